@@ -1,0 +1,1 @@
+"""Kernel algebra, matching and elimination."""

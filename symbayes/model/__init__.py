@@ -1,0 +1,1 @@
+"""From model text or Python objects to a checked `Graph`."""

@@ -1,0 +1,90 @@
+"""A checked model, as the calculus reads it. Derived quantities are already written out wherever they are used."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, field
+from typing import Any
+
+from sympy import Basic, Expr, S
+from sympy.core.symbol import Str
+
+from symbayes.families import Distribution
+from symbayes.special import Plate, Requirement
+from symbayes.special.base import Node
+
+
+@dataclass(frozen=True)
+class Draw:
+    """One `~` statement. A chain has two for one symbol: `z[1] ~ ...` and `z[t] ~ ... for t in 2..T`."""
+
+    symbols: tuple[Basic, ...]
+    """The whole variables (`theta`, `x`); several only under a joint prior."""
+    nodes: tuple[Basic, ...]
+    """What the left side says, for each symbol: `theta`, `x[i]`, `z[1]`."""
+    law: Distribution
+    """Carries no conditions: they are among the graph's requirements."""
+    plates: tuple[Plate, ...] = ()
+    """Outermost first."""
+    line: int | None = None
+
+
+@dataclass(frozen=True)
+class Definition:
+    """One `=` statement. `value` mentions no other derived quantity, unless that one is observed."""
+
+    symbol: Basic
+    node: Basic
+    value: Basic
+    plates: tuple[Plate, ...] = ()
+    line: int | None = None
+
+
+@dataclass(frozen=True)
+class Event:
+    """An observed event, for every index of its plates."""
+
+    condition: Basic
+    plates: tuple[Plate, ...] = ()
+    line: int | None = None
+
+
+@dataclass(frozen=True)
+class Graph:
+    """Plates that run over the same range share one index symbol, unless one is nested in the other."""
+
+    symbols: dict[str, Basic]
+    """Every name. A symbol's assumptions hold whatever the constants are; a sequence's describe its elements."""
+    draws: tuple[Draw, ...]
+    """Parents before children."""
+    definitions: tuple[Definition, ...] = ()
+    observed: frozenset[Basic] = frozenset()
+    """Symbols whose values are known: random variables and derived quantities."""
+    events: tuple[Event, ...] = ()
+    requirements: tuple[Requirement, ...] = ()
+    """On the constants: domains of parameters, lengths and shapes, `assume`. None mentions a random variable."""
+    data_requirements: dict[Basic, tuple[Requirement, ...]] = field(default_factory=dict)
+    """For each random variable, what its value must meet were it observed: its lengths, that it is an integer, and
+    the part of its support that mentions no unknown."""
+
+    @property
+    def assumptions(self) -> tuple[Requirement, ...]:
+        """All that is taken to hold of the constants and the data."""
+        on_data = (
+            rule for symbol, rules in self.data_requirements.items() if symbol in self.observed for rule in rules
+        )
+        return (*self.requirements, *on_data)
+
+
+class Ask(Node):
+    """One call in a query: Ask("E", q), Ask("hpd", q, level), Ask("bayes_action", loss, a)."""
+
+    def __new__(cls, name: str | Str, *arguments: Any) -> Expr:
+        return Expr.__new__(cls, name if isinstance(name, Str) else Str(name), *map(S, arguments))
+
+    @property
+    def name(self) -> str:
+        return self.args[0].name
+
+    @property
+    def arguments(self) -> tuple[Basic, ...]:
+        return self.args[1:]

@@ -1,0 +1,37 @@
+"""What every node of this package shares."""
+
+from typing import Any
+
+from sympy import Expr, Float, Function
+
+
+class Numeric:
+    """Lets `evalf` and `float` reach the oracle."""
+
+    def _eval_evalf(self: Any, prec: int) -> Float | None:
+        if self.free_symbols:
+            return None
+        from symbayes.oracle import evaluate  # SymPy calls back here, against the direction of imports
+
+        return Float(evaluate(self, digits=prec * 3 // 10 + 3), precision=prec)
+
+
+class Special(Numeric, Function):
+    """A real function that SymPy lacks or spoils."""
+
+    is_extended_real = True
+
+
+class Node(Numeric, Expr):
+    """A real scalar whose arguments are not all scalars."""
+
+    is_commutative = True
+    is_extended_real = True
+
+    @property
+    def is_number(self) -> bool:
+        # SymPy evaluates a "number" whenever it sorts or compares one, which may cost a quadrature.
+        return False
+
+    def __float__(self) -> float:
+        return float(self.evalf(17))

@@ -1,0 +1,149 @@
+"""Constructors that never compute a huge exact number. SymPy's own do: `gamma(10**9)` does not return."""
+
+from typing import Any
+
+import sympy
+from sympy import Basic, Expr, Integral, Piecewise, Pow, Product, Rational, Sum, Tuple
+from sympy.core.expr import AtomicExpr
+from sympy.functions.elementary.piecewise import ExprCondPair
+
+LARGEST_EXACT_ARGUMENT = 200
+LARGEST_EXACT_POWER_BITS = 4096
+LARGEST_ROOT_BITS = 64
+
+
+class Held(AtomicExpr):
+    """A rational number that SymPy does not see as one. It prints and evaluates as that number."""
+
+    is_commutative = True
+    is_real = True
+    is_number = False
+    __slots__ = ("value",)
+    value: Rational
+
+    def __new__(cls, value: Rational) -> "Held":
+        held = AtomicExpr.__new__(cls)
+        held.value = value
+        return held
+
+    def __getnewargs__(self) -> tuple[Rational]:
+        return (self.value,)
+
+    def _hashable_content(self) -> tuple[Rational]:
+        return (self.value,)
+
+    def _eval_is_extended_positive(self) -> bool:
+        return self.value.p > 0
+
+    def _eval_is_extended_negative(self) -> bool:
+        return self.value.p < 0
+
+    def _eval_evalf(self, prec: int) -> Expr:
+        return self.value._eval_evalf(prec)
+
+    def _sympystr(self, printer: Any) -> str:
+        text = printer._print(self.value)
+        return text if self.value.is_Integer and self.value.p >= 0 else f"({text})"
+
+    _pythoncode = _mpmathcode = _numpycode = _lambdacode = _ccode = _sympystr
+
+    def _latex(self, printer: Any) -> str:
+        return printer._print(self.value)
+
+
+def unhold(expression: Expr) -> Expr:
+    """The number itself, where the expression is a held one."""
+    return expression.value if isinstance(expression, Held) else expression
+
+
+def _hold_large(argument: Expr) -> Expr:
+    argument = sympy.S(argument)
+    return (
+        Held(argument) if argument.is_Rational and abs(argument.p) > LARGEST_EXACT_ARGUMENT * argument.q else argument
+    )
+
+
+def power(base: Expr, exponent: Expr) -> Expr:
+    base, exponent = sympy.S(base), sympy.S(exponent)
+    if not exponent.is_Rational or exponent in (1, -1):
+        return Pow(base, exponent)
+    numbers = [factor.as_base_exp()[0] for factor in sympy.Mul.make_args(base)]
+    bits = sum(max(abs(n.p), n.q).bit_length() - 1 for n in numbers if n.is_Rational)
+    if bits * abs(exponent.p) > LARGEST_EXACT_POWER_BITS or (bits and exponent.q > LARGEST_EXACT_ARGUMENT):
+        return Pow(base, Held(exponent))
+    if exponent.q > 1 and bits > LARGEST_ROOT_BITS:
+        # A root makes SymPy look for the factors of its base.
+        coefficient, rest = base.as_coeff_Mul()
+        return Pow(Held(coefficient) * rest, exponent)
+    return Pow(base, exponent)
+
+
+def gamma(argument: Expr) -> Expr:
+    return sympy.gamma(_hold_large(argument))
+
+
+def factorial(argument: Expr) -> Expr:
+    return sympy.factorial(_hold_large(argument))
+
+
+def binomial(total: Expr, chosen: Expr) -> Expr:
+    total, chosen = sympy.S(total), sympy.S(chosen)
+    if total.is_Rational and chosen.is_Rational:
+        return sympy.binomial(_hold_large(total), _hold_large(chosen))
+    return sympy.binomial(total, _hold_large(chosen))
+
+
+def beta(first: Expr, second: Expr) -> Expr:
+    first, second = _hold_large(first), _hold_large(second)
+    if first.is_Rational and second.is_Rational and first.p > 0 and second.p > 0 and {first.q, second.q} <= {1, 2}:
+        return gamma(first) * gamma(second) / gamma(first + second)
+    return sympy.beta(first, second)
+
+
+def polygamma(order: int | Expr, argument: Expr) -> Expr:
+    argument = sympy.S(argument)
+    # SymPy expands every rational argument into a sum as long as its denominator.
+    return sympy.polygamma(order, Held(argument) if argument.is_Rational and argument != 1 else argument)
+
+
+def over(kind: type[Basic], body: Expr, *limits: tuple[Basic, Expr, Expr]) -> Expr:
+    """A `Sum`, `Product` or `Integral` just as written, innermost limit first. SymPy's constructors refold the body."""
+    node = Expr.__new__(kind, sympy.S(body), *(Tuple(*limit) for limit in limits))
+    node.is_commutative = True
+    return node
+
+
+def cases(*pairs: tuple[Expr, Basic | bool]) -> Expr:
+    """A `Piecewise` without SymPy's slow attempt to merge conditions."""
+    kept = []
+    for value, condition in pairs:
+        if condition is True or condition is sympy.true:
+            kept.append((sympy.S(value), sympy.true))
+            break
+        if condition is not False and condition is not sympy.false:
+            kept.append((sympy.S(value), condition))
+    if kept and kept[-1][1] is sympy.true and all(value == kept[0][0] for value, _ in kept):
+        return kept[0][0]
+    return Basic.__new__(Piecewise, *(Tuple.__new__(ExprCondPair, *pair) for pair in kept)) if kept else sympy.nan
+
+
+_CONSTRUCTORS: dict[type, Any] = {
+    Pow: power,
+    sympy.gamma: gamma,
+    sympy.factorial: factorial,
+    sympy.binomial: binomial,
+    sympy.beta: beta,
+    sympy.polygamma: polygamma,
+    Piecewise: cases,
+    sympy.loggamma: lambda argument: sympy.loggamma(_hold_large(argument)),
+}
+
+
+def rebuild(node: Basic, arguments: tuple[Basic, ...]) -> Basic:
+    """The same kind of node on new arguments."""
+    if all(new is old for new, old in zip(arguments, node.args, strict=True)):
+        return node
+    kind = type(node)
+    if kind in (Sum, Product, Integral):
+        return over(kind, *arguments)
+    return _CONSTRUCTORS.get(kind, node.func)(*arguments)

@@ -1,0 +1,184 @@
+"""Conditions that travel with an answer."""
+
+from collections.abc import Iterable
+from typing import Any
+
+import sympy
+from sympy import Basic, Expr, S, Tuple
+from sympy.core.symbol import Str
+
+from symbayes import errors
+from symbayes.special.base import Node
+from symbayes.special.held import rebuild
+from symbayes.special.sequences import Plate
+from symbayes.special.traversal import free, nodes, rewrite
+
+RELATIONS = {">": sympy.Gt, ">=": sympy.Ge, "<": sympy.Lt, "<=": sympy.Le, "==": sympy.Eq, "!=": sympy.Ne}
+
+
+class Requirement(Basic):
+    """`left relation right`, for every index of its plates; else the error named, with the message.
+
+    The relation is a key of RELATIONS, or one that ignores `right`: "integer", "positive definite", or "holds" for
+    a Boolean `left`. The sides are kept apart because SymPy folds `sigma > 0` to True for a positive symbol.
+    """
+
+    def __new__(
+        cls,
+        left: Basic,
+        relation: str | Str,
+        right: Expr | int = 0,
+        message: str | Str = "",
+        plates: Iterable[Any] = (),
+        error: str | Str = "DomainError",
+    ) -> "Requirement":
+        relation, message, error = (text if isinstance(text, Str) else Str(text) for text in (relation, message, error))
+        return Basic.__new__(cls, S(left), relation, S(right), message, Tuple(*(Tuple(*p) for p in plates)), error)
+
+    left = property(lambda self: self.args[0])
+    relation = property(lambda self: self.args[1].name)
+    right = property(lambda self: self.args[2])
+    message = property(lambda self: self.args[3].name)
+    plates = property(lambda self: tuple(Plate(*plate) for plate in self.args[4]), doc="Outermost first.")
+    error = property(lambda self: getattr(errors, self.args[5].name))
+
+    @property
+    def bound_symbols(self) -> tuple[Basic, ...]:
+        return tuple(plate[0] for plate in self.args[4])
+
+    @property
+    def free_symbols(self) -> set[Basic]:
+        return set(free(self))
+
+    @property
+    def condition(self) -> Basic:
+        """The condition as an unevaluated SymPy Boolean, without its plates."""
+        if self.relation in RELATIONS:
+            return RELATIONS[self.relation](self.left, self.right, evaluate=False)
+        if self.relation == "integer":
+            return Basic.__new__(sympy.Contains, self.left, S.Integers)
+        return self.left if self.relation == "holds" else sympy.Q.positive_definite(self.left)
+
+    def decided(self) -> bool | None:
+        """Whether it holds, where it is about plain numbers and so needs no oracle."""
+        if self.relation == "holds":
+            verdict = {sympy.true: True, sympy.false: False}.get(self.left)
+        elif not (self.left.is_Number and self.right.is_Number) or S.NaN in (self.left, self.right):
+            return None
+        elif self.relation == "integer":
+            verdict = bool(self.left.is_Integer)
+        else:
+            verdict = bool(RELATIONS[self.relation](self.left, self.right))
+        # Over an empty plate anything holds.
+        return verdict if verdict or all(plate.size.is_positive for plate in self.plates) else None
+
+    def within(self, plates: Iterable[Plate]) -> "Requirement":
+        """The same requirement for every index of further, outer plates."""
+        outer = list(plates)
+        used = free(self).union(*(free(Tuple(*plate[1:])) for plate in outer))
+        kept = [plate for plate in outer if plate.variable in used]
+        return Requirement(*self.args[:4], [*kept, *self.plates], self.args[5])
+
+    def _sympystr(self, printer: Any) -> str:
+        if self.relation in RELATIONS:
+            text = f"{printer._print(self.left)} {self.relation} {printer._print(self.right)}"
+        else:
+            suffix = {"holds": "", "integer": " is an integer"}.get(self.relation, f" is {self.relation}")
+            text = printer._print(self.left) + suffix
+        ranges = ", ".join("{} in {}..{}".format(*map(printer._print, plate)) for plate in self.plates)
+        return f"{text} for {ranges}" if ranges else text
+
+
+class Wrapper(Node):
+    """A node that stands for its first argument wherever nothing special happens, and prints as it."""
+
+    def _eval_derivative(self, symbol: Basic) -> Expr:
+        return self.func(self.args[0].diff(symbol), *self.args[1:])
+
+    @property
+    def precedence(self) -> int:
+        return sympy.printing.precedence.precedence(self.args[0])
+
+    def _sympystr(self, printer: Any) -> str:
+        return printer._print(self.args[0])
+
+    def _latex(self, printer: Any) -> str:
+        return printer._print(self.args[0])
+
+
+class Where(Wrapper):
+    """Where(value, *requirements): the value where all hold, and the first broken one's error elsewhere.
+
+    Requirements that plain numbers meet are dropped; with none left, the node is just the value.
+    """
+
+    def __new__(cls, value: Basic, *requirements: Requirement) -> Basic:
+        value = S(value)
+        if isinstance(value, Where):
+            value, requirements = value.args[0], (*requirements, *value.args[1:])
+        open_ones = [requirement for requirement in dict.fromkeys(requirements) if not requirement.decided()]
+        if not open_ones:
+            return value
+        if isinstance(value, Tuple):
+            return Tuple(*(cls(entry, *open_ones) for entry in value))
+        return Expr.__new__(cls, value, *open_ones)
+
+
+class Generic(Wrapper):
+    """Generic(value, condition, otherwise): the value where the condition holds.
+
+    It differs from a `Piecewise` in that `otherwise` is the exception (a moment that is ∞, a limit), which the
+    printed formula leaves out.
+    """
+
+    def __new__(cls, value: Expr, condition: Basic | bool, otherwise: Expr) -> Expr:
+        value, condition, otherwise = S(value), S(condition), S(otherwise)
+        if condition in (sympy.true, sympy.false):
+            return value if condition else otherwise
+        return Expr.__new__(cls, value, condition, otherwise)
+
+    def _eval_derivative(self, symbol: Basic) -> Expr:
+        return Generic(self.args[0].diff(symbol), self.args[1], undefined("the formula has no derivative there"))
+
+
+class Either(Wrapper):
+    """Either(first, second): two forms of one value. The oracle takes the second where the first cancels."""
+
+    def __new__(cls, first: Expr, second: Expr) -> Expr:
+        first, second = S(first), S(second)
+        if first == second or first.is_Number:
+            return first
+        return second if second.is_Number else Expr.__new__(cls, first, second)
+
+    def _eval_derivative(self, symbol: Basic) -> Expr:
+        return Either(*(form.diff(symbol) for form in self.args))
+
+
+class Undefined(Node):
+    """Undefined(message): a `DomainError` when evaluation reaches it."""
+
+    def _sympystr(self, printer: Any) -> str:
+        return "undefined"
+
+    def _eval_derivative(self, symbol: Basic) -> Expr:
+        return self
+
+
+def undefined(message: str) -> Expr:
+    return Undefined(Str(message))
+
+
+def formula(answer: Basic) -> Basic:
+    """The bare generic expression of an answer, without its conditions."""
+    return rewrite(S(answer), lambda node, parts: parts[0] if isinstance(node, Wrapper) else rebuild(node, parts))
+
+
+def conditions(answer: Basic) -> list[Requirement]:
+    """What must hold for an answer to equal its formula."""
+    found: list[Requirement] = []
+    for node in nodes(S(answer)):
+        if isinstance(node, Where):
+            found.extend(node.args[1:])
+        elif isinstance(node, Generic):
+            found.append(Requirement(node.args[1], "holds", message=f"otherwise the value is {node.args[2]}"))
+    return list(dict.fromkeys(found))

@@ -1,0 +1,71 @@
+"""Walks that visit a shared subexpression once. SymPy's own walk it once for every path that reaches it."""
+
+from collections.abc import Callable, Iterator, Mapping
+from functools import lru_cache
+
+from sympy import Basic, MatrixSymbol, Symbol
+from sympy.concrete.expr_with_limits import ExprWithLimits
+
+from symbayes.special.held import rebuild
+
+
+def nodes(expression: Basic) -> Iterator[Basic]:
+    """Every distinct subexpression, the whole included."""
+    seen, pending = {expression}, [expression]
+    while pending:
+        node = pending.pop()
+        yield node
+        fresh = [argument for argument in dict.fromkeys(node.args) if argument not in seen]
+        seen.update(fresh)
+        pending.extend(fresh)
+
+
+@lru_cache(maxsize=1 << 16)
+def free(expression: Basic) -> frozenset[Basic]:
+    """The free symbols and matrix symbols."""
+    if isinstance(expression, (Symbol, MatrixSymbol)):
+        return frozenset((expression,))
+    if isinstance(expression, ExprWithLimits):
+        inner = free(expression.function)
+        for variable, *ends in expression.limits:
+            inner = (inner - {variable}).union(*map(free, ends))
+        return inner
+    found = frozenset().union(*map(free, expression.args))
+    return found.difference(getattr(expression, "bound_symbols", ()))
+
+
+def rewrite(expression: Basic, rule: Callable[[Basic, tuple[Basic, ...]], Basic]) -> Basic:
+    """Rebuild from the leaves up; `rule` takes a node and its rewritten arguments."""
+    done: dict[Basic, Basic] = {}
+    pending = [expression]
+    while pending:
+        node = pending[-1]
+        if waiting := [argument for argument in node.args if argument not in done]:
+            pending.extend(waiting)
+            continue
+        if pending.pop() not in done:
+            done[node] = rule(node, tuple(done[argument] for argument in node.args))
+    return done[expression]
+
+
+def replace(expression: Basic, replacements: Mapping[Basic, Basic]) -> Basic:
+    """Swap whole subexpressions, all at once. Bound variables stay, and no huge number is ever computed."""
+    keys = [free(key) for key in replacements]
+    done: dict[Basic, Basic] = dict(replacements)
+
+    def visit(node: Basic) -> Basic:
+        if node in done:
+            return done[node]
+        names = free(node)
+        if not node.args or not any(key <= names for key in keys):
+            return node
+        bound = set(getattr(node, "bound_symbols", ()))
+        if any(key & bound for key in keys):
+            inner = {key: value for key, value in replacements.items() if not free(key) & bound}
+            arguments = tuple(replace(argument, inner) for argument in node.args)
+        else:
+            arguments = tuple(map(visit, node.args))
+        done[node] = rebuild(node, arguments)
+        return done[node]
+
+    return visit(expression)
