@@ -1,0 +1,300 @@
+"""Signs of expressions under known conditions. Every verdict is a proof; None means that none was found."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable
+from functools import reduce
+from itertools import product
+
+import sympy
+from sympy import Add, Basic, Expr, Integral, Max, Min, Mul, Piecewise, Product, S, Sum
+from sympy.core.relational import Relational
+from sympy.logic.boolalg import And, Not, Or
+
+from symbayes.algebra.rational import size
+from symbayes.algebra.textbook import factors, tidy
+from symbayes.special import Either, Generic, Held, Largest, Mean, Requirement, Smallest, Where, rebuild, rewrite
+
+Signs = frozenset[int]
+NEGATIVE, ZERO, POSITIVE = (frozenset((sign,)) for sign in (-1, 0, 1))
+NONNEGATIVE, NONPOSITIVE, NONZERO, ANY = ZERO | POSITIVE, ZERO | NEGATIVE, NEGATIVE | POSITIVE, frozenset((-1, 0, 1))
+ALLOWED = {">": POSITIVE, ">=": NONNEGATIVE, "<": NEGATIVE, "<=": NONPOSITIVE, "==": ZERO, "!=": NONZERO}
+SEARCH_DEPTH = 3
+LARGEST_SEARCHED = 200
+
+_INCREASING_THROUGH_ZERO = (sympy.atan, sympy.erf, sympy.tanh, sympy.sinh, sympy.sign)
+
+
+def _negated(signs: Signs) -> Signs:
+    return frozenset(-sign for sign in signs)
+
+
+def _times(first: Signs, second: Signs) -> Signs:
+    return frozenset(a * b for a, b in product(first, second))
+
+
+def _plus(first: Signs, second: Signs) -> Signs:
+    return frozenset().union(*(ANY if a * b < 0 else {a or b} for a, b in product(first, second)))
+
+
+def _settled(signs: Signs) -> bool:
+    return len(signs) == 1
+
+
+class Facts:
+    """Conditions taken to hold. One about x[i] is taken to hold for every index at which it is asked."""
+
+    def __init__(self, conditions: Iterable[Basic] = ()) -> None:
+        self._known: dict[Expr, Signs] = {}
+        self._bounds: dict[Expr, tuple[tuple[Expr, Signs], ...]] = {}
+        """For an atom: expressions b, with the signs that atom − b can take."""
+        self._found: dict[tuple[Expr, int], Signs] = {}
+        for condition in conditions:
+            self._learn(condition)
+
+    def assuming(self, *conditions: Basic) -> Facts:
+        if not conditions:
+            return self
+        wider = Facts()
+        wider._known, wider._bounds = dict(self._known), dict(self._bounds)
+        wider._found = {key: signs for key, signs in self._found.items() if _settled(signs)}
+        for condition in conditions:
+            wider._learn(condition)
+        return wider
+
+    def _learn(self, condition: Basic) -> None:
+        if isinstance(condition, Requirement):
+            if condition.relation in ALLOWED:
+                self._record(condition.left, condition.right, ALLOWED[condition.relation])
+            elif condition.relation == "holds":
+                self._learn(condition.left)
+        elif isinstance(condition, And):
+            for part in condition.args:
+                self._learn(part)
+        elif isinstance(condition, Relational):
+            self._record(condition.lhs, condition.rhs, ALLOWED[condition.rel_op])
+
+    def _record(self, left: Expr, right: Expr, signs: Signs) -> None:
+        if not all(
+            isinstance(side, Expr) and not side.is_Matrix and abs(side) is not S.Infinity for side in (left, right)
+        ):
+            return
+        gap = left - right
+        for expression, allowed in ((gap, signs), (-gap, _negated(signs))):
+            key = expression.as_content_primitive()[1] if expression.is_Mul or expression.is_Add else expression
+            self._known[key] = self._known.get(key, ANY) & allowed
+        for term in Add.make_args(gap) if signs != NONZERO else ():
+            scale, atom = term.as_coeff_Mul()
+            if atom is not S.One:
+                bound = ((term - gap) / scale, signs if scale > 0 else _negated(signs))
+                self._bounds[atom] = (*self._bounds.get(atom, ()), bound)
+
+    def positive(self, expression: Expr) -> bool:
+        return self.signs(expression) <= POSITIVE
+
+    def nonnegative(self, expression: Expr) -> bool:
+        return self.signs(expression) <= NONNEGATIVE
+
+    def direction(self, expression: Expr) -> int | None:
+        """1 where the expression is never negative, −1 where it is never positive."""
+        signs = self.signs(expression)
+        return 1 if signs <= NONNEGATIVE else -1 if signs <= NONPOSITIVE else None
+
+    def at_most(self, small: Expr, large: Expr) -> bool:
+        return self._gap(large, small) <= NONNEGATIVE
+
+    def _gap(self, left: Expr, right: Expr) -> Signs:
+        if left == right:
+            return ZERO
+        if left is S.Infinity or right is S.NegativeInfinity:
+            return POSITIVE
+        return NEGATIVE if left is S.NegativeInfinity or right is S.Infinity else self.signs(left - right)
+
+    def holds(self, condition: Basic | bool) -> bool | None:
+        if isinstance(condition, bool) or condition in (sympy.true, sympy.false):
+            return bool(condition)
+        if isinstance(condition, Requirement):
+            if condition.relation == "integer":
+                return condition.left.is_integer
+            return self.holds(condition.condition)
+        if isinstance(condition, Relational) and not condition.lhs.is_Matrix:
+            signs, allowed = self._gap(condition.lhs, condition.rhs), ALLOWED[condition.rel_op]
+            return True if signs <= allowed else False if signs.isdisjoint(allowed) else None
+        if isinstance(condition, Not):
+            return {True: False, False: True, None: None}[self.holds(condition.args[0])]
+        if isinstance(condition, (And, Or)):
+            decisive, verdicts = isinstance(condition, Or), {self.holds(part) for part in condition.args}
+            return decisive if decisive in verdicts else None if None in verdicts else not decisive
+        return None
+
+    def signs(self, expression: Expr, depth: int = SEARCH_DEPTH) -> Signs:
+        """The signs that the expression may take."""
+        if expression.is_Number:
+            return ANY if expression is S.NaN else frozenset((int(sympy.sign(expression)),))
+        key = (expression, depth)
+        if key not in self._found:
+            signs = self._known.get(expression, ANY)
+            if not _settled(signs):
+                signs &= self._structural(expression, depth)
+            if not _settled(signs) and depth and size(expression) <= LARGEST_SEARCHED:
+                signs &= self._searched(expression, depth - 1, signs)
+            self._found[key] = signs
+        return self._found[key]
+
+    def _structural(self, node: Expr, depth: int) -> Signs:
+        def of(part: Expr) -> Signs:
+            return self.signs(part, depth)
+
+        if isinstance(node, Held):
+            return of(node.value)
+        if node.is_Add:
+            content, primitive = node.as_content_primitive()
+            return reduce(_plus, map(of, node.args)) & (self._known.get(primitive, ANY) if content != 1 else ANY)
+        if node.is_Mul:
+            return reduce(_times, map(of, node.args))
+        if node.is_Pow:
+            base = of(node.base)
+            if node.exp.is_Rational and node.exp < 0:
+                base -= ZERO
+            if node.exp.is_odd:
+                return base
+            if node.exp.is_Rational:
+                return frozenset(map(abs, base))
+            return POSITIVE if base <= POSITIVE else NONNEGATIVE if base <= NONNEGATIVE else ANY
+        if isinstance(node, sympy.exp):
+            return POSITIVE
+        if isinstance(node, sympy.log):
+            return of(node.args[0] - 1)
+        if isinstance(node, sympy.Abs):
+            return frozenset(map(abs, of(node.args[0])))
+        if isinstance(node, (*_INCREASING_THROUGH_ZERO, Where, Either)):
+            return of(node.args[0])
+        if isinstance(node, Generic):
+            return of(node.args[0]) | of(node.args[2])
+        if isinstance(node, (sympy.gamma, sympy.beta)):
+            return POSITIVE if all(of(argument) <= NONNEGATIVE for argument in node.args) else ANY
+        if isinstance(node, sympy.factorial):
+            return POSITIVE
+        if isinstance(node, (Max, Min)):
+            return frozenset(map(max if isinstance(node, Max) else min, product(*map(of, node.args))))
+        if isinstance(node, Piecewise):
+            return frozenset().union(*(self.assuming(condition).signs(value, depth) for value, condition in node.args))
+        if isinstance(node, (Sum, Mean, Product, Integral, Largest, Smallest)):
+            return self._of_loop(node, of(node.args[0]))
+        if node.is_Symbol or not node.args:
+            return self._declared(node)
+        return POSITIVE if node.is_positive else NONNEGATIVE if node.is_nonnegative else self._declared(node)
+
+    @staticmethod
+    def _declared(node: Expr) -> Signs:
+        # An element has the assumptions of its sequence.
+        owner = getattr(node, "base", node)
+        owner = owner if owner.is_Symbol else node
+        if owner.is_extended_nonnegative:
+            return POSITIVE if owner.is_extended_positive else NONNEGATIVE
+        if owner.is_extended_nonpositive:
+            return NEGATIVE if owner.is_extended_negative else NONPOSITIVE
+        return ANY
+
+    def _of_loop(self, node: Expr, body: Signs) -> Signs:
+        if body >= NONZERO:
+            return ANY
+        if isinstance(node, Product):
+            return body | POSITIVE if body <= NONNEGATIVE else ANY
+        filled = not isinstance(node, Integral) and all(self.at_most(*limit[1:]) for limit in node.args[1:])
+        if isinstance(node, (Largest, Smallest)):
+            return body if filled else body | (NEGATIVE if isinstance(node, Largest) else POSITIVE)
+        return body if filled else body | ZERO
+
+    def _searched(self, expression: Expr, depth: int, signs: Signs) -> Signs:
+        """Narrows the signs by putting known bounds in for single terms, then by factoring."""
+        terms = Add.make_args(expression)
+        for term in terms:
+            for atom, scale in self._linear_parts(term):
+                slope = self.signs(scale, depth)
+                for bound, side in self._bounds_of(atom) if not slope >= NONZERO else ():
+                    move = _times(slope, side)
+                    if not (move <= NONNEGATIVE and -1 in signs) and not (move <= NONPOSITIVE and 1 in signs):
+                        continue
+                    signs &= _plus(move, self.signs(expression - term + scale * bound, depth))
+                    if _settled(signs):
+                        return signs
+        if expression.is_Add and signs >= NONZERO and depth == SEARCH_DEPTH - 1:
+            signs &= self._merged_sums(terms, depth)
+            constant, found = factors(expression)
+            if len(found) != 1 or found[0][1] != 1:
+                signs &= reduce(_times, (self.signs(f**k, depth) for f, k in found), self.signs(constant))
+            if signs >= NONZERO:
+                signs &= self.signs(tidy(expression), depth)
+        return signs
+
+    @staticmethod
+    def _linear_parts(term: Expr) -> list[tuple[Expr, Expr]]:
+        """Ways to read a term as (atom, scale)."""
+        scale, rest = term.as_coeff_Mul()
+        if rest is S.One:
+            return []
+        return [(rest, scale), *((factor, term / factor) for factor in (rest.args if rest.is_Mul else ()))]
+
+    def _bounds_of(self, atom: Expr) -> list[tuple[Expr, Signs]]:
+        bounds = list(self._bounds.get(atom, ()))
+        if isinstance(atom, (Max, Min)):
+            bounds += [(part, NONNEGATIVE if isinstance(atom, Max) else NONPOSITIVE) for part in atom.args]
+        elif isinstance(atom, (sympy.cos, sympy.sin)):
+            bounds += [(S.One, NONPOSITIVE), (S.NegativeOne, NONNEGATIVE)]
+        elif atom.is_Symbol and atom.is_integer and atom.is_positive:
+            bounds.append((S.One, NONNEGATIVE))
+        return bounds
+
+    def _merged_sums(self, terms: tuple[Expr, ...], depth: int) -> Signs:
+        """n − Σx as Σ(1 − x): sums over one plate, and multiples of its size, go under one sign."""
+        loops = [rest for _, rest in (term.as_coeff_Mul() for term in terms) if isinstance(rest, Sum)]
+        if not loops or len(loops[0].limits) != 1:
+            return ANY
+        _, lower, upper = limit = loops[0].limits[0]
+        body, outside = [], []
+        for term in terms:
+            scale, rest = term.as_coeff_Mul()
+            if isinstance(rest, Sum) and rest.limits == (limit,):
+                body.append(scale * rest.function)
+            elif upper - lower + 1 in Mul.make_args(term):
+                body.append(term / (upper - lower + 1))
+            else:
+                outside.append(term)
+        return _plus(self.signs(Add(*body), depth) | ZERO, self.signs(Add(*outside), depth))
+
+    def largest(self, *candidates: Expr) -> Expr:
+        """The maximum, without the candidates that are known to lose."""
+        return self._extreme(Max, candidates)
+
+    def smallest(self, *candidates: Expr) -> Expr:
+        return self._extreme(Min, candidates)
+
+    def _extreme(self, kind: type[Expr], candidates: Iterable[Expr]) -> Expr:
+        def loses(one: Expr, other: Expr) -> bool:
+            return self.at_most(one, other) if kind is Max else self.at_most(other, one)
+
+        kept: list[Expr] = []
+        for candidate in (
+            part for whole in candidates for part in (whole.args if isinstance(whole, kind) else [whole])
+        ):
+            if not any(loses(candidate, other) for other in kept):
+                kept = [*(other for other in kept if not loses(other, candidate)), candidate]
+        return kept[0] if len(kept) == 1 else kind(*kept, evaluate=False)
+
+    def refine(self, expression: Basic) -> Basic:
+        """The expression without the branches and absolute values that the facts decide."""
+
+        def rule(node: Basic, parts: tuple[Basic, ...]) -> Basic:
+            if isinstance(node, Requirement):
+                return node
+            if isinstance(node, Relational):
+                verdict = self.holds(rebuilt := rebuild(node, parts))
+                return rebuilt if verdict is None else S(verdict)
+            if isinstance(node, sympy.Abs) and (direction := self.direction(parts[0])):
+                return direction * parts[0]
+            if isinstance(node, (Max, Min)):
+                return self._extreme(type(node), parts)
+            return rebuild(node, parts)
+
+        return rewrite(expression, rule)

@@ -1,0 +1,147 @@
+"""SymPy expressions as rational functions in FLINT, where cancelling and factoring take microseconds."""
+
+from __future__ import annotations
+
+from functools import lru_cache
+from math import lcm
+from typing import Any
+
+from flint import fmpq, fmpq_mpoly_ctx
+from sympy import Add, Basic, Expr, Mul, Rational, S, exp
+
+from symbayes.special import Held, power
+
+MOST_TERMS = 600
+LARGEST_DEGREE = 12
+LARGEST_OPENED_SUM = 160
+
+Polynomial = Any
+Ratio = tuple[Polynomial, Polynomial]
+
+
+class Intractable(Exception):
+    """The expression is too large to expand, or is not finite."""
+
+
+@lru_cache(maxsize=1 << 16)
+def size(expression: Basic) -> int:
+    """Nodes in the expression when written out."""
+    return 1 + sum(map(size, expression.args))
+
+
+def _as_power(expression: Expr) -> tuple[Expr, Rational]:
+    """The expression as generator ** rational."""
+    if isinstance(expression, exp):
+        coefficient, rest = expression.exp.as_content_primitive()
+        if rest.could_extract_minus_sign():
+            coefficient, rest = -coefficient, -rest
+        if max(abs(coefficient.p), coefficient.q) <= LARGEST_DEGREE:
+            return exp(rest), coefficient
+    elif expression.is_Pow and expression.exp.is_Rational and not expression.base.is_Rational:
+        if max(abs(expression.exp.p), expression.exp.q) <= LARGEST_DEGREE:
+            return expression.base, expression.exp
+    return expression, S.One
+
+
+class Ring:
+    """Rational functions in whatever is not arithmetic in the given expression."""
+
+    def __init__(self, expression: Expr) -> None:
+        self._whole = expression
+        self._roots: dict[Expr, int] = {}
+        self._seen: set[Expr] = set()
+        self._survey(expression)
+        bases = sorted(self._roots, key=lambda base: (size(base), base.name if base.is_Symbol else ""))
+        self.generators = [power(base, Rational(1, self._roots[base])) for base in bases]
+        self.context = fmpq_mpoly_ctx.get(("x", max(1, len(bases))), "lex")
+        self._variables = dict(zip(bases, self.context.gens(), strict=False))
+        self._one = self.context.constant(1)
+        self._done: dict[Expr, Ratio] = {}
+
+    def _is_arithmetic(self, node: Expr) -> bool:
+        if node.is_Add:
+            return node is self._whole or size(node) <= LARGEST_OPENED_SUM
+        return node.is_Mul
+
+    def _survey(self, node: Expr) -> None:
+        if node in self._seen or node.is_Rational or isinstance(node, Held):
+            return
+        self._seen.add(node)
+        if node.is_Number or not node.is_commutative:
+            raise Intractable
+        if self._is_arithmetic(node):
+            for argument in node.args:
+                self._survey(argument)
+            return
+        base, exponent = _as_power(node)
+        if exponent.q == 1 and self._is_arithmetic(base):
+            self._survey(base)
+        else:
+            self._roots[base] = lcm(self._roots.get(base, 1), exponent.q)
+
+    def ratio(self, node: Expr) -> Ratio:
+        """Numerator and denominator in lowest terms."""
+        if node not in self._done:
+            top, bottom = self._convert(node)
+            if bottom.is_zero() or len(top) + len(bottom) > MOST_TERMS:
+                raise Intractable
+            self._done[node] = lowest_terms(top, bottom)
+        return self._done[node]
+
+    def _convert(self, node: Expr) -> Ratio:
+        if isinstance(node, Held):
+            node = node.value
+        if node.is_Rational:
+            return self.context.constant(fmpq(node.p, node.q)), self._one
+        if self._is_arithmetic(node):
+            top, bottom = self.ratio(node.args[0])
+            for above, below in map(self.ratio, node.args[1:]):
+                if node.is_Mul:
+                    top, bottom = top * above, bottom * below
+                else:
+                    shared = bottom.gcd(below)
+                    top, bottom = top * (below / shared) + above * (bottom / shared), bottom * (below / shared)
+                if len(top) + len(bottom) > MOST_TERMS:
+                    raise Intractable
+            return top, bottom
+        base, exponent = _as_power(node)
+        if exponent.q == 1 and self._is_arithmetic(base):
+            (top, bottom), degree = self.ratio(base), exponent.p
+        else:
+            top, bottom, degree = self._variables[base], self._one, int(exponent * self._roots[base])
+        if max(len(top), len(bottom)) ** min(abs(degree), 3) > 20 * MOST_TERMS:
+            raise Intractable
+        return (top**degree, bottom**degree) if degree > 0 else (bottom**-degree, top**-degree)
+
+    def monomial(self, degrees: tuple[int, ...]) -> list[Expr]:
+        return [base ** int(degree) for base, degree in zip(self.generators, degrees, strict=False) if degree]
+
+    def expression(self, polynomial: Polynomial) -> Expr:
+        return Add(*(Mul(number(c), *self.monomial(degrees)) for degrees, c in polynomial.terms()))
+
+
+def number(value: fmpq) -> Rational:
+    return Rational(int(value.p), int(value.q))
+
+
+def lowest_terms(top: Polynomial, bottom: Polynomial) -> Ratio:
+    if bottom.is_one():
+        return top, bottom
+    shared = top.gcd(bottom) * bottom.leading_coefficient()
+    return top / shared, bottom / shared
+
+
+def factor_ratio(top: Polynomial, bottom: Polynomial) -> tuple[fmpq, list[tuple[Polynomial, int]]]:
+    """A constant and irreducible factors with their multiplicities, negative in the denominator."""
+    (above, upper), (below, lower) = top.factor(), bottom.factor()
+    return above / below, [(f, int(k)) for f, k in upper] + [(f, -int(k)) for f, k in lower]
+
+
+def is_zero(expression: Expr) -> bool:
+    """Whether the expression cancels to zero as a rational function."""
+    if not expression.is_Add:
+        return expression == 0
+    try:
+        return bool(Ring(expression).ratio(expression)[0].is_zero())
+    except Intractable:
+        return False

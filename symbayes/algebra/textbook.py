@@ -1,0 +1,225 @@
+"""Writes a rational function the way a textbook would: the shortest of its factored and partly split forms."""
+
+from __future__ import annotations
+
+from collections import defaultdict
+from collections.abc import Callable
+from functools import lru_cache
+from math import isqrt, prod
+
+import sympy
+from flint import fmpq
+from sympy import Add, Basic, Expr, Function, Mul, Piecewise, Rational, S
+
+from symbayes.algebra.rational import Intractable, Polynomial, Ring, factor_ratio, lowest_terms, number, size
+from symbayes.special import Either, Generic, Where, cases, rebuild
+
+SPLIT_DEPTH = 2
+SPLITS_TRIED = 4
+MOST_TERMS_SPLIT = 120
+LARGEST_TIDIED = 1500
+
+Form = tuple[float, Callable[[], Expr]]
+"""A cost, and how to build the expression; only the cheapest form is ever built."""
+
+
+@lru_cache(maxsize=1 << 16)
+def cost(expression: Basic) -> float:
+    """About the number of operations that a reader sees."""
+    if expression.is_Rational:
+        return 0.5 * (expression.q != 1)
+    inner = sum(map(cost, expression.args))
+    if expression.is_Add:
+        return inner + len(expression.args) - 1 + all(term.as_coeff_Mul()[0] < 0 for term in expression.args)
+    if expression.is_Mul:
+        return inner + len(expression.args) - 1 - 0.9 * (expression.args[0] is S.NegativeOne)
+    if expression.is_Pow and expression.exp is S.NegativeOne:
+        # A fraction inside a denominator reads badly.
+        return inner + 2 * any(_has_denominator(term) for term in Add.make_args(expression.base))
+    return inner + bool(expression.args)
+
+
+def _has_denominator(term: Expr) -> bool:
+    return any(factor.is_Pow and factor.exp.is_negative for factor in Mul.make_args(term))
+
+
+class _Writer:
+    def __init__(self, ring: Ring) -> None:
+        self.ring = ring
+        self.weights = [cost(generator) for generator in ring.generators] or [0.0]
+        self.known: dict[tuple[str, str, int], Form] = {}
+
+    def best(self, top: Polynomial, bottom: Polynomial, depth: int) -> Form:
+        key = (str(top), str(bottom), depth)
+        if key not in self.known:
+            self.known[key] = self._best(top, bottom, depth)
+        return self.known[key]
+
+    def _best(self, top: Polynomial, bottom: Polynomial, depth: int) -> Form:
+        constant, factors = factor_ratio(top, bottom)
+        constant, factors = _oriented(constant, factors)
+        forms = [self._product(constant, [(self.irreducible(f, depth), k) for f, k in factors])]
+        sums = [f for f, k in factors if k == 1 and len(f) > 1]
+        if depth and sums and not bottom.is_constant():
+            widest = max(sums, key=len)
+            rest = [(self.irreducible(f, depth), k) for f, k in factors if k > 0 and f is not widest]
+            splits = self.splits(widest * constant, prod(f**-k for f, k in factors if k < 0), depth)
+            forms.extend(self._product(fmpq(1), [*rest, (split, 1)]) for split in splits)
+        elif depth and len(factors) == 1 == len(sums) and constant != 1:
+            forms.extend([self.expanded(top / bottom), *self.splits(top, bottom, depth)])
+        return min(forms, key=lambda form: form[0])
+
+    def irreducible(self, polynomial: Polynomial, depth: int) -> Form:
+        forms = [self.expanded(polynomial)]
+        if depth and len(polynomial) > 2:
+            forms.extend(self.splits(polynomial, polynomial.context().constant(1), depth))
+            forms.extend(self.squares(polynomial, depth))
+        return min(forms, key=lambda form: form[0])
+
+    def expanded(self, polynomial: Polynomial) -> Form:
+        total = -1.0
+        for degrees, coefficient in polynomial.terms():
+            parts = [self.weights[i] + (d > 1) for i, d in enumerate(degrees) if d]
+            total += sum(parts) + max(1, len(parts) + (abs(coefficient) != 1)) + 0.5 * (coefficient.q != 1)
+        return total, lambda: self.ring.expression(polynomial)
+
+    def splits(self, top: Polynomial, bottom: Polynomial, depth: int) -> list[Form]:
+        """The ratio as a sum of groups of terms, each group factored on its own."""
+        if len(top) > MOST_TERMS_SPLIT:
+            return []
+        terms, context = list(top.terms()), top.context()
+        groupings = []
+        for position, degree in enumerate(top.degrees()):
+            if degree > 0:
+                groups: dict[int, dict] = defaultdict(dict)
+                for degrees, coefficient in terms:
+                    groups[degrees[position]][degrees] = coefficient
+                parts = [lowest_terms(context.from_dict(group), bottom) for group in groups.values()]
+                if len(parts) > 1:
+                    groupings.append(parts)
+        peeled = _peeled(top, bottom)
+        groupings.sort(key=lambda parts: sum(_rough_size(*part) for part in parts))
+        chosen = groupings[:SPLITS_TRIED] + ([peeled] if len(peeled) > 2 else [])
+        return [self._sum([self.best(*part, depth - 1) for part in parts]) for parts in chosen]
+
+    def squares(self, polynomial: Polynomial, depth: int) -> list[Form]:
+        """The polynomial as a(x + b)² + c, where a generator's square completes without a fraction."""
+        forms, one = [], polynomial.context().constant(1)
+        for position, degree in enumerate(polynomial.degrees()):
+            if degree == 2 and len(forms) < 2:
+                slope = polynomial.derivative(position)
+                square, remainder = divmod(slope**2, 2 * slope.derivative(position))
+                if remainder.is_zero() and len(square) > 1 and len(polynomial - square) < len(polynomial) - 1:
+                    forms.append(self._sum([self.best(p, one, depth - 1) for p in (square, polynomial - square)]))
+        return forms
+
+    @staticmethod
+    def _sum(forms: list[Form]) -> Form:
+        return sum(form[0] for form in forms) + len(forms) - 1, lambda: Add(*(build() for _, build in forms))
+
+    @staticmethod
+    def _product(constant: fmpq, factors: list[tuple[Form, int]]) -> Form:
+        parts = len(factors) + (abs(constant) != 1 or all(k < 0 for _, k in factors))
+        total = sum(form[0] + (abs(k) > 1) for form, k in factors) + parts - 1
+        total += 0.5 * (constant.q != 1) + 0.1 * (constant < 0)
+        return total, lambda: Mul(number(constant), *(build() ** k for (_, build), k in factors))
+
+
+def _rough_size(top: Polynomial, bottom: Polynomial) -> int:
+    return sum(len(f) for f, _ in top.factor_squarefree()[1]) + isqrt(len(top)) + 2 * len(bottom)
+
+
+def _peeled(top: Polynomial, bottom: Polynomial) -> list[tuple[Polynomial, Polynomial]]:
+    """Takes out every term linear in a generator whose coefficient cancels the denominator's sums."""
+    parts = []
+    if len(bottom) > 1:
+        for position, generator in enumerate(top.context().gens()):
+            if top.degrees()[position] == 1 and bottom.degrees()[position] == 0:
+                piece = top.derivative(position) * generator
+                if len((part := lowest_terms(piece, bottom))[1]) == 1:
+                    parts.append(part)
+                    top -= piece
+    return parts if top.is_zero() else [*parts, lowest_terms(top, bottom)]
+
+
+def _leaning(polynomial: Polynomial) -> float:
+    """Positive where the polynomial reads better than its negative: more plus signs, then 1 − p before p − 1."""
+    signs = [1 if coefficient > 0 else -1 for coefficient in polynomial.coeffs()]
+    return sum(signs) + 0.5 * signs[-1]
+
+
+def _oriented(constant: fmpq, factors: list[tuple[Polynomial, int]]) -> tuple[fmpq, list[tuple[Polynomial, int]]]:
+    """Chooses each factor's sign, and moves an overall minus into a difference."""
+    turned = []
+    for factor, multiplicity in factors:
+        flip = _leaning(factor) < 0
+        turned.append((-factor if flip else factor, multiplicity))
+        constant *= -1 if flip and multiplicity % 2 else 1
+    differences = [i for i, (f, k) in enumerate(turned) if k % 2 and min(f.coeffs()) < 0]
+    if constant < 0 and differences:
+        position = min(differences, key=lambda i: _leaning(turned[i][0]))
+        turned[position], constant = (-turned[position][0], turned[position][1]), -constant
+    return constant, turned
+
+
+def _tidy_inside(expression: Expr) -> Expr:
+    """Tidies the arguments of every function and root."""
+    if expression.is_Add or expression.is_Mul or (expression.is_Pow and expression.exp.is_Integer):
+        return rebuild(expression, tuple(map(_tidy_inside, expression.args)))
+    if isinstance(expression, Piecewise):
+        return cases(*((tidy(value), condition) for value, condition in expression.args))
+    if isinstance(expression, (Where, Generic)):
+        return rebuild(expression, (tidy(expression.args[0]), *expression.args[1:]))
+    if expression.is_Pow or isinstance(expression, (Function, Either)):
+        return rebuild(expression, tuple(map(tidy, expression.args)))
+    return expression
+
+
+@lru_cache(maxsize=1 << 14)
+def tidy(expression: Basic) -> Basic:
+    """An equal expression that reads as well or better. One too large to expand comes back as it is."""
+    if not isinstance(expression, Expr) or not expression.args or expression.is_Matrix:
+        return expression
+    if size(expression) > LARGEST_TIDIED:
+        return expression
+    expression = _tidy_inside(expression)
+    if not (expression.is_Add or expression.is_Mul or expression.is_Pow) or _is_plain(expression):
+        return expression
+    try:
+        ring = Ring(expression)
+        top, bottom = ring.ratio(expression)
+    except Intractable:
+        return expression
+    if top.is_zero():
+        return S.Zero
+    price, build = _Writer(ring).best(top, bottom, SPLIT_DEPTH)
+    if price > cost(expression) + 1:
+        return expression
+    return min(build(), expression, key=cost)
+
+
+def _is_plain(expression: Expr) -> bool:
+    """A monomial, or a sum of distinct single names and numbers: nothing to gain."""
+    if expression.is_Add:
+        return all(not term.args for term in expression.args)
+    return not any(factor.as_base_exp()[0].is_Add for factor in Mul.make_args(expression))
+
+
+@lru_cache(maxsize=1 << 14)
+def factors(expression: Expr) -> tuple[Rational, tuple[tuple[Expr, int], ...]]:
+    """A rational constant and the irreducible factors, each tidily written, with their signed multiplicities."""
+    try:
+        ring = Ring(expression)
+        top, bottom = ring.ratio(expression)
+    except Intractable:
+        return S.One, ((expression, 1),)
+    constant, found = _oriented(*factor_ratio(top, bottom))
+    writer = _Writer(ring)
+    return number(constant), tuple((writer.irreducible(f, SPLIT_DEPTH)[1](), k) for f, k in found)
+
+
+def square_root(expression: Expr) -> Expr:
+    """√expression with squared factors taken out; the expression is not negative."""
+    constant, found = factors(expression)
+    outside = Mul(*(f ** (k // 2) if f.is_nonnegative else abs(f) ** (k // 2) for f, k in found if k % 2 == 0))
+    return outside * sympy.sqrt(tidy(Mul(constant, *(f**k for f, k in found if k % 2))))
