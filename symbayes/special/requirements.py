@@ -10,6 +10,8 @@ from sympy.core.symbol import Str
 from symbayes import errors
 from symbayes.special.base import Node
 from symbayes.special.held import rebuild
+from symbayes.special.matrices import derivative, is_matrix
+from symbayes.special.matrix_nodes import MatrixNode
 from symbayes.special.sequences import Plate
 from symbayes.special.traversal import free, nodes, rewrite
 
@@ -19,8 +21,9 @@ RELATIONS = {">": sympy.Gt, ">=": sympy.Ge, "<": sympy.Lt, "<=": sympy.Le, "==":
 class Requirement(Basic):
     """`left relation right`, for every index of its plates; else the error named, with the message.
 
-    The relation is a key of RELATIONS, or one that ignores `right`: "integer", "positive definite", or "holds" for
-    a Boolean `left`. The sides are kept apart because SymPy folds `sigma > 0` to True for a positive symbol.
+    The relation is a key of RELATIONS, or one that ignores `right`: "integer", "symmetric", "positive definite"
+    (which includes symmetric), or "holds" for a Boolean `left`. The sides are kept apart because SymPy folds
+    `sigma > 0` to True for a positive symbol.
     """
 
     def __new__(
@@ -57,12 +60,16 @@ class Requirement(Basic):
             return RELATIONS[self.relation](self.left, self.right, evaluate=False)
         if self.relation == "integer":
             return Basic.__new__(sympy.Contains, self.left, S.Integers)
+        if self.relation == "symmetric":
+            return sympy.Q.symmetric(self.left)
         return self.left if self.relation == "holds" else sympy.Q.positive_definite(self.left)
 
     def decided(self) -> bool | None:
         """Whether it holds, where it is about plain numbers and so needs no oracle."""
         if self.relation == "holds":
             verdict = {sympy.true: True, sympy.false: False}.get(self.left)
+        elif self.relation not in (*RELATIONS, "integer"):
+            return True if isinstance(self.left, sympy.Identity) else None
         elif not (self.left.is_Number and self.right.is_Number) or S.NaN in (self.left, self.right):
             return None
         elif self.relation == "integer":
@@ -93,7 +100,7 @@ class Wrapper(Node):
     """A node that stands for its first argument wherever nothing special happens, and prints as it."""
 
     def _eval_derivative(self, symbol: Basic) -> Expr:
-        return self.func(self.args[0].diff(symbol), *self.args[1:])
+        return self.func(derivative(self.args[0], symbol), *self.args[1:])
 
     @property
     def precedence(self) -> int:
@@ -121,7 +128,7 @@ class Where(Wrapper):
             return value
         if isinstance(value, Tuple):
             return Tuple(*(cls(entry, *open_ones) for entry in value))
-        return Expr.__new__(cls, value, *open_ones)
+        return Expr.__new__(MatrixWhere if is_matrix(value) else Where, value, *open_ones)
 
 
 class Generic(Wrapper):
@@ -135,10 +142,27 @@ class Generic(Wrapper):
         value, condition, otherwise = S(value), S(condition), S(otherwise)
         if condition in (sympy.true, sympy.false):
             return value if condition else otherwise
-        return Expr.__new__(cls, value, condition, otherwise)
+        return Expr.__new__(MatrixGeneric if is_matrix(value) else Generic, value, condition, otherwise)
 
     def _eval_derivative(self, symbol: Basic) -> Expr:
-        return Generic(self.args[0].diff(symbol), self.args[1], undefined("the formula has no derivative there"))
+        slope = derivative(self.args[0], symbol)
+        return Generic(slope, self.args[1], undefined("the formula has no derivative there"))
+
+
+class MatrixWrapper(Wrapper, MatrixNode):
+    """A wrapper whose value is a vector or matrix."""
+
+    is_commutative = False
+    is_extended_real = False
+    shape = property(lambda self: self.args[0].shape)
+
+
+class MatrixWhere(MatrixWrapper, Where):
+    """What `Where` makes of a matrix."""
+
+
+class MatrixGeneric(MatrixWrapper, Generic):
+    """What `Generic` makes of a matrix. A scalar `otherwise` fills every entry."""
 
 
 class Either(Wrapper):

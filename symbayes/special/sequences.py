@@ -80,10 +80,14 @@ class Element(Node):
         return self._inherited("integer")
 
     def _eval_derivative(self, symbol: Basic) -> Expr:
+        if symbol != self and self.base.is_Matrix and not self.base.is_symbol:
+            from symbayes.special.matrices import derivative  # which builds elements
+
+            return derivative(self, symbol)
         return S.One if symbol == self else S.Zero
 
     def _sympystr(self, printer: Any) -> str:
-        return f"{printer._print(self.base)}[{', '.join(map(printer._print, self.indices))}]"
+        return f"{printer.parenthesize(self.base, 60)}[{', '.join(map(printer._print, self.indices))}]"
 
 
 class Length(Node):

@@ -1,0 +1,381 @@
+"""Vectors and matrices whose dimensions may be symbols.
+
+- A matrix is a `MatrixExpr` (`is_matrix`), and a vector is an n×1 matrix. A name is a `MatrixSymbol`; one that the
+  model uses as a covariance, precision or scale is a `DefiniteSymbol` or `SymmetricSymbol` (see `marked`).
+- A plate of vectors or matrices is a plain `Symbol`, like any sequence, and x[i] is `Member(x, (i,), rows, columns)`.
+- A list is an `ImmutableMatrix` (`as_matrix`); a vector given by a formula in an index, or a sequence of scalars used
+  as a vector, is a `Stack`.
+- Entries are `Element`s and count from 1: `element(v, j)`, `element(A, j, k)`. `element(A, j)` is row j, as a vector.
+- A scalar that holds matrices is a `Scalar` (a 1×1 product), a `Det` or a `Trace`. All three commute.
+- `Where` and `Generic` take a matrix as their value, and are then matrices.
+
+Build with the functions here, never with SymPy's operators, which evaluate and reorder. They simplify next to nothing,
+take lists for matrices, and raise `ModelError` where shapes differ. `product`, `add`, `inverse`, `transpose`, `det` and
+`trace` take scalars too. `product` and `add` turn a 1×1 result into a scalar; `as_matrix` turns it back.
+"""
+
+from collections.abc import Iterable
+from functools import lru_cache
+from itertools import pairwise
+from typing import Any
+
+import sympy
+from sympy import (
+    Basic,
+    Dummy,
+    Expr,
+    Identity,
+    ImmutableMatrix,
+    Inverse,
+    MatAdd,
+    MatMul,
+    MatrixBase,
+    MatrixExpr,
+    MatrixSymbol,
+    Mul,
+    S,
+    Sum,
+    Transpose,
+    Tuple,
+    ZeroMatrix,
+)
+
+from symbayes.errors import ModelError, UnsupportedError
+from symbayes.special.held import over
+from symbayes.special.matrix_nodes import (
+    DefiniteMember,
+    DefiniteSymbol,
+    Det,
+    Diagonal,
+    MatrixLoop,
+    MatrixMean,
+    MatrixSum,
+    Member,
+    Scalar,
+    Stack,
+    SymmetricSymbol,
+    Trace,
+)
+from symbayes.special.sequences import Element, Plate
+from symbayes.special.traversal import free, nodes, replace
+
+LARGEST_MATRIX_POWER = 64
+
+
+def is_matrix(value: Any) -> bool:
+    return isinstance(value, (MatrixExpr, MatrixBase))
+
+
+def has_matrix(expression: Basic) -> bool:
+    return any(map(is_matrix, nodes(expression)))
+
+
+def same_size(first: Expr, second: Expr) -> bool:
+    return first == second or sympy.expand(first - second) == 0
+
+
+def described(matrix: MatrixExpr) -> str:
+    return "{} ({}×{})".format(matrix, *matrix.shape)
+
+
+def as_matrix(value: Any) -> MatrixExpr:
+    """A matrix from a matrix, a list of scalars (a vector), a list of rows, or a scalar (1×1)."""
+    if is_matrix(value):
+        return value if isinstance(value, MatrixExpr) else value.as_immutable()
+    if isinstance(value, Scalar):
+        return value.matrix
+    if not isinstance(value, (list, tuple, Tuple)):
+        return ImmutableMatrix([[value]])
+    rows = [list(row) if isinstance(row, (list, tuple, Tuple, MatrixBase)) else [row] for row in value]
+    if len(set(map(len, rows))) != 1 or any(not isinstance(S(x), Expr) or is_matrix(x) for row in rows for x in row):
+        raise ModelError(f"{list(value)} is not a vector or matrix: it needs rows of scalars, all of one length")
+    return ImmutableMatrix(rows)
+
+
+def as_scalar(value: Basic) -> Expr:
+    """A scalar from a scalar or a 1×1 matrix."""
+    if not is_matrix(value):
+        return value
+    if value.shape != (1, 1):
+        raise ModelError(f"{described(value)} is not a scalar")
+    if isinstance(value, (MatrixBase, Identity, ZeroMatrix)):
+        return value[0, 0]
+    coefficient, factors = split(value)
+    return Scalar(value) if coefficient == 1 else coefficient * as_scalar(chain(*factors))
+
+
+def split(matrix: MatrixExpr) -> tuple[Expr, tuple[MatrixExpr, ...]]:
+    """A product's scalar coefficient and its matrix factors."""
+    parts = matrix.args if isinstance(matrix, MatMul) else (matrix,)
+    return Mul(*(part for part in parts if not is_matrix(part))), tuple(filter(is_matrix, parts))
+
+
+def chain(*factors: Any) -> MatrixExpr:
+    """The product of scalars and at least one matrix, left a matrix even when it is 1×1."""
+    coefficient, parts = S.One, []
+    for factor in factors:
+        scale, matrices = split(factor) if is_matrix(factor) else (factor, ())
+        coefficient *= scale
+        parts.extend(matrices)
+    for left, right in pairwise(parts):
+        if not same_size(left.shape[1], right.shape[0]):
+            raise ModelError(f"{described(left)} cannot multiply {described(right)}")
+    if coefficient == 0 or any(isinstance(part, ZeroMatrix) for part in parts):
+        return ZeroMatrix(parts[0].shape[0], parts[-1].shape[1])
+    parts = [part for part in parts if not isinstance(part, Identity)] or parts[:1]
+    if coefficient == 1:
+        return parts[0] if len(parts) == 1 else MatMul(*parts)
+    return MatMul(coefficient, *parts)
+
+
+def total(*terms: MatrixExpr) -> MatrixExpr:
+    """The sum of matrices, left a matrix even when it is 1×1."""
+    for left, right in pairwise(terms):
+        if not all(map(same_size, left.shape, right.shape)):
+            raise ModelError(f"{described(left)} cannot be added to {described(right)}")
+    flat = [part for term in terms for part in (term.args if isinstance(term, MatAdd) else (term,))]
+    kept = [term for term in flat if not isinstance(term, ZeroMatrix)] or flat[:1]
+    return kept[0] if len(kept) == 1 else MatAdd(*kept)
+
+
+def _operand(value: Any) -> Basic:
+    return as_matrix(value) if isinstance(value, (list, tuple, Tuple, MatrixBase)) else S(value)
+
+
+def _collapsed(matrix: MatrixExpr) -> Basic:
+    return as_scalar(matrix) if matrix.shape == (1, 1) else matrix
+
+
+def product(*factors: Any) -> Basic:
+    """`A @ B` and `c * A`. The product of two vectors of one length is their inner product."""
+    parts = [_operand(factor) for factor in factors]
+    if len(parts) == 2 and all(map(is_matrix, parts)) and parts[0].shape == parts[1].shape and parts[0].shape[1] == 1:
+        parts[0] = transpose(parts[0])
+    return _collapsed(chain(*parts)) if any(map(is_matrix, parts)) else Mul(*parts)
+
+
+def add(*terms: Any) -> Basic:
+    """`A + B`; write `A - B` as add(A, product(-1, B))."""
+    parts = [_operand(term) for term in terms]
+    matrices = [part for part in parts if is_matrix(part) and part.shape != (1, 1)]
+    if not matrices:
+        return sympy.Add(*map(as_scalar, parts))
+    if scalars := [part for part in parts if not is_matrix(part) and part != 0]:
+        raise ModelError(f"the scalar {scalars[0]} cannot be added to {described(matrices[0])}")
+    return total(*filter(is_matrix, parts))
+
+
+def difference(first: MatrixExpr, second: MatrixExpr) -> MatrixExpr:
+    return total(first, chain(-1, second))
+
+
+def _square(value: Any, operation: str) -> MatrixExpr:
+    matrix = as_matrix(value)
+    if not same_size(*matrix.shape):
+        raise ModelError(f"{described(matrix)} is not square, so it has no {operation}")
+    return matrix
+
+
+def inverse(value: Any) -> Basic:
+    if not is_matrix(value := _operand(value)):
+        return 1 / value
+    coefficient, factors = split(_square(value, "inverse"))
+    matrix = chain(*factors)
+    if isinstance(matrix, (Identity, Inverse)):
+        return chain(1 / coefficient, matrix.arg if isinstance(matrix, Inverse) else matrix)
+    return chain(1 / coefficient, Inverse(matrix))
+
+
+def transpose(value: Any) -> Basic:
+    if not is_matrix(value := _operand(value)) or is_symmetric(value):
+        return value
+    if isinstance(value, MatMul):
+        coefficient, factors = split(value)
+        return chain(coefficient, *map(transpose, reversed(factors)))
+    if isinstance(value, (ZeroMatrix, MatrixBase)):
+        return value.T
+    return value.arg if isinstance(value, Transpose) else Transpose(value)
+
+
+def det(value: Any) -> Expr:
+    matrix = _square(value, "determinant")
+    return S.One if isinstance(matrix, Identity) else as_scalar(matrix) if matrix.shape == (1, 1) else Det(matrix)
+
+
+def trace(value: Any) -> Expr:
+    matrix = _square(value, "trace")
+    if isinstance(matrix, (Identity, ZeroMatrix)):
+        return matrix.shape[0] if isinstance(matrix, Identity) else S.Zero
+    return as_scalar(matrix) if matrix.shape == (1, 1) else Trace(matrix)
+
+
+def matrix_power(value: Any, exponent: Expr) -> MatrixExpr:
+    matrix = _square(value, "powers")
+    if not S(exponent).is_Integer or abs(exponent) > LARGEST_MATRIX_POWER:
+        raise ModelError(f"a power of {matrix} must be a whole number of size at most {LARGEST_MATRIX_POWER}")
+    return chain(Identity(matrix.shape[0]), *[matrix if exponent > 0 else inverse(matrix)] * abs(int(exponent)))
+
+
+def quadratic(vector: MatrixExpr, matrix: MatrixExpr) -> Expr:
+    """vᵀAv."""
+    return as_scalar(chain(transpose(vector), matrix, vector))
+
+
+def _dimension(size: Any) -> Expr:
+    size = S(size)
+    if not isinstance(size, Expr) or is_matrix(size) or size.is_integer is False or size.is_positive is False:
+        raise ModelError(f"a dimension must be a positive whole number, not {size}")
+    return size
+
+
+def identity(size: Any) -> MatrixExpr:
+    return Identity(_dimension(size))
+
+
+def zeros(rows: Any, columns: Any = 1) -> MatrixExpr:
+    return ZeroMatrix(_dimension(rows), _dimension(columns))
+
+
+def diag(value: Any) -> MatrixExpr:
+    vector = as_matrix(value)
+    if vector.shape[1] != 1:
+        raise ModelError(f"diag takes a vector, not {described(vector)}")
+    return Diagonal(vector)
+
+
+def stack(body: Expr, plate: Iterable[Basic]) -> MatrixExpr:
+    """The vector [body for i in lower..upper]."""
+    vector = Stack(as_scalar(body), plate)
+    whole = vector.sequence
+    return whole if is_matrix(whole) and whole.shape == vector.shape else vector
+
+
+def index_over(size: Expr, name: str = "j") -> Plate:
+    """A fresh index that runs from 1 to a size."""
+    return Plate(Dummy(name, integer=True, positive=True), S.One, size)
+
+
+def sequence_vector(sequence: Basic, size: Expr) -> MatrixExpr:
+    """A sequence of scalars as a vector."""
+    return Stack(Element(sequence, ENTRY), (ENTRY, 1, size))
+
+
+def sum_over(body: Basic, plate: Iterable[Basic]) -> Basic:
+    """The sum of a scalar or a matrix over a plate."""
+    return MatrixSum(body, plate) if is_matrix(body) else over(Sum, body, Plate(*plate))
+
+
+def element(value: Any, *indices: Any) -> Basic:
+    """v[j], A[j, k], or the row A[j] as a vector."""
+    matrix, positions = as_matrix(value), tuple(map(S, indices))
+    if not 1 <= len(positions) <= 2:
+        raise ModelError(f"{described(matrix)} takes one or two indices, not {len(positions)}")
+    for position, size in zip(positions, matrix.shape, strict=False):
+        if position.is_integer is False or (position - 1).is_negative or (position - size).is_positive:
+            raise ModelError(f"{described(matrix)} has no entry {list(positions)}; indices start at 1")
+    if matrix.shape[1] == 1:
+        positions = positions[:1]
+    elif len(positions) == 1:
+        return Member(matrix, positions, matrix.shape[1])
+    if isinstance(matrix, ZeroMatrix):
+        return S.Zero
+    if isinstance(matrix, Stack):
+        return replace(matrix.body, {matrix.plate.variable: positions[0] + matrix.plate.lower - 1})
+    return Element(matrix, *positions)
+
+
+def marked(covariance: MatrixExpr, definite: bool = True) -> dict[Basic, Basic]:
+    """What each name or member in a covariance, precision or scale becomes, so that the algebra knows its symmetry.
+
+    Replace it throughout the model, and require it to be "positive definite" if it has become a `DefiniteSymbol` or
+    `DefiniteMember` and "symmetric" otherwise. Where a name gets both marks, the definite one wins.
+    """
+    factors = split(covariance)[1]
+    middle = factors[len(factors) // 2]
+    if len(factors) > 1:
+        return marked(middle, definite=False) if len(factors) % 2 and _is_sandwich(factors) else {}
+    if isinstance(middle, MatAdd):
+        return {old: new for term in middle.args for old, new in marked(term, definite=False).items()}
+    if isinstance(middle, (Inverse, Transpose)):
+        return marked(middle.arg, definite)
+    if isinstance(middle, MatrixSymbol) and not isinstance(middle, DefiniteSymbol):
+        return {middle: (DefiniteSymbol if definite else SymmetricSymbol)(*middle.args)}
+    return {middle: DefiniteMember(*middle.args)} if isinstance(middle, Member) and definite else {}
+
+
+def _is_sandwich(factors: tuple[MatrixExpr, ...]) -> bool:
+    return all(transpose(factors[k]) == factors[-1 - k] for k in range(len(factors) // 2))
+
+
+@lru_cache(maxsize=1 << 12)
+def is_symmetric(matrix: MatrixExpr) -> bool:
+    """Whether its structure shows it to be symmetric."""
+    if isinstance(matrix, (SymmetricSymbol, DefiniteMember, Identity, Diagonal)):
+        return True
+    if isinstance(matrix, (ZeroMatrix, MatrixBase)):
+        return bool(matrix == matrix.T)
+    if isinstance(matrix, MatMul):
+        factors = split(matrix)[1]
+        return _is_sandwich(factors) and (len(factors) % 2 == 0 or is_symmetric(factors[len(factors) // 2]))
+    if isinstance(matrix, (Inverse, Transpose, MatrixSum, MatrixMean)):
+        return is_symmetric(matrix.args[0])
+    return isinstance(matrix, MatAdd) and all(map(is_symmetric, matrix.args))
+
+
+@lru_cache(maxsize=1 << 12)
+def is_semidefinite(matrix: MatrixExpr) -> bool:
+    """Whether its structure shows it to be symmetric with no negative eigenvalue."""
+    if isinstance(matrix, MatMul):
+        coefficient, factors = split(matrix)
+        core = len(factors) % 2 == 0 or is_semidefinite(factors[len(factors) // 2])
+        return bool(coefficient.is_nonnegative) and core and _is_sandwich(factors)
+    if isinstance(matrix, (Inverse, MatrixSum, MatrixMean)):
+        return is_semidefinite(matrix.args[0])
+    return all(map(is_semidefinite, matrix.args)) if isinstance(matrix, MatAdd) else is_definite(matrix)
+
+
+@lru_cache(maxsize=1 << 12)
+def is_definite(matrix: MatrixExpr) -> bool:
+    """Whether its structure shows it to be symmetric and positive definite."""
+    if isinstance(matrix, MatMul):
+        coefficient, factors = split(matrix)
+        return bool(coefficient.is_positive) and len(factors) == 1 and is_definite(factors[0])
+    if isinstance(matrix, MatAdd):
+        return is_semidefinite(matrix) and any(map(is_definite, matrix.args))
+    if isinstance(matrix, Inverse):
+        return is_definite(matrix.arg)
+    return isinstance(matrix, (DefiniteSymbol, DefiniteMember, Identity))
+
+
+def derivative(value: Basic, symbol: Basic) -> Basic:
+    """The derivative of a scalar or matrix with respect to a scalar."""
+    if is_matrix(symbol):
+        raise UnsupportedError(f"cannot differentiate with respect to the matrix {symbol}")
+    if not free(symbol) <= free(value):
+        return ZeroMatrix(*value.shape) if is_matrix(value) else S.Zero
+    if isinstance(value, (Scalar, Trace)):
+        return trace(derivative(value.matrix, symbol))
+    if isinstance(value, Det):
+        return value * trace(chain(inverse(value.matrix), derivative(value.matrix, symbol)))
+    if isinstance(value, Element) and is_matrix(value.base) and value != symbol:
+        return element(derivative(value.base, symbol), *value.indices)
+    if not is_matrix(value):
+        return value.diff(symbol)
+    if isinstance(value, MatrixBase):
+        return value.applyfunc(lambda entry: entry.diff(symbol))
+    if isinstance(value, MatMul):
+        parts = value.args
+        return total(*(chain(*parts[:k], derivative(part, symbol), *parts[k + 1 :]) for k, part in enumerate(parts)))
+    if isinstance(value, Inverse):
+        return chain(-1, value, derivative(value.arg, symbol), value)
+    if isinstance(value, MatAdd):
+        return total(*(derivative(term, symbol) for term in value.args))
+    if isinstance(value, (Transpose, Diagonal, MatrixLoop)):
+        return value.func(derivative(value.args[0], symbol), *value.args[1:])
+    if isinstance(value, (MatrixSymbol, Member, Identity, ZeroMatrix)):
+        raise UnsupportedError(f"cannot differentiate {value} with respect to {symbol}")
+    return value._eval_derivative(symbol)
+
+
+# One index for every sequence used as a vector, so that two such uses are the same expression.
+ENTRY = index_over(S.One).variable

@@ -1,0 +1,219 @@
+"""The vector and matrix nodes that SymPy lacks or spoils. `symbayes.special.matrices` builds them."""
+
+from collections.abc import Iterable
+from typing import Any
+
+import sympy
+from sympy import Basic, Dummy, Expr, MatrixExpr, MatrixSymbol, Product, S, Symbol, Tuple, pi
+
+from symbayes.special.base import Node, Special
+from symbayes.special.held import gamma, over, power
+from symbayes.special.sequences import Element, Plate
+from symbayes.special.traversal import free
+
+
+class SymmetricSymbol(MatrixSymbol):
+    """A matrix that a requirement of the model makes symmetric."""
+
+
+class DefiniteSymbol(SymmetricSymbol):
+    """A matrix that a requirement of the model makes symmetric and positive definite."""
+
+
+class MatrixNode(MatrixExpr):
+    """A vector or matrix whose entries are `Element`s of it."""
+
+    def __new__(cls, *arguments: Any) -> MatrixExpr:
+        return Basic.__new__(cls, *map(S, arguments))
+
+    @property
+    def free_symbols(self) -> set[Basic]:
+        return set(free(self))
+
+    def doit(self, **hints: Any) -> MatrixExpr:
+        return self
+
+    def _entry(self, row: Expr, column: Expr, **hints: Any) -> Expr:
+        return Element(self, row + 1) if self.shape[1] == 1 else Element(self, row + 1, column + 1)
+
+
+class Member(MatrixNode):
+    """Member(x, (i, ...), rows, columns) is the vector or matrix x[i, ...] of a plate, or row i of a matrix x."""
+
+    def __new__(cls, base: Basic, indices: Iterable[Expr], rows: Expr | int, columns: Expr | int = 1) -> MatrixExpr:
+        return super().__new__(cls, base, Tuple(*indices), rows, columns)
+
+    base = property(lambda self: self.args[0])
+    indices = property(lambda self: self.args[1].args)
+    shape = property(lambda self: self.args[2:])
+
+    def _sympystr(self, printer: Any) -> str:
+        return f"{printer._print(self.base)}[{', '.join(map(printer._print, self.indices))}]"
+
+    def _latex(self, printer: Any) -> str:
+        return f"{{{printer._print(self.base)}}}_{{{', '.join(map(printer._print, self.indices))}}}"
+
+
+class DefiniteMember(Member):
+    """A member that a requirement of the model makes symmetric and positive definite."""
+
+
+class MatrixLoop(MatrixNode):
+    """A vector or matrix made from a body over a plate: MatrixLoop(body, (i, lower, upper))."""
+
+    def __new__(cls, body: Basic, plate: Iterable[Basic]) -> MatrixExpr:
+        return super().__new__(cls, body, Tuple(*plate))
+
+    body = property(lambda self: self.args[0])
+    plate = property(lambda self: Plate(*self.args[1]))
+    bound_symbols = property(lambda self: (self.args[1][0],))
+    shape = property(lambda self: self.body.shape)
+
+    def _eval_subs(self, old: Basic, new: Basic) -> Basic | None:
+        return self if old in self.bound_symbols else None
+
+    def _comprehension(self, printer: Any) -> str:
+        return "{} for {} in {}..{}".format(*map(printer._print, (self.body, *self.plate)))
+
+    def _series(self, printer: Any) -> str:
+        index, lower, upper = map(printer._print, self.plate)
+        return rf"\sum_{{{index}={lower}}}^{{{upper}}} {printer.parenthesize(self.body, 50, strict=True)}"
+
+
+class MatrixSum(MatrixLoop):
+    """The sum of a vector or matrix over a plate."""
+
+    def _sympystr(self, printer: Any) -> str:
+        return f"sum({self._comprehension(printer)})"
+
+    def _latex(self, printer: Any) -> str:
+        return rf"\left({self._series(printer)}\right)"
+
+
+class MatrixMean(MatrixLoop):
+    """The sample mean of a vector or matrix; 0 over an empty plate, so that n·x̄ is always the sum."""
+
+    def _sympystr(self, printer: Any) -> str:
+        return f"mean({self._comprehension(printer)})"
+
+    def _latex(self, printer: Any) -> str:
+        if isinstance(self.body, Member) and self.body.indices == self.bound_symbols:
+            return rf"\bar{{{printer._print(self.body.base)}}}"
+        return rf"\left(\frac{{1}}{{{printer._print(self.plate.size)}}} {self._series(printer)}\right)"
+
+
+class Stack(MatrixLoop):
+    """The vector whose entries are a scalar body, for each index in turn."""
+
+    shape = property(lambda self: (self.plate.size, S.One))
+
+    @property
+    def sequence(self) -> Symbol | None:
+        """The sequence, where the vector is nothing else."""
+        plain = isinstance(self.body, Element) and self.body.indices == self.bound_symbols and self.plate.lower == 1
+        return self.body.base if plain else None
+
+    def _sympystr(self, printer: Any) -> str:
+        return f"[{self._comprehension(printer)}]" if self.sequence is None else printer._print(self.sequence)
+
+    def _latex(self, printer: Any) -> str:
+        if self.sequence is not None:
+            return printer._print(self.sequence)
+        body, index, lower, upper = map(printer._print, (self.body, *self.plate))
+        return rf"{{\left[{body}\right]_{{{index}={lower}}}^{{{upper}}}}}"
+
+
+class Diagonal(MatrixNode):
+    """The diagonal matrix of a vector."""
+
+    shape = property(lambda self: (self.args[0].shape[0],) * 2)
+
+    def _sympystr(self, printer: Any) -> str:
+        return f"diag({printer._print(self.args[0])})"
+
+    def _latex(self, printer: Any) -> str:
+        return rf"\operatorname{{diag}}\left({printer._print(self.args[0])}\right)"
+
+
+class OfMatrix(Node):
+    """A scalar function of one matrix."""
+
+    def __new__(cls, matrix: MatrixExpr) -> Expr:
+        return Expr.__new__(cls, matrix)
+
+    matrix = property(lambda self: self.args[0])
+
+    def doit(self, **hints: Any) -> Expr:
+        return self
+
+    def _eval_is_finite(self) -> bool:
+        return True
+
+    def _eval_is_extended_negative(self) -> bool | None:
+        from symbayes.special.matrices import is_semidefinite  # which builds these nodes
+
+        return False if is_semidefinite(self.matrix) else None
+
+    def _eval_is_extended_positive(self) -> bool | None:
+        from symbayes.special.matrices import is_definite
+
+        return is_definite(self.matrix) or None
+
+    def _eval_derivative(self, symbol: Basic) -> Expr:
+        from symbayes.special.matrices import derivative
+
+        return derivative(self, symbol)
+
+
+class Scalar(OfMatrix):
+    """The one entry of a 1×1 matrix, such as xᵀAx."""
+
+    @property
+    def precedence(self) -> int:
+        # Just below a product's, so that the factors of a quadratic form are never read as separate scalars.
+        return 49 if self.matrix.is_MatMul else sympy.printing.precedence.precedence(self.matrix)
+
+    def _sympystr(self, printer: Any) -> str:
+        return printer._print(self.matrix)
+
+    _latex = _sympystr
+
+
+class Det(OfMatrix):
+    """The determinant."""
+
+    def _sympystr(self, printer: Any) -> str:
+        return f"det({printer._print(self.matrix)})"
+
+    def _latex(self, printer: Any) -> str:
+        return rf"\left|{printer._print(self.matrix)}\right|"
+
+
+class Trace(OfMatrix):
+    """The sum of the diagonal."""
+
+    def _sympystr(self, printer: Any) -> str:
+        return f"trace({printer._print(self.matrix)})"
+
+    def _latex(self, printer: Any) -> str:
+        return rf"\operatorname{{tr}}\left({printer._print(self.matrix)}\right)"
+
+
+class MultiGamma(Special):
+    """Γ_p(a) = π^(p(p−1)/4) ∏ Γ(a + (1 − j)/2) over j in 1..p, for a > (p − 1)/2, as MultiGamma(p, a)."""
+
+    nargs = 2
+    is_positive = True
+
+    @classmethod
+    def eval(cls, size: Expr, a: Expr) -> Expr | None:
+        return gamma(a) if size is S.One else None
+
+    def as_product(self) -> Expr:
+        size, a = self.args
+        j = Dummy("j", integer=True, positive=True)
+        return power(pi, size * (size - 1) / 4) * over(Product, gamma(a + (1 - j) / 2), (j, 1, size))
+
+    def _latex(self, printer: Any, exp: str | None = None) -> str:
+        text = r"\Gamma_{{{}}}\left({}\right)".format(*map(printer._print, self.args))
+        return text if exp is None else f"{text}^{{{exp}}}"
