@@ -1,5 +1,89 @@
 """Probability laws: one declaration a family, and wrappers that truncate, mix and transform them."""
 
+from symbayes.families.bounded import Beta, Uniform, VonMises
+from symbayes.families.built import Density, Flat, Jeffreys, Mass, Reference
+from symbayes.families.counts import (
+    Bernoulli,
+    BetaBinomial,
+    BetaNegativeBinomial,
+    Binomial,
+    DiscreteUniform,
+    Geometric,
+    Hypergeometric,
+    NegativeBinomial,
+    Poisson,
+)
 from symbayes.families.distribution import Distribution, Support
+from symbayes.families.family import FAMILIES, Family
+from symbayes.families.finite import Categorical, Finite, Point
+from symbayes.families.mixture import Mixture
+from symbayes.families.parameters import Domain, Parameter
+from symbayes.families.positive import (
+    GIG,
+    BetaPrime,
+    ChiSquared,
+    Exponential,
+    F,
+    Gamma,
+    InverseGamma,
+    InverseGaussian,
+    LogNormal,
+    Lomax,
+    Pareto,
+    Rayleigh,
+    Weibull,
+)
+from symbayes.families.real_line import Cauchy, Gumbel, Laplace, Logistic, Normal, StudentT
+from symbayes.families.transformed import Transformed
+from symbayes.families.truncated import Truncated
 
-__all__ = ["Distribution", "Support"]
+__all__ = [
+    "FAMILIES",
+    "GIG",
+    "Bernoulli",
+    "Beta",
+    "BetaBinomial",
+    "BetaNegativeBinomial",
+    "BetaPrime",
+    "Binomial",
+    "Categorical",
+    "Cauchy",
+    "ChiSquared",
+    "Density",
+    "DiscreteUniform",
+    "Distribution",
+    "Domain",
+    "Exponential",
+    "F",
+    "Family",
+    "Finite",
+    "Flat",
+    "Gamma",
+    "Geometric",
+    "Gumbel",
+    "Hypergeometric",
+    "InverseGamma",
+    "InverseGaussian",
+    "Jeffreys",
+    "Laplace",
+    "LogNormal",
+    "Logistic",
+    "Lomax",
+    "Mass",
+    "Mixture",
+    "NegativeBinomial",
+    "Normal",
+    "Parameter",
+    "Pareto",
+    "Point",
+    "Poisson",
+    "Rayleigh",
+    "Reference",
+    "StudentT",
+    "Support",
+    "Transformed",
+    "Truncated",
+    "Uniform",
+    "VonMises",
+    "Weibull",
+]

@@ -3,33 +3,37 @@
 from __future__ import annotations
 
 import copy
+import operator
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass
-from fractions import Fraction
+from enum import Enum
 from typing import Any, Self
 
 import sympy
-from sympy import Basic, Dummy, Expr, Integral, S, Sum, Tuple, log, oo
+from sympy import Basic, Dummy, Eq, Expr, Integral, Ne, S, Sum, Tuple, oo
 
+from symbayes.errors import DomainError, UnsupportedError
+from symbayes.families.arguments import as_scalar, undecided
+from symbayes.families.formulas import is_infinite, log_of, log_tail, not_unique, root
+from symbayes.families.moments import generic_value, inside
 from symbayes.special import (
     ArgMax,
     Either,
+    Generic,
     IntegerArgMax,
     IntegerLevelSet,
     IntegerQuantile,
     LevelSet,
-    Log1p,
     Quantile,
     Requirement,
     Where,
     cases,
     over,
+    power,
 )
 
-
-def as_expression(value: Any) -> Expr:
-    """A float means its binary value, and a string its exact decimal."""
-    return value if isinstance(value, Basic) else sympy.Rational(Fraction(value))
+HIGHEST_MOMENT = 1000
+Change = Callable[[Basic], Basic]
 
 
 @dataclass(frozen=True)
@@ -41,27 +45,72 @@ class Support:
     lower_open: bool = False
     upper_open: bool = False
 
+    def map(self, change: Change) -> Support:
+        return Support(change(S(self.lower)), change(S(self.upper)), self.lower_open, self.upper_open)
+
+
+class Outline(Enum):
+    """A shape of density whose highest-density set follows from its quantiles."""
+
+    SYMMETRIC = "symmetric about its one peak"
+    DECREASING = "strictly decreasing"
+    INCREASING = "strictly increasing"
+    FLAT = "constant"
+
 
 class Distribution:
     """A law. Its public methods accept any argument, and their answers carry `conditions`.
 
     A subclass states `support` and `density`, and overrides the underscored formulas that it has closed forms for.
-    Those may assume that their argument lies in the support, and an integer where the law is discrete.
+    Those may assume that their argument lies in the support, and is an integer where the law is `on_integers`.
     """
 
     family: str
+    latex_name: str
     parameters: dict[str, Any]
-    support: Support
-    discrete: bool = False
     conditions: tuple[Requirement, ...] = ()
+
+    @property
+    def normalised(self) -> bool:
+        """False where `density` is known only up to a constant."""
+        return True
+
+    @property
+    def support(self) -> Support:
+        return Support()
+
+    @property
+    def discrete(self) -> bool:
+        """Whether all the mass is in atoms."""
+        return False
+
+    @property
+    def continuous(self) -> bool:
+        """Whether there are no atoms. A law that mixes atoms with a density is neither this nor `discrete`."""
+        return not self.discrete
+
+    @property
+    def on_integers(self) -> bool:
+        """Whether every value is known to be an integer. `Finite` and `Point` can be discrete and not so."""
+        return self.discrete
 
     def density(self, x: Expr) -> Expr:
         """The density or mass inside the support, as a product of powers, exponentials and gamma functions."""
         raise NotImplementedError
 
-    def map(self, change: Callable[[Basic], Basic]) -> Self:
-        """The same law with `change` applied to every expression in it."""
-        raise NotImplementedError
+    def atoms(self) -> list[tuple[Expr, Expr]] | None:
+        """Each value with its probability, where the law is a written list of them."""
+        return None
+
+    def requirements(self) -> tuple[Requirement, ...]:
+        """What the parameters must meet, as they were written."""
+        return ()
+
+    def map(self, change: Change) -> Self:
+        """The same law with `change` applied to every expression in it, and to each of its conditions."""
+        law = copy.copy(self)
+        vars(law).update({name: _mapped(value, change) for name, value in vars(self).items()})
+        return law
 
     def under(self, conditions: Iterable[Requirement]) -> Self:
         """The same law, whose answers carry exactly these conditions."""
@@ -69,50 +118,76 @@ class Distribution:
         law.conditions = tuple(conditions)
         return law
 
+    def affine(self, scale: Any, shift: Any = 0) -> Distribution | None:
+        """The law of scale·X + shift for a scale that is not 0, where that has a name."""
+        scale, shift = as_scalar(scale), as_scalar(shift)
+        if (scale, shift) == (1, 0):
+            return self
+        law = None if scale.is_zero else self._affine(scale, shift)
+        return law and law.under(self.conditions)
+
+    def specific(self) -> Distribution:
+        """The same law under its most specific name."""
+        law = self._specific()
+        return self if law is None else law.specific().under(self.conditions)
+
     def pdf(self, x: Any) -> Expr:
-        x = as_expression(x)
-        return self._answer(cases((0, (x < self.support.lower) | (x > self.support.upper)), (self.density(x), True)))
+        """The density, or the mass of a discrete law. At an end of the support it is the limit from inside."""
+        return self._answer(self._pdf(as_scalar(x)))
 
     def logpdf(self, x: Any) -> Expr:
-        return log(self.pdf(x))
+        return self._answer(log_of(self._pdf(as_scalar(x))))
 
     def cdf(self, x: Any) -> Expr:
-        return self._answer(self._tail(as_expression(x), self._cdf, S.Zero, S.One))
+        return self._answer(self._tail(as_scalar(x), self._cdf, S.Zero, S.One))
 
     def sf(self, x: Any) -> Expr:
-        return self._answer(self._tail(as_expression(x), self._sf, S.One, S.Zero))
+        """P(X > x)."""
+        return self._answer(self._tail(as_scalar(x), self._sf, S.One, S.Zero))
 
     def logcdf(self, x: Any) -> Expr:
-        return Either(log(self.cdf(x)), Log1p(-self.sf(x)))
+        return self._answer(self._tail(as_scalar(x), lambda t: log_tail(self._cdf(t), self._sf(t)), -oo, S.Zero))
 
     def logsf(self, x: Any) -> Expr:
-        return Either(log(self.sf(x)), Log1p(-self.cdf(x)))
+        return self._answer(self._tail(as_scalar(x), lambda t: log_tail(self._sf(t), self._cdf(t)), S.Zero, -oo))
 
     def mass(self, lower: Any, upper: Any) -> Expr:
         """P(lower < X ≤ upper), for lower ≤ upper."""
-        if lower == -oo or upper == oo:
-            return self.cdf(upper) if lower == -oo else self.sf(lower)
-        return Either(self.cdf(upper) - self.cdf(lower), self.sf(lower) - self.sf(upper))
+        return self._answer(self._mass(as_scalar(lower), as_scalar(upper)))
+
+    def between(self, lower: Any, upper: Any) -> Expr:
+        """P(lower ≤ X ≤ upper), for lower ≤ upper."""
+        return self._answer(self._between(as_scalar(lower), as_scalar(upper)))
 
     def quantile(self, p: Any) -> Expr:
-        return self._answer(self._quantile(as_expression(p), 1 - as_expression(p)))
+        """inf{x: P(X ≤ x) ≥ p}; at p = 0, the least value."""
+        p, rules = _probability(p, "a quantile's probability")
+        return self._answer(self._inverse(p, 1 - p), *rules)
 
     def isf(self, q: Any) -> Expr:
-        return self._answer(self._quantile(1 - as_expression(q), as_expression(q)))
+        q, rules = _probability(q, "a quantile's probability")
+        return self._answer(self._inverse(1 - q, q), *rules)
 
     def median(self) -> Expr:
         return self.quantile(S.Half)
 
     def interval(self, level: Any) -> Tuple:
-        tail = (1 - as_expression(level)) / 2
-        return Tuple(self.quantile(tail), self.isf(tail))
+        """The interval with equal tails."""
+        level, rules = _probability(level, "an interval's level")
+        return self._answer(self._equal_tails(level), *rules)
 
     def hpd(self, level: Any) -> Basic:
-        return self._answer(self._hpd(as_expression(level)))
+        """The highest-density set, as closed intervals."""
+        level, rules = _probability(level, "an HPD set's level", above_zero=True)
+        return self._answer(self._hpd(level), *rules)
 
     def moment(self, order: int) -> Expr:
-        """E(X^order) for a positive integer order."""
-        return self._answer(self._moment(order))
+        """E(X^order) for a whole order."""
+        if not hasattr(order, "__index__") or order < 0:
+            raise DomainError(f"a moment's order must be a whole number, not {order!r}")
+        if order > HIGHEST_MOMENT:
+            raise UnsupportedError(f"moments go up to order {HIGHEST_MOMENT}")
+        return self._answer(self._moment(operator.index(order)) if order else S.One)
 
     def mean(self) -> Expr:
         return self._answer(self._mean())
@@ -121,7 +196,7 @@ class Distribution:
         return self._answer(self._variance())
 
     def sd(self) -> Expr:
-        return self._answer(sympy.sqrt(self._variance()))
+        return self._answer(inside(self._variance(), root))
 
     def mode(self) -> Expr:
         return self._answer(self._mode())
@@ -129,17 +204,132 @@ class Distribution:
     def entropy(self) -> Expr:
         return self._answer(self._entropy())
 
-    def _answer(self, value: Basic) -> Basic:
-        return Where(value, *self.conditions)
+    def to_scipy(self) -> Any:
+        """The frozen SciPy distribution. Every parameter must be a number."""
+        from scipy import stats  # slow to load, and only needed here
 
-    def _tail(self, x: Expr, inside: Callable[[Expr], Expr], below: Expr, above: Expr) -> Expr:
-        at = sympy.floor(x) if self.discrete else x
-        return cases((below, x < self.support.lower), (above, x >= self.support.upper), (inside(at), True))
+        undecided(self.conditions)
+        return self._scipy(stats)
+
+    def __eq__(self, other: object) -> bool:
+        return isinstance(other, Distribution) and type(self) is type(other) and self._key() == other._key()
+
+    def __hash__(self) -> int:
+        return hash((self.family, self._key()))
+
+    def __repr__(self) -> str:
+        shown = (
+            f"{name}={list(value) if isinstance(value, (tuple, Tuple)) else value}"
+            for name, value in self.parameters.items()
+        )
+        return f"{self.family}({', '.join(shown)})"
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        # Constructors check their arguments, and may return another class.
+        return object.__new__, (type(self),), vars(self)
+
+    def _key(self) -> tuple[Any, ...]:
+        return tuple(self.parameters.values())
+
+    def _answer(self, value: Basic, *requirements: Requirement) -> Basic:
+        return Where(value, *self.conditions, *requirements)
+
+    def _affine(self, scale: Expr, shift: Expr) -> Distribution | None:
+        return None
+
+    def _specific(self) -> Distribution | None:
+        return None
+
+    def _scipy(self, stats: Any) -> Any:
+        raise UnsupportedError(f"SciPy has no counterpart of this {self.family} law")
+
+    def _edges(self) -> tuple[Expr | None, Expr | None]:
+        """The density's limits at the lower and upper end, where `density` itself cannot be evaluated there."""
+        return None, None
+
+    def _extremes(self) -> tuple[Expr, Expr]:
+        """The least and greatest value. They are inside the support's ends where a parameter is at its edge."""
+        return self.support.lower, self.support.upper
+
+    def _outline(self) -> Outline | None:
+        return None
+
+    def _peaks(self) -> tuple[Expr, Expr] | None:
+        """The first and last maximiser of a density that rises to them and falls after."""
+        return None
+
+    def _height(self, x: Expr) -> Expr:
+        """`density`, divided by its integral where the law is not `normalised`."""
+        return self.density(x)
+
+    def _pdf(self, x: Expr) -> Expr:
+        if is_infinite(x):
+            return S.Zero
+        lower, upper = self.support.lower, self.support.upper
+        outside = [x < lower if lower != -oo else S.false, x > upper if upper != oo else S.false]
+        if self.on_integers and not x.is_integer:
+            outside.append(Ne(x, sympy.floor(x)))
+        if S.true in outside:
+            return S.Zero
+        value = self._height(x)
+        at_lower, at_upper = self._edges()
+        if at_lower is not None:
+            value = Generic(value, x > lower, at_lower)
+        if at_upper is not None:
+            value = Generic(value, x < upper, at_upper)
+        return cases((0, sympy.Or(*outside)), (value, True))
+
+    def _tail(self, x: Expr, formula: Callable[[Expr], Expr], below: Expr, above: Expr) -> Expr:
+        if is_infinite(x):
+            return above if x == oo else below
+        lower, upper = self.support.lower, self.support.upper
+        is_below = S.false if lower == -oo else x <= lower if self.continuous else x < lower
+        is_above = S.false if upper == oo else x >= upper
+        if S.true in (is_below, is_above):
+            return below if is_below is S.true else above
+        return cases((below, is_below), (above, is_above), (formula(sympy.floor(x) if self.on_integers else x), True))
+
+    def _mass(self, lower: Expr, upper: Expr) -> Expr:
+        law = self.under(())
+        if (before := law.cdf(lower)) == 0:
+            return law.cdf(upper)
+        if (after := law.sf(upper)) == 0:
+            return law.sf(lower)
+        return Either(law.cdf(upper) - before, law.sf(lower) - after)
+
+    def _between(self, lower: Expr, upper: Expr) -> Expr:
+        return self._mass(sympy.ceiling(lower) - 1 if self.on_integers else lower, upper)
+
+    def _inverse(self, p: Expr, q: Expr) -> Expr:
+        """The quantile for any p in [0, 1], where q = 1 − p."""
+        is_inner = (p > 0) & (q > 0)
+        if is_inner is S.true:
+            return self._quantile(p, q)
+        least, greatest = self._extremes()
+        end = cases((least, Eq(p, 0)), (greatest, True))
+        return end if is_inner is S.false else Generic(self._quantile(p, q), is_inner, end)
+
+    def _equal_tails(self, level: Expr) -> Tuple:
+        tail, rest = (1 - level) / 2, (1 + level) / 2
+        return Tuple(self._inverse(tail, rest), self._inverse(rest, tail))
 
     def _total(self, weight: Callable[[Expr], Expr], lower: Expr, upper: Expr) -> Expr:
         """The integral or sum of weight × density over an inclusive range within the support."""
-        t = Dummy("t", real=True)
-        return over(Sum if self.discrete else Integral, weight(t) * self.density(t), (t, lower, upper))
+        t = self._scanned("expectation")
+        return over(Sum if self.discrete else Integral, weight(t) * self._height(t), (t, lower, upper))
+
+    def _dummy(self) -> Dummy:
+        return Dummy("k", integer=True) if self.on_integers else Dummy("t", real=True)
+
+    def _scanned(self, purpose: str) -> Dummy:
+        """A variable that runs over the support, for what is worked out from the density."""
+        if not (self.discrete or self.continuous):
+            raise DomainError(f"a law that mixes atoms with a density has no {purpose}")
+        if self.discrete and not self.on_integers:
+            raise UnsupportedError(
+                f"no rule gives the {purpose} of this {self.family} law, whose atoms are not integers"
+            )
+        return self._dummy()
 
     def _expect(self, weight: Callable[[Expr], Expr]) -> Expr:
         return self._total(weight, self.support.lower, self.support.upper)
@@ -151,9 +341,15 @@ class Distribution:
         return self._total(lambda _: S.One, x + 1 if self.discrete else x, self.support.upper)
 
     def _quantile(self, p: Expr, q: Expr) -> Expr:
-        x = Dummy("x", real=True)
-        kind = IntegerQuantile if self.discrete else Quantile
-        return kind(x, self._cdf(x), self._sf(x), self.density(x), self.support.lower, self.support.upper, p, q, 0)
+        return self._search(p, q, S.Zero)
+
+    def _search(self, p: Expr, q: Expr, start: Expr) -> Expr:
+        """The quantile as the solution of its equation."""
+        x, lower, upper = self._dummy(), self.support.lower, self.support.upper
+        if self.continuous:
+            return Quantile(x, self._cdf(x), self._sf(x), self._height(x), lower, upper, p, q, start)
+        tails = self._tail(x, self._cdf, S.Zero, S.One), self._tail(x, self._sf, S.One, S.Zero)
+        return (IntegerQuantile if self.on_integers else Quantile)(x, *tails, 0, lower, upper, p, q, start)
 
     def _moment(self, order: int) -> Expr:
         return self._expect(lambda t: t**order)
@@ -162,16 +358,61 @@ class Distribution:
         return self._moment(1)
 
     def _variance(self) -> Expr:
-        return self._moment(2) - self._mean() ** 2
+        return inside(self._moment(2), lambda square: square - power(generic_value(self._mean()), 2))
 
     def _mode(self) -> Expr:
-        x = Dummy("x", real=True)
-        return (IntegerArgMax if self.discrete else ArgMax)(x, self.density(x), self.support.lower, self.support.upper)
+        if (peaks := self._peaks()) is not None:
+            return Generic(peaks[1], Eq(*peaks), not_unique("mode", self.family))
+        x = self._scanned("mode")
+        return (IntegerArgMax if self.discrete else ArgMax)(x, self._height(x), self.support.lower, self.support.upper)
 
     def _hpd(self, level: Expr) -> Basic:
-        x = Dummy("x", real=True)
-        kind = IntegerLevelSet if self.discrete else LevelSet
-        return kind(x, self.density(x), self.density(x), self._cdf(x), self.support.lower, self.support.upper, level)
+        lower, upper = self.support.lower, self.support.upper
+        match self._outline():
+            case Outline.SYMMETRIC:
+                return Tuple(self._equal_tails(level))
+            case Outline.DECREASING:
+                return Tuple((lower, self._inverse(level, 1 - level)))
+            case Outline.INCREASING:
+                return Tuple((self._inverse(1 - level, level), upper))
+            case Outline.FLAT:
+                tie = not_unique("HPD set", self.family)
+                return Tuple(tuple(Generic(end, Eq(level, 1), tie) for end in (lower, upper)))
+        x = self._scanned("HPD set")
+        if self.discrete:
+            cdf = self._tail(x, self._cdf, S.Zero, S.One)
+            return IntegerLevelSet(x, self.density(x), self._height(x), cdf, lower, upper, level)
+        return LevelSet(x, self.density(x), self._height(x), self._cdf(x), lower, upper, level)
 
     def _entropy(self) -> Expr:
-        return -self._expect(lambda t: log(self.density(t)))
+        self._scanned("entropy")
+
+        def information(t: Expr) -> Expr:
+            # A mass may be 0 inside the support, where 0·log 0 counts as 0.
+            density = self._height(t)
+            return Generic(-log_of(density), density > 0, 0) if self.discrete else -log_of(density)
+
+        return self._expect(information)
+
+
+def as_float(value: Expr) -> float:
+    if value.free_symbols:
+        raise DomainError(f"SciPy needs numbers: give values to {', '.join(sorted(map(str, value.free_symbols)))}")
+    return float(value)
+
+
+def _probability(value: Any, name: str, above_zero: bool = False) -> tuple[Expr, tuple[Requirement, ...]]:
+    p = as_scalar(value)
+    message = f"{name} must be in {'(' if above_zero else '['}0, 1]"
+    return p, undecided([Requirement(p, ">" if above_zero else ">=", 0, message), Requirement(p, "<=", 1, message)])
+
+
+def _mapped(value: Any, change: Change) -> Any:
+    if isinstance(value, (Distribution, Support)):
+        return value.map(change)
+    if isinstance(value, dict):
+        return {name: _mapped(entry, change) for name, entry in value.items()}
+    if isinstance(value, (tuple, Tuple)):
+        entries = tuple(_mapped(entry, change) for entry in value)
+        return Tuple(*entries) if isinstance(value, Tuple) else entries
+    return change(value) if isinstance(value, Basic) else value

@@ -1,0 +1,127 @@
+"""Priors given by a kernel, or left for the likelihood to decide. The calculus normalises them."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from typing import Any, Self
+
+import sympy
+from sympy import Basic, Expr, Integral, S, Sum, Symbol, Tuple, oo
+from sympy.core.symbol import Str
+
+from symbayes.errors import ModelError
+from symbayes.families.distribution import Support
+from symbayes.families.family import Family
+from symbayes.families.parameters import BOUND, Domain, Parameter
+from symbayes.special import Convergent, Element, Requirement, free, over, replace
+
+UNSET = Str("None")
+LOWER = Parameter("lower", BOUND, -oo, named=True)
+UPPER = Parameter("upper", BOUND, oo, named=True)
+
+
+@dataclass(frozen=True)
+class Variable(Domain):
+    def read(self, value: Any) -> Basic:
+        if value is not None and not isinstance(value, (Symbol, Element, Tuple, Str, sympy.MatrixSymbol)):
+            raise ModelError(f"expected a symbol, not {value!r}")
+        return UNSET if value is None else value
+
+
+KERNEL = Parameter("kernel", Domain("an expression in the variable"))
+VARIABLE = Parameter("variable", Variable("a symbol; in model text, the variable being defined"), UNSET)
+
+
+class Unnormalised(Family):
+    """A law known up to a constant. Standing alone, it divides by its integral, which must converge."""
+
+    kind = "Built"
+    normalised = False
+
+    @property
+    def support(self) -> Support:
+        lower, upper = self.parameters["lower"], self.parameters["upper"]
+        return Support(sympy.ceiling(lower), sympy.floor(upper)) if self.discrete else Support(lower, upper)
+
+    def _joint_requirements(self) -> list[Requirement]:
+        lower, upper = self.support.lower, self.support.upper
+        if (lower == -oo or upper == oo) and lower != upper:
+            return []
+        return [Requirement(lower, "<=" if self.discrete else "<", upper, f"{self.family}'s range must not be empty")]
+
+    def _height(self, x: Expr) -> Expr:
+        t = self._dummy()
+        total = over(Sum if self.discrete else Integral, self.density(t), (t, self.support.lower, self.support.upper))
+        return self.density(x) / Convergent(total)
+
+
+class Kernel(Unnormalised):
+    """A kernel written in a variable."""
+
+    @property
+    def kernel(self) -> Expr:
+        return self.parameters["kernel"]
+
+    @property
+    def variable(self) -> Basic | None:
+        """A symbol or an element; a `Tuple` of them under a joint prior; None until it is known."""
+        return None if self.parameters["variable"] == UNSET else self.parameters["variable"]
+
+    def about(self, node: Basic | tuple[Basic, ...]) -> Self:
+        """The same law as that of `node`. A variable that it already has is renamed."""
+        node = Tuple(*node) if isinstance(node, tuple) else node
+        kernel = self.kernel if self.variable is None else self.density(node)
+        return self.of(**{**self.parameters, "kernel": kernel, "variable": node}).under(self.conditions)
+
+    def density(self, x: Expr) -> Expr:
+        variable = self.variable
+        if variable is None:
+            if len(symbols := free(self.kernel)) > 1:
+                raise ModelError(f"say which symbol of {self.kernel} is the variable: {self.family}(..., variable=)")
+            return replace(self.kernel, dict.fromkeys(symbols, x))
+        return replace(
+            self.kernel, dict(zip(variable, x, strict=True)) if isinstance(variable, Tuple) else {variable: x}
+        )
+
+
+class Density(Kernel):
+    """A density proportional to the kernel."""
+
+    declared = (KERNEL, VARIABLE, LOWER, UPPER)
+
+
+class Mass(Kernel):
+    """A mass on the integers, proportional to the kernel."""
+
+    declared = (KERNEL, VARIABLE, Parameter("lower", BOUND, 0, named=True), UPPER)
+    discrete = True
+
+
+class Flat(Unnormalised):
+    """The kernel 1."""
+
+    declared = (LOWER, UPPER)
+
+    def density(self, x: Expr) -> Expr:
+        return S.One
+
+
+class Objective(Unnormalised):
+    """A prior that only a model can turn into a kernel."""
+
+    kind = "Derived from the likelihood"
+
+    def density(self, x: Expr) -> Expr:
+        raise ModelError(f"{self.family}() has no density of its own: it needs a model with a likelihood")
+
+
+class Jeffreys(Objective):
+    """The root of the determinant of the Fisher information."""
+
+    declared = (LOWER, UPPER)
+
+
+class Reference(Objective):
+    """The reference prior, with the parameter of most interest first."""
+
+    declared = (LOWER, UPPER)

@@ -1,0 +1,93 @@
+"""Small pieces that many laws' formulas share."""
+
+import sympy
+from sympy import Basic, Eq, Expr, Mul, S, exp, log, oo
+
+from symbayes.special import Either, Generic, Log1p, PhiInverse, cases, gamma, polygamma, power, undefined
+
+LONGEST_WRITTEN_PRODUCT = 32
+
+
+def is_infinite(value: Expr) -> bool:
+    return value is S.Infinity or value is S.NegativeInfinity
+
+
+def root(value: Expr) -> Expr:
+    return power(value, S.Half)
+
+
+def larger(first: Expr, second: Expr) -> Expr:
+    if first == -oo or second == -oo:
+        return second if first == -oo else first
+    return sympy.Max(first, second)
+
+
+def smaller(first: Expr, second: Expr) -> Expr:
+    if first == oo or second == oo:
+        return second if first == oo else first
+    return sympy.Min(first, second)
+
+
+def when(condition: Basic, value: Expr) -> Expr:
+    return cases((value, condition), (0, True))
+
+
+def log_of(value: Expr) -> Expr:
+    """The log, with log 0 = −∞ and with exponentials taken outside."""
+    value = S(value)
+    if value is S.Zero:
+        return -oo
+    if isinstance(value, sympy.Piecewise):
+        return cases(*((log_of(piece), condition) for piece, condition in value.args))
+    if isinstance(value, Generic):
+        return Generic(log_of(value.args[0]), value.args[1], log_of(value.args[2]))
+    exponentials, others = sympy.sift(Mul.make_args(value), lambda factor: isinstance(factor, exp), binary=True)
+    return log(Mul(*others)) + sum(factor.args[0] for factor in exponentials)
+
+
+def surprise(probability: Expr) -> Expr:
+    """−p log p, which is 0 at p = 0."""
+    return Generic(-probability * log(probability), probability > 0, 0)
+
+
+def log_tail(tail: Expr, other: Expr) -> Expr:
+    """The log of a probability, given its complement too."""
+    if tail.is_Rational or isinstance(tail, exp):
+        return log_of(tail)
+    return Either(log_of(tail), Log1p(-other))
+
+
+def by_smaller_tail(p: Expr, from_p: Expr, from_q: Expr) -> Expr:
+    """One of two forms of a quantile: the first is accurate for small p, the second for small 1 − p."""
+    if p.is_Rational:
+        return from_p if p <= S.Half else from_q
+    return Either(from_p, from_q)
+
+
+def normal_quantile(p: Expr, q: Expr) -> Expr:
+    return by_smaller_tail(p, PhiInverse(p), -PhiInverse(q))
+
+
+def rising(start: Expr, count: int) -> Expr:
+    """start (start + 1) … with `count` factors."""
+    if count > LONGEST_WRITTEN_PRODUCT:
+        return gamma(start + count) / gamma(start)
+    return Mul(*(start + step for step in range(count)))
+
+
+def falling(start: Expr, count: int) -> Expr:
+    """start (start − 1) … with `count` factors."""
+    return Mul(*(start - step for step in range(count)))
+
+
+def digamma(argument: Expr) -> Expr:
+    return polygamma(0, argument)
+
+
+def power_limit(exponent: Expr, coefficient: Expr) -> Expr:
+    """The limit of c·t^exponent as t falls to 0, given c for the exponent 0."""
+    return cases((oo, exponent < 0), (coefficient, Eq(exponent, 0)), (0, True))
+
+
+def not_unique(what: str, family: str) -> Expr:
+    return undefined(f"the {what} of this {family} law is not unique")

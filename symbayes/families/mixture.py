@@ -1,0 +1,167 @@
+"""A weighted sum of laws."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from functools import reduce
+from typing import Any
+
+from sympy import Add, Basic, Expr, Integral, Ne, S, Sum, oo
+
+from symbayes.errors import DomainError, ModelError
+from symbayes.families.distribution import Distribution, Support, as_float
+from symbayes.families.family import Family
+from symbayes.families.finite import from_atoms
+from symbayes.families.formulas import larger, smaller, surprise
+from symbayes.families.moments import generic_value, weighted, where_finite
+from symbayes.families.parameters import PROBABILITIES, Domain, Parameter, length
+from symbayes.special import Element, Requirement, cases, over, power
+
+
+@dataclass(frozen=True)
+class Laws(Domain):
+    def read(self, value: Any) -> tuple[Distribution, ...]:
+        if not (isinstance(value, (list, tuple)) and value and all(isinstance(law, Distribution) for law in value)):
+            raise ModelError(f"expected a list of laws, not {value!r}")
+        return tuple(value)
+
+    def hold(self, value: Any) -> tuple[Distribution, ...]:
+        return tuple(law.under(()) for law in value)
+
+    def requirements(self, value: tuple[Distribution, ...], message: str) -> list[Requirement]:
+        return [rule for law in value for rule in (*law.conditions, *law.requirements())]
+
+
+class Mixture(Family):
+    """The law components[k] with probability weights[k]. Atoms and densities may be mixed."""
+
+    kind = "Built"
+    declared = (Parameter("weights", PROBABILITIES), Parameter("components", Laws("a list of laws")))
+
+    @property
+    def weights(self) -> tuple[Expr, ...]:
+        return tuple(Element(self.args[0], index + 1) for index in range(len(self.components)))
+
+    @property
+    def components(self) -> tuple[Distribution, ...]:
+        return self.args[1]
+
+    @property
+    def discrete(self) -> bool:
+        return all(law.discrete for _, law in self._parts)
+
+    @property
+    def continuous(self) -> bool:
+        return all(law.continuous for _, law in self._parts)
+
+    @property
+    def on_integers(self) -> bool:
+        return all(law.on_integers for _, law in self._parts)
+
+    @property
+    def normalised(self) -> bool:
+        return all(law.normalised for law in self.components)
+
+    @property
+    def support(self) -> Support:
+        ranges = [law.support for _, law in self._parts]
+        lower, upper = reduce(smaller, (r.lower for r in ranges)), reduce(larger, (r.upper for r in ranges))
+        lower_open = all(r.lower_open or (r.lower - lower).is_extended_positive for r in ranges)
+        upper_open = all(r.upper_open or (upper - r.upper).is_extended_positive for r in ranges)
+        return Support(lower, upper, lower_open, upper_open)
+
+    def density(self, x: Expr) -> Expr:
+        """A component whose support is narrower than the mixture's comes as a `Piecewise`."""
+        self._require_one_kind()
+        ends = self.support.lower, self.support.upper
+        return self._sum(lambda law: law._height(x) if (law.support.lower, law.support.upper) == ends else law._pdf(x))
+
+    def atoms(self) -> list[tuple[Expr, Expr]] | None:
+        lists = [(weight, law.atoms()) for weight, law in self._parts]
+        if any(atoms is None for _, atoms in lists):
+            return None
+        return from_atoms([(value, weight * mass) for weight, atoms in lists for value, mass in atoms or ()]).atoms()
+
+    @property
+    def _parts(self) -> list[tuple[Expr, Distribution]]:
+        return [(weight, law) for weight, law in zip(self.weights, self.components, strict=True) if weight != 0]
+
+    def _sum(self, value: Callable[[Distribution], Expr]) -> Expr:
+        return Add(*(weighted(weight, value(law)) for weight, law in self._parts))
+
+    def _require_one_kind(self) -> None:
+        if not (self.discrete or self.continuous):
+            raise DomainError("a law that mixes atoms with a density has no pdf")
+
+    def _joint_requirements(self) -> list[Requirement]:
+        message = "Mixture needs one weight for each component"
+        return [Requirement(length(self.args[0]), "==", len(self.components), message)]
+
+    def _pdf(self, x: Expr) -> Expr:
+        self._require_one_kind()
+        return self._sum(lambda law: law._pdf(x))
+
+    def _cdf(self, x: Expr) -> Expr:
+        return self._sum(lambda law: law.cdf(x))
+
+    def _sf(self, x: Expr) -> Expr:
+        return self._sum(lambda law: law.sf(x))
+
+    def _mass(self, lower: Expr, upper: Expr) -> Expr:
+        return self._sum(lambda law: law._mass(lower, upper))
+
+    def _between(self, lower: Expr, upper: Expr) -> Expr:
+        return self._sum(lambda law: law._between(lower, upper))
+
+    def _extremes(self) -> tuple[Expr, Expr]:
+        ends = [(Ne(weight, 0), *law._extremes()) for weight, law in self._parts]
+        least = reduce(smaller, (cases((low, present), (oo, True)) for present, low, _ in ends))
+        return least, reduce(larger, (cases((high, present), (-oo, True)) for present, _, high in ends))
+
+    def _quantile(self, p: Expr, q: Expr) -> Expr:
+        return from_atoms(atoms)._quantile(p, q) if (atoms := self.atoms()) else super()._quantile(p, q)
+
+    def _expect(self, weight: Callable[[Expr], Expr]) -> Expr:
+        return self._sum(lambda law: law._expect(weight))
+
+    def _moment(self, order: int) -> Expr:
+        return self._sum(lambda law: law._moment(order))
+
+    def _mean(self) -> Expr:
+        return self._sum(lambda law: law._mean())
+
+    def _variance(self) -> Expr:
+        weights, laws = zip(*self._parts, strict=True)
+        variances = [law._variance() for law in laws]
+        means = [where_finite(spread, generic_value(law._mean())) for law, spread in zip(laws, variances, strict=True)]
+        within = Add(*map(weighted, weights, variances))
+        if len(laws) == 2:
+            return within + weights[0] * weights[1] * power(means[0] - means[1], 2)
+        centre = Add(*(weight * mean for weight, mean in zip(weights, means, strict=True)))
+        return within + Add(*(weight * power(mean - centre, 2) for weight, mean in zip(weights, means, strict=True)))
+
+    def _mode(self) -> Expr:
+        return from_atoms(atoms)._mode() if (atoms := self.atoms()) else super()._mode()
+
+    def _hpd(self, level: Expr) -> Basic:
+        return from_atoms(atoms)._hpd(level) if (atoms := self.atoms()) else super()._hpd(level)
+
+    def _entropy(self) -> Expr:
+        if atoms := self.atoms():
+            return from_atoms(atoms)._entropy()
+        t = self._scanned("entropy")
+        limits = (t, self.support.lower, self.support.upper)
+        return over(Sum if self.discrete else Integral, surprise(self.density(t)), limits)
+
+    def _affine(self, scale: Expr, shift: Expr) -> Distribution | None:
+        images = [law.affine(scale, shift) for law in self.components]
+        return None if None in images else Mixture.of(weights=self.args[0], components=images)
+
+    def _specific(self) -> Distribution | None:
+        if len({law for _, law in self._parts}) == 1:
+            return self._parts[0][1]
+        if atoms := self.atoms():
+            return from_atoms(atoms)
+        named = tuple(law.specific() for law in self.components)
+        return None if named == self.components else Mixture.of(weights=self.args[0], components=named)
