@@ -17,6 +17,16 @@ from symbayes.families.distribution import Distribution, Support
 from symbayes.families.family import FAMILIES, Family
 from symbayes.families.finite import Categorical, Finite, Point
 from symbayes.families.mixture import Mixture
+from symbayes.families.multivariate import (
+    Dirichlet,
+    DirichletMultinomial,
+    InverseWishart,
+    Multinomial,
+    Multivariate,
+    MvNormal,
+    MvStudentT,
+    Wishart,
+)
 from symbayes.families.parameters import Domain, Parameter
 from symbayes.families.positive import (
     GIG,
@@ -50,6 +60,8 @@ __all__ = [
     "Cauchy",
     "ChiSquared",
     "Density",
+    "Dirichlet",
+    "DirichletMultinomial",
     "DiscreteUniform",
     "Distribution",
     "Domain",
@@ -64,6 +76,7 @@ __all__ = [
     "Hypergeometric",
     "InverseGamma",
     "InverseGaussian",
+    "InverseWishart",
     "Jeffreys",
     "Laplace",
     "LogNormal",
@@ -71,6 +84,10 @@ __all__ = [
     "Lomax",
     "Mass",
     "Mixture",
+    "Multinomial",
+    "Multivariate",
+    "MvNormal",
+    "MvStudentT",
     "NegativeBinomial",
     "Normal",
     "Parameter",
@@ -86,4 +103,5 @@ __all__ = [
     "Uniform",
     "VonMises",
     "Weibull",
+    "Wishart",
 ]

@@ -14,7 +14,7 @@ take lists for matrices, and raise `ModelError` where shapes differ. `product`, 
 `trace` take scalars too. `product` and `add` turn a 1×1 result into a scalar; `as_matrix` turns it back.
 """
 
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from functools import lru_cache
 from itertools import pairwise
 from typing import Any
@@ -52,22 +52,26 @@ from symbayes.special.matrix_nodes import (
     MatrixSum,
     Member,
     Scalar,
+    Sized,
     Stack,
     SymmetricSymbol,
+    Total,
     Trace,
 )
 from symbayes.special.sequences import Element, Plate
-from symbayes.special.traversal import free, nodes, replace
+from symbayes.special.traversal import free, replace
 
 LARGEST_MATRIX_POWER = 64
+UNKNOWN, SEMIDEFINITE, DEFINITE = range(3)
 
 
 def is_matrix(value: Any) -> bool:
     return isinstance(value, (MatrixExpr, MatrixBase))
 
 
+@lru_cache(maxsize=1 << 16)
 def has_matrix(expression: Basic) -> bool:
-    return any(map(is_matrix, nodes(expression)))
+    return is_matrix(expression) or any(map(has_matrix, expression.args))
 
 
 def same_size(first: Expr, second: Expr) -> bool:
@@ -104,6 +108,11 @@ def as_scalar(value: Basic) -> Expr:
     return Scalar(value) if coefficient == 1 else coefficient * as_scalar(chain(*factors))
 
 
+def sized(matrix: MatrixExpr, rows: Expr, columns: Expr) -> MatrixExpr:
+    """The matrix with another name for its shape: the list [1, 1] as a vector of length p."""
+    return matrix if all(map(same_size, matrix.shape, (rows, columns))) else Sized(matrix, rows, columns)
+
+
 def split(matrix: MatrixExpr) -> tuple[Expr, tuple[MatrixExpr, ...]]:
     """A product's scalar coefficient and its matrix factors."""
     parts = matrix.args if isinstance(matrix, MatMul) else (matrix,)
@@ -135,7 +144,7 @@ def total(*terms: MatrixExpr) -> MatrixExpr:
             raise ModelError(f"{described(left)} cannot be added to {described(right)}")
     flat = [part for term in terms for part in (term.args if isinstance(term, MatAdd) else (term,))]
     kept = [term for term in flat if not isinstance(term, ZeroMatrix)] or flat[:1]
-    return kept[0] if len(kept) == 1 else MatAdd(*kept)
+    return kept[0] if len(kept) == 1 else Total(*kept)
 
 
 def _operand(value: Any) -> Basic:
@@ -236,6 +245,10 @@ def zeros(rows: Any, columns: Any = 1) -> MatrixExpr:
     return ZeroMatrix(_dimension(rows), _dimension(columns))
 
 
+def ones(size: Expr) -> MatrixExpr:
+    return Stack(S.One, (ENTRY, 1, size))
+
+
 def diag(value: Any) -> MatrixExpr:
     vector = as_matrix(value)
     if vector.shape[1] != 1:
@@ -322,29 +335,31 @@ def is_symmetric(matrix: MatrixExpr) -> bool:
     return isinstance(matrix, MatAdd) and all(map(is_symmetric, matrix.args))
 
 
-@lru_cache(maxsize=1 << 12)
-def is_semidefinite(matrix: MatrixExpr) -> bool:
-    """Whether its structure shows it to be symmetric with no negative eigenvalue."""
-    if isinstance(matrix, MatMul):
-        coefficient, factors = split(matrix)
-        core = len(factors) % 2 == 0 or is_semidefinite(factors[len(factors) // 2])
-        return bool(coefficient.is_nonnegative) and core and _is_sandwich(factors)
-    if isinstance(matrix, (Inverse, MatrixSum, MatrixMean)):
-        return is_semidefinite(matrix.args[0])
-    return all(map(is_semidefinite, matrix.args)) if isinstance(matrix, MatAdd) else is_definite(matrix)
+def declared(value: Basic) -> int:
+    """The definiteness that a scalar's assumptions, or a matrix's class, give it."""
+    if is_matrix(value):
+        return DEFINITE if isinstance(value, (DefiniteSymbol, DefiniteMember, Identity)) else UNKNOWN
+    return DEFINITE if value.is_positive else SEMIDEFINITE if value.is_nonnegative else UNKNOWN
 
 
 @lru_cache(maxsize=1 << 12)
-def is_definite(matrix: MatrixExpr) -> bool:
-    """Whether its structure shows it to be symmetric and positive definite."""
+def definiteness(matrix: MatrixExpr, known: Callable[[Basic], int] = declared) -> int:
+    """What a matrix's structure shows it to be, from what is known of the scalars and matrices in it."""
+    level = UNKNOWN
     if isinstance(matrix, MatMul):
         coefficient, factors = split(matrix)
-        return bool(coefficient.is_positive) and len(factors) == 1 and is_definite(factors[0])
-    if isinstance(matrix, MatAdd):
-        return is_semidefinite(matrix) and any(map(is_definite, matrix.args))
-    if isinstance(matrix, Inverse):
-        return is_definite(matrix.arg)
-    return isinstance(matrix, (DefiniteSymbol, DefiniteMember, Identity))
+        if _is_sandwich(factors):
+            core = definiteness(factors[len(factors) // 2], known) if len(factors) % 2 else DEFINITE
+            shape = max(min(core, DEFINITE if len(factors) == 1 else SEMIDEFINITE), known(chain(*factors)))
+            level = min(known(coefficient), shape)
+    elif isinstance(matrix, MatAdd):
+        levels = [definiteness(term, known) for term in matrix.args]
+        level = min(levels) and max(levels)
+    elif isinstance(matrix, Inverse):
+        level = definiteness(matrix.arg, known) and DEFINITE
+    elif isinstance(matrix, (MatrixSum, MatrixMean)):
+        level = min(definiteness(matrix.body, known), SEMIDEFINITE)
+    return max(level, known(matrix))
 
 
 def derivative(value: Basic, symbol: Basic) -> Basic:
@@ -370,7 +385,7 @@ def derivative(value: Basic, symbol: Basic) -> Basic:
         return chain(-1, value, derivative(value.arg, symbol), value)
     if isinstance(value, MatAdd):
         return total(*(derivative(term, symbol) for term in value.args))
-    if isinstance(value, (Transpose, Diagonal, MatrixLoop)):
+    if isinstance(value, (Transpose, Diagonal, MatrixLoop, Sized)):
         return value.func(derivative(value.args[0], symbol), *value.args[1:])
     if isinstance(value, (MatrixSymbol, Member, Identity, ZeroMatrix)):
         raise UnsupportedError(f"cannot differentiate {value} with respect to {symbol}")

@@ -4,7 +4,7 @@ from collections.abc import Iterable
 from typing import Any
 
 import sympy
-from sympy import Basic, Dummy, Expr, MatrixExpr, MatrixSymbol, Product, S, Symbol, Tuple, pi
+from sympy import Basic, Dummy, Expr, MatAdd, MatrixExpr, MatrixSymbol, Product, S, Symbol, Tuple, pi
 
 from symbayes.special.base import Node, Special
 from symbayes.special.held import gamma, over, power
@@ -18,6 +18,20 @@ class SymmetricSymbol(MatrixSymbol):
 
 class DefiniteSymbol(SymmetricSymbol):
     """A matrix that a requirement of the model makes symmetric and positive definite."""
+
+
+class Total(MatAdd):
+    """A sum of matrices that prints its terms in the order given."""
+
+    def _sympystr(self, printer: Any) -> str:
+        text = ""
+        for term in self.args:
+            if term.is_MatMul and not term.args[0].is_Matrix and term.args[0].as_coeff_Mul()[0] < 0:
+                rest = [part for part in (-term.args[0], *term.args[1:]) if part != 1]
+                text += " - " + printer._print(term.func(*rest) if len(rest) > 1 or rest[0].is_MatAdd else rest[0])
+            else:
+                text += " + " + printer._print(term)
+        return text[3:] if text[1] == "+" else f"-{text[3:]}"
 
 
 class MatrixNode(MatrixExpr):
@@ -114,11 +128,15 @@ class Stack(MatrixLoop):
         return self.body.base if plain else None
 
     def _sympystr(self, printer: Any) -> str:
+        if self.body == 1:
+            return f"ones({printer._print(self.plate.size)})"
         return f"[{self._comprehension(printer)}]" if self.sequence is None else printer._print(self.sequence)
 
     def _latex(self, printer: Any) -> str:
         if self.sequence is not None:
             return printer._print(self.sequence)
+        if self.body == 1:
+            return r"\mathbf{1}"
         body, index, lower, upper = map(printer._print, (self.body, *self.plate))
         return rf"{{\left[{body}\right]_{{{index}={lower}}}^{{{upper}}}}}"
 
@@ -133,6 +151,34 @@ class Diagonal(MatrixNode):
 
     def _latex(self, printer: Any) -> str:
         return rf"\operatorname{{diag}}\left({printer._print(self.args[0])}\right)"
+
+
+class Unit(MatrixNode):
+    """Unit(j, size) is the vector with 1 in place j and 0 elsewhere."""
+
+    position = property(lambda self: self.args[0])
+    shape = property(lambda self: (self.args[1], S.One))
+
+    def _sympystr(self, printer: Any) -> str:
+        return f"unit({printer._print(self.position)})"
+
+    def _latex(self, printer: Any) -> str:
+        return f"e_{{{printer._print(self.position)}}}"
+
+
+class Sized(MatrixNode):
+    """Sized(matrix, rows, columns): a matrix whose shape is checked against these once they have values."""
+
+    shape = property(lambda self: self.args[1:])
+
+    @property
+    def precedence(self) -> int:
+        return sympy.printing.precedence.precedence(self.args[0])
+
+    def _sympystr(self, printer: Any) -> str:
+        return printer._print(self.args[0])
+
+    _latex = _sympystr
 
 
 class OfMatrix(Node):
@@ -150,14 +196,14 @@ class OfMatrix(Node):
         return True
 
     def _eval_is_extended_negative(self) -> bool | None:
-        from symbayes.special.matrices import is_semidefinite  # which builds these nodes
+        from symbayes.special.matrices import definiteness  # which builds these nodes
 
-        return False if is_semidefinite(self.matrix) else None
+        return False if definiteness(self.matrix) else None
 
     def _eval_is_extended_positive(self) -> bool | None:
-        from symbayes.special.matrices import is_definite
+        from symbayes.special.matrices import DEFINITE, definiteness
 
-        return is_definite(self.matrix) or None
+        return definiteness(self.matrix) == DEFINITE or None
 
     def _eval_derivative(self, symbol: Basic) -> Expr:
         from symbayes.special.matrices import derivative

@@ -15,6 +15,7 @@ from symbayes.special.matrix_nodes import MatrixNode
 from symbayes.special.sequences import Plate
 from symbayes.special.traversal import free, nodes, rewrite
 
+LARGEST_DECIDED_MATRIX = 12
 RELATIONS = {">": sympy.Gt, ">=": sympy.Ge, "<": sympy.Lt, "<=": sympy.Le, "==": sympy.Eq, "!=": sympy.Ne}
 
 
@@ -69,7 +70,8 @@ class Requirement(Basic):
         if self.relation == "holds":
             verdict = {sympy.true: True, sympy.false: False}.get(self.left)
         elif self.relation not in (*RELATIONS, "integer"):
-            return True if isinstance(self.left, sympy.Identity) else None
+            if (verdict := _of_plain_matrix(self.left, self.relation)) is None:
+                return None
         elif not (self.left.is_Number and self.right.is_Number) or S.NaN in (self.left, self.right):
             return None
         elif self.relation == "integer":
@@ -94,6 +96,14 @@ class Requirement(Basic):
             text = printer._print(self.left) + suffix
         ranges = ", ".join("{} in {}..{}".format(*map(printer._print, plate)) for plate in self.plates)
         return f"{text} for {ranges}" if ranges else text
+
+
+def _of_plain_matrix(matrix: Basic, relation: str) -> bool | None:
+    if not isinstance(matrix, sympy.MatrixBase):
+        return isinstance(matrix, sympy.Identity) or None
+    if matrix.rows > LARGEST_DECIDED_MATRIX or not all(entry.is_Rational for entry in matrix):
+        return None
+    return matrix == matrix.T and (relation == "symmetric" or matrix.is_positive_definite)
 
 
 class Wrapper(Node):

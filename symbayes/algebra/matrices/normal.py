@@ -1,0 +1,393 @@
+"""A normal form for matrices: Σ scalar × word, with every scalar factor pulled out.
+
+A bracketed sum inside a product stays shut, so that (y − Xβ)ᵀ(y − Xβ) keeps its shape, unless it holds one of the
+symbols that the caller asks to have `opened`. Under `EVERYTHING` all brackets outside inverses are multiplied out.
+"""
+
+from __future__ import annotations
+
+from collections import defaultdict
+from collections.abc import Iterable
+from dataclasses import dataclass
+from functools import lru_cache, reduce
+from itertools import pairwise
+from math import gcd, lcm
+
+from sympy import (
+    Add,
+    Basic,
+    Eq,
+    Expr,
+    Identity,
+    Inverse,
+    MatAdd,
+    MatMul,
+    MatrixBase,
+    MatrixExpr,
+    Mul,
+    Rational,
+    S,
+    Sum,
+    Transpose,
+    ZeroMatrix,
+)
+
+from symbayes.algebra.matrices.words import (
+    Word,
+    bare,
+    cancelled,
+    inverted,
+    is_square,
+    order,
+    transposed,
+    written,
+)
+from symbayes.algebra.polynomials import collect, mentions
+from symbayes.algebra.rational import Intractable
+from symbayes.algebra.textbook import cost, factors, tidy
+from symbayes.errors import DomainError
+from symbayes.special import Element, Plate, Requirement, cases, over, power, rebuild, replace
+from symbayes.special.matrices import (
+    ENTRY,
+    chain,
+    element,
+    has_matrix,
+    is_matrix,
+    same_size,
+    split,
+    stack,
+    total,
+    transpose,
+)
+from symbayes.special.matrix_nodes import Det, Diagonal, MatrixMean, MatrixSum, Member, Scalar, Stack, Trace, Unit
+
+Opened = frozenset[Basic]
+NOTHING: Opened = frozenset()
+EVERYTHING: Opened = frozenset((S.true,))
+MOST_WORDS_MULTIPLIED_OUT = 150
+
+
+@dataclass(frozen=True)
+class Terms:
+    """Σ coefficient × word. The empty word is the identity, and no word holds a 1×1 part."""
+
+    shape: tuple[Expr, Expr]
+    words: dict[Word, Expr]
+
+    @classmethod
+    def of(cls, shape: tuple[Expr, Expr], pairs: Iterable[tuple[Word, Expr]]) -> Terms:
+        gathered = defaultdict(list)
+        for word, coefficient in pairs:
+            gathered[word].append(coefficient)
+        sums = {word: parts[0] if len(parts) == 1 else tidy(Add(*parts)) for word, parts in gathered.items()}
+        zero = {word for word in sums if any(isinstance(a, MatrixBase) and a.is_zero_matrix for a in word)}
+        return cls(shape, {word: value for word, value in sums.items() if value != 0 and word not in zero})
+
+    def __add__(self, other: Terms) -> Terms:
+        return Terms.of(self.shape, [*self.words.items(), *other.words.items()])
+
+    def scaled(self, scale: Expr) -> Terms:
+        return Terms.of(self.shape, ((word, scale * value) for word, value in self.words.items()))
+
+    def times(self, other: Terms, opened: Opened = NOTHING) -> Terms:
+        if opened == EVERYTHING and len(self.words) * len(other.words) > MOST_WORDS_MULTIPLIED_OUT:
+            raise Intractable
+        products = (
+            (*_without_scalars(cancelled(left + right)), first * second)
+            for left, first in self.words.items()
+            for right, second in other.words.items()
+        )
+        return Terms.of((self.shape[0], other.shape[1]), ((word, a * b) for word, a, b in products))
+
+    def transposed(self) -> Terms:
+        return Terms(self.shape[::-1], {transposed(word): value for word, value in self.words.items()})
+
+    def expression(self) -> MatrixExpr:
+        parts = [(tidy(self.words[word]), word) for word in sorted(self.words, key=order)]
+        parts.sort(key=lambda part: _is_negative(part[0]))
+        return total(ZeroMatrix(*self.shape), *(chain(value, written(word, self.shape[0])) for value, word in parts))
+
+    def bracketed(self) -> tuple[Expr, Word]:
+        """The whole as one scalar times one word. Proportional sums give the same word."""
+        if len(self.words) <= 1:
+            return next(((value, word) for word, value in self.words.items()), (S.Zero, (ZeroMatrix(*self.shape),)))
+        if self.shape[0] == 1:
+            scale, word = self.transposed().bracketed()
+            return scale, transposed(word)
+        content = _content([self.words[word] for word in sorted(self.words, key=order)], self.shape[1] == 1)
+        return content, (self.scaled(1 / content).expression(),)
+
+
+def _is_negative(value: Expr) -> bool:
+    return bool(value.as_coeff_Mul()[0] < 0)
+
+
+def _content(values: list[Expr], is_vector: bool) -> Expr:
+    """The common factor whose removal leaves the simplest coefficients."""
+    flipped = _is_negative(values[0]) if is_vector else all(map(_is_negative, values))
+    sign = -1 if flipped else 1
+    if all(value in (1, -1) for value in values):
+        return S(sign)
+    constants, powers = zip(*((constant, dict(found)) for constant, found in map(factors, values)), strict=True)
+    shared = Rational(gcd(*(c.p for c in constants)), lcm(*(c.q for c in constants)))
+    for base in dict.fromkeys(base for found in powers for base in found):
+        shared *= base ** min(found.get(base, 0) for found in powers)
+    # Dividing by one coefficient is safe only where that one cannot be 0.
+    sizes = [-value if _is_negative(value) else value for value in values]
+    choices = [shared, *(size for size in sizes if size.is_positive)]
+
+    def price(content: Expr) -> float:
+        rest = [tidy(size / content) for size in sizes]
+        return sum(cost(value) + (value != 1) + (value.as_numer_denom()[1] != 1) for value in rest)
+
+    return sign * min(choices, key=price)
+
+
+def _single(matrix: MatrixExpr) -> Terms:
+    word, scale = _without_scalars(cancelled((matrix,)))
+    return Terms.of(matrix.shape, [(word, scale)])
+
+
+def _without_scalars(word: Word) -> tuple[Word, Expr]:
+    """The word without its 1×1 parts, and their product."""
+    cuts = [k for k, atom in enumerate(word) if atom.shape[0] == 1]
+    cuts += [len(word)] if word and word[-1].shape[1] == 1 else []
+    if len(cuts) < 2:
+        return word, S.One
+    return word[: cuts[0]] + word[cuts[-1] :], Mul(*(_inner(word[start:end]) for start, end in pairwise(cuts)))
+
+
+def _inner(word: Word) -> Expr:
+    """A 1×1 word as a scalar."""
+    first, last = bare(word[0]), word[-1]
+    if len(word) == 1:
+        if isinstance(first, Inverse):
+            return 1 / normalised(Scalar(first.arg))
+        if isinstance(first, Stack):
+            return element(first, 1)
+        return first[0, 0] if isinstance(first, MatrixBase) else S.One if isinstance(first, Unit) else Scalar(first)
+    if isinstance(first, Unit) and isinstance(last, Unit):
+        if last.position.is_Integer and first.position.is_Integer and last.position < first.position:
+            word = transposed(word)
+        return _entry(word[1:-1], bare(word[0]).position, word[-1].position)
+    if isinstance(first, Unit) or isinstance(last, Unit):
+        word = word if isinstance(first, Unit) else transposed(word)
+        return _entry(word[1:], bare(word[0]).position)
+    if len(word) == 2 and isinstance(first, Stack) and isinstance(last, Stack):
+        return entry_sum(stack(first.body * last.body, first.plate))
+    return Scalar(chain(*min(word, transposed(word), key=order)))
+
+
+def _entry(word: Word, *position: Expr) -> Expr:
+    if not word or (len(word) == len(position) - 1 and isinstance(word[0], Diagonal)):
+        value = normalised(element(word[0].args[0], position[0])) if word else S.One
+        return cases((value, Eq(*position)), (0, True))
+    atom = word[0]
+    if len(word) == 1 and isinstance(atom, MatAdd) and all(len(split(term)[1]) == 1 for term in atom.args):
+        return Add(*(normalised(element(term, *position)) for term in atom.args))
+    if len(word) == 1 and isinstance(atom, Transpose) and len(position) == 2:
+        return element(atom.arg, *position[::-1])
+    if len(word) == 1 and isinstance(atom, MatrixSum):
+        return over(Sum, normalised(element(atom.body, *position)), atom.plate)
+    return element(chain(*word), *position)
+
+
+def entry_sum(vector: MatrixExpr) -> Expr:
+    """The sum of a vector's entries."""
+    size, parts = S(vector.shape[0]), []
+    for word, scale in terms(vector, EVERYTHING if isinstance(vector, MatAdd) else NOTHING).words.items():
+        part = written(word, size)
+        if isinstance(part, (MatrixBase, Identity)):
+            parts.append(scale * Add(*part.as_explicit()))
+        elif isinstance(part, Unit) or (isinstance(part, MatrixSum) and isinstance(part.body, Unit)):
+            parts.append(scale * (part.plate.size if isinstance(part, MatrixSum) else 1))
+        else:
+            parts.append(scale * _scalar_sum(element(part, ENTRY), Plate(ENTRY, S.One, size)))
+    return Add(*parts)
+
+
+def _scalar_sum(body: Expr, plate: Plate) -> Expr:
+    return over(Sum, body, plate) if mentions(body, {plate.variable}) else plate.size * body
+
+
+@lru_cache(maxsize=1 << 14)
+def _exposes(node: Basic, opened: Opened) -> bool:
+    """Whether multiplying out would bring one of the symbols to the surface."""
+    if opened == EVERYTHING or node in opened:
+        return True
+    return mentions(node, opened) and not isinstance(node, Inverse) and any(_exposes(a, opened) for a in node.args)
+
+
+@lru_cache(maxsize=1 << 14)
+def _holds_unit(node: MatrixExpr) -> bool:
+    parts = node.args if isinstance(node, (MatAdd, MatMul, Transpose)) else ()
+    return isinstance(node, Unit) or any(map(_holds_unit, parts))
+
+
+@lru_cache(maxsize=1 << 14)
+def terms(matrix: MatrixExpr, opened: Opened = NOTHING) -> Terms:
+    """The normal form. It raises `Intractable` only under `EVERYTHING`."""
+    if isinstance(matrix, (ZeroMatrix, Identity)):
+        return Terms(matrix.shape, {(): S.One} if isinstance(matrix, Identity) else {})
+    if isinstance(matrix, MatAdd):
+        return Terms.of(matrix.shape, (pair for term in matrix.args for pair in terms(term, opened).words.items()))
+    if isinstance(matrix, MatMul):
+        coefficient, parts = split(matrix)
+        found = [terms(part, opened) if len(parts) == 1 else _factor(part, opened) for part in parts]
+        return reduce(lambda left, right: left.times(right, opened), found).scaled(normalised(coefficient, opened))
+    if isinstance(matrix, Transpose):
+        return terms(matrix.arg, opened).transposed()
+    if isinstance(matrix, Inverse):
+        return _inverse(matrix.arg)
+    if isinstance(matrix, (MatrixSum, MatrixMean)):
+        return _summed(matrix, opened)
+    if isinstance(matrix, Stack):
+        return _stacked(matrix, opened)
+    if isinstance(matrix, Diagonal):
+        scale, word = terms(matrix.args[0]).bracketed()
+        plain = not word or (len(word) == 1 and isinstance(word[0], Stack) and word[0].body == 1)
+        return Terms.of(matrix.shape, [(() if plain else (Diagonal(chain(*word)),), scale)])
+    if isinstance(matrix, MatrixBase):
+        return _explicit(matrix, opened)
+    if isinstance(matrix, Member) and is_matrix(matrix.base) and not matrix.base.is_symbol:
+        return terms(chain(transpose(matrix.base), Unit(*matrix.indices, matrix.base.shape[0])), opened)
+    return _single(matrix)
+
+
+def _factor(matrix: MatrixExpr, opened: Opened) -> Terms:
+    found = terms(matrix, opened)
+    if len(found.words) <= 1 or _exposes(matrix, opened) or _holds_unit(found.expression()):
+        return found
+    scale, word = found.bracketed()
+    return Terms(found.shape, {word: scale})
+
+
+def _inverse(matrix: MatrixExpr) -> Terms:
+    scale, word = terms(matrix).bracketed()
+    if scale == 0:
+        raise DomainError(f"{matrix} is zero, so it has no inverse")
+    if len(word) == 1 and isinstance(word[0], Diagonal):
+        return terms(Diagonal(stack(1 / element(word[0].args[0], ENTRY), (ENTRY, 1, matrix.shape[0])))).scaled(
+            1 / scale
+        )
+    return Terms(matrix.shape, {inverted(word): 1 / scale})
+
+
+def _explicit(matrix: MatrixBase, opened: Opened) -> Terms:
+    matrix = matrix.applyfunc(lambda entry: normalised(entry, opened))
+    if matrix.shape == (1, 1) or opened == EVERYTHING or not mentions(matrix, opened):
+        return _single(matrix)
+    found = [collect(entry, opened) for entry in matrix]
+    parts = (
+        _single(matrix.func(*matrix.shape, [entry.get(function, 0) for entry in found])).scaled(function)
+        for function in dict.fromkeys(function for entry in found for function in entry)
+    )
+    return reduce(Terms.__add__, parts)
+
+
+def _stacked(vector: Stack, opened: Opened) -> Terms:
+    index, lower, _ = vector.plate
+    body = normalised(replace(vector.body, {index: ENTRY + lower - 1}), opened)
+    plate = Plate(ENTRY, S.One, vector.plate.size)
+    parts = [_stack_of(part, plate).scaled(scale) for part, scale in collect(body, frozenset((ENTRY,))).items()]
+    return reduce(Terms.__add__, parts, Terms(vector.shape, {}))
+
+
+def _stack_of(body: Expr, plate: Plate) -> Terms:
+    """Stacking xᵢᵀb over the rows of X gives Xb."""
+    if isinstance(body, Scalar):
+        for first, *rest in (word := split(body.matrix)[1], transposed(word)):
+            rows = whole_of(bare(first), plate)
+            if rest and rows is not None and not any(mentions(atom, {ENTRY}) for atom in rest):
+                return terms(chain(rows, *rest))
+    vector = stack(body, plate)
+    return _single(vector) if isinstance(vector, Stack) else terms(vector)
+
+
+def whole_of(row: MatrixExpr, plate: Plate) -> MatrixExpr | None:
+    """The matrix whose rows a vector runs through as the plate's index does."""
+    if plate.lower != 1:
+        return None
+    if isinstance(row, Unit) and row.position == plate.variable and same_size(row.shape[0], plate.upper):
+        return Identity(plate.upper)
+    is_row = isinstance(row, Member) and is_matrix(row.base) and row.indices == (plate.variable,)
+    return row.base if is_row and same_size(row.base.shape[0], plate.upper) else None
+
+
+def _summed(loop: MatrixSum | MatrixMean, opened: Opened) -> Terms:
+    """Takes outside whatever the index does not reach."""
+    plate, index = loop.plate, frozenset((loop.plate.variable,))
+    if isinstance(loop, MatrixMean):
+        return _single(MatrixMean(terms(loop.body).expression(), plate))
+    result = Terms(loop.shape, {})
+    for word, coefficient in terms(loop.body, opened).words.items():
+        places = [k for k, atom in enumerate(word) if mentions(atom, index)]
+        for weight, scale in collect(coefficient, index).items():
+            if not places:
+                result += Terms(loop.shape, {word: scale * _scalar_sum(weight, plate)})
+                continue
+            start, end = places[0], places[-1] + 1
+            core = _core_sum(weight, word[start:end], plate)
+            before = Terms((loop.shape[0], core.shape[0]), {word[:start]: scale})
+            result += before.times(core).times(Terms((core.shape[1], loop.shape[1]), {word[end:]: S.One}))
+    return result
+
+
+def _core_sum(weight: Expr, word: Word, plate: Plate) -> Terms:
+    first, rows = word[0], whole_of(word[0], plate)
+    if len(word) == 1 and isinstance(first, Transpose):
+        return _core_sum(weight, (first.arg,), plate).transposed()
+    if len(word) == 1 and isinstance(first, MatAdd):
+        return terms(MatrixSum(chain(weight, first), plate))
+    if rows is not None and word[1:] == ():
+        return terms(chain(transpose(rows), stack(weight, plate)))
+    if rows is not None and word[1:] == (transpose(first),):
+        return terms(chain(transpose(rows), Diagonal(stack(weight, plate)), rows))
+    if weight == 1 and len(word) == 1 and isinstance(first, Member) and first.shape[1] == 1:
+        return _single(MatrixMean(first, plate)).scaled(plate.size)
+    return _single(MatrixSum(chain(weight, *word), plate))
+
+
+@lru_cache(maxsize=1 << 14)
+def normalised(expression: Basic, opened: Opened = NOTHING) -> Basic:
+    """A scalar or matrix with every matrix in it in normal form: det(vA) is vᵖ det(A), and xᵀ(vA)⁻¹x is xᵀA⁻¹x/v."""
+    if not has_matrix(expression) or isinstance(expression, Requirement):
+        return expression
+    if is_matrix(expression):
+        return terms(expression, opened).expression()
+    if isinstance(expression, Scalar):
+        return terms(expression.matrix, opened).words.get((), S.Zero)
+    if isinstance(expression, Element) and is_matrix(expression.base):
+        if isinstance(expression.base, MatrixBase) and not mentions(expression.base, opened):
+            return expression
+        return normalised(Scalar(as_product(expression)), opened)
+    if isinstance(expression, Det):
+        return _determinant(expression.matrix)
+    if isinstance(expression, Trace):
+        found = terms(expression.matrix, opened)
+        return Add(*(scale * _trace(word, found.shape[0]) for word, scale in found.words.items()))
+    return rebuild(expression, tuple(normalised(argument, opened) for argument in expression.args))
+
+
+def as_product(entry: Element) -> MatrixExpr:
+    """A[j, k] as eⱼᵀAeₖ."""
+    left, *right = (Unit(index, size) for index, size in zip(entry.indices, entry.base.shape, strict=False))
+    return chain(transpose(left), entry.base, *right)
+
+
+def _determinant(matrix: MatrixExpr) -> Expr:
+    scale, word = terms(matrix).bracketed()
+    parts = [bare(atom) for atom in word] if all(map(is_square, word)) else [chain(*word)]
+    values = (1 / _determinant(part.arg) if isinstance(part, Inverse) else Det(part) for part in parts)
+    return Mul(*(power(factor, matrix.shape[0]) for factor in Mul.make_args(tidy(scale))), *values)
+
+
+def _trace(word: Word, size: Expr) -> Expr:
+    if not word:
+        return size
+    turns = [word[k:] + word[:k] for k in range(len(word))]
+    for turn in turns:
+        if turn[0].shape[0] == 1 or cancelled(turn) != turn:
+            rest, scale = _without_scalars(cancelled(turn))
+            return scale * _trace(rest, turn[0].shape[0])
+    return Trace(chain(*min([*turns, *map(transposed, turns)], key=order)))

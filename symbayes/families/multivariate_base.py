@@ -1,0 +1,225 @@
+"""What the laws of vectors and matrices share: their domains, and the methods that differ from a scalar law's."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from typing import Any, NoReturn
+
+import numpy as np
+from sympy import Basic, Expr, ImmutableMatrix, MatrixBase, MatrixExpr, S, Tuple
+
+from symbayes.algebra.matrices import entry_sum, normalised, simplified
+from symbayes.errors import DomainError, ModelError, UnsupportedError
+from symbayes.families.arguments import as_expression, as_probabilities
+from symbayes.families.distribution import Distribution, generic_value, inside
+from symbayes.families.family import Family
+from symbayes.families.formulas import log_of, root
+from symbayes.families.parameters import POSITIVE, Domain, Range
+from symbayes.special import Length, Plate, Requirement, Scalar
+from symbayes.special.matrices import (
+    ENTRY,
+    as_matrix,
+    chain,
+    described,
+    difference,
+    element,
+    quadratic,
+    same_size,
+    sequence_vector,
+    sized,
+    split,
+    stack,
+    total,
+    transpose,
+    zeros,
+)
+
+
+def read_matrix(value: Any) -> MatrixExpr:
+    """A matrix expression, a nested list or an array, with every number exact."""
+
+    def exact(part: Any) -> Any:
+        if isinstance(part, MatrixBase):
+            part = part.tolist()
+        listed = isinstance(part, (list, tuple, Tuple)) or (isinstance(part, np.ndarray) and part.ndim)
+        return [exact(entry) for entry in part] if listed else as_expression(part)
+
+    return as_matrix(exact(value))
+
+
+def entries(vector: MatrixExpr) -> Plate:
+    return Plate(ENTRY, S.One, S(vector.shape[0]))
+
+
+def entry(vector: MatrixExpr, index: Expr = ENTRY) -> Expr:
+    return normalised(element(vector, index))
+
+
+def outer(vector: MatrixExpr) -> MatrixExpr:
+    return chain(vector, transpose(vector))
+
+
+@dataclass(frozen=True)
+class MatrixDomain(Domain):
+    def read(self, value: Any) -> MatrixExpr:
+        return read_matrix(value)
+
+    def hold(self, value: Any) -> MatrixExpr:
+        return value if isinstance(value, MatrixExpr) else self.read(value)
+
+
+@dataclass(frozen=True)
+class Vector(MatrixDomain):
+    """Vectors whose every entry is in one range."""
+
+    each: Range | None = None
+
+    def read(self, value: Any) -> MatrixExpr:
+        if self.each and getattr(value, "is_Symbol", False):
+            return sequence_vector(value, Length(value))
+        vector = read_matrix(value)
+        if vector.shape[1] != 1:
+            raise ModelError(f"expected a vector, not {described(vector)}")
+        return vector
+
+    def requirements(self, value: MatrixExpr, message: str) -> list[Requirement]:
+        if self.each is None:
+            return []
+        if isinstance(value, MatrixBase):
+            return [rule for part in value for rule in self.each.requirements(part, message)]
+        return [rule.within([entries(value)]) for rule in self.each.requirements(element(value, ENTRY), message)]
+
+
+@dataclass(frozen=True)
+class Simplex(Vector):
+    """Vectors of probabilities."""
+
+    def read(self, value: Any) -> MatrixExpr:
+        return super().read(value if isinstance(value, Basic) else as_probabilities(value))
+
+    def requirements(self, value: MatrixExpr, message: str) -> list[Requirement]:
+        return [*super().requirements(value, message), Requirement(entry_sum(value), "==", 1, message)]
+
+
+@dataclass(frozen=True)
+class Definite(MatrixDomain):
+    """Symmetric positive-definite matrices. In cA, both c and A must be positive."""
+
+    def read(self, value: Any) -> MatrixExpr:
+        matrix = read_matrix(value)
+        if not same_size(*matrix.shape):
+            raise ModelError(f"expected a square matrix, not {described(matrix)}")
+        return matrix
+
+    def requirements(self, value: MatrixExpr, message: str) -> list[Requirement]:
+        scale, parts = split(value)
+        if value.shape == (1, 1) and isinstance(value, MatrixBase) and not isinstance(value[0, 0], Scalar):
+            return POSITIVE.requirements(value[0, 0], message)
+        return [*POSITIVE.requirements(scale, message), Requirement(chain(*parts), "positive definite", 0, message)]
+
+
+VECTOR = Vector("a vector")
+POSITIVE_VECTOR = Vector("positive", POSITIVE)
+SIMPLEX = Simplex("nonnegative and sum to 1", Range("at least 0", S.Zero))
+DEFINITE = Definite("symmetric and positive definite")
+
+
+class Ellipsoid(Tuple):
+    """The set of x with (x − centre)ᵀ matrix (x − centre) ≤ bound."""
+
+    centre = property(lambda self: self.args[0])
+    matrix = property(lambda self: self.args[1])
+    bound = property(lambda self: self.args[2])
+
+    def distance(self, x: Any) -> Expr:
+        """The quadratic form at x: at most `bound` just where x is in the set."""
+        return quadratic(difference(read_matrix(x), self.centre), self.matrix)
+
+
+class Multivariate(Family):
+    """The law of a vector or matrix. `density` takes a matrix expression of its `shape`."""
+
+    kind = "Vectors, matrices"
+    univariate = False
+
+    @property
+    def shape(self) -> tuple[Expr, Expr]:
+        raise NotImplementedError
+
+    def outcome_requirements(self, x: MatrixExpr) -> list[Requirement]:
+        """What a value must meet, beyond its shape."""
+        return []
+
+    def pdf(self, x: Any) -> Expr:
+        return self._answer(self._pdf(self._outcome(x)))
+
+    def logpdf(self, x: Any) -> Expr:
+        return self._answer(log_of(self._pdf(self._outcome(x))))
+
+    def sd(self) -> MatrixExpr:
+        """For a vector, the standard deviation of each entry."""
+        if self.shape[1] != 1:
+            raise UnsupportedError("ask for the standard deviation of one entry of a random matrix")
+        plate = Plate(ENTRY, S.One, self.shape[0])
+        return self._answer(
+            inside(self._variance(), lambda v: stack(root(normalised(element(v, ENTRY, ENTRY))), plate))
+        )
+
+    def element(self, *indices: Any) -> Distribution:
+        """The marginal law of one entry, counting from 1."""
+        positions = tuple(map(as_expression, indices))
+        if len(positions) != (1 if self.shape[1] == 1 else 2):
+            raise ModelError(f"an entry of this {self.family} law takes {1 if self.shape[1] == 1 else 2} indices")
+        message = f"this {self.family} law has no entry {list(positions)}"
+        inside_range = [
+            rule
+            for position, size in zip(positions, self.shape, strict=False)
+            for rule in Range("", S.One, size, integer=True).requirements(position, message)
+        ]
+        if any(rule.decided() is False for rule in inside_range):
+            raise DomainError(message)
+        return self._element(*positions).under([*self.conditions, *(r for r in inside_range if not r.decided())])
+
+    def error_matrix(self, estimate: Any) -> MatrixExpr:
+        """E((X − δ)(X − δ)ᵀ) for an estimate δ of a vector: the covariance plus the squared bias."""
+        if self.shape[1] != 1:
+            raise UnsupportedError("only a vector's estimate has an error matrix")
+        delta, mean = self._outcome(estimate), self._mean()
+
+        def with_bias(variance: MatrixExpr) -> MatrixExpr:
+            return simplified(total(variance, outer(difference(generic_value(mean), delta))))
+
+        return self._answer(inside(self._variance(), with_bias))
+
+    def _outcome(self, x: Any) -> MatrixExpr:
+        value = read_matrix(x)
+        if any(S(a - b).is_Integer and a != b for a, b in zip(value.shape, self.shape, strict=True)):
+            raise DomainError(
+                "a value of this {} law is {}×{}, unlike {}".format(self.family, *self.shape, described(value))
+            )
+        return sized(value, *self.shape)
+
+    def _element(self, *position: Expr) -> Distribution:
+        raise NotImplementedError
+
+    def _unordered(self, *arguments: Any) -> NoReturn:
+        raise UnsupportedError(f"a {self.family} value is not one number: ask about an entry or a function of it")
+
+    cdf = sf = logcdf = logsf = mass = between = quantile = isf = median = interval = hpd = moment = _unordered
+
+    def _arrays(self) -> list[Any]:
+        """The parameters as SciPy takes them."""
+        from symbayes.oracle import evaluate  # only SciPy needs numbers
+
+        if names := sorted({str(name) for value in self.args for name in value.free_symbols}):
+            raise DomainError(f"SciPy needs numbers: give values to {', '.join(names)}")
+        return [np.array(evaluate(value, digits=17), dtype=float)[()] for value in self.args]
+
+
+def conformed(value: MatrixExpr, other: MatrixExpr, what: str) -> MatrixExpr:
+    """A location of the size of a square matrix; a lone 0 stands for the zero vector."""
+    if same_size(value.shape[0], other.shape[0]):
+        return value
+    if value == ImmutableMatrix([0]):
+        return zeros(other.shape[0])
+    raise ModelError(f"{what}: {described(value)} does not match {described(other)}")

@@ -1,0 +1,143 @@
+"""Vector laws whose density is a function of one quadratic form."""
+
+from __future__ import annotations
+
+from typing import Any, Self
+
+from sympy import Expr, MatrixExpr, S, exp, log, pi
+
+from symbayes.algebra.matrices import normalised, simplified
+from symbayes.families.arguments import as_scalar
+from symbayes.families.distribution import Distribution
+from symbayes.families.formulas import digamma, root
+from symbayes.families.multivariate_base import DEFINITE, VECTOR, Ellipsoid, Multivariate, conformed, read_matrix
+from symbayes.families.parameters import POSITIVE, Parameter
+from symbayes.families.positive import ChiSquared, F
+from symbayes.families.real_line import Normal, StudentT
+from symbayes.special import Generic, Requirement, gamma, power, undefined
+from symbayes.special.matrices import as_scalar as scalar_of
+from symbayes.special.matrices import chain, det, difference, inverse, quadratic, total, transpose, zeros
+from symbayes.special.matrix_nodes import Unit
+
+
+class Elliptical(Multivariate):
+    """A family whose last two parameters are a centre and a positive-definite spread."""
+
+    @classmethod
+    def of(cls, **parameters: Any) -> Self:
+        law = super().of(**parameters)
+        centre, spread = (parameter.name for parameter in cls.declared[-2:])
+        law.parameters[centre] = conformed(law.centre, law.spread, f"{cls.family}'s {centre} and {spread}")
+        return law
+
+    centre = property(lambda self: self.args[-2])
+    spread = property(lambda self: self.args[-1])
+
+    @property
+    def shape(self) -> tuple[Expr, Expr]:
+        return S(self.spread.shape[0]), S.One
+
+    def distance(self, x: MatrixExpr) -> Expr:
+        """The squared Mahalanobis distance of x from the centre."""
+        return quadratic(difference(x, self.centre), inverse(self.spread))
+
+    def distance_law(self) -> tuple[Distribution, Expr]:
+        """A law and a scale: `distance` of a draw is that multiple of a draw from the law."""
+        raise NotImplementedError
+
+    def linear(self, matrix: Any, shift: Any = None) -> Distribution:
+        """The law of BX + c, for B of full row rank. Where B has one row it is a scalar's."""
+        design = read_matrix(matrix)
+        offset = zeros(design.shape[0]) if shift is None else read_matrix(shift)
+        centre = simplified(total(chain(design, self.centre), offset))
+        spread = simplified(chain(design, self.spread, transpose(design)))
+        message = f"the linear map {design} must have full row rank"
+        if design.shape[0] == 1:
+            variance = normalised(scalar_of(spread))
+            rule = Requirement(variance, ">", 0, message)
+            law = self._scalar(normalised(scalar_of(centre)), variance)
+        else:
+            rule = Requirement(spread, "positive definite", 0, message)
+            law = self.of(**dict(zip(self.parameters, (*self.args[:-2], centre, spread), strict=True)))
+        return law.under([*self.conditions, rule])
+
+    def hpd(self, level: Any) -> Ellipsoid:
+        """The highest-density set: an ellipsoid about the centre."""
+        law, scale = self.distance_law()
+        bound = scale * law.quantile(as_scalar(level))
+        return Ellipsoid(*map(self._answer, (self.centre, simplified(inverse(self.spread)), bound)))
+
+    def _scalar(self, centre: Expr, spread: Expr) -> Distribution:
+        raise NotImplementedError
+
+    def _element(self, *position: Expr) -> Distribution:
+        return self.linear(transpose(Unit(*position, self.shape[0])))
+
+    def _pdf(self, x: MatrixExpr) -> Expr:
+        return normalised(self.density(x))
+
+    def _mode(self) -> MatrixExpr:
+        return self.centre
+
+
+class MvNormal(Elliptical):
+    """exp(−(x − mean)ᵀ cov⁻¹ (x − mean)/2) / √((2π)ᵖ det cov)."""
+
+    latex_name = r"\mathcal{N}"
+    declared = (Parameter("mean", VECTOR), Parameter("cov", DEFINITE, named=True, alternatives={"prec": inverse}))
+
+    def density(self, x: MatrixExpr) -> Expr:
+        return exp(-self.distance(x) / 2) * power(2 * pi, -self.shape[0] / 2) * power(det(self.spread), -S.Half)
+
+    def distance_law(self) -> tuple[Distribution, Expr]:
+        return ChiSquared.of(df=self.shape[0]), S.One
+
+    def _scalar(self, centre: Expr, spread: Expr) -> Distribution:
+        return Normal.of(mean=centre, var=spread)
+
+    def _mean(self) -> MatrixExpr:
+        return self.centre
+
+    def _variance(self) -> MatrixExpr:
+        return self.spread
+
+    def _entropy(self) -> Expr:
+        return self.shape[0] * (1 + log(2 * pi)) / 2 + log(det(self.spread)) / 2
+
+    def _scipy(self, stats: Any) -> Any:
+        return stats.multivariate_normal(*self._arrays())
+
+
+class MvStudentT(Elliptical):
+    """Proportional to (1 + (x − loc)ᵀ shape⁻¹ (x − loc)/df)^(−(df + p)/2)."""
+
+    declared = (Parameter("df", POSITIVE), Parameter("loc", VECTOR), Parameter("shape", DEFINITE))
+
+    def density(self, x: MatrixExpr) -> Expr:
+        df, size = self.args[0], self.shape[0]
+        return power(1 + self.distance(x) / df, -(df + size) / 2) * self._height()
+
+    def distance_law(self) -> tuple[Distribution, Expr]:
+        return F.of(df1=self.shape[0], df2=self.args[0]), self.shape[0]
+
+    def _height(self) -> Expr:
+        df, size = self.args[0], self.shape[0]
+        return gamma((df + size) / 2) / gamma(df / 2) * power(pi * df, -size / 2) * power(det(self.spread), -S.Half)
+
+    def _scalar(self, centre: Expr, spread: Expr) -> Distribution:
+        return StudentT.of(df=self.args[0], loc=centre, scale=root(spread))
+
+    def _mean(self) -> MatrixExpr:
+        return Generic(self.centre, self.args[0] > 1, undefined("MvStudentT has a mean only for df > 1"))
+
+    def _variance(self) -> MatrixExpr:
+        df, otherwise = self.args[0], undefined("MvStudentT has a covariance only for df > 2")
+        return otherwise if df == 2 else Generic(normalised(chain(df / (df - 2), self.spread)), df > 2, otherwise)
+
+    def _entropy(self) -> Expr:
+        df, size = self.args[0], self.shape[0]
+        return (df + size) / 2 * (digamma((df + size) / 2) - digamma(df / 2)) - log(self._height())
+
+    def _scipy(self, stats: Any) -> Any:
+        df, loc, shape = self._arrays()
+        return stats.multivariate_t(loc, shape, df)
