@@ -1,42 +1,27 @@
 """Python values as exact SymPy expressions. Text is read as a number and nothing else."""
 
-import numbers
-from decimal import Decimal, InvalidOperation
 from typing import Any
 
 import numpy as np
 import sympy
 from sympy import Basic, Expr, Float, MatrixBase, MatrixExpr, Rational, S, Symbol, Tuple
 
-from symbayes.errors import DomainError, ModelError, UnsupportedError
+from symbayes.errors import DomainError, ModelError
+from symbayes.oracle import exact
+from symbayes.oracle.substitution import symbolic
 from symbayes.special import Requirement, nodes, replace
+from symbayes.special.requirements import RELATIONS
 
-LARGEST_DECIMAL_EXPONENT = 100_000
 NOT_NUMBERS = (S.NaN, S.ComplexInfinity, S.ImaginaryUnit)
 
 
 def as_expression(value: Any) -> Expr:
     """A float means its binary value, and a string or a `Decimal` its exact decimal."""
-    if isinstance(value, np.ndarray) and value.ndim == 0:
-        value = value[()]
     if isinstance(value, Basic):
         return _without_floats(value)
-    if isinstance(value, numbers.Rational):
-        return Rational(int(value.numerator), int(value.denominator))
-    if isinstance(value, str):
-        return _read(value)
-    if hasattr(value, "_mpf_"):
-        return _without_floats(Float._new(value._mpf_, max(value._mpf_[3], 53)))
-    if not isinstance(value, (float, np.floating, Decimal)):
-        raise ModelError(f"expected a number or a SymPy expression, not {type(value).__name__}")
-    if isinstance(value, Decimal) and value.is_finite() and abs(value.adjusted()) > LARGEST_DECIMAL_EXPONENT:
-        raise UnsupportedError(f"the exponent of {value:.3e} is beyond ±{LARGEST_DECIMAL_EXPONENT}")
-    try:
-        return Rational(*value.as_integer_ratio())
-    except OverflowError:
-        return S.Infinity if value > 0 else S.NegativeInfinity
-    except ValueError:
-        raise DomainError("NaN is not a number") from None
+    if isinstance(value, (list, tuple)) or np.ndim(value):
+        raise ModelError("expected one number, not a list")
+    return symbolic(exact(value, "the value"))
 
 
 def _without_floats(expression: Basic) -> Basic:
@@ -45,14 +30,6 @@ def _without_floats(expression: Basic) -> Basic:
         raise DomainError(f"{expression} is not a real number")
     floats = {node: Rational(node) for node in found if isinstance(node, Float)}
     return replace(expression, floats) if floats else expression
-
-
-def _read(text: str) -> Expr:
-    try:
-        top, *bottom = (as_expression(Decimal(part.replace("oo", "inf"))) for part in text.split("/", 1))
-    except InvalidOperation:
-        raise ModelError(f"{text!r} is not a decimal or a fraction; pass a formula as a SymPy expression") from None
-    return _without_floats(top / bottom[0]) if bottom else top
 
 
 def as_scalar(value: Any) -> Expr:
@@ -87,22 +64,29 @@ def as_probabilities(value: Any) -> Basic:
     if _is_sequence_name(value):
         return value
     entries = _entries(value)
-    exact = as_sequence(entries)
+    probabilities = as_sequence(entries)
     spacings = [
         float(np.finfo(type(entry) if isinstance(entry, np.floating) else float).eps)
         for entry in entries
         if isinstance(entry, (float, np.floating, Float))
     ]
-    total = sympy.Add(*exact)
+    total = sympy.Add(*probabilities)
     if spacings and total.is_Rational and abs(total - 1) <= len(entries) * max(spacings):
-        return Tuple(*(entry / total for entry in exact))
-    return exact
+        return Tuple(*(entry / total for entry in probabilities))
+    return probabilities
 
 
 def undecided(requirements: list[Requirement] | tuple[Requirement, ...]) -> tuple[Requirement, ...]:
     """The requirements that plain numbers do not settle. One that they break raises its error."""
-    verdicts = {requirement: requirement.decided() for requirement in requirements}
+    verdicts = {requirement: _verdict(requirement) for requirement in requirements}
     for requirement, verdict in verdicts.items():
         if verdict is False:
             raise requirement.error(f"{requirement.message}, but {requirement} is false")
     return tuple(requirement for requirement, verdict in verdicts.items() if not verdict)
+
+
+def _verdict(requirement: Requirement) -> bool | None:
+    left, right = requirement.left, requirement.right
+    if requirement.relation in RELATIONS and not requirement.plates and left.is_number and right.is_number:
+        return {S.true: True, S.false: False}.get(RELATIONS[requirement.relation](left, right))
+    return requirement.decided()

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any, Self
 
@@ -49,10 +50,19 @@ class Unnormalised(Family):
             return []
         return [Requirement(lower, "<=" if self.discrete else "<", upper, f"{self.family}'s range must not be empty")]
 
-    def _height(self, x: Expr) -> Expr:
+    def _kernel_total(self, weight: Callable[[Expr], Expr], lower: Expr, upper: Expr) -> Expr:
         t = self._dummy()
-        total = over(Sum if self.discrete else Integral, self.density(t), (t, self.support.lower, self.support.upper))
-        return self.density(x) / Convergent(total)
+        return over(Sum if self.discrete else Integral, weight(t) * self.density(t), (t, lower, upper))
+
+    @property
+    def _constant(self) -> Expr:
+        return Convergent(self._kernel_total(lambda _: S.One, self.support.lower, self.support.upper))
+
+    def _proper_density(self, x: Expr) -> Expr:
+        return self.density(x) / self._constant
+
+    def _total(self, weight: Callable[[Expr], Expr], lower: Expr, upper: Expr) -> Expr:
+        return self._kernel_total(weight, lower, upper) / self._constant
 
 
 class Kernel(Unnormalised):

@@ -7,14 +7,14 @@ import operator
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 from enum import Enum
-from typing import Any, Self
+from typing import TYPE_CHECKING, Any, Self
 
 import sympy
 from sympy import Basic, Dummy, Eq, Expr, Integral, Ne, S, Sum, Tuple, oo
 
 from symbayes.errors import DomainError, UnsupportedError
 from symbayes.families.arguments import as_scalar, undecided
-from symbayes.families.formulas import is_infinite, log_of, log_tail, not_unique, root
+from symbayes.families.formulas import as_generic, is_infinite, larger, log_of, log_tail, not_unique, root, smaller
 from symbayes.families.moments import generic_value, inside
 from symbayes.special import (
     ArgMax,
@@ -28,11 +28,15 @@ from symbayes.special import (
     Requirement,
     Where,
     cases,
+    free,
     over,
     power,
 )
 
-HIGHEST_MOMENT = 1000
+if TYPE_CHECKING:
+    from symbayes.families.truncated import Truncated
+
+HIGHEST_MOMENT = 200
 Change = Callable[[Basic], Basic]
 
 
@@ -44,6 +48,9 @@ class Support:
     upper: Expr = oo
     lower_open: bool = False
     upper_open: bool = False
+
+    def clip(self, x: Expr) -> Expr:
+        return larger(self.lower, smaller(self.upper, x))
 
     def map(self, change: Change) -> Support:
         return Support(change(S(self.lower)), change(S(self.upper)), self.lower_open, self.upper_open)
@@ -255,10 +262,33 @@ class Distribution:
         return None
 
     def _peaks(self) -> tuple[Expr, Expr] | None:
-        """The first and last maximiser of a density that rises to them and falls after."""
+        """The first and last maximiser of a density that turns at most once."""
         return None
 
-    def _height(self, x: Expr) -> Expr:
+    def _has_one_peak(self) -> Basic:
+        """Where a density that has `_peaks` rises and then falls. Elsewhere it is highest at an end of any range."""
+        return S.true
+
+    # What a law can say in closed form about a truncated `part` of itself.
+
+    def _within(self, part: Truncated) -> Distribution | None:
+        return None
+
+    def _moment_within(self, order: int, part: Truncated) -> Expr | None:
+        return None
+
+    def _variance_within(self, part: Truncated) -> Expr | None:
+        return None
+
+    def _entropy_within(self, part: Truncated) -> Expr | None:
+        return None
+
+    def _scipy_within(self, stats: Any, lower: float, upper: float) -> Any:
+        from symbayes.families.scipy_laws import restricted
+
+        return restricted(self._scipy(stats), lower, upper)
+
+    def _proper_density(self, x: Expr) -> Expr:
         """`density`, divided by its integral where the law is not `normalised`."""
         return self.density(x)
 
@@ -271,7 +301,7 @@ class Distribution:
             outside.append(Ne(x, sympy.floor(x)))
         if S.true in outside:
             return S.Zero
-        value = self._height(x)
+        value = self._proper_density(x)
         at_lower, at_upper = self._edges()
         if at_lower is not None:
             value = Generic(value, x > lower, at_lower)
@@ -290,12 +320,18 @@ class Distribution:
         return cases((below, is_below), (above, is_above), (formula(sympy.floor(x) if self.on_integers else x), True))
 
     def _mass(self, lower: Expr, upper: Expr) -> Expr:
-        law = self.under(())
-        if (before := law.cdf(lower)) == 0:
-            return law.cdf(upper)
-        if (after := law.sf(upper)) == 0:
-            return law.sf(lower)
-        return Either(law.cdf(upper) - before, law.sf(lower) - after)
+        if (before := self._up_to(lower)) == 0:
+            return self._up_to(upper)
+        if (after := self._beyond(upper)) == 0:
+            return self._beyond(lower)
+        return Either(self._up_to(upper) - before, self._beyond(lower) - after)
+
+    def _up_to(self, x: Expr) -> Expr:
+        """The cdf, with an x outside the support as the exception: SymPy would divide by a `Piecewise`'s 0."""
+        return as_generic(self._tail(x, self._cdf, S.Zero, S.One))
+
+    def _beyond(self, x: Expr) -> Expr:
+        return as_generic(self._tail(x, self._sf, S.One, S.Zero))
 
     def _between(self, lower: Expr, upper: Expr) -> Expr:
         return self._mass(sympy.ceiling(lower) - 1 if self.on_integers else lower, upper)
@@ -316,7 +352,7 @@ class Distribution:
     def _total(self, weight: Callable[[Expr], Expr], lower: Expr, upper: Expr) -> Expr:
         """The integral or sum of weight × density over an inclusive range within the support."""
         t = self._scanned("expectation")
-        return over(Sum if self.discrete else Integral, weight(t) * self._height(t), (t, lower, upper))
+        return over(Sum if self.discrete else Integral, weight(t) * self._proper_density(t), (t, lower, upper))
 
     def _dummy(self) -> Dummy:
         return Dummy("k", integer=True) if self.on_integers else Dummy("t", real=True)
@@ -347,7 +383,7 @@ class Distribution:
         """The quantile as the solution of its equation."""
         x, lower, upper = self._dummy(), self.support.lower, self.support.upper
         if self.continuous:
-            return Quantile(x, self._cdf(x), self._sf(x), self._height(x), lower, upper, p, q, start)
+            return Quantile(x, self._cdf(x), self._sf(x), self._proper_density(x), lower, upper, p, q, start)
         tails = self._tail(x, self._cdf, S.Zero, S.One), self._tail(x, self._sf, S.One, S.Zero)
         return (IntegerQuantile if self.on_integers else Quantile)(x, *tails, 0, lower, upper, p, q, start)
 
@@ -364,7 +400,9 @@ class Distribution:
         if (peaks := self._peaks()) is not None:
             return Generic(peaks[1], Eq(*peaks), not_unique("mode", self.family))
         x = self._scanned("mode")
-        return (IntegerArgMax if self.discrete else ArgMax)(x, self._height(x), self.support.lower, self.support.upper)
+        return (IntegerArgMax if self.discrete else ArgMax)(
+            x, self._proper_density(x), self.support.lower, self.support.upper
+        )
 
     def _hpd(self, level: Expr) -> Basic:
         lower, upper = self.support.lower, self.support.upper
@@ -373,31 +411,36 @@ class Distribution:
                 return Tuple(self._equal_tails(level))
             case Outline.DECREASING:
                 return Tuple((lower, self._inverse(level, 1 - level)))
-            case Outline.INCREASING:
+            case Outline.INCREASING if self.continuous:
                 return Tuple((self._inverse(1 - level, level), upper))
             case Outline.FLAT:
                 tie = not_unique("HPD set", self.family)
-                return Tuple(tuple(Generic(end, Eq(level, 1), tie) for end in (lower, upper)))
+                is_whole = level > 1 - self._proper_density(lower) if self.discrete else Eq(level, 1)
+                return Tuple(tuple(Generic(end, is_whole, tie) for end in (lower, upper)))
         x = self._scanned("HPD set")
         if self.discrete:
             cdf = self._tail(x, self._cdf, S.Zero, S.One)
-            return IntegerLevelSet(x, self.density(x), self._height(x), cdf, lower, upper, level)
-        return LevelSet(x, self.density(x), self._height(x), self._cdf(x), lower, upper, level)
+            return IntegerLevelSet(x, self.density(x), self._proper_density(x), cdf, lower, upper, level)
+        return LevelSet(x, self.density(x), self._proper_density(x), self._cdf(x), lower, upper, level)
 
     def _entropy(self) -> Expr:
         self._scanned("entropy")
 
         def information(t: Expr) -> Expr:
             # A mass may be 0 inside the support, where 0·log 0 counts as 0.
-            density = self._height(t)
+            density = self._proper_density(t)
             return Generic(-log_of(density), density > 0, 0) if self.discrete else -log_of(density)
 
         return self._expect(information)
 
 
+def require_numbers(symbols: frozenset[Basic]) -> None:
+    if symbols:
+        raise DomainError(f"SciPy needs numbers: give values to {', '.join(sorted(map(str, symbols)))}")
+
+
 def as_float(value: Expr) -> float:
-    if value.free_symbols:
-        raise DomainError(f"SciPy needs numbers: give values to {', '.join(sorted(map(str, value.free_symbols)))}")
+    require_numbers(free(value))
     return float(value)
 
 

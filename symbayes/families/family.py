@@ -6,7 +6,7 @@ from typing import Any, ClassVar, Self
 
 from sympy import S, oo
 
-from symbayes.errors import DomainError, ModelError
+from symbayes.errors import DomainError, ModelError, UnsupportedError
 from symbayes.families.arguments import undecided
 from symbayes.families.distribution import Distribution, as_float
 from symbayes.families.parameters import Parameter
@@ -40,7 +40,7 @@ class Family(Distribution):
         for parameter, (spelling, given) in zip(cls.declared, cls._match(arguments, keywords), strict=True):
             try:
                 value = written[spelling] = parameter.domain.read(given)
-            except (ModelError, DomainError) as error:
+            except (ModelError, DomainError, UnsupportedError) as error:
                 raise type(error)(f"{cls.family}'s {spelling}: {error}") from None
             undecided(cls._domain_requirements(parameter, spelling, value))
             canonical[parameter.name] = value if spelling == parameter.name else parameter.alternatives[spelling](value)

@@ -156,6 +156,8 @@ class Listed(Family):
         masses = sorted((mass for _, mass in ordered), reverse=True)
         cut = next(mass for mass, total in zip(masses, accumulate(masses), strict=True) if total >= level)
         kept = [value for value, mass in ordered if mass >= cut]
+        if sum(masses[: len(kept) - 1]) >= level:
+            return Tuple((not_unique("HPD set", self.family),) * 2)
         if not self.on_integers:
             return Tuple(*((value, value) for value in kept))
         runs = [[value for _, value in run] for _, run in groupby(enumerate(kept), lambda pair: pair[1] - pair[0])]

@@ -3,7 +3,7 @@
 import sympy
 from sympy import Basic, Eq, Expr, Mul, S, exp, log, oo
 
-from symbayes.special import Either, Generic, Log1p, PhiInverse, cases, gamma, polygamma, power, undefined
+from symbayes.special import Either, Expm1, Generic, Log1p, PhiInverse, cases, gamma, polygamma, power, undefined
 
 LONGEST_WRITTEN_PRODUCT = 32
 
@@ -30,6 +30,18 @@ def smaller(first: Expr, second: Expr) -> Expr:
 
 def when(condition: Basic, value: Expr) -> Expr:
     return cases((value, condition), (0, True))
+
+
+def as_generic(value: Expr) -> Expr:
+    """A `Piecewise` whose last piece is the rule and whose constant pieces are the exceptions."""
+    if not isinstance(value, sympy.Piecewise):
+        return value
+    *exceptions, (rule, _) = value.args
+    if not all(piece.is_Number for piece, _ in exceptions):
+        return value
+    for piece, condition in reversed(exceptions):
+        rule = Generic(rule, ~condition, piece)
+    return rule
 
 
 def log_of(value: Expr) -> Expr:
@@ -91,3 +103,20 @@ def power_limit(exponent: Expr, coefficient: Expr) -> Expr:
 
 def not_unique(what: str, family: str) -> Expr:
     return undefined(f"the {what} of this {family} law is not unique")
+
+
+def minus_log(p: Expr, q: Expr) -> Expr:
+    """−log p, where q = 1 − p."""
+    return Either(-log(p), -Log1p(-q)) if not p.is_Rational or p > S.Half else -log(p)
+
+
+def power_complement(base: Expr, rest: Expr, exponent: Expr) -> Expr:
+    """1 − base^exponent, where rest = 1 − base."""
+    if exponent == 1:
+        return rest
+    return Either(1 - power(base, exponent), -Expm1(exponent * Log1p(-rest)))
+
+
+def odds_guess(a: Expr, b: Expr, p: Expr, q: Expr) -> Expr:
+    """Roughly the p-quantile of the odds of a Beta(a, b) variable, whose log is nearly normal."""
+    return a / b * exp(normal_quantile(p, q) * root(1 / a + 1 / b))

@@ -13,7 +13,7 @@ from symbayes.errors import DomainError, ModelError
 from symbayes.families.distribution import Distribution, Support, as_float
 from symbayes.families.family import Family
 from symbayes.families.finite import from_atoms
-from symbayes.families.formulas import larger, smaller, surprise
+from symbayes.families.formulas import larger, smaller, surprise, when
 from symbayes.families.moments import generic_value, weighted, where_finite
 from symbayes.families.parameters import PROBABILITIES, Domain, Parameter, length
 from symbayes.special import Element, Requirement, cases, over, power
@@ -75,7 +75,9 @@ class Mixture(Family):
         """A component whose support is narrower than the mixture's comes as a `Piecewise`."""
         self._require_one_kind()
         ends = self.support.lower, self.support.upper
-        return self._sum(lambda law: law._height(x) if (law.support.lower, law.support.upper) == ends else law._pdf(x))
+        return self._sum(
+            lambda law: law._proper_density(x) if (law.support.lower, law.support.upper) == ends else law._pdf(x)
+        )
 
     def atoms(self) -> list[tuple[Expr, Expr]] | None:
         lists = [(weight, law.atoms()) for weight, law in self._parts]
@@ -100,7 +102,11 @@ class Mixture(Family):
 
     def _pdf(self, x: Expr) -> Expr:
         self._require_one_kind()
-        return self._sum(lambda law: law._pdf(x))
+        starts = {law.support.lower for _, law in self._parts} if self.continuous else set()
+        # Where one density ends and the next begins, only the next counts.
+        return self._sum(
+            lambda law: when(x < law.support.upper if law.support.upper in starts else S.true, law._pdf(x))
+        )
 
     def _cdf(self, x: Expr) -> Expr:
         return self._sum(lambda law: law.cdf(x))
@@ -165,3 +171,13 @@ class Mixture(Family):
             return from_atoms(atoms)
         named = tuple(law.specific() for law in self.components)
         return None if named == self.components else Mixture.of(weights=self.args[0], components=named)
+
+    def _scipy(self, stats: Any) -> Any:
+        from symbayes.families.scipy_laws import mixed
+
+        if atoms := self.atoms():
+            return from_atoms(atoms)._scipy(stats)
+        if not (self.continuous or self.on_integers):
+            return super()._scipy(stats)
+        weights, laws = [as_float(weight) for weight, _ in self._parts], [law._scipy(stats) for _, law in self._parts]
+        return mixed(weights, laws, as_float(self.support.lower), as_float(self.support.upper))

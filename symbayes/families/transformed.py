@@ -5,11 +5,11 @@ from __future__ import annotations
 from collections.abc import Callable
 from typing import Any
 
-from sympy import Abs, Basic, Dummy, Expr, S, Tuple, log
+from sympy import Abs, Basic, Dummy, Expr, S, Tuple, lambdify, log
 
 from symbayes.errors import UnsupportedError
 from symbayes.families.arguments import NOT_NUMBERS
-from symbayes.families.distribution import Distribution, Outline, Support
+from symbayes.families.distribution import Distribution, Outline, Support, as_float, require_numbers
 from symbayes.families.formulas import is_infinite
 from symbayes.families.moments import affine_moment, inside
 from symbayes.special import Requirement, cases, free, power, replace
@@ -53,7 +53,7 @@ class Transformed(Distribution):
         return None if self.variable in free(slope) else slope
 
     def density(self, x: Expr) -> Expr:
-        return self.base._height(self._back(x)) * self._jacobian(x)
+        return self.base._proper_density(self._back(x)) * self._jacobian(x)
 
     def requirements(self) -> tuple[Requirement, ...]:
         return self.base.requirements()
@@ -152,6 +152,17 @@ class Transformed(Distribution):
 
     def _specific(self) -> Distribution | None:
         return None if self.slope is None else self.base.affine(self.slope, self._forth(S.Zero))
+
+    def _scipy(self, stats: Any) -> Any:
+        from symbayes.families.scipy_laws import frozen, height
+
+        law, ends = self.base._scipy(stats), (as_float(self.support.lower), as_float(self.support.upper))
+        require_numbers(free(self.inverse) - {self.variable})
+        back, stretch = (lambdify(self.variable, form) for form in (self.inverse, self._jacobian(self.variable)))
+        below, above = (law.cdf, law.sf) if self.increasing else (law.sf, law.cdf)
+        step = int(self.discrete and not self.increasing)
+        tails = (lambda y: below(back(y) - step), lambda y: above(back(y) - step))
+        return frozen(self.discrete, *ends, lambda y: height(law)(back(y)) * stretch(y), *tails)
 
 
 _PLACEHOLDER = Dummy("x", real=True)

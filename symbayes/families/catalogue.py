@@ -1,0 +1,74 @@
+"""The reference page of the families, written from their declarations.
+
+Refresh it with `python -m symbayes.families.catalogue > docs/families.md`.
+"""
+
+import inspect
+
+from sympy import Symbol, oo
+
+from symbayes.families import FAMILIES, Family
+from symbayes.families.parameters import Range
+
+KINDS = (
+    "Real line",
+    "Positive",
+    "Bounded",
+    "Counts",
+    "Finite",
+    "Vectors, matrices",
+    "Built",
+    "Derived from the likelihood",
+)
+INTRODUCTION = """\
+# Families
+
+Each family has the same name and parameters in model text and in Python. Where a signature shows `name=`, books
+disagree on the parameter, so you must name it. `|` separates the choices, and `law.parameters` holds the first.
+
+Every univariate family also takes `lower=` and `upper=`, which truncate it. Both bounds are inclusive.
+
+```python
+import symbayes as sb
+
+law = sb.Gamma(3, scale=2)
+assert str(law) == "Gamma(shape=3, rate=1/2)"
+assert law.mean() == 6
+assert sb.Normal(0, sd=1, lower=0).family == "TruncatedNormal"
+```
+
+Every univariate law has `pdf`, `logpdf`, `cdf`, `sf`, `logcdf`, `logsf`, `quantile`, `isf`, `median`, `interval`,
+`hpd`, `moment`, `mean`, `variance`, `sd`, `mode` and `entropy`. They return SymPy expressions.
+
+A moment that diverges is `oo`.
+An undefined moment, or a mode or HPD set that is not unique, raises `DomainError` when evaluated.
+`to_scipy()` gives the frozen SciPy distribution of a law whose parameters are numbers.
+"""
+
+
+def page() -> str:
+    """The whole of docs/families.md."""
+    sections = [INTRODUCTION]
+    for kind in KINDS:
+        members = [family for _, family in sorted(FAMILIES.items()) if family.kind == kind]
+        sections += [f"## {kind}\n", *map(_entry, members)]
+    return "\n".join(sections)
+
+
+def _entry(family: type[Family]) -> str:
+    rules = [f"- `{'`, `'.join(each.spellings)}`: {each.domain.text}" for each in family.declared]
+    if all(isinstance(each.domain, Range) for each in family.declared):
+        law = family.of(**{each.name: Symbol(each.name) for each in family.declared})
+        support = law.support
+        left = "(" if support.lower_open or support.lower == -oo else "["
+        right = ")" if support.upper_open or support.upper == oo else "]"
+        if law.atoms() is None:
+            where = f"`{left}{support.lower}, {support.upper}{right}`"
+            heading = f"Mass on the integers in {where}" if law.discrete else f"Density on {where}"
+            rules.append(f"- {heading}: `{str(law.density(Symbol('x'))).replace('**', '^')}`")
+    summary = inspect.cleandoc(family.__doc__ or "").split("\n\n")[0]
+    return "\n".join([f"### {family.family}\n", f"`{family.usage()}`\n", f"{summary}\n", *rules, ""])
+
+
+if __name__ == "__main__":
+    print(page(), end="")
