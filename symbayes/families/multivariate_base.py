@@ -115,7 +115,9 @@ class Definite(MatrixDomain):
         scale, parts = split(value)
         if value.shape == (1, 1) and isinstance(value, MatrixBase) and not isinstance(value[0, 0], Scalar):
             return POSITIVE.requirements(value[0, 0], message)
-        return [*POSITIVE.requirements(scale, message), Requirement(chain(*parts), "positive definite", 0, message)]
+        core = chain(*parts)
+        named = message if isinstance(core, MatrixBase) else f"{message}, but {core} is not"
+        return [*POSITIVE.requirements(scale, message), Requirement(core, "positive definite", 0, named)]
 
 
 VECTOR = Vector("a vector")
