@@ -49,6 +49,18 @@ class Event:
 
 
 @dataclass(frozen=True)
+class Layout:
+    """How the value of a name that is not one scalar is laid out."""
+
+    extents: tuple[Expr, ...] = ()
+    """Along each axis of a sequence; `Length(x, axis)` where the model leaves it open."""
+    shape: tuple[Expr, ...] = ()
+    """Rows and columns of a vector or matrix, or of each member of a plate of them."""
+    definite: bool = False
+    """Whether each member is positive definite."""
+
+
+@dataclass(frozen=True)
 class Graph:
     """Plates that run over the same range share one index symbol, unless one is nested in the other."""
 
@@ -65,6 +77,15 @@ class Graph:
     data_requirements: dict[Basic, tuple[Requirement, ...]] = field(default_factory=dict)
     """For each random variable, what its value must meet were it observed: its lengths, that it is an integer, and
     the part of its support that mentions no unknown."""
+    layouts: dict[str, Layout] = field(default_factory=dict)
+    """For each sequence, vector and matrix."""
+    plates: tuple[Plate, ...] = ()
+    """Every index symbol, with its range."""
+
+    @property
+    def random(self) -> frozenset[Basic]:
+        """The variables that are drawn or observed."""
+        return self.observed.union(*(draw.symbols for draw in self.draws))
 
     @property
     def assumptions(self) -> tuple[Requirement, ...]:

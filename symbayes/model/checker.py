@@ -1,0 +1,206 @@
+"""From statements to a checked `Graph`: the one way in, for text and for Python objects."""
+
+from collections import Counter, defaultdict
+from collections.abc import Iterable, Iterator, Mapping
+from dataclasses import replace as changed
+
+from sympy import Basic, Expr, Identity, S, Tuple, ZeroMatrix
+
+from symbayes.errors import ModelError
+from symbayes.model.conditions import Conditions, squared_scales
+from symbayes.model.outline import Outline, nearest
+from symbayes.model.reads import Part, domain_rules, expressions_of, extreme, index_rules, parts
+from symbayes.model.scope import Need, at
+from symbayes.model.statements import ModelReader, kernels_of
+from symbayes.model.structure import Definition, Draw, Event, Graph, Layout
+from symbayes.model.syntax import Statement, Term
+from symbayes.model.tokens import Place
+from symbayes.model.traits import Retyper, find_traits
+from symbayes.special import Element, Length, Plate, Requirement, free
+
+Item = Draw | Definition | Event
+
+
+def check(statements: tuple[Statement, ...], laws: Mapping[str, Term]) -> Graph:
+    outline = Outline(statements)
+    model = ModelReader(outline, laws)
+    symbols = model.scope.symbols
+    conditions = Conditions(model.draws, frozenset(symbols[name] for name in outline.observed))
+    written: list[tuple[Item, list[Basic]]] = [
+        *((draw, expressions_of(draw.law)) for draw in model.draws),
+        *((definition, [definition.value]) for definition in model.definitions),
+        *((event, [event.condition]) for event in (*model.events, *model.assumed)),
+    ]
+    # A derived quantity that is neither observed nor used by a law restricts nothing but indices.
+    binding = [
+        (item, expressions)
+        for item, expressions in written
+        if not isinstance(item, Definition) or item.symbol in conditions.observed
+    ]
+    _check_roles(model, conditions, written)
+    _check_slips(model, conditions, binding)
+    reads = [
+        (item, part)
+        for item, expressions in written
+        for part in parts([*expressions, *(Tuple(*plate[1:]) for plate in item.plates)], item.plates)
+    ]
+    bound = {id(item) for item, _ in binding}
+    needs = [*_size_needs(model, conditions, [part for _, part in reads]), *model.scope.needs]
+    lenient = []
+    for item, part in reads:
+        place = model.places[id(item)]
+        needs += [Need(rule, place, *part[1:]) for rule in index_rules(part, model.scope.layouts)]
+        needs += [Need(rule, place, *part[1:]) for rule in _dimension_rules(part.node)]
+        if id(item) in bound:
+            needs += [Need(rule, place, *part[1:]) for rule in _real_rules(part.node, conditions, needs)]
+    for draw in model.draws:
+        for law in kernels_of(draw.law):
+            rule = Requirement(law.kernel, ">=", 0, f"the kernel of {law.family} must not be negative")
+            lenient.append(Need(rule, model.places[id(draw)], draw.plates))
+    uses = Counter(
+        symbol
+        for item, expressions in binding
+        for expression in expressions
+        for symbol in free(expression)
+        if item not in model.assumed and (symbol not in conditions.parents.draws or conditions.parents.is_free(symbol))
+    )
+    needs = [*squared_scales(model.scope.needs, uses), *needs]
+    conditions.settle(needs, lenient)
+    for draw in model.draws:
+        conditions.add_support(draw)
+    with at(statements[0].place):
+        return _typed(model, conditions, Retyper(find_traits(conditions, needs)))
+
+
+def _real_rules(node: Basic, conditions: Conditions, needs: list[Need]) -> Iterable[Requirement]:
+    """A power with a whole exponent is real for any base."""
+    if node.is_Pow and not node.exp.is_Rational:
+        whole = {need.rule.left for need in needs if need.rule.relation == "integer"}
+        whole |= {s for s, draws in conditions.parents.draws.items() if all(draw.law.on_integers for draw in draws)}
+        if Retyper({symbol.name: {"integer"} for symbol in whole if symbol.is_Symbol})(node.exp).is_integer:
+            return ()
+    return domain_rules(node)
+
+
+def _dimension_rules(node: Basic) -> Iterator[Requirement]:
+    if isinstance(node, (Identity, ZeroMatrix)):
+        yield from _dimensions(node.shape)
+
+
+def _dimensions(shape: Iterable[Expr]) -> Iterator[Requirement]:
+    for size in shape:
+        if not size.is_Number:
+            message = f"the dimension {size} must be a positive whole number"
+            yield from (Requirement(size, "integer", 0, message), Requirement(size, ">=", 1, message))
+
+
+def _size_needs(model: ModelReader, conditions: Conditions, reads: list[Part]) -> Iterator[Need]:
+    """The length of each sequence and the shape of each matrix. Fixes the extents of the constant sequences."""
+    scope = model.scope
+    tops: dict[tuple[Basic, int], dict[Expr, bool]] = defaultdict(dict)
+    for node, plates, guard in reads:
+        if isinstance(node, Element) and guard is S.true:
+            for axis, index in enumerate(node.indices, start=1):
+                top = extreme(index, plates, top=True)
+                if free(top).isdisjoint(scope.indices) and free(top).isdisjoint(conditions.variables):
+                    tops[node.base, axis][top] = tops[node.base, axis].get(top) or top != index
+    for name, layout in scope.layouts.items():
+        symbol, place = scope.symbols[name], model.outline.places.get(name, Place())
+        yield from (Need(rule, place) for rule in _dimensions(layout.shape))
+        if name in scope.definitions:
+            continue
+        if model.outline.is_constant(name):
+            axes = range(1, len(layout.extents) + 1)
+            layout = Layout(tuple(_extent(tops[symbol, axis], Length(symbol, axis)) for axis in axes), layout.shape)
+            scope.layouts[name] = layout
+        sizes = (*layout.extents, *(layout.shape[:1] if layout.shape[1:] == (1,) else layout.shape))
+        wanted = "{} must be {}×{}".format(name, *sizes) if len(sizes) == 2 else ""
+        for axis, size in enumerate(sizes, start=1):
+            if size != Length(symbol, axis):
+                message = wanted or f"{name} must have {size} values" + f" along axis {axis}" * (len(sizes) > 1)
+                with at(place):
+                    rule = _length_rule(symbol, axis, size, message, scope.indices)
+                conditions.add(rule, symbol if symbol in conditions.variables else None)
+
+
+def _extent(tops: dict[Expr, bool], otherwise: Expr) -> Expr:
+    """The highest index that is read, where one plate fixes it."""
+    highest = [top for top in tops if not any(other != top and (other - top).is_nonnegative for other in tops)]
+    plated = [top for top in highest if any(tops[other] and (top - other).is_Integer for other in tops)]
+    return plated[0] if len(plated) == 1 else otherwise
+
+
+def _length_rule(symbol: Basic, axis: int, size: Expr, message: str, plates: dict[Basic, Plate]) -> Requirement:
+    ragged = [plates[index] for index in free(size) if index in plates]
+    if ragged:
+        raise ModelError(
+            f"the plate of {symbol} has a size that varies; write one flat plate with an index: theta[g[i]]"
+        )
+    return Requirement(Length(symbol, axis), "==", size, message)
+
+
+def _check_roles(model: ModelReader, conditions: Conditions, written: list[tuple[Item, list[Basic]]]) -> None:
+    for item, expressions in written:
+        place = model.places[id(item)]
+        mentioned = frozenset().union(*map(free, expressions))
+        ends = frozenset().union(*(free(Tuple(*plate[1:])) for plate in item.plates))
+        if sizes := ends & conditions.unknowns:
+            raise place.error(f"the size of a plate must be known, but {min(map(str, sizes))} is not observed")
+        if any(item is assumed for assumed in model.assumed):
+            if random := mentioned & conditions.unknowns:
+                raise place.error(
+                    f"`assume` states a fact about constants, but {min(map(str, random))} is random; "
+                    "condition on the event with `observe`, or truncate its law with lower= or upper="
+                )
+        elif isinstance(item, Event) or (isinstance(item, Definition) and item.symbol in conditions.observed):
+            if mentioned.isdisjoint(conditions.unknowns | conditions.observed):
+                raise place.error("what is observed here is not random; state a fact about constants with `assume`")
+
+
+def _check_slips(model: ModelReader, conditions: Conditions, binding: list[tuple[Item, list[Basic]]]) -> None:
+    """Refuses an unknown that nothing touches, where the data depend on a constant of nearly its name."""
+    random = conditions.unknowns | conditions.observed
+    linked: set[Basic] = set()
+    constants: dict[str, Place] = {}
+    for item, expressions in binding:
+        own = set(item.symbols) if isinstance(item, Draw) else set()
+        mentioned = frozenset().union(*map(free, expressions)) - own
+        if parents := mentioned & random:
+            linked |= parents | own
+        if not own or own & conditions.observed:
+            names = sorted(symbol.name for symbol in mentioned - random)
+            constants |= {name: model.outline.places[name] for name in names if name in model.outline.places}
+    for symbol in sorted(conditions.unknowns - linked, key=str):
+        if slip := nearest(symbol.name, constants):
+            raise constants[slip].error(
+                f"{slip} is never defined, and nothing depends on {symbol}; did you mean {symbol}? "
+                f"If {slip} is a constant, give it a more distinct name"
+            )
+
+
+def _typed(model: ModelReader, conditions: Conditions, typed: Retyper) -> Graph:
+    def plates(found: Iterable[Plate]) -> tuple[Plate, ...]:
+        return tuple(Plate(plate.variable, typed(plate.lower), typed(plate.upper)) for plate in found)
+
+    def rules(about: Basic | None) -> tuple[Requirement, ...]:
+        return tuple(dict.fromkeys(map(typed, conditions.on[about].values())))
+
+    scope = model.scope
+    names = [*(name for name in model.outline.places if name in scope.symbols), *scope.symbols]
+    return Graph(
+        symbols={name: typed(scope.symbols[name]) for name in names},
+        draws=tuple(
+            Draw(tuple(map(typed, d.symbols)), tuple(map(typed, d.nodes)), d.law.map(typed), plates(d.plates), d.line)
+            for d in model.draws
+        ),
+        definitions=tuple(
+            Definition(typed(d.symbol), typed(d.node), typed(d.value), plates(d.plates), d.line)
+            for d in model.definitions
+        ),
+        observed=frozenset(map(typed, conditions.observed)),
+        events=tuple(changed(e, condition=typed(e.condition), plates=plates(e.plates)) for e in model.events),
+        requirements=rules(None),
+        data_requirements={typed(symbol): rules(symbol) for symbol in conditions.variables},
+        layouts={name: typed.layout(name, layout) for name, layout in scope.layouts.items()},
+        plates=plates(scope.indices.values()),
+    )

@@ -1,0 +1,185 @@
+"""Sorts what a model's statements need into requirements on the constants and requirements on the data."""
+
+from collections import defaultdict
+from collections.abc import Iterable, Iterator
+
+import sympy
+from sympy import Add, Basic, Expr, Max, Min, Mul, S, oo
+
+from symbayes.algebra import Facts
+from symbayes.errors import DomainError
+from symbayes.families import Multivariate
+from symbayes.model.covariances import definite
+from symbayes.model.domains import Budget, Eliminator, Leaves, Rules, guarded
+from symbayes.model.parents import Parents, owner
+from symbayes.model.scope import Need, at
+from symbayes.model.structure import Draw
+from symbayes.special import Element, Requirement, free
+from symbayes.special.matrices import is_matrix
+
+_SIGNED = {">": (1, ">"), ">=": (1, ">="), "<": (-1, ">"), "<=": (-1, ">="), "==": (1, "=="), "!=": (1, "!=")}
+
+
+def is_simple(rule: Requirement) -> bool:
+    """Whether it is about one name or element alone."""
+    return (rule.left.is_Symbol or isinstance(rule.left, Element)) and rule.right.is_Number
+
+
+class Conditions:
+    """The requirements of a model: `on[None]` for the constants, and `on[x]` for the value of a variable."""
+
+    def __init__(self, draws: Iterable[Draw], observed: frozenset[Basic]) -> None:
+        self.parents = Parents()
+        for draw in draws:
+            for symbol in draw.symbols:
+                self.parents.draws.setdefault(symbol, []).append(draw)
+        self.observed = observed
+        self.unknowns = frozenset(self.parents.draws) - observed
+        self.variables = dict.fromkeys([*self.parents.draws, *sorted(observed, key=str)])
+        self.on: dict[Basic | None, dict[tuple[Basic, ...], Requirement]] = defaultdict(dict)
+        self.facts = Facts()
+
+    def add(self, rule: Requirement, about: Basic | None = None) -> None:
+        verdict = rule.decided()
+        if verdict is False:
+            raise DomainError(f"{rule.message}, but {rule} is false")
+        if verdict is None:
+            about = min(free(rule) & self.observed, key=str, default=None) if about is None else about
+            self.on[about].setdefault((*rule.args[:3], rule.args[4]), rule)
+
+    def settle(self, needs: Iterable[Need], lenient: Iterable[Need]) -> None:
+        """Takes the plain needs first, since they help to decide the others. A lenient one fails only if it must."""
+        needs = list(dict.fromkeys(needs))
+        plain = [need for need in needs if self._is_fixed(need) and is_simple(need.rule) and need.guard is S.true]
+        fixed = [need for need in needs if self._is_fixed(need) and need not in plain]
+        for group in (plain, fixed):
+            for need in group:
+                with at(need.place):
+                    self._take(need, [need.rule] if group is plain else self._tidied(need))
+            self.facts = self.facts.assuming(*(rule for rules in self.on.values() for rule in rules.values()))
+        for need in needs:
+            if not self._is_fixed(need):
+                self._eliminate(need)
+        for need in lenient:
+            self._eliminate(need, lenient=True)
+
+    def _is_fixed(self, need: Need) -> bool:
+        return free(need.rule).isdisjoint(self.unknowns)
+
+    def _take(self, need: Need, rules: Rules) -> None:
+        parts = sympy.And.make_args(need.guard)
+        guard = sympy.And(*(part for part in parts if free(part).isdisjoint(self.unknowns)))
+        for rule in rules:
+            told = Requirement(*rule.args[:3], need.rule.message, rule.plates, need.rule.args[5])
+            plates = [plate for plate in (*need.plates, *need.rule.plates) if plate not in rule.plates]
+            self.add(guarded(told, guard).within(dict.fromkeys(plates)))
+
+    def _tidied(self, need: Need) -> Rules:
+        """A product's requirement, without the factors whose sign is known."""
+        rule = need.rule
+        if rule.relation not in (">", ">=") or rule.right != 0 or not free(rule):
+            return [rule]
+        try:
+            return Eliminator(self.parents, frozenset(), self.facts, Budget()).meet(rule.left, rule.relation)
+        except Leaves:
+            raise DomainError(f"{rule.message}, but {rule} is false") from None
+
+    def _eliminate(self, need: Need, *, lenient: bool = False) -> None:
+        rule = need.rule
+        known = self.facts.assuming(*self.parents.facts([rule.left, rule.right]))
+        # A datum whose range depends on an unknown moves with it, as x does with N in N - x.
+        tied = {
+            symbol
+            for symbol in free(rule) & self.observed
+            for law in self.parents.laws(symbol)
+            if not isinstance(law, Multivariate)
+            and (free(S(law.support.lower)) | free(S(law.support.upper))) & self.unknowns
+        }
+        for unknowns in dict.fromkeys((self.unknowns | tied, self.unknowns)):
+            eliminator = Eliminator(self.parents, unknowns, known, Budget())
+            try:
+                with at(need.place):
+                    return self._take(need, self._met(rule, eliminator.assuming(need.guard)))
+            except Leaves as failure:
+                certain = failure.certain
+        if certain or not lenient:
+            names = " and ".join(sorted(map(str, free(rule) & self.unknowns)))
+            verdict = f"fails for some values of {names}" if certain else f"cannot be shown for every value of {names}"
+            fix = "choose a law with the right range, truncate it with lower= or upper=, or transform it, as with exp"
+            raise need.place.error(f"{rule.message}, but {rule} {verdict}; {fix}")
+        return None
+
+    def _met(self, rule: Requirement, eliminator: Eliminator) -> Rules:
+        left_free = {symbol for symbol in free(rule) if self.parents.is_free(symbol)}
+        if rule.relation in ("positive definite", "symmetric"):
+            return [] if left_free else definite(rule.left, eliminator)
+        if rule.relation == "integer":
+            return eliminator.meet(rule.left, "integer")
+        if rule.relation == "holds" or is_matrix(rule.left):
+            if eliminator.facts.holds(rule):
+                return []
+            raise Leaves(certain=False)
+        sign, relation = _SIGNED[rule.relation]
+        if oo in (sign * rule.left, -sign * rule.right):
+            return []
+        value = sign * (rule.left - rule.right)
+        if left_free and relation in (">", ">="):
+            factors = [factor for factor in Mul.make_args(value) if free(factor).isdisjoint(left_free)]
+            value = Mul(*(factor for factor in factors if not factor.is_Number))
+        return eliminator.meet(value, relation)
+
+    def add_support(self, draw: Draw) -> None:
+        for symbol, node in zip(draw.symbols, draw.nodes, strict=True):
+            for rule in self._support(draw, node):
+                if free(rule).isdisjoint(self.unknowns - {symbol}):
+                    self.add(rule.within(draw.plates), symbol)
+
+    def _support(self, draw: Draw, node: Basic) -> Iterator[Requirement]:
+        law = draw.law
+        if is_matrix(node):
+            yield from law.outcome_requirements(node) if isinstance(law, Multivariate) else ()
+            return
+        message = f"{node} must be a value that its {law.family} law can take"
+        if law.on_integers:
+            yield Requirement(node, "integer", 0, message)
+        if (atoms := law.atoms()) is not None and law.family != "Categorical":
+            listed = sympy.Or(*(sympy.Eq(node, value, evaluate=False) for value, _ in atoms))
+            yield Requirement(listed, "holds", 0, message)
+            return
+        support = law.support
+        for end, kind, relation in ((support.lower, Max, ">"), (support.upper, Min, "<")):
+            closed = not (support.lower_open if kind is Max else support.upper_open)
+            for part in end.args if isinstance(end, kind) else (end,):
+                if part not in (oo, -oo):
+                    yield Requirement(node, relation + "=" * closed, part, message)
+
+
+def squared_scales(needs: Iterable[Need], uses: dict[Basic, int]) -> Iterator[Need]:
+    """That a constant is positive where it appears only as a squared scale. `uses` counts the parameters it is in."""
+    scales: dict[Basic, list[Need]] = defaultdict(list)
+    for need in needs:
+        if need.rule.relation == ">" and need.rule.right == 0 and need.guard is S.true:
+            for scale, strict in _scales_in(need.rule.left):
+                message = f"{scale} is a scale, so it must {'be positive' if strict else 'not be negative'}"
+                rule = Requirement(scale, ">" if strict else ">=", 0, message)
+                scales[owner(scale)].append(need._replace(rule=rule))
+    for symbol, found in scales.items():
+        if len(found) >= uses.get(symbol, oo):
+            yield from found
+
+
+def _scales_in(value: Expr) -> Iterator[tuple[Expr, bool]]:
+    """Each name that appears only squared in a positive term, and whether the value is 0 without it."""
+    terms = Add.make_args(value)
+    for term in terms:
+        for factor in Mul.make_args(term) if not term.could_extract_minus_sign() else ():
+            if factor.is_Add or (factor.is_Pow and not factor.exp.is_even):
+                inner = list(_scales_in(factor if factor.is_Add else factor.base))
+            elif factor.is_Pow or isinstance(factor, sympy.Abs):
+                base = factor.args[0]
+                inner = [(base, True)] if base.is_Symbol or isinstance(base, Element) else []
+            else:
+                continue
+            for scale, strict in inner:
+                if owner(scale) not in free(term / factor) | free(value - term):
+                    yield scale, strict and len(terms) == 1

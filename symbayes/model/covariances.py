@@ -1,0 +1,77 @@
+"""Turns "positive definite", said of a random matrix, into requirements on the constants."""
+
+from itertools import combinations
+
+from sympy import Basic, Inverse, MatrixBase, Transpose
+
+from symbayes.algebra import cancelled
+from symbayes.model.domains import Eliminator, Leaves, Rules
+from symbayes.model.parents import owner
+from symbayes.special import Requirement
+from symbayes.special.matrices import DEFINITE, SEMIDEFINITE, chain, definiteness, element, index_over, split, transpose
+from symbayes.special.matrix_nodes import Diagonal, Sized
+
+LARGEST_WRITTEN_COVARIANCE = 4
+
+
+def definite(matrix: Basic, eliminator: Eliminator, *, strict: bool = True) -> Rules:
+    """For a positive-definite matrix, or a semidefinite one where it need not be strict."""
+    if definiteness(matrix) >= (DEFINITE if strict else SEMIDEFINITE):
+        return []
+    if isinstance(matrix, (Inverse, Transpose, Sized)):
+        return definite(matrix.args[0], eliminator, strict=strict or isinstance(matrix, Inverse))
+    if isinstance(matrix, Diagonal):
+        return _positive_entries(matrix.args[0], eliminator, strict)
+    if not eliminator.is_random(matrix) and (strict or not matrix.is_MatMul):
+        return [Requirement(matrix, "positive definite")]
+    if matrix.is_MatAdd:
+        # The term that is likeliest to have full rank carries the strictness.
+        anchor = max(matrix.args, key=lambda term: (definiteness(chain(*split(term)[1])), -len(split(term)[1])))
+        return [rule for term in matrix.args for rule in definite(term, eliminator, strict=strict and term is anchor)]
+    if matrix.is_MatMul:
+        return _product(matrix, eliminator, strict)
+    if isinstance(matrix, MatrixBase):
+        return _written(matrix, eliminator)
+    if eliminator.parents.laws(owner(matrix)):
+        return []  # Wishart laws and kernels alike live on the positive-definite matrices.
+    raise Leaves(certain=False)
+
+
+def _positive_entries(vector: Basic, eliminator: Eliminator, strict: bool) -> Rules:
+    if isinstance(vector, MatrixBase):
+        return [rule for entry in vector for rule in eliminator.above(entry, strict)]
+    plate = index_over(vector.shape[0])
+    return [rule.within([plate]) for rule in eliminator.above(element(vector, plate.variable), strict)]
+
+
+def _product(matrix: Basic, eliminator: Eliminator, strict: bool) -> Rules:
+    """c·BABᵀ, which has full rank where BBᵀ has."""
+    scale, factors = split(matrix)
+    half = len(factors) // 2
+    rules = eliminator.above(scale, strict)
+    if any(factors[-1 - k] not in (transpose(factors[k]), Transpose(factors[k])) for k in range(half)):
+        if eliminator.is_random(rest := chain(*factors)):
+            raise Leaves(certain=False)
+        return [*rules, Requirement(rest, "positive definite")]
+    if len(factors) % 2:
+        rules += definite(factors[half], eliminator, strict=strict)
+    if strict and half:
+        outer = chain(*factors[:half])
+        if isinstance(outer, Diagonal):
+            return rules + _positive_entries(outer.args[0], eliminator, strict)
+        if eliminator.is_random(outer):
+            raise Leaves(certain=False)
+        rules.append(Requirement(chain(outer, transpose(outer)), "positive definite"))
+    return rules
+
+
+def _written(matrix: MatrixBase, eliminator: Eliminator) -> Rules:
+    """Sylvester's criterion: every leading minor is positive."""
+    pairs = list(combinations(range(matrix.rows), 2))
+    if all(matrix[j, k] == 0 == matrix[k, j] for j, k in pairs):
+        return _positive_entries(matrix.diagonal(), eliminator, strict=True)
+    if matrix.rows > LARGEST_WRITTEN_COVARIANCE:
+        raise Leaves(certain=False)
+    rules = [rule for j, k in pairs for rule in eliminator.meet(matrix[j, k] - matrix[k, j], "==")]
+    minors = [matrix[:size, :size].det(method="berkowitz") for size in range(1, matrix.rows + 1)]
+    return rules + [rule for minor in minors for rule in eliminator.above(cancelled(minor), True)]

@@ -1,0 +1,338 @@
+"""From the syntax tree to SymPy expressions and laws."""
+
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import ExitStack, contextmanager
+from itertools import pairwise
+from typing import Any
+
+import sympy
+from sympy import Add, Basic, Expr, ImmutableMatrix, Mul, Product, S, Tuple
+from sympy.logic.boolalg import Boolean
+
+from symbayes.errors import ModelError
+from symbayes.families import Distribution, parameters
+from symbayes.families import multivariate_base as multivariate
+from symbayes.families.mixture import Laws
+from symbayes.model import functions
+from symbayes.model.limits import bounded, moderate, number
+from symbayes.model.outline import suggestion, unrolled
+from symbayes.model.scope import Scope, at, indexed
+from symbayes.model.syntax import Term
+from symbayes.special import Largest, Mean, Plate, Requirement, Smallest, cases, matrices, over, power
+from symbayes.special.matrices import as_matrix, as_scalar, described, is_matrix
+from symbayes.special.matrix_nodes import MatrixMean, Stack
+from symbayes.special.requirements import RELATIONS
+
+_LOOPS = {
+    "sum": matrices.sum_over,
+    "prod": lambda body, plate: over(Product, as_scalar(body), plate),
+    "mean": lambda body, plate: (MatrixMean if is_matrix(body) else Mean)(body, plate),
+    "max": lambda body, plate: Largest(as_scalar(body), plate),
+    "min": lambda body, plate: Smallest(as_scalar(body), plate),
+}
+_LISTS = {
+    "sum": Add,
+    "prod": Mul,
+    "mean": lambda *values: Add(*values) / len(values),
+    # SymPy compares every pair, which is slow and decides nothing about symbols.
+    "max": lambda *values: sympy.Max(*values, evaluate=all(value.is_Number for value in values)),
+    "min": lambda *values: sympy.Min(*values, evaluate=all(value.is_Number for value in values)),
+}
+
+
+def is_condition(value: Basic) -> bool:
+    return isinstance(value, Boolean) and not isinstance(value, Expr)
+
+
+class Reader:
+    """Reads terms in a scope. A value is a scalar, a condition, a matrix or a `Tuple`."""
+
+    def __init__(self, scope: Scope, laws: Mapping[str, Term] | None = None) -> None:
+        self.scope, self.laws = scope, laws or {}
+
+    def value(self, term: Term) -> Basic:
+        with at(term.place):
+            return bounded(getattr(self, f"_{term.kind}")(term))
+
+    def operand(self, term: Term) -> Basic:
+        """A scalar or a matrix. A condition counts as 1 where it holds and 0 elsewhere."""
+        value = self.value(term)
+        if is_condition(value):
+            return cases((1, value), (0, True))
+        with at(term.place):
+            return as_matrix(value) if isinstance(value, Tuple) else value
+
+    def scalar(self, term: Term) -> Expr:
+        value = self.operand(term)
+        if isinstance(value, Stack) and term.kind == "name":
+            raise term.place.error(f"{term.value} is a sequence, and one number is needed here: write {term.value}[i]")
+        with at(term.place):
+            return as_scalar(value)
+
+    def condition(self, term: Term) -> Basic:
+        value = self.value(term)
+        if not is_condition(value):
+            raise term.place.error(f"a condition is needed here, such as `{value} > 0` or `{value} == 1`")
+        return value
+
+    def whole(self, term: Term) -> Basic:
+        """A vector or matrix. A new name is a sequence."""
+        if term.kind == "name" and self.scope.is_new(term.value):
+            self.scope.declare_sequence(term.value, 1)
+        return self.matrix(term)
+
+    def matrix(self, term: Term) -> Basic:
+        value = self.operand(term)
+        if value.is_Symbol:
+            raise term.place.error(
+                f"{value} is one number here; declare its shape with `vector {value}[p]` or `matrix {value}[n, p]`"
+            )
+        return value
+
+    @contextmanager
+    def loops(self, loops: Sequence[Term]) -> Iterator[tuple[Plate, ...]]:
+        with ExitStack() as entered:
+            plates = []
+            for loop in loops:
+                if loop.value in self.scope.bound:
+                    raise loop.place.error(f"the index {loop.value} is already in use here; choose another name")
+                lower, upper = ends = [self.scalar(end) for end in loop.parts]
+                for end, term in zip(ends, loop.parts, strict=True):
+                    self.scope.need(Requirement(end, "integer", 0, "a plate's ends must be integers"), term.place)
+                message = "a plate's size must not be negative"
+                self.scope.need(Requirement(upper, ">=", lower - 1, message), loop.parts[1].place)
+                plates.append(self.scope.plate(loop.value, lower, upper))
+                entered.enter_context(self.scope.inside(loop.value, plates[-1]))
+            yield tuple(plates)
+
+    def _number(self, term: Term) -> Basic:
+        return number(term.value)
+
+    def _name(self, term: Term) -> Basic:
+        return self._named(term, ())
+
+    def _named(self, term: Term, indices: Sequence[Expr]) -> Basic:
+        if term.value in self.laws:
+            raise ModelError(f"{term.value} is a law: it stands after `~`")
+        return self.scope.value(term.value, indices, term.place)
+
+    def _index(self, term: Term) -> Basic:
+        base, indices = term.parts[0], [self.scalar(part) for part in term.parts[1:]]
+        return self._named(base, indices) if base.kind == "name" else indexed(self.value(base), indices)
+
+    def _object(self, term: Term) -> Any:
+        return term.value(*map(self.value, term.parts))
+
+    def _list(self, term: Term) -> Basic:
+        if len(term.parts) == 1 and term.parts[0].kind == "generator":
+            body, loops = unrolled(term.parts[0])
+            if len(loops) == 1:
+                with self.loops(loops) as (plate,):
+                    return matrices.stack(self.scalar(body), plate)
+        if not term.parts:
+            raise ModelError("the list is empty")
+        return Tuple(*(self.value(part) if part.kind == "list" else self.scalar(part) for part in term.parts))
+
+    def _keyword(self, term: Term) -> Basic:
+        raise ModelError(f"only a family takes a named argument; equality is written `{term.value} == ...`")
+
+    def _generator(self, term: Term) -> Basic:
+        raise ModelError(f"`for` belongs after a statement, or inside {', '.join(functions.REDUCTIONS)}")
+
+    _loop = _generator
+
+    def _signed(self, term: Term) -> Basic:
+        if term.value == "√":
+            return power(self.scalar(term.parts[0]), S.Half)
+        value = self.operand(term.parts[0])
+        return value if term.value == "+" else _negated(value)
+
+    def _sum(self, term: Term) -> Basic:
+        first, *rest = map(self.operand, term.parts)
+        rest = [value if sign.text == "+" else _negated(value) for sign, value in zip(term.value, rest, strict=True)]
+        return matrices.add(first, *rest)
+
+    def _product(self, term: Term) -> Basic:
+        if all(sign.text != "@" for sign in term.value):
+            values = list(map(self.operand, term.parts))
+        else:
+            signs = ["", *(sign.text for sign in term.value), ""]
+            sides = zip(term.parts, pairwise(signs), strict=True)
+            values = [self.matrix(part) if "@" in around else self.operand(part) for part, around in sides]
+        result = values[0]
+        for sign, value in zip(term.value, values[1:], strict=True):
+            with at(sign.place):
+                if sign.text == "/":
+                    if is_matrix(value) and value.shape != (1, 1):
+                        raise ModelError(f"cannot divide by {described(value)}; write inv({value})")
+                    value = bounded(1 / as_scalar(value))
+                elif sign.text == "*" and is_matrix(result) and is_matrix(value):
+                    raise ModelError(f"the product of {described(result)} and {described(value)} is written with `@`")
+                result = bounded(matrices.product(result, value))
+        return result
+
+    def _power(self, term: Term) -> Basic:
+        base, exponent = term.parts
+        if base.kind == "name" and base.value == "e" and not self.defines("e"):
+            raise ModelError("e is not defined; write exp(x) for e^x")
+        value = self.operand(base)
+        if is_matrix(value) and exponent.kind == "name" and exponent.value == "T":
+            raise exponent.place.error(f"a transpose is written {value}.T")
+        times = moderate(self.scalar(exponent))
+        return matrices.matrix_power(value, times) if is_matrix(value) else power(value, times)
+
+    def defines(self, name: str) -> bool:
+        return name in self.scope.bound or name in self.scope.definitions
+
+    def _transpose(self, term: Term) -> Basic:
+        return matrices.transpose(self.matrix(term.parts[0]))
+
+    def _comparison(self, term: Term) -> Basic:
+        sides = pairwise(map(self.scalar, term.parts))
+        try:
+            return sympy.And(*(RELATIONS[sign.text](*pair) for sign, pair in zip(term.value, sides, strict=True)))
+        except TypeError:
+            raise ModelError("only real numbers can be compared") from None
+
+    def _and(self, term: Term) -> Basic:
+        return sympy.And(*map(self.condition, term.parts))
+
+    def _or(self, term: Term) -> Basic:
+        return sympy.Or(*map(self.condition, term.parts))
+
+    def _not(self, term: Term) -> Basic:
+        return sympy.Not(self.condition(term.parts[0]))
+
+    def _choice(self, term: Term) -> Basic:
+        condition = self.condition(term.parts[1])
+        with self.scope.where(condition):
+            chosen = self.operand(term.parts[0])
+        with self.scope.where(sympy.Not(condition)):
+            other = self.operand(term.parts[2])
+        if is_matrix(chosen) or is_matrix(other):
+            return _chosen_matrix(as_matrix(chosen), condition, as_matrix(other))
+        rest = [pair.args for pair in other.args] if isinstance(other, sympy.Piecewise) else [(other, True)]
+        return cases((chosen, condition), *rest)
+
+    def _call(self, term: Term) -> Basic:
+        name, arguments = term.value, term.parts
+        if name in functions.REDUCTIONS:
+            return self._reduction(name, arguments)
+        if name in functions.MATRIX_FUNCTIONS:
+            check_count(term, (1,))
+            return functions.MATRIX_FUNCTIONS[name]((self.whole if name == "diag" else self.matrix)(arguments[0]))
+        if name not in functions.SCALAR_FUNCTIONS:
+            raise self.unknown_function(name)
+        function, counts = functions.SCALAR_FUNCTIONS[name]
+        check_count(term, counts)
+        return function(*map(self.scalar, arguments))
+
+    def unknown_function(self, name: str) -> ModelError:
+        return functions.unknown_function(name)
+
+    def _reduction(self, name: str, arguments: tuple[Term, ...]) -> Basic:
+        if not arguments:
+            raise ModelError(f"{name} needs an argument, as in {name}(x) or {name}(x[i] for i in 1..n)")
+        if len(arguments) > 1:
+            return _LISTS[name](*map(self.scalar, arguments))
+        only = arguments[0]
+        if only.kind == "generator":
+            body, loops = unrolled(only)
+            with self.loops(loops) as plates:
+                return _reduced(name, self.operand(body), plates)
+        if only.kind == "name" and self.scope.rank(only.value):
+            extents = self.scope.layouts[only.value].extents
+            if len(extents) > 1 or self.scope.layouts[only.value].shape:
+                return self._over_members(name, only, extents)
+        value = self.whole(only)
+        if isinstance(value, ImmutableMatrix):
+            return _LISTS[name](*value)
+        if not is_matrix(value) or value.shape[1] != 1:
+            raise only.place.error(
+                f"{name} takes a sequence or a vector, as in {name}(x) or {name}(x[i] for i in 1..n)"
+            )
+        plate = self.scope.plate("i", S.One, value.shape[0])
+        return _reduced(name, entry_of(value, plate.variable), [plate])
+
+    def _over_members(self, name: str, sequence: Term, extents: Sequence[Expr]) -> Basic:
+        with ExitStack() as entered:
+            plates = []
+            for extent in extents:
+                plates.append(self.scope.plate("i", S.One, extent))
+                entered.enter_context(self.scope.inside("", plates[-1]))
+            return _reduced(name, self._named(sequence, [plate.variable for plate in plates]), plates)
+
+    def law(self, term: Term) -> Distribution:
+        with at(term.place):
+            if term.kind == "name" and term.value in self.laws:
+                term = self.laws[term.value]
+            if term.kind == "law":
+                return self._object(term)
+            if term.kind == "name":
+                hint = suggestion(term.value, self.laws) or "; a family is called, as in Flat() or Normal(0, sd=1)"
+                raise ModelError(f"{term.value} is not a law{hint}")
+            if term.kind == "choice":
+                condition = self.condition(term.parts[1])
+                weights = [cases((1, condition), (0, True)), cases((0, condition), (1, True))]
+                return functions.family_named("Mixture")(weights, [self.law(term.parts[0]), self.law(term.parts[2])])
+            if term.kind != "call":
+                raise ModelError("a law is needed after `~`; a derived quantity is written with `=`")
+            return self._family(functions.family_named(term.value), term.parts)
+
+    def _family(self, family: Any, arguments: tuple[Term, ...]) -> Distribution:
+        domains = {spelling: each.domain for each in family.declared for spelling in each.spellings}
+        positional: list[Any] = []
+        named: dict[str, Any] = {}
+        for argument in arguments:
+            if argument.kind != "keyword":
+                if named:
+                    raise argument.place.error(f"an unnamed argument follows a named one; write {family.usage()}")
+                declared = family.declared[len(positional) :]
+                positional.append(self._argument(argument, declared[0].domain if declared else None))
+            elif argument.value in named:
+                raise argument.place.error(f"{argument.value}= is given twice")
+            else:
+                named[argument.value] = self._argument(argument.parts[0], domains.get(argument.value))
+        return family(*positional, **named)
+
+    def _argument(self, term: Term, domain: parameters.Domain | None) -> Any:
+        if domain is None:
+            return self.operand(term)
+        if isinstance(domain, Laws):
+            if term.kind != "list":
+                raise term.place.error("a list of laws is needed here, as in [Point(0), Normal(0, sd=1)]")
+            return list(map(self.law, term.parts))
+        if isinstance(domain, parameters.Sequence) or getattr(domain, "each", None):
+            return self.whole(term)
+        return self.matrix(term) if isinstance(domain, multivariate.MatrixDomain) else self.scalar(term)
+
+
+def check_count(call: Term, counts: tuple[int, ...]) -> None:
+    if len(call.parts) not in counts:
+        expected = " or ".join(map(str, counts))
+        raise ModelError(f"{call.value} takes {expected} argument{'s' * (counts != (1,))}, not {len(call.parts)}")
+
+
+def entry_of(vector: Basic, index: Expr) -> Expr:
+    """An entry, taken inside sums and multiples."""
+    if vector.is_MatAdd:
+        return Add(*(entry_of(term, index) for term in vector.args))
+    scale, factors = matrices.split(vector)
+    return matrices.element(vector, index) if scale == 1 else scale * entry_of(matrices.chain(*factors), index)
+
+
+def _negated(value: Basic) -> Basic:
+    return matrices.chain(-1, value) if is_matrix(value) else -value
+
+
+def _chosen_matrix(chosen: Basic, condition: Basic, other: Basic) -> Basic:
+    weights = cases((1, condition), (0, True)), cases((0, condition), (1, True))
+    return matrices.total(*map(matrices.chain, weights, (chosen, other)))
+
+
+def _reduced(name: str, body: Basic, plates: Sequence[Plate]) -> Basic:
+    if name == "mean" and any(plate.size.has(*(outer.variable for outer in plates)) for plate in plates):
+        return matrices.product(1 / _reduced("sum", S.One, plates), _reduced("sum", body, plates))
+    for plate in reversed(plates):
+        body = _LOOPS[name](body, plate)
+    return body

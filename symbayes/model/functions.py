@@ -1,0 +1,139 @@
+"""The functions of the notation, and what people write in their place."""
+
+from collections.abc import Callable
+from typing import Any
+
+import sympy
+from sympy import Add, Basic, Expr, Mul, S
+
+from symbayes.errors import ModelError
+from symbayes.families import FAMILIES
+from symbayes.model.limits import moderate
+from symbayes.model.outline import suggestion
+from symbayes.special import Held, Phi, binomial, factorial, gamma, matrices, power
+from symbayes.special.held import LARGEST_EXACT_ARGUMENT
+
+
+def exp(argument: Expr) -> Expr:
+    def held(term: Expr) -> Expr:
+        # SymPy turns exp(c·log(b)) into b^c, and computes that.
+        coefficient, rest = term.as_coeff_Mul()
+        large = coefficient.is_Rational and max(abs(coefficient.p), coefficient.q) > LARGEST_EXACT_ARGUMENT
+        return Mul(Held(coefficient), rest) if large and rest.has(sympy.log) else term
+
+    return sympy.exp(Add(*map(held, Add.make_args(moderate(argument)))))
+
+
+def _of_moderate(function: Callable[..., Expr]) -> Callable[..., Expr]:
+    return lambda *arguments: function(*map(moderate, arguments))
+
+
+# Each function with the numbers of arguments that it takes.
+SCALAR_FUNCTIONS: dict[str, tuple[Callable[..., Basic], tuple[int, ...]]] = {
+    "exp": (exp, (1,)),
+    "log": (sympy.log, (1,)),
+    "sqrt": (lambda x: power(x, S.Half), (1,)),
+    "abs": (sympy.Abs, (1,)),
+    "sin": (_of_moderate(sympy.sin), (1,)),
+    "cos": (_of_moderate(sympy.cos), (1,)),
+    "atan": (sympy.atan, (1,)),
+    "gamma": (_of_moderate(gamma), (1,)),
+    "factorial": (_of_moderate(factorial), (1,)),
+    "binomial": (_of_moderate(binomial), (2,)),
+    "erf": (_of_moderate(sympy.erf), (1,)),
+    "Phi": (_of_moderate(Phi), (1,)),
+    "logit": (lambda p: sympy.log(p / (1 - p)), (1,)),
+    "expit": (lambda z: 1 / (1 + exp(-z)), (1,)),
+    "I": (matrices.identity, (1,)),
+    "zeros": (matrices.zeros, (1, 2)),
+}
+MATRIX_FUNCTIONS: dict[str, Callable[[Any], Basic]] = {
+    "inv": matrices.inverse,
+    "det": matrices.det,
+    "trace": matrices.trace,
+    "diag": matrices.diag,
+}
+REDUCTIONS = ("sum", "prod", "mean", "max", "min")
+
+_OTHER_FUNCTIONS = {
+    "log(x)": "ln Log",
+    "log(x) / log(10)": "log10",
+    "log(x) / log(2)": "log2",
+    "log(1 + x)": "log1p",
+    "log(gamma(x))": "lgamma loggamma gammaln loggam",
+    "gamma(x)": "Γ tgamma",
+    "sin(x) / cos(x)": "tan",
+    "atan(x)": "arctan",
+    "Phi(x)": "Φ phi pnorm",
+    "expit(x)": "inv_logit ilogit invlogit sigmoid logistic plogis",
+    "x^y": "pow power",
+    "x^2": "square",
+    "binomial(n, k)": "choose comb",
+    "a if condition else b": "ifelse where step",
+    "inv(A)": "inverse solve",
+    "trace(A)": "tr",
+    "I(n)": "eye identity",
+    "X.T": "t transpose",
+    "a.T @ b": "dot inprod dot_product",
+}
+_OTHER_FAMILIES = {
+    "Normal": "n norm gaussian gauss",
+    "StudentT": "t student",
+    "Laplace": "doubleexponential dexp de",
+    "Logistic": "logis",
+    "Gumbel": "gumbelr",
+    "Exponential": "exp expon",
+    "Gamma": "g ga γ",
+    "InverseGamma": "invgamma ig igamma",
+    "ChiSquared": "chisq chisqr chi2 chisquare χ",
+    "LogNormal": "lnorm lognorm",
+    "Pareto": "par pa",
+    "Weibull": "weib weibullmin",
+    "InverseGaussian": "invgauss wald",
+    "GIG": "geninvgauss",
+    "Uniform": "u unif",
+    "Beta": "be",
+    "Bernoulli": "bern ber",
+    "Binomial": "b bin binom",
+    "Poisson": "pois poi po p",
+    "Geometric": "geom geo ge",
+    "NegativeBinomial": "negbin negbinomial nbinom nb",
+    "BetaBinomial": "betabinom betabin",
+    "Hypergeometric": "hyper hypergeom",
+    "DiscreteUniform": "randint discreterange",
+    "Categorical": "cat",
+    "Point": "dirac delta δ",
+    "MvNormal": "mnorm mvn multinormal multivariatenormal",
+    "MvStudentT": "mt multistudentt multivariatet",
+    "Dirichlet": "dir dirch dirich",
+    "Multinomial": "multi multinom",
+    "Wishart": "wish w",
+    "InverseWishart": "invwishart iw",
+}
+_HALVES = {"halfnormal": "Normal(0, sd=s, lower=0)", "halfcauchy": "Cauchy(0, scale, lower=0)"}
+
+
+def family_named(name: str) -> Any:
+    """A family, in any letter case."""
+    folded = {known.casefold(): family for known, family in FAMILIES.items()}
+    if family := folded.get(name.casefold()):
+        return family
+    key = name.casefold().replace("_", "")
+    others = {other: FAMILIES[known] for known, spelt in _OTHER_FAMILIES.items() for other in spelt.split()} | folded
+    # BUGS and R put a d before the name, which makes dexp the exponential and ddexp Laplace's law.
+    family = others.get(key.removeprefix("d")) or others.get(key)
+    if usage := _HALVES.get(key) or (family and family.usage()):
+        raise ModelError(f"there is no family {name}; write {usage}")
+    if name in SCALAR_FUNCTIONS or name in MATRIX_FUNCTIONS or name in REDUCTIONS:
+        raise ModelError(f"{name} is a function, not a family; a derived quantity is written with `=`")
+    raise ModelError(f"there is no family {name}{suggestion(name, FAMILIES) or '; choose from ' + ', '.join(FAMILIES)}")
+
+
+def unknown_function(name: str, others: tuple[str, ...] = ()) -> ModelError:
+    if name in FAMILIES:
+        return ModelError(f"{name} is a family: it stands after `~`, as in `x ~ {FAMILIES[name].usage()}`")
+    right = next((right for right, spelt in _OTHER_FUNCTIONS.items() if name in spelt.split()), None)
+    hint = (
+        f"; write {right}" if right else suggestion(name, [*SCALAR_FUNCTIONS, *MATRIX_FUNCTIONS, *REDUCTIONS, *others])
+    )
+    return ModelError(f"there is no function {name}{hint or f'; a product is written {name} * (...)'}")

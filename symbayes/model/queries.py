@@ -1,0 +1,170 @@
+"""Reads queries, and other expressions, in the names of a model."""
+
+from collections.abc import Iterator
+
+from sympy import And, Basic, Dummy, Tuple
+
+from symbayes.algebra import Facts
+from symbayes.errors import DomainError, ModelError
+from symbayes.model import functions
+from symbayes.model.domains import guarded
+from symbayes.model.expressions import Reader, is_condition
+from symbayes.model.outline import suggestion
+from symbayes.model.reads import index_rules, parts
+from symbayes.model.scope import Need, Scope, at
+from symbayes.model.structure import Ask, Graph
+from symbayes.model.syntax import Term, parse_expression
+from symbayes.special import Element, Requirement, Where, free
+
+SIGNATURES = {
+    **dict.fromkeys(("E", "Var", "SD", "median", "mode", "entropy"), ("q",)),
+    **dict.fromkeys(("pdf", "logpdf", "cdf", "sf", "logcdf", "logsf"), ("q", "at")),
+    **dict.fromkeys(("quantile", "isf"), ("q", "p")),
+    **dict.fromkeys(("interval", "hpd"), ("q", "level")),
+    **dict.fromkeys(("P", "bayes_factor"), ("event",)),
+    **dict.fromkeys(("evidence", "log_evidence"), ()),
+    "Cov": ("q1", "q2"),
+    "bayes_action": ("loss", "a"),
+}
+_RANDOM_SLOTS = ("q", "q1", "q2", "event", "loss")
+_OTHER_QUERIES = {
+    "E(q)": "expectation Mean",
+    "Var(q)": "variance V",
+    "SD(q)": "std stdev",
+    "P(event)": "Pr prob Prob",
+    "pdf(q, at)": "pmf density",
+    "quantile(q, p)": "ppf",
+    "hpd(q, level)": "hdi",
+    "mode(q)": "MAP",
+}
+
+
+def _terms(term: Term) -> Iterator[Term]:
+    yield term
+    for part in term.parts:
+        yield from _terms(part)
+
+
+class QueryReader(Reader):
+    """A name that the model lacks is a new real constant."""
+
+    def __init__(self, graph: Graph, whole: Term) -> None:
+        scope = Scope(
+            dict(graph.symbols),
+            dict(graph.layouts),
+            {each.symbol.name: each for each in graph.definitions if each.symbol not in graph.observed},
+            {plate.variable: plate for plate in graph.plates},
+        )
+        loops = {term.value for term in _terms(whole) if term.kind == "loop"}
+        scope.reserved = {term.value for term in _terms(whole) if term.kind == "name"} - loops
+        # An index of the model whose name the query uses for a constant cannot be shared.
+        scope.indices = {index: plate for index, plate in scope.indices.items() if index.name not in scope.reserved}
+        super().__init__(scope)
+        self.graph, self.unknowns = graph, graph.random - graph.observed
+        self.random_names = {symbol.name for symbol in graph.random}
+        self.random_names |= {name for name, each in scope.definitions.items() if free(each.value) & graph.random}
+        self.asked = False
+
+    def defines(self, name: str) -> bool:
+        return super().defines(name) or name in self.random_names
+
+    def unknown_function(self, name: str) -> ModelError:
+        if right := next((right for right, spelt in _OTHER_QUERIES.items() if name in spelt.split()), None):
+            return ModelError(f"there is no query {name}; write {right}")
+        return functions.unknown_function(name, tuple(SIGNATURES))
+
+    def _index(self, term: Term) -> Basic:
+        if term.parts[0].kind != "name" and isinstance(base := self.value(term.parts[0]), (Ask, Element)):
+            if isinstance(getattr(base, "base", base), Ask):
+                return Element(base, *map(self.scalar, term.parts[1:]))
+        return super()._index(term)
+
+    def _call(self, term: Term) -> Basic:
+        if term.value not in SIGNATURES:
+            return super()._call(term)
+        slots = SIGNATURES[term.value]
+        if len(term.parts) != len(slots):
+            raise ModelError(f"write {term.value}({', '.join(slots)})")
+        self.asked, outer = True, self.scope.bound
+        if "a" in slots:
+            if term.parts[1].kind != "name":
+                raise term.parts[1].place.error("the action is a name, as in bayes_action((theta - a)^2, a)")
+            self.scope.bound = {**outer, term.parts[1].value: Dummy(term.parts[1].value, real=True)}
+        arguments = [self._slot(slot, part, term.value) for slot, part in zip(slots, term.parts, strict=True)]
+        self.scope.bound = outer
+        if "a" in slots and arguments[1] not in free(arguments[0]):
+            raise term.parts[1].place.error(f"the loss does not depend on the action {term.parts[1].value}")
+        return Ask(term.value, *arguments)
+
+    def _slot(self, slot: str, term: Term, query: str) -> Basic:
+        if term.kind == "keyword" and term.value == slot and slot not in _RANDOM_SLOTS:
+            term = term.parts[0]
+        if slot == "event":
+            value = self.condition(term)
+        elif slot in ("p", "level", "a", "loss"):
+            value = self.scalar(term)
+        else:
+            value = self.value(term) if slot == "at" and term.kind == "list" else self.operand(term)
+        if slot not in _RANDOM_SLOTS:
+            self.check_known(value, term)
+            return value
+        names = [part for part in _terms(term) if part.kind == "name" and part.value not in self.scope.bound]
+        if not any(name.value in self.random_names for name in names):
+            hints = ((name, suggestion(name.value, sorted(self.random_names))) for name in names)
+            place, hint = next(((name.place, hint) for name, hint in hints if hint), (term.place, ""))
+            listed = ", ".join(name for name in self.graph.symbols if name in self.random_names)
+            raise place.error(f"this {query}(...) is about no random variable{hint or f'; the model has {listed}'}")
+        return value
+
+    def check_known(self, value: Basic, term: Term) -> None:
+        pending = [value]
+        while pending:
+            node = pending.pop()
+            if node in self.unknowns:
+                raise term.place.error(f"{node} is unknown, so it has no one value; ask about it, as in E({node})")
+            if not isinstance(node, Ask) and free(node) & self.unknowns:
+                pending.extend(node.args)
+
+    def index_requirements(self, value: Basic, term: Term) -> list[Requirement]:
+        """What the model does not already hold of the indices."""
+        rules = ((rule, part) for part in parts([value]) for rule in index_rules(part, self.scope.layouts))
+        needs = [*self.scope.needs, *(Need(rule, term.place, *part[1:]) for rule, part in rules)]
+        facts = Facts(self.graph.assumptions if needs else ())
+        found = []
+        for rule, place, plates, guard in needs:
+            if free(rule) & self.unknowns or facts.holds(rule):
+                continue
+            if rule.decided() is False and guard == True:  # noqa: E712
+                with at(place):
+                    raise DomainError(f"{rule.message}, but {rule} is false")
+            fixed = And(*(part for part in And.make_args(guard) if not free(part) & self.unknowns))
+            found.append(guarded(rule, fixed).within(plates))
+        return list(dict.fromkeys(found))
+
+
+def read_query(graph: Graph, text: str) -> Basic:
+    """Each query call is an `Ask`. The whole is inside a `Where` if an index may be out of range, as in x[9]."""
+    term = parse_expression(text)
+    reader = QueryReader(graph, term)
+    value = reader.value(term)
+    reader.check_known(value, term)
+    if not reader.asked:
+        raise term.place.error(f"this asks nothing; a query calls one of {', '.join(SIGNATURES)}")
+    if is_condition(value):
+        value = reader.operand(term)
+    return Where(value, *reader.index_requirements(value, term))
+
+
+def read_expression(graph: Graph, text: str) -> Basic:
+    """An expression or event in the model's names."""
+    term = parse_expression(text)
+    reader = QueryReader(graph, term)
+    value = reader.value(term)
+    reader.index_requirements(value, term)
+    return value
+
+
+def index_requirements(graph: Graph, expression: Basic) -> list[Requirement]:
+    """That the elements in an expression exist, where the model leaves that open."""
+    term = Term("list", None)
+    return QueryReader(graph, term).index_requirements(Tuple(expression), term)

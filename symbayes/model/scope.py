@@ -1,0 +1,175 @@
+"""What names stand for: symbols, sequences, derived quantities and the indices of plates."""
+
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass, field
+from itertools import count
+from typing import NamedTuple
+
+import sympy
+from sympy import Basic, Expr, S, Symbol
+
+from symbayes.errors import DomainError, ModelError, UnsupportedError
+from symbayes.model.structure import Definition, Layout
+from symbayes.model.tokens import Place
+from symbayes.special import Element, Length, Plate, Requirement, free, nodes, rebuild, replace, rewrite
+from symbayes.special.matrices import element, is_matrix, sequence_vector, stack
+from symbayes.special.matrix_nodes import DefiniteMember, Member
+
+NUMBERS = {"pi": sympy.pi, "π": sympy.pi, "oo": S.Infinity, "inf": S.Infinity}
+
+
+class Need(NamedTuple):
+    """A requirement as a statement gives it: it may mention random variables, and applies where `guard` holds."""
+
+    rule: Requirement
+    place: Place
+    plates: tuple[Plate, ...] = ()
+    guard: Basic = S.true
+
+
+@contextmanager
+def at(place: Place) -> Iterator[None]:
+    """Gives a place to an error that has none."""
+    try:
+        yield
+    except (ModelError, DomainError, UnsupportedError) as error:
+        if place.line is None or getattr(error, "line", None):
+            raise
+        located = place.error(str(error))
+        if not isinstance(error, ModelError):
+            located = type(error)(str(located))
+            located.line, located.column = place.line, place.column
+        raise located from None
+    except RecursionError:
+        raise place.error("this expression is nested too deeply") from None
+
+
+@dataclass
+class Scope:
+    """A name that it has not met is a new real constant."""
+
+    symbols: dict[str, Basic] = field(default_factory=dict)
+    layouts: dict[str, Layout] = field(default_factory=dict)
+    definitions: dict[str, Definition] = field(default_factory=dict)
+    """Those that are written out where they are used."""
+    indices: dict[Symbol, Plate] = field(default_factory=dict)
+    reserved: set[str] = field(default_factory=set)
+    """Names that an index symbol must not take."""
+    needs: list[Need] = field(default_factory=list)
+    bound: dict[str, Basic] = field(default_factory=dict)
+    plates: tuple[Plate, ...] = ()
+    guards: tuple[Basic, ...] = ()
+
+    def need(self, rule: Requirement, place: Place) -> None:
+        if not rule.decided():
+            self.needs.append(Need(rule, place, self.plates, sympy.And(*self.guards)))
+
+    def plate(self, name: str, lower: Expr, upper: Expr, avoid: frozenset[Basic] = frozenset()) -> Plate:
+        """The plate over this range, on an index that no enclosing plate uses."""
+        busy = avoid.union(plate.variable for plate in self.plates)
+        for plate in self.indices.values():
+            if plate[1:] == (lower, upper) and plate.variable not in busy:
+                return plate
+        taken = self.reserved.union(self.symbols, (index.name for index in self.indices))
+        spare = next((letter for letter in (name, *"ijkl") if letter not in taken), None)
+        spare = spare or next(f"{name}{number}" for number in count(1) if f"{name}{number}" not in taken)
+        index = Symbol(spare, integer=True, positive=True) if lower.is_positive else Symbol(spare, integer=True)
+        self.indices[index] = Plate(index, lower, upper)
+        return self.indices[index]
+
+    @contextmanager
+    def inside(self, name: str, plate: Plate) -> Iterator[None]:
+        outer = self.bound, self.plates
+        self.bound, self.plates = {**self.bound, name: plate.variable}, (*self.plates, plate)
+        yield
+        self.bound, self.plates = outer
+
+    @contextmanager
+    def where(self, condition: Basic) -> Iterator[None]:
+        outer, self.guards = self.guards, (*self.guards, condition)
+        yield
+        self.guards = outer
+
+    def symbol(self, name: str) -> Basic:
+        if name not in self.symbols:
+            self.symbols[name] = Symbol(name, real=True)
+        return self.symbols[name]
+
+    def is_new(self, name: str) -> bool:
+        return name not in self.symbols and name not in self.bound and name not in NUMBERS
+
+    def declare_sequence(self, name: str, rank: int) -> None:
+        symbol = self.symbol(name)
+        self.layouts[name] = Layout(tuple(Length(symbol, axis + 1) for axis in range(rank)))
+
+    def rank(self, name: str) -> int:
+        return len(self.layouts[name].extents) if name in self.layouts and name not in self.bound else 0
+
+    def value(self, name: str, indices: Sequence[Expr], place: Place) -> Basic:
+        """`name[indices]`. A sequence of scalars with its last index left out is a vector."""
+        if name in self.bound or (name in NUMBERS and name not in self.symbols):
+            return indexed(self.bound.get(name, NUMBERS.get(name)), indices)
+        if indices and self.is_new(name):
+            self.declare_sequence(name, len(indices))
+        symbol, rank = self.symbol(name), self.rank(name)
+        if len(indices) >= rank:
+            return indexed(self._member(name, indices[:rank], place), indices[rank:])
+        layout = self.layouts[name]
+        if len(indices) < rank - 1 or layout.shape:
+            raise ModelError(f"{name} is a sequence: write {name}[{', '.join('ijklmnop'[:rank])}]")
+        extent = layout.extents[-1]
+        if name not in self.definitions and rank == 1:
+            if extent != Length(symbol):
+                self.need(Requirement(Length(symbol), "==", extent, f"{name} must have {extent} values"), place)
+            return sequence_vector(symbol, extent)
+        plate = self.plate("i", S.One, extent, frozenset().union(*map(free, indices)))
+        with self.inside("", plate):
+            return stack(self._member(name, [*indices, plate.variable], place), plate)
+
+    def _member(self, name: str, indices: Sequence[Expr], place: Place) -> Basic:
+        if name in self.definitions:
+            return self._written_out(self.definitions[name], indices, place)
+        symbol = self.symbols[name]
+        if not indices:
+            return symbol
+        layout = self.layouts[name]
+        if layout.shape:
+            return (DefiniteMember if layout.definite else Member)(symbol, indices, *layout.shape)
+        return Element(symbol, *indices)
+
+    def _written_out(self, definition: Definition, indices: Sequence[Expr], place: Place) -> Basic:
+        value, own = definition.value, node_indices(definition.node)
+        # A sum inside the value must not capture an index that is in use here.
+        inner = {part for part in nodes(value) if part in self.indices} - free(value) if self.plates else set()
+        busy = frozenset((*inner, *own))
+        for index in sorted(inner.intersection(plate.variable for plate in self.plates), key=str):
+            fresh = self.plate(index.name, *self.indices[index][1:], busy).variable
+            value, busy = _renamed(value, index, fresh), busy | {fresh}
+        swaps = dict(zip(own, indices, strict=True))
+        for plate in definition.plates:
+            if swaps[plate.variable] != plate.variable:
+                message = f"{definition.symbol} is defined only for {plate.variable} in {plate.lower}..{plate.upper}"
+                for relation, end in (("integer", S.Zero), (">=", plate.lower), ("<=", plate.upper)):
+                    self.need(Requirement(swaps[plate.variable], relation, replace(end, swaps), message), place)
+        return replace(value, {old: new for old, new in swaps.items() if old != new})
+
+
+def _renamed(value: Basic, old: Symbol, new: Symbol) -> Basic:
+    return rewrite(value, lambda node, parts: new if node == old else rebuild(node, parts))
+
+
+def node_indices(node: Basic) -> tuple[Expr, ...]:
+    """The indices of a left side."""
+    return node.indices if isinstance(node, (Element, Member)) else ()
+
+
+def indexed(value: Basic, indices: Sequence[Expr]) -> Basic:
+    """An entry or a row of a vector, a matrix or a list."""
+    if not indices:
+        return value
+    if not is_matrix(value) and not isinstance(value, sympy.Tuple):
+        raise ModelError(f"{value} is one number, so it takes no {'further ' * isinstance(value, Element)}index")
+    if is_matrix(value) and value.shape[1] == 1 and indices[1:] and indices[1] != 1:
+        raise ModelError(f"{value} is a vector, so it takes one index")
+    return element(value, *indices)

@@ -1,0 +1,279 @@
+"""Reads a model's statements into draws, definitions and events, on symbols that are only known to be real."""
+
+from collections.abc import Iterable, Mapping
+from itertools import combinations
+from math import prod
+
+import sympy
+from sympy import Basic, Expr, MatrixSymbol, S, Tuple
+from sympy.core.relational import Relational
+
+from symbayes.errors import ModelError
+from symbayes.families import Distribution, Mixture
+from symbayes.families.built import Flat, Kernel, Unnormalised
+from symbayes.model.expressions import Reader, is_condition
+from symbayes.model.outline import Outline, head
+from symbayes.model.reads import expressions_of, extreme, parts
+from symbayes.model.scope import Scope, at, node_indices
+from symbayes.model.structure import Definition, Draw, Event, Layout
+from symbayes.model.syntax import Statement, Term
+from symbayes.model.tokens import Place
+from symbayes.special import Element, Length, Plate, Requirement, free
+from symbayes.special.matrices import as_matrix, is_matrix, same_size
+from symbayes.special.matrix_nodes import Member
+
+
+class ModelReader(Reader):
+    """The model as written. `places` says where each draw, definition and event is."""
+
+    def __init__(self, outline: Outline, laws: Mapping[str, Term]) -> None:
+        super().__init__(Scope(reserved=set(outline.places)), laws)
+        self.outline = outline
+        self.draws: list[Draw] = []
+        self.definitions: list[Definition] = []
+        self.events: list[Event] = []
+        self.assumed: list[Event] = []
+        self.places: dict[int, Place] = {}
+        self._introduce_names()
+        for statement in outline.order():
+            with at(statement.place), self.loops(statement.loops) as plates:
+                read = (self._draw if statement.kind == "~" else self._define)(statement, plates)
+            self.places[id(read)] = statement.place
+        for name in outline.draws:
+            self._check_coverage(name)
+        for found, written in ((self.events, outline.events), (self.assumed, outline.assumptions)):
+            for term, statement in written:
+                with self.loops(statement.loops) as plates:
+                    found.append(Event(self.condition(term), plates, term.place.line))
+                    self.places[id(found[-1])] = term.place
+                    if found is self.assumed:
+                        self._assume(term, found[-1].condition)
+        for name, (subject, statement) in outline.observed.items():
+            self._check_whole(name, subject, statement)
+
+    def defines(self, name: str) -> bool:
+        return super().defines(name) or not self.outline.is_constant(name)
+
+    def _introduce_names(self) -> None:
+        outline, scope = self.outline, self.scope
+        for name in outline.places:
+            if name in self.laws and not outline.is_constant(name):
+                raise outline.places[name].error(f"{name} is passed in as a law, so the model cannot define it")
+            if name in outline.declarations and not outline.rank(name):
+                continue
+            if rank := outline.rank(name):
+                scope.declare_sequence(name, rank)
+            elif not outline.is_constant(name):
+                scope.symbol(name)
+        for name, sizes in outline.declarations.items():
+            shape = (*map(self._dimension, sizes), S.One)[:2]
+            if name in scope.symbols and not outline.rank(name):
+                raise outline.places[name].error(f"{name} is used as a dimension, so it is one number")
+            self._set_shape(name, shape, outline.places[name])
+        for name, spans in outline.spans.items():
+            if outline.is_constant(name) and scope.rank(name):
+                extents = enumerate(scope.layouts[name].extents, start=1)
+                known = (self._span(spans.get(axis), extent) for axis, extent in extents)
+                scope.layouts[name] = Layout(tuple(known))
+
+    def _span(self, end: Term | None, extent: Expr) -> Expr:
+        plain = end and (
+            end.kind == "number" or (end.value in self.outline.places and self.outline.is_constant(end.value))
+        )
+        return self.scalar(end) if end and plain else extent
+
+    def _dimension(self, term: Term) -> Expr:
+        size = self.scalar(term)
+        if any(not self.outline.is_constant(symbol.name) for symbol in free(size)):
+            raise term.place.error("a dimension is written in constants alone")
+        if size.is_Number and not (size.is_Integer and size > 0):
+            raise term.place.error(f"a dimension is a positive whole number, not {size}")
+        return size
+
+    def _set_shape(self, name: str, shape: tuple[Expr, ...], place: Place) -> None:
+        """Gives a name, or each of its members, the shape that is declared or that its law has."""
+        scope = self.scope
+        layout = scope.layouts.get(name, Layout())
+        if layout.shape:
+            if len(shape) != 2 or not all(map(same_size, layout.shape, shape)):
+                found = "{}×{}".format(*shape) if shape else "one number"
+                raise place.error("{} is {}×{}, but what defines it here is {}".format(name, *layout.shape, found))
+        elif shape:
+            scope.layouts[name] = Layout(layout.extents, shape)
+            if not layout.extents:
+                with at(place):
+                    scope.symbols[name] = MatrixSymbol(name, *shape)
+
+    def _subject(self, subject: Term, plates: tuple[Plate, ...]) -> tuple[str, list[Expr]]:
+        name, terms = head(subject)
+        if name in self.scope.bound:
+            raise subject.place.error(f"{name} is the index of this plate, so it cannot be defined in it")
+        indices = list(map(self.scalar, terms))
+        variables = [plate.variable for plate in plates]
+        for index, term in zip(indices, terms, strict=True):
+            if index.is_Symbol and index not in variables:
+                raise term.place.error(f"the index {index} has no plate; add `for {index} in 1..n`")
+            if (
+                not (index in variables or (index.is_Integer and index > 0))
+                or indices.count(index) > 1 > index.is_Integer
+            ):
+                raise term.place.error("on the left, an index is that of a plate, once, or a whole number from 1")
+        written = [loop for loop, index in self.scope.bound.items() if index not in indices]
+        if written:
+            raise subject.place.error(f"{name} is inside a plate: write {name}[{', '.join(self.scope.bound)}]")
+        for plate in plates:
+            self.scope.need(Requirement(plate.lower, ">=", 1, "indices start at 1"), subject.place)
+            if (plate.lower - 1).is_negative:
+                raise subject.place.error(f"indices start at 1, but this plate starts at {plate.lower}")
+        return name, indices
+
+    def _node(self, name: str, indices: list[Expr]) -> Basic:
+        symbol, shape = self.scope.symbols[name], self.scope.layouts.get(name, Layout()).shape
+        if not indices:
+            return symbol
+        return Member(symbol, indices, *shape) if shape else Element(symbol, *indices)
+
+    def _extend(self, name: str, indices: list[Expr], plates: tuple[Plate, ...]) -> None:
+        """Widens a sequence to hold these elements."""
+        if not indices:
+            return
+        layout = self.scope.layouts[name]
+        extents = []
+        for index, extent in zip(indices, layout.extents, strict=True):
+            top = extreme(index, [plate for plate in plates if plate.variable == index], top=True)
+            fresh = isinstance(extent, Length) or not (extent - top).is_nonnegative
+            extents.append(
+                top if fresh and (extent.is_Number or not top.is_Number or isinstance(extent, Length)) else extent
+            )
+        self.scope.layouts[name] = Layout(tuple(extents), layout.shape)
+
+    def _draw(self, statement: Statement, plates: tuple[Plate, ...]) -> Draw:
+        assert statement.value is not None
+        subjects = [self._subject(subject, plates) for subject in statement.subjects]
+        for name, indices in subjects:
+            self._extend(name, indices, plates)
+        law = self.law(statement.value)
+        if len(subjects) > 1 and not isinstance(law, Unnormalised):
+            raise statement.value.place.error(
+                f"{law.family} is the law of one variable; a joint prior is a Density, Jeffreys() or Reference()"
+            )
+        if not isinstance(law, Unnormalised):
+            self._set_shape(subjects[0][0], _shape_of(law), statement.place)
+        nodes = tuple(self._node(*subject) for subject in subjects)
+        if isinstance(law, Flat) and len(nodes) > 1:
+            raise statement.value.place.error("give each variable its own `~ Flat()`, or write Density(1)")
+        law = _about(law, nodes if len(nodes) > 1 else nodes[0])
+        for rule in dict.fromkeys((*law.conditions, *law.requirements())):
+            self.scope.need(rule, statement.value.place)
+        symbols = tuple(self.scope.symbols[name] for name, _ in subjects)
+        self.draws.append(Draw(symbols, nodes, law.under(()), plates, statement.place.line))
+        _check_earlier(self.draws[-1])
+        return self.draws[-1]
+
+    def _define(self, statement: Statement, plates: tuple[Plate, ...]) -> Definition:
+        assert statement.value is not None
+        name, indices = self._subject(statement.subjects[0], plates)
+        if len(indices) != len(plates):
+            raise ModelError(f"define every element of {name} at once: `{name}[i] = ... for i in 1..n`")
+        value = self.value(statement.value)
+        if isinstance(value, Tuple):
+            value = as_matrix(value)
+        elif is_condition(value) and name in self.outline.observed:
+            value = self.operand(statement.value)
+        self._extend(name, indices, plates)
+        self._set_shape(name, value.shape if is_matrix(value) else (), statement.place)
+        definition = Definition(
+            self.scope.symbols[name], self._node(name, indices), value, plates, statement.place.line
+        )
+        if name not in self.outline.observed:
+            self.scope.definitions[name] = definition
+        self.definitions.append(definition)
+        return definition
+
+    def _assume(self, term: Term, condition: Basic) -> None:
+        for fact in sympy.And.make_args(condition):
+            sides = (fact.lhs, fact.rel_op, fact.rhs) if isinstance(fact, Relational) else (fact, "holds", 0)
+            self.scope.need(Requirement(*sides, "the model assumes it"), term.place)
+
+    def _check_coverage(self, name: str) -> None:
+        """That the statements of one sequence give each element exactly one law."""
+        symbol = self.scope.symbols[name]
+        boxes = []
+        for draw in self.draws:
+            if symbol in draw.symbols and (indices := node_indices(draw.nodes[draw.symbols.index(symbol)])):
+                ranges = {plate.variable: plate[1:] for plate in draw.plates}
+                boxes.append((tuple(ranges.get(index, (index, index)) for index in indices), self.places[id(draw)]))
+        for axis in range(len(boxes[0][0]) if boxes else 0):
+            ranges = {box[axis]: place for box, place in boxes}
+            reached = S.Zero
+            while ranges:
+                step = next((ends for ends in ranges if same_size(ends[0], reached + 1)), None)
+                if step is None:
+                    (lower, _), place = next(iter(ranges.items()))
+                    if (lower - reached).is_positive:
+                        raise place.error(f"{name}[{reached + 1}] has no law; give it one, as in `{name}[1] ~ ...`")
+                    raise place.error(f"{name}[{lower}] is defined twice, or an element before it has no law")
+                reached = step[1]
+                del ranges[step]
+            layout = self.scope.layouts[name]
+            extents = (*layout.extents[:axis], reached, *layout.extents[axis + 1 :])
+            self.scope.layouts[name] = Layout(extents, layout.shape)
+        for (first, _), (second, place) in combinations(boxes, 2):
+            if first == second:
+                raise place.error(f"these elements of {name} are defined twice")
+        if boxes and len(boxes) != prod(len(set(axis)) for axis in zip(*(box for box, _ in boxes), strict=True)):
+            raise boxes[-1][1].error(f"some elements of {name} have no law")
+
+    def _check_whole(self, name: str, subject: Term, statement: Statement) -> None:
+        with self.loops(statement.loops) as plates:
+            ranges = {plate.variable: plate[1:] for plate in plates}
+            covered = [ranges.get(self.scalar(index)) for index in head(subject)[1]]
+        if covered and covered != [(1, extent) for extent in self.scope.layouts.get(name, Layout()).extents]:
+            raise subject.place.error(
+                f"write `observe {name}` to observe all of {name}; give any other part its own name"
+            )
+
+
+def _shape_of(law: Distribution) -> tuple[Expr, ...]:
+    shapes = set(map(_shape_of, law.components)) if isinstance(law, Mixture) else {tuple(getattr(law, "shape", ()))}
+    if len(shapes) > 1:
+        raise ModelError("the components of a Mixture must all have one shape")
+    return shapes.pop()
+
+
+def _about(law: Distribution, node: Basic | tuple[Basic, ...]) -> Distribution:
+    """Tells each kernel in a law which variable it is written in."""
+    if isinstance(law, Kernel):
+        return law.about(node)
+    if isinstance(law, Mixture) and any(isinstance(part, (Kernel, Mixture)) for part in law.components):
+        components = [_about(part, node) for part in law.components]
+        return Mixture.of(weights=law.args[0], components=components).under((*law.conditions, *law.requirements()))
+    return law
+
+
+def kernels_of(law: Distribution) -> Iterable[Kernel]:
+    if isinstance(law, Mixture):
+        return [kernel for part in law.components for kernel in kernels_of(part)]
+    return [law] if isinstance(law, Kernel) else []
+
+
+def _check_earlier(draw: Draw) -> None:
+    """That a law reads its own variable only in a kernel, or at an earlier index."""
+    own = {part for kernel in kernels_of(draw.law) for part in (kernel.kernel, kernel.variable)}
+    for expression in expressions_of(draw.law):
+        for symbol, node in zip(draw.symbols, draw.nodes, strict=True):
+            if symbol not in free(expression):
+                continue
+            reads = [part for part in parts([expression]) if getattr(part.node, "base", None) == symbol]
+            for read, plates, _ in reads if node_indices(node) else [(symbol, (), None)]:
+                if not (read == node and expression in own) and not _is_earlier(read, plates, node, draw.plates):
+                    raise ModelError(f"the law of {node} reads {read}; it may read only earlier elements of a chain")
+
+
+def _is_earlier(read: Basic, inner: tuple[Plate, ...], node: Basic, plates: tuple[Plate, ...]) -> bool:
+    gaps = [
+        extreme(own - index, inner, top=False)
+        for own, index in zip(node_indices(node), node_indices(read), strict=True)
+    ]
+    lead = next((gap for gap in gaps if gap != 0), S.Zero)
+    return bool(extreme(lead, plates, top=False).is_positive)
