@@ -14,6 +14,7 @@ take lists for matrices, and raise `ModelError` where shapes differ. `product`, 
 `trace` take scalars too. `product` and `add` turn a 1×1 result into a scalar; `as_matrix` turns it back.
 """
 
+from collections import Counter
 from collections.abc import Callable, Iterable
 from functools import lru_cache
 from itertools import pairwise
@@ -332,7 +333,7 @@ def is_symmetric(matrix: MatrixExpr) -> bool:
         return _is_sandwich(factors) and (len(factors) % 2 == 0 or is_symmetric(factors[len(factors) // 2]))
     if isinstance(matrix, (Inverse, Transpose, MatrixSum, MatrixMean)):
         return is_symmetric(matrix.args[0])
-    return isinstance(matrix, MatAdd) and all(map(is_symmetric, matrix.args))
+    return isinstance(matrix, MatAdd) and Counter(map(transpose, matrix.args)) == Counter(matrix.args)
 
 
 def declared(value: Basic) -> int:
@@ -357,6 +358,8 @@ def definiteness(matrix: MatrixExpr, known: Callable[[Basic], int] = declared) -
         level = min(levels) and max(levels)
     elif isinstance(matrix, Inverse):
         level = definiteness(matrix.arg, known) and DEFINITE
+    elif isinstance(matrix, Diagonal) and isinstance(matrix.args[0], Stack):
+        level = known(matrix.args[0].body)
     elif isinstance(matrix, (MatrixSum, MatrixMean)):
         level = min(definiteness(matrix.body, known), SEMIDEFINITE)
     return max(level, known(matrix))

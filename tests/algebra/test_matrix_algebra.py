@@ -5,10 +5,31 @@ import pytest
 import sympy
 from sympy import MatrixSymbol, Symbol
 
-from symbayes.algebra.matrices import is_zero_matrix, normalised, simplified, woodbury
+from symbayes.algebra.matrices import (
+    Mismatch,
+    Quadratic,
+    completed,
+    completed_outer,
+    is_zero_matrix,
+    normalised,
+    simplified,
+    trace_form,
+    woodbury,
+)
 from symbayes.errors import DomainError, ModelError
 from symbayes.oracle import evaluate
-from symbayes.special import DefiniteSymbol, Det, MatrixMean, MatrixSum, Member, Scalar, Where, conditions, formula
+from symbayes.special import (
+    DefiniteSymbol,
+    Det,
+    MatrixMean,
+    MatrixSum,
+    Member,
+    Scalar,
+    Where,
+    conditions,
+    formula,
+    over,
+)
 from symbayes.special import Requirement as Rule
 from symbayes.special.matrices import (
     add,
@@ -40,7 +61,14 @@ member = Member(Symbol("z"), (i,), p)
 
 def draw(rows, columns, seed):
     rng = np.random.default_rng(seed)
-    shapes = {"B": (columns, columns), "X": (rows, columns), "z": (rows, columns), "mu": columns, "x": columns, "y": rows}
+    shapes = {
+        "B": (columns, columns),
+        "X": (rows, columns),
+        "z": (rows, columns),
+        "mu": columns,
+        "x": columns,
+        "y": rows,
+    }
     at = {name: rng.integers(1, 99, size=shape) * rng.choice([-1, 1], size=shape) for name, shape in shapes.items()}
     for name in "AS":
         root = rng.integers(-9, 9, size=(columns, columns))
@@ -76,7 +104,9 @@ def random_square(rng, depth):
 def test_simplifying_never_changes_a_value(seed):
     rng = random.Random(seed)
     matrix = random_square(rng, 2)
-    expression = rng.choice([matrix, det(matrix), trace(matrix), quadratic(difference(x, mu), matrix), element(matrix, 2, 1)])
+    expression = rng.choice(
+        [matrix, det(matrix), trace(matrix), quadratic(difference(x, mu), matrix), element(matrix, 2, 1)]
+    )
     at = draw(4, 2 + seed % 2, seed)
     assert agree(expression, simplified(expression), at)
     assert agree(expression, normalised(expression, frozenset((mu, v))), at)
@@ -146,3 +176,62 @@ def test_derivatives_match_differences():
     at = draw(2, 3, 1)
     ends = [evaluate(expression, at | {"v": value}) for value in ("0.7000000001", "0.6999999999")]
     assert float(evaluate(derivative(expression, v), at)) == pytest.approx(float((ends[0] - ends[1]) / 2e-10))
+
+
+def plate_sum(body):
+    return over(sympy.Sum, body, (i, 1, n))
+
+
+PRIOR = quadratic(difference(x, mu), inverse(A))
+FIT = quadratic(difference(y, chain(X, x)), identity(n)) / v
+QUADRATICS = {
+    "flat": FIT,
+    "regression": PRIOR + FIT,
+    "g-prior": quadratic(x, chain(transpose(X), X)) / (k * v) + FIT,
+    "plate": PRIOR + plate_sum(quadratic(difference(member, x), inverse(S))),
+    "shared covariance": k * PRIOR + plate_sum(quadratic(difference(member, x), inverse(A))),
+    "rows": PRIOR + plate_sum((element(y, i) - product(element(X, i), x)) ** 2 / v),
+    "weighted rows": PRIOR + plate_sum(i * (element(y, i) - product(element(X, i), x)) ** 2),
+    "members as rows": PRIOR + plate_sum((element(y, i) - product(member, x)) ** 2),
+    "entries": PRIOR + plate_sum((element(y, i) - element(x, 1) - i * element(x, 2)) ** 2),
+    "filter": quadratic(difference(x, chain(B, mu)), inverse(total(S, chain(B, A, transpose(B))))) + FIT,
+    "expanded": quadratic(x, A) + product(transpose(x), B, mu) + 3 + element(x, 1) * element(x, 2) / 100,
+    "expanded square": PRIOR + product(mu, x) ** 2 / v - 2 * k * product(mu, x),
+    "not symmetric": product(transpose(x), total(A, chain(sympy.Rational(1, 1000), B)), x) + product(mu, x),
+}
+
+
+@pytest.mark.parametrize("name", QUADRATICS)
+def test_completing_the_square_is_an_identity(name):
+    done, at = completed(Quadratic.of(QUADRATICS[name], x)), draw(5, 3, 2)
+    assert x not in done.rest.free_symbols | done.centre.free_symbols
+    assert agree(QUADRATICS[name], quadratic(difference(x, done.centre), done.precision) + done.rest, at)
+    assert agree(done.covariance, inverse(done.precision), at)
+    assert agree(done.determinant, det(done.precision), at)
+
+
+def test_only_a_flat_prior_leaves_the_rank_in_doubt():
+    assert completed(Quadratic.of(FIT, x)).doubtful == chain(1 / v, transpose(X), X)
+    assert completed(Quadratic.of(PRIOR + FIT, x)).doubtful is None
+
+
+@pytest.mark.parametrize("expression", [PRIOR**2, sympy.exp(element(x, 1)), element(x, 1) ** 3, det(diag(x))])
+def test_other_functions_are_not_quadratics(expression):
+    with pytest.raises(Mismatch):
+        Quadratic.of(expression, x)
+
+
+def test_trace_form():
+    expression = plate_sum(quadratic(difference(member, x), inverse(A))) + trace(chain(B, A)) + element(A, 1, 2) + v
+    direct, inverted, constant = trace_form(expression, A)
+    assert agree(expression, trace(chain(direct, A)) + trace(chain(inverted, inverse(A))) + constant, draw(4, 3, 3))
+
+
+def test_completing_an_outer_product():
+    def outer(vector):
+        return chain(vector, transpose(vector))
+
+    matrix = total(S, chain(k, outer(difference(x, mu))), MatrixSum(outer(difference(member, x)), (i, 1, n)))
+    scale, centre, rest = completed_outer(matrix, x)
+    assert scale == k + n
+    assert agree(matrix, total(rest, chain(scale, outer(difference(x, centre)))), draw(4, 3, 4))

@@ -7,7 +7,15 @@ import sympy
 from scipy import integrate, stats
 
 from symbayes.errors import DomainError, ModelError, UnsupportedError
-from symbayes.families import Dirichlet, DirichletMultinomial, InverseWishart, Multinomial, MvNormal, MvStudentT, Wishart
+from symbayes.families import (
+    Dirichlet,
+    DirichletMultinomial,
+    InverseWishart,
+    Multinomial,
+    MvNormal,
+    MvStudentT,
+    Wishart,
+)
 from symbayes.oracle import evaluate
 
 MEAN, ALPHA, PROBS = [0.5, -1, 2], [1.5, 2, 3.25], [0.25, 0.125, 0.625]
@@ -17,10 +25,20 @@ POINT = [[3, 1, 0], [1, 2, 0.5], [0, 0.5, 4]]
 # Each law, SciPy's own, a value, and its covariance (for a matrix, each entry's variance).
 LAWS = {
     "MvNormal": (MvNormal(MEAN, cov=SPREAD), stats.multivariate_normal(MEAN, SPREAD), [1, 0, 1], lambda s: s.cov),
-    "MvStudentT": (MvStudentT(5, MEAN, SPREAD), stats.multivariate_t(MEAN, SPREAD, 5), [1, 0, 1], lambda s: s.shape * 5 / 3),
+    "MvStudentT": (
+        MvStudentT(5, MEAN, SPREAD),
+        stats.multivariate_t(MEAN, SPREAD, 5),
+        [1, 0, 1],
+        lambda s: s.shape * 5 / 3,
+    ),
     "Dirichlet": (Dirichlet(ALPHA), stats.dirichlet(ALPHA), [0.2, 0.3, 0.5], lambda s: s.cov()),
     "Multinomial": (Multinomial(6, PROBS), stats.multinomial(6, PROBS), [2, 0, 4], lambda s: s.cov()),
-    "DirichletMultinomial": (DirichletMultinomial(6, ALPHA), stats.dirichlet_multinomial(ALPHA, 6), [2, 0, 4], lambda s: s.cov()),
+    "DirichletMultinomial": (
+        DirichletMultinomial(6, ALPHA),
+        stats.dirichlet_multinomial(ALPHA, 6),
+        [2, 0, 4],
+        lambda s: s.cov(),
+    ),
     "Wishart": (Wishart(5.5, SPREAD), stats.wishart(5.5, SPREAD), POINT, lambda s: s.var()),
     "InverseWishart": (InverseWishart(8.5, SPREAD), stats.invwishart(8.5, SPREAD), POINT, lambda s: s.var()),
 }
@@ -78,7 +96,9 @@ def test_symbolic_dimensions():
     size = sympy.Symbol("p", integer=True)
     law = MvNormal(sympy.MatrixSymbol("m", size, 1), prec=sympy.MatrixSymbol("L", size, size))
     at = {"m": MEAN, "L": SPREAD, "p": 3}
-    assert number(law.pdf([1, 0, 1]), at) == pytest.approx(stats.multivariate_normal(MEAN, np.linalg.inv(SPREAD)).pdf([1, 0, 1]))
+    assert number(law.pdf([1, 0, 1]), at) == pytest.approx(
+        stats.multivariate_normal(MEAN, np.linalg.inv(SPREAD)).pdf([1, 0, 1])
+    )
     with pytest.raises(DomainError, match="but L is not"):
         evaluate(law.mean(), at | {"L": [[1, 2, 0], [2, 1, 0], [0, 0, 1]]})
     with pytest.raises(DomainError, match="wrong shape"):

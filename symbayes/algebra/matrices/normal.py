@@ -219,12 +219,6 @@ def _exposes(node: Basic, opened: Opened) -> bool:
 
 
 @lru_cache(maxsize=1 << 14)
-def _holds_unit(node: MatrixExpr) -> bool:
-    parts = node.args if isinstance(node, (MatAdd, MatMul, Transpose)) else ()
-    return isinstance(node, Unit) or any(map(_holds_unit, parts))
-
-
-@lru_cache(maxsize=1 << 14)
 def terms(matrix: MatrixExpr, opened: Opened = NOTHING) -> Terms:
     """The normal form. It raises `Intractable` only under `EVERYTHING`."""
     if isinstance(matrix, (ZeroMatrix, Identity)):
@@ -256,7 +250,8 @@ def terms(matrix: MatrixExpr, opened: Opened = NOTHING) -> Terms:
 
 def _factor(matrix: MatrixExpr, opened: Opened) -> Terms:
     found = terms(matrix, opened)
-    if len(found.words) <= 1 or _exposes(matrix, opened) or _holds_unit(found.expression()):
+    is_contrast = all(len(word) == 1 and isinstance(bare(word[0]), Unit) for word in found.words)
+    if len(found.words) <= 1 or is_contrast or _exposes(matrix, opened):
         return found
     scale, word = found.bracketed()
     return Terms(found.shape, {word: scale})
@@ -266,10 +261,6 @@ def _inverse(matrix: MatrixExpr) -> Terms:
     scale, word = terms(matrix).bracketed()
     if scale == 0:
         raise DomainError(f"{matrix} is zero, so it has no inverse")
-    if len(word) == 1 and isinstance(word[0], Diagonal):
-        return terms(Diagonal(stack(1 / element(word[0].args[0], ENTRY), (ENTRY, 1, matrix.shape[0])))).scaled(
-            1 / scale
-        )
     return Terms(matrix.shape, {inverted(word): 1 / scale})
 
 
@@ -379,7 +370,8 @@ def _determinant(matrix: MatrixExpr) -> Expr:
     scale, word = terms(matrix).bracketed()
     parts = [bare(atom) for atom in word] if all(map(is_square, word)) else [chain(*word)]
     values = (1 / _determinant(part.arg) if isinstance(part, Inverse) else Det(part) for part in parts)
-    return Mul(*(power(factor, matrix.shape[0]) for factor in Mul.make_args(tidy(scale))), *values)
+    constant, found = factors(scale)
+    return Mul(*(power(base, k * matrix.shape[0]) for base, k in ((constant, 1), *found)), *values)
 
 
 def _trace(word: Word, size: Expr) -> Expr:

@@ -83,7 +83,7 @@ def _rank(atom: MatrixExpr) -> tuple[int, tuple[int, ...], bytes]:
     if isinstance(core, MatrixSymbol):
         direction = -1 if core.shape[1] == 1 else 1
         return 1, tuple(direction * ord(letter) for letter in core.name), _fingerprint(atom)
-    return (0 if isinstance(core, (Member, MatrixMean)) else 2), (), _fingerprint(atom)
+    return {Member: -1, MatrixMean: 0}.get(type(core), 2), (), _fingerprint(atom)
 
 
 def order(word: Word) -> tuple[int, tuple[tuple[int, tuple[int, ...], bytes], ...]]:

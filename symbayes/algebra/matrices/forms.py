@@ -1,0 +1,296 @@
+"""Reads an expression as a linear or quadratic form in a vector, or as a trace against a matrix."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from dataclasses import dataclass, field
+
+from sympy import Add, Basic, Expr, Identity, Inverse, MatrixExpr, Mul, S, Sum, Transpose, ZeroMatrix
+
+from symbayes.algebra.matrices.normal import as_product, normalised, terms, whole_of
+from symbayes.algebra.matrices.words import Word, transposed, written
+from symbayes.algebra.polynomials import collect, mentions
+from symbayes.special import Element, Mean, Plate, over
+from symbayes.special.matrices import (
+    as_matrix,
+    as_scalar,
+    chain,
+    difference,
+    is_matrix,
+    is_symmetric,
+    quadratic,
+    split,
+    stack,
+    total,
+    transpose,
+)
+from symbayes.special.matrix_nodes import Diagonal, MatrixMean, MatrixSum, Scalar, Trace
+
+
+class Mismatch(Exception):
+    """The expression does not have the form asked for."""
+
+
+def symmetrised(matrix: MatrixExpr) -> MatrixExpr:
+    matrix = normalised(matrix)
+    return matrix if is_symmetric(matrix) else normalised(chain(S.Half, total(matrix, transpose(matrix))))
+
+
+def word_of(atom: Basic) -> Word:
+    """The factors of a `Scalar`, a `Trace` or an entry of a matrix."""
+    if isinstance(atom, Element) and is_matrix(atom.base):
+        return split(as_product(atom))[1]
+    if not isinstance(atom, (Scalar, Trace)):
+        raise Mismatch
+    return split(atom.matrix)[1]
+
+
+def _free_product(word: Word, variable: Basic, size: Expr) -> MatrixExpr:
+    if any(mentions(atom, {variable}) for atom in word):
+        raise Mismatch
+    return written(word, size)
+
+
+def _summed(value: Basic, plates: tuple[Plate, ...]) -> Basic:
+    for plate in reversed(plates):
+        if is_matrix(value):
+            value = MatrixSum(value, plate)
+        else:
+            outside, inside = value.as_independent(plate.variable, as_Add=False)
+            value = outside * (over(Sum, inside, plate) if mentions(inside, {plate.variable}) else plate.size * inside)
+    return value
+
+
+def _parts(expression: Expr, variable: Basic, plates: tuple[Plate, ...] = (), scale: Expr = S.One) -> Iterator[tuple]:
+    """(plates, scale, part) for each part of a sum, looking inside sums over plates and free multiples."""
+    inside = [factor for factor in Mul.make_args(expression) if mentions(factor, {variable})]
+    if len(inside) == 1 and expression.is_Mul:
+        outside = Mul(*(factor for factor in expression.args if factor is not inside[0]))
+        yield from _parts(inside[0], variable, plates, scale * outside)
+    elif inside and expression.is_Add:
+        for term in expression.args:
+            yield from _parts(term, variable, plates, scale)
+    elif inside and isinstance(expression, (Sum, Mean)):
+        inner = tuple(Plate(*limit) for limit in reversed(expression.args[1:]))
+        share = 1 / inner[0].size if isinstance(expression, Mean) else 1
+        yield from _parts(expression.args[0], variable, plates + inner, scale * share)
+    else:
+        yield plates, scale, expression
+
+
+def linear_form(expression: Expr, vector: MatrixExpr) -> tuple[MatrixExpr, Expr]:
+    """(row, constant) with expression = row·vector + constant."""
+    rows, constants = [ZeroMatrix(1, vector.shape[0])], []
+    for plates, scale, part in _parts(normalised(expression, frozenset((vector,))), vector):
+        if not mentions(part, {vector}):
+            constants.append(_summed(scale * part, plates))
+            continue
+        word = word_of(part)
+        word = word if word[-1] == vector else transposed(word)
+        if word[-1] != vector:
+            raise Mismatch
+        rows.append(_summed(chain(scale, _free_product(word[:-1], vector, S.One)), plates))
+    return normalised(total(*rows)), Add(*constants)
+
+
+def affine(value: Basic, vector: MatrixExpr) -> tuple[MatrixExpr, MatrixExpr]:
+    """(B, c) with value = B·vector + c, for a vector or a scalar."""
+    found = terms(as_matrix(value), frozenset((vector,)))
+    size = found.shape[0]
+    designs, offsets = [ZeroMatrix(size, vector.shape[0])], [ZeroMatrix(size, 1)]
+    for word, coefficient in found.words.items():
+        if word and word[-1] == vector and not mentions(coefficient, {vector}):
+            designs.append(chain(coefficient, _free_product(word[:-1], vector, size)))
+        else:
+            row, constant = linear_form(coefficient, vector)
+            designs.append(chain(_free_product(word, vector, size), row))
+            offsets.append(chain(constant, written(word, size)))
+    return normalised(total(*designs)), normalised(total(*offsets))
+
+
+@dataclass(frozen=True)
+class Square:
+    """(target − design·θ)ᵀ weight (target − design·θ)."""
+
+    target: MatrixExpr
+    design: MatrixExpr
+    weight: MatrixExpr
+
+    def gap(self, vector: MatrixExpr) -> MatrixExpr:
+        return normalised(difference(self.target, chain(self.design, vector)))
+
+    def at(self, vector: MatrixExpr) -> Expr:
+        return normalised(quadratic(self.gap(vector), self.weight))
+
+    @property
+    def precision(self) -> MatrixExpr:
+        return chain(transpose(self.design), self.weight, self.design)
+
+    @property
+    def pull(self) -> MatrixExpr:
+        return chain(transpose(self.design), self.weight, self.target)
+
+
+@dataclass
+class Quadratic:
+    """Σ squares − 2 Σ pullᵀθ + constant, for a vector θ. Sums over plates have become means and scatters."""
+
+    vector: MatrixExpr
+    squares: list[Square] = field(default_factory=list)
+    pulls: list[MatrixExpr] = field(default_factory=list)
+    constant: Expr = S.Zero
+
+    @classmethod
+    def of(cls, expression: Expr, vector: MatrixExpr) -> Quadratic:
+        form, loose = cls(vector), {}
+        for plates, scale, part in _parts(normalised(expression), vector):
+            if not mentions(part, {vector}):
+                form.constant += _summed(scale * part, plates)
+            elif (square := _as_square(part, scale, vector)) is not None:
+                form._add(square, plates)
+            else:
+                loose[plates] = loose.get(plates, S.Zero) + scale * part
+        for plates, rest in loose.items():
+            form._add_expanded(rest, plates)
+        return form
+
+    def expression(self) -> Expr:
+        linear = (as_scalar(chain(transpose(pull), self.vector)) for pull in self.pulls)
+        return Add(*(square.at(self.vector) for square in self.squares), self.constant) - 2 * Add(*linear)
+
+    def _add(self, square: Square, plates: tuple[Plate, ...]) -> None:
+        if not plates:
+            self._include(square)
+            return
+        *rest, plate = plates
+        outer, index = tuple(rest), {plate.variable}
+        if not mentions(square.design, index) and not mentions(square.weight, index):
+            average = _mean(square.target, plate)
+            self.constant += _summed(normalised(quadratic(difference(square.target, average), square.weight)), plates)
+            self._add(Square(average, square.design, chain(plate.size, square.weight)), outer)
+        elif square.weight.shape == (1, 1) and (design := _stacked_rows(square.design, plate)) is not None:
+            weight = Diagonal(stack(as_scalar(square.weight), plate))
+            self._add(Square(stack(as_scalar(square.target), plate), design, weight), outer)
+        else:
+            self._add_moments(square.precision, square.pull, plates)
+            self.constant += _summed(normalised(quadratic(square.target, square.weight)), plates)
+
+    def _include(self, square: Square) -> None:
+        scale, word = terms(square.design).bracketed()
+        # A multiple that is certainly not 0 moves out of the design, so that θ − m and 2θ − m both have the design I.
+        scale = scale if (scale.is_nonzero and not word) or scale == -1 else S.One
+        parts = chain(1 / scale, square.target), chain(1 / scale, square.design), chain(scale**2, square.weight)
+        self.squares.append(Square(*map(normalised, parts)))
+
+    def _add_moments(self, precision: MatrixExpr, pull: MatrixExpr, plates: tuple[Plate, ...]) -> None:
+        precision, pull = symmetrised(_summed(precision, plates)), normalised(_summed(pull, plates))
+        if not isinstance(precision, ZeroMatrix):
+            self.squares.append(Square(ZeroMatrix(*pull.shape), Identity(pull.shape[0]), precision))
+        if not isinstance(pull, ZeroMatrix):
+            self.pulls.append(pull)
+
+    def _add_expanded(self, expression: Expr, plates: tuple[Plate, ...]) -> None:
+        vector, size = self.vector, self.vector.shape[0]
+        found = collect(normalised(expression, frozenset((vector,))), frozenset((vector,)))
+        self.constant += _summed(found.pop(S.One, S.Zero), plates)
+        for function in [function for function in found if function.is_Pow and function.exp == 2]:
+            # a·t² + b·t, for one linear function t, is the square that it came from.
+            if set(found) <= {function, function.base} and found[function].is_nonzero:
+                a, shift = found.pop(function), found.pop(function.base, S.Zero) / 2
+                self.constant -= _summed(shift**2 / a, plates)
+                self._add(_scalar_square(function.base + shift / a, a, vector), plates)
+        precisions, pulls = [ZeroMatrix(size, size)], [ZeroMatrix(size, 1)]
+        for function, scale in found.items():
+            factors = [function.base] * 2 if function.is_Pow and function.exp == 2 else Mul.make_args(function)
+            if len(factors) == 1 and (middle := middle_of(function, vector)) is not None:
+                precisions.append(chain(scale, middle))
+            elif len(factors) == 1 and isinstance(function, Sum):
+                for inner, weight, part in _parts(function, vector, plates, scale):
+                    self._add_expanded(weight * part, inner)
+            elif len(factors) == 1:
+                pulls.append(chain(-scale / 2, transpose(linear_form(function, vector)[0])))
+            elif len(factors) == 2:
+                (left, a), (right, b) = (linear_form(factor, vector) for factor in factors)
+                precisions.append(chain(scale, transpose(left), right))
+                pulls.append(chain(-scale / 2, transpose(total(chain(b, left), chain(a, right)))))
+                self.constant += _summed(scale * a * b, plates)
+            else:
+                raise Mismatch
+        self._add_moments(total(*precisions), total(*pulls), plates)
+
+
+def middle_of(atom: Basic, vector: MatrixExpr) -> MatrixExpr | None:
+    """A, where the atom is θᵀAθ."""
+    word = word_of(atom) if isinstance(atom, Scalar) else ()
+    if len(word) < 2 or word[-1] != vector or word[0] != Transpose(vector):
+        return None
+    return _free_product(word[1:-1], vector, vector.shape[0])
+
+
+def _scalar_square(base: Expr, weight: Expr, vector: MatrixExpr) -> Square:
+    row, constant = linear_form(base, vector)
+    return Square(as_matrix(-constant), row, as_matrix(weight))
+
+
+def _as_square(part: Expr, scale: Expr, vector: MatrixExpr) -> Square | None:
+    if part.is_Pow and part.exp == 2:
+        return _scalar_square(part.base, scale, vector)
+    word = word_of(part) if isinstance(part, Scalar) else ()
+    half = (len(word) - 1) // 2 if len(word) % 2 else len(word) // 2
+    places = [k for k, atom in enumerate(word) if mentions(atom, {vector})]
+    if len(places) < 2 or places[-1] != len(word) - 1:
+        return None
+    # The longest mirrored ends are the design: θᵀXᵀXθ is the square of Xθ.
+    depth = next((k for k in range(half, 0, -1) if word[:k] == transposed(word[-k:])), 0)
+    if not depth:
+        return None
+    side = chain(*word[-depth:])
+    design, offset = affine(side, vector)
+    weight = symmetrised(chain(scale, _free_product(word[depth:-depth], vector, side.shape[0])))
+    return Square(normalised(chain(-1, offset)), design, weight)
+
+
+def _mean(vector: MatrixExpr, plate: Plate) -> MatrixExpr:
+    index = frozenset((plate.variable,))
+    found = terms(vector, index)
+    parts = [ZeroMatrix(*found.shape)]
+    for word, coefficient in found.words.items():
+        body = written(word, found.shape[0])
+        for weight, scale in collect(coefficient, index).items():
+            if mentions(body, index):
+                parts.append(chain(scale, MatrixMean(chain(weight, body), plate)))
+            else:
+                parts.append(chain(scale * (weight if weight == 1 else Mean(weight, plate)), body))
+    return normalised(total(*parts))
+
+
+def _stacked_rows(row: MatrixExpr, plate: Plate) -> MatrixExpr | None:
+    """The matrix with this row for each index, where it can be written."""
+    parts = [ZeroMatrix(plate.size, row.shape[1])]
+    for word, coefficient in terms(row, frozenset((plate.variable,))).words.items():
+        column, varying = stack(coefficient, plate), [atom for atom in word if mentions(atom, {plate.variable})]
+        if not varying:
+            parts.append(chain(column, written(word, S.One)))
+        elif varying == [word[0]] and (rows := whole_of(transpose(word[0]), plate)) is not None:
+            parts.append(chain(Diagonal(column), rows, *word[1:]))
+        else:
+            return None
+    return total(*parts)
+
+
+def trace_form(expression: Expr, matrix: MatrixExpr) -> tuple[MatrixExpr, MatrixExpr, Expr]:
+    """Symmetric (A, B) and c with expression = tr(AW) + tr(BW⁻¹) + c, for a symmetric matrix W."""
+    zero = ZeroMatrix(*matrix.shape)
+    found, constants = {matrix: [zero], Inverse(matrix): [zero]}, []
+    for plates, scale, part in _parts(normalised(expression, frozenset((matrix,))), matrix):
+        if not mentions(part, {matrix}):
+            constants.append(_summed(scale * part, plates))
+            continue
+        word = word_of(part)
+        place = next((k for k, atom in enumerate(word) if atom in found), None)
+        if place is None:
+            raise Mismatch
+        others = _free_product(word[place + 1 :] + word[:place], matrix, matrix.shape[0])
+        found[word[place]].append(_summed(chain(scale, others), plates))
+    direct, inverse = (symmetrised(total(*parts)) for parts in found.values())
+    return direct, inverse, Add(*constants)
