@@ -1,0 +1,2 @@
+def in_bulk(expression, variable):
+    return expression

@@ -1,0 +1,221 @@
+"""`Integral` and `Convergent`. Several dimensions are integrals inside integrands."""
+
+from bisect import bisect_left, bisect_right
+from collections.abc import Callable
+from dataclasses import dataclass, field
+from itertools import pairwise
+from math import inf
+from typing import Any
+
+import sympy
+from flint import fmpq
+from sympy import Basic, Integral
+
+from symbayes.errors import ImproperPosteriorError, UnsupportedError
+from symbayes.oracle.compiler import Compiler, rule
+from symbayes.oracle.engines import Engine
+from symbayes.oracle.numbers import ZERO, Indeterminate, Infinite, Number, compare, is_zero
+from symbayes.oracle.numerical import panels
+from symbayes.oracle.numerical.cache import CACHE, identity
+from symbayes.oracle.numerical.formulas import InnerCompiler, peel, product, separate
+from symbayes.oracle.numerical.integrand import InfiniteValues, Integrand, compile_integrand, working_bits
+from symbayes.oracle.numerical.landmarks import landmarks
+from symbayes.oracle.numerical.panels import Mesh
+from symbayes.oracle.numerical.segments import End, Segment, as_rational
+from symbayes.oracle.numerical.survey import Survey
+from symbayes.oracle.numerical.symmetry import has_parity
+from symbayes.oracle.numerical.tails import WHERE, NoSign, approach, infinite_total, remainder
+from symbayes.oracle.numerical.trapezoid import trapezoid
+from symbayes.special import Convergent, free
+
+MAX_DIMENSIONS = 3
+# Bits beyond the goal, which usually pay for what a variance or a tail cancels without a second run.
+SPARE_BITS, SPARE_BITS_OUTERMOST = 14, 6
+# With more segments than this, those between two kinks are not searched for singularities at their ends.
+FEW_SEGMENTS = 3
+MOST_SOLUTIONS = 16
+
+
+@dataclass
+class Solution:
+    """An integral that has been computed. With meshes, it gives the integral over any part of its range."""
+
+    ends: tuple[Any, Any]
+    lower: Number
+    upper: Number
+    goal: int
+    value: Number
+    meshes: list[Mesh] = field(default_factory=list)
+    where: str = ""
+
+    def part(self, engine: Engine, lower: Number, upper: Number) -> Number | None:
+        if not (self.meshes and self.lower <= lower and upper <= self.upper):
+            return None
+        inside = [mesh for mesh in self.meshes if mesh.segment.upper.at > lower and mesh.segment.lower.at < upper]
+        parts = [mesh.between(engine, lower, upper) for mesh in inside]
+        return None if any(part is None for part in parts) else sum(parts, ZERO)
+
+
+def dimensions(node: Basic, outer: frozenset[Basic] = frozenset()) -> list[Basic]:
+    """The longest chain of variables whose integrals have to be computed one inside another."""
+    if outer and outer.isdisjoint(free(node)):
+        return []
+    if isinstance(node, Integral):
+        body, (variable, *_) = peel(node)
+        return [variable, *dimensions(product(separate(body, variable)[1]), frozenset([variable]))]
+    return max((dimensions(argument, outer) for argument in node.args), key=len, default=[])
+
+
+@rule(Integral)
+def compile_integral(compiler: Compiler, node: Integral) -> str:
+    if any(len(limit) != 3 for limit in node.limits):
+        raise UnsupportedError("an integral needs both of its limits to be evaluated")
+    if len(variables := dimensions(node)) > MAX_DIMENSIONS:
+        names = ", ".join(variable.name for variable in variables)
+        raise UnsupportedError(f"an integral over {names} is past the limit of {MAX_DIMENSIONS} dimensions")
+    body, (variable, lower, upper) = peel(node)
+    fixed, moving = separate(body, variable)
+    integrand = compile_integrand(compiler, product(moving), variable)
+    operands = compiler.value(product(fixed)), compiler.value(lower), compiler.value(upper)
+    return compiler.call(_scaled, integrand, *operands, str(isinstance(compiler, InnerCompiler)))
+
+
+def _scaled(engine: Engine, integrand: Integrand, factor: Number, lower: Number, upper: Number, inner: bool) -> Number:
+    return ZERO if is_zero(factor) else factor * integrate(engine, integrand, lower, upper, inner)
+
+
+def integrate(engine: Engine, integrand: Integrand, lower: Number, upper: Number, inner: bool = False) -> Number:
+    """The integral, from an earlier one if that covers it. An `inner` one is a single value of an outer integrand."""
+    ends = identity(lower), identity(upper)
+    if ends[0] == ends[1] and (type(lower) in (fmpq, Infinite) or lower.is_exact()):
+        return ZERO
+    if compare(lower, upper) > 0:
+        return -integrate(engine, integrand, upper, lower, inner)
+    if integrand.plan.whole.expression is sympy.S.One and Infinite not in (type(lower), type(upper)):
+        return upper - lower
+    engine.estimated = True
+    goal, low, high = engine.goal, End.of(lower), End.of(upper)
+    solutions: list[Solution] = CACHE.get(("integrals", integrand.key(integrand.plan.whole)), list)
+    with engine.precision(working_bits(engine)):
+        for known in solutions:
+            if known.ends == ends and known.goal >= goal:
+                WHERE[engine] = known.where or WHERE.get(engine, "")
+                return known.value
+        for known in () if low.blur or high.blur else solutions:
+            if (part := known.part(engine, low.at, high.at)) is not None and engine.accurate(part):
+                return part
+        nested = inner or integrand.plan.iterative
+        spare = 0 if inner else SPARE_BITS_OUTERMOST if nested else SPARE_BITS
+        value, meshes = _solve(integrand, low, high, goal + spare, nested)
+        if (
+            meshes is not None
+            and type(value) is not fmpq
+            and value.contains(0)
+            and _is_odd(integrand, low, high, inner)
+        ):
+            value = ZERO
+    where = WHERE.get(engine, "") if type(value) is Infinite else ""
+    solutions.append(Solution(ends, low.at, high.at, goal, value, meshes or [], where))
+    del solutions[MOST_SOLUTIONS // 2 : -MOST_SOLUTIONS // 2]
+    return value
+
+
+def segments_of(integrand: Integrand, lower: End, upper: End, nested: bool) -> list[tuple[Segment, list[Any]]]:
+    """The segments of a range, each with the places of its marks."""
+    engine = integrand.engine
+    ends, marks = landmarks(integrand, lower, upper, nested)
+    found = []
+    for low, high in pairwise(ends):
+        plain = len(ends) > FEW_SEGMENTS + 1 and not (low.singular or high.singular)
+        segment = Segment.between(engine, low, high, plain)
+        inside = marks[bisect_right(marks, low.at) : bisect_left(marks, high.at)]
+        found.append((segment, [u for t in inside if (u := segment.mark(engine, t)) is not None]))
+    return found
+
+
+def explored(
+    kind: type[Survey], integrand: Integrand, segment: Segment, marks: list[Any], goal: int, nested: bool
+) -> Any:
+    """A survey that also marks the peaks of each component of a mixture."""
+    for plan in integrand.plan.components:
+        component = Survey(integrand.component(plan), segment, goal, True)
+        try:
+            marks = marks + [peak.place for peak in component.explore(marks).peaks()]
+        except InfiniteValues:
+            continue
+    survey = kind(integrand, segment, goal, nested).explore(marks)
+    if not (nested or segment.plain) and integrand.plan.bounded:
+        survey.hunt()
+    return survey
+
+
+def _solve(integrand: Integrand, lower: End, upper: End, goal: int, nested: bool) -> tuple[Number, list[Mesh] | None]:
+    """The value and its meshes; None for those of a divergent integral."""
+    engine = integrand.engine
+    try:
+        layout = segments_of(integrand, lower, upper, nested)
+        surveys = [explored(Survey, integrand, segment, marks, goal, nested) for segment, marks in layout]
+        beyond = [[remainder(survey, side) for side in (-1, 1)] for survey in surveys]
+        if infinite := [
+            (mass, approach(survey, side))
+            for survey, masses in zip(surveys, beyond, strict=True)
+            for side, mass in zip((-1, 1), masses, strict=True)
+            if type(mass) is Infinite
+        ]:
+            return infinite_total(engine, infinite), None
+        return _finite(surveys, beyond, goal, nested)
+    except InfiniteValues as infinity:
+        return infinity.value, None
+
+
+def _finite(surveys: list[Survey], beyond: list[list[Number]], goal: int, nested: bool) -> tuple[Number, list[Mesh]]:
+    engine, total, rest = surveys[0].engine, ZERO, []
+    for survey, masses in zip(surveys, beyond, strict=True):
+        suits = nested and not survey.segment.plain and all(map(is_zero, masses))
+        if suits and (value := trapezoid(survey, goal)) is not None:
+            total += value
+        else:
+            rest.append((survey, masses))
+    meshes = []
+    for (survey, masses), solved in zip(rest, panels.solve([s for s, _ in rest], goal) if rest else [], strict=True):
+        meshes.append(Mesh(survey.segment, solved, [mass + _neglected(survey) for mass in masses]))
+        total = sum(meshes[-1].parts(engine), total)
+        CACHE.charge(sum(len(panel.values) for panel in solved), engine.bits)
+    return total, meshes if len(rest) == len(surveys) else []
+
+
+def _neglected(survey: Survey) -> Number:
+    """A bound on what the panels leave out on one side."""
+    engine, segment, floor = survey.engine, survey.segment, survey.floor()
+    if survey.is_zero():
+        return ZERO
+    if segment.plain:
+        blur = max(segment.lower.blur, segment.upper.blur) / segment.width
+        return engine.around(ZERO, 16 * blur * sum(map(abs, survey.values.values())))
+    return engine.around(ZERO, sum(map(abs, survey.values.values())) if floor == -inf else engine.dyadic(1, int(floor)))
+
+
+def _is_odd(integrand: Integrand, lower: End, upper: End, inner: bool) -> bool:
+    if lower.blur or upper.blur or (type(lower.at) is Infinite) != (type(upper.at) is Infinite):
+        return False
+    if type(lower.at) is fmpq:
+        return has_parity(integrand, (lower.at + upper.at) / 2, -1)
+    ends, marks = landmarks(integrand, lower, upper, inner)
+    centres = [ZERO, *marks, *(as_rational(end.at) for end in ends[1:-1])]
+    return any(has_parity(integrand, centre, -1) for centre in centres[:8])
+
+
+@rule(Convergent)
+def compile_convergent(compiler: Compiler, node: Convergent) -> str:
+    return compiler.call(_convergent, compiler.lazy(node.args[0]))
+
+
+def _convergent(engine: Engine, normaliser: Callable[[], Number]) -> Number:
+    try:
+        value = normaliser()
+        if type(value) is not Infinite:
+            return value
+    except (NoSign, Indeterminate):
+        if not WHERE.get(engine):
+            raise
+    raise ImproperPosteriorError(f"the posterior is improper: its normaliser diverges {WHERE.get(engine, '')}".strip())

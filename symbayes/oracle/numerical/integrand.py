@@ -1,0 +1,182 @@
+"""A function of one variable: its plan, made once from the expression, and its values in one run."""
+
+from collections.abc import Callable, Hashable
+from functools import cached_property, lru_cache
+from typing import Any
+
+import sympy
+from flint import fmpq
+from sympy import Basic, Expr
+
+from symbayes.oracle.compiler import Compiler
+from symbayes.oracle.engines import Engine
+from symbayes.oracle.numbers import ONE, ZERO, Indeterminate, Infinite, Number, Undecided, magnitude
+from symbayes.oracle.numerical.cache import CACHE, identity
+from symbayes.oracle.numerical.formulas import Formula, Values, formula, is_iterative, product, without_constants
+from symbayes.oracle.numerical.segments import Point, size
+from symbayes.oracle.numerical.structure import Guard, components, guards
+from symbayes.special import Element, free, nodes
+from symbayes.special.base import Special
+
+LIMB = 64
+# A value that cancels is computed again with twice the bits, at most this many times.
+MOST_DOUBLINGS = 7
+# A ball round zero that is below 2 to this power is an underflow, and more bits would be wasted on it.
+UNDERFLOW = -(1 << 60)
+CHEAP = (sympy.Add, sympy.Mul, sympy.Pow, sympy.exp, sympy.log, sympy.Abs, Element)
+Function = Callable[[Number], Number]
+
+
+def working_bits(engine: Engine) -> int:
+    """Whole limbs cost no more than parts of them, and runs at nearby precisions then share their values."""
+    return max(2, -(-engine.bits // LIMB)) * LIMB
+
+
+def _is_cheap(factor: Basic, variable: Basic) -> bool:
+    return all(not node.args or isinstance(node, CHEAP) for node in nodes(factor) if variable in free(node))
+
+
+class Plan:
+    """How to evaluate an expression at many points. Each costly factor's values are kept for other integrands."""
+
+    def __init__(self, expression: Expr, variable: Basic) -> None:
+        self.variable, self.whole = variable, formula(expression, variable)
+        factors = sympy.Mul.make_args(expression)
+        cheap = [factor for factor in factors if _is_cheap(factor, variable)]
+        # An indicator comes first: where it is zero, the other factors may have no value.
+        gates = [factor for factor in factors if isinstance(factor, (sympy.Piecewise, sympy.Heaviside))]
+        costly = sorted((factor for factor in factors if factor not in cheap + gates), key=is_iterative)
+        self.factors = [(formula(gate, variable), True) for gate in gates]
+        self.factors += [(formula(product(cheap), variable), False)] if cheap else []
+        self.factors += [(formula(factor, variable), True) for factor in costly]
+        self.iterative = is_iterative(expression)
+        # Whether a ball over a wide range is quick to compute.
+        self.bounded = not any(isinstance(node, Special) for node in nodes(expression) if variable in free(node))
+
+    @cached_property
+    def guards(self) -> list[Guard]:
+        return guards(self.whole.expression, self.variable)
+
+    @cached_property
+    def components(self) -> list["Plan"]:
+        return [plan_of(part, self.variable) for part in components(self.whole.expression, self.variable)]
+
+
+plan_of = lru_cache(maxsize=1024)(Plan)
+
+
+def compile_integrand(compiler: Compiler, expression: Expr, variable: Basic) -> str:
+    """The source of an `Integrand`."""
+    body, meanings = without_constants(expression, variable)
+    plan, symbols = compiler.constant(plan_of(body, variable)), compiler.constant(list(meanings))
+    return compiler.call(_bind, plan, symbols, compiler.pack(map(compiler.value, meanings.values())))
+
+
+def _bind(engine: Engine, plan: Plan, symbols: list[Basic], inputs: list[Any]) -> "Integrand":
+    return Integrand(engine, plan, dict(zip(symbols, inputs, strict=True)))
+
+
+class Integrand:
+    """A plan with values for its symbols. Its methods change `engine.goal`, so call them under `engine.precision`."""
+
+    def __init__(self, engine: Engine, plan: Plan, values: Values) -> None:
+        self.engine, self.plan, self.values, self.goal = engine, plan, values, engine.goal
+        self._identities = {symbol: identity(value) for symbol, value in values.items()}
+        self._functions: dict[tuple[Formula, int], Function] = {}
+
+    def key(self, part: Formula) -> Hashable:
+        """What a formula shares with every other that has the same values."""
+        return self.engine.name, part.key, *(self._identities[symbol] for symbol in part.symbols)
+
+    def component(self, plan: Plan) -> "Integrand":
+        return Integrand(self.engine, plan, self.values)
+
+    @cached_property
+    def _factors(self) -> list[tuple[Formula, dict[Point, tuple[int, Number]] | None]]:
+        return [(f, CACHE.get(("values", self.key(f)), dict) if kept else None) for f, kept in self.plan.factors]
+
+    def function(self, part: Formula) -> Function:
+        """A formula in this integrand's symbols, at the present precision."""
+        engine = self.engine
+        if (part, engine.bits) not in self._functions:
+            with engine.precision(engine.bits, max(engine.goal, self.goal)):
+                self._functions[part, engine.bits] = part.bind(engine, self.values)
+        return self._functions[part, engine.bits]
+
+    def at(self, point: Point, goal: int) -> Number:
+        """The value, with `goal` correct bits unless it is next to zero or its inputs have fewer."""
+        engine, result = self.engine, ONE
+        engine.check()
+        for factor, known in self._factors:
+            if known is None:
+                value = self.evaluate(factor, point.t, goal)
+            else:
+                reached, value = known.get(point, (0, ZERO))
+                if reached < goal:
+                    value = self.evaluate(factor, point.t, goal)
+                    accuracy = engine.bits if type(value) in (fmpq, Infinite) else value.rel_accuracy_bits()
+                    known[point] = max(goal, accuracy), value
+                    CACHE.charge(1, engine.bits)
+            if type(value) is fmpq and not value:
+                return ZERO
+            result = value if result is ONE else result * value
+        return result
+
+    def evaluate(self, part: Formula, t: Number, goal: int) -> Number:
+        engine = self.engine
+        engine.goal = goal
+        value = self._attempt(part, t)
+        if self._settled(value, goal):
+            return value
+        # Far from 1, a formula may cancel as many bits as t has before or after its point.
+        reach = min(2 * abs(magnitude(t)), engine.bits << MOST_DOUBLINGS) if t != 0 else 0
+        for doubling in range(MOST_DOUBLINGS):
+            if value is not None and self.plan.iterative and is_iterative(part.expression):
+                break
+            bits = (engine.bits << doubling + 1) + reach // LIMB * LIMB
+            with engine.precision(bits):
+                before, value = value, self._attempt(part, t)
+            if self._settled(value, goal):
+                break
+            if before is not None and (value is None or not value.rad() * 2 < before.rad()):
+                return before
+        if value is None:
+            raise Undecided("an integrand cannot be evaluated at a point of its range")
+        return value
+
+    def _attempt(self, part: Formula, t: Number) -> Number | None:
+        try:
+            value = self.function(part)(t)
+        except Undecided:
+            return None
+        return value if type(value) in (fmpq, Infinite) or value.is_finite() else None
+
+    @staticmethod
+    def _settled(value: Number | None, goal: int) -> bool:
+        if value is None:
+            return False
+        return type(value) in (fmpq, Infinite) or value.rel_accuracy_bits() >= goal or size(value) < UNDERFLOW
+
+    def weighted(self, point: Point, goal: int) -> Number:
+        """The value times dt/du. One point where the formula has no finite value does not matter to an integral."""
+        try:
+            value = self.at(point, goal)
+            if type(value) is not Infinite:
+                return value * point.slope
+        except Indeterminate:
+            pass
+        engine = self.engine
+        with engine.precision(3 * engine.bits):
+            step = engine.ball(point.slope) * engine.dyadic(1, -engine.bits // 3)
+            beside = (point.t + step).mid()
+        value = self.at(Point(beside, point.slope), goal)
+        if type(value) is Infinite:
+            raise InfiniteValues(value)
+        return value * point.slope
+
+
+class InfiniteValues(Exception):
+    """The integrand is infinite on a whole stretch, as when an inner integral diverges."""
+
+    def __init__(self, value: Infinite) -> None:
+        self.value = value

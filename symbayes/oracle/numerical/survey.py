@@ -1,0 +1,215 @@
+"""A first look at a segment, on the log scale and to few digits: its peaks, their widths, and how its tails end."""
+
+from bisect import bisect_left, insort
+from collections.abc import Iterable
+from heapq import heappop, heappush
+from itertools import pairwise
+from math import inf
+from typing import Any, NamedTuple
+
+import gmpy2
+from gmpy2 import mpq
+
+from symbayes.errors import DomainError, PrecisionError
+from symbayes.oracle.numbers import Infinite, Number, Undecided
+from symbayes.oracle.numerical.brackets import certain_sign
+from symbayes.oracle.numerical.integrand import UNDERFLOW, Integrand
+from symbayes.oracle.numerical.segments import Place, Point, Segment, place_size, power_of_two, size
+
+SURVEY_GOAL = 12
+LATTICE = [1 << k for k in (*range(13), 14, 17, 24, 32, 64, 128, 256)]
+# A tail that looks spent is still followed this far, since a heavier one may lie under it.
+FOLLOWED, FOLLOWED_NESTED = 1 << 10, 1 << 5
+# A peak is resolved when its neighbours are within this many bits of it.
+RESOLVED_DROP = 4
+MOST_ZOOMS = 600
+SPARE_BITS = 10
+MOST_BOUNDS = 160
+
+
+class Peak(NamedTuple):
+    place: Place
+    width: Place
+
+
+class Survey:
+    """Samples of |f| dt/du along a segment. Heights are base-2 logarithms."""
+
+    def __init__(self, integrand: Integrand, segment: Segment, goal: int, nested: bool) -> None:
+        self.integrand, self.engine, self.segment = integrand, integrand.engine, segment
+        self.goal, self.nested = goal, nested
+        self.places: list[Place] = []
+        self.heights: dict[Place, Any] = {}
+        self.values: dict[Place, Number] = {}
+        self.marks: list[Place] = []
+        self._followed = {-1: 0, 1: 0}
+        self._blocked: set[int] = set()
+        self._zooms = 0
+
+    def measure(self, point: Point) -> Number:
+        return self.integrand.weighted(point, SURVEY_GOAL)
+
+    def height(self, value: Number) -> Any:
+        height = size(value)
+        return -inf if height < UNDERFLOW and not certain_sign(value) else height
+
+    def add(self, u: Place) -> bool:
+        """Sample a place, unless it is known."""
+        if u in self.heights:
+            return False
+        value = self.values[u] = self.measure(self.segment.point(self.engine, u))
+        self.heights[u] = self.height(value)
+        insort(self.places, u)
+        return True
+
+    def explore(self, marks: Iterable[Place]) -> "Survey":
+        self.marks = list(marks)
+        for u in (mpq(0), *self.marks):
+            self.add(u)
+        if not (self.nested or self.segment.plain):
+            for k in range(-12, 13):
+                self.add(mpq(k, 2))
+        while True:
+            count = len(self.places)
+            for side in (-1, 1):
+                self._follow(side)
+            self._zoom()
+            if len(self.places) == count:
+                return self
+
+    def floor(self) -> Any:
+        """The height, times a width, below which nothing matters."""
+        best = max(range(len(self.places)), key=lambda index: self.heights[self.places[index]])
+        gaps = [place_size(b - a) for a, b in pairwise(self.places[max(0, best - 1) : best + 2])]
+        top = self.heights[self.places[best]]
+        return top if top == -inf else top + int(min(gaps, default=0)) - self.goal - SPARE_BITS
+
+    def matters(self, u: Place, floor: Any) -> bool:
+        height = self.heights[u]
+        return height > -inf and height - floor + max(0, place_size(u)) > 0
+
+    def is_spent(self, side: int) -> bool:
+        """Whether the tail has become negligible, and is still falling."""
+        before, last = self.tail(side)[-2:]
+        fall = inf if self.heights[last] == -inf else self.heights[before] - self.heights[last]
+        return fall > place_size(last) - place_size(before) + 0.25 and not self.matters(last, self.floor())
+
+    def tail(self, side: int) -> list[Place]:
+        """The places of the lattice that are sampled on one side, outwards."""
+        reach = self.segment.reach[side]
+        return [mpq(0), *(mpq(side * min(u, reach)) for u in LATTICE[: self._followed[side]])]
+
+    def _follow(self, side: int) -> None:
+        reach = self.segment.reach[side]
+        least = max([FOLLOWED_NESTED if self.nested else FOLLOWED, *(2 * side * u for u in self.marks)])
+        while side not in self._blocked:
+            done = self._followed[side]
+            last = LATTICE[done - 1] if done else 0
+            if last >= reach or (last >= least and self.is_spent(side)):
+                return
+            try:
+                self.add(mpq(side * min(LATTICE[done], reach)))
+            except (Undecided, PrecisionError, DomainError) as failure:
+                self.engine.check()
+                if done < 2 or (isinstance(failure, DomainError) and not self.is_spent(side)):
+                    raise
+                self._blocked.add(side)
+            else:
+                self._followed[side] += 1
+
+    def summits(self) -> list[int]:
+        """The indices of the samples that no neighbour exceeds, and that exceed a neighbour."""
+        heights = [self.heights[u] for u in self.places]
+        padded = [*heights[1:2], *heights, *heights[-2:-1]]
+        return [
+            index
+            for index, (left, height, right) in enumerate(zip(padded, heights, padded[2:], strict=False))
+            if left <= height >= right and (left < height or right < height)
+        ]
+
+    def _zoom(self) -> None:
+        while self._zooms < MOST_ZOOMS:
+            self._zooms += 1
+            wanted = [u for index in self.summits() for u in self._closer(index)]
+            if not [u for u in wanted if self.add(u)]:
+                return
+
+    def _closer(self, index: int) -> list[Place]:
+        """Where to sample next round a summit."""
+        inner = 0 < index < len(self.places) - 1
+        if not (inner or self.segment.plain):
+            return []
+        u = self.places[index]
+        sides = [v for v in self.places[max(0, index - 1) : index + 2] if v != u]
+        drops = [self.heights[u] - self.heights[v] for v in sides]
+        wanted = [_between(u, v) for v, drop in zip(sides, drops, strict=True) if drop > RESOLVED_DROP]
+        # Two samples that happen to be level may stand either side of a tall peak, which the parabola shows.
+        if inner and wanted and max(drops) < inf:
+            left, right = u - sides[0], sides[1] - u
+            rise, fall = mpq(drops[0]) / left, mpq(drops[1]) / right
+            curvature = (rise + fall) / (left + right)
+            width = power_of_two(-place_size(curvature) / 2)
+            if 16 * width < min(left, right):
+                vertex = gmpy2.f_div(*((u - left / 2 + rise / (2 * curvature)) / width).as_integer_ratio()) * width
+                wanted += [v for v in (vertex - width, vertex, vertex + 2 * width) if sides[0] < v < sides[1]]
+        return wanted
+
+    def peaks(self) -> list[Peak]:
+        floor, found = self.floor(), []
+        for index in self.summits():
+            u = self.places[index]
+            if self.matters(u, floor):
+                found.append(Peak(u, max(abs(v - u) for v in self.places[max(0, index - 1) : index + 2])))
+        return found
+
+    def extent(self) -> tuple[Place, Place]:
+        """The samples that enclose all those that matter."""
+        floor = self.floor()
+        live = [index for index, u in enumerate(self.places) if self.matters(u, floor)]
+        if not live or self.segment.plain:
+            return mpq(-1), mpq(1)
+        return self.places[max(0, live[0] - 1)], self.places[min(len(self.places) - 1, live[-1] + 1)]
+
+    def is_zero(self) -> bool:
+        return all(value == 0 for value in self.values.values())
+
+    def hunt(self) -> None:
+        """Branch and bound: split each gap where the integrand's ball leaves room for a peak that no sample shows."""
+        floor = self.floor()
+        if floor == -inf:
+            return
+        function = self.integrand.function(self.integrand.plan.whole)
+        pending: list[tuple[Any, Place, Place]] = []
+
+        def consider(a: Place, b: Place) -> None:
+            if not (self.matters(a, floor) and self.matters(b, floor)):
+                heappush(pending, (-max(self.heights[a], self.heights[b]), a, b))
+
+        for a, b in pairwise(self.places):
+            consider(a, b)
+        for _ in range(MOST_BOUNDS):
+            if not pending:
+                break
+            _, a, b = heappop(pending)
+            low, high = (self.engine.ball(self.segment.point(self.engine, u).t) for u in (a, b))
+            try:
+                bound = function(low.union(high)) * (high - low)
+            except (Undecided, DomainError):
+                bound = None
+            if bound is None or type(bound) is Infinite or not bound.is_finite() or size(bound) > floor:
+                middle = (a + b) / 2
+                self.add(middle)
+                consider(a, middle)
+                consider(middle, b)
+        self._zoom()
+
+    def near(self, u: Place) -> Any:
+        """The greater height of the samples either side of a place."""
+        index = bisect_left(self.places, u)
+        return max(self.heights[v] for v in self.places[max(0, index - 1) : index + 1])
+
+
+def _between(a: Place, b: Place) -> Place:
+    """A short dyadic number near the middle, which surveys of related integrands will also choose."""
+    unit = power_of_two(place_size(b - a) - 2)
+    return gmpy2.f_div(*((a + b) / (2 * unit) + mpq(1, 2)).as_integer_ratio()) * unit

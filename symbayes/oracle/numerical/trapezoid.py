@@ -1,0 +1,175 @@
+"""The trapezoid rule after a sinh map centred on the bulk: few nodes, for integrals that nest.
+
+Its error falls exponentially with the number of nodes, so each halving of the step about doubles the digits.
+"""
+
+from math import inf, sqrt
+from typing import Any
+
+from flint import fmpq
+from gmpy2 import mpq
+
+from symbayes.oracle.engines import Engine
+from symbayes.oracle.numbers import ZERO, Ball, Number
+from symbayes.oracle.numerical.cache import CACHE
+from symbayes.oracle.numerical.segments import (
+    Place,
+    Point,
+    Segment,
+    from_place,
+    place_size,
+    power_of_two,
+    size,
+    to_place,
+)
+from symbayes.oracle.numerical.survey import SURVEY_GOAL, Survey
+
+# Nodes are numbered on the finest grid, which has this many to a unit of v.
+FINEST, FIRST_STEP = 1 << 12, 1 << 10
+# The digits at one step are taken to be this multiple of those at twice the step, if they have been growing so.
+GAIN = 1.5
+BULK_DROP = 3
+NODES_PER_BIT = 8
+SPARE_BITS = 6
+
+
+class Chart:
+    """u = centre + scale·sinh v; on the whole line, t = centre + scale·sinh(sinh v)."""
+
+    def __init__(self, segment: Segment, centre: Place, scale: Place) -> None:
+        self.segment, self.centre, self.scale = segment, from_place(centre), from_place(scale)
+        self.on_line = not any(segment.bounded)
+        self.bits = segment.bits + 16 + max(0, int(place_size(abs(centre) + 1) - place_size(scale)))
+        self.points: dict[int, Point] = {}
+
+    def point(self, engine: Engine, node: int) -> Point:
+        if node not in self.points:
+            with engine.precision(self.bits):
+                v = engine.ball(fmpq(node, FINEST))
+                x, slope = v.sinh(), v.cosh() * self.scale
+                if self.on_line:
+                    point = Point((self.centre + self.scale * x.sinh()).mid(), x.cosh())
+                else:
+                    point = self.segment.locate(engine, self.centre + self.scale * x)
+                point.slope *= slope
+            self.points[node] = point
+            CACHE.charge(2, self.bits)
+        return self.points[node]
+
+    def position(self, engine: Engine, u: Place) -> tuple[Ball, Ball]:
+        """The v of a place, counted in nodes, and du/dv there."""
+        if not self.on_line:
+            x = engine.ball((from_place(u) - self.centre) / self.scale)
+            return x.asinh() * FINEST, (1 + x * x).sqrt() * self.scale
+        point = self.segment.point(engine, u)
+        x = engine.ball((point.t - self.centre) / self.scale).asinh()
+        return x.asinh() * FINEST, (1 + x * x).sqrt() * x.cosh() * self.scale / point.slope
+
+
+def _chart(survey: Survey) -> Chart:
+    """A chart on a coarse grid of centres and scales, so that related integrands often share it."""
+    segment, places = survey.segment, survey.places
+    top = max(survey.heights.values())
+    drops = [float(min(top - survey.heights[u], 1e6)) for u in places]
+    bulk = [index for index, drop in enumerate(drops) if drop <= BULK_DROP]
+    edges = []
+    for inner, outer in ((bulk[0], max(0, bulk[0] - 1)), (bulk[-1], min(len(places) - 1, bulk[-1] + 1))):
+        near, far = sqrt(drops[inner]), sqrt(drops[outer])
+        u = places[inner] + (places[outer] - places[inner]) * mpq((sqrt(BULK_DROP) - near) / (far - near or 1))
+        if not any(segment.bounded):
+            with survey.engine.precision(segment.bits + u.denominator.bit_length()):
+                u = to_place(survey.engine.ball(from_place(u)).sinh())
+        edges.append(u)
+    scale = power_of_two(place_size(edges[1] - edges[0]) + (0.5 if any(segment.bounded) else 1))
+    centre = round((edges[0] + edges[1]) / scale) * scale / 2
+    if (centre, scale) not in segment.points:
+        segment.points[centre, scale] = Chart(segment, centre, scale)
+    return segment.points[centre, scale]
+
+
+def trapezoid(survey: Survey, goal: int) -> Number | None:
+    """The integral over a segment whose tails are spent; None where this rule does not suit it."""
+    engine, floor = survey.engine, survey.floor()
+    if floor == -inf:
+        return None
+    if max(abs(u) for u in survey.extent()) > 1 << 14:
+        return None
+    chart = _chart(survey)
+    first, last = (float(chart.position(engine, u)[0]) for u in survey.extent())
+    values: dict[int, Ball] = {}
+    heights: dict[int, Any] = {}
+
+    def fill(node: int, height: Any) -> None:
+        needed = int(max(SURVEY_GOAL, min(goal + 4, height - floor)))
+        values[node] = survey.integrand.weighted(chart.point(engine, node), needed)
+        heights[node] = survey.height(values[node])
+
+    live = [u for u in survey.places if survey.matters(u, floor)]
+    step = FIRST_STEP
+    for side, least in ((-1, live[0]), (1, live[-1])):
+        beyond = side * float(chart.position(engine, least)[0])
+        node, height = (step if side > 0 else 0), inf
+        while first < node < last and (side * node <= beyond + step or height > floor):
+            fill(node, inf if side * node <= beyond + step else height + 4)
+            node, height = node + side * step, heights[node]
+    while step > 1 and 0 < len(values) < NODES_PER_BIT * max(goal, 24):
+        total = _settled(survey, chart, values, step, goal)
+        if total is not None:
+            return engine.around(total, engine.dyadic(1, int(floor) + 4))
+        step //= 2
+        nearby: dict[int, Any] = {}
+        for node, height in heights.items():
+            for beside in (node - step, node + step) if height > floor - 4 else ():
+                nearby[beside] = max(height, nearby.get(beside, -inf))
+        for node, height in nearby.items():
+            if first < node < last:
+                fill(node, height + 4)
+    return None
+
+
+def _settled(survey: Survey, chart: Chart, values: dict[int, Ball], step: int, goal: int) -> Ball | None:
+    """The sum at this step with its error, if that meets the goal."""
+    engine = survey.engine
+    classes = [engine.ball(0)] * 8
+    for node, value in values.items():
+        classes[node // step % 8] += value
+    mass = sum(map(abs, values.values()), engine.ball(0))
+    if not mass > 0:
+        return None
+    # The spectrum at 1/2, 3/8 and 1/4 of the sampling rate. The first alone may vanish by an accident of phase.
+    a, b, c, d = (classes[k] - classes[k + 4] for k in range(4))
+    half_root = engine.ball(fmpq(1, 2)).sqrt()
+    spectrum = [
+        abs(sum(classes[::2]) - sum(classes[1::2])),
+        abs(a - (b - d) * half_root) + abs(c - (b + d) * half_root),
+        abs(sum(classes[::4]) - sum(classes[2::4])) + abs(sum(classes[1::4]) - sum(classes[3::4])),
+    ]
+    finest, middle, coarse = (min(-size((part / mass).abs_lower()), engine.bits) for part in spectrum)
+    reached = min(finest, middle * 1.5, coarse * 3)
+    converging = middle > 1.2 * coarse and reached > 1.15 * middle
+    bits = reached * GAIN if converging else reached
+    if min(bits, finest * GAIN) < goal and finest < goal or len(values) < 12:
+        return None
+    bits = max(bits, min(finest, 2 * middle))
+    if bits < goal:
+        return None
+    allowed = size(mass) - int(min(reached, goal)) + 2
+    for u in {*survey.marks, *(peak.place for peak in survey.peaks())}:
+        if _misses(survey, chart, values, step, u, allowed):
+            return None
+    return engine.around(sum(classes, ZERO), mass * engine.dyadic(1, -int(bits))) * fmpq(step, FINEST)
+
+
+def _misses(survey: Survey, chart: Chart, values: dict[int, Ball], step: int, u: Place, allowed: Any) -> bool:
+    """Whether the cardinal series through the nodes misses the integrand at a witness by more than is allowed."""
+    engine = survey.engine
+    position, slope = chart.position(engine, u)
+    height = survey.heights[u] + int(size(slope))
+    x = position / step
+    if height < allowed or x.contains_integer():
+        return False
+    series = sum((-value if node // step % 2 else value) / (x - node // step) for node, value in values.items())
+    guess = series * (engine.pi() * x).sin() / engine.pi()
+    needed = int(max(SURVEY_GOAL, min(height - allowed + SPARE_BITS, survey.goal)))
+    truth = survey.integrand.weighted(survey.segment.point(engine, u), needed) * slope
+    return size((truth - guess).abs_lower()) > allowed
