@@ -7,6 +7,7 @@ from typing import Any
 from sympy import Expr, HadamardProduct, MatrixExpr, S, Sum, exp, log
 
 from symbayes.algebra.matrices import normalised
+from symbayes.algebra.matrices.normal import EVERYTHING
 from symbayes.errors import UnsupportedError
 from symbayes.families.distribution import Distribution
 from symbayes.families.formulas import digamma
@@ -16,7 +17,6 @@ from symbayes.families.positive import Gamma, InverseGamma
 from symbayes.special import Generic, MultiGamma, Requirement, Where, over, power, undefined
 from symbayes.special.matrices import (
     ENTRY,
-    as_scalar,
     chain,
     det,
     element,
@@ -25,7 +25,6 @@ from symbayes.special.matrices import (
     stack,
     total,
     trace,
-    transpose,
 )
 from symbayes.special.matrix_nodes import Unit
 
@@ -65,14 +64,12 @@ class OfDefinite(Multivariate):
         """The law of aᵀWa."""
         raise NotImplementedError
 
-    def covariance(self, a: MatrixExpr, b: MatrixExpr, c: MatrixExpr, d: MatrixExpr) -> Expr:
-        """Cov(aᵀWb, cᵀWd)."""
-
-        def form(left: MatrixExpr, right: MatrixExpr) -> Expr:
-            return normalised(as_scalar(chain(transpose(left), self.scale, right)))
-
+    def covariance(self, first: MatrixExpr, second: MatrixExpr) -> Expr:
+        """Cov(tr AW, tr BW) for symmetric A and B."""
+        left, right = (normalised(chain(matrix, self.scale)) for matrix in (first, second))
         straight, crossed, exists = self.second_order()
-        value = straight * form(a, b) * form(c, d) + crossed * (form(a, c) * form(b, d) + form(a, d) * form(b, c))
+        both = normalised(trace(chain(left, right)), EVERYTHING)
+        value = straight * normalised(trace(left) * trace(right), EVERYTHING) + 2 * crossed * both
         return self._answer(Generic(value, exists, self._no_covariance()))
 
     def second_order(self) -> tuple[Expr, Expr, Any]:

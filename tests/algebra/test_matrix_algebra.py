@@ -211,7 +211,7 @@ def test_completing_the_square_is_an_identity(name):
 
 
 def test_only_a_flat_prior_leaves_the_rank_in_doubt():
-    assert completed(Quadratic.of(FIT, x)).doubtful == chain(1 / v, transpose(X), X)
+    assert completed(Quadratic.of(FIT, x)).doubtful == chain(transpose(X), X)
     assert completed(Quadratic.of(PRIOR + FIT, x)).doubtful is None
 
 

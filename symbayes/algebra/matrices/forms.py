@@ -195,7 +195,7 @@ class Quadratic:
         self.constant += _summed(found.pop(S.One, S.Zero), plates)
         for function in [function for function in found if function.is_Pow and function.exp == 2]:
             # a·t² + b·t, for one linear function t, is the square that it came from.
-            if set(found) <= {function, function.base} and found[function].is_nonzero:
+            if found[function].is_nonzero:
                 a, shift = found.pop(function), found.pop(function.base, S.Zero) / 2
                 self.constant -= _summed(shift**2 / a, plates)
                 self._add(_scalar_square(function.base + shift / a, a, vector), plates)
@@ -233,7 +233,7 @@ def _scalar_square(base: Expr, weight: Expr, vector: MatrixExpr) -> Square:
 
 
 def _as_square(part: Expr, scale: Expr, vector: MatrixExpr) -> Square | None:
-    if part.is_Pow and part.exp == 2:
+    if part.is_Pow and part.exp == 2 and part.base.is_Add:
         return _scalar_square(part.base, scale, vector)
     word = word_of(part) if isinstance(part, Scalar) else ()
     half = (len(word) - 1) // 2 if len(word) % 2 else len(word) // 2

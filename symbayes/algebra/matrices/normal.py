@@ -1,7 +1,8 @@
 """A normal form for matrices: Σ scalar × word, with every scalar factor pulled out.
 
-A bracketed sum inside a product stays shut, so that (y − Xβ)ᵀ(y − Xβ) keeps its shape, unless it holds one of the
-symbols that the caller asks to have `opened`. Under `EVERYTHING` all brackets outside inverses are multiplied out.
+A bracketed sum inside a product stays shut, so that (y − Xβ)ᵀ(y − Xβ) keeps its shape, except for the terms that hold
+a symbol that the caller asks to have `opened`.
+Under `EVERYTHING` all brackets outside inverses are multiplied out.
 """
 
 from __future__ import annotations
@@ -213,7 +214,7 @@ def _scalar_sum(body: Expr, plate: Plate) -> Expr:
 @lru_cache(maxsize=1 << 14)
 def _exposes(node: Basic, opened: Opened) -> bool:
     """Whether multiplying out would bring one of the symbols to the surface."""
-    if opened == EVERYTHING or node in opened:
+    if node in opened:
         return True
     return mentions(node, opened) and not isinstance(node, Inverse) and any(_exposes(a, opened) for a in node.args)
 
@@ -250,11 +251,13 @@ def terms(matrix: MatrixExpr, opened: Opened = NOTHING) -> Terms:
 
 def _factor(matrix: MatrixExpr, opened: Opened) -> Terms:
     found = terms(matrix, opened)
-    is_contrast = all(len(word) == 1 and isinstance(bare(word[0]), Unit) for word in found.words)
-    if len(found.words) <= 1 or is_contrast or _exposes(matrix, opened):
+    if opened == EVERYTHING or all(len(word) == 1 and isinstance(bare(word[0]), Unit) for word in found.words):
         return found
-    scale, word = found.bracketed()
-    return Terms(found.shape, {word: scale})
+    exposed = {
+        word: value for word, value in found.words.items() if any(_exposes(part, opened) for part in (value, *word))
+    }
+    scale, word = Terms(found.shape, {w: value for w, value in found.words.items() if w not in exposed}).bracketed()
+    return Terms.of(found.shape, [*exposed.items(), (word, scale)])
 
 
 def _inverse(matrix: MatrixExpr) -> Terms:

@@ -63,9 +63,21 @@ def _together(squares: list[Square], pulls: list[MatrixExpr], known: Known) -> C
         rest = Add(*(quadratic(s.target, s.weight) for s in squares)) - quadratic(pull, covariance)
     else:
         rest = Add(*(square.at(centre) for square in squares))
-    certain = any(_is_anchor(s, known) for s in squares) and all(definiteness(s.weight, known) for s in squares)
-    doubtful = None if certain or definiteness(precision, known) == DEFINITE else precision
+    doubtful = None if definiteness(precision, known) == DEFINITE else _deciding(squares, precision, known)
     return Completed(precision, covariance, centre, pull, normalised(det(precision)), simplified(rest), doubtful)
+
+
+def _deciding(squares: list[Square], precision: MatrixExpr, known: Known) -> MatrixExpr | None:
+    """A matrix that is positive definite just when the precision is: XᵀX for XᵀWX, whatever the weight."""
+    if not all(definiteness(square.weight, known) for square in squares):
+        return precision
+    if any(_is_anchor(square, known) for square in squares):
+        return None
+    parts = (
+        chain(transpose(s.design), s.design) if definiteness(s.weight, known) == DEFINITE else s.precision
+        for s in squares
+    )
+    return normalised(total(*parts))
 
 
 def _is_anchor(square: Square, known: Known) -> bool:
