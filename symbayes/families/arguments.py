@@ -9,7 +9,7 @@ from sympy import Basic, Expr, Float, MatrixBase, MatrixExpr, Rational, S, Symbo
 from symbayes.errors import DomainError, ModelError
 from symbayes.oracle import exact
 from symbayes.oracle.substitution import symbolic
-from symbayes.special import Requirement, nodes, replace
+from symbayes.special import Data, Requirement, nodes, replace
 from symbayes.special.requirements import RELATIONS
 
 NOT_NUMBERS = (S.NaN, S.ComplexInfinity, S.ImaginaryUnit)
@@ -51,7 +51,7 @@ def _entries(value: Any) -> list[Any]:
 
 
 def _is_sequence_name(value: Any) -> bool:
-    return isinstance(value, (Symbol, MatrixExpr)) and not isinstance(value, MatrixBase)
+    return isinstance(value, (Symbol, MatrixExpr, Data)) and not isinstance(value, MatrixBase)
 
 
 def as_sequence(value: Any) -> Basic:

@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from functools import reduce
 from typing import Any
 
-from sympy import Add, Basic, Expr, Integral, Ne, S, Sum, oo
+from sympy import Add, Basic, Expr, Gt, Integral, Ne, S, Sum, oo
 
 from symbayes.errors import DomainError, ModelError
 from symbayes.families.distribution import Distribution, Support, as_float
@@ -16,7 +16,8 @@ from symbayes.families.finite import from_atoms
 from symbayes.families.formulas import larger, smaller, surprise, when
 from symbayes.families.moments import generic_value, weighted, where_finite
 from symbayes.families.parameters import PROBABILITIES, Domain, Parameter, length
-from symbayes.special import Element, Requirement, cases, over, power
+from symbayes.families.truncated import Truncated
+from symbayes.special import Element, Generic, Requirement, cases, over, power
 
 
 @dataclass(frozen=True)
@@ -133,6 +134,14 @@ class Mixture(Family):
 
     def _moment(self, order: int) -> Expr:
         return self._sum(lambda law: law._moment(order))
+
+    def _moment_within(self, order: int, part: Truncated) -> Expr:
+        def contribution(law: Distribution) -> Expr:
+            piece = Truncated.of(law, part.lower, part.upper)
+            mass = law._between(part.lower, part.upper)
+            return S.Zero if mass == 0 else Generic(mass * piece._moment(order), Gt(mass, 0, evaluate=False), 0)
+
+        return self._sum(contribution) / part.normaliser
 
     def _mean(self) -> Expr:
         return self._sum(lambda law: law._mean())

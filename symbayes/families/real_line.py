@@ -136,8 +136,7 @@ class Normal(LocationScale):
             z = self._standardised(end)
             if is_infinite(z):
                 return S.Zero
-            height = NormalDensity(_unsigned(z))
-            return Generic(power(z, exponent) * height, Abs(end) < oo, 0) if exponent else height
+            return Generic(power(z, exponent) * NormalDensity(_unsigned(z)), Ne(end, oo) & Ne(end, -oo), 0)
 
         # By parts, E(Z^k) = (k − 1) E(Z^(k−2)) − [z^(k−1) φ(z)] / normaliser.
         moment, normaliser = S.One, part.normaliser

@@ -19,11 +19,14 @@ class _Given:
 
     _pmf = _pdf
 
+    def _step(self, x: Any) -> Any:
+        return np.floor(x) if isinstance(self, stats.rv_discrete) else x
+
     def _cdf(self, x: Any) -> Any:
-        return self.functions[1](x)
+        return self.functions[1](self._step(x))
 
     def _sf(self, x: Any) -> Any:
-        return self.functions[2](x)
+        return self.functions[2](self._step(x))
 
 
 def frozen(discrete: bool, lower: float, upper: float, *functions: Function) -> Any:

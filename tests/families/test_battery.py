@@ -110,7 +110,7 @@ def test_tails(name):
     e = example(name)
     for method in ("cdf", "sf", "logcdf", "logsf"):
         for x in (*e.points, e.points[1] + 0.5):
-            expected = getattr(e.scipy, method)(x)
+            expected = getattr(e.scipy, method)(np.floor(x) if e.law.discrete else x)
             assert float(e.at(getattr(e.law, method)(X), x=x)) == close(expected, 1e-7)
         assert float(evaluate(getattr(e.numeric, method)(x))) == close(expected, 1e-7)
     assert float(e.at(e.law.cdf(X), x=e.points[1])) == close(e.total(lambda _: 1, upper=e.points[1]))

@@ -51,7 +51,7 @@ def assert_matches(law, reference, points):
         (f.Categorical([0.25, 0.5, 0.25]), stats.binom(2, 0.5, loc=1)),
         (f.Finite([0, 1, 2, 7], [0.125, 0.25, 0.125, 0.5], upper=2), stats.binom(2, 0.5)),
         (f.Mixture([0.5, 0.5], [f.Beta(1, 2), f.Beta(2, 1)]), stats.uniform()),
-        (f.Mixture([0.25, 0.75], [f.Uniform(0, 1), f.Uniform(1, 4)]), stats.uniform(0, 4)),
+        (f.Mixture([0.375, 0.625], [f.Uniform(0, 1.5), f.Uniform(1.5, 4)]), stats.uniform(0, 4)),
         (f.Mixture([0.25, 0.75], [f.Point(0), f.Geometric(0.25, lower=1)]), stats.geom(0.25, loc=-1)),
         (f.Density(x**2 * sympy.exp(-x), lower=0), stats.gamma(3)),
         (f.Mass(3**x / sympy.factorial(x)), stats.poisson(3)),
@@ -115,6 +115,11 @@ def test_a_mixtures_mode_is_its_higher_peak():
     law = f.Mixture([0.25, 0.75], [f.Normal(0, sd=1), f.Normal(3, sd=1)])
     peak = optimize.minimize_scalar(lambda t: -stats.norm.pdf(t) - 3 * stats.norm.pdf(t, 3), bounds=(2, 4)).x
     assert number(law.mode()) == pytest.approx(peak, abs=1e-4)
+
+
+def test_densities_that_meet_do_not_add_there():
+    law = f.Mixture([0.5, 0.5], [f.Uniform(0, 1), f.Uniform(1, 3)])
+    assert [law.pdf(at) for at in (0, 1, 3)] == [Rational(1, 2), Rational(1, 4), Rational(1, 4)]
 
 
 def test_signed_weights_give_a_sum_of_exponentials():
