@@ -1,14 +1,16 @@
 """From model text or Python objects to a checked `Graph`."""
 
+from collections.abc import Mapping
+from typing import Any
+
+from symbayes.families import Distribution
 from symbayes.model.checker import check
+from symbayes.model.datafiles import read_data, read_text
+from symbayes.model.objects import statements_of, with_laws
 from symbayes.model.queries import index_requirements, read_expression, read_query
 from symbayes.model.structure import Ask, Definition, Draw, Event, Graph, Layout
 from symbayes.model.syntax import parse_model
-
-
-def read_model(text: str) -> Graph:
-    return check(parse_model(text), {})
-
+from symbayes.model.values import check_values
 
 __all__ = [
     "Ask",
@@ -17,8 +19,30 @@ __all__ = [
     "Event",
     "Graph",
     "Layout",
+    "build_graph",
+    "check_values",
     "index_requirements",
+    "read_data",
     "read_expression",
     "read_model",
     "read_query",
+    "read_text",
 ]
+
+
+def read_model(text: str, /, **laws: Distribution) -> Graph:
+    """The model that a text states. A law passed as `previous=law` is used as `theta ~ previous`."""
+    statements = parse_model(text)
+    return check(with_laws(statements, laws) if laws else statements)
+
+
+def build_graph(
+    variables: Mapping[Any, Any], *, observe: Any = (), assume: Any = (), define: Mapping[Any, Any] | None = None
+) -> Graph:
+    """The model that Python objects state. Symbols match by name, and a string is read as model text.
+
+    `variables` maps `theta`, `x[i]` or the tuple of a joint prior to a law, and `define` maps them to expressions.
+    `observe` lists variables and events, and `assume` conditions. Any of these values goes in a plate as
+    `(value, (i, 1, n))`.
+    """
+    return check(statements_of(variables, observe, assume, define or {}))

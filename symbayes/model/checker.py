@@ -1,7 +1,7 @@
 """From statements to a checked `Graph`: the one way in, for text and for Python objects."""
 
 from collections import Counter, defaultdict
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterable, Iterator
 from dataclasses import replace as changed
 
 from sympy import Basic, Expr, Identity, S, Tuple, ZeroMatrix
@@ -13,7 +13,7 @@ from symbayes.model.reads import Part, domain_rules, expressions_of, extreme, in
 from symbayes.model.scope import Need, at
 from symbayes.model.statements import ModelReader, kernels_of
 from symbayes.model.structure import Definition, Draw, Event, Graph, Layout
-from symbayes.model.syntax import Statement, Term
+from symbayes.model.syntax import Statement
 from symbayes.model.tokens import Place
 from symbayes.model.traits import Retyper, find_traits
 from symbayes.special import Element, Length, Plate, Requirement, free
@@ -21,9 +21,9 @@ from symbayes.special import Element, Length, Plate, Requirement, free
 Item = Draw | Definition | Event
 
 
-def check(statements: tuple[Statement, ...], laws: Mapping[str, Term]) -> Graph:
+def check(statements: tuple[Statement, ...]) -> Graph:
     outline = Outline(statements)
-    model = ModelReader(outline, laws)
+    model = ModelReader(outline)
     symbols = model.scope.symbols
     conditions = Conditions(model.draws, frozenset(symbols[name] for name in outline.observed))
     written: list[tuple[Item, list[Basic]]] = [
@@ -113,7 +113,7 @@ def _size_needs(model: ModelReader, conditions: Conditions, reads: list[Part]) -
             axes = range(1, len(layout.extents) + 1)
             layout = Layout(tuple(_extent(tops[symbol, axis], Length(symbol, axis)) for axis in axes), layout.shape)
             scope.layouts[name] = layout
-        sizes = (*layout.extents, *(layout.shape[:1] if layout.shape[1:] == (1,) else layout.shape))
+        sizes = layout.sizes
         wanted = "{} must be {}×{}".format(name, *sizes) if len(sizes) == 2 else ""
         for axis, size in enumerate(sizes, start=1):
             if size != Length(symbol, axis):
@@ -152,9 +152,10 @@ def _check_roles(model: ModelReader, conditions: Conditions, written: list[tuple
                     f"`assume` states a fact about constants, but {min(map(str, random))} is random; "
                     "condition on the event with `observe`, or truncate its law with lower= or upper="
                 )
-        elif isinstance(item, Event) or (isinstance(item, Definition) and item.symbol in conditions.observed):
-            if mentioned.isdisjoint(conditions.unknowns | conditions.observed):
-                raise place.error("what is observed here is not random; state a fact about constants with `assume`")
+        elif mentioned.isdisjoint(conditions.variables) and (
+            isinstance(item, Event) or (isinstance(item, Definition) and item.symbol in conditions.observed)
+        ):
+            raise place.error("what is observed here is not random; state a fact about constants with `assume`")
 
 
 def _check_slips(model: ModelReader, conditions: Conditions, binding: list[tuple[Item, list[Basic]]]) -> None:

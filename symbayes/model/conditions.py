@@ -10,19 +10,27 @@ from symbayes.algebra import Facts
 from symbayes.errors import DomainError
 from symbayes.families import Multivariate
 from symbayes.model.covariances import definite
-from symbayes.model.domains import Budget, Eliminator, Leaves, Rules, guarded
+from symbayes.model.domains import Budget, Eliminator, Leaves, Rules, guarded, sign_rule
 from symbayes.model.parents import Parents, owner
 from symbayes.model.scope import Need, at
 from symbayes.model.structure import Draw
-from symbayes.special import Element, Requirement, free
+from symbayes.special import Element, Length, Requirement, free
 from symbayes.special.matrices import is_matrix
 
 _SIGNED = {">": (1, ">"), ">=": (1, ">="), "<": (-1, ">"), "<=": (-1, ">="), "==": (1, "=="), "!=": (1, "!=")}
 
 
+_WORDS = {">": "above {}", ">=": "at least {}", "<": "below {}", "<=": "at most {}", "integer": "a whole number"}
+
+
 def is_simple(rule: Requirement) -> bool:
     """Whether it is about one name or element alone."""
     return (rule.left.is_Symbol or isinstance(rule.left, Element)) and rule.right.is_Number
+
+
+def support_rule(node: Basic, relation: str, end: Expr, draw: Draw) -> Requirement:
+    message = f"{node} must be {_WORDS[relation].format(end)} under its {draw.law.family} law"
+    return Requirement(node, relation, end, message, draw.plates)
 
 
 class Conditions:
@@ -37,7 +45,14 @@ class Conditions:
         self.unknowns = frozenset(self.parents.draws) - observed
         self.variables = dict.fromkeys([*self.parents.draws, *sorted(observed, key=str)])
         self.on: dict[Basic | None, dict[tuple[Basic, ...], Requirement]] = defaultdict(dict)
-        self.facts = Facts()
+        self._facts = Facts()
+        self._unlearnt: Rules = []
+
+    @property
+    def facts(self) -> Facts:
+        """What the requirements so far say."""
+        self._facts, self._unlearnt = self._facts.assuming(*self._unlearnt), []
+        return self._facts
 
     def add(self, rule: Requirement, about: Basic | None = None) -> None:
         verdict = rule.decided()
@@ -45,18 +60,19 @@ class Conditions:
             raise DomainError(f"{rule.message}, but {rule} is false")
         if verdict is None:
             about = min(free(rule) & self.observed, key=str, default=None) if about is None else about
-            self.on[about].setdefault((*rule.args[:3], rule.args[4]), rule)
+            if self.on[about].setdefault((*rule.args[:3], rule.args[4]), rule) is rule:
+                self._unlearnt.append(rule)
 
     def settle(self, needs: Iterable[Need], lenient: Iterable[Need]) -> None:
         """Takes the plain needs first, since they help to decide the others. A lenient one fails only if it must."""
         needs = list(dict.fromkeys(needs))
         plain = [need for need in needs if self._is_fixed(need) and is_simple(need.rule) and need.guard is S.true]
         fixed = [need for need in needs if self._is_fixed(need) and need not in plain]
-        for group in (plain, fixed):
-            for need in group:
-                with at(need.place):
-                    self._take(need, [need.rule] if group is plain else self._tidied(need))
-            self.facts = self.facts.assuming(*(rule for rules in self.on.values() for rule in rules.values()))
+        for need in plain:
+            self._take(need, [need.rule])
+        # One with few names may settle the sign of a factor in the next.
+        for need in sorted(fixed, key=lambda need: len(free(need.rule))):
+            self._take(need, self._tidied(need))
         for need in needs:
             if not self._is_fixed(need):
                 self._eliminate(need)
@@ -70,23 +86,42 @@ class Conditions:
         parts = sympy.And.make_args(need.guard)
         guard = sympy.And(*(part for part in parts if free(part).isdisjoint(self.unknowns)))
         for rule in rules:
-            told = Requirement(*rule.args[:3], need.rule.message, rule.plates, need.rule.args[5])
+            message = need.rule.message if rule.args[:3] == need.rule.args[:3] else f"{need.rule.message}, so {rule}"
+            told = Requirement(*rule.args[:3], message, rule.plates, need.rule.args[5])
             plates = [plate for plate in (*need.plates, *need.rule.plates) if plate not in rule.plates]
-            self.add(guarded(told, guard).within(dict.fromkeys(plates)))
+            with at(need.place):
+                self.add(guarded(told, guard).within(dict.fromkeys(plates)))
 
     def _tidied(self, need: Need) -> Rules:
         """A product's requirement, without the factors whose sign is known."""
         rule = need.rule
-        if rule.relation not in (">", ">=") or rule.right != 0 or not free(rule):
+        if rule.relation == "integer" and (shifted := rule.left.as_coeff_Add())[0].is_Integer:
+            return [Requirement(shifted[1], "integer", 0, "", rule.plates)]
+        sign, relation = _SIGNED.get(rule.relation, (1, ""))
+        if relation not in (">", ">=") or not free(rule) or rule.has(oo, -oo, Length):
             return [rule]
+        if (value := sign * (rule.left - rule.right)).is_Add:
+            return [sign_rule(value, relation == ">")]
         try:
-            return Eliminator(self.parents, frozenset(), self.facts, Budget()).meet(rule.left, rule.relation)
+            return Eliminator(self.parents, frozenset(), self.facts, Budget()).meet(value, relation)
         except Leaves:
-            raise DomainError(f"{rule.message}, but {rule} is false") from None
+            with at(need.place):
+                return self._refuse(need)
+
+    def _refuse(self, need: Need) -> Rules:
+        if need.guard is S.true or not free(need.guard).isdisjoint(self.unknowns):
+            raise DomainError(f"{need.rule.message}, but {need.rule} is false")
+        return [need.rule]
 
     def _eliminate(self, need: Need, *, lenient: bool = False) -> None:
         rule = need.rule
-        known = self.facts.assuming(*self.parents.facts([rule.left, rule.right]))
+        ranges = [
+            Requirement(plate.variable, relation, end)
+            for plate in need.plates
+            if plate.variable in free(rule)
+            for relation, end in ((">=", plate.lower), ("<=", plate.upper))
+        ]
+        known = self.facts.assuming(*ranges, *self.parents.facts([rule.left, rule.right]))
         # A datum whose range depends on an unknown moves with it, as x does with N in N - x.
         tied = {
             symbol
@@ -132,26 +167,25 @@ class Conditions:
         for symbol, node in zip(draw.symbols, draw.nodes, strict=True):
             for rule in self._support(draw, node):
                 if free(rule).isdisjoint(self.unknowns - {symbol}):
-                    self.add(rule.within(draw.plates), symbol)
+                    self.add(rule.within(plate for plate in draw.plates if plate not in rule.plates), symbol)
 
     def _support(self, draw: Draw, node: Basic) -> Iterator[Requirement]:
         law = draw.law
         if is_matrix(node):
             yield from law.outcome_requirements(node) if isinstance(law, Multivariate) else ()
             return
-        message = f"{node} must be a value that its {law.family} law can take"
         if law.on_integers:
-            yield Requirement(node, "integer", 0, message)
+            yield support_rule(node, "integer", S.Zero, draw)
         if (atoms := law.atoms()) is not None and law.family != "Categorical":
             listed = sympy.Or(*(sympy.Eq(node, value, evaluate=False) for value, _ in atoms))
-            yield Requirement(listed, "holds", 0, message)
+            yield Requirement(listed, "holds", 0, f"{node} must be one of the values of its {law.family} law")
             return
         support = law.support
         for end, kind, relation in ((support.lower, Max, ">"), (support.upper, Min, "<")):
             closed = not (support.lower_open if kind is Max else support.upper_open)
             for part in end.args if isinstance(end, kind) else (end,):
                 if part not in (oo, -oo):
-                    yield Requirement(node, relation + "=" * closed, part, message)
+                    yield support_rule(node, relation + "=" * closed, part, draw)
 
 
 def squared_scales(needs: Iterable[Need], uses: dict[Basic, int]) -> Iterator[Need]:

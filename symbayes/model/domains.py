@@ -341,9 +341,8 @@ class Eliminator:
                 return [rule for part in value.args for rule in self.meet(part, "integer")]
         elif isinstance(value, (sympy.floor, sympy.ceiling)):
             return []
-        elif plates := plates_of(value):
-            if isinstance(value, (sympy.Sum, sympy.Product)):
-                return [rule.within(plates) for rule in self.meet(value.args[0], "integer")]
+        elif isinstance(value, (sympy.Sum, sympy.Product)):
+            return [rule.within(plates_of(value)) for rule in self.meet(value.args[0], "integer")]
         node = self._latest(value)
         if node is None:
             raise Leaves(certain=False)

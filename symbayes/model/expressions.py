@@ -1,6 +1,6 @@
 """From the syntax tree to SymPy expressions and laws."""
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterator, Sequence
 from contextlib import ExitStack, contextmanager
 from itertools import pairwise
 from typing import Any
@@ -15,7 +15,7 @@ from symbayes.families import multivariate_base as multivariate
 from symbayes.families.mixture import Laws
 from symbayes.model import functions
 from symbayes.model.limits import bounded, moderate, number
-from symbayes.model.outline import suggestion, unrolled
+from symbayes.model.outline import unrolled
 from symbayes.model.scope import Scope, at, indexed
 from symbayes.model.syntax import Term
 from symbayes.special import Largest, Mean, Plate, Requirement, Smallest, cases, matrices, over, power
@@ -47,8 +47,8 @@ def is_condition(value: Basic) -> bool:
 class Reader:
     """Reads terms in a scope. A value is a scalar, a condition, a matrix or a `Tuple`."""
 
-    def __init__(self, scope: Scope, laws: Mapping[str, Term] | None = None) -> None:
-        self.scope, self.laws = scope, laws or {}
+    def __init__(self, scope: Scope) -> None:
+        self.scope = scope
 
     def value(self, term: Term) -> Basic:
         with at(term.place):
@@ -112,8 +112,6 @@ class Reader:
         return self._named(term, ())
 
     def _named(self, term: Term, indices: Sequence[Expr]) -> Basic:
-        if term.value in self.laws:
-            raise ModelError(f"{term.value} is a law: it stands after `~`")
         return self.scope.value(term.value, indices, term.place)
 
     def _index(self, term: Term) -> Basic:
@@ -122,6 +120,26 @@ class Reader:
 
     def _object(self, term: Term) -> Any:
         return term.value(*map(self.value, term.parts))
+
+    def _law(self, term: Term) -> Basic:
+        raise ModelError("a law is not a value: it stands after `~`")
+
+    def _symbol(self, term: Term) -> Basic:
+        return self.scope.symbol(term.value)
+
+    def _member(self, term: Term) -> Basic:
+        symbol, rows, columns, *indices = map(self.value, term.parts)
+        if symbol.name not in self.scope.layouts:
+            self.scope.declare_sequence(symbol.name, len(indices), (rows, columns))
+        return self.scope.value(symbol.name, indices, term.place)
+
+    def _claimed(self, term: Term) -> Basic:
+        value = self.value(term.parts[0])
+        for claim, relation in term.value.items() if not is_matrix(value) else ():
+            self.scope.need(
+                Requirement(value, relation, 0, f"the symbol of {value} says that it is {claim}"), term.place
+            )
+        return value
 
     def _list(self, term: Term) -> Basic:
         if len(term.parts) == 1 and term.parts[0].kind == "generator":
@@ -264,13 +282,10 @@ class Reader:
 
     def law(self, term: Term) -> Distribution:
         with at(term.place):
-            if term.kind == "name" and term.value in self.laws:
-                term = self.laws[term.value]
             if term.kind == "law":
                 return self._object(term)
             if term.kind == "name":
-                hint = suggestion(term.value, self.laws) or "; a family is called, as in Flat() or Normal(0, sd=1)"
-                raise ModelError(f"{term.value} is not a law{hint}")
+                raise ModelError(f"{term.value} is not a law; a family is called, as in Flat() or Normal(0, sd=1)")
             if term.kind == "choice":
                 condition = self.condition(term.parts[1])
                 weights = [cases((1, condition), (0, True)), cases((0, condition), (1, True))]

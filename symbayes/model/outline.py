@@ -123,7 +123,7 @@ class Outline:
         if term.kind == "generator":
             body, loops = unrolled(term)
             return self._scan(body, self._enter(loops, bound, statement), statement)
-        if term.kind == "name" and term.value not in bound:
+        if term.kind in ("name", "symbol") and term.value not in bound:
             self.places.setdefault(term.value, term.place)
             self.reads[statement].setdefault(term.value, term.place)
         elif term.kind == "index" and term.parts[0].kind == "name":

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 
-from sympy import And, Basic, Dummy, Tuple
+from sympy import And, Basic, Dummy, S, Tuple
 
 from symbayes.algebra import Facts
 from symbayes.errors import DomainError, ModelError
@@ -15,6 +15,8 @@ from symbayes.model.scope import Need, Scope, at
 from symbayes.model.structure import Ask, Graph
 from symbayes.model.syntax import Term, parse_expression
 from symbayes.special import Element, Requirement, Where, free
+from symbayes.special.matrices import is_matrix
+from symbayes.special.matrix_nodes import Sized
 
 SIGNATURES = {
     **dict.fromkeys(("E", "Var", "SD", "median", "mode", "entropy"), ("q",)),
@@ -27,6 +29,7 @@ SIGNATURES = {
     "bayes_action": ("loss", "a"),
 }
 _RANDOM_SLOTS = ("q", "q1", "q2", "event", "loss")
+_LIST_DEPTHS = {"interval": 1, "hpd": 2}
 _OTHER_QUERIES = {
     "E(q)": "expectation Mean",
     "Var(q)": "variance V",
@@ -43,6 +46,14 @@ def _terms(term: Term) -> Iterator[Term]:
     yield term
     for part in term.parts:
         yield from _terms(part)
+
+
+def _shape_of(query: str, arguments: list[Basic]) -> tuple[Basic, ...]:
+    """The shape of an answer that is a vector or a matrix."""
+    shapes = [argument.shape if is_matrix(argument) else (S.One, S.One) for argument in arguments]
+    if not any(map(is_matrix, arguments)) or query not in ("E", "SD", "median", "mode", "Var", "Cov"):
+        return ()
+    return (shapes[0][0], shapes[-1][0]) if query in ("Var", "Cov") and shapes[0][1] == 1 else shapes[0]
 
 
 class QueryReader(Reader):
@@ -74,10 +85,18 @@ class QueryReader(Reader):
         return functions.unknown_function(name, tuple(SIGNATURES))
 
     def _index(self, term: Term) -> Basic:
-        if term.parts[0].kind != "name" and isinstance(base := self.value(term.parts[0]), (Ask, Element)):
-            if isinstance(getattr(base, "base", base), Ask):
-                return Element(base, *map(self.scalar, term.parts[1:]))
-        return super()._index(term)
+        base, indices = term.parts[0], term.parts[1:]
+        while base.kind == "index":
+            base, indices = base.parts[0], (*base.parts[1:], *indices)
+        if base.kind != "call" or len(indices) != _LIST_DEPTHS.get(base.value):
+            return super()._index(term)
+        return Element(self.value(base), *map(self.scalar, indices))
+
+    def operand(self, term: Term) -> Basic:
+        if term.kind == "call" and term.value in _LIST_DEPTHS:
+            end = f"{term.value}(...){[1, 2][-_LIST_DEPTHS[term.value] :]}"
+            raise term.place.error(f"{term.value} gives a list, not a number; its upper end is {end}")
+        return super().operand(term)
 
     def _call(self, term: Term) -> Basic:
         if term.value not in SIGNATURES:
@@ -94,7 +113,8 @@ class QueryReader(Reader):
         self.scope.bound = outer
         if "a" in slots and arguments[1] not in free(arguments[0]):
             raise term.parts[1].place.error(f"the loss does not depend on the action {term.parts[1].value}")
-        return Ask(term.value, *arguments)
+        ask, shape = Ask(term.value, *arguments), _shape_of(term.value, arguments)
+        return Sized(ask, *shape) if shape else ask
 
     def _slot(self, slot: str, term: Term, query: str) -> Basic:
         if term.kind == "keyword" and term.value == slot and slot not in _RANDOM_SLOTS:
@@ -152,6 +172,8 @@ def read_query(graph: Graph, text: str) -> Basic:
         raise term.place.error(f"this asks nothing; a query calls one of {', '.join(SIGNATURES)}")
     if is_condition(value):
         value = reader.operand(term)
+    elif isinstance(value, Sized) and isinstance(value.args[0], Ask):
+        value = value.args[0]
     return Where(value, *reader.index_requirements(value, term))
 
 

@@ -9,6 +9,7 @@ from typing import NamedTuple
 import sympy
 from sympy import Basic, Expr, S, Symbol
 
+from symbayes.algebra import Facts
 from symbayes.errors import DomainError, ModelError, UnsupportedError
 from symbayes.model.structure import Definition, Layout
 from symbayes.model.tokens import Place
@@ -62,7 +63,7 @@ class Scope:
     guards: tuple[Basic, ...] = ()
 
     def need(self, rule: Requirement, place: Place) -> None:
-        if not rule.decided():
+        if not rule.decided() and not (rule.left in self.indices and Facts().holds(rule)):
             self.needs.append(Need(rule, place, self.plates, sympy.And(*self.guards)))
 
     def plate(self, name: str, lower: Expr, upper: Expr, avoid: frozenset[Basic] = frozenset()) -> Plate:
@@ -99,9 +100,9 @@ class Scope:
     def is_new(self, name: str) -> bool:
         return name not in self.symbols and name not in self.bound and name not in NUMBERS
 
-    def declare_sequence(self, name: str, rank: int) -> None:
+    def declare_sequence(self, name: str, rank: int, shape: tuple[Expr, ...] = ()) -> None:
         symbol = self.symbol(name)
-        self.layouts[name] = Layout(tuple(Length(symbol, axis + 1) for axis in range(rank)))
+        self.layouts[name] = Layout(tuple(Length(symbol, axis + 1) for axis in range(rank)), shape)
 
     def rank(self, name: str) -> int:
         return len(self.layouts[name].extents) if name in self.layouts and name not in self.bound else 0

@@ -1,6 +1,6 @@
 """Reads a model's statements into draws, definitions and events, on symbols that are only known to be real."""
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable
 from itertools import combinations
 from math import prod
 
@@ -26,8 +26,8 @@ from symbayes.special.matrix_nodes import Member
 class ModelReader(Reader):
     """The model as written. `places` says where each draw, definition and event is."""
 
-    def __init__(self, outline: Outline, laws: Mapping[str, Term]) -> None:
-        super().__init__(Scope(reserved=set(outline.places)), laws)
+    def __init__(self, outline: Outline) -> None:
+        super().__init__(Scope(reserved=set(outline.places)))
         self.outline = outline
         self.draws: list[Draw] = []
         self.definitions: list[Definition] = []
@@ -57,8 +57,6 @@ class ModelReader(Reader):
     def _introduce_names(self) -> None:
         outline, scope = self.outline, self.scope
         for name in outline.places:
-            if name in self.laws and not outline.is_constant(name):
-                raise outline.places[name].error(f"{name} is passed in as a law, so the model cannot define it")
             if name in outline.declarations and not outline.rank(name):
                 continue
             if rank := outline.rank(name):
@@ -193,7 +191,7 @@ class ModelReader(Reader):
     def _assume(self, term: Term, condition: Basic) -> None:
         for fact in sympy.And.make_args(condition):
             sides = (fact.lhs, fact.rel_op, fact.rhs) if isinstance(fact, Relational) else (fact, "holds", 0)
-            self.scope.need(Requirement(*sides, "the model assumes it"), term.place)
+            self.scope.need(Requirement(*sides, f"the model assumes {fact}"), term.place)
 
     def _check_coverage(self, name: str) -> None:
         """That the statements of one sequence give each element exactly one law."""

@@ -59,6 +59,11 @@ class Layout:
     definite: bool = False
     """Whether each member is positive definite."""
 
+    @property
+    def sizes(self) -> tuple[Expr, ...]:
+        """The length of its value along each axis. A vector has one axis."""
+        return (*self.extents, *(self.shape[:1] if self.shape[1:] == (1,) else self.shape))
+
 
 @dataclass(frozen=True)
 class Graph:

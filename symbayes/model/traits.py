@@ -3,11 +3,11 @@
 from collections import defaultdict
 from collections.abc import Iterable
 
-from sympy import Basic, MatrixSymbol, Symbol
+from sympy import Basic, MatrixSymbol, S, Symbol
 
 from symbayes.algebra import Facts
 from symbayes.families import Multivariate
-from symbayes.model.conditions import Conditions, is_simple
+from symbayes.model.conditions import Conditions, is_simple, support_rule
 from symbayes.model.parents import Span, owner
 from symbayes.model.scope import Need
 from symbayes.model.structure import Layout
@@ -72,8 +72,7 @@ def find_traits(conditions: Conditions, needs: Iterable[Need]) -> Traits:
         traits[symbol.name] = found = found - {"nonnegative"} if "positive" in found else found
         for trait in sorted(found):
             for draw, node in zip(draws, nodes, strict=True):
-                message = f"{node} must be a value that its {draw.law.family} law can take"
-                conditions.add(Requirement(node, _RULES[trait], 0, message, draw.plates), symbol)
+                conditions.add(support_rule(node, _RULES[trait], S.Zero, draw), symbol)
     return traits
 
 
@@ -113,7 +112,11 @@ class Retyper:
         return self.done[expression]
 
     def _rule(self, node: Basic, parts: tuple[Basic, ...]) -> Basic:
-        if type(node) is Symbol and (found := self.traits.get(node.name, set()) & _RULES.keys()):
+        if (
+            node.is_Symbol
+            and node == Symbol(node.name, real=True)
+            and (found := self.traits.get(node.name, set()) & _RULES.keys())
+        ):
             found = found - {"nonnegative"} if "positive" in found else found
             return Symbol(node.name, real=True, **dict.fromkeys(found, True))
         if isinstance(node, MatrixSymbol) and (found := self.traits.get(node.name)):
