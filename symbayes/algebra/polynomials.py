@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections import defaultdict
 from functools import lru_cache
 
-from sympy import Add, Basic, Expr, Mul, S
+from sympy import Add, Basic, Expr, Mul, S, cos, pi, sin
 
 from symbayes.algebra.textbook import factors
 from symbayes.special import free
@@ -49,6 +49,13 @@ def _collect(expression: Expr, variables: frozenset[Basic]) -> Terms:
         inner = collect(expression.as_base_exp()[1], variables)
         constant = inner.pop(S.One, S.Zero)
         return {S.Exp1 ** Add(*(c * f for f, c in inner.items())): S.Exp1**constant}
+    if isinstance(expression, (cos, sin)):
+        inner = collect(expression.args[0], variables)
+        shift = inner.pop(S.One, S.Zero)
+        angle = Add(*(c * f for f, c in inner.items()))
+        if shift != 0:
+            turn = pi / 2 if isinstance(expression, sin) else 0
+            return _collect(cos(shift - turn) * cos(angle) - sin(shift - turn) * sin(angle), variables)
     return {expression: S.One}
 
 

@@ -43,6 +43,10 @@ def _as_power(expression: Expr) -> tuple[Expr, Rational]:
     return expression, S.One
 
 
+def _root(base: Expr, degree: int) -> Expr:
+    return exp(base.exp / degree) if isinstance(base, exp) else power(base, Rational(1, degree))
+
+
 class Ring:
     """Rational functions in whatever is not arithmetic in the given expression."""
 
@@ -52,7 +56,7 @@ class Ring:
         self._seen: set[Expr] = set()
         self._survey(expression)
         bases = sorted(self._roots, key=lambda base: (size(base), base.name if base.is_Symbol else ""))
-        self.generators = [power(base, Rational(1, self._roots[base])) for base in bases]
+        self.generators = [_root(base, self._roots[base]) for base in bases]
         self.context = fmpq_mpoly_ctx.get(("x", max(1, len(bases))), "lex")
         self._variables = dict(zip(bases, self.context.gens(), strict=False))
         self._one = self.context.constant(1)

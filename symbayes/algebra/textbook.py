@@ -33,10 +33,12 @@ def cost(expression: Basic) -> float:
         return inner + len(expression.args) - 1 + all(term.as_coeff_Mul()[0] < 0 for term in expression.args)
     if expression.is_Mul:
         return inner + len(expression.args) - 1 - 0.9 * (expression.args[0] is S.NegativeOne)
-    if expression.is_Pow and expression.exp is S.NegativeOne:
+    if expression.is_Pow and expression.exp in (-1, S.Half, -S.Half) and expression.base.is_Add:
         # A fraction inside a denominator reads badly.
-        return inner + 2 * any(_has_denominator(term) for term in Add.make_args(expression.base))
-    return inner + bool(expression.args)
+        return inner + (5 if expression.exp < 0 else 1) * any(
+            _has_denominator(term) for term in Add.make_args(expression.base)
+        )
+    return inner + (bool(expression.args) and not (expression.is_Pow and expression.exp == -1))
 
 
 def _has_denominator(term: Expr) -> bool:

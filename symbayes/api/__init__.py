@@ -1,5 +1,36 @@
 """The public names."""
 
-from symbayes.errors import DomainError, ImproperPosteriorError, ModelError, PrecisionError, SymbayesError
+from symbayes import families
+from symbayes.api.model import Model
+from symbayes.errors import (
+    DomainError,
+    ImproperPosteriorError,
+    ModelError,
+    PrecisionError,
+    SymbayesError,
+    UnsupportedError,
+)
+from symbayes.families import *  # noqa: F403
+from symbayes.oracle import Oracle, Value, evaluate
+from symbayes.oracle import substitute as subs
+from symbayes.special import Phi, PhiInverse, Root, conditions, formula
 
-__all__ = ["DomainError", "ImproperPosteriorError", "ModelError", "PrecisionError", "SymbayesError"]
+__all__ = [
+    "DomainError",
+    "ImproperPosteriorError",
+    "Model",
+    "ModelError",
+    "Oracle",
+    "Phi",
+    "PhiInverse",
+    "PrecisionError",
+    "Root",
+    "SymbayesError",
+    "UnsupportedError",
+    "Value",
+    "conditions",
+    "evaluate",
+    "formula",
+    "subs",
+]
+__all__ += families.__all__

@@ -1,0 +1,123 @@
+"""`Model`: what a user holds."""
+
+from __future__ import annotations
+
+import copy
+from collections.abc import Mapping
+from functools import partial
+from os import PathLike
+from typing import Any
+
+from sympy import Basic, Tuple
+
+from symbayes.api.joint import JointLaw
+from symbayes.errors import ModelError
+from symbayes.families import Distribution
+from symbayes.inference.posterior import Posterior
+from symbayes.inference.pushforward import joint_law_of, law_of
+from symbayes.inference.queries import answer
+from symbayes.model import (
+    Graph,
+    build_graph,
+    check_values,
+    read_expression,
+    read_model,
+    read_query,
+    read_text,
+)
+from symbayes.oracle import substitute
+from symbayes.special import Requirement, free
+
+
+class Model:
+    """A Bayesian model, from text or from a mapping of variables to laws.
+
+    With text, a law passed as `previous=law` is used as `theta ~ previous`. With a mapping, the keywords are
+    `observe`, `assume` and `define`.
+    """
+
+    def __init__(self, source: str | Mapping[Any, Any], /, **options: Any) -> None:
+        if not isinstance(source, (str, Mapping)):
+            raise ModelError(f"a model is text, or a mapping from variables to laws, not {type(source).__name__}")
+        self.inference = Posterior(
+            read_model(source, **options) if isinstance(source, str) else build_graph(source, **options)
+        )
+        self.values: dict[str, Any] = {}
+
+    @classmethod
+    def read(cls, path: str | PathLike[str]) -> Model:
+        return cls(read_text(path))
+
+    @property
+    def graph(self) -> Graph:
+        return self.inference.graph
+
+    @property
+    def symbols(self) -> dict[str, Basic]:
+        """The SymPy symbol of every name in the model."""
+        return dict(self.graph.symbols)
+
+    @property
+    def assumptions(self) -> list[Requirement]:
+        """What is taken to hold of the constants and the data."""
+        return list(self.graph.assumptions)
+
+    def given(self, values: Mapping[Any, Any] | None = None, /, **named: Any) -> Model:
+        """The same model with values for some or all of its constants and data."""
+        return self._with(self.inference, check_values(self.graph, {**self.values, **(values or {}), **named}))
+
+    def prior(self) -> Model:
+        """The same model with nothing observed."""
+        data = {str(symbol) for symbol in self.graph.observed}
+        return self._with(self.inference.prior, {name: v for name, v in self.values.items() if name not in data})
+
+    def query(self, text: str) -> Basic:
+        """The answer to a query such as "E(theta)", as a SymPy expression that carries its conditions."""
+        return self.bound(answer(self.inference, read_query(self.graph, text)))
+
+    def posterior(self, *quantities: str | Basic) -> Any:
+        """The law of an unknown or an expression, given what is observed; of several unknowns, their joint law."""
+        nodes = [self.quantity(quantity) for quantity in quantities] or [u.node for u in self.inference.joint.unknowns]
+        if len(nodes) == 1:
+            return self._law(self.inference, law_of(self.inference, nodes[0]))
+        laws = joint_law_of(self.inference, nodes)
+        return JointLaw({node: self._law(self.inference, law) for node, law in laws.items()})
+
+    def marginal(self, quantity: str | Basic) -> Distribution:
+        """The law of a variable before anything is observed: for a datum, its prior predictive law."""
+        return self.prior().posterior(quantity)
+
+    def conditional(self, name: str | Basic) -> Distribution:
+        """The law of an unknown given every other variable: one step of a Gibbs sampler."""
+        node = self.quantity(name)
+        own = [symbol for draw in self.graph.draws for symbol in draw.symbols if symbol in free(node)]
+        if len(set(own)) != 1:
+            raise ModelError(f"conditional takes one random variable, not {name}")
+        step = self.inference.given_all_but(own[0])
+        return self._law(step, law_of(step, node))
+
+    def quantity(self, text: str | Basic) -> Basic:
+        """An expression in the model's names. The bare name of a plate stands for its general member."""
+        for statement in (*self.graph.draws, *self.graph.definitions):
+            nodes = getattr(statement, "nodes", None) or (statement.node,)  # type: ignore[union-attr]
+            if statement.plates and str(text) in (str(nodes[0]), str(nodes[0].args[0])):
+                return getattr(statement, "value", nodes[0])
+        expression = read_expression(self.graph, str(text))
+        if isinstance(expression, Tuple) or not free(expression) & {
+            s for draw in self.graph.draws for s in draw.symbols
+        }:
+            raise ModelError(f"{text} is not a random variable of the model, or an expression in them")
+        return expression
+
+    def bound(self, expression: Basic) -> Basic:
+        """The expression with the given values put in."""
+        return substitute(expression, self.values) if self.values else expression
+
+    def _law(self, posterior: Posterior, law: Distribution) -> Distribution:
+        law = law.under(posterior.requirements)
+        return law.map(partial(substitute, values=self.values)) if self.values else law
+
+    def _with(self, inference: Posterior, values: dict[str, Any]) -> Model:
+        model = copy.copy(self)
+        model.inference, model.values = inference, values
+        return model

@@ -1,0 +1,159 @@
+"""Integrates the unknowns out one at a time, the easiest first. What results is a chain of conditional laws."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+
+from sympy import Basic, Expr, Integral, S, Sum, log
+
+from symbayes.calculus import matrices
+from symbayes.calculus.kernel import Kernel
+from symbayes.calculus.link import Link, Unknown, divergence
+from symbayes.calculus.nodes import dimensions, relation
+from symbayes.calculus.parts import Unsolvable
+from symbayes.calculus.plates import localised, spans_plate_of
+from symbayes.calculus.scope import Scope
+from symbayes.calculus.solve import Grade, Known, Piece, Solver
+from symbayes.errors import DomainError, ImproperPosteriorError, UnsupportedError
+from symbayes.special import nodes, replace
+from symbayes.special.matrices import is_matrix
+
+MOST_DIMENSIONS = 3
+
+
+@dataclass(frozen=True)
+class Chain:
+    """A joint law as a product of links. Each link's law depends only on the unknowns of later ones."""
+
+    links: tuple[Link, ...]
+    remainder: Kernel
+    """The integral over all the unknowns."""
+    scope: Scope
+    abbreviations: dict[Basic, Expr] = field(default_factory=dict)
+    """Constants of an earlier chain that this one knows only by a symbol."""
+
+    def written_out(self, expression: Basic) -> Basic:
+        return replace(expression, self.abbreviations)
+
+
+def eliminate(kernel: Kernel, stages: Sequence[Sequence[Unknown]], scope: Scope, *, proper: bool) -> Chain:
+    """Each stage is finished before the next begins; within one, earlier unknowns win ties.
+
+    Where the whole integral is known to be finite, so is each inner one, and no condition needs to be proved.
+    """
+    links: list[Link] = []
+    tried: dict[Basic, Link] = {}
+    remaining = [unknown for stage in stages for unknown in stage]
+    for stage in stages:
+        pending = list(stage)
+        while pending:
+            link = _easiest(kernel, pending, remaining, scope, tried, proper)
+            pending.remove(link.unknown)
+            remaining.remove(link.unknown)
+            links.append(link)
+            kernel = kernel.split(link.unknown.symbol)[1] * link.normaliser.within(link.unknown.plates)
+            scope = scope.assuming(*(relation(gap, ">") for gap in link.convergence))
+            _check_dimensions(link, links, remaining)
+    return Chain(tuple(links), kernel, scope)
+
+
+def _easiest(
+    kernel: Kernel,
+    pending: list[Unknown],
+    remaining: list[Unknown],
+    scope: Scope,
+    tried: dict[Basic, Link],
+    proper: bool,
+) -> Link:
+    best, refusals = None, []
+    for unknown in pending:
+        try:
+            local, rest = localised(kernel, unknown)
+            if spans_plate_of(local, [other for other in remaining if other is not unknown]):
+                continue
+            if unknown.symbol not in tried or tried[unknown.symbol].local != local:
+                tried[unknown.symbol] = integrated(unknown, local, local_scope(unknown, rest, scope), proper)
+        except Unsolvable as refusal:
+            refusals.append(str(refusal))
+            continue
+        if best is None or tried[unknown.symbol].grade < best.grade:
+            best = tried[unknown.symbol]
+        if best.grade is Grade.NAMED:
+            break
+    if best is None:
+        reason = refusals[0] if refusals else f"the plates of {', '.join(map(str, pending))} cross"
+        raise Unsolvable(f"{reason}; `conditional` still gives each unknown's law given the others")
+    return best
+
+
+def local_scope(unknown: Unknown, rest: Kernel, scope: Scope) -> Scope:
+    ranges = [
+        relation(p.variable, side, end) for p in unknown.plates for side, end in ((">=", p.lower), ("<=", p.upper))
+    ]
+    return scope.including(unknown.variable).assuming(*rest.conditions, *ranges)
+
+
+def integrated(unknown: Unknown, local: Kernel, scope: Scope, proper: bool) -> Link:
+    if is_matrix(unknown.node):
+        return matrices.link(unknown, local, scope, proper)
+    solver = Solver(unknown.variable, _known_prior(unknown))
+    pieces = solver.pieces(local, scope)
+    if not pieces:
+        raise DomainError(f"what is observed is impossible, whatever {unknown} is")
+    for piece in pieces:
+        if piece.diverges:
+            gap = next(gap for gap in piece.convergence if piece.part.scope.facts.at_most(gap, S.Zero))
+            raise ImproperPosteriorError(f"the posterior is improper: {divergence(unknown, piece, gap)}")
+    pieces = [piece if proper or _is_safe(piece, scope) else solver.numeric(piece.part) for piece in pieces]
+    return Link(unknown, local, scope, tuple(pieces))
+
+
+def _known_prior(unknown: Unknown) -> Known | None:
+    """An unknown that only events bear on keeps its prior, truncated."""
+    prior = unknown.prior
+    if (
+        prior is None
+        or unknown.density is None
+        or not prior.normalised
+        or prior.atoms()
+        or not (prior.continuous or prior.on_integers)
+    ):
+        return None
+    local, constant = unknown.density.map(lambda part: replace(part, {unknown.node: unknown.variable})).split(
+        unknown.variable
+    )
+    return Known(prior, local.powers, Kernel() / constant)
+
+
+def _is_safe(piece: Piece, scope: Scope) -> bool:
+    """Whether the formula holds for almost every value of the unknowns that are left."""
+
+    def is_sum_of_squares(gap: Expr) -> bool:
+        # A rate that comes from an exponent bounded above cannot be negative, however it has been rearranged.
+        return scope.bounded_exponent and not gap.has(log) and piece.match is not None and gap not in _orders(piece)
+
+    open_gaps = [gap for gap in piece.convergence if scope.varies(gap) and not piece.part.scope.facts.nonnegative(gap)]
+    return all(map(is_sum_of_squares, open_gaps))
+
+
+def _orders(piece: Piece) -> set[Expr]:
+    """The conditions that come from a power, not from the exponent."""
+    shape = piece.shape
+    if shape is None:
+        return set(piece.convergence)
+    exponents = Basic(*(line.exponent for line in shape.lines), *shape.curves.values())
+    return set(piece.convergence) if shape.scope.varies(exponents) else set()
+
+
+def _check_dimensions(link: Link, links: list[Link], remaining: list[Unknown]) -> None:
+    if link.grade is not Grade.NUMERIC:
+        return
+    total = Basic(*(base for base, _ in link.normaliser.powers))
+    if dimensions(total) + bool(link.parents) > MOST_DIMENSIONS:
+        bound = {variable for node in nodes(total) if isinstance(node, (Integral, Sum)) for variable in node.variables}
+        names = [str(other.unknown) for other in links if other.variable in bound] + list(map(str, remaining))
+        raise UnsupportedError(
+            f"no closed form removes {', '.join(names)}, and quadrature goes up to {MOST_DIMENSIONS} dimensions; "
+            "`conditional` gives each unknown's law given the others"
+        )

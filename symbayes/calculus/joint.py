@@ -1,0 +1,212 @@
+"""A model's joint density, and its posterior as a chain."""
+
+from __future__ import annotations
+
+from collections import Counter
+from dataclasses import dataclass
+from functools import cached_property
+from itertools import product
+
+from sympy import Add, And, Basic, S, oo
+
+from symbayes.algebra import Facts
+from symbayes.calculus.densities import expressions_of, kernel_of, support_of
+from symbayes.calculus.elimination import Chain, eliminate, local_scope
+from symbayes.calculus.kernel import EULER, Kernel
+from symbayes.calculus.link import Link, Unknown
+from symbayes.calculus.nodes import Dirac, dimensions, relation
+from symbayes.calculus.normalising import normalised
+from symbayes.calculus.scope import Scope
+from symbayes.errors import UnsupportedError
+from symbayes.families import Mixture
+from symbayes.model.structure import Definition, Draw, Graph
+from symbayes.special import Requirement, free, replace
+
+LONGEST_UNROLLED_PLATE = 16
+
+
+@dataclass(frozen=True)
+class Factor:
+    """What one statement puts into the joint density."""
+
+    kernel: Kernel
+    """Without the statement's plates."""
+    plates: tuple
+    draw: Draw | None = None
+    proper: Basic = S.true
+    """When it integrates to 1 over the variables that it defines."""
+
+    @property
+    def whole(self) -> Kernel:
+        return self.kernel.within(self.plates)
+
+
+class Joint:
+    def __init__(self, graph: Graph) -> None:
+        self.graph = graph
+        random = [symbol for draw in graph.draws for symbol in draw.symbols]
+        self.base = Scope(Facts(graph.assumptions), frozenset(random) - graph.observed)
+        self.requirements: list[Requirement] = list(graph.assumptions)
+        self.factors: list[Factor] = []
+        scope = self.base
+        for draw in graph.draws:
+            self.factors += self._drawn(draw, scope)
+            bounds = [
+                b for node in draw.nodes for b in support_of(draw.law, node, draw.law.continuous and scope.varies(node))
+            ]
+            scope = scope.assuming(*bounds, *self.requirements[len(graph.assumptions) :])
+        self.factors += [Factor(Kernel().where(event.condition, scope=scope), event.plates) for event in graph.events]
+        self.factors += [self._observed(d, scope) for d in graph.definitions if d.symbol in graph.observed]
+        exponents = [e for factor in self.factors for (base, _), e in factor.kernel.powers.items() if base is EULER]
+        bounded = self.is_improper and all(
+            scope.facts.nonnegative(-term) for e in exponents for term in Add.make_args(e)
+        )
+        self.base = Scope(Facts(self.requirements), self.base.unknowns, bounded)
+        self._check_chains(Counter(random))
+
+    @property
+    def is_improper(self) -> bool:
+        return any(factor.proper is not S.true for factor in self.factors)
+
+    def _drawn(self, draw: Draw, scope: Scope) -> list[Factor]:
+        law, is_known = draw.law, not scope.varies(Basic(*draw.symbols))
+        if len(draw.nodes) > 1:
+            bounds = [bound for node in draw.nodes for bound in support_of(law, node, True)]
+            kernel = Kernel.of(law.density(draw.nodes), scope.assuming(*bounds)).where(*bounds, scope=scope)
+        else:
+            # Data meet their support by assumption, but the integral that normalises a kernel needs it stated.
+            kernel = kernel_of(law, draw.nodes[0], scope if law.normalised else self._unbound(draw, scope))
+        proper = S.true
+        if not law.normalised and not isinstance(law, Mixture):
+            kernel, proper = self._normalised(kernel, draw, self._unbound(draw, scope), is_known)
+        if is_known:
+            kept = tuple(c for c in kernel.constraints if scope.varies(c[0]) or not scope.facts.holds(c[0]))
+            kernel = Kernel(kernel.powers, kept, kernel.sign)
+        sizes = [plate.size for plate in draw.plates]
+        if (
+            is_known
+            and law.atoms()
+            and scope.varies(Basic(*(value for value, _ in law.atoms())))
+            and all(size.is_Integer and size <= LONGEST_UNROLLED_PLATE for size in sizes)
+        ):
+            # Each datum then pins the unknown down, which a product over the plate would hide.
+            members = product(
+                *([(plate.variable, S(k)) for k in range(plate.lower, plate.upper + 1)] for plate in draw.plates)
+            )
+            return [Factor(kernel.substitute(dict(member), scope), (), draw) for member in members]
+        return [Factor(kernel, draw.plates, draw, proper)]
+
+    def _unbound(self, draw: Draw, scope: Scope) -> Scope:
+        """The scope in which the draw's own variables may take any value, even if they are observed."""
+        if scope.varies(Basic(*draw.symbols)):
+            return scope
+        own = frozenset(draw.symbols)
+        rules = [rule for rule in self.requirements if free(rule).isdisjoint(own)]
+        supports = [
+            b
+            for other in self.graph.draws[: self.graph.draws.index(draw)]
+            for node in other.nodes
+            for b in support_of(other.law, node, other.law.continuous)
+        ]
+        return Scope(Facts([*rules, *supports]), scope.unknowns | own)
+
+    def _normalised(self, kernel: Kernel, draw: Draw, scope: Scope, is_likelihood: bool) -> tuple[Kernel, Basic]:
+        divided, proper = normalised(kernel, draw.nodes, scope)
+        if is_likelihood and proper not in (S.true, S.false) and not scope.varies(proper) and not dimensions(proper):
+            # A likelihood has to be a density, so what makes it one is a condition on the constants.
+            message = f"the density of {draw.nodes[0]} has no finite integral unless {proper}"
+            rules = [Requirement(c.lhs, c.rel_op, c.rhs, message).within(draw.plates) for c in And.make_args(proper)]
+            self.requirements += rules
+            return normalised(kernel, draw.nodes, scope.assuming(*rules))
+        return divided, proper
+
+    def _observed(self, definition: Definition, scope: Scope) -> Factor:
+        return Factor(tie(definition.node, definition.value, scope), definition.plates)
+
+    def _check_chains(self, counts: Counter) -> None:
+        for draw in self.graph.draws:
+            for symbol in draw.symbols:
+                recursive = draw.law.normalised and symbol in free(expressions_of(draw.law))
+                if symbol in self.base.unknowns and (counts[symbol] > 1 or recursive):
+                    raise UnsupportedError(f"{symbol} is a chain")
+
+    @cached_property
+    def unknowns(self) -> list[Unknown]:
+        """In the model's order."""
+        return [
+            Unknown(
+                symbol, node, factor.plates, *((factor.draw.law, factor.kernel) if len(factor.draw.nodes) == 1 else ())
+            )
+            for factor in self.factors
+            if factor.draw is not None
+            for symbol, node in zip(factor.draw.symbols, factor.draw.nodes, strict=True)
+            if symbol in self.base.unknowns
+        ]
+
+    @cached_property
+    def _partition(self) -> tuple[list[Factor], list[Factor]]:
+        """The factors that bear on what is observed, and those of future data and other loose ends, children first."""
+        needed: set[Basic] = set()
+        bearing, loose = [], []
+        for factor in reversed(self.factors):
+            symbols = factor.draw.symbols if factor.draw else ()
+            is_loose = len(symbols) == 1 and symbols[0] in self.base.unknowns and symbols[0] not in needed
+            if is_loose and (factor.proper is S.true or factor.proper is S.false):
+                loose.append(factor)
+            else:
+                bearing.append(factor)
+                needed |= factor.whole.symbols.union(symbols)
+        return bearing[::-1], loose
+
+    @property
+    def bearing(self) -> list[Factor]:
+        return self._partition[0]
+
+    @property
+    def unanchored(self) -> list[Basic]:
+        """Unknowns with an improper prior and no data."""
+        return [f.draw.symbols[0] for f in self._partition[1] if f.draw is not None and f.proper is S.false]
+
+    @cached_property
+    def kernel(self) -> Kernel:
+        """Prior times likelihood."""
+        return Kernel.product(factor.whole for factor in self.bearing)
+
+    @cached_property
+    def chain(self) -> Chain:
+        by_symbol = {unknown.symbol: unknown for unknown in self.unknowns}
+        loose = [by_symbol.pop(factor.draw.symbols[0]) for factor in self._partition[1] if factor.draw is not None]
+        proper = all(factor.proper is S.true for factor in self.bearing)
+        chain = eliminate(self.kernel, [by_preference(list(by_symbol.values()))], self.base, proper=proper)
+        links, later = [], self.kernel
+        for unknown in reversed(loose):
+            assert unknown.density is not None
+            density = unknown.density.map(lambda part, unknown=unknown: replace(part, {unknown.node: unknown.variable}))  # type: ignore[misc]
+            local, constant = density.split(unknown.variable)
+            links.append(Link(unknown, local, local_scope(unknown, later, chain.scope), (), Kernel() / constant))
+            later = later * Kernel(constraints=unknown.density.constraints)
+        return Chain((*reversed(links), *chain.links), chain.remainder, chain.scope)
+
+
+def tie(node: Basic, value: Basic, scope: Scope) -> Kernel:
+    """The factor that makes the node equal to the value: an indicator among integers, and an atom otherwise."""
+    is_count = all(symbol.is_integer for symbol in free(value) & scope.unknowns) and (
+        node.is_integer or not scope.varies(node)
+    )
+    if is_count:
+        return Kernel().where(relation(node, "==", value), scope=scope)
+    return Kernel({(Dirac(node - value), ()): S.One})
+
+
+def by_preference(unknowns: list[Unknown]) -> list[Unknown]:
+    """Deeper plates first, then switches, then locations before scales, then children before parents."""
+
+    def rank(unknown: Unknown) -> tuple[int, bool, bool]:
+        prior = unknown.prior
+        if prior is None:
+            return -len(unknown.plates), True, bool(unknown.symbol.is_nonnegative)
+        ends = prior.support
+        is_switch = prior.atoms() is not None or (prior.discrete and ends.upper - ends.lower == 1)
+        return -len(unknown.plates), not is_switch, (ends.lower, ends.upper) != (-oo, oo)
+
+    return sorted(reversed(unknowns), key=rank)

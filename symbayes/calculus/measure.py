@@ -1,0 +1,224 @@
+"""The expectation of any function of one variable, under a kernel and its normaliser."""
+
+from __future__ import annotations
+
+from collections import defaultdict
+from collections.abc import Iterator
+from dataclasses import dataclass
+from dataclasses import replace as updated
+from math import comb
+
+import sympy
+from sympy import Add, And, Basic, Derivative, Dummy, Expr, Integral, Mul, S, Subs, Sum, Tuple, exp, log, oo
+
+from symbayes.algebra import collect, tidy
+from symbayes.calculus.conditions import positive
+from symbayes.calculus.kernel import EULER, Kernel
+from symbayes.calculus.nodes import Alternatives, dimensions, first_split, relation, surface
+from symbayes.calculus.parts import Part, parts
+from symbayes.calculus.scope import Scope
+from symbayes.calculus.solve import Grade, Piece, Solver, as_plain_sums
+from symbayes.special import Either, Generic, cases, free, over, replace
+
+
+@dataclass(frozen=True)
+class Measure:
+    solver: Solver
+    kernel: Kernel
+    normaliser: Kernel
+    scope: Scope
+    """Holds wherever the kernel has mass, and says nothing of the variable."""
+    numeric: bool = False
+    """The normaliser is an integral, so that no search for closed forms is worth its time."""
+
+    @property
+    def variable(self) -> Basic:
+        return self.solver.variable
+
+    def average(self, weight: Expr) -> Expr:
+        """E(weight). A term that may diverge comes as a `Generic` whose exception is ±∞."""
+        if self.variable not in free(weight):
+            return weight
+        terms = []
+        for condition, value in self._branches(weight):
+            if kernel := self.kernel.where(condition, scope=self.scope):
+                terms += [self._over(part, value) for part in parts(kernel, self.variable, self.scope)]
+        return Add(*terms)
+
+    def share(self, kernel: Kernel, factor: Expr = S.One, convergence: tuple[Expr, ...] = ()) -> Expr:
+        """factor × kernel / normaliser."""
+        value = factor * (kernel.unconstrained() / self.normaliser).expression(self.scope)
+        finite = self.scope.facts.refine(And(*map(positive, convergence)))
+        open_constraints = tuple(c for c in kernel.constraints if not self.scope.facts.holds(c[0]))
+        plated = Kernel(constraints=tuple(c for c in open_constraints if c[1])).expression(self.scope)
+        region = And(*(condition for condition, plates in open_constraints if not plates))
+        return cases((plated * Generic(value, finite, kernel.sign * oo), region), (0, True))
+
+    def _branches(self, weight: Expr) -> Iterator[tuple[Basic, Expr]]:
+        """The weight on each side of its kinks and jumps; sides on which it is 0 are left out."""
+        if (sides := first_split(weight, frozenset((self.variable,)))) is None:
+            yield from [(S.true, weight)] if weight != 0 else []
+            return
+        for when, value in sides:
+            if self.scope.facts.holds(when) is not False:
+                yield from ((And(when, inner), part) for inner, part in self._branches(value))
+
+    def _over(self, part: Part, weight: Expr) -> Expr:
+        x = self.variable
+        if part.is_point:
+            return self.share(part.kernel, replace(weight, {x: part.lower}))
+        if x.is_integer and part.upper - part.lower in (0, 1):
+            return Add(*(self._over(piece.part, weight) for piece in self.solver.closed(part) or ()))
+        bases = {base for base, _ in part.kernel.powers}
+        closed, left = [], defaultdict(list)
+        for function, coefficient in collect(self._prepared(weight, part, bases), frozenset((x,))).items():
+            if not self.numeric and (value := self._closed(part, function)) is not None:
+                closed.append(coefficient * value)
+            else:
+                # An inner integral joins this one, and its normaliser cancels against the kernel's.
+                joined = [
+                    f
+                    for f in Mul.make_args(function)
+                    if isinstance(f.as_base_exp()[0], (Integral, Alternatives, Sum))
+                    and (f.as_base_exp()[0] in bases or isinstance(f, Integral))
+                ]
+                left[Mul(*joined)].append(coefficient * function / Mul(*joined))
+        if not closed and list(left) == [S.One]:
+            left[S.One] = [weight]
+        for joined_factors, weights in left.items():
+            powers = [factor.as_base_exp() for factor in Mul.make_args(joined_factors) if factor != 1]
+            kernel = Kernel.product([part.kernel, *(Kernel({(base, ()): order}) for base, order in powers)])
+            outside, inside = Add(*weights).as_independent(x, as_Add=False)
+            closed.append(self.share(self.solver.numeric(updated(part, kernel=kernel), inside).normaliser, outside))
+        return Add(*closed)
+
+    def _prepared(self, weight: Expr, part: Part, bases: set[Expr]) -> Expr:
+        """The weight with logarithms of products as sums, and without guards against cancellation."""
+        if self.numeric:
+            return weight
+        variables, swaps = frozenset((self.variable,)), {}
+        for node in surface(weight, variables):
+            if isinstance(node, log):
+                powers = Kernel.of(node.args[0], part.scope).powers
+                if all(part.scope.facts.positive(base) and not plates for base, plates in powers):
+                    swaps[node] = Add(*(e if base is EULER else e * log(base) for (base, _), e in powers.items()))
+            elif isinstance(node, Either) and node not in bases:
+                swaps[node] = as_plain_sums(node, variables)
+        return replace(weight, swaps)
+
+    def _closed(self, part: Part, function: Expr) -> Expr | None:
+        """The part's share of E(function), where no integral is left in it."""
+        x, facts = self.variable, part.scope.facts
+        degree, sign, absorbed, signed = 0, 1, [], {}
+        for factor in Mul.make_args(function):
+            base, order = factor.as_base_exp()
+            whole_power = order.is_Integer and order > 0
+            if base == x and whole_power:
+                degree = int(order)
+            elif not isinstance(base, log) and (direction := facts.direction(factor)):
+                sign *= direction
+                absorbed.append(direction * factor)
+            elif isinstance(factor, Sum) and not dimensions(factor) and x not in free(Tuple(*factor.limits)):
+                return self._under_sum(part, function / factor, factor)
+            elif whole_power:
+                signed[base] = int(order)
+            else:
+                return None
+        kernel = part.kernel * Kernel.of(Mul(*absorbed), part.scope) * Kernel(sign=sign)
+        part, changed = updated(part, kernel=kernel), any(x in free(factor) for factor in absorbed)
+        routes = (self._absorbing, self._by_moments) if changed or signed else (self._by_moments, self._absorbing)
+        for route in (*routes, self._tilting, self._from_lower_end):
+            if (value := route(part, degree, signed)) is not None:
+                return value
+        return None
+
+    def _pieces(self, part: Part) -> list[Piece] | None:
+        found = self.solver.closed(part)
+        return None if found is None or any(piece.grade is Grade.NUMERIC for piece in found) else found
+
+    def _by_moments(self, part: Part, degree: int, signed: dict[Expr, int]) -> Expr | None:
+        if signed or (found := self._pieces(part)) is None:
+            return None
+        if not degree:
+            return Add(*(self.share(piece.normaliser, S.One, piece.convergence) for piece in found))
+        laws = [piece.law for piece in found if piece.law is not None]
+        if len(laws) < len(found) or not all(
+            self.scope.facts.positive(g) for piece in found for g in piece.convergence
+        ):
+            return None
+        moments = [
+            tidy(piece.part.scope.facts.refine(law.moment(degree))) for law, piece in zip(laws, found, strict=True)
+        ]
+        if any(map(dimensions, moments)):
+            return None
+        return Add(*(self.share(piece.normaliser, moment) for piece, moment in zip(found, moments, strict=True)))
+
+    def _absorbing(self, part: Part, degree: int, signed: dict[Expr, int]) -> Expr | None:
+        """A power of a variable of one sign is one more factor of the kernel."""
+        if not degree or (direction := part.scope.facts.direction(self.variable)) is None:
+            return None
+        factor = Kernel({(direction * self.variable, ()): S(degree)}, sign=direction**degree)
+        wider = updated(part, kernel=part.kernel * factor)
+        return self._tilting(wider, 0, signed) if signed else self._by_moments(wider, 0, signed)
+
+    def _from_lower_end(self, part: Part, degree: int, signed: dict[Expr, int]) -> Expr | None:
+        """Expands the power about the lower end, from which the distance has one sign."""
+        if signed or not degree or part.lower is -oo or part.lower == 0:
+            return None
+        terms = []
+        for order in range(degree + 1):
+            distance = Kernel.of((self.variable - part.lower) ** order, part.scope)
+            if (value := self._by_moments(updated(part, kernel=part.kernel * distance), 0, {})) is None:
+                return None
+            terms.append(comb(degree, order) * part.lower ** (degree - order) * value)
+        return Add(*terms)
+
+    def _tilting(self, part: Part, degree: int, signed: dict[Expr, int]) -> Expr | None:
+        """E(sᵏ) is the k-th derivative in h, at 0, of the integral with the further factor exp(hs)."""
+        orders = {**signed, **({self.variable: degree} if degree else {})}
+        if not orders or (plain := self._pieces(part)) is None:
+            return None
+        tilts = {statistic: Dummy("h", real=True) for statistic in orders}
+        level = dict.fromkeys(tilts.values(), S.Zero)
+        tilt = Kernel.product(Kernel.of(exp(h * s, evaluate=False), part.scope) for s, h in tilts.items())
+        if (found := self._pieces(updated(part, kernel=part.kernel * tilt))) is None:
+            return None
+        needed = [gap for piece in plain for gap in piece.convergence]
+        if not all(map(self.scope.facts.positive, needed)):
+            return None
+        terms = []
+        for piece in found:
+            gaps = [tidy(replace(gap, level)) for gap in piece.convergence]
+            if not all(gap in needed or piece.part.scope.facts.positive(gap) for gap in gaps):
+                return None
+            moving, still = piece.normaliser.split(*level)
+            value = moving.expression(piece.part.scope)
+            slope = _derivative(value, [(tilts[s], order) for s, order in orders.items()])
+            if slope is None or moving.constraints:
+                return None
+            terms.append(self._share_at(still, replace(slope, level), moving.substitute(level, piece.part.scope)))
+        total = Add(*terms)
+        return None if total.has(S.NaN, S.ComplexInfinity) else total
+
+    def _share_at(self, still: Kernel, slope: Expr, moving: Kernel) -> Expr:
+        """The derivative relative to the value, so that the value can cancel against the normaliser."""
+        relative = tidy(slope / moving.expression(self.scope))
+        return self.share(still * moving, relative)
+
+    def _under_sum(self, part: Part, rest: Expr, total: Expr) -> Expr | None:
+        ranges = [
+            relation(j, side, end) for j, *ends in total.limits for side, end in zip((">=", "<="), ends, strict=True)
+        ]
+        inner = updated(part, scope=part.scope.assuming(*ranges), outer=part.outer.assuming(*ranges))
+        body = self._over(inner, rest * total.function)
+        return None if dimensions(body) else over(Sum, body, *total.limits)
+
+
+def _derivative(value: Expr, orders: list[tuple[Basic, int]]) -> Expr | None:
+    """None where a parameter of a special function would have to be differentiated."""
+    if any(isinstance(node, (Alternatives, Generic)) for node in surface(value, frozenset(h for h, _ in orders))):
+        return None
+    for tilt, order in orders:
+        for _ in range(order):
+            value = sympy.diff(value, tilt, simplify=False)
+    return None if value.has(Derivative, Subs) else value

@@ -1,0 +1,135 @@
+"""Puts part of a chain in another order, so that the unknowns of a query, or a function of them, come last."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from dataclasses import replace as updated
+
+from sympy import Add, Basic, Dummy, Expr
+
+from symbayes.algebra import collect, size
+from symbayes.calculus.densities import kernel_of
+from symbayes.calculus.elimination import Chain, eliminate
+from symbayes.calculus.joint import by_preference, tie
+from symbayes.calculus.kernel import Kernel
+from symbayes.calculus.link import Link, Unknown
+from symbayes.calculus.plates import indices_of, members
+from symbayes.calculus.scope import Scope
+from symbayes.errors import UnsupportedError
+from symbayes.families import Distribution
+from symbayes.special import Requirement, free, replace
+
+SMALLEST_ABBREVIATED = 4
+
+
+def distinct_members(expression: Basic, link: Link, scope: Scope) -> list[Basic]:
+    """The members of the link's plate that the expression mentions. They are independent, given the later links."""
+    found = members(expression, link.unknown.symbol)
+    if any(not free(member) <= free(expression) or scope.varies(Basic(*indices_of(member))) for member in found):
+        raise UnsupportedError(f"no rule averages this function of the whole plate {link.unknown.symbol}")
+    for k, member in enumerate(found):
+        for other in found[:k]:
+            if all(0 in scope.facts.signs(a - b) for a, b in zip(indices_of(member), indices_of(other), strict=True)):
+                raise UnsupportedError(
+                    f"{member} and {other} may be the same member; `assume` that their indices differ"
+                )
+    return found
+
+
+def position(link: Link, member: Basic) -> dict[Basic, Basic]:
+    """The values of the plate's indices at a member."""
+    return dict(zip(indices_of(link.unknown.node), indices_of(member), strict=True))
+
+
+@dataclass(frozen=True)
+class Network:
+    """The joint density of the unknowns in an expression and of those that their laws depend on, with no plates."""
+
+    kernel: Kernel
+    unknowns: list[Unknown]
+    expression: Basic
+    """Written in these unknowns."""
+    scope: Scope
+    abbreviations: dict[Basic, Expr]
+
+    @staticmethod
+    def of(chain: Chain, expression: Basic, requirements: Sequence[Requirement]) -> Network:
+        scope, kernel, unknowns = chain.scope, Kernel(), []
+        names: dict[Expr, Basic] = {}
+        for link in chain.links:
+            unknown = link.unknown
+            if unknown.symbol not in free(expression) | kernel.symbols:
+                continue
+            density, prior, facts = _density(link, names)
+            scope = scope.assuming(*facts)
+            if not unknown.plates:
+                kernel *= density
+                unknowns.append(
+                    Unknown(unknown.symbol, unknown.symbol, (), prior or unknown.prior, density if prior else None)
+                )
+                continue
+            whole = Basic(expression, *kernel.conditions, *kernel.powers.values(), *(base for base, _ in kernel.powers))
+            for member in distinct_members(whole, link, chain.scope):
+                symbol = Dummy(str(member), **link.variable.assumptions0)
+                swaps = {**position(link, member), link.variable: symbol}
+                kernel = kernel.map(lambda part, at={member: symbol}: replace(part, at)) * density.map(
+                    lambda part, at=swaps: replace(part, at)
+                )  # type: ignore[misc]  # noqa: B006
+                expression = replace(expression, {member: symbol})
+                rules = [rule.condition for rule in requirements if rule.plates and rule.plates == unknown.plates]
+                scope = scope.including(symbol).assuming(*(replace(rule, swaps) for rule in (*rules, *facts)))
+                unknowns.append(Unknown(symbol, symbol, (), unknown.prior))
+        return Network(kernel, unknowns[::-1], expression, scope, {symbol: value for value, symbol in names.items()})
+
+    def mentioned(self, expression: Basic) -> list[Unknown]:
+        return [unknown for unknown in by_preference(self.unknowns) if unknown.symbol in free(expression)]
+
+    def defining(self, value: Expr, name: str) -> tuple[Network, Unknown]:
+        """With one more unknown, equal to the value."""
+        facts = self.scope.facts.assuming(*self.kernel.conditions)
+        is_count = value.is_integer and all(symbol.is_integer for symbol in free(value) & self.scope.unknowns)
+        sign = {"positive": facts.positive(value), "nonnegative": facts.nonnegative(value)}
+        symbol = Dummy(name, real=True, **{key: True for key, holds in {"integer": is_count, **sign}.items() if holds})
+        unknown, scope = Unknown(symbol, symbol), self.scope.including(symbol)
+        return updated(
+            self, kernel=self.kernel * tie(symbol, value, scope), unknowns=[*self.unknowns, unknown], scope=scope
+        ), unknown
+
+    def chain(self, *last: Sequence[Unknown]) -> Chain:
+        """The chain that ends in these stages."""
+        kept = {unknown.symbol for stage in last for unknown in stage}
+        first = [unknown for unknown in by_preference(self.unknowns) if unknown.symbol not in kept]
+        return updated(
+            eliminate(self.kernel, [first, *last], self.scope, proper=True), abbreviations=self.abbreviations
+        )
+
+
+def _density(link: Link, names: dict[Expr, Basic]) -> tuple[Kernel, Distribution | None, list[Basic]]:
+    """The link's conditional density, its law if that is a family, and the facts that the family's parameters meet."""
+    if not (link.is_plain and link.solved and link.named is not None):
+        return link.local / link.normaliser, None, []
+    own = {plate.variable for plate in link.unknown.plates}
+
+    def abbreviated(constant: Expr) -> Expr:
+        if size(constant) < SMALLEST_ABBREVIATED or own & free(constant):
+            return constant
+        if constant not in names:
+            facts = link.scope.facts
+            traits = {
+                "positive": facts.positive(constant),
+                "nonnegative": facts.nonnegative(constant),
+                "integer": constant.is_integer,
+            }
+            names[constant] = Dummy("c", real=True, **{trait: True for trait, holds in traits.items() if holds})
+        return names[constant]
+
+    def shortened(parameter: Basic) -> Basic:
+        if not isinstance(parameter, Expr) or parameter.is_Matrix:
+            return parameter
+        terms = collect(parameter, link.outer.unknowns)
+        return Add(*(abbreviated(c) * f for f, c in terms.items())) if len(terms) <= 2 else parameter
+
+    law = link.named.map(shortened)
+    rules = [rule.condition for rule in law.requirements() if rule.relation != "integer"]
+    return kernel_of(law, link.variable, link.scope.assuming(*rules)), law, rules

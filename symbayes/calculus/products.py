@@ -1,0 +1,81 @@
+"""The last clean-up of an answer: exponentials joined, gamma ratios cancelled, sums written as sums."""
+
+from __future__ import annotations
+
+from collections import defaultdict
+
+import sympy
+from sympy import Add, Basic, Expr, Mul, S, exp
+
+from symbayes.algebra import cost, tidy
+from symbayes.calculus.nodes import Alternatives
+from symbayes.special import Requirement, gamma, power, rebuild, rewrite, unhold
+
+LONGEST_RISING_PRODUCT = 8
+
+
+def gamma_parts(node: Expr) -> list[tuple[Expr, int]] | None:
+    """(argument, ±1) for each gamma function in a gamma, factorial, beta or binomial node."""
+    arguments = [unhold(argument) for argument in node.args]
+    if isinstance(node, (sympy.gamma, sympy.factorial)):
+        return [(arguments[0] + int(isinstance(node, sympy.factorial)), 1)]
+    if isinstance(node, sympy.beta):
+        return [(arguments[0], 1), (arguments[-1], 1), (arguments[0] + arguments[-1], -1)]
+    if isinstance(node, sympy.binomial):
+        return [(arguments[0] + 1, 1), (arguments[1] + 1, -1), (arguments[0] - arguments[1] + 1, -1)]
+    return None
+
+
+def _cancel_gammas(factors: list[tuple[Expr, int]]) -> Expr:
+    """The product of Γ(argument)^order, with arguments an integer apart brought to one."""
+    classes: dict[tuple[Expr, Expr], list[tuple[Expr, int]]] = defaultdict(list)
+    for argument, order in factors:
+        shift, rest = argument.as_coeff_Add()
+        classes[rest, shift % 1 if shift.is_Rational else shift].append((shift, order))
+    parts = []
+    for (rest, _), members in classes.items():
+        least = min(shift for shift, _ in members)
+        if max(shift for shift, _ in members) - least > LONGEST_RISING_PRODUCT or sum(k for _, k in members):
+            parts += [gamma(rest + shift) ** order for shift, order in members]
+        else:
+            parts += [(rest + least + step) ** order for shift, order in members for step in range(shift - least)]
+    return Mul(*parts)
+
+
+def _with_gammas_cancelled(product: Expr) -> Expr:
+    special = [(factor, *factor.as_base_exp()) for factor in Mul.make_args(product)]
+    special = [
+        (factor, gamma_parts(base), order) for factor, base, order in special if order.is_Integer and gamma_parts(base)
+    ]
+    if len(special) < 2:
+        return product
+    # A binomial coefficient reads best as it is, so try with and without opening it.
+    options = [product]
+    for opened in ([entry for entry in special if not entry[0].has(sympy.binomial, sympy.factorial)], special):
+        pieces = [(argument, sign * int(order)) for _, found, order in opened for argument, sign in found or ()]
+        options.append(product / Mul(*(factor for factor, _, _ in opened)) * _cancel_gammas(pieces))
+    return min(
+        options,
+        key=lambda option: cost(option) + 3 * sum(bool(gamma_parts(f.as_base_exp()[0])) for f in Mul.make_args(option)),
+    )
+
+
+def _joined(product: Expr) -> Expr:
+    exponents: dict[Expr, list[Expr]] = defaultdict(list)
+    for factor in Mul.make_args(product):
+        base, order = (factor, S.One) if factor.is_Rational else factor.as_base_exp()
+        exponents[base].append(order)
+    if all(len(orders) == 1 for orders in exponents.values()):
+        return product
+    totals = {base: tidy(Add(*orders)) for base, orders in exponents.items()}
+    return Mul(*(exp(total) if base is S.Exp1 else power(base, total) for base, total in totals.items()))
+
+
+def polished(expression: Basic) -> Basic:
+    def rule(node: Basic, parts: tuple[Basic, ...]) -> Basic:
+        if isinstance(node, Alternatives):
+            return Add(*parts)
+        node = node if isinstance(node, Requirement) and not node.has(Alternatives) else rebuild(node, parts)
+        return _with_gammas_cancelled(_joined(node)) if node.is_Mul and node.is_commutative else node
+
+    return tidy(rewrite(expression, rule))

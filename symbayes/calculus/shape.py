@@ -1,0 +1,113 @@
+"""A kernel seen as a function of one variable: its statistics, their coefficients, and its range."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+
+from sympy import Add, Basic, Expr, S, log
+
+from symbayes.algebra import Facts, collect, is_zero, linear, tidy
+from symbayes.calculus.kernel import EULER, Kernel
+from symbayes.calculus.scope import Scope
+from symbayes.special import free
+
+
+@dataclass(frozen=True)
+class Line:
+    """(intercept + slope·variable)^exponent, with a base that is not negative on the range."""
+
+    intercept: Expr
+    slope: Expr
+    exponent: Expr
+
+    @property
+    def root(self) -> Expr:
+        return tidy(-self.intercept / self.slope)
+
+    def at(self, point: Expr) -> Expr:
+        return tidy(self.intercept + self.slope * point)
+
+    def vanishes_at(self, point: Expr) -> bool:
+        return point not in (S.Infinity, S.NegativeInfinity) and is_zero(self.intercept + self.slope * point)
+
+
+@dataclass(frozen=True)
+class Shape:
+    """constant × exp(offset + Σ coefficient·statistic) × Π lines × Π curves, between `lower` and `upper`."""
+
+    variable: Basic
+    lower: Expr
+    upper: Expr
+    scope: Scope
+    kernel: Kernel
+    """All that mentions the variable, with no plates."""
+    constant: Kernel
+    offset: Expr
+    statistics: dict[Expr, Expr]
+    lines: tuple[Line, ...]
+    curves: dict[Expr, Expr]
+    """Base → exponent, for bases that are not linear."""
+
+    @staticmethod
+    def of(kernel: Kernel, variable: Basic, lower: Expr, upper: Expr, scope: Scope) -> Shape:
+        local, constant = kernel.split(variable)
+        pieces = []
+        for (base, plates), exponent in local.powers.items():
+            if base is not EULER and variable in free(exponent):
+                terms = collect(exponent, frozenset((variable,)))
+                pieces.append(Kernel({(base, plates): terms.pop(S.One, S.Zero)}))
+                pieces.append(Kernel({(EULER, plates): Add(*(c * f * log(base) for f, c in terms.items()))}))
+            else:
+                pieces.append(Kernel({(base, plates): exponent}))
+        local, freed = Kernel.product(pieces).collapsed(scope).split(variable)
+        found = collect(local.powers.get((EULER, ()), S.Zero), frozenset((variable,)))
+        offset = found.pop(S.One, S.Zero)
+        statistics = {statistic: c for statistic, coefficient in found.items() if (c := tidy(coefficient)) != 0}
+        lines, curves = [], {}
+        for (base, _), exponent in local.powers.items():
+            if base is EULER or (exponent := tidy(exponent)) == 0:
+                continue
+            if line := linear(base, variable):
+                lines.append(Line(*line, exponent))
+            else:
+                curves[base] = exponent
+        return Shape(variable, lower, upper, scope, local, constant * freed, offset, statistics, tuple(lines), curves)
+
+    @property
+    def facts(self) -> Facts:
+        return self.scope.facts
+
+    @property
+    def terms(self) -> tuple[Expr, ...]:
+        """The exponent's terms, as written."""
+        return Add.make_args(self.kernel.powers.get((EULER, ()), S.Zero))
+
+    @property
+    def bounded_below(self) -> bool:
+        return self.lower is not S.NegativeInfinity
+
+    @property
+    def bounded_above(self) -> bool:
+        return self.upper is not S.Infinity
+
+    @property
+    def is_flat(self) -> bool:
+        return not (self.statistics or self.lines or self.curves)
+
+    def has_only(self, *statistics: Expr) -> bool:
+        return self.statistics.keys() <= set(statistics)
+
+    def coefficient(self, statistic: Expr) -> Expr:
+        return self.statistics.get(statistic, S.Zero)
+
+    def rising(self, line: Line) -> bool | None:
+        """Whether the line's slope is positive; None where that is not known, or where it may be 0."""
+        if line.vanishes_at(self.lower) or line.vanishes_at(self.upper):
+            return line.vanishes_at(self.lower)
+        return {frozenset((1,)): True, frozenset((-1,)): False}.get(self.facts.signs(line.slope))
+
+    def at_ends(self) -> tuple[Line, Line, list[Line]]:
+        """The lines that vanish at the lower and the upper end, made up with exponent 0 if absent, and the rest."""
+        first = next((line for line in self.lines if line.vanishes_at(self.lower)), Line(-self.lower, S.One, S.Zero))
+        last = next((line for line in self.lines if line.vanishes_at(self.upper)), Line(self.upper, -S.One, S.Zero))
+        return first, last, [line for line in self.lines if line is not first and line is not last]

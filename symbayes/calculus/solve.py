@@ -1,0 +1,269 @@
+"""Integrates a kernel over one variable: by a rule, by splitting it until rules apply, or by leaving an integral."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, replace
+from enum import IntEnum
+
+import sympy
+from sympy import Add, Basic, Dummy, Expr, Integral, S, Sum, Tuple, exp, oo
+
+from symbayes.algebra import coefficients, collect, mentions
+from symbayes.calculus.kernel import EULER, Kernel
+from symbayes.calculus.nodes import Alternatives, choices, dimensions, relation, surface
+from symbayes.calculus.parts import MOST_ALTERNATIVES, Part, at_point, parts
+from symbayes.calculus.rules import Match, recognise
+from symbayes.calculus.rules.match import on_range
+from symbayes.calculus.scope import Scope
+from symbayes.calculus.shape import Shape
+from symbayes.families import Distribution, Point
+from symbayes.special import Either, Expm1, binomial, free, over, rebuild, rewrite
+
+MOST_SPLITS = 6
+LARGEST_EXPANDED_POWER = 12
+
+
+class Grade(IntEnum):
+    """How good an integral is, best first."""
+
+    NAMED = 0
+    CLOSED = 1
+    FINITE_SUM = 2
+    NUMERIC = 3
+
+
+@dataclass(frozen=True)
+class Piece:
+    """One part of a kernel, integrated."""
+
+    part: Part
+    normaliser: Kernel
+    grade: Grade
+    law: Distribution | None = None
+    convergence: tuple[Expr, ...] = ()
+    """What must be positive for the integral to be finite, and is not known to be."""
+    shape: Shape | None = None
+    match: Match | None = None
+
+    @property
+    def diverges(self) -> bool:
+        return any(self.part.scope.facts.at_most(gap, S.Zero) for gap in self.convergence)
+
+
+@dataclass(frozen=True)
+class Known:
+    """A law whose kernel needs no recognising: `powers` integrates to `normaliser` over its support."""
+
+    law: Distribution
+    powers: dict
+    normaliser: Kernel
+
+
+@dataclass(frozen=True)
+class Solver:
+    """Integrates over `variable`, which is discrete where it is an integer symbol."""
+
+    variable: Basic
+    known: Known | None = None
+
+    def pieces(self, kernel: Kernel, scope: Scope) -> list[Piece]:
+        return [
+            piece for part in parts(kernel, self.variable, scope) for piece in self.closed(part) or [self.numeric(part)]
+        ]
+
+    def closed(self, part: Part, splits: int = MOST_SPLITS) -> list[Piece] | None:
+        """The part's integral with no integral left in it; None where no rule gives that."""
+        x = self.variable
+        if part.is_point:
+            return [Piece(part, part.kernel, Grade.NAMED, Point.of(value=part.lower))]
+        width = part.upper - part.lower
+        if x.is_integer and width in (0, 1):
+            return self._enumerated(part)
+        if any(x in free(condition) for condition in part.kernel.conditions):
+            return None
+        shape = Shape.of(part.kernel, x, part.lower, part.upper, part.scope)
+        if self.known and part.kernel.split(x)[0].powers == self.known.powers:
+            match = on_range(Match("known", S.One, self.known.law), shape)
+            assert match is not None
+            total = part.kernel.split(x)[1] * self.known.normaliser * Kernel.of(match.normaliser, part.scope)
+            return [Piece(part, total, _grade_of(match), match.law, (), shape, match)]
+        if splits and (found := self._binomial_sum(part, splits - 1)):
+            return found
+        if match := recognise(shape):
+            return [_matched(part, shape, match)]
+        if x.is_integer and width.is_Integer and width < MOST_ALTERNATIVES:
+            return self._enumerated(part)
+        for split in (self._term_by_term, self._polynomial_moment, self._by_cases, self._multiplied_out, self._at_zero):
+            if splits and (found := split(part, splits - 1)) is not None:
+                return found
+        return None
+
+    def numeric(self, part: Part, weight: Expr = S.One) -> Piece:
+        """The integral or sum, left standing. `weight` may change sign, and so may the result."""
+        x = self.variable
+        local, constant = part.kernel.split(x)
+        body, limits = weight * local.expression(part.scope), [(x, part.lower, part.upper)]
+        kind = Sum if x.is_integer else Integral
+        inner = [factor for factor in sympy.Mul.make_args(body) if isinstance(factor, kind) and x in free(factor)]
+        if kind is Integral and len(inner) == 1 and free(body).isdisjoint(inner[0].variables):
+            body, limits = body / inner[0] * inner[0].function, [*inner[0].limits, *limits]
+        total = over(kind, body, *limits)
+        grade = Grade.NUMERIC if dimensions(over(kind, S.One, limits[-1])) else Grade.FINITE_SUM
+        return Piece(part, constant * Kernel({(total, ()): S.One}), grade)
+
+    def _all_closed(self, kernels: list[Kernel], part: Part, splits: int) -> list[Piece] | None:
+        """The pieces of kernels that replace the part's own."""
+        found = []
+        for kernel in filter(None, kernels):
+            for inner in parts(within_range(kernel, part, self.variable), self.variable, part.outer):
+                if (pieces := self.closed(inner, splits)) is None:
+                    return None
+                found += pieces
+        return found if len(found) <= MOST_ALTERNATIVES else None
+
+    def _enumerated(self, part: Part) -> list[Piece] | None:
+        values = (part.lower + step for step in range(part.upper - part.lower + 1))
+        points = [point for value in values for point in at_point(part.kernel, self.variable, value, part.outer)]
+        return [piece for point in points for piece in self.closed(point) or ()]
+
+    def _varying(self, part: Part) -> list[tuple[Expr, Expr]]:
+        """Bases that mention the variable and stand under no plate, with their exponents."""
+        found = part.kernel.powers.items()
+        return [(base, exponent) for (base, plates), exponent in found if not plates and self.variable in free(base)]
+
+    def _by_cases(self, part: Part, splits: int) -> list[Piece] | None:
+        """Splits at the kink of an absolute value, a maximum or a case distinction."""
+        kernel = part.kernel.collapsed(part.scope)
+        for (base, _), exponent in kernel.powers.items():
+            for node in surface(Tuple(base, exponent), frozenset((self.variable,))):
+                if options := choices(node):
+                    sides = [
+                        kernel.substitute({node: value}, part.scope.assuming(when)).where(when, scope=part.outer)
+                        for when, value in options
+                        if part.scope.facts.holds(when) is not False
+                    ]
+                    return self._all_closed(sides, part, splits)
+        return None
+
+    def _at_zero(self, part: Part, splits: int) -> list[Piece] | None:
+        """Splits the range at 0, on each side of which a power of the variable is monotone."""
+        x, facts = self.variable, part.scope.facts
+        exponent = Add(*(e for (base, _), e in part.kernel.powers.items() if base is EULER))
+        odd_powers = any(
+            node.is_Pow and node.base == x and node.exp != 2 for node in surface(exponent, frozenset((x,)))
+        )
+        if x.is_integer or facts.direction(x) or not odd_powers:
+            return None
+        return self._all_closed([part.kernel.where(relation(x, side), scope=part.outer) for side in "<>"], part, splits)
+
+    def _polynomial_moment(self, part: Part, splits: int) -> list[Piece] | None:
+        """A polynomial times a named family is a sum of that family's moments."""
+        x, rest, polynomial = self.variable, part.kernel, S.One
+        for base, exponent in self._varying(part):
+            factor = base.args[0] ** exponent if isinstance(base, sympy.Abs) and exponent.is_even else base**exponent
+            if exponent.is_Integer and coefficients(factor, x, LARGEST_EXPANDED_POWER):
+                rest, polynomial = rest.without((base, ())), polynomial * factor
+        weights = coefficients(polynomial, x, LARGEST_EXPANDED_POWER)
+        if not weights or len(weights) == 1 or not (found := self.closed(replace(part, kernel=rest), 0)):
+            return None
+        if len(found) > 1 or (law := found[0].law) is None or found[0].convergence:
+            return None
+        mean = part.scope.facts.refine(Add(*(weight * law.moment(k) for k, weight in enumerate(weights))))
+        if dimensions(mean) or mean.has(oo):
+            return None
+        return [Piece(part, found[0].normaliser * Kernel.of(mean, part.scope), Grade.CLOSED)]
+
+    def _multiplied_out(self, part: Part, splits: int) -> list[Piece] | None:
+        """Expands a small whole power of a sum. Terms that may cancel must each be sure to converge."""
+        variables = frozenset((self.variable,))
+        for base, exponent in self._varying(part):
+            written = as_plain_sums(base, variables)
+            if not (exponent.is_Integer and 0 < exponent <= LARGEST_EXPANDED_POWER):
+                continue
+            terms = [c * f for f, total in collect(written**exponent, variables).items() for c in Add.make_args(total)]
+            signs = [part.scope.facts.direction(term) for term in terms]
+            if len(terms) < 2 or None in signs:
+                continue
+            rest = part.kernel.without((base, ()))
+            kernels = [
+                rest * Kernel.of(s * t, part.scope) * Kernel(sign=s or 1) for s, t in zip(signs, terms, strict=True)
+            ]
+            found = self._all_closed(kernels, part, splits)
+            if found is not None and (-1 not in signs or not any(piece.convergence for piece in found)):
+                return found
+        return None
+
+    def _binomial_sum(self, part: Part, splits: int) -> list[Piece] | None:
+        """(s + b)^n, for two unknowns and a whole n, is a finite sum in which they come apart."""
+        others = part.scope.unknowns - {self.variable}
+        for base, exponent in self._varying(part):
+            if not (base.is_Add and len(base.args) == 2 and mentions(base, others)):
+                continue
+            if exponent.is_integer and all(map(part.scope.facts.nonnegative, (exponent, *base.args))):
+                j = Dummy("j", integer=True, nonnegative=True)
+                term = binomial(exponent, j) * base.args[0] ** j * base.args[1] ** (exponent - j)
+                return self._under_sum(
+                    part, part.kernel.without((base, ())), over(Sum, term, (j, S.Zero, exponent)), splits
+                )
+        return None
+
+    def _term_by_term(self, part: Part, splits: int) -> list[Piece] | None:
+        for base, exponent in self._varying(part):
+            if (
+                isinstance(base, Sum)
+                and exponent == 1
+                and not dimensions(base)
+                and self.variable not in free(Tuple(*base.limits))
+            ):
+                return self._under_sum(part, part.kernel.without((base, ())), base, splits)
+        return None
+
+    def _under_sum(self, part: Part, rest: Kernel, total: Expr, splits: int) -> list[Piece] | None:
+        ranges = [
+            relation(j, side, end) for j, *ends in total.limits for side, end in zip((">=", "<="), ends, strict=True)
+        ]
+        scope = part.scope.assuming(*ranges)
+        local, constant = rest.split(self.variable)
+        inner = replace(
+            part, kernel=local * Kernel.of(total.function, scope), scope=scope, outer=part.outer.assuming(*ranges)
+        )
+        found = self.closed(inner, splits)
+        if not found or any(piece.convergence for piece in found):
+            return None
+        body = Alternatives(*(piece.normaliser.expression(scope) for piece in found))
+        return [Piece(part, constant * Kernel({(over(Sum, body, *total.limits), ()): S.One}), Grade.CLOSED)]
+
+
+def within_range(kernel: Kernel, part: Part, variable: Basic) -> Kernel:
+    """The kernel, with the part's range as constraints again."""
+    ends = [
+        relation(variable, side, end) for side, end in ((">=", part.lower), ("<=", part.upper)) if abs(end) is not oo
+    ]
+    return kernel * Kernel(constraints=tuple((end, ()) for end in ends))
+
+
+def as_plain_sums(expression: Expr, variables: frozenset[Basic]) -> Expr:
+    """With the forms that guard against cancellation written as the sums that they are."""
+
+    def rule(node: Basic, arguments: tuple[Basic, ...]) -> Basic:
+        if isinstance(node, (Either, Expm1)) and mentions(node, variables):
+            return arguments[0] if isinstance(node, Either) else exp(arguments[0]) - 1
+        return rebuild(node, arguments)
+
+    return rewrite(expression, rule)
+
+
+def _grade_of(match: Match) -> Grade:
+    if dimensions(match.normaliser):
+        return Grade.NUMERIC
+    return Grade.CLOSED if match.law is None or "Truncated" in match.law.family else Grade.NAMED
+
+
+def _matched(part: Part, shape: Shape, match: Match) -> Piece:
+    convergence = tuple(dict.fromkeys(gap for gap in match.convergence if not part.scope.facts.positive(gap)))
+    if any(part.scope.facts.at_most(gap, S.Zero) for gap in convergence):
+        return Piece(part, shape.constant, Grade.NAMED, None, convergence, shape, match)
+    scope = part.scope.assuming(*(relation(gap, ">") for gap in convergence))
+    exponent = shape.offset if match.remainder is None else match.remainder
+    total = shape.constant * Kernel.of(match.normaliser, scope) * Kernel.of(exp(exponent, evaluate=False), scope)
+    return Piece(part, total, _grade_of(match), match.law, convergence, shape, match)

@@ -1,0 +1,104 @@
+"""Pushes sums over a plate inwards, until the unknowns stand outside and sufficient statistics are left."""
+
+from __future__ import annotations
+
+from itertools import combinations_with_replacement
+
+from sympy import Add, Expr, Mul, S, Sum
+from sympy.core.relational import Relational
+
+from symbayes.algebra import collect, linear, mentions
+from symbayes.calculus.nodes import restricted
+from symbayes.calculus.scope import Scope
+from symbayes.special import Largest, Mean, Plate, Smallest, free, over
+
+Plates = tuple[Plate, ...]
+
+
+def summed(expression: Expr, plates: Plates, scope: Scope) -> Expr:
+    """Σ over the plates, outermost first."""
+    for plate in reversed(plates):
+        expression = Add(*(_sum_term(term, plate, scope) for term in Add.make_args(expression)))
+    return expression
+
+
+def _separate(term: Expr, plate: Plate) -> tuple[Expr, Expr]:
+    """The factors free of the index, and the rest."""
+    inside = [factor for factor in Mul.make_args(term) if plate.variable in free(factor)]
+    return Mul(*(factor for factor in Mul.make_args(term) if factor not in inside)), Mul(*inside)
+
+
+def _scaled(scale: Expr, terms: Expr) -> Expr:
+    return Add(*(scale * term for term in Add.make_args(terms)))
+
+
+def _sum_term(term: Expr, plate: Plate, scope: Scope) -> Expr:
+    outside, inside = _separate(term, plate)
+    if inside is S.One:
+        return outside * plate.size
+    if inside.is_Add:
+        return _scaled(outside, summed(inside, (plate,), scope))
+    if not scope.varies(inside):
+        return outside * _statistic(inside, plate, scope)
+    if (centred := _centred_square(inside, plate, scope)) is not None:
+        return _scaled(outside, centred)
+    parts = []
+    for function, coefficient in collect(inside, scope.unknowns).items():
+        for piece in Add.make_args(coefficient):
+            factor, rest = _separate(function * piece, plate)
+            parts.append(outside * factor * (plate.size if rest is S.One else _statistic(rest, plate, scope)))
+    return Add(*parts)
+
+
+def _statistic(body: Expr, plate: Plate, scope: Scope) -> Expr:
+    """Σ body; a factor [i ≤ k] shortens the range instead of standing in the sum."""
+    for factor in Mul.make_args(body):
+        value, condition = restricted(factor) or (None, None)
+        if isinstance(condition, Relational) and (shorter := _narrowed(plate, condition, scope)):
+            return summed(body / factor * value, (shorter,), scope)
+    return over(Sum, body, plate)
+
+
+def _narrowed(plate: Plate, condition: Relational, scope: Scope) -> Plate | None:
+    line = linear(condition.lhs - condition.rhs, plate.variable)
+    if line is None or abs(line[1]) != 1 or not line[0].is_integer or condition.rel_op in ("==", "!="):
+        return None
+    edge, strict = -line[0] / line[1], int("=" not in condition.rel_op)
+    if (">" in condition.rel_op) == (line[1] > 0):
+        shorter = plate._replace(lower=edge + strict)
+    else:
+        shorter = plate._replace(upper=edge - strict)
+    fits = [(plate.lower, shorter.lower), (shorter.upper, plate.upper), (S.Zero, shorter.size)]
+    return shorter if all(scope.facts.at_most(*pair) for pair in fits) else None
+
+
+def _centred_square(body: Expr, plate: Plate, scope: Scope) -> Expr | None:
+    """Σ(a₀ + Σₖ aₖuₖ)² as n(a₀ + Σₖ aₖūₖ)² plus the centred sums of squares and products of the data uₖ."""
+    if not (body.is_Pow and body.exp == 2 and body.base.is_Add):
+        return None
+    slopes = collect(body.base, frozenset((plate.variable,)))
+    intercept = slopes.pop(S.One, None)
+    if intercept is None or any(mentions(column, scope.unknowns) for column in slopes):
+        return None
+    means = {column: Mean(column, plate) for column in slopes}
+    spread = [
+        (1 if u == v else 2) * slopes[u] * slopes[v] * over(Sum, (u - means[u]) * (v - means[v]), plate)
+        for u, v in combinations_with_replacement(slopes, 2)
+    ]
+    return Add(*spread, plate.size * Add(intercept, *(slopes[u] * means[u] for u in slopes)) ** 2)
+
+
+def extreme(bound: Expr, plates: Plates, largest: bool, scope: Scope) -> Expr:
+    """The largest or smallest value over the plates, with shifts and positive scales taken outside."""
+    for plate in reversed(plates):
+        terms = collect(bound, frozenset((plate.variable,)))
+        shift, scale, body = S.Zero, S.One, bound
+        varying = [function for function in terms if function is not S.One]
+        if len(varying) == 1 and 0 not in scope.facts.signs(terms[varying[0]]):
+            if direction := scope.facts.direction(terms[varying[0]]):
+                shift, scale, body = terms.get(S.One, S.Zero), terms[varying[0]], varying[0]
+                bound = shift + scale * (Largest if largest == (direction > 0) else Smallest)(body, plate)
+                continue
+        if varying or not scope.facts.positive(plate.size):
+            bound = (Largest if largest else Smallest)(body, plate)
+    return bound

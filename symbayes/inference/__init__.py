@@ -1,0 +1,1 @@
+"""Questions put to a model: expectations, laws, tests, decisions and objective priors."""

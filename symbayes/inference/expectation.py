@@ -1,0 +1,178 @@
+"""Expectations and covariances, taken link by link along a chain."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, field
+from functools import lru_cache
+
+import sympy
+from sympy import Add, And, Basic, Expr, S, oo
+
+from symbayes.algebra import coefficients, collect, linear, tidy
+from symbayes.calculus.elimination import Chain
+from symbayes.calculus.link import Link
+from symbayes.calculus.network import distinct_members, position
+from symbayes.calculus.nodes import dimensions, relation
+from symbayes.calculus.scope import Scope
+from symbayes.families.moments import generic_value
+from symbayes.special import Generic, Undefined, free, rebuild, replace, undefined
+
+NO_EXPECTATION = "the expectation diverges or is undefined"
+
+
+def is_exceptional(node: Basic) -> bool:
+    """Whether the node is a formula whose exception is an infinite or undefined moment."""
+    return isinstance(node, Generic) and node.args[2].has(oo, -oo, Undefined)
+
+
+def lifted(expression: Expr, wanted: Callable[[Basic], bool]) -> tuple[Expr, list[Basic]]:
+    """The expression without the wanted guards on moments, outside any case distinction; and their conditions."""
+    found: list[Basic] = []
+
+    def visit(node: Expr) -> Expr:
+        if is_exceptional(node) and wanted(node):
+            found.append(node.args[1])
+            return visit(node.args[0])
+        is_arithmetic = node.is_Add or node.is_Mul or (node.is_Pow and node.exp.is_Integer)
+        return rebuild(node, tuple(map(visit, node.args))) if is_arithmetic and has_guard(node) else node
+
+    return visit(expression), found
+
+
+@lru_cache(maxsize=1 << 14)
+def has_guard(expression: Basic) -> bool:
+    return is_exceptional(expression) or any(map(has_guard, expression.args))
+
+
+def over_link(link: Link, weight: Expr, scope: Scope) -> Expr:
+    """E(weight) over the link's unknown, or over each member of its plate that the weight mentions."""
+    if not link.unknown.plates:
+        return link.average(weight)
+    for member in distinct_members(weight, link, scope):
+        at = position(link, member)
+        # The plate's own indices may be in use in the weight, for another member.
+        aside = {index: sympy.Dummy("i", integer=True) for index in at if index in free(weight) and at[index] != index}
+        general = replace(replace(weight, {member: link.variable}), aside)
+        weight = replace(link.average(general), {**at, **{new: old for old, new in aside.items()}})
+    return weight
+
+
+def is_polynomial(expression: Expr, scope: Scope) -> bool:
+    return all(
+        factor is S.One
+        or (
+            factor.as_base_exp()[1].is_Integer
+            and factor.as_base_exp()[1] > 0
+            and _is_unknown(factor.as_base_exp()[0], scope)
+        )
+        for function in collect(expression, scope.unknowns)
+        for factor in sympy.Mul.make_args(function)
+    )
+
+
+def _is_unknown(node: Basic, scope: Scope) -> bool:
+    return node in scope.unknowns or getattr(node, "base", None) in scope.unknowns
+
+
+@dataclass
+class Passage:
+    """Carries weights along a chain, and keeps what must hold for their expectations to be finite."""
+
+    scope: Scope
+    needed: list[Basic] = field(default_factory=list)
+
+    def through(self, links: Sequence[Link], weight: Expr) -> Expr:
+        for k, link in enumerate(links):
+            if link.unknown.symbol in free(weight):
+                self._check_tails(link, weight, links[k + 1 :])
+                weight = self.unguarded(over_link(link, weight, self.scope))
+        return weight
+
+    def unguarded(self, weight: Expr) -> Expr:
+        """A guard round a function of the unknowns would hide it from the rules."""
+        weight, conditions = lifted(
+            weight, lambda node: self.scope.varies(node.args[0]) and not self.scope.varies(node.args[1])
+        )
+        self.needed += conditions
+        return weight
+
+    def _check_tails(self, link: Link, weight: Expr, later: Sequence[Link]) -> None:
+        """An odd moment can be finite for each value of a scale and still not exist once the scale is averaged out."""
+        if not link.parents or link.variable.is_nonnegative or link.variable.is_integer or link.variable.is_Matrix:
+            return
+        for member in distinct_members(weight, link, self.scope) if link.unknown.plates else [link.variable]:
+            degree = len(coefficients(replace(weight, {member: link.variable}), link.variable) or ()) - 1
+            laws = [link.named] if link.named else [piece.law for piece in link.pieces if piece.law]
+            for law in laws if degree > 0 and degree % 2 else ():
+                spread = law.parameters.get("var", law.parameters.get("scale", S.One) ** 2)
+                if self.scope.varies(spread) and not self._is_bounded(spread, link):
+                    spread = replace(spread, position(link, member)) if link.unknown.plates else spread
+                    size, conditions = lifted(self.through(later, spread ** (S(degree) / 2)), lambda _: True)
+                    self.needed += [
+                        *conditions,
+                        *([relation(size, "<", oo)] if dimensions(size) or size.has(oo) else []),
+                    ]
+
+    def _is_bounded(self, spread: Expr, link: Link) -> bool:
+        terms, facts = collect(tidy(1 / spread), self.scope.unknowns), link.scope.facts
+        return facts.positive(terms.get(S.One, S.Zero)) and all(facts.nonnegative(c * f) for f, c in terms.items())
+
+    def guarded(self, value: Expr, direction: int | None, dominated: bool) -> Expr:
+        """The value with its guards gathered. `dominated` says that divergent terms cannot cancel each other."""
+        formula, conditions = lifted(value, lambda _: True)
+        everything = And(*self.needed, *conditions)
+        if direction and (dominated or len(self.needed) + len(conditions) <= 1):
+            return (
+                Generic(formula, everything, direction * oo)
+                if not (dominated and formula.has(oo, S.NaN))
+                else direction * oo
+            )
+        fallback = Generic(value, And(*self.needed), undefined(NO_EXPECTATION))
+        return Generic(formula, everything, fallback) if conditions and not is_exceptional(value) else fallback
+
+
+def expectation(chain: Chain, weight: Expr, direction: int | None) -> Expr:
+    """`direction` is the weight's sign, where it has one."""
+    passage = Passage(chain.scope)
+    value = passage.through(chain.links, weight)
+    return chain.written_out(passage.guarded(value, direction, is_polynomial(weight, chain.scope)))
+
+
+def split_covariance(chain: Chain, first: Expr, second: Expr) -> tuple[Expr, Expr, Expr, list[Basic]]:
+    """Cov(first, second) as E(within) + Cov(first′, second′), by the law of total covariance, as far as that is plain.
+
+    The conditions are those for the conditional variances to be finite.
+    """
+    passage, within = Passage(chain.scope), []
+    for link in chain.links:
+        if link.unknown.symbol not in free(first) | free(second):
+            continue
+        pair = Basic(first, second)
+        found = distinct_members(pair, link, chain.scope) if link.unknown.plates else [link.variable]
+        law = link.named if link.is_plain or not link.parents else None
+        lines = [
+            [
+                linear(replace(side, {m: link.variable}), link.variable)
+                if m in (*free(side), *distinct_members(side, link, chain.scope))
+                else (side, S.Zero)
+                for side in (first, second)
+            ]
+            for m in found
+        ]
+        if (
+            law is None
+            or link.variable.is_Matrix
+            or any(None in line or any(link.unknown.symbol in free(slope) for _, slope in line) for line in lines)
+        ):  # type: ignore[misc]
+            break
+        mean, variance = (tidy(link.scope.facts.refine(moment)) for moment in (law.mean(), law.variance()))
+        if dimensions(variance) or (not link.parents and not variance.is_finite and not variance.args):
+            break
+        for member, (one, other) in zip(found, lines, strict=True):
+            at = position(link, member) if link.unknown.plates else {}
+            if (product := one[1] * other[1]) != 0:  # type: ignore[index]
+                within.append(product * passage.unguarded(replace(variance, at)))
+            centre = replace(generic_value(mean) if product != 0 else mean, at)
+            first, second = (replace(side, {member: centre}) for side in (first, second))
+    return Add(*within), first, second, passage.needed

@@ -1,0 +1,209 @@
+"""The law of an unknown, or of any expression in the unknowns."""
+
+from __future__ import annotations
+
+import copy
+from functools import cached_property
+from typing import Any, Self
+
+from sympy import Add, Basic, Expr, S, Tuple, oo
+
+from symbayes.algebra import linear
+from symbayes.calculus.elimination import Chain
+from symbayes.calculus.inversion import outermost
+from symbayes.calculus.link import Link
+from symbayes.calculus.network import Network, position
+from symbayes.calculus.nodes import indicator, relation
+from symbayes.calculus.plates import members
+from symbayes.calculus.solve import Grade
+from symbayes.errors import ModelError, UnsupportedError
+from symbayes.families import Bernoulli, Categorical, Distribution, Finite, Point, Support
+from symbayes.families.distribution import Change
+from symbayes.inference.posterior import Posterior
+from symbayes.special import free, replace
+
+SIMPLE_BOUNDS = (S.NegativeOne, S.Zero, S.One)
+
+
+def law_of(posterior: Posterior, quantity: Expr) -> Distribution:
+    """Bare: without the model's conditions."""
+    posterior.require_anchored(quantity)
+    if not posterior.scope.varies(quantity):
+        return Point.of(value=quantity)
+    law = _from_own_link(posterior, quantity) or _by_change_of_variable(posterior, quantity)
+    return law.map(posterior.simplified).specific()
+
+
+def joint_law_of(posterior: Posterior, nodes: list[Basic]) -> dict[Basic, Distribution]:
+    """The marginal law of one of the unknowns, then each other's law given those before it."""
+    posterior.require_anchored(Tuple(*nodes))
+    network = posterior.network(Tuple(*nodes))
+    originals = dict(zip(network.expression.args, nodes, strict=True))
+    if not originals.keys() <= network.scope.unknowns or len(originals) < len(nodes):
+        raise ModelError("a joint law is of distinct unknowns, not of expressions or observed variables")
+    chain = network.chain(network.mentioned(network.expression))
+    written = _Swap({**chain.abbreviations, **originals})
+    links = chain.links[: -len(nodes) - 1 : -1]
+    return {originals[link.variable]: link.law.map(written).map(posterior.simplified).specific() for link in links}
+
+
+def _own_link(posterior: Posterior, quantity: Expr) -> tuple[Link, Basic] | None:
+    """The link and the node, where the quantity mentions just one unknown or one member of a plate."""
+    links = [link for link in posterior.chain.links if link.unknown.symbol in free(quantity)]
+    if len(links) != 1:
+        return None
+    found = members(quantity, links[0].unknown.symbol) if links[0].unknown.plates else [links[0].unknown.symbol]
+    return (links[0], found[0]) if len(found) == 1 and free(found[0]) <= free(quantity) else None
+
+
+def _from_own_link(posterior: Posterior, quantity: Expr) -> Distribution | None:
+    if (own := _own_link(posterior, quantity)) is None:
+        return None
+    link, node = own
+    at = position(link, node) if link.unknown.plates else {}
+    if not link.parents:
+        law = link.law.map(_Swap(at)) if at else link.law
+        line = linear(replace(quantity, {node: link.variable}), link.variable)
+        return law if quantity == node else law.affine(line[1], line[0]) if line else None
+    prior = link.unknown.prior
+    is_coin = prior is not None and prior.discrete and (prior.support.lower, prior.support.upper) == (0, 1)
+    values = [S.Zero, S.One] if is_coin else [value for value, _ in (prior.atoms() if prior else None) or ()]
+    if quantity != node or not values or not all(value.is_Number for value in values):
+        return None
+    masses = [posterior.probability(relation(node, "==", value)) for value in values]
+    if is_coin and not isinstance(prior, Finite):
+        return Bernoulli.of(p=masses[1])
+    return Categorical.of(probs=masses) if isinstance(prior, Categorical) else Finite.of(values=values, probs=masses)
+
+
+class _Swap:
+    def __init__(self, replacements: dict[Basic, Basic]) -> None:
+        self.replacements = replacements
+
+    def __call__(self, expression: Basic) -> Basic:
+        return replace(expression, self.replacements)
+
+
+def chain_to(posterior: Posterior, quantity: Expr) -> Chain:
+    """A chain whose last link is the quantity's."""
+    network = posterior.network(quantity)
+    written = network.expression
+    involved = network.mentioned(written)
+    if written.is_Symbol:
+        return network.chain(involved)
+    network, terms, summands = _with_summands(network, written)
+    network, unknown = network.defining(terms, str(quantity) if quantity.is_Symbol else "q")
+    return network.chain(involved, summands, [unknown])
+
+
+def _with_summands(network: Network, quantity: Expr) -> tuple[Network, Expr, list]:
+    """Gives each curved function of one unknown in a sum its own law first: a sum of squares is one of gammas."""
+    terms, summands = [], []
+    for term in Add.make_args(quantity):
+        own = free(term) & network.scope.unknowns
+        if (
+            quantity.is_Add
+            and len(own) == 1
+            and not linear(term, *own)
+            and own.isdisjoint(free(quantity - term))
+            and network.scope.varies(quantity - term)
+        ):
+            scale, function = term.as_independent(*own, as_Add=False)
+            network, unknown = network.defining(function, "y")
+            summands.append(unknown)
+            term = scale * unknown.symbol
+        terms.append(term)
+    return network, Add(*terms), summands
+
+
+def _by_change_of_variable(posterior: Posterior, quantity: Expr) -> Distribution:
+    try:
+        chain = chain_to(posterior, quantity)
+    except UnsupportedError:
+        return ImplicitLaw(posterior, quantity, None)
+    law = chain.links[-1].law.map(_Swap(chain.abbreviations))
+    if all(link.grade < Grade.NUMERIC for link in chain.links[:-1]) or not law.continuous:
+        return law
+    return ImplicitLaw(posterior, quantity, law)
+
+
+class ImplicitLaw(Distribution):
+    """A law whose density is itself an integral, or is not known. Tails and moments come straight from the posterior."""
+
+    family = "Density"
+    latex_name = r"\pi"
+
+    def __init__(self, posterior: Posterior, quantity: Expr, source: Distribution | None) -> None:
+        self.posterior, self.quantity, self.source = posterior, quantity, source
+        self.changes: tuple[Change, ...] = ()
+        self._point = self._dummy()
+        self._tails: dict[str, Expr] = {}
+
+    @property
+    def parameters(self) -> dict[str, Any]:  # type: ignore[override]
+        return {"of": self.quantity}
+
+    @property
+    def discrete(self) -> bool:
+        return all(symbol.is_integer for symbol in free(self.quantity) & self.posterior.scope.unknowns)
+
+    @property
+    def continuous(self) -> bool:
+        return self.source is not None
+
+    @property
+    def on_integers(self) -> bool:
+        return self.discrete and bool(self.quantity.is_integer)
+
+    @cached_property
+    def _range(self) -> Support:
+        scope = self.posterior.scope
+        if layer := outermost(self.quantity, scope.unknowns, scope.facts):
+            return Support(layer.low, layer.high)
+        lowers = [end for end in SIMPLE_BOUNDS if scope.facts.at_most(end, self.quantity)]
+        uppers = [end for end in SIMPLE_BOUNDS if scope.facts.at_most(self.quantity, end)]
+        return Support(max(lowers, default=-oo), min(uppers, default=oo))
+
+    @property
+    def support(self) -> Support:
+        return self._range.map(self._finished)
+
+    def map(self, change: Change) -> Self:
+        law = copy.copy(self)
+        law.changes, law.conditions = (*self.changes, change), tuple(map(change, self.conditions))
+        return law
+
+    def _finished(self, value: Basic) -> Basic:
+        for change in self.changes:
+            value = change(value)
+        return value
+
+    def _chance(self, side: str, x: Expr) -> Expr:
+        if side not in self._tails:
+            ends = (self._range.lower, self._range.upper)
+            inside = tuple(map(relation, [self._point] * 2, (">", "<") if self.continuous else (">=", "<="), ends))
+            self._tails[side] = self.posterior.expectation(
+                indicator(relation(self.quantity, side, self._point)), inside
+            )
+        return replace(self._finished(self._tails[side]), {self._point: x})
+
+    def density(self, x: Expr) -> Expr:
+        if self.discrete:
+            return self._chance("==", x)
+        if self.source is None:
+            raise UnsupportedError(
+                f"no rule gives the density of {self.quantity}; its cdf, quantiles and moments are available"
+            )
+        return replace(self._finished(self.source.density(self._point)), {self._point: x})
+
+    def _cdf(self, x: Expr) -> Expr:
+        return self._chance("<=", x)
+
+    def _sf(self, x: Expr) -> Expr:
+        return self._chance(">", x)
+
+    def _moment(self, order: int) -> Expr:
+        return self._finished(self.posterior.expectation(self.quantity**order))
+
+    def _variance(self) -> Expr:
+        return self._finished(self.posterior.variance(self.quantity))

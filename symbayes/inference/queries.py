@@ -1,0 +1,83 @@
+"""Answers the calls in a query."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+
+from sympy import Basic, Expr, Tuple
+
+from symbayes.algebra import square_root
+from symbayes.calculus import matrices
+from symbayes.calculus.nodes import negation
+from symbayes.errors import ModelError
+from symbayes.families.formulas import log_of
+from symbayes.families.moments import inside
+from symbayes.inference.posterior import Posterior
+from symbayes.inference.pushforward import law_of
+from symbayes.model.structure import Ask
+from symbayes.special import Requirement, Where, rebuild, rewrite
+from symbayes.special.matrices import is_matrix
+
+Answerer = Callable[..., Basic]
+
+
+def answer(posterior: Posterior, query: Basic) -> Basic:
+    def rule(node: Basic, parts: tuple[Basic, ...]) -> Basic:
+        if not isinstance(node, Ask):
+            return rebuild(node, parts)
+        if len(parts) > 1 and is_matrix(parts[1]):
+            return matrices.query(posterior, node.name, parts[1:])
+        value = QUERIES[node.name](posterior, *parts[1:])
+        return value if isinstance(value, Tuple) else posterior.simplified(value)
+
+    return posterior.finished(rewrite(query, rule))
+
+
+def _of_law(method: str) -> Answerer:
+    def summary(posterior: Posterior, quantity: Expr, *arguments: Basic) -> Basic:
+        if posterior.scope.varies(Tuple(*arguments)):
+            raise ModelError(f"the second argument of {method} must not be random")
+        return getattr(law_of(posterior, quantity), method)(*arguments)
+
+    return summary
+
+
+def bayes_factor(posterior: Posterior, event: Basic) -> Expr:
+    """Posterior odds over prior odds."""
+    after, before = ([side.probability(c) for c in (event, negation(event))] for side in (posterior, posterior.prior))
+    message = f"a Bayes factor needs both {event} and its complement to have prior probability"
+    rules = [Requirement(posterior.prior.simplified(chance), ">", 0, message) for chance in before]
+    if any(rule.decided() is False for rule in rules):
+        raise rules[0].error(message)
+    open_rules = [rule for rule in rules if not posterior.scope.facts.holds(rule)]
+    return Where(after[0] / after[1] * before[1] / before[0], *open_rules)
+
+
+QUERIES: dict[str, Answerer] = {
+    "E": Posterior.expectation,
+    "Var": Posterior.variance,
+    "SD": lambda posterior, quantity: inside(posterior.simplified(posterior.variance(quantity)), square_root),
+    "Cov": Posterior.covariance,
+    "P": Posterior.probability,
+    "evidence": Posterior.evidence,
+    "log_evidence": lambda posterior: log_of(posterior.simplified(posterior.evidence())),
+    "bayes_factor": bayes_factor,
+    **{
+        name: _of_law(name)
+        for name in (
+            "pdf",
+            "logpdf",
+            "cdf",
+            "sf",
+            "logcdf",
+            "logsf",
+            "quantile",
+            "isf",
+            "median",
+            "mode",
+            "entropy",
+            "interval",
+            "hpd",
+        )
+    },
+}
