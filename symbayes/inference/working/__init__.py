@@ -1,0 +1,5 @@
+"""Worked derivations: the engine's own links told as steps, and their numerical verification."""
+
+from symbayes.inference.working.verification import Verification, VerificationError, verify
+
+__all__ = ["Verification", "VerificationError", "verify"]
