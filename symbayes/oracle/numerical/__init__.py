@@ -1,3 +1,3 @@
 """Integrals, infinite series, maximisers and level sets. `docs/quadrature.md` says how they work."""
 
-from symbayes.oracle.numerical import integrals  # noqa: F401  (it registers rules)
+from symbayes.oracle.numerical import integrals, level_sets, maximisers, series  # noqa: F401  (they register rules)

@@ -38,7 +38,7 @@ def narrow(engine: Engine, function: Callable[[fmpq], Number], low: Probe, high:
     Secant steps, with a halving whenever they stall. A zero that is hit exactly comes back as both ends.
     """
     falling = certain_sign(low[1]) > 0
-    least = (high[0] - low[0]) / (1 << 2 * bits)
+    least = (high[0] - low[0]) / (1 << 2 * bits) if low[0] <= 0 <= high[0] else fmpq(0)
     older, newer, steps = low, high, [inf, inf]
     while (width := high[0] - low[0]) > (tolerance := max(min(abs(low[0]), abs(high[0])) / (1 << bits), least)):
         engine.check()

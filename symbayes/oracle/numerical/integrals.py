@@ -1,9 +1,7 @@
 """`Integral` and `Convergent`. Several dimensions are integrals inside integrands."""
 
-from bisect import bisect_left, bisect_right
 from collections.abc import Callable
 from dataclasses import dataclass, field
-from itertools import pairwise
 from math import inf
 from typing import Any
 
@@ -14,14 +12,15 @@ from sympy import Basic, Integral
 from symbayes.errors import ImproperPosteriorError, UnsupportedError
 from symbayes.oracle.compiler import Compiler, rule
 from symbayes.oracle.engines import Engine
-from symbayes.oracle.numbers import ZERO, Indeterminate, Infinite, Number, compare, is_zero
+from symbayes.oracle.numbers import ZERO, Indeterminate, Infinite, Number, compare
 from symbayes.oracle.numerical import panels
 from symbayes.oracle.numerical.cache import CACHE, identity
 from symbayes.oracle.numerical.formulas import InnerCompiler, peel, product, separate
 from symbayes.oracle.numerical.integrand import InfiniteValues, Integrand, compile_integrand, working_bits
 from symbayes.oracle.numerical.landmarks import landmarks
+from symbayes.oracle.numerical.layout import explored, made_plain, segments_of
 from symbayes.oracle.numerical.panels import Mesh
-from symbayes.oracle.numerical.segments import End, Segment, as_rational
+from symbayes.oracle.numerical.segments import End, as_rational
 from symbayes.oracle.numerical.survey import Survey
 from symbayes.oracle.numerical.symmetry import has_parity
 from symbayes.oracle.numerical.tails import WHERE, NoSign, approach, infinite_total, remainder
@@ -31,8 +30,6 @@ from symbayes.special import Convergent, free
 MAX_DIMENSIONS = 3
 # Bits beyond the goal, which usually pay for what a variance or a tail cancels without a second run.
 SPARE_BITS, SPARE_BITS_OUTERMOST = 14, 6
-# With more segments than this, those between two kinks are not searched for singularities at their ends.
-FEW_SEGMENTS = 3
 MOST_SOLUTIONS = 16
 
 
@@ -81,7 +78,7 @@ def compile_integral(compiler: Compiler, node: Integral) -> str:
 
 
 def _scaled(engine: Engine, integrand: Integrand, factor: Number, lower: Number, upper: Number, inner: bool) -> Number:
-    return ZERO if is_zero(factor) else factor * integrate(engine, integrand, lower, upper, inner)
+    return ZERO if factor == 0 else factor * integrate(engine, integrand, lower, upper, inner)
 
 
 def integrate(engine: Engine, integrand: Integrand, lower: Number, upper: Number, inner: bool = False) -> Number:
@@ -120,35 +117,6 @@ def integrate(engine: Engine, integrand: Integrand, lower: Number, upper: Number
     return value
 
 
-def segments_of(integrand: Integrand, lower: End, upper: End, nested: bool) -> list[tuple[Segment, list[Any]]]:
-    """The segments of a range, each with the places of its marks."""
-    engine = integrand.engine
-    ends, marks = landmarks(integrand, lower, upper, nested)
-    found = []
-    for low, high in pairwise(ends):
-        plain = len(ends) > FEW_SEGMENTS + 1 and not (low.singular or high.singular)
-        segment = Segment.between(engine, low, high, plain)
-        inside = marks[bisect_right(marks, low.at) : bisect_left(marks, high.at)]
-        found.append((segment, [u for t in inside if (u := segment.mark(engine, t)) is not None]))
-    return found
-
-
-def explored(
-    kind: type[Survey], integrand: Integrand, segment: Segment, marks: list[Any], goal: int, nested: bool
-) -> Any:
-    """A survey that also marks the peaks of each component of a mixture."""
-    for plan in integrand.plan.components:
-        component = Survey(integrand.component(plan), segment, goal, True)
-        try:
-            marks = marks + [peak.place for peak in component.explore(marks).peaks()]
-        except InfiniteValues:
-            continue
-    survey = kind(integrand, segment, goal, nested).explore(marks)
-    if not (nested or segment.plain) and integrand.plan.bounded:
-        survey.hunt()
-    return survey
-
-
 def _solve(integrand: Integrand, lower: End, upper: End, goal: int, nested: bool) -> tuple[Number, list[Mesh] | None]:
     """The value and its meshes; None for those of a divergent integral."""
     engine = integrand.engine
@@ -171,8 +139,9 @@ def _solve(integrand: Integrand, lower: End, upper: End, goal: int, nested: bool
 def _finite(surveys: list[Survey], beyond: list[list[Number]], goal: int, nested: bool) -> tuple[Number, list[Mesh]]:
     engine, total, rest = surveys[0].engine, ZERO, []
     for survey, masses in zip(surveys, beyond, strict=True):
-        suits = nested and not survey.segment.plain and all(map(is_zero, masses))
-        if suits and (value := trapezoid(survey, goal)) is not None:
+        suits = nested and all(mass == 0 for mass in masses)
+        survey = made_plain(survey) if suits else survey
+        if suits and not survey.segment.plain and (value := trapezoid(survey, goal)) is not None:
             total += value
         else:
             rest.append((survey, masses))

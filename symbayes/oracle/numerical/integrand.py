@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Hashable
 from functools import cached_property, lru_cache
+from math import inf
 from typing import Any
 
 import sympy
@@ -11,19 +12,23 @@ from sympy import Basic, Expr
 from symbayes.oracle.compiler import Compiler
 from symbayes.oracle.engines import Engine
 from symbayes.oracle.numbers import ONE, ZERO, Indeterminate, Infinite, Number, Undecided, magnitude
+from symbayes.oracle.numerical.bulk import HIGHEST_GOAL, data_loops
 from symbayes.oracle.numerical.cache import CACHE, identity
 from symbayes.oracle.numerical.formulas import Formula, Values, formula, is_iterative, product, without_constants
 from symbayes.oracle.numerical.segments import Point, size
 from symbayes.oracle.numerical.structure import Guard, components, guards
+from symbayes.oracle.value import bits_for
 from symbayes.special import Element, free, nodes
 from symbayes.special.base import Special
 
 LIMB = 64
+ENOUGH_SPARE_BITS = 13
 # A value that cancels is computed again with twice the bits, at most this many times.
-MOST_DOUBLINGS = 7
+MOST_DOUBLINGS, MOST_REACH = 3, 1 << 13
 # A ball round zero that is below 2 to this power is an underflow, and more bits would be wasted on it.
 UNDERFLOW = -(1 << 60)
 CHEAP = (sympy.Add, sympy.Mul, sympy.Pow, sympy.exp, sympy.log, sympy.Abs, Element)
+UNKNOWN = 0, False, ZERO
 Function = Callable[[Number], Number]
 
 
@@ -50,6 +55,7 @@ class Plan:
         self.factors += [(formula(product(cheap), variable), False)] if cheap else []
         self.factors += [(formula(factor, variable), True) for factor in costly]
         self.iterative = is_iterative(expression)
+        self.loops = data_loops(expression, variable)
         # Whether a ball over a wide range is quick to compute.
         self.bounded = not any(isinstance(node, Special) for node in nodes(expression) if variable in free(node))
 
@@ -82,6 +88,9 @@ class Integrand:
     def __init__(self, engine: Engine, plan: Plan, values: Values) -> None:
         self.engine, self.plan, self.values, self.goal = engine, plan, values, engine.goal
         self._identities = {symbol: identity(value) for symbol, value in values.items()}
+        # A first run at few digits makes do with what floats can give in long loops.
+        enough = bits_for(engine.digits) + ENOUGH_SPARE_BITS
+        self._ceiling = enough if plan.loops and enough <= HIGHEST_GOAL and not engine.careful else 1 << 30
         self._functions: dict[tuple[Formula, int], Function] = {}
 
     def key(self, part: Formula) -> Hashable:
@@ -92,7 +101,7 @@ class Integrand:
         return Integrand(self.engine, plan, self.values)
 
     @cached_property
-    def _factors(self) -> list[tuple[Formula, dict[Point, tuple[int, Number]] | None]]:
+    def _factors(self) -> list[tuple[Formula, dict[Point, tuple[int, bool, Number]] | None]]:
         return [(f, CACHE.get(("values", self.key(f)), dict) if kept else None) for f, kept in self.plan.factors]
 
     def function(self, part: Formula) -> Function:
@@ -103,40 +112,46 @@ class Integrand:
                 self._functions[part, engine.bits] = part.bind(engine, self.values)
         return self._functions[part, engine.bits]
 
-    def at(self, point: Point, goal: int) -> Number:
-        """The value, with `goal` correct bits unless it is next to zero or its inputs have fewer."""
-        engine, result = self.engine, ONE
-        engine.check()
+    def at(self, point: Point, goal: int, floor: Any = -inf) -> Number:
+        """The value with `goal` correct bits, unless it is below 2^floor or no more bits can be had."""
+        self.engine.check()
+        self.engine.goal = goal = min(goal, self._ceiling)
+        try:
+            value = self._product(point, goal, False)
+            if _settled(value, goal - 3) or (value.is_finite() and size(value) < floor):
+                return value
+        except Undecided:
+            pass
+        return self._product(point, goal, True)
+
+    def _product(self, point: Point, goal: int, insist: bool) -> Number:
+        result = ONE
         for factor, known in self._factors:
-            if known is None:
-                value = self.evaluate(factor, point.t, goal)
-            else:
-                reached, value = known.get(point, (0, ZERO))
-                if reached < goal:
-                    value = self.evaluate(factor, point.t, goal)
-                    accuracy = engine.bits if type(value) in (fmpq, Infinite) else value.rel_accuracy_bits()
-                    known[point] = max(goal, accuracy), value
-                    CACHE.charge(1, engine.bits)
+            reached, insisted, value = known.get(point, UNKNOWN) if known else UNKNOWN
+            if reached < goal or (insist and not insisted):
+                value = self.evaluate(factor, point.t, goal) if insist else self.function(factor)(point.t)
+                if known is not None:
+                    accuracy = self.engine.bits if type(value) in (fmpq, Infinite) else value.rel_accuracy_bits()
+                    known[point] = max(goal, accuracy), insist, value
+                    CACHE.charge(1, self.engine.bits)
             if type(value) is fmpq and not value:
                 return ZERO
             result = value if result is ONE else result * value
         return result
 
     def evaluate(self, part: Formula, t: Number, goal: int) -> Number:
+        """A formula's value, computed again with more bits for as long as it cancels and they help."""
         engine = self.engine
         engine.goal = goal
         value = self._attempt(part, t)
-        if self._settled(value, goal):
+        if value is not None and (_settled(value, goal) or (self.plan.iterative and is_iterative(part.expression))):
             return value
         # Far from 1, a formula may cancel as many bits as t has before or after its point.
-        reach = min(2 * abs(magnitude(t)), engine.bits << MOST_DOUBLINGS) if t != 0 else 0
-        for doubling in range(MOST_DOUBLINGS):
-            if value is not None and self.plan.iterative and is_iterative(part.expression):
-                break
-            bits = (engine.bits << doubling + 1) + reach // LIMB * LIMB
-            with engine.precision(bits):
+        reach = min(2 * abs(magnitude(t)), MOST_REACH) // LIMB * LIMB if t != 0 else 0
+        for doubling in range(1, MOST_DOUBLINGS + 1):
+            with engine.precision((engine.bits << doubling) + reach):
                 before, value = value, self._attempt(part, t)
-            if self._settled(value, goal):
+            if value is not None and _settled(value, goal):
                 break
             if before is not None and (value is None or not value.rad() * 2 < before.rad()):
                 return before
@@ -151,28 +166,32 @@ class Integrand:
             return None
         return value if type(value) in (fmpq, Infinite) or value.is_finite() else None
 
-    @staticmethod
-    def _settled(value: Number | None, goal: int) -> bool:
-        if value is None:
-            return False
-        return type(value) in (fmpq, Infinite) or value.rel_accuracy_bits() >= goal or size(value) < UNDERFLOW
+    def beside(self, point: Point) -> Point:
+        """A point so close that a continuous function is the same there."""
+        engine = self.engine
+        step = engine.ball(point.slope) * engine.dyadic(1, -engine.bits)
+        with engine.precision(3 * engine.bits):
+            return Point((point.t + step).mid(), point.slope)
 
-    def weighted(self, point: Point, goal: int) -> Number:
+    def weighted(self, point: Point, goal: int, floor: Any = -inf) -> Number:
         """The value times dt/du. One point where the formula has no finite value does not matter to an integral."""
+        floor = floor if floor == -inf else floor - point.stretch
         try:
-            value = self.at(point, goal)
+            value = self.at(point, goal, floor)
             if type(value) is not Infinite:
                 return value * point.slope
         except Indeterminate:
             pass
-        engine = self.engine
-        with engine.precision(3 * engine.bits):
-            step = engine.ball(point.slope) * engine.dyadic(1, -engine.bits // 3)
-            beside = (point.t + step).mid()
-        value = self.at(Point(beside, point.slope), goal)
+        value = self.at(self.beside(point), goal, floor)
         if type(value) is Infinite:
             raise InfiniteValues(value)
         return value * point.slope
+
+
+def _settled(value: Number, goal: int) -> bool:
+    if type(value) in (fmpq, Infinite) or value.rel_accuracy_bits() >= goal:
+        return True
+    return value.is_finite() and size(value) < UNDERFLOW
 
 
 class InfiniteValues(Exception):

@@ -11,7 +11,7 @@ from gmpy2 import mpq
 from symbayes.errors import DomainError, UnsupportedError
 from symbayes.oracle.engines import Engine
 from symbayes.oracle.loops import integer
-from symbayes.oracle.numbers import ONE, ZERO, Infinite, Number, Undecided, is_zero
+from symbayes.oracle.numbers import ONE, ZERO, Infinite, Number, Undecided
 from symbayes.oracle.numerical.brackets import Probe, certain_sign, halfway, narrow
 from symbayes.oracle.numerical.cache import identity
 from symbayes.oracle.numerical.formulas import Values, formula, is_iterative
@@ -118,7 +118,7 @@ def _solved(engine: Engine, function: Function, degree: int) -> list[tuple[Numbe
     if type(square) is fmpq and (exact := fmpq(square.p.isqrt(), square.q.isqrt())) ** 2 == square:
         root = exact
     far = vertex + root if vertex > 0 else vertex - root
-    return [(far, True), (ZERO if is_zero(constant) else constant / curvature / far, True), (vertex, False)]
+    return [(far, True), (ZERO if constant == 0 else constant / curvature / far, True), (vertex, False)]
 
 
 def _scanned(engine: Engine, function: Function, points: list[Number], bits: int) -> list[tuple[Number, bool]]:
@@ -133,7 +133,7 @@ def _scanned(engine: Engine, function: Function, points: list[Number], bits: int
     probes = [(t, value) for t, value in scanned if certain_sign(value)]
     found: list[tuple[Number, bool]] = []
     for before, (t, value), after in zip(scanned, scanned[1:], scanned[2:], strict=False):
-        if is_zero(value) and certain_sign(before[1]) * certain_sign(after[1]) > 0:
+        if value == 0 and certain_sign(before[1]) * certain_sign(after[1]) > 0:
             found.append((as_rational(t), True))
     for triple in zip(probes[:], probes[1:], probes[2:], strict=False):
         left, middle, right = (value * certain_sign(triple[1][1]) for _, value in triple)
@@ -171,6 +171,6 @@ def _simplest(engine: Engine, function: Function, low: fmpq, high: fmpq) -> Numb
     """The zero in a bracket: exact if it is a simple fraction."""
     near = Fraction(int(low.p), int(low.q)).limit_denominator(SIMPLE_DENOMINATOR)
     simple = fmpq(near.numerator, near.denominator)
-    if low <= simple <= high and is_zero(function(simple)):
+    if low <= simple <= high and function(simple) == 0:
         return simple
     return low if low == high else engine.ball(low).union(engine.ball(high))

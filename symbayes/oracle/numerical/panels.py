@@ -100,7 +100,7 @@ class Panel:
 
     def fill(self, survey: Survey, order: int, goal: int) -> None:
         """Evaluate at the nodes of that order. Sizes are base-2 logarithms."""
-        engine, weighted = survey.engine, survey.integrand.weighted
+        engine, weighted = survey.engine, survey.weighted
         rule = self.rule = Rule.of(engine, order)
         known = self.values if goal <= self.goal and 2 * len(self.values) == order + 2 else None
         self.values = [
@@ -124,7 +124,7 @@ class Panel:
                 continue
             guess = self.rule.interpolate(self.values, engine.ball((from_place(u) - self.centre) / self.radius))
             if guess is not None:
-                truth = survey.integrand.weighted(self.segment.point(engine, u), self.goal)
+                truth = survey.weighted(self.segment.point(engine, u), self.goal)
                 miss = (truth - guess) * self.radius
                 self.error = self.error.max(miss.abs_lower())
                 self.roughness = max(self.roughness, size(miss.abs_lower()))

@@ -42,10 +42,10 @@ class End(NamedTuple):
 class Point:
     """An exact t and dt/du there. Points are made once, and their identity keys the values of integrands."""
 
-    __slots__ = ("slope", "t")
+    __slots__ = ("slope", "stretch", "t")
 
     def __init__(self, t: Number, slope: Number) -> None:
-        self.t, self.slope = t, slope
+        self.t, self.slope, self.stretch = t, slope, size(slope)
 
 
 def as_rational(x: Number) -> fmpq:

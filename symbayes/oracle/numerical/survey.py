@@ -20,10 +20,14 @@ SURVEY_GOAL = 12
 LATTICE = [1 << k for k in (*range(13), 14, 17, 24, 32, 64, 128, 256)]
 # A tail that looks spent is still followed this far, since a heavier one may lie under it.
 FOLLOWED, FOLLOWED_NESTED = 1 << 10, 1 << 5
+# Where each value is an integral, a tail that has not begun to fall by here is followed no farther.
+FOLLOWED_COSTLY, LEVEL_FALL = 1 << 6, 0.01
 # A peak is resolved when its neighbours are within this many bits of it.
 RESOLVED_DROP = 4
 MOST_ZOOMS = 600
 SPARE_BITS = 10
+# A value this far beyond the goal below the highest is not worth computing again when it cancels.
+NEGLIGIBLE_BITS = 64
 MOST_BOUNDS = 160
 
 
@@ -45,13 +49,17 @@ class Survey:
         self._followed = {-1: 0, 1: 0}
         self._blocked: set[int] = set()
         self._zooms = 0
+        self.negligible = -inf
 
     def measure(self, point: Point) -> Number:
-        return self.integrand.weighted(point, SURVEY_GOAL)
+        return self.weighted(point, SURVEY_GOAL)
+
+    def weighted(self, point: Point, goal: int) -> Number:
+        return self.integrand.weighted(point, goal, self.negligible)
 
     def height(self, value: Number) -> Any:
         height = size(value)
-        return -inf if height < UNDERFLOW and not certain_sign(value) else height
+        return -inf if (height < self.negligible or height < UNDERFLOW) and not certain_sign(value) else height
 
     def add(self, u: Place) -> bool:
         """Sample a place, unless it is known."""
@@ -60,6 +68,8 @@ class Survey:
         value = self.values[u] = self.measure(self.segment.point(self.engine, u))
         self.heights[u] = self.height(value)
         insort(self.places, u)
+        if certain_sign(value) and abs(self.heights[u]) < inf:
+            self.negligible = max(self.negligible, self.heights[u] - self.goal - NEGLIGIBLE_BITS)
         return True
 
     def explore(self, marks: Iterable[Place]) -> "Survey":
@@ -73,7 +83,7 @@ class Survey:
             count = len(self.places)
             for side in (-1, 1):
                 self._follow(side)
-            self._zoom()
+            self.zoom()
             if len(self.places) == count:
                 return self
 
@@ -82,7 +92,7 @@ class Survey:
         best = max(range(len(self.places)), key=lambda index: self.heights[self.places[index]])
         gaps = [place_size(b - a) for a, b in pairwise(self.places[max(0, best - 1) : best + 2])]
         top = self.heights[self.places[best]]
-        return top if top == -inf else top + int(min(gaps, default=0)) - self.goal - SPARE_BITS
+        return top if abs(top) == inf else top + int(min(gaps, default=0)) - self.goal - SPARE_BITS
 
     def matters(self, u: Place, floor: Any) -> bool:
         height = self.heights[u]
@@ -91,8 +101,12 @@ class Survey:
     def is_spent(self, side: int) -> bool:
         """Whether the tail has become negligible, and is still falling."""
         before, last = self.tail(side)[-2:]
-        fall = inf if self.heights[last] == -inf else self.heights[before] - self.heights[last]
-        return fall > place_size(last) - place_size(before) + 0.25 and not self.matters(last, self.floor())
+        stretch = place_size(last) - place_size(before) if before else 0
+        return self._fall(side) > stretch + 0.25 and not self.matters(last, self.floor())
+
+    def _fall(self, side: int) -> Any:
+        before, last = (self.heights[u] for u in self.tail(side)[-2:])
+        return inf if last == -inf else before - last
 
     def tail(self, side: int) -> list[Place]:
         """The places of the lattice that are sampled on one side, outwards."""
@@ -106,6 +120,8 @@ class Survey:
             done = self._followed[side]
             last = LATTICE[done - 1] if done else 0
             if last >= reach or (last >= least and self.is_spent(side)):
+                return
+            if last >= FOLLOWED_COSTLY and self.integrand.plan.iterative and self._fall(side) < LEVEL_FALL:
                 return
             try:
                 self.add(mpq(side * min(LATTICE[done], reach)))
@@ -127,7 +143,7 @@ class Survey:
             if left <= height >= right and (left < height or right < height)
         ]
 
-    def _zoom(self) -> None:
+    def zoom(self) -> None:
         while self._zooms < MOST_ZOOMS:
             self._zooms += 1
             wanted = [u for index in self.summits() for u in self._closer(index)]
@@ -137,9 +153,9 @@ class Survey:
     def _closer(self, index: int) -> list[Place]:
         """Where to sample next round a summit."""
         inner = 0 < index < len(self.places) - 1
-        if not (inner or self.segment.plain):
-            return []
         u = self.places[index]
+        if not (inner or self.segment.plain) or self.heights[u] == inf or not certain_sign(self.values[u]):
+            return []
         sides = [v for v in self.places[max(0, index - 1) : index + 2] if v != u]
         drops = [self.heights[u] - self.heights[v] for v in sides]
         wanted = [_between(u, v) for v, drop in zip(sides, drops, strict=True) if drop > RESOLVED_DROP]
@@ -176,7 +192,7 @@ class Survey:
     def hunt(self) -> None:
         """Branch and bound: split each gap where the integrand's ball leaves room for a peak that no sample shows."""
         floor = self.floor()
-        if floor == -inf:
+        if abs(floor) == inf:
             return
         function = self.integrand.function(self.integrand.plan.whole)
         pending: list[tuple[Any, Place, Place]] = []
@@ -201,7 +217,7 @@ class Survey:
                 self.add(middle)
                 consider(a, middle)
                 consider(middle, b)
-        self._zoom()
+        self.zoom()
 
     def near(self, u: Place) -> Any:
         """The greater height of the samples either side of a place."""

@@ -51,8 +51,7 @@ class Chart:
                     point = Point((self.centre + self.scale * x.sinh()).mid(), x.cosh())
                 else:
                     point = self.segment.locate(engine, self.centre + self.scale * x)
-                point.slope *= slope
-            self.points[node] = point
+                self.points[node] = Point(point.t, point.slope * slope)
             CACHE.charge(2, self.bits)
         return self.points[node]
 
@@ -80,8 +79,11 @@ def _chart(survey: Survey) -> Chart:
             with survey.engine.precision(segment.bits + u.denominator.bit_length()):
                 u = to_place(survey.engine.ball(from_place(u)).sinh())
         edges.append(u)
-    scale = power_of_two(place_size(edges[1] - edges[0]) + (0.5 if any(segment.bounded) else 1))
-    centre = round((edges[0] + edges[1]) / scale) * scale / 2
+    width = place_size(edges[1] - edges[0])
+    # A wide map suits a normal bulk. But the map to u has singularities 2 or 3 off the axis, which it must not near.
+    scale = power_of_two(min(width + 1.5, max(1, width - 1.5)) if any(segment.bounded) else width + 2)
+    unit = power_of_two(width - 1.5)
+    centre = round((edges[0] + edges[1]) / (2 * unit)) * unit
     if (centre, scale) not in segment.points:
         segment.points[centre, scale] = Chart(segment, centre, scale)
     return segment.points[centre, scale]
@@ -101,7 +103,7 @@ def trapezoid(survey: Survey, goal: int) -> Number | None:
 
     def fill(node: int, height: Any) -> None:
         needed = int(max(SURVEY_GOAL, min(goal + 4, height - floor)))
-        values[node] = survey.integrand.weighted(chart.point(engine, node), needed)
+        values[node] = survey.weighted(chart.point(engine, node), needed)
         heights[node] = survey.height(values[node])
 
     live = [u for u in survey.places if survey.matters(u, floor)]
@@ -148,7 +150,7 @@ def _settled(survey: Survey, chart: Chart, values: dict[int, Ball], step: int, g
     reached = min(finest, middle * 1.5, coarse * 3)
     converging = middle > 1.2 * coarse and reached > 1.15 * middle
     bits = reached * GAIN if converging else reached
-    if min(bits, finest * GAIN) < goal and finest < goal or len(values) < 12:
+    if (min(bits, finest * GAIN) < goal and finest < goal) or len(values) < 12:
         return None
     bits = max(bits, min(finest, 2 * middle))
     if bits < goal:
@@ -171,5 +173,5 @@ def _misses(survey: Survey, chart: Chart, values: dict[int, Ball], step: int, u:
     series = sum((-value if node // step % 2 else value) / (x - node // step) for node, value in values.items())
     guess = series * (engine.pi() * x).sin() / engine.pi()
     needed = int(max(SURVEY_GOAL, min(height - allowed + SPARE_BITS, survey.goal)))
-    truth = survey.integrand.weighted(survey.segment.point(engine, u), needed) * slope
+    truth = survey.weighted(survey.segment.point(engine, u), needed) * slope
     return size((truth - guess).abs_lower()) > allowed

@@ -1,0 +1,124 @@
+"""A first look at a function on the integers: every value if they are few, else its tops, bottoms and tails."""
+
+from bisect import insort
+from itertools import pairwise
+from math import inf
+from typing import Any
+
+from flint import fmpq
+from sympy import Product, Sum
+
+from symbayes.errors import DomainError
+from symbayes.oracle.loops import integer
+from symbayes.oracle.numbers import Infinite, Number
+from symbayes.oracle.numerical.integrand import Integrand
+from symbayes.oracle.numerical.landmarks import landmarks
+from symbayes.oracle.numerical.segments import End, size
+from symbayes.special import Element, free, nodes
+
+ALL_SAMPLED, NEAR = 1024, 16
+# A tail is followed at least to 2 to the first power, if a far term is as cheap as a near one, and at most to the second.
+LEAST_DOUBLINGS, MOST_DOUBLINGS = 48, 400
+SPARE_BITS = 24
+
+
+class IntegerScan:
+    """Samples of f, or of |f| unless `signed`, between which it is taken to be monotone."""
+
+    def __init__(self, integrand: Integrand, lower: Number, upper: Number, signed: bool = False) -> None:
+        self.integrand, self.engine, self.signed = integrand, integrand.engine, signed
+        self.goal = self.engine.goal
+        self.lower, self.upper = (float(x) if type(x) is Infinite else integer(self.engine, x) for x in (lower, upper))
+        self.places: list[int] = []
+        self.anchors: list[int] = []
+        self.spent = {-1: True, 1: True}
+        self._values: dict[int, Number] = {}
+        self._levels: dict[int, Number] = {}
+        if self.lower > self.upper:
+            raise DomainError("a range of integers is empty")
+        if self.upper - self.lower < ALL_SAMPLED:
+            self._add(*range(int(self.lower), int(self.upper) + 1))
+        else:
+            self._explore(lower, upper)
+
+    def value(self, k: int) -> Number:
+        if k not in self._values:
+            self.engine.check()
+            self._values[k] = self.integrand.evaluate(self.integrand.plan.whole, fmpq(k), self.goal)
+        return self._values[k]
+
+    def level(self, k: int) -> Number:
+        return self.value(k) if self.signed else abs(self.value(k))
+
+    def height(self, k: int) -> Any:
+        return inf if type(self.value(k)) is Infinite else size(self.value(k))
+
+    def _add(self, *places: int) -> None:
+        for k in places:
+            if self.lower <= k <= self.upper and k not in self._levels:
+                self._levels[k] = self.level(k)
+                insort(self.places, k)
+
+    def _explore(self, lower: Number, upper: Number) -> None:
+        plan = self.integrand.plan
+        whole = plan.whole.expression
+        ends, marks = landmarks(self.integrand, End(lower), End(upper), True)
+        self.anchors = sorted({int(t.floor()) for t in (*marks, *(end.at for end in ends[1:-1]))})
+        for component in plan.components:
+            self.anchors += IntegerScan(self.integrand.component(component), lower, upper).turns(1)
+        origins = [int(end) for end in (self.lower, self.upper) if abs(end) < inf] or [0]
+        for origin in origins:
+            self._add(*range(origin - NEAR, origin + NEAR + 1))
+        for anchor in self.anchors:
+            self._add(*range(anchor - 1, anchor + 3))
+        # A loop whose length is the variable, or a sequence that it indexes, cannot be asked for far values.
+        slow = plan.iterative or any(
+            plan.variable in free(node.args[-1]) for node in nodes(whole) if isinstance(node, (Sum, Product, Element))
+        )
+        for origin in origins:
+            for side in (-1, 1):
+                self._follow(origin, side, 0 if slow else LEAST_DOUBLINGS)
+        self._zoom()
+
+    def _follow(self, origin: int, side: int, least: int) -> None:
+        end = self.upper if side > 0 else self.lower
+        beyond = max((side * anchor for anchor in self.anchors), default=-inf)
+        quiet = 0
+        for doubling in range(NEAR.bit_length(), MOST_DOUBLINGS if abs(end) == inf else 1 << 20):
+            k = origin + side * (1 << doubling)
+            if side * k > side * end:
+                return
+            before = self.height(origin + side * (1 << doubling - 1))
+            self._add(k, *((k - side * (1 << doubling - 2), k + side) if doubling < 16 else ()))
+            height, top = self.height(k), max(map(self.height, self.places))
+            falling = height == -inf or (height - before < -1.1 and height - top + doubling < -self.goal - SPARE_BITS)
+            quiet = quiet + 1 if falling else 0
+            if abs(end) == inf and quiet > 1 and doubling >= least and side * k > beyond:
+                return
+        self.spent[side] = False
+
+    def _zoom(self) -> None:
+        """Close in on each top and bottom until its neighbours are adjacent."""
+        while True:
+            turning = set(self.turns(1)) | (set(self.turns(-1)) if self.signed else set())
+            turning -= {k for k, end in ((self.places[0], self.lower), (self.places[-1], self.upper)) if k != end}
+            gaps = [(a, b) for a, b in pairwise(self.places) if b - a > 1 and (a in turning or b in turning)]
+            if not gaps:
+                return
+            self._add(*((a + b) // 2 for a, b in gaps))
+
+    def turns(self, direction: int) -> list[int]:
+        """The tops (1) or the bottoms (−1). Of a level run that is one, both its ends count."""
+        runs = [[self.places[0]]]
+        for k in self.places[1:]:
+            level, last = self._levels[k], self._levels[runs[-1][0]]
+            if level > last or level < last:
+                runs.append([])
+            runs[-1].append(k)
+        levels = [self._levels[run[0]] * direction for run in runs]
+        return [
+            k
+            for index, run in enumerate(runs)
+            if not any(other > levels[index] for other in levels[max(0, index - 1) : index + 2])
+            for k in dict.fromkeys((run[0], run[-1]))
+        ]
