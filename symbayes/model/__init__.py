@@ -27,6 +27,7 @@ __all__ = [
     "read_model",
     "read_query",
     "read_text",
+    "without_observations",
 ]
 
 
@@ -46,3 +47,8 @@ def build_graph(
     `(value, (i, 1, n))`.
     """
     return check(statements_of(variables, observe, assume, define or {}))
+
+
+def without_observations(graph: Graph) -> Graph:
+    """The same model with nothing observed. It is checked again: a parent that was data may now leave its domain."""
+    return check(tuple(statement for statement in graph.statements if statement.kind != "observe"))

@@ -2,21 +2,21 @@
 
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Iterator
-from dataclasses import replace as changed
 
 from sympy import Basic, Expr, Identity, S, Tuple, ZeroMatrix
 
 from symbayes.errors import ModelError
-from symbayes.model.conditions import Conditions, squared_scales
+from symbayes.model.conditions import Conditions
 from symbayes.model.outline import Outline, nearest
 from symbayes.model.reads import Part, domain_rules, expressions_of, extreme, index_rules, parts
+from symbayes.model.scales import squared_scales
 from symbayes.model.scope import Need, at
 from symbayes.model.statements import ModelReader, kernels_of
 from symbayes.model.structure import Definition, Draw, Event, Graph, Layout
 from symbayes.model.syntax import Statement
-from symbayes.model.tokens import Place
+from symbayes.model.tokens import IllegalValue, Place
 from symbayes.model.traits import Retyper, find_traits
-from symbayes.special import Element, Length, Plate, Requirement, free
+from symbayes.special import Element, Length, Plate, Requirement, free, replace
 
 Item = Draw | Definition | Event
 
@@ -62,14 +62,25 @@ def check(statements: tuple[Statement, ...]) -> Graph:
         for item, expressions in binding
         for expression in expressions
         for symbol in free(expression)
-        if item not in model.assumed and (symbol not in conditions.parents.draws or conditions.parents.is_free(symbol))
+        if not any(item is assumed for assumed in model.assumed)
+        and (symbol not in conditions.parents.draws or conditions.parents.is_free(symbol))
     )
     needs = [*squared_scales(model.scope.needs, uses), *needs]
     conditions.settle(needs, lenient)
     for draw in model.draws:
         conditions.add_support(draw)
     with at(statements[0].place):
-        return _typed(model, conditions, Retyper(find_traits(conditions, needs)))
+        graph = _typed(model, conditions, Retyper(find_traits(conditions, needs)), statements)
+    _check_possible(model, graph)
+    return graph
+
+
+def _check_possible(model: ModelReader, graph: Graph) -> None:
+    """Refuses an event or an assumption that the signs of its names rule out."""
+    typed = {symbol: graph.symbols[name] for name, symbol in model.scope.symbols.items() if symbol.is_Symbol}
+    for item in (*model.events, *model.assumed):
+        if all(plate.size.is_positive for plate in item.plates) and replace(item.condition, typed) is S.false:
+            raise model.places[id(item)].error(f"{item.condition} cannot hold in this model", IllegalValue)
 
 
 def _real_rules(node: Basic, conditions: Conditions, needs: list[Need]) -> Iterable[Requirement]:
@@ -152,7 +163,7 @@ def _check_roles(model: ModelReader, conditions: Conditions, written: list[tuple
                     f"`assume` states a fact about constants, but {min(map(str, random))} is random; "
                     "condition on the event with `observe`, or truncate its law with lower= or upper="
                 )
-        elif mentioned.isdisjoint(conditions.variables) and (
+        elif not any(symbol in conditions.variables for symbol in mentioned) and (
             isinstance(item, Event) or (isinstance(item, Definition) and item.symbol in conditions.observed)
         ):
             raise place.error("what is observed here is not random; state a fact about constants with `assume`")
@@ -179,7 +190,7 @@ def _check_slips(model: ModelReader, conditions: Conditions, binding: list[tuple
             )
 
 
-def _typed(model: ModelReader, conditions: Conditions, typed: Retyper) -> Graph:
+def _typed(model: ModelReader, conditions: Conditions, typed: Retyper, statements: tuple[Statement, ...]) -> Graph:
     def plates(found: Iterable[Plate]) -> tuple[Plate, ...]:
         return tuple(Plate(plate.variable, typed(plate.lower), typed(plate.upper)) for plate in found)
 
@@ -199,9 +210,14 @@ def _typed(model: ModelReader, conditions: Conditions, typed: Retyper) -> Graph:
             for d in model.definitions
         ),
         observed=frozenset(map(typed, conditions.observed)),
-        events=tuple(changed(e, condition=typed(e.condition), plates=plates(e.plates)) for e in model.events),
+        events=tuple(
+            Event(typed(e.condition), plates(e.plates), e.line)
+            for e in model.events
+            if typed(e.condition) is not S.true
+        ),
         requirements=rules(None),
         data_requirements={typed(symbol): rules(symbol) for symbol in conditions.variables},
         layouts={name: typed.layout(name, layout) for name, layout in scope.layouts.items()},
         plates=plates(scope.indices.values()),
+        statements=statements,
     )

@@ -4,14 +4,14 @@ from collections import defaultdict
 from collections.abc import Iterable, Iterator
 
 import sympy
-from sympy import Add, Basic, Expr, Max, Min, Mul, S, oo
+from sympy import Basic, Expr, Max, Min, Mul, S, Tuple, oo
 
 from symbayes.algebra import Facts
 from symbayes.errors import DomainError
 from symbayes.families import Multivariate
 from symbayes.model.covariances import definite
-from symbayes.model.domains import Budget, Eliminator, Leaves, Rules, guarded, sign_rule
-from symbayes.model.parents import Parents, owner
+from symbayes.model.domains import Budget, Eliminator, Leaves, Rules, decided, guarded, sign_rule
+from symbayes.model.parents import Parents
 from symbayes.model.scope import Need, at
 from symbayes.model.structure import Draw
 from symbayes.special import Element, Length, Requirement, free
@@ -37,10 +37,7 @@ class Conditions:
     """The requirements of a model: `on[None]` for the constants, and `on[x]` for the value of a variable."""
 
     def __init__(self, draws: Iterable[Draw], observed: frozenset[Basic]) -> None:
-        self.parents = Parents()
-        for draw in draws:
-            for symbol in draw.symbols:
-                self.parents.draws.setdefault(symbol, []).append(draw)
+        self.parents = Parents(draws)
         self.observed = observed
         self.unknowns = frozenset(self.parents.draws) - observed
         self.variables = dict.fromkeys([*self.parents.draws, *sorted(observed, key=str)])
@@ -55,7 +52,7 @@ class Conditions:
         return self._facts
 
     def add(self, rule: Requirement, about: Basic | None = None) -> None:
-        verdict = rule.decided()
+        verdict = decided(rule)
         if verdict is False:
             raise DomainError(f"{rule.message}, but {rule} is false")
         if verdict is None:
@@ -66,10 +63,12 @@ class Conditions:
     def settle(self, needs: Iterable[Need], lenient: Iterable[Need]) -> None:
         """Takes the plain needs first, since they help to decide the others. A lenient one fails only if it must."""
         needs = list(dict.fromkeys(needs))
-        plain = [need for need in needs if self._is_fixed(need) and is_simple(need.rule) and need.guard is S.true]
-        fixed = [need for need in needs if self._is_fixed(need) and need not in plain]
-        for need in plain:
-            self._take(need, [need.rule])
+        fixed = []
+        for need in filter(self._is_fixed, needs):
+            if is_simple(need.rule) and need.guard is S.true:
+                self._take(need, [need.rule])
+            else:
+                fixed.append(need)
         # One with few names may settle the sign of a factor in the next.
         for need in sorted(fixed, key=lambda need: len(free(need.rule))):
             self._take(need, self._tidied(need))
@@ -97,6 +96,13 @@ class Conditions:
         rule = need.rule
         if rule.relation == "integer" and (shifted := rule.left.as_coeff_Add())[0].is_Integer:
             return [Requirement(shifted[1], "integer", 0, "", rule.plates)]
+        if (
+            rule.left.is_Pow
+            and (rule.left.base, *rule.args[1:3], Tuple()) in self.on[None]
+            and rule.right == 0
+            and rule.relation == ">"
+        ):
+            return []
         sign, relation = _SIGNED.get(rule.relation, (1, ""))
         if relation not in (">", ">=") or not free(rule) or rule.has(oo, -oo, Length):
             return [rule]
@@ -115,6 +121,9 @@ class Conditions:
 
     def _eliminate(self, need: Need, *, lenient: bool = False) -> None:
         rule = need.rule
+        if is_simple(rule) and self.parents.implies(rule):
+            return None
+        restrictions = sympy.And(need.guard, *self.parents.restrictions(free(rule)))
         ranges = [
             Requirement(plate.variable, relation, end)
             for plate in need.plates
@@ -130,18 +139,18 @@ class Conditions:
             if not isinstance(law, Multivariate)
             and (free(S(law.support.lower)) | free(S(law.support.upper))) & self.unknowns
         }
-        for unknowns in dict.fromkeys((self.unknowns | tied, self.unknowns)):
+        for unknowns in dict.fromkeys((self.unknowns | tied if tied else self.unknowns, self.unknowns)):
             eliminator = Eliminator(self.parents, unknowns, known, Budget())
             try:
                 with at(need.place):
-                    return self._take(need, self._met(rule, eliminator.assuming(need.guard)))
+                    return self._take(need, self._met(rule, eliminator.assuming(restrictions)))
             except Leaves as failure:
                 certain = failure.certain
         if certain or not lenient:
             names = " and ".join(sorted(map(str, free(rule) & self.unknowns)))
             verdict = f"fails for some values of {names}" if certain else f"cannot be shown for every value of {names}"
             fix = "choose a law with the right range, truncate it with lower= or upper=, or transform it, as with exp"
-            raise need.place.error(f"{rule.message}, but {rule} {verdict}; {fix}")
+            raise need.place.error(f"{rule.message}, but `{rule}` {verdict}; {fix}")
         return None
 
     def _met(self, rule: Requirement, eliminator: Eliminator) -> Rules:
@@ -166,7 +175,7 @@ class Conditions:
     def add_support(self, draw: Draw) -> None:
         for symbol, node in zip(draw.symbols, draw.nodes, strict=True):
             for rule in self._support(draw, node):
-                if free(rule).isdisjoint(self.unknowns - {symbol}):
+                if (free(rule) - {symbol}).isdisjoint(self.unknowns):
                     self.add(rule.within(plate for plate in draw.plates if plate not in rule.plates), symbol)
 
     def _support(self, draw: Draw, node: Basic) -> Iterator[Requirement]:
@@ -186,34 +195,3 @@ class Conditions:
             for part in end.args if isinstance(end, kind) else (end,):
                 if part not in (oo, -oo):
                     yield support_rule(node, relation + "=" * closed, part, draw)
-
-
-def squared_scales(needs: Iterable[Need], uses: dict[Basic, int]) -> Iterator[Need]:
-    """That a constant is positive where it appears only as a squared scale. `uses` counts the parameters it is in."""
-    scales: dict[Basic, list[Need]] = defaultdict(list)
-    for need in needs:
-        if need.rule.relation == ">" and need.rule.right == 0 and need.guard is S.true:
-            for scale, strict in _scales_in(need.rule.left):
-                message = f"{scale} is a scale, so it must {'be positive' if strict else 'not be negative'}"
-                rule = Requirement(scale, ">" if strict else ">=", 0, message)
-                scales[owner(scale)].append(need._replace(rule=rule))
-    for symbol, found in scales.items():
-        if len(found) >= uses.get(symbol, oo):
-            yield from found
-
-
-def _scales_in(value: Expr) -> Iterator[tuple[Expr, bool]]:
-    """Each name that appears only squared in a positive term, and whether the value is 0 without it."""
-    terms = Add.make_args(value)
-    for term in terms:
-        for factor in Mul.make_args(term) if not term.could_extract_minus_sign() else ():
-            if factor.is_Add or (factor.is_Pow and not factor.exp.is_even):
-                inner = list(_scales_in(factor if factor.is_Add else factor.base))
-            elif factor.is_Pow or isinstance(factor, sympy.Abs):
-                base = factor.args[0]
-                inner = [(base, True)] if base.is_Symbol or isinstance(base, Element) else []
-            else:
-                continue
-            for scale, strict in inner:
-                if owner(scale) not in free(term / factor) | free(value - term):
-                    yield scale, strict and len(terms) == 1

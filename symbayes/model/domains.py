@@ -21,6 +21,7 @@ from symbayes.model.parents import Parents, Span, owner
 from symbayes.model.reads import branches, plates_of
 from symbayes.special import Element, Length, Phi, Plate, Requirement, free, nodes, replace
 from symbayes.special.matrices import element, index_over, is_matrix
+from symbayes.special.requirements import RELATIONS
 
 MOST_STEPS = 400
 Rules = list[Requirement]
@@ -40,6 +41,20 @@ class Leaves(Exception):
 
     def __init__(self, *, certain: bool = True) -> None:
         self.certain = certain
+
+
+def decided(rule: Requirement) -> bool | None:
+    """Whether it holds, where it is about numbers alone, π and its kind included."""
+    verdict = rule.decided()
+    if (
+        verdict is None
+        and rule.relation in RELATIONS
+        and rule.left.is_number
+        and rule.right.is_number
+        and not rule.plates
+    ):
+        return {S.true: True, S.false: False}.get(RELATIONS[rule.relation](rule.left, rule.right))
+    return verdict
 
 
 def guarded(rule: Requirement, guard: Basic) -> Requirement:
@@ -80,6 +95,8 @@ class Eliminator:
         return not free(value).isdisjoint(self.unknowns)
 
     def assuming(self, condition: Basic) -> Eliminator:
+        if condition is S.true:
+            return self
         conditions = sympy.And.make_args(condition)
         facts = self.facts.assuming(*conditions, *self.parents.facts(conditions))
         return changed(self, facts=facts, branch=(*self.branch, *conditions))
@@ -90,7 +107,7 @@ class Eliminator:
         if self.budget.steps < 0 or value.has(S.NaN, S.ComplexInfinity):
             raise Leaves(certain=False)
         rule = Requirement(value, relation)
-        verdict = self.facts.holds(rule)
+        verdict = decided(rule) if value.is_number else self.facts.holds(rule)
         if verdict is False:
             raise Leaves
         if verdict:

@@ -35,7 +35,7 @@ _CLAIMS = {"positive": ">", "nonnegative": ">=", "negative": "<", "nonpositive":
 
 
 def _fixed(value: Basic) -> Term:
-    return Term("object", lambda: value)
+    return Term("object", partial(_rebuilt, value))
 
 
 class Translator:
@@ -99,13 +99,11 @@ class Translator:
         if isinstance(law, Kernel) and law.variable is not None and not law.variable.is_Matrix:
             own = law.variable
             law = law.about(tuple(Dummy(real=True) for _ in own) if isinstance(own, Tuple) else Dummy(real=True))
-        found: dict[Basic, None] = {}
-        law.map(lambda part: found.setdefault(part) or part)
+        found: dict[Basic, Basic] = {}
+        law.map(lambda part: found.setdefault(part, part))
 
-        def build(*values: Basic) -> Distribution:
-            return law.map(dict(zip(found, values, strict=True)).__getitem__)
-
-        return Term("law", build, tuple(self._term(bounded(part), {}, True) for part in found))
+        parts = tuple(self._term(bounded(part), {}, True) for part in found)
+        return Term("law", partial(_mapped, law, tuple(found)), parts)
 
     def loops(self, plates: Iterable[Any]) -> tuple[Term, ...]:
         loops = []
@@ -132,7 +130,11 @@ class Translator:
 
 
 def _rebuilt(node: Basic, *parts: Basic) -> Basic:
-    return rebuild(node, parts)
+    return rebuild(node, parts) if parts else node
+
+
+def _mapped(law: Distribution, old: tuple[Basic, ...], *new: Basic) -> Distribution:
+    return law.map(dict(zip(old, new, strict=True)).__getitem__)
 
 
 def _claimed(term: Term, symbol: Basic, claims: bool) -> Term:

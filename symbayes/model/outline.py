@@ -59,6 +59,8 @@ class Outline:
         self.spans: dict[str, dict[int, Term]] = defaultdict(dict)
         """For an axis of a name, the upper end of a plate that runs along it from 1."""
         self.reads: dict[Statement, dict[str, Place]] = {}
+        self._looped: set[str] = set()
+        self._loose_indices: list[Term] = []
         for statement in statements:
             self.reads[statement] = {}
             self._file(statement)
@@ -66,6 +68,7 @@ class Outline:
             place = statements[0].place if statements else Place()
             raise place.error("the model has no random variable; write one as `theta ~ Normal(0, sd=1)`")
         self._check_observed()
+        self._check_indices()
 
     def _file(self, statement: Statement) -> None:
         loops = self._enter(statement.loops, {}, statement)
@@ -117,6 +120,7 @@ class Outline:
             for end in loop.parts:
                 self._scan(end, bound, statement)
             bound = {**bound, loop.value: loop}
+            self._looped.add(loop.value)
         return bound
 
     def _scan(self, term: Term, bound: dict[str, Term], statement: Statement) -> None:
@@ -131,6 +135,7 @@ class Outline:
             self.ranks.setdefault(name, len(indices))
             for axis, index in enumerate(indices, start=1):
                 loop = bound.get(index.value) if index.kind == "name" else None
+                self._loose_indices += [index] if index.kind == "name" and not loop else []
                 if loop and loop.parts[0].value == "1" and loop.parts[1].kind in ("name", "number"):
                     self.spans[name].setdefault(axis, loop.parts[1])
         for part in term.parts:
@@ -145,6 +150,11 @@ class Outline:
             if self.is_constant(name):
                 hint = suggestion(name, [*self.draws, *self.definitions]) or f"; give it a law: `{name} ~ ...`"
                 raise subject.place.error(f"{name} is observed but is not a random variable{hint}")
+
+    def _check_indices(self) -> None:
+        for index in self._loose_indices:
+            if index.value in self._looped and self.is_constant(index.value):
+                raise index.place.error(f"the index {index.value} has no plate here; add `for {index.value} in 1..n`")
 
     def order(self) -> Iterator[Statement]:
         """Draws and definitions, each after what it reads. A chain's first statement comes before its plate."""
@@ -167,10 +177,12 @@ class Outline:
             for name, statements in self.draws.items()
         }
         done: set[Statement] = set()
+        rank = {name: place for place, name in enumerate(ranked)}
         for name in self._sorted(parents):
             for statement in sorted(self.draws[name], key=lambda statement: len(statement.loops)):
                 needed = self._reached(statement, through)
-                for step in (*(self.definitions[other] for other in ranked if other in needed), statement):
+                earlier = sorted(needed.keys() & rank.keys(), key=rank.__getitem__)
+                for step in (*(self.definitions[other] for other in earlier), statement):
                     if step not in done:
                         done.add(step)
                         yield step

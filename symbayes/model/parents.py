@@ -1,17 +1,17 @@
 """The values that random variables can take."""
 
 from collections.abc import Iterable, Iterator
-from dataclasses import dataclass, field
 from typing import NamedTuple
 
-from sympy import Basic, Expr, S, oo
+from sympy import Basic, Expr, Mul, Piecewise, S, oo
 
 from symbayes.families import Dirichlet, Distribution, Mixture, Multivariate, Truncated
-from symbayes.families.built import Objective
+from symbayes.families.built import Kernel, Objective
 from symbayes.model.scope import node_indices
 from symbayes.model.structure import Draw
 from symbayes.special import Element, Requirement, free, replace
-from symbayes.special.matrix_nodes import Member
+from symbayes.special.matrix_nodes import Member, Stack
+from symbayes.special.requirements import RELATIONS
 
 MOST_LISTED_VALUES = 4
 
@@ -43,16 +43,20 @@ def spans_of(law: Distribution) -> list[Span]:
 
 def owner(node: Basic) -> Basic:
     """The symbol that an element or a member belongs to."""
-    while isinstance(node, (Element, Member)):
-        node = node.base
+    while isinstance(node, (Element, Member)) or (isinstance(node, Stack) and node.sequence is not None):
+        node = node.sequence if isinstance(node, Stack) else node.base
     return node
 
 
-@dataclass
 class Parents:
     """The draws of each variable, parents first."""
 
-    draws: dict[Basic, list[Draw]] = field(default_factory=dict)
+    def __init__(self, draws: Iterable[Draw]) -> None:
+        self.draws: dict[Basic, list[Draw]] = {}
+        for draw in draws:
+            for symbol in draw.symbols:
+                self.draws.setdefault(symbol, []).append(draw)
+        self.order = {symbol: place for place, symbol in enumerate(self.draws)}
 
     def laws(self, symbol: Basic) -> list[Distribution]:
         return [draw.law for draw in self.draws.get(symbol, ())]
@@ -78,6 +82,24 @@ class Parents:
                 found.append(span._replace(lower=lower, upper=upper))
         return list(dict.fromkeys(found))
 
+    def implies(self, rule: Requirement) -> bool:
+        """Whether a variable's range plainly meets a numeric bound. This spares most models any algebra."""
+        side = {">": 0, ">=": 0, "<": 1, "<=": 1}.get(rule.relation)
+        if side is None or owner(rule.left) not in self.draws:
+            return False
+        return all(
+            span[side].is_Number
+            and RELATIONS[rule.relation[0] + "=" * (span.open or "=" in rule.relation)](span[side], rule.right)
+            for span in self.spans(rule.left)
+        )
+
+    def restrictions(self, symbols: Iterable[Basic]) -> Iterator[Basic]:
+        """The conditions outside which these variables' kernels are 0."""
+        for laws in map(self.laws, symbols):
+            for factor in Mul.make_args(laws[0].kernel) if len(laws) == 1 and isinstance(laws[0], Kernel) else ():
+                if isinstance(factor, Piecewise) and len(factor.args) == 2 and factor.args[1].expr == 0:
+                    yield factor.args[0].cond
+
     def nodes_in(self, expression: Basic) -> list[Basic]:
         """The random scalars in an expression, children first."""
         found, pending = {}, [expression]
@@ -85,10 +107,9 @@ class Parents:
             node = pending.pop()
             if owner(node) in self.draws:
                 found.update({} if node.is_Matrix else {node: None})
-            elif not free(node).isdisjoint(self.draws):
+            elif any(symbol in self.draws for symbol in free(node)):
                 pending.extend(node.args)
-        order = list(self.draws)
-        return sorted(found, key=lambda node: -order.index(owner(node)))
+        return sorted(found, key=lambda node: -self.order[owner(node)])
 
     def facts(self, expressions: Iterable[Basic], seen: set[Basic] | None = None) -> Iterator[Requirement]:
         """What the ranges say of the random scalars in these expressions, and of those in their ends."""

@@ -10,10 +10,12 @@ from symbayes.model import functions
 from symbayes.model.domains import guarded
 from symbayes.model.expressions import Reader, is_condition
 from symbayes.model.outline import suggestion
+from symbayes.model.parents import Parents
 from symbayes.model.reads import index_rules, parts
 from symbayes.model.scope import Need, Scope, at
 from symbayes.model.structure import Ask, Graph
 from symbayes.model.syntax import Term, parse_expression
+from symbayes.model.tokens import Place
 from symbayes.special import Element, Requirement, Where, free
 from symbayes.special.matrices import is_matrix
 from symbayes.special.matrix_nodes import Sized
@@ -99,6 +101,13 @@ class QueryReader(Reader):
         return super().operand(term)
 
     def _call(self, term: Term) -> Basic:
+        if (
+            term.value == "mean"
+            and len(term.parts) == 1
+            and (name := term.parts[0].value) in self.random_names
+            and name not in self.scope.layouts
+        ):
+            raise ModelError(f"mean averages a sequence; the posterior mean is E({name})")
         if term.value not in SIGNATURES:
             return super()._call(term)
         slots = SIGNATURES[term.value]
@@ -145,6 +154,11 @@ class QueryReader(Reader):
             if not isinstance(node, Ask) and free(node) & self.unknowns:
                 pending.extend(node.args)
 
+    def _check_random_index(self, rule: Requirement, place: Place) -> None:
+        parents = Parents(self.graph.draws)
+        if not Facts([*self.graph.assumptions, *parents.facts([rule.left, rule.right])]).holds(rule):
+            raise place.error(f"{rule.message}, but `{rule}` cannot be shown for every value")
+
     def index_requirements(self, value: Basic, term: Term) -> list[Requirement]:
         """What the model does not already hold of the indices."""
         rules = ((rule, part) for part in parts([value]) for rule in index_rules(part, self.scope.layouts))
@@ -152,9 +166,12 @@ class QueryReader(Reader):
         facts = Facts(self.graph.assumptions if needs else ())
         found = []
         for rule, place, plates, guard in needs:
-            if free(rule) & self.unknowns or facts.holds(rule):
+            if free(rule) & self.unknowns:
+                self._check_random_index(rule, place)
                 continue
-            if rule.decided() is False and guard == True:  # noqa: E712
+            if verdict := facts.holds(rule):
+                continue
+            if verdict is False and guard is S.true:
                 with at(place):
                     raise DomainError(f"{rule.message}, but {rule} is false")
             fixed = And(*(part for part in And.make_args(guard) if not free(part) & self.unknowns))

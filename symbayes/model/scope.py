@@ -10,9 +10,9 @@ import sympy
 from sympy import Basic, Expr, S, Symbol
 
 from symbayes.algebra import Facts
-from symbayes.errors import DomainError, ModelError, UnsupportedError
+from symbayes.errors import DomainError, ModelError
 from symbayes.model.structure import Definition, Layout
-from symbayes.model.tokens import Place
+from symbayes.model.tokens import IllegalValue, Place
 from symbayes.special import Element, Length, Plate, Requirement, free, nodes, rebuild, replace, rewrite
 from symbayes.special.matrices import element, is_matrix, sequence_vector, stack
 from symbayes.special.matrix_nodes import DefiniteMember, Member
@@ -34,14 +34,10 @@ def at(place: Place) -> Iterator[None]:
     """Gives a place to an error that has none."""
     try:
         yield
-    except (ModelError, DomainError, UnsupportedError) as error:
-        if place.line is None or getattr(error, "line", None):
+    except (ModelError, DomainError) as error:
+        if getattr(error, "line", None):
             raise
-        located = place.error(str(error))
-        if not isinstance(error, ModelError):
-            located = type(error)(str(located))
-            located.line, located.column = place.line, place.column
-        raise located from None
+        raise place.error(str(error), IllegalValue if isinstance(error, DomainError) else ModelError) from None
     except RecursionError:
         raise place.error("this expression is nested too deeply") from None
 

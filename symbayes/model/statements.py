@@ -1,24 +1,26 @@
 """Reads a model's statements into draws, definitions and events, on symbols that are only known to be real."""
 
 from collections.abc import Iterable
+from dataclasses import replace as changed
 from itertools import combinations
 from math import prod
 
 import sympy
-from sympy import Basic, Expr, MatrixSymbol, S, Tuple
+from sympy import Basic, Expr, MatrixSymbol, S, Sum, Tuple
 from sympy.core.relational import Relational
 
 from symbayes.errors import ModelError
-from symbayes.families import Distribution, Mixture
+from symbayes.families import Distribution, Mixture, Support
 from symbayes.families.built import Flat, Kernel, Unnormalised
 from symbayes.model.expressions import Reader, is_condition
 from symbayes.model.outline import Outline, head
 from symbayes.model.reads import expressions_of, extreme, parts
+from symbayes.model.scales import scales_in
 from symbayes.model.scope import Scope, at, node_indices
 from symbayes.model.structure import Definition, Draw, Event, Layout
 from symbayes.model.syntax import Statement, Term
 from symbayes.model.tokens import Place
-from symbayes.special import Element, Length, Plate, Requirement, free
+from symbayes.special import Element, Length, Plate, Requirement, cases, free
 from symbayes.special.matrices import as_matrix, is_matrix, same_size
 from symbayes.special.matrix_nodes import Member
 
@@ -41,6 +43,7 @@ class ModelReader(Reader):
             self.places[id(read)] = statement.place
         for name in outline.draws:
             self._check_coverage(name)
+        self.draws = [self._narrowed(draw) for draw in self.draws]
         for found, written in ((self.events, outline.events), (self.assumed, outline.assumptions)):
             for term, statement in written:
                 with self.loops(statement.loops) as plates:
@@ -161,12 +164,32 @@ class ModelReader(Reader):
         if isinstance(law, Flat) and len(nodes) > 1:
             raise statement.value.place.error("give each variable its own `~ Flat()`, or write Density(1)")
         law = _about(law, nodes if len(nodes) > 1 else nodes[0])
-        for rule in dict.fromkeys((*law.conditions, *law.requirements())):
+        # A requirement on a whole vector has a fresh index each time that it is made.
+        rules = {
+            str(rule) if rule.plates or rule.left.has(Sum) else rule: rule
+            for rule in (*law.conditions, *law.requirements())
+        }
+        for rule in rules.values():
             self.scope.need(rule, statement.value.place)
         symbols = tuple(self.scope.symbols[name] for name, _ in subjects)
         self.draws.append(Draw(symbols, nodes, law.under(()), plates, statement.place.line))
         _check_earlier(self.draws[-1])
         return self.draws[-1]
+
+    def _narrowed(self, draw: Draw) -> Draw:
+        """One `lower=` cannot say that sigma is positive and mu is not, so a joint kernel is cut to what is allowed."""
+        if len(draw.symbols) == 1 or not isinstance(law := draw.law, Kernel) or law.support != Support():
+            return draw
+        limits = set()
+        for rule in (need.rule for need in self.scope.needs if need.guard is S.true):
+            if rule.relation in (">", ">=", "<", "<=") and rule.left in draw.nodes and rule.right.is_Number:
+                limits.add(rule.condition)
+            elif rule.relation == ">" and rule.right == 0:
+                limits.update(scale > 0 for scale, _ in scales_in(rule.left) if scale in draw.nodes)
+        kernel = cases((law.kernel, sympy.And(*limits)), (0, True))
+        narrowed = changed(draw, law=law.of(**{**law.parameters, "kernel": kernel}))
+        self.places[id(narrowed)] = self.places[id(draw)]
+        return narrowed
 
     def _define(self, statement: Statement, plates: tuple[Plate, ...]) -> Definition:
         assert statement.value is not None
@@ -197,7 +220,7 @@ class ModelReader(Reader):
         """That the statements of one sequence give each element exactly one law."""
         symbol = self.scope.symbols[name]
         boxes = []
-        for draw in self.draws:
+        for draw in self.draws if self.scope.rank(name) else ():
             if symbol in draw.symbols and (indices := node_indices(draw.nodes[draw.symbols.index(symbol)])):
                 ranges = {plate.variable: plate[1:] for plate in draw.plates}
                 boxes.append((tuple(ranges.get(index, (index, index)) for index in indices), self.places[id(draw)]))

@@ -86,6 +86,8 @@ class Graph:
     """For each sequence, vector and matrix."""
     plates: tuple[Plate, ...] = ()
     """Every index symbol, with its range."""
+    statements: tuple[Any, ...] = field(default=(), compare=False, repr=False)
+    """What it was checked from."""
 
     @property
     def random(self) -> frozenset[Basic]:

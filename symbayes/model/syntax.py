@@ -187,8 +187,6 @@ def _explained(error: UnexpectedToken, given: list[Word]) -> ModelError:
 
 
 def _likely_fix(word: Word, expected: set[str]) -> str:
-    if word.kind in ("_CLOSE", "_UNBRACKET") and "TIMES" in expected and not expected & {"_ELSE", "_RANGE"}:
-        return "it matches no open bracket"
     if "NUMBER" in expected:
         return "expected a name, a number or a bracket"
     if "_ELSE" in expected:

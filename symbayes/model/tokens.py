@@ -5,10 +5,14 @@ import unicodedata
 from collections.abc import Iterator
 from typing import NamedTuple
 
-from symbayes.errors import ModelError
+from symbayes.errors import DomainError, ModelError
 
 LONGEST_TEXT = 100_000
 LONGEST_SHOWN_LINE = 500
+
+
+class IllegalValue(ModelError, DomainError):
+    """A value outside its domain that is written in the text itself."""
 
 
 class Place(NamedTuple):
@@ -18,9 +22,9 @@ class Place(NamedTuple):
     column: int | None = None
     source: str = ""
 
-    def error(self, message: str) -> ModelError:
+    def error(self, message: str, kind: type[ModelError] = ModelError) -> ModelError:
         shown = self.source.replace("\t", " ") if len(self.source) <= LONGEST_SHOWN_LINE else ""
-        return ModelError(message, self.line, self.column, shown)
+        return kind(" ".join(message.split()), self.line, self.column, shown)
 
 
 class Word(NamedTuple):
@@ -107,8 +111,9 @@ def words(text: str, *, statements: bool) -> Iterator[Word]:
                 word = word._replace(kind=_OPENERS[word.text])
             if word.kind in ("_OPEN", "BRACKET"):
                 brackets.append(word)
-            elif word.kind in ("_CLOSE", "_UNBRACKET") and brackets:
-                brackets.pop()
+            elif word.kind in ("_CLOSE", "_UNBRACKET"):
+                if not brackets or brackets.pop().text + word.text not in ("()", "[]"):
+                    raise word.place.error(f"this `{word.text}` matches no open bracket")
             elif word.kind == "_TILDE" and brackets and brackets[-1].place.line != line:
                 raise _never_closed(brackets[-1])
             starting = statements and word.kind == "_END"

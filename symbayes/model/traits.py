@@ -2,8 +2,9 @@
 
 from collections import defaultdict
 from collections.abc import Iterable
+from functools import cache
 
-from sympy import Basic, MatrixSymbol, S, Symbol
+from sympy import Basic, MatrixSymbol, Mul, S, Symbol
 
 from symbayes.algebra import Facts
 from symbayes.families import Multivariate
@@ -11,7 +12,7 @@ from symbayes.model.conditions import Conditions, is_simple, support_rule
 from symbayes.model.parents import Span, owner
 from symbayes.model.scope import Need
 from symbayes.model.structure import Layout
-from symbayes.special import Element, Length, Requirement, rebuild, rewrite
+from symbayes.special import Element, Length, Requirement, free, rebuild
 from symbayes.special.matrices import is_matrix, marked
 from symbayes.special.matrix_nodes import DefiniteMember, DefiniteSymbol, Member, SymmetricSymbol
 
@@ -50,11 +51,20 @@ def find_traits(conditions: Conditions, needs: Iterable[Need]) -> Traits:
             traits[owner(rule.left).name] |= _traits_in(rule)
     allowed: Traits = defaultdict(set)
     for need in needs:
-        if need.rule.left.is_Symbol and is_simple(need.rule) and need.guard == True:  # noqa: E712
-            allowed[need.rule.left.name] |= _traits_in(need.rule) - {"integer"}
-        elif need.rule.relation == "positive definite" and need.guard == True:  # noqa: E712
-            _mark(need.rule.left, traits, conditions)
-    facts = Facts(rules)
+        rule = need.rule
+        if need.guard is not S.true:
+            continue
+        if rule.relation == "positive definite":
+            _mark(rule.left, traits, conditions)
+        elif rule.left.is_Symbol and is_simple(rule):
+            allowed[rule.left.name] |= _traits_in(rule) - {"integer"}
+        elif rule.left.is_Mul and rule.right == 0 and not rule.left.could_extract_minus_sign():
+            # The other factors keep their natural sign.
+            loose = [f for f in Mul.make_args(rule.left) if any(map(conditions.parents.is_free, free(f)))]
+            base, exponent = loose[0].as_base_exp() if len(loose) == 1 else (S.One, S.One)
+            if base.is_Symbol and exponent.is_odd:
+                allowed[base.name] |= _traits_in(rule) - {"integer"}
+    constants = cache(lambda: Facts(rules))
     for symbol, draws in conditions.parents.draws.items():
         nodes = [draw.nodes[draw.symbols.index(symbol)] for draw in draws]
         if is_matrix(nodes[0]):
@@ -62,7 +72,8 @@ def find_traits(conditions: Conditions, needs: Iterable[Need]) -> Traits:
                 traits[symbol.name].add("definite")
             continue
         spans = conditions.parents.spans(nodes[-1])
-        known = facts.assuming(*conditions.parents.facts(span.lower for span in spans))
+        ends = [span.lower for span in spans if not span.lower.is_Number]
+        known = constants().assuming(*conditions.parents.facts(ends)) if ends else Facts()
         attained = symbol in conditions.observed and not all(draw.law.support.lower_open for draw in draws)
         found = set.intersection(*(_of_span(span, known, traits, attained) for span in spans))
         if conditions.parents.is_free(symbol) and allowed[symbol.name]:
@@ -108,7 +119,7 @@ class Retyper:
 
     def __call__(self, expression: Basic) -> Basic:
         if expression not in self.done:
-            self.done[expression] = rewrite(expression, self._rule)
+            self.done[expression] = self._rule(expression, tuple(map(self, expression.args)))
         return self.done[expression]
 
     def _rule(self, node: Basic, parts: tuple[Basic, ...]) -> Basic:

@@ -1,0 +1,92 @@
+import pytest
+from flint import fmpq
+
+from symbayes.errors import DomainError
+from symbayes.model import check_values, read_data, read_model
+
+GRAPH = read_model(
+    "x[i] ~ Normal(0, sd=s) for i in 1..n; y[j] ~ Normal(0, sd=s) for j in 1..m; observe x, y\n"
+    "matrix A[r, c]; z ~ MvNormal(A @ zeros(c), cov=I(r))"
+)
+
+
+@pytest.fixture
+def read(tmp_path):
+    def values(content, suffix=".csv"):
+        path = tmp_path / f"data{suffix}"
+        path.write_bytes(content if isinstance(content, bytes) else content.encode())
+        found = read_data(path, GRAPH)
+        checked = check_values(GRAPH, found)
+        return {name: checked[name].tolist() if name in GRAPH.layouts else checked[name] for name in found}
+
+    return values
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        "x,y\n0.1,3\n-1234.5,\n",
+        "\ufeffx\ty\r\n0.1\t3\r\n-1234.5\r\n",
+        "x;y\n0,1;3\n-1.234,5;\n",
+        "sep=;\nx;y\n0,1;3\n−1 234,5;\n",
+        'x,y\n"0.1","3"\n"-1,234.5",\n',
+        "Trial 7: x, y\n\n X , Y \n\n0.1, 3\n,\n-1.2345e3,\n\n",
+        'id,y,note,x\n1,3,"fine, really",.1\n2,,NA,-1234.50\n',
+        '{"x": [0.1, -1234.5], "y": [3], "note": null}',
+    ],
+)
+def test_files_as_people_save_them(read, text):
+    assert read(text) == {"x": [fmpq(1, 10), fmpq(-2469, 2)], "y": [3]}
+
+
+def test_one_column_with_decimal_commas(read):
+    assert read("x\n1,5\n2,125\n") == {"x": [fmpq(3, 2), fmpq(17, 8)]}
+
+
+def test_scalars_and_matrices(read):
+    assert read("s,A[2],A[1]\n0.5,2,1\n,4,3\n") == {"s": fmpq(1, 2), "A": [[1, 2], [3, 4]]}
+    assert read('{"s": 0.5, "A": [[1, 2], [3, 4]], "x": []}', ".json") == {
+        "s": fmpq(1, 2),
+        "A": [[1, 2], [3, 4]],
+        "x": [],
+    }
+
+
+def test_long_numbers_stay_exact(read):
+    assert read("x\n1000000000000000000001\n2\n") == {"x": [10**21 + 1, 2]}
+
+
+@pytest.mark.parametrize(
+    ("content", "message"),
+    [
+        ("x,y\n1,1\n,2\n3,3\n", "row 3, column x is empty"),
+        ('x\n1\n""\n3\n', "row 3, column x is empty"),
+        ("x,y\n1,NA\n", "row 2, column y: 'NA' is not a number"),
+        ('x,y\n"1,234",1\n', "row 2, column x: 1,234 could be 1.234 or 1234"),
+        ("x;y\n1.234;2\n", "row 2, column x: 1.234 could be"),
+        ("x;y\n1.234;2,5\n", "row 2, column x: 1.234 could be"),
+        ("x\n1,234\n", "could be"),
+        ("x,y\n1,5,2\n", "row 2 has a value in column 3"),
+        ("id,x\n1,4\n2,5\nTotal,9\n", "row 4 is labelled 'Total'"),
+        ("id,x\n1,4\n2,\n", r"row 3 \(2\) has no value"),
+        ("1,2\nx,y\n3,4\n", "row 1 holds data"),
+        ("x,y\n1,2\nx,y\n3,4\n", "row 3, column x"),
+        ('x,note\n1,"open\n2,b\n3,c\n', "quote"),
+        ("x,x\n1,2\n", "x is given twice"),
+        ("u,v\n1,2\n", "no column"),
+        ("s\n1\n2\n", "s is one number"),
+        ("x\n1\n".encode("utf-16"), "not UTF-8"),
+        ('{"x": [1, null]}', r"x\[2\] is null"),
+        ('{"x": [1, NaN]}', r"x\[2\]"),
+        ('{"x": [1], "x": [2]}', "given twice"),
+        ('{"x": [1,]}', "line 1, column"),
+    ],
+)
+def test_refusals(read, content, message):
+    with pytest.raises(DomainError, match=message):
+        read(content)
+
+
+def test_a_missing_file(tmp_path):
+    with pytest.raises(DomainError, match="cannot read"):
+        read_data(tmp_path / "absent.csv", GRAPH)
