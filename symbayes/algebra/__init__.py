@@ -1,7 +1,7 @@
 """Exact algebra that SymPy is too slow at: cancelling, collecting, and deciding signs."""
 
 from symbayes.algebra.facts import Facts
-from symbayes.algebra.polynomials import cancelled, coefficients, collect, linear, mentions
+from symbayes.algebra.polynomials import cancelled, coefficients, collect, linear, mentions, without
 from symbayes.algebra.rational import is_zero, size
 from symbayes.algebra.textbook import cost, factors, square_root, tidy
 
@@ -18,4 +18,5 @@ __all__ = [
     "size",
     "square_root",
     "tidy",
+    "without",
 ]

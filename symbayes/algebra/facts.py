@@ -11,9 +11,10 @@ from sympy import Add, Basic, Expr, Integral, Max, Min, Mul, Piecewise, Product,
 from sympy.core.relational import Relational
 from sympy.logic.boolalg import And, Not, Or
 
+from symbayes.algebra.polynomials import linear, without
 from symbayes.algebra.rational import size
 from symbayes.algebra.textbook import factors, tidy
-from symbayes.special import Either, Generic, Held, Largest, Mean, Requirement, Smallest, Where, rebuild, rewrite
+from symbayes.special import Either, Generic, Held, Largest, Mean, Requirement, Smallest, Where, free, rebuild, rewrite
 
 Signs = frozenset[int]
 NEGATIVE, ZERO, POSITIVE = (frozenset((sign,)) for sign in (-1, 0, 1))
@@ -219,6 +220,8 @@ class Facts:
                     signs &= _plus(move, self.signs(expression - term + scale * bound, depth))
                     if _settled(signs):
                         return signs
+        if expression.is_Add and signs >= NONZERO:
+            signs &= self._between_ends(expression, depth)
         if expression.is_Add and signs >= NONZERO and depth == SEARCH_DEPTH - 1:
             signs &= self._merged_sums(terms, depth)
             constant, found = factors(expression)
@@ -228,13 +231,32 @@ class Facts:
                 signs &= self.signs(tidy(expression), depth)
         return signs
 
+    def _between_ends(self, expression: Expr, depth: int) -> Signs:
+        """An expression that is linear in a variable lies between its values at the variable's two bounds."""
+        for symbol in sorted(free(expression) & self._bounds.keys(), key=str):
+            below = [(bound, side) for bound, side in self._bounds[symbol] if side <= NONNEGATIVE]
+            above = [(bound, side) for bound, side in self._bounds[symbol] if side <= NONPOSITIVE]
+            if symbol.is_nonnegative:
+                below.append((S.Zero, POSITIVE if symbol.is_positive else NONNEGATIVE))
+            if below and above and (line := linear(expression, symbol)):
+                (low, low_side), (high, high_side) = below[0], above[0]
+                # Each end is weighted by the distance to the other, which is positive where that bound is strict.
+                first = _times(self.signs(line[0] + line[1] * low, depth), _negated(high_side))
+                last = _times(self.signs(line[0] + line[1] * high, depth), low_side)
+                return (
+                    _plus(first, last)
+                    if 0 not in low_side & high_side or self.signs(high - low, depth) == POSITIVE
+                    else ANY
+                )
+        return ANY
+
     @staticmethod
     def _linear_parts(term: Expr) -> list[tuple[Expr, Expr]]:
         """Ways to read a term as (atom, scale)."""
         scale, rest = term.as_coeff_Mul()
         if rest is S.One:
             return []
-        return [(rest, scale), *((factor, term / factor) for factor in (rest.args if rest.is_Mul else ()))]
+        return [(rest, scale), *((factor, without(term, factor)) for factor in (rest.args if rest.is_Mul else ()))]
 
     def _bounds_of(self, atom: Expr) -> list[tuple[Expr, Signs]]:
         bounds = list(self._bounds.get(atom, ()))

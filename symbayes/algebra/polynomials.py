@@ -96,3 +96,8 @@ def cancelled(expression: Expr) -> Expr:
     """The expression as a product of irreducible factors."""
     constant, found = factors(expression)
     return Mul(constant, *(factor**multiplicity for factor, multiplicity in found))
+
+
+def without(product: Expr, *factors_left_out: Expr) -> Expr:
+    """The product's other factors. Dividing would not do: SymPy inverts a `Piecewise` piece by piece."""
+    return Mul(*(factor for factor in Mul.make_args(product) if factor not in factors_left_out))

@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+from functools import partial
+
 from sympy import Basic, Expr, Or, Piecewise, S, Tuple, oo
 
 from symbayes.calculus.kernel import Kernel
@@ -36,12 +38,10 @@ def kernel_of(law: Distribution, node: Basic, scope: Scope) -> Kernel:
     """The law's density at the node: a mass where that is an integer symbol, and with `Dirac` atoms where not."""
     for part in surface(expressions_of(law), scope.unknowns):
         if isinstance(part, Piecewise) and free(part).isdisjoint(free(node) & scope.unknowns):
-            return Kernel.product(
-                kernel_of(
-                    law.map(lambda e, value=value, part=part: replace(e, {part: value})), node, scope.assuming(when)
-                ).when(when)  # type: ignore[misc]
-                for when, value in choices(part) or ()
-            )
+            options = choices(part) or []
+            laws = [(law.map(partial(replace, replacements={part: value})), when) for when, value in options]
+            shared, rests = Kernel.factored([kernel_of(version, node, scope.assuming(when)) for version, when in laws])
+            return Kernel.product([shared, *(rest.when(when) for rest, (when, _) in zip(rests, options, strict=True))])
     if isinstance(law, Mixture):
         return _mixture(law, node, scope)
     if isinstance(law, Truncated):

@@ -7,9 +7,9 @@ from dataclasses import dataclass, field
 
 from sympy import Basic, Expr, Integral, S, Sum, log
 
-from symbayes.calculus import matrices
 from symbayes.calculus.kernel import Kernel
 from symbayes.calculus.link import Link, Unknown, divergence
+from symbayes.calculus.matrices.links import matrix_link
 from symbayes.calculus.nodes import dimensions, relation
 from symbayes.calculus.parts import Unsolvable
 from symbayes.calculus.plates import localised, spans_plate_of
@@ -96,7 +96,7 @@ def local_scope(unknown: Unknown, rest: Kernel, scope: Scope) -> Scope:
 
 def integrated(unknown: Unknown, local: Kernel, scope: Scope, proper: bool) -> Link:
     if is_matrix(unknown.node):
-        return matrices.link(unknown, local, scope, proper)
+        return matrix_link(unknown, local, scope)
     solver = Solver(unknown.variable, _known_prior(unknown))
     pieces = solver.pieces(local, scope)
     if not pieces:

@@ -9,7 +9,7 @@ import sympy
 from sympy import Abs, Add, And, Basic, Dummy, Expr, Max, Min, Mul, Or, S, exp, log, oo, pi
 from sympy.core.relational import Relational
 
-from symbayes.algebra import Facts, coefficients, collect, factors, mentions, tidy
+from symbayes.algebra import Facts, coefficients, collect, factors, mentions, tidy, without
 from symbayes.calculus.conditions import MIRRORED, simplified
 from symbayes.calculus.nodes import first_split, relation
 from symbayes.special import Phi, PhiInverse, free, power, replace
@@ -83,7 +83,7 @@ def as_affine(expression: Expr, variables: Variables) -> tuple[Expr, Expr, Expr]
     if len(varying) == 1:
         inside = Mul(*(factor for factor in Mul.make_args(varying[0]) if mentions(factor, variables)))
         if not inside.is_Add:
-            return expression - varying[0], varying[0] / inside, inside
+            return expression - varying[0], without(varying[0], *Mul.make_args(inside)), inside
     found = collect(expression, variables)
     shift = found.pop(S.One, S.Zero)
     if len(found) == 1:

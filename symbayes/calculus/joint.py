@@ -13,7 +13,8 @@ from symbayes.algebra import Facts
 from symbayes.calculus.densities import expressions_of, kernel_of, support_of
 from symbayes.calculus.elimination import Chain, eliminate, local_scope
 from symbayes.calculus.kernel import EULER, Kernel
-from symbayes.calculus.link import Link, Unknown
+from symbayes.calculus.link import Unknown
+from symbayes.calculus.matrices.links import standing_link
 from symbayes.calculus.nodes import Dirac, dimensions, relation
 from symbayes.calculus.normalising import normalised
 from symbayes.calculus.scope import Scope
@@ -21,6 +22,7 @@ from symbayes.errors import UnsupportedError
 from symbayes.families import Mixture
 from symbayes.model.structure import Definition, Draw, Graph
 from symbayes.special import Requirement, free, replace
+from symbayes.special.matrices import is_matrix, is_symmetric
 
 LONGEST_UNROLLED_PLATE = 16
 
@@ -61,7 +63,7 @@ class Joint:
         bounded = self.is_improper and all(
             scope.facts.nonnegative(-term) for e in exponents for term in Add.make_args(e)
         )
-        self.base = Scope(Facts(self.requirements), self.base.unknowns, bounded)
+        self.base = Scope(Facts(), self.base.unknowns, bounded).assuming(*self.requirements)
         self._check_chains(Counter(random))
 
     @property
@@ -183,7 +185,7 @@ class Joint:
             assert unknown.density is not None
             density = unknown.density.map(lambda part, unknown=unknown: replace(part, {unknown.node: unknown.variable}))  # type: ignore[misc]
             local, constant = density.split(unknown.variable)
-            links.append(Link(unknown, local, local_scope(unknown, later, chain.scope), (), Kernel() / constant))
+            links.append(standing_link(unknown, local, local_scope(unknown, later, chain.scope), Kernel() / constant))
             later = later * Kernel(constraints=unknown.density.constraints)
         return Chain((*reversed(links), *chain.links), chain.remainder, chain.scope)
 
@@ -205,6 +207,8 @@ def by_preference(unknowns: list[Unknown]) -> list[Unknown]:
         prior = unknown.prior
         if prior is None:
             return -len(unknown.plates), True, bool(unknown.symbol.is_nonnegative)
+        if is_matrix(unknown.node):
+            return -len(unknown.plates), True, is_symmetric(unknown.node)
         ends = prior.support
         is_switch = prior.atoms() is not None or (prior.discrete and ends.upper - ends.lower == 1)
         return -len(unknown.plates), not is_switch, (ends.lower, ends.upper) != (-oo, oo)

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections import defaultdict
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 
 import sympy
@@ -13,6 +13,7 @@ from symbayes.algebra import factors, mentions, tidy
 from symbayes.calculus import matrices
 from symbayes.calculus.conditions import simplified
 from symbayes.calculus.nodes import indicator, negation, restricted
+from symbayes.calculus.products import LONGEST_RISING_PRODUCT
 from symbayes.calculus.scope import Scope
 from symbayes.calculus.sums import Plates, summed
 from symbayes.special import NormalDensity, Plate, cases, free, over, power, replace, unhold
@@ -60,6 +61,18 @@ class Kernel:
             sign *= kernel.sign
         powers = {key: total for key, parts in exponents.items() if (total := Add(*parts)) is not S.Zero}
         return Kernel(powers, tuple(constraints), sign) if sign else ZERO
+
+    @staticmethod
+    def factored(kernels: Sequence[Kernel]) -> tuple[Kernel, list[Kernel]]:
+        """What the kernels have in common, and what is left of each."""
+        first = kernels[0]
+        powers = {key: e for key, e in first.powers.items() if all(other.powers.get(key) == e for other in kernels)}
+        constraints = tuple(c for c in first.constraints if all(c in other.constraints for other in kernels))
+        rests = [
+            Kernel((k / Kernel(powers)).powers, tuple(c for c in k.constraints if c not in constraints), k.sign)
+            for k in kernels
+        ]
+        return Kernel(powers, constraints), rests
 
     def __mul__(self, other: Kernel) -> Kernel:
         return Kernel.product((self, other))
@@ -115,7 +128,8 @@ class Kernel:
         inside: dict[Key, Expr] = {}
         outside: dict[Key, Expr] = {}
         for key, exponent in self.powers.items():
-            if mentions(key[0], names):
+            # p^(1 − z) stays whole: taken apart, it would be 0/0 at p = 0.
+            if mentions(key[0], names) or (key[0] is not EULER and mentions(exponent, names)):
                 inside[key] = exponent
             elif not mentions(exponent, names):
                 outside[key] = exponent
@@ -264,6 +278,11 @@ class _Builder:
             self.absorb(base.function, exponent, (*plates, *(Plate(*limit) for limit in reversed(base.limits))))
         elif isinstance(base, NormalDensity) and self.scope.varies(base):
             self.absorb(exp(-(base.args[0] ** 2) / 2) / sympy.sqrt(2 * pi), exponent, plates)
+        elif isinstance(base, sympy.beta) and (
+            whole := [n for n in base.args if n.is_Integer and 0 < n <= LONGEST_RISING_PRODUCT]
+        ):
+            start = sum(base.args) - whole[0]
+            self.absorb(sympy.factorial(whole[0] - 1) / Mul(*(start + k for k in range(whole[0]))), exponent, plates)
         elif isinstance(base, Abs) and (direction := self.scope.facts.direction(base.args[0])):
             self.absorb(direction * base.args[0], exponent, plates)
         elif exponent.is_Number and exponent > 0 and (cut := restricted(base)):

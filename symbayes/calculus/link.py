@@ -17,7 +17,8 @@ from symbayes.calculus.scope import Scope
 from symbayes.calculus.solve import Grade, Known, Piece, Solver
 from symbayes.calculus.sums import Plates
 from symbayes.families import Distribution, Family, Mixture
-from symbayes.special import Requirement
+from symbayes.special import Member, Requirement
+from symbayes.special.matrices import name_of
 
 
 @dataclass(frozen=True)
@@ -33,6 +34,8 @@ class Unknown:
     @cached_property
     def variable(self) -> Basic:
         """A plain symbol that stands for the node."""
+        if isinstance(self.node, Member):
+            return name_of(self.node)
         return self.symbol if self.node == self.symbol else Dummy(str(self.node), **self.symbol.assumptions0)
 
     def __str__(self) -> str:
@@ -72,15 +75,9 @@ class Link:
         kernels = [piece.normaliser for piece in self.solved]
         if len(kernels) == 1:
             return kernels[0]
-        first = kernels[0]
-        powers = {key: e for key, e in first.powers.items() if all(other.powers.get(key) == e for other in kernels)}
-        constraints = tuple(c for c in first.constraints if all(c in other.constraints for other in kernels))
-        rests = [
-            Kernel((k / Kernel(powers)).powers, tuple(c for c in k.constraints if c not in constraints), k.sign)
-            for k in kernels
-        ]
+        shared, rests = Kernel.factored(kernels)
         total = Alternatives(*(rest.expression(self.outer) for rest in rests))
-        return Kernel(powers, constraints) * Kernel.of(total, self.outer)
+        return shared * Kernel.of(total, self.outer)
 
     @cached_property
     def convergence(self) -> dict[Expr, Piece]:

@@ -11,7 +11,7 @@ from math import comb
 import sympy
 from sympy import Add, And, Basic, Derivative, Dummy, Expr, Integral, Mul, S, Subs, Sum, Tuple, exp, log, oo
 
-from symbayes.algebra import collect, tidy
+from symbayes.algebra import collect, tidy, without
 from symbayes.calculus.conditions import positive
 from symbayes.calculus.kernel import EULER, Kernel
 from symbayes.calculus.nodes import Alternatives, dimensions, first_split, relation, surface
@@ -41,9 +41,22 @@ class Measure:
             return weight
         terms = []
         for condition, value in self._branches(weight):
-            if kernel := self.kernel.where(condition, scope=self.scope):
-                terms += [self._over(part, value) for part in parts(kernel, self.variable, self.scope)]
+            for divisor, rest in self._cancelled(value):
+                if kernel := (self.kernel * divisor).where(condition, scope=self.scope):
+                    terms += [self._over(part, rest) for part in parts(kernel, self.variable, self.scope)]
         return Add(*terms)
+
+    def _cancelled(self, weight: Expr) -> list[tuple[Kernel, Expr]]:
+        """The weight as a sum of kernel × rest, where each kernel divides by mixtures that this one multiplies by."""
+        sums = [base for base, plates in self.kernel.powers if isinstance(base, Alternatives) and not plates]
+        marks = {Dummy("z", positive=True): base for base in sums}
+        terms = collect(replace(weight, {base: mark for mark, base in marks.items()}), frozenset(marks))
+        found = []
+        for function, coefficient in terms.items():
+            powers = {mark: order for mark, order in function.as_powers_dict().items() if mark in marks}
+            rest = replace(function / Mul(*(mark**order for mark, order in powers.items())), marks)
+            found.append((Kernel({(marks[mark], ()): order for mark, order in powers.items()}), rest * coefficient))
+        return found
 
     def share(self, kernel: Kernel, factor: Expr = S.One, convergence: tuple[Expr, ...] = ()) -> Expr:
         """factor × kernel / normaliser."""
@@ -82,7 +95,7 @@ class Measure:
                     if isinstance(f.as_base_exp()[0], (Integral, Alternatives, Sum))
                     and (f.as_base_exp()[0] in bases or isinstance(f, Integral))
                 ]
-                left[Mul(*joined)].append(coefficient * function / Mul(*joined))
+                left[Mul(*joined)].append(coefficient * without(function, *joined))
         if not closed and list(left) == [S.One]:
             left[S.One] = [weight]
         for joined_factors, weights in left.items():

@@ -8,7 +8,7 @@ from dataclasses import replace as updated
 
 from sympy import Add, Basic, Dummy, Expr
 
-from symbayes.algebra import collect, size
+from symbayes.algebra import collect, linear, size
 from symbayes.calculus.densities import kernel_of
 from symbayes.calculus.elimination import Chain, eliminate
 from symbayes.calculus.joint import by_preference, tie
@@ -19,6 +19,7 @@ from symbayes.calculus.scope import Scope
 from symbayes.errors import UnsupportedError
 from symbayes.families import Distribution
 from symbayes.special import Requirement, free, replace
+from symbayes.special.matrices import name_of
 
 SMALLEST_ABBREVIATED = 4
 
@@ -71,7 +72,7 @@ class Network:
                 continue
             whole = Basic(expression, *kernel.conditions, *kernel.powers.values(), *(base for base, _ in kernel.powers))
             for member in distinct_members(whole, link, chain.scope):
-                symbol = Dummy(str(member), **link.variable.assumptions0)
+                symbol = name_of(member) if member.is_Matrix else Dummy(str(member), **link.variable.assumptions0)
                 swaps = {**position(link, member), link.variable: symbol}
                 kernel = kernel.map(lambda part, at={member: symbol}: replace(part, at)) * density.map(
                     lambda part, at=swaps: replace(part, at)
@@ -95,6 +96,23 @@ class Network:
         return updated(
             self, kernel=self.kernel * tie(symbol, value, scope), unknowns=[*self.unknowns, unknown], scope=scope
         ), unknown
+
+    def chain_to(self, quantity: Expr, name: str) -> Chain:
+        """The chain whose last link is the quantity's."""
+        if quantity.is_Symbol:
+            return self.chain(self.mentioned(quantity))
+        network, terms, summands = self, [], []
+        for term in Add.make_args(quantity):
+            own, others = (free(part) & self.scope.unknowns for part in (term, quantity - term))
+            # A curved function of one unknown gets its own law first: a sum of squares is then one of gammas.
+            if len(own) == 1 and others and own.isdisjoint(others) and not linear(term, *own):
+                scale, function = term.as_independent(*own, as_Add=False)
+                network, summand = network.defining(function, "y")
+                summands.append(summand)
+                term = scale * summand.symbol
+            terms.append(term)
+        network, unknown = network.defining(Add(*terms), name)
+        return network.chain(self.mentioned(quantity), summands, [unknown])
 
     def chain(self, *last: Sequence[Unknown]) -> Chain:
         """The chain that ends in these stages."""

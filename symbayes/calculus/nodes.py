@@ -11,7 +11,7 @@ import sympy
 from sympy import Abs, And, Basic, Expr, Integral, Max, Min, Or, Piecewise, Product, S, Sum
 from sympy.core.relational import Relational
 
-from symbayes.special import cases, free, replace
+from symbayes.special import Generic, Undefined, cases, free, replace
 from symbayes.special.base import Node
 from symbayes.special.requirements import RELATIONS
 
@@ -125,3 +125,10 @@ def _depending(expression: Basic, variables: frozenset[Basic]) -> int:
     if isinstance(expression, Integral):
         return dimensions(expression)
     return max(_depending(argument, variables) for argument in expression.args)
+
+
+def is_unbounded(value: Basic) -> bool:
+    """Whether a term or factor of the value is infinite or undefined."""
+    if value.is_Add or value.is_Mul or isinstance(value, Generic):
+        return any(map(is_unbounded, value.args))
+    return value in (S.Infinity, S.NegativeInfinity, S.NaN, S.ComplexInfinity) or isinstance(value, Undefined)

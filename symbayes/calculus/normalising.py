@@ -8,27 +8,32 @@ from symbayes.calculus.conditions import positive
 from symbayes.calculus.elimination import eliminate
 from symbayes.calculus.kernel import Kernel
 from symbayes.calculus.link import Unknown
+from symbayes.calculus.matrices.links import MatrixLink
 from symbayes.calculus.nodes import dimensions, relation
+from symbayes.calculus.parts import Unsolvable
 from symbayes.calculus.scope import Scope
-from symbayes.errors import ImproperPosteriorError
+from symbayes.errors import ImproperPosteriorError, UnsupportedError
 from symbayes.special import Generic, replace
 from symbayes.special.matrices import is_matrix
 
 
 def normalised(kernel: Kernel, nodes: tuple[Basic, ...], scope: Scope) -> tuple[Kernel, Basic]:
     """The kernel over its integral where that is finite and as it was elsewhere; and when the integral is finite."""
-    if any(map(is_matrix, nodes)):
-        return kernel, S.false
-    stand_ins = {node: Unknown(node, node).variable if node.is_Symbol else _stand_in(node) for node in nodes}
+    stand_ins = {node: Unknown(node, node).variable if node.is_symbol else _stand_in(node) for node in nodes}
     unknowns = [Unknown(symbol, symbol) for symbol in stand_ins.values()]
     own = kernel.map(lambda part: replace(part, stand_ins))
     try:
         chain = eliminate(own, [unknowns], scope.including(*stand_ins.values()), proper=True)
     except ImproperPosteriorError:
         return kernel, S.false
+    except Unsolvable:
+        if not any(map(is_matrix, nodes)):
+            raise
+        raise UnsupportedError(f"no rule tells whether the kernel of {nodes[0]} has a finite integral") from None
     total = chain.remainder.unconstrained()
     value = total.expression(scope)
     gaps = [positive(gap) for link in chain.links for gap in link.convergence]
+    gaps += [rule for link in chain.links if isinstance(link, MatrixLink) for rule in link.definite]
     finite = And(*gaps, *([relation(value, "<", oo)] if dimensions(value) else []))
     if finite is S.true:
         return kernel / total, finite

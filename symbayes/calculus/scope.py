@@ -4,9 +4,17 @@ from __future__ import annotations
 
 from dataclasses import dataclass, replace
 
-from sympy import Basic
+from sympy import AppliedPredicate, Basic, Q
 
 from symbayes.algebra import Facts, mentions
+from symbayes.special import Requirement
+
+
+def _definite(conditions: tuple[Basic, ...]) -> set[Basic]:
+    stated = {c.left for c in conditions if isinstance(c, Requirement) and c.relation == "positive definite"}
+    return stated | {
+        c.args[1] for c in conditions if isinstance(c, AppliedPredicate) and c.args[0] == Q.positive_definite
+    }
 
 
 @dataclass(frozen=True)
@@ -15,9 +23,13 @@ class Scope:
     unknowns: frozenset[Basic]
     bounded_exponent: bool = False
     """No term in the joint density's exp(...) is ever positive."""
+    definite: frozenset[Basic] = frozenset()
+    """Matrices known to be positive definite."""
 
     def assuming(self, *conditions: Basic) -> Scope:
-        return replace(self, facts=self.facts.assuming(*conditions)) if conditions else self
+        if not conditions:
+            return self
+        return replace(self, facts=self.facts.assuming(*conditions), definite=self.definite | _definite(conditions))
 
     def including(self, *unknowns: Basic) -> Scope:
         return replace(self, unknowns=self.unknowns.union(unknowns))

@@ -10,7 +10,7 @@ from sympy import Add, Basic, Dummy, Expr, Integral, S, Sum, Tuple, exp, oo
 
 from symbayes.algebra import coefficients, collect, mentions
 from symbayes.calculus.kernel import EULER, Kernel
-from symbayes.calculus.nodes import Alternatives, choices, dimensions, relation, surface
+from symbayes.calculus.nodes import Alternatives, choices, dimensions, is_unbounded, relation, surface
 from symbayes.calculus.parts import MOST_ALTERNATIVES, Part, at_point, parts
 from symbayes.calculus.rules import Match, recognise
 from symbayes.calculus.rules.match import on_range
@@ -86,7 +86,8 @@ class Solver:
             match = on_range(Match("known", S.One, self.known.law), shape)
             assert match is not None
             total = part.kernel.split(x)[1] * self.known.normaliser * Kernel.of(match.normaliser, part.scope)
-            return [Piece(part, total, _grade_of(match), match.law, (), shape, match)]
+            grade = Grade.NUMERIC if dimensions(match.normaliser) else Grade.NAMED
+            return [Piece(part, total, grade, match.law, (), shape, match)]
         if splits and (found := self._binomial_sum(part, splits - 1)):
             return found
         if match := recognise(shape):
@@ -169,7 +170,7 @@ class Solver:
         if len(found) > 1 or (law := found[0].law) is None or found[0].convergence:
             return None
         mean = part.scope.facts.refine(Add(*(weight * law.moment(k) for k, weight in enumerate(weights))))
-        if dimensions(mean) or mean.has(oo):
+        if dimensions(mean) or is_unbounded(mean):
             return None
         return [Piece(part, found[0].normaliser * Kernel.of(mean, part.scope), Grade.CLOSED)]
 
@@ -228,10 +229,11 @@ class Solver:
             part, kernel=local * Kernel.of(total.function, scope), scope=scope, outer=part.outer.assuming(*ranges)
         )
         found = self.closed(inner, splits)
-        if not found or any(piece.convergence for piece in found):
+        gaps = tuple(dict.fromkeys(gap for piece in found or () for gap in piece.convergence))
+        if not found or mentions(Tuple(*gaps), set(total.variables)):
             return None
         body = Alternatives(*(piece.normaliser.expression(scope) for piece in found))
-        return [Piece(part, constant * Kernel({(over(Sum, body, *total.limits), ()): S.One}), Grade.CLOSED)]
+        return [Piece(part, constant * Kernel({(over(Sum, body, *total.limits), ()): S.One}), Grade.CLOSED, None, gaps)]
 
 
 def within_range(kernel: Kernel, part: Part, variable: Basic) -> Kernel:

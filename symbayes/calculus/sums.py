@@ -7,7 +7,7 @@ from itertools import combinations_with_replacement
 from sympy import Add, Expr, Mul, S, Sum
 from sympy.core.relational import Relational
 
-from symbayes.algebra import collect, linear, mentions
+from symbayes.algebra import collect, linear, mentions, without
 from symbayes.calculus.nodes import restricted
 from symbayes.calculus.scope import Scope
 from symbayes.special import Largest, Mean, Plate, Smallest, free, over
@@ -55,7 +55,7 @@ def _statistic(body: Expr, plate: Plate, scope: Scope) -> Expr:
     for factor in Mul.make_args(body):
         value, condition = restricted(factor) or (None, None)
         if isinstance(condition, Relational) and (shorter := _narrowed(plate, condition, scope)):
-            return summed(body / factor * value, (shorter,), scope)
+            return summed(without(body, factor) * value, (shorter,), scope)
     return over(Sum, body, plate)
 
 

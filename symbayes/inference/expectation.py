@@ -12,18 +12,19 @@ from sympy import Add, And, Basic, Expr, S, oo
 from symbayes.algebra import coefficients, collect, linear, tidy
 from symbayes.calculus.elimination import Chain
 from symbayes.calculus.link import Link
+from symbayes.calculus.matrices.links import MatrixLink
 from symbayes.calculus.network import distinct_members, position
-from symbayes.calculus.nodes import dimensions, relation
+from symbayes.calculus.nodes import dimensions, is_unbounded, relation
 from symbayes.calculus.scope import Scope
 from symbayes.families.moments import generic_value
-from symbayes.special import Generic, Undefined, free, rebuild, replace, undefined
+from symbayes.special import Generic, free, rebuild, replace, undefined
 
 NO_EXPECTATION = "the expectation diverges or is undefined"
 
 
 def is_exceptional(node: Basic) -> bool:
     """Whether the node is a formula whose exception is an infinite or undefined moment."""
-    return isinstance(node, Generic) and node.args[2].has(oo, -oo, Undefined)
+    return isinstance(node, Generic) and is_unbounded(node.args[2])
 
 
 def lifted(expression: Expr, wanted: Callable[[Basic], bool]) -> tuple[Expr, list[Basic]]:
@@ -99,7 +100,11 @@ class Passage:
 
     def _check_tails(self, link: Link, weight: Expr, later: Sequence[Link]) -> None:
         """An odd moment can be finite for each value of a scale and still not exist once the scale is averaged out."""
-        if not link.parents or link.variable.is_nonnegative or link.variable.is_integer or link.variable.is_Matrix:
+        if not link.parents or link.variable.is_nonnegative or link.variable.is_integer:
+            return
+        if isinstance(link, MatrixLink):
+            if (scale := link.tail_scale(weight)) is not None:
+                self._need_finite(scale, later)
             return
         for member in distinct_members(weight, link, self.scope) if link.unknown.plates else [link.variable]:
             degree = len(coefficients(replace(weight, {member: link.variable}), link.variable) or ()) - 1
@@ -108,11 +113,11 @@ class Passage:
                 spread = law.parameters.get("var", law.parameters.get("scale", S.One) ** 2)
                 if self.scope.varies(spread) and not self._is_bounded(spread, link):
                     spread = replace(spread, position(link, member)) if link.unknown.plates else spread
-                    size, conditions = lifted(self.through(later, spread ** (S(degree) / 2)), lambda _: True)
-                    self.needed += [
-                        *conditions,
-                        *([relation(size, "<", oo)] if dimensions(size) or size.has(oo) else []),
-                    ]
+                    self._need_finite(spread ** (S(degree) / 2), later)
+
+    def _need_finite(self, weight: Expr, later: Sequence[Link]) -> None:
+        size, conditions = lifted(self.through(later, weight), lambda _: True)
+        self.needed += [*conditions, *([relation(size, "<", oo)] if dimensions(size) or is_unbounded(size) else [])]
 
     def _is_bounded(self, spread: Expr, link: Link) -> bool:
         terms, facts = collect(tidy(1 / spread), self.scope.unknowns), link.scope.facts
@@ -125,7 +130,7 @@ class Passage:
         if direction and (dominated or len(self.needed) + len(conditions) <= 1):
             return (
                 Generic(formula, everything, direction * oo)
-                if not (dominated and formula.has(oo, S.NaN))
+                if not (dominated and is_unbounded(formula))
                 else direction * oo
             )
         fallback = Generic(value, And(*self.needed), undefined(NO_EXPECTATION))

@@ -7,18 +7,20 @@ from dataclasses import replace as updated
 from functools import cached_property
 
 from sympy import And, Basic, Eq, Expr, Max, Min, Ne, Piecewise, S, Sum, Tuple, oo
-from sympy.core.relational import Relational
 
-from symbayes.algebra import collect, tidy
 from symbayes.calculus.elimination import Chain
 from symbayes.calculus.joint import Joint
+from symbayes.calculus.link import Link
 from symbayes.calculus.network import Network
-from symbayes.calculus.nodes import Alternatives, Dirac, choices, dimensions, indicator, relation, surface
+from symbayes.calculus.nodes import Alternatives, Dirac, dimensions, indicator, relation, surface
 from symbayes.calculus.products import polished
 from symbayes.calculus.scope import Scope
 from symbayes.calculus.solve import Grade
 from symbayes.errors import DomainError, ImproperPosteriorError, UnsupportedError
+from symbayes.families import Distribution
+from symbayes.inference import matrices
 from symbayes.inference.expectation import NO_EXPECTATION, expectation, is_polynomial, lifted, split_covariance
+from symbayes.inference.routes import Route, reordered
 from symbayes.model.structure import Graph
 from symbayes.special import Convergent, Generic, Requirement, Undefined, Where, free, nodes, replace, undefined
 
@@ -29,6 +31,7 @@ class Posterior:
     def __init__(self, graph: Graph) -> None:
         self.graph = graph
         self._expectations: dict[Expr, Expr] = {}
+        self.vector_laws: dict[Basic, Distribution] = {}
 
     @cached_property
     def joint(self) -> Joint:
@@ -116,18 +119,32 @@ class Posterior:
         return self._expectations[weight]
 
     def _assuming(self, facts: tuple[Basic, ...]) -> Posterior:
-        narrower = Posterior(self.graph)
         chain = self.chain
         links = tuple(updated(link, outer=link.outer.assuming(*facts)) for link in chain.links)
-        narrower.joint = Joint.__new__(Joint)
-        vars(narrower.joint).update(vars(self.joint), chain=Chain(links, chain.remainder, chain.scope.assuming(*facts)))
-        return narrower
+        return self._along(Chain(links, chain.remainder, chain.scope.assuming(*facts)))
+
+    def extended(self, links: list[Link]) -> Posterior:
+        """With further unknowns, whose laws may mention these."""
+        scope = self.chain.scope.including(*(link.variable for link in links))
+        wider = self._along(Chain((*links, *self.chain.links), self.chain.remainder, scope))
+        wider.scope = wider.scope.assuming(*(c for link in links for c in link.local.conditions))
+        return wider
+
+    def _along(self, chain: Chain) -> Posterior:
+        other = Posterior(self.graph)
+        other.joint = Joint.__new__(Joint)
+        vars(other.joint).update(vars(self.joint), chain=chain)
+        return other
 
     def _best_expectation(self, weight: Expr) -> Expr:
         """The first route that ends in a closed form; else the one that leaves the least to quadrature."""
+        has_matrices = matrices.involves_matrix(self, weight)
+        if has_matrices and (value := matrices.scalar_mean(self, weight)) is not None:
+            return value
         direction, found, refusal = self.scope.facts.direction(weight), [], None
-        routes = self._routes(weight)
-        while route := next(routes, None):
+        for route in (
+            [lambda: (self.chain, weight)] if has_matrices and not weight.has(Piecewise) else self._routes(weight)
+        ):
             try:
                 found.append(expectation(*route(), direction))
             except UnsupportedError as error:
@@ -138,34 +155,30 @@ class Posterior:
             raise refusal or UnsupportedError(f"no rule gives the expectation of {weight}")
         return min(found, key=_burden)
 
-    def _routes(self, weight: Expr) -> Iterator:
-        """Ways to order the unknowns, each with the weight as it is written there."""
+    def _routes(self, weight: Expr) -> Iterator[Route]:
+        def own() -> tuple[Chain, Basic]:
+            return self.chain, weight
+
         used = [link for link in self.chain.links if link.unknown.symbol in free(weight)]
         is_simple = is_polynomial(weight, self.scope) or (
             len(used) == 1 and not used[0].parents and not used[0].unknown.plates
         )
+        # Integrals along the posterior's own chain share their normaliser, so they win ties.
         is_numeric = any(link.grade is Grade.NUMERIC for link in self.chain.links)
         if is_simple or is_numeric:
-            yield lambda: (self.chain, weight)
+            yield own
         if is_simple:
             return
         try:
-            network = self.network(weight)
+            promising, others = reordered(self.network(weight))
         except UnsupportedError:
-            yield lambda: (self.chain, weight)
-            return
-        written = network.expression
-        involved = network.mentioned(written)
-        for carrier in _carriers(written, network.scope):
-            yield lambda carrier=carrier: _along(network, carrier)
-        yield lambda: (network.chain(involved), written)
-        if not is_numeric:
-            yield lambda: (self.chain, weight)
-        for first in involved[1:]:
-            yield lambda first=first: (network.chain([first], [u for u in involved if u is not first]), written)
+            promising = others = iter(())
+        yield from (*promising, *([] if is_numeric else [own]), *others)
 
     def covariance(self, first: Expr, second: Expr) -> Expr:
         self.require_anchored(Tuple(first, second))
+        if (value := matrices.scalar_covariance(self, first, second)) is not None:
+            return value
         is_variance = first == second
         within, first, second, needed = split_covariance(self.chain, first, second)
         means = [self.expectation(side) for side in (first, second)]
@@ -197,32 +210,6 @@ class Posterior:
 def _burden(value: Expr) -> tuple[int, int]:
     kinks = sum(isinstance(node, (Max, Min, Piecewise)) for node in nodes(value))
     return dimensions(value), kinks
-
-
-def _carriers(weight: Expr, scope: Scope) -> list[Expr]:
-    """Single quantities that may decide a condition between several unknowns: their difference, then their ratio."""
-    found: list[Expr] = []
-    for node in surface(weight, scope.unknowns):
-        for condition in (part for when, _ in choices(node) or () for part in surface(when, scope.unknowns)):
-            if not isinstance(condition, Relational):
-                continue
-            gap = condition.lhs - condition.rhs
-            involved = sorted(free(gap) & scope.unknowns, key=str)
-            terms = collect(gap, scope.unknowns)
-            shift = terms.pop(S.One, S.Zero)
-            if len(involved) > 1 and terms.keys() <= set(involved):
-                found.append(gap - shift)
-            if len(involved) == 2 and all(symbol.is_positive for symbol in involved):
-                ratio = involved[0] / involved[1]
-                scaled = tidy(replace(gap, {involved[0]: S.Pi * involved[1]}))
-                found += [ratio] if involved[1] not in free(scaled) or (shift == 0 and len(terms) == 2) else []
-    unique = [carrier for k, carrier in enumerate(found) if carrier not in found[:k] and -carrier not in found[:k]]
-    return unique[:2]
-
-
-def _along(network: Network, carrier: Expr) -> tuple[Chain, Basic]:
-    wider, unknown = network.defining(carrier, "d")
-    return wider.chain(network.mentioned(carrier), [unknown]), network.expression
 
 
 def _with_distinct_constants(value: Basic) -> Basic:

@@ -6,21 +6,23 @@ import copy
 from functools import cached_property
 from typing import Any, Self
 
-from sympy import Add, Basic, Expr, S, Tuple, oo
+from sympy import Basic, Expr, S, Tuple, oo
 
 from symbayes.algebra import linear
 from symbayes.calculus.elimination import Chain
 from symbayes.calculus.inversion import outermost
 from symbayes.calculus.link import Link
-from symbayes.calculus.network import Network, position
+from symbayes.calculus.network import position
 from symbayes.calculus.nodes import indicator, relation
 from symbayes.calculus.plates import members
 from symbayes.calculus.solve import Grade
 from symbayes.errors import ModelError, UnsupportedError
 from symbayes.families import Bernoulli, Categorical, Distribution, Finite, Point, Support
 from symbayes.families.distribution import Change
+from symbayes.inference import matrices
 from symbayes.inference.posterior import Posterior
 from symbayes.special import free, replace
+from symbayes.special.matrices import is_matrix
 
 SIMPLE_BOUNDS = (S.NegativeOne, S.Zero, S.One)
 
@@ -30,6 +32,12 @@ def law_of(posterior: Posterior, quantity: Expr) -> Distribution:
     posterior.require_anchored(quantity)
     if not posterior.scope.varies(quantity):
         return Point.of(value=quantity)
+    if (law := matrices.named_law(posterior, quantity)) is not None:
+        return law.map(posterior.simplified).specific()
+    if is_matrix(quantity):
+        raise UnsupportedError(f"the law of {quantity} is no named family; its moments and entries are available")
+    if matrices.involves_matrix(posterior, quantity) and (found := matrices.scalarised(posterior, quantity)):
+        return law_of(*found)
     law = _from_own_link(posterior, quantity) or _by_change_of_variable(posterior, quantity)
     return law.map(posterior.simplified).specific()
 
@@ -50,7 +58,7 @@ def joint_law_of(posterior: Posterior, nodes: list[Basic]) -> dict[Basic, Distri
 def _own_link(posterior: Posterior, quantity: Expr) -> tuple[Link, Basic] | None:
     """The link and the node, where the quantity mentions just one unknown or one member of a plate."""
     links = [link for link in posterior.chain.links if link.unknown.symbol in free(quantity)]
-    if len(links) != 1:
+    if len(links) != 1 or is_matrix(links[0].variable):
         return None
     found = members(quantity, links[0].unknown.symbol) if links[0].unknown.plates else [links[0].unknown.symbol]
     return (links[0], found[0]) if len(found) == 1 and free(found[0]) <= free(quantity) else None
@@ -87,33 +95,7 @@ class _Swap:
 def chain_to(posterior: Posterior, quantity: Expr) -> Chain:
     """A chain whose last link is the quantity's."""
     network = posterior.network(quantity)
-    written = network.expression
-    involved = network.mentioned(written)
-    if written.is_Symbol:
-        return network.chain(involved)
-    network, terms, summands = _with_summands(network, written)
-    network, unknown = network.defining(terms, str(quantity) if quantity.is_Symbol else "q")
-    return network.chain(involved, summands, [unknown])
-
-
-def _with_summands(network: Network, quantity: Expr) -> tuple[Network, Expr, list]:
-    """Gives each curved function of one unknown in a sum its own law first: a sum of squares is one of gammas."""
-    terms, summands = [], []
-    for term in Add.make_args(quantity):
-        own = free(term) & network.scope.unknowns
-        if (
-            quantity.is_Add
-            and len(own) == 1
-            and not linear(term, *own)
-            and own.isdisjoint(free(quantity - term))
-            and network.scope.varies(quantity - term)
-        ):
-            scale, function = term.as_independent(*own, as_Add=False)
-            network, unknown = network.defining(function, "y")
-            summands.append(unknown)
-            term = scale * unknown.symbol
-        terms.append(term)
-    return network, Add(*terms), summands
+    return network.chain_to(network.expression, str(quantity) if quantity.is_Symbol else "q")
 
 
 def _by_change_of_variable(posterior: Posterior, quantity: Expr) -> Distribution:

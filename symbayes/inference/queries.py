@@ -7,11 +7,11 @@ from collections.abc import Callable
 from sympy import Basic, Expr, Tuple
 
 from symbayes.algebra import square_root
-from symbayes.calculus import matrices
 from symbayes.calculus.nodes import negation
 from symbayes.errors import ModelError
 from symbayes.families.formulas import log_of
 from symbayes.families.moments import inside
+from symbayes.inference import matrices
 from symbayes.inference.posterior import Posterior
 from symbayes.inference.pushforward import law_of
 from symbayes.model.structure import Ask
@@ -25,9 +25,8 @@ def answer(posterior: Posterior, query: Basic) -> Basic:
     def rule(node: Basic, parts: tuple[Basic, ...]) -> Basic:
         if not isinstance(node, Ask):
             return rebuild(node, parts)
-        if len(parts) > 1 and is_matrix(parts[1]):
-            return matrices.query(posterior, node.name, parts[1:])
-        value = QUERIES[node.name](posterior, *parts[1:])
+        of_matrix = node.name in matrices.MOMENTS and any(map(is_matrix, parts[1:]))
+        value = (matrices.moment(node.name) if of_matrix else QUERIES[node.name])(posterior, *parts[1:])
         return value if isinstance(value, Tuple) else posterior.simplified(value)
 
     return posterior.finished(rewrite(query, rule))

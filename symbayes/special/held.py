@@ -1,5 +1,6 @@
 """Constructors that never compute a huge exact number. SymPy's own do: `gamma(10**9)` does not return."""
 
+from functools import partial
 from typing import Any
 
 import sympy
@@ -127,6 +128,17 @@ def cases(*pairs: tuple[Expr, Basic | bool]) -> Expr:
     return Basic.__new__(Piecewise, *(Tuple.__new__(ExprCondPair, *pair) for pair in kept)) if kept else sympy.nan
 
 
+def extremum(kind: type[Expr], *candidates: Expr) -> Expr:
+    """A `Max` or `Min` that compares only plain numbers. SymPy's own compares every pair, at length."""
+    flat = [part for whole in candidates for part in (whole.args if isinstance(whole, kind) else (whole,))]
+    numbers, others = sympy.sift(flat, lambda part: bool(part.is_Number), binary=True)
+    best = kind(*numbers) if numbers else kind.identity
+    kept = dict.fromkeys(others if best is kind.identity else [best, *others])
+    if best is kind.zero or not others:
+        return best
+    return next(iter(kept)) if len(kept) == 1 else kind(*kept, evaluate=False)
+
+
 _CONSTRUCTORS: dict[type, Any] = {
     Pow: power,
     sympy.gamma: gamma,
@@ -135,6 +147,9 @@ _CONSTRUCTORS: dict[type, Any] = {
     sympy.beta: beta,
     sympy.polygamma: polygamma,
     Piecewise: cases,
+    sympy.atan2: lambda y, x: sympy.atan2(y, x, evaluate=bool(y.is_Number and x.is_Number)),
+    sympy.Max: partial(extremum, sympy.Max),
+    sympy.Min: partial(extremum, sympy.Min),
     sympy.loggamma: lambda argument: sympy.loggamma(_hold_large(argument)),
 }
 
