@@ -11,9 +11,10 @@ from sympy import Basic, Expr, ImmutableMatrix, MatrixBase, MatrixExpr, S, Tuple
 from symbayes.algebra.matrices import entry_sum, normalised, simplified
 from symbayes.errors import DomainError, ModelError, UnsupportedError
 from symbayes.families.arguments import as_expression, as_probabilities
-from symbayes.families.distribution import Distribution, generic_value, inside
+from symbayes.families.distribution import Distribution
 from symbayes.families.family import Family
 from symbayes.families.formulas import log_of, root
+from symbayes.families.moments import generic_value, inside
 from symbayes.families.parameters import POSITIVE, Domain, Range
 from symbayes.special import Length, Plate, Requirement, Scalar
 from symbayes.special.matrices import (

@@ -168,12 +168,13 @@ class DirichletMultinomial(Counts):
     declared = (Parameter("n", COUNT), Parameter("alpha", POSITIVE_VECTOR))
 
     def density(self, x: MatrixExpr) -> Expr:
-        return self._common() * across(Product, self._each, x, self.weights)
+        return self.common_factor() * across(Product, self._each, x, self.weights)
 
     def aggregate(self, weight: Expr) -> Distribution:
         return BetaBinomial.of(n=self.args[0], a=weight, b=entry_sum(self.weights) - weight)
 
-    def _common(self) -> Expr:
+    def common_factor(self) -> Expr:
+        """The part of the mass that is the same for all counts."""
         trials, whole = self.args[0], entry_sum(self.weights)
         return factorial(trials) * gamma(whole) / gamma(whole + trials)
 
@@ -189,7 +190,7 @@ class DirichletMultinomial(Counts):
         return _spread(self._shares(), trials * (trials + whole) / (1 + whole))
 
     def _entropy(self) -> Expr:
-        return -log(self._common()) - self._mean_over_counts(lambda count, alpha: log(self._each(count, alpha)))
+        return -log(self.common_factor()) - self._mean_over_counts(lambda count, alpha: log(self._each(count, alpha)))
 
     def _scipy(self, stats: Any) -> Any:
         trials, alpha = self._arrays()

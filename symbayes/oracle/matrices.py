@@ -11,7 +11,7 @@ from flint import fmpq, fmpq_mat
 from sympy import Basic, ImmutableMatrix, MatrixExpr, MatrixSymbol
 from sympy.matrices.expressions.matexpr import MatrixElement
 
-from symbayes.errors import DomainError
+from symbayes.errors import DomainError, UnsupportedError
 from symbayes.oracle import loops
 from symbayes.oracle import matrix_grids as grids
 from symbayes.oracle import matrix_values as values
@@ -288,6 +288,14 @@ def _test(holds: Callable[[Engine, Matrix], bool]) -> Callable[[Engine, Any, Any
 
 
 RELATIONS.update({"symmetric": _test(values.is_symmetric), "positive definite": _test(values.is_definite)})
+
+
+@rule(sympy.AppliedPredicate)
+def _compile_predicate(compiler: Compiler, node: sympy.AppliedPredicate) -> str:
+    test = {sympy.Q.symmetric: values.is_symmetric, sympy.Q.positive_definite: values.is_definite}.get(node.function)
+    if test is None:
+        raise UnsupportedError(f"{node.function} is not a condition that can be evaluated")
+    return compiler.call(test, operand(compiler, *node.arguments))
 
 
 def _substituted(symbol: MatrixSymbol, value: Any) -> MatrixExpr:

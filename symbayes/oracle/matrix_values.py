@@ -238,13 +238,16 @@ def trace(engine: Engine, matrix: Matrix) -> Number:
     return value + trace(engine, Dense(grids.times(engine, core, grids.times(engine, right, left))))
 
 
+def _is_sandwich(matrix: Matrix) -> bool:
+    """Whether it is D + UKUᵀ with K symmetric."""
+    if isinstance(matrix, Dense) or matrix.update is None:
+        return isinstance(matrix, Lazy)
+    left, core, right = matrix.update
+    return left.transpose() == right and grids.is_symmetric(core)
+
+
 def is_symmetric(engine: Engine, matrix: Matrix) -> bool:
-    if isinstance(matrix, Lazy) and matrix.update is None:
-        return True
-    if isinstance(matrix, Lazy) and matrix.update and grids.is_symmetric(matrix.update[1]):
-        if matrix.update[0].transpose() == matrix.update[2]:
-            return True
-    return grids.is_symmetric(grid(engine, matrix))
+    return _is_sandwich(matrix) or grids.is_symmetric(grid(engine, matrix))
 
 
 def is_definite(engine: Engine, matrix: Matrix) -> bool:
@@ -254,7 +257,6 @@ def is_definite(engine: Engine, matrix: Matrix) -> bool:
         positive = all(sign(x) > 0 for x in matrix.entries())
         if matrix.update is None:
             return positive
-        left, core, right = matrix.update
-        if positive and left.transpose() == right and grids.is_symmetric(core) and grids.is_definite(engine, core):
+        if positive and _is_sandwich(matrix) and grids.is_definite(engine, matrix.update[1]):
             return True
     return grids.is_definite(engine, grid(engine, matrix))

@@ -298,6 +298,13 @@ def element(value: Any, *indices: Any) -> Basic:
     return Element(matrix, *positions)
 
 
+def name_of(matrix: MatrixExpr) -> MatrixSymbol:
+    """A name to stand for a member of a plate, or any other matrix. No model can spell it."""
+    if isinstance(matrix, MatrixSymbol):
+        return matrix
+    return (DefiniteSymbol if isinstance(matrix, DefiniteMember) else MatrixSymbol)(str(matrix), *matrix.shape)
+
+
 def marked(covariance: MatrixExpr, definite: bool = True) -> dict[Basic, Basic]:
     """What each name or member in a covariance, precision or scale becomes, so that the algebra knows its symmetry.
 

@@ -169,6 +169,10 @@ class Unit(MatrixNode):
 class Sized(MatrixNode):
     """Sized(matrix, rows, columns): a matrix whose shape is checked against these once they have values."""
 
+    def __new__(cls, matrix: Basic, rows: Expr | int, columns: Expr | int) -> MatrixExpr:
+        is_settled = isinstance(matrix, MatrixExpr) and tuple(matrix.shape) == (rows, columns)
+        return matrix if is_settled else super().__new__(cls, matrix, rows, columns)
+
     shape = property(lambda self: self.args[1:])
 
     @property

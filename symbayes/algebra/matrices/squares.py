@@ -117,28 +117,23 @@ def _updated(state: Completed, square: Square, scale: Expr, core: MatrixExpr) ->
     return Completed(precision, covariance, centre, pull, determinant, rest, state.doubtful)
 
 
-def completed(
-    form: Quadratic,
-    known: Known = declared,
-    unknowns: frozenset[Basic] = frozenset(),
-    predicted: frozenset[Basic] = frozenset(),
-) -> Completed:
-    """Squares about other `unknowns` are merged late, and those about `predicted` data last."""
+def completed(form: Quadratic, known: Known = declared, unknowns: frozenset[Basic] = frozenset()) -> Completed:
+    """Squares about other `unknowns` are merged last, so that what is left of them reads as a prediction."""
 
-    def stage(square: Square) -> int:
-        return sum(mentions(square.target, names) or mentions(square.design, names) for names in (unknowns, predicted))
+    def stage(square: Square) -> bool:
+        return mentions(square.target, unknowns) or mentions(square.design, unknowns)
 
     squares = sorted(form.squares, key=stage)
     if not squares:
         raise Mismatch
     awkward = [square for square in squares if _unscaled(square, known) is None]
-    anchors = [square for square in squares if _is_anchor(square, known) and stage(square) < 2]
+    anchors = [square for square in squares if _is_anchor(square, known)]
     if anchors and not awkward and not form.pulls:
         first = [
             min(anchors, key=lambda square: (stage(square), not isinstance(normalised(inverse(square.weight)), MatAdd)))
         ]
     else:
-        first = [square for square in squares if stage(square) < 2 or square in awkward] or squares
+        first = list(squares)
     state = _together(first, form.pulls, known)
     for square in first:
         squares.remove(square)

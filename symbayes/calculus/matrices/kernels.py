@@ -1,0 +1,264 @@
+"""Recognises the kernel of a vector or matrix by its statistics, and integrates it."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, field
+
+import sympy
+from sympy import Add, Basic, Expr, MatrixExpr, Mul, Product, S, Sum, ZeroMatrix, exp, log, pi
+
+from symbayes.algebra import mentions, tidy
+from symbayes.algebra.matrices import (
+    Completed,
+    Mismatch,
+    Quadratic,
+    completed,
+    completed_outer,
+    entry_sum,
+    normalised,
+    simplified,
+    terms,
+    trace_form,
+)
+from symbayes.algebra.matrices.words import written
+from symbayes.calculus.kernel import EULER, Kernel
+from symbayes.calculus.matrices.knowledge import Knowledge
+from symbayes.calculus.nodes import relation
+from symbayes.calculus.scope import Scope
+from symbayes.calculus.sums import Plates, summed
+from symbayes.families import (
+    Dirichlet,
+    DirichletMultinomial,
+    Distribution,
+    InverseWishart,
+    MvNormal,
+    MvStudentT,
+    Wishart,
+)
+from symbayes.families.multivariate_base import entry
+from symbayes.families.multivariate_simplex import Counts, across
+from symbayes.special import Det, Element, MatrixSum, MultiGamma, SymmetricSymbol, gamma, over, power
+from symbayes.special.matrices import DEFINITE, chain, definiteness, det, inverse, ones, total
+from symbayes.special.matrix_nodes import Unit
+
+
+class Divergent(Exception):
+    """The integral is infinite whatever the constants are."""
+
+
+@dataclass(frozen=True)
+class Integrated:
+    law: Distribution
+    normaliser: Kernel
+    positive: tuple[Expr, ...] = ()
+    definite: tuple[MatrixExpr, ...] = ()
+    """The integral is finite just where these scalars are positive and these matrices positive definite."""
+    square: Completed | None = None
+    statistics: dict[str, Basic] = field(default_factory=dict)
+
+
+@dataclass(frozen=True)
+class Reading:
+    """The factors of a kernel that mention one vector or matrix."""
+
+    variable: MatrixExpr
+    exponent: Expr
+    powers: list[tuple[Expr, Plates, Expr]]
+    scope: Scope
+
+    @staticmethod
+    def of(kernel: Kernel, variable: MatrixExpr, scope: Scope) -> Reading:
+        exponents, powers = [], []
+        for (base, plates), order in kernel.powers.items():
+            if mentions(base, {variable}):
+                powers.append((base, plates, order))
+                continue
+            for term in Add.make_args(order):
+                term = term if base is EULER else term * log(base)
+                exponents.append(over(Sum, term, *reversed(plates)) if plates else term)
+        if kernel.constraints or any(mentions(order, {variable}) for *_, order in powers):
+            raise Mismatch
+        return Reading(variable, Add(*exponents), powers, scope)
+
+    @property
+    def size(self) -> Expr:
+        return S(self.variable.shape[0])
+
+    def only_power(self) -> tuple[Expr, Expr]:
+        """The one base that every power has, and its whole exponent."""
+        bases = {base for base, _, _ in self.powers}
+        if len(bases) != 1 or any(mentions(b, {plate.variable for plate in plates}) for b, plates, _ in self.powers):
+            raise Mismatch
+        return bases.pop(), Add(*(summed(order, plates, self.scope) for _, plates, order in self.powers))
+
+    def completed(self, quadratic: Expr) -> Completed:
+        form = Quadratic.of(quadratic, self.variable)
+        if not form.squares:
+            raise Divergent
+        return completed(form, Knowledge.of(self.scope), self.scope.unknowns)
+
+    def product(self, *factors: tuple[Expr, Expr], given: tuple[Expr, ...] = ()) -> Kernel:
+        """The kernel of a product of powers. Each determinant in a base is positive."""
+        scope = self.scope.assuming(*(relation(gap, ">") for gap in given))
+        parts = [(*part.as_base_exp(), order) for base, order in factors for part in Mul.make_args(base)]
+        apart = [Kernel.of(power(base, k * order), scope) for base, k, order in parts if isinstance(base, Det)]
+        rest = [
+            (Mul(*(f for f in Mul.make_args(base) if not isinstance(f.as_base_exp()[0], Det))), k)
+            for base, k in factors
+        ]
+        return Kernel.product([*apart, *(Kernel.of(power(base, order), scope) for base, order in rest)])
+
+    def doubts(self, matrix: MatrixExpr | None) -> tuple[tuple[Expr, ...], tuple[MatrixExpr, ...]]:
+        """What makes a matrix positive definite, as far as that is not known."""
+        known = Knowledge.of(self.scope)
+        if matrix is None or definiteness(matrix, known) == DEFINITE:
+            return (), ()
+        scale, word = terms(matrix).bracketed()
+        core = written(word, self.size)
+        if definiteness(core, known) == DEFINITE:
+            return (scale,), ()
+        return (), (core if known(scale) == DEFINITE else matrix,)
+
+
+def integrated(kernel: Kernel, variable: MatrixExpr, prior: Distribution | None, scope: Scope) -> Integrated:
+    """The law and integral of a kernel whose every factor mentions the variable. The prior gives only its support."""
+    if isinstance(prior, Counts):
+        return _dirichlet_multinomial(
+            kernel.substitute({entry_sum(variable): prior.args[0]}, scope), variable, prior, scope
+        )
+    reading = Reading.of(kernel, variable, scope)
+    if isinstance(prior, Dirichlet):
+        return _dirichlet(reading)
+    if isinstance(variable, SymmetricSymbol):
+        return _wishart(reading)
+    if variable.shape[1] != 1:
+        raise Mismatch
+    return _student(reading) if reading.powers else _normal(reading)
+
+
+def _normal(reading: Reading) -> Integrated:
+    """exp(−Q/2) for a quadratic Q."""
+    done = reading.completed(Add(*(-2 * term for term in Add.make_args(reading.exponent))))
+    positive, definite = reading.doubts(done.doubtful)
+    volume = reading.product((2 * pi, reading.size / 2), (done.determinant, -S.Half), given=positive)
+    rest = Kernel.of(exp(Add(*(-term / 2 for term in Add.make_args(done.rest))), evaluate=False), reading.scope)
+    return Integrated(MvNormal.of(mean=done.centre, cov=done.covariance), volume * rest, positive, definite, done)
+
+
+def _student(reading: Reading) -> Integrated:
+    """Q^(−a) for a quadratic Q, and det(S + κ(θ − m)(θ − m)ᵀ)^(−a), which is det(S)^(−a) times such a power."""
+    base, order = reading.only_power()
+    if reading.exponent != 0:
+        raise Mismatch
+    size, df = reading.size, tidy(-2 * order - reading.size)
+    if isinstance(base, Det):
+        count, centre, scatter = completed_outer(base.matrix, reading.variable, Knowledge.of(reading.scope))
+        done, rest, spread = None, S.One, chain(1 / count, scatter)
+        positive, definite = reading.doubts(scatter)
+        positive += (count,)
+        factors = [(normalised(det(scatter)), order + S.Half), (count, -size / 2)]
+    else:
+        done = reading.completed(base)
+        centre, rest, spread = done.centre, tidy(done.rest), done.covariance
+        positive, definite = reading.doubts(done.doubtful)
+        positive += (rest,)
+        factors = [(rest, -df / 2), (done.determinant, -S.Half)]
+    factors += [(pi, size / 2), (gamma(df / 2), S.One), (gamma(-order), S.NegativeOne)]
+    law = MvStudentT.of(df=df, loc=centre, shape=normalised(chain(rest / df, spread)))
+    return Integrated(law, reading.product(*factors, given=(*positive, df)), (*positive, df), definite, done)
+
+
+def _wishart(reading: Reading) -> Integrated:
+    """det(W)^a exp(−tr(AW)/2), or the same with W⁻¹ in the trace."""
+    base, order = reading.only_power() if reading.powers else (Det(reading.variable), S.Zero)
+    direct, inverted, constant = trace_form(-2 * reading.exponent, reading.variable)
+    absent = isinstance(direct, ZeroMatrix) + isinstance(inverted, ZeroMatrix)
+    if base != Det(reading.variable) or not absent:
+        raise Mismatch
+    if absent == 2:
+        raise Divergent
+    if isinstance(inverted, ZeroMatrix):
+        scatter = simplified(direct)
+        law = Wishart.of(df=tidy(2 * order + reading.size + 1), scale=normalised(inverse(scatter)))
+    else:
+        scatter = simplified(inverted)
+        law = InverseWishart.of(df=tidy(-2 * order - reading.size - 1), scale=scatter)
+    positive, definite = reading.doubts(scatter)
+    positive += (law.df - reading.size + 1,)
+    volume = reading.product(
+        (normalised(det(scatter)), -law.df / 2),
+        (S(2), law.df * reading.size / 2),
+        (MultiGamma(reading.size, law.df / 2), S.One),
+        given=positive,
+    )
+    return Integrated(
+        law, volume * Kernel.of(exp(-constant / 2), reading.scope), positive, definite, None, {"scatter": scatter}
+    )
+
+
+def _placed(place: Basic, value: Expr, plates: Plates, vector: MatrixExpr) -> MatrixExpr:
+    """The vector that has the value at the place of one entry, summed over the plates."""
+    if not (isinstance(place, Element) and place.base == vector) or mentions(place.indices[0], {vector}):
+        raise Mismatch
+    placed = chain(value, Unit(place.indices[0], vector.shape[0]))
+    for plate in reversed(plates):
+        placed = MatrixSum(placed, plate)
+    return placed
+
+
+def _gathered(parts: list[MatrixExpr], size: Expr) -> MatrixExpr:
+    """The sum. Where the size is a number, single entries join into one list."""
+    found = terms(total(ZeroMatrix(size, 1), *parts))
+    listed = {
+        word: value
+        for word, value in found.words.items()
+        if size.is_Integer
+        and (
+            not word
+            or word == (ones(size),)
+            or isinstance(word[0], sympy.MatrixBase)
+            or (isinstance(word[0], Unit) and word[0].position.is_Integer)
+        )
+    }
+    if not any(word != (ones(size),) for word in listed):
+        return found.expression()
+    whole = total(*(chain(value, written(word, size)) for word, value in listed.items()))
+    rest = (chain(value, written(word, size)) for word, value in found.words.items() if word not in listed)
+    return normalised(total(sympy.ImmutableMatrix([tidy(entry(whole, S(k + 1))) for k in range(size)]), *rest))
+
+
+def _dirichlet(reading: Reading) -> Integrated:
+    """∏ θⱼ^aⱼ on the simplex. A category that is still unknown comes out as a factor: B(α + eₖ) = B(α) αₖ/Σα."""
+    if reading.exponent != 0:
+        raise Mismatch
+    size, fixed, draws = reading.size, [ones(reading.size)], []
+    for base, plates, order in reading.powers:
+        is_draw = not plates and order == 1 and isinstance(base, Element) and reading.scope.varies(base.indices[0])
+        (draws if is_draw else fixed).append(_placed(base, order, plates, reading.variable))
+    alpha = _gathered(fixed, size)
+    volume = Kernel.of(Dirichlet.of(alpha=alpha).normaliser(), reading.scope)
+    for unit in draws:
+        volume *= Kernel.of(entry(alpha, unit.position) / entry_sum(alpha), reading.scope)
+        alpha = normalised(total(alpha, unit))
+    return Integrated(Dirichlet.of(alpha=alpha), volume)
+
+
+def _dirichlet_multinomial(kernel: Kernel, counts: MatrixExpr, prior: Counts, scope: Scope) -> Integrated:
+    """∏ Γ(aⱼ + xⱼ)/xⱼ!, on counts with a given total."""
+    local, constant = kernel.split(counts)
+    reading, shifts, above, below = Reading.of(local, counts, scope), [], [], []
+    for base, plates, order in reading.powers:
+        places = [term for term in Add.make_args(base.args[0]) if mentions(term, {counts})] if base.args else []
+        if len(places) != 1 or (type(base), order) not in ((sympy.gamma, 1), (sympy.factorial, -1)):
+            raise Mismatch
+        shift = base.args[0] - places[0]
+        (above if order == 1 else below).append(_placed(places[0], S.One, plates, counts))
+        shifts.append(_placed(places[0], shift, plates, counts))
+        if order == -1 and shift != 0:
+            raise Mismatch
+    whole = _gathered([ones(reading.size)], reading.size)
+    for side in (above, below):
+        if not isinstance(_gathered([*side, chain(-1, whole)], reading.size), ZeroMatrix) or reading.exponent != 0:
+            raise Mismatch
+    law = DirichletMultinomial.of(n=prior.args[0], alpha=_gathered(shifts, reading.size))
+    return Integrated(law, constant * Kernel.of(across(Product, gamma, law.weights) / law.common_factor(), scope))
