@@ -1,5 +1,6 @@
 """SymPy nodes that SymPy lacks or spoils: the vocabulary shared by derivation and evaluation."""
 
+from symbayes.special.data import Data
 from symbayes.special.functions import (
     AppellF1,
     BesselI,
@@ -65,6 +66,7 @@ __all__ = [
     "DefiniteSymbol",
     "Det",
     "Diagonal",
+    "Data",
     "Either",
     "Element",
     "Expm1",

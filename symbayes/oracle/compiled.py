@@ -1,0 +1,152 @@
+"""An expression as a function of numbers and arrays."""
+
+from collections.abc import Callable, Iterable
+from functools import partial
+from typing import Any
+
+import numpy as np
+from flint import fmpq
+
+from symbayes.errors import DomainError
+from symbayes.oracle.engines import Engine
+from symbayes.oracle.evaluation import Shortfall, as_expression, prepare, solve, to_value, tolerant
+from symbayes.oracle.inputs import NotRational, exact
+from symbayes.oracle.numbers import Infinite, magnitude
+from symbayes.oracle.program import Program, program_of
+from symbayes.special import Element, Length, nodes
+
+_SCALARS = {int, float, str}
+
+
+class Oracle:
+    """`Oracle(expression, names)(*values)` is the correctly rounded float. Arrays broadcast.
+
+    An argument that the expression indexes is one sequence of data, and does not broadcast.
+    """
+
+    def __init__(
+        self,
+        expression: Any,
+        names: Iterable[Any],
+        *,
+        dtype: Any = np.float64,
+        engine: str = "auto",
+        timeout: float | None = 60,
+    ) -> None:
+        self.expression = as_expression(expression)
+        self.names = [getattr(name, "name", name) for name in ([names] if isinstance(names, str) else names)]
+        self.dtype, self.engine, self.timeout = np.dtype(dtype), engine, timeout
+        program = self._program = program_of(self.expression)
+        if missing := [name for name in program.names if name not in self.names and name not in program.sizes]:
+            raise DomainError(f"the expression also needs {', '.join(missing)}")
+        if len(set(self.names)) < len(self.names):
+            raise DomainError(f"a name is repeated in {self.names}")
+        places = [(self.names.index(name), name) for name in program.names if name in self.names]
+        self._places = places if len(places) == len(program.names) else None
+        bases = [node.args[0] for node in nodes(self.expression) if isinstance(node, (Element, Length))]
+        bases += [symbols[0] for symbols in program.symbols.values() if symbols[0].is_Matrix]
+        self.sequences = {base.name for base in bases if hasattr(base, "name")}
+        self._round = _rounder(self.dtype)
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return partial(Oracle, dtype=self.dtype, engine=self.engine, timeout=self.timeout), (self.expression, self.names)
+
+    def __repr__(self) -> str:
+        return f"Oracle({self.expression}, {self.names})"
+
+    def __call__(self, *values: Any, dtype: Any = None) -> Any:
+        kind = self.dtype if dtype is None else np.dtype(dtype)
+        finish = self._round if dtype is None else _rounder(kind)
+        if not _SCALARS.issuperset(map(type, values)):
+            self._count(values)
+            spread = [
+                place for place, name in enumerate(self.names) if name not in self.sequences and np.ndim(values[place])
+            ]
+            if spread:
+                return self._broadcast(list(values), spread, kind, finish)
+        result = solve(*self._bind(values), 17, self.engine, self.timeout, finish)
+        if type(result) is list:
+            return np.array(result, dtype=kind)
+        return result if kind.itemsize == 8 else kind.type(result)
+
+    def evaluate(
+        self, *values: Any, digits: int = 30, engine: str | None = None, atol: Any = 0, timeout: float | None = None
+    ) -> Any:
+        """The `Value` at one point, as `evaluate` gives it."""
+        program, arguments = self._bind(values)
+        finish = tolerant(atol) if atol else to_value
+        return solve(program, arguments, digits, engine or self.engine, self.timeout if timeout is None else timeout, finish)
+
+    def _count(self, values: Any) -> None:
+        if len(values) != len(self.names):
+            raise DomainError(f"{len(values)} values are given for the {len(self.names)} names {self.names}")
+
+    def _bind(self, values: Any) -> tuple[Program, list[Any]]:
+        if self._places is not None and len(values) == len(self.names):
+            try:
+                return self._program, [exact(values[place], name) for place, name in self._places]
+            except NotRational:
+                pass  # `prepare` puts such a value into the expression
+        self._count(values)
+        return prepare(self.expression, dict(zip(self.names, values, strict=True)))
+
+    def _broadcast(self, values: list[Any], spread: list[int], kind: np.dtype, finish: Any) -> np.ndarray:
+        # A list becomes an array of objects, so that mixing "0.1" with 0.1 changes neither.
+        arrays = [np.asarray(values[place], None if hasattr(values[place], "dtype") else object) for place in spread]
+        try:
+            points = np.broadcast(*arrays)
+        except ValueError as mismatch:
+            raise DomainError(f"the arrays do not broadcast: {mismatch}") from mismatch
+        for place, name in enumerate(self.names):
+            if name in self.sequences:
+                values[place] = exact(values[place], name)
+        results = []
+        for point in zip(*(np.broadcast_to(array, points.shape).ravel().tolist() for array in arrays), strict=True):
+            for place, value in zip(spread, point, strict=True):
+                values[place] = value
+            results.append(solve(*self._bind(values), 17, self.engine, self.timeout, finish))
+        table = np.array(results, dtype=kind)
+        return table.reshape(points.shape + table.shape[1:])
+
+
+def _rounder(kind: np.dtype) -> Callable[[Engine, Any], Any]:
+    if kind.kind != "f" or kind.itemsize > 8:
+        raise DomainError(f"dtype must be float64, float32 or float16, not {kind}")
+    limits = np.finfo(kind)
+    precision, least, overflow = int(limits.nmant) + 1, int(limits.minexp - limits.nmant), int(limits.maxexp)
+
+    def nearest(numerator: int, denominator: int) -> float:
+        """Round to nearest, ties to even."""
+        size = abs(numerator)
+        top = size.bit_length() - denominator.bit_length()
+        top += size >= denominator << top if top >= 0 else size << -top >= denominator
+        unit = max(top - precision, least)
+        divisor = denominator << max(unit, 0)
+        units, rest = divmod(size << max(-unit, 0), divisor)
+        units += 2 * rest + (units & 1) > divisor
+        rounded = np.inf if units.bit_length() + unit > overflow else units * 2.0**unit
+        return -rounded if numerator < 0 else rounded
+
+    def nearest_to_point(point: Any) -> float:
+        mantissa, exponent = map(int, point.man_exp())
+        # Beyond the format's range only the sign matters.
+        exponent = min(max(exponent, least - mantissa.bit_length() - 2), overflow)
+        return nearest(mantissa << max(exponent, 0), 1 << max(-exponent, 0))
+
+    def finish(engine: Engine, result: Any) -> Any:
+        if type(result) is fmpq:
+            return nearest(int(result.p), int(result.q))
+        if type(result) in (Infinite, bool):
+            return float(result)
+        if type(result) is list or hasattr(result, "tolist"):
+            return [finish(engine, entry) for entry in (result if type(result) is list else result.tolist())]
+        if not result.is_finite():
+            raise Shortfall(0)
+        if result.contains(0) and magnitude(result) < least - 1:
+            return 0.0
+        low, high = nearest_to_point(result.lower()), nearest_to_point(result.upper())
+        if low != high:
+            raise Shortfall(min(result.rel_accuracy_bits(), engine.goal - 20))
+        return high
+
+    return finish

@@ -1,0 +1,144 @@
+"""A user's values as exact numbers."""
+
+import re
+from collections.abc import Mapping, Sequence
+from decimal import Decimal
+from fractions import Fraction
+from typing import Any
+
+import numpy as np
+import sympy
+from flint import fmpq, fmpz
+
+from symbayes.errors import DomainError, UnsupportedError
+from symbayes.oracle.numbers import NEGATIVE_OO, OO, Infinite, dyadic, show
+from symbayes.special import Data, unhold
+
+MAX_DECIMAL_EXPONENT = 100_000
+_DECIMAL = re.compile(r"([+-]?)(?=\.?[0-9])([0-9]*)(?:\.([0-9]*))?(?:[eE]([+-]?)0*([0-9]+))?")
+_INFINITIES = {f"{mark}{word}": -OO if mark == "-" else OO for mark in ("", "+", "-") for word in ("oo", "inf", "infinity", "∞")}
+_EXACT_IN_FLOAT = 1 << 53
+
+
+class NotRational(DomainError):
+    """A SymPy value such as π, which has to be put into the expression."""
+
+
+def exact(value: Any, name: str = "a value") -> Any:
+    """An `fmpq` or an infinity for a number, and a `Data` for a sequence.
+
+    A float means its binary value; a string ("0.1", "1/3", "1e-300", "oo") or a `Decimal` means what it reads.
+    """
+    kind = type(value)
+    if kind is int:
+        return fmpq(value)
+    if kind is float and value - value == 0:
+        return fmpq(*value.as_integer_ratio())
+    if kind in (fmpq, Data, Infinite):
+        return value
+    if isinstance(value, (str, Decimal)):
+        return _read(str(value), name)
+    if isinstance(value, (int, np.integer, np.bool_, fmpz)):
+        return fmpq(int(value))
+    if isinstance(value, (float, np.floating)):
+        return fmpq(*value.as_integer_ratio()) if np.isfinite(value) else _read(str(value), name)
+    if isinstance(value, (Sequence, sympy.Tuple)) and not isinstance(value, bytes):
+        return _sequence(value, name)
+    if isinstance(value, (sympy.MatrixBase, sympy.NDimArray)):
+        return _sequence(value.tolist(), name)
+    if isinstance(value, sympy.Basic) and not isinstance(value, sympy.Float):
+        value = unhold(value)
+        if value.is_Rational:
+            return fmpq(value.p, value.q)
+        if value.is_Number:
+            return _read(str(value), name)
+        raise NotRational(f"{name} is {value}, which is not a rational number")
+    if hasattr(value, "_mpf_"):
+        negative, mantissa, exponent, length = value._mpf_
+        if length < 0:
+            return _read(str(float(value)), name)
+        if abs(exponent + length) > 4 * MAX_DECIMAL_EXPONENT:
+            raise UnsupportedError(f"{name} has an exponent beyond ±{MAX_DECIMAL_EXPONENT}")
+        return dyadic(-mantissa if negative else mantissa, int(exponent))
+    if hasattr(value, "__array__") and not isinstance(value, np.generic):
+        return _array(value, name)
+    if hasattr(value, "denominator"):
+        return fmpq(int(value.numerator), int(value.denominator))
+    raise DomainError(f"{name} is {value!r:.60}, which is not a real number or a sequence of them")
+
+
+def by_name(values: Mapping[Any, Any] | None) -> Mapping[str, Any]:
+    """Values keyed by names or by symbols, keyed by names."""
+    if values is None:
+        return {}
+    if not hasattr(values, "items"):
+        raise DomainError(f"values must map names to numbers, not be a {type(values).__name__}")
+    return {getattr(key, "name", key): value for key, value in values.items()}
+
+
+def _read(text: str, name: str) -> Any:
+    above, slash, below = text.strip().replace("−", "-").partition("/")
+    if slash:
+        numerator, denominator = _decimal(above.strip(), text, name), _decimal(below.strip(), text, name)
+        if not denominator:
+            raise DomainError(f"{name} is {text!r:.60}, which divides by zero")
+        return numerator / denominator
+    return _INFINITIES.get(above.lower()) or _decimal(above, text, name)
+
+
+def _decimal(part: str, text: str, name: str) -> fmpq:
+    match = _DECIMAL.fullmatch(part)
+    if match is None:
+        raise DomainError(f"{name} is {text!r:.60}, which is not a number")
+    mark, units, decimals, exponent_mark, exponent = match.groups("")
+    if len(exponent) > 9 or int(exponent or 0) > MAX_DECIMAL_EXPONENT:
+        raise UnsupportedError(f"{name} is {text!r:.60}: its exponent is beyond ±{MAX_DECIMAL_EXPONENT}")
+    shift = int(exponent_mark + (exponent or "0")) - len(decimals)
+    digits = fmpz(mark.strip("+") + units + decimals)
+    return fmpq(digits * fmpz(10) ** shift) if shift >= 0 else fmpq(digits, fmpz(10) ** -shift)
+
+
+def _array(value: Any, name: str) -> Any:
+    if np.ma.is_masked(value):
+        raise DomainError(f"{name} has masked entries")
+    array = np.asarray(value)
+    if array.ndim == 0:
+        return exact(array[()], name)
+    if np.can_cast(array.dtype, np.int64) and array.dtype.kind != "m":
+        return Data(array.astype(np.int64))
+    if array.dtype.kind == "f" and array.itemsize <= 8 and np.isfinite(array).all():
+        return Data(array.astype(np.float64))
+    return _sequence(list(array), name)
+
+
+def _sequence(items: Any, name: str) -> Data:
+    kinds = set(map(type, items))
+    if kinds <= {int, float, np.float64}:
+        # An integer that a float would round takes the slow way.
+        numbers = np.array(items)
+        if numbers.dtype != object and np.isfinite(numbers).all():
+            if int not in kinds or numbers.dtype == np.int64 or np.abs(numbers).max() < _EXACT_IN_FLOAT:
+                return Data(numbers)
+    stem = f"{name[:-1]}, " if name.endswith("]") else f"{name}["
+    entries = [exact(item, f"{stem}{place}]") for place, item in enumerate(items, 1)]
+    shapes = [entry.array.shape if type(entry) is Data else () for entry in entries]
+    for place, shape in enumerate(shapes, 1):
+        if shape != shapes[0]:
+            raise DomainError(f"{name} is ragged: entry {place} has shape {shape}, and entry 1 has shape {shapes[0]}")
+    if not shapes[0]:
+        return Data(np.fromiter(entries, dtype=object))
+    if len({entry.array.dtype for entry in entries}) == 1:
+        return Data(np.stack([entry.array for entry in entries]))
+    return Data(np.array([entry.tolist() for entry in entries], dtype=object))
+
+
+def refuse_rounded_decimal(x: fmpq, y: fmpq) -> None:
+    """Raise if two unequal numbers are a float and the decimal that it prints as."""
+    if x.q == y.q or max(x.height_bits(), y.height_bits()) > 1000 or float(x) != float(y):
+        return
+    nearest = float(x)
+    if {x, y} == {exact(nearest), exact(Fraction(repr(nearest)))}:
+        raise DomainError(
+            f"the float {nearest!r} is compared with the decimal {nearest!r}, but a float means its binary value, "
+            f'{show(exact(nearest))}…; write "{nearest!r}" in quotes to mean the decimal'
+        )

@@ -1,0 +1,217 @@
+"""Sequences, and finite loops over them."""
+
+from collections.abc import Callable, Iterator
+from typing import Any
+
+import sympy
+from flint import fmpq
+from sympy import Basic, Product, Sum, Tuple
+
+from symbayes.errors import DomainError, UnsupportedError
+from symbayes.oracle.compiler import Compiler, rule
+from symbayes.oracle.engines import Engine
+from symbayes.oracle.functions.elementary import largest, smallest
+from symbayes.oracle.logic import RELATIONS, require
+from symbayes.oracle.numbers import NEGATIVE_OO, ONE, OO, ZERO, Number, is_integer, show, whole
+from symbayes.special import Data, Element, Fold, Largest, Length, Mean, Requirement, Smallest, over
+from symbayes.special.sequences import Loop
+
+MAX_TERMS = 10**8
+STRETCH = 16  # terms between looks at the clock and at the length of an exact total
+Body = Callable[[int], Any]
+
+
+class Series(Loop):
+    """Series(body, (k, lower, upper)): a `Sum` with an infinite end."""
+
+
+def integer(engine: Engine, x: Number) -> int:
+    value = whole(x) if is_integer(x) else None
+    if value is None:
+        raise DomainError(f"an index or the end of a range must be an integer, not {show(x)}")
+    return value
+
+
+def position(compiler: Compiler, index: Basic) -> str:
+    """The source of an index as a Python integer."""
+    if index.is_Integer:
+        return compiler.constant(int(index))
+    return compiler.counter(index) or compiler.call(integer, compiler.value(index))
+
+
+def span(engine: Engine, lower: int, upper: int) -> range:
+    if upper - lower >= MAX_TERMS:
+        raise UnsupportedError(f"a loop of {upper - lower + 1} terms is past the limit of {MAX_TERMS}")
+    return range(lower, upper + 1)
+
+
+def compile_range(compiler: Compiler, lower: Basic, upper: Basic) -> str:
+    return compiler.call(span, position(compiler, lower), position(compiler, upper))
+
+
+def stretches(engine: Engine, indices: range) -> Iterator[range]:
+    for start in range(0, len(indices), STRETCH):
+        engine.check()
+        yield indices[start : start + STRETCH]
+
+
+rule(Data)(lambda compiler, node: compiler.constant(node))
+rule(Tuple)(lambda compiler, node: compiler.pack(map(compiler.value, node.args)))
+rule(sympy.IndexedBase, sympy.Idx)(lambda compiler, node: compiler.value(node.label))
+rule(sympy.NDimArray)(lambda compiler, node: compiler.value(_nested(node.tolist())))
+
+
+def _nested(rows: Any) -> Basic:
+    return Tuple(*map(_nested, rows)) if isinstance(rows, list) else rows
+
+
+@rule(Element, sympy.Indexed)
+def compile_element(compiler: Compiler, node: Basic) -> str:
+    base, *indices = node.args
+    name = compiler.constant(getattr(base, "name", "a sequence"))
+    return compiler.call(element, name, compiler.value(base), *(position(compiler, index) for index in indices))
+
+
+def element(engine: Engine, name: str, entry: Any, *indices: int) -> Any:
+    for index in indices:
+        if type(entry) is Data:
+            size = len(entry.array)
+            if 0 < index <= size:
+                # Converting every entry at once pays off only in a loop, which starts at the first.
+                entry = entry.entries[index - 1] if size < 100_000 else entry.entry(index - 1)
+                continue
+        elif type(entry) is list:
+            size = len(entry)
+            if 0 < index <= size:
+                entry = entry[index - 1]
+                continue
+        else:
+            raise DomainError(f"{name} is used with {len(indices)} indices, but its value has fewer dimensions")
+        raise DomainError(f"{name}[{', '.join(map(str, indices))}] is out of range: indices run from 1 to {size}")
+    return entry
+
+
+@rule(Length)
+def compile_length(compiler: Compiler, node: Length) -> str:
+    base, axis = node.args
+    name = compiler.constant(getattr(base, "name", "the value"))
+    return compiler.call(length, name, compiler.value(base), position(compiler, axis))
+
+
+def length(engine: Engine, name: str, entry: Any, axis: int) -> fmpq:
+    if type(entry) is list:
+        return fmpq(len(entry)) if axis == 1 or not entry else length(engine, name, entry[0], axis - 1)
+    if type(entry) is Data and (axis <= entry.array.ndim or not entry.array.size):
+        return fmpq(entry.array.shape[axis - 1] if axis <= entry.array.ndim else 0)
+    raise DomainError(f"{name} must be a sequence" if axis == 1 else f"{name} must have {axis} dimensions")
+
+
+def total(engine: Engine, body: Body, indices: range) -> Number:
+    result = ZERO
+    for stretch in stretches(engine, indices):
+        result = engine.tame(sum(map(body, stretch), result))
+    return result
+
+
+def product(engine: Engine, body: Body, indices: range) -> Number:
+    result = ONE
+    for stretch in stretches(engine, indices):
+        for index in stretch:
+            result *= body(index)
+        result = engine.tame(result)
+    return result
+
+
+def mean(engine: Engine, body: Body, indices: range) -> Number:
+    return total(engine, body, indices) / len(indices) if indices else ZERO
+
+
+def _extreme(choose: Callable[..., Number], start: Number) -> Callable[[Engine, Body, range], Number]:
+    def extreme(engine: Engine, body: Body, indices: range) -> Number:
+        result = start
+        for stretch in stretches(engine, indices):
+            result = choose(engine, result, *map(body, stretch))
+        return result
+
+    return extreme
+
+
+REDUCTIONS: dict[type, Callable[[Engine, Body, range], Number]] = {
+    Sum: total,
+    Product: product,
+    Mean: mean,
+    Largest: _extreme(largest, NEGATIVE_OO),
+    Smallest: _extreme(smallest, OO),
+}
+
+
+@rule(*REDUCTIONS)
+def compile_loop(compiler: Compiler, node: Basic) -> str:
+    kind = type(node)
+    body, *inner, (index, lower, upper) = node.args
+    if inner:
+        body = over(kind, body, *inner)
+    if kind is Sum and (upper is sympy.oo or lower is -sympy.oo):
+        return compiler.value(Series(body, (index, lower, upper)))
+    term = compiler.function(body, index, counters=True)
+    return compiler.call(REDUCTIONS[kind], term, compile_range(compiler, lower, upper))
+
+
+@rule(Fold)
+def _fold(compiler: Compiler, node: Fold) -> str:
+    result, state, start, step, (time, lower, upper) = node.args
+    return compiler.call(
+        fold,
+        compiler.function(result, *state),
+        compiler.value(start),
+        compiler.function(step, time, *state),
+        compile_range(compiler, lower, upper),
+    )
+
+
+def fold(engine: Engine, result: Callable[..., Any], state: list[Any], step: Callable[..., Any], times: range) -> Any:
+    for time in times:
+        engine.check()
+        state = [engine.tame(entry) for entry in step(fmpq(time), *state)]
+    return result(*state)
+
+
+class Check(Basic):
+    """Check(requirement, left, right, plates, *indices): a requirement inside the loops over its first plates."""
+
+    @property
+    def bound_symbols(self) -> tuple[Basic, ...]:
+        return tuple(plate[0] for plate in self.args[3])
+
+
+class Sealed(sympy.Atom):
+    """A requirement whose symbols do not count as free."""
+
+    def __new__(cls, requirement: Requirement) -> "Sealed":
+        sealed = sympy.Atom.__new__(cls)
+        sealed.requirement = requirement
+        return sealed
+
+    def _hashable_content(self) -> tuple[Basic, ...]:
+        return (self.requirement,)
+
+
+def compile_requirement(compiler: Compiler, node: Requirement) -> str:
+    return _check(compiler, Check(Sealed(node), node.left, node.right, node.args[4]))
+
+
+@rule(Check)
+def _check(compiler: Compiler, node: Check) -> str:
+    sealed, left, right, plates, *indices = node.args
+    requirement = sealed.requirement
+    if plates:
+        index, lower, upper = plates[0]
+        body = compiler.function(Check(sealed, left, right, plates[1:], *indices, index), index, counters=True)
+        return compiler.call(_every, body, compile_range(compiler, lower, upper))
+    operands = compiler.constant(requirement), compiler.constant(RELATIONS[requirement.relation])
+    places = (position(compiler, index) for index in indices)
+    return compiler.call(require, *operands, compiler.value(left), compiler.value(right), *places)
+
+
+def _every(engine: Engine, body: Body, indices: range) -> bool:
+    return all(all(map(body, stretch)) for stretch in stretches(engine, indices))

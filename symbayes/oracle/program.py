@@ -1,0 +1,128 @@
+"""A compiled expression, and how named values become its arguments."""
+
+from collections.abc import Callable, Mapping
+from functools import lru_cache
+from typing import Any
+
+import numpy as np
+from flint import fmpq
+from sympy import Basic, Symbol
+
+from symbayes.errors import DomainError
+from symbayes.oracle.compiler import Compiler
+from symbayes.oracle.inputs import exact
+from symbayes.oracle.numbers import ZERO, Infinite, show
+from symbayes.special import Data, Length, Requirement, free, nodes
+
+# Each test takes a number or a NumPy array, and the zero to compare it with.
+ASSUMPTIONS: dict[str, Callable[[Any, Any], Any]] = {
+    "positive": lambda x, zero: x > zero,
+    "negative": lambda x, zero: x < zero,
+    "nonnegative": lambda x, zero: x >= zero,
+    "nonpositive": lambda x, zero: x <= zero,
+    "nonzero": lambda x, zero: x != zero,
+    "integer": lambda x, zero: x == np.floor(x) if type(x) is np.ndarray else type(x) is fmpq and x.q == 1,
+    "even": lambda x, zero: x % 2 == 0 if type(x) is np.ndarray else x.p % 2 == 0,
+    "odd": lambda x, zero: x % 2 == 1 if type(x) is np.ndarray else x.p % 2 == 1,
+}
+
+
+def assumptions_of(symbol: Basic) -> list[str]:
+    """The fewest of ASSUMPTIONS that say what the symbol assumes."""
+    if not isinstance(symbol, Symbol):
+        return []
+    stated = symbol.assumptions0
+    held = [word for word in ASSUMPTIONS if stated.get(word) or stated.get(f"extended_{word}")]
+    signs = [word for word in held if word not in ("integer", "even", "odd")]
+    return signs[:1] + held[len(signs) :]
+
+
+def broken_assumption(name: str, value: Any, word: str) -> DomainError | None:
+    """The error for a value that is not what its symbol assumes."""
+    test = ASSUMPTIONS[word]
+    if type(value) is Data:
+        array = value.array
+        met = test(array, 0) if array.dtype != object else np.array([test(entry, ZERO) for entry in array.flat])
+        if met.all():
+            return None
+        place = np.unravel_index(met.argmin(), array.shape)
+        name, value = f"{name}[{', '.join(str(index + 1) for index in place)}]", exact(array[place])
+    elif test(value, ZERO):
+        return None
+    return DomainError(f"{name} must be {'an integer' if word == 'integer' else word}, but it is {show(value)}")
+
+
+def plate_sizes(expression: Basic) -> dict[str, list[tuple[str, int]]]:
+    """For each size that a requirement ties to the length of a sequence: those sequences and their axes."""
+    sizes: dict[str, list[tuple[str, int]]] = {}
+    for node in nodes(expression):
+        if isinstance(node, Requirement) and node.relation == "==":
+            for length, size in ((node.left, node.right), (node.right, node.left)):
+                if isinstance(length, Length) and isinstance(size, Symbol) and hasattr(length.args[0], "name"):
+                    sizes.setdefault(size.name, []).append((length.args[0].name, int(length.args[1])))
+    return sizes
+
+
+def infer_sizes(sizes: Mapping[str, list[tuple[str, int]]], known: dict[str, Any]) -> None:
+    """Add to the exact values each missing plate size that follows from them."""
+    for name, sources in sizes.items():
+        for source, axis in sources:
+            if type(data := known.get(source)) is Data and data.array.ndim >= axis:
+                known.setdefault(name, fmpq(data.array.shape[axis - 1]))
+
+
+def symbols_by_name(expression: Basic) -> dict[str, list[Basic]]:
+    """The free symbols, found from the leaves up so that no depth overflows the stack."""
+    seen, pending = set(), [(expression, False)]
+    while pending:
+        node, ready = pending.pop()
+        if ready:
+            hash(node)
+            free(node)
+        elif id(node) not in seen:
+            seen.add(id(node))
+            pending += [(node, True), *((argument, False) for argument in node.args)]
+    groups: dict[str, list[Basic]] = {}
+    for symbol in sorted(free(expression), key=lambda symbol: symbol.name):
+        groups.setdefault(symbol.name, []).append(symbol)
+    return groups
+
+
+class Program:
+    """`run(engine, *arguments)` computes the expression from the exact values of `names`."""
+
+    def __init__(self, expression: Basic) -> None:
+        self.expression = expression
+        self.symbols = symbols_by_name(expression)
+        self.names = list(self.symbols)
+        compiler = Compiler(self.symbols.values())
+        self.run = compiler.compile(expression)
+        self.thunk_count = compiler.thunk_count
+        self.sizes = plate_sizes(expression)
+        self.assumptions = [
+            (place, word, ASSUMPTIONS[word])
+            for place, symbols in enumerate(self.symbols.values())
+            for word in dict.fromkeys(word for symbol in symbols for word in assumptions_of(symbol))
+        ]
+
+    def arguments(self, values: Mapping[str, Any]) -> list[Any]:
+        known = {name: exact(values[name], name) for name in self.names if name in values}
+        if len(known) < len(self.names):
+            infer_sizes(self.sizes, known)
+            if missing := [name for name in self.names if name not in known]:
+                raise DomainError(f"no value is given for {', '.join(missing)}")
+        return [known[name] for name in self.names]
+
+    def broken_assumption(self, arguments: list[Any]) -> DomainError | None:
+        for place, word, test in self.assumptions:
+            value = arguments[place]
+            if type(value) in (fmpq, Infinite) and test(value, ZERO):
+                continue
+            if error := broken_assumption(self.names[place], value, word):
+                return error
+        return None
+
+
+@lru_cache(maxsize=512)
+def program_of(expression: Basic) -> Program:
+    return Program(expression)

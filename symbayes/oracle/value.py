@@ -1,0 +1,132 @@
+"""The type of every result."""
+
+import operator
+from collections.abc import Callable
+from decimal import Decimal
+from fractions import Fraction
+from typing import Any
+
+import mpmath
+import sympy
+from mpmath import libmp
+from mpmath.libmp import fzero, libmpi, mpf_add, mpf_sub, to_str
+from sympy.core.sympify import converter
+
+Raw = tuple[Any, ...]
+GUARD_BITS = 40
+_new = object.__new__
+
+
+def bits_for(digits: int) -> int:
+    return digits * 3322 // 1000 + 1
+
+
+def make_value(number: Raw, error: Raw, proved: bool, digits: int) -> "Value":
+    value = _new(Value)
+    value._mpf_, value._error, value.proved, value.digits = number, error, proved, digits
+    return value
+
+
+def _arithmetic(name: str, swap: bool = False) -> Callable[["Value", Any], Any]:
+    plain, enclose = getattr(operator, name), getattr(libmpi, f"mpi_{name.removeprefix('true')}")
+
+    def method(self: "Value", other: Any) -> Any:
+        digits = max(self.digits, mpmath.mp.dps, getattr(other, "digits", 0) if type(other) is Value else 0)
+        bits = bits_for(digits) + GUARD_BITS
+        ends = _ends(other, bits)
+        if ends is None:
+            return NotImplemented
+        pair = (ends, _ends(self, bits)) if swap else (_ends(self, bits), ends)
+        try:
+            low, high = enclose(*pair, bits)
+        except libmp.ComplexResult:
+            low = high = libmp.fnan
+        if low[3] < 0 or high[3] < 0:
+            # Infinite, undefined or complex: there are no digits to keep.
+            return plain(*(mpmath.mp.make_mpf(interval[0]) for interval in pair))
+        middle = libmp.mpf_shift(mpf_add(low, high, bits + 2, "n"), -1)
+        error = mpf_sub(high, low, 30, "c")
+        if error[1]:
+            digits = max(1, min(digits, int(middle[2] + middle[3] - error[2] - error[3] - 2) * 1000 // 3322))
+        return make_value(middle, error, self.proved and getattr(other, "proved", True), digits)
+
+    return method
+
+
+def _ends(x: Any, bits: int) -> tuple[Raw, Raw] | None:
+    if type(x) is Value:
+        return mpf_sub(x._mpf_, x._error, bits, "f"), mpf_add(x._mpf_, x._error, bits, "c")
+    if isinstance(x, (Fraction, Decimal)):
+        p, q = x.as_integer_ratio()
+        return libmp.from_rational(p, q, bits, "f"), libmp.from_rational(p, q, bits, "c")
+    if isinstance(x, (int, float, mpmath.mpf)):
+        point = mpmath.mp.convert(x)._mpf_
+        return point, point
+    return None
+
+
+class Value(mpmath.mpf):
+    """An `mpmath.mpf` that keeps its `digits` whatever mpmath's precision is.
+
+    The true value lies within `error` of it: for certain if `proved`, and else by a running estimate.
+    Arithmetic carries the error along, and drops the digits that it spoils.
+    """
+
+    __slots__ = ("_error", "digits", "proved")
+    _error: Raw
+    digits: int
+    proved: bool
+
+    def __new__(cls, number: Any = 0) -> "Value":
+        if type(number) is Value:
+            return number
+        return make_value(mpmath.mpf(number)._mpf_, fzero, False, mpmath.mp.dps)
+
+    @property
+    def error(self) -> mpmath.mpf:
+        return mpmath.mp.make_mpf(self._error)
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        number, error = ((part[0], int(part[1]), *part[2:]) for part in (self._mpf_, self._error))
+        return _restore, (number, error, self.proved, self.digits)
+
+    def __str__(self) -> str:
+        return to_str(self._mpf_, self.digits)
+
+    __repr__ = __str__
+
+    def __format__(self, specification: str) -> str:
+        if not specification:
+            return str(self)
+        # Decimal pads with zeros, so it is given every digit that the error leaves, and asked for no others.
+        shown = specification[-1].isalpha() or "." in specification or "%" in specification
+        return format(Decimal(to_str(self._mpf_, self.digits + 10 * shown)), specification)
+
+    def __float__(self) -> float:
+        return libmp.to_float(self._mpf_, rnd="n")
+
+    def _sympy_(self) -> sympy.Expr:
+        return sympy.Float._new(self._mpf_, libmp.dps_to_prec(self.digits), zero=False)
+
+    def __neg__(self) -> "Value":
+        return make_value(libmp.mpf_neg(self._mpf_), self._error, self.proved, self.digits)
+
+    def __pos__(self) -> "Value":
+        return self
+
+    def __abs__(self) -> "Value":
+        return -self if self._mpf_[0] else self
+
+    __add__ = __radd__ = _arithmetic("add")
+    __mul__ = __rmul__ = _arithmetic("mul")
+    __sub__, __rsub__ = _arithmetic("sub"), _arithmetic("sub", swap=True)
+    __truediv__, __rtruediv__ = _arithmetic("truediv"), _arithmetic("truediv", swap=True)
+    __pow__, __rpow__ = _arithmetic("pow"), _arithmetic("pow", swap=True)
+
+
+def _restore(number: Raw, error: Raw, proved: bool, digits: int) -> Value:
+    number, error = ((part[0], libmp.MPZ(part[1]), *part[2:]) for part in (number, error))
+    return make_value(number, error, proved, digits)
+
+
+converter[Value] = Value._sympy_

@@ -1,0 +1,87 @@
+"""Observed numbers as one SymPy atom, so that a million of them cost an expression nothing."""
+
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+from flint import fmpq
+from sympy import Rational, Tuple
+from sympy.core.expr import AtomicExpr
+
+LONGEST_PRINTED = 12
+
+
+class Data(AtomicExpr):
+    """An immutable rectangular array of exact numbers. `symbayes.oracle.exact` makes one from a user's sequence.
+
+    `array` holds finite float64 or int64 numbers, or exact objects.
+    """
+
+    is_commutative = True
+    is_number = False
+    array: np.ndarray
+
+    def __new__(cls, array: np.ndarray) -> "Data":
+        data = AtomicExpr.__new__(cls)
+        data.array = array
+        array.flags.writeable = False
+        return data
+
+    def __reduce_ex__(self, protocol: Any) -> tuple[type, tuple[np.ndarray]]:
+        return Data, (self.array,)
+
+    @cached_property
+    def _content(self) -> tuple[Any, ...]:
+        body = str(self.array.tolist()).encode() if self.array.dtype == object else self.array.tobytes()
+        return self.array.shape, self.array.dtype.kind, body
+
+    def _hashable_content(self) -> tuple[Any, ...]:
+        return self._content
+
+    def sort_key(self, order: Any = None) -> tuple[Any, ...]:
+        return self.class_key(), (1, (str(self._content[:2]), self._content[2])), Rational(1).sort_key(), Rational(1)
+
+    def entry(self, position: int) -> Any:
+        """The `fmpq` or the row at a position that counts from 0."""
+        if self.array.ndim > 1 or self.array.dtype == object:
+            return self.entries[position]
+        return fmpq(*self.array.item(position).as_integer_ratio())
+
+    @cached_property
+    def entries(self) -> list[Any]:
+        """Every `fmpq` of a sequence, or every row of a table."""
+        if self.array.ndim > 1:
+            return [Data(row) for row in self.array]
+        items = self.array.tolist()
+        return items if self.array.dtype == object else [fmpq(*item.as_integer_ratio()) for item in items]
+
+    @cached_property
+    def statistics(self) -> dict[Any, Any]:
+        """Exact sums already taken over these numbers."""
+        return {}
+
+    def tolist(self) -> list[Any]:
+        """Nested lists of `fmpq`."""
+        return list(self.entries) if self.array.ndim == 1 else [row.tolist() for row in self.entries]
+
+    def as_tuple(self) -> Tuple:
+        """Nested tuples of SymPy numbers."""
+        return Tuple(*(entry.as_tuple() if isinstance(entry, Data) else as_number(entry) for entry in self.entries))
+
+    def _printed(self, printer: Any) -> str:
+        if self.array.size > LONGEST_PRINTED:
+            return f"<{'×'.join(map(str, self.array.shape))} values>"
+        return f"[{', '.join(printer._print(entry) for entry in self.as_tuple())}]"
+
+    def _sympystr(self, printer: Any) -> str:
+        return self._printed(printer)
+
+    def _latex(self, printer: Any) -> str:
+        if self.array.size > LONGEST_PRINTED:
+            return rf"\left[\text{{{self.array.size} values}}\right]"
+        return self._printed(printer)
+
+
+def as_number(value: Any) -> Any:
+    """The SymPy number of an `fmpq`, or of one of the oracle's infinities."""
+    return Rational.from_coprime_ints(int(value.p), int(value.q)) if type(value) is fmpq else value._sympy_()
