@@ -11,6 +11,7 @@ from typing import Any
 from sympy import Basic, Tuple
 
 from symbayes.api.joint import JointLaw
+from symbayes.api.summary import Summary, summarise
 from symbayes.errors import ModelError
 from symbayes.families import Distribution
 from symbayes.inference.posterior import Posterior
@@ -95,6 +96,10 @@ class Model:
             raise ModelError(f"conditional takes one random variable, not {name}")
         step = self.inference.given_all_but(own[0])
         return self._law(step, law_of(step, node))
+
+    def summary(self, *quantities: Any, level: Any = "0.95", digits: int = 6, timeout: float | None = 60) -> Summary:
+        """The family, moments and intervals of every unknown, or of the quantities named."""
+        return summarise(self, quantities, level, digits, timeout)
 
     def quantity(self, text: str | Basic) -> Basic:
         """An expression in the model's names. The bare name of a plate stands for its general member."""

@@ -1,0 +1,87 @@
+"""What came of one query: digits, a closed form, or the reason for neither."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass
+from typing import TYPE_CHECKING, Any
+
+import mpmath
+from sympy import Basic, Tuple
+
+from symbayes.errors import DomainError, ImproperPosteriorError, SymbayesError
+from symbayes.oracle import evaluate, substitute
+from symbayes.oracle.value import Value
+from symbayes.special import conditions, formula, free
+
+if TYPE_CHECKING:
+    from symbayes.api.model import Model
+
+
+@dataclass(frozen=True)
+class Outcome:
+    query: str
+    value: Any = None
+    """A `Value`, a truth value or nested lists of them, where every value is given."""
+    answer: Basic | None = None
+    """The expression, where values are missing."""
+    error: SymbayesError | None = None
+
+    @property
+    def status(self) -> str:
+        """One of proved, estimated, formula, undefined, improper and refused."""
+        if self.error is not None:
+            kinds = {DomainError: "undefined", ImproperPosteriorError: "improper"}
+            return next((word for kind, word in kinds.items() if isinstance(self.error, kind)), "refused")
+        return "formula" if self.value is None else "proved" if _is_proved(self.value) else "estimated"
+
+    @property
+    def conditions(self) -> list[str]:
+        return [] if self.answer is None else list(dict.fromkeys(map(str, conditions(self.answer))))
+
+    def record(self) -> dict[str, Any]:
+        """For JSON. Numbers are text, so that no reader rounds them."""
+        head = {"query": self.query, "status": self.status}
+        if self.error is not None:
+            return head | {"error": type(self.error).__name__, "message": str(self.error)}
+        if self.answer is not None:
+            missing = sorted(symbol.name for symbol in free(self.answer))
+            return head | {"formula": str(self), "conditions": self.conditions, "missing": missing}
+        return head | {"value": _each(str, self.value), "error_bound": _each(_error_bound, self.value)}
+
+    def __str__(self) -> str:
+        if self.error is not None:
+            return self.status
+        return _listed(self.value if self.answer is None else formula(self.answer))
+
+
+def outcome(model: Model, query: str, values: Mapping[str, Any] | None = None, **how: Any) -> Outcome:
+    """`values` are for constants of the query's own, and `how` is for `evaluate`."""
+    try:
+        answer = model.query(query)
+        if {symbol.name for symbol in free(answer)} <= set(values or ()):
+            return Outcome(query, value=evaluate(answer, values, **how))
+        return Outcome(query, answer=substitute(answer, values) if values else answer)
+    except SymbayesError as error:
+        return Outcome(query, error=error)
+
+
+def _each(change: Callable[[Any], str], value: Any) -> Any:
+    return [_each(change, entry) for entry in value] if isinstance(value, list) else change(value)
+
+
+def _listed(value: Any) -> str:
+    return f"[{', '.join(map(_listed, value))}]" if isinstance(value, (list, Tuple)) else str(value)
+
+
+def _is_proved(value: Any) -> bool:
+    return all(map(_is_proved, value)) if isinstance(value, list) else getattr(value, "proved", True)
+
+
+def _error_bound(value: Any) -> str:
+    """Bounds the distance from the printed digits to the truth."""
+    if not isinstance(value, Value) or mpmath.isinf(value):
+        return "0"
+    with mpmath.workdps(value.digits + 40):
+        # The margin covers rounding the bound itself to two digits.
+        return mpmath.nstr((abs(mpmath.mpf(str(value)) - mpmath.mpf(value._mpf_)) + value.error) * 1.06, 2)

@@ -1,0 +1,143 @@
+"""A table of the unknowns' families, moments and intervals."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from html import escape
+from io import StringIO
+from itertools import islice, product
+from typing import TYPE_CHECKING, Any
+
+from sympy import Tuple
+
+from symbayes.api.outcome import Outcome, outcome
+from symbayes.errors import DomainError, ModelError, SymbayesError
+from symbayes.families.arguments import as_scalar
+from symbayes.oracle import evaluate
+from symbayes.special import free
+
+if TYPE_CHECKING:
+    from symbayes.api.model import Model
+
+MOST_MEMBERS = 200
+COLUMNS = {
+    "mean": "E({})",
+    "sd": "SD({})",
+    "median": "median({})",
+    "mode": "mode({})",
+    "interval": "interval({}, {})",
+    "hpd": "hpd({}, {})",
+}
+
+
+@dataclass(frozen=True, repr=False)
+class Summary:
+    """`summary["theta"]["mean"].value` is a number. A cell that has none holds its `error`."""
+
+    cells: dict[str, dict[str, Outcome]]
+    families: dict[str, str | None]
+    level: float
+    remarks: tuple[str, ...] = ()
+
+    def __getitem__(self, quantity: str) -> dict[str, Outcome]:
+        return self.cells[quantity]
+
+    def records(self) -> list[dict[str, Any]]:
+        return [
+            {"quantity": name, "family": self.families[name]} | {column: cell.record() for column, cell in row.items()}
+            for name, row in self.cells.items()
+        ]
+
+    def _layout(self) -> tuple[list[list[str]], list[str]]:
+        """The headings and rows as text, and the notes under them."""
+        share = f"{100 * self.level:.10g}%"
+        rows = [["", "family", "mean", "sd", "median", "mode", f"{share} interval", f"{share} HPD"]]
+        reasons: dict[str, int] = {}
+        for name, row in self.cells.items():
+            rows.append([name, self.families[name] or "-"])
+            for cell in row.values():
+                mark = f" ({reasons.setdefault(str(cell.error), len(reasons) + 1)})" if cell.error else ""
+                rows[-1].append(("~" if cell.status == "estimated" else "") + str(cell) + mark)
+        cells = [cell for row in self.cells.values() for cell in row.values()]
+        statuses = {cell.status for cell in cells}
+        notes = [f"({number}) {reason}" for reason, number in reasons.items()]
+        if "estimated" in statuses:
+            notes.append("Digits after ~ are estimated" + ("; the others are proved." if "proved" in statuses else "."))
+        elif "proved" in statuses:
+            notes.append("All digits are proved.")
+        if missing := sorted(
+            {symbol.name for cell in cells if cell.answer is not None for symbol in free(cell.answer)}
+        ):
+            notes.append(f"For numbers, give values to {', '.join(missing)}.")
+        return rows, [*notes, *self.remarks]
+
+    def __rich__(self) -> Any:
+        from rich import box, console, table, text  # slow to load
+
+        (headings, *rows), notes = self._layout()
+        columns = (table.Column(heading, overflow="fold") for heading in headings)
+        grid = table.Table(*columns, box=box.SIMPLE_HEAD, show_edge=False, pad_edge=False)
+        for row in rows:
+            grid.add_row(*map(text.Text, row))
+        return console.Group(grid, "", *map(text.Text, notes))
+
+    def __repr__(self) -> str:
+        from rich.console import Console
+
+        page = StringIO()
+        Console(file=page, width=1 << 20, color_system=None, force_jupyter=False).print(self)
+        return "\n".join(line.rstrip() for line in page.getvalue().splitlines())
+
+    def _repr_html_(self) -> str:
+        rows, notes = self._layout()
+        tags = ["th"] + ["td"] * len(self.cells)
+        lines = ("".join(f"<{tag}>{escape(cell)}</{tag}>" for cell in row) for tag, row in zip(tags, rows, strict=True))
+        return f"<table><tr>{'</tr><tr>'.join(lines)}</tr></table><p>{'<br>'.join(map(escape, notes))}</p>"
+
+
+def summarise(model: Model, quantities: Sequence[Any], level: Any, digits: int, timeout: float | None) -> Summary:
+    share = as_scalar(level)
+    if not share.is_Rational or not 0 < share < 1:
+        raise DomainError(f"the level must be between 0 and 1, such as 0.95, not {level}")
+    graph = model.graph
+    unknowns = (symbol.name for draw in graph.draws for symbol in draw.symbols if symbol not in graph.observed)
+    names, remarks = [], []
+    for whole in dict.fromkeys(map(str, quantities) if quantities else unknowns):
+        members = list(islice(_members(model, whole), MOST_MEMBERS + 1))
+        names += members[:MOST_MEMBERS]
+        if len(members) > MOST_MEMBERS:
+            remarks.append(f"Only the first {MOST_MEMBERS} members of {whole} are shown; name others to see them.")
+    if not names:
+        raise ModelError("the model has no unknown to summarise")
+    cells = {
+        name: {
+            column: outcome(model, query.format(name, share), digits=digits, timeout=timeout)
+            for column, query in COLUMNS.items()
+        }
+        for name in names
+    }
+    errors = [cell.error for row in cells.values() for cell in row.values()]
+    if errors[0] is not None and all(errors):
+        raise errors[0]
+    return Summary(cells, {name: _family(model, name) for name in names}, float(share), tuple(remarks))
+
+
+def _members(model: Model, name: str) -> Iterator[str]:
+    """The scalars that a name stands for. A plate of unknown size is shown by its first member."""
+    layout = model.graph.layouts.get(name)
+    if layout is None:
+        model.quantity(name)
+        yield name
+        return
+    sizes = model.bound(Tuple(*layout.sizes))
+    ranges = (range(1, min(1 if free(size) else int(evaluate(size)), MOST_MEMBERS + 1) + 1) for size in sizes)
+    for indices in product(*ranges):
+        yield f"{name}[{', '.join(map(str, indices))}]"
+
+
+def _family(model: Model, name: str) -> str | None:
+    try:
+        return model.posterior(name).family
+    except SymbayesError:
+        return None  # the cells that need the law give the reason

@@ -1,0 +1,39 @@
+"""The `symbayes` command. Each command imports what it needs when it runs, so that `--help` is instant."""
+
+from typing import Any
+
+import click
+
+from symbayes import __version__
+from symbayes.cli.answers import evaluate, summary
+from symbayes.errors import SymbayesError
+
+INTERRUPTED = 130
+
+
+class Commands(click.Group):
+    """Ends a user's mistake, and Ctrl-C, with a message and an exit status."""
+
+    def invoke(self, context: click.Context) -> Any:
+        try:
+            return super().invoke(context)
+        except SymbayesError as error:
+            raise click.ClickException(str(error)) from None
+        except BrokenPipeError:
+            raise  # Click ends quietly
+        except OSError as error:
+            raise click.ClickException(
+                f"{error.filename}: {error.strerror}" if error.filename else str(error)
+            ) from None
+        except KeyboardInterrupt:
+            click.echo("Interrupted.", err=True)
+            context.exit(INTERRUPTED)
+
+
+@click.group(cls=Commands, commands=[evaluate, summary], context_settings={"help_option_names": ["-h", "--help"]})
+@click.version_option(__version__, prog_name="symbayes")
+def main() -> None:
+    """Closed forms, worked derivations and trustworthy digits for Bayesian models.
+
+    MODEL is a file of model text, or - for standard input.
+    """

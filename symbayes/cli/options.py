@@ -1,0 +1,105 @@
+"""What the commands share: the model, its values, and where output goes."""
+
+from __future__ import annotations
+
+import gc
+import json
+import re
+from collections.abc import Callable, Iterable
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+import click
+
+if TYPE_CHECKING:
+    from symbayes.api.model import Model
+
+_ENTRY = re.compile(r"[^\[\],\s][^\[\],]*")
+OUTPUT = click.Path(dir_okay=False, writable=True, path_type=Path)
+
+
+def assignments(context: click.Context, option: click.Parameter, texts: Iterable[str]) -> dict[str, str]:
+    """Reads each NAME=TEXT of an option."""
+    found: dict[str, str] = {}
+    for text in texts:
+        name, _, value = (part.strip() for part in text.partition("="))
+        if not name or not value:
+            raise click.BadParameter(f"write {option.metavar}, not {text!r}")
+        if name in found:
+            raise click.BadParameter(f"{name} is given twice")
+        found[name] = value
+    return found
+
+
+def _settings(context: click.Context, option: click.Parameter, texts: Iterable[str]) -> dict[str, Any]:
+    """Numbers stay text, so that decimals stay exact."""
+    values = {}
+    for name, text in assignments(context, option, texts).items():
+        listed = f"[{text}]" if "," in text and not text.startswith("[") else text
+        try:
+            values[name] = json.loads(_ENTRY.sub(lambda entry: json.dumps(entry[0].strip()), listed))
+        except (json.JSONDecodeError, RecursionError):
+            raise click.BadParameter(f"{name} is {text!r:.60}; write a number, or a list such as [1,2,3]") from None
+    return values
+
+
+def value_options(command: Callable[..., None]) -> Callable[..., None]:
+    set_help = "A value: 0.1, 1/3, [1,2,3] or [[2,0],[0,1]]. Decimals are exact. Overrides --data."
+    command = click.option("--data", multiple=True, metavar="FILE", help="Values, as JSON or CSV.")(command)
+    return click.option("--set", "settings", multiple=True, metavar="NAME=VALUE", callback=_settings, help=set_help)(
+        command
+    )
+
+
+def digits_option(default: int) -> Callable[..., Any]:
+    return click.option("--digits", type=click.IntRange(1), default=default, show_default=True, help="Correct digits.")
+
+
+timeout_option = click.option(
+    "--timeout", type=click.FloatRange(0, min_open=True), default=60, show_default=True, help="Seconds for one number."
+)
+level_option = click.option("--level", default="0.95", show_default=True, help="Probability of the credible sets.")
+json_option = click.option("--json", "as_json", is_flag=True, help="Print JSON.")
+
+
+def load(
+    source: str, settings: dict[str, Any], data: Iterable[str], queries: Iterable[str] = ()
+) -> tuple[Model, dict[str, Any]]:
+    """The model with its values, and the values of constants that only the queries use."""
+    # Importing SymPy makes a great many objects and no garbage, and collecting as it goes is a fifth of the time.
+    gc.disable()
+    from symbayes.api.model import Model
+    from symbayes.model import read_data, read_query, read_text
+    from symbayes.special import free
+
+    gc.freeze()
+    gc.enable()
+    model = Model(_standard_input() if source == "-" else read_text(source))
+    values: dict[str, Any] = {}
+    for path in data:
+        found = read_data(path, model.graph)
+        if twice := sorted(found.keys() & values.keys()):
+            raise click.UsageError(f"{twice[0]} is in two data files")
+        values |= found
+    asked = {symbol.name for query in queries for symbol in free(read_query(model.graph, query))}
+    outside = {name: value for name, value in settings.items() if name in asked - model.symbols.keys()}
+    values |= {name: value for name, value in settings.items() if name not in outside}
+    return model.given(values) if values else model, outside
+
+
+def _standard_input() -> str:
+    from symbayes.model.datafiles import LARGEST_FILE
+
+    try:
+        return click.get_binary_stream("stdin").read(LARGEST_FILE).decode("utf-8-sig")
+    except UnicodeDecodeError:
+        raise click.ClickException("standard input is not UTF-8 text") from None
+
+
+def emit(text: str, output: Path | None = None) -> None:
+    """Output is UTF-8 wherever it goes: the locale's encoding may have no θ."""
+    content = (text.rstrip("\n") + "\n").encode()
+    if output is None:
+        click.echo(content, nl=False)
+    else:
+        output.write_bytes(content)
