@@ -44,6 +44,8 @@ class Model:
             read_model(source, **options) if isinstance(source, str) else build_graph(source, **options)
         )
         self.values: dict[str, Any] = {}
+        self.source = source if isinstance(source, str) and not options else None
+        """The text, where it alone states this model."""
 
     @classmethod
     def read(cls, path: str | PathLike[str]) -> Model:
@@ -125,4 +127,5 @@ class Model:
     def _with(self, inference: Posterior, values: dict[str, Any]) -> Model:
         model = copy.copy(self)
         model.inference, model.values = inference, values
+        model.source = self.source if inference is self.inference else None
         return model
