@@ -28,6 +28,11 @@ def is_simple(rule: Requirement) -> bool:
     return (rule.left.is_Symbol or isinstance(rule.left, Element)) and rule.right.is_Number
 
 
+def _key(rule: Requirement) -> tuple[Basic, ...]:
+    """What a requirement says, without its message."""
+    return rule.left, rule.relation, rule.right, rule.plates
+
+
 def support_rule(node: Basic, relation: str, end: Expr, draw: Draw) -> Requirement:
     message = f"{node} must be {_WORDS[relation].format(end)} under its {draw.law.family} law"
     return Requirement(node, relation, end, message, draw.plates)
@@ -57,7 +62,7 @@ class Conditions:
             raise DomainError(f"{rule.message}, but {rule} is false")
         if verdict is None:
             about = min(free(rule) & self.observed, key=str, default=None) if about is None else about
-            if self.on[about].setdefault((*rule.args[:3], rule.args[4]), rule) is rule:
+            if self.on[about].setdefault(_key(rule), rule) is rule:
                 self._unlearnt.append(rule)
 
     def settle(self, needs: Iterable[Need], lenient: Iterable[Need]) -> None:
@@ -86,7 +91,7 @@ class Conditions:
         guard = sympy.And(*(part for part in parts if free(part).isdisjoint(self.unknowns)))
         for rule in rules:
             message = need.rule.message if rule.args[:3] == need.rule.args[:3] else f"{need.rule.message}, so {rule}"
-            told = Requirement(*rule.args[:3], message, rule.plates, need.rule.args[5])
+            told = Requirement(rule.left, rule.relation, rule.right, message, rule.plates, need.rule.args[5])
             plates = [plate for plate in (*need.plates, *need.rule.plates) if plate not in rule.plates]
             with at(need.place):
                 self.add(guarded(told, guard).within(dict.fromkeys(plates)))
@@ -95,7 +100,7 @@ class Conditions:
         """A product's requirement, without the factors whose sign is known."""
         rule = need.rule
         if rule.relation == "integer" and (shifted := rule.left.as_coeff_Add())[0].is_Integer:
-            return [Requirement(shifted[1], "integer", 0, "", rule.plates)]
+            return [Requirement(shifted[1], "integer")]
         if (
             rule.left.is_Pow
             and (rule.left.base, *rule.args[1:3], Tuple()) in self.on[None]

@@ -17,6 +17,7 @@ from symbayes.algebra import Facts, cancelled, coefficients, collect, is_zero, l
 from symbayes.algebra.facts import NEGATIVE, NONNEGATIVE, POSITIVE
 from symbayes.algebra.matrices import entry_sum
 from symbayes.families import Dirichlet
+from symbayes.model.limits import substituted
 from symbayes.model.parents import Parents, Span, owner
 from symbayes.model.reads import branches, plates_of
 from symbayes.special import Element, Length, Phi, Plate, Requirement, free, nodes, replace
@@ -146,7 +147,7 @@ class Eliminator:
             rules = []
             for option, condition in options:
                 if self.facts.holds(condition) is not False:
-                    found = self.assuming(condition).meet(replace(value, {node: option}), relation)
+                    found = self.assuming(condition).meet(substituted(value, {node: option}), relation)
                     fixed = sympy.And(*(part for part in sympy.And.make_args(condition) if not self.is_random(part)))
                     rules += [guarded(rule, fixed) for rule in found]
             return rules
@@ -169,7 +170,7 @@ class Eliminator:
         """The node's ranges, narrowed by the conditions of this branch."""
         for span in self.parents.spans(node):
             if span.lower == span.upper:
-                if all(self.facts.holds(replace(each, {node: span.lower})) is not False for each in self.branch):
+                if all(self.facts.holds(substituted(each, {node: span.lower})) is not False for each in self.branch):
                     yield span
                 continue
             for condition in self.branch:
@@ -190,9 +191,8 @@ class Eliminator:
             filled = [rule for plate in plates for rule in self.above(plate.size, True)] if strict else []
             inner = self.above(value.args[0], strict)
             return [*(filled if not isinstance(value, sympy.Product) else ()), *(r.within(plates) for r in inner)]
-        if (value.is_Mul and not (len(value.args) == 2 and value.args[0] == -1 and not value.args[1].is_Pow)) or (
-            value.is_Pow or isinstance(value, sympy.Abs)
-        ):
+        unsigned = -value if value.is_Mul and value.args[0] == -1 else value
+        if unsigned.is_Mul or unsigned.is_Pow or isinstance(value, sympy.Abs):
             return self._product(value, strict)
         if (inverted := self._inverted(value)) is not None:
             return self.above(inverted, strict)
@@ -205,7 +205,7 @@ class Eliminator:
             return self.above(factored, strict)
         for span in self._spans(node):
             if span.lower == span.upper:
-                rules += self.above(replace(value, {node: span.lower}), strict)
+                rules += self.above(substituted(value, {node: span.lower}), strict)
             elif line:
                 rules += self._line(*line, span, strict)
             else:
@@ -214,7 +214,9 @@ class Eliminator:
 
     def _product(self, value: Expr, strict: bool) -> Rules:
         """Factors of known sign drop out. The constant ones that are left take whatever sign is needed."""
-        sign, rules, random, constant = 1, [], [], []
+        sign, rules = 1, []
+        random: list[tuple[Expr, bool]] = []
+        constant: list[tuple[Expr, bool]] = []
         for factor in Mul.make_args(value):
             base, exponent = factor.args if factor.is_Pow else (factor, S.One)
             signs, divides = self.facts.signs(factor), bool(exponent.is_negative)
@@ -277,7 +279,9 @@ class Eliminator:
             ends = [end if end.is_finite else None for end in span[:2]]
             if sympy.Poly(polynomial[::-1], _VALUE).count_roots(*ends):
                 raise Leaves(certain=not span.integer)
-            return self.above(replace(value, {node: next((end for end in ends if end is not None), S.Zero)}), strict)
+            return self.above(
+                substituted(value, {node: next((end for end in ends if end is not None), S.Zero)}), strict
+            )
         smooth = not any(
             _VALUE in free(part) and (part.is_Pow and not self.facts.positive(replace(part.base, {_VALUE: node})))
             for part in nodes(form)
@@ -286,7 +290,8 @@ class Eliminator:
             slope = replace(form.diff(_VALUE), {_VALUE: node})
             if (direction := self.facts.direction(slope)) and (end := span[direction < 0]) not in (oo, -oo):
                 return self.above(
-                    replace(value, {node: end}), strict and not (span.open and self.facts.positive(direction * slope))
+                    substituted(value, {node: end}),
+                    strict and not (span.open and self.facts.positive(direction * slope)),
                 )
         return self._by_terms(value, strict, frozenset((owner(node),)))
 
@@ -330,7 +335,7 @@ class Eliminator:
         node = self._latest(value)
         spans = [] if node is None else list(self._spans(node))
         if spans and all(span.lower == span.upper for span in spans):
-            return [rule for span in spans for rule in self.meet(replace(value, {node: span.lower}), "!=")]
+            return [rule for span in spans for rule in self.meet(substituted(value, {node: span.lower}), "!=")]
         try:
             return self.above(value, True)
         except Leaves:
@@ -366,7 +371,7 @@ class Eliminator:
         rules = []
         for span in self._spans(node):
             if span.lower == span.upper:
-                rules += self.meet(replace(value, {node: span.lower}), "integer")
+                rules += self.meet(substituted(value, {node: span.lower}), "integer")
             elif not (span.integer and value == node):
                 raise Leaves(certain=span.open)
         return rules

@@ -6,7 +6,7 @@ from functools import lru_cache
 from sympy import Basic, Expr, Rational, S
 
 from symbayes.errors import DomainError, ModelError
-from symbayes.special import free
+from symbayes.special import free, replace
 
 MOST_DIGITS = 2000
 LARGEST_LITERAL_ARGUMENT = 10**15
@@ -42,6 +42,13 @@ def _measure(value: Basic) -> tuple[int, int]:
         raise ModelError(f"this number has more than {2 * MOST_DIGITS} digits")
     parts = [_measure(part) for part in value.args]
     return 1 + max((depth for depth, _ in parts), default=0), 1 + sum(size for _, size in parts)
+
+
+def substituted(value: Basic, swaps: dict[Basic, Basic]) -> Basic:
+    try:
+        return replace(value, swaps)
+    except (TypeError, ValueError):  # SymPy's ways to refuse an order between numbers that are not real
+        raise DomainError(f"{value} is undefined at {swaps}") from None
 
 
 def bounded(value: Basic) -> Basic:

@@ -84,13 +84,13 @@ class Parents:
 
     def implies(self, rule: Requirement) -> bool:
         """Whether a variable's range plainly meets a numeric bound. This spares most models any algebra."""
-        side = {">": 0, ">=": 0, "<": 1, "<=": 1}.get(rule.relation)
-        if side is None or owner(rule.left) not in self.draws:
+        side = rule.relation[0]
+        if side not in "<>" or owner(rule.left) not in self.draws:
             return False
+        ends = [(span.lower if side == ">" else span.upper, span.open) for span in self.spans(rule.left)]
         return all(
-            span[side].is_Number
-            and RELATIONS[rule.relation[0] + "=" * (span.open or "=" in rule.relation)](span[side], rule.right)
-            for span in self.spans(rule.left)
+            end.is_Number and RELATIONS[f"{side}=" if missed else rule.relation](end, rule.right)
+            for end, missed in ends
         )
 
     def restrictions(self, symbols: Iterable[Basic]) -> Iterator[Basic]:
@@ -102,7 +102,8 @@ class Parents:
 
     def nodes_in(self, expression: Basic) -> list[Basic]:
         """The random scalars in an expression, children first."""
-        found, pending = {}, [expression]
+        found: dict[Basic, None] = {}
+        pending = [expression]
         while pending:
             node = pending.pop()
             if owner(node) in self.draws:

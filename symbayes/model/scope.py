@@ -11,6 +11,7 @@ from sympy import Basic, Expr, S, Symbol
 
 from symbayes.algebra import Facts
 from symbayes.errors import DomainError, ModelError
+from symbayes.model.limits import substituted
 from symbayes.model.structure import Definition, Layout
 from symbayes.model.tokens import IllegalValue, Place
 from symbayes.special import Element, Length, Plate, Requirement, free, nodes, rebuild, replace, rewrite
@@ -114,7 +115,8 @@ class Scope:
             return indexed(self._member(name, indices[:rank], place), indices[rank:])
         layout = self.layouts[name]
         if len(indices) < rank - 1 or layout.shape:
-            raise ModelError(f"{name} is a sequence: write {name}[{', '.join('ijklmnop'[:rank])}]")
+            declare = f", or declare it with `matrix {name}[n, p]`" if layout.extents[1:] and not layout.shape else ""
+            raise ModelError(f"{name} is a sequence: write {name}[{', '.join('ijklmnop'[:rank])}]{declare}")
         extent = layout.extents[-1]
         if name not in self.definitions and rank == 1:
             if extent != Length(symbol):
@@ -149,7 +151,7 @@ class Scope:
                 message = f"{definition.symbol} is defined only for {plate.variable} in {plate.lower}..{plate.upper}"
                 for relation, end in (("integer", S.Zero), (">=", plate.lower), ("<=", plate.upper)):
                     self.need(Requirement(swaps[plate.variable], relation, replace(end, swaps), message), place)
-        return replace(value, {old: new for old, new in swaps.items() if old != new})
+        return substituted(value, {old: new for old, new in swaps.items() if old != new})
 
 
 def _renamed(value: Basic, old: Symbol, new: Symbol) -> Basic:

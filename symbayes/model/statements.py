@@ -36,6 +36,8 @@ class ModelReader(Reader):
         self.events: list[Event] = []
         self.assumed: list[Event] = []
         self.places: dict[int, Place] = {}
+        self._declared: dict[str, Layout] = {}
+        """The declared shape of a name that a plate defines: of the whole, or of each member."""
         self._introduce_names()
         for statement in outline.order():
             with at(statement.place), self.loops(statement.loops) as plates:
@@ -43,6 +45,11 @@ class ModelReader(Reader):
             self.places[id(read)] = statement.place
         for name in outline.draws:
             self._check_coverage(name)
+        for name, declared in self._declared.items():
+            layout = self.scope.layouts[name]
+            if not (_same_sizes(declared.sizes, layout.sizes) or _same_sizes(declared.shape, layout.shape)):
+                sizes = ("×".join(map(str, each.sizes)) for each in (declared, layout))
+                raise outline.places[name].error("{} is declared as {}, but its plate gives {}".format(name, *sizes))
         self.draws = [self._narrowed(draw) for draw in self.draws]
         for found, written in ((self.events, outline.events), (self.assumed, outline.assumptions)):
             for term, statement in written:
@@ -70,7 +77,10 @@ class ModelReader(Reader):
             shape = (*map(self._dimension, sizes), S.One)[:2]
             if name in scope.symbols and not outline.rank(name):
                 raise outline.places[name].error(f"{name} is used as a dimension, so it is one number")
-            self._set_shape(name, shape, outline.places[name])
+            if outline.rank(name):
+                self._declared[name] = Layout((), shape)
+            else:
+                self._set_shape(name, shape, outline.places[name])
         for name, spans in outline.spans.items():
             if outline.is_constant(name) and scope.rank(name):
                 extents = enumerate(scope.layouts[name].extents, start=1)
@@ -96,7 +106,7 @@ class ModelReader(Reader):
         scope = self.scope
         layout = scope.layouts.get(name, Layout())
         if layout.shape:
-            if len(shape) != 2 or not all(map(same_size, layout.shape, shape)):
+            if not _same_sizes(layout.shape, shape):
                 found = "{}×{}".format(*shape) if shape else "one number"
                 raise place.error("{} is {}×{}, but what defines it here is {}".format(name, *layout.shape, found))
         elif shape:
@@ -114,9 +124,8 @@ class ModelReader(Reader):
         for index, term in zip(indices, terms, strict=True):
             if index.is_Symbol and index not in variables:
                 raise term.place.error(f"the index {index} has no plate; add `for {index} in 1..n`")
-            if (
-                not (index in variables or (index.is_Integer and index > 0))
-                or indices.count(index) > 1 > index.is_Integer
+            if not (index in variables or (index.is_Integer and index > 0)) or (
+                index in variables and indices.count(index) > 1
             ):
                 raise term.place.error("on the left, an index is that of a plate, once, or a whole number from 1")
         written = [loop for loop, index in self.scope.bound.items() if index not in indices]
@@ -141,11 +150,11 @@ class ModelReader(Reader):
         layout = self.scope.layouts[name]
         extents = []
         for index, extent in zip(indices, layout.extents, strict=True):
-            top = extreme(index, [plate for plate in plates if plate.variable == index], top=True)
-            fresh = isinstance(extent, Length) or not (extent - top).is_nonnegative
-            extents.append(
-                top if fresh and (extent.is_Number or not top.is_Number or isinstance(extent, Length)) else extent
+            top = next((plate.upper for plate in plates if plate.variable == index), index)
+            shorter = not isinstance(extent, Length) and (
+                top.is_Number > extent.is_Number or (extent - top).is_nonnegative
             )
+            extents.append(extent if shorter else top)
         self.scope.layouts[name] = Layout(tuple(extents), layout.shape)
 
     def _draw(self, statement: Statement, plates: tuple[Plate, ...]) -> Draw:
@@ -160,6 +169,9 @@ class ModelReader(Reader):
             )
         if not isinstance(law, Unnormalised):
             self._set_shape(subjects[0][0], _shape_of(law), statement.place)
+        for name, _ in subjects if isinstance(law, Unnormalised) else ():
+            if name in self._declared and not _same_sizes(self._declared[name].sizes, self.scope.layouts[name].extents):
+                self._set_shape(name, self._declared[name].shape, statement.place)
         nodes = tuple(self._node(*subject) for subject in subjects)
         if isinstance(law, Flat) and len(nodes) > 1:
             raise statement.value.place.error("give each variable its own `~ Flat()`, or write Density(1)")
@@ -213,8 +225,10 @@ class ModelReader(Reader):
 
     def _assume(self, term: Term, condition: Basic) -> None:
         for fact in sympy.And.make_args(condition):
-            sides = (fact.lhs, fact.rel_op, fact.rhs) if isinstance(fact, Relational) else (fact, "holds", 0)
-            self.scope.need(Requirement(*sides, f"the model assumes {fact}"), term.place)
+            left, relation, right = (
+                (fact.lhs, fact.rel_op, fact.rhs) if isinstance(fact, Relational) else (fact, "holds", 0)
+            )
+            self.scope.need(Requirement(left, relation, right, f"the model assumes {fact}"), term.place)
 
     def _check_coverage(self, name: str) -> None:
         """That the statements of one sequence give each element exactly one law."""
@@ -222,8 +236,8 @@ class ModelReader(Reader):
         boxes = []
         for draw in self.draws if self.scope.rank(name) else ():
             if symbol in draw.symbols and (indices := node_indices(draw.nodes[draw.symbols.index(symbol)])):
-                ranges = {plate.variable: plate[1:] for plate in draw.plates}
-                boxes.append((tuple(ranges.get(index, (index, index)) for index in indices), self.places[id(draw)]))
+                own = {plate.variable: plate[1:] for plate in draw.plates}
+                boxes.append((tuple(own.get(index, (index, index)) for index in indices), self.places[id(draw)]))
         for axis in range(len(boxes[0][0]) if boxes else 0):
             ranges = {box[axis]: place for box, place in boxes}
             reached = S.Zero
@@ -253,6 +267,10 @@ class ModelReader(Reader):
             raise subject.place.error(
                 f"write `observe {name}` to observe all of {name}; give any other part its own name"
             )
+
+
+def _same_sizes(first: tuple[Expr, ...], second: tuple[Expr, ...]) -> bool:
+    return len(first) == len(second) and all(map(same_size, first, second))
 
 
 def _shape_of(law: Distribution) -> tuple[Expr, ...]:

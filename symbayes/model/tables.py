@@ -67,10 +67,11 @@ class Header(NamedTuple):
 
 
 def _rows(text: str, delimiter: str) -> Iterator[Row]:
-    """Rows that are not blank, numbered as in a spreadsheet. A lone "" is a missing value, not a blank row."""
+    """Rows that are not blank, numbered as in a spreadsheet."""
     reader = csv.reader(io.StringIO(text, newline=""), delimiter=delimiter, skipinitialspace=True)
+    quoted = '"' in text
     for number, cells in enumerate(reader, start=1):
-        if delimiter != "\t" and any("\n" in cell and delimiter in cell.partition("\n")[2] for cell in cells):
+        if quoted and any("\n" in cell and delimiter in cell.partition("\n")[2] for cell in cells):
             raise DomainError(f"row {number} has a quoted cell that holds other rows; is a quote left open?")
         stripped = [cell.strip() for cell in cells]
         if any(stripped):
@@ -127,11 +128,13 @@ def read_table(text: str, names: Names) -> dict[str, list[Any]]:
     columns = {position: _column(rows, cells[position], header.labels[position], mark) for position in used}
     table: dict[str, list[Any]] = {}
     for name, entry in positions.items():
-        if isinstance(entry, list) and len({len(columns[position]) for position in entry}) > 1:
+        if isinstance(entry, int):
+            table[name] = columns[entry]
+            continue
+        if len({len(columns[position]) for position in entry}) > 1:
             short = min(entry, key=lambda position: len(columns[position]))
             raise DomainError(f"row {rows[len(columns[short])]}, column {header.labels[short]} is empty")
-        parts = (columns[position] for position in entry) if isinstance(entry, list) else None
-        table[name] = list(map(list, zip(*parts, strict=True))) if parts else columns[entry]  # type: ignore[index]
+        table[name] = list(map(list, zip(*(columns[position] for position in entry), strict=True)))
     return table
 
 
@@ -157,9 +160,12 @@ def _cells(text: str, header: Header, used: list[int], names: Names) -> tuple[li
         numbers.append(number)
         for position, column in columns.items():
             column.append(cells[position])
-    if width == 1 and (missing := re.search(r'^""\r?$', text, re.M)):
-        row = text.count("\n", 0, missing.start()) + 1
-        raise DomainError(f"row {row}, column {header.labels[0]} is empty; fill it in or remove the row")
+    if not numbers:
+        raise DomainError(f"there are no rows below the header in row {header.row}")
+    # In a file of one column, "" is how a missing value is told from a blank row.
+    for row, line in enumerate(text.splitlines() if width == 1 and '""' in text else (), start=1):
+        if line == '""' and row > header.row:
+            raise DomainError(f"row {row}, column {header.labels[0]} is empty; fill it in or remove the row")
     return numbers, columns
 
 
@@ -217,7 +223,7 @@ def _number(cell: str, decimal: set[str], where: str) -> str:
         if two_ways[1] in decimal:
             return point
         whole = point.replace(".", "")
-        raise DomainError(f"{where}: {cell} could be {point} or {whole}; write {text}0 or {whole}")
+        raise DomainError(f"{where}: {cell} could be {point} or {whole}; add a 0 to mean the decimal, or drop the mark")
     if _PLAIN.fullmatch(text):
         return text
     if marks := _marks(text):

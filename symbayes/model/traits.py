@@ -130,8 +130,8 @@ class Retyper:
         ):
             found = found - {"nonnegative"} if "positive" in found else found
             return Symbol(node.name, real=True, **dict.fromkeys(found, True))
-        if isinstance(node, MatrixSymbol) and (found := self.traits.get(node.name)):
-            return (DefiniteSymbol if "definite" in found else SymmetricSymbol)(*parts)
+        if isinstance(node, MatrixSymbol) and (marks := self.traits.get(node.name)):
+            return (DefiniteSymbol if "definite" in marks else SymmetricSymbol)(*parts)
         if isinstance(node, Member) and node.base.is_Symbol and "definite" in self.traits.get(node.base.name, ()):
             return DefiniteMember(*parts)
         return rebuild(node, parts)

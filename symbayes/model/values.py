@@ -1,6 +1,6 @@
 """Checks the values that a user gives for a model's constants and data."""
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from typing import Any
 
 import numpy as np
@@ -15,8 +15,17 @@ from symbayes.model.structure import Graph, Layout
 from symbayes.model.tokens import plain_name
 from symbayes.oracle import evaluate, exact
 from symbayes.oracle.inputs import NotRational, by_name
-from symbayes.special import Data, Length, Requirement, Where, free
+from symbayes.oracle.numbers import Infinite
+from symbayes.special import Data, Element, Length, Requirement, Where, free
 from symbayes.special.data import as_number
+
+_ARRAY_TESTS: dict[str, Callable[[np.ndarray, int], np.ndarray]] = {
+    ">": np.greater,
+    ">=": np.greater_equal,
+    "<": np.less,
+    "<=": np.less_equal,
+    "integer": lambda array, _: array == np.floor(array),
+}
 
 
 def known_names(graph: Graph) -> list[str]:
@@ -30,15 +39,25 @@ def check_values(graph: Graph, values: Mapping[Any, Any]) -> dict[str, Any]:
     given = {_name(graph, key): value for key, value in by_name(values).items()}
     checked = {name: _shaped(name, _exact(value, name), graph.layouts.get(name)) for name, value in given.items()}
     for symbol in graph.observed:
-        if not np.all(np.vectorize(_is_finite, otypes=[bool])(_loose_entries(checked.get(symbol.name)))):
+        if _has_infinity(checked.get(symbol.name)):
             raise DomainError(f"{symbol.name} is observed, so it must be finite")
     _infer_sizes(graph, checked)
     ready = [rule for rule in graph.assumptions if all(symbol.name in checked for symbol in free(rule))]
     for rule in ready:
         _renormalise(rule, given, checked)
-    if ready:
-        evaluate(Where(S.Zero, *ready), checked, digits=5)
+    if doubtful := [rule for rule in ready if not _whole_array_meets(rule, checked)]:
+        evaluate(Where(S.Zero, *doubtful), checked, digits=5)
     return checked
+
+
+def _whole_array_meets(rule: Requirement, checked: dict[str, Any]) -> bool:
+    """Whether NumPy shows at once that every element meets a bound. The oracle takes the rest, one at a time."""
+    if not (isinstance(rule.left, Element) and rule.relation in _ARRAY_TESTS and rule.right in (0, 1)):
+        return False
+    data = checked.get(getattr(rule.left.base, "name", ""))
+    if not isinstance(data, Data) or data.array.dtype == object:
+        return False
+    return bool(_ARRAY_TESTS[rule.relation](data.array, int(rule.right)).all())
 
 
 def _name(graph: Graph, key: Any) -> str:
@@ -61,15 +80,10 @@ def _exact(value: Any, name: str) -> Any:
         raise
 
 
-def _loose_entries(value: Any) -> Any:
-    """The numbers that are not held in a finite array."""
+def _has_infinity(value: Any) -> bool:
     if isinstance(value, Data):
-        return value.array if value.array.dtype == object else []
-    return [] if value is None or isinstance(value, Expr) else np.array([value], dtype=object)
-
-
-def _is_finite(value: Any) -> bool:
-    return type(value) is fmpq
+        return value.array.dtype == object and Infinite in set(map(type, value.array.flat))
+    return type(value) is Infinite
 
 
 def _shaped(name: str, value: Any, layout: Layout | None) -> Any:
@@ -86,8 +100,10 @@ def _shaped(name: str, value: Any, layout: Layout | None) -> Any:
         return value
     if shape[len(sizes) :] == (1,):
         return Data(value.array.reshape(shape[:-1]))
-    if shape == (0,) or (shape and all(size == 1 for size in sizes[len(shape) :]) and len(shape) < len(sizes)):
-        return value if shape == (0,) else Data(value.array.reshape(*shape, *[1] * (len(sizes) - len(shape))))
+    if shape == (0,):
+        return value
+    if 0 < len(shape) < len(sizes) and all(size == 1 for size in sizes[len(shape) :]):
+        return Data(value.array.reshape(*shape, *[1] * (len(sizes) - len(shape))))
     wanted = "a list" if len(sizes) == 1 else f"a {'×'.join(map(str, sizes))} table (a list of lists)"
     found = f"{'×'.join(map(str, shape))} values" if shape else "one number"
     raise DomainError(f"{name} must be {wanted}, but is given {found}")

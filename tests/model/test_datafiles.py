@@ -74,6 +74,7 @@ def test_long_numbers_stay_exact(read):
         ('x,note\n1,"open\n2,b\n3,c\n', "quote"),
         ("x,x\n1,2\n", "x is given twice"),
         ("u,v\n1,2\n", "no column"),
+        ("x,y\n", "no rows"),
         ("s\n1\n2\n", "s is one number"),
         ("x\n1\n".encode("utf-16"), "not UTF-8"),
         ('{"x": [1, null]}', r"x\[2\] is null"),

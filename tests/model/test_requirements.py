@@ -103,7 +103,7 @@ def test_what_the_parents_imply_is_dropped(text):
     ],
 )
 def test_a_parent_that_leaves_the_domain_is_refused(text):
-    with pytest.raises(ModelError, match="values? of"):
+    with pytest.raises(ModelError, match=r"values? of"):
         read_model(text)
 
 

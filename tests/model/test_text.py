@@ -227,3 +227,19 @@ def test_an_illegal_literal_is_a_domain_error_with_a_place():
 def test_limits(text):
     with pytest.raises(ModelError, match=r"at most|more than|limit"):
         read_model(text)
+
+
+@pytest.mark.parametrize(
+    ("text", "sizes", "members"),
+    [
+        ("vector b[p]; b[j] ~ Normal(0, sd=1) for j in 1..p", "p", False),
+        ("vector b[p]; b[j] ~ Flat() for j in 1..p", "p", False),
+        ("vector b[p]; b[i] ~ Flat() for i in 1..n", "np", True),
+        ("vector b[p]; b[i] ~ MvNormal(zeros(p), cov=I(p)) for i in 1..n", "np", True),
+        ("matrix b[n, p]; b[i] ~ MvNormal(zeros(p), cov=I(p)) for i in 1..n", "np", True),
+    ],
+)
+def test_a_declaration_gives_the_shape_of_a_plate_or_of_its_members(text, sizes, members):
+    graph = read_model(text)
+    assert graph.layouts["b"].sizes == tuple(map(graph.symbols.get, sizes))
+    assert isinstance(graph.draws[0].nodes[0], Member) == members
