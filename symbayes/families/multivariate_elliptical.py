@@ -6,7 +6,7 @@ from typing import Any, Self
 
 from sympy import Expr, MatrixExpr, S, exp, log, pi
 
-from symbayes.algebra.matrices import normalised, simplified
+from symbayes.algebra.matrices import factored, normalised, simplified
 from symbayes.families.arguments import as_scalar
 from symbayes.families.distribution import Distribution
 from symbayes.families.formulas import digamma, root
@@ -132,7 +132,7 @@ class MvStudentT(Elliptical):
 
     def _variance(self) -> MatrixExpr:
         df, otherwise = self.args[0], undefined("MvStudentT has a covariance only for df > 2")
-        return otherwise if df == 2 else Generic(normalised(chain(df / (df - 2), self.spread)), df > 2, otherwise)
+        return otherwise if df == 2 else Generic(factored(chain(df / (df - 2), self.spread)), df > 2, otherwise)
 
     def _entropy(self) -> Expr:
         df, size = self.args[0], self.shape[0]

@@ -30,7 +30,7 @@ class Total(MatAdd):
                 rest = [part for part in (-term.args[0], *term.args[1:]) if part != 1]
                 text += " - " + printer._print(term.func(*rest) if len(rest) > 1 or rest[0].is_MatAdd else rest[0])
             else:
-                text += " + " + printer._print(term)
+                text += " + " + printer._print(term).replace("\n", "")
         return text[3:] if text[1] == "+" else f"-{text[3:]}"
 
 

@@ -1,7 +1,7 @@
 """Noncommutative algebra for matrices whose dimensions are symbols."""
 
 from symbayes.algebra.matrices.forms import Mismatch, Quadratic, Square, affine, linear_form, trace_form
-from symbayes.algebra.matrices.identities import is_zero_matrix, simplified, woodbury
+from symbayes.algebra.matrices.identities import factored, is_zero_matrix, simplified, woodbury
 from symbayes.algebra.matrices.normal import entry_sum, normalised, terms
 from symbayes.algebra.matrices.squares import Completed, completed, completed_outer
 
@@ -14,6 +14,7 @@ __all__ = [
     "completed",
     "completed_outer",
     "entry_sum",
+    "factored",
     "is_zero_matrix",
     "linear_form",
     "normalised",

@@ -10,11 +10,12 @@ from symbayes.algebra.matrices.normal import EVERYTHING, Terms, normalised, term
 from symbayes.algebra.matrices.words import Word, bare, inverted, is_square, order, undone_by, written
 from symbayes.algebra.rational import Intractable, size
 from symbayes.algebra.textbook import cost, tidy
-from symbayes.special import Generic, Requirement, Scalar, Where, rebuild, rewrite
+from symbayes.special import Generic, MatrixSum, Requirement, Scalar, Where, rebuild, rewrite
 from symbayes.special.matrices import chain, definiteness, difference, has_matrix, inverse, is_matrix, total
 
 LARGEST_MULTIPLIED_OUT = 400
 MOST_REDUCTIONS = 300
+SQUARES_ALLOWANCE = 2.5
 
 
 @lru_cache(maxsize=1 << 12)
@@ -110,7 +111,7 @@ def weight(expression: Basic) -> float:
         return cost(expression) + (expression not in (1, -1))
     if isinstance(expression, (MatAdd, MatMul, Inverse, Transpose, Scalar)) or not is_matrix(expression):
         return sum(map(weight, expression.args)) + 0.5 * (not isinstance(expression, (MatMul, Scalar)))
-    return 1 if expression.is_symbol else 2
+    return 1 if expression.is_symbol else 1 + weight(expression.body) if isinstance(expression, MatrixSum) else 2
 
 
 def _shortest(expression: Basic) -> Basic:
@@ -123,7 +124,7 @@ def _shortest(expression: Basic) -> Basic:
         return expression
     other = found.expression() if is_matrix(expression) else tidy(found.words.get((), S.Zero))
     # A sum of squares shows its sign, and is worth a few more symbols.
-    allowance = 1.5 if isinstance(expression, Scalar) and definiteness(matrix) else 1
+    allowance = SQUARES_ALLOWANCE if definiteness(matrix) else 1
     return other if allowance * weight(other) < weight(expression) else expression
 
 
@@ -141,4 +142,12 @@ def simplified(expression: Basic) -> Basic:
     """The normal form, with brackets multiplied out wherever that makes it shorter."""
     if isinstance(expression, (Where, Generic)):
         return rebuild(expression, (simplified(expression.args[0]), *expression.args[1:]))
-    return normalised(_shortened(normalised(expression)))
+    shortest = normalised(_shortened(normalised(expression)))
+    return factored(shortest) if is_matrix(shortest) else shortest
+
+
+def factored(matrix: MatrixExpr) -> MatrixExpr:
+    """The normal form, with a common scalar outside one bracket where that is shorter: (κm + nx̄)/(κ + n)."""
+    found = terms(matrix)
+    scale, word = found.bracketed()
+    return min(found.expression(), chain(tidy(scale), written(word, matrix.shape[0])), key=weight)

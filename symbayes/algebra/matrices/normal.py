@@ -40,6 +40,7 @@ from symbayes.algebra.matrices.words import (
     inverted,
     is_square,
     order,
+    plainness,
     transposed,
     written,
 )
@@ -176,7 +177,13 @@ def _inner(word: Word) -> Expr:
         return _entry(word[1:], bare(word[0]).position)
     if len(word) == 2 and isinstance(first, Stack) and isinstance(last, Stack):
         return entry_sum(stack(first.body * last.body, first.plate))
-    return Scalar(chain(*min(word, transposed(word), key=order)))
+    return Scalar(chain(*min(word, transposed(word), key=plainness)))
+
+
+def _has_plain_entries(term: MatrixExpr) -> bool:
+    """Whether an entry needs no matrix product: the term is one atom, or an outer product."""
+    word = split(term)[1]
+    return len(word) == 1 or (len(word) == 2 and word[0].shape[1] == 1)
 
 
 def _entry(word: Word, *position: Expr) -> Expr:
@@ -184,7 +191,7 @@ def _entry(word: Word, *position: Expr) -> Expr:
         value = normalised(element(word[0].args[0], position[0])) if word else S.One
         return cases((value, Eq(*position)), (0, True))
     atom = word[0]
-    if len(word) == 1 and isinstance(atom, MatAdd) and all(len(split(term)[1]) == 1 for term in atom.args):
+    if len(word) == 1 and isinstance(atom, MatAdd) and all(map(_has_plain_entries, atom.args)):
         return Add(*(normalised(element(term, *position)) for term in atom.args))
     if len(word) == 1 and isinstance(atom, Transpose) and len(position) == 2:
         return element(atom.arg, *position[::-1])
@@ -385,4 +392,4 @@ def _trace(word: Word, size: Expr) -> Expr:
         if turn[0].shape[0] == 1 or cancelled(turn) != turn:
             rest, scale = _without_scalars(cancelled(turn))
             return scale * _trace(rest, turn[0].shape[0])
-    return Trace(chain(*min([*turns, *map(transposed, turns)], key=order)))
+    return Trace(chain(*min([*turns, *map(transposed, turns)], key=plainness)))

@@ -89,3 +89,8 @@ def _rank(atom: MatrixExpr) -> tuple[int, tuple[int, ...], bytes]:
 def order(word: Word) -> tuple[int, tuple[tuple[int, tuple[int, ...], bytes], ...]]:
     """A total order that multiplication respects: shorter words first."""
     return len(word), tuple(map(_rank, word))
+
+
+def plainness(word: Word) -> tuple:
+    """Chooses between a scalar's word and its transpose: Hm before mᵀHᵀ."""
+    return sum(isinstance(atom, Transpose) for atom in word), order(word)

@@ -15,6 +15,7 @@ from symbayes.algebra.matrices import (
     completed,
     completed_outer,
     entry_sum,
+    factored,
     normalised,
     simplified,
     terms,
@@ -164,7 +165,7 @@ def _student(reading: Reading) -> Integrated:
         positive += (rest,)
         factors = [(rest, -df / 2), (done.determinant, -S.Half)]
     factors += [(pi, size / 2), (gamma(df / 2), S.One), (gamma(-order), S.NegativeOne)]
-    law = MvStudentT.of(df=df, loc=centre, shape=normalised(chain(rest / df, spread)))
+    law = MvStudentT.of(df=df, loc=centre, shape=factored(chain(rest / df, spread)))
     return Integrated(law, reading.product(*factors, given=(*positive, df)), (*positive, df), definite, done)
 
 
