@@ -32,6 +32,10 @@ class Chain:
     scope: Scope
     abbreviations: dict[Basic, Expr] = field(default_factory=dict)
     """Constants of an earlier chain that this one knows only by a symbol."""
+    kernel: Kernel | None = None
+    """What was integrated, where that is a network's density and not the model's."""
+    definitions: tuple[tuple[Basic, Expr], ...] = ()
+    """The unknowns that a network added, each with its value."""
 
     def written_out(self, expression: Basic) -> Basic:
         return replace(expression, self.abbreviations)

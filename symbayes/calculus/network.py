@@ -53,6 +53,7 @@ class Network:
     """Written in these unknowns."""
     scope: Scope
     abbreviations: dict[Basic, Expr]
+    definitions: tuple[tuple[Basic, Expr], ...] = ()
 
     @staticmethod
     def of(chain: Chain, expression: Basic, requirements: Sequence[Requirement]) -> Network:
@@ -93,9 +94,9 @@ class Network:
         sign = {"positive": facts.positive(value), "nonnegative": facts.nonnegative(value)}
         symbol = Dummy(name, real=True, **{key: True for key, holds in {"integer": is_count, **sign}.items() if holds})
         unknown, scope = Unknown(symbol, symbol), self.scope.including(symbol)
-        return updated(
-            self, kernel=self.kernel * tie(symbol, value, scope), unknowns=[*self.unknowns, unknown], scope=scope
-        ), unknown
+        kernel, definitions = self.kernel * tie(symbol, value, scope), (*self.definitions, (symbol, value))
+        unknowns = [*self.unknowns, unknown]
+        return updated(self, kernel=kernel, unknowns=unknowns, scope=scope, definitions=definitions), unknown
 
     def chain_to(self, quantity: Expr, name: str) -> Chain:
         """The chain whose last link is the quantity's."""
@@ -118,9 +119,8 @@ class Network:
         """The chain that ends in these stages."""
         kept = {unknown.symbol for stage in last for unknown in stage}
         first = [unknown for unknown in by_preference(self.unknowns) if unknown.symbol not in kept]
-        return updated(
-            eliminate(self.kernel, [first, *last], self.scope, proper=True), abbreviations=self.abbreviations
-        )
+        chain = eliminate(self.kernel, [first, *last], self.scope, proper=True)
+        return updated(chain, abbreviations=self.abbreviations, kernel=self.kernel, definitions=self.definitions)
 
 
 def _density(link: Link, names: dict[Expr, Basic]) -> tuple[Kernel, Distribution | None, list[Basic]]:
