@@ -13,7 +13,7 @@ from symbayes.families.distribution import Distribution, Support
 from symbayes.families.formulas import falling, larger, rising, smaller
 from symbayes.families.moments import finite_if
 from symbayes.families.parameters import COUNT, POSITIVE, Parameter
-from symbayes.special import Generic, Requirement, beta, binomial, cases
+from symbayes.special import Generic, IntegerLevelSet, Requirement, beta, binomial, cases
 
 SHAPES = Parameter("a", POSITIVE), Parameter("b", POSITIVE)
 
@@ -84,6 +84,11 @@ class BetaNegativeBinomial(Count):
 
     def _sf(self, x: Expr) -> Expr:
         return 1 - self._cdf(x)
+
+    def _hpd(self, level: Expr) -> Basic:
+        # The set holds the mode and is no longer than 0..quantile. Saying so keeps the search's sums short.
+        x, reach = self._dummy(), self._peaks()[1] + self._inverse(level, 1 - level) + 2
+        return IntegerLevelSet(x, self.density(x), self.density(x), self._cdf(x), 0, reach, level)
 
     def _factorial_moment(self, order: int) -> Expr:
         r, a, b = self.args
