@@ -29,7 +29,7 @@ from symbayes.special import Convergent, free
 
 MAX_DIMENSIONS = 3
 # Bits beyond the goal, which usually pay for what a variance or a tail cancels without a second run.
-SPARE_BITS, SPARE_BITS_OUTERMOST = 14, 6
+SPARE_BITS, SPARE_BITS_OUTERMOST = 14, 2
 MOST_SOLUTIONS = 16
 
 

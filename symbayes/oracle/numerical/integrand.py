@@ -41,6 +41,11 @@ def _is_cheap(factor: Basic, variable: Basic) -> bool:
     return all(not node.args or isinstance(node, CHEAP) for node in nodes(factor) if variable in free(node))
 
 
+def _is_rational(factor: Basic, variable: Basic) -> bool:
+    moving = [node for node in nodes(factor) if variable in free(node) and node.args]
+    return all(node.is_Add or node.is_Mul or (node.is_Pow and node.exp.is_Integer) for node in moving)
+
+
 class Plan:
     """How to evaluate an expression at many points. Each costly factor's values are kept for other integrands."""
 
@@ -52,7 +57,11 @@ class Plan:
         gates = [factor for factor in factors if isinstance(factor, (sympy.Piecewise, sympy.Heaviside))]
         costly = sorted((factor for factor in factors if factor not in cheap + gates), key=is_iterative)
         self.factors = [(formula(gate, variable), True) for gate in gates]
-        self.factors += [(formula(product(cheap), variable), False)] if cheap else []
+        groups: dict[frozenset[Basic], list[Expr]] = {}
+        for factor in cheap:
+            groups.setdefault(free(factor), []).append(factor)
+        for group in map(product, groups.values()):
+            self.factors.append((formula(group, variable), not _is_rational(group, variable)))
         self.factors += [(formula(factor, variable), True) for factor in costly]
         self.iterative = is_iterative(expression)
         self.loops = data_loops(expression, variable)

@@ -50,7 +50,7 @@ def made_plain(survey: Survey) -> Survey:
     if segment.plain or not all(segment.bounded) or not peaks or min(p.width for p in peaks) < NARROWEST_PLAIN_PEAK:
         return survey
     for side in (-1, 1):
-        before, last = survey.tail(side)[-2:]
+        before, last = survey.tail(side, 2)
         if abs(before) < 16 or not (
             survey.values[before] / survey.values[last] > 0 if survey.values[last] != 0 else False
         ):

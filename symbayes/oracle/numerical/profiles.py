@@ -122,7 +122,7 @@ class Profile:
     def _limit(self, survey: Survey, side: int) -> Knot:
         """The limit at an end, from the last samples."""
         engine, segment = self.engine, survey.segment
-        end, places = segment.end(side), survey.tail(side)[-3:]
+        end, places = segment.end(side), survey.tail(side, 3)
         values = [self._near(survey, segment, u) for u in places]
         limit = values[-1]
         if not segment.plain and not any(type(value) is Infinite for value in values):

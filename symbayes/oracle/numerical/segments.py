@@ -68,7 +68,10 @@ def size(x: Number) -> Any:
     """log₂ of a bound on |x|: a float, or an exact rational where a float would lose the units."""
     if type(x) is fmpq:
         return log2(abs(int(x.p))) - log2(int(x.q)) if x else -inf
-    mantissa, exponent = x.abs_upper().man_exp()
+    bound = x.abs_upper()
+    if 1e-300 < (number := float(bound)) < 1e300:
+        return log2(number)
+    mantissa, exponent = bound.man_exp()
     if not mantissa:
         return -inf
     scale, rest = int(exponent), log2(int(mantissa))

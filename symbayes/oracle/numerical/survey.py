@@ -49,6 +49,7 @@ class Survey:
         self._followed = {-1: 0, 1: 0}
         self._blocked: set[int] = set()
         self._zooms = 0
+        self._floor: Any = None
         self.negligible = -inf
 
     def measure(self, point: Point) -> Number:
@@ -68,6 +69,7 @@ class Survey:
         value = self.values[u] = self.measure(self.segment.point(self.engine, u))
         self.heights[u] = self.height(value)
         insort(self.places, u)
+        self._floor = None
         if certain_sign(value) and abs(self.heights[u]) < inf:
             self.negligible = max(self.negligible, self.heights[u] - self.goal - NEGLIGIBLE_BITS)
         return True
@@ -89,29 +91,34 @@ class Survey:
 
     def floor(self) -> Any:
         """The height, times a width, below which nothing matters."""
-        best = max(range(len(self.places)), key=lambda index: self.heights[self.places[index]])
+        if self._floor is None:
+            self._floor = self._peak_mass() - self.goal - SPARE_BITS
+        return self._floor
+
+    def _peak_mass(self) -> Any:
+        best = bisect_left(self.places, max(self.heights, key=self.heights.__getitem__))
         gaps = [place_size(b - a) for a, b in pairwise(self.places[max(0, best - 1) : best + 2])]
         top = self.heights[self.places[best]]
-        return top if abs(top) == inf else top + int(min(gaps, default=0)) - self.goal - SPARE_BITS
+        return top if abs(top) == inf else top + int(min(gaps, default=0))
 
     def matters(self, u: Place, floor: Any) -> bool:
         height = self.heights[u]
-        return height > -inf and height - floor + max(0, place_size(u)) > 0
+        return height > floor or (height > -inf and height - floor + place_size(u) > 0)
 
     def is_spent(self, side: int) -> bool:
         """Whether the tail has become negligible, and is still falling."""
-        before, last = self.tail(side)[-2:]
+        before, last = self.tail(side, 2)
         stretch = place_size(last) - place_size(before) if before else 0
         return self._fall(side) > stretch + 0.25 and not self.matters(last, self.floor())
 
     def _fall(self, side: int) -> Any:
-        before, last = (self.heights[u] for u in self.tail(side)[-2:])
+        before, last = (self.heights[u] for u in self.tail(side, 2))
         return inf if last == -inf else before - last
 
-    def tail(self, side: int) -> list[Place]:
-        """The places of the lattice that are sampled on one side, outwards."""
+    def tail(self, side: int, count: int) -> list[Place]:
+        """The last places of the lattice that are sampled on one side, outwards."""
         reach = self.segment.reach[side]
-        return [mpq(0), *(mpq(side * min(u, reach)) for u in LATTICE[: self._followed[side]])]
+        return [mpq(side * min(u, reach)) for u in (0, *LATTICE[: self._followed[side]])[-count:]]
 
     def _follow(self, side: int) -> None:
         reach = self.segment.reach[side]

@@ -40,7 +40,7 @@ def remainder(survey: Survey, side: int) -> Number:
     engine, segment = survey.engine, survey.segment
     if segment.plain or survey.is_spent(side):
         return ZERO
-    places, end = survey.tail(side)[-3:], segment.end(side)
+    places, end = survey.tail(side, 3), segment.end(side)
     values = [survey.integrand.weighted(segment.point(engine, u), survey.goal) for u in places]
     direction = certain_sign(values[-1])
     unsure = f"cannot tell whether the integral converges {approach(survey, side)}"

@@ -3,7 +3,7 @@
 Its error falls exponentially with the number of nodes, so each halving of the step about doubles the digits.
 """
 
-from math import inf, sqrt
+from math import inf, log1p
 from typing import Any
 
 from flint import fmpq
@@ -27,9 +27,13 @@ from symbayes.oracle.numerical.survey import SURVEY_GOAL, Survey
 # Nodes are numbered on the finest grid, which has this many to a unit of v.
 FINEST, FIRST_STEP = 1 << 12, 1 << 10
 # The digits at one step are taken to be this multiple of those at twice the step, if they have been growing so.
-GAIN = 1.5
-BULK_DROP = 3
+GAIN = 1.6
+BULK_DROP, FLANK_DROP = 3, 24
+# The flanks of a normal curve are a little shorter than its bulk is wide.
+NORMAL_FLANK = mpq(5, 4)
 NODES_PER_BIT = 8
+FEWEST_NODES = 12
+FARTHEST = 1 << 14
 SPARE_BITS = 6
 
 
@@ -65,25 +69,38 @@ class Chart:
         return x.asinh() * FINEST, (1 + x * x).sqrt() * x.cosh() * self.scale / point.slope
 
 
-def _chart(survey: Survey) -> Chart:
-    """A chart on a coarse grid of centres and scales, so that related integrands often share it."""
-    segment, places = survey.segment, survey.places
-    top = max(survey.heights.values())
-    drops = [float(min(top - survey.heights[u], 1e6)) for u in places]
-    bulk = [index for index, drop in enumerate(drops) if drop <= BULK_DROP]
+def _edges(survey: Survey, drops: list[float], drop: float) -> list[Place]:
+    """Where the integrand first and last comes within that many bits of its top: in u, or in t on the whole line."""
+    places, segment = survey.places, survey.segment
+    above = [index for index, own in enumerate(drops) if own <= drop]
     edges = []
-    for inner, outer in ((bulk[0], max(0, bulk[0] - 1)), (bulk[-1], min(len(places) - 1, bulk[-1] + 1))):
-        near, far = sqrt(drops[inner]), sqrt(drops[outer])
-        u = places[inner] + (places[outer] - places[inner]) * mpq((sqrt(BULK_DROP) - near) / (far - near or 1))
+    for inner, outer in ((above[0], max(0, above[0] - 1)), (above[-1], min(len(places) - 1, above[-1] + 1))):
+        near, far = log1p(drops[inner]), log1p(drops[outer])
+        u = places[inner] + (places[outer] - places[inner]) * mpq((log1p(drop) - near) / (far - near or 1))
         if not any(segment.bounded):
             with survey.engine.precision(segment.bits + u.denominator.bit_length()):
                 u = to_place(survey.engine.ball(from_place(u)).sinh())
         edges.append(u)
-    width = place_size(edges[1] - edges[0])
-    # A wide map suits a normal bulk. But the map to u has singularities 2 or 3 off the axis, which it must not near.
-    scale = power_of_two(min(width + 1.5, max(1, width - 1.5)) if any(segment.bounded) else width + 2)
-    unit = power_of_two(width - 1.5)
-    centre = round((edges[0] + edges[1]) / (2 * unit)) * unit
+    return edges
+
+
+def _chart(survey: Survey) -> Chart:
+    """A chart on a coarse grid of centres and scales, so that related integrands often share it."""
+    segment = survey.segment
+    top = max(survey.heights.values())
+    drops = [float(min(top - survey.heights[u], 1e300)) for u in survey.places]
+    (left, right), (far_left, far_right) = _edges(survey, drops, BULK_DROP), _edges(survey, drops, FLANK_DROP)
+    # Nodes are densest at the centre, and the steeper flank needs them most.
+    flanks = left - far_left, far_right - right
+    lean = mpq(float((flanks[0] - flanks[1]) / (sum(flanks) or 1)))
+    centre, width = (left + right + lean * (right - left + min(flanks))) / 2, place_size(right - left)
+    if any(segment.bounded):
+        # The map to u has singularities 2 or 3 off the axis, which a wider chart would come near.
+        scale = power_of_two(min(width + 1.5, max(1, width - 3)))
+    else:
+        scale = power_of_two(width + (1.5 if max(flanks) < NORMAL_FLANK * (right - left) else 0))
+    unit = min(scale, power_of_two(width)) / 2
+    centre = round(centre / unit) * unit
     if (centre, scale) not in segment.points:
         segment.points[centre, scale] = Chart(segment, centre, scale)
     return segment.points[centre, scale]
@@ -94,39 +111,41 @@ def trapezoid(survey: Survey, goal: int) -> Number | None:
     engine, floor = survey.engine, survey.floor()
     if floor == -inf:
         return None
-    if max(abs(u) for u in survey.extent()) > 1 << 14:
+    extent = survey.extent()
+    if max(map(abs, extent)) > FARTHEST:
         return None
     chart = _chart(survey)
-    first, last = (float(chart.position(engine, u)[0]) for u in survey.extent())
+    first, last = (float(chart.position(engine, u)[0]) for u in extent)
     values: dict[int, Ball] = {}
-    heights: dict[int, Any] = {}
+    heights: dict[int, float] = {}  # above the floor
 
-    def fill(node: int, height: Any) -> None:
-        needed = int(max(SURVEY_GOAL, min(goal + 4, height - floor)))
-        values[node] = survey.weighted(chart.point(engine, node), needed)
-        heights[node] = survey.height(values[node])
+    def fill(node: int, height: float) -> None:
+        needed = goal if height > goal else max(SURVEY_GOAL, int(height))
+        values[node] = survey.integrand.weighted(chart.point(engine, node), needed, survey.negligible)
 
     live = [u for u in survey.places if survey.matters(u, floor)]
     step = FIRST_STEP
     for side, least in ((-1, live[0]), (1, live[-1])):
-        beyond = side * float(chart.position(engine, least)[0])
+        beyond = side * float(chart.position(engine, least)[0]) + step
         node, height = (step if side > 0 else 0), inf
-        while first < node < last and (side * node <= beyond + step or height > floor):
-            fill(node, inf if side * node <= beyond + step else height + 4)
-            node, height = node + side * step, heights[node]
+        while first < node < last and (side * node <= beyond or height > 0):
+            fill(node, height)
+            heights[node] = _above(survey, values[node], floor)
+            node, height = node + side * step, inf if side * node < beyond - step else heights[node]
     while step > 1 and 0 < len(values) < NODES_PER_BIT * max(goal, 24):
-        total = _settled(survey, chart, values, step, goal)
-        if total is not None:
-            return engine.around(total, engine.dyadic(1, int(floor) + 4))
+        if len(values) >= FEWEST_NODES and (total := _settled(survey, chart, values, step, goal)) is not None:
+            return engine.around(total, engine.dyadic(1, int(floor) + 2))
+        heights |= {node: _above(survey, value, floor) for node, value in values.items() if node not in heights}
         step //= 2
-        nearby: dict[int, Any] = {}
-        for node, height in heights.items():
-            for beside in (node - step, node + step) if height > floor - 4 else ():
-                nearby[beside] = max(height, nearby.get(beside, -inf))
-        for node, height in nearby.items():
-            if first < node < last:
-                fill(node, height + 4)
+        for node in range(min(values) - step, max(values) + 2 * step, 2 * step):
+            height = max(heights.get(node - step, -inf), heights.get(node + step, -inf))
+            if height > -4 and first < node < last:
+                fill(node, height - 2)
     return None
+
+
+def _above(survey: Survey, value: Ball, floor: Any) -> float:
+    return float(max(survey.height(value) - floor, -1e6))
 
 
 def _settled(survey: Survey, chart: Chart, values: dict[int, Ball], step: int, goal: int) -> Ball | None:
@@ -147,12 +166,9 @@ def _settled(survey: Survey, chart: Chart, values: dict[int, Ball], step: int, g
         abs(sum(classes[::4]) - sum(classes[2::4])) + abs(sum(classes[1::4]) - sum(classes[3::4])),
     ]
     finest, middle, coarse = (min(-size((part / mass).abs_lower()), engine.bits) for part in spectrum)
-    reached = min(finest, middle * 1.5, coarse * 3)
+    reached = min(finest, middle * 1.8, coarse * 4)
     converging = middle > 1.2 * coarse and reached > 1.15 * middle
     bits = reached * GAIN if converging else reached
-    if (min(bits, finest * GAIN) < goal and finest < goal) or len(values) < 12:
-        return None
-    bits = max(bits, min(finest, 2 * middle))
     if bits < goal:
         return None
     allowed = size(mass) - int(min(reached, goal)) + 2
