@@ -169,12 +169,14 @@ class InverseGamma(Positive):
 
     def _moment_within(self, order: int, part: Truncated) -> Expr:
         shape, scale = self.args
-        biased = part.relative_mass(InverseGamma.of(shape=shape - order, scale=scale))
         heavy = oo
         if part.upper != oo:
             below = Generic(UpperGamma(shape - order, scale / part.lower), part.lower > 0, 0)
             mass = UpperGamma(shape - order, scale / part.upper) - below
             heavy = power(scale, order) * mass / (gamma(shape) * part.normaliser)
+        if (shape > order) is S.false:
+            return heavy
+        biased = part.relative_mass(InverseGamma.of(shape=shape - order, scale=scale))
         return Generic(power(scale, order) / falling(shape - 1, order) * biased, shape > order, heavy)
 
     def _peak(self) -> Expr:

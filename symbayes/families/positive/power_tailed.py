@@ -59,8 +59,10 @@ class BetaPrimeLike(Positive):
 
     def _moment_within(self, order: int, part: Truncated) -> Expr:
         a, b, scale = self._form
-        biased = part.relative_mass(BetaPrime.of(a=a + order, b=b - order, scale=scale))
         heavy = oo if part.upper == oo else part._expect(lambda x: x**order)
+        if (b > order) is S.false:
+            return heavy
+        biased = part.relative_mass(BetaPrime.of(a=a + order, b=b - order, scale=scale))
         return Generic(power(scale, order) * rising(a, order) / falling(b - 1, order) * biased, b > order, heavy)
 
     def _peak(self) -> Expr:
