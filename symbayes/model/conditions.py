@@ -4,7 +4,7 @@ from collections import defaultdict
 from collections.abc import Iterable, Iterator
 
 import sympy
-from sympy import Basic, Expr, Max, Min, Mul, S, Tuple, oo
+from sympy import Basic, Expr, Max, Min, Mul, S, oo
 
 from symbayes.algebra import Facts
 from symbayes.errors import DomainError
@@ -14,8 +14,9 @@ from symbayes.model.domains import Budget, Eliminator, Leaves, Rules, decided, g
 from symbayes.model.parents import Parents
 from symbayes.model.scope import Need, at
 from symbayes.model.structure import Draw
-from symbayes.special import Element, Length, Requirement, free
-from symbayes.special.matrices import is_matrix
+from symbayes.special import Element, Length, Requirement, free, rebuild, rewrite
+from symbayes.special.matrices import element, is_matrix
+from symbayes.special.matrix_nodes import Stack
 
 _SIGNED = {">": (1, ">"), ">=": (1, ">="), "<": (-1, ">"), "<=": (-1, ">="), "==": (1, "=="), "!=": (1, "!=")}
 
@@ -26,6 +27,11 @@ _WORDS = {">": "above {}", ">=": "at least {}", "<": "below {}", "<=": "at most 
 def is_simple(rule: Requirement) -> bool:
     """Whether it is about one name or element alone."""
     return (rule.left.is_Symbol or isinstance(rule.left, Element)) and rule.right.is_Number
+
+
+def _entrywise(node: Basic, parts: tuple[Basic, ...]) -> Basic:
+    """An entry of a vector that is given by a formula is that formula."""
+    return element(*parts) if isinstance(node, Element) and isinstance(parts[0], Stack) else rebuild(node, parts)
 
 
 def _key(rule: Requirement) -> tuple[Basic, ...]:
@@ -101,12 +107,8 @@ class Conditions:
         rule = need.rule
         if rule.relation == "integer" and (shifted := rule.left.as_coeff_Add())[0].is_Integer:
             return [Requirement(shifted[1], "integer")]
-        if (
-            rule.left.is_Pow
-            and (rule.left.base, *rule.args[1:3], Tuple()) in self.on[None]
-            and rule.right == 0
-            and rule.relation == ">"
-        ):
+        positive = rule.relation == ">" and rule.right == 0
+        if positive and rule.left.is_Pow and _key(Requirement(rule.left.base, ">")) in self.on[None]:
             return []
         sign, relation = _SIGNED.get(rule.relation, (1, ""))
         if relation not in (">", ">=") or not free(rule) or rule.has(oo, -oo, Length):
@@ -135,7 +137,9 @@ class Conditions:
             if plate.variable in free(rule)
             for relation, end in ((">=", plate.lower), ("<=", plate.upper))
         ]
-        known = self.facts.assuming(*ranges, *self.parents.facts([rule.left, rule.right]))
+        known = self.facts.assuming(
+            *ranges, *self.parents.facts([rule.left, rule.right]), *self.parents.matrix_facts(rule)
+        )
         # A datum whose range depends on an unknown moves with it, as x does with N in N - x.
         tied = {
             symbol
@@ -171,7 +175,7 @@ class Conditions:
         sign, relation = _SIGNED[rule.relation]
         if oo in (sign * rule.left, -sign * rule.right):
             return []
-        value = sign * (rule.left - rule.right)
+        value = rewrite(sign * (rule.left - rule.right), _entrywise)
         if left_free and relation in (">", ">="):
             factors = [factor for factor in Mul.make_args(value) if free(factor).isdisjoint(left_free)]
             value = Mul(*(factor for factor in factors if not factor.is_Number))

@@ -8,6 +8,7 @@ from __future__ import annotations
 from collections.abc import Iterator
 from dataclasses import dataclass
 from dataclasses import replace as changed
+from itertools import permutations
 
 import sympy
 from sympy import Add, Basic, Dummy, Expr, Max, Min, Mul, Piecewise, S, oo
@@ -15,13 +16,14 @@ from sympy.core.relational import Relational
 
 from symbayes.algebra import Facts, cancelled, coefficients, collect, is_zero, linear
 from symbayes.algebra.facts import NEGATIVE, NONNEGATIVE, POSITIVE
-from symbayes.algebra.matrices import entry_sum
 from symbayes.families import Dirichlet
 from symbayes.model.limits import substituted
 from symbayes.model.parents import Parents, Span, owner
 from symbayes.model.reads import branches, plates_of
-from symbayes.special import Element, Length, Phi, Plate, Requirement, free, nodes, replace
-from symbayes.special.matrices import element, index_over, is_matrix
+from symbayes.model.shares import plain_sums, totals
+from symbayes.special import Element, Length, Phi, Requirement, free, nodes, replace
+from symbayes.special.matrices import index_over, is_matrix
+from symbayes.special.matrix_nodes import Member
 from symbayes.special.requirements import RELATIONS
 
 MOST_STEPS = 400
@@ -34,6 +36,7 @@ _BOUNDED = {
     sympy.atan: Span(-sympy.pi / 2, sympy.pi / 2),
     Phi: Span(S.Zero, S.One),
 }
+_INCREASING = (Phi, sympy.exp, sympy.erf, sympy.atan)
 _VALUE = Dummy("value", real=True)
 
 
@@ -114,7 +117,10 @@ class Eliminator:
         if verdict:
             return []
         if not self.is_random(value):
-            return self._product(value, relation == ">") if relation in (">", ">=") else [rule]
+            if relation in (">", ">="):
+                return self._product(value, relation == ">")
+            shift, rest = value.as_coeff_Add()
+            return [rule if relation == "integer" else Requirement(rest, relation, -shift)]
         if (forked := self._fork(value, relation)) is not None:
             return forked
         if relation in (">", ">="):
@@ -134,9 +140,11 @@ class Eliminator:
 
     def _fork(self, value: Expr, relation: str) -> Rules | None:
         """Takes each branch of a choice in turn, and each entry that a random index may pick."""
-        for node in self._outer(value):
-            if isinstance(node, Element) and owner(node) not in self.unknowns and not self.is_random(node.base):
+        for node in nodes(value):
+            picked = isinstance(node, (Element, Member)) and self.is_random(node) and not self.is_random(node.base)
+            if picked and free(node) <= free(value):
                 return self._every_entry(value, node, relation)
+        for node in self._outer(value):
             if isinstance(node, Piecewise):
                 options = list(branches(node))
             elif isinstance(node, (Max, Min)):
@@ -153,13 +161,14 @@ class Eliminator:
             return rules
         return None
 
-    def _every_entry(self, value: Expr, node: Element, relation: str) -> Rules:
+    def _every_entry(self, value: Expr, node: Element | Member, relation: str) -> Rules:
         plates = {
-            axis: index_over(node.base.shape[axis] if is_matrix(node.base) else Length(node.base, axis + 1), "k")
+            axis: index_over(node.base.shape[axis] if is_matrix(node.base) else Length(node.base, axis + 1), "r")
             for axis, index in enumerate(node.indices)
             if self.is_random(index)
         }
-        entry = Element(node.base, *(plates[k].variable if k in plates else i for k, i in enumerate(node.indices)))
+        indices = [plates[axis].variable if axis in plates else index for axis, index in enumerate(node.indices)]
+        entry = Member(node.base, indices, *node.shape) if is_matrix(node) else Element(node.base, *indices)
         return [rule.within(plates.values()) for rule in self.meet(replace(value, {node: entry}), relation)]
 
     def _latest(self, value: Expr) -> Basic | None:
@@ -243,7 +252,10 @@ class Eliminator:
         return rules + (self.above(sign * random[-1][0], random[-1][1]) if random else [])
 
     def _inverted(self, value: Expr) -> Expr | None:
-        """For a + b·exp(g) or a + b·log(g), something of the same sign in g."""
+        """For a + b·exp(g), a + b·log(g) or an increasing f(g) − f(h), something of the same sign in g and h."""
+        for first, second in permutations(value.args) if value.is_Add and len(value.args) == 2 else ():
+            if type(first) in _INCREASING and type(-second) is type(first):
+                return first.args[0] - (-second).args[0]
         shift, term = value.as_coeff_Add()
         scale, function = term.as_coeff_Mul()
         if isinstance(function, sympy.log):
@@ -297,7 +309,11 @@ class Eliminator:
 
     def _by_terms(self, value: Expr, strict: bool, variables: frozenset[Basic]) -> Rules:
         """Bounds one nonlinear term on its own, as though it moved apart from the rest."""
-        terms = collect(value, variables)
+        squares = [node for node in self._outer(value) if node.is_Pow and node.base.is_Add and node.exp.is_even]
+        if squares and (line := linear(replace(value, {squares[0]: _VALUE}), _VALUE)):
+            terms = {squares[0]: line[1], S.One: line[0]}
+        else:
+            terms = collect(value, variables)
         function = next((term for term in terms if self.is_random(term) and owner(term) not in variables), None)
         try:
             if function is None or (function == value and type(function) not in _BOUNDED):
@@ -345,8 +361,8 @@ class Eliminator:
         for vector in (node for node in nodes(value) if is_matrix(node) and node.shape[1] == 1):
             laws = self.parents.laws(owner(vector))
             if laws and all(isinstance(law, Dirichlet) for law in laws):
-                value = replace(value, _totals(value, vector))
-        if is_zero(value):
+                value = replace(value, totals(value, vector))
+        if is_zero(value) or is_zero(plain_sums(value)):
             return []
         if not self.is_random(value):
             return self.meet(value, "==")
@@ -375,15 +391,3 @@ class Eliminator:
             elif not (span.integer and value == node):
                 raise Leaves(certain=span.open)
         return rules
-
-
-def _totals(value: Expr, shares: Basic) -> dict[Basic, Basic]:
-    """The replacements that say that a vector's entries sum to 1."""
-    size = shares.shape[0]
-    swaps: dict[Basic, Basic] = {entry_sum(shares): S.One}
-    for node in nodes(value):
-        if isinstance(node, sympy.Sum) and (plate := Plate(*node.limits[0]))[1:] == (1, size):
-            swaps |= {node: S.One} if node.function == element(shares, plate.variable) and not node.limits[1:] else {}
-        elif isinstance(node, Element) and node.base == shares and size.is_Integer and node.indices == (size,):
-            swaps[node] = 1 - Add(*(element(shares, index) for index in range(1, min(size, MOST_STEPS))))
-    return swaps

@@ -18,7 +18,7 @@ from symbayes.model.limits import bounded, moderate, number
 from symbayes.model.outline import unrolled
 from symbayes.model.scope import Scope, at, indexed
 from symbayes.model.syntax import Term
-from symbayes.special import Largest, Mean, Plate, Requirement, Smallest, cases, matrices, over, power
+from symbayes.special import Largest, Mean, Plate, Requirement, Smallest, cases, matrices, nodes, over, power
 from symbayes.special.matrices import as_matrix, as_scalar, described, is_matrix
 from symbayes.special.matrix_nodes import MatrixMean, Stack
 from symbayes.special.requirements import RELATIONS
@@ -76,10 +76,16 @@ class Reader:
         return value
 
     def whole(self, term: Term) -> Basic:
-        """A vector or matrix. A new name is a sequence."""
+        """A vector of weights or values. A new name is a sequence."""
         if term.kind == "name" and self.scope.is_new(term.value):
             self.scope.declare_sequence(term.value, 1)
-        return self.matrix(term)
+        value = self.matrix(term)
+        if not (value.is_Matrix and value.shape[1] == 1 and (value.is_MatMul or value.is_MatAdd)):
+            return value
+        # Entry by entry, weights such as w / sum(w) can be seen to be legal.
+        if value.has(ImmutableMatrix) and S(value.shape[0]).is_Integer:
+            return as_matrix([entry_of(value, index + 1) for index in range(value.shape[0])])
+        return matrices.stack(entry_of(value, matrices.ENTRY), (matrices.ENTRY, 1, value.shape[0]))
 
     def matrix(self, term: Term) -> Basic:
         value = self.operand(term)
@@ -269,7 +275,8 @@ class Reader:
             raise only.place.error(
                 f"{name} takes a sequence or a vector, as in {name}(x) or {name}(x[i] for i in 1..n)"
             )
-        plate = self.scope.plate("i", S.One, value.shape[0])
+        inner = frozenset(nodes(value)).difference(value.bound_symbols if isinstance(value, Stack) else ())
+        plate = self.scope.plate("i", S.One, value.shape[0], inner)
         return _reduced(name, entry_of(value, plate.variable), [plate])
 
     def _over_members(self, name: str, sequence: Term, extents: Sequence[Expr]) -> Basic:

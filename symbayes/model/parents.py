@@ -9,8 +9,9 @@ from symbayes.families import Dirichlet, Distribution, Mixture, Multivariate, Tr
 from symbayes.families.built import Kernel, Objective
 from symbayes.model.scope import node_indices
 from symbayes.model.structure import Draw
-from symbayes.special import Element, Requirement, free, replace
-from symbayes.special.matrix_nodes import Member, Stack
+from symbayes.special import Element, Requirement, free, nodes, replace
+from symbayes.special.matrices import is_matrix
+from symbayes.special.matrix_nodes import Det, Member, Stack, Trace
 from symbayes.special.requirements import RELATIONS
 
 MOST_LISTED_VALUES = 4
@@ -48,6 +49,11 @@ def owner(node: Basic) -> Basic:
     return node
 
 
+def _misses(own: Expr, index: Expr, starts: dict[Basic, Expr]) -> bool:
+    """Whether a statement's left side plainly does not cover an index."""
+    return bool(index.is_Integer and (own != index if own.is_Integer else (starts[own] - index).is_positive))
+
+
 class Parents:
     """The draws of each variable, parents first."""
 
@@ -68,19 +74,21 @@ class Parents:
     def spans(self, node: Basic) -> list[Span]:
         symbol = owner(node)
         if isinstance(node, Element) and node.base.is_Matrix and node.base.shape[1] != 1:
-            diagonal = len(set(node.indices)) == 1 and all(isinstance(law, Multivariate) for law in self.laws(symbol))
-            return [Span(S.Zero) if diagonal else Span()]
+            return [Span(S.Zero) if len(set(node.indices)) == 1 and self.is_definite(node.base) else Span()]
         indices = node_indices(node.base if isinstance(getattr(node, "base", None), Member) else node)
         found = []
         for draw in self.draws[symbol]:
             own = node_indices(draw.nodes[draw.symbols.index(symbol)])
+            starts = {plate.variable: plate.lower for plate in draw.plates}
+            if any(_misses(old, new, starts) for old, new in zip(own, indices, strict=False)):
+                continue
             swaps = {old: new for old, new in zip(own, indices, strict=False) if old.is_Symbol and old != new}
             for span in spans_of(draw.law):
                 # An end that is an earlier element of the chain says nothing on its own.
                 lower = -oo if symbol in free(span.lower) else replace(span.lower, swaps)
                 upper = oo if symbol in free(span.upper) else replace(span.upper, swaps)
                 found.append(span._replace(lower=lower, upper=upper))
-        return list(dict.fromkeys(found))
+        return list(dict.fromkeys(found)) or [Span()]
 
     def implies(self, rule: Requirement) -> bool:
         """Whether a variable's range plainly meets a numeric bound. This spares most models any algebra."""
@@ -92,6 +100,16 @@ class Parents:
             end.is_Number and RELATIONS[f"{side}=" if missed else rule.relation](end, rule.right)
             for end, missed in ends
         )
+
+    def is_definite(self, value: Basic) -> bool:
+        """Whether it is a random matrix whose law makes it positive definite."""
+        laws = self.laws(owner(value)) if is_matrix(value) and value.shape[1] != 1 else []
+        return bool(laws) and all(isinstance(law, Multivariate) for law in laws)
+
+    def matrix_facts(self, expression: Basic) -> Iterator[Requirement]:
+        for node in nodes(expression):
+            if isinstance(node, (Det, Trace)) and self.is_definite(node.matrix):
+                yield Requirement(node, ">")
 
     def restrictions(self, symbols: Iterable[Basic]) -> Iterator[Basic]:
         """The conditions outside which these variables' kernels are 0."""

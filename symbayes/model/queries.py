@@ -16,7 +16,7 @@ from symbayes.model.scope import Need, Scope, at
 from symbayes.model.structure import Ask, Graph
 from symbayes.model.syntax import Term, parse_expression
 from symbayes.model.tokens import Place
-from symbayes.special import Element, Requirement, Where, free
+from symbayes.special import Element, Length, Requirement, Where, free
 from symbayes.special.matrices import is_matrix
 from symbayes.special.matrix_nodes import Sized
 
@@ -166,6 +166,8 @@ class QueryReader(Reader):
         facts = Facts(self.graph.assumptions if needs else ())
         found = []
         for rule, place, plates, guard in needs:
+            if isinstance(rule.left, Length) and rule.relation == "==":
+                continue  # The model fixes it.
             if free(rule) & self.unknowns:
                 self._check_random_index(rule, place)
                 continue

@@ -7,7 +7,6 @@ from functools import cache
 from sympy import Basic, MatrixSymbol, Mul, S, Symbol
 
 from symbayes.algebra import Facts
-from symbayes.families import Multivariate
 from symbayes.model.conditions import Conditions, is_simple, support_rule
 from symbayes.model.parents import Span, owner
 from symbayes.model.scope import Need
@@ -68,10 +67,10 @@ def find_traits(conditions: Conditions, needs: Iterable[Need]) -> Traits:
     for symbol, draws in conditions.parents.draws.items():
         nodes = [draw.nodes[draw.symbols.index(symbol)] for draw in draws]
         if is_matrix(nodes[0]):
-            if all(isinstance(draw.law, Multivariate) and draw.law.shape[1] != 1 for draw in draws):
+            if conditions.parents.is_definite(nodes[0]):
                 traits[symbol.name].add("definite")
             continue
-        spans = conditions.parents.spans(nodes[-1])
+        spans = [span for node in nodes for span in conditions.parents.spans(node)]
         ends = [span.lower for span in spans if not span.lower.is_Number]
         known = constants().assuming(*conditions.parents.facts(ends)) if ends else Facts()
         attained = symbol in conditions.observed and not all(draw.law.support.lower_open for draw in draws)

@@ -51,6 +51,8 @@ def accepts(graph, values):
         ("u ~ Jeffreys(); x ~ Poisson(u * a)", lambda a: a >= 0),
         ("r ~ Uniform(0, 1); x ~ MvNormal([0, 0], cov=[[1, a * r], [a * r, 1]])", lambda a: -1 <= a <= 1),
         ("a ~ Normal(0, sd=1); x ~ Poisson(a); observe a", lambda a: a >= 0),
+        (NORMAL + "x ~ Normal(0, var=(z - 1)^2 + a)", lambda a: a >= 0),
+        (NORMAL + "x ~ Categorical([Phi(a - z), Phi(b - z) - Phi(a - z), 1 - Phi(b - z)])", lambda a, b: a <= b),
         ("x ~ Flat(); assume 0 < a <= b", lambda a, b: 0 < a <= b),
     ],
 )
@@ -73,6 +75,10 @@ def test_legal_constants(text, legal):
         "w ~ Dirichlet([1, 1]); x ~ Mixture([w[1], w[2]], [Point(0), Point(1)]); y ~ Categorical(w)",
         "m[k] ~ Flat() for k in 1..2; z ~ Bernoulli(1/2); y ~ Normal(m[z + 1], sd=1)",
         "a, b ~ Density(1 if 0 < a < b < 1 else 0); x ~ Bernoulli(b - a)",
+        NORMAL + "x ~ Categorical([exp(z), 1] / (1 + exp(z)))",
+        "w[j] ~ Gamma(1, rate=1) for j in 1..3; x ~ Categorical(w / sum(w))",
+        "S ~ Wishart(5, I(2)); x ~ Normal(0, var=S[1, 1] + det(S))",
+        "x[1] ~ Normal(0, sd=1); x[2] ~ Gamma(1, rate=1); y ~ Poisson(x[2])",
         "mu, s ~ Density(1 / s); x ~ Normal(mu, var=s^2)",
     ],
 )
@@ -99,6 +105,7 @@ def test_what_the_parents_imply_is_dropped(text):
         "k ~ Poisson(1); x ~ Binomial(k / 2, 1/2)",
         "u ~ Mixture([1/2, 1/2], [Point(0), Gamma(1, rate=1)]); x ~ Normal(0, sd=u)",
         "m[k] ~ Flat() for k in 1..2; z ~ Bernoulli(1/2); y ~ Normal(m[z], sd=1)",
+        "x[1] ~ Normal(0, sd=1); x[t] ~ Gamma(1, rate=x[t - 1]) for t in 2..T",
         "x ~ Density(x, lower=-1, upper=1)",
     ],
 )
@@ -119,6 +126,13 @@ def test_sequences():
     assert accepts(graph, good)
     for change in ({"g": [1, 2, 3]}, {"g": [0, 1, 1]}, {"g": [1, 1.5, 2]}, {"t": [1, -1, 1]}, {"y": [0, 0.5, 1]}):
         assert not accepts(graph, good | change), change
+
+
+def test_a_random_index_may_pick_any_row():
+    graph = read_model("matrix P[2, 2]; z[1] ~ Point(1); z[t] ~ Categorical(P[z[t - 1]]) for t in 2..T")
+    assert accepts(graph, {"P": [[0.1, 0.9], [0.5, 0.5]]})
+    assert not accepts(graph, {"P": [[0.1, 0.9], [0.5, 0.6]]})
+    assert not accepts(graph, {"P": [[-1, 2], [0.5, 0.5]]})
 
 
 def test_symbols_carry_only_what_certainly_holds():

@@ -17,8 +17,8 @@ REGRESSION = read_model(
 
 @pytest.mark.parametrize("kind", [list, np.array, pd.Series])
 def test_sizes_follow_from_the_data(kind):
-    values = check_values(COUNTS, {"x": kind([3, 0, 1]), "a": "0.1", sympy.Symbol("b"): sympy.pi})
-    assert (values["n"], values["a"], values["b"], values["x"].tolist()) == (3, fmpq(1, 10), sympy.pi, [3, 0, 1])
+    values = check_values(COUNTS, {"x": kind([3, 0, 1]), "a": "0.1", sympy.Symbol("b"): 0.5})
+    assert (values["n"], values["a"], values["b"], values["x"].tolist()) == (3, fmpq(1, 10), fmpq(1, 2), [3, 0, 1])
 
 
 def test_dimensions_follow_from_matrices():
