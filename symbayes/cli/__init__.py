@@ -6,6 +6,7 @@ import click
 
 from symbayes import __version__
 from symbayes.cli.answers import evaluate, summary
+from symbayes.cli.table import table
 from symbayes.errors import SymbayesError
 
 INTERRUPTED = 130
@@ -30,7 +31,9 @@ class Commands(click.Group):
             context.exit(INTERRUPTED)
 
 
-@click.group(cls=Commands, commands=[evaluate, summary], context_settings={"help_option_names": ["-h", "--help"]})
+@click.group(
+    cls=Commands, commands=[evaluate, summary, table], context_settings={"help_option_names": ["-h", "--help"]}
+)
 @click.version_option(__version__, prog_name="symbayes")
 def main() -> None:
     """Closed forms, worked derivations and trustworthy digits for Bayesian models.

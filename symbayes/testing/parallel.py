@@ -1,0 +1,73 @@
+"""Spreads one job over many points: in this process, on every core, or on the caller's executor."""
+
+import multiprocessing
+import os
+import signal
+import sys
+from collections.abc import Callable, Sequence
+from concurrent.futures import Executor, ProcessPoolExecutor
+from time import perf_counter
+from typing import Any, Self
+
+TRIAL_SECONDS = 0.1
+WORTH_A_POOL_SECONDS = 1.0
+CHUNK_SECONDS = 0.2
+FEWEST_CHUNKS = 16
+Progress = Callable[[int, int], None]
+
+
+def _run(job: Callable[[Any], Any], points: Sequence[Any]) -> list[Any]:
+    return [job(point) for point in points]
+
+
+class Workers:
+    """A context in which `map` may be called many times. A pool of its own is started only once it would pay."""
+
+    def __init__(self, executor: Executor | None = None, progress: Progress | None = None) -> None:
+        self.executor, self.progress = executor, progress or (lambda done, total: None)
+        self._own: Executor | None = None
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, kind: type | None, *_: Any) -> None:
+        if self._own is not None:
+            self._own.shutdown(wait=kind is None, cancel_futures=True)
+
+    def map(self, job: Callable[[Any], Any], points: Sequence[Any]) -> list[Any]:
+        """The job's result at each point, in order. The job must pickle."""
+        results: list[Any] = []
+        started = perf_counter()
+        while len(results) < len(points):
+            results.append(job(points[len(results)]))
+            self.progress(len(results), len(points))
+            elapsed, left = perf_counter() - started, len(points) - len(results)
+            pace = elapsed / len(results)
+            if self.executor is None and elapsed > TRIAL_SECONDS and left > 1 and pace * left > WORTH_A_POOL_SECONDS:
+                self.executor = self._own = _pool()
+            if self.executor is not None and left:
+                size = max(1, min(int(CHUNK_SECONDS / max(pace, 1e-6)), left // FEWEST_CHUNKS))
+                self._spread(self.executor, job, points, size, results)
+        return results
+
+    def _spread(self, executor: Executor, job: Any, points: Sequence[Any], size: int, results: list[Any]) -> None:
+        starts = range(len(results), len(points), size)
+        futures = [executor.submit(_run, job, points[start : start + size]) for start in starts]
+        try:
+            for future in futures:
+                results += future.result()
+                self.progress(len(results), len(points))
+        finally:
+            for future in futures:
+                future.cancel()
+
+
+def _pool() -> Executor | None:
+    on_linux = sys.platform == "linux"
+    cores = len(os.sched_getaffinity(0)) if on_linux else os.cpu_count() or 1
+    if cores == 1 or multiprocessing.current_process().daemon:
+        return None
+    # A forked worker starts with the compiled program, and never runs the caller's script again.
+    context = multiprocessing.get_context("fork" if on_linux else None)
+    # Ctrl-C reaches the workers too: they die without a traceback.
+    return ProcessPoolExecutor(cores, context, initializer=signal.signal, initargs=(signal.SIGINT, signal.SIG_DFL))

@@ -1,0 +1,147 @@
+"""A seeded search for the input at which a function is least accurate."""
+
+import math
+from collections.abc import Callable, Mapping
+from concurrent.futures import Executor
+from dataclasses import dataclass
+from fractions import Fraction
+from functools import partial
+from os import PathLike
+from random import Random
+from typing import Any
+
+import mpmath
+import numpy as np
+
+from symbayes.errors import DomainError, SymbayesError
+from symbayes.oracle import Oracle
+from symbayes.testing.accuracy import (
+    UNDEFINED,
+    Measurement,
+    Point,
+    flattened,
+    in_ulps,
+    measurements,
+    require_oracle,
+    truth,
+)
+from symbayes.testing.domains import Space
+from symbayes.testing.parallel import Progress, Workers
+
+ROUNDS, LEADERS = 10, 8
+NUDGE, NUDGED_DIGITS = Fraction(1, 1 << 70), 32
+# An error within this factor of the condition number is what rounding the inputs alone could cause.
+STABLE_FACTOR = 16
+
+
+@dataclass(frozen=True, repr=False)
+class Audit:
+    measurements: list[Measurement]
+    """Every legal point tried, the worst first."""
+    condition: float
+    """Σ |x ∂f/∂x| / |f| at the worst point, over the inputs that are not integers. NaN where it is unknown."""
+    undefined: int
+    """Points outside the model's domain, which are left out."""
+    undecided: int
+    """Points at which the oracle gave no digits, which are left out."""
+    seed: int
+
+    @property
+    def worst(self) -> Measurement:
+        return self.measurements[0]
+
+    @property
+    def verdict(self) -> str:
+        if self.worst.ulps <= STABLE_FACTOR:
+            return "accurate"
+        if math.isnan(self.condition):
+            return "inaccurate"
+        explained = self.worst.ulps <= STABLE_FACTOR * self.condition and self.worst.ulps < math.inf
+        return "ill-conditioned problem" if explained else "unstable algorithm"
+
+    def plot(self, path: str | PathLike[str] | None = None) -> Any:
+        """The error against each input, as a Matplotlib figure."""
+        from symbayes.render.plots import error_figure, saved
+
+        return saved(
+            error_figure([one.inputs for one in self.measurements], list(map(in_ulps, self.measurements))), path
+        )
+
+    def __repr__(self) -> str:
+        errors = [one.ulps for one in self.measurements]
+        finite = next((one for one in self.measurements if one.ulps < math.inf), None)
+        lines = [
+            f"{len(errors)} points (seed {self.seed}); {self.undefined} more undefined, {self.undecided} undecided",
+            f"median error {errors[len(errors) // 2]:.3g} ulps; {errors.count(math.inf)} errors are infinite",
+            f"worst: {self.worst}",
+            f"condition number {self.condition:.3g}: {self.verdict}",
+        ]
+        return "\n".join(lines + ([f"worst finite: {finite}"] if finite and finite is not self.worst else []))
+
+
+def audit(
+    function: Callable[..., Any],
+    oracle: Oracle,
+    domain: Mapping[Any, Any] | None = None,
+    *,
+    samples: int = 2000,
+    seed: int = 0,
+    executor: Executor | None = None,
+    progress: Progress | None = None,
+) -> Audit:
+    """Try `samples` points: half spread over the domain, and half close to the worst so far.
+
+    The domain maps a name to `(lower, upper)`, a `Range`, a list of values or one value.
+    """
+    require_oracle(oracle)
+    if samples < 1:
+        raise DomainError(f"samples must be at least 1, not {samples}")
+    space, random = Space(oracle, domain), Random(seed)
+    truths: dict[str, Any] = {}
+    found: list[Measurement] = []
+    each_round = samples // (2 * ROUNDS) if oracle.names else 0
+    tried = 0
+    with Workers(executor, lambda done, _: progress(tried + done, samples) if progress else None) as workers:
+        for count in (samples - ROUNDS * each_round, *[each_round] * ROUNDS):
+            leaders = [tuple(one.inputs.values()) for one in found if one.ulps < math.inf][:LEADERS]
+            drawn = (
+                space.near(random.choice(leaders), random) if leaders else space.draw(random) for _ in range(count)
+            )
+            fresh = {key: point for point in drawn if (key := repr(point)) not in truths}
+            truths.update(zip(fresh, workers.map(partial(truth, oracle), list(fresh.values())), strict=True))
+            found += [
+                max(measurements(function, oracle, point, truths[key]), key=in_ulps)
+                for key, point in fresh.items()
+                if not isinstance(truths[key], SymbayesError)
+            ]
+            found.sort(key=in_ulps, reverse=True)
+            tried += count
+            workers.progress(0, count)
+    if not found:
+        reason = next(iter(truths.values()))
+        raise type(reason)(f"none of the {len(truths)} points tried has a true value: {reason}")
+    undefined = sum(isinstance(true, UNDEFINED) for true in truths.values())
+    worst = tuple(found[0].inputs.values())
+    output = next(k for k, entry in enumerate(flattened(truths[repr(worst)])) if entry is found[0].true)
+    return Audit(found, condition_number(oracle, worst, output), undefined, len(truths) - len(found) - undefined, seed)
+
+
+def condition_number(oracle: Oracle, point: Point, output: int = 0) -> float:
+    """By differences at high precision: one-sided, and from the other side at the edge of the domain."""
+    centre = truth(oracle, point, NUDGED_DIGITS)
+    if isinstance(centre, SymbayesError) or not mpmath.isnormal(value := flattened(centre)[output]):
+        return math.nan
+    total = 0.0
+    for place, argument in enumerate(point):
+        entries = np.array(argument, dtype=object)
+        for index, entry in np.ndenumerate(entries):
+            if not isinstance(entry, (float, np.floating)) or not 0 < abs(entry) < math.inf:
+                continue
+            for step in (NUDGE, -NUDGE):
+                entries[index] = Fraction(float(entry)) * (1 + step)
+                moved = truth(oracle, (*point[:place], entries.tolist(), *point[place + 1 :]), NUDGED_DIGITS)
+                if not isinstance(moved, SymbayesError):
+                    total += float(abs((flattened(moved)[output] - value) / value) / NUDGE)
+                    break
+            entries[index] = entry
+    return total
