@@ -1,6 +1,7 @@
 """The public names."""
 
 from symbayes import families
+from symbayes.api.citizens import code, diff, lambdify, same
 from symbayes.api.model import Model
 from symbayes.errors import (
     DomainError,
@@ -28,9 +29,13 @@ __all__ = [
     "SymbayesError",
     "UnsupportedError",
     "Value",
+    "code",
     "conditions",
+    "diff",
     "evaluate",
     "formula",
+    "lambdify",
+    "same",
     "subs",
 ]
 __all__ += families.__all__

@@ -1,5 +1,6 @@
 """SymPy nodes that SymPy lacks or spoils: the vocabulary shared by derivation and evaluation."""
 
+from symbayes.special import printing  # noqa: F401  (it adds the code printers' hooks)
 from symbayes.special.data import Data
 from symbayes.special.functions import (
     AppellF1,

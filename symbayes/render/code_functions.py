@@ -1,0 +1,116 @@
+"""Every operation's translation, written once for `sb.code` and `lambdify`.
+
+`{0}` is an argument, and `{g0}` the same in brackets if it needs them. Names that start with `sb_` are helpers.
+Where NumPy has no entry its code calls mpmath, and where C has none the answer is refused.
+"""
+
+from typing import NamedTuple
+
+
+class Translation(NamedTuple):
+    numpy: str | None
+    mpmath: str | None
+    c: str | None = None
+
+
+def _same(text: str) -> Translation:
+    return Translation(text, text, text)
+
+
+def _library(name: str, numpy: str = "") -> Translation:
+    return Translation(f"{numpy or 'np.' + name}({{0}})", f"mp.{name}({{0}})", f"{name}({{0}})")
+
+
+T = Translation
+FUNCTIONS: dict[str, Translation] = {
+    **{sign: _same(f"{{g0}} {sign} {{g1}}") for sign in ("<", "<=", ">", ">=", "==", "!=")},
+    **{name: _library(name) for name in ("exp", "log", "sqrt", "floor", "sin", "cos", "tan", "sinh", "cosh", "tanh")},
+    **{name: _library(name) for name in ("asin", "acos", "atan", "asinh", "acosh", "atanh")},
+    "negative": _same("-{g0}"),
+    "divide": _same("{g0} / {g1}"),
+    "square": T("{g0} ** 2", "{g0} ** 2", "pow({0}, 2)"),
+    "Pow": T("np.power({0}, {1})", "{g0} ** {g1}", "pow({0}, {1})"),
+    "true": T("np.True_", "True", "1"),
+    "false": T("np.False_", "False", "0"),
+    "And": T("{g0} & {g1}", "{g0} and {g1}", "{g0} && {g1}"),
+    "Or": T("{g0} | {g1}", "{g0} or {g1}", "{g0} || {g1}"),
+    "Not": T("np.logical_not({0})", "not {g0}", "!{g0}"),
+    "integer": T("{g0} % 1 == 0", "mp.isint({0})", "fmod({0}, 1) == 0"),
+    "close": _same("sb_close({0}, {1})"),
+    "Pi": T("np.pi", "+mp.pi", "3.141592653589793"),
+    "Exp1": T("np.e", "+mp.e", "2.718281828459045"),
+    "EulerGamma": T("np.euler_gamma", "+mp.euler", "0.5772156649015329"),
+    "Abs": T("np.abs({0})", "abs({0})", "fabs({0})"),
+    "sign": T("np.sign({0})", "mp.sign({0})", "sb_sign({0})"),
+    "ceiling": _library("ceil"),
+    "atan2": T("np.atan2({0}, {1})", "mp.atan2({0}, {1})", "atan2({0}, {1})"),
+    "cot": T("1 / np.tan({0})", "mp.cot({0})", "1 / tan({0})"),
+    "Mod": T("{g0} % {g1}", "{g0} % {g1}", "{g0} - {g1} * floor({g0} / {g1})"),
+    "Max": T("np.maximum({0}, {1})", "max({0}, {1})", "sb_max({0}, {1})"),
+    "Min": T("np.minimum({0}, {1})", "min({0}, {1})", "-sb_max(-{g0}, -{g1})"),
+    "Log1p": _library("log1p"),
+    "Expm1": _library("expm1"),
+    "middle": _same("sb_middle({0}, {1})"),
+    "halvings": T("65", "mp.mp.prec + 64", "65"),
+    # Gamma and its relatives.
+    "gamma": T("sc.gamma({0})", "mp.gamma({0})", "tgamma({0})"),
+    "factorial": T("sc.gamma({g0} + 1)", "mp.factorial({0})", "tgamma({g0} + 1)"),
+    "loggamma": T("sc.gammaln({0})", "mp.loggamma({0})", "lgamma({0})"),
+    "sign of gamma": T("sb_gamma_sign({0})", None, "sb_gamma_sign({0})"),
+    "beta": T(None, "mp.beta({0}, {1})"),
+    "log beta": T("sc.betaln({0}, {1})", None, "sb_log_beta({0}, {1})"),
+    "binomial": T(None, "mp.binomial({0}, {1})"),
+    "polygamma": T("sc.polygamma({0}, {1})", "mp.polygamma({0}, {1})", "sb_polygamma({0}, {1})"),
+    "GammaP": T("sc.gammainc({0}, {1})", "mp.gammainc({0}, 0, {1}, regularized=True)", "sb_gamma_tail({0}, {1}, 0)"),
+    "GammaQ": T("sc.gammaincc({0}, {1})", "mp.gammainc({0}, {1}, regularized=True)", "sb_gamma_tail({0}, {1}, 1)"),
+    "UpperGamma": T(None, "mp.gammainc({0}, {1})"),
+    "BetaI": _same("sb_beta_tail({0}, {1}, {2}, {3})"),
+    "HurwitzZeta": T("sc.zeta({0}, {1})", "sb_zeta({0}, {1})"),
+    # The normal law.
+    "erf": _library("erf", "sc.erf"),
+    "erfc": _library("erfc", "sc.erfc"),
+    "NormalDensity": T(
+        "np.exp(-{g0} ** 2 / 2) / np.sqrt(2 * np.pi)", "mp.npdf({0})", "exp(-pow({0}, 2) / 2) / 2.5066282746310007"
+    ),
+    "Phi": T("sc.ndtr({0})", "mp.ncdf({0})", "erfc(-{g0} / sqrt(2)) / 2"),
+    "log Phi": T("sc.log_ndtr({0})", None, "sb_log_phi({0})"),
+    "PhiInverse": T("sc.ndtri({0})", "sb_phi_inverse({0})", "sb_phi_inverse({0})"),
+    # SciPy's hypergeometric functions lose every digit for some ordinary arguments, so NumPy code calls mpmath.
+    "Hyp1F1": T(None, "mp.hyp1f1({0}, {1}, {2})"),
+    "Hyp2F1": T(None, "mp.hyp2f1({0}, {1}, {2}, {3})"),
+    "TricomiU": T(None, "mp.hyperu({0}, {1}, {2})"),
+    "ParabolicD": T(None, "mp.pcfd({0}, {1})"),
+    "FaddeevaRe": T("sc.wofz({g0} + 1j * {g1}).real", "sb_faddeeva({0}, {1}).real"),
+    "FaddeevaIm": T("sc.wofz({g0} + 1j * {g1}).imag", "sb_faddeeva({0}, {1}).imag"),
+    "ScaledE1Re": T(None, "(mp.exp(mp.mpc({0}, {1})) * mp.e1(mp.mpc({0}, {1}))).real"),
+    "ScaledE1Im": T(None, "(mp.exp(mp.mpc({0}, {1})) * mp.e1(mp.mpc({0}, {1}))).imag"),
+    "BesselK": T("sc.kv({0}, {1})", "mp.besselk({0}, {1})"),
+    "BesselI": T("sc.iv({0}, {1})", "mp.besseli({0}, {1})"),
+    "scaled BesselK": T("sc.kve({0}, {1})", None),
+    "scaled BesselI": T("sc.ive({0}, {1})", None),
+    # Matrices. A vector is a matrix of one column.
+    "matrix": T("sb_matrix({0})", "mp.matrix({0})"),
+    "member": T("sb_member({0}, {1})", "sb_entry({0}, *{1})"),
+    "matrix sum": T("sb_sized({0}, *{g1}.shape) + {g1}", "{g0} + {g1}"),
+    "matrix product": T("{g0} @ {g1}", "{g0} * {g1}"),
+    "matrix power": T("np.linalg.matrix_power({0}, int({1}))", "{g0} ** int({1})"),
+    "transpose": T("{g0}.T", "{g0}.T"),
+    "inverse": T("np.linalg.inv({0})", "mp.inverse({0})"),
+    "det": T("np.linalg.det({0})", "mp.det({0})"),
+    "log det": T("np.linalg.slogdet({0}).logabsdet", None),
+    "sign of det": T("np.linalg.slogdet({0}).sign", None),
+    "trace": T("np.trace({0})", "mp.fsum({g0}[k, k] for k in range({g0}.rows))"),
+    "diagonal": T("np.diagflat({0})", "mp.diag(list({0}))"),
+    "identity": T("np.eye(int({0}))", "mp.eye(int({0}))"),
+    "zeros": T("np.zeros((int({0}), int({1})))", "mp.zeros(int({0}), int({1}))"),
+    "filled": T("np.full((int({1}), int({2})), {0})", "{g0} * mp.ones(int({1}), int({2}))"),
+    "unit": T("sb_placed(np.zeros((int({1}), 1)), {0}, 1)", "sb_placed(mp.zeros(int({1}), 1), {0}, 1)"),
+    "placed": T("sb_placed({0}, {1}, {2})", "sb_placed({0}, {1}, {2})"),
+    "sized": T("sb_sized({0}, {1}, {2})", "sb_sized({0}, {1}, {2})"),
+    "cell": T("sb_entry({0}, {1}, {2})", "sb_cell({0}, {1}, {2})"),
+    "row": T("sb_matrix(sb_member({0}, [{1}]))", "mp.matrix([sb_cell({0}, {1}, k + 1) for k in range({g0}.cols)])"),
+    "rows": T("np.float64({g0}.shape[0])", "mp.mpf({g0}.rows)"),
+    "columns": T("np.float64({g0}.shape[1])", "mp.mpf({g0}.cols)"),
+    "symmetric": T("sb_symmetric({0})", "sb_symmetric({0})"),
+    "positive definite": T("sb_definite({0})", "sb_definite({0})"),
+}

@@ -1,0 +1,195 @@
+"""Puts products of very large and very small factors on the log scale, for languages whose floats overflow."""
+
+import math
+from functools import reduce
+
+import sympy
+from sympy import Basic, Expr, S
+
+from symbayes import special
+from symbayes.render.code_lowering import Lowering
+from symbayes.render.code_operations import (
+    MINUS_ONE,
+    ONE,
+    ZERO,
+    Op,
+    add,
+    choose,
+    divide,
+    multiply,
+    negative,
+    number,
+    op,
+    subtract,
+)
+
+LARGEST_PLAIN_EXPONENT, LARGEST_PLAIN_BITS = 8, 200
+_CHOICES = (special.Where, special.Either, special.Generic, sympy.Piecewise)
+_LOWEST = number(-(10**308))
+Scaled = tuple[Op, Op]
+
+
+class LogLowering(Lowering):
+    def __init__(self) -> None:
+        super().__init__()
+        self._scaled: dict[Basic, Scaled] = {}
+        self._extreme: dict[Basic, bool] = {}
+
+    def lowered(self, node: Basic) -> Op:
+        if isinstance(node, sympy.log) and self.is_extreme(node.args[0]):
+            factor, exponent = self.scaled(node.args[0])
+            return add(_log(factor), exponent)
+        if not node.is_Matrix and self._risks_overflow(node):
+            factor, exponent = self.scaled(node)
+            return multiply(factor, op("exp", exponent))
+        return self.translate(node)
+
+    def _risks_overflow(self, node: Basic) -> bool:
+        """Whether a part may be out of range though the whole is not."""
+        if node.is_Mul:
+            return sum(map(self.is_extreme, node.args)) > 1
+        if node.is_Pow:
+            return self.is_extreme(node.base)
+        return isinstance(node, (sympy.Product, sympy.binomial, sympy.beta))
+
+    def is_extreme(self, node: Basic) -> bool:
+        """Whether ordinary arguments can take it out of the range of floats."""
+        if node not in self._extreme:
+            self._extreme[node] = self._decide(node)
+        return self._extreme[node]
+
+    def _decide(self, node: Basic) -> bool:
+        if node.is_Matrix:
+            return False
+        if (value := special.unhold(node)).is_Rational:
+            return abs(value.p.bit_length() - value.q.bit_length()) > LARGEST_PLAIN_BITS
+        if node.is_Pow:
+            return not (node.exp.is_Rational and abs(node.exp) <= LARGEST_PLAIN_EXPONENT) or self.is_extreme(node.base)
+        if node.is_Mul or node.is_Add:
+            return any(map(self.is_extreme, node.args))
+        if isinstance(node, sympy.Piecewise):
+            return any(self.is_extreme(value) for value, _ in node.args)
+        if isinstance(node, (*_CHOICES, sympy.Sum, special.Convergent)):
+            return self.is_extreme(node.args[0])
+        return isinstance(node, _EXTREME)
+
+    def scaled(self, node: Expr) -> Scaled:
+        """A moderate factor and an exponent, such that the node is factor × exp(exponent)."""
+        if node not in self._scaled:
+            self._scaled[node] = self._split(node) if self.is_extreme(node) else (self(node), ZERO)
+        return self._scaled[node]
+
+    def _split(self, node: Expr) -> Scaled:
+        if (value := special.unhold(node)).is_Rational:
+            return number(sympy.sign(value)), number(sympy.Rational(math.log(abs(value.p)) - math.log(value.q)))
+        if node.is_Mul:
+            factors, exponents = zip(*map(self.scaled, node.args), strict=True)
+            return multiply(*factors), add(*exponents)
+        if node.is_Add:
+            parts = list(map(self.scaled, node.args))
+            top = reduce(lambda x, y: op("Max", x, y), (_weight(*part) for part in parts), _LOWEST)
+            return add(*(_relative(*part, top) for part in parts)), top
+        if node.is_Pow:
+            return self._split_power(node.base, node.exp)
+        if isinstance(node, _CHOICES):
+            return (
+                self.branches(node, lambda value: self.scaled(value)[0]),
+                self.branches(node, lambda value: self.scaled(value)[1], missing=ZERO),
+            )
+        if isinstance(node, (sympy.Sum, sympy.Product)):
+            return self._split_loop(node)
+        if isinstance(node, special.Convergent):
+            return self.scaled(node.args[0])
+        if isinstance(node, special.MultiGamma):
+            return self.scaled(node.as_product())
+        return self._split_function(node)
+
+    def _split_power(self, base: Expr, power: Expr) -> Scaled:
+        factor, exponent = self.scaled(base)
+        if power.is_Rational and abs(power) <= LARGEST_PLAIN_EXPONENT:
+            return self.power(factor, power), ZERO if exponent is ZERO else multiply(self(power), exponent)
+        times = self(power)
+        if base.is_Add and S.One in base.args and not self.is_extreme(base):
+            rest = self(base - 1)
+            logged = choose(op(">", rest, MINUS_ONE), op("Log1p", rest), _log(op("Abs", factor)))
+        else:
+            logged = add(_log(factor if base.is_nonnegative else op("Abs", factor)), exponent)
+        # Anything to the power 0 is 1, even 0.
+        logged = (
+            multiply(times, logged)
+            if power.is_nonzero
+            else choose(op("==", times, ZERO), ZERO, multiply(times, logged))
+        )
+        return ONE if base.is_nonnegative else op("Pow", _sign(factor), times), logged
+
+    def _split_loop(self, node: Expr) -> Scaled:
+        factor, exponent = self.scaled(node.function)
+        for limit in node.limits:
+            if isinstance(node, sympy.Sum):
+                top = op("Max", self.loop("largest", _weight(factor, exponent), limit), _LOWEST)
+                factor, exponent = self.loop("sum", _relative(factor, exponent, top), limit), top
+            elif factor is ONE or node.function.is_nonnegative:
+                factor, exponent = ONE, self.loop("sum", add(_log(factor), exponent), limit)
+            else:
+                exponent = self.loop("sum", add(_log(op("Abs", factor)), exponent), limit)
+                factor = self.loop("product", _sign(factor), limit)
+        return factor, exponent
+
+    def _split_function(self, node: Expr) -> Scaled:
+        first, last = self(node.args[0]), self(node.args[-1])
+        if isinstance(node, (sympy.gamma, sympy.factorial)):
+            return self._gamma(node.args[0] + int(isinstance(node, sympy.factorial)))
+        if isinstance(node, sympy.binomial):
+            total, chosen = node.args
+            (top, above), *bottom = map(self._gamma, (total + 1, chosen + 1, total - chosen + 1))
+            return multiply(top, *(sign for sign, _ in bottom)), subtract(above, add(*(size for _, size in bottom)))
+        if isinstance(node, sympy.beta):
+            signs = (self._gamma(argument)[0] for argument in (*node.args, sympy.Add(*node.args)))
+            return multiply(*signs), op("log beta", first, last)
+        if isinstance(node, special.NormalDensity):
+            return divide(ONE, self(sympy.sqrt(2 * S.Pi))), negative(divide(op("square", first), number(2)))
+        if isinstance(node, (special.BesselK, special.BesselI)):
+            is_growing = isinstance(node, special.BesselI)
+            return op(f"scaled {type(node).__name__}", first, last), last if is_growing else negative(last)
+        if isinstance(node, special.Det):
+            return op("sign of det", first), op("log det", first)
+        return ONE, op("log Phi", first) if isinstance(node, special.Phi) else first
+
+    def _gamma(self, argument: Expr) -> Scaled:
+        x = self(argument)
+        return ONE if argument.is_positive else op("sign of gamma", x), op("loggamma", x)
+
+
+_EXTREME = (
+    sympy.exp,
+    sympy.gamma,
+    sympy.factorial,
+    sympy.binomial,
+    sympy.beta,
+    sympy.Product,
+    special.MultiGamma,
+    special.NormalDensity,
+    special.Phi,
+    special.BesselI,
+    special.BesselK,
+    special.Det,
+)
+
+
+def _log(x: Op) -> Op:
+    return ZERO if x is ONE else op("log", x)
+
+
+def _sign(x: Op) -> Op:
+    """Of a zero it is 1, and of a NaN it is NaN."""
+    return choose(op("==", x, ZERO), ONE, op("sign", x))
+
+
+def _weight(factor: Op, exponent: Op) -> Op:
+    """The log of a term's size."""
+    return exponent if factor is ONE else add(op("log", op("Abs", factor)), exponent)
+
+
+def _relative(factor: Op, exponent: Op, top: Op) -> Op:
+    """A term divided by exp(top)."""
+    return multiply(ONE if factor is ONE else op("sign", factor), op("exp", subtract(_weight(factor, exponent), top)))

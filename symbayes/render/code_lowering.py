@@ -1,0 +1,317 @@
+"""An answer as operations: the part of code generation that is the same for every language."""
+
+from collections.abc import Callable
+from functools import reduce, singledispatchmethod
+
+import sympy
+from sympy import Basic, Dummy, Expr, S, Tuple
+from sympy.core.relational import Relational
+from sympy.logic.boolalg import BooleanAtom
+from sympy.matrices.expressions.matexpr import MatrixElement
+
+from symbayes import special
+from symbayes.errors import UnsupportedError
+from symbayes.render.code_functions import FUNCTIONS
+from symbayes.render.code_operations import (
+    INFINITY,
+    ONE,
+    ZERO,
+    Op,
+    add,
+    choose,
+    divide,
+    multiply,
+    negative,
+    number,
+    op,
+    subtract,
+)
+from symbayes.special import Element, Requirement, Root, cases, matrix_nodes, unhold
+from symbayes.special.sequences import Loop
+
+LARGEST_EMBEDDED_DATA = 10**6
+OF_MATRICES = {
+    sympy.Transpose: "transpose",
+    sympy.Inverse: "inverse",
+    sympy.Determinant: "det",
+    sympy.Trace: "trace",
+    special.Det: "det",
+    special.Trace: "trace",
+    special.Diagonal: "diagonal",
+    sympy.Identity: "identity",
+    sympy.ZeroMatrix: "zeros",
+    matrix_nodes.Unit: "unit",
+    matrix_nodes.Sized: "sized",
+}
+_TRUE, _FALSE = op("true"), op("false")
+
+
+def undefined(message: str) -> Op:
+    return op("undefined", detail=message)
+
+
+def refusal(what: str) -> UnsupportedError:
+    return UnsupportedError(f"there is no standalone code for {what}; sb.Oracle evaluates it")
+
+
+class Lowering:
+    """`lower(node)` is the node's operation."""
+
+    def __init__(self) -> None:
+        self._done: dict[Basic, Op] = {}
+
+    def __call__(self, node: Basic) -> Op:
+        if node not in self._done:
+            self._done[node] = self.lowered(node)
+        return self._done[node]
+
+    @singledispatchmethod
+    def translate(self, node: Basic) -> Op:
+        kind = next((name for cls, name in OF_MATRICES.items() if isinstance(node, cls)), type(node).__name__)
+        if kind not in FUNCTIONS or isinstance(node, sympy.core.function.AppliedUndef):
+            raise refusal(f"an answer that holds {type(node).__name__}")
+        return op(kind, *map(self, node.args))
+
+    def lowered(self, node: Basic) -> Op:
+        return self.translate(node)
+
+    def loop(self, kind: str, body: Op, limit: Tuple) -> Op:
+        if len(limit) != 3 or any(end in (S.Infinity, S.NegativeInfinity) for end in limit[1:]):
+            raise refusal("an infinite series")
+        return op(kind, *map(self, limit), body)
+
+    def holds(self, rule: Requirement) -> Op:
+        left, right = self(rule.left), self(rule.right)
+        if rule.relation == "holds":
+            test = left
+        elif rule.relation == "==":
+            test = op("==" if rule.has(special.Length) and not rule.has(sympy.Sum) else "close", left, right)
+        else:
+            test = op(rule.relation, left, right) if rule.relation[0] in "<>!" else op(rule.relation, left)
+        return reduce(lambda body, plate: self.loop("every", body, Tuple(*plate)), reversed(rule.plates), test)
+
+    def branches(self, node: Basic, value: Callable[[Basic], Op], missing: Op | None = None) -> Op:
+        """A node that chooses among values, with each value translated by the function given."""
+        if isinstance(node, special.Where):
+            result = value(node.args[0])
+            for rule in reversed(node.args[1:]):
+                result = choose(self.holds(rule), result, missing or undefined(rule.message or f"{rule} must hold"))
+            return result
+        if isinstance(node, special.Either):
+            first, second = node.args
+            return choose(op("<", self._spread(second), self._spread(first)), value(second), value(first))
+        if isinstance(node, special.Generic):
+            otherwise = value(node.args[2])
+            if node.is_Matrix and not node.args[2].is_Matrix:
+                otherwise = op("filled", otherwise, *map(self, node.shape))
+            return choose(self(node.args[1]), value(node.args[0]), otherwise)
+        result = missing or undefined("no case of a piecewise formula applies")
+        for branch, condition in reversed(node.args):
+            result = value(branch) if condition is S.true else choose(self(condition), value(branch), result)
+        return result
+
+    def _spread(self, node: Expr) -> Op:
+        """The size that the rounding error is relative to: far above the value's own where terms cancel."""
+        size = op("Abs", self(node))
+        if node.is_Add or node.is_Mul:
+            return (add if node.is_Add else multiply)(*map(self._spread, node.args))
+        if isinstance(node, sympy.log):
+            return add(size, ONE)
+        if isinstance(node, special.Log1p):
+            return add(size, multiply(op("Abs", self(node.args[0])), op("exp", negative(self(node)))))
+        return size
+
+    @translate.register(special.Where)
+    @translate.register(special.Either)
+    @translate.register(special.Generic)
+    @translate.register(sympy.Piecewise)
+    def _choice(self, node: Basic) -> Op:
+        return self.branches(node, self)
+
+    @translate.register(sympy.ITE)
+    def _if(self, node: Basic) -> Op:
+        return choose(*map(self, node.args))
+
+    @translate.register(special.Undefined)
+    def _undefined(self, node: Basic) -> Op:
+        return undefined(node.args[0].name)
+
+    @translate.register(special.Convergent)
+    @translate.register(sympy.UnevaluatedExpr)
+    def _transparent(self, node: Basic) -> Op:
+        return self(node.args[0])
+
+    @translate.register(sympy.Symbol)
+    @translate.register(sympy.MatrixSymbol)
+    def _symbol(self, node: Basic) -> Op:
+        return op("name", detail=node)
+
+    @translate.register(sympy.Number)
+    @translate.register(special.Held)
+    def _number(self, node: Expr) -> Op:
+        if node is S.NaN:
+            return undefined("the expression is undefined")
+        return number(sympy.Rational(node) if node.is_Float else unhold(node))
+
+    @translate.register(special.Data)
+    def _data(self, node: special.Data) -> Op:
+        if node.array.size > LARGEST_EMBEDDED_DATA:
+            raise refusal(f"more than {LARGEST_EMBEDDED_DATA:,} built-in data values")
+        return op("data", detail=node)
+
+    @translate.register(BooleanAtom)
+    def _truth(self, node: Basic) -> Op:
+        return _TRUE if node else _FALSE
+
+    @translate.register(Relational)
+    def _relation(self, node: Relational) -> Op:
+        return op(node.rel_op, *map(self, node.args))
+
+    @translate.register(sympy.And)
+    @translate.register(sympy.Or)
+    @translate.register(sympy.Max)
+    @translate.register(sympy.Min)
+    def _associative(self, node: Basic) -> Op:
+        return reduce(lambda x, y: op(type(node).__name__, x, y), map(self, node.args))
+
+    @translate.register(sympy.Contains)
+    def _membership(self, node: Basic) -> Op:
+        if node.args[1] is not S.Integers:
+            raise refusal(f"membership of {node.args[1]}")
+        return op("integer", self(node.args[0]))
+
+    @translate.register(sympy.KroneckerDelta)
+    def _delta(self, node: Basic) -> Op:
+        return choose(op("==", *map(self, node.args[:2])), ONE, ZERO)
+
+    @translate.register(sympy.Add)
+    def _add(self, node: Expr) -> Op:
+        terms = sorted(map(self, node.args), key=lambda term: term.kind == "negative")
+        return reduce(lambda x, y: op("matrix sum", x, y), terms) if node.is_Matrix else add(*terms)
+
+    @translate.register(sympy.Mul)
+    def _multiply(self, node: Expr) -> Op:
+        above, below = [], []
+        for factor in (part for part in node.args if not part.is_Matrix):
+            if factor.is_Rational and max(abs(factor.p), factor.q) < 1 << 53:
+                above.insert(0, number(abs(factor.p)))
+                above += [number(-1)] * (factor.p < 0)
+                below.append(number(factor.q))
+            elif factor.is_Pow and factor.exp.is_Rational and factor.exp < 0:
+                below.append(self.power(self(factor.base), -factor.exp))
+            else:
+                above.append(self(factor))
+        top = multiply(*above)
+        is_negative = top.kind == "negative"
+        scale = divide(negative(top) if is_negative else top, multiply(*below))
+        scale = negative(scale) if is_negative else scale
+        matrices = [self(part) for part in node.args if part.is_Matrix]
+        return multiply(scale, reduce(lambda x, y: op("matrix product", x, y), matrices)) if matrices else scale
+
+    def power(self, base: Op, exponent: Expr) -> Op:
+        if base is ONE or exponent == 1:
+            return base
+        if exponent in (2, S.Half):
+            return op("square" if exponent == 2 else "sqrt", base)
+        return divide(ONE, base) if exponent == -1 else op("Pow", base, self(exponent))
+
+    @translate.register(sympy.Pow)
+    def _power(self, node: Expr) -> Op:
+        return self.power(self(node.base), node.exp)
+
+    @translate.register(sympy.MatPow)
+    def _matrix_power(self, node: Expr) -> Op:
+        return op("inverse", self(node.base)) if node.exp == -1 else op("matrix power", *map(self, node.args))
+
+    @translate.register(sympy.Sum)
+    @translate.register(sympy.Product)
+    def _series(self, node: Expr) -> Op:
+        kind = "sum" if isinstance(node, sympy.Sum) else "product"
+        return reduce(lambda body, limit: self.loop(kind, body, limit), node.limits, self(node.function))
+
+    @translate.register(Loop)
+    def _loop(self, node: Loop) -> Op:
+        kind = {special.Mean: "sum", special.Largest: "largest", special.Smallest: "smallest"}[type(node)]
+        total = self.loop(kind, self(node.body), node.args[1])
+        return divide(total, op("Max", self(node.plate.size), ONE)) if kind == "sum" else total
+
+    @translate.register(special.Fold)
+    def _fold(self, node: special.Fold) -> Op:
+        result, state, start, step, plate = node.args
+        return op("fold", *map(self, (*plate, result, *state, *start, *step)))
+
+    @translate.register(matrix_nodes.MatrixLoop)
+    def _matrix_loop(self, node: matrix_nodes.MatrixLoop) -> Op:
+        total = op("name", detail=Dummy())
+        index, lower, upper = map(self, node.plate)
+        term = self(node.body)
+        if isinstance(node, special.Stack):
+            step = op("placed", total, add(subtract(index, lower), ONE), term)
+        else:
+            step = op("matrix sum", total, term)
+        result = divide(total, op("Max", self(node.plate.size), ONE)) if isinstance(node, special.MatrixMean) else total
+        return op("fold", index, lower, upper, result, total, op("zeros", *map(self, node.shape)), step)
+
+    @translate.register(sympy.MatrixBase)
+    @translate.register(sympy.ImmutableMatrix)
+    def _matrix(self, node: sympy.MatrixBase) -> Op:
+        return op("matrix", op("list", *(op("list", *map(self, row)) for row in node.tolist())))
+
+    @translate.register(special.Member)
+    def _member(self, node: special.Member) -> Op:
+        if node.base.is_Matrix:
+            return op("row", self(node.base), self(node.indices[0]))
+        if isinstance(node.base, Tuple):
+            return self(Element(node.base, *node.indices))
+        return op("matrix", op("member", self(node.base), op("list", *map(self, node.indices))))
+
+    @translate.register(special.Scalar)
+    def _scalar(self, node: special.Scalar) -> Op:
+        return op("cell", self(node.matrix), ONE, ONE)
+
+    @translate.register(MatrixElement)
+    def _matrix_element(self, node: MatrixElement) -> Op:
+        return op("cell", self(node.parent), self(node.i + 1), self(node.j + 1))
+
+    @translate.register(Element)
+    def _element(self, node: Element) -> Op:
+        base, (first, *rest) = node.base, node.indices
+        if base.is_Matrix:
+            return op("cell", self(base), self(first), self(rest[0]) if rest else ONE)
+        if isinstance(base, Tuple):
+            entries = (Element(entry, *rest) if rest else entry for entry in base)
+            return self(cases(*((entry, sympy.Eq(first, place)) for place, entry in enumerate(entries, 1))))
+        return op("entry", *map(self, node.args))
+
+    @translate.register(special.Length)
+    def _length(self, node: special.Length) -> Op:
+        base, axis = node.args
+        if isinstance(base, Tuple):
+            return self(special.Length(base[0], axis - 1))
+        return (
+            op(("rows", "columns")[axis > 1], self(base)) if base.is_Matrix else op("length", self(base), detail=axis)
+        )
+
+    @translate.register(special.MultiGamma)
+    def _multigamma(self, node: special.MultiGamma) -> Op:
+        return self(node.as_product())
+
+    @translate.register(Root)
+    def _root(self, node: Root) -> Op:
+        """Bisection. A discrete quantile is refused: floats cannot tell a tie from a near miss."""
+        if type(node) is Root:
+            x, function, lower, upper = node.args
+            rise = self(function)
+        elif type(node) is special.Quantile and node.args[3] != 0:
+            x, cdf, sf, _, lower, upper, p, q, _ = node.args
+            rise = choose(op("<", self(p), self(q)), subtract(self(cdf), self(p)), subtract(self(q), self(sf)))
+        else:
+            raise refusal(f"an answer that holds {type(node).__name__}")
+        low, high, trial = op("name", detail=Dummy()), op("name", detail=Dummy()), self(x)
+        failed = undefined("the equation has no value at a trial point")
+        up, down = op(">=", rise, ZERO), op("<", rise, ZERO)
+        new_low, new_high = choose(up, low, trial), choose(up, trial, choose(down, high, failed))
+        ends = self(lower), self(upper)
+        starts, steps = (*ends, op("middle", *ends)), (new_low, new_high, op("middle", new_low, new_high))
+        result = choose(op("<=", high, INFINITY), high, failed)
+        return op("fold", op("name", detail=Dummy()), ONE, op("halvings"), result, low, high, trial, *starts, *steps)

@@ -1,0 +1,373 @@
+"""Writes operations as statements. A value that is used twice is computed once, and outside any loop it can leave."""
+
+import math
+from collections import Counter
+from collections.abc import Hashable, Iterable, Iterator
+from contextlib import contextmanager
+from itertools import count
+from typing import Any
+
+from sympy import S
+
+from symbayes.errors import UnsupportedError
+from symbayes.render.code_functions import FUNCTIONS
+from symbayes.render.code_lowering import refusal
+from symbayes.render.code_operations import INFINITY, LOOPS, ONE, ZERO, Op, add, multiply, negative, op
+
+LONGEST_INLINE, DEEPEST_BLOCK = 60, 90
+_STARTS = dict(zip(LOOPS, (ZERO, ONE, negative(INFINITY), INFINITY, op("true")), strict=True))
+_STEPS = {"sum": "add", "product": "multiply", "largest": "Max", "smallest": "Min", "every": "And"}
+
+
+def grouped(text: str) -> str:
+    depth = 0
+    for character in text:
+        depth += (character in "([") - (character in ")]")
+        if character == " " and not depth:
+            return f"({text})"
+    return f"({text})" if text[0] in "+-!" else text
+
+
+class Writer:
+    """Python statements, one scalar at a time. A branch is computed only if it is taken."""
+
+    language: str
+    hoists_all = True
+    """Whether any operation may be computed early, since none raises."""
+
+    def __init__(self, roots: Iterable[Op], names: dict[Hashable, str]) -> None:
+        self.lines: list[str] = []
+        self._known: dict[Op, str] = {op("name", detail=symbol): name for symbol, name in names.items()}
+        self._serial, self._depth = count(1), 1
+        self._uses: Counter[Op] = Counter()
+        pending = list(roots)
+        while pending:
+            node = pending.pop()
+            self._uses[node] += 1
+            pending += node.args if self._uses[node] == 1 else ()
+
+    def write(self, line: str) -> None:
+        self.lines.append("    " * self._depth + line)
+
+    def fresh(self, stem: str = "t") -> str:
+        return f"{stem}{next(self._serial)}"
+
+    def assign(self, name: str, text: str) -> None:
+        self.write(f"{name} = {text}")
+
+    def define(self, text: str) -> str:
+        self.assign(name := self.fresh(), text)
+        return name
+
+    def declare(self) -> str:
+        return self.fresh()
+
+    def value(self, node: Op, named: bool = False) -> str:
+        if node not in self._known:
+            text = self._text(node)
+            is_worth_a_name = len(text) > LONGEST_INLINE or ((named or self._uses[node] > 1) and node.args)
+            if not text.isidentifier() and not is_worth_a_name and node.kind != "data":
+                return text
+            self._known[node] = text if text.isidentifier() else self.define(text)
+        return self._known[node]
+
+    def _text(self, node: Op) -> str:
+        if node.kind in LOOPS:
+            return self.loop(node)
+        if (method := getattr(self, f"_{node.kind}_text", None)) is not None:
+            return method(node)
+        return self.call(node.kind, [self.value(argument) for argument in node.args])
+
+    def call(self, kind: str, texts: list[str]) -> str:
+        template = getattr(FUNCTIONS[kind], self.language)
+        if template is None:
+            raise refusal(f"{kind.removeprefix('scaled ')} in {self.language}")
+        return template.format(*texts, **{f"g{place}": grouped(text) for place, text in enumerate(texts)})
+
+    def _add_text(self, node: Op) -> str:
+        text = ""
+        for term in node.args:
+            is_minus = bool(text) and (term.kind == "negative" or (term.kind == "number" and term.detail < 0))  # type: ignore[operator]
+            part = self.value(shown := negative(term) if is_minus else term)
+            part = part if shown.kind in ("multiply", "divide", "square") else grouped(part)
+            text += f" {'-' if is_minus else '+'} {part}" if text else part
+        return text
+
+    def _multiply_text(self, node: Op) -> str:
+        return " * ".join(grouped(self.value(factor)) for factor in node.args)
+
+    def _list_text(self, node: Op) -> str:
+        return f"[{', '.join(map(self.value, node.args))}]"
+
+    def _entry_text(self, node: Op) -> str:
+        return f"sb_entry({', '.join(map(self.value, node.args))})"
+
+    def _undefined_text(self, node: Op) -> str:
+        return f"sb_require(False, {node.detail!r})"
+
+    def _number_text(self, node: Op) -> str:
+        number = float(node.detail)  # type: ignore[arg-type]
+        return repr(number) if math.isfinite(number) else "-" * (number < 0) + self.infinity
+
+    infinity = "np.inf"
+
+    @contextmanager
+    def scope(self, bound: dict[Op, str] | None = None) -> Iterator[None]:
+        """What is computed inside is not known after, and what depends on a variable bound anew is not known inside."""
+        outer, rebound = self._known, {variable.detail for variable in bound or ()}
+        self._known = {node: name for node, name in outer.items() if rebound.isdisjoint(node.variables)} | (bound or {})
+        yield
+        self._known = outer
+
+    @contextmanager
+    def block(self, header: str, bound: dict[Op, str] | None = None) -> Iterator[None]:
+        if self._depth > DEEPEST_BLOCK:
+            raise UnsupportedError(f"the code would nest more than {DEEPEST_BLOCK} cases deep")
+        self.write(self.opening(header))
+        self._depth += 1
+        with self.scope(bound):
+            yield
+        self._depth -= 1
+
+    def opening(self, header: str) -> str:
+        return f"{header}:"
+
+    def counting(self, index: str, lower: str, upper: str) -> str:
+        return f"for {index} in np.arange({lower}, {grouped(upper)} + 1, dtype=float)"
+
+    def _if_text(self, node: Op) -> str:
+        condition, *branches = node.args
+        test = self.value(condition)
+        shared = _certain(branches[0]).keys() & _certain(branches[1]).keys()
+        for part in _certain(branches[0]):
+            if part in shared and self._uses[part] > 1:
+                self.value(part)
+        result = self.declare()
+        for header, branch in zip((self.testing(test), "else"), branches, strict=True):
+            with self.block(header):
+                self.assign(result, self.value(branch))
+        return result
+
+    def testing(self, test: str) -> str:
+        return f"if {test}"
+
+    def hoist(self, bodies: Iterable[Op], bound: Iterable[Op]) -> None:
+        """Compute now what would be the same on every pass."""
+        pending = [(body, frozenset(variable.detail for variable in bound)) for body in bodies]
+        seen = set()
+        while pending:
+            node, varying = entry = pending.pop()
+            if entry in seen or node in self._known:
+                continue
+            seen.add(entry)
+            is_pure = node.kind not in ("undefined", "zeros", "list")
+            if varying.isdisjoint(node.variables) and is_pure and (self.hoists_all or node.kind in (*LOOPS, "fold")):
+                self.value(node, named=True)
+            else:
+                pending += [(part, varying | (part.variables - node.variables)) for part in node.args]
+
+    def loop(self, node: Op) -> str:
+        index, lower, upper, body = node.args
+        total = op("name", detail=node)
+        step = {"add": add, "multiply": multiply}.get(_STEPS[node.kind], lambda *pair: op(_STEPS[node.kind], *pair))
+        return self._fold_text(op("fold", index, lower, upper, total, total, _STARTS[node.kind], step(total, body)))
+
+    def _fold_text(self, node: Op) -> str:
+        index, lower, upper, result, *rest = node.args
+        size = len(rest) // 3
+        state, starts, steps = rest[:size], rest[size : 2 * size], rest[2 * size :]
+        self.hoist(steps, [index, *state])
+        names = {variable: self.accumulator(self.value(start)) for variable, start in zip(state, starts, strict=True)}
+        counter = self.fresh("i")
+        with self.block(self.counting(counter, self.value(lower), self.value(upper)), names | {index: counter}):
+            # Every step reads the old state.
+            texts = [self.define(self.value(step)) if size > 1 else self.value(step) for step in steps]
+            for name, text in zip(names.values(), texts, strict=True):
+                self.assign(name, text)
+        with self.scope(names):
+            return self.value(result)
+
+    def accumulator(self, start: str) -> str:
+        return self.define(start)
+
+
+def _certain(root: Op) -> dict[Op, None]:
+    """The operations outside every branch and loop."""
+    found: dict[Op, None] = {}
+    pending = [root]
+    while pending:
+        if (node := pending.pop()) not in found:
+            found[node] = None
+            pending += node.args[:1] if node.kind == "if" else () if node.kind in (*LOOPS, "fold") else node.args
+    return found
+
+
+class MpmathWriter(Writer):
+    language, hoists_all = "mpmath", False
+
+    def _number_text(self, node: Op) -> str:
+        number: Any = node.detail
+        if not number.is_Rational:
+            return "mp.inf" if number is S.Infinity else "-mp.inf"
+        return _exact(number.p, number.q)
+
+    def _data_text(self, node: Op) -> str:
+        def listed(entry: Any) -> str:
+            if isinstance(entry, list):
+                return f"[{', '.join(map(listed, entry))}]"
+            return _exact(int(entry.p), int(entry.q)) if hasattr(entry, "q") else f"mp.mpf('{float(entry)}')"
+
+        return listed(node.detail.tolist())  # type: ignore[attr-defined]
+
+    def _length_text(self, node: Op) -> str:
+        return f"sb_length({self.value(node.args[0])}, {node.detail})"
+
+    def counting(self, index: str, lower: str, upper: str) -> str:
+        return f"for {index} in map(mp.mpf, range(int({lower}), int({upper}) + 1))"
+
+
+def _exact(numerator: int, denominator: int) -> str:
+    # Python refuses decimal literals of thousands of digits.
+    above, below = (hex(part) if part.bit_length() > 1000 else str(part) for part in (numerator, denominator))
+    return f"mp.mpf({above})" + (f" / {below}" if denominator > 1 else "")
+
+
+def _floats(data: Any) -> Any:
+    return data.array.astype(float)
+
+
+class NumpyWriter(Writer):
+    """For answers that hold matrices."""
+
+    language = "numpy"
+
+    def call(self, kind: str, texts: list[str]) -> str:
+        translation = FUNCTIONS[kind]
+        if translation.numpy is not None or translation.mpmath is None:
+            return super().call(kind, texts)
+        slots = [f"z{place}" for place in range(len(texts))]
+        return f"sb_mpmath(lambda {', '.join(slots)}: {translation.mpmath.format(*slots)}, {', '.join(texts)})"
+
+    def _data_text(self, node: Op) -> str:
+        return f"np.array({str(_floats(node.detail).tolist()).replace('inf', self.infinity)})"
+
+    def _length_text(self, node: Op) -> str:
+        return f"np.float64({self.value(node.args[0])}.shape[{node.detail - 1}])"  # type: ignore[operator]
+
+
+class ArrayWriter(NumpyWriter):
+    """Scalar arguments broadcast, and a loop over data is one more axis."""
+
+    _axes = 0
+
+    def _undefined_text(self, node: Op) -> str:
+        return "np.nan"
+
+    def _if_text(self, node: Op) -> str:
+        condition, *branches = node.args
+        test = self.value(condition, named=any(branch.loops for branch in branches))
+        texts = []
+        for header, branch in zip((f"if np.any({test})", f"if not np.all({test})"), branches, strict=True):
+            if branch in self._known or not any(part.loops and part not in self._known for part in _parts(branch)):
+                texts.append(self.value(branch))
+                continue
+            # A loop in a case that does not apply may have no sensible length.
+            texts.append(self.define("np.nan"))
+            with self.block(header):
+                self.assign(texts[-1], self.value(branch))
+        return f"np.where({test}, {', '.join(texts)})"
+
+    def loop(self, node: Op) -> str:
+        index, lower, upper, body = node.args
+        self.hoist([body], [index])
+        counter, counts = self.fresh("i"), self.fresh()
+        self.assign(
+            f"{counter}, {counts}", f"sb_span({self.value(lower)}, {self.value(upper)}, len(shape) + {self._axes})"
+        )
+        self._axes += 1
+        with self.scope({index: counter}):
+            terms = self.value(body)
+        self._axes -= 1
+        name = {
+            "sum": "add",
+            "product": "multiply",
+            "largest": "maximum",
+            "smallest": "minimum",
+            "every": "logical_and",
+        }
+        start = self.value(_STARTS[node.kind])
+        return self.define(
+            f"np.{name[node.kind]}.reduce(np.where({counts}, {terms}, {start}), axis=0, initial={start})"
+        )
+
+
+def _parts(root: Op) -> Iterator[Op]:
+    """The outermost loops."""
+    pending, seen = [root], set()
+    while pending:
+        if (node := pending.pop()) not in seen and node.loops:
+            seen.add(node)
+            if node.kind in (*LOOPS, "fold"):
+                yield node
+            else:
+                pending += node.args
+
+
+class CWriter(Writer):
+    language, infinity = "c", "INFINITY"
+
+    def assign(self, name: str, text: str) -> None:
+        self.write(f"{name} = {text};")
+
+    def define(self, text: str) -> str:
+        self.assign(f"const double {(name := self.fresh())}", text)
+        return name
+
+    def declare(self) -> str:
+        self.write(f"double {(name := self.fresh())};")
+        return name
+
+    def accumulator(self, start: str) -> str:
+        self.assign(f"long double {(name := self.fresh())}", start)
+        return name
+
+    @contextmanager
+    def block(self, header: str, bound: dict[Op, str] | None = None) -> Iterator[None]:
+        with super().block(header, bound):
+            yield
+        self.write("}")
+
+    def opening(self, header: str) -> str:
+        return f"{header} {{"
+
+    def testing(self, test: str) -> str:
+        return f"if ({test})"
+
+    def counting(self, index: str, lower: str, upper: str) -> str:
+        return f"for (double {index} = {lower}; {index} <= {grouped(upper)}; {index}++)"
+
+    def _undefined_text(self, node: Op) -> str:
+        return "NAN"
+
+    def _list_text(self, node: Op) -> str:
+        raise refusal("vectors and matrices in c")
+
+    def _data_text(self, node: Op) -> str:
+        numbers = ", ".join(map(repr, _floats(node.detail).ravel().tolist())).replace("inf", self.infinity)
+        self.write(f"static const double {(name := self.fresh())}[] = {{{numbers or 0}}};")
+        return name
+
+    def _extent(self, base: Op, axis: int) -> str:
+        if base.kind == "data":
+            return str(base.detail.array.shape[axis - 1])  # type: ignore[attr-defined]
+        return f"{self.value(base)}size{axis}"
+
+    def _length_text(self, node: Op) -> str:
+        return f"(double){self._extent(node.args[0], int(node.detail))}"  # type: ignore[call-overload]
+
+    def _entry_text(self, node: Op) -> str:
+        base, *indices = node.args
+        place = "0"
+        for axis, index in enumerate(indices, 1):
+            place = f"sb_place({place}, {self.value(index)}, {self._extent(base, axis)})"
+        return f"sb_entry({self.value(base)}, {place})"
