@@ -3,11 +3,11 @@
 from __future__ import annotations
 
 from collections.abc import Iterable
-from functools import reduce
+from functools import lru_cache, reduce
 from itertools import product
 
 import sympy
-from sympy import Add, Basic, Expr, Integral, Max, Min, Mul, Piecewise, Product, S, Sum
+from sympy import Add, Basic, Expr, Integral, Max, Min, Mul, Piecewise, Product, S, Sum, oo
 from sympy.core.relational import Relational
 from sympy.logic.boolalg import And, Not, Or
 
@@ -40,6 +40,20 @@ def _plus(first: Signs, second: Signs) -> Signs:
 
 def _settled(signs: Signs) -> bool:
     return len(signs) == 1
+
+
+@lru_cache(maxsize=1 << 12)
+def _consequences(left: Expr, right: Expr, signs: Signs) -> tuple[list, list]:
+    """What follows from the signs of left − right: signs of expressions, and a bound on each term."""
+    if not all(isinstance(side, Expr) and not side.is_Matrix and side not in (oo, -oo) for side in (left, right)):
+        return [], []
+    gap = (left - right).primitive()[1]
+    bounds = []
+    for term in Add.make_args(gap) if signs != NONZERO else ():
+        scale, atom = term.as_coeff_Mul()
+        if atom is not S.One:
+            bounds.append((atom, ((term - gap) / scale, signs if scale > 0 else _negated(signs))))
+    return [(gap, signs), (-gap, _negated(signs))], bounds
 
 
 class Facts:
@@ -76,18 +90,11 @@ class Facts:
             self._record(condition.lhs, condition.rhs, ALLOWED[condition.rel_op])
 
     def _record(self, left: Expr, right: Expr, signs: Signs) -> None:
-        if not all(
-            isinstance(side, Expr) and not side.is_Matrix and abs(side) is not S.Infinity for side in (left, right)
-        ):
-            return
-        gap = left - right
-        for expression, allowed in ((gap, signs), (-gap, _negated(signs))):
-            key = expression.as_content_primitive()[1] if expression.is_Mul or expression.is_Add else expression
-            self._known[key] = self._known.get(key, ANY) & allowed
-        for term in Add.make_args(gap) if signs != NONZERO else ():
-            scale, atom = term.as_coeff_Mul()
-            if atom is not S.One:
-                bound = ((term - gap) / scale, signs if scale > 0 else _negated(signs))
+        known, bounds = _consequences(left, right, signs)
+        for expression, allowed in known:
+            self._known[expression] = self._known.get(expression, ANY) & allowed
+        for atom, bound in bounds:
+            if bound not in self._bounds.get(atom, ()):
                 self._bounds[atom] = (*self._bounds.get(atom, ()), bound)
 
     def positive(self, expression: Expr) -> bool:
@@ -137,7 +144,9 @@ class Facts:
             signs = self._known.get(expression, ANY)
             if not _settled(signs):
                 signs &= self._structural(expression, depth)
-            if not _settled(signs) and depth and size(expression) <= LARGEST_SEARCHED:
+            # A product's or power's sign is that of its parts, unless something is known of it as a whole.
+            is_compound = (expression.is_Mul or expression.is_Pow) and expression.as_coeff_Mul()[1] not in self._bounds
+            if not (_settled(signs) or is_compound) and depth and size(expression) <= LARGEST_SEARCHED:
                 signs &= self._searched(expression, depth - 1, signs)
             self._found[key] = signs
         return self._found[key]
@@ -149,7 +158,7 @@ class Facts:
         if isinstance(node, Held):
             return of(node.value)
         if node.is_Add:
-            content, primitive = node.as_content_primitive()
+            content, primitive = node.primitive()
             return reduce(_plus, map(of, node.args)) & (self._known.get(primitive, ANY) if content != 1 else ANY)
         if node.is_Mul:
             return reduce(_times, map(of, node.args))
@@ -212,8 +221,8 @@ class Facts:
         terms = Add.make_args(expression)
         for term in terms:
             for atom, scale in self._linear_parts(term):
-                slope = self.signs(scale, depth)
-                for bound, side in self._bounds_of(atom) if not slope >= NONZERO else ():
+                slope = self.signs(scale, depth) if (bounds := self._bounds_of(atom)) else ANY
+                for bound, side in bounds if not slope >= NONZERO else ():
                     move = _times(slope, side)
                     if not (move <= NONNEGATIVE and -1 in signs) and not (move <= NONPOSITIVE and 1 in signs):
                         continue
@@ -251,6 +260,7 @@ class Facts:
         return ANY
 
     @staticmethod
+    @lru_cache(maxsize=1 << 12)
     def _linear_parts(term: Expr) -> list[tuple[Expr, Expr]]:
         """Ways to read a term as (atom, scale)."""
         scale, rest = term.as_coeff_Mul()

@@ -10,7 +10,7 @@ from symbayes.calculus.kernel import Kernel
 from symbayes.calculus.nodes import Alternatives, Dirac, choices, indicator, relation, surface
 from symbayes.calculus.scope import Scope
 from symbayes.errors import ImproperPosteriorError, UnsupportedError
-from symbayes.families import Distribution, Mixture, Truncated
+from symbayes.families import Categorical, Distribution, Mixture, Truncated
 from symbayes.special import free, replace
 from symbayes.special.matrices import is_matrix
 
@@ -48,7 +48,8 @@ def kernel_of(law: Distribution, node: Basic, scope: Scope) -> Kernel:
         total = Kernel.of(scope.facts.refine(law.normaliser), scope)
         bounds = [relation(node, ">=", law.lower), relation(node, "<=", law.upper)]
         return (kernel_of(law.base, node, scope) / total).where(*bounds, scope=scope)
-    if (atoms := law.atoms()) is not None:
+    is_drawn_from_shares = isinstance(law, Categorical) and is_matrix(law.args[0]) and scope.varies(law.args[0])
+    if (atoms := law.atoms()) is not None and not is_drawn_from_shares:
         return _atoms(atoms, node, scope)
     if law.discrete and scope.varies(node) and not is_matrix(node) and not node.is_integer:
         raise UnsupportedError(f"{node} mixes a law on the integers with other values")

@@ -19,7 +19,7 @@ from symbayes.calculus.nodes import Dirac, dimensions, relation
 from symbayes.calculus.normalising import normalised
 from symbayes.calculus.scope import Scope
 from symbayes.errors import UnsupportedError
-from symbayes.families import Mixture
+from symbayes.families import Dirichlet, Mixture
 from symbayes.model.structure import Definition, Draw, Graph
 from symbayes.special import Requirement, free, replace
 from symbayes.special.matrices import is_matrix, is_symmetric
@@ -208,7 +208,8 @@ def by_preference(unknowns: list[Unknown]) -> list[Unknown]:
         if prior is None:
             return -len(unknown.plates), True, bool(unknown.symbol.is_nonnegative)
         if is_matrix(unknown.node):
-            return -len(unknown.plates), True, is_symmetric(unknown.node)
+            # Shares go before the labels drawn from them, which would leave a sum that no rule takes apart.
+            return -len(unknown.plates) - isinstance(prior, Dirichlet), True, is_symmetric(unknown.node)
         ends = prior.support
         is_switch = prior.atoms() is not None or (prior.discrete and ends.upper - ends.lower == 1)
         return -len(unknown.plates), not is_switch, (ends.lower, ends.upper) != (-oo, oo)

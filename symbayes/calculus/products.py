@@ -3,13 +3,14 @@
 from __future__ import annotations
 
 from collections import defaultdict
+from functools import lru_cache
 
 import sympy
 from sympy import Add, Basic, Expr, Mul, S, exp
 
 from symbayes.algebra import cost, tidy
 from symbayes.calculus.nodes import Alternatives
-from symbayes.special import Requirement, gamma, power, rebuild, rewrite, unhold
+from symbayes.special import gamma, power, rebuild, rewrite, unhold
 
 LONGEST_RISING_PRODUCT = 8
 
@@ -71,11 +72,12 @@ def _joined(product: Expr) -> Expr:
     return Mul(*(exp(total) if base is S.Exp1 else power(base, total) for base, total in totals.items()))
 
 
+@lru_cache(maxsize=1 << 12)
 def polished(expression: Basic) -> Basic:
     def rule(node: Basic, parts: tuple[Basic, ...]) -> Basic:
         if isinstance(node, Alternatives):
             return Add(*parts)
-        node = node if isinstance(node, Requirement) and not node.has(Alternatives) else rebuild(node, parts)
+        node = rebuild(node, parts)
         return _with_gammas_cancelled(_joined(node)) if node.is_Mul and node.is_commutative else node
 
     return tidy(rewrite(expression, rule))

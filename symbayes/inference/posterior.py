@@ -78,7 +78,7 @@ class Posterior:
                 rules.append(Requirement(Convergent(total), ">", 0, IMPOSSIBLE).within(plates))
             elif exponent == 1 and isinstance(base, (Alternatives, Sum)) and not chain.scope.facts.positive(total):
                 rules.append(Requirement(total, ">", 0, IMPOSSIBLE).within(plates))
-        return tuple(map(polished, rules))
+        return tuple(polished(rule) if rule.has(Alternatives) else rule for rule in rules)
 
     def simplified(self, value: Basic) -> Basic:
         return _with_distinct_constants(polished(self.chain.scope.facts.refine(value)))
