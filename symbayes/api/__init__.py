@@ -2,6 +2,7 @@
 
 from symbayes import families
 from symbayes.api.citizens import code, diff, lambdify, same
+from symbayes.api.derivation import Derivation
 from symbayes.api.model import Model
 from symbayes.errors import (
     DomainError,
@@ -14,9 +15,11 @@ from symbayes.errors import (
 from symbayes.families import *  # noqa: F403
 from symbayes.oracle import Oracle, Value, evaluate
 from symbayes.oracle import substitute as subs
+from symbayes.render.formulas import latex, text
 from symbayes.special import Phi, PhiInverse, Root, conditions, formula
 
 __all__ = [
+    "Derivation",
     "DomainError",
     "ImproperPosteriorError",
     "Model",
@@ -34,8 +37,10 @@ __all__ = [
     "diff",
     "evaluate",
     "formula",
+    "latex",
     "lambdify",
     "same",
     "subs",
+    "text",
 ]
 __all__ += families.__all__

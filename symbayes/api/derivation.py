@@ -1,0 +1,108 @@
+"""`Derivation`: worked steps that print themselves and can be checked."""
+
+from __future__ import annotations
+
+import json
+from collections.abc import Iterable, Iterator, Mapping
+from os import PathLike
+from pathlib import Path
+from typing import Any
+
+from symbayes.calculus.steps import Step
+from symbayes.inference.working import Verification, verify
+from symbayes.render import writers
+from symbayes.render.boxes import Style
+from symbayes.render.document import Composer, Section, printer_for, shortened
+from symbayes.render.formulas import checked_width
+
+ARTICLE_WIDTH = 345
+"""The points in a line of a plain 10 pt article."""
+TEXT_WIDTH, NARROWEST_TEXT = 100, 40
+_MARGIN, _NUMBER, _TEXT_INDENT = 10, 22, 7
+Symbols = Mapping[Any, str]
+
+
+class Derivation:
+    """A title and its steps.
+
+    Wherever they are options, `symbols` maps names to the LaTeX that stands for them, `brief` leaves out the
+    intermediate steps, and `numbered` numbers the equations.
+    """
+
+    def __init__(self, title: str, steps: Iterable[Step]) -> None:
+        self.title, self.steps = title, tuple(steps)
+
+    def __iter__(self) -> Iterator[Step]:
+        return iter(self.steps)
+
+    def __len__(self) -> int:
+        return len(self.steps)
+
+    def __getitem__(self, place: int) -> Step:
+        return self.steps[place]
+
+    def verify(self) -> Verification:
+        """Check every step numerically, by a route of its own. A step that fails raises a `VerificationError`."""
+        return verify(self.steps)
+
+    def latex(
+        self,
+        symbols: Symbols | None = None,
+        *,
+        brief: bool = False,
+        numbered: bool = False,
+        label: str | None = None,
+        standalone: bool = False,
+        width: float = ARTICLE_WIDTH,
+    ) -> str:
+        """A fragment that needs only amsmath and amssymb or, if `standalone`, a whole document.
+
+        With a `label`, the equations are numbered and labelled `label:1`, `label:2` and so on. `width` is the
+        length of a line in points.
+        """
+        numbered = numbered or label is not None
+        sections = self._sections(Style.DISPLAY, checked_width(width) - _MARGIN - _NUMBER * numbered, symbols, brief)
+        fragment = writers.as_latex(self.title, sections, numbered, label)
+        return writers.as_document(fragment) if standalone else fragment
+
+    def markdown(
+        self,
+        symbols: Symbols | None = None,
+        *,
+        brief: bool = False,
+        numbered: bool = False,
+        width: float = ARTICLE_WIDTH,
+    ) -> str:
+        """Markdown whose maths, between `$` signs, renders under KaTeX and MathJax."""
+        sections = self._sections(Style.DISPLAY, checked_width(width), symbols, brief)
+        return writers.as_markdown(self.title, sections, numbered)
+
+    def text(self, *, brief: bool = False, numbered: bool = False, width: int = TEXT_WIDTH) -> str:
+        """Unicode text, in lines of `width` characters."""
+        room = checked_width(width, NARROWEST_TEXT) - _TEXT_INDENT * (1 + numbered)
+        return writers.as_text(self.title, self._sections(Style.PLAIN, room, None, brief), numbered, width)
+
+    def to_json(self, symbols: Symbols | None = None, *, brief: bool = False) -> str:
+        """The steps as JSON, with every formula whole, as LaTeX and as text."""
+        steps = shortened(self.steps) if brief else self.steps
+        printer = printer_for(self.steps, symbols)
+        record = {"title": self.title, "steps": [writers.as_record(step, printer) for step in steps]}
+        return json.dumps(record, ensure_ascii=False, indent=2)
+
+    def pdf(self, path: str | PathLike[str], symbols: Symbols | None = None, **options: Any) -> Path:
+        """Write a PDF with pdflatex, and return its path. The options are those of `latex`."""
+        writers.write_pdf(self.latex(symbols, **(options | {"standalone": True})), Path(path))
+        return Path(path)
+
+    def _sections(self, style: Style, width: float, symbols: Symbols | None, brief: bool) -> list[Section]:
+        composer = Composer(printer_for(self.steps, symbols), style, width)
+        return [composer.section(step) for step in (shortened(self.steps) if brief else self.steps)]
+
+    def __repr__(self) -> str:
+        return self.text()
+
+    def _repr_markdown_(self) -> str:
+        return self.markdown()
+
+    def _repr_latex_(self) -> str:
+        return self.latex()

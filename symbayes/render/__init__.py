@@ -1,0 +1,1 @@
+"""Expressions, laws and derivations as LaTeX, Markdown, text, code and plots."""

@@ -1,0 +1,455 @@
+"""A formula as a tree of boxes, which can be set as LaTeX or as plain text and knows its own width.
+
+Brackets are not part of the tree. Each box says how tightly it binds, and its parent brackets it when it is set.
+"""
+
+from __future__ import annotations
+
+import copy
+import unicodedata
+from collections.abc import Iterable, Iterator
+from enum import Enum, IntEnum
+from functools import cached_property
+from typing import NamedTuple
+
+from symbayes.render.glyphs import lowered, raised, width_of
+
+SCRIPT_SCALE = 0.78
+THIN, MEDIUM, THICK = 1.7, 2.3, 2.8
+WIDEST_SLASHED = 24
+WIDEST_SLASHED_INLINE = 90
+
+
+class Style(Enum):
+    DISPLAY = "on a line of its own"
+    NESTED = "inside a displayed fraction"
+    INLINE = "inside a sentence"
+    SCRIPT = "in an exponent or a subscript"
+    PLAIN = "as Unicode text"
+
+    @property
+    def script(self) -> Style:
+        return self if self is Style.PLAIN else Style.SCRIPT
+
+    @property
+    def nested(self) -> Style:
+        return {Style.DISPLAY: Style.NESTED, Style.NESTED: Style.SCRIPT, Style.INLINE: Style.SCRIPT}.get(self, self)
+
+
+class Rank(IntEnum):
+    """How tightly a box binds."""
+
+    RELATION = 0
+    SUM = 1
+    LOOP = 2  # Σ and ∫ reach over all the factors on their right
+    QUOTIENT = 3  # with a slash
+    PRODUCT = 4
+    OPERATOR = 5  # log x reaches over the next factor
+    POWER = 6
+    ATOM = 7
+
+
+class Print(NamedTuple):
+    """A box as it is set. Widths are points at 10 pt, or characters; a height of 2 is that of a displayed fraction."""
+
+    source: str
+    width: float
+    height: int = 0
+
+
+class Box:
+    nameable = False
+    matrix = False
+    binds: frozenset[Letter] = frozenset()
+
+    def __init__(self, *parts: Box) -> None:
+        self.parts = parts
+        self._prints: dict[Style, Print] = {}
+
+    def rank(self, style: Style) -> Rank:
+        return Rank.ATOM
+
+    def pieces(self, style: Style) -> list[Box] | None:
+        """What the box is from left to right, where a line may end inside it."""
+        return None
+
+    def set(self, style: Style) -> Print:
+        if style not in self._prints:
+            self._prints[style] = self._set(style)
+        return self._prints[style]
+
+    def _set(self, style: Style) -> Print:
+        return joined(piece.set(style) for piece in self.pieces(style) or ())
+
+    def at_least(self, rank: Rank, style: Style) -> Box:
+        return self if self.rank(style) >= rank else Fence(self, grouping=True)
+
+    def with_parts(self, parts: Iterable[Box]) -> Box:
+        box = copy.copy(self)
+        Box.__init__(box, *parts)
+        vars(box).pop("letters", None)
+        return box
+
+    def walk(self) -> Iterator[Box]:
+        yield self
+        for part in self.parts:
+            yield from part.walk()
+
+    @cached_property
+    def letters(self) -> tuple[Letter, ...]:
+        """The free symbols, in reading order."""
+        return tuple(dict.fromkeys(x for part in self.parts for x in part.letters if x not in self.binds))
+
+
+def joined(prints: Iterable[Print]) -> Print:
+    source, width, height = "", 0.0, 0
+    for item in prints:
+        source, width, height = source + item.source, width + item.width, max(height, item.height)
+    return Print(source, width, height)
+
+
+class Atom(Box):
+    def __init__(self, latex: str, text: str | None = None, width: float | None = None, height: int = 0) -> None:
+        super().__init__()
+        self.latex, self.text, self.height = latex, latex if text is None else text, height
+        self.width = width_of(self.text) if width is None else width
+
+    def _set(self, style: Style) -> Print:
+        if style is Style.PLAIN:
+            return Print(self.text, len(self.text))
+        if style is Style.SCRIPT:
+            return Print(self.latex, self.width * SCRIPT_SCALE)
+        return Print(self.latex, self.width, self.height)
+
+
+def word(text: str) -> Atom:
+    """Fixed words inside a formula."""
+    return Atom(rf"\text{{{text}}}", text)
+
+
+class Joint(Atom):
+    """A place where a line may end: `closing` then ends it and `opening` starts the next."""
+
+    def __init__(self, inline: Atom, cost: int, opening: Atom | None = None, closing: Atom | None = None) -> None:
+        super().__init__(inline.latex, inline.text, inline.width)
+        self.cost, self.opening, self.closing = cost, opening or Atom(""), closing or Atom("")
+
+
+def infix(latex: str, text: str, cost: int = 0, space: float = THICK) -> Joint:
+    width = width_of(text)
+    return Joint(Atom(f" {latex} ", f" {text} ", width + 2 * space), cost, Atom(f"{latex} ", f"{text} ", width + 5))
+
+
+PLUS, MINUS = infix("+", "+", 1, MEDIUM), infix("-", "−", 1, MEDIUM)
+_TIMES = Atom(r"\times ", "× ", 13)
+COMMA = Joint(Atom(", ", width=4.5), 1, closing=Atom(","))
+
+
+class Letter(Box):
+    """A symbol. A named part shows the letters that `vary`: as subscripts where they are indices, else as arguments."""
+
+    def __init__(self, form: Box, vary: bool = False, index: bool = False) -> None:
+        super().__init__()
+        self.form, self.vary, self.index = form, vary, index
+
+    def rank(self, style: Style) -> Rank:
+        return self.form.rank(style)
+
+    def _set(self, style: Style) -> Print:
+        return self.form.set(style)
+
+    @cached_property
+    def letters(self) -> tuple[Letter, ...]:
+        return (self,)
+
+
+class Row(Box):
+    """Boxes side by side, never bracketed."""
+
+    def __init__(self, *parts: Box, rank: Rank = Rank.ATOM, binds: Iterable[Letter] = (), nameable: bool = False):
+        super().__init__(*parts)
+        self._rank, self.binds, self.nameable = rank, frozenset(binds), nameable
+
+    def rank(self, style: Style) -> Rank:
+        return self._rank
+
+    def pieces(self, style: Style) -> list[Box]:
+        return list(self.parts)
+
+
+def listed(items: Iterable[Box], between: Box = COMMA) -> Row:
+    return Row(*[part for item in items for part in (between, item)][1:], rank=Rank.RELATION)
+
+
+class Operand(Box):
+    """A box that is bracketed unless it binds at least this tightly."""
+
+    def __init__(self, body: Box, needed: Rank) -> None:
+        super().__init__(body)
+        self.needed = needed
+
+    def pieces(self, style: Style) -> list[Box]:
+        return [self.parts[0].at_least(self.needed, style)]
+
+
+class Variant(Box):
+    """Variant(for LaTeX, for text), where the two notations differ in more than their glyphs."""
+
+    def rank(self, style: Style) -> Rank:
+        return self.parts[style is Style.PLAIN].rank(style)
+
+    def pieces(self, style: Style) -> list[Box]:
+        return [self.parts[style is Style.PLAIN]]
+
+    def walk(self) -> Iterator[Box]:
+        yield self
+        yield from self.parts[0].walk()
+
+
+class Fence(Box):
+    def __init__(self, body: Box, marks: str = "()", grouping: bool = False, hugs: bool = False) -> None:
+        super().__init__(body)
+        self.marks, self.grouping, self.hugs = marks, grouping, hugs
+
+    def _ends(self, style: Style, sizes: tuple[str, str], width: float) -> list[Atom]:
+        body = self.parts[0].set(style)
+        # Round brackets that hold others turn square, so that the eye can pair them.
+        square = self.grouping and style is not Style.PLAIN and "(" in body.source and "[" not in body.source
+        marks = "[]" if square else self.marks
+        spelt = {"{": r"\{", "}": r"\}", "⌊": r"\lfloor ", "⌋": r"\rfloor ", "⌈": r"\lceil ", "⌉": r"\rceil "}
+        ends = zip(sizes, marks, strict=True)
+        return [Atom(size + spelt.get(mark, mark), mark, width or width_of(mark), body.height) for size, mark in ends]
+
+    def pieces(self, style: Style) -> list[Box]:
+        """Brackets of a fixed size, since `\\left` and `\\right` cannot span lines."""
+        tall = self.parts[0].set(style).height > 1
+        left, right = self._ends(style, (r"\biggl", r"\biggr") if tall else (r"\bigl", r"\bigr"), 7.5 if tall else 5.8)
+        return [left, self.parts[0], right]
+
+    def _set(self, style: Style) -> Print:
+        body = self.parts[0].set(style)
+        sizes = (r"\!\left" if self.hugs else r"\left", r"\right") if body.height else ("", "")
+        left, right = self._ends(style, sizes, (0, 7, 9)[body.height])
+        return joined((left.set(style), body, right.set(style)))
+
+
+class Terms(Box):
+    nameable = True
+
+    def __init__(self, terms: Iterable[tuple[bool, Box]]) -> None:
+        """Each term comes with whether it is subtracted."""
+        self.negative, parts = zip(*terms, strict=True)
+        super().__init__(*parts)
+
+    def rank(self, style: Style) -> Rank:
+        return Rank.SUM
+
+    def pieces(self, style: Style) -> list[Box]:
+        pieces: list[Box] = []
+        for negative, term in zip(self.negative, self.parts, strict=True):
+            if pieces or negative:
+                sign = MINUS if negative else PLUS
+                pieces.append(Atom("-", "−") if not pieces else _tight(sign, style))
+            pieces.append(term.at_least(Rank.LOOP, style))
+        return pieces
+
+
+def _tight(sign: Joint, style: Style) -> Atom:
+    return Atom(sign.latex.strip(), width=7.8) if style is Style.SCRIPT else sign
+
+
+class Factors(Box):
+    def rank(self, style: Style) -> Rank:
+        return Rank.LOOP if self.parts[-1].rank(style) is Rank.LOOP else Rank.PRODUCT
+
+    def pieces(self, style: Style) -> list[Box]:
+        pieces: list[Box] = []
+        for place, factor in enumerate(self.parts, 1):
+            rank, last = factor.rank(style), place == len(self.parts)
+            reaches = rank in (Rank.LOOP, Rank.OPERATOR) and not last
+            if rank is Rank.OPERATOR and not last:
+                reaches = self.parts[place].rank(style) not in (Rank.LOOP, Rank.OPERATOR)
+            shown = (
+                Fence(factor, grouping=True) if reaches or rank in (Rank.RELATION, Rank.SUM, Rank.QUOTIENT) else factor
+            )
+            if pieces:
+                pieces.append(Joint(_gap(pieces[-1], shown, style), 2, _TIMES))
+            pieces.append(shown)
+        return pieces
+
+
+def _gap(left: Box, right: Box, style: Style) -> Atom:
+    before, after = left.set(style).source, right.set(style).source
+    if after[0].isdigit() or (before.isdigit() and after.startswith(r"\frac")):
+        return Atom(r" \cdot ", "·", 7.3)
+    if style is Style.PLAIN:
+        close = all(_is_compact(box) for box in (left, right)) and not (before[-1] == ")" and after[0] != "(")
+        return Atom("" if close else " ")
+    spaced = any(
+        isinstance(box, (Radical, Call)) or box.set(style).source.startswith(r"\mathrm") for box in (left, right)
+    )
+    own_space = after.startswith((r"\exp", r"\log", r"\sum", r"\prod", r"\int", r"\left", r"\frac"))
+    return Atom(
+        r"\, " if spaced and not own_space and not before.isdigit() else " ", width=THIN * (spaced or own_space)
+    )
+
+
+def _is_compact(box: Box) -> bool:
+    """Whether text can touch its neighbour: a number, one letter or a bracket, with no caret or word in sight."""
+    text = box.set(Style.PLAIN).source
+    core = box.parts[0] if isinstance(box, Scripts) else box
+    if isinstance(core, Fence) or text[0] == "(":
+        return "^" not in text.rpartition(")")[2] and ")^" not in text
+    return text.isdigit() or (isinstance(core, (Letter, Atom)) and sum(map(_is_full_size, text)) == 1)
+
+
+def _is_full_size(character: str) -> bool:
+    return unicodedata.category(character) not in ("Mn", "Lm", "No") and character not in "⁻₊₋"
+
+
+class Fraction(Box):
+    nameable = True
+
+    def _slashed(self, style: Style) -> bool:
+        if style in (Style.NESTED, Style.INLINE):
+            widest = WIDEST_SLASHED if style is Style.NESTED else WIDEST_SLASHED_INLINE
+            return all(part.set(style).width <= widest for part in self.parts)
+        return style is not Style.DISPLAY
+
+    def rank(self, style: Style) -> Rank:
+        return Rank.QUOTIENT if self._slashed(style) else Rank.POWER
+
+    def pieces(self, style: Style) -> list[Box] | None:
+        if not self._slashed(style):
+            return None
+        above, below = self.parts
+        slash = Joint(Atom("/"), 2, Atom("/ ")) if style is Style.PLAIN else Atom("/")
+        return [above.at_least(Rank.PRODUCT, style), slash, below.at_least(Rank.POWER, style)]
+
+    def _set(self, style: Style) -> Print:
+        if self._slashed(style):
+            return super()._set(style)
+        above, below = (part.set(style.nested) for part in self.parts)
+        height = 2 if style is Style.DISPLAY else 1
+        return Print(rf"\frac{{{above.source}}}{{{below.source}}}", max(above.width, below.width) + 2.4, height)
+
+
+EMPTY = Atom("")
+
+
+class Scripts(Box):
+    """Scripts(base, subscript, superscript); either script may be EMPTY."""
+
+    def rank(self, style: Style) -> Rank:
+        return Rank.ATOM if self.parts[2] is EMPTY else Rank.POWER
+
+    def pieces(self, style: Style) -> list[Box]:
+        base, below, above = self.parts
+        inner = base.form if isinstance(base, Letter) else base
+        if isinstance(inner, Scripts) and inner.parts[2] is EMPTY:
+            base, own = inner.parts[:2]
+            below = own if below is EMPTY else Row(own, Atom(","), below)
+        elif isinstance(inner, Scripts) and above is EMPTY and inner.parts[1] is EMPTY:
+            base, above = inner.parts[0], inner.parts[2]
+        low, high = below.set(style.script), above.set(style.script)
+        if style is Style.PLAIN:
+            marks = Atom(lowered(low.source) + raised(high.source))
+        else:
+            source = "".join(f"{mark}{{{x.source}}}" for mark, x in (("_", low), ("^", high)) if x.source)
+            marks = Atom(source, width=max(low.width, high.width) + 0.6)
+        marks.parts = (below, above)
+        return [base.at_least(Rank.ATOM, style), marks]
+
+
+def subscript(base: Box, below: Box) -> Scripts:
+    return Scripts(base, below, EMPTY)
+
+
+def superscript(base: Box, above: Box) -> Scripts:
+    return Scripts(base, EMPTY, above)
+
+
+class Radical(Box):
+    def rank(self, style: Style) -> Rank:
+        return Rank.POWER
+
+    def pieces(self, style: Style) -> list[Box] | None:
+        return [Atom("√"), self.parts[0].at_least(Rank.ATOM, style)] if style is Style.PLAIN else None
+
+    def _set(self, style: Style) -> Print:
+        if style is Style.PLAIN:
+            return super()._set(style)
+        body = self.parts[0].set(style)
+        return Print(rf"\sqrt{{{body.source}}}", body.width + 10, body.height)
+
+
+class Call(Box):
+    """Call(head, bracketed arguments)."""
+
+    nameable = True
+
+    def pieces(self, style: Style) -> list[Box]:
+        return list(self.parts)
+
+
+def call(head: Box, *arguments: Box, marks: str = "()") -> Call:
+    return Call(head, Fence(listed(arguments), marks, hugs=True))
+
+
+class Limits(Box):
+    """Limits(below, above): a large operator."""
+
+    def __init__(self, latex: str, text: str, below: Box, above: Box = EMPTY) -> None:
+        super().__init__(below, above)
+        self.latex, self.text = latex, text
+
+    def _set(self, style: Style) -> Print:
+        low, high = (part.set(style.script) for part in self.parts)
+        if style is Style.PLAIN:
+            text = self.text + lowered(low.source.replace(" ", "")) + raised(high.source, letters=True) + " "
+            return Print(text, len(text))
+        source = self.latex + "".join(f"{mark}{{{x.source}}}" for mark, x in (("_", low), ("^", high)) if x.source)
+        sign, limits = (width_of(self.text) if self.text.isascii() else 11), max(low.width, high.width)
+        stacked = style is Style.DISPLAY and self.text != "∫"
+        height = 0 if self.text.isascii() or style is Style.SCRIPT else 2 if style is Style.DISPLAY else 1
+        return Print(source + " ", (max(sign + 3.5, limits) if stacked else sign + limits + 0.5) + THIN, height)
+
+
+class Grid(Box):
+    """Cases, a matrix or a binomial coefficient."""
+
+    nameable = True
+
+    def __init__(self, kind: str, rows: list[list[Box]]) -> None:
+        super().__init__(*(cell for row in rows for cell in row))
+        self.kind, self.columns = kind, len(rows[0])
+
+    @property
+    def rows(self) -> list[tuple[Box, ...]]:
+        return [self.parts[k : k + self.columns] for k in range(0, len(self.parts), self.columns)]
+
+    def pieces(self, style: Style) -> list[Box] | None:
+        if style is not Style.PLAIN:
+            return None
+        if self.kind == "binom":
+            return [call(Atom("C"), *self.parts)]
+        between = Joint(Atom("; "), 0, closing=Atom(";"))
+        if self.kind == "cases":
+            return [Fence(listed((listed(row, Joint(Atom(" "), 1)) for row in self.rows), between), "{}")]
+        return [Fence(listed(map(listed, self.rows), between), "[]")]
+
+    def _set(self, style: Style) -> Print:
+        if style is Style.PLAIN:
+            return super()._set(style)
+        inner = {"cases": Style.DISPLAY, "binom": style.nested}.get(self.kind, Style.NESTED)
+        rows = [[cell.set(inner) for cell in row] for row in self.rows]
+        width = sum(max(cell.width for cell in column) + 10 for column in zip(*rows, strict=True))
+        if self.kind == "binom":
+            height = 2 if style is Style.DISPLAY else 1
+            return Print(rf"\binom{{{rows[0][0].source}}}{{{rows[1][0].source}}}", width + 5, height)
+        tall = self.kind == "cases" and any(cell.height for row in rows for cell in row)
+        lines = [
+            " & ".join(r"\displaystyle " * (tall and cell.height > 0) + cell.source for cell in row) for row in rows
+        ]
+        body = (r" \\[2ex] " if tall else r" \\ ").join("{}" * line.startswith("[") + line for line in lines)
+        return Print(rf"\begin{{{self.kind}}} {body} \end{{{self.kind}}}", width + 9, 2)

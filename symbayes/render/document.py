@@ -1,0 +1,165 @@
+"""A derivation as paragraphs and displayed equations, before it is written in any one format."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Iterator, Mapping
+from dataclasses import dataclass, replace
+from typing import Any
+
+from sympy import Basic
+
+from symbayes.calculus.steps import Equation, Given, Name, Pdf, Step
+from symbayes.render.boxes import Atom, Box, Joint, Print, Style, joined, listed
+from symbayes.render.laws import expressions_in
+from symbayes.render.layout import Formula, Layout, Lines
+from symbayes.render.printer import Printer
+from symbayes.special import Element, Member, free, nodes
+
+WIDEST_INLINE = 0.5
+"""The share of a line that maths may fill inside a sentence; more is displayed."""
+_BESIDE = Joint(Atom(r",\quad ", ",  ", 15), 0, closing=Atom(","))
+
+Paragraph = tuple[str | Print, ...]
+"""Plain text and inline maths."""
+
+
+@dataclass(frozen=True)
+class Display:
+    equations: tuple[Lines, ...]
+
+
+@dataclass(frozen=True)
+class Section:
+    title: str
+    blocks: tuple[Paragraph | Display, ...]
+
+
+def _maths(steps: Iterable[Step]) -> Iterator[Any]:
+    for step in steps:
+        yield from (item for item in step.sentence if not isinstance(item, str))
+        yield from step.conditions
+        for name in step.where:
+            yield from (name.symbol, name.value, *name.plates)
+        for equation in step.equations:
+            yield from (equation.left, *(side for _, side in equation.run), *equation.plates, *equation.domain)
+
+
+def _names_of(subjects: Iterable[Basic]) -> set[str]:
+    bases = (x.base if isinstance(x, (Element, Member)) else x for x in subjects)
+    return {symbol.name for base in bases for symbol in free(base)}
+
+
+def printer_for(steps: tuple[Step, ...], symbols: Mapping[Any, str] | None) -> Printer:
+    """A printer that knows the unknowns and the data, which it reads from π(θ | x) and f(x | θ)."""
+    things = list(_maths(steps))
+    found = [node for thing in things if isinstance(thing, Basic) for node in nodes(thing)]
+    densities = [node for node in found if isinstance(node, Pdf)]
+    unknowns = _names_of(x for node in densities if node.letter == "pi" for x in node.subjects)
+    data = _names_of(x for node in densities for x in node.subjects)
+    data |= _names_of(x for node in found if isinstance(node, Given) for x in node.args[1:])
+    plates = [plate for step in steps for item in (*step.equations, *step.where) for plate in item.plates]
+    return Printer(things, symbols, unknowns, data - unknowns, {plate[0].name for plate in plates})
+
+
+def shortened(steps: tuple[Step, ...]) -> tuple[Step, ...]:
+    """The brief steps. A name from a step that is dropped is defined where it is next used."""
+    kept, waiting = [], list[Name]()
+    for step in steps:
+        if not step.brief:
+            waiting += step.where
+            continue
+        used = {x for thing in expressions_in(list(_maths([step]))) for x in free(thing)}
+        needed: list[Name] = []
+        for name in reversed(waiting):
+            if _names_of([name.symbol]) & {symbol.name for symbol in used}:
+                needed.insert(0, name)
+                used |= free(name.value)
+        waiting = [name for name in waiting if name not in needed]
+        kept.append(replace(step, where=(*needed, *step.where)))
+    return tuple(kept)
+
+
+class Composer:
+    def __init__(self, printer: Printer, style: Style, width: float) -> None:
+        self.printer, self.style = printer, style
+        self.inline = style if style is Style.PLAIN else Style.INLINE
+        self.layout = Layout(printer.names, style, width)
+
+    def section(self, step: Step) -> Section:
+        blocks = self._prose(step.sentence)
+        names = [self._definition(name) for name in step.where]
+        blocks += self.displayed([self._formula(equation) for equation in step.equations], names)
+        if step.conditions:
+            conditions = list(dict.fromkeys(step.conditions))
+            words = ["This holds if ", *[", "] * (len(conditions) - 2), *[" and "] * (len(conditions) > 1)]
+            blocks += self._prose((*(x for pair in zip(words, conditions, strict=True) for x in pair), "."))
+        return Section(step.title, tuple(blocks))
+
+    def displayed(self, formulas: list[Formula], names: list[Formula], stop: str = ".") -> list[Paragraph | Display]:
+        """Formulas, then "where" and the names given, with any that are needed to make them fit."""
+        main, definitions = [], []
+        for formula in formulas:
+            short, fresh = self.layout.abbreviated(formula)
+            main.append(short)
+            definitions += fresh
+        for formula in names:
+            short, fresh = self.layout.abbreviated(formula)
+            definitions += [short, *fresh]
+        if not definitions:
+            return self._displays(main, stop)
+        lead = "where" if main else "Here"
+        return [*self._displays(main, "," if stop else ""), (lead,), *self._displays(definitions, stop)]
+
+    def _displays(self, formulas: list[Formula], stop: str) -> list[Paragraph | Display]:
+        """Neighbours share a display, aligned at their relations, as long as the whole still fits."""
+        groups: list[list[Lines]] = []
+        for place, formula in enumerate(formulas, 1):
+            lines = self.layout.lines(formula)
+            mark = stop if place == len(formulas) else ","
+            lines.right[-1] = joined([lines.right[-1], Print(mark, 0)])
+            if groups and self._fits([*groups[-1], lines]):
+                groups[-1].append(lines)
+            else:
+                groups.append([lines])
+        return [Display(tuple(group)) for group in groups]
+
+    def _fits(self, group: list[Lines]) -> bool:
+        left, right = max(x.left.width for x in group), max(line.width for x in group for line in x.right)
+        return left + right <= self.layout.width and all(x.left.source for x in group)
+
+    def _prose(self, sentence: Iterable[Any]) -> list[Paragraph | Display]:
+        blocks: list[Paragraph | Display] = []
+        run: list[str | Print] = []
+        items = list(sentence)
+        for place, item in enumerate(items):
+            shown = item if isinstance(item, str) else self.printer.show(item).set(self.inline)
+            if isinstance(shown, str) or shown.width <= WIDEST_INLINE * self.layout.width or self.inline is Style.PLAIN:
+                run.append(shown)
+                continue
+            after = items[place + 1] if place + 1 < len(items) else ""
+            stop = after[0] if isinstance(after, str) and after.startswith((".", ",", ":", ";")) else ""
+            if stop:
+                items[place + 1] = after[1:].lstrip()
+            blocks += [tuple(run), *self.displayed([Formula(self.printer.show(item))], [], stop)]
+            run = []
+        return [block for block in (*blocks, tuple(run)) if isinstance(block, Display) or any(block)]
+
+    def _remark(self, plates: Iterable[Iterable[Basic]], domain: Iterable[Basic] = ()) -> Box | None:
+        parts = [*map(self.printer.show, domain), *map(self.printer.span, plates)]
+        return listed(parts, _BESIDE) if parts else None
+
+    def _formula(self, equation: Equation) -> Formula:
+        show = self.printer.show
+        left, run = show(equation.left), []
+        # Sides that differ only in ways that the printer hides would read as a = a.
+        before = left.set(Style.DISPLAY).source
+        for relation, side in equation.run:
+            box = show(side)
+            if box.set(Style.DISPLAY).source != before or len(equation.run) == 1:
+                run.append((str(relation), box))
+            before = box.set(Style.DISPLAY).source
+        return Formula(left, tuple(run), self._remark(equation.plates, equation.domain))
+
+    def _definition(self, name: Name) -> Formula:
+        show = self.printer.show
+        return Formula(show(name.symbol), (("=", show(name.value)),), self._remark(name.plates))

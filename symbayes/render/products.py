@@ -1,0 +1,199 @@
+"""Sums, products and powers as a textbook arranges them: signs, fractions and square roots."""
+
+from __future__ import annotations
+
+from collections import defaultdict
+from collections.abc import Callable, Iterable
+from math import gcd
+
+import sympy
+from sympy import Add, Basic, Expr, Mul, Piecewise, Rational, S, Symbol, pi
+
+from symbayes.render.boxes import Atom, Box, Factors, Fraction, Radical, Style, Terms, call, superscript
+from symbayes.render.order import DATUM, LOOPS, Order, all_negative, negated, signed
+from symbayes.special import Element, free, unhold
+from symbayes.special.requirements import Wrapper
+
+WIDEST_EXPONENT_OF_E = 46
+ONE = Atom("1")
+Power = tuple[Expr, Expr]
+
+
+def multiplied(factors: list[Box]) -> Box:
+    flat = [part for factor in factors for part in (factor.parts if isinstance(factor, Factors) else (factor,))]
+    return Factors(*flat) if len(flat) > 1 else flat[0] if flat else ONE
+
+
+def minus(box: Box) -> Box:
+    return Terms([(True, box)])
+
+
+def without_sign(box: Box) -> tuple[bool, Box]:
+    lone = isinstance(box, Terms) and len(box.parts) == 1
+    return (box.negative[0], box.parts[0]) if isinstance(box, Terms) and lone else (False, box)
+
+
+def added(boxes: Iterable[Box]) -> Box:
+    """A sum in the order given. A term that is itself a sum needs no brackets."""
+    pairs = (zip(x.negative, x.parts, strict=True) if isinstance(x, Terms) else [(False, x)] for x in boxes)
+    return Terms(pair for group in pairs for pair in group)
+
+
+def _powers(expression: Expr) -> Iterable[Power]:
+    for factor in Mul.make_args(expression):
+        while isinstance(factor, Wrapper):
+            factor = factor.args[0]
+        if factor.is_Mul:
+            yield from _powers(factor)
+        elif isinstance(factor, sympy.exp) or factor is S.Exp1:
+            yield S.Exp1, factor.as_base_exp()[1]
+        else:
+            yield (unhold(factor.base), unhold(factor.exp)) if factor.is_Pow else (unhold(factor), S.One)
+
+
+class Arithmetic:
+    def __init__(self, show: Callable[[Basic], Box], order: Order) -> None:
+        self.show, self.order = show, order
+
+    def sum(self, total: Expr) -> Box:
+        terms = self.order.terms(total.args)
+        split = [term.as_coeff_Mul() for term in terms]
+        below = {getattr(coefficient, "q", 1) for coefficient, _ in split}
+        simple = all(rest.is_Atom or (rest.is_Mul and all(x.is_Atom for x in rest.args)) for _, rest in split)
+        if len(below) == 1 and below != {1} and simple:
+            # SymPy multiplies (n − 1)/2 out.
+            whole = Add(*(term * min(below) for term in terms))
+            flip = all_negative(whole)
+            box = Fraction(self.show(-whole if flip else whole), Atom(str(min(below))))
+            return minus(box) if flip else box
+        return added(map(self.show, terms))
+
+    def exponent(self, exponent: Expr) -> Box:
+        if exponent.is_Add and all_negative(exponent):
+            return minus(self.show(negated(exponent)))
+        return self.show(exponent)
+
+    def product(self, expression: Expr) -> Box:
+        coefficient, above, below = S.One, [], []
+        for base, exponent in _powers(expression):
+            if base.is_Rational and base != 0 and exponent in (1, -1):
+                coefficient *= base**exponent
+                continue
+            if base.is_Number and base.is_extended_negative and exponent == 1:
+                coefficient, base = -coefficient, -base
+            if base.is_Add and exponent.is_Integer:
+                even = exponent % 2 == 0
+                if self.order.faces_backwards(base) if even else all_negative(base):
+                    coefficient, base = coefficient if even else -coefficient, negated(base)
+            if self._divides(base, exponent):
+                below.append((base, negated(exponent)))
+            else:
+                above.append((base, exponent))
+        box = self._quotient(abs(coefficient), above, below)
+        return minus(box) if coefficient < 0 else box
+
+    def _divides(self, base: Expr, exponent: Expr) -> bool:
+        if base is S.Exp1:
+            return False
+        if exponent.is_Number:
+            return bool(exponent.is_extended_negative)
+        # A kernel keeps θ^−(a+1), and a base that holds a fraction stays on the line.
+        if self.order.varies(base) or (base.is_Add and self._holds_fraction(base)):
+            return False
+        terms = Add.make_args(exponent)
+        return all(signed(term)[0] or (term.is_Rational and not term.is_Integer) for term in terms)
+
+    def _holds_fraction(self, base: Expr) -> bool:
+        return any(isinstance(term, Fraction) for term in self.show(base).parts)
+
+    def _quotient(self, coefficient: Rational, above: list[Power], below: list[Power]) -> Box:
+        coefficient = _move_roots_down(coefficient, above, below)
+        above, below = self._gathered(above), self._gathered(below)
+        if coefficient == 1 and len(above) == len(below) == 1 and above[0][1] == below[0][1] == S.Half:
+            return Radical(Fraction(self.show(above[0][0]), self.show(below[0][0])))
+        top = sorted(above, key=lambda power: self.order.factor_key(*power))
+        bottom = sorted(below, key=lambda power: self.order.factor_key(*power))
+        inside = [power for power in top if not self._stands_outside(power, bottom)]
+        outside = [self._power(*power) for power in top if power not in inside]
+        numerator = [Atom(str(coefficient.p))] * (coefficient.p != 1) + [self._power(*power) for power in inside]
+        denominator = [Atom(str(coefficient.q))] * (coefficient.q != 1) + [self._power(*power) for power in bottom]
+        if not denominator:
+            return multiplied([*numerator, *outside])
+        leading = [box for box in outside if getattr(box, "kind", "") == "binom"]
+        fraction = Fraction(multiplied(numerator), multiplied(denominator))
+        return multiplied([*leading, fraction, *(box for box in outside if box not in leading)])
+
+    def _stands_outside(self, power: Power, bottom: list[Power]) -> bool:
+        """Whether a factor follows the fraction, where a person would not put it on top."""
+        base, exponent = power
+        if not bottom and not (isinstance(base, LOOPS) or base is S.Exp1 or base.is_Add):
+            return False
+        if any(type(other) is type(base) and isinstance(base, (*LOOPS, sympy.binomial)) for other, _ in bottom):
+            return False
+        if any(other.is_Add and other.has(sympy.exp) for other, _ in bottom) and base is S.Exp1:
+            return False
+        if isinstance(base, (Piecewise, sympy.binomial, sympy.Product, sympy.Integral)):
+            return True
+        steady = not any(self.order.varies(other) for other, _ in bottom)
+        if base is S.Exp1:
+            return self._is_long(exponent) or (steady and self.order.varies(exponent))
+        if isinstance(base, LOOPS):
+            return exponent == 1 and all(other.is_Atom for other, _ in bottom)
+        kernel = steady and self.order.varies(base) and not exponent.is_Rational
+        return kernel or (base.is_Add and self._holds_fraction(base) and (not bottom or not exponent.is_Integer))
+
+    def _gathered(self, powers: list[Power]) -> list[Power]:
+        """Square roots under one sign, and (2πσ²)^(n/2) as one power."""
+        groups: dict[Expr, list[Expr]] = defaultdict(list)
+        for base, exponent in powers:
+            groups[exponent].append(base)
+        gathered: list[Power] = []
+        circular = next((k for k, bases in groups.items() if any(_is_circular(x) for x in bases)), None)
+        if circular is not None and not circular.is_Integer:
+            scales = [x for x in groups.get(2 * circular, ()) if self._is_scale(x)]
+            if scales and all(not free(x) for x in groups[circular]):
+                groups[2 * circular] = [x for x in groups[2 * circular] if x not in scales]
+                groups[circular] += [scale**2 for scale in scales]
+        for exponent, bases in groups.items():
+            joins = exponent == S.Half or (exponent == circular and not exponent.is_Integer)
+            joined = [x for x in bases if joins and x is not S.Exp1 and (exponent == S.Half or x.is_positive)]
+            if len(joined) > 1:
+                gathered.append((Mul(*joined, evaluate=False), exponent))
+            gathered += [(x, exponent) for x in bases if len(joined) < 2 or x not in joined]
+        return gathered
+
+    def _is_scale(self, base: Expr) -> bool:
+        plain = isinstance(base, (Symbol, Element)) and base.is_positive and not base.is_integer
+        return bool(plain) and self.order.role(base) != DATUM
+
+    def _is_long(self, exponent: Expr) -> bool:
+        shown = self.show(exponent).set(Style.DISPLAY)
+        return shown.width > WIDEST_EXPONENT_OF_E or (shown.height > 0 and ("^" in shown.source or shown.width > 30))
+
+    def _power(self, base: Expr, exponent: Expr) -> Box:
+        if base is S.Exp1:
+            if self._is_long(exponent):
+                return call(Atom(r"\exp", "exp", 17), self.show(exponent), marks="{}")
+            return Atom("e") if exponent == 1 else superscript(Atom("e"), self.exponent(exponent))
+        if exponent == S.Half:
+            return Radical(self.show(base))
+        return self.show(base) if exponent == 1 else superscript(self.show(base), self.exponent(exponent))
+
+
+def _is_circular(base: Expr) -> bool:
+    return pi in Mul.make_args(base)
+
+
+def _move_roots_down(coefficient: Rational, above: list[Power], below: list[Power]) -> Rational:
+    """Undo SymPy's rational denominators: √2/2 is 1/√2, and √2/(4π^(3/2)) is 1/(2π)^(3/2)."""
+    for base, exponent in list(above):
+        if base.is_Integer and base > 0 and exponent == S.Half and (shared := gcd(base.p, coefficient.q)) > 1:
+            above.remove((base, exponent))
+            above += [(base / shared, exponent)] * (base != shared)
+            below.append((S(shared), exponent))
+            coefficient *= shared
+    order = next((k for x, k in below if x is pi and k.is_Rational and k.q == 2 and k > 1), None)
+    if order is not None and (S(2), S.Half) in below and coefficient.q % 2 ** (order.p // 2) == 0:
+        below[below.index((S(2), S.Half))] = (S(2), order)
+        coefficient *= 2 ** (order.p // 2)
+    return coefficient
