@@ -107,7 +107,7 @@ class Reader:
                     self.scope.need(Requirement(end, "integer", 0, "a plate's ends must be integers"), term.place)
                 message = "a plate's size must not be negative"
                 self.scope.need(Requirement(upper, ">=", lower - 1, message), loop.parts[1].place)
-                plates.append(self.scope.plate(loop.value, lower, upper))
+                plates.append(self.scope.plate(loop.value.partition("'")[0], lower, upper))
                 entered.enter_context(self.scope.inside(loop.value, plates[-1]))
             yield tuple(plates)
 

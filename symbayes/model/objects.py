@@ -3,6 +3,7 @@
 from collections.abc import Iterable, Mapping
 from dataclasses import replace as changed
 from functools import partial
+from itertools import count
 from typing import Any
 
 import sympy
@@ -10,7 +11,7 @@ from sympy import Basic, Dummy, Idx, Indexed, IndexedBase, MatrixSymbol, Product
 from sympy.matrices.expressions.matexpr import MatrixElement
 
 from symbayes.errors import ModelError
-from symbayes.families import Distribution
+from symbayes.families import Density, Distribution, Family, Mass, Mixture, Transformed, Truncated
 from symbayes.families.arguments import as_expression
 from symbayes.families.built import Kernel
 from symbayes.model.limits import bounded
@@ -44,6 +45,7 @@ class Translator:
     def __init__(self) -> None:
         self.shapes: dict[str, tuple[Basic, ...]] = {}
         self.names: set[str] = set()
+        self._serial = count()
 
     def term(self, value: Any, *, claims: bool = True) -> Term:
         """With `claims`, what a symbol's assumptions say becomes a requirement: SymPy may have relied on it."""
@@ -80,12 +82,12 @@ class Translator:
             return Term("member", None, (Term("symbol", node.base.name), *each([*node.shape, *node.indices])))
         if type(node) in _LOOPS and not Tuple(*node.args[1:]).has(oo, -oo):
             plates = plates_of(node)
-            indices = {plate.variable: Term("name", str(plate.variable)) for plate in plates}
+            # A prime makes a name that no text can hold, so these indices shadow nothing.
+            indices = {plate.variable: Term("name", f"{plate.variable.name}'{next(self._serial)}") for plate in plates}
             body = self._term(node.args[0], bound | indices, claims)
             for plate in plates:
-                body = Term(
-                    "generator", None, (body, Term("loop", str(plate.variable), each(plate[1:], bound | indices)))
-                )
+                loop = Term("loop", indices[plate.variable].value, each(plate[1:], bound | indices))
+                body = Term("generator", None, (body, loop))
             return Term("call", _LOOPS[type(node)], (body,))
         # Any other bound variable becomes a dummy, which no name of the model can capture.
         own = [symbol for symbol in getattr(node, "bound_symbols", ()) if symbol not in free(node)]
@@ -96,6 +98,7 @@ class Translator:
     def law(self, law: Any) -> Term:
         if not isinstance(law, Distribution):
             raise ModelError(f"expected the law of one variable, such as Normal(0, sd=1), not {law!r:.60}")
+        law = _spelt_out(law)
         if isinstance(law, Kernel) and law.variable is not None and not law.variable.is_Matrix:
             own = law.variable
             law = law.about(tuple(Dummy(real=True) for _ in own) if isinstance(own, Tuple) else Dummy(real=True))
@@ -127,6 +130,27 @@ class Translator:
             if name not in declared
         ]
         return (*statements, *declarations)
+
+
+def _is_spelt_out(law: Distribution) -> bool:
+    """Whether the law is no more than its parameters."""
+    if isinstance(law, Mixture):
+        return all(map(_is_spelt_out, law.components))
+    return _is_spelt_out(law.base) if isinstance(law, (Truncated, Transformed)) else isinstance(law, Family)
+
+
+def _spelt_out(law: Distribution) -> Distribution:
+    """A posterior with no named family, as a kernel."""
+    if _is_spelt_out(law):
+        return law
+    if isinstance(law, Mixture):
+        return Mixture.of(weights=law.args[0], components=list(map(_spelt_out, law.components))).under(law.conditions)
+    if not (law.continuous or law.on_integers):
+        raise ModelError("a law that mixes atoms with a density is a prior only as a Mixture")
+    variable, support = Dummy(real=True), law.support
+    family = Density if law.continuous else Mass
+    kernel = family.of(kernel=law.density(variable), variable=variable, lower=support.lower, upper=support.upper)
+    return kernel.under(law.conditions)
 
 
 def _rebuilt(node: Basic, *parts: Basic) -> Basic:

@@ -202,10 +202,10 @@ class Outline:
             sorter.prepare()
         except CycleError as error:
             cycle = error.args[1][::-1]
-            raise self.places[cycle[0]].error(
-                f"{cycle[0]} depends on itself ({' → '.join(cycle)}); only a random chain may read its own earlier "
-                "elements, as in `z[t] ~ Normal(z[t - 1], sd=q) for t in 2..T`"
-            ) from None
+            hint = "only a random chain may read its own earlier elements, as in `z[t] ~ Normal(z[t - 1], sd=q)`"
+            if any(each.value and each.value.kind == "law" for name in cycle for each in self.draws.get(name, ())):
+                hint = "if a prior is written in earlier data, give those their values first, or rename the new data"
+            raise self.places[cycle[0]].error(f"{cycle[0]} depends on itself ({' → '.join(cycle)}); {hint}") from None
         written = {name: place for place, name in enumerate(parents)}
         ready: list[str] = []
         order = []

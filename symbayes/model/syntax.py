@@ -15,6 +15,8 @@ from symbayes.errors import ModelError
 from symbayes.model.tokens import Place, Word, words
 
 DEEPEST_NESTING = 50
+MOST_TERMS = 1000
+MOST_OPERANDS = 200
 
 GRAMMAR = """
 start: (statement | _END)* | _ALONE choice
@@ -64,6 +66,9 @@ class Term:
         self.depth = 1 + max((part.depth for part in self.parts), default=0)
         if self.depth > DEEPEST_NESTING:
             raise self.place.error(f"this expression is nested more than {DEEPEST_NESTING} deep")
+        limit = MOST_TERMS if self.kind == "sum" else MOST_OPERANDS
+        if len(self.parts) > limit and self.kind not in ("list", "object", "law"):
+            raise self.place.error(f"at most {limit} operands may be joined here; write a plate, or sum(... for ...)")
 
 
 @dataclass(frozen=True, eq=False)

@@ -21,7 +21,8 @@ from symbayes.families import (
     Reference,
 )
 from symbayes.model import build_graph, read_model
-from symbayes.special import Requirement
+from symbayes.oracle import evaluate
+from symbayes.special import Element, Mean, Requirement, over
 
 theta, mu, tau, sigma, x, a, i, n, t, p = symbols("theta mu tau sigma x a i n t p")
 y, z, w = map(IndexedBase, "yzw")
@@ -109,3 +110,14 @@ def test_what_a_symbol_assumes_is_required():
 def test_mistakes(build, advice):
     with pytest.raises(ModelError, match=advice):
         build()
+
+
+def test_a_prior_may_nest_sums_over_one_index():
+    spread = over(Sum, (Element(x, i) - Mean(Element(x, i), (i, 1, n))) ** 2, (i, 1, n))
+    graph = read_model("v[i] ~ previous for i in 1..n", previous=Gamma(a, rate=1 + spread))
+    assert evaluate(graph.draws[0].law.parameters["rate"], {"x": [1, 2, 6], "n": 3}) == 15
+
+
+def test_a_prior_in_the_new_data_is_explained():
+    with pytest.raises(ModelError, match="rename the new data"):
+        read_model("p ~ previous; x ~ Bernoulli(p); observe x", previous=Beta(1 + x, 2 - x))
