@@ -5,7 +5,7 @@ from __future__ import annotations
 from contextlib import suppress
 from typing import TYPE_CHECKING
 
-from sympy import Basic, Expr, MatrixExpr, S, Tuple, ZeroMatrix
+from sympy import Basic, Expr, ImmutableMatrix, MatrixExpr, S, Tuple, ZeroMatrix
 
 from symbayes.algebra import mentions
 from symbayes.algebra.matrices import Mismatch, affine, normalised, simplified, terms
@@ -40,6 +40,8 @@ if TYPE_CHECKING:
     from collections.abc import Callable
 
     from symbayes.inference.posterior import Posterior
+
+LONGEST_WRITTEN_OUT = 6
 
 
 def _used(posterior: Posterior, expression: Basic) -> list[Link]:
@@ -105,11 +107,23 @@ def named_law(posterior: Posterior, quantity: Basic) -> Distribution | None:
         if marginal := _marginal(posterior, quantity):
             return image(*marginal)
         if is_matrix(quantity) and len(used) > 1 and is_matrix(used[0].unknown.node):
-            # Given the later unknowns it is an image of the first, and so it can take that one's place.
-            member, name, law = _members(posterior, used[0], quantity)[0]
-            given, symbol = image(replace(quantity, {member: name}), name, law), name_of(quantity)
-            return named_law(posterior.extended(standing_links([(symbol, given)], posterior.scope)), symbol)
+            return _of_several(posterior, quantity)
     return None
+
+
+def _of_several(posterior: Posterior, vector: MatrixExpr) -> Distribution | None:
+    """A linear function of several vectors: normal if they jointly are, and else named by integrating them out."""
+    link = _used(posterior, vector)[0]
+    member, name, law = _members(posterior, link, vector)[0]
+    given = image(replace(vector, {member: name}), name, law)
+    if isinstance(given, MvNormal) and not posterior.scope.varies(given.spread):
+        rest = named_law(posterior, given.centre)
+        if not isinstance(rest, MvNormal):
+            return None
+        return MvNormal.of(mean=rest.centre, cov=simplified(total(given.spread, rest.spread)))
+    if set(terms(affine(replace(vector, {member: name}), name)[0]).words) != {()}:
+        return None
+    return named_law(posterior.extended(standing_links([(name_of(vector), given)], posterior.scope)), name_of(vector))
 
 
 def scalarised(posterior: Posterior, expression: Basic) -> tuple[Posterior, Basic] | None:
@@ -177,6 +191,8 @@ def _peeled(posterior: Posterior, link: Link, first: MatrixExpr, second: MatrixE
 
 
 def _entrywise(shape: tuple[Expr, Expr], entry: Callable[..., Expr]) -> MatrixExpr:
+    if all(S(size).is_Integer and size <= LONGEST_WRITTEN_OUT for size in shape):
+        return ImmutableMatrix(*shape, lambda row, column: entry(S(row + 1), S(column + 1)))
     rows, columns = index_over(S(shape[0])), index_over(S(shape[1]), "k")
     if columns.size == 1:
         return stack(entry(rows.variable, S.One), rows)
@@ -203,8 +219,9 @@ def mean(posterior: Posterior, quantity: MatrixExpr) -> Basic:
 
 def covariance(posterior: Posterior, first: MatrixExpr, second: MatrixExpr) -> Basic:
     """By the law of total covariance, for as long as both vectors are linear in the next unknown."""
-    if first == second and (law := named_law(posterior, first)) is not None:
-        return law.variance()
+    with suppress(Mismatch):
+        if first == second and (marginal := _marginal(posterior, first)):
+            return image(*marginal).variance()
     if first.shape[1] != 1 or second.shape[1] != 1:
         raise UnsupportedError("ask for the covariances of single entries of this random matrix")
     if not (posterior.scope.varies(first) and posterior.scope.varies(second)):

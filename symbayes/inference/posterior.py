@@ -11,6 +11,7 @@ from sympy import And, Basic, Eq, Expr, Max, Min, Ne, Piecewise, S, Sum, Tuple, 
 from symbayes.calculus.elimination import Chain
 from symbayes.calculus.joint import Joint
 from symbayes.calculus.link import Link
+from symbayes.calculus.matrices.stacking import with_stacked_plates
 from symbayes.calculus.network import Network
 from symbayes.calculus.nodes import Alternatives, Dirac, dimensions, indicator, relation, surface
 from symbayes.calculus.products import polished
@@ -29,7 +30,7 @@ IMPOSSIBLE = "what is observed is impossible under the model"
 
 class Posterior:
     def __init__(self, graph: Graph) -> None:
-        self.graph = graph
+        self.graph = with_stacked_plates(graph)
         self._expectations: dict[Expr, Expr] = {}
         self.vector_laws: dict[Basic, Distribution] = {}
 

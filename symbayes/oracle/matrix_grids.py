@@ -16,8 +16,8 @@ Grid = Any  # an fmpq_mat, an arb_mat or an IntervalGrid
 
 MOST_ENTRIES = 25_000_000
 MOST_ENTRIES_WATCHED = 2500
-# An exact elimination may take this many bit operations for each bit of working precision.
-EXACT_WORK_PER_BIT = 3_000_000
+# An exact elimination may take this many bit operations for each bit of working precision; more once balls fail.
+EXACT_WORK_PER_BIT, CAREFUL_WORK_PER_BIT = 10_000, 3_000_000
 
 
 class IntervalGrid:
@@ -168,7 +168,8 @@ def _for_elimination(engine: Engine, grid: Grid) -> Grid:
         return grid
     size = grid.nrows()
     height = size * (_height(grid) + size.bit_length())
-    cheap = height <= EXACT_BITS_PER_BIT * engine.bits and size**3 * height <= EXACT_WORK_PER_BIT * engine.bits
+    work = CAREFUL_WORK_PER_BIT if engine.careful else EXACT_WORK_PER_BIT
+    cheap = height <= EXACT_BITS_PER_BIT * engine.bits and size**3 * height <= work * engine.bits
     return grid if cheap else as_balls(engine, grid)
 
 

@@ -44,6 +44,7 @@ from sympy import (
 from symbayes.errors import ModelError, UnsupportedError
 from symbayes.special.held import over
 from symbayes.special.matrix_nodes import (
+    Chain,
     DefiniteMember,
     DefiniteSymbol,
     Det,
@@ -63,6 +64,7 @@ from symbayes.special.sequences import Element, Plate
 from symbayes.special.traversal import free, replace
 
 LARGEST_MATRIX_POWER = 64
+LARGEST_DECIDED_MATRIX = 12
 UNKNOWN, SEMIDEFINITE, DEFINITE = range(3)
 
 
@@ -134,8 +136,8 @@ def chain(*factors: Any) -> MatrixExpr:
         return ZeroMatrix(parts[0].shape[0], parts[-1].shape[1])
     parts = [part for part in parts if not isinstance(part, Identity)] or parts[:1]
     if coefficient == 1:
-        return parts[0] if len(parts) == 1 else MatMul(*parts)
-    return MatMul(coefficient, *parts)
+        return parts[0] if len(parts) == 1 else Chain(*parts)
+    return Chain(coefficient, *parts)
 
 
 def total(*terms: MatrixExpr) -> MatrixExpr:
@@ -343,8 +345,18 @@ def is_symmetric(matrix: MatrixExpr) -> bool:
     return isinstance(matrix, MatAdd) and Counter(map(transpose, matrix.args)) == Counter(matrix.args)
 
 
+@lru_cache(maxsize=1 << 10)
+def is_plainly_definite(matrix: MatrixBase) -> bool | None:
+    """For a small matrix of rational numbers; None for any other."""
+    if matrix.rows > LARGEST_DECIDED_MATRIX or not all(entry.is_Rational for entry in matrix):
+        return None
+    return bool(matrix == matrix.T and matrix.is_positive_definite)
+
+
 def declared(value: Basic) -> int:
     """The definiteness that a scalar's assumptions, or a matrix's class, give it."""
+    if isinstance(value, MatrixBase):
+        return DEFINITE if is_plainly_definite(value) else UNKNOWN
     if is_matrix(value):
         return DEFINITE if isinstance(value, (DefiniteSymbol, DefiniteMember, Identity)) else UNKNOWN
     return DEFINITE if value.is_positive else SEMIDEFINITE if value.is_nonnegative else UNKNOWN

@@ -4,7 +4,7 @@ from collections.abc import Iterable
 from typing import Any
 
 import sympy
-from sympy import Basic, Dummy, Expr, MatAdd, MatrixExpr, MatrixSymbol, Product, S, Symbol, Tuple, pi
+from sympy import Basic, Dummy, Expr, MatAdd, MatMul, MatrixExpr, MatrixSymbol, Product, S, Symbol, Tuple, pi
 
 from symbayes.special.base import Node, Special
 from symbayes.special.held import gamma, over, power
@@ -20,15 +20,25 @@ class DefiniteSymbol(SymmetricSymbol):
     """A matrix that a requirement of the model makes symmetric and positive definite."""
 
 
+class Chain(MatMul):
+    """A product of matrices. SymPy's own works out every sum and integral in it whenever it is negated or printed."""
+
+    def __neg__(self) -> MatrixExpr:
+        scale, *matrices = (S.One, *self.args) if self.args[0].is_Matrix else self.args
+        parts = matrices if scale == -1 else [-scale, *matrices]
+        return Chain(*parts) if len(parts) > 1 else parts[0]
+
+
 class Total(MatAdd):
     """A sum of matrices that prints its terms in the order given."""
+
+    is_Add = False  # what walks an expression for sums means sums of scalars
 
     def _sympystr(self, printer: Any) -> str:
         text = ""
         for term in self.args:
             if term.is_MatMul and not term.args[0].is_Matrix and term.args[0].as_coeff_Mul()[0] < 0:
-                rest = [part for part in (-term.args[0], *term.args[1:]) if part != 1]
-                text += " - " + printer._print(term.func(*rest) if len(rest) > 1 or rest[0].is_MatAdd else rest[0])
+                text += " - " + printer.parenthesize(-term, sympy.printing.precedence.PRECEDENCE["Add"])
             else:
                 text += " + " + printer._print(term).replace("\n", "")
         return text[3:] if text[1] == "+" else f"-{text[3:]}"

@@ -7,15 +7,14 @@ import sympy
 from sympy import Basic, Expr, S, Tuple
 from sympy.core.symbol import Str
 
-from symbayes import errors
+import symbayes.errors as errors
 from symbayes.special.base import Node
 from symbayes.special.held import rebuild
-from symbayes.special.matrices import derivative, is_matrix
+from symbayes.special.matrices import derivative, is_matrix, is_plainly_definite
 from symbayes.special.matrix_nodes import MatrixNode
 from symbayes.special.sequences import Plate
 from symbayes.special.traversal import free, nodes, rewrite
 
-LARGEST_DECIDED_MATRIX = 12
 RELATIONS = {">": sympy.Gt, ">=": sympy.Ge, "<": sympy.Lt, "<=": sympy.Le, "==": sympy.Eq, "!=": sympy.Ne}
 
 
@@ -101,9 +100,7 @@ class Requirement(Basic):
 def _of_plain_matrix(matrix: Basic, relation: str) -> bool | None:
     if not isinstance(matrix, sympy.MatrixBase):
         return isinstance(matrix, sympy.Identity) or None
-    if matrix.rows > LARGEST_DECIDED_MATRIX or not all(entry.is_Rational for entry in matrix):
-        return None
-    return matrix == matrix.T and (relation == "symmetric" or matrix.is_positive_definite)
+    return (matrix == matrix.T or None) if relation == "symmetric" else is_plainly_definite(matrix)
 
 
 class Wrapper(Node):

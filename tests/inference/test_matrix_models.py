@@ -17,7 +17,13 @@ def definite(size):
     return (root @ root.T + size * np.eye(size)) / 8
 
 
-X, Y, M, XNEW, W = RNG.normal(size=(N, P)), RNG.normal(size=N), RNG.normal(size=P), RNG.normal(size=P), RNG.uniform(1, 2, N)
+X, Y, M, XNEW, W = (
+    RNG.normal(size=(N, P)),
+    RNG.normal(size=N),
+    RNG.normal(size=P),
+    RNG.normal(size=P),
+    RNG.uniform(1, 2, N),
+)
 V, S, DATA = definite(P), definite(P), RNG.normal(size=(N, P))
 VALUES = {"X": X, "y": Y, "m": M, "V": V, "S": S, "xnew": XNEW, "w": W, "x": DATA, "s": 0.75, "a": 3, "b": 2, "g": 5}
 HEAD = "matrix X[n, p]; vector m[p]; matrix V[p, p]; matrix S[p, p]; vector xnew[p]; vector w[n]\n"
@@ -25,7 +31,11 @@ HEAD = "matrix X[n, p]; vector m[p]; matrix V[p, p]; matrix S[p, p]; vector xnew
 
 def asker(text, **changes):
     model, values = sb.Model(text), VALUES | changes
-    values = {name: value for name, value in values.items() if name in model.symbols and name not in model.inference.joint.base.unknowns}
+    values = {
+        name: value
+        for name, value in values.items()
+        if name in model.symbols and name not in model.inference.joint.base.unknowns
+    }
 
     def ask(query):
         return np.array(sb.evaluate(model.query(query), values, digits=12, atol=1e-20), dtype=float)
@@ -50,7 +60,10 @@ LIKELIHOODS = {
     "y[i] ~ Normal(X[i] @ beta, sd=s) for i in 1..n": (X, 0.75**2 * np.eye(N)),
     "y[i] ~ Normal(X[i] @ beta, var=w[i]) for i in 1..n": (X, np.diag(W)),
     "y[i] ~ Normal(sum(X[i, j] * beta[j] for j in 1..p), sd=s) for i in 1..n": (X, 0.75**2 * np.eye(N)),
-    "y[i] ~ Normal(beta[1] + beta[2] * w[i], sd=s) for i in 1..n": (np.c_[np.ones(N), W, np.zeros(N)], 0.75**2 * np.eye(N)),
+    "y[i] ~ Normal(beta[1] + beta[2] * w[i], sd=s) for i in 1..n": (
+        np.c_[np.ones(N), W, np.zeros(N)],
+        0.75**2 * np.eye(N),
+    ),
     "y[i] ~ Normal(xnew.T @ beta, sd=s) for i in 1..n": (np.tile(XNEW, (N, 1)), 0.75**2 * np.eye(N)),
 }
 
@@ -63,6 +76,29 @@ def test_regression_however_it_is_written(likelihood):
     assert ask("E(beta)") == pytest.approx(mean)
     assert ask("Var(beta)") == pytest.approx(cov)
     assert ask("log_evidence()") == pytest.approx(evidence)
+
+
+@pytest.mark.parametrize("likelihood", list(LIKELIHOODS)[::6])
+def test_a_plate_of_coefficients_is_a_vector(likelihood):
+    ask = asker(f"{HEAD}beta[j] ~ Normal(m[j], var=j * a) for j in 1..p\n{likelihood}\nobserve y")
+    mean, cov, evidence = conditioned(M, 3 * np.diag([1, 2, 3]), *LIKELIHOODS[likelihood], Y)
+    assert ask("E(beta)") == pytest.approx(mean)
+    assert ask("Cov(beta[1], beta[3])") == pytest.approx(cov[0, 2])
+    assert ask("log_evidence()") == pytest.approx(evidence)
+
+
+def test_an_exactly_observed_contrast():
+    ask = asker("vector m[p]; matrix V[p, p]\nmu ~ MvNormal(m, cov=V)\nd = mu[1] - mu[2]\nobserve d", d=1)
+    mean, cov, evidence = conditioned(M, V, np.array([[1, -1, 0]]), 0, [1])
+    assert ask("E(mu)") == pytest.approx(mean)
+    assert ask("Var(mu)") == pytest.approx(cov)
+    assert ask("log_evidence()") == pytest.approx(evidence)
+
+
+def test_a_hidden_label():
+    ask = asker("t ~ Dirichlet([1, 3]); z ~ Categorical(t); u ~ Normal(z, sd=1); observe u", u=1)
+    chances = np.array([1, 3]) * stats.norm.pdf(1, [1, 2])
+    assert ask("E(t)") == pytest.approx((np.array([1, 3]) + chances / chances.sum()) / 5)
 
 
 def test_functions_of_a_normal_vector():
@@ -92,7 +128,9 @@ def test_functions_of_a_normal_vector():
 
 
 def test_the_marginal_of_the_data():
-    model = sb.Model(f"{HEAD}v ~ InverseGamma(a, b)\nbeta ~ MvNormal(m, cov=v * V)\ny ~ MvNormal(X @ beta, cov=v * I(n))\nobserve y")
+    model = sb.Model(
+        f"{HEAD}v ~ InverseGamma(a, b)\nbeta ~ MvNormal(m, cov=v * V)\ny ~ MvNormal(X @ beta, cov=v * I(n))\nobserve y"
+    )
     expected = stats.multivariate_t(X @ M, 2 / 3 * (np.eye(N) + X @ V @ X.T), 6).pdf(Y)
     assert model.marginal("y").family == "MvStudentT"
     assert float(sb.evaluate(model.marginal("y").pdf(Y), VALUES)) == pytest.approx(expected)
@@ -132,7 +170,10 @@ def test_flat_regressions_that_fail(query, changes, error, complaint):
 def test_a_covariance_that_is_not_definite_is_named():
     model = sb.Model("vector m[p]; matrix V[p, p]; mu ~ MvNormal(m, cov=V); z ~ MvNormal(mu, cov=I(p)); observe z")
     values = {"m": M, "V": -V, "z": M}
-    for route in (lambda: sb.evaluate(model.query("E(mu)"), values), lambda: sb.evaluate(model.given(values).query("E(mu)"))):
+    for route in (
+        lambda: sb.evaluate(model.query("E(mu)"), values),
+        lambda: sb.evaluate(model.given(values).query("E(mu)")),
+    ):
         with pytest.raises(sb.DomainError, match=r"\bV\b"):
             route()
 
@@ -159,12 +200,16 @@ def test_a_scalar_intercept():
     assert np.r_[ask("E(c)"), ask("E(beta)")] == pytest.approx(mean)
     assert ask("Var(beta)") == pytest.approx(cov[1:, 1:])
     assert ask("Cov(c, beta[2])") == pytest.approx(cov[0, 2])
-    assert ask("P(c > beta[1])") == pytest.approx(stats.norm.cdf((mean[0] - mean[1]) / (cov[0, 0] + cov[1, 1] - 2 * cov[0, 1]) ** 0.5))
+    assert ask("P(c > beta[1])") == pytest.approx(
+        stats.norm.cdf((mean[0] - mean[1]) / (cov[0, 0] + cov[1, 1] - 2 * cov[0, 1]) ** 0.5)
+    )
     assert ask("log_evidence()") == pytest.approx(evidence)
 
 
 def test_an_unknown_variance_that_is_not_conjugate():
-    ask = asker(f"{HEAD}v ~ InverseGamma(a, b)\nbeta ~ MvNormal(m, cov=V)\ny ~ MvNormal(X @ beta, cov=v * I(n))\nobserve y")
+    ask = asker(
+        f"{HEAD}v ~ InverseGamma(a, b)\nbeta ~ MvNormal(m, cov=V)\ny ~ MvNormal(X @ beta, cov=v * I(n))\nobserve y"
+    )
 
     def weighted(v):
         mean, cov, evidence = conditioned(M, V, X, v * np.eye(N), Y)
@@ -180,22 +225,31 @@ def test_an_unknown_variance_that_is_not_conjugate():
 def test_filter_smoother_and_forecast():
     steps, A, H = 4, RNG.normal(size=(P, P)) / 2, RNG.normal(size=(2, P))
     R, seen = definite(2), RNG.normal(size=(steps, 2))
-    lines = ["vector m[p]; matrix V[p, p]; matrix S[p, p]; matrix A[p, p]; matrix H[q, p]; matrix R[q, q]", "s1 ~ MvNormal(m, cov=V)"]
+    lines = [
+        "vector m[p]; matrix V[p, p]; matrix S[p, p]; matrix A[p, p]; matrix H[q, p]; matrix R[q, q]",
+        "s1 ~ MvNormal(m, cov=V)",
+    ]
     for t in range(1, steps + 1):
         lines += [f"y{t} ~ MvNormal(H @ s{t}, cov=R); observe y{t}", f"s{t + 1} ~ MvNormal(A @ s{t}, cov=S)"]
     ask = asker("\n".join(lines), A=A, H=H, R=R, **{f"y{t + 1}": seen[t] for t in range(steps)})
-    lift = np.block([[np.linalg.matrix_power(A, max(t - u, 0)) * (t >= u) for u in range(steps + 1)] for t in range(steps + 1)])
+    lift = np.block(
+        [[np.linalg.matrix_power(A, max(t - u, 0)) * (t >= u) for u in range(steps + 1)] for t in range(steps + 1)]
+    )
     shocks = np.kron(np.eye(steps + 1), S)
     shocks[:P, :P] = V
     design = np.kron(np.eye(steps, steps + 1), H)
-    mean, cov, evidence = conditioned(lift[:, :P] @ M, lift @ shocks @ lift.T, design, np.kron(np.eye(steps), R), seen.ravel())
+    mean, cov, evidence = conditioned(
+        lift[:, :P] @ M, lift @ shocks @ lift.T, design, np.kron(np.eye(steps), R), seen.ravel()
+    )
     for t in range(steps + 1):
         block = slice(t * P, (t + 1) * P)
         assert ask(f"E(s{t + 1})") == pytest.approx(mean[block])
         assert ask(f"Var(s{t + 1})") == pytest.approx(cov[block, block])
     assert ask("Cov(s1, s2)") == pytest.approx(cov[:P, P : 2 * P])
     assert ask("E(s2 - s1)") == pytest.approx(mean[P : 2 * P] - mean[:P])
-    assert ask("Var(s2 - s1)") == pytest.approx(cov[:P, :P] + cov[P : 2 * P, P : 2 * P] - cov[:P, P : 2 * P] - cov[P : 2 * P, :P])
+    assert ask("Var(s2 - s1)") == pytest.approx(
+        cov[:P, :P] + cov[P : 2 * P, P : 2 * P] - cov[:P, P : 2 * P] - cov[P : 2 * P, :P]
+    )
     assert ask("log_evidence()") == pytest.approx(evidence)
 
 
@@ -235,7 +289,9 @@ def test_an_unknown_mean_and_covariance(side, rows):
     assert ask(f"E({covariance})") == pytest.approx(scale / (df - P - 1))
     assert ask(f"Var({covariance})") == pytest.approx(stats.invwishart(df, scale).var())
     assert ask(f"Var({covariance}[1, 2])") == pytest.approx(stats.invwishart(df, scale).var()[0, 1])
-    assert ask(f"median({covariance}[2, 2])") == pytest.approx(stats.invgamma((df - P + 1) / 2, scale=scale[1, 1] / 2).median())
+    assert ask(f"median({covariance}[2, 2])") == pytest.approx(
+        stats.invgamma((df - P + 1) / 2, scale=scale[1, 1] / 2).median()
+    )
     assert ask("Var(z)") == pytest.approx(scale / (df - P - 1) * (count + 1) / count)
     assert ask("Cov(z, mu)") == pytest.approx(scale / (df - P - 1) / count)
     assert ask("log_evidence()") == pytest.approx(evidence)
@@ -243,11 +299,13 @@ def test_an_unknown_mean_and_covariance(side, rows):
 
 def test_the_reference_prior_for_a_mean_and_covariance():
     ask = asker(
-        "vector mu[p]; matrix C[p, p]\nC ~ Density(det(C)^(-(p + 1)/2))\nmu ~ Flat()\n"
+        "vector mu[p]; matrix C[p, p]\nC ~ Density(abs(det(C))^(-(p + 1)/2))\nmu ~ Flat()\n"
         "x[i] ~ MvNormal(mu, cov=C) for i in 1..n\nobserve x"
     )
     assert ask("E(C)") == pytest.approx(SCATTER / (N - P - 2))
-    assert ask("pdf(mu, [0, 0, 0])") == pytest.approx(stats.multivariate_t(DATA.mean(0), SCATTER / N / (N - P), N - P).pdf([0] * 3))
+    assert ask("pdf(mu, [0, 0, 0])") == pytest.approx(
+        stats.multivariate_t(DATA.mean(0), SCATTER / N / (N - P), N - P).pdf([0] * 3)
+    )
 
 
 def test_a_kernel_in_a_vector_is_normalised():
@@ -279,7 +337,8 @@ def test_questions_about_shares():
         "median(t[1] / (t[1] + t[2]))": stats.beta(alpha[0], alpha[1]).median(),
         "E(t[1] / t[2])": alpha[0] / (alpha[1] - 1),
         "E(log(t[3]))": special.digamma(alpha[2]) - special.digamma(whole),
-        "E(-sum(t[j] * log(t[j]) for j in 1..K))": special.digamma(whole + 1) - alpha @ special.digamma(alpha + 1) / whole,
+        "E(-sum(t[j] * log(t[j]) for j in 1..K))": special.digamma(whole + 1)
+        - alpha @ special.digamma(alpha + 1) / whole,
     }.items():
         assert ask(query) == pytest.approx(expected), query
 
@@ -295,7 +354,9 @@ def test_two_polls():
 
 
 def test_answers_read_as_in_a_textbook():
-    model = sb.Model(f"{HEAD}v ~ InverseGamma(a, b)\nbeta ~ MvNormal(m, cov=v * V)\ny ~ MvNormal(X @ beta, cov=v * I(n))\nobserve y")
+    model = sb.Model(
+        f"{HEAD}v ~ InverseGamma(a, b)\nbeta ~ MvNormal(m, cov=v * V)\ny ~ MvNormal(X @ beta, cov=v * I(n))\nobserve y"
+    )
     mean = sb.formula(model.query("E(beta)"))
     assert str(mean) == "(V**(-1) + X.T*X)**(-1)*(V**(-1)*m + X.T*y)"
     assert not mean.atoms(sympy.Sum, sb.special.Element)

@@ -67,6 +67,7 @@ Opened = frozenset[Basic]
 NOTHING: Opened = frozenset()
 EVERYTHING: Opened = frozenset((S.true,))
 MOST_WORDS_MULTIPLIED_OUT = 150
+LARGEST_WORKED_OUT = 2
 
 
 @dataclass(frozen=True)
@@ -107,7 +108,7 @@ class Terms:
     def expression(self) -> MatrixExpr:
         parts = [(tidy(self.words[word]), word) for word in sorted(self.words, key=order)]
         parts.sort(key=lambda part: _is_negative(part[0]))
-        return total(ZeroMatrix(*self.shape), *(chain(value, written(word, self.shape[0])) for value, word in parts))
+        return total(ZeroMatrix(*self.shape), *(_term(value, word, self.shape[0]) for value, word in parts))
 
     def bracketed(self) -> tuple[Expr, Word]:
         """The whole as one scalar times one word. Proportional sums give the same word."""
@@ -118,6 +119,11 @@ class Terms:
             return scale, transposed(word)
         content = _content([self.words[word] for word in sorted(self.words, key=order)], self.shape[1] == 1)
         return content, (self.scaled(1 / content).expression(),)
+
+
+def _term(scale: Expr, word: Word, size: Expr) -> MatrixExpr:
+    is_numeric = scale.is_Rational and len(word) == 1 and isinstance(word[0], MatrixBase) and not word[0].free_symbols
+    return scale * word[0] if is_numeric else chain(scale, written(word, size))
 
 
 def _is_negative(value: Expr) -> bool:
@@ -232,7 +238,8 @@ def terms(matrix: MatrixExpr, opened: Opened = NOTHING) -> Terms:
     if isinstance(matrix, (ZeroMatrix, Identity)):
         return Terms(matrix.shape, {(): S.One} if isinstance(matrix, Identity) else {})
     if isinstance(matrix, MatAdd):
-        return Terms.of(matrix.shape, (pair for term in matrix.args for pair in terms(term, opened).words.items()))
+        pairs = (pair for term in matrix.args for pair in terms(term, opened).words.items())
+        return _with_numbers_added(Terms.of(matrix.shape, pairs))
     if isinstance(matrix, MatMul):
         coefficient, parts = split(matrix)
         found = [terms(part, opened) if len(parts) == 1 else _factor(part, opened) for part in parts]
@@ -256,6 +263,21 @@ def terms(matrix: MatrixExpr, opened: Opened = NOTHING) -> Terms:
     return _single(matrix)
 
 
+def _with_numbers_added(found: Terms) -> Terms:
+    """Written-out matrices of numbers become one, together with any numeric multiple of the identity."""
+    numeric = {
+        word: scale
+        for word, scale in found.words.items()
+        if scale.is_Rational and len(word) <= 1 and all(isinstance(a, MatrixBase) and not a.free_symbols for a in word)
+    }
+    if len(numeric) < 2:
+        return found
+    first, *others = (
+        scale * (word[0] if word else Identity(found.shape[0]).as_explicit()) for word, scale in numeric.items()
+    )
+    return Terms(found.shape, {w: c for w, c in found.words.items() if w not in numeric}) + _single(sum(others, first))
+
+
 def _factor(matrix: MatrixExpr, opened: Opened) -> Terms:
     found = terms(matrix, opened)
     if opened == EVERYTHING or all(len(word) == 1 and isinstance(bare(word[0]), Unit) for word in found.words):
@@ -271,7 +293,15 @@ def _inverse(matrix: MatrixExpr) -> Terms:
     scale, word = terms(matrix).bracketed()
     if scale == 0:
         raise DomainError(f"{matrix} is zero, so it has no inverse")
+    if (explicit := _small_explicit(word)) is not None and (volume := tidy(explicit.det(method="berkowitz"))) != 0:
+        return terms(explicit.adjugate().applyfunc(tidy)).scaled(1 / (scale * volume))
     return Terms(matrix.shape, {inverted(word): 1 / scale})
+
+
+def _small_explicit(word: Word) -> MatrixBase | None:
+    """A small matrix that the user wrote out is worked out entry by entry."""
+    is_small = len(word) == 1 and isinstance(word[0], MatrixBase) and word[0].rows <= LARGEST_WORKED_OUT
+    return word[0] if is_small and not any(map(has_matrix, word[0])) else None
 
 
 def _explicit(matrix: MatrixBase, opened: Opened) -> Terms:
@@ -378,6 +408,8 @@ def as_product(entry: Element) -> MatrixExpr:
 
 def _determinant(matrix: MatrixExpr) -> Expr:
     scale, word = terms(matrix).bracketed()
+    if (explicit := _small_explicit(word)) is not None:
+        return scale**explicit.rows * tidy(explicit.det(method="berkowitz"))
     parts = [bare(atom) for atom in word] if all(map(is_square, word)) else [chain(*word)]
     values = (1 / _determinant(part.arg) if isinstance(part, Inverse) else Det(part) for part in parts)
     constant, found = factors(scale)

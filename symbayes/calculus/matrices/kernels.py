@@ -12,6 +12,7 @@ from symbayes.algebra.matrices import (
     Completed,
     Mismatch,
     Quadratic,
+    affine,
     completed,
     completed_outer,
     entry_sum,
@@ -24,7 +25,7 @@ from symbayes.algebra.matrices import (
 from symbayes.algebra.matrices.words import written
 from symbayes.calculus.kernel import EULER, Kernel
 from symbayes.calculus.matrices.knowledge import Knowledge
-from symbayes.calculus.nodes import relation
+from symbayes.calculus.nodes import Dirac, relation
 from symbayes.calculus.scope import Scope
 from symbayes.calculus.sums import Plates, summed
 from symbayes.families import (
@@ -39,7 +40,7 @@ from symbayes.families import (
 from symbayes.families.multivariate_base import entry
 from symbayes.families.multivariate_simplex import Counts, across
 from symbayes.special import Det, Element, MatrixSum, MultiGamma, SymmetricSymbol, gamma, over, power
-from symbayes.special.matrices import DEFINITE, chain, definiteness, det, inverse, ones, total
+from symbayes.special.matrices import DEFINITE, chain, definiteness, det, difference, inverse, ones, total, transpose
 from symbayes.special.matrix_nodes import Unit
 
 
@@ -134,16 +135,31 @@ def integrated(kernel: Kernel, variable: MatrixExpr, prior: Distribution | None,
         return _wishart(reading)
     if variable.shape[1] != 1:
         raise Mismatch
-    return _student(reading) if reading.powers else _normal(reading)
+    ties = [(base, plates, order) for base, plates, order in reading.powers if isinstance(base, Dirac)]
+    return _normal(reading) if ties == reading.powers else _student(reading)
 
 
 def _normal(reading: Reading) -> Integrated:
-    """exp(−Q/2) for a quadratic Q."""
+    """exp(−Q/2) for a quadratic Q, perhaps with linear functions of the vector observed exactly."""
     done = reading.completed(Add(*(-2 * term for term in Add.make_args(reading.exponent))))
     positive, definite = reading.doubts(done.doubtful)
     volume = reading.product((2 * pi, reading.size / 2), (done.determinant, -S.Half), given=positive)
     rest = Kernel.of(exp(Add(*(-term / 2 for term in Add.make_args(done.rest))), evaluate=False), reading.scope)
-    return Integrated(MvNormal.of(mean=done.centre, cov=done.covariance), volume * rest, positive, definite, done)
+    law = MvNormal.of(mean=done.centre, cov=done.covariance)
+    for tie, plates, order in reading.powers:
+        if plates or order != 1:
+            raise Mismatch
+        design, offset = affine(tie.args[0], reading.variable)
+        reach = chain(law.spread, transpose(design))
+        seen = MvNormal.of(mean=total(chain(design, law.centre), offset), cov=normalised(chain(design, reach)))
+        gain = chain(reach, inverse(seen.spread))
+        rest *= Kernel.of(seen.density(ZeroMatrix(*offset.shape)), reading.scope)
+        centre, spread = (
+            difference(law.centre, chain(gain, seen.centre)),
+            difference(law.spread, chain(gain, transpose(reach))),
+        )
+        law = MvNormal.of(mean=simplified(centre), cov=simplified(spread))
+    return Integrated(law, volume * rest, positive, definite, done)
 
 
 def _student(reading: Reading) -> Integrated:
