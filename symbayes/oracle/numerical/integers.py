@@ -17,7 +17,7 @@ from symbayes.oracle.numerical.segments import End, size
 from symbayes.special import Element, free, nodes
 
 ALL_SAMPLED, NEAR = 1024, 16
-# A tail is followed at least to 2 to the first power, if a far term is as cheap as a near one, and at most to the second.
+# Doublings of a tail: the least, where a far term is as cheap as a near one, and the most.
 LEAST_DOUBLINGS, MOST_DOUBLINGS = 48, 400
 SPARE_BITS = 24
 

@@ -18,7 +18,7 @@ from symbayes.oracle.numerical.cache import CACHE, identity
 from symbayes.oracle.numerical.formulas import InnerCompiler, peel, product, separate
 from symbayes.oracle.numerical.integrand import InfiniteValues, Integrand, compile_integrand, working_bits
 from symbayes.oracle.numerical.landmarks import landmarks
-from symbayes.oracle.numerical.layout import explored, made_plain, segments_of
+from symbayes.oracle.numerical.layout import cut_at_peaks, explored, made_plain, segments_of
 from symbayes.oracle.numerical.panels import Mesh
 from symbayes.oracle.numerical.segments import End, as_rational
 from symbayes.oracle.numerical.survey import Survey
@@ -138,19 +138,32 @@ def _solve(integrand: Integrand, lower: End, upper: End, goal: int, nested: bool
 
 def _finite(surveys: list[Survey], beyond: list[list[Number]], goal: int, nested: bool) -> tuple[Number, list[Mesh]]:
     engine, total, rest = surveys[0].engine, ZERO, []
+    whole = True
     for survey, masses in zip(surveys, beyond, strict=True):
-        suits = nested and all(mass == 0 for mass in masses)
-        survey = made_plain(survey) if suits else survey
-        if suits and not survey.segment.plain and (value := trapezoid(survey, goal)) is not None:
-            total += value
+        if nested and all(mass == 0 for mass in masses):
+            value, left = _by_trapezoids(made_plain(survey), goal, may_cut=True)
+            total, whole = total + value, False
+            rest += [(part, [remainder(part, side) for side in (-1, 1)]) for part in left]
         else:
             rest.append((survey, masses))
     meshes = []
     for (survey, masses), solved in zip(rest, panels.solve([s for s, _ in rest], goal) if rest else [], strict=True):
         meshes.append(Mesh(survey.segment, solved, [mass + _neglected(survey) for mass in masses]))
         total = sum(meshes[-1].parts(engine), total)
-        CACHE.charge(sum(len(panel.values) for panel in solved), engine.bits)
-    return total, meshes if len(rest) == len(surveys) else []
+        CACHE.charge(0 if nested else sum(len(panel.values) for panel in solved), engine.bits)
+    return total, meshes if whole else []
+
+
+def _by_trapezoids(survey: Survey, goal: int, may_cut: bool) -> tuple[Number, list[Survey]]:
+    """The integral over the parts of a segment that suit the trapezoid rule, and the other parts."""
+    if survey.segment.plain or not (survey.is_spent(-1) and survey.is_spent(1)):
+        return ZERO, [survey]
+    if (value := trapezoid(survey, goal)) is not None:
+        return value, []
+    parts = [_by_trapezoids(part, goal, may_cut=False) for part in (cut_at_peaks(survey) if may_cut else [])]
+    if not parts:
+        return ZERO, [survey]
+    return sum((value for value, _ in parts), ZERO), [part for _, left in parts for part in left]
 
 
 def _neglected(survey: Survey) -> Number:

@@ -13,6 +13,7 @@ from symbayes.oracle.numerical.survey import Survey
 # With more segments than this, those between two kinks are not searched for singularities at their ends.
 FEW_SEGMENTS = 3
 NARROWEST_PLAIN_PEAK = 0.5
+MOST_PEAKS_CUT = 6
 
 
 def segments_of(integrand: Integrand, lower: End, upper: End, nested: bool) -> list[tuple[Segment, list[Any]]]:
@@ -61,3 +62,23 @@ def made_plain(survey: Survey) -> Survey:
     plain = Segment.between(engine, segment.lower, segment.upper, plain=True)
     marks = [plain.mark(engine, as_rational(segment.point(engine, u).t)) for u in survey.marks]
     return Survey(survey.integrand, plain, survey.goal, survey.nested).explore(u for u in marks if u is not None)
+
+
+def cut_at_peaks(survey: Survey) -> list[Survey]:
+    """Surveys of the parts between a few peaks and their midpoints. On the log scale each part is one broad bump."""
+    engine, segment, peaks = survey.engine, survey.segment, survey.peaks()
+    if not 0 < len(peaks) <= MOST_PEAKS_CUT:
+        return []
+
+    def position(u: Any) -> Any:
+        return as_rational(segment.point(engine, u).t)
+
+    tops = [position(peak.place) for peak in peaks]
+    cuts = sorted({*tops, *((a + b) / 2 for a, b in pairwise(tops))})
+    marks = [position(u) for u in survey.marks]
+    parts = []
+    for low, high in pairwise([segment.lower, *map(End, cuts), segment.upper]):
+        part = Segment.between(engine, low, high)
+        places = [u for t in marks if (u := part.mark(engine, t)) is not None]
+        parts.append(Survey(survey.integrand, part, survey.goal, True).explore(places))
+    return parts

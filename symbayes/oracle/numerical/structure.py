@@ -10,7 +10,7 @@ from sympy import Basic, Expr, Integral, Product, Sum
 from sympy.core.relational import Relational
 
 from symbayes.oracle.numerical.formulas import Formula, formula, peel
-from symbayes.special import Log1p, Requirement, free, replace
+from symbayes.special import Log1p, Requirement, free, over, replace
 from symbayes.special.sequences import Loop
 
 MOST_COMPONENTS = 64
@@ -168,7 +168,7 @@ def components(expression: Expr, variable: Basic) -> list[Expr]:
 
 def _swap(expression: Basic, old: Basic, new: Basic) -> Basic:
     if isinstance(expression, Integral):
-        return sympy.Expr.__new__(Integral, _swap(expression.args[0], old, new), *expression.args[1:])
+        return over(Integral, _swap(expression.args[0], old, new), *expression.args[1:])
     if expression != old and expression.is_Mul:
         return sympy.Mul(*(_swap(factor, old, new) for factor in expression.args), evaluate=False)
     return replace(expression, {old: new})

@@ -3,7 +3,7 @@
 Its error falls exponentially with the number of nodes, so each halving of the step about doubles the digits.
 """
 
-from math import inf, log1p
+from math import inf, log2, sqrt
 from typing import Any
 
 from flint import fmpq
@@ -75,8 +75,8 @@ def _edges(survey: Survey, drops: list[float], drop: float) -> list[Place]:
     above = [index for index, own in enumerate(drops) if own <= drop]
     edges = []
     for inner, outer in ((above[0], max(0, above[0] - 1)), (above[-1], min(len(places) - 1, above[-1] + 1))):
-        near, far = log1p(drops[inner]), log1p(drops[outer])
-        u = places[inner] + (places[outer] - places[inner]) * mpq((log1p(drop) - near) / (far - near or 1))
+        near, far = sqrt(drops[inner]), sqrt(drops[outer])
+        u = places[inner] + (places[outer] - places[inner]) * mpq((sqrt(drop) - near) / (far - near or 1))
         if not any(segment.bounded):
             with survey.engine.precision(segment.bits + u.denominator.bit_length()):
                 u = to_place(survey.engine.ball(from_place(u)).sinh())
@@ -93,7 +93,7 @@ def _chart(survey: Survey) -> Chart:
     # Nodes are densest at the centre, and the steeper flank needs them most.
     flanks = left - far_left, far_right - right
     lean = mpq(float((flanks[0] - flanks[1]) / (sum(flanks) or 1)))
-    centre, width = (left + right + lean * (right - left + min(flanks))) / 2, place_size(right - left)
+    centre, width = (left + right + lean * (right - left + min(*flanks, right - left))) / 2, place_size(right - left)
     if any(segment.bounded):
         # The map to u has singularities 2 or 3 off the axis, which a wider chart would come near.
         scale = power_of_two(min(width + 1.5, max(1, width - 3)))
@@ -116,6 +116,11 @@ def trapezoid(survey: Survey, goal: int) -> Number | None:
         return None
     chart = _chart(survey)
     first, last = (float(chart.position(engine, u)[0]) for u in extent)
+    most = NODES_PER_BIT * max(goal, 24)
+    if len(peaks := survey.peaks()) > 1:
+        narrowest = min(place_size(width) - size(chart.position(engine, u)[1]) for u, width in peaks)
+        if narrowest < log2((last - first) / (most * FINEST)) + 3:
+            return None
     values: dict[int, Ball] = {}
     heights: dict[int, float] = {}  # above the floor
 
@@ -132,7 +137,7 @@ def trapezoid(survey: Survey, goal: int) -> Number | None:
             fill(node, height)
             heights[node] = _above(survey, values[node], floor)
             node, height = node + side * step, inf if side * node < beyond - step else heights[node]
-    while step > 1 and 0 < len(values) < NODES_PER_BIT * max(goal, 24):
+    while step > 1 and 0 < len(values) < most:
         if len(values) >= FEWEST_NODES and (total := _settled(survey, chart, values, step, goal)) is not None:
             return engine.around(total, engine.dyadic(1, int(floor) + 2))
         heights |= {node: _above(survey, value, floor) for node, value in values.items() if node not in heights}
