@@ -10,6 +10,7 @@ from sympy import Basic, Expr, Mul
 from symbayes.errors import DomainError
 from symbayes.families import Distribution
 from symbayes.families.arguments import as_scalar
+from symbayes.render.formulas import latex
 from symbayes.special import replace
 
 
@@ -30,6 +31,12 @@ class JointLaw:
             raise DomainError(f"{', '.join(sorted(strays))} is not among {', '.join(nodes)}")
         values = {nodes[name]: as_scalar(value) for name, value in point.items()}
         return replace(Mul(*(law.pdf(node) for node, law in self.factors.items())), values)
+
+    def _latex(self, printer: Any = None) -> str:
+        return latex(self)
+
+    def _repr_latex_(self) -> str:
+        return rf"$\displaystyle {latex(self)}$"
 
     def __repr__(self) -> str:
         names = list(map(str, self.factors))

@@ -231,6 +231,14 @@ class Distribution:
         )
         return f"{self.family}({', '.join(shown)})"
 
+    def _latex(self, printer: Any = None) -> str:
+        from symbayes.render.formulas import latex  # SymPy and Jupyter call back here, against the direction of imports
+
+        return latex(self)
+
+    def _repr_latex_(self) -> str:
+        return rf"$\displaystyle {self._latex()}$"
+
     def __reduce__(self) -> tuple[Any, ...]:
         # Constructors check their arguments, and may return another class.
         return object.__new__, (type(self),), vars(self)

@@ -6,6 +6,7 @@ Brackets are not part of the tree. Each box says how tightly it binds, and its p
 from __future__ import annotations
 
 import copy
+import re
 import unicodedata
 from collections.abc import Iterable, Iterator
 from enum import Enum, IntEnum
@@ -140,6 +141,10 @@ def infix(latex: str, text: str, cost: int = 0, space: float = THICK) -> Joint:
     return Joint(Atom(f" {latex} ", f" {text} ", width + 2 * space), cost, Atom(f"{latex} ", f"{text} ", width + 5))
 
 
+def connective(text: str) -> Joint:
+    return Joint(word(f" {text} "), 0, word(f"{text} "))
+
+
 PLUS, MINUS = infix("+", "+", 1, MEDIUM), infix("-", "−", 1, MEDIUM)
 _TIMES = Atom(r"\times ", "× ", 13)
 COMMA = Joint(Atom(", ", width=4.5), 1, closing=Atom(","))
@@ -246,12 +251,23 @@ class Terms(Box):
 
     def pieces(self, style: Style) -> list[Box]:
         pieces: list[Box] = []
+        small = self._small_fractions() if style is Style.DISPLAY else {}
         for negative, term in zip(self.negative, self.parts, strict=True):
             if pieces or negative:
                 sign = MINUS if negative else PLUS
                 pieces.append(Atom("-", "−") if not pieces else _tight(sign, style))
-            pieces.append(term.at_least(Rank.LOOP, style))
+            pieces.append(small.get(term) or term.at_least(Rank.LOOP, style))
         return pieces
+
+    def _small_fractions(self) -> dict[Box, Box]:
+        """The ½ of x + ½, which would be the only tall thing in the sum."""
+        tall = [term for term in self.parts if term.set(Style.DISPLAY).height]
+        if len(tall) != 1 or len(self.parts) == 1:
+            return {}
+        shown = tall[0].set(Style.DISPLAY)
+        if not re.fullmatch(r"\\frac\{\d\}\{\d\}", shown.source):
+            return {}
+        return {tall[0]: Atom(shown.source.replace("frac", "tfrac"), width=shown.width, height=1)}
 
 
 def _tight(sign: Joint, style: Style) -> Atom:
@@ -260,18 +276,21 @@ def _tight(sign: Joint, style: Style) -> Atom:
 
 class Factors(Box):
     def rank(self, style: Style) -> Rank:
-        return Rank.LOOP if self.parts[-1].rank(style) is Rank.LOOP else Rank.PRODUCT
+        last = self._factors(style)[-1].rank(style)
+        return last if last in (Rank.LOOP, Rank.QUOTIENT) else Rank.PRODUCT
+
+    def _factors(self, style: Style) -> list[Box]:
+        stacks = style is not Style.PLAIN
+        return [Stacked(*x.parts) if stacks and isinstance(x, Fraction) else x for x in self.parts]
 
     def pieces(self, style: Style) -> list[Box]:
         pieces: list[Box] = []
-        for place, factor in enumerate(self.parts, 1):
+        for place, factor in enumerate(self._factors(style), 1):
             rank, last = factor.rank(style), place == len(self.parts)
-            reaches = rank in (Rank.LOOP, Rank.OPERATOR) and not last
+            reaches = rank in (Rank.LOOP, Rank.QUOTIENT) and not last
             if rank is Rank.OPERATOR and not last:
                 reaches = self.parts[place].rank(style) not in (Rank.LOOP, Rank.OPERATOR)
-            shown = (
-                Fence(factor, grouping=True) if reaches or rank in (Rank.RELATION, Rank.SUM, Rank.QUOTIENT) else factor
-            )
+            shown = Fence(factor, grouping=True) if reaches or rank < Rank.LOOP else factor
             if pieces:
                 pieces.append(Joint(_gap(pieces[-1], shown, style), 2, _TIMES))
             pieces.append(shown)
@@ -280,7 +299,7 @@ class Factors(Box):
 
 def _gap(left: Box, right: Box, style: Style) -> Atom:
     before, after = left.set(style).source, right.set(style).source
-    if after[0].isdigit() or (before.isdigit() and after.startswith(r"\frac")):
+    if after[0].isdecimal() or (before.isdigit() and after.startswith(r"\frac")):
         return Atom(r" \cdot ", "·", 7.3)
     if style is Style.PLAIN:
         close = all(_is_compact(box) for box in (left, right)) and not (before[-1] == ")" and after[0] != "(")
@@ -289,9 +308,8 @@ def _gap(left: Box, right: Box, style: Style) -> Atom:
         isinstance(box, (Radical, Call)) or box.set(style).source.startswith(r"\mathrm") for box in (left, right)
     )
     own_space = after.startswith((r"\exp", r"\log", r"\sum", r"\prod", r"\int", r"\left", r"\frac"))
-    return Atom(
-        r"\, " if spaced and not own_space and not before.isdigit() else " ", width=THIN * (spaced or own_space)
-    )
+    spaced = after.startswith("{}") or (spaced and not own_space and not before.isdigit())
+    return Atom(r"\, " if spaced else " ", width=THIN * (spaced or own_space))
 
 
 def _is_compact(box: Box) -> bool:
@@ -331,7 +349,15 @@ class Fraction(Box):
             return super()._set(style)
         above, below = (part.set(style.nested) for part in self.parts)
         height = 2 if style is Style.DISPLAY else 1
+        height *= style is not Style.SCRIPT or above.width + below.width > 12
         return Print(rf"\frac{{{above.source}}}{{{below.source}}}", max(above.width, below.width) + 2.4, height)
+
+
+class Stacked(Fraction):
+    """A fraction among other factors, where a slash would need brackets."""
+
+    def _slashed(self, style: Style) -> bool:
+        return False
 
 
 EMPTY = Atom("")

@@ -50,7 +50,7 @@ def _open(name: str) -> Callable[[Box], Box]:
         )
         if plain or (isinstance(argument, Fence) and argument.marks == "||"):
             return Variant(Row(operator(name), Atom(" ", width=1), argument, rank=Rank.OPERATOR), bracketed)
-        return Row(bracketed, rank=Rank.POWER, nameable=True)
+        return Row(bracketed, rank=Rank.POWER)
 
     return applied
 

@@ -10,8 +10,20 @@ _GREEK_NAMES = (
 GREEK = dict(zip(_GREEK_NAMES.split(), "αβγδεζηθικλμνξπρστυφχψωΓΔΘΛΞΠΣΥΦΨΩ", strict=True))
 COMMANDS = {letter: f"\\{name}" for name, letter in GREEK.items()} | {
     "ε": r"\varepsilon",
-    **{"−": "-", "×": r"\times", "·": r"\cdot", "±": r"\pm", "∞": r"\infty", "∝": r"\propto", "≈": r"\approx"},
-    **{"≤": r"\le", "≥": r"\ge", "≠": r"\ne", "→": r"\to", "√": r"\surd", "∈": r"\in", "ℓ": r"\ell"},
+    "−": "-",
+    "×": r"\times",
+    "·": r"\cdot",
+    "±": r"\pm",
+    "∞": r"\infty",
+    "∝": r"\propto",
+    "≈": r"\approx",
+    "≤": r"\le",
+    "≥": r"\ge",
+    "≠": r"\ne",
+    "→": r"\to",
+    "√": r"\surd",
+    "∈": r"\in",
+    "ℓ": r"\ell",
 }
 
 # Computer Modern at 10 pt, rounded up. Any other character counts as 5.6.
@@ -36,9 +48,20 @@ _RAISED_LETTERS = _RAISED | dict(zip("ijkmnptJKMNT", "ⁱʲᵏᵐⁿᵖᵗᴶᴷ
 _IN_MATHS = {**{c: f"\\{c}" for c in "_%#&${} "}, "\\": r"\backslash ", "^": r"\hat{}", "~": r"{\sim}", "'": "{'}"}
 _IN_PROSE = {
     **{c: f"\\{c}" for c in "_%#&${}"},
-    **{"\\": r"\textbackslash{}", "^": r"\textasciicircum{}", "~": r"\textasciitilde{}"},
-    **{"<": "$<$", ">": "$>$", "|": "$|$", "–": "--", "—": "---", "’": "'", "‘": "`", "“": "``", "”": "''"},
-    **{"…": r"\ldots{}", "²": "$^2$"},
+    "\\": r"\textbackslash{}",
+    "^": r"\textasciicircum{}",
+    "~": r"\textasciitilde{}",
+    "<": "$<$",
+    ">": "$>$",
+    "|": "$|$",
+    "–": "--",
+    "—": "---",
+    "’": "'",
+    "‘": "`",
+    "“": "``",
+    "”": "''",
+    "…": r"\ldots{}",
+    "²": "$^2$",
     **{character: f"${command}$" for character, command in COMMANDS.items()},
 }
 

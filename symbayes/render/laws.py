@@ -11,7 +11,7 @@ from symbayes.families import Distribution, Finite, Mixture, Point
 from symbayes.families.built import Kernel, Unnormalised
 from symbayes.families.transformed import Transformed
 from symbayes.families.truncated import Truncated
-from symbayes.render.boxes import Atom, Box, Fence, Joint, Rank, Row, call, infix, listed, subscript, word
+from symbayes.render.boxes import Atom, Box, Fence, Rank, Row, call, connective, infix, listed, subscript, word
 from symbayes.render.names import spelt
 from symbayes.render.products import added, multiplied
 from symbayes.special import power
@@ -35,15 +35,11 @@ def expressions_in(value: Any) -> Iterator[Basic]:
         yield value
 
 
-def _phrase(text: str) -> Joint:
-    return Joint(word(f" {text} "), 0, word(f"{text} "))
-
-
 def _on(box: Box, words: str, lower: Basic, upper: Basic, show: Show) -> Box:
     if (lower, upper) == (S.NegativeInfinity, S.Infinity):
         return box
     marks = ("(" if lower is S.NegativeInfinity else "[") + (")" if upper is S.Infinity else "]")
-    return Row(box, _phrase(words), Fence(listed(map(show, (lower, upper))), marks), rank=Rank.RELATION)
+    return Row(box, connective(words), Fence(listed(map(show, (lower, upper))), marks), rank=Rank.RELATION)
 
 
 def _weighted(weights: Tuple, laws: list[Box], show: Show) -> Box:
@@ -60,7 +56,7 @@ def law_box(law: Distribution, show: Show) -> Box:
         return _on(show(law.base), "truncated to", law.lower, law.upper, show)
     if isinstance(law, Transformed):
         source = Row(show(law.variable), infix(r"\sim", "~", 3), show(law.base))
-        return Row(word("the law of "), show(law.forward), _phrase("for"), source, rank=Rank.RELATION)
+        return Row(word("the law of "), show(law.forward), connective("for"), source, rank=Rank.RELATION)
     if isinstance(law, Point):
         return _atom(values["value"], show)
     if isinstance(law, Mixture) and isinstance(values["weights"], Tuple):

@@ -23,8 +23,8 @@ from symbayes.render.boxes import (
     subscript,
 )
 from symbayes.render.names import Names
-from symbayes.render.printer import RELATIONS
 from symbayes.render.products import ONE, multiplied
+from symbayes.render.scalars import RELATIONS
 
 SHORTEST_NAMED = 0.2
 """The share of a line that a part must fill to be worth a name."""

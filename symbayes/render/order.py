@@ -90,6 +90,7 @@ class Order:
         if len(numbers) == 1 and rest and not signed(numbers[0])[0]:
             # 1 − p and 1 + x²/ν, but n + 1 and n − x + 1.
             light = any(self._is_light(term) for term in rest if not signed(term)[0])
+            light = light and not (len(rest) == 1 and self.varies(rest[0]))
             if signed(rest[0])[0] or (numbers[0] == 1 and not light):
                 return numbers + rest
         return rest + numbers
@@ -131,6 +132,7 @@ class Order:
             closing = 1 if isinstance(base, _OPEN_FUNCTIONS) else 2 * isinstance(base, LOOPS)
             closing = 3 if isinstance(base, Piecewise) else closing
         plain = isinstance(base, (Symbol, Element, Mean))
+        kind: float
         if base is S.Exp1:
             kind = 7
         elif not free(base) and not base.is_Function:
@@ -138,15 +140,15 @@ class Order:
         elif isinstance(base, sympy.binomial):
             kind = 1
         elif not exponent.is_Rational:
-            kind = 5
+            kind = 6.5 if _has_loop(base) else 5
         elif plain:
             kind = 3 if self.role(base) > CONSTANT or isinstance(base, Mean) else 2
-            kind = 4.5 if self.varies(base) else kind
+            kind = 4.5 if self.varies(base) or exponent == S.Half else kind
         else:
             kind = 4 if base.is_Add else 6
         varies = self.varies(base) or self.varies(exponent)
         late = 2 if kind == 7 else int(varies)
-        count = not (isinstance(base, Symbol) and base.is_integer)
+        count = not (isinstance(base, Symbol) and (base.is_integer or base.name == "n"))
         names = sorted(map(_alphabetical, free(base)))
         squared = exponent != 2 or kind != 2 or isinstance(base, Element)
         return closing, late, kind, not plain, count, squared, self.role(base), len(names), names, str(base)

@@ -79,6 +79,8 @@ class Arithmetic:
             if base.is_Rational and base != 0 and exponent in (1, -1):
                 coefficient *= base**exponent
                 continue
+            if base.is_Pow and base.exp == -1 and exponent == S.Half:
+                base, exponent = base.base, -exponent
             if base.is_Number and base.is_extended_negative and exponent == 1:
                 coefficient, base = -coefficient, -base
             if base.is_Add and exponent.is_Integer:

@@ -16,13 +16,22 @@ class Numeric:
         return Float(evaluate(self, digits=prec * 3 // 10 + 3), precision=prec)
 
 
-class Special(Numeric, Function):
+class Typeset:
+    """Lets `sympy.latex`, and so Jupyter, reach this package's printer."""
+
+    def _latex(self: Any, printer: Any, exp: str | None = None) -> str:
+        from symbayes.render.formulas import for_sympy  # SymPy calls back here, against the direction of imports
+
+        return for_sympy(self, printer, exp)
+
+
+class Special(Numeric, Typeset, Function):
     """A real function that SymPy lacks or spoils."""
 
     is_extended_real = True
 
 
-class Node(Numeric, Expr):
+class Node(Numeric, Typeset, Expr):
     """A real scalar whose arguments are not all scalars."""
 
     is_commutative = True

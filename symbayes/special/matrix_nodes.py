@@ -6,7 +6,7 @@ from typing import Any
 import sympy
 from sympy import Basic, Dummy, Expr, MatAdd, MatMul, MatrixExpr, MatrixSymbol, Product, S, Symbol, Tuple, pi
 
-from symbayes.special.base import Node, Special
+from symbayes.special.base import Node, Special, Typeset
 from symbayes.special.held import gamma, over, power
 from symbayes.special.sequences import Element, Plate
 from symbayes.special.traversal import free
@@ -44,7 +44,7 @@ class Total(MatAdd):
         return text[3:] if text[1] == "+" else f"-{text[3:]}"
 
 
-class MatrixNode(MatrixExpr):
+class MatrixNode(Typeset, MatrixExpr):
     """A vector or matrix whose entries are `Element`s of it."""
 
     def __new__(cls, *arguments: Any) -> MatrixExpr:
@@ -74,9 +74,6 @@ class Member(MatrixNode):
     def _sympystr(self, printer: Any) -> str:
         return f"{printer._print(self.base)}[{', '.join(map(printer._print, self.indices))}]"
 
-    def _latex(self, printer: Any) -> str:
-        return f"{{{printer._print(self.base)}}}_{{{', '.join(map(printer._print, self.indices))}}}"
-
 
 class DefiniteMember(Member):
     """A member that a requirement of the model makes symmetric and positive definite."""
@@ -99,10 +96,6 @@ class MatrixLoop(MatrixNode):
     def _comprehension(self, printer: Any) -> str:
         return "{} for {} in {}..{}".format(*map(printer._print, (self.body, *self.plate)))
 
-    def _series(self, printer: Any) -> str:
-        index, lower, upper = map(printer._print, self.plate)
-        return rf"\sum_{{{index}={lower}}}^{{{upper}}} {printer.parenthesize(self.body, 50, strict=True)}"
-
 
 class MatrixSum(MatrixLoop):
     """The sum of a vector or matrix over a plate."""
@@ -110,20 +103,12 @@ class MatrixSum(MatrixLoop):
     def _sympystr(self, printer: Any) -> str:
         return f"sum({self._comprehension(printer)})"
 
-    def _latex(self, printer: Any) -> str:
-        return rf"\left({self._series(printer)}\right)"
-
 
 class MatrixMean(MatrixLoop):
     """The sample mean of a vector or matrix; 0 over an empty plate, so that n·x̄ is always the sum."""
 
     def _sympystr(self, printer: Any) -> str:
         return f"mean({self._comprehension(printer)})"
-
-    def _latex(self, printer: Any) -> str:
-        if isinstance(self.body, Member) and self.body.indices == self.bound_symbols:
-            return rf"\bar{{{printer._print(self.body.base)}}}"
-        return rf"\left(\frac{{1}}{{{printer._print(self.plate.size)}}} {self._series(printer)}\right)"
 
 
 class Stack(MatrixLoop):
@@ -142,14 +127,6 @@ class Stack(MatrixLoop):
             return f"ones({printer._print(self.plate.size)})"
         return f"[{self._comprehension(printer)}]" if self.sequence is None else printer._print(self.sequence)
 
-    def _latex(self, printer: Any) -> str:
-        if self.sequence is not None:
-            return printer._print(self.sequence)
-        if self.body == 1:
-            return r"\mathbf{1}"
-        body, index, lower, upper = map(printer._print, (self.body, *self.plate))
-        return rf"{{\left[{body}\right]_{{{index}={lower}}}^{{{upper}}}}}"
-
 
 class Diagonal(MatrixNode):
     """The diagonal matrix of a vector."""
@@ -158,9 +135,6 @@ class Diagonal(MatrixNode):
 
     def _sympystr(self, printer: Any) -> str:
         return f"diag({printer._print(self.args[0])})"
-
-    def _latex(self, printer: Any) -> str:
-        return rf"\operatorname{{diag}}\left({printer._print(self.args[0])}\right)"
 
 
 class Unit(MatrixNode):
@@ -171,9 +145,6 @@ class Unit(MatrixNode):
 
     def _sympystr(self, printer: Any) -> str:
         return f"unit({printer._print(self.position)})"
-
-    def _latex(self, printer: Any) -> str:
-        return f"e_{{{printer._print(self.position)}}}"
 
 
 class Sized(MatrixNode):
@@ -191,8 +162,6 @@ class Sized(MatrixNode):
 
     def _sympystr(self, printer: Any) -> str:
         return printer._print(self.args[0])
-
-    _latex = _sympystr
 
 
 class OfMatrix(Node):
@@ -236,8 +205,6 @@ class Scalar(OfMatrix):
     def _sympystr(self, printer: Any) -> str:
         return printer._print(self.matrix)
 
-    _latex = _sympystr
-
 
 class Det(OfMatrix):
     """The determinant."""
@@ -245,18 +212,12 @@ class Det(OfMatrix):
     def _sympystr(self, printer: Any) -> str:
         return f"det({printer._print(self.matrix)})"
 
-    def _latex(self, printer: Any) -> str:
-        return rf"\left|{printer._print(self.matrix)}\right|"
-
 
 class Trace(OfMatrix):
     """The sum of the diagonal."""
 
     def _sympystr(self, printer: Any) -> str:
         return f"trace({printer._print(self.matrix)})"
-
-    def _latex(self, printer: Any) -> str:
-        return rf"\operatorname{{tr}}\left({printer._print(self.matrix)}\right)"
 
 
 class MultiGamma(Special):
@@ -273,7 +234,3 @@ class MultiGamma(Special):
         size, a = self.args
         j = Dummy("j", integer=True, positive=True)
         return power(pi, size * (size - 1) / 4) * over(Product, gamma(a + (1 - j) / 2), (j, 1, size))
-
-    def _latex(self, printer: Any, exp: str | None = None) -> str:
-        text = r"\Gamma_{{{}}}\left({}\right)".format(*map(printer._print, self.args))
-        return text if exp is None else f"{text}^{{{exp}}}"

@@ -8,7 +8,7 @@ from sympy import Basic, Expr, S, Tuple
 from sympy.core.symbol import Str
 
 import symbayes.errors as errors
-from symbayes.special.base import Node
+from symbayes.special.base import Node, Typeset
 from symbayes.special.held import rebuild
 from symbayes.special.matrices import derivative, is_matrix, is_plainly_definite
 from symbayes.special.matrix_nodes import MatrixNode
@@ -18,7 +18,7 @@ from symbayes.special.traversal import free, nodes, rewrite
 RELATIONS = {">": sympy.Gt, ">=": sympy.Ge, "<": sympy.Lt, "<=": sympy.Le, "==": sympy.Eq, "!=": sympy.Ne}
 
 
-class Requirement(Basic):
+class Requirement(Typeset, Basic):
     """`left relation right`, for every index of its plates; else the error named, with the message.
 
     The relation is a key of RELATIONS, or one that ignores `right`: "integer", "symmetric", "positive definite"
@@ -114,9 +114,6 @@ class Wrapper(Node):
         return sympy.printing.precedence.precedence(self.args[0])
 
     def _sympystr(self, printer: Any) -> str:
-        return printer._print(self.args[0])
-
-    def _latex(self, printer: Any) -> str:
         return printer._print(self.args[0])
 
 

@@ -1,0 +1,295 @@
+"""From numbers, symbols, arithmetic, functions and conditions to boxes."""
+
+from __future__ import annotations
+
+from collections.abc import Collection, Iterable, Mapping
+from typing import Any
+
+import sympy
+from sympy import Basic, Expr, MatrixSymbol, S, Symbol
+from sympy.core.relational import Relational
+
+from symbayes.calculus.nodes import restricted
+from symbayes.errors import UnsupportedError
+from symbayes.families import Distribution
+from symbayes.render.boxes import (
+    Atom,
+    Box,
+    Call,
+    Factors,
+    Fence,
+    Fraction,
+    Grid,
+    Rank,
+    Row,
+    Style,
+    call,
+    connective,
+    infix,
+    listed,
+    subscript,
+    superscript,
+    word,
+)
+from symbayes.render.functions import FUNCTIONS, operator
+from symbayes.render.laws import expressions_in, law_box
+from symbayes.render.names import Names, spelt, upright
+from symbayes.render.order import Order, negated
+from symbayes.render.products import ONE, Arithmetic, added, minus, multiplied, without_sign
+from symbayes.special import Data, Element, Member, Requirement, free
+from symbayes.special.data import LONGEST_PRINTED
+
+LEVEL_DIGITS = 6
+RELATIONS = {
+    **{sign: infix(sign, sign) for sign in "=<>"},
+    "==": infix("=", "="),
+    "!=": infix(r"\ne", "≠"),
+    "<=": infix(r"\le", "≤"),
+    ">=": infix(r"\ge", "≥"),
+    "∝": infix(r"\propto", "∝"),
+    "~": infix(r"\sim", "~"),
+    "≤": infix(r"\le", "≤"),
+    "≈": infix(r"\approx", "≈"),
+}
+_REVERSED = {"<": ">", "<=": ">=", ">": "<", ">=": "<=", "==": "==", "!=": "!="}
+CONSTANTS = {
+    S.Pi: Atom(r"\pi", "π"),
+    S.Exp1: Atom("e"),
+    S.Infinity: Atom(r"\infty", "∞"),
+    S.NegativeInfinity: minus(Atom(r"\infty", "∞")),
+    S.ComplexInfinity: word("undefined"),
+    S.NaN: word("undefined"),
+    S.ImaginaryUnit: Atom(r"\mathrm{i}", "i"),
+    S.EulerGamma: subscript(spelt("gamma"), upright("E")),
+    S.true: word("true"),
+    S.false: word("false"),
+    S.Integers: Atom(r"\mathbb{Z}", "ℤ"),
+    S.Reals: Atom(r"\mathbb{R}", "ℝ"),
+}
+IN = infix(r"\in", "∈")
+_DOTS = Atom(r"\dots", "…", 13)
+
+
+def related(left: Box, relation: str, right: Box) -> Box:
+    return Row(left, RELATIONS[relation], right, rank=Rank.RELATION)
+
+
+class ScalarPrinter:
+    """Makes the box of any part of the things that it is built for. `_Name` prints the class of that name."""
+
+    def __init__(
+        self,
+        things: Iterable[Any],
+        symbols: Mapping[Any, str] | None = None,
+        unknowns: Collection[str] = (),
+        data: Collection[str] = (),
+        indices: Collection[str] = (),
+    ) -> None:
+        self.names = Names(expressions_in(list(things)), symbols or {}, {*unknowns, *indices})
+        self.order = Order(unknowns, data)
+        self.arithmetic = Arithmetic(self.show, self.order)
+        self._boxes: dict[Basic, Box] = {}
+        self._averaged: dict[tuple[Basic, int], Basic] = {}
+
+    def show(self, thing: Any) -> Box:
+        if isinstance(thing, Distribution):
+            return law_box(thing, self.show)
+        if isinstance(thing, (tuple, list)):
+            return self._Tuple(thing)
+        if thing not in self._boxes:
+            self._boxes[thing] = CONSTANTS.get(thing) or self._dispatch(thing)
+            if thing.is_Matrix:
+                self._boxes[thing].matrix = True
+        return self._boxes[thing]
+
+    def _dispatch(self, node: Basic) -> Box:
+        for kind in type(node).__mro__:
+            if method := getattr(self, f"_{kind.__name__}", None):
+                return method(node)  # type: ignore[no-any-return]
+            if kind.__name__ in FUNCTIONS:
+                return FUNCTIONS[kind.__name__](*map(self.show, node.args))
+        raise UnsupportedError(f"there is no notation for {type(node).__name__}")
+
+    def span(self, plate: Iterable[Basic]) -> Box:
+        """i = 1, …, n."""
+        index, first, last = plate
+        few = (last - first).is_Integer and 0 <= last - first <= 2
+        values = [self.show(first + k) for k in range(last - first + 1)] if few else None
+        return related(self.show(index), "=", listed(values or [self.show(first), _DOTS, self.show(last)]))
+
+    # Numbers and symbols
+
+    def _Integer(self, number: Expr) -> Box:
+        return minus(Atom(str(-number.p))) if number.p < 0 else Atom(str(number.p))
+
+    def _Float(self, number: Expr) -> Box:
+        digits, _, power = sympy.sstr(abs(number), full_prec=False).partition("e")
+        box: Box = Atom(digits)
+        if power:
+            scale = superscript(Atom("10"), self._Integer(S(int(power))))
+            box = Row(box, Atom(r" \times ", " × ", 12.4), scale, rank=Rank.QUOTIENT)
+        return minus(box) if number < 0 else box
+
+    def _Held(self, number: Expr) -> Box:
+        return self.show(number.value)
+
+    def _Symbol(self, symbol: Symbol) -> Box:
+        return self.names.letter(symbol)
+
+    def _MatrixSymbol(self, symbol: MatrixSymbol) -> Box:
+        return self.names.letter(symbol, bold=True)
+
+    def _Str(self, text: Basic) -> Box:
+        return upright(text.name)
+
+    def _Data(self, data: Data) -> Box:
+        if data.array.size > LONGEST_PRINTED:
+            return Fence(word(f"{' by '.join(map(str, data.array.shape))} values"), "[]")
+        return self._Tuple(data.as_tuple())
+
+    def _Tuple(self, items: Iterable[Any]) -> Box:
+        return Fence(listed(map(self.show, items)))
+
+    def _indexed(self, base: Basic, indices: list[Box], bold: bool) -> Box:
+        box = self.names.letter(base, bold) if base.is_symbol else self.show(base)
+        return subscript(box, run_together(indices))
+
+    def _Element(self, node: Element) -> Box:
+        indices = list(map(self.show, node.indices))
+        if isinstance(node.base, Member):
+            return self._indexed(node.base.base, [*map(self.show, node.base.indices), *indices], bold=False)
+        return self._indexed(node.base, indices, bold=False)
+
+    def _Member(self, node: Member) -> Box:
+        return self._indexed(node.base, list(map(self.show, node.indices)), bold=True)
+
+    def _Length(self, node: Expr) -> Box:
+        head = operator("dim") if node.args[1] == 1 else subscript(operator("dim"), self.show(node.args[1]))
+        return call(head, self.show(node.args[0]))
+
+    # Arithmetic
+
+    def _Add(self, node: Expr) -> Box:
+        return self.arithmetic.sum(node)
+
+    def _Mul(self, node: Expr) -> Box:
+        return self.arithmetic.product(node)
+
+    _Pow = _exp = _Rational = _Mul
+
+    def _Wrapper(self, node: Expr) -> Box:
+        return self.show(node.args[0])
+
+    _Convergent = _Sized = _UnevaluatedExpr = _Wrapper
+
+    def _Undefined(self, node: Expr) -> Box:
+        return word("undefined")
+
+    def _Alternatives(self, node: Expr) -> Box:
+        return added(map(self.show, node.args))
+
+    _Terms = _Alternatives
+
+    def _Factors(self, node: Expr) -> Box:
+        negative, first = without_sign(self.show(node.args[0]))
+        rest = list(map(self.show, node.args[1:]))
+        box = multiplied(rest if node.args[0] == -1 else [first, *rest])
+        return minus(box) if negative else box
+
+    def _Ratio(self, node: Expr) -> Box:
+        negative, above = without_sign(self.show(node.args[0]))
+        box = Fraction(above, self.show(node.args[1]))
+        return minus(box) if negative else box
+
+    # Functions
+
+    def _Function(self, node: Expr) -> Box:
+        name = type(node).__name__
+        head = spelt(name) if isinstance(node, sympy.core.function.AppliedUndef) else operator(name)
+        return call(head, *map(self.show, node.args))
+
+    def _Basic(self, node: Basic) -> Box:
+        return call(operator(type(node).__name__), *map(self.show, node.args))
+
+    def _Abs(self, node: Expr) -> Box:
+        inner = node.args[0]
+        return Fence(self.show(negated(inner) if inner.is_Add and self.order.faces_backwards(inner) else inner), "||")
+
+    def _probability(self, p: Expr) -> Box:
+        """0.975 rather than 39/40."""
+        if p.is_Rational and p.q > 2 and 0 < p < 1 and 10**LEVEL_DIGITS % p.q == 0:
+            return Atom(f"0.{p.p * 10**LEVEL_DIGITS // p.q:0{LEVEL_DIGITS}}".rstrip("0"))
+        return self.show(p)
+
+    def _PhiInverse(self, node: Expr) -> Box:
+        return FUNCTIONS["PhiInverse"](self._probability(node.args[0]))
+
+    def _Log1p(self, node: Expr) -> Box:
+        return FUNCTIONS["log"](added([ONE, self.show(node.args[0])]))
+
+    def _Expm1(self, node: Expr) -> Box:
+        return added([self.show(sympy.exp(node.args[0], evaluate=False)), minus(ONE)])
+
+    def _Derivative(self, node: Expr) -> Box:
+        box, partial = self.show(node.expr), Atom(r"\partial", "∂")
+        for variable in node.variables:
+            box = Row(Factors(Fraction(partial, Factors(partial, self.show(variable))), box), rank=Rank.LOOP)
+        return box
+
+    # Conditions
+
+    def _compared(self, left: Expr, relation: str, right: Expr) -> Box:
+        if not free(left) and free(right):
+            left, relation, right = right, _REVERSED[relation], left
+        return related(self.show(left), relation, self.show(right))
+
+    def _Relational(self, node: Relational) -> Box:
+        return self._compared(node.lhs, node.rel_op, node.rhs)
+
+    def _And(self, node: Basic) -> Box:
+        """0 < θ < 1, where two comparisons share a side."""
+        parts = [x.reversed if getattr(x, "rel_op", "") in (">", ">=") else x for x in node.args]
+        if len(parts) == 2 and all(getattr(x, "rel_op", "") in ("<", "<=") for x in parts):
+            for low, high in (parts, parts[::-1]):
+                if low.rhs == high.lhs:
+                    first = related(self.show(low.lhs), low.rel_op, self.show(low.rhs))
+                    return related(first, high.rel_op, self.show(high.rhs))
+        return self._Or(node, "and")
+
+    def _Or(self, node: Basic, text: str = "or") -> Box:
+        nested = (sympy.And, sympy.Or)
+        parts = (Fence(self.show(x)) if isinstance(x, nested) else self.show(x) for x in node.args)
+        return listed(parts, connective(text))
+
+    def _Not(self, node: Basic) -> Box:
+        return Row(word("not "), Fence(self.show(node.args[0])), rank=Rank.RELATION)
+
+    def _Contains(self, node: Basic) -> Box:
+        return Row(self.show(node.args[0]), IN, self.show(node.args[1]), rank=Rank.RELATION)
+
+    def _Requirement(self, node: Requirement) -> Box:
+        if node.relation in _REVERSED:
+            box = self._compared(node.left, node.relation, node.right)
+        elif node.relation == "holds":
+            box = self.show(node.left)
+        else:
+            trait = "an integer" if node.relation == "integer" else node.relation
+            box = Row(self.show(node.left), word(f" is {trait}"), rank=Rank.RELATION)
+        spans = listed(map(self.span, node.plates), connective("and"))
+        return Row(box, connective("for"), spans, rank=Rank.RELATION) if node.plates else box
+
+    def _Piecewise(self, node: Expr) -> Box:
+        if (found := restricted(node)) and found[0] == 1:
+            return Call(Atom(r"\mathbf{1}", "𝟙", 5.8), Fence(self.show(found[1]), "{}", hugs=True))
+        rows = [
+            [self.show(value), word("otherwise") if when is S.true else Row(word("if "), self.show(when))]
+            for value, when in node.args
+        ]
+        return Grid("cases", rows)
+
+
+def run_together(indices: list[Box]) -> Box:
+    """ij, but i,10 and t − 1,j."""
+    single = all(len(index.set(Style.PLAIN).source) == 1 for index in indices)
+    digits = all(index.set(Style.PLAIN).source.isdigit() for index in indices)
+    return listed(indices, Atom(" ", "", 0) if single and not digits else Atom(","))
