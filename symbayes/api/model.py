@@ -103,6 +103,25 @@ class Model:
         """The family, moments and intervals of every unknown, or of the quantities named."""
         return summarise(self, quantities, level, digits, timeout)
 
+    def plot(
+        self,
+        quantity: str | Basic | None = None,
+        level: Any = "0.95",
+        *,
+        curve: bool = False,
+        limits: Any = None,
+        path: str | PathLike[str] | None = None,
+        axes: Any = None,
+        timeout: float = 60,
+    ) -> Any:
+        """A Matplotlib figure of prior, likelihood and posterior, with the HPD set shaded; saved if a path is given.
+
+        With `curve`, it is P(quantity > t) against t. `limits` is the horizontal range; `timeout` is for each curve.
+        """
+        from symbayes.api.plotting import plot
+
+        return plot(self, quantity, level, curve, limits, path, axes, timeout)
+
     def quantity(self, text: str | Basic) -> Basic:
         """An expression in the model's names. The bare name of a plate stands for its general member."""
         for statement in (*self.graph.draws, *self.graph.definitions):

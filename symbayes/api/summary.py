@@ -9,7 +9,7 @@ from io import StringIO
 from itertools import islice, product
 from typing import TYPE_CHECKING, Any
 
-from sympy import Tuple
+from sympy import Rational, Tuple
 
 from symbayes.api.outcome import Outcome, outcome
 from symbayes.errors import DomainError, ModelError, SymbayesError
@@ -96,11 +96,16 @@ class Summary:
         return f"<table><tr>{'</tr><tr>'.join(lines)}</tr></table><p>{'<br>'.join(map(escape, notes))}</p>"
 
 
-def summarise(model: Model, quantities: Sequence[Any], level: Any, digits: int, timeout: float | None) -> Summary:
-    share = as_scalar(level)
+def credible_level(level: Any) -> Rational:
+    """A float here is a label as much as a number, so 0.95 means the decimal."""
+    share = as_scalar(repr(float(level)) if isinstance(level, float) else level)
     if not share.is_Rational or not 0 < share < 1:
         raise DomainError(f"the level must be between 0 and 1, such as 0.95, not {level}")
-    graph = model.graph
+    return share
+
+
+def summarise(model: Model, quantities: Sequence[Any], level: Any, digits: int, timeout: float | None) -> Summary:
+    graph, share = model.graph, credible_level(level)
     unknowns = (symbol.name for draw in graph.draws for symbol in draw.symbols if symbol not in graph.observed)
     names, remarks = [], []
     for whole in dict.fromkeys(map(str, quantities) if quantities else unknowns):

@@ -51,7 +51,7 @@ FUNCTIONS: dict[str, Translation] = {
     "Log1p": _library("log1p"),
     "Expm1": _library("expm1"),
     "middle": _same("sb_middle({0}, {1})"),
-    "halvings": T("65", "mp.mp.prec + 64", "65"),
+    "halvings": T("80", "mp.mp.prec + 64", "80"),
     # Gamma and its relatives.
     "gamma": T("sc.gamma({0})", "mp.gamma({0})", "tgamma({0})"),
     "factorial": T("sc.gamma({g0} + 1)", "mp.factorial({0})", "tgamma({g0} + 1)"),
@@ -61,10 +61,17 @@ FUNCTIONS: dict[str, Translation] = {
     "log beta": T("sc.betaln({0}, {1})", None, "sb_log_beta({0}, {1})"),
     "binomial": T(None, "mp.binomial({0}, {1})"),
     "polygamma": T("sc.polygamma({0}, {1})", "mp.polygamma({0}, {1})", "sb_polygamma({0}, {1})"),
-    "GammaP": T("sc.gammainc({0}, {1})", "mp.gammainc({0}, 0, {1}, regularized=True)", "sb_gamma_tail({0}, {1}, 0)"),
-    "GammaQ": T("sc.gammaincc({0}, {1})", "mp.gammainc({0}, {1}, regularized=True)", "sb_gamma_tail({0}, {1}, 1)"),
+    "GammaP": T(
+        "sc.gammainc({0}, {1})", "mp.gammainc({0}, 0, {1}, regularized=True)", "expl(sb_log_gamma_tail({0}, {1}, 0))"
+    ),
+    "GammaQ": T(
+        "sc.gammaincc({0}, {1})", "mp.gammainc({0}, {1}, regularized=True)", "expl(sb_log_gamma_tail({0}, {1}, 1))"
+    ),
     "UpperGamma": T(None, "mp.gammainc({0}, {1})"),
-    "BetaI": _same("sb_beta_tail({0}, {1}, {2}, {3})"),
+    "BetaI": T(*["sb_beta_tail({0}, {1}, {2}, {3})"] * 2, "expl(sb_log_beta_tail({0}, {1}, {2}, {3}))"),
+    "log GammaP": T("sb_log_gamma_tail({0}, {1}, False)", None, "sb_log_gamma_tail({0}, {1}, 0)"),
+    "log GammaQ": T("sb_log_gamma_tail({0}, {1}, True)", None, "sb_log_gamma_tail({0}, {1}, 1)"),
+    "log BetaI": T("sb_log_beta_tail({0}, {1}, {2}, {3})", None, "sb_log_beta_tail({0}, {1}, {2}, {3})"),
     "HurwitzZeta": T("sc.zeta({0}, {1})", "sb_zeta({0}, {1})"),
     # The normal law.
     "erf": _library("erf", "sc.erf"),
@@ -75,6 +82,7 @@ FUNCTIONS: dict[str, Translation] = {
     "Phi": T("sc.ndtr({0})", "mp.ncdf({0})", "erfc(-{g0} / sqrt(2)) / 2"),
     "log Phi": T("sc.log_ndtr({0})", None, "sb_log_phi({0})"),
     "PhiInverse": T("sc.ndtri({0})", "sb_phi_inverse({0})", "sb_phi_inverse({0})"),
+    "PhiInverse of log": T("sc.ndtri_exp({0})", None, "sb_phi_inverse_of_log({0})"),
     # SciPy's hypergeometric functions lose every digit for some ordinary arguments, so NumPy code calls mpmath.
     "Hyp1F1": T(None, "mp.hyp1f1({0}, {1}, {2})"),
     "Hyp2F1": T(None, "mp.hyp2f1({0}, {1}, {2}, {3})"),

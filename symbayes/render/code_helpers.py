@@ -45,11 +45,29 @@ def sb_gamma_sign(x):
 def sb_beta_tail(a, b, x, y):
     return np.where(x <= y, sc.betainc(a, b, x), sc.betaincc(b, a, y))
 
+def sb_log_tail(tail, wide, *arguments):
+    # Where the tail underflows, mpmath gives its log.
+    tail, *arguments = np.broadcast_arrays(tail, *arguments)
+    logs, tiny = np.array(np.log(tail)), tail < 1e-290
+    logs[tiny] = sb_mpmath(lambda *point: mp.log(wide(*point)), *(argument[tiny] for argument in arguments))
+    return logs
+
+def sb_log_gamma_tail(a, x, upper):
+    def wide(a, x):
+        return mp.gammainc(a, *((x, mp.inf) if upper else (0, x)), regularized=True)
+    return sb_log_tail((sc.gammaincc if upper else sc.gammainc)(a, x), wide, a, x)
+
+def sb_log_beta_tail(a, b, x, y):
+    def wide(a, b, x, y):
+        return x**a * y**b * mp.hyp2f1(a + b, 1, a + 1, x) / (a * mp.beta(a, b))
+    return sb_log_tail(sb_beta_tail(a, b, x, y), wide, a, b, x, y)
+
 def sb_middle(lower, upper):
-    # As many floats lie below it as above, so 64 halvings reach any one of them.
-    low, high = (np.sign(x).astype(np.int64) * np.abs(np.float64(x)).view(np.int64) for x in (lower, upper))
-    middle = low // 2 + high // 2 + (low % 2 + high % 2 + 1) // 2
-    return np.where(lower <= upper, np.sign(middle) * np.abs(middle).view(np.float64), np.nan)
+    # As many floats lie below it as above, so 64 halvings reach any one. It creeps up on a far end, which may overflow.
+    near, far = np.minimum(np.abs(lower), np.abs(upper)), np.maximum(np.abs(lower), np.abs(upper))
+    middle = (far.view(np.int64) - (far.view(np.int64) - near.view(np.int64)) // 2).view(np.float64)
+    middle = np.minimum(middle, near * near + 2) * np.where(lower < 0, np.where(upper > 0, 0, -1), 1)
+    return np.where(lower <= upper, middle, np.nan)
 
 def sb_matrix(values):
     matrix = np.asarray(values, dtype=float)
@@ -176,7 +194,8 @@ static double sb_polygamma(double order, double at) {
     if (!(x > 0)) return NAN;
     for (; x < 30 + 2 * order; x++) total += tgammal(order + 1) / powl(x, order + 1);
     total += (order == 0 ? -logl(x) : tgammal(order) / powl(x, order)) + tgammal(order + 1) / (2 * powl(x, order + 1));
-    for (int k = 2; k <= 14; k += 2) total += bernoulli[k / 2 - 1] * tgammal(k + order) / tgammal(k + 1) / powl(x, k + order);
+    for (int k = 2; k <= 14; k += 2)
+        total += bernoulli[k / 2 - 1] * tgammal(k + order) / tgammal(k + 1) / powl(x, k + order);
     return fmod(order, 2) == 0 ? -total : total;
 }
 
@@ -187,21 +206,28 @@ static double sb_log_phi(double z) {
     return -z * z / 2 + log(series / -z) - 0.9189385332046728;
 }
 
-/* Newton's method: on the log of the tail, and near the centre on erf. */
-static double sb_phi_inverse(double p) {
-    double z = p < 0.25 ? -sqrt(-2 * log(p)) : 0;
-    if (p > 0.5) return -sb_phi_inverse(1 - p);
-    for (int k = 0; k < 12 && p != 0; k++) {
-        double log_density = -z * z / 2 - 0.9189385332046728, log_tail = sb_log_phi(z);
-        z -= p < 0.25 ? (log_tail - log(p)) * exp(log_tail - log_density) : (erf(z / sqrt(2)) / 2 - (p - 0.5)) / exp(log_density);
+/* Newton's method on the log of the tail. */
+static double sb_phi_inverse_of_log(double log_p) {
+    double z = -sqrt(-2 * log_p);
+    for (int k = 0; k < 12 && isfinite(z); k++) {
+        double log_tail = sb_log_phi(z);
+        z -= (log_tail - log_p) * (z < -1e3 ? -1 / z : exp(log_tail + z * z / 2 + 0.9189385332046728));
     }
     return z;
 }
 
+static double sb_phi_inverse(double p) {
+    double z = 0;
+    if (p > 0.5) return -sb_phi_inverse(1 - p);
+    if (p < 0.25) return sb_phi_inverse_of_log(log(p));
+    for (int k = 0; k < 8; k++) z -= (erf(z / sqrt(2)) / 2 - (p - 0.5)) * exp(z * z / 2 + 0.9189385332046728);
+    return z;
+}
+
 /* The lower tail by its series, or the upper by its continued fraction. */
-static double sb_gamma_tail(long double a, long double x, int upper) {
+static long double sb_log_gamma_tail(long double a, long double x, int upper) {
     if (!(a > 0 && x >= 0)) return NAN;
-    if (x == 0 || isinf(x)) return (x == 0) == upper;
+    if (x == 0 || isinf(x)) return (x == 0) == upper ? 0 : -INFINITY;
     int low = x < a + 1;
     long double b = x + 1 - a, c = INFINITY, d = 1 / b, term = 1 / a, value = low ? term : d;
     for (long k = 1; k < 10000000; k++) {
@@ -209,14 +235,14 @@ static double sb_gamma_tail(long double a, long double x, int upper) {
         if (low) value += term *= x / (a + k);
         else b += 2, d = 1 / (b + k * (a - k) * d), c = b + k * (a - k) / c, value *= c * d;
         if (fabsl(value - before) > 4 * LDBL_EPSILON * value) continue;
-        value *= expl(a * logl(x) - x - lgammal(a));
-        return low == upper ? 1 - value : value;
+        value = logl(value) + a * logl(x) - x - lgammal(a);
+        return low == upper ? log1pl(-expl(value)) : value;
     }
     return NAN;
 }
 
 /* The continued fraction, on the side where it converges. */
-static double sb_beta_tail(long double a, long double b, long double x, long double y) {
+static long double sb_log_beta_tail(long double a, long double b, long double x, long double y) {
     if (!(a > 0 && b > 0 && x >= 0 && y >= 0)) return NAN;
     int swapped = x * (b + 1) > y * (a + 1);
     long double swap;
@@ -228,21 +254,22 @@ static double sb_beta_tail(long double a, long double b, long double x, long dou
         d = 1 / (1 + even * d), c = 1 + even / c, value *= c * d;
         d = 1 / (1 + odd * d), c = 1 + odd / c, value *= c * d;
         if (fabsl(c * d - 1) > 4 * LDBL_EPSILON) continue;
-        value *= expl(a * (x < y ? logl(x) : log1pl(-y)) + b * (x < y ? log1pl(-x) : logl(y)) + lgammal(a + b) - lgammal(a) - lgammal(b)) / a;
-        return swapped ? 1 - value : value;
+        value = logl(value / a) + lgammal(a + b) - lgammal(a) - lgammal(b);
+        value += x < y ? a * logl(x) + b * log1pl(-x) : a * log1pl(-y) + b * logl(y);
+        return swapped ? log1pl(-expl(value)) : value;
     }
     return NAN;
 }
 
-/* As many doubles lie below it as above, so 64 halvings reach any one of them. */
+/* As many doubles lie below it as above, so 64 halvings reach any one. It creeps up on a far end, which may overflow. */
 static double sb_middle(double lower, double upper) {
     union { double real; long long rank; } low = {fabs(lower)}, high = {fabs(upper)}, middle;
     if (!(lower <= upper)) return NAN;
     if (lower < 0) return upper > 0 ? 0 : -sb_middle(-upper, -lower);
     middle.rank = high.rank - (high.rank - low.rank) / 2;
-    return middle.real;
+    return fmin(middle.real, lower * lower + 2);
 }
-"""  # noqa: E501
+"""
 
 _HELPER = re.compile(r"\bsb_\w+")
 _SOURCES = {"numpy": _NUMPY, "mpmath": _MPMATH, "c": _C}

@@ -39,6 +39,9 @@ class LogLowering(Lowering):
         if isinstance(node, sympy.log) and self.is_extreme(node.args[0]):
             factor, exponent = self.scaled(node.args[0])
             return add(_log(factor), exponent)
+        if isinstance(node, special.PhiInverse) and self.is_extreme(node.args[0]):
+            logged = self(sympy.log(node.args[0], evaluate=False))
+            return choose(op("<", logged, number(-100)), op("PhiInverse of log", logged), self.translate(node))
         if not node.is_Matrix and self._risks_overflow(node):
             factor, exponent = self.scaled(node)
             return multiply(factor, op("exp", exponent))
@@ -153,7 +156,7 @@ class LogLowering(Lowering):
             return op(f"scaled {type(node).__name__}", first, last), last if is_growing else negative(last)
         if isinstance(node, special.Det):
             return op("sign of det", first), op("log det", first)
-        return ONE, op("log Phi", first) if isinstance(node, special.Phi) else first
+        return ONE, first if isinstance(node, sympy.exp) else op(f"log {type(node).__name__}", *map(self, node.args))
 
     def _gamma(self, argument: Expr) -> Scaled:
         x = self(argument)
@@ -170,6 +173,9 @@ _EXTREME = (
     special.MultiGamma,
     special.NormalDensity,
     special.Phi,
+    special.GammaP,
+    special.GammaQ,
+    special.BetaI,
     special.BesselI,
     special.BesselK,
     special.Det,

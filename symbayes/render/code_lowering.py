@@ -147,9 +147,10 @@ class Lowering:
         return op("name", detail=node)
 
     @translate.register(sympy.Number)
+    @translate.register(type(S.ComplexInfinity))
     @translate.register(special.Held)
     def _number(self, node: Expr) -> Op:
-        if node is S.NaN:
+        if node in (S.NaN, S.ComplexInfinity):
             return undefined("the expression is undefined")
         return number(sympy.Rational(node) if node.is_Float else unhold(node))
 
@@ -289,7 +290,9 @@ class Lowering:
         if isinstance(base, Tuple):
             return self(special.Length(base[0], axis - 1))
         return (
-            op(("rows", "columns")[axis > 1], self(base)) if base.is_Matrix else op("length", self(base), detail=axis)
+            op(("rows", "columns")[int(axis) > 1], self(base))
+            if base.is_Matrix
+            else op("length", self(base), detail=axis)
         )
 
     @translate.register(special.MultiGamma)

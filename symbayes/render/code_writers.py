@@ -140,7 +140,7 @@ class Writer:
         test = self.value(condition)
         shared = _certain(branches[0]).keys() & _certain(branches[1]).keys()
         for part in _certain(branches[0]):
-            if part in shared and self._uses[part] > 1:
+            if part in shared and self._uses[part] > 1 and part.kind != "negative":
                 self.value(part)
         result = self.declare()
         for header, branch in zip((self.testing(test), "else"), branches, strict=True):
@@ -160,7 +160,7 @@ class Writer:
             if entry in seen or node in self._known:
                 continue
             seen.add(entry)
-            is_pure = node.kind not in ("undefined", "zeros", "list")
+            is_pure = node.kind not in ("undefined", "zeros", "list", "negative")
             if varying.isdisjoint(node.variables) and is_pure and (self.hoists_all or node.kind in (*LOOPS, "fold")):
                 self.value(node, named=True)
             else:

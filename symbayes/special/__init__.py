@@ -1,6 +1,6 @@
 """SymPy nodes that SymPy lacks or spoils: the vocabulary shared by derivation and evaluation."""
 
-from symbayes.special import printing  # noqa: F401  (it adds the code printers' hooks)
+from symbayes.special import pickling, printing  # noqa: F401  (they add hooks to the nodes)
 from symbayes.special.data import Data
 from symbayes.special.functions import (
     AppellF1,
@@ -51,6 +51,7 @@ from symbayes.special.matrix_nodes import (
     SymmetricSymbol,
     Trace,
 )
+from symbayes.special.points import At
 from symbayes.special.requirements import Either, Generic, Requirement, Undefined, Where, conditions, formula, undefined
 from symbayes.special.sequences import Element, Fold, Largest, Length, Mean, Plate, Smallest
 from symbayes.special.traversal import free, nodes, replace, rewrite
@@ -58,6 +59,7 @@ from symbayes.special.traversal import free, nodes, replace, rewrite
 __all__ = [
     "AppellF1",
     "ArgMax",
+    "At",
     "BesselI",
     "BesselK",
     "BetaExceeds",
