@@ -18,6 +18,7 @@ from symbayes.special import Element, Length, Requirement, free, rebuild, rewrit
 from symbayes.special.matrices import element, is_matrix
 from symbayes.special.matrix_nodes import Stack
 
+MOST_LISTED_ATOMS = 200
 _SIGNED = {">": (1, ">"), ">=": (1, ">="), "<": (-1, ">"), "<=": (-1, ">="), "==": (1, "=="), "!=": (1, "!=")}
 
 
@@ -195,8 +196,9 @@ class Conditions:
         if law.on_integers:
             yield support_rule(node, "integer", S.Zero, draw)
         if (atoms := law.atoms()) is not None and law.family != "Categorical":
-            listed = sympy.Or(*(sympy.Eq(node, value, evaluate=False) for value, _ in atoms))
-            yield Requirement(listed, "holds", 0, f"{node} must be one of the values of its {law.family} law")
+            if len(atoms) <= MOST_LISTED_ATOMS:  # Past that, a value that is not listed shows as data of probability 0.
+                listed = sympy.Or(*(sympy.Eq(node, value, evaluate=False) for value, _ in atoms))
+                yield Requirement(listed, "holds", 0, f"{node} must be one of the values of its {law.family} law")
             return
         support = law.support
         for end, kind, relation in ((support.lower, Max, ">"), (support.upper, Min, "<")):

@@ -14,10 +14,10 @@ import sympy
 from sympy import Add, Basic, Dummy, Expr, Max, Min, Mul, Piecewise, S, oo
 from sympy.core.relational import Relational
 
-from symbayes.algebra import Facts, cancelled, coefficients, collect, is_zero, linear
+from symbayes.algebra import Facts, cancelled, coefficients, collect, is_zero, linear, size
 from symbayes.algebra.facts import NEGATIVE, NONNEGATIVE, POSITIVE
 from symbayes.families import Dirichlet
-from symbayes.model.limits import substituted
+from symbayes.model.limits import LARGEST_EXPRESSION, substituted
 from symbayes.model.parents import Parents, Span, owner
 from symbayes.model.reads import branches, plates_of
 from symbayes.model.shares import plain_sums, totals
@@ -108,7 +108,7 @@ class Eliminator:
     def meet(self, value: Expr, relation: str) -> Rules:
         """For `value relation 0`, where the relation is >, >=, ==, != or "integer"."""
         self.budget.steps -= 1
-        if self.budget.steps < 0 or value.has(S.NaN, S.ComplexInfinity):
+        if self.budget.steps < 0 or size(value) > LARGEST_EXPRESSION or value.has(S.NaN, S.ComplexInfinity):
             raise Leaves(certain=False)
         rule = Requirement(value, relation)
         verdict = decided(rule) if value.is_number else self.facts.holds(rule)

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator, Sequence
 from contextlib import ExitStack, contextmanager
+from functools import partial
 from itertools import pairwise
 from typing import Any
 
@@ -34,9 +35,8 @@ _LISTS = {
     "sum": Add,
     "prod": Mul,
     "mean": lambda *values: Add(*values) / len(values),
-    # SymPy compares every pair, which is slow and decides nothing about symbols.
-    "max": lambda *values: sympy.Max(*values, evaluate=all(value.is_Number for value in values)),
-    "min": lambda *values: sympy.Min(*values, evaluate=all(value.is_Number for value in values)),
+    "max": partial(functions.extreme_of, sympy.Max),
+    "min": partial(functions.extreme_of, sympy.Min),
 }
 
 

@@ -13,6 +13,8 @@ from symbayes.model.outline import suggestion
 from symbayes.special import Held, Phi, binomial, factorial, gamma, matrices, power
 from symbayes.special.held import LARGEST_EXACT_ARGUMENT
 
+MOST_COMPARED = 10
+
 
 def exp(argument: Expr) -> Expr:
     def held(term: Expr) -> Expr:
@@ -22,6 +24,13 @@ def exp(argument: Expr) -> Expr:
         return Mul(Held(coefficient), rest) if large and rest.has(sympy.log) else term
 
     return sympy.exp(Add(*map(held, Add.make_args(moderate(argument)))))
+
+
+def extreme_of(kind: type[Expr], *values: Expr) -> Expr:
+    """SymPy compares every pair, which is slow and decides nothing about symbols."""
+    if sum(len(value.args) if isinstance(value, kind) else 1 for value in values) > MOST_COMPARED:
+        raise ModelError(f"max and min take at most {MOST_COMPARED} values; for more, use a sequence: max(x)")
+    return kind(*values, evaluate=all(value.is_Number for value in values))
 
 
 def _of_moderate(function: Callable[..., Expr]) -> Callable[..., Expr]:
