@@ -91,7 +91,7 @@ class Derivation:
 
     def pdf(self, path: str | PathLike[str], symbols: Symbols | None = None, **options: Any) -> Path:
         """Write a PDF with pdflatex, and return its path. The options are those of `latex`."""
-        writers.write_pdf(self.latex(symbols, **(options | {"standalone": True})), Path(path))
+        writers.write_pdf(self.latex(symbols, standalone=True, **options), Path(path))
         return Path(path)
 
     def _sections(self, style: Style, width: float, symbols: Symbols | None, brief: bool) -> list[Section]:

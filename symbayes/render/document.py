@@ -57,7 +57,8 @@ def printer_for(steps: tuple[Step, ...], symbols: Mapping[Any, str] | None) -> P
     unknowns = _names_of(x for node in densities if node.letter == "pi" for x in node.subjects)
     data = _names_of(x for node in densities for x in node.subjects)
     data |= _names_of(x for node in found if isinstance(node, Given) for x in node.args[1:])
-    plates = [plate for step in steps for item in (*step.equations, *step.where) for plate in item.plates]
+    plates = [plate for step in steps for equation in step.equations for plate in equation.plates]
+    plates += [plate for step in steps for name in step.where for plate in name.plates]
     return Printer(things, symbols, unknowns, data - unknowns, {plate[0].name for plate in plates})
 
 

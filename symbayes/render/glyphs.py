@@ -89,8 +89,8 @@ def raised(text: str, letters: bool = False) -> str:
 
 def _is_latin(character: str) -> bool:
     """Whether it is an accented letter that pdflatex sets with no package."""
-    base, *marks = unicodedata.normalize("NFD", character)
-    return character < "Ā" and base.isascii() and base.isalpha() and bool(marks)
+    base = unicodedata.normalize("NFD", character)[0]
+    return character == "ß" or (character < "Ā" and base.isascii() and base != character)
 
 
 def _code(character: str) -> str:

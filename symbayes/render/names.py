@@ -8,7 +8,7 @@ from collections.abc import Collection, Iterable, Iterator, Mapping
 from itertools import count
 from typing import Any
 
-from sympy import Basic, Dummy, MatrixSymbol, Symbol
+from sympy import Basic, Dummy, MatrixSymbol, Symbol, pi
 
 from symbayes.errors import ModelError
 from symbayes.render.boxes import Atom, Box, Letter, Style, listed, subscript, superscript
@@ -54,7 +54,7 @@ def spelt(name: str, bold: bool = False, accent: str | None = None, others: Coll
     stem, digits, suffix = parts["stem"], parts["digits"], parts["suffix"]
     box: Box = _letter(_STEMS.get(stem, stem), bold, accent or parts["accent"])
     squared = digits == "2" and _STEMS.get(stem, stem) in "στ" and not {f"{stem}1", f"{stem}3", stem} & set(others)
-    marks = [Atom(digits)] if digits and not squared else []
+    marks: list[Box] = [Atom(digits)] if digits and not squared else []
     marks += [Atom(upright(suffix).latex, suffix)] if suffix and suffix != "star" else []
     marks += [spelt(parts["index"])] if parts["index"] else []
     if marks:
@@ -82,9 +82,12 @@ class Names:
         unbound: set[Any] = set()
         bound: set[Any] = set()
         rivals: dict[Any, set[Any]] = defaultdict(set)
+        reserved: set[str] = set()
         for expression in expressions:
             unbound.update(map(key_of, free(expression)))
             for node in nodes(expression):
+                if node is pi:
+                    reserved.add("π")
                 if isinstance(node, (Symbol, MatrixSymbol)):
                     symbols.setdefault(key_of(node), node)
                 for variable in map(key_of, _bound(node)):
@@ -98,9 +101,11 @@ class Names:
             key: (key in bound or symbol.name in varying, bool(getattr(symbol, "is_integer", False)))
             for key, symbol in symbols.items()
         }
-        self._assign(symbols, rivals, {key for key in symbols if key in unbound or isinstance(key, str)})
+        self._assign(symbols, rivals, {key for key in symbols if key in unbound or isinstance(key, str)}, reserved)
 
-    def _assign(self, symbols: dict[Any, Basic], rivals: dict[Any, set[Any]], everywhere: set[Any]) -> None:
+    def _assign(
+        self, symbols: dict[Any, Basic], rivals: dict[Any, set[Any]], everywhere: set[Any], shared: set[str]
+    ) -> None:
         def priority(key: Any) -> tuple[Any, ...]:
             name = symbols[key].name
             return (
@@ -113,7 +118,6 @@ class Names:
 
         self.forms: dict[Any, tuple[str, int]] = {}
         shown: dict[Any, set[str]] = {}
-        shared: set[str] = set()
         for key in sorted(symbols, key=priority):
             taken = shared.union(*(shown.get(other, ()) for other in rivals[key]))
             for form in self._options(symbols[key], key in everywhere):

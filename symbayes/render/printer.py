@@ -102,6 +102,12 @@ class Printer(ScalarPrinter):
         body = Row(self.show(result), connective("after"), *rule, self.span(plate))
         return Row(Fence(body, "[]"), binds=map(self.names.letter, node.bound_symbols), nameable=True)
 
+    def _At(self, node: Expr) -> Box:
+        body, symbols, values = node.args
+        point = listed(related(self.show(x), "=", self.show(value)) for x, value in zip(symbols, values, strict=True))
+        box = subscript(Fence(self.show(body), "[]"), point)
+        return Row(box, rank=Rank.POWER, binds=map(self.names.letter, symbols), nameable=True)
+
     # Values defined by an equation
 
     def _set(self, head: Box, variable: Symbol, lower: Expr, upper: Expr, condition: Box) -> Box:

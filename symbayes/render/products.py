@@ -52,8 +52,8 @@ def _powers(expression: Expr) -> Iterable[Power]:
 
 
 class Arithmetic:
-    def __init__(self, show: Callable[[Basic], Box], order: Order) -> None:
-        self.show, self.order = show, order
+    def __init__(self, show: Callable[[Basic], Box], order: Order, e_is_taken: bool) -> None:
+        self.show, self.order, self.e_is_taken = show, order, e_is_taken
 
     def sum(self, total: Expr) -> Box:
         terms = self.order.terms(total.args)
@@ -174,7 +174,7 @@ class Arithmetic:
 
     def _power(self, base: Expr, exponent: Expr) -> Box:
         if base is S.Exp1:
-            if self._is_long(exponent):
+            if self.e_is_taken or self._is_long(exponent):
                 return call(Atom(r"\exp", "exp", 17), self.show(exponent), marks="{}")
             return Atom("e") if exponent == 1 else superscript(Atom("e"), self.exponent(exponent))
         if exponent == S.Half:

@@ -87,7 +87,7 @@ class ScalarPrinter:
     ) -> None:
         self.names = Names(expressions_in(list(things)), symbols or {}, {*unknowns, *indices})
         self.order = Order(unknowns, data)
-        self.arithmetic = Arithmetic(self.show, self.order)
+        self.arithmetic = Arithmetic(self.show, self.order, "e" in self.names.taken)
         self._boxes: dict[Basic, Box] = {}
         self._averaged: dict[tuple[Basic, int], Basic] = {}
 
