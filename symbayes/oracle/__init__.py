@@ -30,8 +30,9 @@ first needed. A `Sum` with an infinite end reaches the rule for `Series`. `RELAT
 
 from symbayes.oracle import functions, logic, loops, matrices, numerical, roots  # noqa: F401  (they register rules)
 from symbayes.oracle.compiled import Oracle
-from symbayes.oracle.evaluation import MAX_DIGITS, evaluate, holds
+from symbayes.oracle.evaluation import evaluate, holds
 from symbayes.oracle.inputs import exact
+from symbayes.oracle.runs import MAX_DIGITS
 from symbayes.oracle.substitution import substitute
 from symbayes.oracle.value import Value
 

@@ -9,10 +9,11 @@ from flint import fmpq
 
 from symbayes.errors import DomainError
 from symbayes.oracle.engines import Engine
-from symbayes.oracle.evaluation import Shortfall, as_expression, prepare, solve, to_value, tolerant
-from symbayes.oracle.inputs import NotRational, exact
+from symbayes.oracle.evaluation import prepare, simplified, to_value, tolerant
+from symbayes.oracle.inputs import NotRational, as_expression, exact
 from symbayes.oracle.numbers import Infinite, magnitude
 from symbayes.oracle.program import Program, program_of
+from symbayes.oracle.runs import Shortfall, solve
 from symbayes.special import Element, Length, nodes
 
 _SCALARS = {int, float, str}
@@ -49,7 +50,10 @@ class Oracle:
         self._round = _rounder(self.dtype)
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return partial(Oracle, dtype=self.dtype, engine=self.engine, timeout=self.timeout), (self.expression, self.names)
+        return partial(Oracle, dtype=self.dtype, engine=self.engine, timeout=self.timeout), (
+            self.expression,
+            self.names,
+        )
 
     def __repr__(self) -> str:
         return f"Oracle({self.expression}, {self.names})"
@@ -64,7 +68,7 @@ class Oracle:
             ]
             if spread:
                 return self._broadcast(list(values), spread, kind, finish)
-        result = solve(*self._bind(values), 17, self.engine, self.timeout, finish)
+        result = solve(*self._bind(values), 17, self.engine, self.timeout, finish, simplified)
         if type(result) is list:
             return np.array(result, dtype=kind)
         return result if kind.itemsize == 8 else kind.type(result)
@@ -75,7 +79,15 @@ class Oracle:
         """The `Value` at one point, as `evaluate` gives it."""
         program, arguments = self._bind(values)
         finish = tolerant(atol) if atol else to_value
-        return solve(program, arguments, digits, engine or self.engine, self.timeout if timeout is None else timeout, finish)
+        return solve(
+            program,
+            arguments,
+            digits,
+            engine or self.engine,
+            self.timeout if timeout is None else timeout,
+            finish,
+            simplified,
+        )
 
     def _count(self, values: Any) -> None:
         if len(values) != len(self.names):
@@ -104,7 +116,7 @@ class Oracle:
         for point in zip(*(np.broadcast_to(array, points.shape).ravel().tolist() for array in arrays), strict=True):
             for place, value in zip(spread, point, strict=True):
                 values[place] = value
-            results.append(solve(*self._bind(values), 17, self.engine, self.timeout, finish))
+            results.append(solve(*self._bind(values), 17, self.engine, self.timeout, finish, simplified))
         table = np.array(results, dtype=kind)
         return table.reshape(points.shape + table.shape[1:])
 

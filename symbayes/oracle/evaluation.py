@@ -1,49 +1,25 @@
-"""Runs a program at rising precision until its result is good enough."""
+"""From an expression and values to digits."""
 
-import os
-import sys
-from collections.abc import Callable, Mapping
-from threading import RLock
-from time import monotonic
+from collections.abc import Mapping
 from typing import Any
 
 import sympy
 from flint import fmpq
-from mpmath.libmp import finf, fninf, from_rational, fzero
+from mpmath.libmp import MPZ_ONE, finf, fninf, from_rational, fzero
 from sympy import Basic
 
-from symbayes.errors import DomainError, PrecisionError, SymbayesError, UnsupportedError
-from symbayes.oracle.engines import ENGINES, Engine
-from symbayes.oracle.inputs import NotRational, by_name, exact
-from symbayes.oracle.numbers import OO, ZERO, Indeterminate, Infinite, Undecided, raw
+from symbayes.errors import DomainError
+from symbayes.oracle.engines import Engine
+from symbayes.oracle.inputs import NotRational, as_expression, by_name, exact
+from symbayes.oracle.numbers import OO, ZERO, Infinite, raw
 from symbayes.oracle.program import Program, program_of
-from symbayes.oracle.value import Value, bits_for, make_value
+from symbayes.oracle.runs import GUARD_BITS, MARGIN_BITS, Finish, Shortfall, solve
+from symbayes.oracle.substitution import substitute
+from symbayes.oracle.value import bits_for, make_value
+from symbayes.special import Either, Phi, nodes, rebuild, rewrite
 
-MAX_DIGITS = 100_000
-# The ball must be this much tighter than the last digit, and the first run carries this much more again.
-MARGIN_BITS, GUARD_BITS = 10, 30
-# Cancellation may cost this many bits; an estimated result, whose runs are slow, far fewer.
-MAX_LOST_BITS, MAX_LOST_BITS_ESTIMATED = 1 << 16, 1 << 10
-Finish = Callable[[Engine, Any], Any]
-
-_lock = RLock()
-
-
-def _renew_lock() -> None:
-    global _lock
-    _lock = RLock()
-
-
-if hasattr(os, "register_at_fork"):
-    os.register_at_fork(after_in_child=_renew_lock)
-
-
-class Shortfall(Undecided):
-    """A result with too few correct bits."""
-
-    def __init__(self, accuracy: int) -> None:
-        super().__init__("the result cannot be told from zero" if accuracy <= 0 else "too many digits cancel")
-        self.accuracy = accuracy
+# Only an expression this small is expanded in search of an exact zero.
+MOST_NODES_EXPANDED, HIGHEST_POWER_EXPANDED = 80, 4
 
 
 def evaluate(
@@ -61,7 +37,7 @@ def evaluate(
     with fewer digits, which is the way to get a zero that cannot be proved. `timeout` is in seconds.
     """
     program, arguments = prepare(expression, values)
-    return solve(program, arguments, digits, engine, timeout, tolerant(atol) if atol else to_value)
+    return solve(program, arguments, digits, engine, timeout, tolerant(atol) if atol else to_value, simplified)
 
 
 def holds(condition: Any, values: Mapping[Any, Any] | None = None) -> bool:
@@ -72,25 +48,11 @@ def holds(condition: Any, values: Mapping[Any, Any] | None = None) -> bool:
     return verdict
 
 
-def as_expression(expression: Any) -> Basic:
-    if isinstance(expression, Basic):
-        return expression
-    if isinstance(expression, (list, tuple)):
-        return sympy.Tuple(*map(as_expression, expression))
-    if isinstance(expression, (bool, sympy.MatrixBase, sympy.NDimArray)):
-        return sympy.sympify(expression, strict=True)
-    from symbayes.oracle.substitution import symbolic
-
-    return symbolic(exact(expression, "the expression"))
-
-
 def prepare(expression: Any, values: Mapping[Any, Any] | None) -> tuple[Program, list[Any]]:
     program, named = program_of(as_expression(expression)), by_name(values)
     try:
         return program, program.arguments(named)
     except NotRational:
-        from symbayes.oracle.substitution import substitute
-
         program = program_of(substitute(program.expression, named))
         return program, program.arguments({})
 
@@ -103,7 +65,9 @@ def to_value(engine: Engine, result: Any, tolerance: fmpq = ZERO) -> Any:
         p, q = int(result.p), int(result.q)
         number = from_rational(p, q, bits, "n")
         rounded = q & (q - 1) or p.bit_length() > bits
-        return make_value(number, (0, _UNIT, number[2] + number[3] - bits, 1) if rounded else fzero, not engine.estimated, digits)
+        return make_value(
+            number, (0, MPZ_ONE, number[2] + number[3] - bits, 1) if rounded else fzero, not engine.estimated, digits
+        )
     if kind is Infinite:
         return make_value(finf if result is OO else fninf, fzero, not engine.estimated, digits)
     if kind is bool:
@@ -122,9 +86,6 @@ def to_value(engine: Engine, result: Any, tolerance: fmpq = ZERO) -> Any:
     return make_value(raw(result.mid()), raw(result.rad()), not engine.estimated, digits)
 
 
-_UNIT = from_rational(1, 1, 1)[1]
-
-
 def tolerant(atol: Any) -> Finish:
     tolerance = exact(atol, "atol")
     if type(tolerance) is not fmpq or tolerance < 0:
@@ -132,68 +93,35 @@ def tolerant(atol: Any) -> Finish:
     return lambda engine, result: to_value(engine, result, tolerance)
 
 
-def solve(program: Program, arguments: list[Any], digits: int, name: str, timeout: float | None, finish: Finish) -> Any:
-    """`finish(engine, result)` of the first run for which it raises no `Undecided`."""
-    if name not in ENGINES:
-        raise DomainError(f'engine must be "auto" or "mpmath", not {name!r}')
-    if type(digits) is not int or not 0 < digits <= MAX_DIGITS:
-        if not hasattr(digits, "__index__") or digits < 1:
-            raise DomainError(f"digits must be a positive integer, not {digits!r}")
-        if digits > MAX_DIGITS:
-            raise UnsupportedError(f"{digits} digits is past the limit of {MAX_DIGITS}")
-        digits = int(digits)
-    with _lock:
-        engine = ENGINES[name](digits, monotonic() + (float("inf") if timeout is None else timeout))
-        engine.goal = digits * 3322 // 1000 + MARGIN_BITS + 5
-        engine.bits = engine.goal + GUARD_BITS
-        outside = engine.exchange(engine.bits)
-        depth = sys.getrecursionlimit() if program.thunk_count > 100 else 0
-        try:
-            if depth:
-                sys.setrecursionlimit(depth + 3 * program.thunk_count)
-            if program.assumptions and (error := program.broken_assumption(arguments)):
-                raise _own_complaint(program, arguments, engine) or error
-            try:
-                return finish(engine, program.run(engine, *arguments))
-            except Undecided as doubt:
-                return _persist(program, arguments, engine, finish, doubt)
-        except Indeterminate:
-            raise
-        except (TypeError, AttributeError) as confusion:
-            if any(hasattr(argument, "array") for argument in arguments):
-                raise DomainError(f"a sequence is used where a number is needed ({confusion})") from confusion
-            raise
-        finally:
-            engine.exchange(outside)
-            if depth:
-                sys.setrecursionlimit(depth)
+def simplified(program: Program, arguments: list[Any]) -> Program | None:
+    """The program with its values written in, so that SymPy cancels what is exactly equal."""
+    if program.iterates:
+        return None
+    plain = substitute(program.expression, dict(zip(program.names, arguments, strict=True)))
+    return program_of(sympy.Tuple(*map(_cancelled, plain)) if isinstance(plain, sympy.Tuple) else _cancelled(plain))
 
 
-def _own_complaint(program: Program, arguments: list[Any], engine: Engine) -> SymbayesError | None:
-    """The error of a broken requirement, which says more than a broken assumption does."""
-    engine.deadline = min(engine.deadline, monotonic() + 1)
-    try:
-        program.run(engine, *arguments)
-    except (SymbayesError, Undecided) as error:
-        return error if isinstance(error, SymbayesError) and hasattr(error, "requirement") else None
-    return None
+def _cancelled(expression: Basic) -> Basic:
+    parts = list(nodes(expression))
+    if len(parts) > MOST_NODES_EXPANDED or any(
+        part.is_Pow and part.exp.is_Number and abs(part.exp) > HIGHEST_POWER_EXPANDED for part in parts
+    ):
+        return expression
+    expanded = rewrite(expression, _standard_form)
+    return expanded if expanded.is_Rational or expanded in (sympy.true, sympy.false) else expression
 
 
-def _persist(program: Program, arguments: list[Any], engine: Engine, finish: Finish, doubt: Undecided) -> Any:
-    needed = engine.goal
-    engine.careful = True
-    while True:
-        slow = engine.estimated and not type(engine).estimated
-        if engine.goal > 2 * needed + (MAX_LOST_BITS_ESTIMATED if slow else MAX_LOST_BITS):
-            raise PrecisionError(f"{doubt}, even with {engine.bits} bits; if the value may be zero, pass `atol`")
-        engine.check()
-        accuracy = getattr(doubt, "accuracy", 0)
-        gain = max(needed - accuracy + GUARD_BITS, (engine.goal - needed) // 2) if accuracy > 0 else engine.goal
-        engine.goal += gain
-        engine.bits = engine.goal + GUARD_BITS + (engine.goal - needed) // 4
-        engine.estimated = type(engine).estimated
-        engine.exchange(engine.bits)
-        try:
-            return finish(engine, program.run(engine, *arguments))
-        except Undecided as again:
-            doubt = again
+def _standard_form(node: Basic, parts: tuple[Basic, ...]) -> Basic:
+    if isinstance(node, Either):
+        return parts[0]
+    if isinstance(node, Phi) and parts[0].could_extract_minus_sign():
+        return 1 - Phi(-parts[0])
+    if isinstance(node, sympy.log) and parts[0].is_Rational and parts[0] > 0 and max(parts[0].p, parts[0].q) < 1 << 40:
+        return sympy.Add(*(count * sympy.log(prime) for prime, count in sympy.factorrat(parts[0]).items()))
+    if node.is_Relational:
+        difference = parts[0] - parts[1]
+        return node.func(difference, 0) if difference.is_Rational else node
+    rebuilt = rebuild(node, parts)
+    if (rebuilt.is_Mul or rebuilt.is_Pow) and not rebuilt.is_Matrix and sympy.count_ops(rebuilt) < MOST_NODES_EXPANDED:
+        return rebuilt.expand(deep=False, power_base=False, power_exp=False, log=False)
+    return rebuilt

@@ -11,12 +11,15 @@ import sympy
 from flint import fmpq, fmpz
 
 from symbayes.errors import DomainError, UnsupportedError
-from symbayes.oracle.numbers import NEGATIVE_OO, OO, Infinite, dyadic, show
+from symbayes.oracle.numbers import OO, Infinite, dyadic, show
 from symbayes.special import Data, unhold
+from symbayes.special.data import as_number
 
 MAX_DECIMAL_EXPONENT = 100_000
 _DECIMAL = re.compile(r"([+-]?)(?=\.?[0-9])([0-9]*)(?:\.([0-9]*))?(?:[eE]([+-]?)0*([0-9]+))?")
-_INFINITIES = {f"{mark}{word}": -OO if mark == "-" else OO for mark in ("", "+", "-") for word in ("oo", "inf", "infinity", "∞")}
+_INFINITIES = {
+    f"{mark}{word}": -OO if mark == "-" else OO for mark in ("", "+", "-") for word in ("oo", "inf", "infinity", "∞")
+}
 _EXACT_IN_FLOAT = 1 << 53
 
 
@@ -65,6 +68,22 @@ def exact(value: Any, name: str = "a value") -> Any:
     if hasattr(value, "denominator"):
         return fmpq(int(value.numerator), int(value.denominator))
     raise DomainError(f"{name} is {value!r:.60}, which is not a real number or a sequence of them")
+
+
+def symbolic(value: Any) -> sympy.Basic:
+    """The SymPy form of an exact value."""
+    return value if type(value) is Data else as_number(value)
+
+
+def as_expression(thing: Any) -> sympy.Basic:
+    """A SymPy object for an expression, a list of them or a value. Text is only ever read as a number."""
+    if isinstance(thing, sympy.Basic):
+        return thing
+    if isinstance(thing, (list, tuple)):
+        return sympy.Tuple(*map(as_expression, thing))
+    if isinstance(thing, (bool, sympy.MatrixBase, sympy.NDimArray)):
+        return sympy.sympify(thing, strict=True)
+    return symbolic(exact(thing, "the expression"))
 
 
 def by_name(values: Mapping[Any, Any] | None) -> Mapping[str, Any]:

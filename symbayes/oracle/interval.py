@@ -53,7 +53,9 @@ def _binary(operation: Callable[..., Any], swap: bool = False) -> Callable[["Int
         ends = other.ends if type(other) is Interval else _lift(other)
         if ends is None:
             return NotImplemented
-        return Interval(operation(ends, self.ends, context._prec) if swap else operation(self.ends, ends, context._prec))
+        return Interval(
+            operation(ends, self.ends, context._prec) if swap else operation(self.ends, ends, context._prec)
+        )
 
     return method
 
@@ -66,7 +68,9 @@ def _comparison(test: Callable[[Any, Any], bool]) -> Callable[["Interval", Any],
     return method
 
 
-def _unary(operation: Callable[..., Any], above: Raw = fninf, bounded: bool = True) -> Callable[["Interval"], "Interval"]:
+def _unary(
+    operation: Callable[..., Any], above: Raw = fninf, bounded: bool = True
+) -> Callable[["Interval"], "Interval"]:
     def method(self: "Interval") -> "Interval":
         if not (self.is_finite() and mpf_lt(above, self.ends[0])) or (bounded and self._is_vast()):
             return WHOLE

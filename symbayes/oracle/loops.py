@@ -1,6 +1,6 @@
 """Sequences, and finite loops over them."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from typing import Any
 
 import sympy
@@ -8,15 +8,17 @@ from flint import fmpq
 from sympy import Basic, Product, Sum, Tuple
 
 from symbayes.errors import DomainError, UnsupportedError
+from symbayes.oracle import sums
 from symbayes.oracle.compiler import Compiler, rule
 from symbayes.oracle.engines import Engine
 from symbayes.oracle.functions.elementary import largest, smallest
 from symbayes.oracle.logic import RELATIONS, require
 from symbayes.oracle.numbers import NEGATIVE_OO, ONE, OO, ZERO, Number, is_integer, show, whole
-from symbayes.special import Data, Element, Fold, Largest, Length, Mean, Requirement, Smallest, over
+from symbayes.special import Data, Element, Fold, Largest, Length, Mean, Requirement, Smallest, free, over
 from symbayes.special.sequences import Loop
 
 MAX_TERMS = 10**8
+LONGEST_CONVERTED = 20_000  # a longer sequence is read one element at a time, to save memory
 STRETCH = 16  # terms between looks at the clock and at the length of an exact total
 Body = Callable[[int], Any]
 
@@ -49,7 +51,7 @@ def compile_range(compiler: Compiler, lower: Basic, upper: Basic) -> str:
     return compiler.call(span, position(compiler, lower), position(compiler, upper))
 
 
-def stretches(engine: Engine, indices: range) -> Iterator[range]:
+def stretches(engine: Engine, indices: Sequence[int]) -> Iterator[Sequence[int]]:
     for start in range(0, len(indices), STRETCH):
         engine.check()
         yield indices[start : start + STRETCH]
@@ -77,8 +79,7 @@ def element(engine: Engine, name: str, entry: Any, *indices: int) -> Any:
         if type(entry) is Data:
             size = len(entry.array)
             if 0 < index <= size:
-                # Converting every entry at once pays off only in a loop, which starts at the first.
-                entry = entry.entries[index - 1] if size < 100_000 else entry.entry(index - 1)
+                entry = entry.entries[index - 1] if size <= LONGEST_CONVERTED else entry.entry(index - 1)
                 continue
         elif type(entry) is list:
             size = len(entry)
@@ -154,7 +155,34 @@ def compile_loop(compiler: Compiler, node: Basic) -> str:
     if kind is Sum and (upper is sympy.oo or lower is -sympy.oo):
         return compiler.value(Series(body, (index, lower, upper)))
     term = compiler.function(body, index, counters=True)
-    return compiler.call(REDUCTIONS[kind], term, compile_range(compiler, lower, upper))
+    indices = compile_range(compiler, lower, upper)
+    if kind in (Sum, Mean):
+        terms = sums.polynomial(body, index)
+        table = compiler.lazy(Tuple(*(Tuple(weight, *key) for key, weight in terms.items()))) if terms else "None"
+        return compiler.call(_data_total, term, indices, table, _sequence(compiler, body, index), str(kind is Mean))
+    if kind is not Product and sums.sequence_of(body, index) is not None:
+        return compiler.call(
+            _data_extreme, term, indices, _sequence(compiler, body, index), compiler.constant(REDUCTIONS[kind])
+        )
+    return compiler.call(REDUCTIONS[kind], term, indices)
+
+
+def _sequence(compiler: Compiler, body: Basic, index: Basic) -> str:
+    sequence = sums.only_sequence(body, index)
+    return compiler.value(sequence) if sequence is not None and not sequence.args else "None"
+
+
+def _data_total(engine: Engine, body: Body, indices: range, table: Any, sequence: Any, averaged: bool) -> Number:
+    result = sums.polynomial_total(engine, indices, table) if table else None
+    if result is None and (groups := sums.distinct(sequence, indices)):
+        result = total(engine, lambda k: groups[k][1] * body(groups[k][0]), range(len(groups)))
+    if result is None:
+        result = total(engine, body, indices)
+    return result / len(indices) if averaged and indices else result
+
+
+def _data_extreme(engine: Engine, body: Body, indices: range, sequence: Any, reduction: Any) -> Number:
+    return reduction(engine, body, sums.extremes(sequence, indices) or indices)
 
 
 @rule(Fold)
@@ -207,11 +235,19 @@ def _check(compiler: Compiler, node: Check) -> str:
     if plates:
         index, lower, upper = plates[0]
         body = compiler.function(Check(sealed, left, right, plates[1:], *indices, index), index, counters=True)
-        return compiler.call(_every, body, compile_range(compiler, lower, upper))
+        indices, sides = compile_range(compiler, lower, upper), Tuple(left, right, plates[1:])
+        # An order between an element and a constant holds for all if it holds for the least and the greatest.
+        ordered = (
+            requirement.relation in (">", ">=", "<", "<=")
+            and len(plates) == 1
+            and all(index not in free(side) or sums.sequence_of(side, index) is not None for side in (left, right))
+        )
+        return compiler.call(_every, body, indices, _sequence(compiler, sides, index), str(ordered))
     operands = compiler.constant(requirement), compiler.constant(RELATIONS[requirement.relation])
     places = (position(compiler, index) for index in indices)
     return compiler.call(require, *operands, compiler.value(left), compiler.value(right), *places)
 
 
-def _every(engine: Engine, body: Body, indices: range) -> bool:
-    return all(all(map(body, stretch)) for stretch in stretches(engine, indices))
+def _every(engine: Engine, body: Body, indices: range, sequence: Any, ordered: bool) -> bool:
+    telling = sums.extremes(sequence, indices) if ordered else [k for k, _ in sums.distinct(sequence, indices) or ()]
+    return all(all(map(body, stretch)) for stretch in stretches(engine, telling or indices))

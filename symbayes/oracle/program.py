@@ -6,13 +6,13 @@ from typing import Any
 
 import numpy as np
 from flint import fmpq
-from sympy import Basic, Symbol
+from sympy import Basic, Integral, S, Sum, Symbol
 
 from symbayes.errors import DomainError
 from symbayes.oracle.compiler import Compiler
 from symbayes.oracle.inputs import exact
 from symbayes.oracle.numbers import ZERO, Infinite, show
-from symbayes.special import Data, Length, Requirement, free, nodes
+from symbayes.special import Data, Length, Requirement, Root, free, nodes
 
 # Each test takes a number or a NumPy array, and the zero to compare it with.
 ASSUMPTIONS: dict[str, Callable[[Any, Any], Any]] = {
@@ -88,6 +88,13 @@ def symbols_by_name(expression: Basic) -> dict[str, list[Basic]]:
     return groups
 
 
+def is_iterative(expression: Basic) -> bool:
+    return any(
+        isinstance(node, (Integral, Root)) or (isinstance(node, Sum) and node.limits[-1].has(S.Infinity))
+        for node in nodes(expression)
+    )
+
+
 class Program:
     """`run(engine, *arguments)` computes the expression from the exact values of `names`."""
 
@@ -98,6 +105,7 @@ class Program:
         compiler = Compiler(self.symbols.values())
         self.run = compiler.compile(expression)
         self.thunk_count = compiler.thunk_count
+        self.iterates = is_iterative(expression)
         self.sizes = plate_sizes(expression)
         self.assumptions = [
             (place, word, ASSUMPTIONS[word])

@@ -1,27 +1,225 @@
-"""Puts values into an expression."""
+"""Puts values into an expression, leaving it as plain as they allow."""
 
 from collections.abc import Callable, Mapping
 from typing import Any
 
 import sympy
-from sympy import Basic
+from flint import fmpq
+from sympy import Basic, Piecewise, Product, S, Sum, Tuple
+from sympy.core.relational import Relational
 
-from symbayes.oracle.inputs import by_name, exact
-from symbayes.special import Data, free, replace
-from symbayes.special.data import as_number
-
-
-def symbolic(value: Any) -> Basic:
-    """The SymPy form of an exact value."""
-    return value if type(value) is Data else as_number(value)
-
+from symbayes.errors import DomainError, PrecisionError, SymbayesError, UnsupportedError
+from symbayes.oracle.inputs import NotRational, as_expression, by_name, exact, symbolic
+from symbayes.oracle.numbers import Indeterminate, Infinite
+from symbayes.oracle.program import (
+    assumptions_of,
+    broken_assumption,
+    infer_sizes,
+    is_iterative,
+    plate_sizes,
+    program_of,
+    symbols_by_name,
+)
+from symbayes.oracle.runs import run_once
+from symbayes.special import (
+    At,
+    Data,
+    Element,
+    Fold,
+    Generic,
+    Held,
+    Length,
+    Undefined,
+    Where,
+    cases,
+    free,
+    nodes,
+    rebuild,
+)
+from symbayes.special.sequences import Loop
 
 # What replaces each kind of symbol: convert(symbol, exact value).
-SUBSTITUTIONS: dict[type, Callable[[Any, Any], Basic]] = {
-    sympy.MatrixSymbol: lambda symbol, value: sympy.ImmutableMatrix(value.as_tuple()),
-}
+SUBSTITUTIONS: dict[type, Callable[[Any, Any], Basic]] = {}
+# Seconds for one sum or condition; past them it stays in the expression.
+PATIENCE = 10
+_REDUCIBLE = (Sum, Product, Loop, Fold, Element, Length)
+_ARITHMETIC = (sympy.Add, sympy.Mul, sympy.Pow, sympy.Function)
+_RATIONAL_FUNCTIONS = (Piecewise, sympy.Abs, sympy.floor, sympy.ceiling, sympy.sign, sympy.KroneckerDelta, sympy.Mod)
 
 
-def substitute(expression: Any, values: Mapping[Any, Any]) -> Basic:
-    named = by_name(values)
-    return replace(expression, {s: SUBSTITUTIONS.get(type(s), lambda _, v: symbolic(v))(s, exact(named[s.name], s.name)) for s in free(expression) if s.name in named})
+class Singular(Exception):
+    """The values make a part of the formula 0/0 or the like, which SymPy would turn into NaN or cancel away."""
+
+
+def substitute(expression: Any, values: Mapping[Any, Any] | None) -> Basic:
+    """The expression with some or all of its symbols replaced by exact values, matched by name.
+
+    Sums over data become numbers, and a requirement that the values settle is dropped or raises its error.
+    """
+    expression, named = as_expression(expression), by_name(values)
+    groups = symbols_by_name(expression)
+    known, replacements = {}, {}
+    for name in groups.keys() & named.keys():
+        try:
+            known[name] = exact(named[name], name)
+        except NotRational:
+            replacements.update(dict.fromkeys(groups[name], as_expression(named[name])))
+    if any(type(value) is Data for value in known.values()):
+        infer_sizes({name: sources for name, sources in plate_sizes(expression).items() if name not in named}, known)
+    values = {symbol: value for name, value in known.items() for symbol in groups.get(name, ())}
+    for symbol, value in values.items():
+        replacements[symbol] = SUBSTITUTIONS.get(type(symbol), lambda _, value: symbolic(value))(symbol, value)
+    result = Substitution(replacements, values, certain=True).guarded(expression)
+    for symbol, value in values.items():
+        for word in assumptions_of(symbol):
+            if error := broken_assumption(symbol.name, value, word):
+                raise error
+    return result
+
+
+def _may_be_rational(expression: Basic) -> bool:
+    return not is_iterative(expression) and not any(
+        (isinstance(node, sympy.Function) and not isinstance(node, _RATIONAL_FUNCTIONS))
+        or (node.is_Pow and not node.exp.is_integer)
+        for node in nodes(expression)
+    )
+
+
+class Substitution:
+    """One pass. It is `certain` where evaluation is sure to arrive, and only there may a requirement raise."""
+
+    def __init__(self, replacements: dict[Basic, Basic], values: dict[Basic, Any], certain: bool) -> None:
+        self.replacements, self.values, self.certain = replacements, values, certain
+        self.done: dict[Basic, Basic] = dict(replacements)
+        self._variants: dict[frozenset[Basic], Substitution] = {} if certain else {frozenset(): self}
+
+    def without(self, symbols: Any = ()) -> "Substitution":
+        """The pass for a part that may never be reached, and that may bind some of the symbols."""
+        hidden = frozenset(symbols).intersection(self.replacements)
+        if hidden not in self._variants:
+            replacements, values = (
+                {symbol: value for symbol, value in table.items() if symbol not in hidden}
+                for table in (self.replacements, self.values)
+            )
+            self._variants[hidden] = Substitution(replacements, values, certain=False)
+        return self._variants[hidden]
+
+    def guarded(self, node: Basic) -> Basic:
+        """Where the values make the formula singular, they are kept beside it, for the oracle to take the limit."""
+        if isinstance(node, Tuple):
+            return Tuple(*map(self.guarded, node))
+        if isinstance(node, Where):
+            return self._where(node, self.guarded)
+        try:
+            return self.visit(node)
+        except Singular:
+            scalars = [s for s in free(node) if s.is_Symbol and type(self.values.get(s)) in (fmpq, Infinite)]
+            if not scalars or not isinstance(node, sympy.Expr) or node.is_Matrix:
+                raise Indeterminate("the formula divides by zero at these values") from None
+            scalars.sort(key=lambda symbol: symbol.name)
+            try:
+                return At(self.without(scalars).visit(node), scalars, map(self.replacements.get, scalars))
+            except Singular:
+                raise Indeterminate("the formula divides by zero at these values") from None
+
+    def visit(self, node: Basic) -> Basic:
+        if node not in self.done:
+            self.done[node] = node if free(node).isdisjoint(self.replacements) else self._changed(node)
+        return self.done[node]
+
+    def _changed(self, node: Basic) -> Basic:
+        if isinstance(node, Where):
+            return self._where(node, self.visit)
+        if isinstance(node, Piecewise):
+            return self._piecewise(node)
+        if isinstance(node, Generic):
+            condition = self.visit(node.args[1])
+            if condition in (S.true, S.false):
+                return self.visit(node.args[0 if condition else 2])
+            return Generic(self.without().guarded(node.args[0]), condition, self.without().guarded(node.args[2]))
+        if isinstance(node, (Relational, sympy.And, sympy.Or)) and type(verdict := self._computed(node)) is bool:
+            return S(verdict)
+        if isinstance(node, _REDUCIBLE) and self._is_closed(node) and _may_be_rational(node):
+            value = self._computed(node)
+            if type(value) in (fmpq, Infinite, Data):
+                return symbolic(value)
+        bound = getattr(node, "bound_symbols", ())
+        if isinstance(node, (Sum, Product, sympy.Integral)):
+            return self._limited(node)
+        return _rebuilt(node, tuple(map((self.without(bound) if bound else self).visit, node.args)))
+
+    def _limited(self, node: Basic) -> Basic:
+        """A variable is bound in the body and the inner limits, but not in its own ends."""
+        current, limits = self, []
+        for variable, *ends in reversed(node.limits):
+            limits.insert(0, Tuple(variable, *map(current.visit, ends)))
+            current = current.without([variable])
+        return rebuild(node, (current.visit(node.function), *limits))
+
+    def _is_closed(self, node: Basic) -> bool:
+        return free(node) <= self.values.keys()
+
+    def _computed(self, node: Basic) -> Any:
+        """The value of a part with no symbol left, where that is cheap and certain; else None."""
+        if not self._is_closed(node) or is_iterative(node):
+            return None
+        try:
+            program = program_of(node)
+            return run_once(program, [self.values[symbols[0]] for symbols in program.symbols.values()], PATIENCE)
+        except (PrecisionError, UnsupportedError, Indeterminate):
+            return None  # evaluation meets it again, and reports it
+        except SymbayesError:
+            if self.certain:
+                raise
+            return None
+
+    def _piecewise(self, node: Piecewise) -> Basic:
+        pairs, current = [], self
+        for value, condition in (pair.args for pair in node.args):
+            condition = current.visit(condition)
+            if condition is S.true and not pairs:
+                return self.visit(value)
+            if condition is not S.false:
+                current = self.without()
+                pairs.append((current.guarded(value), condition))
+            if condition is S.true:
+                break
+        return cases(*pairs)
+
+    def _where(self, node: Where, change: Callable[[Basic], Basic]) -> Basic:
+        left = [self.visit(requirement) for requirement in node.args[1:] if self._computed(requirement) is not True]
+        broken = [requirement for requirement in left if requirement.decided() is False]
+        if broken and self.certain:
+            run_once(program_of(broken[0]), [], PATIENCE)
+        return Where(S.Zero if broken and not node.is_Matrix else change(node.args[0]), *left)
+
+
+def _rebuilt(node: Basic, parts: tuple[Basic, ...]) -> Basic:
+    if isinstance(node, _ARITHMETIC) and not node.is_Matrix:
+        for old, part in zip(node.args, parts, strict=True):
+            if isinstance(part, Undefined):
+                return part
+            if type(part) is Data:
+                raise DomainError(f"{old} is a sequence, but it is used as one number")
+    if isinstance(node, Relational):
+        return node.func(*parts, evaluate=False)
+    if parts[0] is S.Zero and isinstance(node, sympy.log):
+        return S.NegativeInfinity
+    if node.is_Pow and parts[0] is S.Zero and not (parts[1].is_Number and parts[1] >= 0):
+        if node.exp.is_integer or isinstance(parts[1], Held):
+            raise Singular
+        return S.Infinity if parts[1].is_Number else sympy.Pow(*parts, evaluate=False)
+    if node.is_Mul and S.Zero in parts and not node.is_Matrix:
+        # SymPy would drop the other factors, with the conditions and the poles in them.
+        if any(
+            isinstance(inner, At) or inner.is_infinite
+            for part in parts
+            for inner in (part, *part.args)
+            if isinstance(inner, sympy.Expr)
+        ):
+            raise Singular
+        return Where(S.Zero, *(held for part in parts if isinstance(part, Where) for held in part.args[1:]))
+    result = rebuild(node, parts)
+    if result is S.NaN or result is S.ComplexInfinity or isinstance(result, sympy.AccumBounds):
+        raise Singular
+    return result

@@ -120,7 +120,9 @@ def _power(compiler: Compiler, node: sympy.Pow) -> str:
         return _chain(compiler, [("*", base), ("*", base)])
     if node.exp is S.NegativeOne:
         return compiler.call(divide, compiler.constant(ONE), base)
-    return compiler.call(square_root, base) if node.exp is S.Half else compiler.call(power, base, compiler.value(node.exp))
+    return (
+        compiler.call(square_root, base) if node.exp is S.Half else compiler.call(power, base, compiler.value(node.exp))
+    )
 
 
 def square_root(engine: Engine, x: Number) -> Number:

@@ -87,7 +87,11 @@ def atan2(engine: Engine, y: Number, x: Number) -> Number:
     if x > ZERO:
         return atan(engine, y / x)
     if direction := sign(y):
-        return engine.pi() / (2 * direction) - atan(engine, x / y) if not x < ZERO else direction * engine.pi() + atan(engine, y / x)
+        return (
+            engine.pi() / (2 * direction) - atan(engine, x / y)
+            if not x < ZERO
+            else direction * engine.pi() + atan(engine, y / x)
+        )
     if sign(x):
         return engine.pi()
     raise DomainError("atan2(0, 0) has no value")

@@ -129,7 +129,12 @@ def gauss(engine: Engine, a: Number, b: Number, c: Number, z: Number) -> Number:
         if side == 0 and sign(c - a - b) <= 0:
             return OO * gamma(engine, c) / (gamma(engine, a) * gamma(engine, b))
         if side == 0:
-            return gamma(engine, c) * gamma(engine, c - a - b) * reciprocal_gamma(engine, c - a) * reciprocal_gamma(engine, c - b)
+            return (
+                gamma(engine, c)
+                * gamma(engine, c - a - b)
+                * reciprocal_gamma(engine, c - a)
+                * reciprocal_gamma(engine, c - b)
+            )
     if not c > a > ZERO:
         a, b = b, a
     euler = (lambda: _integral(engine, _APPELL, a=a, b=b, c=c, d=ZERO, x=z, y=ZERO)) if c > a > ZERO else None
@@ -256,7 +261,11 @@ def bessel_i(engine: Engine, order: Number, z: Number) -> Number:
     if z is OO:
         return OO
     if is_zero(z):
-        return power(engine, z, order) * reciprocal_gamma(engine, order + 1) if sign(order) < 0 else power(engine, z, order)
+        return (
+            power(engine, z, order) * reciprocal_gamma(engine, order + 1)
+            if sign(order) < 0
+            else power(engine, z, order)
+        )
     if z < ZERO:
         return power(engine, -ONE, order) * bessel_i(engine, order, -z)
 
