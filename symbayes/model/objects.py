@@ -31,7 +31,13 @@ _LOOPS = {
     MatrixSum: "sum",
     MatrixMean: "mean",
 }
-_MATRIX_NODES = {sympy.Determinant: matrices.det, sympy.Trace: matrices.trace, sympy.MatPow: matrices.matrix_power}
+_MATRIX_NODES: dict[type, Any] = {
+    sympy.Determinant: matrices.det,
+    sympy.Trace: matrices.trace,
+    sympy.MatPow: matrices.matrix_power,
+    sympy.MatMul: matrices.chain,
+    sympy.MatAdd: matrices.total,
+}
 _CLAIMS = {"positive": ">", "nonnegative": ">=", "negative": "<", "nonpositive": "<=", "integer": "integer"}
 
 
