@@ -4,6 +4,7 @@ from symbayes import families
 from symbayes.api.citizens import code, diff, lambdify, same
 from symbayes.api.derivation import Derivation
 from symbayes.api.model import Model
+from symbayes.api.squares import CompletedSquare, complete_square
 from symbayes.errors import (
     DomainError,
     ImproperPosteriorError,
@@ -19,6 +20,7 @@ from symbayes.render.formulas import latex, text
 from symbayes.special import Phi, PhiInverse, Root, conditions, formula
 
 __all__ = [
+    "CompletedSquare",
     "Derivation",
     "DomainError",
     "ImproperPosteriorError",
@@ -33,6 +35,7 @@ __all__ = [
     "UnsupportedError",
     "Value",
     "code",
+    "complete_square",
     "conditions",
     "diff",
     "evaluate",

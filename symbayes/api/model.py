@@ -10,6 +10,7 @@ from typing import Any
 
 from sympy import Basic, Tuple
 
+from symbayes.api.derivation import Derivation
 from symbayes.api.joint import JointLaw
 from symbayes.api.summary import Summary, summarise
 from symbayes.errors import ModelError
@@ -17,6 +18,8 @@ from symbayes.families import Distribution
 from symbayes.inference.posterior import Posterior
 from symbayes.inference.pushforward import joint_law_of, law_of
 from symbayes.inference.queries import answer
+from symbayes.inference.working.derivations import derivation, full_conditionals, is_query
+from symbayes.inference.working.opening import sufficient_statistics
 from symbayes.model import (
     Graph,
     build_graph,
@@ -98,6 +101,19 @@ class Model:
             raise ModelError(f"conditional takes one random variable, not {name}")
         step = self.inference.given_all_but(own[0])
         return self._law(step, law_of(step, node))
+
+    def derive(self, *subjects: str | Basic) -> Derivation:
+        """The worked derivation of unknowns, expressions or queries such as "P(theta > 0)"; with none, of every unknown."""
+        read = [read_query(self.graph, str(s)) if is_query(str(s)) else self.quantity(s) for s in subjects]
+        return Derivation(*derivation(self.inference, read, self.values))
+
+    def gibbs(self) -> Derivation:
+        """Every full conditional, as one derivation."""
+        return Derivation("Full conditional laws", full_conditionals(self.inference))
+
+    def statistics(self) -> list[Basic]:
+        """The sufficient statistics: the functions of the data through which alone they bear on the unknowns."""
+        return [self.bound(statistic) for statistic in sufficient_statistics(self.inference.joint)]
 
     def summary(self, *quantities: Any, level: Any = "0.95", digits: int = 6, timeout: float | None = 60) -> Summary:
         """The family, moments and intervals of every unknown, or of the quantities named."""

@@ -1,0 +1,162 @@
+"""A chain, told link by link, with what each integral leaves behind."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, field
+
+from sympy import And, Basic, Eq, Expr, Mul, oo
+
+from symbayes.calculus.kernel import Kernel
+from symbayes.calculus.link import Link
+from symbayes.calculus.nodes import Dirac
+from symbayes.calculus.scope import Scope
+from symbayes.calculus.steps import Equation, Pdf, Ratio
+from symbayes.inference.working.declared import delta, repeated, total
+from symbayes.inference.working.kernels import between, closed_form, constant_first, domain_of, product_of, written
+from symbayes.inference.working.links import Conditional, LinkStory, is_standing, range_of
+from symbayes.inference.working.page import Page, listed
+from symbayes.special import Requirement, cases, free
+
+WHOLE_LINE = (-oo, oo)
+
+
+@dataclass
+class ChainStory:
+    page: Page
+    kernel: Kernel
+    """The density of the unknowns that are left."""
+    scope: Scope
+    unknowns: list[Basic]
+    """Those that are left, in the order in which they are listed."""
+    density: Callable[[list[Basic]], Pdf]
+    """The node for the density of some unknowns."""
+    tied: dict[Basic, Expr] = field(default_factory=dict)
+    """Unknowns that are still functions of others. They have no density yet, so the reader is not shown their δ."""
+    brief: bool = True
+
+    def _ties(self, kernel: Kernel) -> list[tuple[Expr, Kernel]]:
+        """Each equation that the kernel holds, as a gap that vanishes, with its factor."""
+        atoms = [(key[0].args[0], Kernel({key: e})) for key, e in kernel.powers.items() if isinstance(key[0], Dirac)]
+        counts = [c for c in kernel.constraints if isinstance(c[0], Eq) and not c[1]]
+        return [*atoms, *((c[0].lhs - c[0].rhs, Kernel(constraints=(c,))) for c in counts)]
+
+    @property
+    def visible(self) -> Kernel:
+        kernel = self.kernel
+        for gap, factor in self._ties(kernel):
+            if not free(gap).isdisjoint(self.tied):
+                kept = tuple(c for c in kernel.constraints if c not in factor.constraints)
+                kernel = Kernel((kernel / factor).powers, kept, kernel.sign)
+        return kernel
+
+    @property
+    def node(self) -> Pdf:
+        return self.density([unknown for unknown in self.unknowns if unknown not in self.tied])
+
+    @property
+    def value(self) -> Expr:
+        return self.visible.expression(self.scope)
+
+    def pdf_of(self, link: Link) -> Pdf:
+        self.page.stand_ins.setdefault(link.variable, link.unknown.node)
+        return self.page.pdf([link.variable], [unknown for unknown in self.unknowns if unknown in link.parents])
+
+    def conditional(self, link: Link) -> Conditional:
+        return LinkStory(self.page, link, self.pdf_of(link), self.value, self.brief).told()
+
+    def is_pinned(self, link: Link) -> bool:
+        return bool(self._ties(link.local)) and all(piece.part.is_point for piece in link.solved)
+
+    def _remove(self, link: Link) -> None:
+        self.kernel = self.kernel.split(link.unknown.symbol)[1] * link.normaliser.within(link.unknown.plates)
+        self.unknowns.remove(link.unknown.symbol)
+
+    def _left(self, *first: Basic) -> Equation:
+        kernel = self.visible
+        if not self.unknowns:
+            return Equation.of(self.node, *first, closed_form(kernel, self.scope), domain=domain_of(kernel))
+        return Equation.of(
+            self.node, *first, constant_first(kernel, self.unknowns, self.scope), domain=domain_of(kernel)
+        )
+
+    def integrate_out(self, link: Link, conditions: Sequence[Requirement] = ()) -> Conditional:
+        """The link's law, and then the density of the unknowns that it leaves."""
+        if self.is_pinned(link):
+            return self._substitute(link)
+        found, before, value = self.conditional(link), self.node, self.value
+        self._remove(link)
+        plates, x = link.unknown.plates, link.variable
+        ratio = [Ratio(before, repeated(found.pdf, plates))] if found.law is not None else []
+        if ratio and self.unknowns:
+            sentence = ["Dividing by this conditional density integrates ", x, " out:"]
+        elif ratio:
+            sentence = ["The marginal density is the joint density divided by the posterior. ", x, " cancels:"]
+        else:
+            sentence = ["Put back the factors that were dropped, and ", x, " is integrated out:"]
+        against = {self.node: value / repeated(found.density, plates), before: value, found.pdf: found.density}
+        title = "What is left" if self.unknowns else "Marginal density"
+        needs = () if self.unknowns else conditions
+        self.page.add(title, sentence, self._left(*ratio), against=against, conditions=needs, brief=self.brief)
+        return found
+
+    def _substitute(self, link: Link) -> Conditional:
+        """An equation fixes the unknown, so its integral is a substitution."""
+        pdf, x, value = self.pdf_of(link), link.variable, self.value
+        hidden = [gap for gap, _ in self._ties(link.local) if not free(gap).isdisjoint(self.tied)]
+        ends = (
+            (link.unknown.prior.support.lower, link.unknown.prior.support.upper) if link.unknown.prior else WHOLE_LINE
+        )
+        freed = [symbol for symbol in self.tied if symbol != x and any(symbol in free(gap) for gap in hidden)][:1]
+        for symbol in freed:
+            del self.tied[symbol]
+        self._remove(link)
+        plates = link.unknown.plates
+        if plates:
+            meaning = value * repeated(
+                total(link.local.expression(link.scope), x, *ends) / link.local.expression(link.scope), plates
+            )
+        else:
+            meaning = total(Mul(value, *map(delta, hidden[:1])), x, *ends)
+        roots = listed([piece.part.lower for piece in link.solved], "or")
+        jacobian = ":" if x.is_integer else ", and multiply by the Jacobian:"
+        opening = (
+            ["Change the variable from ", x, " to ", *freed, ". Put "] if freed else ["An equation fixes ", x, ". Put "]
+        )
+        sentence = [*opening, *roots, " in place of ", x, jacobian]
+        self.page.add("Change of variable", sentence, self._left(), against={self.node: meaning}, brief=self.brief)
+        return Conditional(pdf, (link.local / link.normaliser).expression(link.scope), ends)
+
+    def leave_standing(self, links: Sequence[Link], conditions: Sequence[Requirement] = ()) -> Expr:
+        """The last links have no closed form: their joint kernel, and the integral that remains."""
+        page, unknowns = self.page, [link.variable for link in reversed(links)]
+        varying, constant = self.kernel.collapsed(self.scope).split(*unknowns)
+        limits = [bound for link in links[::-1] for bound in between(link.variable, range_of(link))]
+        others = [c for c in domain_of(varying) if not any(unknown in c.args for unknown in unknowns)]
+        formula, domain = written(Kernel(varying.powers), self.scope), (*limits, *others)
+        kernel, posterior = Pdf("k", unknowns), page.pdf(unknowns)
+        restricted = cases((written(varying, self.scope), And(*domain)), (0, True))
+        page.standing.update(link.variable for link in links)
+        area, whole = kernel, self.value
+        for link in links:
+            area, whole = (total(body, link.variable, *range_of(link)) for body in (area, whole))
+        count = "this integral is" if len(links) == 1 else "these integrals are"
+        page.add(
+            "The integral that remains",
+            ["No closed form removes ", *listed(unknowns), f", so {count} left to quadrature:"],
+            Equation(posterior, (("∝", kernel), ("=", formula)), domain=domain),
+            Equation.of(self.density([]), product_of([closed_form(constant, self.scope), area])),
+            against={posterior: self.value, kernel: restricted, self.density([]): whole},
+            conditions=conditions,
+        )
+        return restricted
+
+
+def standing_tail(links: Sequence[Link]) -> list[Link]:
+    """The last links, as far back as each is one plain integral that quadrature must do."""
+    tail: list[Link] = []
+    for link in reversed(links):
+        if not is_standing(link) or link.unknown.plates or len(link.solved) > 1:
+            break
+        tail.insert(0, link)
+    return tail

@@ -1,0 +1,265 @@
+"""Checks a step's displayed equations at random legal values."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Mapping
+from contextlib import suppress
+from dataclasses import dataclass, field
+from fractions import Fraction
+from typing import Any
+
+import numpy as np
+from mpmath import mpf
+from sympy import Abs, And, Basic, Dummy, Expr, Float, Integral, Rational, S, Sum, Tuple, oo
+from sympy.core.relational import Relational
+
+from symbayes.calculus.densities import expressions_of
+from symbayes.calculus.nodes import dimensions, relation
+from symbayes.calculus.steps import Applied, Equation, Given, Maths, Name, Pdf, Step, Written
+from symbayes.errors import DomainError, PrecisionError
+from symbayes.families import Distribution
+from symbayes.inference.working.declared import (
+    ATOM,
+    NEGLIGIBLE,
+    density_of,
+    is_delta,
+    swapped,
+    whole_of,
+    with_atoms_apart,
+)
+from symbayes.inference.working.points import ILLEGAL, Point, Sampler, is_met, placed, rational
+from symbayes.inference.working.verification import VerificationError
+from symbayes.oracle import evaluate
+from symbayes.special import Element, cases, free, nodes, over, rebuild, rewrite
+
+DIGITS, TOLERANCE, ROUNDING, SECONDS = 9, 1e-7, 2e-5, 20
+POINTS, POINTS_BY_QUADRATURE, MOST_POINTS, VARIATIONS, MOST_VARIATIONS = 3, 2, 60, 3, 30
+MOST_FAILED_QUADRATURES = 3
+
+
+class UpToConstant(Basic):
+    """The meaning of a "~" in too many dimensions to integrate: a family's density need only be proportional to it."""
+
+
+@dataclass(frozen=True)
+class Checker:
+    """A `Check`. Each side of a relation is evaluated as it is displayed, and compared with the side before it."""
+
+    sampler: Sampler
+    meanings: Mapping[Basic, Maths] = field(default_factory=dict)
+    """What each display node stands for, by a route that owes nothing to the step. The left side of a "~" stands
+    for a density, which is written in the variables and may hold `Integral`s, or else for a law."""
+    varied: tuple[Basic, ...] = ()
+    """What a "∝" is checked by changing, where that is not the subjects of the density on its left."""
+    standing: frozenset[Basic] = frozenset()
+    """Variables whose integrals stay undone on both sides, so that it is enough to compare integrands."""
+    defined: Mapping[Basic, Basic] = field(default_factory=dict)
+    """Random variables that the model lacks, each a function of those that it has."""
+
+    def __call__(self, step: Step, names: Mapping[Basic, Name]) -> Iterator[str]:
+        reading = Reading(self, step, names)
+        for equation in step.equations:
+            before: Maths = equation.left
+            for sign, side in equation.run:
+                yield reading.checked(equation, before, sign, side)
+                before = before if isinstance(side, Distribution) else side
+
+
+class Reading:
+    """One run of a checker over one step."""
+
+    def __init__(self, checker: Checker, step: Step, names: Mapping[Basic, Name]) -> None:
+        self.checker, self.names = checker, names
+        self.compared_integrands = False
+        self.conditions = [self.plain(condition) for condition in step.conditions]
+        self._values: dict[tuple[Basic, str], Any] = {}
+
+    def plain(self, expression: Basic) -> Basic:
+        """The expression as the oracle can evaluate it."""
+
+        def weighed(node: Basic, parts: tuple[Basic, ...]) -> Basic:
+            return cases((ATOM, Abs(parts[1][0]) < NEGLIGIBLE), (0, True)) if is_delta(node) else rebuild(node, parts)
+
+        return rewrite(self._opened(expression), weighed)
+
+    def _opened(self, node: Basic) -> Basic:
+        if node in self.checker.meanings:
+            return self._opened(self.checker.meanings[node])
+        if node in self.names:
+            return self._opened(self.names[node].value)
+        if isinstance(node, (Applied, Given)) and not is_delta(node):
+            raise VerificationError(f"{node} has no independent meaning")
+        if isinstance(node, Float):
+            return Rational(str(node))
+        parts = tuple(map(self._opened, node.args))
+        if isinstance(node, Written):
+            return node.worked_out(*parts)
+        if not isinstance(node, (Integral, Sum)):
+            return rebuild(node, parts)
+        body = parts[0]
+        for limit in parts[1:]:
+            body = self._totalled(type(node), body, *limit)
+        return body
+
+    def _totalled(self, kind: type[Basic], body: Expr, node: Basic, lower: Expr, upper: Expr) -> Expr:
+        variable = Dummy("t", **node.base.assumptions0) if isinstance(node, Element) else node
+        atoms, body = with_atoms_apart(kind, swapped(body, {node: variable}), variable, lower, upper)
+        if body == 0 or (kind is Integral and lower == upper):
+            return atoms
+        if node not in self.checker.standing:
+            return atoms + over(kind, body, (variable, lower, upper))
+        self.compared_integrands = True
+        inside = [relation(node, side, end) for side, end in ((">=", lower), ("<=", upper)) if abs(end) is not oo]
+        return atoms + cases((swapped(body, {variable: node}), And(*inside)), (0, True))
+
+    def checked(self, equation: Equation, before: Maths, sign: str, side: Maths) -> str:
+        self.compared_integrands = False
+        if isinstance(side, Distribution):
+            reference = self.checker.meanings.get(before, before)
+            if isinstance(reference, Distribution):
+                return self._same_law(reference, side)
+            subject = before.args[0] if isinstance(before, Given) else before
+            is_known = whole_of(subject) in self.checker.sampler.graph.observed
+            side = density_of(side, subject, is_known)
+            if isinstance(reference, UpToConstant):
+                return "~" + self.checked(Equation(Pdf("pi", [subject]), ()), reference.args[0], "∝", side)[1:]
+        is_rounded = any(isinstance(node, Float) for node in nodes(side))
+        domain = self.plain(And(*equation.domain))
+        sides = [self.plain(part) for part in (before, side)]
+        if domain is not S.true:
+            # A density is 0 outside its domain, and that is checked too.
+            sides = [
+                p if isinstance(w, Pdf) else cases((p, domain), (0, True))
+                for p, w in zip(sides, (before, side), strict=True)
+            ]
+        is_density = isinstance(equation.left, (Pdf, Given))
+        by_quadrature = any(map(dimensions, sides))
+        wanted, passed, stalled = POINTS_BY_QUADRATURE if by_quadrature else POINTS, 0, 0
+        trouble = "no random point met its conditions"
+        for point in self._points():
+            try:
+                if sign == "∝":
+                    passed += self._proportional(sides, point, equation)
+                else:
+                    passed += self._compared(sides, sign, point, is_density, ROUNDING if is_rounded else TOLERANCE)
+            except ILLEGAL as error:
+                trouble, stalled = str(error), stalled + isinstance(error, PrecisionError)
+            except Disagreement as difference:
+                raise VerificationError(
+                    f"{before} {sign} {side} fails: {difference} at {_listed(point, sides)}"
+                ) from None
+            if passed == wanted or stalled == MOST_FAILED_QUADRATURES:
+                break
+        if not passed:
+            raise VerificationError(f"{before} {sign} {side} could not be evaluated: {trouble}")
+        route = "by quadrature" if by_quadrature else "by integrands" if self.compared_integrands else "by evaluation"
+        return f"{sign} {'by ratios' if sign == '∝' else route} at {passed} point{'s' * (passed > 1)}"
+
+    def _same_law(self, reference: Distribution, law: Distribution) -> str:
+        mine, theirs = expressions_of(law), expressions_of(reference)
+        if law.family != reference.family or len(mine) != len(theirs):
+            raise VerificationError(f"{law} is not {reference}")
+        for first, second in zip(theirs, mine, strict=True):
+            if first != second and isinstance(first, Expr):
+                self.checked(Equation(first, ()), first, "=", second)
+            elif first != second and isinstance(first, Relational):
+                raise VerificationError(f"{law} is not {reference}")
+        return "~ parameter by parameter"
+
+    def _points(self) -> Iterator[Point]:
+        for point in self.checker.sampler.points(MOST_POINTS):
+            with suppress(*ILLEGAL):
+                for symbol, value in self.checker.defined.items():
+                    point = placed(point, symbol, rational(self.plain(value), point))
+            if all(dimensions(condition) or is_met(condition, point) for condition in self.conditions):
+                yield point
+
+    def _pair(self, sides: list[Basic], point: Point, atol: float) -> list[Any]:
+        """Where the earlier side has a value, the later one must have one too."""
+        first = self._value(sides[0], point, atol)
+        try:
+            return [first, self._value(sides[1], point, atol)]
+        except DomainError as error:
+            raise Disagreement(f"the right side is undefined ({error})") from None
+
+    def _value(self, side: Basic, point: Point, atol: float) -> Any:
+        key = side, repr(point)
+        if key not in self._values:
+            self._values[key] = evaluate(side, point, digits=DIGITS, atol=atol, timeout=SECONDS)
+        return self._values[key]
+
+    def _compared(self, sides: list[Basic], sign: str, point: Point, is_density: bool, tolerance: float) -> bool:
+        # A moment may be exactly 0, which no quadrature can prove.
+        atol = 0 if is_density else 1e-11
+        left, right = (np.array(value, dtype=object).ravel() for value in self._pair(sides, point, atol))
+        if len(left) != len(right):
+            raise Disagreement("the sides differ in shape")
+        scale = max(map(abs, (*left, *right)))
+        for a, b in zip(left, right, strict=True):
+            is_close = a == b or (scale != float("inf") and abs(a - b) <= tolerance * scale + 10 * atol)
+            if not (is_close or (sign == "≤" and a < b)):
+                raise Disagreement(f"the left side is {a} and the right side {b}")
+        return bool(scale) or not is_density
+
+    def _proportional(self, sides: list[Basic], point: Point, equation: Equation) -> bool:
+        varied = self.checker.varied or (equation.left.subjects if isinstance(equation.left, Pdf) else ())
+        if not varied:
+            raise VerificationError("a proportionality needs a variable to vary")
+        ratios = []
+        for moved in self._variations(point, equation, varied):
+            with suppress(*ILLEGAL):
+                left, right = self._pair(sides, moved, 0)
+                if (left == 0) != (right == 0):
+                    raise Disagreement(f"only one side is 0 ({left} and {right})")
+                ratios += [mpf(left) / mpf(right)] if left else []
+            if len(ratios) > VARIATIONS:
+                break
+        if any(abs(ratio / ratios[0] - 1) > TOLERANCE for ratio in ratios):
+            raise Disagreement(f"the ratio of the sides takes the values {[float(ratio) for ratio in ratios]}")
+        return len(ratios) > 1
+
+    def _variations(self, point: Point, equation: Equation, varied: tuple[Basic, ...]) -> Iterator[Point]:
+        """The point, one just outside each end of the domain, and others with the variables drawn afresh."""
+        yield point
+        for bound in equation.domain:
+            for node, end, outwards in _ends(bound, varied):
+                with suppress(*ILLEGAL):
+                    step = 1 if node.is_integer else Fraction(1, 1000)
+                    yield placed(point, node, rational(self.plain(end), point) + outwards * step)
+        for _ in range(MOST_VARIATIONS):
+            with suppress(*ILLEGAL):
+                moved = point
+                for node in varied:
+                    moved = self._redrawn(moved, node)
+                yield moved
+
+    def _redrawn(self, point: Point, node: Basic) -> Point:
+        sampler = self.checker.sampler
+        if node not in self.checker.defined:
+            return sampler.redrawn(point, node)
+        value, other = self.plain(self.checker.defined[node]), point
+        unknowns = sampler.graph.random - sampler.graph.observed
+        inner = [part for part in nodes(value) if whole_of(part) in {*unknowns, *self.checker.defined}]
+        for part in sorted(inner, key=str):
+            if isinstance(part, Element) or whole_of(part).name not in sampler.graph.layouts:
+                other = self._redrawn(other, part)
+        return placed(point, node, rational(value, other))
+
+
+class Disagreement(Exception):
+    """Two sides differ at a legal point."""
+
+
+def _ends(bound: Basic, varied: tuple[Basic, ...]) -> Iterator[tuple[Basic, Expr, int]]:
+    if isinstance(bound, Relational) and bound.rel_op[0] in "<>":
+        if bound.lts in varied:
+            yield bound.lts, bound.gts, 1
+        if bound.gts in varied:
+            yield bound.gts, bound.lts, -1
+
+
+def _listed(point: Point, sides: list[Basic]) -> str:
+    names = sorted(symbol.name for symbol in free(Tuple(*sides)) if symbol.name in point)
+    values = (point[name].tolist() if hasattr(point[name], "tolist") else point[name] for name in names)
+    shown = (np.array(value, dtype=object).astype(str).astype(object) for value in values)
+    return ", ".join(f"{name} = {value.tolist()}".replace("'", "") for name, value in zip(names, shown, strict=True))

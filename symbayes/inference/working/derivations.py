@@ -1,0 +1,83 @@
+"""What a user can ask to have derived."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+from sympy import Basic
+
+from symbayes.calculus.nodes import dimensions
+from symbayes.calculus.steps import Equation, Maths, Pdf, Step
+from symbayes.errors import ModelError
+from symbayes.inference.posterior import Posterior
+from symbayes.inference.queries import answer
+from symbayes.inference.working.checks import UpToConstant
+from symbayes.inference.working.links import LinkStory
+from symbayes.inference.working.narrative import Narrative
+from symbayes.inference.working.opening import tell_joint, tell_model
+from symbayes.inference.working.page import Page, given_as
+from symbayes.inference.working.points import Sampler
+from symbayes.inference.working.summaries import tell_moments, tell_query
+from symbayes.inference.working.values import tell_values
+from symbayes.model import Ask
+from symbayes.model.queries import SIGNATURES
+from symbayes.oracle import evaluate
+from symbayes.special import Where, free, nodes
+
+
+def is_query(text: str) -> bool:
+    return not SIGNATURES.keys().isdisjoint(re.findall(r"(\w+)\s*\(", text))
+
+
+def derivation(posterior: Posterior, subjects: Sequence[Basic], values: Mapping[str, Any]) -> tuple[str, list[Step]]:
+    """A title, and the steps to each subject, which is a quantity or a query. With no subject, to every unknown."""
+    joint = posterior.joint
+    if not (subjects := subjects or [unknown.node for unknown in joint.unknowns]):
+        raise ModelError("the model has no unknown, so there is nothing to derive")
+    if seen := [subject for subject in subjects if not joint.base.varies(subject) and not subject.has(Ask)]:
+        raise ModelError(f"{seen[0]} is observed; for its marginal law, derive it from the model's prior()")
+    story = Narrative(posterior, subjects)
+    results: dict[Basic, Maths] = {}
+    for subject in subjects:
+        if any(isinstance(node, Ask) for node in nodes(subject)):
+            results |= tell_query(story, subject)
+        elif found := story.marginal(subject):
+            if found.law is not None:
+                results[given_as(found.pdf)] = found.law.map(story.page.spelt_out)
+            results |= tell_moments(story, subject, found)
+        elif values and len(story.standing.links) == 1 and subject == story.standing.links[0].variable:
+            results |= {story.page.operator(name, subject): answer(posterior, Ask(name, subject)) for name in ("E",)}
+    if values:
+        ready = [rule for rule in posterior.requirements if all(symbol.name in values for symbol in free(rule))]
+        evaluate(Where(1, *(rule for rule in ready if dimensions(rule) < 2)), values, digits=3)
+        tell_values(story.page, results, values)
+    return "The posterior distribution" if story.page.data else "The prior distribution", story.page.steps
+
+
+def full_conditionals(posterior: Posterior) -> list[Step]:
+    """The law of each unknown given every other variable."""
+    joint, graph = posterior.joint, posterior.graph
+    if not joint.unknowns:
+        raise ModelError("the model has no unknown to sample")
+    page = Page(Sampler(graph, joint.requirements))
+    tell_model(page, joint)
+    source = page.meanings[tell_joint(page, joint, joint.factors)]
+    order = [symbol for draw in graph.draws for symbol in draw.symbols]
+    for unknown in joint.unknowns:
+        (link,) = posterior.given_all_but(unknown.symbol).chain.links
+        page.stand_ins.setdefault(link.variable, unknown.node)
+        pdf = Pdf(
+            "pi",
+            [unknown.node],
+            [symbol for symbol in dict.fromkeys(order) if symbol in link.local.symbols - {unknown.symbol}],
+        )
+        if link.solved:
+            LinkStory(page, link, pdf, source).told()
+        else:
+            line = Equation.of(given_as(pdf), link.law, relation="~", plates=unknown.plates)
+            sentence = ["No other variable depends on ", unknown.node, ", so it is drawn from its own law:"]
+            page.add("Own law", sentence, line, against={given_as(pdf): UpToConstant(source)})
+        page.standing.clear()
+    return page.steps

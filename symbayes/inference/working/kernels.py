@@ -1,0 +1,75 @@
+"""Kernels, written out as an author would."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable
+
+from sympy import Add, Basic, Expr, Mul, S, oo
+
+from symbayes.algebra import collect, tidy
+from symbayes.calculus.kernel import EULER, Kernel
+from symbayes.calculus.nodes import relation
+from symbayes.calculus.products import polished
+from symbayes.calculus.scope import Scope
+from symbayes.calculus.steps import Factors, Terms
+from symbayes.special import free
+from symbayes.special.matrices import has_matrix
+
+Range = tuple[Expr, Expr]
+
+
+def product_of(factors: Iterable[Basic]) -> Basic:
+    kept = [factor for factor in factors if factor != 1]
+    return Factors(*kept) if len(kept) > 1 else kept[0] if kept else S.One
+
+
+def sum_of(terms: Iterable[Basic]) -> Basic:
+    kept = [term for term in terms if term != 0]
+    return Terms(*kept) if len(kept) > 1 else kept[0] if kept else S.Zero
+
+
+def written(kernel: Kernel, scope: Scope) -> Expr:
+    """The product, with sums in its exponents. Only the constraints that hold over a plate stay in it."""
+    powers = {
+        key: Add(*map(tidy, Add.make_args(exponent))) if key[0] is EULER else tidy(exponent)
+        for key, exponent in kernel.collapsed(scope).powers.items()
+    }
+    return Kernel(powers, tuple(c for c in kernel.constraints if c[1]), kernel.sign).expression(scope)
+
+
+def domain_of(kernel: Kernel) -> tuple[Basic, ...]:
+    return tuple(condition for condition, plates in kernel.constraints if not plates)
+
+
+def closed_form(kernel: Kernel, scope: Scope) -> Expr:
+    return polished(scope.facts.refine(kernel.unconstrained().expression(scope)))
+
+
+def constant_first(kernel: Kernel, symbols: Iterable[Basic], scope: Scope) -> Basic:
+    varying, constant = kernel.collapsed(scope).split(*symbols)
+    plated = Kernel(constraints=tuple(c for c in constant.constraints if c[1]))
+    return product_of([closed_form(constant, scope), written(varying * plated, scope)])
+
+
+def gathered(kernel: Kernel, variable: Basic, scope: Scope) -> tuple[Kernel, Kernel]:
+    """The factors in the variable, with each of its statistics standing once in the exponent; and the other factors."""
+    varying, constant = kernel.collapsed(scope).split(variable)
+    exponent = varying.powers.get((EULER, ()), S.Zero)
+    if has_matrix(exponent) or any(is_square(term, variable) for term in Add.make_args(exponent)):
+        return varying, constant
+    found = collect(exponent, frozenset((variable,)))
+    offset = found.pop(S.One, S.Zero)
+    terms = Add(*(tidy(coefficient) * statistic for statistic, coefficient in found.items()))
+    return varying.without((EULER, ())) * Kernel({(EULER, ()): terms}), constant * Kernel({(EULER, ()): offset})
+
+
+def is_square(term: Expr, variable: Basic) -> bool:
+    """Whether the variable stands inside a squared bracket."""
+    return any(f.is_Pow and f.exp == 2 and f.base.is_Add and variable in free(f) for f in Mul.make_args(term))
+
+
+def between(variable: Basic, ends: Range, closed: bool = False) -> tuple[Basic, ...]:
+    sign = "<=" if closed or variable.is_integer else "<"
+    lower, upper = ends
+    below = [relation(lower, sign, variable) if upper is not oo else relation(variable, sign.replace("<", ">"), lower)]
+    return (*(below if lower is not -oo else ()), *([relation(variable, sign, upper)] if upper is not oo else ()))

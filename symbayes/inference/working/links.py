@@ -1,0 +1,303 @@
+"""One link of a chain, told: its kernel, how that is recognised or integrated, and its law."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any
+
+from sympy import Abs, Add, And, Basic, Expr, Max, Min, oo
+
+from symbayes.calculus.conditions import positive
+from symbayes.calculus.kernel import Kernel
+from symbayes.calculus.link import Link
+from symbayes.calculus.matrices.kernels import Reading
+from symbayes.calculus.matrices.links import MatrixLink
+from symbayes.calculus.nodes import Alternatives, dimensions
+from symbayes.calculus.products import polished
+from symbayes.calculus.rules.continuous import completed_square, is_gaussian
+from symbayes.calculus.solve import Grade, Piece
+from symbayes.calculus.steps import Equation, Pdf, Ratio
+from symbayes.families import Bernoulli, Distribution, Finite, Mixture, MvNormal, Transformed, Truncated
+from symbayes.inference.working.checks import UpToConstant
+from symbayes.inference.working.declared import density_of, swapped, total
+from symbayes.inference.working.kernels import Range, between, closed_form, domain_of, gathered, sum_of, written
+from symbayes.inference.working.page import Page, given_as, listed
+from symbayes.inference.working.squares import Told, tell_scalar, tell_vector
+from symbayes.inference.working.wording import INTEGRALS, family_phrase
+from symbayes.special import cases
+from symbayes.special.matrices import is_matrix
+
+MOST_LISTED_PIECES = 8
+
+
+@dataclass(frozen=True)
+class Conditional:
+    """A law that the page has derived."""
+
+    pdf: Pdf
+    density: Expr
+    """Verified, and 0 outside the range."""
+    ends: Range
+    law: Distribution | None = None
+    """In the page's own names."""
+    other_means: tuple[Basic, ...] = ()
+    variable: Basic | None = None
+    """Needed only where `pdf` is a joint density."""
+
+    @property
+    def subject(self) -> Basic:
+        return self.pdf.subjects[0] if self.variable is None else self.variable
+
+
+def range_of(link: Link) -> Range:
+    if is_matrix(link.variable):
+        return -oo, oo
+    if not link.solved and link.unknown.prior is not None:
+        return link.unknown.prior.support.lower, link.unknown.prior.support.upper
+    lowers, uppers = zip(*((piece.part.lower, piece.part.upper) for piece in link.pieces), strict=True)
+    return Min(*lowers), Max(*uppers)
+
+
+def is_standing(link: Link) -> bool:
+    """Whether all of its integral, atoms aside, is left to quadrature."""
+    spread = [piece for piece in link.solved if not piece.part.is_point]
+    return len(spread) == 1 and spread[0].grade is Grade.NUMERIC and spread[0].match is None
+
+
+def convergence_of(link: Link) -> list[Basic]:
+    matrices = [rule for rule in link.propriety() if rule.relation == "positive definite"]
+    return [*(polished(positive(gap)) for gap in link.convergence if not link.outer.varies(gap)), *matrices]
+
+
+class LinkStory:
+    """`source` is the verified density of this unknown and of those that are left."""
+
+    def __init__(self, page: Page, link: Link, pdf: Pdf, source: Expr, brief: bool = True) -> None:
+        self.page, self.link, self.pdf, self.source, self.brief = page, link, pdf, source, brief
+        self.x, self.scope, self.ends = link.variable, link.scope, range_of(link)
+        self.plates = page.plates_of(pdf.subjects[0]) if link.unknown.plates else ()
+        if len(link.solved) == 1 and not link.solved[0].part.is_point:
+            part = link.solved[0].part
+            self.kernel, self.constant = gathered(part.kernel, self.x, part.scope)
+        else:
+            self.kernel, self.constant = link.local.collapsed(self.scope).split(self.x)
+        self.formula = written(self.kernel, self.scope)
+        has_atoms = any(piece.part.is_point for piece in link.solved)
+        limits = between(self.x, self.ends, has_atoms) if not is_matrix(self.x) else ()
+        others = [c for c in domain_of(self.kernel) if not (limits and _is_bound(c, self.x) and len(link.solved) > 1)]
+        self.domain = (*limits, *others)
+        self.restricted = cases((self.formula, And(*self.domain)), (0, True))
+
+    def told(self) -> Conditional:
+        link, page = self.link, self.page
+        self._kernel()
+        if is_standing(link):
+            page.standing.add(page.shown(self.x))
+        if isinstance(link, MatrixLink):
+            return self._named(link.law, self._matrix_square(link))
+        if len(link.solved) > 1:
+            return self._split()
+        (piece,) = link.solved
+        told = self._rearranged(piece)
+        return self._named(piece.law, told) if piece.law is not None else self._integrated(piece)
+
+    def _add(self, title: str, sentence: Sequence[Any], *equations: Equation, **options: Any) -> None:
+        self.page.add(title, sentence, *equations, **{"brief": self.brief, **options})
+
+    def _equation(self, left: Basic, *sides: Any, **options: Any) -> Equation:
+        return Equation.of(left, *sides, plates=self.plates, **options)
+
+    def _kernel(self) -> None:
+        x = self.x
+        held = [given for given in self.pdf.given if given not in self.page.data]
+        if self.plates:
+            sentence = ["Each ", x, " has factors of its own, so one step serves for all of them:"]
+        elif held:
+            sentence = ["Hold ", *listed(held), " fixed, and keep only the factors that hold ", x, ":"]
+        else:
+            sentence = ["Drop every factor that is free of ", x, ":"]
+        equation = self._equation(self.pdf, self.formula, relation="∝", domain=self.domain)
+        self._add("Kernel", sentence, equation, against={self.pdf: self.source})
+
+    def _normalised(self) -> Expr:
+        """The density by numerical integration of the kernel."""
+        return self.restricted / total(self.restricted, self.x, *self.ends)
+
+    def _rearranged(self, piece: Piece) -> Told:
+        """Any changes of variable, and then the square."""
+        shape, page = piece.shape, self.page
+        if shape is None or piece.match is None:
+            return Told()
+        definition = self.x
+        for change in piece.match.changes:
+            definition = swapped(change.definition, {shape.variable: definition})
+            shape = change.shape
+            u = page.stand_ins[shape.variable] = page.name(definition, "u", "w", "t")
+            kernel, _ = gathered(shape.kernel, shape.variable, shape.scope)
+            density = Pdf("pi", [u], self.pdf.given)
+            domain = between(u, (shape.lower, shape.upper))
+            self._add(
+                "Change of variable",
+                ["The kernel is simpler in ", u, ". Substitute, and multiply by the Jacobian:"],
+                self._equation(density, written(kernel, shape.scope), relation="∝", domain=domain),
+                against={density: self.restricted / Abs(definition.diff(self.x))},
+                varied=[self.x],
+            )
+        if not is_gaussian(shape) or piece.match.remainder is None or shape.variable.is_integer:
+            return Told()
+        return tell_scalar(page, shape.terms, shape.variable, completed_square(shape))
+
+    def _matrix_square(self, link: MatrixLink) -> Told:
+        if link.found is None or link.found.square is None or not isinstance(link.law, MvNormal):
+            return Told()
+        exponent = Reading.of(link.local, self.x, link.outer).exponent
+        return tell_vector(self.page, Add(*(-2 * t for t in Add.make_args(exponent))), self.x, link.found.square)
+
+    def _named(self, law: Distribution, told: Told) -> Conditional:
+        page, x = self.page, self.x
+        page.short_forms |= told.short_forms
+        full = law.map(lambda part: polished(self.scope.facts.refine(part))).specific()
+        short = law.map(lambda part: told.short_forms.get(part, part)) if told.short_forms else full
+        density = density_of(full, x)
+        left, shown = given_as(self.pdf), short
+        if is_matrix(x):
+            # Too many dimensions to integrate; a family's density needs only to be proportional to the kernel.
+            lines = [self._equation(left, shown, relation="~")]
+            self._add(
+                "Recognise the family",
+                ["This is the kernel of ", family_phrase(law), ":"],
+                *lines,
+                against={left: UpToConstant(self.source)},
+                conditions=convergence_of(self.link),
+            )
+            return Conditional(self.pdf, density, self.ends, short)
+        reference = self._normalised()
+        sentence: list[Any] = ["This is the kernel of ", family_phrase(shown)]
+        if isinstance(shown, Transformed) and not shown.discrete:
+            subject = swapped(shown.inverse, {shown.variable: x})
+            left, shown = given_as(self.pdf, subject), shown.base
+            reference = reference / Abs(subject.diff(x))
+            sentence = ["In terms of ", subject, ", this is the kernel of ", family_phrase(shown)]
+        lines = [self._equation(left, shown, relation="~")]
+        if isinstance(short, Truncated):
+            sentence.append(", whose density is divided by the probability of the range that is kept")
+            formula = Ratio(short.base.density(x), polished(self.scope.facts.refine(short.normaliser)))
+            lines.append(self._equation(self.pdf, formula, domain=self.domain))
+        against = {left: reference, self.pdf: reference}
+        self._add(
+            "Recognise the family", [*sentence, ":"], *lines, against=against, conditions=convergence_of(self.link)
+        )
+        is_centred = short.family == "Normal"
+        return Conditional(self.pdf, density, self.ends, short, told.other_centres if is_centred else ())
+
+    def _share(self, normaliser: Kernel) -> Expr:
+        """An integral of the link's factors, less those that the displayed kernel leaves out."""
+        return closed_form(normaliser.collapsed(self.scope) / self.constant, self.scope)
+
+    def _integrated(self, piece: Piece | None) -> Conditional:
+        x, page, link = self.x, self.page, self.link
+        integral, value = (
+            total(
+                self.formula if len(self.domain) < 3 and not self.kernel.constraints else self.restricted, x, *self.ends
+            ),
+            self._share(link.normaliser),
+        )
+        noun = "sum" if x.is_integer else "integral"
+        if piece is not None and piece.grade >= Grade.FINITE_SUM and piece.match is None:
+            sentence = [f"No named family has this kernel, and its {noun} over ", x, " stays as it is:"]
+            sides, title = [integral], "Normalise"
+            value = integral
+        else:
+            means = INTEGRALS.get(piece.match.rule if piece and piece.match else "", "found term by term")
+            sentence = [f"No named family has this kernel, but its {noun} over ", x, f" is {means}:"]
+            sides, title = [integral, value], "Normalise"
+        area = page.symbol("Z", "Z_1", plates=self.plates, positive=True)
+        lines = self._equation(area, *sides), self._equation(self.pdf, Ratio(self.formula, area), domain=self.domain)
+        against = {area: integral, self.pdf: self._normalised()}
+        self._add(title, sentence, *lines, against=against, conditions=convergence_of(link))
+        page.settle(area, value)
+        return Conditional(self.pdf, self.restricted / value, self.ends)
+
+    def _split(self) -> Conditional:
+        link, page, x = self.link, self.page, self.x
+        groups: dict[Any, list[Piece]] = {}
+        for place, piece in enumerate(link.solved):
+            groups.setdefault(piece.part.lower if piece.part.is_point else (place,), []).append(piece)
+        if len(groups) > MOST_LISTED_PIECES:
+            return self._integrated(None)
+        lines, against, masses = [], {}, {}
+        for number, (first, *others) in enumerate(groups.values(), 1):
+            mass = page.symbol(f"c_{number}", f"d_{number}", f"C_{number}", plates=self.plates)
+            masses[mass] = value = Add(*(self._mass(piece) for piece in (first, *others)))
+            part = first.part
+            if part.is_point:
+                against[mass] = total(self.restricted, x, part.lower, part.lower)
+                lines.append(self._equation(mass, value))
+            else:
+                own = part.kernel.collapsed(part.scope) / self.constant
+                body = cases((written(own, part.scope), And(*self._open(first.part.kernel))), (0, True))
+                against[mass] = total(body, x, part.lower, part.upper)
+                lines.append(self._equation(mass, against[mass], *([] if dimensions(value) else [value])))
+                if first.normaliser.constraints and self._open(first.normaliser):
+                    lines[-1], against[mass] = (
+                        self._equation(mass, value),
+                        cases((against[mass], part.lower <= part.upper), (0, True)),
+                    )
+        firsts = [pieces[0] for pieces in groups.values()]
+        self._add(
+            "Split the kernel",
+            self._how_split(firsts, list(masses)),
+            *lines,
+            against=against,
+            conditions=convergence_of(link),
+        )
+        for mass, value in masses.items():
+            page.settle(mass, value)
+        return self._recombined(firsts, list(masses))
+
+    def _open(self, kernel: Kernel) -> list[Basic]:
+        return [c for c in domain_of(kernel) if not self.scope.facts.holds(c)]
+
+    def _mass(self, piece: Piece) -> Expr:
+        return cases((self._share(piece.normaliser), And(*self._open(piece.normaliser))), (0, True))
+
+    def _how_split(self, pieces: list[Piece], masses: list[Basic]) -> list[Any]:
+        x, points = self.x, [piece.part.lower for piece in pieces if piece.part.is_point]
+        weights = [mass for mass, piece in zip(masses, pieces, strict=True) if piece.part.is_point]
+        if len(points) == len(pieces):
+            return [x, " can only be ", *listed(points, "or"), ". The kernel gives these the weights:"]
+        if points:
+            atoms = [*listed(points), " the weight" + "s" * (len(points) > 1) + " ", *listed(weights)]
+            return ["The kernel gives ", *atoms, ". Integrate the rest of it:"]
+        if any(isinstance(base, Alternatives) for base, _ in self.kernel.powers):
+            return ["The kernel is a sum of ", str(len(pieces)), " terms. Integrate each one:"]
+        if len({(piece.part.lower, piece.part.upper) for piece in pieces}) > 1:
+            return ["Cut the range of ", x, " where the kernel changes its form, and integrate each piece:"]
+        return ["Multiply the kernel out, and integrate each term:"]
+
+    def _recombined(self, pieces: list[Piece], masses: list[Basic]) -> Conditional:
+        page, whole, reference = self.page, sum_of(masses), self._normalised()
+        density = self.restricted / Add(*masses)
+        if not all(p.law is not None and p.normaliser.sign > 0 and not self._open(p.normaliser) for p in pieces):
+            line = self._equation(self.pdf, Ratio(self.formula, whole), domain=self.domain)
+            self._add("Normalise", ["Divide the kernel by its total:"], line, against={self.pdf: reference})
+            return Conditional(self.pdf, density, self.ends)
+        values = [piece.part.lower for piece in pieces if piece.part.is_point]
+        sentence = ["Each part's share of the total is its updated weight:"]
+        law: Distribution
+        if set(values) == {0, 1} and len(pieces) == 2:
+            law = Bernoulli.of(p=masses[values.index(1)] / Add(*masses))
+        else:
+            stem = next((s for s in "wpq" if not {s, f"{s}1"} & page.graph.symbols.keys()), "omega")
+            weights = [page.name(Ratio(mass, whole), f"{stem}_{k}", positive=True) for k, mass in enumerate(masses, 1)]
+            laws = [piece.law.map(polished).specific() for piece in pieces if piece.law is not None]
+            is_finite = len(values) == len(pieces)
+            law = Finite.of(values=values, probs=weights) if is_finite else Mixture.of(weights=weights, components=laws)
+        left = given_as(self.pdf)
+        self._add("Updated weights", sentence, self._equation(left, law, relation="~"), against={left: reference})
+        return Conditional(self.pdf, density, self.ends, law)
+
+
+def _is_bound(condition: Basic, variable: Basic) -> bool:
+    return condition.is_Relational and condition.rel_op[0] in "<>" and variable in condition.args

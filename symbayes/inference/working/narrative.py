@@ -1,0 +1,274 @@
+"""A whole derivation: the posterior's own chain, and a second chain for each quantity that needs one."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Sequence
+from contextlib import suppress
+from dataclasses import dataclass
+from dataclasses import replace as updated
+
+from sympy import Basic, Eq, Expr, Mul, S, Tuple
+
+from symbayes.calculus.elimination import Chain
+from symbayes.calculus.link import Link
+from symbayes.calculus.network import position
+from symbayes.calculus.nodes import dimensions
+from symbayes.calculus.plates import members
+from symbayes.calculus.solve import Grade
+from symbayes.calculus.steps import Equation, Given, Pdf
+from symbayes.errors import UnsupportedError
+from symbayes.families import Family
+from symbayes.inference.posterior import Posterior
+from symbayes.inference.pushforward import chain_to, law_of
+from symbayes.inference.working.chains import ChainStory, standing_tail
+from symbayes.inference.working.declared import declared, total, whole_of
+from symbayes.inference.working.kernels import constant_first, domain_of, product_of
+from symbayes.inference.working.links import Conditional, range_of
+from symbayes.inference.working.opening import joint_density, own_density, tell_joint, tell_model
+from symbayes.inference.working.page import Page, listed
+from symbayes.inference.working.points import Sampler
+from symbayes.inference.working.wording import family_phrase
+from symbayes.model import index_requirements
+from symbayes.special import Requirement, free, replace
+from symbayes.special.matrices import has_matrix, is_matrix
+
+_ROLES = {"mean": "mu", "loc": "mu", "var": "v", "shape": "a", "rate": "b", "scale": "b", "df": "nu", "minimum": "b"}
+
+
+@dataclass(frozen=True)
+class Standing:
+    """The unknowns that only quadrature removes, with the kernel of their joint law."""
+
+    links: tuple[Link, ...] = ()
+    kernel: Expr = S.One
+
+    @property
+    def unknowns(self) -> list[Basic]:
+        return [link.variable for link in reversed(self.links)]
+
+    def as_laws(self, page: Page) -> list[Conditional]:
+        """As a chain, in which the first law carries the whole joint density."""
+        pdf, density = page.pdf(self.unknowns), self.kernel / self.total(self.kernel)
+        ones = [(pdf, density), *((S.One, S.One) for _ in self.links)]
+        return [
+            Conditional(*one, range_of(link), variable=link.variable)
+            for link, one in zip(self.links, ones, strict=False)
+        ]
+
+    def total(self, body: Expr) -> Expr:
+        for link in self.links:
+            body = total(body, link.variable, *range_of(link))
+        return body
+
+
+class Narrative:
+    def __init__(self, posterior: Posterior, subjects: Iterable[Basic] = ()) -> None:
+        """The subjects are what will be asked about. They may bring constants and indices of their own."""
+        self.posterior, graph = posterior, posterior.graph
+        own = Tuple(*subjects)
+        rules = [*posterior.requirements, *index_requirements(graph, own)]
+        self.page = Page(Sampler(graph, rules, extra=free(own)))
+        self.conditionals: dict[Basic, Conditional] = {}
+        self.standing = Standing()
+        self._marginals: dict[Basic, Conditional | None] = {}
+        tell_model(self.page, posterior.joint)
+        self._tell_posterior()
+
+    def _tell_posterior(self) -> None:
+        page, posterior = self.page, self.posterior
+        joint, chain = posterior.joint, posterior.chain
+        solved = [link for link in chain.links if link.solved]
+        for link in (link for link in chain.links if not link.solved):
+            factor = next(f for f in joint.factors if f.draw and link.unknown.symbol in f.draw.symbols)
+            assert factor.draw is not None
+            law = factor.draw.law if factor.draw.law.normalised else None
+            pdf = own_density(factor.draw, page.graph)
+            self.conditionals[link.unknown.symbol] = Conditional(pdf, declared(factor, joint), range_of(link), law)
+        if not joint.bearing:
+            return
+        whole = tell_joint(page, joint, joint.bearing)
+        unknowns = [subject for subject in whole.subjects if subject in joint.base.unknowns]
+        story = ChainStory(page, joint.kernel, chain.scope, unknowns, lambda rest: joint_density(page, rest))
+        tail = standing_tail(solved)
+        needs = [rule for rule in posterior.requirements if rule not in joint.requirements and _is_plain(rule)]
+        for link in solved[: len(solved) - len(tail)]:
+            self.conditionals[link.unknown.symbol] = story.integrate_out(link, needs)
+        if tail:
+            self.standing = Standing(tuple(tail), story.leave_standing(tail, needs))
+        elif solved and not joint.is_improper:
+            self._name_marginal(story.value)
+
+    def _name_marginal(self, density: Expr) -> None:
+        data, layouts = self.page.data, self.page.graph.layouts
+        if len(data) != 1 or not data[0].is_symbol or (data[0].name in layouts and layouts[data[0].name].extents):
+            return
+        if any(link.grade is not Grade.NAMED for link in self.posterior.chain.links):
+            return
+        with suppress(UnsupportedError):
+            law = law_of(self.posterior.prior, data[0])
+            if isinstance(law, Family) and law.atoms() is None and not dimensions(law.density(data[0])):
+                sentence = ["As a function of ", data[0], f", this is the density of {family_phrase(law)}:"]
+                left = Given(data[0])
+                self.page.add("Marginal law", sentence, Equation.of(left, law, relation="~"), against={left: density})
+
+    def ancestry(self, expression: Basic) -> list[Conditional]:
+        """The conditional law of each unknown in the expression, and of each that those depend on, children first."""
+        found: list[Conditional] = []
+        for link in self.posterior.chain.links:
+            symbol = link.unknown.symbol
+            so_far = Tuple(expression, *(each.density for each in found), *(Tuple(*e.pdf.given) for e in found))
+            if symbol not in free(so_far) or symbol not in self.conditionals:
+                continue
+            own = self.conditionals[symbol]
+            if not link.unknown.plates:
+                found.append(own)
+                continue
+            used = members(self.page.shown(so_far, abridged=False), symbol)
+            if not used or any(not free(member) <= free(so_far) for member in used):
+                raise UnsupportedError(f"no derivation averages over the whole plate {symbol}")
+            found += [self._moved(own, position(link, member)) for member in used]
+        return found
+
+    def _moved(self, law: Conditional, indices: dict[Basic, Basic]) -> Conditional:
+        def move(part: Basic) -> Basic:
+            return replace(self.page.shown(part, abridged=False), indices)
+
+        is_general = all(index == value for index, value in indices.items())
+        if is_general:
+            return updated(law, pdf=move(law.pdf), density=move(law.density))
+        # The page's names are for the general member.
+        density = move(self.page.spelt_out(law.density))
+        return Conditional(move(law.pdf), density, (move(law.ends[0]), move(law.ends[1])))
+
+    def rests_on_quadrature(self, expression: Basic) -> bool:
+        laws = self.ancestry(expression)
+        involved = free(Tuple(expression, *(law.density for law in laws)))
+        is_numeric = any(dimensions(self.page.spelt_out(law.density)) for law in laws)
+        return is_numeric or any(link.variable in involved for link in self.standing.links)
+
+    def marginal(self, quantity: Basic) -> Conditional | None:
+        """Tells the law of the quantity, unless that is told already. None where it is left as an integral."""
+        if quantity not in self._marginals:
+            self.posterior.require_anchored(quantity)
+            self._marginals[quantity] = self._marginal(quantity)
+        return self._marginals[quantity]
+
+    def _marginal(self, quantity: Basic) -> Conditional | None:
+        try:
+            laws = self.ancestry(quantity)
+        except UnsupportedError:
+            return self._tell_average(quantity, [])
+        if len(laws) == 1 and laws[0].subject == quantity and not self._parents(laws[0]):
+            if laws[0].pdf.given != tuple(self.page.data):
+                self.page.add("Prior", ["Nothing observed depends on ", quantity, ", so its prior stands."])
+            return laws[0]
+        if not self.rests_on_quadrature(quantity) and (chain := self._closed_chain(quantity)):
+            return self._tell_second_chain(quantity, chain, laws)
+        return self._tell_average(quantity, laws)
+
+    def _parents(self, law: Conditional) -> list[Basic]:
+        return [given for given in law.pdf.given if whole_of(given) in self.posterior.joint.base.unknowns]
+
+    def _closed_chain(self, quantity: Basic) -> Chain | None:
+        with suppress(UnsupportedError):
+            if whole_of(quantity) in self.conditionals and is_matrix(quantity):
+                network = self.posterior.network(quantity)
+                return network.chain(network.mentioned(network.expression))
+            if not has_matrix(quantity):
+                chain = chain_to(self.posterior, quantity)
+                return chain if all(link.grade < Grade.NUMERIC for link in chain.links[:-1]) else None
+        return None
+
+    def labelled(self, expression: Basic) -> Basic:
+        """With the model's own names for its derived quantities."""
+        names = {each.value: each.node for each in self.page.graph.definitions if not each.value.is_Atom}
+        return replace(expression, names)
+
+    def variables_in(self, expression: Basic) -> list[Basic]:
+        """The unknowns, and the members of plates of them, that the expression mentions."""
+        unknowns = [u for u in self.posterior.joint.unknowns if u.symbol in free(expression)]
+        return [node for u in unknowns for node in (members(expression, u.symbol) if u.plates else [u.symbol])]
+
+    def _tell_average(self, quantity: Basic, laws: Sequence[Conditional]) -> None:
+        """A law with no closed form, as an average over the other unknowns."""
+        page, name, standing = self.page, self.labelled(quantity), self.standing
+        if quantity in [link.variable for link in standing.links]:
+            others = Standing(tuple(link for link in standing.links if link.variable != quantity))
+            kernel, density = Pdf("k", standing.unknowns), page.pdf([quantity])
+            if others.links:
+                against = {density: others.total(standing.kernel), kernel: standing.kernel}
+                sentence = ["Integrate the kernel over the other unknowns to get the density of ", quantity, ":"]
+                line = Equation.of(density, others.total(kernel), relation="∝")
+                page.add("Marginal posterior", sentence, line, against=against)
+        elif laws and laws[0].subject == quantity:
+            parents = listed(self._parents(laws[0]))
+            sentence = ["The density of ", name, " is the average of ", laws[0].pdf, " over the posterior of "]
+            page.add("Marginal posterior", [*sentence, *parents, "."])
+        else:
+            inner = sorted(free(quantity) & self.posterior.joint.base.unknowns, key=str)
+            sentence = ["No closed form is derived for the law of ", name, ". Its summaries are averages over "]
+            page.add("Marginal posterior", [*sentence, "the posterior of ", *listed(inner), "."])
+
+    def _tell_second_chain(self, quantity: Basic, chain: Chain, laws: list[Conditional]) -> Conditional:
+        page = self.page
+        assert chain.kernel is not None
+        subjects = {str(law.subject): law.subject for law in laws}
+        tied = dict(chain.definitions)
+        for link in chain.links:
+            if link.variable not in tied:
+                page.stand_ins.setdefault(link.variable, subjects.get(link.variable.name, link.variable))
+        for symbol, value in chain.abbreviations.items():
+            page.stand_ins[symbol] = self._abbreviation(symbol, value)
+        for symbol, value in chain.definitions:
+            name = self.labelled(quantity) if symbol == chain.links[-1].variable else quantity
+            stem = "q" if symbol == chain.links[-1].variable else "y"
+            is_named = name != quantity and name.is_Symbol
+            page.stand_ins[symbol] = page.variable(value, name.name if is_named else None, stem, symbol.assumptions0)
+        unknowns = [link.variable for link in chain.links]
+        story = ChainStory(page, chain.kernel, chain.scope, unknowns, page.pdf, tied, brief=False)
+        letters = product_of(law.pdf for law in reversed(laws))
+        formula = constant_first(story.visible, unknowns, chain.scope)
+        name = page.stand_ins[chain.links[-1].variable]
+        helpers = [Eq(symbol, value, evaluate=False) for symbol, value in chain.definitions[:-1]]
+        summands = [", by way of ", *listed(helpers)] if helpers else []
+        page.add(
+            "Predictive density" if laws[0].pdf.letter == "f" and not tied else "Towards a marginal law",
+            [
+                "The law of ",
+                Eq(name, quantity, evaluate=False) if tied else name,
+                " follows from the " + "joint " * (len(laws) > 1) + "density of ",
+                *listed([law.subject for law in reversed(laws)]),
+                *summands,
+                ":",
+            ],
+            Equation.of(story.node, *([letters] if len(laws) > 1 else []), formula, domain=domain_of(story.visible)),
+            against={law.pdf: law.density for law in laws} | {story.node: Mul(*(law.density for law in laws))},
+        )
+        for link in chain.links[:-1]:
+            story.brief = link is chain.links[-2]
+            story.integrate_out(link)
+        last, story.brief = chain.links[-1], True
+        if last.named is None and not isinstance(last.law, Family):
+            return Conditional(story.pdf_of(last), story.value, range_of(last))
+        return story.conditional(last)
+
+    def _abbreviation(self, symbol: Basic, value: Basic) -> Basic:
+        """A name such as aₙ, after the prior's own parameter, for a constant in an updated law."""
+        page = self.page
+        if value in page.short_forms:
+            return page.short_forms[value]
+        stem = "c"
+        for link in self.posterior.chain.links:
+            for role, parameter in link.named.parameters.items() if link.is_plain and link.named else ():
+                if parameter == value:
+                    before = link.unknown.prior.parameters.get(role) if link.unknown.prior else None
+                    is_letter = getattr(before, "is_Symbol", False) and before not in page.graph.random
+                    stem = str(before).rstrip("_0123456789") if is_letter else _ROLES.get(role, role)
+        name = f"{stem}_{page.subscript}"
+        page.short_forms[value] = page.name(value, name, f"{stem}_star", **getattr(symbol, "assumptions0", {}))
+        return page.short_forms[value]
+
+
+def _is_plain(rule: Requirement) -> bool:
+    """Whether it is about propriety or possibility, and can be read without the integral that it guards."""
+    return not dimensions(rule) and (rule.relation != ">" or rule.error.__name__ == "ImproperPosteriorError")

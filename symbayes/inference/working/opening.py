@@ -1,0 +1,156 @@
+"""The first steps of a derivation: the model, its joint density and its sufficient statistics."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Iterator
+
+from sympy import Basic, Product, S, Sum, Tuple
+
+from symbayes.calculus.densities import expressions_of
+from symbayes.calculus.joint import Factor, Joint
+from symbayes.calculus.kernel import Kernel
+from symbayes.calculus.parts import parts
+from symbayes.calculus.steps import Equation, Given, Maths, Pdf
+from symbayes.families import Mixture
+from symbayes.inference.working.declared import declared, declared_joint, repeated, whole_of
+from symbayes.inference.working.kernels import between, constant_first, domain_of, product_of, written
+from symbayes.inference.working.page import Page, listed
+from symbayes.model import Draw, Graph
+from symbayes.special import Largest, Length, MatrixMean, MatrixSum, Mean, Requirement, Smallest, free, nodes
+from symbayes.special.matrices import has_matrix, is_matrix
+
+_LOOPS = (Sum, Product, Mean, Largest, Smallest, MatrixSum, MatrixMean)
+
+
+def own_density(draw: Draw, graph: Graph) -> Pdf:
+    """π(θ | φ) for a parameter, and f(x | θ) for a datum, present or future."""
+    inside = expressions_of(draw.law)
+    members = {node for node in nodes(inside) if whole_of(node) != node and whole_of(node) in graph.random}
+    wholes = free(inside) & graph.random - set(map(whole_of, members))
+    order = {symbol: place for place, each in enumerate(graph.draws) for symbol in each.symbols}
+    parents = sorted({*members, *wholes} - set(draw.nodes), key=lambda p: (order.get(whole_of(p), 0), str(p)))
+    has_children = any(draw.symbols[0] in free(expressions_of(d.law)) for d in graph.draws if d is not draw)
+    is_datum = draw.symbols[0] in graph.observed or (parents and not has_children)
+    return Pdf("f" if is_datum else "pi", draw.nodes, parents)
+
+
+def tell_model(page: Page, joint: Joint) -> None:
+    graph, equations = page.graph, []
+    against: dict[Basic, Maths] = {}
+    for factor in {id(factor.draw): factor for factor in joint.factors if factor.draw}.values():
+        draw = factor.draw
+        assert draw is not None
+        density, law = own_density(draw, graph), draw.law
+        if law.normalised or isinstance(law, Mixture):
+            left = Given(draw.nodes[0], *density.given)
+            equations.append(Equation.of(left, law, relation="~", plates=draw.plates))
+            against[left] = law
+        else:
+            ends = () if is_matrix(draw.nodes[0]) else (law.support.lower, law.support.upper)
+            domain = tuple(bound for node in draw.nodes if ends for bound in between(node, ends))
+            kernel = law.density(draw.nodes if len(draw.nodes) > 1 else draw.nodes[0])
+            equations.append(Equation.of(density, kernel, relation="∝", plates=draw.plates, domain=domain))
+            against[density] = declared(Factor(factor.kernel, draw.plates, draw, S.false), joint)
+    for each in graph.definitions:
+        equations.append(Equation.of(each.node, each.value, plates=each.plates))
+        against[each.node] = each.value
+    rules = [rule for rule in graph.requirements if _is_worth_stating(rule)]
+    seen = [", and ", *listed(page.data), f" {'is' if len(page.data) == 1 else 'are'} observed"] if page.data else []
+    opening = ["The variables have these laws", *seen, ":"]
+    page.add("Model", opening, *equations, against=against, conditions=rules)
+
+
+def _is_worth_stating(rule: Requirement) -> bool:
+    """Not that a list is long enough, nor that a count is a whole number."""
+    return rule.relation != "integer" and not any(
+        isinstance(node, Length) for node in nodes(Tuple(rule.left, rule.right))
+    )
+
+
+def joint_density(page: Page, unknowns: Iterable[Basic]) -> Pdf:
+    """h(x, θ); with no unknown left, the marginal m(x)."""
+    rest = list(unknowns)
+    return Pdf("h" if rest else "m", [*page.data, *rest])
+
+
+def tell_joint(page: Page, joint: Joint, factors: list[Factor]) -> Pdf:
+    scope = joint.base
+    unknowns = list(dict.fromkeys(s for f in factors if f.draw for s in f.draw.symbols if s in scope.unknowns))
+    whole, kernel = joint_density(page, unknowns), Kernel.product(factor.whole for factor in factors)
+    against: dict[Basic, Maths] = {whole: declared_joint(joint, factors)}
+    letters = []
+    for factor in {id(factor.draw or factor): factor for factor in factors}.values():
+        if factor.draw is None:
+            letters.append(written(factor.whole, scope))
+        else:
+            against[own := own_density(factor.draw, page.graph)] = declared(factor, joint)
+            letters.append(repeated(own, factor.draw.plates))
+    formulas = [_as_declared(factor, joint) for factor in factors]
+    is_plated = any(factor.plates for factor in factors)
+    merged = constant_first(kernel, unknowns, scope)
+    sides = [product_of(letters), product_of(formulas), *([] if is_plated else [merged])]
+    improper = [node for f in factors if f.draw and f.proper is S.false for node in f.draw.nodes]
+    aside = [", taking the improper prior of ", *listed(improper), " as it is written"] if improper else []
+    sentence = ["Multiply the densities" if len(unknowns) > 1 else "Multiply the prior by the likelihood", *aside, ":"]
+    page.add("Joint density", sentence, Equation.of(whole, *sides, domain=domain_of(kernel)), against=against)
+    page.settle(whole, kernel.expression(scope))
+    found = [each for each in _summaries(joint, factors) if isinstance(each, _LOOPS)] if is_plated else []
+    if found and not has_matrix(merged):
+        is_sufficient = all(
+            isinstance(each, _LOOPS) or each.name not in page.graph.layouts for each in _summaries(joint, factors)
+        )
+        page.add(
+            "Sufficient statistics" if is_sufficient else "Sums over the sample",
+            [
+                "Carry the products into the exponents. The sample bears on ",
+                *listed(unknowns),
+                " only through " if is_sufficient else " partly through ",
+                *listed(found),
+                ":",
+            ],
+            Equation.of(whole, merged, domain=domain_of(kernel)),
+            against={whole: against[whole]},
+        )
+    return whole
+
+
+def _as_declared(factor: Factor, joint: Joint) -> Basic:
+    own = Kernel(factor.kernel.powers, tuple(c for c in factor.kernel.constraints if factor.plates), factor.kernel.sign)
+    return repeated(own.expression(joint.base), factor.plates)
+
+
+def sufficient_statistics(joint: Joint) -> list[Basic]:
+    """The functions of the data through which alone they bear on the unknowns."""
+    return _summaries(joint, joint.bearing)
+
+
+def _summaries(joint: Joint, factors: list[Factor]) -> list[Basic]:
+    scope, observed = joint.base, joint.graph.observed
+    varying = Kernel.product(factor.whole for factor in factors).collapsed(scope).split(*scope.unknowns)[0]
+    pieces = [piece for (base, _), exponent in varying.powers.items() for piece in (base, exponent)]
+    pieces += [_tightest(c, plates, joint) if plates else c for c, plates in varying.constraints]
+
+    def walk(node: Basic) -> Iterator[Basic]:
+        if free(node).isdisjoint(observed):
+            return
+        if node in observed or (not scope.varies(node) and (isinstance(node, _LOOPS) or whole_of(node) != node)):
+            yield node
+        elif isinstance(node, _LOOPS):
+            yield from sorted(free(node) & observed, key=str)
+        else:
+            for argument in node.args:
+                yield from walk(argument)
+
+    found = list(dict.fromkeys(each for piece in pieces for each in walk(piece)))
+    kept = [each for each in found if each in observed or not free(each) & observed <= set(found)]
+    return sorted(kept, key=lambda each: (not isinstance(each, Mean), str(each)))
+
+
+def _tightest(condition: Basic, plates: tuple, joint: Joint) -> Basic:
+    """The bounds that a condition over a plate puts on its one unknown; failing that, the data that it mentions."""
+    unknowns = free(condition) & joint.base.unknowns
+    if len(unknowns) == 1 and (variable := next(iter(unknowns))).name not in joint.graph.layouts:
+        found = parts(Kernel(constraints=((condition, plates),)), variable, joint.base)
+        if not any(variable in part.kernel.symbols for part in found):
+            return Tuple(*(end for part in found for end in (part.lower, part.upper)))
+    return Tuple(*sorted(free(condition), key=str))

@@ -1,0 +1,214 @@
+"""The page that a derivation is written on: its steps, its names, and what each display node means so far."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Iterator, Mapping
+from itertools import count
+from typing import Any
+
+from sympy import Add, Basic, Dummy, MatrixSymbol, Mul, S, Sum, Symbol, Tuple, expand
+
+from symbayes.calculus.nodes import Alternatives, Dirac
+from symbayes.calculus.steps import Equation, Given, Maths, Name, Operator, Pdf, Sentence, Step, Written
+from symbayes.families import Distribution
+from symbayes.inference.working.checks import Checker
+from symbayes.inference.working.declared import delta, swapped, whole_of
+from symbayes.inference.working.points import Sampler
+from symbayes.special import (
+    Element,
+    MatrixMean,
+    MatrixSum,
+    Mean,
+    Member,
+    Plate,
+    Requirement,
+    free,
+    nodes,
+    rebuild,
+    rewrite,
+)
+from symbayes.special.matrices import is_matrix
+
+
+class Page:
+    def __init__(self, sampler: Sampler) -> None:
+        self.sampler, self.graph = sampler, sampler.graph
+        self.steps: list[Step] = []
+        self.meanings: dict[Basic, Maths] = {}
+        """Only what an earlier step has verified."""
+        self.stand_ins: dict[Basic, Basic] = {}
+        """What a reader sees in place of each of the engine's own symbols."""
+        self.short_forms: dict[Basic, Basic] = {}
+        self.standing: set[Basic] = set()
+        self.defined: dict[Basic, Basic] = {}
+        self._taken = {_spelling(symbol.name) for symbol in (*self.graph.symbols.values(), *sampler.constants)}
+        self._taken |= {plate.variable.name for plate in self.graph.plates}
+        self._statistics: dict[Basic, Basic] = {}
+        self._names: dict[Basic, Basic] = {}
+        self._unsaid: list[Name] = []
+
+    @property
+    def data(self) -> list[Basic]:
+        graph = self.graph
+        named = [symbol for draw in graph.draws for symbol in draw.symbols] + [d.symbol for d in graph.definitions]
+        return [*dict.fromkeys(s for s in named if s in graph.observed), *(event.condition for event in graph.events)]
+
+    @property
+    def subscript(self) -> str:
+        """Marks an updated parameter: the sample size where there is just one."""
+        sizes = {p.size for draw in self.graph.draws if draw.symbols[0] in self.graph.observed for p in draw.plates}
+        return str(*sizes) if len(sizes) == 1 and all(size.is_Symbol for size in sizes) else "1"
+
+    def pdf(self, subjects: Iterable[Basic], given: Iterable[Basic] = ()) -> Pdf:
+        """A posterior density."""
+        return Pdf("pi", subjects, [*given, *self.data])
+
+    def operator(self, letter: str, *subjects: Basic) -> Operator:
+        return Operator(letter, subjects, self.data)
+
+    def symbol(self, *names: str, like: Basic = S.Zero, plates: Iterable[Plate] = (), **traits: Any) -> Basic:
+        """A symbol with the first of the names that is still free, shaped as `like`, and indexed by the plates."""
+
+        def candidates() -> Iterator[str]:
+            yield from names
+            yield from (f"{names[0].partition('_')[0]}_{number}" for number in count(2))
+
+        name = next(name for name in candidates() if _spelling(name) not in self._taken)
+        self._taken.add(_spelling(name))
+        indices = [plate.variable for plate in plates]
+        if is_matrix(like):
+            return Member(Symbol(name), indices, *like.shape) if indices else MatrixSymbol(name, *like.shape)
+        symbol = Symbol(name, **{"real": True, **traits})
+        return Element(symbol, *indices) if indices else symbol
+
+    def name(self, value: Basic, *names: str, **traits: Any) -> Basic:
+        """A new name for the value. The next step says what it is."""
+        return self._named(self.shown(value), names, self.plates_of(value), traits)
+
+    def _named(self, value: Basic, names: Iterable[str], plates: tuple[Plate, ...], traits: Mapping[str, Any]) -> Basic:
+        symbol = self.symbol(*names, like=value, plates=plates, **traits)
+        self._unsaid.append(Name(symbol, value, plates))
+        self._names[symbol] = value
+        return symbol
+
+    def variable(self, value: Basic, name: str | None, stem: str, traits: Mapping[str, Any]) -> Basic:
+        """A random variable that equals the value: the model's own derived quantity of that name, or a new one."""
+        symbol = Symbol(name, **traits) if name else self.symbol(stem, f"{stem}_1", **traits)
+        self.defined[symbol] = self.shown(value, abridged=False)
+        return symbol
+
+    def spelt_out(self, expression: Basic) -> Basic:
+        """With none of the page's own names."""
+
+        def rule(node: Basic, parts: tuple[Basic, ...]) -> Basic:
+            if node in self._names or node in self.meanings:
+                return self.spelt_out(self._names.get(node, self.meanings.get(node)))
+            return node.worked_out(*parts) if isinstance(node, Written) else rebuild(node, parts)
+
+        return rewrite(self.shown(expression, abridged=False), rule)
+
+    def abridged(self, expression: Basic) -> Basic:
+        """About as long as it will be on the page, with no name brought in."""
+        loops = (node for node in nodes(expression) if isinstance(node, (Mean, Sum)))
+        return swapped(
+            expression, {node: Dummy() for node in loops if isinstance(node, Mean) or _scatter_names(node.function)}
+        )
+
+    def plates_of(self, expression: Basic) -> tuple[Plate, ...]:
+        indices = free(self.shown(expression, abridged=False))
+        return tuple(plate for plate in self.graph.plates if plate.variable in indices)
+
+    def shown(self, maths: Any, abridged: bool = True) -> Any:
+        """As a reader sees it: in the model's own variables and, if abridged, with names for sample statistics."""
+        if isinstance(maths, Distribution):
+            return maths.map(lambda part: self.shown(part, abridged))
+
+        def rule(node: Basic, parts: tuple[Basic, ...]) -> Basic:
+            if node in self.stand_ins:
+                return self.stand_ins[node]
+            if isinstance(node, (Alternatives, Dirac)):
+                return Add(*parts) if isinstance(node, Alternatives) else delta(parts[0])
+            return self._statistic(node, rebuild(node, parts)) if abridged else rebuild(node, parts)
+
+        return rewrite(maths, rule)
+
+    def _statistic(self, original: Basic, node: Basic) -> Basic:
+        """x̄ for a sample mean, and S for a sum of squares or products about the means."""
+        if not isinstance(node, (Mean, MatrixMean, Sum, MatrixSum)):
+            return node
+        body, limits = original.args[0], Tuple(*node.args[1:])
+        known = {*self.graph.symbols.values(), *(plate.variable for plate in self.graph.plates)}
+        if not free(original) <= known or not free(limits).isdisjoint(self.graph.random):
+            return node
+        if isinstance(node, (Mean, MatrixMean)):
+            names = [f"{whole_of(body)}bar"] if isinstance(body, (Element, Member)) else []
+        else:
+            names = _scatter_names(body)
+        key = Tuple(node.args[0] if is_matrix(node) else expand(node.args[0]), limits)
+        if names and key not in self._statistics:
+            traits = {"nonnegative": True} if isinstance(node, Sum) and body.is_Pow else {}
+            self._statistics[key] = self._named(node, names, self.plates_of(original), traits)
+        return self._statistics[key] if names else node
+
+    def add(
+        self,
+        title: str,
+        sentence: Iterable[Any],
+        *equations: Equation,
+        against: Mapping[Basic, Maths] | None = None,
+        varied: Iterable[Basic] = (),
+        conditions: Iterable[Requirement | Basic] = (),
+        brief: bool = True,
+    ) -> None:
+        """`against` holds the independent meanings of the nodes that this step works out."""
+        shown = tuple(
+            Equation(
+                self.shown(equation.left),
+                tuple((sign, self.shown(side)) for sign, side in equation.run),
+                equation.plates,
+                tuple(map(self.shown, equation.domain)),
+            )
+            for equation in equations
+        )
+        words: Sentence = tuple(part if isinstance(part, str) else self.shown(part) for part in sentence)
+        needs = tuple(dict.fromkeys(self.shown(rule) for rule in conditions if rule is not S.true))
+        meanings = {**self.meanings, **self._entries(against or {})}
+        variables = tuple(map(self.shown, varied))
+        check = Checker(self.sampler, meanings, variables, frozenset(self.standing), dict(self.defined))
+        self.steps.append(Step(title, words, shown, tuple(self._unsaid), needs, brief, check))
+        self._unsaid.clear()
+
+    def settle(self, node: Basic, meaning: Basic) -> None:
+        """Later steps may take the node to be this expression."""
+        self.meanings |= self._entries({node: meaning})
+
+    def _entries(self, meanings: Mapping[Basic, Maths]) -> dict[Basic, Maths]:
+        return {self.shown(node): self.shown(meaning, abridged=False) for node, meaning in meanings.items()}
+
+
+def given_as(density: Pdf, subject: Basic | None = None) -> Given:
+    """θ | x, from π(θ | x)."""
+    return Given(density.subjects[0] if subject is None else subject, *density.given)
+
+
+def listed(items: Iterable[Any], word: str = "and") -> list[Any]:
+    """The pieces of "a, b and c"."""
+    *most, last = items
+    pieces = [piece for item in most for piece in (item, ", ")]
+    return [*pieces[:-1], f" {word} ", last] if most else [last]
+
+
+def _spelling(name: str) -> str:
+    """mu1 and mu_1 look the same in print."""
+    return name.replace("_", "")
+
+
+def _scatter_names(body: Basic) -> list[str]:
+    if is_matrix(body):
+        return ["S", "S_x"] if any(isinstance(node, MatrixMean) for node in nodes(body)) else []
+    factors = [body.base] * 2 if body.is_Pow and body.exp == 2 else Mul.make_args(body)
+    means = [[node for node in nodes(factor) if isinstance(node, Mean)] for factor in factors if factor.is_Add]
+    if len(factors) != 2 or [len(found) for found in means] != [1, 1]:
+        return []
+    stems = sorted(str(whole_of(found[0].body)) for found in means)
+    return [f"S_{''.join(stems)}"] if all(len(stem) == 1 for stem in stems) else ["S"]

@@ -1,0 +1,250 @@
+"""Seeded random values for every name in a model, at which a derivation is checked."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Iterable, Iterator, Mapping
+from contextlib import suppress
+from fractions import Fraction
+from random import Random
+from typing import Any
+
+import numpy as np
+from sympy import Basic, Expr, S, Tuple
+
+from symbayes.calculus.nodes import dimensions
+from symbayes.errors import DomainError, ImproperPosteriorError, PrecisionError, UnsupportedError
+from symbayes.families import Dirichlet, Distribution, Mixture
+from symbayes.families.multivariate_simplex import Counts
+from symbayes.inference.working.declared import indices_in, whole_of
+from symbayes.model import Draw, Graph
+from symbayes.oracle import evaluate, holds
+from symbayes.special import Length, Plate, Requirement, SymmetricSymbol, Where, free, nodes
+from symbayes.special.matrices import is_matrix
+
+Point = dict[str, Any]
+GRID = 1009
+MOST_STARTS, MOST_REPAIRS, MOST_SIMULATIONS = 60, 200, 20
+ILLEGAL = (DomainError, ImproperPosteriorError, PrecisionError)
+
+
+def rational(expression: Basic, point: Mapping[str, Any]) -> Any:
+    """The value as fractions: exactly where they are short, so that it can land on an atom. An infinity is a float."""
+
+    def fraction(value: Any) -> Any:
+        if isinstance(value, list):
+            return [fraction(entry) for entry in value]
+        return float(value) if math.isinf(value) else Fraction(str(value)).limit_denominator(10**18)
+
+    return fraction(evaluate(expression, point, digits=45))
+
+
+def is_met(condition: Basic, point: Point) -> bool:
+    with suppress(*ILLEGAL):
+        if isinstance(condition, Requirement):
+            return evaluate(Where(S.One, condition), point, digits=3) == 1
+        return holds(condition, point)
+    return False
+
+
+class Sampler:
+    """Points that meet a model's requirements. Each random variable lies in its support, given its parents."""
+
+    def __init__(
+        self,
+        graph: Graph,
+        requirements: Iterable[Basic] = (),
+        fixed: Mapping[str, Any] | None = None,
+        extra: Iterable[Basic] = (),
+    ) -> None:
+        """`fixed` values are kept, and `extra` names are constants that the model lacks."""
+        self.graph, self.fixed, self.random = graph, dict(fixed or {}), Random(0)
+        # Whether an integral converges is too slow to ask at every attempt.
+        rules = [rule for rule in dict.fromkeys((*graph.assumptions, *requirements)) if not dimensions(rule)]
+        self.on_constants = [rule for rule in rules if free(rule).isdisjoint(graph.random)]
+        self.on_draws = [rule for rule in rules if rule not in self.on_constants]
+        derived = {definition.symbol for definition in graph.definitions}
+        names = {*graph.symbols.values(), *free(Tuple(*rules)), *extra} - graph.random - derived
+        self.constants = sorted(names - {plate.variable for plate in graph.plates}, key=str)
+        layouts = graph.layouts.values()
+        self.dimensions = free(Tuple(*(size for layout in layouts for size in layout.shape)))
+        self.counts = free(Tuple(*(size for layout in layouts for size in layout.extents)))
+        self._found: list[Point] = []
+
+    def points(self, count: int) -> Iterator[Point]:
+        for number in range(count):
+            if number == len(self._found):
+                self._found.append(self._search(number))
+            yield self._found[number]
+
+    def redrawn(self, point: Point, node: Basic) -> Point:
+        """The point with one variable, or one member of a plate, drawn afresh."""
+        symbol = whole_of(node)
+        position = [rational(index, point) for index in indices_in(node)]
+        for draw in self.graph.draws:
+            for own in (own for own in draw.nodes if whole_of(own) == symbol):
+                for at in self._members(draw.plates, point):
+                    if [rational(index, at) for index in indices_in(own)] == position:
+                        return placed(point, node, self._outcome(draw.law, own, at))
+        raise DomainError(f"the model has no {node} here")
+
+    def _search(self, number: int) -> Point:
+        for start in range(MOST_STARTS):
+            with suppress(*ILLEGAL):
+                if (constants := self._legal_constants(number, start)) is not None:
+                    for _ in range(MOST_SIMULATIONS):
+                        point = self._simulated(constants)
+                        if all(is_met(rule, point) for rule in self.on_draws):
+                            return point
+        raise UnsupportedError("no values were found that meet the model's conditions")
+
+    def _legal_constants(self, number: int, start: int) -> Point | None:
+        """Draws again a name in a broken requirement until none is broken."""
+        point = dict(self.fixed)
+        open_ones = [symbol for symbol in self.constants if symbol.name not in point]
+        sizes = [s for s in open_ones if s in self.dimensions | self.counts and s.name not in self.graph.layouts]
+        for symbol in sizes:
+            least = 2 + number % 3 if symbol in self.dimensions else 3
+            point[symbol.name] = least + self.random.randint(0, start if symbol in self.dimensions else 2 + start)
+        others = sorted((s for s in open_ones if s not in sizes), key=lambda s: (s.name in self.graph.layouts, s.name))
+        for symbol in others:
+            point[symbol.name] = self._constant(symbol, point, False)
+        pending = list(self.on_constants)
+        for _ in range(MOST_REPAIRS):
+            pending = [rule for rule in pending if not is_met(rule, point)]
+            if not pending:
+                return point
+            if not (culprits := [symbol for symbol in others if symbol in free(pending[0])]):
+                return None
+            symbol = self.random.choice(culprits)
+            point[symbol.name] = self._constant(symbol, point, True)
+            if getattr(pending[0], "relation", "") == "==":
+                point = _balanced(pending[0], symbol, point)
+            pending += [rule for rule in self.on_constants if symbol in free(rule) and rule not in pending]
+        return None
+
+    def _constant(self, symbol: Basic, point: Point, is_repair: bool) -> Any:
+        layout = self.graph.layouts.get(symbol.name)
+        ranges = [(0.5, 3.0)] * 2 + [(0.1, 0.9)] * 2 * is_repair + [(3.0, 9.0)] * is_repair
+        ranges += [] if symbol.is_nonnegative else [(-1.0, 2.0)]
+        low, high = (-3.0, -0.2) if symbol.is_nonpositive else self.random.choice(ranges)
+        if is_matrix(symbol) and not is_repair:
+            low, high = -1.0, 2.0
+
+        def entry() -> Any:
+            is_whole = symbol.is_integer or (is_repair and is_matrix(symbol) and high > 5)
+            return self.random.randint(1, 3 * round(high)) if is_whole else self._between(low, high)
+
+        if layout is None:
+            return entry()
+        sizes = self._sizes(layout.sizes, point)
+        if layout.definite or isinstance(symbol, SymmetricSymbol) or (is_repair and high < 1 and _is_square(layout)):
+            return _filled(sizes[: len(layout.extents)], lambda: self._definite(sizes[-1]))
+        return _filled(sizes, entry)
+
+    def _sizes(self, sizes: Iterable[Expr], point: Point) -> list[int]:
+        # A length that the model leaves open only has to reach the indices in use.
+        longest = max((point[s.name] for s in self.counts if isinstance(point.get(s.name), int)), default=8)
+        is_open = [any(isinstance(n, Length) and n.args[0].name not in point for n in nodes(S(s))) for s in sizes]
+        return [longest if flag else int(rational(S(size), point)) for size, flag in zip(sizes, is_open, strict=True)]
+
+    def _between(self, low: Any, high: Any) -> Fraction:
+        return Fraction(low) + (Fraction(high) - Fraction(low)) * Fraction(self.random.randint(1, GRID - 1), GRID)
+
+    def _definite(self, size: int) -> Any:
+        root = np.array(_filled([size, size], lambda: Fraction(self.random.randint(-8, 8), 8)), dtype=object)
+        return (root @ root.T + np.eye(size, dtype=int).astype(object) * self._between(0.5, 1.5)).tolist()
+
+    def _members(self, plates: tuple[Plate, ...], point: Point) -> Iterator[Point]:
+        if not plates:
+            yield point
+            return
+        index, lower, upper = plates[0]
+        for value in range(int(rational(lower, point)), int(rational(upper, point)) + 1):
+            yield from self._members(plates[1:], {**point, index.name: value})
+
+    def _simulated(self, constants: Point) -> Point:
+        point = dict(constants)
+        for draw in self.graph.draws:
+            for node in draw.nodes:
+                point = self._written(point, node, draw, lambda at, d=draw, n=node: self._outcome(d.law, n, at))
+        for each in self.graph.definitions:
+            if each.symbol in self.graph.observed:
+                point = self._written(point, each.node, each, lambda at, value=each.value: rational(value, at))
+        for index, lower, upper in self.graph.plates:
+            ends = int(rational(lower, point)), int(rational(upper, point))
+            point.setdefault(index.name, self.random.randint(ends[0], max(ends)))
+        return point
+
+    def _written(self, point: Point, node: Basic, statement: Draw | Any, outcome: Any) -> Point:
+        name = whole_of(node).name
+        if name in self.fixed:
+            return point
+        if indices_in(node) and name not in point:
+            point = {**point, name: _filled(self._sizes(self.graph.layouts[name].sizes, point), lambda: 1)}
+        for at in list(self._members(statement.plates, point)):
+            at = {**at, name: point[name]} if name in point else at
+            point = {**point, name: placed(at, node, outcome(at))[name]}
+        return point
+
+    def _outcome(self, law: Distribution, node: Basic, at: Point) -> Any:
+        if is_matrix(node):
+            return self._array(law, node, at)
+        if isinstance(law, Mixture):
+            return self._outcome(self.random.choice(law.components), node, at)
+        if atoms := law.atoms():
+            return rational(self.random.choice(atoms)[0], at)
+        low, high = (rational(S(end), at) for end in (law.support.lower, law.support.upper))
+        if low > high:
+            raise DomainError(f"the support of {node} is empty")
+        reach = 6 if law.discrete else 3
+        low = low if low != -math.inf else min(-1, high - reach)
+        high = high if high != math.inf else low + reach
+        if law.discrete:
+            return self.random.randint(int(low), int(high))
+        return self._between(low + (high - low) / 20, high - (high - low) / 20)
+
+    def _array(self, law: Distribution, node: Basic, at: Point) -> Any:
+        rows, columns = self._sizes(node.shape, at)
+        if isinstance(law, Counts):
+            falls = [self.random.randrange(rows) for _ in range(int(rational(law.args[0], at)))]
+            return [falls.count(row) for row in range(rows)]
+        if isinstance(law, Dirichlet):
+            weights = [self._between(0.2, 1) for _ in range(rows)]
+            return [weight / sum(weights) for weight in weights]
+        if node.shape[1] != 1 and rows == columns:
+            return self._definite(rows)
+        return _filled([rows] if node.shape[1] == 1 else [rows, columns], lambda: self._between(-1, 2))
+
+
+def placed(point: Point, node: Basic, value: Any) -> Point:
+    """The point with a value for a symbol, or for one member of a sequence."""
+
+    def put(whole: Any, position: list[int]) -> Any:
+        if not position:
+            return value
+        return [put(entry, position[1:]) if k == position[0] else entry for k, entry in enumerate(whole, 1)]
+
+    name = whole_of(node).name
+    return {**point, name: put(point.get(name), [int(rational(index, point)) for index in indices_in(node)])}
+
+
+def _filled(sizes: list[int], entry: Any) -> Any:
+    return [_filled(sizes[1:], entry) for _ in range(sizes[0])] if sizes else entry()
+
+
+def _is_square(layout: Any) -> bool:
+    return bool(layout.shape) and layout.shape[0] == layout.shape[1] != 1
+
+
+def _balanced(rule: Requirement, symbol: Basic, point: Point) -> Point:
+    """Scales a name's value so as to meet an equation that is linear in it, such as that weights sum to 1."""
+
+    def scaled(factor: Any) -> Point:
+        return {**point, symbol.name: np.multiply(np.array(point[symbol.name], dtype=object), factor, dtype=object)}
+
+    with suppress(*ILLEGAL):
+        once, twice = (rational(rule.left - rule.right, scaled(factor)) for factor in (1, 2))
+        if once != twice:
+            return {**point, symbol.name: np.array(scaled(1 - once / (twice - once))[symbol.name]).tolist()}
+    return point

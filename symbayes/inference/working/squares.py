@@ -1,0 +1,138 @@
+"""Completing the square, told line by line, for a scalar and for a vector."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+
+from sympy import Add, Basic, Expr, Identity, MatAdd, MatrixExpr, S
+
+from symbayes.algebra import coefficients, tidy
+from symbayes.algebra.matrices import Completed, Quadratic, Square, normalised
+from symbayes.calculus.steps import Equation, Factors, Ratio, Terms
+from symbayes.inference.working.kernels import is_square, product_of, sum_of
+from symbayes.inference.working.page import Page
+from symbayes.special import free
+from symbayes.special.matrices import as_scalar, chain, difference, inverse, quadratic, total, transpose
+
+TITLE = "Complete the square"
+
+
+@dataclass(frozen=True)
+class Told:
+    """What the steps after a completed square can reuse."""
+
+    short_forms: dict[Basic, Basic] = field(default_factory=dict)
+    other_centres: tuple[Basic, ...] = ()
+
+
+def scalar_lines(terms: Sequence[Expr], x: Basic, curvature: Basic, centre: Basic, remainder: Expr) -> Equation:
+    """Σ terms = ax² − 2bx + c = curvature·(x − centre)² + remainder."""
+    constant, pull, _ = by_power(terms, x)
+    expanded = [product_of([curvature, x**2]), *([Factors(-2, pull, x)] if pull != 0 else []), constant]
+    gap = x if centre == 0 else Terms(x, Factors(-1, centre))
+    completed = sum_of([product_of([curvature, gap**2]), *Add.make_args(remainder)])
+    middle = [sum_of(expanded)] if any(is_square(term, x) for term in terms) else []
+    return Equation.of(sum_of(terms), *middle, completed)
+
+
+def by_power(terms: Sequence[Expr], x: Basic) -> tuple[Basic, Basic, Basic]:
+    """(c, b, a) of ax² − 2bx + c, each as the sum of what the terms put in."""
+    rows = [[*(coefficients(term, x, 2) or ()), S.Zero, S.Zero] for term in terms]
+    c, b, a = (sum_of(tidy(row[k] * scale) for row in rows) for k, scale in enumerate((1, -S.Half, 1)))
+    return c, b, a
+
+
+def tell_scalar(page: Page, exponent: Sequence[Expr], x: Basic, square: tuple[Expr, Expr, Expr]) -> Told:
+    """The exponent's terms add up to remainder − precision·(x − centre)²/2, where `square` holds those three."""
+    precision, centre, remainder = square
+    if len(exponent) == 1:
+        return Told()
+    unknowns = page.graph.random - page.graph.observed
+    terms = sorted((_doubled(term) for term in exponent), key=lambda t: not free(t).isdisjoint(page.graph.observed))
+    _, pull, weights = by_power(terms, x)
+    rho = precision if precision.is_Atom else page.name(weights, "rho", "rho_1", positive=True)
+    # A name must not seem to depend on an unknown that cancels out of it.
+    is_direct = rho is precision or not free(precision) & unknowns <= free(centre)
+    mark = page.subscript
+    value = centre if is_direct else Factors(Ratio(1, rho), pull)
+    mu = centre if centre.is_Atom else page.name(value, f"mu_{mark}", f"m_{mark}", f"c_{mark}")
+    rest = Add(*(_doubled(term) for term in Add.make_args(remainder)))
+    sentence = [
+        "The exponent is ",
+        -S.Half,
+        " times a quadratic in ",
+        x,
+        ". Gather its powers and complete the square:",
+    ]
+    page.add(TITLE, sentence, scalar_lines(terms, x, rho, mu, rest), brief=False)
+    return Told({centre: mu, tidy(1 / precision): 1 / rho}, _weighted_mean(terms, x, precision))
+
+
+def _doubled(term: Expr) -> Expr:
+    return tidy(-2 * term)
+
+
+def _weighted_mean(terms: Sequence[Expr], x: Basic, precision: Expr) -> tuple[Basic, ...]:
+    """The centre as a weighted mean of the centres of two squares."""
+    rows = [coefficients(term, x, 2) or [] for term in terms]
+    if len(rows) != 2 or any(len(row) != 3 or row[1] == 0 for row in rows):
+        return ()
+    return (sum_of(product_of([tidy(a / precision), tidy(-b / (2 * a))]) for _, b, a in rows),)
+
+
+def vector_lines(form: Quadratic, precision: MatrixExpr, centre: MatrixExpr, done: Completed) -> list[Basic]:
+    """The quadratic multiplied out, and then completed."""
+    x = form.vector
+    pull = normalised(total(*(square.pull for square in form.squares), *form.pulls))
+    fixed = [normalised(quadratic(square.target, square.weight)) for square in form.squares]
+    cross = [] if pull.is_ZeroMatrix else [Factors(-2, as_scalar(chain(transpose(x), pull)))]
+    expanded = sum_of([quadratic(x, precision), *cross, *fixed, *Add.make_args(form.constant)])
+    return [expanded, sum_of([quadratic(difference(x, centre), precision), *Add.make_args(done.rest)])]
+
+
+def tell_vector(page: Page, whole: Expr, x: MatrixExpr, done: Completed) -> Told:
+    form = Quadratic.of(whole, x)
+    if len(form.squares) == 1 and not form.pulls and isinstance(form.squares[0].design, Identity):
+        if form.constant != 0:
+            split = sum_of([form.squares[0].at(x), *Add.make_args(form.constant)])
+            page.add(TITLE, ["Split the quadratic in ", x, " about the sample mean:"], Equation.of(whole, split))
+        return Told()
+    form.squares.sort(key=lambda square: not free(square.target).isdisjoint(page.graph.observed))
+    mark = page.subscript
+    precision = page.name(done.precision, f"Lambda_{mark}", f"P_{mark}", f"K_{mark}")
+    pull = normalised(total(*(square.pull for square in form.squares), *form.pulls))
+    is_direct = not free(done.precision) & (page.graph.random - page.graph.observed) <= free(done.centre)
+    centre = page.name(done.centre if is_direct else chain(inverse(precision), pull), f"mu_{mark}", f"m_{mark}")
+    squares = sum_of([*(square.at(x) for square in form.squares), *Add.make_args(form.constant)])
+    is_same = form.pulls or (not page.plates_of(whole) and set(squares.args) == set(Add.make_args(normalised(whole))))
+    start = [whole] if form.pulls else [squares] if is_same else [whole, squares]
+    sentence = ["Multiply out the quadratic in ", x, " and complete the square:"]
+    page.add(TITLE, sentence, Equation.of(*start, *vector_lines(form, precision, centre, done)), brief=False)
+    if len(form.squares) == 2 and not form.pulls and isinstance(form.squares[0].design, Identity):
+        _tell_other_form(page, form.squares, precision, centre)
+    return Told({done.centre: centre, done.covariance: inverse(precision)})
+
+
+def _tell_other_form(page: Page, squares: list[Square], precision: MatrixExpr, centre: MatrixExpr) -> None:
+    """The mean and covariance with one inverse, that of a sum of covariances."""
+    prior, datum = squares
+    before, noise = (normalised(inverse(square.weight)) for square in squares)
+    if any(isinstance(square.weight, MatAdd) for square in squares):
+        return
+    both = inverse(total(prior.weight, normalised(datum.precision)))
+    gap = normalised(datum.gap(prior.target))
+    if isinstance(datum.design, Identity):
+        shared = inverse(total(before, noise))
+        covariances = [chain(before, shared, noise), difference(noise, chain(noise, shared, noise))]
+        mean = difference(datum.target, chain(noise, shared, gap))
+        factored = chain(datum.weight, total(before, noise), prior.weight)
+        sentence = ["Since ", factored, " equals ", precision, ", one inverse is enough:"]
+    else:
+        reach = chain(before, transpose(datum.design))
+        shared = inverse(total(noise, chain(datum.design, reach)))
+        covariances = [difference(before, chain(reach, shared, transpose(reach)))]
+        mean = total(prior.target, chain(reach, shared, gap))
+        sentence = ["Woodbury's identity gives the same two in terms of covariances:"]
+    lines = Equation.of(inverse(precision), both, *covariances), Equation.of(centre, mean)
+    page.add("The covariance form", sentence, *lines, brief=False)

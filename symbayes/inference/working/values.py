@@ -1,0 +1,90 @@
+"""The step that puts the given values into the results."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from typing import Any
+
+from sympy import Basic, Eq, Expr, Float, ImmutableMatrix, Tuple
+
+from symbayes.calculus.densities import expressions_of
+from symbayes.calculus.nodes import dimensions
+from symbayes.calculus.steps import Equation, Maths, Relation
+from symbayes.families import Distribution
+from symbayes.inference.working.page import Page, listed
+from symbayes.inference.working.points import Sampler
+from symbayes.oracle import evaluate, substitute
+from symbayes.special import Data, free
+from symbayes.special.matrices import is_matrix
+
+DIGITS, LONGEST_EXACT, MOST_LISTED_VALUES = 6, 10**7, 10
+
+
+def tell_values(page: Page, results: Mapping[Basic, Maths], values: Mapping[str, Any]) -> None:
+    """`results` maps the left side of each result to its formula or its law."""
+    lines = []
+    for left, result in results.items():
+        if isinstance(result, Distribution):
+            law = result.map(lambda part: _short(part, values))
+            is_exact = not free(expressions_of(law)) and all(map(_is_plain, expressions_of(law)))
+            lines += [Equation.of(left, law, relation="~")] if is_exact else []
+        elif run := _run(result, values):
+            lines.append(Equation(left, run))
+    if not lines:
+        return
+    symbols = page.graph.symbols
+    scalars = {symbols[name]: substitute(symbols[name], values) for name in values if name not in page.graph.layouts}
+    given: list[Any] = [Eq(symbol, value, evaluate=False) for symbol, value in scalars.items()]
+    given = given if len(given) <= MOST_LISTED_VALUES else ["the constants"]
+    given += [symbols[name] for name in values if name in page.graph.layouts]
+    tail = " as given:" if len(given) > len(scalars) else ":"
+    page.sampler = Sampler(page.graph, fixed=values, extra=page.sampler.constants)
+    page.standing.clear()
+    page.defined.clear()
+    page.add("With the values put in", ["With ", *listed(given), tail], *lines, against=results)
+
+
+def _is_plain(value: Basic) -> bool:
+    return (
+        all(map(_is_plain, value))
+        if isinstance(value, (Tuple, ImmutableMatrix))
+        else value.is_Atom and not isinstance(value, Data)
+    )
+
+
+def _is_known(expression: Basic, values: Mapping[str, Any]) -> bool:
+    return all(symbol.name in values for symbol in free(expression))
+
+
+def _short(expression: Basic, values: Mapping[str, Any]) -> Basic:
+    """The value as a short fraction, where it is one."""
+    if (
+        not isinstance(expression, Expr)
+        or is_matrix(expression)
+        or dimensions(expression)
+        or not _is_known(expression, values)
+    ):
+        return expression
+    value = substitute(expression, values)
+    return value if value.is_Rational and max(abs(value.p), value.q) < LONGEST_EXACT else expression
+
+
+def _run(result: Basic, values: Mapping[str, Any]) -> tuple[tuple[Relation, Basic], ...]:
+    if not _is_known(result, values):
+        scalars = {name: value for name, value in values.items() if not isinstance(value, Data)}
+        partial = substitute(result, scalars)
+        return (("=", partial),) if partial != result and not dimensions(result) else ()
+    exact = _short(result, values)
+    if exact.is_Integer:
+        return (("=", exact),)
+    value = evaluate(result, values, digits=DIGITS, atol=0 if not dimensions(result) else 1e-12)
+    if is_matrix(result):
+        rows = [row if isinstance(row, list) else [row] for row in value]
+        return (("≈", ImmutableMatrix([[_rounded(entry) for entry in row] for row in rows])),)
+    if abs(value) == float("inf"):
+        return ()
+    return (*([("=", exact)] if exact.is_Rational else []), ("≈", _rounded(value)))  # type: ignore[return-value]
+
+
+def _rounded(value: Any) -> Expr:
+    return Float(str(value), DIGITS)
