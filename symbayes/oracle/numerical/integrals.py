@@ -95,7 +95,7 @@ def integrate(engine: Engine, integrand: Integrand, lower: Number, upper: Number
     solutions: list[Solution] = CACHE.get(("integrals", integrand.key(integrand.plan.whole)), list)
     with engine.precision(working_bits(engine)):
         for known in solutions:
-            if known.ends == ends and known.goal >= goal:
+            if known.ends == ends and (known.goal >= goal or engine.accurate(known.value)):
                 WHERE[engine] = known.where or WHERE.get(engine, "")
                 return known.value
         for known in () if low.blur or high.blur else solutions:

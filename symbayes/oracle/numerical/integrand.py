@@ -9,12 +9,21 @@ import sympy
 from flint import fmpq
 from sympy import Basic, Expr
 
+from symbayes.errors import DomainError
 from symbayes.oracle.compiler import Compiler
 from symbayes.oracle.engines import Engine
-from symbayes.oracle.numbers import ONE, ZERO, Indeterminate, Infinite, Number, Undecided, magnitude
+from symbayes.oracle.numbers import ONE, ZERO, Indeterminate, Infinite, Number, Undecided, magnitude, sign
 from symbayes.oracle.numerical.bulk import HIGHEST_GOAL, data_loops
 from symbayes.oracle.numerical.cache import CACHE, identity
-from symbayes.oracle.numerical.formulas import Formula, Values, formula, is_iterative, product, without_constants
+from symbayes.oracle.numerical.formulas import (
+    Formula,
+    Values,
+    formula,
+    is_iterative,
+    product,
+    separate,
+    without_constants,
+)
 from symbayes.oracle.numerical.segments import Point, size
 from symbayes.oracle.numerical.structure import Guard, components, guards
 from symbayes.oracle.value import bits_for
@@ -85,6 +94,21 @@ def compile_integrand(compiler: Compiler, expression: Expr, variable: Basic) -> 
     body, meanings = without_constants(expression, variable)
     plan, symbols = compiler.constant(plan_of(body, variable)), compiler.constant(list(meanings))
     return compiler.call(_bind, plan, symbols, compiler.pack(map(compiler.value, meanings.values())))
+
+
+def compile_shape(compiler: Compiler, height: Expr, variable: Basic) -> str:
+    """The same, less the size of any constant factor, whose error would blur the differences between values."""
+    fixed, moving = separate(height, variable)
+    upright, flipped = (
+        compile_integrand(compiler, product([*mark, *moving]), variable) for mark in ([], [-sympy.S.One])
+    )
+    return f"({upright} if {compiler.call(_is_positive, compiler.value(product(fixed)))} else {flipped})"
+
+
+def _is_positive(engine: Engine, factor: Number) -> bool:
+    if sign(factor) == 0:
+        raise DomainError("the function is zero everywhere")
+    return factor > 0
 
 
 def _bind(engine: Engine, plan: Plan, symbols: list[Basic], inputs: list[Any]) -> "Integrand":

@@ -11,7 +11,7 @@ from symbayes.oracle.engines import Engine
 from symbayes.oracle.numbers import ONE, ZERO, Infinite, Number, Undecided, compare, show
 from symbayes.oracle.numerical.brackets import certain_sign, narrow
 from symbayes.oracle.numerical.integer_level_sets import integer_level_set
-from symbayes.oracle.numerical.integrand import Integrand, compile_integrand, working_bits
+from symbayes.oracle.numerical.integrand import Integrand, compile_shape, working_bits
 from symbayes.oracle.numerical.profiles import Knot, Profile, Stretch
 from symbayes.oracle.numerical.segments import size
 from symbayes.special import IntegerLevelSet, LevelSet
@@ -25,7 +25,7 @@ Piece = list[Edge]
 @rule(LevelSet)
 def compile_level_set(compiler: Compiler, node: LevelSet) -> str:
     x, height, density, cdf, lower, upper, level = node.args
-    operands = [compile_integrand(compiler, height, x), compiler.function(cdf, x)]
+    operands = [compile_shape(compiler, height, x), compiler.function(cdf, x)]
     operands += [*map(compiler.value, (lower, upper)), compiler.call(_probability, compiler.value(level))]
     if isinstance(node, IntegerLevelSet):
         return compiler.call(integer_level_set, *operands, compiler.function(density, x))

@@ -3,16 +3,17 @@
 from itertools import pairwise
 
 from flint import fmpq
+from sympy import Add
 
 from symbayes.errors import DomainError
 from symbayes.oracle.compiler import Compiler, rule
 from symbayes.oracle.engines import Engine
 from symbayes.oracle.numbers import ZERO, Infinite, Number, Undecided, compare, show
 from symbayes.oracle.numerical.integers import IntegerScan
-from symbayes.oracle.numerical.integrand import Integrand, compile_integrand, working_bits
+from symbayes.oracle.numerical.integrand import Integrand, compile_shape, working_bits
 from symbayes.oracle.numerical.profiles import Knot, Profile, Stretch
 from symbayes.oracle.numerical.symmetry import has_parity
-from symbayes.special import ArgMax, IntegerArgMax
+from symbayes.special import ArgMax, IntegerArgMax, free
 
 # A maximum at an end is checked against points this many bits from it.
 BESIDE_END = (64, 128, 256, 512, 1024)
@@ -21,8 +22,10 @@ BESIDE_END = (64, 128, 256, 512, 1024)
 @rule(ArgMax)
 def compile_argmax(compiler: Compiler, node: ArgMax) -> str:
     x, height, lower, upper = node.args
+    if height.is_Add:
+        height = Add(*(term for term in height.args if x in free(term)))
     search = maximise_integer if isinstance(node, IntegerArgMax) else maximise
-    return compiler.call(search, compile_integrand(compiler, height, x), compiler.value(lower), compiler.value(upper))
+    return compiler.call(search, compile_shape(compiler, height, x), compiler.value(lower), compiler.value(upper))
 
 
 def maximise(engine: Engine, function: Integrand, lower: Number, upper: Number) -> Number:

@@ -84,19 +84,19 @@ class Panel:
 
     def _points(self, engine: Engine, rule: Rule) -> list[Point]:
         segment, key = self.segment, (self.low, self.high, rule.order)
-        if key not in segment.points:
-            coarse = segment.points.get((self.low, self.high, rule.order // 2))
+        if key not in segment.grids:
+            coarse = segment.grids.get((self.low, self.high, rule.order // 2))
             ends = {0: segment.point(engine, self.high), rule.order: segment.point(engine, self.low)}
             with engine.precision(segment.bits + self.depth + 8):
                 centre, radius = engine.ball(self.centre), engine.ball(self.radius)
-                segment.points[key] = [
+                segment.grids[key] = [
                     coarse[j // 2]
                     if coarse and j % 2 == 0
                     else ends.get(j) or segment.locate(engine, centre + radius * x.mid())
                     for j, x in enumerate(rule.nodes)
                 ]
             CACHE.charge(rule.order, segment.bits)
-        return segment.points[key]
+        return segment.grids[key]
 
     def fill(self, survey: Survey, order: int, goal: int) -> None:
         """Evaluate at the nodes of that order. Sizes are base-2 logarithms."""

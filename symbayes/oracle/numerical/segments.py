@@ -94,7 +94,11 @@ class Segment:
         self.bounded = type(lower.at) is fmpq, type(upper.at) is fmpq
         self.width = upper.at - lower.at if all(self.bounded) else ONE
         self.reach = {-1: self._reach(lower), 1: self._reach(upper)}
-        self.points: dict[Hashable, Any] = {}
+        self.points: dict[Place, Point] = {}
+        self.marks: dict[Hashable, Place | None] = {}
+        # The nodes of the two rules: by panel and order, and by centre and scale.
+        self.grids: dict[tuple[Place, Place, int], list[Point]] = {}
+        self.charts: dict[tuple[Place, Place], Any] = {}
 
     @staticmethod
     def between(engine: Engine, lower: End, upper: End, plain: bool = False) -> "Segment":
@@ -159,7 +163,7 @@ class Segment:
     def mark(self, engine: Engine, t: fmpq) -> Place | None:
         """The place of a point, if it is inside and in reach. Its t is exact, however narrow the feature there."""
         key = identity(t)
-        if key not in self.points:
+        if key not in self.marks:
             if not self.lower.at < t < self.upper.at:
                 return None
             with engine.precision(2 * self.bits):
@@ -167,6 +171,6 @@ class Segment:
                 inside = -self.reach[-1] < u < self.reach[1]
                 if inside and u not in self.points:
                     self.points[u] = Point(t, self.locate(engine, engine.ball(from_place(u))).slope)
-            self.points[key] = u if inside else None
+            self.marks[key] = u if inside else None
             CACHE.charge(3, self.bits)
-        return self.points[key]
+        return self.marks[key]

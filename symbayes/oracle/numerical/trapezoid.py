@@ -101,9 +101,9 @@ def _chart(survey: Survey) -> Chart:
         scale = power_of_two(width + (1.5 if max(flanks) < NORMAL_FLANK * (right - left) else 0))
     unit = min(scale, power_of_two(width)) / 2
     centre = round(centre / unit) * unit
-    if (centre, scale) not in segment.points:
-        segment.points[centre, scale] = Chart(segment, centre, scale)
-    return segment.points[centre, scale]
+    if (centre, scale) not in segment.charts:
+        segment.charts[centre, scale] = Chart(segment, centre, scale)
+    return segment.charts[centre, scale]
 
 
 def trapezoid(survey: Survey, goal: int) -> Number | None:
