@@ -9,9 +9,9 @@ from sympy import Basic, Expr, Tuple
 from symbayes.algebra import square_root
 from symbayes.calculus.nodes import negation
 from symbayes.errors import ModelError
-from symbayes.families.formulas import log_of
 from symbayes.families.moments import inside
 from symbayes.inference import matrices
+from symbayes.inference.decisions.actions import bayes_action
 from symbayes.inference.posterior import Posterior
 from symbayes.inference.pushforward import law_of
 from symbayes.model.structure import Ask
@@ -59,8 +59,9 @@ QUERIES: dict[str, Answerer] = {
     "Cov": Posterior.covariance,
     "P": Posterior.probability,
     "evidence": Posterior.evidence,
-    "log_evidence": lambda posterior: log_of(posterior.simplified(posterior.evidence())),
+    "log_evidence": Posterior.log_evidence,
     "bayes_factor": bayes_factor,
+    "bayes_action": bayes_action,
     **{
         name: _of_law(name)
         for name in (

@@ -1,0 +1,80 @@
+"""The Bayes action: one real number, several, or a vector."""
+
+from __future__ import annotations
+
+from sympy import Add, Basic, Expr, ImmutableMatrix, MatrixExpr, S, Tuple, ZeroMatrix, oo
+
+from symbayes.algebra import collect, tidy
+from symbayes.algebra.matrices import Mismatch, Quadratic, normalised, simplified
+from symbayes.calculus.nodes import first_split, is_unbounded
+from symbayes.errors import DomainError, UnsupportedError
+from symbayes.inference import matrices
+from symbayes.inference.decisions.kinks import kinked_minimum
+from symbayes.inference.decisions.problem import INFINITE, Minimum, Problem
+from symbayes.inference.decisions.smooth import NO_MINIMUM, smooth_minimum
+from symbayes.inference.posterior import Posterior
+from symbayes.special import Requirement, Where, conditions, formula, free, replace
+from symbayes.special.matrices import chain, inverse, is_matrix, total
+
+
+def minimum(problem: Problem) -> Minimum:
+    problem.posterior.require_anchored(problem.loss)
+    is_smooth = first_split(problem.loss, frozenset((problem.variable,))) is None
+    return smooth_minimum(problem) if is_smooth else kinked_minimum(problem)
+
+
+def bayes_action(posterior: Posterior, loss: Expr, action: Basic, lower: Expr = -oo, upper: Expr = oo) -> Basic:
+    if is_matrix(action):
+        return vector_action(posterior, loss, action)
+    return minimum(Problem(posterior, loss, action, lower, upper)).action
+
+
+def joint_action(posterior: Posterior, loss: Expr, actions: tuple[Basic, ...]) -> Tuple:
+    """For a loss that is a sum of one term for each action, or is quadratic in them all."""
+    terms = Add.make_args(loss)
+    if all(len(free(term).intersection(actions)) <= 1 for term in terms):
+        return Tuple(*(bayes_action(posterior, Add(*(t for t in terms if a in free(t))), a) for a in actions))
+    if not collect(loss, frozenset(actions)).keys() <= {a * b for a in (S.One, *actions) for b in (S.One, *actions)}:
+        raise UnsupportedError("several actions need a loss that is quadratic in them, or a sum of one term for each")
+    problem, origin = Problem(posterior, loss, actions[0]), dict.fromkeys(actions, S.Zero)
+    rules = problem.finiteness(replace(loss, origin))
+
+    def expected(weight: Expr) -> Expr:
+        value, needs = problem.finite(tidy(replace(weight, origin)))
+        rules.extend(needs)
+        return value
+
+    bend = ImmutableMatrix([[expected(loss.diff(a, b)) for b in actions] for a in actions])
+    pull = ImmutableMatrix([-expected(loss.diff(a)) for a in actions])
+    minors = [tidy(bend[:k, :k].det("berkowitz")) for k in range(1, len(actions) + 1)]
+    message = f"{NO_MINIMUM} unless its quadratic form is positive definite"
+    if any(posterior.scope.facts.at_most(minor, S.Zero) for minor in minors):
+        raise DomainError(message)
+    rules += [Requirement(minor, ">", 0, message) for minor in minors if not posterior.scope.facts.positive(minor)]
+    return Tuple(*(Where(tidy(entry / minors[-1]), *rules) for entry in bend.adjugate("berkowitz") * pull))
+
+
+def normal_equations(posterior: Posterior, loss: Expr, action: MatrixExpr) -> tuple[Basic, Basic]:
+    """(A, b) for an expected loss aᵀAa − 2bᵀa + constant."""
+    try:
+        form = Quadratic.of(loss, action)
+    except Mismatch:
+        raise UnsupportedError("a vector action needs a loss that is quadratic in it") from None
+    size = action.shape[0]
+    bend = total(ZeroMatrix(size, size), *(square.precision for square in form.squares))
+    pull = total(ZeroMatrix(size, 1), *(square.pull for square in form.squares), *form.pulls)
+    return matrices.mean(posterior, normalised(bend)), matrices.mean(posterior, normalised(pull))
+
+
+def vector_action(posterior: Posterior, loss: Expr, action: MatrixExpr) -> Basic:
+    posterior.require_anchored(loss)
+    bend, pull = normal_equations(posterior, loss, action)
+    level = posterior.expectation(normalised(replace(loss, {action: ZeroMatrix(*action.shape)})))
+    if not (is_matrix(bend) and is_matrix(pull)) or is_unbounded(formula(level)):
+        raise DomainError(INFINITE)
+    rules = [Requirement(r.left, r.relation, r.right, INFINITE) for r in conditions(Tuple(bend, pull, level))]
+    bend, pull = formula(bend), formula(pull)
+    if isinstance(bend, ZeroMatrix):
+        raise DomainError(NO_MINIMUM)
+    rules.append(Requirement(bend, "positive definite", 0, f"{NO_MINIMUM} unless {bend} is positive definite"))
+    return Where(simplified(chain(inverse(bend), pull)), *rules)

@@ -1,0 +1,140 @@
+"""Losses with kinks or jumps in the action. A kink at an unknown puts its cdf into the slope."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from itertools import pairwise
+from typing import NamedTuple
+
+from sympy import And, Basic, Eq, Expr, Ne, Or, S, oo
+
+from symbayes.algebra import is_zero, tidy
+from symbayes.calculus.inversion import roots
+from symbayes.calculus.nodes import first_split, indicator, relation
+from symbayes.errors import DomainError, UnsupportedError
+from symbayes.families import Distribution, Mixture
+from symbayes.inference.decisions.problem import NOT_UNIQUE, Minimum, Problem
+from symbayes.inference.decisions.smooth import NO_MINIMUM, taken_apart
+from symbayes.inference.pushforward import law_of
+from symbayes.inference.ranges import between, ranges_where
+from symbayes.special import Requirement, Where, cases, free, nodes, replace
+
+
+class Stretch(NamedTuple):
+    """Actions over which the loss is one formula."""
+
+    lower: Expr
+    upper: Expr
+    loss: Expr
+
+
+def branches(loss: Expr, variable: Basic) -> Iterator[tuple[Basic, Expr]]:
+    if (sides := first_split(loss, frozenset((variable,)))) is None:
+        yield S.true, loss
+        return
+    for when, value in sides:
+        yield from ((And(when, inner), part) for inner, part in branches(value, variable))
+
+
+def kinked_minimum(problem: Problem) -> Minimum:
+    a = problem.variable
+    if hits := [node for node in nodes(problem.loss) if isinstance(node, (Eq, Ne)) and a in free(node)]:
+        return _mode(problem, hits)
+    stretches = _stretches(problem)
+    if stretches and all(_is_continuous(problem, *pair) for pair in pairwise(stretches)):
+        if len(stretches) == 2 and (found := _balanced(problem, *stretches)):
+            return found
+        if _is_strictly_convex(problem, stretches):
+            pieces = [(each.loss.diff(a), relation(a, "<", each.upper)) for each in stretches[:-1]]
+            return problem.by_root(*problem.finite(cases(*pieces, (stretches[-1].loss.diff(a), True))))
+    return problem.by_search(*problem.finite(problem.loss))
+
+
+def _stretches(problem: Problem) -> list[Stretch]:
+    """From left to right; none where their order depends on the unknowns."""
+    a, found = problem.variable, {}
+    for when, loss in branches(problem.loss, a):
+        for part in ranges_where([when, *problem.inside], a, problem.posterior.scope):
+            if part.kernel.constraints or part.lower in found:
+                return []
+            found[part.lower] = Stretch(part.lower, part.upper, loss)
+    ordered, reached = [], problem.hull[0]
+    while reached in found:
+        ordered.append(found.pop(reached))
+        reached = ordered[-1].upper
+    return ordered if len(problem.ranges) == 1 and reached == problem.hull[1] and not found else []
+
+
+def _is_continuous(problem: Problem, left: Stretch, right: Stretch) -> bool:
+    step = taken_apart(right.loss - left.loss, frozenset((problem.variable,)), problem.scope)
+    return is_zero(tidy(replace(step, {problem.variable: left.upper})))
+
+
+def _is_strictly_convex(problem: Problem, stretches: list[Stretch]) -> bool:
+    a, facts = problem.variable, problem.scope.facts
+    turns = [replace((right.loss - left.loss).diff(a), {a: left.upper}) for left, right in pairwise(stretches)]
+    return all(facts.nonnegative(tidy(turn)) for turn in turns) and all(
+        facts.assuming(*between(a, each.lower, each.upper)).positive(each.loss.diff(a, 2)) for each in stretches
+    )
+
+
+def _balanced(problem: Problem, below: Stretch, above: Stretch) -> Minimum | None:
+    """The slope is h(a)·E(over·[q ≤ a] − under·[q > a]), for one kink at q and a positive h."""
+    a, scope, kink = problem.variable, problem.scope, below.upper
+    rising = tidy(above.loss.diff(a))
+    factor = rising.as_independent(a, as_Add=False)[1]
+    under, over = tidy(-below.loss.diff(a) / factor), tidy(rising / factor)
+    if a in free(under) | free(over) or scope.varies(factor) or not scope.varies(kink):
+        return None
+    if not scope.facts.positive(factor):
+        return None
+    law = law_of(problem.posterior, kink)
+    rules = [rule for side in (below, above) for rule in problem.finiteness(side.loss)]
+    if scope.varies(under) or scope.varies(over):
+        if not (law.continuous and not isinstance(law, Mixture) and all(map(scope.facts.positive, (under, over)))):
+            return None
+        balance = over * indicator(relation(kink, "<=", a)) - under * indicator(relation(kink, ">", a))
+        slope, needs = problem.finite(balance)
+        return Minimum(problem.by_root(slope, [*rules, *needs]).action, "root", factor * slope)
+    for cost, side in ((under, "small"), (over, "large")):
+        message = f"{NO_MINIMUM} unless an action that is too {side} costs something: {cost} must be positive"
+        if scope.facts.at_most(cost, S.Zero):
+            return None
+        rules += [] if scope.facts.positive(cost) else [Requirement(cost, ">", 0, message)]
+    level = tidy(under / (under + over))
+    point = law._quantile(level, tidy(over / (under + over)))
+    for unique in _no_tie(law, point, level):
+        # A flat stretch above the quantile does no harm where the bounds leave one point of it.
+        excuses = [relation(point, ">=", problem.upper)] if problem.upper is not oo else []
+        excuses += [relation(law.cdf(problem.lower), ">", level)] if problem.lower is not -oo else []
+        rules.append(Requirement(Or(unique, *excuses), "holds", 0, f"{NOT_UNIQUE}: a whole interval is as good"))
+    slope = factor * (over * law.cdf(a) - under * law.sf(a))
+    return Minimum(Where(problem.clipped(point), *rules), "quantile", slope, point, kink, level)
+
+
+def _no_tie(law: Distribution, point: Expr, level: Expr) -> list[Basic]:
+    """That the cdf does not rest at the level."""
+    if law.discrete:
+        return [relation(law.cdf(point), "!=", level)]
+    spans = [part.support for part in law.components] if isinstance(law, Mixture) else []
+    covers = [[And(span.lower <= end.upper, end.upper < span.upper) for span in spans] for end in spans]
+    return [
+        Or(*covered, relation(law.cdf(span.upper), "!=", level))
+        for span, covered in zip(spans, covers, strict=True)
+        if span.upper is not oo
+    ]
+
+
+def _mode(problem: Problem, hits: list[Basic]) -> Minimum:
+    """A loss that rewards only an exact hit is least at the likeliest value."""
+    a, scope, hit = problem.variable, problem.scope, hits[0]
+    on, off = (replace(problem.loss, {hit: S(is_equal == isinstance(hit, Eq))}) for is_equal in (True, False))
+    targets = roots(hit.lhs - hit.rhs, a, scope.facts) or []
+    gain = tidy(off - on)
+    if len(targets) != 1 or a in free(on) | free(off) or scope.varies(gain) or problem.ends != (-oo, oo):
+        raise UnsupportedError(f"no rule minimises this loss, which tests {hit}; list the actions and use `choose`")
+    law = law_of(problem.posterior, targets[0][0])
+    if law.continuous:
+        raise DomainError(f"{NOT_UNIQUE}: no action hits {targets[0][0]} with positive probability")
+    rule = Requirement(gain, ">", 0, f"{NOT_UNIQUE} unless a hit costs less than a miss")
+    return Minimum(Where(law.mode(), rule), "mode", quantity=targets[0][0])

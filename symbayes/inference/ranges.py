@@ -1,0 +1,46 @@
+"""Where an expression is real, and the ranges of one variable on which conditions hold."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Iterator
+
+import sympy
+from sympy import And, Basic, Or, Piecewise, S, oo
+
+from symbayes.algebra import mentions
+from symbayes.calculus.kernel import Constraint, Kernel
+from symbayes.calculus.nodes import choices, is_loop, negation, relation
+from symbayes.calculus.parts import Part, parts
+from symbayes.calculus.scope import Scope
+from symbayes.special import PhiInverse
+
+
+def real_where(expression: Basic, variables: frozenset[Basic], poles: bool = True) -> Iterator[Basic]:
+    """Conditions on the variables. Without `poles`, single points at which it is infinite are ignored."""
+    if not mentions(expression, variables) or is_loop(expression):
+        return
+    if isinstance(expression, Piecewise):
+        for when, value in choices(expression) or ():
+            inner = S.false if value is oo else And(*real_where(value, variables, poles))
+            yield Or(negation(when), inner)
+        return
+    for argument in expression.args:
+        yield from real_where(argument, variables, poles)
+    if not expression.args or not mentions(inner := expression.args[0], variables):
+        return
+    if isinstance(expression, (sympy.log, PhiInverse)) or (expression.is_Pow and not expression.exp.is_integer):
+        yield relation(inner, ">")
+    if isinstance(expression, PhiInverse):
+        yield relation(inner, "<", 1)
+    if poles and expression.is_Pow and expression.exp.is_integer and expression.exp.is_negative:
+        yield Or(relation(inner, "<"), relation(inner, ">"))
+
+
+def ranges_where(conditions: Iterable[Basic | Constraint], variable: Basic, scope: Scope) -> list[Part]:
+    """Disjoint open ranges. What could not be solved for the variable stays among each one's constraints."""
+    constraints = tuple(each if isinstance(each, tuple) else (each, ()) for each in conditions)
+    return parts(Kernel(constraints=constraints), variable, scope)
+
+
+def between(variable: Basic, lower: Basic, upper: Basic) -> tuple[Basic, ...]:
+    return tuple(relation(variable, side, end) for side, end in ((">", lower), ("<", upper)) if abs(end) is not oo)
