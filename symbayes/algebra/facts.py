@@ -7,7 +7,7 @@ from functools import lru_cache, reduce
 from itertools import product
 
 import sympy
-from sympy import Add, Basic, Expr, Integral, Max, Min, Mul, Piecewise, Product, S, Sum, oo
+from sympy import Add, Basic, Expr, Ge, Integral, Le, Max, Min, Mul, Piecewise, Product, S, Sum, oo
 from sympy.core.relational import Relational
 from sympy.logic.boolalg import And, Not, Or
 
@@ -161,7 +161,12 @@ class Facts:
             content, primitive = node.primitive()
             return reduce(_plus, map(of, node.args)) & (self._known.get(primitive, ANY) if content != 1 else ANY)
         if node.is_Mul:
-            return reduce(_times, map(of, node.args))
+            # Factors of unknown sign may be known as a product, or as its reciprocal.
+            loose = [factor for factor in node.args if of(factor) >= NONZERO]
+            signs = reduce(_times, (of(factor) for factor in node.args if factor not in loose), POSITIVE)
+            if len(loose) < 2:
+                return _times(signs, of(loose[0])) if loose else signs
+            return _times(signs, self._known.get(Mul(*loose), ANY) & self._known.get(1 / Mul(*loose), ANY))
         if node.is_Pow:
             base = of(node.base)
             if node.exp.is_Rational and node.exp < 0:
@@ -183,6 +188,8 @@ class Facts:
             return of(node.args[0]) | of(node.args[2])
         if isinstance(node, (sympy.gamma, sympy.beta)):
             return POSITIVE if all(of(argument) <= NONNEGATIVE for argument in node.args) else ANY
+        if isinstance(node, sympy.binomial) and of(node.args[1]) | of(node.args[0] - node.args[1]) <= NONNEGATIVE:
+            return POSITIVE
         if isinstance(node, sympy.factorial):
             return POSITIVE
         if isinstance(node, (Max, Min)):
@@ -190,7 +197,15 @@ class Facts:
         if isinstance(node, Piecewise):
             return frozenset().union(*(self.assuming(condition).signs(value, depth) for value, condition in node.args))
         if isinstance(node, (Sum, Mean, Product, Integral, Largest, Smallest)):
-            return self._of_loop(node, of(node.args[0]))
+            body = of(node.args[0])
+            if body >= NONZERO:
+                ranges = [
+                    side(v, end, evaluate=False)
+                    for v, *ends in node.args[1:]
+                    for side, end in zip((Ge, Le), ends, strict=True)
+                ]
+                body = self.assuming(*ranges).signs(node.args[0], depth)
+            return self._of_loop(node, body)
         if node.is_Symbol or not node.args:
             return self._declared(node)
         return POSITIVE if node.is_positive else NONNEGATIVE if node.is_nonnegative else self._declared(node)

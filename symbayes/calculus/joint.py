@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from functools import cached_property
 from itertools import product
 
-from sympy import Add, And, Basic, S, oo
+from sympy import Add, And, Basic, S
 
 from symbayes.algebra import Facts
 from symbayes.calculus.densities import expressions_of, kernel_of, support_of
@@ -17,12 +17,12 @@ from symbayes.calculus.link import Unknown
 from symbayes.calculus.matrices.links import standing_link
 from symbayes.calculus.nodes import Dirac, dimensions, relation
 from symbayes.calculus.normalising import normalised
+from symbayes.calculus.order import by_preference
 from symbayes.calculus.scope import Scope
 from symbayes.errors import UnsupportedError
-from symbayes.families import Dirichlet, Mixture
+from symbayes.families import Mixture
 from symbayes.model.structure import Definition, Draw, Graph
 from symbayes.special import Requirement, free, replace
-from symbayes.special.matrices import is_matrix, is_symmetric
 
 LONGEST_UNROLLED_PLATE = 16
 
@@ -179,7 +179,7 @@ class Joint:
         by_symbol = {unknown.symbol: unknown for unknown in self.unknowns}
         loose = [by_symbol.pop(factor.draw.symbols[0]) for factor in self._partition[1] if factor.draw is not None]
         proper = all(factor.proper is S.true for factor in self.bearing)
-        chain = eliminate(self.kernel, [by_preference(list(by_symbol.values()))], self.base, proper=proper)
+        chain = eliminate(self.kernel, [by_preference(list(by_symbol.values()), self.kernel)], self.base, proper=proper)
         links, later = [], self.kernel
         for unknown in reversed(loose):
             assert unknown.density is not None
@@ -198,20 +198,3 @@ def tie(node: Basic, value: Basic, scope: Scope) -> Kernel:
     if is_count:
         return Kernel().where(relation(node, "==", value), scope=scope)
     return Kernel({(Dirac(node - value), ()): S.One})
-
-
-def by_preference(unknowns: list[Unknown]) -> list[Unknown]:
-    """Deeper plates first, then switches, then locations before scales, then children before parents."""
-
-    def rank(unknown: Unknown) -> tuple[int, bool, bool]:
-        prior = unknown.prior
-        if prior is None:
-            return -len(unknown.plates), True, bool(unknown.symbol.is_nonnegative)
-        if is_matrix(unknown.node):
-            # Shares go before the labels drawn from them, which would leave a sum that no rule takes apart.
-            return -len(unknown.plates) - isinstance(prior, Dirichlet), True, is_symmetric(unknown.node)
-        ends = prior.support
-        is_switch = prior.atoms() is not None or (prior.discrete and ends.upper - ends.lower == 1)
-        return -len(unknown.plates), not is_switch, (ends.lower, ends.upper) != (-oo, oo)
-
-    return sorted(reversed(unknowns), key=rank)

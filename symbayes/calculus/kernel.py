@@ -151,6 +151,9 @@ class Kernel:
         constraints = tuple((change(condition), moved(plates)) for condition, plates in self.constraints)
         return Kernel.product([*parts, Kernel({}, constraints, self.sign)])
 
+    def renamed(self, replacements: Mapping[Basic, Basic]) -> Kernel:
+        return self.map(lambda part: replace(part, replacements))
+
     def substitute(self, replacements: Mapping[Basic, Basic], scope: Scope) -> Kernel:
         """With the replacements made, and every factor that they touch taken apart again."""
         touched, rest = self.split(*frozenset().union(*map(free, replacements)))

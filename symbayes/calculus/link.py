@@ -51,7 +51,7 @@ class Link:
     """What was known before the integral."""
     solved: tuple[Piece, ...] = ()
     """Empty where nothing observed depends on the unknown, so that its prior stands."""
-    prior_normaliser: Kernel | None = None
+    known_normaliser: Kernel | None = None
 
     @property
     def variable(self) -> Basic:
@@ -70,8 +70,8 @@ class Link:
     @cached_property
     def normaliser(self) -> Kernel:
         """The integral of `local`."""
-        if self.prior_normaliser is not None:
-            return self.prior_normaliser
+        if self.known_normaliser is not None:
+            return self.known_normaliser
         kernels = [piece.normaliser for piece in self.solved]
         if len(kernels) == 1:
             return kernels[0]

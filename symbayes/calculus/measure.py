@@ -11,7 +11,7 @@ from math import comb
 import sympy
 from sympy import Add, And, Basic, Derivative, Dummy, Expr, Integral, Mul, S, Subs, Sum, Tuple, exp, log, oo
 
-from symbayes.algebra import collect, tidy, without
+from symbayes.algebra import collect, linear, tidy, without
 from symbayes.calculus.conditions import positive
 from symbayes.calculus.kernel import EULER, Kernel
 from symbayes.calculus.nodes import Alternatives, dimensions, first_split, relation, surface
@@ -47,8 +47,12 @@ class Measure:
         return Add(*terms)
 
     def _cancelled(self, weight: Expr) -> list[tuple[Kernel, Expr]]:
-        """The weight as a sum of kernel × rest, where each kernel divides by mixtures that this one multiplies by."""
-        sums = [base for base, plates in self.kernel.powers if isinstance(base, Alternatives) and not plates]
+        """The weight as a sum of kernel × rest, where each kernel cancels an earlier normaliser in this one."""
+        sums = [
+            base
+            for base, plates in self.kernel.powers
+            if isinstance(base, (Alternatives, Integral, Sum)) and not plates
+        ]
         marks = {Dummy("z", positive=True): base for base in sums}
         terms = collect(replace(weight, {base: mark for mark, base in marks.items()}), frozenset(marks))
         found = []
@@ -88,13 +92,8 @@ class Measure:
             if not self.numeric and (value := self._closed(part, function)) is not None:
                 closed.append(coefficient * value)
             else:
-                # An inner integral joins this one, and its normaliser cancels against the kernel's.
-                joined = [
-                    f
-                    for f in Mul.make_args(function)
-                    if isinstance(f.as_base_exp()[0], (Integral, Alternatives, Sum))
-                    and (f.as_base_exp()[0] in bases or isinstance(f, Integral))
-                ]
+                # An inner integral joins this one.
+                joined = [factor for factor in Mul.make_args(function) if isinstance(factor, Integral)]
                 left[Mul(*joined)].append(coefficient * without(function, *joined))
         if not closed and list(left) == [S.One]:
             left[S.One] = [weight]
@@ -139,7 +138,11 @@ class Measure:
                 return None
         kernel = part.kernel * Kernel.of(Mul(*absorbed), part.scope) * Kernel(sign=sign)
         part, changed = updated(part, kernel=kernel), any(x in free(factor) for factor in absorbed)
-        routes = (self._absorbing, self._by_moments) if changed or signed else (self._by_moments, self._absorbing)
+        routes = (
+            (self._absorbing, self._by_moments)
+            if changed or signed
+            else (self._by_moments, self._from_root, self._absorbing)
+        )
         for route in (*routes, self._tilting, self._from_lower_end):
             if (value := route(part, degree, signed)) is not None:
                 return value
@@ -174,16 +177,27 @@ class Measure:
         wider = updated(part, kernel=part.kernel * factor)
         return self._tilting(wider, 0, signed) if signed else self._by_moments(wider, 0, signed)
 
+    def _from_root(self, part: Part, degree: int, signed: dict[Expr, int]) -> Expr | None:
+        """Where the kernel has one linear factor, expands the power in that factor."""
+        lines = [line for base, _ in part.kernel.powers if (line := linear(base, self.variable))]
+        has_exponential = any(base is EULER for base, _ in part.kernel.split(self.variable)[0].powers)
+        if has_exponential or len(lines) != 1 or lines[0][0] == 0 or part.scope.facts.signs(lines[0][1]) != {1}:
+            return None
+        return self._expanded(part, degree, signed, tidy(-lines[0][0] / lines[0][1]))
+
     def _from_lower_end(self, part: Part, degree: int, signed: dict[Expr, int]) -> Expr | None:
-        """Expands the power about the lower end, from which the distance has one sign."""
-        if signed or not degree or part.lower is -oo or part.lower == 0:
+        return None if part.lower in (-oo, 0) else self._expanded(part, degree, signed, part.lower)
+
+    def _expanded(self, part: Part, degree: int, signed: dict[Expr, int], origin: Expr) -> Expr | None:
+        """Expands the power about a point below the range, from which the distance has one sign."""
+        if signed or not degree:
             return None
         terms = []
         for order in range(degree + 1):
-            distance = Kernel.of((self.variable - part.lower) ** order, part.scope)
+            distance = Kernel.of((self.variable - origin) ** order, part.scope)
             if (value := self._by_moments(updated(part, kernel=part.kernel * distance), 0, {})) is None:
                 return None
-            terms.append(comb(degree, order) * part.lower ** (degree - order) * value)
+            terms.append(comb(degree, order) * origin ** (degree - order) * value)
         return Add(*terms)
 
     def _tilting(self, part: Part, degree: int, signed: dict[Expr, int]) -> Expr | None:

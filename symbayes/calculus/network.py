@@ -11,11 +11,15 @@ from sympy import Add, Basic, Dummy, Expr
 from symbayes.algebra import collect, linear, size
 from symbayes.calculus.densities import kernel_of
 from symbayes.calculus.elimination import Chain, eliminate
-from symbayes.calculus.joint import by_preference, tie
+from symbayes.calculus.inversion import outermost
+from symbayes.calculus.joint import tie
 from symbayes.calculus.kernel import Kernel
 from symbayes.calculus.link import Link, Unknown
+from symbayes.calculus.matrices.filters import State
+from symbayes.calculus.order import by_preference
 from symbayes.calculus.plates import indices_of, members
 from symbayes.calculus.scope import Scope
+from symbayes.calculus.solve import Grade
 from symbayes.errors import UnsupportedError
 from symbayes.families import Distribution
 from symbayes.special import Requirement, free, replace
@@ -27,6 +31,8 @@ SMALLEST_ABBREVIATED = 4
 def distinct_members(expression: Basic, link: Link, scope: Scope) -> list[Basic]:
     """The members of the link's plate that the expression mentions. They are independent, given the later links."""
     found = members(expression, link.unknown.symbol)
+    if len(found) > 1 and isinstance(link.unknown.prior, State):
+        raise UnsupportedError(f"no rule gives the joint law of several states of {link.unknown.symbol}; ask about one")
     if any(not free(member) <= free(expression) or scope.varies(Basic(*indices_of(member))) for member in found):
         raise UnsupportedError(f"no rule averages this function of the whole plate {link.unknown.symbol}")
     for k, member in enumerate(found):
@@ -75,9 +81,7 @@ class Network:
             for member in distinct_members(whole, link, chain.scope):
                 symbol = name_of(member) if member.is_Matrix else Dummy(str(member), **link.variable.assumptions0)
                 swaps = {**position(link, member), link.variable: symbol}
-                kernel = kernel.map(lambda part, at={member: symbol}: replace(part, at)) * density.map(
-                    lambda part, at=swaps: replace(part, at)
-                )  # type: ignore[misc]  # noqa: B006
+                kernel = kernel.renamed({member: symbol}) * density.renamed(swaps)
                 expression = replace(expression, {member: symbol})
                 rules = [rule.condition for rule in requirements if rule.plates and rule.plates == unknown.plates]
                 scope = scope.including(symbol).assuming(*(replace(rule, swaps) for rule in (*rules, *facts)))
@@ -85,7 +89,7 @@ class Network:
         return Network(kernel, unknowns[::-1], expression, scope, {symbol: value for value, symbol in names.items()})
 
     def mentioned(self, expression: Basic) -> list[Unknown]:
-        return [unknown for unknown in by_preference(self.unknowns) if unknown.symbol in free(expression)]
+        return [unknown for unknown in by_preference(self.unknowns, self.kernel) if unknown.symbol in free(expression)]
 
     def defining(self, value: Expr, name: str) -> tuple[Network, Unknown]:
         """With one more unknown, equal to the value."""
@@ -102,24 +106,45 @@ class Network:
         """The chain whose last link is the quantity's."""
         if quantity.is_Symbol:
             return self.chain(self.mentioned(quantity))
+        network, value, steps = self._staged(quantity)
+        network, unknown = network.defining(value, name)
+        # Solving for an unknown that the quantity is linear in needs no case distinctions.
+        involved = sorted(self.mentioned(quantity), key=lambda u: u.symbol.is_Matrix or not linear(quantity, u.symbol))
+        return network.chain(involved, *steps, [unknown])
+
+    def _staged(self, quantity: Expr) -> tuple[Network, Expr, list[list[Unknown]]]:
+        """Gives the inner parts of a quantity their own laws first: a sum of squares is then one of gammas."""
+        unknowns = self.scope.unknowns
+        layer = outermost(quantity, unknowns, self.scope.facts.assuming(*self.kernel.conditions))
+        if layer and layer.inner.is_Add and len(free(layer.inner) & unknowns) > 1:
+            network, inner, steps = self._staged(layer.inner)
+            network, step = network.defining(inner, "y")
+            outer = replace(quantity, {layer.inner: step.symbol})
+            if not self.scope.varies(outer):
+                return network, outer, [*steps, [step]]
         network, terms, summands = self, [], []
         for term in Add.make_args(quantity):
-            own, others = (free(part) & self.scope.unknowns for part in (term, quantity - term))
-            # A curved function of one unknown gets its own law first: a sum of squares is then one of gammas.
+            own, others = (free(part) & unknowns for part in (term, quantity - term))
             if len(own) == 1 and others and own.isdisjoint(others) and not linear(term, *own):
                 scale, function = term.as_independent(*own, as_Add=False)
                 network, summand = network.defining(function, "y")
                 summands.append(summand)
                 term = scale * summand.symbol
             terms.append(term)
-        network, unknown = network.defining(Add(*terms), name)
-        return network.chain(self.mentioned(quantity), summands, [unknown])
+        return network, Add(*terms), [summands]
 
     def chain(self, *last: Sequence[Unknown]) -> Chain:
         """The chain that ends in these stages."""
         kept = {unknown.symbol for stage in last for unknown in stage}
-        first = [unknown for unknown in by_preference(self.unknowns) if unknown.symbol not in kept]
+        first = [unknown for unknown in by_preference(self.unknowns, self.kernel) if unknown.symbol not in kept]
         chain = eliminate(self.kernel, [first, *last], self.scope, proper=True)
+        *links, final = chain.links
+        if final.grade >= Grade.FINITE_SUM:
+            # The network is a density, so its last integral is known without working it out.
+            others = (chain.remainder / final.normaliser).unconstrained()
+            chain = updated(
+                chain, links=(*links, updated(final, known_normaliser=Kernel() / others)), remainder=Kernel()
+            )
         return updated(chain, abbreviations=self.abbreviations, kernel=self.kernel, definitions=self.definitions)
 
 

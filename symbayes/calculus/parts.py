@@ -14,7 +14,7 @@ from symbayes.algebra import tidy
 from symbayes.calculus.conditions import MIRRORED, simplified
 from symbayes.calculus.inversion import is_bound, isolated, roots
 from symbayes.calculus.kernel import Constraint, Kernel
-from symbayes.calculus.nodes import Alternatives, Dirac, negation, relation
+from symbayes.calculus.nodes import Alternatives, Dirac, choices, first_split, negation, relation, surface
 from symbayes.calculus.scope import Scope
 from symbayes.calculus.sums import extreme
 from symbayes.errors import UnsupportedError
@@ -66,6 +66,16 @@ def parts(kernel: Kernel, variable: Basic, scope: Scope) -> list[Part]:
 
 def _terms(kernel: Kernel, variable: Basic, scope: Scope) -> Iterator[Kernel]:
     """Multiplies out sums of densities. Past MOST_ALTERNATIVES terms, those without atoms stay sums."""
+    for base, plates in kernel.powers:
+        if (
+            isinstance(base, Dirac)
+            and not plates
+            and (sides := first_split(base, frozenset((variable,)), _has_branches))
+        ):
+            for when, atom in sides:
+                if side := (kernel.without((base, ())) * Kernel({(atom, ()): S.One})).where(when, scope=scope):
+                    yield from _terms(side, variable, scope)
+            return
     sums = [
         key
         for key, exponent in kernel.powers.items()
@@ -84,6 +94,10 @@ def _terms(kernel: Kernel, variable: Basic, scope: Scope) -> Iterator[Kernel]:
     for term in sums[0][0].args:
         if product := rest * Kernel.signed(term, inner):
             yield from _terms(product, variable, scope)
+
+
+def _has_branches(node: Basic) -> bool:
+    return isinstance(node, (sympy.Piecewise, sympy.Max, sympy.Min))
 
 
 def at_point(kernel: Kernel, variable: Basic, value: Expr, scope: Scope) -> list[Part]:
@@ -169,6 +183,10 @@ def _regions(pending: list[Constraint], region: _Region, variable: Basic) -> Ite
         and variable in free(condition)
         and condition.rel_op in ("==", "!=")
         and not variable.is_integer
+        and not any(
+            choices(node) or isinstance(node, (sympy.floor, sympy.ceiling))
+            for node in surface(condition, frozenset((variable,)))
+        )
     ):
         condition = S(condition.rel_op == "!=")
     if condition is S.true or isinstance(condition, And):

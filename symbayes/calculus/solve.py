@@ -6,12 +6,12 @@ from dataclasses import dataclass, replace
 from enum import IntEnum
 
 import sympy
-from sympy import Add, Basic, Dummy, Expr, Integral, S, Sum, Tuple, exp, oo
+from sympy import Add, Basic, Dummy, Expr, Integral, Mul, S, Sum, Tuple, exp, oo
 
-from symbayes.algebra import coefficients, collect, mentions
+from symbayes.algebra import coefficients, collect, factors, mentions, tidy
 from symbayes.calculus.kernel import EULER, Kernel
-from symbayes.calculus.nodes import Alternatives, choices, dimensions, is_unbounded, relation, surface
-from symbayes.calculus.parts import MOST_ALTERNATIVES, Part, at_point, parts
+from symbayes.calculus.nodes import Alternatives, Dirac, choices, dimensions, is_unbounded, relation, surface
+from symbayes.calculus.parts import MOST_ALTERNATIVES, Part, Unsolvable, at_point, parts
 from symbayes.calculus.rules import Match, recognise
 from symbayes.calculus.rules.match import on_range
 from symbayes.calculus.scope import Scope
@@ -104,6 +104,8 @@ class Solver:
         x = self.variable
         local, constant = part.kernel.split(x)
         body, limits = weight * local.expression(part.scope), [(x, part.lower, part.upper)]
+        if any(isinstance(base, Dirac) for base, _ in local.powers):
+            raise Unsolvable(f"a sum over {x} would have atoms in it")
         kind = Sum if x.is_integer else Integral
         inner = [factor for factor in sympy.Mul.make_args(body) if isinstance(factor, kind) and x in free(factor)]
         if kind is Integral and len(inner) == 1 and free(body).isdisjoint(inner[0].variables):
@@ -120,7 +122,13 @@ class Solver:
                 if (pieces := self.closed(inner, splits)) is None:
                     return None
                 found += pieces
-        return found if len(found) <= MOST_ALTERNATIVES else None
+        # A case that is empty, but not provably, can leave a division by zero behind.
+        broken = any(
+            Tuple(base, e).has(S.NaN, S.ComplexInfinity) or base == 0
+            for p in found
+            for (base, _), e in p.normaliser.powers.items()
+        )
+        return None if broken or len(found) > MOST_ALTERNATIVES else found
 
     def _enumerated(self, part: Part) -> list[Piece] | None:
         values = (part.lower + step for step in range(part.upper - part.lower + 1))
@@ -181,16 +189,14 @@ class Solver:
             written = as_plain_sums(base, variables)
             if not (exponent.is_Integer and 0 < exponent <= LARGEST_EXPANDED_POWER):
                 continue
-            terms = [c * f for f, total in collect(written**exponent, variables).items() for c in Add.make_args(total)]
-            signs = [part.scope.facts.direction(term) for term in terms]
-            if len(terms) < 2 or None in signs:
+            terms = [(c, f) for f, total in collect(written**exponent, variables).items() for c in Add.make_args(total)]
+            kernels = [_signed_term(*term, part.scope) for term in terms]
+            if len(terms) < 2 or None in kernels:
                 continue
             rest = part.kernel.without((base, ()))
-            kernels = [
-                rest * Kernel.of(s * t, part.scope) * Kernel(sign=s or 1) for s, t in zip(signs, terms, strict=True)
-            ]
-            found = self._all_closed(kernels, part, splits)
-            if found is not None and (-1 not in signs or not any(piece.convergence for piece in found)):
+            found = self._all_closed([rest * kernel for kernel in kernels if kernel is not None], part, splits)
+            may_cancel = not all(part.scope.facts.nonnegative(c * f) for c, f in terms)
+            if found is not None and not (may_cancel and any(piece.convergence for piece in found)):
                 return found
         return None
 
@@ -236,6 +242,15 @@ class Solver:
         return [Piece(part, constant * Kernel({(over(Sum, body, *total.limits), ()): S.One}), Grade.CLOSED, None, gaps)]
 
 
+def _signed_term(coefficient: Expr, function: Expr, scope: Scope) -> Kernel | None:
+    """A constant of unknown sign is carried along as a whole factor, which no rule takes apart."""
+    if direction := scope.facts.direction(coefficient * function):
+        return Kernel.of(direction * coefficient * function, scope) * Kernel(sign=direction)
+    if scope.varies(coefficient) or not (direction := scope.facts.direction(function)):
+        return None
+    return Kernel.of(direction * function, scope) * Kernel({(coefficient, ()): S.One}, sign=direction)
+
+
 def within_range(kernel: Kernel, part: Part, variable: Basic) -> Kernel:
     """The kernel, with the part's range as constraints again."""
     ends = [
@@ -261,8 +276,21 @@ def _grade_of(match: Match) -> Grade:
     return Grade.CLOSED if match.law is None or "Truncated" in match.law.family else Grade.NAMED
 
 
+def _essential(gap: Expr, scope: Scope) -> Expr:
+    """The gap without its positive factors, if that frees it of the unknowns."""
+    if not scope.varies(gap):
+        return gap
+    constant, found = factors(gap)
+    kept = Mul(
+        constant, *(factor**k for factor, k in found if not (scope.varies(factor) and scope.facts.positive(factor)))
+    )
+    return gap if scope.varies(kept) else tidy(kept)
+
+
 def _matched(part: Part, shape: Shape, match: Match) -> Piece:
-    convergence = tuple(dict.fromkeys(gap for gap in match.convergence if not part.scope.facts.positive(gap)))
+    convergence = tuple(
+        dict.fromkeys(_essential(gap, part.scope) for gap in match.convergence if not part.scope.facts.positive(gap))
+    )
     if any(part.scope.facts.at_most(gap, S.Zero) for gap in convergence):
         return Piece(part, shape.constant, Grade.NAMED, None, convergence, shape, match)
     scope = part.scope.assuming(*(relation(gap, ">") for gap in convergence))

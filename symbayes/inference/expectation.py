@@ -7,17 +7,18 @@ from dataclasses import dataclass, field
 from functools import lru_cache
 
 import sympy
-from sympy import Add, And, Basic, Expr, S, oo
+from sympy import Add, And, Basic, Expr, Integral, S, Sum, oo
 
 from symbayes.algebra import coefficients, collect, linear, tidy
 from symbayes.calculus.elimination import Chain
 from symbayes.calculus.link import Link
 from symbayes.calculus.matrices.links import MatrixLink
 from symbayes.calculus.network import distinct_members, position
-from symbayes.calculus.nodes import dimensions, is_unbounded, relation
+from symbayes.calculus.nodes import Alternatives, dimensions, is_unbounded, relation
 from symbayes.calculus.scope import Scope
 from symbayes.families.moments import generic_value
 from symbayes.special import Generic, free, rebuild, replace, undefined
+from symbayes.special.matrices import has_matrix
 
 NO_EXPECTATION = "the expectation diverges or is undefined"
 
@@ -82,11 +83,15 @@ class Passage:
 
     scope: Scope
     needed: list[Basic] = field(default_factory=list)
+    signed: bool = True
+    """The weight may change sign, so that the order of integration matters unless it is absolutely integrable."""
 
     def through(self, links: Sequence[Link], weight: Expr) -> Expr:
         for k, link in enumerate(links):
             if link.unknown.symbol in free(weight):
-                self._check_tails(link, weight, links[k + 1 :])
+                if self.signed:
+                    self._check_tails(link, weight, links[k + 1 :])
+                    self._check_coefficients(link, weight, links[k + 1 :])
                 weight = self.unguarded(over_link(link, weight, self.scope))
         return weight
 
@@ -115,9 +120,26 @@ class Passage:
                     spread = replace(spread, position(link, member)) if link.unknown.plates else spread
                     self._need_finite(spread ** (S(degree) / 2), later)
 
-    def _need_finite(self, weight: Expr, later: Sequence[Link]) -> None:
-        size, conditions = lifted(self.through(later, weight), lambda _: True)
-        self.needed += [*conditions, *([relation(size, "<", oo)] if dimensions(size) or is_unbounded(size) else [])]
+    def _check_coefficients(self, link: Link, weight: Expr, later: Sequence[Link]) -> None:
+        """a/b has no mean, although its mean given b is 0: a term that averages out must be finite in size."""
+        for function, coefficient in collect(weight, frozenset((link.unknown.symbol,))).items():
+            if (
+                function is not S.One
+                and self.scope.varies(coefficient)
+                and not coefficient.has(Alternatives, Integral, Sum)
+            ):
+                if not has_matrix(coefficient) and self._doubts(coefficient**2, later):
+                    self._need_finite(abs(coefficient), later)
+
+    def _need_finite(self, size: Expr, later: Sequence[Link]) -> None:
+        self.needed += self._doubts(size, later)
+
+    def _doubts(self, size: Expr, later: Sequence[Link]) -> list[Basic]:
+        """The conditions for a weight that is never negative to have a finite expectation."""
+        passage = Passage(self.scope, signed=False)
+        value, conditions = lifted(passage.through(later, size), lambda _: True)
+        is_open = dimensions(value) or is_unbounded(value)
+        return [*passage.needed, *conditions, *([relation(value, "<", oo)] if is_open else [])]
 
     def _is_bounded(self, spread: Expr, link: Link) -> bool:
         terms, facts = collect(tidy(1 / spread), self.scope.unknowns), link.scope.facts
@@ -139,7 +161,7 @@ class Passage:
 
 def expectation(chain: Chain, weight: Expr, direction: int | None) -> Expr:
     """`direction` is the weight's sign, where it has one."""
-    passage = Passage(chain.scope)
+    passage = Passage(chain.scope, signed=direction is None)
     value = passage.through(chain.links, weight)
     return chain.written_out(passage.guarded(value, direction, is_polynomial(weight, chain.scope)))
 

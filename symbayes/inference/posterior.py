@@ -4,26 +4,52 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 from dataclasses import replace as updated
-from functools import cached_property
+from functools import cached_property, partial
 
-from sympy import And, Basic, Eq, Expr, Max, Min, Ne, Piecewise, S, Sum, Tuple, oo
+from sympy import (
+    Add,
+    And,
+    Basic,
+    Eq,
+    Expr,
+    Integral,
+    Max,
+    Min,
+    Ne,
+    Piecewise,
+    S,
+    Sum,
+    Tuple,
+    factorial,
+    gamma,
+    log,
+    loggamma,
+    oo,
+)
 
 from symbayes.calculus.elimination import Chain
 from symbayes.calculus.joint import Joint
+from symbayes.calculus.kernel import EULER, Kernel
 from symbayes.calculus.link import Link
+from symbayes.calculus.matrices.filters import with_chains_filtered
 from symbayes.calculus.matrices.stacking import with_stacked_plates
 from symbayes.calculus.network import Network
 from symbayes.calculus.nodes import Alternatives, Dirac, dimensions, indicator, relation, surface
 from symbayes.calculus.products import polished
 from symbayes.calculus.scope import Scope
 from symbayes.calculus.solve import Grade
+from symbayes.calculus.sums import summed
 from symbayes.errors import DomainError, ImproperPosteriorError, UnsupportedError
 from symbayes.families import Distribution
+from symbayes.families.built import Derived, Objective
+from symbayes.families.formulas import log_of
 from symbayes.inference import matrices
 from symbayes.inference.expectation import NO_EXPECTATION, expectation, is_polynomial, lifted, split_covariance
 from symbayes.inference.routes import Route, reordered
+from symbayes.model import without_observations
 from symbayes.model.structure import Graph
 from symbayes.special import Convergent, Generic, Requirement, Undefined, Where, free, nodes, replace, undefined
+from symbayes.special.base import Special
 
 IMPOSSIBLE = "what is observed is impossible under the model"
 
@@ -35,8 +61,17 @@ class Posterior:
         self.vector_laws: dict[Basic, Distribution] = {}
 
     @cached_property
+    def resolved(self) -> Graph:
+        """The model with a kernel in place of each prior that its likelihood decides."""
+        if not any(isinstance(draw.law, Objective) for draw in self.graph.draws):
+            return self.graph
+        from symbayes.inference.objective.priors import resolved  # which takes expectations, and so needs this class
+
+        return resolved(self.graph)
+
+    @cached_property
     def joint(self) -> Joint:
-        return Joint(self.graph)
+        return Joint(with_chains_filtered(self.resolved))
 
     @property
     def chain(self) -> Chain:
@@ -50,12 +85,17 @@ class Posterior:
     @cached_property
     def prior(self) -> Posterior:
         """The same model with nothing observed."""
-        return Posterior(updated(self.graph, observed=frozenset(), events=()))
+        graph = without_observations(self.graph)
+        # The graph is checked afresh, and would forget which data an objective prior came from.
+        kept = {str(draw.nodes): draw.law for draw in self.resolved.draws if isinstance(draw.law, Derived)}
+        retyped = partial(replace, replacements={old: graph.symbols[name] for name, old in self.graph.symbols.items()})
+        draws = (updated(d, law=kept[key].map(retyped)) if (key := str(d.nodes)) in kept else d for d in graph.draws)
+        return Posterior(updated(graph, draws=tuple(draws)))
 
     def given_all_but(self, *symbols: Basic) -> Posterior:
         """The same model with every other random variable observed."""
         others = {symbol for draw in self.graph.draws for symbol in draw.symbols}.difference(symbols)
-        return Posterior(updated(self.graph, observed=self.graph.observed.difference(symbols) | others))
+        return Posterior(updated(self.resolved, observed=self.graph.observed.difference(symbols) | others))
 
     @cached_property
     def requirements(self) -> tuple[Requirement, ...]:
@@ -91,7 +131,29 @@ class Posterior:
 
     def evidence(self) -> Expr:
         self.require_anchored(Tuple(*self.joint.unanchored))
-        return self.chain.remainder.unconstrained().expression(self.chain.scope)
+        return Where(self.chain.remainder.unconstrained().expression(self.chain.scope), *self._scale_rules())
+
+    def log_evidence(self) -> Expr:
+        """As a sum of logarithms, wherever a factor is known to be positive."""
+        self.require_anchored(Tuple(*self.joint.unanchored))
+        scope, terms, others = self.chain.scope, [], {}
+        for (base, plates), exponent in self.chain.remainder.powers.items():
+            if base is EULER or (scope.facts.positive(base) and not isinstance(base, Alternatives)):
+                terms.append(summed(exponent * _logarithm(base), plates, scope))
+            else:
+                others[base, plates] = exponent
+        rest = log_of(self.simplified(Kernel(others, sign=self.chain.remainder.sign).expression(scope)))
+        return Where(Add(*terms, rest), *self._scale_rules())
+
+    def _scale_rules(self) -> Iterator[Requirement]:
+        """That the evidence depends on no arbitrary constant."""
+        for factor in self.joint.bearing:
+            if factor.draw and isinstance(factor.draw.law, Derived) and factor.proper is not S.true:
+                names = ", ".join(map(str, factor.draw.symbols))
+                message = f"the objective prior of {names} is improper, so the evidence has an arbitrary constant"
+                if factor.proper is S.false:
+                    raise ImproperPosteriorError(message)
+                yield Requirement(factor.proper, "holds", 0, message, error="ImproperPosteriorError")
 
     def require_anchored(self, expression: Basic) -> None:
         """Refuses an expression that depends on an unknown with an improper prior and no data."""
@@ -204,13 +266,24 @@ class Posterior:
             return value
         mean = self.expectation(quantity)
         defined = And(*(n.args[1] for n in nodes(mean) if isinstance(n, Generic) and isinstance(n.args[2], Undefined)))
+        if dimensions(mean) and not self.scope.facts.direction(quantity):
+            # Evaluating the mean raises the error where it has no value.
+            defined &= relation(mean, "<=", oo)
         infinite = mean if isinstance(mean, Undefined) else Generic(oo, defined, undefined(NO_EXPECTATION))
         return infinite if value is oo else Generic(value, And(*conditions), infinite)
 
 
-def _burden(value: Expr) -> tuple[int, int]:
-    kinks = sum(isinstance(node, (Max, Min, Piecewise)) for node in nodes(value))
-    return dimensions(value), kinks
+def _logarithm(base: Expr) -> Expr:
+    if isinstance(base, (gamma, factorial)):
+        return loggamma(base.args[0] + int(isinstance(base, factorial)), evaluate=False)
+    return log(base)
+
+
+def _burden(value: Expr) -> tuple[int, int, int]:
+    """Quadrature slows with each dimension, each kink, and each special function in an integrand."""
+    inside = [part for node in nodes(value) if isinstance(node, Integral) for part in nodes(node)]
+    kinks = sum(isinstance(node, (Max, Min, Piecewise)) for node in inside)
+    return dimensions(value), kinks, sum(len(node.args) for node in inside if isinstance(node, Special))
 
 
 def _with_distinct_constants(value: Basic) -> Basic:

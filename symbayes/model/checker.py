@@ -70,7 +70,7 @@ def check(statements: tuple[Statement, ...]) -> Graph:
     for draw in model.draws:
         conditions.add_support(draw)
     with at(statements[0].place):
-        graph = _typed(model, conditions, Retyper(find_traits(conditions, needs)), statements)
+        graph = _typed(model, conditions, Retyper(find_traits(conditions, needs, model.definitions)), statements)
     _check_possible(model, graph)
     return graph
 

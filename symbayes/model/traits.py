@@ -10,7 +10,7 @@ from symbayes.algebra import Facts
 from symbayes.model.conditions import Conditions, is_simple, support_rule
 from symbayes.model.parents import Span, owner
 from symbayes.model.scope import Need
-from symbayes.model.structure import Layout
+from symbayes.model.structure import Definition, Layout
 from symbayes.special import Element, Length, Requirement, free, rebuild
 from symbayes.special.matrices import is_matrix, marked
 from symbayes.special.matrix_nodes import DefiniteMember, DefiniteSymbol, Member, SymmetricSymbol
@@ -39,7 +39,7 @@ def _covers(rule: Requirement, exact: dict[tuple[Basic, int], Basic]) -> bool:
     )
 
 
-def find_traits(conditions: Conditions, needs: Iterable[Need]) -> Traits:
+def find_traits(conditions: Conditions, needs: Iterable[Need], definitions: Iterable[Definition]) -> Traits:
     """Each name's traits. Those of a random variable join the requirements on its value."""
     traits: Traits = defaultdict(set)
     rules = list(conditions.on[None].values())
@@ -83,6 +83,11 @@ def find_traits(conditions: Conditions, needs: Iterable[Need]) -> Traits:
         for trait in sorted(found):
             for draw, node in zip(draws, nodes, strict=True):
                 conditions.add(support_rule(node, _RULES[trait], S.Zero, draw), symbol)
+    for definition in definitions:
+        if definition.symbol in conditions.observed and Retyper(traits)(definition.value).is_integer:
+            traits[definition.symbol.name].add("integer")
+            rule = Requirement(definition.node, "integer", 0, f"{definition.node} counts, so it must be an integer")
+            conditions.add(rule.within(definition.plates), definition.symbol)
     return traits
 
 

@@ -9,7 +9,7 @@ from sympy import Expr, Mul, S, exp
 from symbayes.algebra import is_zero, linear, tidy
 from symbayes.calculus.kernel import Kernel
 from symbayes.calculus.products import gamma_parts
-from symbayes.calculus.rules.match import Match, Rule, all_positive, on_range, same, scale_of
+from symbayes.calculus.rules.match import Match, Rule, all_positive, moved, on_range, same, scale_of
 from symbayes.calculus.shape import Shape
 from symbayes.families import (
     BetaBinomial,
@@ -21,7 +21,7 @@ from symbayes.families import (
     NegativeBinomial,
     Poisson,
 )
-from symbayes.special import HurwitzZeta, Hyp1F1, Hyp2F1, beta, binomial, free, power, replace
+from symbayes.special import HurwitzZeta, Hyp1F1, Hyp2F1, beta, factorial, free, gamma, power, replace
 
 LARGEST_GAMMA_POWER = 4
 
@@ -106,11 +106,6 @@ def _family(series: Series) -> tuple[Distribution, Expr, tuple[Expr, ...]] | Non
             r, b = sorted(series.rising_above, key=lambda value: len(free(value)))
             a = tidy(series.rising_below[0] - r - b)
             return BetaNegativeBinomial.of(r=r, a=a, b=b), beta(a, b) / beta(tidy(a + r), b), (r, a, b)
-        case (0, 1, 0, 2) if unit:
-            successes, draws = (top - 1 for top in series.falling_below)
-            population = tidy(series.rising_below[0] - 1 + successes + draws)
-            law = Hypergeometric.of(population=population, successes=successes, draws=draws)
-            return law, binomial(population, draws) / binomial(population - successes, draws), ()
     return None
 
 
@@ -123,7 +118,7 @@ def uniform(shape: Shape) -> Match | None:
 
 
 def counting_family(shape: Shape) -> Match | None:
-    """Terms whose ratio is that of the Poisson, binomial, negative binomial, their beta mixtures or the hypergeometric."""
+    """Terms whose ratio is that of the Poisson, binomial, negative binomial or their beta mixtures."""
     series = _as_series(shape)
     if series is None or (found := _family(series)) is None:
         return None
@@ -135,6 +130,33 @@ def counting_family(shape: Shape) -> Match | None:
     if not whole and not all_positive(shape, *convergence):
         return None
     return on_range(Match(law.family, series.first * total, law, convergence), shape, series.origin)
+
+
+def vandermonde(shape: Shape) -> Match | None:
+    """1/((k − a)! (k − b)! (c − k)! (d − k)!), wherever that is not 0, whichever of a and b is the larger."""
+    factors = None if shape.statistics or shape.lines else _gamma_factors(shape)
+    if not factors or len(factors) != 4 or set(factors.values()) != {-1}:
+        return None
+    starts = [1 - c for c, slope in factors if slope == 1]
+    ends = [c - 1 for c, slope in factors if slope == -1]
+    if len(starts) != 2 or (shape.facts.largest(*starts), shape.facts.smallest(*ends)) != (shape.lower, shape.upper):
+        return None
+    if not all(end.is_integer for end in (*starts, *ends)):
+        return None
+    origin, other = sorted(starts, key=lambda start: len(free(start)))
+    successes, draws = (end - origin for end in ends)
+    population = tidy(successes + draws + origin - other)
+    total = factorial(population) / Mul(*(factorial(tidy(end - start)) for start in starts for end in ends))
+    constant = Mul(
+        *(
+            gamma(argument) ** (order * e)
+            for base, e in shape.curves.items()
+            for argument, order in gamma_parts(base) or ()
+            if shape.variable not in free(argument)
+        )
+    )
+    law = Hypergeometric.of(population=population, successes=successes, draws=draws)
+    return Match("Hypergeometric", constant * total, moved(law, origin))
 
 
 def hypergeometric_series(shape: Shape) -> Match | None:
@@ -160,4 +182,4 @@ def zeta(shape: Shape) -> Match | None:
     return Match("Hurwitz zeta", scale_of(line) * HurwitzZeta(order, start), None, (order - 1,))
 
 
-RULES: tuple[Rule, ...] = (uniform, counting_family, zeta, hypergeometric_series)
+RULES: tuple[Rule, ...] = (uniform, vandermonde, counting_family, zeta, hypergeometric_series)

@@ -1,0 +1,49 @@
+"""The order in which to try the unknowns."""
+
+from __future__ import annotations
+
+from itertools import groupby
+
+from sympy import Add, Basic, oo
+
+from symbayes.calculus.kernel import Kernel
+from symbayes.calculus.link import Unknown
+from symbayes.families import Dirichlet
+from symbayes.special import free
+from symbayes.special.matrices import is_matrix, is_symmetric
+
+
+def by_preference(unknowns: list[Unknown], kernel: Kernel) -> list[Unknown]:
+    """Deeper plates first, then switches, then locations before scales.
+
+    Among equals, the unknown with the fewest neighbours goes first, so that a chain is filtered from its start and a
+    hierarchy is never tied into one block.
+    """
+    symbols = frozenset(unknown.symbol for unknown in unknowns)
+    cliques = [free(c) for c in kernel.conditions]
+    cliques += [free(base) | free(term) for (base, _), e in kernel.powers.items() for term in Add.make_args(e)]
+    neighbours: dict[Basic, set[Basic]] = {symbol: set() for symbol in symbols}
+    for clique in cliques:
+        for symbol in clique & symbols:
+            neighbours[symbol] |= clique & symbols
+    ordered = []
+    for _, equals in groupby(sorted(unknowns, key=_rank), key=_rank):
+        pending = list(equals)
+        while pending:
+            ordered.append(pending.pop(min(range(len(pending)), key=lambda k: len(neighbours[pending[k].symbol]))))
+            joined = neighbours.pop(ordered[-1].symbol) - {ordered[-1].symbol}
+            for symbol in joined:
+                neighbours[symbol] = (neighbours[symbol] | joined) - {ordered[-1].symbol}
+    return ordered
+
+
+def _rank(unknown: Unknown) -> tuple[int, bool, bool]:
+    prior = unknown.prior
+    if prior is None:
+        return -len(unknown.plates), True, bool(unknown.symbol.is_nonnegative)
+    if is_matrix(unknown.node):
+        # Shares go before the labels drawn from them, which would leave a sum that no rule takes apart.
+        return -len(unknown.plates) - isinstance(prior, Dirichlet), True, is_symmetric(unknown.node)
+    ends = prior.support
+    is_switch = prior.atoms() is not None or (prior.discrete and ends.upper - ends.lower == 1)
+    return -len(unknown.plates), not is_switch, (ends.lower, ends.upper) != (-oo, oo)
