@@ -100,6 +100,10 @@ class Density(Kernel):
     declared = (KERNEL, VARIABLE, LOWER, UPPER)
 
 
+class Derived(Density):
+    """A density derived from a likelihood. Where it is improper, its constant is arbitrary."""
+
+
 class Mass(Kernel):
     """A mass on the integers, proportional to the kernel."""
 

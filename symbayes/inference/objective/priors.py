@@ -1,0 +1,154 @@
+"""Jeffreys' rule, reference and right-Haar priors, as kernels on the values that the likelihood allows."""
+
+from __future__ import annotations
+
+from dataclasses import replace as updated
+
+from sympy import And, Basic, Dummy, Expr, ImmutableMatrix, Mul, Or, S, Tuple
+
+from symbayes.algebra import Facts, collect, mentions, tidy
+from symbayes.calculus.kernel import Kernel
+from symbayes.calculus.scope import Scope
+from symbayes.errors import DomainError, UnsupportedError
+from symbayes.families import Density, Reference, Support
+from symbayes.families.built import Derived, Objective
+from symbayes.inference.objective.information import Information
+from symbayes.inference.objective.location_scale import standardised
+from symbayes.inference.objective.sampling import Likelihood
+from symbayes.inference.ranges import between, ranges_where
+from symbayes.model.parents import owner
+from symbayes.model.structure import Graph
+from symbayes.special import cases, free, replace
+
+MOST_PARAMETERS = 8
+
+
+def determinant(matrix: ImmutableMatrix) -> Expr:
+    """The entries stand behind symbols, so that nothing is multiplied out but the determinant itself."""
+    if matrix.rows > MOST_PARAMETERS:
+        raise UnsupportedError(f"a joint objective prior has at most {MOST_PARAMETERS} parameters")
+    names = {entry: Dummy() for entry in matrix if entry != 0}
+    general = matrix.applyfunc(lambda entry: names.get(entry, S.Zero)).det("laplace") if matrix.rows else S.One
+    return tidy(replace(general, {name: entry for entry, name in names.items()}))
+
+
+def _varying(value: Expr, likelihood: Likelihood, order: Expr) -> Kernel:
+    """value^order, without the factors that are free of the parameters."""
+    if value == 0:
+        raise DomainError(f"the data cannot identify {likelihood.names}: the Fisher information is singular")
+    kernel = Kernel.of(value, likelihood.scope).split(*likelihood.symbols)[0]
+    return Kernel({key: order * exponent for key, exponent in kernel.powers.items()})
+
+
+def jeffreys_kernel(information: Information) -> Expr:
+    likelihood = information.likelihood
+    return _varying(determinant(information.matrix), likelihood, S.Half).expression(likelihood.scope)
+
+
+def conditional_informations(information: Information) -> list[Expr]:
+    """For each parameter, its information when those before it are known and those after it are not."""
+    matrix = information.matrix
+    minors = [determinant(matrix[k:, k:]) for k in range(matrix.rows + 1)]
+    return [tidy(minors[k] / minors[k + 1]) if minors[0] != 0 else S.Zero for k in range(matrix.rows)]
+
+
+def reference_factors(information: Information) -> list[Expr]:
+    """Where each root of a conditional information is f(its own parameter) × g(the others), the f."""
+    likelihood, found = information.likelihood, []
+    refusal = f"no reference prior is derived for {likelihood.names}"
+    advice = "use Jeffreys(), another parametrisation, or a Density"
+    for condition, _ in likelihood.allowed:
+        if len(free(condition) & likelihood.symbols) > 1 and not _outer_scope(likelihood).facts.holds(condition):
+            raise UnsupportedError(f"{refusal}, whose ranges depend on one another ({condition}); {advice}")
+    for node, value in zip(likelihood.parameters, conditional_informations(information), strict=True):
+        own = _varying(value, likelihood, S.Half).split(owner(node))[0]
+        if len(own.symbols & likelihood.symbols) > 1:
+            raise UnsupportedError(f"{refusal}: the information on {node}, {value}, does not factorise; {advice}")
+        found.append(own.expression(likelihood.scope))
+    return found
+
+
+def reference_kernel(information: Information) -> Expr:
+    return Mul(*reference_factors(information))
+
+
+def group_coordinates(likelihood: Likelihood) -> tuple[list[Expr], Expr]:
+    """The functions of the parameters that shifts of the data add to, and the one that rescaling multiplies."""
+    symbols, scope = likelihood.symbols, likelihood.scope
+    shifts: dict[Expr, None] = {}
+    scales = set()
+    for draw in likelihood.draws:
+        form = None if likelihood.latent else standardised(draw.law, scope, symbols | likelihood.data)
+        if form is None or mentions(Tuple(form.location, form.scale), likelihood.data):
+            raise UnsupportedError(f"{draw.nodes[0]} is not a location plus a scale times a variable of known law")
+        scale = _varying(form.scale, likelihood, S.One).expression(scope)
+        # A multiple of the scale in the location belongs to the standard variable, as in Uniform(m − s, m + s).
+        shifts |= dict.fromkeys(f for f in collect(form.location, symbols) if f not in (S.One, scale))
+        scales.add(scale)
+    indices = {plate.variable for draw in likelihood.draws for plate in draw.plates if plate not in likelihood.plates}
+    count = len(shifts) + (scales != {S.One})
+    if len(scales) > 1 or count != len(likelihood.parameters) or mentions(Tuple(*shifts, *scales), indices):
+        raise UnsupportedError(f"{likelihood.names} do not match one to one the locations and one scale of the data")
+    return list(shifts), scales.pop()
+
+
+def right_haar_kernel(information: Information) -> Expr:
+    """d(locations) d(scale)/scale, carried over to the model's own parameters."""
+    likelihood = information.likelihood
+    shifts, scale = group_coordinates(likelihood)
+    coordinates = shifts if scale == 1 else [*shifts, scale]
+    jacobian = ImmutableMatrix([[information.slope(c, node) for node in likelihood.parameters] for c in coordinates])
+    return _varying(tidy(determinant(jacobian) ** 2 / scale**2), likelihood, S.Half).expression(likelihood.scope)
+
+
+def _outer_scope(likelihood: Likelihood) -> Scope:
+    """Knows the constants and the other variables, and nothing that the likelihood needs."""
+    rules = likelihood.graph.requirements
+    return Scope(Facts(rule for rule in rules if not mentions(rule, likelihood.symbols)), likelihood.symbols)
+
+
+def on_allowed_values(kernel: Expr, likelihood: Likelihood, bounds: Support) -> Density:
+    """The kernel as a law, on the values within the bounds that the likelihood allows."""
+    own, scope = likelihood.parameters, _outer_scope(likelihood)
+    stand_ins = {node: node if node.is_Symbol else Dummy(str(node), **owner(node).assumptions0) for node in own}
+    written = {new: old for old, new in stand_ins.items()}
+    pending = [(replace(c, stand_ins), plates) for c, plates in likelihood.allowed]
+    regions, ends = [], Support()
+    for variable in reversed(written):
+        mine = [constraint for constraint in pending if variable in free(constraint[0])]
+        pending = [constraint for constraint in pending if constraint not in mine]
+        limits = between(variable, bounds.lower, bounds.upper)
+        ranges = ranges_where([*limits, *mine], variable, scope.including(*written))
+        if not ranges:
+            raise DomainError(f"the likelihood allows no value of {written[variable]} within the prior's bounds")
+        if len(ranges) == 1 == len(own) and variable not in free(Tuple(*ranges[0].kernel.conditions)):
+            ends = Support(ranges[0].lower, ranges[0].upper)
+        else:
+            regions.append(Or(*(And(*between(variable, r.lower, r.upper), _holds(r.kernel)) for r in ranges)))
+    body = replace(cases((kernel, And(*regions)), (0, True)), written)
+    return Derived.of(kernel=body, variable=Tuple(*own) if own[1:] else own[0], lower=ends.lower, upper=ends.upper)
+
+
+def _holds(kernel: Kernel) -> Basic:
+    if any(plates for _, plates in kernel.constraints):
+        raise UnsupportedError(f"no rule solves {kernel.conditions[0]} for every index")
+    return And(*kernel.conditions)
+
+
+def resolved(graph: Graph) -> Graph:
+    """The model with a kernel in place of each `Jeffreys()` and `Reference()`."""
+    draws = []
+    for draw in graph.draws:
+        law = draw.law
+        if isinstance(law, Objective):
+            information = Information(Likelihood(graph, draw.nodes))
+            kernel = (reference_kernel if isinstance(law, Reference) else jeffreys_kernel)(information)
+            law = on_allowed_values(kernel, information.likelihood, law.support)
+            if others := free(Tuple(law.kernel, law.support.lower, law.support.upper)) & graph.random - {*draw.symbols}:
+                names, other, family = information.likelihood.names, min(map(str, others)), draw.law.family
+                raise UnsupportedError(
+                    f"the {family} prior of {names} depends on {other}, which is random; "
+                    f"give them one prior, as in `{names}, {other} ~ {family}()`, or write a Density"
+                )
+        draws.append(updated(draw, law=law))
+    return updated(graph, draws=tuple(draws))

@@ -1,0 +1,182 @@
+"""The law of a model's data when some of its unknowns are held fixed."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass
+from dataclasses import replace as updated
+from functools import cached_property
+
+from sympy import Basic, ImmutableMatrix, MatrixBase, Tuple
+
+from symbayes.algebra import Facts, mentions, tidy
+from symbayes.calculus.densities import expressions_of, support_of
+from symbayes.calculus.kernel import Constraint
+from symbayes.calculus.nodes import relation
+from symbayes.calculus.scope import Scope
+from symbayes.errors import ModelError, UnsupportedError
+from symbayes.families.built import Objective
+from symbayes.inference.posterior import Posterior
+from symbayes.inference.ranges import real_where
+from symbayes.model.parents import owner
+from symbayes.model.structure import Draw, Graph
+from symbayes.special import Plate, Requirement, free
+from symbayes.special.matrices import DEFINITE, definiteness, is_matrix
+
+
+def parents_of(draw: Draw) -> frozenset[Basic]:
+    return free(expressions_of(draw.law)).difference(draw.symbols)
+
+
+def descendants(graph: Graph, symbols: Iterable[Basic]) -> set[Basic]:
+    """Without the symbols themselves."""
+    own = set(symbols)
+    reached = set(own)
+    for draw in graph.draws:
+        reached.update(draw.symbols if parents_of(draw) & reached else ())
+    return reached - own
+
+
+def ancestors(graph: Graph, symbols: Iterable[Basic], stop: Iterable[Basic] = ()) -> set[Basic]:
+    """With the symbols themselves. The parents of those in `stop` are not followed."""
+    reached, ends = set(symbols), set(stop)
+    for draw in reversed(graph.draws):
+        reached |= parents_of(draw) if (reached - ends).intersection(draw.symbols) else set()
+    return reached & graph.random
+
+
+def data_of(graph: Graph) -> frozenset[Basic]:
+    """What is observed; where nothing is, the variables that have a random parent and no child."""
+    if graph.observed or graph.events:
+        return graph.observed
+    used = frozenset().union(*map(parents_of, graph.draws))
+    return frozenset(s for draw in graph.draws if parents_of(draw) & graph.random for s in draw.symbols) - used
+
+
+def observed_through(graph: Graph) -> frozenset[Basic]:
+    """The variables in observed events and observed derived quantities."""
+    values = [each.value for each in graph.definitions if each.symbol in graph.observed]
+    return free(Tuple(*values, *(event.condition for event in graph.events))) & graph.random
+
+
+def with_fixed(graph: Graph, draws: Iterable[Draw], facts: Iterable[Basic] = ()) -> Graph:
+    """The model of these draws alone, with nothing observed: every other variable is a constant in its support."""
+    kept = tuple(draws)
+    bounds = [
+        bound
+        for draw in graph.draws
+        if draw not in kept
+        for node in draw.nodes
+        for bound in support_of(draw.law, node, draw.law.continuous)
+    ]
+    rules = [Requirement(fact, "holds") for fact in (*bounds, *facts)]
+    return updated(
+        graph, draws=kept, definitions=(), events=(), observed=frozenset(), requirements=(*graph.requirements, *rules)
+    )
+
+
+@dataclass(frozen=True)
+class Likelihood:
+    """The data that depend on some parameters, with the latent variables between them."""
+
+    model: Graph
+    parameters: tuple[Basic, ...]
+    """Nodes: a symbol, or the general member of a plate."""
+
+    @property
+    def symbols(self) -> frozenset[Basic]:
+        return frozenset(map(owner, self.parameters))
+
+    @property
+    def names(self) -> str:
+        return ", ".join(map(str, self.parameters))
+
+    @cached_property
+    def plates(self) -> tuple[Plate, ...]:
+        own = {draw.plates for draw in self.model.draws if self.symbols.intersection(draw.symbols)}
+        if len(own) > 1:
+            raise UnsupportedError(f"{self.names} are not under the same plates")
+        return next(iter(own), ())
+
+    @cached_property
+    def data(self) -> frozenset[Basic]:
+        below = descendants(self.model, self.symbols)
+        if hidden := observed_through(self.model) & (below | self.symbols):
+            raise UnsupportedError(
+                f"{min(map(str, hidden))} is observed through an event or a derived quantity, so the model does not say "
+                f"what else might have been observed; give the data a law of their own, or {self.names} a Density"
+            )
+        if not (found := data_of(self.model) & below):
+            raise ModelError(f"nothing observed depends on {self.names}, so there is no likelihood")
+        return found
+
+    @cached_property
+    def draws(self) -> tuple[Draw, ...]:
+        """Of the data and the latent variables. Any other unknown, and any other datum, is held fixed."""
+        graph = self.model
+        below = descendants(graph, self.symbols)
+        # A plate of effects that enter beside the parameters is as latent as one drawn from them.
+        effects = {s for d in graph.draws if len(d.plates) > len(self.plates) and d.law.normalised for s in d.symbols}
+        moving = below | (effects - data_of(graph) - self.symbols)
+        needed = ancestors(graph, self.data, graph.random - moving) & moving
+        found = tuple(draw for draw in graph.draws if needed.intersection(draw.symbols))
+        if any(isinstance(draw.law, Objective) for draw in found):
+            raise UnsupportedError(f"another objective prior depends on {self.names}")
+        return found
+
+    @property
+    def latent(self) -> frozenset[Basic]:
+        return frozenset(symbol for draw in self.draws for symbol in draw.symbols) - self.data
+
+    @cached_property
+    def allowed(self) -> tuple[Constraint, ...]:
+        """What every law that mentions the parameters needs of them."""
+        rules = (
+            (condition, (*draw.plates, *plates))
+            for draw in self.model.draws
+            if parents_of(draw) & self.symbols
+            for condition, plates in self._needs(draw)
+            if mentions(condition, self.symbols)
+        )
+        return tuple(
+            dict.fromkeys(
+                (condition, tuple(p for p in plates if p.variable in free(condition) and p not in self.plates))
+                for condition, plates in rules
+            )
+        )
+
+    def _needs(self, draw: Draw) -> Iterator[Constraint]:
+        yield from ((c, ()) for c in real_where(expressions_of(draw.law), self.symbols, poles=False))
+        for rule in (rule for rule in draw.law.requirements() if mentions(rule, self.symbols)):
+            if rule.relation[0] in "<>" and not is_matrix(rule.left):
+                yield relation(rule.left, rule.relation[0], rule.right), rule.plates
+            elif rule.relation == "positive definite" and isinstance(rule.left, MatrixBase):
+                corners = (ImmutableMatrix(rule.left[:k, :k]) for k in range(1, rule.left.rows + 1))
+                yield from ((relation(tidy(corner.det("berkowitz")), ">"), ()) for corner in corners)
+            elif rule.relation == "integer":
+                raise UnsupportedError(f"{rule.left} is an integer, and a likelihood has no slope in one")
+            elif not self._is_plain(rule):
+                raise UnsupportedError(f"no rule tells for which {self.names} it holds that {rule}")
+
+    def _is_plain(self, rule: Requirement) -> bool:
+        if rule.relation == "positive definite":
+            return definiteness(rule.left) == DEFINITE
+        return rule.relation == "!=" or (rule.relation == "==" and tidy(rule.left - rule.right) == 0)
+
+    @cached_property
+    def graph(self) -> Graph:
+        return with_fixed(self.model, self.draws, (condition for condition, _ in self.allowed))
+
+    @cached_property
+    def sampling(self) -> Posterior:
+        """Expectations over the data."""
+        return Posterior(self.graph)
+
+    @cached_property
+    def observed(self) -> Posterior:
+        return Posterior(updated(self.graph, observed=self.data))
+
+    @cached_property
+    def scope(self) -> Scope:
+        """The parameters are its unknowns, and it knows their range."""
+        return Scope(Facts(self.observed.graph.assumptions), self.symbols)
