@@ -5,7 +5,7 @@ from typing import Any
 
 import sympy
 from flint import fmpq
-from mpmath.libmp import MPZ_ONE, finf, fninf, from_rational, fzero
+from mpmath.libmp import MPZ_ONE, finf, fninf, fzero
 from sympy import Basic
 
 from symbayes.errors import DomainError
@@ -13,7 +13,7 @@ from symbayes.oracle.engines import Engine
 from symbayes.oracle.inputs import NotRational, as_expression, by_name, exact
 from symbayes.oracle.numbers import OO, ZERO, Infinite, raw
 from symbayes.oracle.program import Program, program_of
-from symbayes.oracle.runs import GUARD_BITS, MARGIN_BITS, Finish, Shortfall, solve
+from symbayes.oracle.runs import MARGIN_BITS, Finish, Shortfall, solve
 from symbayes.oracle.substitution import substitute
 from symbayes.oracle.value import bits_for, make_value
 from symbayes.special import Either, Phi, nodes, rebuild, rewrite
@@ -61,18 +61,12 @@ def to_value(engine: Engine, result: Any, tolerance: fmpq = ZERO) -> Any:
     """The result as values, or a `Shortfall`."""
     kind, digits = type(result), engine.digits
     if kind is fmpq:
-        bits = bits_for(digits) + MARGIN_BITS + GUARD_BITS
-        p, q = int(result.p), int(result.q)
-        number = from_rational(p, q, bits, "n")
-        rounded = q & (q - 1) or p.bit_length() > bits
-        return make_value(
-            number, (0, MPZ_ONE, number[2] + number[3] - bits, 1) if rounded else fzero, not engine.estimated, digits
-        )
-    if kind is Infinite:
+        result = engine.ball(result)
+    elif kind is Infinite:
         return make_value(finf if result is OO else fninf, fzero, not engine.estimated, digits)
-    if kind is bool:
+    elif kind is bool:
         return result
-    if kind is list or hasattr(result, "tolist"):
+    elif kind is list or hasattr(result, "tolist"):
         return [to_value(engine, entry, tolerance) for entry in (result if kind is list else result.tolist())]
     if not result.is_finite():
         raise Shortfall(0)
@@ -83,7 +77,11 @@ def to_value(engine: Engine, result: Any, tolerance: fmpq = ZERO) -> Any:
         if result.contains(0):
             return make_value(fzero, raw(result.abs_upper()), not engine.estimated, digits)
         digits = max(1, min(digits, accuracy * 1000 // 3322))
-    return make_value(raw(result.mid()), raw(result.rad()), not engine.estimated, digits)
+        return make_value(raw(result.mid()), raw(result.rad()), not engine.estimated, digits)
+    number = raw(result.mid())
+    # A power of two above the radius costs far less to build than the radius.
+    error = fzero if result.is_exact() else (0, MPZ_ONE, number[2] + number[3] - accuracy, 1)
+    return make_value(number, error, not engine.estimated, digits)
 
 
 def tolerant(atol: Any) -> Finish:

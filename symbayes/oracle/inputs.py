@@ -135,9 +135,9 @@ def _sequence(items: Any, name: str) -> Data:
     if kinds <= {int, float, np.float64}:
         # An integer that a float would round takes the slow way.
         numbers = np.array(items)
-        if numbers.dtype != object and np.isfinite(numbers).all():
-            if int not in kinds or numbers.dtype == np.int64 or np.abs(numbers).max() < _EXACT_IN_FLOAT:
-                return Data(numbers)
+        finite = numbers.dtype != object and np.isfinite(numbers).all()
+        if finite and (int not in kinds or numbers.dtype == np.int64 or np.abs(numbers).max() < _EXACT_IN_FLOAT):
+            return Data(numbers)
     stem = f"{name[:-1]}, " if name.endswith("]") else f"{name}["
     entries = [exact(item, f"{stem}{place}]") for place, item in enumerate(items, 1)]
     shapes = [entry.array.shape if type(entry) is Data else () for entry in entries]

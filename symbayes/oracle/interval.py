@@ -74,22 +74,24 @@ def _unary(
     def method(self: "Interval") -> "Interval":
         if not (self.is_finite() and mpf_lt(above, self.ends[0])) or (bounded and self._is_vast()):
             return WHOLE
-        return Interval(operation(self.ends, context._prec))
+        # mpmath's directed rounding of these functions is not strict, so its results are trusted to a few last bits.
+        bits = context._prec
+        low, high = operation(self.ends, bits + GUARD_BITS)
+        if low[3] < 0 or high[3] < 0:
+            return WHOLE
+        below, above_high = mpf_shift(mpf_abs(low), -bits), mpf_shift(mpf_abs(high), -bits)
+        return Interval((mpf_sub(low, below, bits, "f"), mpf_add(high, above_high, bits, "c")))
 
     return method
 
 
 def _monotone(name: str, above: Raw = fninf) -> Callable[["Interval"], "Interval"]:
-    """One of mpmath's functions, from its values at the two ends, which are trusted to a few last bits."""
+    """One of mpmath's functions, from its values at the two ends."""
 
     def operation(ends: tuple[Raw, Raw], bits: int) -> tuple[Raw, Raw]:
-        with context.extraprec(GUARD_BITS):
+        with context.workprec(bits):
             values = sorted(getattr(context, name)(context.make_mpf(end)) for end in set(ends))
-        low, high = values[0]._mpf_, values[-1]._mpf_
-        return (
-            mpf_sub(low, mpf_shift(mpf_abs(low), -bits), bits, "f"),
-            mpf_add(high, mpf_shift(mpf_abs(high), -bits), bits, "c"),
-        )
+        return values[0]._mpf_, values[-1]._mpf_
 
     return _unary(operation, above)
 

@@ -5,14 +5,14 @@ from typing import Any
 import mpmath
 import sympy
 from flint import fmpq
-from mpmath.libmp import from_man_exp, from_rational, to_str
+from mpmath.libmp import MPZ, from_rational, to_str
 
 from symbayes.errors import DomainError
 
 Number = Any  # an fmpq, a ball or an Infinite
 Ball = Any  # a flint.arb or an Interval
 
-ZERO, HALF, ONE = fmpq(0), fmpq(1, 2), fmpq(1)
+ZERO, HALF, ONE, TWO = fmpq(0), fmpq(1, 2), fmpq(1), fmpq(2)
 LARGEST_EXACT_EXPONENT = 1 << 20
 
 
@@ -96,12 +96,13 @@ OO, NEGATIVE_OO = Infinite(1), Infinite(-1)
 
 def sign(x: Number) -> int:
     """−1, 0 or 1, for certain."""
-    zero = ZERO if type(x) is fmpq else 0
-    if x > zero:
+    if type(x) is fmpq:
+        return 1 if x > ZERO else -1 if x else 0
+    if x > 0:
         return 1
-    if x < zero:
+    if x < 0:
         return -1
-    if x == zero:
+    if x == 0:
         return 0
     raise Undecided("a number cannot be told from zero")
 
@@ -157,7 +158,8 @@ def is_integer(x: Number) -> bool:
 def raw(point: Ball) -> tuple[Any, ...]:
     """mpmath's tuple for a finite ball of radius 0."""
     mantissa, exponent = point.man_exp()
-    return from_man_exp(int(mantissa), int(exponent))
+    size = MPZ(abs(int(mantissa)))
+    return int(mantissa < 0), size, int(exponent), size.bit_length()
 
 
 def magnitude(x: Number) -> int:

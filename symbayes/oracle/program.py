@@ -12,7 +12,7 @@ from symbayes.errors import DomainError
 from symbayes.oracle.compiler import Compiler
 from symbayes.oracle.inputs import exact
 from symbayes.oracle.numbers import ZERO, Infinite, show
-from symbayes.special import Data, Length, Requirement, Root, free, nodes
+from symbayes.special import Data, Element, Length, Requirement, Root, free, nodes
 
 # Each test takes a number or a NumPy array, and the zero to compare it with.
 ASSUMPTIONS: dict[str, Callable[[Any, Any], Any]] = {
@@ -120,6 +120,15 @@ class Program:
             if missing := [name for name in self.names if name not in known]:
                 raise DomainError(f"no value is given for {', '.join(missing)}")
         return [known[name] for name in self.names]
+
+    def misused_sequence(self, arguments: list[Any]) -> str | None:
+        """The name of a sequence that the expression takes for a number."""
+        holders = (
+            node for node in nodes(self.expression) if not (isinstance(node, (Element, Length)) or node.is_Matrix)
+        )
+        plain = {part.name for node in holders for part in node.args if isinstance(part, Symbol)}
+        given = zip(self.names, arguments, strict=True)
+        return next((name for name, value in given if type(value) is Data and name in plain), None)
 
     def broken_assumption(self, arguments: list[Any]) -> DomainError | None:
         for place, word, test in self.assumptions:

@@ -73,13 +73,24 @@ class Search:
         if type(self.low) is not Infinite and self._starts_reached():
             return self.low
         for point in (ZERO, *breaks):
-            if self.low < point < self.high and self.probe(point).reached is None and is_zero(point):
-                self.probe(-self.tolerance), self.probe(self.tolerance)
-                if self.low < ZERO < self.high:
-                    return self.bracket()
+            if self.low < point < self.high:
+                reading = self.probe(point)
+                if is_zero(point) and (found := self._at_zero(reading)) is not None:
+                    return found
         if (is_zero(self.high) or any(self.high is point for point in breaks)) and self._jumps_at_high():
             return ZERO if is_zero(self.high) else self.engine.around(self.high, self.high * self.tolerance)
         return self._iterate(start)
+
+    def _at_zero(self, reading: Reading) -> Number | None:
+        """The root, if the reading at 0 shows it to be there: no relative step could close in on it."""
+        if reading.reached is None:
+            self.probe(-self.tolerance), self.probe(self.tolerance)
+            return self.bracket() if self.low < ZERO < self.high else None
+        if reading.height is not None and is_zero(reading.height) and self.read(-self.tolerance).reached is False:
+            # Without a slope, a flat stretch shorter than the tolerance would go unseen.
+            self.engine.estimated |= reading.slope is None
+            return ZERO
+        return None
 
     def bracket(self) -> Ball:
         if Infinite in (type(self.low), type(self.high)):
@@ -95,7 +106,8 @@ class Search:
     def _jumps_at_high(self) -> bool:
         gap = self.engine.dyadic(1, -NEXT_TO_ZERO) if is_zero(self.high) else abs(self.high) * self.tolerance / 2
         try:
-            return self.probe((self.high - gap).mid()).reached is False
+            point = (self.high - gap).mid()
+            return point <= self.low or self.read(point).reached is False
         except Undecided:
             return False
 

@@ -16,8 +16,8 @@ from symbayes.oracle.program import Program
 MAX_DIGITS = 100_000
 # The ball must be this much tighter than the last digit, and the first run carries this much more again.
 MARGIN_BITS, GUARD_BITS = 10, 30
-# Cancellation may cost this many bits; in quadrature, whose runs are slow, far fewer.
-MAX_LOST_BITS, MAX_LOST_BITS_ESTIMATED = 1 << 15, 1 << 9
+# Cancellation may cost this many bits; in quadrature and root finding, whose runs are slow, far fewer.
+MAX_LOST_BITS, MAX_LOST_BITS_ITERATING = 1 << 15, 1 << 9
 # A program with fewer thunks cannot overflow the stack.
 SHALLOW = 100
 Finish = Callable[[Engine, Any], Any]
@@ -44,12 +44,12 @@ def solve(
     name: str,
     timeout: float | None,
     finish: Finish,
-    simplify: Simplify | None,
+    simplify: Simplify | None = lambda program, arguments: None,
 ) -> Any:
     """`finish(engine, result)` of the first run for which it raises no `Undecided`.
 
-    `simplify` offers an equal program with no arguments, in which exact terms may have cancelled. Without it there is
-    one careful run, and no limit is taken.
+    `simplify` offers an equal program with no arguments, in which exact terms may have cancelled. With None in its
+    place there is one careful run, whose raw result is returned.
     """
     if name not in ENGINES:
         raise DomainError(f'engine must be "auto" or "mpmath", not {name!r}')
@@ -74,8 +74,8 @@ def solve(
             except (Undecided, Indeterminate) as doubt:
                 return _persist(program, arguments, engine, finish, simplify, doubt)
         except (TypeError, AttributeError) as confusion:
-            if "'Data'" in str(confusion) or "'list'" in str(confusion):
-                raise DomainError("a sequence is given where one number is needed") from confusion
+            if name := program.misused_sequence(arguments):
+                raise DomainError(f"{name} is a sequence, but it is used as one number") from confusion
             raise
         finally:
             engine.exchange(outside)
@@ -132,7 +132,9 @@ def _persist(
             simplified = True
             if plainer := simplify(program, arguments):
                 program, arguments = plainer, []
-        elif lost > needed + (MAX_LOST_BITS_ESTIMATED if engine.estimated and program.iterates else MAX_LOST_BITS):
+        elif lost > needed + (
+            MAX_LOST_BITS_ITERATING * (1 if engine.estimated else 8) if program.iterates else MAX_LOST_BITS
+        ):
             raise PrecisionError(f"{doubt}, even with {engine.bits} bits; if the value may be zero, pass `atol`")
         elif isinstance(doubt, Undecided):
             engine.goal += max(needed - accuracy + GUARD_BITS, lost // 2) if accuracy > 0 else engine.goal

@@ -15,6 +15,7 @@ from symbayes.oracle.numbers import (
     NEGATIVE_OO,
     ONE,
     OO,
+    TWO,
     ZERO,
     Indeterminate,
     Infinite,
@@ -59,7 +60,7 @@ def log(engine: Engine, x: Number) -> Number:
         raise DomainError(f"the logarithm of {show(x)} is not real")
     if direction == 0 or x is OO:
         return OO if direction else NEGATIVE_OO
-    if type(x) is fmpq and HALF < x < 2:
+    if type(x) is fmpq and HALF < x < TWO:
         # The ball of a rational next to 1 would lose what tells it from 1.
         return ZERO if x == ONE else engine.ball(x - ONE).log1p()
     return engine.ball(x).log()

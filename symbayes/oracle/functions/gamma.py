@@ -11,6 +11,7 @@ from symbayes.oracle.numbers import (
     NEGATIVE_OO,
     ONE,
     OO,
+    TWO,
     ZERO,
     Ball,
     Indeterminate,
@@ -64,7 +65,7 @@ function(sympy.factorial)(lambda engine, x: gamma(engine, x + ONE))
 def log_gamma(engine: Engine, x: Number) -> Number:
     if x is OO or is_pole(x):
         return OO
-    if type(x) is fmpq and x in (1, 2):
+    if type(x) is fmpq and x in (ONE, TWO):
         return ZERO
     return engine.ball(x).lgamma() if x > ZERO else log(engine, gamma(engine, x))
 

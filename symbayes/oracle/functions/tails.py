@@ -21,7 +21,7 @@ from symbayes.oracle.numbers import HALF, ONE, OO, ZERO, Ball, Number, is_zero, 
 from symbayes.special import BetaExceeds, BetaI, GammaP, GammaQ
 
 # Arb's own functions cannot be interrupted, and are quick only up to about here.
-LARGEST_BUILT_IN_SHAPE = 500
+LARGEST_BUILT_IN_SHAPE = fmpq(500)
 FAST_RATIO = 0.85
 STRETCH = 8
 
@@ -125,8 +125,8 @@ def _over_corners(engine: Engine, tail: Callable[..., Ball], rising: list[Number
     return low.union(at(["upper"] * len(rising) + ["lower"] * len(falling)))
 
 
-def _built_in(engine: Engine, *sizes: Number) -> bool:
-    return engine.name == "arb" and all(size < LARGEST_BUILT_IN_SHAPE for size in sizes)
+def _built_in(engine: Engine, first: Number, second: Number) -> bool:
+    return engine.name == "arb" and first < LARGEST_BUILT_IN_SHAPE and second < LARGEST_BUILT_IN_SHAPE
 
 
 def incomplete_gamma(engine: Engine, a: Number, x: Number, upper: bool) -> Number:
