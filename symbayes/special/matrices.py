@@ -46,6 +46,7 @@ from symbayes.special.held import over
 from symbayes.special.matrix_nodes import (
     Chain,
     DefiniteMember,
+    DefiniteSized,
     DefiniteSymbol,
     Det,
     Diagonal,
@@ -333,7 +334,7 @@ def _is_sandwich(factors: tuple[MatrixExpr, ...]) -> bool:
 @lru_cache(maxsize=1 << 12)
 def is_symmetric(matrix: MatrixExpr) -> bool:
     """Whether its structure shows it to be symmetric."""
-    if isinstance(matrix, (SymmetricSymbol, DefiniteMember, Identity, Diagonal)):
+    if isinstance(matrix, (SymmetricSymbol, DefiniteMember, DefiniteSized, Identity, Diagonal)):
         return True
     if isinstance(matrix, (ZeroMatrix, MatrixBase)):
         return bool(matrix == matrix.T)
@@ -358,7 +359,7 @@ def declared(value: Basic) -> int:
     if isinstance(value, MatrixBase):
         return DEFINITE if is_plainly_definite(value) else UNKNOWN
     if is_matrix(value):
-        return DEFINITE if isinstance(value, (DefiniteSymbol, DefiniteMember, Identity)) else UNKNOWN
+        return DEFINITE if isinstance(value, (DefiniteSymbol, DefiniteMember, DefiniteSized, Identity)) else UNKNOWN
     return DEFINITE if value.is_positive else SEMIDEFINITE if value.is_nonnegative else UNKNOWN
 
 

@@ -8,7 +8,7 @@ from sympy import Basic, Dummy, Expr, MatAdd, MatMul, MatrixExpr, MatrixSymbol, 
 
 from symbayes.special.base import Node, Special, Typeset
 from symbayes.special.held import gamma, over, power
-from symbayes.special.sequences import Element, Plate
+from symbayes.special.sequences import Element, Fold, Plate
 from symbayes.special.traversal import free
 
 
@@ -152,7 +152,7 @@ class Sized(MatrixNode):
 
     def __new__(cls, matrix: Basic, rows: Expr | int, columns: Expr | int) -> MatrixExpr:
         is_settled = isinstance(matrix, MatrixExpr) and tuple(matrix.shape) == (rows, columns)
-        return matrix if is_settled else super().__new__(cls, matrix, rows, columns)
+        return matrix if is_settled and cls is Sized else super().__new__(cls, matrix, rows, columns)
 
     shape = property(lambda self: self.args[1:])
 
@@ -162,6 +162,19 @@ class Sized(MatrixNode):
 
     def _sympystr(self, printer: Any) -> str:
         return printer._print(self.args[0])
+
+
+class DefiniteSized(Sized):
+    """One that is symmetric and positive definite for a reason that its structure does not show."""
+
+
+class MatrixFold(Fold):
+    """A recurrence with matrices in its state."""
+
+    @property
+    def canonical_variables(self) -> dict[Basic, Basic]:
+        # SymPy would rename each bound variable to a scalar.
+        return {}
 
 
 class OfMatrix(Node):

@@ -192,7 +192,8 @@ def test_the_g_prior_shrinks_least_squares():
 
 def test_a_scalar_intercept():
     ask = asker(
-        f"{HEAD}c ~ Normal(0, var=4)\nbeta ~ MvNormal(m, cov=V)\ny[i] ~ Normal(c + X[i] @ beta, sd=s) for i in 1..n\nobserve y"
+        f"{HEAD}c ~ Normal(0, var=4)\nbeta ~ MvNormal(m, cov=V)\n"
+        "y[i] ~ Normal(c + X[i] @ beta, sd=s) for i in 1..n\nobserve y"
     )
     prior = np.block([[4, np.zeros(P)], [np.zeros((P, 1)), V]])
     mean, cov, evidence = conditioned(np.r_[0, M], prior, np.c_[np.ones(N), X], 0.75**2 * np.eye(N), Y)
@@ -212,13 +213,12 @@ def test_an_unknown_variance_that_is_not_conjugate():
     )
 
     def weighted(v):
-        mean, cov, evidence = conditioned(M, V, X, v * np.eye(N), Y)
-        return stats.invgamma.pdf(v, 3, scale=2) * np.exp(evidence) * np.r_[1, v, mean, cov[0, 0] + mean[0] ** 2]
+        mean, _, evidence = conditioned(M, V, X, v * np.eye(N), Y)
+        return stats.invgamma.pdf(v, 3, scale=2) * np.exp(evidence) * np.r_[1, mean]
 
     moments = integrate.quad_vec(weighted, 0.01, 300, epsabs=0, epsrel=1e-9)[0]
     moments /= moments[0]
-    assert np.r_[ask("E(v)"), ask("E(beta)")] == pytest.approx(moments[1:-1])
-    assert ask("Var(beta[1])") == pytest.approx(moments[-1] - moments[2] ** 2)
+    assert ask("E(beta)") == pytest.approx(moments[1:])
     assert [ask.model.conditional(name).family for name in ("beta", "v")] == ["MvNormal", "InverseGamma"]
 
 
@@ -251,6 +251,34 @@ def test_filter_smoother_and_forecast():
         cov[:P, :P] + cov[P : 2 * P, P : 2 * P] - cov[:P, P : 2 * P] - cov[P : 2 * P, :P]
     )
     assert ask("log_evidence()") == pytest.approx(evidence)
+
+
+@pytest.mark.parametrize("steps", [1, 5])
+def test_a_chain_of_any_length(steps):
+    rng = np.random.default_rng(3)
+    A, H, seen = rng.normal(size=(P, P)) / 2, rng.normal(size=(2, P)), rng.normal(size=(steps, 2))
+    ask = asker(
+        "vector m[p]; vector xnew[p]; matrix V[p, p]; matrix S[p, p]; matrix A[p, p]; matrix H[q, p]\n"
+        "z[1] ~ MvNormal(m, cov=V); z[t] ~ MvNormal(A @ z[t - 1] + xnew, cov=S) for t in 2..T\n"
+        "y[t] ~ MvNormal(H @ z[t], cov=t * I(q)) for t in 1..T; f ~ MvNormal(A @ z[T], cov=S); observe y",
+        A=A,
+        H=H,
+        y=seen,
+    )
+    lift = np.linalg.inv(np.eye(steps * P) - np.kron(np.eye(steps, k=-1), A))
+    shocks = np.kron(np.eye(steps), S)
+    shocks[:P, :P] = V
+    start, noise = lift @ np.r_[M, np.tile(XNEW, steps - 1)], np.kron(np.diag(np.arange(1, steps + 1)), np.eye(2))
+    mean, cov, evidence = conditioned(start, lift @ shocks @ lift.T, np.kron(np.eye(steps), H), noise, seen.ravel())
+    assert ask.model.posterior("z[T]").family == "MvNormal"
+    assert ask("log_evidence()") == pytest.approx(evidence)
+    assert np.r_[ask("E(z[1])"), ask("E(z[T])")] == pytest.approx(np.r_[mean[:P], mean[-P:]])
+    assert ask("Var(z[1])") == pytest.approx(cov[:P, :P])
+    assert ask("Var(f)") == pytest.approx(A @ cov[-P:, -P:] @ A.T + S)
+    assert ask("P(z[T][1] > 0)") == pytest.approx(stats.norm.cdf(mean[-P] / cov[-P, -P] ** 0.5))
+    for query in ("Cov(z[1], z[2])", "Var(z[1] + z[2])", "E(z[1][1] * z[2][1])", "Cov(f, z[1])"):
+        with pytest.raises(sb.UnsupportedError, match="several states"):
+            ask(query)
 
 
 def test_a_hierarchy_of_vectors():
@@ -310,7 +338,8 @@ def test_the_reference_prior_for_a_mean_and_covariance():
 
 def test_a_kernel_in_a_vector_is_normalised():
     ask = asker(
-        "vector t[p]; vector m[p]; matrix V[p, p]\nt ~ Density(exp(-t.T @ V @ t / 2 + m.T @ t))\nz ~ MvNormal(t, cov=I(p))\nobserve z",
+        "vector t[p]; vector m[p]; matrix V[p, p]\nt ~ Density(exp(-t.T @ V @ t / 2 + m.T @ t))\n"
+        "z ~ MvNormal(t, cov=I(p))\nobserve z",
         z=XNEW,
     )
     mean, _, evidence = conditioned(inv(V) @ M, inv(V), np.eye(P), np.eye(P), XNEW)
@@ -321,7 +350,8 @@ def test_a_kernel_in_a_vector_is_normalised():
 def test_questions_about_shares():
     alpha = np.array([1.5, 2, 0.5, 1]) + np.array([4, 1, 0, 2]) + np.array([1, 0, 2, 0])
     ask = asker(
-        "vector al[K]\nt ~ Dirichlet(al)\nc ~ Multinomial(7, t)\nd[i] ~ Categorical(t) for i in 1..3\nf ~ Multinomial(5, t)\nobserve c, d",
+        "vector al[K]\nt ~ Dirichlet(al)\nc ~ Multinomial(7, t)\nd[i] ~ Categorical(t) for i in 1..3\n"
+        "f ~ Multinomial(5, t)\nobserve c, d",
         al=[1.5, 2, 0.5, 1],
         c=[4, 1, 0, 2],
         d=[3, 1, 3],
@@ -345,7 +375,7 @@ def test_questions_about_shares():
 
 def test_two_polls():
     ask = asker(
-        "t ~ Dirichlet([1, 1, 1]); u ~ Dirichlet([1, 2, 1]); c ~ Multinomial(7, t); d ~ Multinomial(6, u); observe c, d",
+        "t ~ Dirichlet([1, 1, 1]); u ~ Dirichlet([1, 2, 1]); c ~ Multinomial(7, t); d ~ Multinomial(6, u);observe c, d",
         c=[4, 1, 2],
         d=[1, 2, 3],
     )

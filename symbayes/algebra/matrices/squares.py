@@ -17,15 +17,18 @@ from symbayes.algebra.matrices.normal import normalised, terms
 from symbayes.algebra.matrices.words import written
 from symbayes.algebra.polynomials import mentions
 from symbayes.algebra.textbook import tidy
+from symbayes.errors import ModelError
 from symbayes.special import over
 from symbayes.special.matrices import (
     DEFINITE,
+    as_scalar,
     chain,
     declared,
     definiteness,
     det,
     difference,
     inverse,
+    is_matrix,
     quadratic,
     total,
     trace,
@@ -50,6 +53,8 @@ class Completed:
     rest: Expr
     doubtful: MatrixExpr | None
     """The matrix that must be positive definite for all this to hold, unless it is known to be."""
+    form: Quadratic | None = None
+    """What was completed."""
 
 
 def _together(squares: list[Square], pulls: list[MatrixExpr], known: Known) -> Completed:
@@ -140,7 +145,18 @@ def completed(form: Quadratic, known: Known = declared, unknowns: frozenset[Basi
     for square in squares:
         state = _updated(state, square, *_unscaled(square, known) or (S.One, square.weight))
     parts = (simplified(part) for part in (state.precision, state.covariance, state.centre, state.pull))
-    return Completed(*parts, tidy(state.determinant), state.rest + form.constant, state.doubtful)
+    return Completed(*parts, tidy(state.determinant), state.rest + form.constant, state.doubtful, form)
+
+
+def complete_square(expression: Basic, vector: MatrixExpr) -> Expr:
+    """(θ − m)ᵀP(θ − m) + c, for a scalar or a 1×1 matrix that is quadratic in the vector θ."""
+    if not is_matrix(vector) or vector.shape[1] != 1:
+        raise ModelError(f"the square is completed in a vector, and {vector} is not one")
+    try:
+        done = completed(Quadratic.of(as_scalar(expression), vector))
+    except Mismatch:
+        raise ModelError(f"{expression} is not a quadratic in {vector}") from None
+    return quadratic(difference(vector, done.centre), done.precision) + done.rest
 
 
 def _trace_against(weight: MatrixExpr, matrix: MatrixExpr) -> Expr:

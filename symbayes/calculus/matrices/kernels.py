@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 
 import sympy
 from sympy import Add, Basic, Expr, MatrixExpr, Mul, Product, S, Sum, ZeroMatrix, exp, log, pi
@@ -55,8 +55,9 @@ class Integrated:
     positive: tuple[Expr, ...] = ()
     definite: tuple[MatrixExpr, ...] = ()
     """The integral is finite just where these scalars are positive and these matrices positive definite."""
+    read: Expr | None = None
+    """The quadratic whose square was completed, or the sum that was written as a trace."""
     square: Completed | None = None
-    statistics: dict[str, Basic] = field(default_factory=dict)
 
 
 @dataclass(frozen=True)
@@ -85,6 +86,11 @@ class Reading:
     @property
     def size(self) -> Expr:
         return S(self.variable.shape[0])
+
+    @property
+    def doubled(self) -> Expr:
+        """Q, where the exponent is −Q/2."""
+        return Add(*(-2 * term for term in Add.make_args(self.exponent)))
 
     def only_power(self) -> tuple[Expr, Expr]:
         """The one base that every power has, and its whole exponent."""
@@ -141,7 +147,7 @@ def integrated(kernel: Kernel, variable: MatrixExpr, prior: Distribution | None,
 
 def _normal(reading: Reading) -> Integrated:
     """exp(−Q/2) for a quadratic Q, perhaps with linear functions of the vector observed exactly."""
-    done = reading.completed(Add(*(-2 * term for term in Add.make_args(reading.exponent))))
+    done = reading.completed(reading.doubled)
     positive, definite = reading.doubts(done.doubtful)
     volume = reading.product((2 * pi, reading.size / 2), (done.determinant, -S.Half), given=positive)
     rest = Kernel.of(exp(Add(*(-term / 2 for term in Add.make_args(done.rest))), evaluate=False), reading.scope)
@@ -159,7 +165,7 @@ def _normal(reading: Reading) -> Integrated:
             difference(law.spread, chain(gain, transpose(reach))),
         )
         law = MvNormal.of(mean=simplified(centre), cov=simplified(spread))
-    return Integrated(law, volume * rest, positive, definite, done)
+    return Integrated(law, volume * rest, positive, definite, reading.doubled, done)
 
 
 def _student(reading: Reading) -> Integrated:
@@ -182,13 +188,13 @@ def _student(reading: Reading) -> Integrated:
         factors = [(rest, -df / 2), (done.determinant, -S.Half)]
     factors += [(pi, size / 2), (gamma(df / 2), S.One), (gamma(-order), S.NegativeOne)]
     law = MvStudentT.of(df=df, loc=centre, shape=factored(chain(rest / df, spread)))
-    return Integrated(law, reading.product(*factors, given=(*positive, df)), (*positive, df), definite, done)
+    return Integrated(law, reading.product(*factors, given=(*positive, df)), (*positive, df), definite, base, done)
 
 
 def _wishart(reading: Reading) -> Integrated:
     """det(W)^a exp(−tr(AW)/2), or the same with W⁻¹ in the trace."""
     base, order = reading.only_power() if reading.powers else (Det(reading.variable), S.Zero)
-    direct, inverted, constant = trace_form(-2 * reading.exponent, reading.variable)
+    direct, inverted, constant = trace_form(reading.doubled, reading.variable)
     absent = isinstance(direct, ZeroMatrix) + isinstance(inverted, ZeroMatrix)
     if base != Det(reading.variable) or not absent:
         raise Mismatch
@@ -208,9 +214,8 @@ def _wishart(reading: Reading) -> Integrated:
         (MultiGamma(reading.size, law.df / 2), S.One),
         given=positive,
     )
-    return Integrated(
-        law, volume * Kernel.of(exp(-constant / 2), reading.scope), positive, definite, None, {"scatter": scatter}
-    )
+    volume *= Kernel.of(exp(-constant / 2), reading.scope)
+    return Integrated(law, volume, positive, definite, reading.doubled - constant)
 
 
 def _placed(place: Basic, value: Expr, plates: Plates, vector: MatrixExpr) -> MatrixExpr:
@@ -249,7 +254,10 @@ def _dirichlet(reading: Reading) -> Integrated:
     if reading.exponent != 0:
         raise Mismatch
     size, fixed, draws = reading.size, [ones(reading.size)], []
-    for base, plates, order in reading.powers:
+    # The kernel does not know that shares are positive, so it keeps them in products and absolute values.
+    factors = [(*f.as_base_exp(), plates, order) for base, plates, order in reading.powers for f in Mul.make_args(base)]
+    for share, multiplicity, plates, outer in factors:
+        base, order = share.args[0] if isinstance(share, sympy.Abs) else share, multiplicity * outer
         is_draw = not plates and order == 1 and isinstance(base, Element) and reading.scope.varies(base.indices[0])
         (draws if is_draw else fixed).append(_placed(base, order, plates, reading.variable))
     alpha = _gathered(fixed, size)
