@@ -19,6 +19,8 @@ SCRIPT_SCALE = 0.78
 THIN, MEDIUM, THICK = 1.7, 2.3, 2.8
 WIDEST_SLASHED = 24
 WIDEST_SLASHED_INLINE = 90
+_SPACED_BY_TEX = re.compile(r"\\(exp|log|max|min|sum|prod|int|left|operatorname)")
+_ENDS_IN_RIGHT = re.compile(r"\\right\\?.$")
 
 
 class Style(Enum):
@@ -280,8 +282,9 @@ class Factors(Box):
         return last if last in (Rank.LOOP, Rank.QUOTIENT) else Rank.PRODUCT
 
     def _factors(self, style: Style) -> list[Box]:
-        stacks = style is not Style.PLAIN
-        return [Stacked(*x.parts) if stacks and isinstance(x, Fraction) else x for x in self.parts]
+        if style is Style.PLAIN:
+            return [Atom("½") if x.set(style).source == "1/2" else x for x in self.parts]
+        return [Stacked(*x.parts) if isinstance(x, Fraction) else x for x in self.parts]
 
     def pieces(self, style: Style) -> list[Box]:
         pieces: list[Box] = []
@@ -304,12 +307,16 @@ def _gap(left: Box, right: Box, style: Style) -> Atom:
     if style is Style.PLAIN:
         close = all(_is_compact(box) for box in (left, right)) and not (before[-1] == ")" and after[0] != "(")
         return Atom("" if close else " ")
-    spaced = any(
-        isinstance(box, (Radical, Call)) or box.set(style).source.startswith(r"\mathrm") for box in (left, right)
+    # TeX puts its own space round operators and \left ... \right.
+    if _SPACED_BY_TEX.match(after) or _ENDS_IN_RIGHT.search(before):
+        return Atom(" ", width=THIN)
+    wide = any(
+        isinstance(x, (Radical, Call, Row, Fraction)) or x.set(style).source.startswith(r"\mathrm")
+        for x in (left, right)
     )
-    own_space = after.startswith((r"\exp", r"\log", r"\sum", r"\prod", r"\int", r"\left", r"\frac"))
-    spaced = after.startswith("{}") or (spaced and not own_space and not before.isdigit())
-    return Atom(r"\, " if spaced else " ", width=THIN * (spaced or own_space))
+    if after.startswith("{}") or (wide and style is not Style.SCRIPT and not before.isdecimal()):
+        return Atom(r"\, ", width=THIN)
+    return Atom(" ", width=0)
 
 
 def _is_compact(box: Box) -> bool:
@@ -318,7 +325,7 @@ def _is_compact(box: Box) -> bool:
     core = box.parts[0] if isinstance(box, Scripts) else box
     if isinstance(core, Fence) or text[0] == "(":
         return "^" not in text.rpartition(")")[2] and ")^" not in text
-    return text.isdigit() or (isinstance(core, (Letter, Atom)) and sum(map(_is_full_size, text)) == 1)
+    return text.isdecimal() or text == "½" or (isinstance(core, (Letter, Atom)) and sum(map(_is_full_size, text)) == 1)
 
 
 def _is_full_size(character: str) -> bool:

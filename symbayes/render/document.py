@@ -11,8 +11,9 @@ from sympy import Basic
 from symbayes.calculus.steps import Equation, Given, Name, Pdf, Step
 from symbayes.render.boxes import Atom, Box, Joint, Print, Style, joined, listed
 from symbayes.render.laws import expressions_in
-from symbayes.render.layout import Formula, Layout, Lines
+from symbayes.render.layout import APART, Formula, Layout, Lines
 from symbayes.render.printer import Printer
+from symbayes.render.scalars import related
 from symbayes.special import Element, Member, free, nodes
 
 WIDEST_INLINE = 0.5
@@ -91,8 +92,8 @@ class Composer:
         names = [self._definition(name) for name in step.where]
         blocks += self.displayed([self._formula(equation) for equation in step.equations], names)
         if step.conditions:
-            conditions = list(dict.fromkeys(step.conditions))
-            words = ["This holds if ", *[", "] * (len(conditions) - 2), *[" and "] * (len(conditions) > 1)]
+            conditions = self.printer.conjunction(step.conditions)
+            words = ["This assumes that ", *[", "] * (len(conditions) - 2), *[" and "] * (len(conditions) > 1)]
             blocks += self._prose((*(x for pair in zip(words, conditions, strict=True) for x in pair), "."))
         return Section(step.title, tuple(blocks))
 
@@ -109,6 +110,9 @@ class Composer:
         if not definitions:
             return self._displays(main, stop)
         lead = "where" if main else "Here"
+        if len(definitions) > 1 and not any(formula.remark for formula in definitions):
+            row = listed((related(x.left, "=", x.run[0][1]) for x in definitions), APART)
+            definitions = [Formula(row)] if row.set(self.style).width <= 0.85 * self.layout.width else definitions
         return [*self._displays(main, "," if stop else ""), (lead,), *self._displays(definitions, stop)]
 
     def _displays(self, formulas: list[Formula], stop: str) -> list[Paragraph | Display]:
@@ -133,20 +137,23 @@ class Composer:
         run: list[str | Print] = []
         items = list(sentence)
         for place, item in enumerate(items):
-            shown = item if isinstance(item, str) else self.printer.show(item).set(self.inline)
-            if isinstance(shown, str) or shown.width <= WIDEST_INLINE * self.layout.width or self.inline is Style.PLAIN:
-                run.append(shown)
+            if isinstance(item, str):
+                run.append(item)
+                continue
+            box = item if isinstance(item, Box) else self.printer.show(item)
+            if box.set(self.inline).width <= WIDEST_INLINE * self.layout.width:
+                run.append(box.set(self.inline))
                 continue
             after = items[place + 1] if place + 1 < len(items) else ""
             stop = after[0] if isinstance(after, str) and after.startswith((".", ",", ":", ";")) else ""
             if stop:
                 items[place + 1] = after[1:].lstrip()
-            blocks += [tuple(run), *self.displayed([Formula(self.printer.show(item))], [], stop)]
+            blocks += [tuple(run), *self.displayed([Formula(box)], [], stop)]
             run = []
         return [block for block in (*blocks, tuple(run)) if isinstance(block, Display) or any(block)]
 
     def _remark(self, plates: Iterable[Iterable[Basic]], domain: Iterable[Basic] = ()) -> Box | None:
-        parts = [*map(self.printer.show, domain), *map(self.printer.span, plates)]
+        parts = [*self.printer.conjunction(domain), *map(self.printer.span, plates)]
         return listed(parts, _BESIDE) if parts else None
 
     def _formula(self, equation: Equation) -> Formula:

@@ -30,7 +30,7 @@ SHORTEST_NAMED = 0.2
 """The share of a line that a part must fill to be worth a name."""
 WIDEST_ALIGNED_LEFT = 0.34
 _INDENT = Atom(r"\quad ", "  ", 10)
-_APART = Atom(r", \qquad ", ",   ", 25)
+APART = Atom(r", \qquad ", ",   ", 25)
 
 
 @dataclass(frozen=True)
@@ -200,7 +200,7 @@ class Layout:
                 rows.append(joined([*indent, relation.set(style), first]))
                 rows += [joined([*indent, Atom("", " ").set(style), line]) for line in rest]
         if formula.remark:
-            remark = joined([rows[-1], _APART.set(style), formula.remark.set(style)])
+            remark = joined([rows[-1], APART.set(style), formula.remark.set(style)])
             if left.width + remark.width <= self.width:
                 rows[-1] = remark
             else:

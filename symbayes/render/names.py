@@ -13,7 +13,7 @@ from sympy import Basic, Dummy, MatrixSymbol, Symbol, pi
 from symbayes.errors import ModelError
 from symbayes.render.boxes import Atom, Box, Letter, Style, listed, subscript, superscript
 from symbayes.render.glyphs import COMMANDS, GREEK, in_maths, width_of
-from symbayes.special import free, nodes
+from symbayes.special import Element, Member, free, nodes
 
 _STEMS = GREEK | {"lam": "λ", "eps": "ε", "sig": "σ", "ell": "ℓ"}
 _ACCENTS = {"bar": "\u0304", "hat": "\u0302", "tilde": "\u0303"}
@@ -21,7 +21,7 @@ _SUFFIXES = ("new", "obs", "rep", "max", "min", "star")
 _STEM = "|".join([*sorted(_STEMS, key=len, reverse=True), "[A-Za-z]", *_STEMS.values()])
 _NAME = re.compile(
     rf"(?P<stem>{_STEM})(?:_?(?P<accent>{'|'.join(_ACCENTS)}))?"
-    rf"(?:(?P<digits>[0-9]+)|_?(?P<suffix>{'|'.join(_SUFFIXES)}))?(?:_(?P<index>[0-9]+|{_STEM}))?"
+    rf"(?:(?P<digits>[0-9]+)|_?(?P<suffix>{'|'.join(_SUFFIXES)}))?(?:_(?P<index>[0-9]+|{_STEM}|(?<=[Ss]_)[A-Za-z]{{2}}))?"
 )
 _MEMBER = re.compile(r"(\w+)\[([\w, ]+)\]")
 
@@ -56,7 +56,8 @@ def spelt(name: str, bold: bool = False, accent: str | None = None, others: Coll
     squared = digits == "2" and _STEMS.get(stem, stem) in "στ" and not {f"{stem}1", f"{stem}3", stem} & set(others)
     marks: list[Box] = [Atom(digits)] if digits and not squared else []
     marks += [Atom(upright(suffix).latex, suffix)] if suffix and suffix != "star" else []
-    marks += [spelt(parts["index"])] if parts["index"] else []
+    if index := parts["index"]:
+        marks.append(Atom(index) if index.isascii() and index not in _STEMS else spelt(index))
     if marks:
         box = subscript(box, listed(marks, Atom(",")))
     return superscript(box, Atom("2" if squared else "*")) if squared or suffix == "star" else box
@@ -83,9 +84,12 @@ class Names:
         bound: set[Any] = set()
         rivals: dict[Any, set[Any]] = defaultdict(set)
         reserved: set[str] = set()
+        self.sequences: set[Basic] = set()
         for expression in expressions:
             unbound.update(map(key_of, free(expression)))
             for node in nodes(expression):
+                if isinstance(node, (Element, Member)):
+                    self.sequences.add(node.base)
                 if node is pi:
                     reserved.add("π")
                 if isinstance(node, (Symbol, MatrixSymbol)):

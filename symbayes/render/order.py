@@ -16,6 +16,7 @@ from symbayes.special.matrix_nodes import MatrixMean
 
 LOOPS = (Sum, Product, Integral, Largest, Smallest)
 _LOOKS_LIKE_DATA = re.compile(r"[xyz](bar|new|obs|[0-9]*)")
+_LOOKS_LIKE_A_SCALE = re.compile(r"(sigma|σ|tau|τ|s)[0-9]*")
 _LOOKS_UNKNOWN = re.compile(r"(theta|θ|lam|lambda|λ)")
 _OPEN_FUNCTIONS = (sympy.log, sympy.sin, sympy.cos, sympy.tan)
 CONSTANT, UNKNOWN, DATUM = 1, 2, 3
@@ -113,10 +114,10 @@ class Order:
             return True
         if any(unhold(term).is_Number for _, term in terms):
             return False
-        lead = [max((self._claim(term) for negative, term in terms if negative == side), default=0) for side in (0, 1)]
+        lead = [max((self.claim(term) for negative, term in terms if negative == side), default=0) for side in (0, 1)]
         return lead[1] > lead[0]
 
-    def _claim(self, term: Expr) -> float:
+    def claim(self, term: Expr) -> float:
         """How strongly a term belongs at the front of a difference."""
         if isinstance(term, (Mean, MatrixMean)):
             return DATUM - 0.5
@@ -150,5 +151,5 @@ class Order:
         late = 2 if kind == 7 else int(varies)
         count = not (isinstance(base, Symbol) and (base.is_integer or base.name == "n"))
         names = sorted(map(_alphabetical, free(base)))
-        squared = exponent != 2 or kind != 2 or isinstance(base, Element)
+        squared = not (exponent == 2 and isinstance(base, Symbol) and _LOOKS_LIKE_A_SCALE.fullmatch(base.name))
         return closing, late, kind, not plain, count, squared, self.role(base), len(names), names, str(base)

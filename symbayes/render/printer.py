@@ -155,8 +155,20 @@ class Printer(ScalarPrinter):
         box = multiplied(factors if scale.set(Style.PLAIN).source == "1" else [scale, *factors])
         return minus(box) if negative else box
 
+    def _facing_forwards(self, form: Expr) -> Box | None:
+        """(β − m)ᵀA(β − m), where the quadratic form was given in m − β."""
+        if not (form.is_MatMul and form.args[0] == sympy.Transpose(form.args[-1]) and form.args[-1].is_MatAdd):
+            return None
+        first, second, *others = form.args[-1].args
+        if others or not (second.is_MatMul and len(second.args) == 2 and second.args[0] == -1):
+            return None
+        if without_sign(self.show(first))[0] or self.order.claim(second.args[1]) <= self.order.claim(first):
+            return None
+        gap = Terms([(False, self.show(second.args[1])), (True, self.show(first))])
+        return multiplied([superscript(gap, _TOP), *map(self.show, form.args[1:-1]), gap])
+
     def _Scalar(self, node: Expr) -> Box:
-        inner = self.show(node.args[0])
+        inner = self._facing_forwards(node.args[0]) or self.show(node.args[0])
         box = inner.with_parts(inner.parts) if inner.parts else inner
         box.matrix, box.nameable = False, bool(inner.parts)
         return box

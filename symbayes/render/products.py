@@ -9,9 +9,9 @@ from math import gcd
 import sympy
 from sympy import Add, Basic, Expr, Mul, Piecewise, Rational, S, Symbol, pi
 
-from symbayes.render.boxes import Atom, Box, Factors, Fraction, Radical, Style, Terms, call, superscript
+from symbayes.render.boxes import WIDEST_SLASHED, Atom, Box, Factors, Fraction, Radical, Style, Terms, call, superscript
 from symbayes.render.order import DATUM, LOOPS, Order, all_negative, negated, signed
-from symbayes.special import Element, free, unhold
+from symbayes.special import Element, Scalar, free, unhold
 from symbayes.special.requirements import Wrapper
 
 WIDEST_EXPONENT_OF_E = 46
@@ -106,7 +106,12 @@ class Arithmetic:
         return all(signed(term)[0] or (term.is_Rational and not term.is_Integer) for term in terms)
 
     def _holds_fraction(self, base: Expr) -> bool:
-        return any(isinstance(term, Fraction) for term in self.show(base).parts)
+        return any(self._is_fraction(term) for term in self.show(base).parts)
+
+    @staticmethod
+    def _is_fraction(term: Box) -> bool:
+        lead = term.parts[0] if isinstance(term, Factors) else term
+        return isinstance(lead, Fraction) and term.set(Style.DISPLAY).width > WIDEST_SLASHED
 
     def _quotient(self, coefficient: Rational, above: list[Power], below: list[Power]) -> Box:
         coefficient = _move_roots_down(coefficient, above, below)
@@ -128,7 +133,7 @@ class Arithmetic:
     def _stands_outside(self, power: Power, bottom: list[Power]) -> bool:
         """Whether a factor follows the fraction, where a person would not put it on top."""
         base, exponent = power
-        if not bottom and not (isinstance(base, LOOPS) or base is S.Exp1 or base.is_Add):
+        if not bottom and not (isinstance(base, (*LOOPS, Scalar)) or base is S.Exp1 or base.is_Add):
             return False
         if any(type(other) is type(base) and isinstance(base, (*LOOPS, sympy.binomial)) for other, _ in bottom):
             return False
@@ -141,8 +146,11 @@ class Arithmetic:
             return self._is_long(exponent) or (steady and self.order.varies(exponent))
         if isinstance(base, LOOPS):
             return exponent == 1 and all(other.is_Atom for other, _ in bottom)
+        if isinstance(base, Scalar):
+            return exponent == 1 and not any(other.has(Scalar) for other, _ in bottom)
         kernel = steady and self.order.varies(base) and not exponent.is_Rational
-        return kernel or (base.is_Add and self._holds_fraction(base) and (not bottom or not exponent.is_Integer))
+        short = all(not other.is_Add or not k.is_Integer for other, k in bottom)
+        return kernel or (base.is_Add and self._holds_fraction(base) and (short or not exponent.is_Integer))
 
     def _gathered(self, powers: list[Power]) -> list[Power]:
         """Square roots under one sign, and (2πσ²)^(n/2) as one power."""

@@ -13,6 +13,7 @@ from symbayes.calculus.nodes import restricted
 from symbayes.errors import UnsupportedError
 from symbayes.families import Distribution
 from symbayes.render.boxes import (
+    MEDIUM,
     Atom,
     Box,
     Call,
@@ -20,6 +21,7 @@ from symbayes.render.boxes import (
     Fence,
     Fraction,
     Grid,
+    Operand,
     Rank,
     Row,
     Style,
@@ -40,6 +42,7 @@ from symbayes.special import Data, Element, Member, Requirement, free
 from symbayes.special.data import LONGEST_PRINTED
 
 LEVEL_DIGITS = 6
+WIDEST_BEFORE_INDICATOR = 120
 RELATIONS = {
     **{sign: infix(sign, sign) for sign in "=<>"},
     "==": infix("=", "="),
@@ -51,6 +54,7 @@ RELATIONS = {
     "≤": infix(r"\le", "≤"),
     "≈": infix(r"\approx", "≈"),
 }
+Bound = tuple[Expr, str, Expr]
 _REVERSED = {"<": ">", "<=": ">=", ">": "<", ">=": "<=", "==": "==", "!=": "!="}
 CONSTANTS = {
     S.Pi: Atom(r"\pi", "π"),
@@ -134,7 +138,7 @@ class ScalarPrinter:
         return self.show(number.value)
 
     def _Symbol(self, symbol: Symbol) -> Box:
-        return self.names.letter(symbol)
+        return self.names.letter(symbol, bold=symbol in self.names.sequences)
 
     def _MatrixSymbol(self, symbol: MatrixSymbol) -> Box:
         return self.names.letter(symbol, bold=True)
@@ -193,7 +197,12 @@ class ScalarPrinter:
     def _Factors(self, node: Expr) -> Box:
         negative, first = without_sign(self.show(node.args[0]))
         rest = list(map(self.show, node.args[1:]))
-        box = multiplied(rest if node.args[0] == -1 else [first, *rest])
+        groups = rest if node.args[0] == -1 else [first, *rest]
+        box = multiplied(groups)
+        if sum(isinstance(group, Factors) and len(group.parts) > 1 for group in groups) > 1:
+            # Densities side by side, each itself a product.
+            operands = [*(Operand(group, Rank.QUOTIENT) for group in groups[:-1]), Operand(groups[-1], Rank.LOOP)]
+            box = Row(*listed(operands, infix(r"\times", "×", 0, MEDIUM)).parts, rank=Rank.LOOP)
         return minus(box) if negative else box
 
     def _Ratio(self, node: Expr) -> Box:
@@ -246,20 +255,32 @@ class ScalarPrinter:
     def _Relational(self, node: Relational) -> Box:
         return self._compared(node.lhs, node.rel_op, node.rhs)
 
-    def _And(self, node: Basic) -> Box:
-        """0 < θ < 1, where two comparisons share a side."""
-        parts = [x.reversed if getattr(x, "rel_op", "") in (">", ">=") else x for x in node.args]
-        if len(parts) == 2 and all(getattr(x, "rel_op", "") in ("<", "<=") for x in parts):
-            for low, high in (parts, parts[::-1]):
-                if low.rhs == high.lhs:
-                    first = related(self.show(low.lhs), low.rel_op, self.show(low.rhs))
-                    return related(first, high.rel_op, self.show(high.rhs))
-        return self._Or(node, "and")
+    def conjunction(self, conditions: Iterable[Basic]) -> list[Box]:
+        """Conditions that all hold. Two that bound one quantity become 0 < θ < 1, or the stricter alone."""
+        pending, boxes = list(dict.fromkeys(conditions)), []
+        bounds = {x: found for x in pending if (found := _as_bound(x))}
+        pending = [x for x in pending if not any(_implies(other, bounds.get(x)) for other in bounds.values())]
+        while pending:
+            own = bounds.get(first := pending.pop(0))
+            partner = next((x for x in pending if own and x in bounds and _chained(own, bounds[x])), None)
+            if own is None or partner is None:
+                boxes.append(self.show(first))
+                continue
+            pending.remove(partner)
+            low, high = (
+                (own, bounds[partner]) if own[2] == bounds[partner][0] and free(own[2]) else (bounds[partner], own)
+            )
+            boxes.append(related(related(self.show(low[0]), low[1], self.show(low[2])), high[1], self.show(high[2])))
+        return boxes
 
-    def _Or(self, node: Basic, text: str = "or") -> Box:
-        nested = (sympy.And, sympy.Or)
-        parts = (Fence(self.show(x)) if isinstance(x, nested) else self.show(x) for x in node.args)
-        return listed(parts, connective(text))
+    def _And(self, node: Basic) -> Box:
+        choices = [x for x in node.args if isinstance(x, sympy.Or)]
+        plain = self.conjunction(x for x in node.args if x not in choices)
+        return listed([*plain, *(Fence(self.show(x)) for x in choices)], connective("and"))
+
+    def _Or(self, node: Basic) -> Box:
+        parts = (Fence(self.show(x)) if isinstance(x, sympy.And) else self.show(x) for x in node.args)
+        return listed(parts, connective("or"))
 
     def _Not(self, node: Basic) -> Box:
         return Row(word("not "), Fence(self.show(node.args[0])), rank=Rank.RELATION)
@@ -279,8 +300,11 @@ class ScalarPrinter:
         return Row(box, connective("for"), spans, rank=Rank.RELATION) if node.plates else box
 
     def _Piecewise(self, node: Expr) -> Box:
-        if (found := restricted(node)) and found[0] == 1:
-            return Call(Atom(r"\mathbf{1}", "𝟙", 5.8), Fence(self.show(found[1]), "{}", hugs=True))
+        if (found := restricted(node)) and self.show(found[0]).set(Style.DISPLAY).width < WIDEST_BEFORE_INDICATOR:
+            indicator = Call(Atom(r"\mathbf{1}", "𝟙", 5.8), Fence(self.show(found[1]), "{}", hugs=True))
+            negative, size = without_sign(self.show(found[0]))
+            box = multiplied([size] * (found[0] not in (1, -1)) + [indicator])
+            return minus(box) if negative else box
         rows = [
             [self.show(value), word("otherwise") if when is S.true else Row(word("if "), self.show(when))]
             for value, when in node.args
@@ -293,3 +317,23 @@ def run_together(indices: list[Box]) -> Box:
     single = all(len(index.set(Style.PLAIN).source) == 1 for index in indices)
     digits = all(index.set(Style.PLAIN).source.isdigit() for index in indices)
     return listed(indices, Atom(" ", "", 0) if single and not digits else Atom(","))
+
+
+def _as_bound(condition: Basic) -> Bound | None:
+    """An inequality, turned to read from smaller to larger."""
+    if isinstance(condition, Requirement) and not condition.plates:
+        condition = condition.condition
+    relation = getattr(condition, "rel_op", "")
+    if relation in (">", ">="):
+        return condition.rhs, _REVERSED[relation], condition.lhs
+    return (condition.lhs, relation, condition.rhs) if relation in ("<", "<=") else None
+
+
+def _implies(strict: Bound, loose: Bound | None) -> bool:
+    if loose is None or not (strict[0].is_Number and loose[0].is_Number and strict[2] == loose[2]):
+        return False
+    return bool(strict[0] > loose[0]) or (strict[0] == loose[0] and (strict[1], loose[1]) == ("<", "<="))
+
+
+def _chained(first: Bound, second: Bound) -> bool:
+    return any(low[2] == high[0] and free(low[2]) for low, high in ((first, second), (second, first)))

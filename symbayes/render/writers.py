@@ -28,12 +28,18 @@ def _paragraph(items: Paragraph, escape: Callable[[str], str]) -> str:
     return "".join(escape(item) if isinstance(item, str) else f"${item.source.strip()}$" for item in items).strip()
 
 
-def _rows(display: Display) -> Iterator[tuple[str, bool]]:
-    """Each row of an alignment, and whether it ends its equation."""
+def _rows(display: Display, labels: Iterator[str] | None = None) -> list[str]:
+    """The rows of an alignment. Tall ones stand further apart, and only an equation's last is numbered."""
+    rows: list[str] = []
+    tall = False
     for lines in display.equations:
         for place, line in enumerate(lines.right, 1):
-            left = lines.left.source if place == 1 else ""
-            yield f"{'{}' * left.startswith('[')}{left} &{line.source.strip()}".strip(), place == len(lines.right)
+            if rows:
+                rows[-1] += r" \\[1ex]" if tall and line.height > 1 else r" \\"
+            left, tall = lines.left.source if place == 1 else "", line.height > 1
+            tag = "" if labels is None else next(labels) if place == len(lines.right) else r" \notag"
+            rows.append(f"{'{}' * left.startswith('[')}{left} &{line.source.strip()}{tag}".strip())
+    return rows
 
 
 def _lone_line(display: Display) -> str | None:
@@ -43,7 +49,7 @@ def _lone_line(display: Display) -> str | None:
 
 def aligned(display: Display) -> str:
     """The display as one formula, with no environment of its own round it."""
-    rows = " \\\\\n".join(row for row, _ in _rows(display))
+    rows = "\n".join(_rows(display))
     return _lone_line(display) or f"\\begin{{aligned}}\n{rows}\n\\end{{aligned}}"
 
 
@@ -52,8 +58,7 @@ def _latex_display(display: Display, labels: Iterator[str] | None) -> str:
         if labels is None:
             return f"\\[\n  {line}\n\\]"
         return f"\\begin{{equation}}\n  {line}{next(labels)}\n\\end{{equation}}"
-    rows = [row + ("" if labels is None else next(labels) if last else r" \notag") for row, last in _rows(display)]
-    environment, body = "align*" if labels is None else "align", " \\\\\n  ".join(rows)
+    environment, body = "align*" if labels is None else "align", "\n  ".join(_rows(display, labels))
     return f"\\begin{{{environment}}}\n  {body}\n\\end{{{environment}}}"
 
 

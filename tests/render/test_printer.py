@@ -64,12 +64,13 @@ def read(source, values, names=()):
 
 
 def from_text(text):
+    text = text.replace("½", "(1/2)")
     lowered = str.maketrans("⁰¹²³⁴⁵⁶⁷⁸⁹⁻", "0123456789-")
     return re.sub("[⁰¹²³⁴-⁹⁻]+", lambda found: f"^({found[0].translate(lowered)})", text)
 
 
 def from_latex(latex):
-    latex = re.sub(r"\\(left|right|bigg?[lr]|quad|[,!\\]|(begin|end)\{[a-z]+\})|[&\n]", " ", latex)
+    latex = re.sub(r"\\(left|right|bigg?[lr]|quad|\\\[1ex\]|[,!\\]|(begin|end)\{[a-z]+\})|[&\n]", " ", latex)
     latex = re.sub(r"([A-Z])_\{(\d+)\}", r"\1_\2", latex.replace(r"\{", "(").replace(r"\}", ")"))
     while found := re.search(r"\\t?frac\{", latex):
         depth, end, closed = 0, found.end() - 1, []
