@@ -134,9 +134,11 @@ class Model:
 
         With `curve`, it is P(quantity > t) against t. `limits` is the horizontal range; `timeout` is for each curve.
         """
-        from symbayes.api.plotting import plot
+        from symbayes.api.plotting import Plotter
+        from symbayes.render.plots import saved
 
-        return plot(self, quantity, level, curve, limits, path, axes, timeout)
+        plotter = Plotter(self, quantity, limits, timeout)
+        return saved(plotter.probability_curve(axes) if curve else plotter.laws(level, axes), path)
 
     def quantity(self, text: str | Basic) -> Basic:
         """An expression in the model's names. The bare name of a plate stands for its general member."""

@@ -6,6 +6,7 @@ import click
 
 from symbayes import __version__
 from symbayes.cli.answers import evaluate, summary
+from symbayes.cli.derive import derive
 from symbayes.cli.plot import plot
 from symbayes.cli.table import table
 from symbayes.errors import SymbayesError
@@ -33,7 +34,9 @@ class Commands(click.Group):
 
 
 @click.group(
-    cls=Commands, commands=[evaluate, summary, table, plot], context_settings={"help_option_names": ["-h", "--help"]}
+    cls=Commands,
+    commands=[derive, evaluate, summary, table, plot],
+    context_settings={"help_option_names": ["-h", "--help"]},
 )
 @click.version_option(__version__, prog_name="symbayes")
 def main() -> None:

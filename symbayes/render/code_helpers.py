@@ -66,7 +66,8 @@ def sb_middle(lower, upper):
     # As many floats lie below it as above, so 64 halvings reach any one. It creeps up on a far end, which may overflow.
     near, far = np.minimum(np.abs(lower), np.abs(upper)), np.maximum(np.abs(lower), np.abs(upper))
     middle = (far.view(np.int64) - (far.view(np.int64) - near.view(np.int64)) // 2).view(np.float64)
-    middle = np.minimum(middle, near * near + 2) * np.where(lower < 0, np.where(upper > 0, 0, -1), 1)
+    middle = np.minimum(middle, near * near + 2)
+    middle = np.where(lower < 0, np.where(upper > 0, 0, -middle), middle)
     return np.where(lower <= upper, middle, np.nan)
 
 def sb_matrix(values):

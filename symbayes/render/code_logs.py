@@ -9,6 +9,7 @@ from sympy import Basic, Expr, S
 from symbayes import special
 from symbayes.render.code_lowering import Lowering
 from symbayes.render.code_operations import (
+    INFINITY,
     MINUS_ONE,
     ONE,
     ZERO,
@@ -46,6 +47,12 @@ class LogLowering(Lowering):
             factor, exponent = self.scaled(node)
             return multiply(factor, op("exp", exponent))
         return self.translate(node)
+
+    def test(self, rule: special.Requirement) -> Op:
+        if rule.relation == ">" and rule.right == 0 and self.is_extreme(rule.left):
+            factor, exponent = self.scaled(rule.left)
+            return op("And", op(">", factor, ZERO), op(">", exponent, negative(INFINITY)))
+        return super().test(rule)
 
     def _risks_overflow(self, node: Basic) -> bool:
         """Whether a part may be out of range though the whole is not."""

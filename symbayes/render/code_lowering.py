@@ -27,6 +27,7 @@ from symbayes.render.code_operations import (
     subtract,
 )
 from symbayes.special import Element, Requirement, Root, cases, matrix_nodes, unhold
+from symbayes.special.requirements import RELATIONS
 from symbayes.special.sequences import Loop
 
 LARGEST_EMBEDDED_DATA = 10**6
@@ -81,14 +82,17 @@ class Lowering:
         return op(kind, *map(self, limit), body)
 
     def holds(self, rule: Requirement) -> Op:
-        left, right = self(rule.left), self(rule.right)
+        plates = (Tuple(*plate) for plate in reversed(rule.plates))
+        return reduce(lambda body, plate: self.loop("every", body, plate), plates, self.test(rule))
+
+    def test(self, rule: Requirement) -> Op:
+        """A requirement at one index of its plates. An equation, such as a sum of chances, allows for rounding."""
         if rule.relation == "holds":
-            test = left
-        elif rule.relation == "==":
-            test = op("==" if rule.has(special.Length) and not rule.has(sympy.Sum) else "close", left, right)
-        else:
-            test = op(rule.relation, left, right) if rule.relation[0] in "<>!" else op(rule.relation, left)
-        return reduce(lambda body, plate: self.loop("every", body, Tuple(*plate)), reversed(rule.plates), test)
+            return self(rule.left)
+        if rule.relation not in RELATIONS:
+            return op(rule.relation, self(rule.left))
+        rounds = rule.relation == "==" and not (rule.left.is_integer and rule.right.is_integer)
+        return op("close" if rounds else rule.relation, self(rule.left), self(rule.right))
 
     def branches(self, node: Basic, value: Callable[[Basic], Op], missing: Op | None = None) -> Op:
         """A node that chooses among values, with each value translated by the function given."""

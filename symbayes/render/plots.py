@@ -100,14 +100,20 @@ def law_figure(picture: Picture, axes: Any = None) -> Any:
     return axes.figure
 
 
+def visible_peak(x: np.ndarray, heights: np.ndarray, discrete: bool) -> float:
+    """A curve's greatest height, except that a pole is left to run off the top."""
+    finite = np.isfinite(heights)
+    highest = heights[finite].max(initial=0)
+    if discrete or not np.isinf(heights).any():
+        return highest
+    clear = np.abs(x[:, None] - x[np.isinf(heights)]).min(axis=1) > 0.015 * np.ptp(x)
+    return heights[finite & clear].max(initial=0) or highest
+
+
 def _ceiling(picture: Picture) -> float:
-    """The posterior sets the scale. A pole, or a prior far taller than it, runs off the top."""
-    x, tops = picture.points, []
-    for curve in picture.curves:
-        heights = np.nan_to_num(curve.heights, posinf=0)
-        inner = heights[1:-1][(x[1:-1] > x[0] + 0.005 * np.ptp(x)) & (x[1:-1] < x[-1] - 0.005 * np.ptp(x))]
-        tops.append(heights.max() if picture.discrete or not inner.size else min(heights.max(), 1.5 * inner.max()))
-    return min(max(tops), 3 * tops[-1]) or 1.0
+    """The posterior sets the scale: a prior far taller than it is cut off."""
+    tops = [visible_peak(picture.points, curve.heights, picture.discrete) for curve in picture.curves]
+    return min(max(tops), 2 * tops[-1]) or 1.0
 
 
 def _atoms(axes: Any, curves: Sequence[Curve]) -> list[Any]:
