@@ -70,7 +70,7 @@ class Search:
         return reading
 
     def solve(self, start: Number, breaks: list[Number]) -> Number:
-        if type(self.low) is not Infinite and self._starts_reached():
+        if rational(self.low) is not None and self._starts_reached():
             return self.low
         for point in (ZERO, *breaks):
             if self.low < point < self.high:

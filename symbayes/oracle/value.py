@@ -36,7 +36,7 @@ def _arithmetic(name: str, swap: bool = False) -> Callable[["Value", Any], Any]:
         ends = _ends(other, bits)
         if ends is None:
             return NotImplemented
-        pair = (ends, _ends(self, bits)) if swap else (_ends(self, bits), ends)
+        pair: Any = (ends, _ends(self, bits)) if swap else (_ends(self, bits), ends)
         try:
             low, high = enclose(*pair, bits)
         except libmp.ComplexResult:

@@ -12,7 +12,19 @@ from symbayes.oracle.numbers import HALF, ONE, OO, ZERO, Number, is_zero, show, 
 from symbayes.special import NormalDensity, Phi, PhiInverse
 
 erf = entire(sympy.erf, "erf", ZERO, (-ONE, ONE))
-erfc = entire(sympy.erfc, "erfc", ONE, (2 * ONE, ZERO))
+_erfc = entire(sympy.erfc, "erfc", ONE, (2 * ONE, ZERO))
+FAR_TAIL = 1 << 20
+
+
+@function(sympy.erfc)
+def erfc(engine: Engine, z: Number) -> Number:
+    if engine.name == "arb" and z > FAR_TAIL and z is not OO:
+        # Arb's own gives only a bound out here, at some precisions.
+        square = engine.ball(z * z)
+        return (-square).exp() * square.hypgeom_u(0.5, 0.5) / engine.pi().sqrt()
+    return _erfc(engine, z)
+
+
 function(Phi)(lambda engine, z: HALF if is_zero(z) else erfc(engine, z * -engine.ball(0.5).sqrt()) * HALF)
 function(NormalDensity)(lambda engine, z: exp(engine, z * z * -HALF) / (2 * engine.pi()).sqrt())
 

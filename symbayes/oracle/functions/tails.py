@@ -176,7 +176,11 @@ def incomplete_beta(engine: Engine, a: Number, b: Number, x: Number, y: Number) 
         if type(value := _exact_beta(engine, b, a, y, x)) is fmpq:
             return ONE - value
     if _built_in(engine, a, b):
-        value = engine.ball(x).beta_lower(engine.ball(a), engine.ball(b), regularized=1)
+        # Next to 1 Arb's own may take minutes.
+        if x > y:
+            value = 1 - engine.ball(y).beta_lower(engine.ball(b), engine.ball(a), regularized=1)
+        else:
+            value = engine.ball(x).beta_lower(engine.ball(a), engine.ball(b), regularized=1)
         if engine.accurate(value):
             return value
     # The smaller of x and y holds the digits.
