@@ -7,6 +7,7 @@ from typing import Any
 
 import sympy
 from flint import fmpq
+from gmpy2 import mpq
 from sympy import Basic, Integral
 
 from symbayes.errors import ImproperPosteriorError, UnsupportedError
@@ -20,8 +21,8 @@ from symbayes.oracle.numerical.integrand import InfiniteValues, Integrand, compi
 from symbayes.oracle.numerical.landmarks import landmarks
 from symbayes.oracle.numerical.layout import cut_at_peaks, explored, made_plain, segments_of
 from symbayes.oracle.numerical.panels import Mesh
-from symbayes.oracle.numerical.segments import End, as_rational
-from symbayes.oracle.numerical.survey import Survey
+from symbayes.oracle.numerical.segments import End, Segment, as_rational, size
+from symbayes.oracle.numerical.survey import SURVEY_GOAL, Survey
 from symbayes.oracle.numerical.symmetry import has_parity
 from symbayes.oracle.numerical.tails import WHERE, NoSign, approach, infinite_total, remainder
 from symbayes.oracle.numerical.trapezoid import trapezoid
@@ -31,6 +32,8 @@ MAX_DIMENSIONS = 3
 # Bits beyond the goal, which usually pay for what a variance or a tail cancels without a second run.
 SPARE_BITS, SPARE_BITS_OUTERMOST = 14, 2
 MOST_SOLUTIONS = 16
+# A step of a limit is short if the integrand changes by fewer bits than this along it.
+LEVEL_STEP_BITS = 3
 
 
 @dataclass
@@ -44,6 +47,7 @@ class Solution:
     value: Number
     meshes: list[Mesh] = field(default_factory=list)
     where: str = ""
+    blurred: bool = False
 
     def part(self, engine: Engine, lower: Number, upper: Number) -> Number | None:
         if not (self.meshes and self.lower <= lower and upper <= self.upper):
@@ -103,18 +107,49 @@ def integrate(engine: Engine, integrand: Integrand, lower: Number, upper: Number
                 return part
         nested = inner or integrand.plan.iterative
         spare = 0 if inner else SPARE_BITS_OUTERMOST if nested else SPARE_BITS
-        value, meshes = _solve(integrand, low, high, goal + spare, nested)
-        if (
-            meshes is not None
-            and type(value) is not fmpq
-            and value.contains(0)
-            and _is_odd(integrand, low, high, inner)
-        ):
+        value = _stepped(integrand, solutions, low, high, goal + spare) if nested and not inner else None
+        meshes: list[Mesh] | None = []
+        engine.goal = goal
+        if value is None or not engine.accurate(value):
+            value, meshes = _solve(integrand, low, high, goal + spare, nested)
+        vague = meshes is not None and type(value) is not fmpq and value.contains(0)
+        if vague and _is_odd(integrand, low, high, inner):
             value = ZERO
     where = WHERE.get(engine, "") if type(value) is Infinite else ""
-    solutions.append(Solution(ends, low.at, high.at, goal, value, meshes or [], where))
+    solutions.append(Solution(ends, low.at, high.at, goal, value, meshes or [], where, bool(low.blur or high.blur)))
     del solutions[MOST_SOLUTIONS // 2 : -MOST_SOLUTIONS // 2]
     return value
+
+
+def _stepped(integrand: Integrand, solutions: list[Solution], lower: End, upper: End, goal: int) -> Number | None:
+    """A known integral plus that over a short step of one limit, as in the search for a quantile; else None."""
+    steps = [
+        (known, start, stop)
+        for known in solutions
+        for shared, start, stop in (
+            (known.lower == lower.at, known.upper, upper.at),
+            (known.upper == upper.at, lower.at, known.lower),
+        )
+        if shared
+        and type(start) is type(stop) is fmpq
+        and start != stop
+        and type(known.value) not in (fmpq, Infinite)
+        and not known.blurred
+    ]
+    if not steps or lower.blur or upper.blur:
+        return None
+    known, start, stop = min(steps, key=lambda step: abs(step[2] - step[1]))
+    engine = integrand.engine
+    layout = segments_of(integrand, *(End(t, singular=False) for t in sorted((start, stop))), True)
+    if len(layout) > 1 or layout[0][1] or integrand.plan.components or known.value.contains(0):
+        return None
+    segment = Segment.between(engine, layout[0][0].lower, layout[0][0].upper, plain=True)
+    heights = [size(integrand.weighted(segment.point(engine, mpq(u)), SURVEY_GOAL)) for u in (0, -1, 1)]
+    if not max(heights) - min(heights) < LEVEL_STEP_BITS:
+        return None
+    goal = max(SURVEY_GOAL, goal + 4 + int(max(heights) - size(known.value)))
+    step, _ = _finite([Survey(integrand, segment, goal, True).explore([])], [[ZERO, ZERO]], goal, True)
+    return known.value + (step if start < stop else -step)
 
 
 def _solve(integrand: Integrand, lower: End, upper: End, goal: int, nested: bool) -> tuple[Number, list[Mesh] | None]:

@@ -97,7 +97,7 @@ def compile_integrand(compiler: Compiler, expression: Expr, variable: Basic) -> 
 
 
 def compile_shape(compiler: Compiler, height: Expr, variable: Basic) -> str:
-    """The same, less the size of any constant factor, whose error would blur the differences between values."""
+    """The same, less the size of any constant factor, whose error would blur differences between values."""
     fixed, moving = separate(height, variable)
     upright, flipped = (
         compile_integrand(compiler, product([*mark, *moving]), variable) for mark in ([], [-sympy.S.One])

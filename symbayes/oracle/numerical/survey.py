@@ -62,12 +62,15 @@ class Survey:
         height = size(value)
         return -inf if (height < self.negligible or height < UNDERFLOW) and not certain_sign(value) else height
 
-    def add(self, u: Place) -> bool:
-        """Sample a place, unless it is known."""
+    def add(self, u: Place, required: bool = True) -> bool:
+        """Sample a place, unless it is known. A sample that is not required is refused if it has no certain sign."""
         if u in self.heights:
             return False
-        value = self.values[u] = self.measure(self.segment.point(self.engine, u))
-        self.heights[u] = self.height(value)
+        value = self.measure(self.segment.point(self.engine, u))
+        height = self.height(value)
+        if not (required or height == -inf or certain_sign(value)):
+            raise Undecided("an integrand cannot be told from zero far out in its tail")
+        self.values[u], self.heights[u] = value, height
         insort(self.places, u)
         self._floor = None
         if certain_sign(value) and abs(self.heights[u]) < inf:
@@ -130,8 +133,9 @@ class Survey:
                 return
             if last >= FOLLOWED_COSTLY and self.integrand.plan.iterative and self._fall(side) < LEVEL_FALL:
                 return
+            u = mpq(side * min(LATTICE[done], reach))
             try:
-                self.add(mpq(side * min(LATTICE[done], reach)))
+                self.add(u, required=done < 2 or not self.is_spent(side))
             except (Undecided, PrecisionError, DomainError) as failure:
                 self.engine.check()
                 if done < 2 or (isinstance(failure, DomainError) and not self.is_spent(side)):
