@@ -13,8 +13,10 @@ from enum import Enum, IntEnum
 from functools import cached_property
 from typing import NamedTuple
 
+from symbayes.errors import UnsupportedError
 from symbayes.render.glyphs import lowered, raised, width_of
 
+MOST_BOXES = 200_000
 SCRIPT_SCALE = 0.78
 THIN, MEDIUM, THICK = 1.7, 2.3, 2.8
 WIDEST_SLASHED = 24
@@ -63,10 +65,13 @@ class Print(NamedTuple):
 class Box:
     nameable = False
     matrix = False
-    binds: frozenset[Letter] = frozenset()
+    binds: frozenset[Box] = frozenset()
 
     def __init__(self, *parts: Box) -> None:
         self.parts = parts
+        self.size: int = 1 + sum(part.size for part in parts)
+        if self.size > MOST_BOXES:
+            raise UnsupportedError(f"the formula is too long to print: it has over {MOST_BOXES:,} parts")
         self._prints: dict[Style, Print] = {}
 
     def rank(self, style: Style) -> Rank:
@@ -173,7 +178,7 @@ class Letter(Box):
 class Row(Box):
     """Boxes side by side, never bracketed."""
 
-    def __init__(self, *parts: Box, rank: Rank = Rank.ATOM, binds: Iterable[Letter] = (), nameable: bool = False):
+    def __init__(self, *parts: Box, rank: Rank = Rank.ATOM, binds: Iterable[Box] = (), nameable: bool = False):
         super().__init__(*parts)
         self._rank, self.binds, self.nameable = rank, frozenset(binds), nameable
 

@@ -91,8 +91,7 @@ class Composer:
         blocks = self._prose(step.sentence)
         names = [self._definition(name) for name in step.where]
         blocks += self.displayed([self._formula(equation) for equation in step.equations], names)
-        if step.conditions:
-            conditions = self.printer.conjunction(step.conditions)
+        if conditions := self.printer.conjunction(step.conditions):
             words = ["This assumes that ", *[", "] * (len(conditions) - 2), *[" and "] * (len(conditions) > 1)]
             blocks += self._prose((*(x for pair in zip(words, conditions, strict=True) for x in pair), "."))
         return Section(step.title, tuple(blocks))

@@ -17,6 +17,7 @@ from symbayes.render.boxes import (
     Print,
     Row,
     Style,
+    Terms,
     call,
     joined,
     listed,
@@ -28,6 +29,7 @@ from symbayes.render.scalars import RELATIONS
 
 SHORTEST_NAMED = 0.2
 """The share of a line that a part must fill to be worth a name."""
+WIDEST_NESTED = 0.5
 WIDEST_ALIGNED_LEFT = 0.34
 _INDENT = Atom(r"\quad ", "  ", 10)
 APART = Atom(r", \qquad ", ",   ", 25)
@@ -97,7 +99,17 @@ class Layout:
         for side in formula.sides:
             if self._width(side) > room and (part := self._repeated(side) or self._too_wide(side, room)):
                 return part
-        return None
+        cramped = (part for side in formula.sides for box in side.walk() for part in self._cramped(box))
+        return next(cramped, None)
+
+    def _cramped(self, box: Box) -> list[Box]:
+        """A long sum of fractions above or below a fraction bar, where it would be set in tiny type."""
+        if not isinstance(box, Fraction) or self.style is Style.PLAIN:
+            return []
+        sums = (x for x in box.parts if isinstance(x, Terms) and self._width(x) > WIDEST_NESTED * self.width)
+        return [
+            x for x in sums if any(isinstance(term, Fraction) and term.set(Style.NESTED).height for term in x.parts)
+        ]
 
     def _parts(self, box: Box) -> list[Box]:
         """The parts that are wide enough to name, outermost first."""

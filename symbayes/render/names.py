@@ -69,7 +69,8 @@ def key_of(symbol: Basic) -> Any:
 
 
 def _bound(node: Basic) -> tuple[Basic, ...]:
-    return tuple(node.variables if hasattr(node, "limits") else getattr(node, "bound_symbols", ()))
+    variables = node.variables if hasattr(node, "limits") else getattr(node, "bound_symbols", ())
+    return tuple(x for x in variables if isinstance(x, (Symbol, MatrixSymbol)))
 
 
 class Names:

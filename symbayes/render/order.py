@@ -53,6 +53,14 @@ def _has_loop(expression: Basic) -> bool:
     return isinstance(expression, LOOPS) or (not isinstance(expression, Mean) and any(map(_has_loop, expression.args)))
 
 
+@lru_cache(maxsize=1 << 14)
+def _spelling(expression: Basic) -> str:
+    """Breaks ties. It is cut short, since a formula with shared parts can be far longer than its tree."""
+    if not expression.args:
+        return str(expression)
+    return f"{type(expression).__name__}({','.join(map(_spelling, expression.args))})"[:200]
+
+
 def _alphabetical(symbol: Basic) -> tuple[Any, ...]:
     """Latin before Greek, each in its own alphabet's order, and x2 before x10."""
     stem = symbol.name.rstrip("0123456789")
@@ -105,7 +113,7 @@ class Order:
         factors = [factor for factor in Mul.make_args(size) if not factor.is_Number]
         names = sorted(map(_alphabetical, free(size)))
         fraction = size.as_coeff_Mul()[0].is_Rational and size.as_coeff_Mul()[0].q > 1
-        return negative, self.role(size), _has_loop(size), len(factors), len(names), fraction, names, str(size)
+        return negative, self.role(size), _has_loop(size), len(factors), len(names), fraction, names, _spelling(size)
 
     def faces_backwards(self, total: Expr) -> bool:
         """Whether a difference whose sign does not matter reads better the other way round: (x − θ)², (θ − μ)²."""
@@ -119,7 +127,7 @@ class Order:
 
     def claim(self, term: Expr) -> float:
         """How strongly a term belongs at the front of a difference."""
-        if isinstance(term, (Mean, MatrixMean)):
+        if isinstance(term, (Mean, MatrixMean)) or (term.is_symbol and term.name.endswith("bar")):
             return DATUM - 0.5
         indexed = isinstance(term, (Element, Member))
         if indexed or term.is_symbol:
@@ -152,4 +160,4 @@ class Order:
         count = not (isinstance(base, Symbol) and (base.is_integer or base.name == "n"))
         names = sorted(map(_alphabetical, free(base)))
         squared = not (exponent == 2 and isinstance(base, Symbol) and _LOOKS_LIKE_A_SCALE.fullmatch(base.name))
-        return closing, late, kind, not plain, count, squared, self.role(base), len(names), names, str(base)
+        return closing, late, kind, not plain, count, squared, self.role(base), len(names), names, _spelling(base)

@@ -47,7 +47,7 @@ class Printer(ScalarPrinter):
 
     def _loop(self, sign: tuple[str, str], body: Box, plate: Iterable[Basic]) -> Box:
         index, first, last = plate
-        letter = self.names.letter(index)
+        letter = self.show(index)
         limits = Limits(*sign, Row(letter, Atom("="), self.show(first)), self.show(last))
         return Row(limits, Operand(body, Rank.LOOP), rank=Rank.LOOP, binds=[letter], nameable=True)
 
@@ -63,7 +63,7 @@ class Printer(ScalarPrinter):
     def _Integral(self, node: Expr) -> Box:
         box = self.show(node.function)
         for depth, (variable, *ends) in enumerate(node.limits):
-            letter = self.names.letter(variable)
+            letter = self.show(variable)
             sign = Limits(r"\int", "∫", *(map(self.show, ends) if len(ends) == 2 else (EMPTY, EMPTY)))
             body = box if depth else Operand(box, Rank.LOOP)
             box = Row(sign, body, Atom(r" \, d", " d", 7.5), letter, rank=Rank.LOOP, binds=[letter], nameable=True)
@@ -106,7 +106,7 @@ class Printer(ScalarPrinter):
         body, symbols, values = node.args
         point = listed(related(self.show(x), "=", self.show(value)) for x, value in zip(symbols, values, strict=True))
         box = subscript(Fence(self.show(body), "[]"), point)
-        return Row(box, rank=Rank.POWER, binds=map(self.names.letter, symbols), nameable=True)
+        return Row(box, rank=Rank.POWER, binds=map(self.show, symbols), nameable=True)
 
     # Values defined by an equation
 

@@ -257,7 +257,7 @@ class ScalarPrinter:
 
     def conjunction(self, conditions: Iterable[Basic]) -> list[Box]:
         """Conditions that all hold. Two that bound one quantity become 0 < θ < 1, or the stricter alone."""
-        pending, boxes = list(dict.fromkeys(conditions)), []
+        pending, boxes = [x for x in dict.fromkeys(conditions) if x is not S.true], []
         bounds = {x: found for x in pending if (found := _as_bound(x))}
         pending = [x for x in pending if not any(_implies(other, bounds.get(x)) for other in bounds.values())]
         while pending:

@@ -245,3 +245,11 @@ def test_sympy_and_jupyter_use_the_same_printer():
 def test_text_is_refused_rather_than_parsed():
     with pytest.raises(sb.ModelError, match="not str"):
         sb.latex("x + 1")
+
+
+def test_a_formula_that_doubles_at_every_level_is_refused():
+    expression = x
+    for _ in range(24):
+        expression = sympy.Function("f")(expression, expression)
+    with pytest.raises(sb.UnsupportedError, match="too long to print"):
+        sb.latex(expression)
