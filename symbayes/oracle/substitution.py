@@ -57,7 +57,8 @@ def substitute(expression: Any, values: Mapping[Any, Any] | None) -> Basic:
     Sums over data become numbers, and a requirement that the values settle is dropped or raises its error.
     """
     expression, named = as_expression(expression), by_name(values)
-    groups = symbols_by_name(expression)
+    # A Dummy belongs to a law or a loop, and only happens to share a name with a value.
+    groups = {name: [s for s in symbols if not s.is_Dummy] for name, symbols in symbols_by_name(expression).items()}
     known, replacements = {}, {}
     for name in groups.keys() & named.keys():
         try:
