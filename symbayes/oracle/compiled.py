@@ -5,16 +5,17 @@ from functools import partial
 from typing import Any
 
 import numpy as np
-from flint import fmpq
+from flint import arb, fmpq
+from sympy import Eq, KroneckerDelta, Ne
 
 from symbayes.errors import DomainError
 from symbayes.oracle.engines import Engine
 from symbayes.oracle.evaluation import prepare, simplified, to_value, tolerant
 from symbayes.oracle.inputs import NotRational, as_expression, exact
-from symbayes.oracle.numbers import Infinite, magnitude
+from symbayes.oracle.numbers import Infinite, Undecided, magnitude
 from symbayes.oracle.program import Program, program_of
-from symbayes.oracle.runs import Shortfall, solve
-from symbayes.special import Element, Length, nodes
+from symbayes.oracle.runs import Finish, Shortfall, solve
+from symbayes.special import Element, Length, Requirement, nodes
 
 _SCALARS = {int, float, str}
 
@@ -47,6 +48,9 @@ class Oracle:
         bases = [node.args[0] for node in nodes(self.expression) if isinstance(node, (Element, Length))]
         bases += [symbols[0] for symbols in program.symbols.values() if symbols[0].is_Matrix]
         self.sequences = {base.name for base in bases if hasattr(base, "name")}
+        self._takes_balls = not (
+            program.iterates or self.sequences or any(map(_tests_equality, nodes(self.expression)))
+        )
         self._round = _rounder(self.dtype)
 
     def __reduce__(self) -> tuple[Any, ...]:
@@ -68,7 +72,7 @@ class Oracle:
             ]
             if spread:
                 return self._broadcast(list(values), spread, kind, finish)
-        result = solve(*self._bind(values), 17, self.engine, self.timeout, finish, simplified)
+        result = self._solve(values, 17, self.engine, self.timeout, finish)
         if type(result) is list:
             return np.array(result, dtype=kind)
         return result if kind.itemsize == 8 else kind.type(result)
@@ -77,17 +81,21 @@ class Oracle:
         self, *values: Any, digits: int = 30, engine: str | None = None, atol: Any = 0, timeout: float | None = None
     ) -> Any:
         """The `Value` at one point, as `evaluate` gives it."""
-        program, arguments = self._bind(values)
         finish = tolerant(atol) if atol else to_value
-        return solve(
-            program,
-            arguments,
-            digits,
-            engine or self.engine,
-            self.timeout if timeout is None else timeout,
-            finish,
-            simplified,
-        )
+        return self._solve(values, digits, engine or self.engine, self.timeout if timeout is None else timeout, finish)
+
+    def _solve(self, values: Any, digits: int, engine: str, timeout: float | None, finish: Finish) -> Any:
+        if self._places and self._takes_balls and engine == "auto" and len(values) == len(self.names):
+            # A float is an exact ball, which is much quicker than its rational and nearly always enough.
+            try:
+                balls = [
+                    arb(x) if type(x := values[place]) is float and x % 1 > 0 else exact(x, name)
+                    for place, name in self._places
+                ]
+                return solve(self._program, balls, digits, engine, timeout, finish, simplified, False)
+            except (Undecided, DomainError):
+                pass  # the exact route decides it, or reports it
+        return solve(*self._bind(values), digits, engine, timeout, finish, simplified)
 
     def _count(self, values: Any) -> None:
         if len(values) != len(self.names):
@@ -116,9 +124,16 @@ class Oracle:
         for point in zip(*(np.broadcast_to(array, points.shape).ravel().tolist() for array in arrays), strict=True):
             for place, value in zip(spread, point, strict=True):
                 values[place] = value
-            results.append(solve(*self._bind(values), 17, self.engine, self.timeout, finish, simplified))
+            results.append(self._solve(values, 17, self.engine, self.timeout, finish))
         table = np.array(results, dtype=kind)
         return table.reshape(points.shape + table.shape[1:])
+
+
+def _tests_equality(node: Any) -> bool:
+    """Such a test tells a float from its decimal only if both are rationals."""
+    return isinstance(node, (Eq, Ne, KroneckerDelta)) or (
+        isinstance(node, Requirement) and node.relation in ("==", "!=")
+    )
 
 
 def _rounder(kind: np.dtype) -> Callable[[Engine, Any], Any]:

@@ -140,6 +140,8 @@ def rational(x: Number) -> fmpq | None:
 
 def whole(x: Number) -> int | None:
     """x as an `int`, if it is known to be one."""
+    if type(x) not in (fmpq, Infinite) and not x.contains_integer():
+        return None
     value = rational(x)
     return int(value.p) if value is not None and value.q == 1 else None
 

@@ -11,7 +11,7 @@ from sympy import Basic, Integral, S, Sum, Symbol
 from symbayes.errors import DomainError
 from symbayes.oracle.compiler import Compiler
 from symbayes.oracle.inputs import exact
-from symbayes.oracle.numbers import ZERO, Infinite, show
+from symbayes.oracle.numbers import ZERO, show
 from symbayes.special import Data, Element, Length, Requirement, Root, free, nodes
 
 # Each test takes a number or a NumPy array, and the zero to compare it with.
@@ -133,7 +133,7 @@ class Program:
     def broken_assumption(self, arguments: list[Any]) -> DomainError | None:
         for place, word, test in self.assumptions:
             value = arguments[place]
-            if type(value) in (fmpq, Infinite) and test(value, ZERO):
+            if type(value) is not Data and test(value, ZERO):
                 continue
             if error := broken_assumption(self.names[place], value, word):
                 return error

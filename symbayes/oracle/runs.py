@@ -45,11 +45,12 @@ def solve(
     timeout: float | None,
     finish: Finish,
     simplify: Simplify | None = lambda program, arguments: None,
+    persist: bool = True,
 ) -> Any:
     """`finish(engine, result)` of the first run for which it raises no `Undecided`.
 
     `simplify` offers an equal program with no arguments, in which exact terms may have cancelled. With None in its
-    place there is one careful run, whose raw result is returned.
+    place there is one careful run, whose raw result is returned. Without `persist`, the first run's failure is raised.
     """
     if name not in ENGINES:
         raise DomainError(f'engine must be "auto" or "mpmath", not {name!r}')
@@ -72,6 +73,8 @@ def solve(
             try:
                 return finish(engine, program.run(engine, *arguments))
             except (Undecided, Indeterminate) as doubt:
+                if not persist:
+                    raise
                 return _persist(program, arguments, engine, finish, simplify, doubt)
         except (TypeError, AttributeError) as confusion:
             if name := program.misused_sequence(arguments):

@@ -26,6 +26,7 @@ from symbayes.oracle.numbers import (
     rational,
     show,
     sign,
+    whole,
 )
 from symbayes.special import Held, Log1p
 
@@ -126,7 +127,7 @@ def _power(compiler: Compiler, node: sympy.Pow) -> str:
 
 
 def square_root(engine: Engine, x: Number) -> Number:
-    if not engine.careful and x is not OO and x > ZERO:
+    if not engine.careful and x is not OO and sign(x) > 0:
         return engine.ball(x).sqrt()
     return power(engine, x, HALF)
 
@@ -161,9 +162,8 @@ def _pole(n: int) -> Number:
 def power(engine: Engine, x: Number, y: Number) -> Number:
     if type(x) is Infinite or type(y) is Infinite:
         return _infinite_power(x, y)
-    exponent = rational(y)
-    if exponent is not None and exponent.q == 1:
-        return integer_power(engine, x, int(exponent.p))
+    if (n := whole(y)) is not None:
+        return integer_power(engine, x, n)
     direction = sign(x)
     if direction == 0:
         return {1: ZERO, 0: ONE, -1: OO}[sign(y)]
@@ -171,7 +171,7 @@ def power(engine: Engine, x: Number, y: Number) -> Number:
         raise DomainError(f"{show(x)} to the power {show(y)} is not real")
     if type(x) is fmpq and x == ONE:
         return ONE
-    if engine.careful and exponent is not None and exponent.q <= LARGEST_EXACT_ROOT and (base := rational(x)):
+    if engine.careful and (exponent := rational(y)) and exponent.q <= LARGEST_EXACT_ROOT and (base := rational(x)):
         order = int(exponent.q)
         root = fmpq(base.p.root(order), base.q.root(order))
         if root**order == base:

@@ -42,7 +42,7 @@ def short_count(engine: Engine, x: Number) -> int | None:
 
 
 def is_pole(x: Number) -> bool:
-    return not x > ZERO and (x is NEGATIVE_OO or is_integer(x))
+    return not x > 0 and (x is NEGATIVE_OO or is_integer(x))
 
 
 @function(sympy.gamma)
@@ -67,7 +67,7 @@ def log_gamma(engine: Engine, x: Number) -> Number:
         return OO
     if type(x) is fmpq and x in (ONE, TWO):
         return ZERO
-    return engine.ball(x).lgamma() if x > ZERO else log(engine, gamma(engine, x))
+    return engine.ball(x).lgamma() if x > 0 else log(engine, gamma(engine, x))
 
 
 def log_beta(a: Ball, b: Ball) -> Ball:

@@ -21,7 +21,7 @@ from symbayes.oracle.numbers import HALF, ONE, OO, ZERO, Ball, Number, is_zero, 
 from symbayes.special import BetaExceeds, BetaI, GammaP, GammaQ
 
 # Arb's own functions cannot be interrupted, and are quick only up to about here.
-LARGEST_BUILT_IN_SHAPE = fmpq(500)
+LARGEST_BUILT_IN_SHAPE = 500
 FAST_RATIO = 0.85
 STRETCH = 8
 
