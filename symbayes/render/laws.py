@@ -82,7 +82,10 @@ def _family(law: Distribution, head: Box, show: Show) -> Box:
         values["scale"] = power(values["scale"], 2)
     if law.family == "BetaPrime" and values["scale"] == 1:
         del values["scale"]
-    shown = [show(value) for value in values.values()]
+    arguments = list(values.values())
+    if len(arguments) == 1 and isinstance(arguments[0], Tuple):
+        arguments = list(arguments[0])
+    shown = list(map(show, arguments))
     if "rate" in values and "scale" in (written := getattr(law, "written", None) or {}):
         shown[-1] = Row(Atom(r"\mathrm{scale}", "scale"), Atom(" = ", width=13.4), show(written["scale"]))
     freedom = _BY_FREEDOM.get(law.family, 0)

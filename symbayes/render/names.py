@@ -26,11 +26,11 @@ _NAME = re.compile(
 _MEMBER = re.compile(r"(\w+)\[([\w, ]+)\]")
 
 
-def _letter(character: str, bold: bool = False, accent: str | None = None) -> Atom:
+def _letter(character: str, bold: bool, accents: list[str]) -> Atom:
     latex = COMMANDS.get(character, character)
     if bold:
         latex = rf"\mathbf{{{latex}}}" if character.isascii() else rf"\boldsymbol{{{latex}}}"
-    if accent:
+    for accent in accents:
         latex, character = rf"\{accent}{{{latex}}}", character + _ACCENTS[accent]
     return Atom(latex, character, width_of(character) * (1.2 if bold else 1))
 
@@ -48,11 +48,11 @@ def spelt(name: str, bold: bool = False, accent: str | None = None, others: Coll
     if name.isascii() and name.isdigit():
         return Atom(name)
     parts = _NAME.fullmatch(name)
-    if parts is None or (accent and parts["accent"]):
+    if parts is None:
         plain = upright(name, bold)
         return Atom(rf"\overline{{{plain.latex}}}", f"mean({name})", plain.width) if accent else plain
     stem, digits, suffix = parts["stem"], parts["digits"], parts["suffix"]
-    box: Box = _letter(_STEMS.get(stem, stem), bold, accent or parts["accent"])
+    box: Box = _letter(_STEMS.get(stem, stem), bold, [mark for mark in (parts["accent"], accent) if mark])
     squared = digits == "2" and _STEMS.get(stem, stem) in "στ" and not {f"{stem}1", f"{stem}3", stem} & set(others)
     marks: list[Box] = [Atom(digits)] if digits and not squared else []
     marks += [Atom(upright(suffix).latex, suffix)] if suffix and suffix != "star" else []

@@ -11,11 +11,11 @@ import sympy
 from sympy import Add, Basic, Expr, Integral, Mul, Piecewise, Product, S, Sum, Symbol
 
 from symbayes.render.glyphs import GREEK
-from symbayes.special import Element, Held, Largest, Mean, Member, Smallest, free, unhold
+from symbayes.special import Element, Held, Largest, Mean, Member, PhiInverse, Root, Smallest, free, unhold
 from symbayes.special.matrix_nodes import MatrixMean
 
 LOOPS = (Sum, Product, Integral, Largest, Smallest)
-_LOOKS_LIKE_DATA = re.compile(r"[xyz](bar|new|obs|[0-9]*)")
+_LOOKS_LIKE_DATA = re.compile(r"[xyz](new|obs|[0-9]*)")
 _LOOKS_LIKE_A_SCALE = re.compile(r"(sigma|σ|tau|τ|s)[0-9]*")
 _LOOKS_UNKNOWN = re.compile(r"(theta|θ|lam|lambda|λ)")
 _OPEN_FUNCTIONS = (sympy.log, sympy.sin, sympy.cos, sympy.tan)
@@ -78,6 +78,7 @@ class Order:
 
     def _role(self, symbol: Basic) -> int:
         name = symbol.name.partition("[")[0]
+        name = name if name in self.unknowns or name in self.data else name.removesuffix("bar")
         if self.unknowns or self.data:
             return UNKNOWN if name in self.unknowns else DATUM if name in self.data else CONSTANT
         return DATUM if _LOOKS_LIKE_DATA.fullmatch(name) else UNKNOWN if _LOOKS_UNKNOWN.fullmatch(name) else CONSTANT
@@ -113,7 +114,18 @@ class Order:
         factors = [factor for factor in Mul.make_args(size) if not factor.is_Number]
         names = sorted(map(_alphabetical, free(size)))
         fraction = size.as_coeff_Mul()[0].is_Rational and size.as_coeff_Mul()[0].q > 1
-        return negative, self.role(size), _has_loop(size), len(factors), len(names), fraction, names, _spelling(size)
+        margin = any(isinstance(factor, (PhiInverse, Root)) for factor in factors)  # follows the centre of an interval
+        return (
+            negative,
+            margin,
+            self.role(size),
+            _has_loop(size),
+            len(factors),
+            len(names),
+            fraction,
+            names,
+            _spelling(size),
+        )
 
     def faces_backwards(self, total: Expr) -> bool:
         """Whether a difference whose sign does not matter reads better the other way round: (x − θ)², (θ − μ)²."""
@@ -127,12 +139,14 @@ class Order:
 
     def claim(self, term: Expr) -> float:
         """How strongly a term belongs at the front of a difference."""
-        if isinstance(term, (Mean, MatrixMean)) or (term.is_symbol and term.name.endswith("bar")):
-            return DATUM - 0.5
-        indexed = isinstance(term, (Element, Member))
-        if indexed or term.is_symbol:
-            return self.role(term.base if indexed else term) + indexed * (0.25 if self.unknowns else 1.25)
-        return 0
+        averaged, indexed = isinstance(term, (Mean, MatrixMean)), isinstance(term, (Element, Member))
+        if not (averaged or indexed or term.is_symbol):
+            return 0
+        subject = term.base if indexed else term
+        averaged = averaged or str(subject).endswith("bar")
+        # A member before its mean; with no model to say, either of them before a lone symbol.
+        place = {(True, False): 0.3, (True, True): 0.2, (False, True): 0.1}.get((indexed, averaged), 0)
+        return self.role(subject) + place + (place > 0 and not self.unknowns)
 
     def factor_key(self, base: Expr, exponent: Expr) -> tuple[Any, ...]:
         """Coefficients, then powers, functions and exponentials; last, whatever reaches over its right."""

@@ -33,6 +33,7 @@ from symbayes.render.boxes import (
 )
 from symbayes.render.functions import operator
 from symbayes.render.names import spelt
+from symbayes.render.order import DATUM
 from symbayes.render.products import ONE, added, minus, multiplied, without_sign
 from symbayes.render.scalars import CONSTANTS, IN, ScalarPrinter, related, run_together
 from symbayes.special import Element, Member, free
@@ -146,7 +147,8 @@ class Printer(ScalarPrinter):
     # Vectors and matrices
 
     def _MatAdd(self, node: Expr) -> Box:
-        terms = [without_sign(self.show(term)) for term in node.args]
+        ordered = sorted(node.args, key=lambda term: term.is_symbol and self.order.role(term) == DATUM)
+        terms = [without_sign(self.show(term)) for term in ordered]
         return added(Terms([term]) if term[0] else term[1] for term in sorted(terms, key=lambda term: term[0]))
 
     def _MatMul(self, node: Expr) -> Box:

@@ -11,7 +11,7 @@ from sympy import Add, Basic, Expr, Mul, Piecewise, Rational, S, Symbol, pi
 
 from symbayes.render.boxes import WIDEST_SLASHED, Atom, Box, Factors, Fraction, Radical, Style, Terms, call, superscript
 from symbayes.render.order import DATUM, LOOPS, Order, all_negative, negated, signed
-from symbayes.special import Element, Scalar, free, unhold
+from symbayes.special import Element, Root, Scalar, free, unhold
 from symbayes.special.requirements import Wrapper
 
 WIDEST_EXPONENT_OF_E = 46
@@ -139,7 +139,7 @@ class Arithmetic:
             return False
         if any(other.is_Add and other.has(sympy.exp) for other, _ in bottom) and base is S.Exp1:
             return False
-        if isinstance(base, (Piecewise, sympy.binomial, sympy.Product, sympy.Integral)):
+        if isinstance(base, (Piecewise, sympy.binomial, sympy.Product, sympy.Integral, Root)):
             return True
         steady = not any(self.order.varies(other) for other, _ in bottom)
         if base is S.Exp1:

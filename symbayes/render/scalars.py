@@ -164,6 +164,9 @@ class ScalarPrinter:
             return self._indexed(node.base.base, [*map(self.show, node.base.indices), *indices], bold=False)
         return self._indexed(node.base, indices, bold=False)
 
+    def _Indexed(self, node: Expr) -> Box:
+        return self._indexed(node.base.label, list(map(self.show, node.indices)), bold=False)
+
     def _Member(self, node: Member) -> Box:
         return self._indexed(node.base, list(map(self.show, node.indices)), bold=True)
 
