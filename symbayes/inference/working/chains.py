@@ -7,6 +7,7 @@ from dataclasses import dataclass, field
 
 from sympy import And, Basic, Eq, Expr, Mul, oo
 
+from symbayes.algebra import cost
 from symbayes.calculus.kernel import Kernel
 from symbayes.calculus.link import Link
 from symbayes.calculus.nodes import Dirac
@@ -14,9 +15,9 @@ from symbayes.calculus.scope import Scope
 from symbayes.calculus.steps import Equation, Pdf, Ratio
 from symbayes.inference.working.declared import delta, repeated, total
 from symbayes.inference.working.kernels import between, closed_form, constant_first, domain_of, product_of, written
-from symbayes.inference.working.links import Conditional, LinkStory, is_standing, range_of
+from symbayes.inference.working.links import LONGEST_PARAMETER, Conditional, LinkStory, is_standing, range_of
 from symbayes.inference.working.page import Page, listed
-from symbayes.special import Requirement, cases, free
+from symbayes.special import Requirement, cases, free, replace
 
 WHOLE_LINE = (-oo, oo)
 
@@ -75,7 +76,13 @@ class ChainStory:
     def _left(self, *first: Basic) -> Equation:
         kernel = self.visible
         if not self.unknowns:
-            return Equation.of(self.node, *first, closed_form(kernel, self.scope), domain=domain_of(kernel))
+            names = {
+                value: name
+                for value, name in self.page.short_forms.items()
+                if name.is_symbol and cost(self.page.abridged(value)) > LONGEST_PARAMETER
+            }
+            value = closed_form(kernel.map(lambda part: replace(part, names)), self.scope)
+            return Equation.of(self.node, *first, value, domain=domain_of(kernel))
         return Equation.of(
             self.node, *first, constant_first(kernel, self.unknowns, self.scope), domain=domain_of(kernel)
         )

@@ -106,7 +106,8 @@ class Reading:
         atoms, body = with_atoms_apart(kind, swapped(body, {node: variable}), variable, lower, upper)
         if body == 0 or (kind is Integral and lower == upper):
             return atoms
-        if node not in self.checker.standing:
+        # An integral that mentions no other variable is a prior's own constant.
+        if node not in self.checker.standing or free(body).isdisjoint(self.checker.sampler.graph.random - {node}):
             return atoms + over(kind, body, (variable, lower, upper))
         self.compared_integrands = True
         inside = [relation(node, side, end) for side, end in ((">=", lower), ("<=", upper)) if abs(end) is not oo]

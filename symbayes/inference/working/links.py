@@ -8,17 +8,28 @@ from typing import Any
 
 from sympy import Abs, Add, And, Basic, Expr, Max, Min, oo
 
+from symbayes.algebra import cost
 from symbayes.calculus.conditions import positive
 from symbayes.calculus.kernel import Kernel
 from symbayes.calculus.link import Link
-from symbayes.calculus.matrices.kernels import Reading
 from symbayes.calculus.matrices.links import MatrixLink
 from symbayes.calculus.nodes import Alternatives, dimensions
 from symbayes.calculus.products import polished
 from symbayes.calculus.rules.continuous import completed_square, is_gaussian
 from symbayes.calculus.solve import Grade, Piece
-from symbayes.calculus.steps import Equation, Pdf, Ratio
-from symbayes.families import Bernoulli, Distribution, Finite, Mixture, MvNormal, Transformed, Truncated
+from symbayes.calculus.steps import Equation, Maths, Pdf, Ratio
+from symbayes.families import (
+    Bernoulli,
+    Distribution,
+    Family,
+    Finite,
+    Mixture,
+    MvNormal,
+    StudentT,
+    Transformed,
+    Truncated,
+)
+from symbayes.families.multivariate_wishart import OfDefinite
 from symbayes.inference.working.checks import UpToConstant
 from symbayes.inference.working.declared import density_of, swapped, total
 from symbayes.inference.working.kernels import Range, between, closed_form, domain_of, gathered, sum_of, written
@@ -28,7 +39,11 @@ from symbayes.inference.working.wording import INTEGRALS, family_phrase
 from symbayes.special import cases
 from symbayes.special.matrices import is_matrix
 
-MOST_LISTED_PIECES = 8
+MOST_LISTED_PIECES, LONGEST_PARAMETER = 8, 8
+_STEMS = {"mean": "mu", "loc": "mu", "var": "v", "shape": "a", "rate": "b", "scale": "b", "df": "nu", "minimum": "b"}
+
+
+_MATRIX_STEMS = {"mean": "mu", "loc": "mu", "cov": "V", "shape": "Psi", "scale": "S"}
 
 
 @dataclass(frozen=True)
@@ -70,6 +85,18 @@ def convergence_of(link: Link) -> list[Basic]:
     return [*(polished(positive(gap)) for gap in link.convergence if not link.outer.varies(gap)), *matrices]
 
 
+def name_parameter(page: Page, value: Basic, role: str, prior: Distribution | None, **traits: Any) -> Basic:
+    """Names an updated parameter after the prior's own, where that is a letter."""
+    if value not in page.short_forms:
+        before = prior.parameters.get(role) if prior else None
+        is_letter = getattr(before, "is_symbol", False) and before not in page.graph.random
+        stems = _MATRIX_STEMS if is_matrix(value) else _STEMS
+        stem = str(before).rstrip("_0123456789") if is_letter else stems.get(role, role)
+        traits |= {"definite": True} if is_matrix(value) and value.shape[1] != 1 else {}
+        page.short_forms[value] = page.name(polished(value), f"{stem}_{page.subscript}", f"{stem}_2", **traits)
+    return page.short_forms[value]
+
+
 class LinkStory:
     """`source` is the verified density of this unknown and of those that are left."""
 
@@ -87,20 +114,21 @@ class LinkStory:
         limits = between(self.x, self.ends, has_atoms) if not is_matrix(self.x) else ()
         others = [c for c in domain_of(self.kernel) if not (limits and _is_bound(c, self.x) and len(link.solved) > 1)]
         self.domain = (*limits, *others)
+        self.is_kernel_told = False
         self.restricted = cases((self.formula, And(*self.domain)), (0, True))
 
     def told(self) -> Conditional:
-        link, page = self.link, self.page
-        self._kernel()
-        if is_standing(link):
-            page.standing.add(page.shown(self.x))
+        link = self.link
         if isinstance(link, MatrixLink):
             return self._named(link.law, self._matrix_square(link))
-        if len(link.solved) > 1:
-            return self._split()
-        (piece,) = link.solved
-        told = self._rearranged(piece)
-        return self._named(piece.law, told) if piece.law is not None else self._integrated(piece)
+        piece, *others = link.solved
+        told = Told() if others else self._rearranged(piece)
+        if not others and piece.law is not None:
+            return self._named(piece.law, told)
+        self._tell_kernel()
+        if is_standing(link):
+            self.page.standing.add(self.page.shown(self.x))
+        return self._split() if others else self._integrated(piece)
 
     def _add(self, title: str, sentence: Sequence[Any], *equations: Equation, **options: Any) -> None:
         self.page.add(title, sentence, *equations, **{"brief": self.brief, **options})
@@ -108,17 +136,21 @@ class LinkStory:
     def _equation(self, left: Basic, *sides: Any, **options: Any) -> Equation:
         return Equation.of(left, *sides, plates=self.plates, **options)
 
-    def _kernel(self) -> None:
-        x = self.x
+    def _kernel(self) -> tuple[list[Any], Equation]:
+        x, self.is_kernel_told = self.x, True
         held = [given for given in self.pdf.given if given not in self.page.data]
         if self.plates:
-            sentence = ["Each ", x, " has factors of its own, so one step serves for all of them:"]
+            sentence = ["Each ", x, " has factors of its own, so one step serves for all of them"]
         elif held:
-            sentence = ["Hold ", *listed(held), " fixed, and keep only the factors that hold ", x, ":"]
+            sentence = ["Hold ", *listed(held), " fixed, and keep only the factors in ", x]
         else:
-            sentence = ["Drop every factor that is free of ", x, ":"]
-        equation = self._equation(self.pdf, self.formula, relation="∝", domain=self.domain)
-        self._add("Kernel", sentence, equation, against={self.pdf: self.source})
+            sentence = ["Drop every factor that is free of ", x]
+        return sentence, self._equation(self.pdf, self.formula, relation="∝", domain=self.domain)
+
+    def _tell_kernel(self) -> None:
+        if not self.is_kernel_told:
+            sentence, equation = self._kernel()
+            self._add("Kernel", [*sentence, ":"], equation, against={self.pdf: self.source})
 
     def _normalised(self) -> Expr:
         """The density by numerical integration of the kernel."""
@@ -131,6 +163,7 @@ class LinkStory:
             return Told()
         definition = self.x
         for change in piece.match.changes:
+            self._tell_kernel()
             definition = swapped(change.definition, {shape.variable: definition})
             shape = change.shape
             u = page.stand_ins[shape.variable] = page.name(definition, "u", "w", "t")
@@ -146,50 +179,70 @@ class LinkStory:
             )
         if not is_gaussian(shape) or piece.match.remainder is None or shape.variable.is_integer:
             return Told()
+        if len(shape.terms) == 1:
+            return Told()
+        self._tell_kernel()
         return tell_scalar(page, shape.terms, shape.variable, completed_square(shape))
 
     def _matrix_square(self, link: MatrixLink) -> Told:
+        if link.found is not None and link.found.read is not None and isinstance(link.law, OfDefinite):
+            self._tell_kernel()
+            sentence = ["A quadratic form is a trace, so the terms of the exponent gather into one:"]
+            self._add("Trace form", sentence, self._equation(link.found.read, link.law.trace_at(self.x)))
         if link.found is None or link.found.square is None or not isinstance(link.law, MvNormal):
             return Told()
-        exponent = Reading.of(link.local, self.x, link.outer).exponent
-        return tell_vector(self.page, Add(*(-2 * t for t in Add.make_args(exponent))), self.x, link.found.square)
+        self._tell_kernel()
+        return tell_vector(self.page, exponent, self.x, link.found.square)
 
     def _named(self, law: Distribution, told: Told) -> Conditional:
-        page, x = self.page, self.x
-        page.short_forms |= told.short_forms
-        full = law.map(lambda part: polished(self.scope.facts.refine(part))).specific()
-        short = law.map(lambda part: told.short_forms.get(part, part)) if told.short_forms else full
-        density = density_of(full, x)
+        x, lines = self.x, []
+        sentence: list[Any] = ["This is the kernel of "]
+        against: dict[Basic, Maths] = {}
+        if isinstance(law, Truncated):
+            self._tell_kernel()
+        elif not self.is_kernel_told:
+            opening, kernel = self._kernel()
+            sentence, lines, against = [*opening, ". That leaves the kernel of "], [kernel], {self.pdf: self.source}
+        self.page.short_forms |= told.short_forms
+        full = law.map(self._tidied).specific()
+        short = law.map(lambda part: told.short_forms.get(part, part)) if told.short_forms else self._shortened(law)
         left, shown = given_as(self.pdf), short
-        if is_matrix(x):
-            # Too many dimensions to integrate; a family's density needs only to be proportional to the kernel.
-            lines = [self._equation(left, shown, relation="~")]
-            self._add(
-                "Recognise the family",
-                ["This is the kernel of ", family_phrase(law), ":"],
-                *lines,
-                against={left: UpToConstant(self.source)},
-                conditions=convergence_of(self.link),
-            )
-            return Conditional(self.pdf, density, self.ends, short)
-        reference = self._normalised()
-        sentence: list[Any] = ["This is the kernel of ", family_phrase(shown)]
-        if isinstance(shown, Transformed) and not shown.discrete:
-            subject = swapped(shown.inverse, {shown.variable: x})
-            left, shown = given_as(self.pdf, subject), shown.base
-            reference = reference / Abs(subject.diff(x))
-            sentence = ["In terms of ", subject, ", this is the kernel of ", family_phrase(shown)]
-        lines = [self._equation(left, shown, relation="~")]
+        # A family's density in too many dimensions to integrate need only be proportional to the kernel.
+        reference = UpToConstant(self.source) if is_matrix(x) else self._normalised()
+        if isinstance(short, Transformed) and not short.discrete:
+            subject = swapped(short.inverse, {short.variable: x})
+            left, shown, reference = given_as(self.pdf, subject), short.base, reference / Abs(subject.diff(x))
+            sentence += [family_phrase(shown), " for ", subject]
+        else:
+            sentence.append(family_phrase(shown))
+        lines.append(self._equation(left, shown, relation="~"))
         if isinstance(short, Truncated):
             sentence.append(", whose density is divided by the probability of the range that is kept")
-            formula = Ratio(short.base.density(x), polished(self.scope.facts.refine(short.normaliser)))
+            formula = Ratio(short.base.density(x), self._tidied(short.normaliser))
             lines.append(self._equation(self.pdf, formula, domain=self.domain))
-        against = {left: reference, self.pdf: reference}
-        self._add(
-            "Recognise the family", [*sentence, ":"], *lines, against=against, conditions=convergence_of(self.link)
-        )
-        is_centred = short.family == "Normal"
-        return Conditional(self.pdf, density, self.ends, short, told.other_centres if is_centred else ())
+            against[self.pdf] = reference
+        against[left] = reference
+        needs = convergence_of(self.link)
+        self._add("Recognise the family", [*sentence, ":"], *lines, against=against, conditions=needs)
+        means = told.other_centres if short.family == "Normal" else ()
+        return Conditional(self.pdf, density_of(full, x), self.ends, short, means)
+
+    def _tidied(self, expression: Basic) -> Basic:
+        return polished(self.scope.facts.refine(expression))
+
+    def _shortened(self, law: Distribution) -> Distribution:
+        """With names such as aₙ and bₙ for a family's constant parameters, where one of them is long."""
+        page, values = self.page, law.parameters.values()
+        constants = [v for v in values if isinstance(v, Expr) and not v.is_Atom and not self.scope.varies(v)]
+        is_long = any(cost(page.abridged(value)) > LONGEST_PARAMETER for value in constants)
+        # A Student scale is a root, which is best shown squared.
+        if not (isinstance(law, Family) and is_long) or self.plates or isinstance(law, StudentT):
+            return law.map(self._tidied).specific()
+        for role, value in law.parameters.items():
+            if value in constants and not getattr(value, "is_symbol", False):
+                sign = {"positive": True} if not is_matrix(value) and self.scope.facts.positive(value) else {}
+                name_parameter(page, value, role, self.link.unknown.prior, **sign)
+        return law.map(lambda part: page.short_forms.get(part) or self._tidied(part))
 
     def _share(self, normaliser: Kernel) -> Expr:
         """An integral of the link's factors, less those that the displayed kernel leaves out."""

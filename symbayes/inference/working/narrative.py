@@ -9,9 +9,10 @@ from dataclasses import replace as updated
 
 from sympy import Basic, Eq, Expr, Mul, S, Tuple
 
+from symbayes.calculus.densities import expressions_of
 from symbayes.calculus.elimination import Chain
 from symbayes.calculus.link import Link
-from symbayes.calculus.network import position
+from symbayes.calculus.network import Network, position
 from symbayes.calculus.nodes import dimensions
 from symbayes.calculus.plates import members
 from symbayes.calculus.solve import Grade
@@ -19,20 +20,18 @@ from symbayes.calculus.steps import Equation, Given, Pdf
 from symbayes.errors import UnsupportedError
 from symbayes.families import Family
 from symbayes.inference.posterior import Posterior
-from symbayes.inference.pushforward import chain_to, law_of
+from symbayes.inference.pushforward import law_of
 from symbayes.inference.working.chains import ChainStory, standing_tail
 from symbayes.inference.working.declared import declared, total, whole_of
 from symbayes.inference.working.kernels import constant_first, domain_of, product_of
-from symbayes.inference.working.links import Conditional, range_of
+from symbayes.inference.working.links import Conditional, name_parameter, range_of
 from symbayes.inference.working.opening import joint_density, own_density, tell_joint, tell_model
 from symbayes.inference.working.page import Page, listed
 from symbayes.inference.working.points import Sampler
 from symbayes.inference.working.wording import family_phrase
 from symbayes.model import index_requirements
-from symbayes.special import Requirement, free, replace
+from symbayes.special import Element, Requirement, free, replace
 from symbayes.special.matrices import has_matrix, is_matrix
-
-_ROLES = {"mean": "mu", "loc": "mu", "var": "v", "shape": "a", "rate": "b", "scale": "b", "df": "nu", "minimum": "b"}
 
 
 @dataclass(frozen=True)
@@ -66,7 +65,8 @@ class Narrative:
         """The subjects are what will be asked about. They may bring constants and indices of their own."""
         self.posterior, graph = posterior, posterior.graph
         own = Tuple(*subjects)
-        rules = [*posterior.requirements, *index_requirements(graph, own)]
+        indices = {plate.variable for plate in graph.plates}
+        rules = [*posterior.requirements, *(r for r in index_requirements(graph, own) if free(r).isdisjoint(indices))]
         self.page = Page(Sampler(graph, rules, extra=free(own)))
         self.conditionals: dict[Basic, Conditional] = {}
         self.standing = Standing()
@@ -106,7 +106,8 @@ class Narrative:
             return
         with suppress(UnsupportedError):
             law = law_of(self.posterior.prior, data[0])
-            if isinstance(law, Family) and law.atoms() is None and not dimensions(law.density(data[0])):
+            is_alike = isinstance(law, Family) and law.univariate != is_matrix(data[0])
+            if is_alike and law.atoms() is None and not dimensions(law.density(data[0])):
                 sentence = ["As a function of ", data[0], f", this is the density of {family_phrase(law)}:"]
                 left = Given(data[0])
                 self.page.add("Marginal law", sentence, Equation.of(left, law, relation="~"), against={left: density})
@@ -170,14 +171,32 @@ class Narrative:
         return [given for given in law.pdf.given if whole_of(given) in self.posterior.joint.base.unknowns]
 
     def _closed_chain(self, quantity: Basic) -> Chain | None:
+        posterior = self.posterior
+        if (
+            has_matrix(quantity)
+            and whole_of(quantity) not in self.conditionals
+            or isinstance(quantity, Element)
+            and has_matrix(quantity)
+        ):
+            return None
         with suppress(UnsupportedError):
-            if whole_of(quantity) in self.conditionals and is_matrix(quantity):
-                network = self.posterior.network(quantity)
+            links = tuple(map(self._in_short, posterior.chain.links))
+            network = Network.of(updated(posterior.chain, links=links), quantity, posterior.joint.requirements)
+            if is_matrix(quantity):
                 return network.chain(network.mentioned(network.expression))
-            if not has_matrix(quantity):
-                chain = chain_to(self.posterior, quantity)
-                return chain if all(link.grade < Grade.NUMERIC for link in chain.links[:-1]) else None
+            chain = network.chain_to(network.expression, "q")
+            return chain if all(link.grade < Grade.NUMERIC for link in chain.links[:-1]) else None
         return None
+
+    def _in_short(self, link: Link) -> Link:
+        """A network abbreviates scalars by itself. This gives it the page's names for constant matrices."""
+        told = self.conditionals.get(link.unknown.symbol)
+        if not (is_matrix(link.variable) and link.solved and told and told.law) or link.unknown.plates:
+            return link
+        names = free(expressions_of(told.law)) - link.outer.unknowns
+        if link.outer.varies(self.page.spelt_out(Tuple(*names))):
+            return link
+        return updated(link, solved=(updated(link.solved[0], law=told.law),))
 
     def labelled(self, expression: Basic) -> Basic:
         """With the model's own names for its derived quantities."""
@@ -253,20 +272,14 @@ class Narrative:
         return story.conditional(last)
 
     def _abbreviation(self, symbol: Basic, value: Basic) -> Basic:
-        """A name such as aₙ, after the prior's own parameter, for a constant in an updated law."""
-        page = self.page
-        if value in page.short_forms:
-            return page.short_forms[value]
-        stem = "c"
-        for link in self.posterior.chain.links:
-            for role, parameter in link.named.parameters.items() if link.is_plain and link.named else ():
-                if parameter == value:
-                    before = link.unknown.prior.parameters.get(role) if link.unknown.prior else None
-                    is_letter = getattr(before, "is_Symbol", False) and before not in page.graph.random
-                    stem = str(before).rstrip("_0123456789") if is_letter else _ROLES.get(role, role)
-        name = f"{stem}_{page.subscript}"
-        page.short_forms[value] = page.name(value, name, f"{stem}_star", **getattr(symbol, "assumptions0", {}))
-        return page.short_forms[value]
+        """A name for a constant in an updated law."""
+        roles = (
+            (role, link.unknown.prior)
+            for link in self.posterior.chain.links
+            for role, parameter in (link.named.parameters.items() if link.is_plain and link.named else ())
+            if parameter == value
+        )
+        return name_parameter(self.page, value, *next(roles, ("c", None)), **getattr(symbol, "assumptions0", {}))
 
 
 def _is_plain(rule: Requirement) -> bool:

@@ -8,6 +8,7 @@ from typing import Any
 
 from sympy import Add, Basic, Dummy, MatrixSymbol, Mul, S, Sum, Symbol, Tuple, expand
 
+from symbayes.algebra import Facts
 from symbayes.calculus.nodes import Alternatives, Dirac
 from symbayes.calculus.steps import Equation, Given, Maths, Name, Operator, Pdf, Sentence, Step, Written
 from symbayes.families import Distribution
@@ -15,6 +16,7 @@ from symbayes.inference.working.checks import Checker
 from symbayes.inference.working.declared import delta, swapped, whole_of
 from symbayes.inference.working.points import Sampler
 from symbayes.special import (
+    DefiniteSymbol,
     Element,
     MatrixMean,
     MatrixSum,
@@ -77,7 +79,8 @@ class Page:
         self._taken.add(_spelling(name))
         indices = [plate.variable for plate in plates]
         if is_matrix(like):
-            return Member(Symbol(name), indices, *like.shape) if indices else MatrixSymbol(name, *like.shape)
+            kind = DefiniteSymbol if traits.get("definite") else MatrixSymbol
+            return Member(Symbol(name), indices, *like.shape) if indices else kind(name, *like.shape)
         symbol = Symbol(name, **{"real": True, **traits})
         return Element(symbol, *indices) if indices else symbol
 
@@ -171,7 +174,7 @@ class Page:
             for equation in equations
         )
         words: Sentence = tuple(part if isinstance(part, str) else self.shown(part) for part in sentence)
-        needs = tuple(dict.fromkeys(self.shown(rule) for rule in conditions if rule is not S.true))
+        needs = tuple(map(self.shown, _strongest(conditions)))
         meanings = {**self.meanings, **self._entries(against or {})}
         variables = tuple(map(self.shown, varied))
         check = Checker(self.sampler, meanings, variables, frozenset(self.standing), dict(self.defined))
@@ -196,6 +199,15 @@ def listed(items: Iterable[Any], word: str = "and") -> list[Any]:
     *most, last = items
     pieces = [piece for item in most for piece in (item, ", ")]
     return [*pieces[:-1], f" {word} ", last] if most else [last]
+
+
+def _strongest(conditions: Iterable[Basic]) -> list[Basic]:
+    """Without those that follow from the others: a > 1 beside a > 2."""
+    kept = list(dict.fromkeys(rule for rule in conditions if rule is not S.true))
+    for rule in [rule for rule in kept if rule.is_Relational]:
+        if Facts([other for other in kept if other is not rule]).holds(rule):
+            kept.remove(rule)
+    return kept
 
 
 def _spelling(name: str) -> str:

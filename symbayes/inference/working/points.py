@@ -61,6 +61,7 @@ class Sampler:
         self.graph, self.fixed, self.random = graph, dict(fixed or {}), Random(0)
         # Whether an integral converges is too slow to ask at every attempt.
         rules = [rule for rule in dict.fromkeys((*graph.assumptions, *requirements)) if not dimensions(rule)]
+        rules += [Requirement(event.condition, "holds").within(event.plates) for event in graph.events]
         self.on_constants = [rule for rule in rules if free(rule).isdisjoint(graph.random)]
         self.on_draws = [rule for rule in rules if rule not in self.on_constants]
         derived = {definition.symbol for definition in graph.definitions}
@@ -69,6 +70,8 @@ class Sampler:
         layouts = graph.layouts.values()
         self.dimensions = free(Tuple(*(size for layout in layouts for size in layout.shape)))
         self.counts = free(Tuple(*(size for layout in layouts for size in layout.extents)))
+        tall = (layout.shape for layout in layouts if layout.shape and layout.shape[1] not in (1, layout.shape[0]))
+        self.rows = free(Tuple(*(shape[0] for shape in tall)))
         self._found: list[Point] = []
 
     def points(self, count: int) -> Iterator[Point]:
@@ -104,8 +107,9 @@ class Sampler:
         open_ones = [symbol for symbol in self.constants if symbol.name not in point]
         sizes = [s for s in open_ones if s in self.dimensions | self.counts and s.name not in self.graph.layouts]
         for symbol in sizes:
-            least = 2 + number % 3 if symbol in self.dimensions else 3
-            point[symbol.name] = least + self.random.randint(0, start if symbol in self.dimensions else 2 + start)
+            is_small = symbol in self.dimensions - self.rows
+            least = 2 + number % 3 if is_small else 3 + number % 8 + 2 * (symbol in self.rows)
+            point[symbol.name] = least + self.random.randint(0, start // 2)
         others = sorted((s for s in open_ones if s not in sizes), key=lambda s: (s.name in self.graph.layouts, s.name))
         for symbol in others:
             point[symbol.name] = self._constant(symbol, point, False)

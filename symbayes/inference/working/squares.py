@@ -5,14 +5,16 @@ from __future__ import annotations
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 
-from sympy import Add, Basic, Expr, Identity, MatAdd, MatrixExpr, S
+from sympy import Add, Basic, Expr, Identity, MatAdd, MatrixExpr, S, Sum
 
 from symbayes.algebra import coefficients, tidy
 from symbayes.algebra.matrices import Completed, Quadratic, Square, normalised
+from symbayes.algebra.matrices import terms as words_of
+from symbayes.algebra.matrices.words import written
 from symbayes.calculus.steps import Equation, Factors, Ratio, Terms
 from symbayes.inference.working.kernels import is_square, product_of, sum_of
 from symbayes.inference.working.page import Page
-from symbayes.special import free
+from symbayes.special import free, nodes, over
 from symbayes.special.matrices import as_scalar, chain, difference, inverse, quadratic, total, transpose
 
 TITLE = "Complete the square"
@@ -46,8 +48,6 @@ def by_power(terms: Sequence[Expr], x: Basic) -> tuple[Basic, Basic, Basic]:
 def tell_scalar(page: Page, exponent: Sequence[Expr], x: Basic, square: tuple[Expr, Expr, Expr]) -> Told:
     """The exponent's terms add up to remainder − precision·(x − centre)²/2, where `square` holds those three."""
     precision, centre, remainder = square
-    if len(exponent) == 1:
-        return Told()
     unknowns = page.graph.random - page.graph.observed
     terms = sorted((_doubled(term) for term in exponent), key=lambda t: not free(t).isdisjoint(page.graph.observed))
     _, pull, weights = by_power(terms, x)
@@ -91,27 +91,51 @@ def vector_lines(form: Quadratic, precision: MatrixExpr, centre: MatrixExpr, don
     return [expanded, sum_of([quadratic(difference(x, centre), precision), *Add.make_args(done.rest)])]
 
 
-def tell_vector(page: Page, whole: Expr, x: MatrixExpr, done: Completed) -> Told:
-    form = Quadratic.of(whole, x)
-    if len(form.squares) == 1 and not form.pulls and isinstance(form.squares[0].design, Identity):
-        if form.constant != 0:
-            split = sum_of([form.squares[0].at(x), *Add.make_args(form.constant)])
-            page.add(TITLE, ["Split the quadratic in ", x, " about the sample mean:"], Equation.of(whole, split))
-        return Told()
+def tell_vector(page: Page, exponent: Expr, x: MatrixExpr, done: Completed) -> Told:
+    whole = Add(*map(_doubled_form, Add.make_args(exponent)))
+    form, unknowns = Quadratic.of(whole, x), page.graph.random - page.graph.observed
     form.squares.sort(key=lambda square: not free(square.target).isdisjoint(page.graph.observed))
-    mark = page.subscript
-    precision = page.name(done.precision, f"Lambda_{mark}", f"P_{mark}", f"K_{mark}")
-    pull = normalised(total(*(square.pull for square in form.squares), *form.pulls))
-    is_direct = not free(done.precision) & (page.graph.random - page.graph.observed) <= free(done.centre)
-    centre = page.name(done.centre if is_direct else chain(inverse(precision), pull), f"mu_{mark}", f"m_{mark}")
     squares = sum_of([*(square.at(x) for square in form.squares), *Add.make_args(form.constant)])
-    is_same = form.pulls or (not page.plates_of(whole) and set(squares.args) == set(Add.make_args(normalised(whole))))
-    start = [whole] if form.pulls else [squares] if is_same else [whole, squares]
-    sentence = ["Multiply out the quadratic in ", x, " and complete the square:"]
+    has_sums = any(isinstance(node, Sum) and x in free(node) for node in nodes(whole))
+    if len(form.squares) == 1 and not form.pulls and isinstance(form.squares[0].design, Identity):
+        if has_sums:
+            page.add(TITLE, ["Split the quadratic in ", x, " about the sample mean:"], Equation.of(whole, squares))
+        return Told()
+    mark = page.subscript
+    scale, word = words_of(done.precision).bracketed()
+    core = written(word, x.shape[0])
+    if not isinstance(core, MatAdd):
+        precision, covariance = done.precision, done.covariance
+    else:
+        # An unknown scale stays in sight, outside the name.
+        scale, core = (scale, core) if free(scale) & unknowns else (S.One, done.precision)
+        name = page.name(core, f"Lambda_{mark}", f"P_{mark}", f"K_{mark}", definite=True)
+        precision, covariance = chain(scale, name), chain(1 / scale, inverse(name))
+    pull = normalised(total(*(square.pull for square in form.squares), *form.pulls))
+    value = (
+        normalised(chain(inverse(name), normalised(chain(1 / scale, pull))))
+        if isinstance(core, MatAdd)
+        else done.centre
+    )
+    centre = page.name(
+        value if free(page.spelt_out(value)) & unknowns <= free(done.centre) else done.centre, f"mu_{mark}", f"m_{mark}"
+    )
+    start = [whole] if form.pulls else [whole, squares] if has_sums else [squares]
+    sentence = ["The exponent is ", -S.Half, " times a quadratic in ", x, ". Multiply it out and complete the square:"]
     page.add(TITLE, sentence, Equation.of(*start, *vector_lines(form, precision, centre, done)), brief=False)
-    if len(form.squares) == 2 and not form.pulls and isinstance(form.squares[0].design, Identity):
+    is_update = len(form.squares) == 2 and not form.pulls and isinstance(form.squares[0].design, Identity)
+    if (
+        is_update
+        and isinstance(core, MatAdd)
+        and free(done.precision).isdisjoint(unknowns)
+        and not free(form.squares[1].target) & unknowns
+    ):
         _tell_other_form(page, form.squares, precision, centre)
-    return Told({done.centre: centre, done.covariance: inverse(precision)})
+    return Told({done.centre: centre, done.covariance: covariance})
+
+
+def _doubled_form(term: Expr) -> Expr:
+    return over(Sum, -2 * term.function, *term.limits) if isinstance(term, Sum) else -2 * term
 
 
 def _tell_other_form(page: Page, squares: list[Square], precision: MatrixExpr, centre: MatrixExpr) -> None:

@@ -17,7 +17,7 @@ from symbayes.oracle import evaluate, substitute
 from symbayes.special import Data, free
 from symbayes.special.matrices import is_matrix
 
-DIGITS, LONGEST_EXACT, MOST_LISTED_VALUES = 6, 10**7, 10
+DIGITS, LONGEST_EXACT, MOST_LISTED_VALUES = 6, 10**5, 10
 
 
 def tell_values(page: Page, results: Mapping[Basic, Maths], values: Mapping[str, Any]) -> None:
