@@ -205,7 +205,7 @@ class Multivariate(Family):
     def _element(self, *position: Expr) -> Distribution:
         raise NotImplementedError
 
-    def _unordered(self, *arguments: Any) -> NoReturn:
+    def _unordered(self, *arguments: Any, **keywords: Any) -> NoReturn:
         raise UnsupportedError(f"a {self.family} value is not one number: ask about an entry or a function of it")
 
     cdf = sf = logcdf = logsf = mass = between = quantile = isf = median = interval = hpd = moment = _unordered

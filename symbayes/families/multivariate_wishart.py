@@ -43,10 +43,12 @@ class OfDefinite(Multivariate):
         return self.size, self.size
 
     def density(self, x: MatrixExpr) -> Expr:
-        ratio = chain(inverse(self.scale), x) if self.direction == 1 else chain(self.scale, inverse(x))
-        return (
-            power(det(x), (self.direction * self.df - self.size - 1) / 2) * exp(-trace(ratio) / 2) / self.normaliser()
-        )
+        exponent = (self.direction * self.df - self.size - 1) / 2
+        return power(det(x), exponent) * exp(-self.trace_at(x) / 2) / self.normaliser()
+
+    def trace_at(self, x: MatrixExpr) -> Expr:
+        """The trace in the density's exponent."""
+        return trace(chain(inverse(self.scale), x) if self.direction == 1 else chain(self.scale, inverse(x)))
 
     def normaliser(self) -> Expr:
         half = self.df / 2

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from contextlib import suppress
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, cast
 
 from sympy import Basic, Expr, ImmutableMatrix, MatrixExpr, S, Tuple, ZeroMatrix
 
@@ -75,7 +75,7 @@ def _marginal(posterior: Posterior, expression: Basic) -> tuple[Basic, MatrixExp
             if used[0].parents:
                 if member not in posterior.vector_laws:
                     posterior.vector_laws[member] = _integrated_law(posterior, used[0], member)
-                law = posterior.vector_laws[member]
+                law = cast(Multivariate, posterior.vector_laws[member])
             return replace(expression, {member: name}), name, law
     return None
 

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from dataclasses import dataclass
 from functools import reduce
+from typing import Any
 
 from flint import fmpq
 
@@ -42,7 +43,7 @@ class Lazy:
 
     engine: Engine
     size: int
-    diagonal: Number | list[Number]
+    diagonal: Any
     update: tuple[Grid, Grid, Grid] | None = None
 
     @property
@@ -180,7 +181,7 @@ def _is_regular(matrix: Lazy) -> bool:
     return all(map(sign, matrix.diagonal if type(matrix.diagonal) is list else [matrix.diagonal]))
 
 
-def _reciprocals(matrix: Lazy) -> Number | list[Number]:
+def _reciprocals(matrix: Lazy) -> Any:
     return [1 / x for x in matrix.diagonal] if type(matrix.diagonal) is list else 1 / matrix.diagonal
 
 

@@ -125,7 +125,8 @@ def split(matrix: MatrixExpr) -> tuple[Expr, tuple[MatrixExpr, ...]]:
 
 def chain(*factors: Any) -> MatrixExpr:
     """The product of scalars and at least one matrix, left a matrix even when it is 1×1."""
-    coefficient, parts = S.One, []
+    coefficient = S.One
+    parts: list[MatrixExpr] = []
     for factor in factors:
         scale, matrices = split(factor) if is_matrix(factor) else (factor, ())
         coefficient *= scale

@@ -20,7 +20,14 @@ class DefiniteSymbol(SymmetricSymbol):
     """A matrix that a requirement of the model makes symmetric and positive definite."""
 
 
-class Chain(MatMul):
+class Unfactored:
+    """SymPy looks for common factors inside every argument of a function, by rules that hold only for scalars."""
+
+    def as_content_primitive(self, radical: bool = False, clear: bool = True) -> tuple[Expr, Any]:
+        return S.One, self
+
+
+class Chain(Unfactored, MatMul):
     """A product of matrices. SymPy's own works out every sum and integral in it whenever it is negated or printed."""
 
     def __neg__(self) -> MatrixExpr:
@@ -29,7 +36,7 @@ class Chain(MatMul):
         return Chain(*parts) if len(parts) > 1 else parts[0]
 
 
-class Total(MatAdd):
+class Total(Unfactored, MatAdd):
     """A sum of matrices that prints its terms in the order given."""
 
     is_Add = False  # what walks an expression for sums means sums of scalars

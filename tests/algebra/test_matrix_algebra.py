@@ -8,7 +8,6 @@ from sympy import MatrixSymbol, Symbol
 from symbayes.algebra.matrices import (
     Mismatch,
     Quadratic,
-    complete_square,
     completed,
     completed_outer,
     is_zero_matrix,
@@ -220,15 +219,6 @@ def test_only_a_flat_prior_leaves_the_rank_in_doubt():
 def test_other_functions_are_not_quadratics(expression):
     with pytest.raises(Mismatch):
         Quadratic.of(expression, x)
-
-
-def test_a_quadratic_written_with_sympys_operators():
-    written = (y - X * x).T * (y - X * x) + k * x.T * A.inv() * x - 2 * mu.T * x
-    square = complete_square(written, x)
-    assert agree(Scalar(written), square, draw(5, 3, 5))
-    assert sum(x in term.free_symbols for term in square.args) == 1
-    with pytest.raises(ModelError, match="not a quadratic in x"):
-        complete_square(mu.T * x, x)
 
 
 def test_trace_form():

@@ -3,7 +3,7 @@
 from symbayes.algebra.matrices.forms import Mismatch, Quadratic, Square, affine, linear_form, trace_form
 from symbayes.algebra.matrices.identities import factored, is_zero_matrix, simplified, woodbury
 from symbayes.algebra.matrices.normal import entry_sum, normalised, terms
-from symbayes.algebra.matrices.squares import Completed, complete_square, completed, completed_outer
+from symbayes.algebra.matrices.squares import Completed, completed, completed_outer
 
 __all__ = [
     "Completed",
@@ -11,7 +11,6 @@ __all__ = [
     "Quadratic",
     "Square",
     "affine",
-    "complete_square",
     "completed",
     "completed_outer",
     "entry_sum",

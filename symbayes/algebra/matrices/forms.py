@@ -142,7 +142,8 @@ class Quadratic:
 
     @classmethod
     def of(cls, expression: Expr, vector: MatrixExpr) -> Quadratic:
-        form, loose = cls(vector), {}
+        form = cls(vector)
+        loose: dict[tuple[Plate, ...], Expr] = {}
         for plates, scale, part in _parts(normalised(expression), vector):
             if not mentions(part, {vector}):
                 form.constant += _summed(scale * part, plates)

@@ -7,7 +7,7 @@ of each target, (y − Xm)ᵀ(Σ + XVXᵀ)⁻¹(y − Xm), and no bracket is eve
 from __future__ import annotations
 
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from sympy import Add, Basic, Dummy, Expr, Identity, MatAdd, MatrixExpr, S, Sum, ZeroMatrix
 
@@ -17,18 +17,15 @@ from symbayes.algebra.matrices.normal import normalised, terms
 from symbayes.algebra.matrices.words import written
 from symbayes.algebra.polynomials import mentions
 from symbayes.algebra.textbook import tidy
-from symbayes.errors import ModelError
 from symbayes.special import over
 from symbayes.special.matrices import (
     DEFINITE,
-    as_scalar,
     chain,
     declared,
     definiteness,
     det,
     difference,
     inverse,
-    is_matrix,
     quadratic,
     total,
     trace,
@@ -53,8 +50,6 @@ class Completed:
     rest: Expr
     doubtful: MatrixExpr | None
     """The matrix that must be positive definite for all this to hold, unless it is known to be."""
-    form: Quadratic | None = None
-    """What was completed."""
 
 
 def _together(squares: list[Square], pulls: list[MatrixExpr], known: Known) -> Completed:
@@ -144,19 +139,8 @@ def completed(form: Quadratic, known: Known = declared, unknowns: frozenset[Basi
         squares.remove(square)
     for square in squares:
         state = _updated(state, square, *_unscaled(square, known) or (S.One, square.weight))
-    parts = (simplified(part) for part in (state.precision, state.covariance, state.centre, state.pull))
-    return Completed(*parts, tidy(state.determinant), state.rest + form.constant, state.doubtful, form)
-
-
-def complete_square(expression: Basic, vector: MatrixExpr) -> Expr:
-    """(θ − m)ᵀP(θ − m) + c, for a scalar or a 1×1 matrix that is quadratic in the vector θ."""
-    if not is_matrix(vector) or vector.shape[1] != 1:
-        raise ModelError(f"the square is completed in a vector, and {vector} is not one")
-    try:
-        done = completed(Quadratic.of(as_scalar(expression), vector))
-    except Mismatch:
-        raise ModelError(f"{expression} is not a quadratic in {vector}") from None
-    return quadratic(difference(vector, done.centre), done.precision) + done.rest
+    parts = {name: simplified(getattr(state, name)) for name in ("precision", "covariance", "centre", "pull")}
+    return replace(state, **parts, determinant=tidy(state.determinant), rest=state.rest + form.constant)
 
 
 def _trace_against(weight: MatrixExpr, matrix: MatrixExpr) -> Expr:

@@ -93,7 +93,10 @@ class _Filter:
         state = (mean, spread, Dummy("l", real=True))
         _, design, offset, noise = self.move.at(time)
         predicted = total(chain(design, mean), offset), total(chain(design, spread, transpose(design)), noise)
-        start, step = self._seen(*self.start.args, S.Zero, S.One), self._seen(*predicted, state[2], time)
+        start, step = (
+            self._seen(self.start.centre, self.start.spread, S.Zero, S.One),
+            self._seen(*predicted, state[2], time),
+        )
         return _finals(state, start, step, (time, 2, last))
 
     def backwards(self, first: Expr) -> list[Expr]:
@@ -148,7 +151,7 @@ def _filtered(graph: Graph, first: Draw, step: Draw) -> Graph:
     def state(index: Expr) -> Member:
         return Member(symbol, (index,), *node.shape)
 
-    is_chain = first.nodes == (state(S.One),) and node == state(time) and lower == 2 and isinstance(first.law, MvNormal)
+    is_chain = first.nodes == (state(S.One),) and node == state(time) and lower == 2
     children = [draw for draw in graph.draws if draw not in (first, step) and symbol in _parents(draw)]
     seen = [draw for draw in children if draw.symbols[0] in graph.observed]
     hidden = {draw.symbols[0] for draw in children} - graph.observed
@@ -160,6 +163,8 @@ def _filtered(graph: Graph, first: Draw, step: Draw) -> Graph:
     if not is_chain or hidden & graph.observed or mentions(Tuple(*bearing), {symbol, *hidden}):
         raise Mismatch
     if any([plate[1:] for plate in draw.plates] != [(1, length)] for draw in seen):
+        raise Mismatch
+    if not isinstance(first.law, MvNormal):
         raise Mismatch
     sensors = [_Linear.of(draw, state(draw.plates[0].variable)) for draw in seen]
     kalman = _Filter(first.law, _Linear.of(step, state(time - 1)), sensors, length)

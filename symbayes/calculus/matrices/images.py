@@ -22,7 +22,7 @@ from symbayes.algebra.matrices import (
 )
 from symbayes.algebra.matrices.words import transposed, written
 from symbayes.calculus import conditions
-from symbayes.calculus.nodes import relation
+from symbayes.calculus.nodes import is_loop, relation
 from symbayes.families import (
     Beta,
     BetaBinomial,
@@ -47,9 +47,9 @@ Scalars = list[tuple[Dummy, Distribution]]
 
 def image(expression: Basic, variable: MatrixExpr, law: Multivariate) -> Distribution:
     """The named law of a linear map, a Mahalanobis distance, a total of categories, or aᵀWa, or an inverse."""
-    law, expression = law.under(()), normalised(expression)
     if expression == variable:
-        return law
+        return law.under(())
+    law, expression = law.under(()), normalised(expression)
     if isinstance(law, OfDefinite):
         return _of_definite(expression, variable, law)
     if isinstance(law, Elliptical):
@@ -114,7 +114,7 @@ def as_scalars(expression: Basic, variable: MatrixExpr, law: Multivariate) -> tu
     def visit(node: Basic) -> Basic:
         if not mentions(node, {variable}):
             return node
-        if is_matrix(node) or (getattr(node, "bound_symbols", ()) and not isinstance(law, Elliptical)):
+        if is_matrix(node) or (is_loop(node) and not isinstance(law, Elliptical)):
             raise Mismatch
         if isinstance(node, Relational) and mentions(node.rhs, {variable}):
             return relation(visit(node.lhs - node.rhs), node.rel_op)
@@ -125,7 +125,7 @@ def as_scalars(expression: Basic, variable: MatrixExpr, law: Multivariate) -> tu
                 return constant + scale * rows.setdefault(written(word, S.One), Dummy("t", real=True))
         if isinstance(node, Expr) and any(map(is_matrix, node.args)):
             return others.setdefault(node, (Dummy("q", real=True), image(node, variable, law)))[0]
-        if getattr(node, "bound_symbols", ()):
+        if is_loop(node):
             raise Mismatch
         return rebuild(node, tuple(map(visit, node.args)))
 

@@ -77,8 +77,8 @@ class Reading:
                 powers.append((base, plates, order))
                 continue
             for term in Add.make_args(order):
-                term = term if base is EULER else term * log(base)
-                exponents.append(over(Sum, term, *reversed(plates)) if plates else term)
+                number, term = (term if base is EULER else term * log(base)).as_coeff_Mul()
+                exponents.append(number * (over(Sum, term, *reversed(plates)) if plates else term))
         if kernel.constraints or any(mentions(order, {variable}) for *_, order in powers):
             raise Mismatch
         return Reading(variable, Add(*exponents), powers, scope)
@@ -200,6 +200,7 @@ def _wishart(reading: Reading) -> Integrated:
         raise Mismatch
     if absent == 2:
         raise Divergent
+    law: Wishart | InverseWishart
     if isinstance(inverted, ZeroMatrix):
         scatter = simplified(direct)
         law = Wishart.of(df=tidy(2 * order + reading.size + 1), scale=normalised(inverse(scatter)))
@@ -253,10 +254,11 @@ def _dirichlet(reading: Reading) -> Integrated:
     """∏ θⱼ^aⱼ on the simplex. A category that is still unknown comes out as a factor: B(α + eₖ) = B(α) αₖ/Σα."""
     if reading.exponent != 0:
         raise Mismatch
-    size, fixed, draws = reading.size, [ones(reading.size)], []
+    size, fixed = reading.size, [ones(reading.size)]
+    draws: list[MatrixExpr] = []
     # The kernel does not know that shares are positive, so it keeps them in products and absolute values.
-    factors = [(*f.as_base_exp(), plates, order) for base, plates, order in reading.powers for f in Mul.make_args(base)]
-    for share, multiplicity, plates, outer in factors:
+    factors = [(f.as_base_exp(), plates, order) for base, plates, order in reading.powers for f in Mul.make_args(base)]
+    for (share, multiplicity), plates, outer in factors:
         base, order = share.args[0] if isinstance(share, sympy.Abs) else share, multiplicity * outer
         is_draw = not plates and order == 1 and isinstance(base, Element) and reading.scope.varies(base.indices[0])
         (draws if is_draw else fixed).append(_placed(base, order, plates, reading.variable))
@@ -271,7 +273,9 @@ def _dirichlet(reading: Reading) -> Integrated:
 def _dirichlet_multinomial(kernel: Kernel, counts: MatrixExpr, prior: Counts, scope: Scope) -> Integrated:
     """∏ Γ(aⱼ + xⱼ)/xⱼ!, on counts with a given total."""
     local, constant = kernel.split(counts)
-    reading, shifts, above, below = Reading.of(local, counts, scope), [], [], []
+    reading, shifts = Reading.of(local, counts, scope), []
+    above: list[MatrixExpr] = []
+    below: list[MatrixExpr] = []
     for base, plates, order in reading.powers:
         places = [term for term in Add.make_args(base.args[0]) if mentions(term, {counts})] if base.args else []
         if len(places) != 1 or (type(base), order) not in ((sympy.gamma, 1), (sympy.factorial, -1)):

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable
+from functools import partial
 from math import prod
 
 from sympy import Add, Basic, Dummy, Expr, Inverse, MatrixExpr, MatrixSymbol, Mul, S, Sum, ZeroMatrix, exp, log
@@ -203,9 +204,8 @@ def _of_matrix(expression: Basic, matrix: MatrixExpr, law: OfDefinite) -> Basic:
         side = int(isinstance(forms[0][0], ZeroMatrix))
         if len(forms) > 2 or any(not isinstance(form[1 - side], ZeroMatrix) or form[2] != 0 for form in forms):
             raise Mismatch
-        means = [
-            inside(laws[side].mean(), lambda mean, a=form[side]: normalised(trace(chain(a, mean)))) for form in forms
-        ]
+        mean = laws[side].mean()
+        means = [inside(mean, partial(_traced, form[side])) for form in forms]
         if len(forms) == 1:
             return means[0]
         product = Mul(*map(generic_value, means))
@@ -223,11 +223,15 @@ def _of_matrix(expression: Basic, matrix: MatrixExpr, law: OfDefinite) -> Basic:
             mean = laws[random != [matrix]].mean()
             if not is_matrix(mean):
                 return mean
-            parts.append(
-                inside(
-                    mean, lambda value, b=body, c=coefficient, a=random[0]: normalised(chain(c, replace(b, {a: value})))
-                )
-            )
+            parts.append(inside(mean, partial(_put_in, chain(coefficient, body), random[0])))
         else:
             raise Mismatch
     return total(*parts)
+
+
+def _traced(weight: MatrixExpr, mean: MatrixExpr) -> Expr:
+    return normalised(trace(chain(weight, mean)))
+
+
+def _put_in(product: MatrixExpr, factor: MatrixExpr, mean: MatrixExpr) -> MatrixExpr:
+    return normalised(replace(product, {factor: mean}))

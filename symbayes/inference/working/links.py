@@ -192,7 +192,7 @@ class LinkStory:
         if link.found is None or link.found.square is None or not isinstance(link.law, MvNormal):
             return Told()
         self._tell_kernel()
-        return tell_vector(self.page, exponent, self.x, link.found.square)
+        return tell_vector(self.page, link.found.read, self.x, link.found.square)
 
     def _named(self, law: Distribution, told: Told) -> Conditional:
         x, lines = self.x, []
