@@ -1,0 +1,94 @@
+"""Posterior summaries at 30 digits, against `mpmath.quad` and `findroot` given split points and starts by hand.
+
+Run: python benchmarks/quadrature.py
+Times are CPU seconds, the least of three runs. Each run of symbayes starts with no stored values.
+"""
+
+from time import process_time
+
+import mpmath as mp
+
+import symbayes as sb
+from symbayes.oracle.numerical.cache import CACHE
+
+DIGITS, LEVEL = 30, "0.95"
+QUERIES = ["E(theta)", "Var(theta)", "median(theta)", f"hpd(theta, {LEVEL})"]
+mp.mp.dps = DIGITS + 2
+LOCATIONS = ["-0.4", "1.3", "2.1", "0.9", "7.8"]
+POINTS = list(map(mp.mpf, LOCATIONS))
+LOG_SUM = mp.log(mp.mpf("1.8") * mp.mpf("2.9") * mp.mpf("0.9") * mp.mpf("2.2") * mp.mpf("3.6"))
+# Each has a model, its values, the kernel in mpmath, split points, and starts for the median and the HPD set.
+PROBLEMS = {
+    "Cauchy location": (
+        "theta ~ Normal(0, sd=5)\nx[i] ~ Cauchy(theta, 1) for i in 1..n\nobserve x",
+        {"x": LOCATIONS},
+        lambda t: mp.exp(-t * t / 50) / mp.fprod(1 + (t - x) ** 2 for x in POINTS),
+        [-mp.inf, -0.4, 1.2, 3, 7.8, mp.inf],
+        (1.2, -0.2, 2.5),
+    ),
+    "gamma shape": (
+        "theta ~ Exponential(rate=1)\nx[i] ~ Gamma(theta, rate=1) for i in 1..n\nobserve x",
+        {"x": ["1.8", "2.9", "0.9", "2.2", "3.6"]},
+        lambda t: mp.exp(t * (LOG_SUM - 1)) * mp.rgamma(t) ** 5,
+        [0, 2.2, 30],
+        (2.3, 1.2, 3.5),
+    ),
+    "Poisson log-normal": (
+        "theta ~ Normal(1/2, sd=1)\nx ~ Poisson(4 * exp(theta))\nobserve x",
+        {"x": 11},
+        lambda t: mp.exp(11 * t - 4 * mp.exp(t) - (t - 0.5) ** 2 / 2),
+        [-8, 1, 4],
+        (0.9, 0.3, 1.5),
+    ),
+}
+
+
+def by_hand(kernel, splits, starts, count):
+    total = mp.quad(kernel, splits)
+    mean = mp.quad(lambda t: t * kernel(t), splits) / total
+    if count == 1:
+        return [mean]
+
+    def mass(lower, upper):
+        return mp.quad(kernel, [lower, *(s for s in splits if lower < s < upper), upper]) / total
+
+    def slopes(a, b):
+        return [
+            [mp.diff(kernel, a) / kernel(a), -mp.diff(kernel, b) / kernel(b)],
+            [-kernel(a) / total, kernel(b) / total],
+        ]
+
+    variance = mp.quad(lambda t: (t - mean) ** 2 * kernel(t), splits) / total
+    median = mp.findroot(lambda t: mass(splits[0], t) - 0.5, starts[0], solver="newton", df=lambda t: kernel(t) / total)
+    ends = mp.findroot(lambda a, b: (mp.log(kernel(a) / kernel(b)), mass(a, b) - mp.mpf(LEVEL)), starts[1:], J=slopes)
+    return [mean, variance, median, *ends]
+
+
+def by_symbayes(answers):
+    CACHE.clear()
+    values = [sb.evaluate(answer, digits=DIGITS) for answer in answers]
+    return [*values[:3], *(end for pieces in values[3:] for end in pieces[0])]
+
+
+def timed(compute, *arguments):
+    times = []
+    for _ in range(3):
+        start = process_time()
+        result = compute(*arguments)
+        times.append(process_time() - start)
+    return min(times), result
+
+
+def main():
+    print(f"{'posterior':20} {'queries':8} {'symbayes':>9} {'mpmath':>9} {'speed-up':>9}")
+    for name, (text, values, kernel, splits, starts) in PROBLEMS.items():
+        model = sb.Model(text).given(values)
+        for label, count in (("mean", 1), ("summary", len(QUERIES))):
+            ours, found = timed(by_symbayes, [model.query(query) for query in QUERIES[:count]])
+            theirs, expected = timed(by_hand, kernel, splits, starts, count)
+            assert all(abs(a / b - 1) < 1e-28 for a, b in zip(found, expected, strict=True)), (found, expected)
+            print(f"{name:20} {label:8} {ours:9.3f} {theirs:9.3f} {theirs / ours:8.1f}×")
+
+
+if __name__ == "__main__":
+    main()
