@@ -14,10 +14,10 @@ from sympy import Add, And, Basic, Derivative, Dummy, Expr, Integral, Mul, S, Su
 from symbayes.algebra import collect, linear, tidy, without
 from symbayes.calculus.conditions import positive
 from symbayes.calculus.kernel import EULER, Kernel
-from symbayes.calculus.nodes import Alternatives, dimensions, first_split, relation, surface
+from symbayes.calculus.nodes import Alternatives, as_plain_sums, dimensions, first_split, relation, surface
 from symbayes.calculus.parts import Part, parts
 from symbayes.calculus.scope import Scope
-from symbayes.calculus.solve import Grade, Piece, Solver, as_plain_sums
+from symbayes.calculus.solve import Grade, Piece, Solver
 from symbayes.special import Either, Generic, cases, free, over, replace
 
 

@@ -1,8 +1,8 @@
 """Reads queries, and other expressions, in the names of a model."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 
-from sympy import And, Basic, Dummy, S, Tuple
+from sympy import And, Basic, Dummy, MatrixSymbol, S, Tuple
 
 from symbayes.algebra import Facts
 from symbayes.errors import DomainError, ModelError
@@ -53,9 +53,21 @@ def _terms(term: Term) -> Iterator[Term]:
 def _shape_of(query: str, arguments: list[Basic]) -> tuple[Basic, ...]:
     """The shape of an answer that is a vector or a matrix."""
     shapes = [argument.shape if is_matrix(argument) else (S.One, S.One) for argument in arguments]
+    if query == "bayes_action":
+        return shapes[1] if is_matrix(arguments[1]) else ()
     if not any(map(is_matrix, arguments)) or query not in ("E", "SD", "median", "mode", "Var", "Cov"):
         return ()
     return (shapes[0][0], shapes[-1][0]) if query in ("Var", "Cov") and shapes[0][1] == 1 else shapes[0]
+
+
+def action_symbol(graph: Graph, name: str, loss: Term) -> Basic:
+    """A number; or a vector, where the loss adds it to one or subtracts it from one."""
+    for term in (term for term in _terms(loss) if term.kind == "sum"):
+        names = [part.value for part in term.parts if part.kind == "name"]
+        for layout in (graph.layouts[other] for other in names if name in names and other in graph.layouts):
+            if layout.shape[1:] == (1,) and not layout.extents:
+                return MatrixSymbol(name, *layout.shape)
+    return Dummy(name, real=True)
 
 
 class QueryReader(Reader):
@@ -117,7 +129,7 @@ class QueryReader(Reader):
         if "a" in slots:
             if term.parts[1].kind != "name":
                 raise term.parts[1].place.error("the action is a name, as in bayes_action((theta - a)^2, a)")
-            self.scope.bound = {**outer, term.parts[1].value: Dummy(term.parts[1].value, real=True)}
+            self.scope.bound = {**outer, term.parts[1].value: action_symbol(self.graph, term.parts[1].value, term.parts[0])}
         arguments = [self._slot(slot, part, term.value) for slot, part in zip(slots, term.parts, strict=True)]
         self.scope.bound = outer
         if "a" in slots and arguments[1] not in free(arguments[0]):
@@ -130,7 +142,7 @@ class QueryReader(Reader):
             term = term.parts[0]
         if slot == "event":
             value = self.condition(term)
-        elif slot in ("p", "level", "a", "loss"):
+        elif slot in ("p", "level", "loss"):
             value = self.scalar(term)
         else:
             value = self.value(term) if slot == "at" and term.kind == "list" else self.operand(term)
@@ -196,10 +208,11 @@ def read_query(graph: Graph, text: str) -> Basic:
     return Where(value, *reader.index_requirements(value, term))
 
 
-def read_expression(graph: Graph, text: str) -> Basic:
-    """An expression or event in the model's names."""
+def read_expression(graph: Graph, text: str, bound: Mapping[str, Basic] | None = None) -> Basic:
+    """An expression or event in the model's names, and in `bound` ones that shadow them."""
     term = parse_expression(text)
     reader = QueryReader(graph, term)
+    reader.scope.bound = dict(bound or {})
     value = reader.value(term)
     reader.index_requirements(value, term)
     return value

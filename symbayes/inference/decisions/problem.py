@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cached_property
 
 from sympy import And, Basic, Expr, Max, Min, S, Tuple, oo
@@ -30,11 +30,13 @@ class Minimum:
     """One of stationary, quantile, root, mode and search."""
     slope: Expr | None = None
     """Of the expected loss."""
-    unbounded: Expr | None = None
-    """The minimiser that the bounds then clip."""
     quantity: Expr | None = None
     """What the action is a quantile or the mode of."""
     level: Expr | None = None
+    moments: dict[Basic, tuple[Expr, Expr]] = field(default_factory=dict)
+    """For each symbol that stands for a mean, what it is the mean of, and its value."""
+    general: tuple[Expr, ...] = ()
+    """The slope and its zero, in those symbols. For a quantile, the slope over cdf − level."""
 
 
 @dataclass(frozen=True)

@@ -65,6 +65,10 @@ class Moments:
                 self.rules.append(Requirement(self.values[symbol], ">", 0, f"{NO_MINIMUM}, since E({random}) is 0"))
         return constant * (direction or 1) * self._symbols[random]
 
+    @property
+    def known(self) -> dict[Basic, tuple[Expr, Expr]]:
+        return {symbol: (weight, self.values[symbol]) for weight, symbol in self._symbols.items()}
+
     def written(self, expression: Basic) -> Basic:
         return self.problem.posterior.simplified(replace(expression, self.values))
 
@@ -98,7 +102,7 @@ def smooth_minimum(problem: Problem) -> Minimum:
         action = Where(point, *rules, *needs)
     else:
         action = Where(Generic(problem.clipped(point), is_minimum, search.action), *rules)
-    return Minimum(action, "stationary", moments.written(slope), point)
+    return Minimum(action, "stationary", moments.written(slope), moments=moments.known, general=(slope, found[0]))
 
 
 def _limits(problem: Problem, expected: Expr, ends: tuple[Expr, Expr]) -> list[Expr | None]:

@@ -7,9 +7,9 @@ from dataclasses import dataclass
 from dataclasses import replace as updated
 from functools import cached_property
 
-from sympy import Abs, Add, Basic, Derivative, Dummy, Expr, ImmutableMatrix, Max, Min, Piecewise, S, Tuple, log
+from sympy import Abs, Add, Basic, Derivative, Dummy, Expr, ImmutableMatrix, Max, Min, MatrixBase, Piecewise, S, Tuple, cos, log, sin
 
-from symbayes.algebra import mentions, tidy
+from symbayes.algebra import cost, mentions, tidy
 from symbayes.calculus.kernel import EULER, Kernel
 from symbayes.calculus.nodes import dimensions, is_unbounded
 from symbayes.calculus.plates import members
@@ -20,10 +20,11 @@ from symbayes.errors import DomainError, UnsupportedError
 from symbayes.inference.expectation import lifted
 from symbayes.inference.objective.location_scale import standardised
 from symbayes.inference.objective.sampling import Likelihood, parents_of
+from symbayes.inference.objective.totals import expected
 from symbayes.inference.posterior import Posterior
 from symbayes.model.parents import owner
 from symbayes.model.structure import Draw
-from symbayes.special import nodes, replace
+from symbayes.special import Trace, nodes, rebuild, replace, rewrite
 from symbayes.special.matrices import derivative, is_matrix
 
 
@@ -43,6 +44,10 @@ def log_terms(kernel: Kernel, likelihood: Likelihood) -> dict[Plates, Expr]:
     for (base, plates), exponent in kernel.split(*likelihood.symbols)[0].powers.items():
         found[plates].append(exponent if base is EULER else exponent * log(base, evaluate=False))
     return {plates: Add(*terms) for plates, terms in found.items()}
+
+
+def _worked_out(node: Basic, parts: tuple[Basic, ...]) -> Basic:
+    return parts[0].trace() if isinstance(node, Trace) and isinstance(parts[0], MatrixBase) else rebuild(node, parts)
 
 
 @dataclass(frozen=True)
@@ -132,7 +137,7 @@ class Information:
             draws = tuple(updated(draw, law=form.standard) if other is draw else other for other in graph.draws)
             moved = replace(weight, {draw.nodes[0]: form.location + form.scale * draw.nodes[0]})
             sampling, weight = Posterior(updated(graph, draws=draws)), tidy(sampling.scope.facts.refine(tidy(moved)))
-        value, needed = lifted(sampling.simplified(sampling.expectation(weight)), lambda _: True)
+        value, needed = lifted(expected(sampling, weight), lambda _: True)
         if is_unbounded(value) or not all(map(self.likelihood.scope.facts.holds, needed)):
             proviso = f" unless {needed[0]}" if needed else ""
             raise DomainError(f"the Fisher information of {self.likelihood.names} is infinite{proviso}")
@@ -141,7 +146,9 @@ class Information:
     def entry(self, first: Basic, second: Basic) -> Expr:
         scope = self.likelihood.scope
         parts = [summed(self._expected(t, self.weight(t, first, second)), t.plates, scope) for t in self.terms]
-        return polished(scope.facts.refine(Add(*parts)))
+        value = polished(scope.facts.refine(self._written(rewrite(Add(*parts), _worked_out))))
+        circular = {node**2: 1 - sin(node.args[0]) ** 2 for node in nodes(value) if isinstance(node, cos)}
+        return min(value, polished(scope.facts.refine(replace(value, circular))), key=cost)
 
     @cached_property
     def matrix(self) -> ImmutableMatrix:

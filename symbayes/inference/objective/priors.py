@@ -6,9 +6,10 @@ from dataclasses import replace as updated
 
 from sympy import And, Basic, Dummy, Expr, ImmutableMatrix, Mul, Or, S, Tuple
 
-from symbayes.algebra import Facts, collect, mentions, tidy
+from symbayes.algebra import collect, mentions, tidy
+from symbayes.calculus.conditions import simplified
 from symbayes.calculus.kernel import Kernel
-from symbayes.calculus.scope import Scope
+from symbayes.calculus.nodes import restricted
 from symbayes.errors import DomainError, UnsupportedError
 from symbayes.families import Density, Reference, Support
 from symbayes.families.built import Derived, Objective
@@ -57,8 +58,10 @@ def reference_factors(information: Information) -> list[Expr]:
     likelihood, found = information.likelihood, []
     refusal = f"no reference prior is derived for {likelihood.names}"
     advice = "use Jeffreys(), another parametrisation, or a Density"
-    for condition, _ in likelihood.allowed:
-        if len(free(condition) & likelihood.symbols) > 1 and not _outer_scope(likelihood).facts.holds(condition):
+    conditions = [condition for condition, _ in likelihood.allowed]
+    facts = likelihood.outer_scope.facts.assuming(*(c for c in conditions if len(free(c) & likelihood.symbols) == 1))
+    for condition in conditions:
+        if len(free(simplified(condition, facts)) & likelihood.symbols) > 1:
             raise UnsupportedError(f"{refusal}, whose ranges depend on one another ({condition}); {advice}")
     for node, value in zip(likelihood.parameters, conditional_informations(information), strict=True):
         own = _varying(value, likelihood, S.Half).split(owner(node))[0]
@@ -101,15 +104,12 @@ def right_haar_kernel(information: Information) -> Expr:
     return _varying(tidy(determinant(jacobian) ** 2 / scale**2), likelihood, S.Half).expression(likelihood.scope)
 
 
-def _outer_scope(likelihood: Likelihood) -> Scope:
-    """Knows the constants and the other variables, and nothing that the likelihood needs."""
-    rules = likelihood.graph.requirements
-    return Scope(Facts(rule for rule in rules if not mentions(rule, likelihood.symbols)), likelihood.symbols)
+KERNELS = {"jeffreys": jeffreys_kernel, "reference": reference_kernel, "right_haar": right_haar_kernel}
 
 
 def on_allowed_values(kernel: Expr, likelihood: Likelihood, bounds: Support) -> Density:
     """The kernel as a law, on the values within the bounds that the likelihood allows."""
-    own, scope = likelihood.parameters, _outer_scope(likelihood)
+    own, scope = likelihood.parameters, likelihood.outer_scope
     stand_ins = {node: node if node.is_Symbol else Dummy(str(node), **owner(node).assumptions0) for node in own}
     written = {new: old for old, new in stand_ins.items()}
     pending = [(replace(c, stand_ins), plates) for c, plates in likelihood.allowed]
@@ -127,6 +127,12 @@ def on_allowed_values(kernel: Expr, likelihood: Likelihood, bounds: Support) -> 
             regions.append(Or(*(And(*between(variable, r.lower, r.upper), _holds(r.kernel)) for r in ranges)))
     body = replace(cases((kernel, And(*regions)), (0, True)), written)
     return Derived.of(kernel=body, variable=Tuple(*own) if own[1:] else own[0], lower=ends.lower, upper=ends.upper)
+
+
+def domain_of(law: Density, own: tuple[Basic, ...]) -> list[Basic]:
+    """The conditions that `on_allowed_values` put on the parameters."""
+    _, region = restricted(law.kernel) or (None, S.true)
+    return [*between(own[0], law.support.lower, law.support.upper), *And.make_args(region)]
 
 
 def _holds(kernel: Kernel) -> Basic:

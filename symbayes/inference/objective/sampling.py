@@ -180,3 +180,17 @@ class Likelihood:
     def scope(self) -> Scope:
         """The parameters are its unknowns, and it knows their range."""
         return Scope(Facts(self.observed.graph.assumptions), self.symbols)
+
+    @cached_property
+    def outer_scope(self) -> Scope:
+        """Knows the constants and the other variables, and nothing of the parameters."""
+        return Scope(Facts(r for r in self.graph.requirements if not mentions(r, self.symbols)), self.symbols)
+
+    @property
+    def requirements(self) -> list[Requirement]:
+        """What the data's laws need of the constants and the parameters."""
+        moving = self.data | self.latent
+        own = (rule.within(draw.plates) for draw in self.draws for rule in draw.law.requirements())
+        used = frozenset().union(*(free(Tuple(expressions_of(d.law), *d.plates)) for d in self.draws))
+        known = (rule for rule in self.model.requirements if free(rule) <= used)
+        return [rule for rule in (*known, *own) if not mentions(rule, moving)]

@@ -1,0 +1,170 @@
+"""`Model`'s methods for losses, actions and risks."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from typing import TYPE_CHECKING, Any, cast
+
+from sympy import Basic, Dummy, Expr, Tuple, oo
+
+from symbayes.api.derivation import Derivation
+from symbayes.errors import DomainError, ModelError
+from symbayes.families.arguments import as_scalar
+from symbayes.inference.decisions import working
+from symbayes.inference.decisions.actions import bayes_action, joint_action
+from symbayes.inference.decisions.choices import BayesTest, best_of
+from symbayes.inference.decisions.risk import Risk
+from symbayes.model import read_expression
+from symbayes.model.expressions import is_condition
+from symbayes.model.queries import action_symbol
+from symbayes.model.syntax import parse_expression
+from symbayes.oracle import evaluate
+from symbayes.special import Requirement, Where, free, replace
+from symbayes.special.matrices import is_matrix
+
+if TYPE_CHECKING:
+    from symbayes.api.model import Model
+
+Text = str | Basic
+"""An expression in the model's notation, or a SymPy one whose symbols are matched by name."""
+
+
+@dataclass(frozen=True)
+class Choice:
+    """A problem with finitely many actions."""
+
+    losses: dict[Any, Expr]
+    """The posterior expected loss of each action."""
+    index: Expr
+    """The place of the best, counted from 1. Evaluating it at a tie is an error."""
+
+    def best(self, values: Mapping[Any, Any] | None = None) -> Any:
+        """The best action's key."""
+        return list(self.losses)[int(evaluate(self.index, values, digits=6)) - 1]
+
+
+class Decisions:
+    @property
+    def _model(self) -> Model:
+        return cast("Model", self)
+
+    def expected_loss(self, loss: Text) -> Expr:
+        """The posterior expected loss. The action stays a symbol, like any other name that the model lacks."""
+        return self._answer(self._model.inference.expectation(self._scalar(loss)))
+
+    def bayes_action(self, loss: Text, action: str | Sequence[str] = "a", *, lower: Any = None, upper: Any = None) -> Basic:
+        """The action of least posterior expected loss. Under an improper prior it is the generalised Bayes rule.
+
+        `action` names a number or a vector in the loss, or lists several numbers. `lower` and `upper` bound a number.
+        """
+        return self._answer(self._bayes_rule(*self._problem(loss, action), lower, upper))
+
+    def choose(self, losses: Mapping[Any, Text]) -> Choice:
+        """The expected loss of each of finitely many actions, and which is least."""
+        inference = self._model.inference
+        expected = [inference.simplified(inference.expectation(loss)) for loss in self._listed(losses).values()]
+        return Choice(dict(zip(losses, map(self._answer, expected), strict=True)), self._answer(best_of(expected)))
+
+    def rejection_region(self, null: Text, K0: Any = 1, K1: Any = 1) -> Basic:
+        """The data for which the Bayes test rejects. Accepting a false null costs K0, and rejecting a true one K1."""
+        return self._without_data().bound(self._test(null, K0, K1).region())
+
+    def risk(self, loss: Text, rule: Text | None = None, action: str = "a") -> Expr:
+        """The expected loss of a rule over the data, as a function of the parameters. By default, of the Bayes rule."""
+        return self._without_data().bound(self._risk(loss, rule, action).function())
+
+    def bayes_risk(self, loss: Text, rule: Text | None = None, action: str = "a") -> Expr:
+        """The risk, averaged over the prior."""
+        return self._without_data().bound(self._risk(loss, rule, action).bayes())
+
+    def derive_action(self, loss: Text, action: str | Sequence[str] = "a", *, lower: Any = None, upper: Any = None) -> Derivation:
+        """The working of `bayes_action`, from the expected loss on."""
+        problem, (ends, rules) = self._problem(loss, action), self._bounds(lower, upper)
+        self._bayes_rule(*problem, lower, upper)
+        return Derivation("The Bayes action", working.action_steps(self._model.inference, *problem, ends, rules))
+
+    def derive_choice(self, losses: Mapping[Any, Text]) -> Derivation:
+        """The working of `choose`."""
+        return Derivation("The best action", working.choice_steps(self._model.inference, self._listed(losses)))
+
+    def derive_rejection_region(self, null: Text, K0: Any = 1, K1: Any = 1) -> Derivation:
+        """The working of `rejection_region`."""
+        return Derivation("The Bayes test", working.test_steps(self._test(null, K0, K1)))
+
+    def derive_risk(self, loss: Text, rule: Text | None = None, action: str = "a") -> Derivation:
+        """The working of `risk` and, where the prior is proper, of `bayes_risk`."""
+        return Derivation("The risk of a rule", working.risk_steps(self._risk(loss, rule, action)))
+
+    def _answer(self, value: Basic) -> Basic:
+        return self._model.bound(self._model.inference.finished(value))
+
+    def _without_data(self) -> Model:
+        model = self._model
+        data = {str(symbol) for symbol in model.graph.observed}
+        return model._with(model.inference, {name: v for name, v in model.values.items() if name not in data})
+
+    def _read(self, text: Any, actions: Mapping[str, Basic] | None = None) -> Basic:
+        graph = self._model.graph
+        names = {**graph.symbols, **(actions or {})}
+        if isinstance(text, str):
+            return read_expression(graph, text, actions)
+        value = text if isinstance(text, Basic) else as_scalar(text)
+        known = {str(each.symbol): each.value for each in graph.definitions if not each.plates}
+        names |= {name: v for name, v in known.items() if names[name] not in graph.observed and name not in (actions or ())}
+        return replace(value, {symbol: names[symbol.name] for symbol in free(value) if symbol.name in names})
+
+    def _scalar(self, text: Any, actions: Mapping[str, Basic] | None = None) -> Expr:
+        value = self._read(text, actions)
+        if not isinstance(value, Expr) or is_matrix(value):
+            raise ModelError(f"expected one number, not {text}; a condition c becomes one as `1 if c else 0`")
+        return value
+
+    def _listed(self, losses: Mapping[Any, Text]) -> dict[Any, Expr]:
+        if not isinstance(losses, Mapping) or len(losses) < 2:
+            raise ModelError("a choice needs a mapping from at least two actions to their losses")
+        return {name: self._scalar(loss) for name, loss in losses.items()}
+
+    def _problem(self, loss: Text, action: str | Sequence[str]) -> tuple[Expr, Basic]:
+        """The loss, and its action: a symbol, or a `Tuple` of several."""
+        graph, is_one = self._model.graph, isinstance(action, (str, Basic))
+        names = [str(action)] if is_one else list(map(str, action))
+        if taken := [name for name in names if graph.symbols.get(name) in graph.random]:
+            raise ModelError(f"{taken[0]} is a random variable; give the action another name")
+        term = parse_expression(loss) if isinstance(loss, str) else None
+        actions = {name: action_symbol(graph, name, term) if term else Dummy(name, real=True) for name in names}
+        value = self._scalar(loss, actions)
+        if missing := [name for name, symbol in actions.items() if symbol not in free(value)] or not names:
+            raise ModelError(f"the loss does not depend on the action {missing[0] if names else '[]'}")
+        if free(value).isdisjoint(graph.random):
+            raise ModelError(f"the loss {loss} is about no random variable")
+        return value, actions[names[0]] if is_one else Tuple(*actions.values())
+
+    def _bounds(self, lower: Any, upper: Any) -> tuple[tuple[Expr, Expr], list[Requirement]]:
+        ends = (-oo if lower is None else self._scalar(lower), oo if upper is None else self._scalar(upper))
+        if self._model.inference.scope.varies(Tuple(*ends)):
+            raise ModelError("the bounds on an action must not be unknowns")
+        rule = Requirement(ends[0], "<", ends[1], "the lower bound on an action must be below the upper one")
+        if (verdict := self._model.inference.scope.facts.holds(rule)) is False:
+            raise DomainError(rule.message)
+        return ends, [] if verdict else [rule]
+
+    def _bayes_rule(self, loss: Expr, action: Basic, lower: Any = None, upper: Any = None) -> Basic:
+        inference, (ends, rules) = self._model.inference, self._bounds(lower, upper)
+        if not action.is_Dummy and ends != (-oo, oo):
+            raise ModelError("lower= and upper= bound an action that is one number")
+        if isinstance(action, Tuple):
+            return joint_action(inference, loss, action.args)
+        return Where(bayes_action(inference, loss, action, *ends), *rules)
+
+    def _test(self, null: Text, accepting: Any, rejecting: Any) -> BayesTest:
+        if not is_condition(event := self._read(null)):
+            raise ModelError(f"a null hypothesis is an event, such as theta <= 0, not {null}")
+        return BayesTest(self._model.inference, event, self._scalar(accepting), self._scalar(rejecting))
+
+    def _risk(self, loss: Text, rule: Text | None, action: str) -> Risk:
+        inference, (value, symbol) = self._model.inference, self._problem(loss, action)
+        chosen = inference.finished(self._bayes_rule(value, symbol)) if rule is None else self._read(rule)
+        if isinstance(symbol, Tuple) or not isinstance(chosen, Expr) or is_matrix(chosen) != is_matrix(symbol):
+            raise ModelError("a rule gives one action, a number or a vector, shaped as the loss needs it")
+        return Risk(inference, value, symbol, chosen)

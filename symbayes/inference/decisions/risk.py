@@ -1,0 +1,105 @@
+"""How a rule fares on average: over the data at fixed parameters, and then over the prior."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from functools import cached_property
+
+from sympy import Basic, Expr, Max, Min, Piecewise, Tuple
+
+from symbayes.algebra import mentions
+from symbayes.algebra.matrices import normalised
+from symbayes.calculus.densities import support_of
+from symbayes.errors import DomainError, ModelError, UnsupportedError
+from symbayes.inference.objective.sampling import ancestors, data_of, observed_through, parents_of, with_fixed
+from symbayes.inference.objective.totals import expected
+from symbayes.inference.posterior import Posterior
+from symbayes.special import Requirement, Where, free, nodes, rebuild, replace, rewrite
+from symbayes.special.matrices import has_matrix
+
+
+@dataclass(frozen=True)
+class Risk:
+    posterior: Posterior
+    loss: Expr
+    action: Basic
+    rule: Basic
+    """A function of the data. It may carry conditions."""
+
+    @cached_property
+    def data(self) -> frozenset[Basic]:
+        graph = self.posterior.graph
+        if hidden := observed_through(graph):
+            raise UnsupportedError(f"a risk averages over data with a law of their own, which {min(map(str, hidden))} lacks")
+        if peeked := free(self.rule) & graph.random - data_of(graph):
+            raise ModelError(f"a rule is a function of the data alone, but this one uses {min(map(str, peeked))}")
+        return data_of(graph)
+
+    @cached_property
+    def fixed(self) -> frozenset[Basic]:
+        """Unknowns above the data that are in the loss or have no random parent. The others are averaged over."""
+        graph = self.posterior.graph
+        roots = {symbol for draw in graph.draws if not parents_of(draw) & graph.random for symbol in draw.symbols}
+        return frozenset(roots | (ancestors(graph, self.data) & free(self.loss))) - self.data
+
+    @cached_property
+    def sampling(self) -> Posterior:
+        graph = self.posterior.resolved
+        moving = ancestors(graph, self.data | free(self.loss), self.fixed) - self.fixed
+        return Posterior(with_fixed(graph, (draw for draw in graph.draws if moving.intersection(draw.symbols))))
+
+    @cached_property
+    def incurred(self) -> Expr:
+        """The loss of the rule's action."""
+        bare = rewrite(self.rule, lambda node, parts: parts[0] if isinstance(node, Where) else rebuild(node, parts))
+        loss = replace(self.loss, {self.action: bare})
+        return normalised(loss) if has_matrix(loss) else loss
+
+    @cached_property
+    def requirements(self) -> list[Requirement]:
+        """On the constants. The rule's own conditions on the data must hold with probability 1."""
+        rules = list(self.posterior.graph.requirements)
+        own = [rule for node in nodes(self.rule) if isinstance(node, Where) for rule in node.args[1:]]
+        for rule in own:
+            if not mentions(rule, self.data):
+                rules.append(rule)
+            elif not (self._is_assumed(rule) or self._is_almost_sure(rule)):
+                raise DomainError(f"the rule has no value for some data, as it needs {rule}; see `formula`")
+        plates = (plate for draw in self.sampling.graph.draws if self.data & {*draw.symbols} for plate in draw.plates)
+        message = "a risk needs at least one observation"
+        return [*rules, *(Requirement(plate.size, ">", 0, message) for plate in plates)]
+
+    def _is_assumed(self, rule: Requirement) -> bool:
+        return rule in self.posterior.graph.assumptions or bool(self.sampling.scope.facts.holds(rule))
+
+    def _is_almost_sure(self, rule: Requirement) -> bool:
+        """A sum of continuous data, or of their squares, that cannot be negative is 0 with probability 0."""
+        is_smooth = all(draw.law.continuous for draw in self.sampling.graph.draws) and not rule.has(Piecewise, Max, Min)
+        return is_smooth and rule.relation == ">" and self.sampling.scope.facts.at_most(rule.right, rule.left)
+
+    @cached_property
+    def bare(self) -> Expr:
+        return expected(self.sampling, self.incurred)
+
+    def function(self) -> Expr:
+        """R(θ), on the support of the prior."""
+        rules = [
+            Requirement(bound.lhs, bound.rel_op, bound.rhs, f"{node} is outside its support").within(draw.plates)
+            for draw in self.posterior.resolved.draws
+            for symbol, node in zip(draw.symbols, draw.nodes, strict=True)
+            if symbol in self.fixed
+            for bound in support_of(draw.law, node, False)
+        ]
+        laws = (rule.within(draw.plates) for draw in self.sampling.graph.draws for rule in draw.law.requirements())
+        rules += [rule for rule in laws if mentions(rule, self.fixed) and not self.sampling.scope.varies(rule)]
+        return Where(self.bare, *self.requirements, *(r for r in rules if not mentions(r, self._others)))
+
+    @property
+    def _others(self) -> frozenset[Basic]:
+        """Random variables that the risk does not depend on, and so need no value."""
+        return self.posterior.graph.random - free(self.bare)
+
+    def bayes(self) -> Expr:
+        prior = self.posterior.prior
+        prior.require_anchored(Tuple(*self.fixed))
+        return Where(prior.finished(prior.expectation(self.bare)), *self.requirements)
