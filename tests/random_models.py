@@ -20,7 +20,11 @@ import symbayes as sb
 
 INF = np.inf
 TOLERANCE = 1e-7
-NODES, NODE_WEIGHTS = np.polynomial.legendre.leggauss(12)
+# Lobatto's nodes, drawn in by a hair: a jump next to a panel's end is then seen, and a singular end is not touched.
+LEGENDRE = np.polynomial.Legendre.basis(11)
+NODES = np.r_[-1, LEGENDRE.deriv().roots(), 1]
+NODE_WEIGHTS = 2 / (12 * 11 * LEGENDRE(NODES) ** 2)
+NODES *= 1 - 1e-13
 
 
 class Law:
@@ -132,7 +136,7 @@ RANGES = {"real": (-2, 2), "positive": (0.5, 3), "shape": (1, 4), "unit": (0.2, 
 
 
 def quadrature(function, ends, panels):
-    """Gauss-Legendre on panels in asinh(t), each halved until that changes nothing."""
+    """Gauss-Lobatto on panels in asinh(t), each halved until that changes nothing."""
 
     def rule(left, right):
         u = (left + right)[:, None] / 2 + (right - left)[:, None] / 2 * NODES
@@ -144,7 +148,7 @@ def quadrature(function, ends, panels):
     for _ in range(60):
         middle = (left + right) / 2
         halves = rule(np.r_[left, middle], np.r_[middle, right]).reshape(2, -1)
-        rough = abs(halves.sum(axis=0) - whole) > 1e-13 * (abs(settled) + abs(halves).sum())
+        rough = abs(halves.sum(axis=0) - whole) > 1e-12 * (abs(settled) + abs(halves).sum())
         settled += halves[:, ~rough].sum()
         left, right = np.r_[left[rough], middle[rough]], np.r_[middle[rough], right[rough]]
         whole = halves[:, rough].ravel()

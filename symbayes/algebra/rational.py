@@ -50,12 +50,17 @@ def _root(base: Expr, degree: int) -> Expr:
 class Ring:
     """Rational functions in whatever is not arithmetic in the given expression."""
 
-    def __init__(self, expression: Expr) -> None:
+    def __init__(self, expression: Expr, keep_decay: bool = False) -> None:
+        """With `keep_decay`, exp(−t) is a generator, not 1/exp(t), unless exp(t) occurs too."""
         self._whole = expression
+        self._growing: set[Expr] = set()
         self._roots: dict[Expr, int] = {}
         self._seen: set[Expr] = set()
         self._survey(expression)
         bases = sorted(self._roots, key=lambda base: (size(base), base.name if base.is_Symbol else ""))
+        for base in bases if keep_decay else ():
+            if isinstance(base, exp) and base not in self._growing:
+                self._roots[base] *= -1
         self.generators = [_root(base, self._roots[base]) for base in bases]
         self.context = fmpq_mpoly_ctx.get(("x", max(1, len(bases))), "lex")
         self._variables = dict(zip(bases, self.context.gens(), strict=False))
@@ -82,6 +87,7 @@ class Ring:
             self._survey(base)
         else:
             self._roots[base] = lcm(self._roots.get(base, 1), exponent.q)
+            self._growing.update([base] if exponent > 0 else [])
 
     def ratio(self, node: Expr) -> Ratio:
         """Numerator and denominator in lowest terms."""

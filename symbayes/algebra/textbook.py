@@ -188,7 +188,7 @@ def tidy(expression: Basic) -> Basic:
     if not (expression.is_Add or expression.is_Mul or expression.is_Pow) or _is_plain(expression):
         return expression
     try:
-        ring = Ring(expression)
+        ring = Ring(expression, keep_decay=True)
         top, bottom = ring.ratio(expression)
     except Intractable:
         return expression

@@ -16,7 +16,7 @@ from symbayes.calculus.nodes import indicator, negation, restricted
 from symbayes.calculus.products import LONGEST_RISING_PRODUCT
 from symbayes.calculus.scope import Scope
 from symbayes.calculus.sums import Plates, summed
-from symbayes.special import NormalDensity, Plate, cases, free, over, power, replace, unhold
+from symbayes.special import NormalDensity, Phi, Plate, cases, free, over, power, replace, unhold
 from symbayes.special.matrices import has_matrix
 
 EULER = S.Exp1
@@ -286,6 +286,8 @@ class _Builder:
         ):
             start = sum(base.args) - whole[0]
             self.absorb(sympy.factorial(whole[0] - 1) / Mul(*(start + k for k in range(whole[0]))), exponent, plates)
+        elif base.is_Add and isinstance(1 - base, Phi):
+            self.absorb(Phi(-(1 - base).args[0]), exponent, plates)
         elif isinstance(base, Abs) and (direction := self.scope.facts.direction(base.args[0])):
             self.absorb(direction * base.args[0], exponent, plates)
         elif exponent.is_Number and exponent > 0 and (cut := restricted(base)):

@@ -9,6 +9,7 @@ from dataclasses import replace as updated
 from sympy import Add, Basic, Dummy, Expr
 
 from symbayes.algebra import collect, linear, size
+from symbayes.calculus.chains_path import Path
 from symbayes.calculus.densities import kernel_of
 from symbayes.calculus.elimination import Chain, eliminate
 from symbayes.calculus.inversion import outermost
@@ -31,17 +32,30 @@ SMALLEST_ABBREVIATED = 4
 def distinct_members(expression: Basic, link: Link, scope: Scope) -> list[Basic]:
     """The members of the link's plate that the expression mentions. They are independent, given the later links."""
     found = members(expression, link.unknown.symbol)
+    if found and isinstance(link.unknown.prior, Path):
+        raise UnsupportedError(f"no rule gives the law of this function of the chain {link.unknown.symbol}")
     if len(found) > 1 and isinstance(link.unknown.prior, State):
         raise UnsupportedError(f"no rule gives the joint law of several states of {link.unknown.symbol}; ask about one")
     if any(not free(member) <= free(expression) or scope.varies(Basic(*indices_of(member))) for member in found):
         raise UnsupportedError(f"no rule averages this function of the whole plate {link.unknown.symbol}")
+    require_distinct(found, scope)
+    return found
+
+
+class Coincidence(UnsupportedError):
+    """Two members that are one and the same if two indices are equal."""
+
+    indices: tuple[Expr, Expr]
+
+
+def require_distinct(found: Sequence[Basic], scope: Scope) -> None:
     for k, member in enumerate(found):
         for other in found[:k]:
-            if all(0 in scope.facts.signs(a - b) for a, b in zip(indices_of(member), indices_of(other), strict=True)):
-                raise UnsupportedError(
-                    f"{member} and {other} may be the same member; `assume` that their indices differ"
-                )
-    return found
+            pairs = [(a, b) for a, b in zip(indices_of(member), indices_of(other), strict=True) if a != b]
+            if all(0 in scope.facts.signs(a - b) for a, b in pairs):
+                tie = Coincidence(f"{member} and {other} may be the same member; `assume` that their indices differ")
+                tie.indices = pairs[0]
+                raise tie
 
 
 def position(link: Link, member: Basic) -> dict[Basic, Basic]:

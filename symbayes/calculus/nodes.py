@@ -11,7 +11,7 @@ import sympy
 from sympy import Abs, And, Basic, Expr, Integral, Max, Min, Or, Piecewise, Product, S, Sum
 from sympy.core.relational import Relational
 
-from symbayes.special import Generic, Undefined, cases, free, replace
+from symbayes.special import Either, Expm1, Generic, Undefined, cases, free, rebuild, replace, rewrite
 from symbayes.special.base import Node
 from symbayes.special.requirements import RELATIONS
 
@@ -132,3 +132,14 @@ def is_unbounded(value: Basic) -> bool:
     if value.is_Add or value.is_Mul or isinstance(value, Generic):
         return any(map(is_unbounded, value.args))
     return value in (S.Infinity, S.NegativeInfinity, S.NaN, S.ComplexInfinity) or isinstance(value, Undefined)
+
+
+def as_plain_sums(expression: Expr, variables: frozenset[Basic]) -> Expr:
+    """With the forms that guard against cancellation written as the sums that they are."""
+
+    def rule(node: Basic, arguments: tuple[Basic, ...]) -> Basic:
+        if isinstance(node, (Either, Expm1)) and not free(node).isdisjoint(variables):
+            return arguments[0] if isinstance(node, Either) else sympy.exp(arguments[0]) - 1
+        return rebuild(node, arguments)
+
+    return rewrite(expression, rule)

@@ -2,14 +2,18 @@
 
 from __future__ import annotations
 
-from sympy import Add, And, Basic, Dummy, Tuple
+from collections.abc import Sequence
+from dataclasses import dataclass
 
+from sympy import Add, And, Basic, Dummy, Expr, Product, S, Sum, Tuple
+
+from symbayes.algebra import Facts
 from symbayes.calculus.kernel import Kernel
 from symbayes.calculus.link import Unknown
 from symbayes.calculus.nodes import relation
 from symbayes.calculus.parts import Unsolvable
 from symbayes.calculus.sums import Plates
-from symbayes.special import Element, Member, Plate, free, nodes, replace
+from symbayes.special import Element, Member, Plate, cases, free, nodes, over, replace
 
 
 def members(expression: Basic, symbol: Basic) -> list[Basic]:
@@ -40,16 +44,61 @@ def _of_member(factor: Kernel, written: Basic, plates: Plates, unknown: Unknown)
     if len(found) != 1 or not free(found[0]) <= free(written):
         raise Unsolvable(f"the members of {unknown.symbol} depend on one another")
     (member,) = found
-    factor = factor.map(lambda part: replace(part, {member: unknown.variable}))
+    factor = factor.renamed({member: unknown.variable})
     if member == unknown.node and set(unknown.plates) <= set(plates):
         return factor.within(tuple(plate for plate in plates if plate not in unknown.plates))
     # Π_i f(θ[g_i]) = Π_j Π_i f(θ[j])^[g_i = j].
-    own = {plate.variable for plate in unknown.plates}
-    fresh = {plate.variable: Dummy("k", integer=True) for plate in plates if plate.variable in own}
-    plates = tuple(Plate(*(replace(part, fresh) for part in plate)) for plate in plates)
-    pairs = zip(indices_of(member), indices_of(unknown.node), strict=True)
-    chosen = And(*(relation(replace(index, fresh), "==", own_index) for index, own_index in pairs))
-    return factor.map(lambda part: replace(part, fresh)).when(chosen).within(plates)
+    meeting = Meeting.of(indices_of(member), plates, indices_of(unknown.node), Facts(ranges(unknown.plates)))
+    factor = factor.renamed(meeting.swaps)
+    return (factor if meeting.condition is S.true else factor.when(meeting.condition)).within(meeting.plates)
+
+
+def ranges(plates: Plates) -> list[Basic]:
+    return [relation(p.variable, side, end) for p in plates for side, end in ((">=", p.lower), ("<=", p.upper))]
+
+
+@dataclass(frozen=True)
+class Meeting:
+    """The repeats of a statement in which some indices take given values."""
+
+    swaps: dict[Basic, Basic]
+    """What to put into the statement."""
+    plates: Plates
+    """Those that are left to run over."""
+    condition: Basic
+
+    @staticmethod
+    def of(indices: Sequence[Expr], plates: Plates, targets: Sequence[Expr], facts: Facts) -> Meeting:
+        """An index such as t − 1 fixes its plate's variable. One such as g[i] becomes a condition."""
+        taken = free(Tuple(*targets))
+        swaps = {p.variable: Dummy("k", integer=True) for p in plates if p.variable in taken}
+        left, fixed, unsolved = list(plates), [], []
+        for index, target in zip(indices, targets, strict=True):
+            own = [p for p in left if p.variable in free(index)]
+            if len(own) == 1 and free(shift := index - own[0].variable).isdisjoint(p.variable for p in plates):
+                swaps[own[0].variable] = target - shift
+                left.remove(own[0])
+                fixed.append(own[0])
+            else:
+                unsolved.append((index, target))
+        conditions = [replace(bound, swaps) for bound in ranges(tuple(fixed))]
+        conditions += [relation(replace(index, swaps), "==", target) for index, target in unsolved]
+        kept = tuple(Plate(*(replace(part, swaps) for part in plate)) for plate in left)
+        # Where a label is known to equal the target, whatever else it indexes is the target's too.
+        swaps |= {index: target for index, target in unsolved if isinstance(index, Element)}
+        return Meeting(swaps, kept, And(*(c for c in conditions if not facts.holds(c))))
+
+    def total(self, kind: type[Basic], body: Expr) -> Expr:
+        """The `Sum` or `Product` of a body, written as in the statement, over these repeats."""
+        body, neutral = replace(body, self.swaps), S.One if kind is Product else S.Zero
+        if body == neutral:
+            return body
+        inside = any(plate.variable in free(self.condition) for plate in self.plates)
+        body = cases((body, self.condition), (neutral, True)) if inside else body
+        for plate in reversed(self.plates):
+            is_constant = kind is Sum and plate.variable not in free(body)
+            body = plate.size * body if is_constant else over(kind, body, plate)
+        return body if inside else cases((body, self.condition), (neutral, True))
 
 
 def spans_plate_of(local: Kernel, others: list[Unknown]) -> bool:

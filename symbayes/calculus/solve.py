@@ -10,14 +10,23 @@ from sympy import Add, Basic, Dummy, Expr, Integral, Mul, S, Sum, Tuple, exp, oo
 
 from symbayes.algebra import coefficients, collect, factors, mentions, tidy
 from symbayes.calculus.kernel import EULER, Kernel
-from symbayes.calculus.nodes import Alternatives, Dirac, choices, dimensions, is_unbounded, relation, surface
+from symbayes.calculus.nodes import (
+    Alternatives,
+    Dirac,
+    as_plain_sums,
+    choices,
+    dimensions,
+    is_unbounded,
+    relation,
+    surface,
+)
 from symbayes.calculus.parts import MOST_ALTERNATIVES, Part, Unsolvable, at_point, parts
 from symbayes.calculus.rules import Match, recognise
 from symbayes.calculus.rules.match import on_range
 from symbayes.calculus.scope import Scope
 from symbayes.calculus.shape import Shape
 from symbayes.families import Distribution, Point
-from symbayes.special import Either, Expm1, binomial, free, over, rebuild, rewrite
+from symbayes.special import binomial, free, over
 
 MOST_SPLITS = 6
 LARGEST_EXPANDED_POWER = 12
@@ -257,17 +266,6 @@ def within_range(kernel: Kernel, part: Part, variable: Basic) -> Kernel:
         relation(variable, side, end) for side, end in ((">=", part.lower), ("<=", part.upper)) if abs(end) is not oo
     ]
     return kernel * Kernel(constraints=tuple((end, ()) for end in ends))
-
-
-def as_plain_sums(expression: Expr, variables: frozenset[Basic]) -> Expr:
-    """With the forms that guard against cancellation written as the sums that they are."""
-
-    def rule(node: Basic, arguments: tuple[Basic, ...]) -> Basic:
-        if isinstance(node, (Either, Expm1)) and mentions(node, variables):
-            return arguments[0] if isinstance(node, Either) else exp(arguments[0]) - 1
-        return rebuild(node, arguments)
-
-    return rewrite(expression, rule)
 
 
 def _grade_of(match: Match) -> Grade:

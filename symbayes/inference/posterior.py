@@ -27,6 +27,7 @@ from sympy import (
     oo,
 )
 
+from symbayes.calculus.chains import with_paths
 from symbayes.calculus.elimination import Chain
 from symbayes.calculus.joint import Joint
 from symbayes.calculus.kernel import EULER, Kernel
@@ -43,7 +44,7 @@ from symbayes.errors import DomainError, ImproperPosteriorError, UnsupportedErro
 from symbayes.families import Distribution
 from symbayes.families.built import Derived, Objective
 from symbayes.families.formulas import log_of
-from symbayes.inference import matrices
+from symbayes.inference import matrices, members
 from symbayes.inference.expectation import NO_EXPECTATION, expectation, is_polynomial, lifted, split_covariance
 from symbayes.inference.routes import Route, reordered
 from symbayes.model import without_observations
@@ -55,8 +56,9 @@ IMPOSSIBLE = "what is observed is impossible under the model"
 
 
 class Posterior:
-    def __init__(self, graph: Graph) -> None:
-        self.graph = with_stacked_plates(graph)
+    def __init__(self, graph: Graph, *, is_step: bool = False) -> None:
+        """A Gibbs step keeps every plate and chain as it is written."""
+        self.graph, self.is_step = graph if is_step else with_stacked_plates(graph), is_step
         self._expectations: dict[Expr, Expr] = {}
         self.vector_laws: dict[Basic, Distribution] = {}
 
@@ -71,7 +73,7 @@ class Posterior:
 
     @cached_property
     def joint(self) -> Joint:
-        return Joint(with_chains_filtered(self.resolved))
+        return Joint(with_paths(with_chains_filtered(self.resolved)))
 
     @property
     def chain(self) -> Chain:
@@ -95,7 +97,9 @@ class Posterior:
     def given_all_but(self, *symbols: Basic) -> Posterior:
         """The same model with every other random variable observed."""
         others = {symbol for draw in self.graph.draws for symbol in draw.symbols}.difference(symbols)
-        return Posterior(updated(self.resolved, observed=self.graph.observed.difference(symbols) | others))
+        return Posterior(
+            updated(self.resolved, observed=self.graph.observed.difference(symbols) | others), is_step=True
+        )
 
     @cached_property
     def requirements(self) -> tuple[Requirement, ...]:
@@ -175,13 +179,13 @@ class Posterior:
     def expectation(self, weight: Expr, facts: tuple[Basic, ...] = ()) -> Expr:
         """E(weight). The facts are about constants in the weight, and the answer holds only where they do."""
         if facts:
-            return self._assuming(facts).expectation(weight)
+            return self.assuming(*facts).expectation(weight)
         if weight not in self._expectations:
             self.require_anchored(weight)
-            self._expectations[weight] = self._best_expectation(weight) if self.scope.varies(weight) else weight
+            self._expectations[weight] = members.moment(self, Posterior._best_expectation, weight)
         return self._expectations[weight]
 
-    def _assuming(self, facts: tuple[Basic, ...]) -> Posterior:
+    def assuming(self, *facts: Basic) -> Posterior:
         chain = self.chain
         links = tuple(updated(link, outer=link.outer.assuming(*facts)) for link in chain.links)
         return self._along(Chain(links, chain.remainder, chain.scope.assuming(*facts)))
@@ -194,13 +198,15 @@ class Posterior:
         return wider
 
     def _along(self, chain: Chain) -> Posterior:
-        other = Posterior(self.graph)
+        other = Posterior(self.graph, is_step=self.is_step)
         other.joint = Joint.__new__(Joint)
         vars(other.joint).update(vars(self.joint), chain=chain)
         return other
 
     def _best_expectation(self, weight: Expr) -> Expr:
         """The first route that ends in a closed form; else the one that leaves the least to quadrature."""
+        if not self.scope.varies(weight):
+            return weight
         has_matrices = matrices.involves_matrix(self, weight)
         if has_matrices and (value := matrices.scalar_mean(self, weight)) is not None:
             return value
@@ -240,6 +246,9 @@ class Posterior:
 
     def covariance(self, first: Expr, second: Expr) -> Expr:
         self.require_anchored(Tuple(first, second))
+        return members.moment(self, Posterior._covariance, first, second)
+
+    def _covariance(self, first: Expr, second: Expr) -> Expr:
         if (value := matrices.scalar_covariance(self, first, second)) is not None:
             return value
         is_variance = first == second

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import copy
+from contextlib import suppress
 from functools import cached_property
 from typing import Any, Self
 
@@ -12,7 +13,7 @@ from symbayes.algebra import linear
 from symbayes.calculus.elimination import Chain
 from symbayes.calculus.inversion import outermost
 from symbayes.calculus.link import Link
-from symbayes.calculus.network import position
+from symbayes.calculus.network import Coincidence, position
 from symbayes.calculus.nodes import indicator, relation
 from symbayes.calculus.plates import members
 from symbayes.calculus.solve import Grade
@@ -20,6 +21,7 @@ from symbayes.errors import ModelError, UnsupportedError
 from symbayes.families import Bernoulli, Categorical, Distribution, Finite, Point, Support
 from symbayes.families.distribution import Change
 from symbayes.inference import matrices
+from symbayes.inference.members import singled_out
 from symbayes.inference.posterior import Posterior
 from symbayes.special import free, replace
 from symbayes.special.matrices import is_matrix
@@ -38,6 +40,9 @@ def law_of(posterior: Posterior, quantity: Expr) -> Distribution:
         raise UnsupportedError(f"the law of {quantity} is no named family; its moments and entries are available")
     if matrices.involves_matrix(posterior, quantity) and (found := matrices.scalarised(posterior, quantity)):
         return law_of(*found)
+    with suppress(Coincidence):
+        if found := singled_out(posterior, quantity):
+            return law_of(*found)
     law = _from_own_link(posterior, quantity) or _by_change_of_variable(posterior, quantity)
     return law.map(posterior.simplified).specific()
 
@@ -45,7 +50,8 @@ def law_of(posterior: Posterior, quantity: Expr) -> Distribution:
 def joint_law_of(posterior: Posterior, nodes: list[Basic]) -> dict[Basic, Distribution]:
     """The marginal law of one of the unknowns, then each other's law given those before it."""
     posterior.require_anchored(Tuple(*nodes))
-    network = posterior.network(Tuple(*nodes))
+    posterior, asked = singled_out(posterior, Tuple(*nodes)) or (posterior, Tuple(*nodes))
+    network = posterior.network(asked)
     originals = dict(zip(network.expression.args, nodes, strict=True))
     if not originals.keys() <= network.scope.unknowns or len(originals) < len(nodes):
         raise ModelError("a joint law is of distinct unknowns, not of expressions or observed variables")

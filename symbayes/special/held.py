@@ -8,6 +8,8 @@ from sympy import Basic, Expr, Integral, Piecewise, Pow, Product, Rational, Sum,
 from sympy.core.expr import AtomicExpr
 from sympy.functions.elementary.piecewise import ExprCondPair
 
+from symbayes.special.base import Numeric
+
 LARGEST_EXACT_ARGUMENT = 200
 LARGEST_EXACT_POWER_BITS = 4096
 LARGEST_ROOT_BITS = 64
@@ -107,9 +109,15 @@ def polygamma(order: int | Expr, argument: Expr) -> Expr:
     return sympy.polygamma(order, Held(argument) if argument.is_Rational and argument != 1 else argument)
 
 
+class Quadrature(Numeric, Integral):
+    """An `Integral` that SymPy does not take for a number, which it would evaluate, unchecked, to decide a sign."""
+
+    is_number = False
+
+
 def over(kind: type[Basic], body: Expr, *limits: tuple[Basic, Expr, Expr]) -> Expr:
     """A `Sum`, `Product` or `Integral` just as written, innermost limit first. SymPy's constructors refold the body."""
-    node = Expr.__new__(kind, sympy.S(body), *(Tuple(*limit) for limit in limits))
+    node = Expr.__new__(Quadrature if kind is Integral else kind, sympy.S(body), *(Tuple(*limit) for limit in limits))
     node.is_commutative = True
     return node
 
@@ -159,6 +167,8 @@ def rebuild(node: Basic, arguments: tuple[Basic, ...]) -> Basic:
     if all(new is old for new, old in zip(arguments, node.args, strict=True)):
         return node
     kind = type(node)
-    if kind in (Sum, Product, Integral):
+    if isinstance(node, (Sum, Product, Integral)):
         return over(kind, *arguments)
+    if node.is_Relational and any(side.is_number and side.has(Sum) for side in arguments):
+        return kind(*arguments, evaluate=False)
     return _CONSTRUCTORS.get(kind, node.func)(*arguments)

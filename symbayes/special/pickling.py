@@ -31,7 +31,7 @@ def restore(steps: list[Any]) -> Basic:
 
 
 def _node(kind: type, arguments: list[Basic]) -> Basic:
-    if kind in (Sum, Product, Integral):
+    if issubclass(kind, (Sum, Product, Integral)):
         return over(kind, *arguments)
     if kind in (Piecewise, ExprCondPair):
         return (Basic if kind is Piecewise else Tuple).__new__(kind, *arguments)

@@ -7,6 +7,7 @@ from dataclasses import replace
 from sympy import Expr, Mul, S, exp, log, oo, pi, sqrt
 
 from symbayes.algebra import collect, is_zero, linear, square_root, tidy
+from symbayes.calculus.nodes import as_plain_sums
 from symbayes.calculus.rules import continuous
 from symbayes.calculus.rules.continuous import completed_square, is_gaussian, origin_line, quadratic_curve
 from symbayes.calculus.rules.match import Match, Rule, all_positive, scale_of
@@ -75,10 +76,14 @@ def power_law(shape: Shape) -> Match | None:
 
 def upper_gamma(shape: Shape) -> Match | None:
     """(x − c)^(a−1) exp(−bx) from above c, for any a."""
-    if not (_is_exponential(shape) and _is_half_line(shape)) or (line := origin_line(shape)) is None:
+    if not _is_exponential(shape) or (line := origin_line(shape)) is None:
         return None
     order, rate = tidy(line.exponent + 1), tidy(-shape.coefficient(shape.variable))
+    if shape.bounded_above and (line.vanishes_at(shape.lower) or not shape.facts.positive(rate)):
+        return None
     tail = UpperGamma(order, tidy(rate * (shape.lower - line.root)))
+    if shape.bounded_above:
+        tail -= UpperGamma(order, tidy(rate * (shape.upper - line.root)))
     return Match(
         "incomplete gamma", scale_of(line) * exp(-rate * line.root) * power(rate, -order) * tail, None, (rate,)
     )
@@ -178,7 +183,7 @@ def hurwitz(shape: Shape) -> Match | None:
     if not (shape.has_only(x) and _is_half_line(shape) and shape.lower == 0 and list(shape.curves.values()) == [-1]):
         return None
     first, _, others = shape.at_ends()
-    terms = collect(next(iter(shape.curves)), frozenset((x,)))
+    terms = collect(as_plain_sums(next(iter(shape.curves)), frozenset((x,))), frozenset((x,)))
     slopes = {(S.Zero if f is S.One else tidy(log(f).expand(force=True) / x)): c for f, c in terms.items()}
     if others or len(slopes) != 2 or any(x in free(slope) for slope in slopes) or not is_zero(sum(slopes.values())):
         return None
