@@ -176,7 +176,8 @@ class Search:
             return NEGATIVE_OO
         if right is not None and not x < right:
             return OO
-        return ((0 if left is None else (x - left).log()) - (0 if right is None else (right - x).log())).mid()
+        above, below = (ZERO if left is None else (x - left).log()), (ZERO if right is None else (right - x).log())
+        return (above - below).mid()
 
     def _from_scale(self, u: Ball) -> Ball:
         left, right = self.ends

@@ -77,8 +77,8 @@ def solve(
                     raise
                 return _persist(program, arguments, engine, finish, simplify, doubt)
         except (TypeError, AttributeError) as confusion:
-            if name := program.misused_sequence(arguments):
-                raise DomainError(f"{name} is a sequence, but it is used as one number") from confusion
+            if sequence := program.misused_sequence(arguments):
+                raise DomainError(f"{sequence} is a sequence, but it is used as one number") from confusion
             raise
         finally:
             engine.exchange(outside)

@@ -151,7 +151,8 @@ class Substitution:
 
     def _limited(self, node: Basic) -> Basic:
         """A variable is bound in the body and the inner limits, but not in its own ends."""
-        current, limits = self, []
+        current = self
+        limits: list[Tuple] = []
         for variable, *ends in reversed(node.limits):
             limits.insert(0, Tuple(variable, *map(current.visit, ends)))
             current = current.without([variable])
@@ -175,7 +176,8 @@ class Substitution:
             return None
 
     def _piecewise(self, node: Piecewise) -> Basic:
-        pairs, current = [], self
+        pairs: list[tuple[Basic, Basic]] = []
+        current = self
         for value, condition in (pair.args for pair in node.args):
             condition = current.visit(condition)
             if condition is S.true and not pairs:

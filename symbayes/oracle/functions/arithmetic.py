@@ -84,7 +84,8 @@ def _sum(compiler: Compiler, node: sympy.Add) -> str:
 
 @rule(sympy.Mul)
 def _product(compiler: Compiler, node: sympy.Mul) -> str:
-    above, below, logarithms = [], [], []
+    above, below = [], []
+    logarithms: list[str] = []
     for factor in node.args:
         if factor.is_Pow and factor.exp is S.NegativeOne:
             below.append(("*", compiler.value(factor.base)))

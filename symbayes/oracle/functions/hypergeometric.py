@@ -166,7 +166,7 @@ def _hyper(compiler: Compiler, node: sympy.hyper) -> str:
 def hyper(engine: Engine, above: list[Number], below: list[Number], z: Number) -> Number:
     p, q = len(above), len(below)
     if (p, q) in ((1, 1), (2, 1)):
-        return (kummer if p == 1 else gauss)(engine, *above, *below, z)
+        return kummer(engine, above[0], below[0], z) if p == 1 else gauss(engine, above[0], above[1], below[0], z)
     if (polynomial := _terminating(engine, above, below, z)) is not None:
         return polynomial
     if (p, q) == (1, 0):
