@@ -57,7 +57,7 @@ IMPOSSIBLE = "what is observed is impossible under the model"
 
 class Posterior:
     def __init__(self, graph: Graph, *, is_step: bool = False) -> None:
-        """A Gibbs step keeps every plate and chain as it is written."""
+        """A Gibbs step keeps plates, and chains of vectors, as they are written."""
         self.graph, self.is_step = graph if is_step else with_stacked_plates(graph), is_step
         self._expectations: dict[Expr, Expr] = {}
         self.vector_laws: dict[Basic, Distribution] = {}
@@ -73,7 +73,7 @@ class Posterior:
 
     @cached_property
     def joint(self) -> Joint:
-        return Joint(with_paths(with_chains_filtered(self.resolved)))
+        return Joint(with_paths(self.resolved if self.is_step else with_chains_filtered(self.resolved)))
 
     @property
     def chain(self) -> Chain:

@@ -95,6 +95,19 @@ def test_an_exactly_observed_contrast():
     assert ask("log_evidence()") == pytest.approx(evidence)
 
 
+def test_the_gibbs_steps_of_the_lasso():
+    model = sb.Model(
+        f"{HEAD}u[j] ~ Exponential(rate=a) for j in 1..p; beta ~ MvNormal(zeros(p), cov=s * diag(u))\n"
+        "y ~ MvNormal(X @ beta, cov=s * I(n)); observe y"
+    )
+    at = VALUES | {"u": W[:P], "beta": M, "j": 2}
+    expected = np.linalg.solve(X.T @ X + np.diag(1 / W[:P]), X.T @ Y)
+    assert np.array(sb.evaluate(model.conditional("beta").mean(), at), dtype=float) == pytest.approx(expected)
+    # The reciprocal of each scale is inverse Gaussian, of mean √(2as)/|β| and shape 2a.
+    mean = abs(M[1]) / np.sqrt(6 * 0.75) + 1 / 6
+    assert float(sb.evaluate(model.conditional("u").mean(), at)) == pytest.approx(mean)
+
+
 def test_a_hidden_label():
     ask = asker("t ~ Dirichlet([1, 3]); z ~ Categorical(t); u ~ Normal(z, sd=1); observe u", u=1)
     chances = np.array([1, 3]) * stats.norm.pdf(1, [1, 2])

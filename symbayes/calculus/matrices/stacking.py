@@ -28,11 +28,13 @@ def _is_stackable(draw: Draw, graph: Graph) -> bool:
     if not is_unbounded or len(draw.plates) != 1 or draw.plates[0].lower != 1 or symbol in graph.observed:
         return False
     others = [other for other in graph.draws if other is not draw]
-    plated = {name for other in graph.draws if other.plates for name in other.symbols} - graph.observed
-    if draw.nodes != (Element(symbol, draw.plates[0].variable),) or plated & free(expressions_of(law)):
+    plated = {name for other in graph.draws if other.plates for name in other.symbols}
+    if draw.nodes != (Element(symbol, draw.plates[0].variable),):
         return False
+    # With a scale for each member, a sum over the index is left to the Gibbs steps of single members.
+    uses = Stack if plated & free(expressions_of(law)) else (Stack, Sum)
     return not any(symbol in other.symbols for other in others) and any(
-        isinstance(node, (Stack, Sum)) and symbol in free(node)
+        isinstance(node, uses) and symbol in free(node)
         for other in others
         if isinstance(other.law, (Normal, MvNormal))
         for node in nodes(other.law.args[0])

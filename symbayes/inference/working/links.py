@@ -32,7 +32,16 @@ from symbayes.families import (
 from symbayes.families.multivariate_wishart import OfDefinite
 from symbayes.inference.working.checks import UpToConstant
 from symbayes.inference.working.declared import density_of, swapped, total
-from symbayes.inference.working.kernels import Range, between, closed_form, domain_of, gathered, sum_of, written
+from symbayes.inference.working.kernels import (
+    Range,
+    between,
+    closed_form,
+    domain_of,
+    gathered,
+    sum_of,
+    uncancelled,
+    written,
+)
 from symbayes.inference.working.page import Page, given_as, listed
 from symbayes.inference.working.squares import Told, tell_scalar, tell_vector
 from symbayes.inference.working.wording import INTEGRALS, family_phrase
@@ -179,7 +188,7 @@ class LinkStory:
             )
         if not is_gaussian(shape) or piece.match.remainder is None or shape.variable.is_integer:
             return Told()
-        if len(shape.terms) == 1:
+        if len(uncancelled(shape.terms)) == 1:
             return Told()
         self._tell_kernel()
         return tell_scalar(page, shape.terms, shape.variable, completed_square(shape))
@@ -192,7 +201,8 @@ class LinkStory:
         if link.found is None or link.found.square is None or not isinstance(link.law, MvNormal):
             return Told()
         self._tell_kernel()
-        return tell_vector(self.page, link.found.read, self.x, link.found.square)
+        exponent = Add(*(-term / 2 for term in Add.make_args(link.found.read)))
+        return tell_vector(self.page, exponent, self.x, link.found.square)
 
     def _named(self, law: Distribution, told: Told) -> Conditional:
         x, lines = self.x, []
