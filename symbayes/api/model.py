@@ -10,8 +10,10 @@ from typing import Any
 
 from sympy import Basic, Tuple
 
+from symbayes.api.decisions import Decisions
 from symbayes.api.derivation import Derivation
 from symbayes.api.joint import JointLaw
+from symbayes.api.objective import ObjectivePriors
 from symbayes.api.summary import Summary, summarise
 from symbayes.errors import ModelError
 from symbayes.families import Distribution
@@ -33,7 +35,7 @@ from symbayes.oracle import substitute
 from symbayes.special import Requirement, free
 
 
-class Model:
+class Model(Decisions, ObjectivePriors):
     """A Bayesian model, from text or from a mapping of variables to laws.
 
     With text, a law passed as `previous=law` is used as `theta ~ previous`. With a mapping, the keywords are

@@ -17,7 +17,7 @@ from symbayes.calculus.kernel import EULER, Kernel
 from symbayes.calculus.nodes import Alternatives, as_plain_sums, dimensions, first_split, relation, surface
 from symbayes.calculus.parts import Part, parts
 from symbayes.calculus.scope import Scope
-from symbayes.calculus.solve import Grade, Piece, Solver
+from symbayes.calculus.solve import Grade, Piece, Solver, within_range
 from symbayes.special import Either, Generic, cases, free, over, replace
 
 
@@ -143,7 +143,7 @@ class Measure:
             if changed or signed
             else (self._by_moments, self._from_root, self._absorbing)
         )
-        for route in (*routes, self._tilting, self._from_lower_end):
+        for route in (*routes, self._tilting, self._from_lower_end, self._on_each_side):
             if (value := route(part, degree, signed)) is not None:
                 return value
         return None
@@ -176,6 +176,15 @@ class Measure:
         factor = Kernel({(direction * self.variable, ()): S(degree)}, sign=direction**degree)
         wider = updated(part, kernel=part.kernel * factor)
         return self._tilting(wider, 0, signed) if signed else self._by_moments(wider, 0, signed)
+
+    def _on_each_side(self, part: Part, degree: int, signed: dict[Expr, int]) -> Expr | None:
+        """A power of a variable that changes sign is absorbed on each side of 0."""
+        x = self.variable
+        if signed or not degree or x.is_integer or part.scope.facts.direction(x):
+            return None
+        sides = (within_range(part.kernel, part, x).where(relation(x, side), scope=part.outer) for side in "<>")
+        halves = [self._absorbing(half, degree, {}) for side in sides for half in parts(side, x, part.outer)]
+        return None if None in halves else Add(*halves)
 
     def _from_root(self, part: Part, degree: int, signed: dict[Expr, int]) -> Expr | None:
         """Where the kernel has one linear factor, expands the power in that factor."""

@@ -11,10 +11,9 @@ from sympy import Abs, Add, Basic, Derivative, Dummy, Expr, ImmutableMatrix, Max
 
 from symbayes.algebra import cost, mentions, tidy
 from symbayes.calculus.kernel import EULER, Kernel
-from symbayes.calculus.nodes import dimensions, is_unbounded
+from symbayes.calculus.nodes import as_plain_sums, dimensions, is_unbounded
 from symbayes.calculus.plates import members
 from symbayes.calculus.products import polished
-from symbayes.calculus.solve import as_plain_sums
 from symbayes.calculus.sums import Plates, summed
 from symbayes.errors import DomainError, UnsupportedError
 from symbayes.inference.expectation import lifted
