@@ -9,7 +9,7 @@ from math import isqrt, prod
 
 import sympy
 from flint import fmpq
-from sympy import Add, Basic, Expr, Function, Mul, Piecewise, Rational, S
+from sympy import Add, Basic, Expr, Function, Integral, Mul, Piecewise, Rational, S
 
 from symbayes.algebra.rational import Intractable, Polynomial, Ring, factor_ratio, lowest_terms, number, size
 from symbayes.special import Either, Generic, Where, cases, rebuild
@@ -197,7 +197,8 @@ def tidy(expression: Basic) -> Basic:
     price, build = _Writer(ring).best(top, bottom, SPLIT_DEPTH)
     if price > cost(expression) + 1:
         return expression
-    return min(build(), expression, key=cost)
+    # Where nothing is gained, E(x²) − E(x)² keeps its two integrals apart.
+    return min((expression, build()) if expression.has(Integral) else (build(), expression), key=cost)
 
 
 def _is_plain(expression: Expr) -> bool:
