@@ -59,6 +59,10 @@ class ChainStory:
     def value(self) -> Expr:
         return self.visible.expression(self.scope)
 
+    @property
+    def domain(self) -> tuple[Basic, ...]:
+        return domain_of(self.visible, self.page.scalars(u for u in self.unknowns if u not in self.tied))
+
     def pdf_of(self, link: Link) -> Pdf:
         self.page.stand_ins.setdefault(link.variable, link.unknown.node)
         return self.page.pdf([link.variable], [unknown for unknown in self.unknowns if unknown in link.parents])
@@ -83,9 +87,7 @@ class ChainStory:
             }
             value = closed_form(kernel.map(lambda part: replace(part, names)), self.scope)
             return Equation.of(self.node, *first, value, domain=domain_of(kernel))
-        return Equation.of(
-            self.node, *first, constant_first(kernel, self.unknowns, self.scope), domain=domain_of(kernel)
-        )
+        return Equation.of(self.node, *first, constant_first(kernel, self.unknowns, self.scope), domain=self.domain)
 
     def integrate_out(self, link: Link, conditions: Sequence[Requirement] = ()) -> Conditional:
         """The link's law, and then the density of the unknowns that it leaves."""

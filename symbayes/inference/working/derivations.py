@@ -9,10 +9,9 @@ from typing import Any
 from sympy import Basic
 
 from symbayes.calculus.nodes import dimensions
-from symbayes.calculus.steps import Equation, Maths, Pdf, Step
+from symbayes.calculus.steps import Equation, Pdf, Step
 from symbayes.errors import ModelError
 from symbayes.inference.posterior import Posterior
-from symbayes.inference.queries import answer
 from symbayes.inference.working.checks import UpToConstant
 from symbayes.inference.working.links import LinkStory
 from symbayes.inference.working.narrative import Narrative
@@ -20,11 +19,11 @@ from symbayes.inference.working.opening import tell_joint, tell_model
 from symbayes.inference.working.page import Page, given_as
 from symbayes.inference.working.points import Sampler
 from symbayes.inference.working.summaries import tell_moments, tell_query
-from symbayes.inference.working.values import tell_values
+from symbayes.inference.working.values import Result, Results, tell_values
 from symbayes.model import Ask
 from symbayes.model.queries import SIGNATURES
 from symbayes.oracle import evaluate
-from symbayes.special import Where, free, nodes
+from symbayes.special import Where, free
 
 
 def is_query(text: str) -> bool:
@@ -34,21 +33,20 @@ def is_query(text: str) -> bool:
 def derivation(posterior: Posterior, subjects: Sequence[Basic], values: Mapping[str, Any]) -> tuple[str, list[Step]]:
     """A title, and the steps to each subject, which is a quantity or a query. With no subject, to every unknown."""
     joint = posterior.joint
-    if not (subjects := subjects or [unknown.node for unknown in joint.unknowns]):
+    if not (subjects := subjects or [link.unknown.node for link in reversed(posterior.chain.links)]):
         raise ModelError("the model has no unknown, so there is nothing to derive")
     if seen := [subject for subject in subjects if not joint.base.varies(subject) and not subject.has(Ask)]:
         raise ModelError(f"{seen[0]} is observed; for its marginal law, derive it from the model's prior()")
     story = Narrative(posterior, subjects)
-    results: dict[Basic, Maths] = {}
+    results: Results = {}
     for subject in subjects:
-        if any(isinstance(node, Ask) for node in nodes(subject)):
+        if subject.has(Ask):
             results |= tell_query(story, subject)
         elif found := story.marginal(subject):
             if found.law is not None:
-                results[given_as(found.pdf)] = found.law.map(story.page.spelt_out)
+                law = found.law.map(story.page.spelt_out)
+                results[given_as(found.pdf)] = Result(law, law)
             results |= tell_moments(story, subject, found)
-        elif values and len(story.standing.links) == 1 and subject == story.standing.links[0].variable:
-            results |= {story.page.operator(name, subject): answer(posterior, Ask(name, subject)) for name in ("E",)}
     if values:
         ready = [rule for rule in posterior.requirements if all(symbol.name in values for symbol in free(rule))]
         evaluate(Where(1, *(rule for rule in ready if dimensions(rule) < 2)), values, digits=3)

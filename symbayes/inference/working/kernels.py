@@ -2,11 +2,11 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 
 from sympy import Add, Basic, Expr, Mul, S, oo
 
-from symbayes.algebra import collect, tidy
+from symbayes.algebra import collect, is_zero, tidy
 from symbayes.calculus.kernel import EULER, Kernel
 from symbayes.calculus.nodes import relation
 from symbayes.calculus.products import polished
@@ -31,14 +31,36 @@ def sum_of(terms: Iterable[Basic]) -> Basic:
 def written(kernel: Kernel, scope: Scope) -> Expr:
     """The product, with sums in its exponents. Only the constraints that hold over a plate stay in it."""
     powers = {
-        key: Add(*map(tidy, Add.make_args(exponent))) if key[0] is EULER else tidy(exponent)
+        key: Add(*map(tidy, uncancelled(Add.make_args(exponent)))) if key[0] is EULER else tidy(exponent)
         for key, exponent in kernel.collapsed(scope).powers.items()
     }
     return Kernel(powers, tuple(c for c in kernel.constraints if c[1]), kernel.sign).expression(scope)
 
 
-def domain_of(kernel: Kernel) -> tuple[Basic, ...]:
-    return tuple(condition for condition, plates in kernel.constraints if not plates)
+def uncancelled(terms: Sequence[Expr]) -> list[Expr]:
+    """Without pairs such as (a − x)² and −(x − a)²."""
+    kept: list[Expr] = []
+    for term in terms:
+        twins = (other for other in kept if free(other) == free(term) and not has_matrix(term))
+        if (twin := next((other for other in twins if is_zero(term + other)), None)) is None:
+            kept.append(term)
+        else:
+            kept.remove(twin)
+    return kept
+
+
+def domain_of(kernel: Kernel, unknowns: Iterable[Basic] = ()) -> tuple[Basic, ...]:
+    """The constraints under no plate, with the bounds that the unknowns' symbols leave unsaid."""
+    stated = [condition for condition, plates in kernel.constraints if not plates]
+    for unknown in unknowns:
+        if unknown.is_nonnegative and not any(
+            c.is_Relational and c.rel_op[0] in "<>" and c.gts == unknown for c in stated
+        ):
+            tops = [c for c in stated if c.is_Relational and c.rel_op[0] in "<>" and c.lts == unknown]
+            lowest = S.One if unknown.is_integer and unknown.is_positive else S.Zero
+            bound = between(unknown, (lowest, tops[0].gts if tops else oo), not unknown.is_positive)[0]
+            stated.insert(stated.index(tops[0]) if tops else len(stated), bound)
+    return tuple(stated)
 
 
 def closed_form(kernel: Kernel, scope: Scope) -> Expr:

@@ -12,6 +12,7 @@ from symbayes.algebra import cost
 from symbayes.calculus.conditions import positive
 from symbayes.calculus.kernel import Kernel
 from symbayes.calculus.link import Link
+from symbayes.calculus.matrices.kernels import Reading
 from symbayes.calculus.matrices.links import MatrixLink
 from symbayes.calculus.nodes import Alternatives, dimensions
 from symbayes.calculus.products import polished

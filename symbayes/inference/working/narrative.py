@@ -23,7 +23,7 @@ from symbayes.inference.posterior import Posterior
 from symbayes.inference.pushforward import law_of
 from symbayes.inference.working.chains import ChainStory, standing_tail
 from symbayes.inference.working.declared import declared, total, whole_of
-from symbayes.inference.working.kernels import constant_first, domain_of, product_of
+from symbayes.inference.working.kernels import constant_first, product_of
 from symbayes.inference.working.links import Conditional, name_parameter, range_of
 from symbayes.inference.working.opening import joint_density, own_density, tell_joint, tell_model
 from symbayes.inference.working.page import Page, listed
@@ -155,6 +155,8 @@ class Narrative:
         return self._marginals[quantity]
 
     def _marginal(self, quantity: Basic) -> Conditional | None:
+        if [quantity] == self.standing.unknowns:
+            return self.standing.as_laws(self.page)[0]
         try:
             laws = self.ancestry(quantity)
         except UnsupportedError:
@@ -172,11 +174,8 @@ class Narrative:
 
     def _closed_chain(self, quantity: Basic) -> Chain | None:
         posterior = self.posterior
-        if (
-            has_matrix(quantity)
-            and whole_of(quantity) not in self.conditionals
-            or isinstance(quantity, Element)
-            and has_matrix(quantity)
+        if (has_matrix(quantity) and whole_of(quantity) not in self.conditionals) or (
+            isinstance(quantity, Element) and has_matrix(quantity)
         ):
             return None
         with suppress(UnsupportedError):
@@ -185,7 +184,7 @@ class Narrative:
             if is_matrix(quantity):
                 return network.chain(network.mentioned(network.expression))
             chain = network.chain_to(network.expression, "q")
-            return chain if all(link.grade < Grade.NUMERIC for link in chain.links[:-1]) else None
+            return chain if all(link.grade < Grade.FINITE_SUM for link in chain.links[:-1]) else None
         return None
 
     def _in_short(self, link: Link) -> Link:
@@ -220,9 +219,15 @@ class Narrative:
                 line = Equation.of(density, others.total(kernel), relation="∝")
                 page.add("Marginal posterior", sentence, line, against=against)
         elif laws and laws[0].subject == quantity:
-            parents = listed(self._parents(laws[0]))
-            sentence = ["The density of ", name, " is the average of ", laws[0].pdf, " over the posterior of "]
-            page.add("Marginal posterior", [*sentence, *parents, "."])
+            others = [*laws[1:], *(standing.as_laws(page) if self.rests_on_quadrature(quantity) else ())]
+            mixed, meaning = product_of(law.pdf for law in (laws[0], *others)), laws[0].density
+            for law in others:
+                mixed, meaning = (total(body, law.subject, *law.ends) for body in (mixed, meaning * law.density))
+            density = page.pdf([quantity])
+            against = {law.pdf: law.density for law in (laws[0], *others) if law.pdf != 1} | {density: meaning}
+            sentence = ["Average the conditional density of ", name, " over the unknowns that it depends on:"]
+            line = Equation.of(density, mixed, plates=page.plates_of(quantity))
+            page.add("Marginal posterior", sentence, line, against=against, standing=[law.subject for law in others])
         else:
             inner = sorted(free(quantity) & self.posterior.joint.base.unknowns, key=str)
             sentence = ["No closed form is derived for the law of ", name, ". Its summaries are averages over "]
@@ -260,7 +265,7 @@ class Narrative:
                 *summands,
                 ":",
             ],
-            Equation.of(story.node, *([letters] if len(laws) > 1 else []), formula, domain=domain_of(story.visible)),
+            Equation.of(story.node, *([letters] if len(laws) > 1 else []), formula, domain=story.domain),
             against={law.pdf: law.density for law in laws} | {story.node: Mul(*(law.density for law in laws))},
         )
         for link in chain.links[:-1]:

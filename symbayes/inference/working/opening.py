@@ -4,14 +4,15 @@ from __future__ import annotations
 
 from collections.abc import Iterable, Iterator
 
-from sympy import Basic, Product, S, Sum, Tuple
+from sympy import Basic, Piecewise, Product, S, Sum, Tuple
 
 from symbayes.calculus.densities import expressions_of
 from symbayes.calculus.joint import Factor, Joint
 from symbayes.calculus.kernel import Kernel
+from symbayes.calculus.nodes import Alternatives
 from symbayes.calculus.parts import parts
 from symbayes.calculus.steps import Equation, Given, Maths, Pdf
-from symbayes.families import Mixture
+from symbayes.families import Family, Mixture
 from symbayes.inference.working.declared import declared, declared_joint, repeated, whole_of
 from symbayes.inference.working.kernels import between, constant_first, domain_of, product_of, written
 from symbayes.inference.working.page import Page, listed
@@ -88,34 +89,38 @@ def tell_joint(page: Page, joint: Joint, factors: list[Factor]) -> Pdf:
     formulas = [_as_declared(factor, joint) for factor in factors]
     is_plated = any(factor.plates for factor in factors)
     merged = constant_first(kernel, unknowns, scope)
-    sides = [product_of(letters), product_of(formulas), *([] if is_plated else [merged])]
+    is_mergeable = not is_plated and not any(isinstance(node, (Piecewise, Alternatives)) for node in nodes(merged))
+    sides = [product_of(letters), product_of(formulas), *([merged] if is_mergeable else [])]
     improper = [node for f in factors if f.draw and f.proper is S.false for node in f.draw.nodes]
     aside = [", taking the improper prior of ", *listed(improper), " as it is written"] if improper else []
     sentence = ["Multiply the densities" if len(unknowns) > 1 else "Multiply the prior by the likelihood", *aside, ":"]
-    page.add("Joint density", sentence, Equation.of(whole, *sides, domain=domain_of(kernel)), against=against)
+    domain = domain_of(kernel, page.scalars(unknowns))
+    page.add("Joint density", sentence, Equation.of(whole, *sides, domain=domain), against=against)
     page.settle(whole, kernel.expression(scope))
-    found = [each for each in _summaries(joint, factors) if isinstance(each, _LOOPS)] if is_plated else []
-    if found and not has_matrix(merged):
-        is_sufficient = all(
-            isinstance(each, _LOOPS) or each.name not in page.graph.layouts for each in _summaries(joint, factors)
-        )
-        page.add(
-            "Sufficient statistics" if is_sufficient else "Sums over the sample",
-            [
-                "Carry the products into the exponents. The sample bears on ",
-                *listed(unknowns),
-                " only through " if is_sufficient else " partly through ",
-                *listed(found),
-                ":",
-            ],
-            Equation.of(whole, merged, domain=domain_of(kernel)),
-            against={whole: against[whole]},
-        )
+    statistics = _summaries(joint, factors) if is_plated and not has_matrix(merged) else []
+    if statistics and all(
+        isinstance(each, _LOOPS) or whole_of(each) != each or each.name not in page.graph.layouts for each in statistics
+    ):
+        opening = ["Carry the products into the exponents. The data bear on ", *listed(unknowns), " only through "]
+        line = Equation.of(whole, merged, domain=domain)
+        page.add("Sufficient statistics", [*opening, *listed(statistics), ":"], line, against={whole: against[whole]})
     return whole
 
 
 def _as_declared(factor: Factor, joint: Joint) -> Basic:
     own = Kernel(factor.kernel.powers, tuple(c for c in factor.kernel.constraints if factor.plates), factor.kernel.sign)
+    law = factor.draw.law if factor.draw else None
+    if (
+        factor.draw
+        and isinstance(law, Family)
+        and law.normalised
+        and not own.constraints
+        and not isinstance(law, Mixture)
+    ):
+        # The kernel of a law that switches between parameters is a thicket of indicators.
+        switches = any(isinstance(node, Piecewise) for node in nodes(expressions_of(law)))
+        if switches:
+            return repeated(law.density(factor.draw.nodes[0]), factor.plates)
     return repeated(own.expression(joint.base), factor.plates)
 
 

@@ -61,6 +61,9 @@ class Page:
         sizes = {p.size for draw in self.graph.draws if draw.symbols[0] in self.graph.observed for p in draw.plates}
         return str(*sizes) if len(sizes) == 1 and all(size.is_Symbol for size in sizes) else "1"
 
+    def scalars(self, symbols: Iterable[Basic]) -> list[Basic]:
+        return [symbol for symbol in symbols if symbol.name not in self.graph.layouts]
+
     def pdf(self, subjects: Iterable[Basic], given: Iterable[Basic] = ()) -> Pdf:
         """A posterior density."""
         return Pdf("pi", subjects, [*given, *self.data])
@@ -75,9 +78,9 @@ class Page:
             yield from names
             yield from (f"{names[0].partition('_')[0]}_{number}" for number in count(2))
 
+        indices = [plate.variable for plate in plates]
         name = next(name for name in candidates() if _spelling(name) not in self._taken)
         self._taken.add(_spelling(name))
-        indices = [plate.variable for plate in plates]
         if is_matrix(like):
             kind = DefiniteSymbol if traits.get("definite") else MatrixSymbol
             return Member(Symbol(name), indices, *like.shape) if indices else kind(name, *like.shape)
@@ -161,6 +164,7 @@ class Page:
         against: Mapping[Basic, Maths] | None = None,
         varied: Iterable[Basic] = (),
         conditions: Iterable[Requirement | Basic] = (),
+        standing: Iterable[Basic] = (),
         brief: bool = True,
     ) -> None:
         """`against` holds the independent meanings of the nodes that this step works out."""
@@ -177,7 +181,13 @@ class Page:
         needs = tuple(map(self.shown, _strongest(conditions)))
         meanings = {**self.meanings, **self._entries(against or {})}
         variables = tuple(map(self.shown, varied))
-        check = Checker(self.sampler, meanings, variables, frozenset(self.standing), dict(self.defined))
+        check = Checker(
+            self.sampler,
+            meanings,
+            variables,
+            frozenset((*self.standing, *map(self.shown, standing))),
+            dict(self.defined),
+        )
         self.steps.append(Step(title, words, shown, tuple(self._unsaid), needs, brief, check))
         self._unsaid.clear()
 

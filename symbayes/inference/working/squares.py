@@ -12,7 +12,7 @@ from symbayes.algebra.matrices import Completed, Quadratic, Square, normalised
 from symbayes.algebra.matrices import terms as words_of
 from symbayes.algebra.matrices.words import written
 from symbayes.calculus.steps import Equation, Factors, Ratio, Terms
-from symbayes.inference.working.kernels import is_square, product_of, sum_of
+from symbayes.inference.working.kernels import is_square, product_of, sum_of, uncancelled
 from symbayes.inference.working.page import Page
 from symbayes.special import free, nodes, over
 from symbayes.special.matrices import as_scalar, chain, difference, inverse, quadratic, total, transpose
@@ -49,14 +49,17 @@ def tell_scalar(page: Page, exponent: Sequence[Expr], x: Basic, square: tuple[Ex
     """The exponent's terms add up to remainder − precision·(x − centre)²/2, where `square` holds those three."""
     precision, centre, remainder = square
     unknowns = page.graph.random - page.graph.observed
-    terms = sorted((_doubled(term) for term in exponent), key=lambda t: not free(t).isdisjoint(page.graph.observed))
+    terms = sorted(
+        (_doubled(term) for term in uncancelled(exponent)), key=lambda t: not free(t).isdisjoint(page.graph.observed)
+    )
     _, pull, weights = by_power(terms, x)
     rho = precision if precision.is_Atom else page.name(weights, "rho", "rho_1", positive=True)
     # A name must not seem to depend on an unknown that cancels out of it.
     is_direct = rho is precision or not free(precision) & unknowns <= free(centre)
     mark = page.subscript
     value = centre if is_direct else Factors(Ratio(1, rho), pull)
-    mu = centre if centre.is_Atom else page.name(value, f"mu_{mark}", f"m_{mark}", f"c_{mark}")
+    names = ["m", "c", "d"] if page.plates_of(centre) else [f"mu_{mark}", f"m_{mark}", f"c_{mark}"]
+    mu = centre if centre.is_Atom else page.name(value, *names)
     rest = Add(*(_doubled(term) for term in Add.make_args(remainder)))
     sentence = [
         "The exponent is ",

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from sympy import And, Basic, Expr, Mul, S, Tuple, oo, sqrt
+from sympy import And, Basic, Expr, Mul, S, Sum, Tuple, oo, sqrt
 
 from symbayes.algebra import cost
 from symbayes.calculus.kernel import Kernel
@@ -12,10 +12,11 @@ from symbayes.calculus.steps import Equation, Maths
 from symbayes.errors import UnsupportedError
 from symbayes.inference.expectation import lifted
 from symbayes.inference.queries import answer
-from symbayes.inference.working.declared import total
+from symbayes.inference.working.declared import swapped, total
 from symbayes.inference.working.kernels import between, product_of, sum_of
 from symbayes.inference.working.links import Conditional
 from symbayes.inference.working.narrative import Narrative
+from symbayes.inference.working.values import Result, Results
 from symbayes.model import Ask
 from symbayes.special import Generic, Undefined, Where, free, nodes
 from symbayes.special.matrices import has_matrix, is_matrix
@@ -36,49 +37,53 @@ def is_finite(value: Basic) -> bool:
     return value not in (oo, -oo) and not isinstance(value, Undefined)
 
 
-def tell_moments(story: Narrative, quantity: Basic, found: Conditional) -> dict[Basic, Basic]:
-    """The mean and variance, as far as they are finite and closed. Returns each node with its formula."""
-    page, posterior, x = story.page, story.posterior, found.subject
-    lines, conditions, against, results = [], [], {}, {}
+def tell_moments(story: Narrative, quantity: Basic, found: Conditional) -> Results:
+    """The mean and variance, as far as they are finite. Only those that are closed and short are written out."""
+    page, x = story.page, found.subject
+    lines, conditions, against = [], [], {}
+    results: Results = {}
     mean: Basic = S.Zero
-    for letter, method in (("E", "mean"), ("Var", "variance")):
-        if letter == "Var" and is_matrix(x) and x.shape[1] != 1:
-            break
+    for letter in ("E", "Var") if not is_matrix(x) or x.shape[1] == 1 else ("E",):
         try:
-            value, needs = bare(answer(posterior, Ask(letter, quantity)))
+            value, needs = bare(answer(story.posterior, Ask(letter, quantity)))
         except UnsupportedError:
             break
-        if not is_finite(value) or dimensions(value):
-            break
-        sides = [value]
-        if found.law is not None:
-            short = posterior.simplified(bare(getattr(found.law.under(()), method)())[0])
-            if free(page.shown(short, False)) - free(value) and not dimensions(short) and cost(short) < LONGEST_SHOWN:
-                sides = [short, value] if cost(page.abridged(value)) <= LONGEST_RESTATED else [short]
-        if cost(page.abridged(sides[0])) > LONGEST_SHOWN:
+        if not is_finite(value):
             break
         node = page.operator(letter, x)
-        lines.append(Equation.of(node, *sides, *(found.other_means if letter == "E" else ()), plates=page.plates_of(x)))
-        conditions += needs
-        if is_matrix(x):
-            assert found.law is not None
-            against[node] = getattr(found.law.under(()), method)()
-        else:
-            against[node] = total((x if letter == "E" else (x - mean) ** 2) * found.density, x, *found.ends)
-        mean = results[node] = value
+        own = found.law and getattr(found.law.under(()), "mean" if letter == "E" else "variance")()
+        weight = x if letter == "E" or is_matrix(x) else (x - mean) ** 2
+        against[node] = own if is_matrix(x) else total(weight * found.density, x, *found.ends)
+        if sides := _forms(story, value, own):
+            others = found.other_means if letter == "E" else ()
+            lines.append(Equation.of(node, *sides, *others, plates=page.plates_of(x)))
+            conditions += needs
+        results[node], mean = Result(value, value if sides else against[node], tuple(needs)), value
     if lines:
-        is_both = len(lines) == 2
-        spread = " and covariance" if is_matrix(x) else " and variance"
+        words = {"E": "mean", "Var": "covariance" if is_matrix(x) else "variance"}
+        what = " and ".join(words[line.left.letter] for line in lines)
         source = "Read off the" if found.law is not None else "Integrate against this density for the"
-        sentence = [f"{source} mean{spread * is_both} of ", x, ":"]
-        title = f"Mean{spread * is_both}"
-        page.add(title, sentence, *lines, against=against, conditions=conditions)
+        page.add(what.capitalize(), [f"{source} {what} of ", x, ":"], *lines, against=against, conditions=conditions)
     return results
 
 
-def tell_query(story: Narrative, query: Basic) -> dict[Basic, Basic]:
+def _forms(story: Narrative, value: Basic, own: Basic | None) -> list[Basic]:
+    """A moment in the page's names, and then in the model's, as far as each is worth printing."""
+    page = story.page
+    loops = [node for node in nodes(value) if isinstance(node, Sum)]
+    if dimensions(value) or any(story.posterior.scope.varies(Tuple(*loop.variables)) for loop in loops):
+        return []
+    forms = [value]
+    if own is not None:
+        short = story.posterior.simplified(bare(own)[0])
+        if free(page.shown(short, False)) - free(value) and not dimensions(short) and cost(short) < LONGEST_SHOWN:
+            forms = [short, value] if cost(page.abridged(value)) <= LONGEST_RESTATED else [short]
+    return forms if cost(page.abridged(forms[0])) <= LONGEST_SHOWN else []
+
+
+def tell_query(story: Narrative, query: Basic) -> Results:
     """One step for each call in the query, after the laws that it rests on."""
-    results: dict[Basic, Basic] = {}
+    results: Results = {}
     for ask in [node for node in nodes(query) if isinstance(node, Ask)][::-1]:
         if any(isinstance(node, Ask) for node in nodes(Tuple(*ask.arguments))):
             raise UnsupportedError("a derivation takes no query inside another; derive the inner one first")
@@ -95,11 +100,11 @@ def _closed_answer(story: Narrative, ask: Ask) -> tuple[Basic, list[Basic]]:
     return value, conditions
 
 
-def _tell_evidence(story: Narrative, ask: Ask) -> dict[Basic, Basic]:
+def _tell_evidence(story: Narrative, ask: Ask) -> Results:
     return {}
 
 
-def _tell_average(story: Narrative, ask: Ask) -> dict[Basic, Basic]:
+def _tell_average(story: Narrative, ask: Ask) -> Results:
     page, subject = story.page, ask.arguments[0]
     value, conditions = _closed_answer(story, ask)
     if has_matrix(subject):
@@ -131,7 +136,7 @@ def _tell_average(story: Narrative, ask: Ask) -> dict[Basic, Basic]:
         against=against,
         conditions=conditions,
     )
-    return {node: value}
+    return {node: Result(value, swapped(integral, against) if dimensions(value) else value, tuple(conditions))}
 
 
 def _laws_for(story: Narrative, subjects: tuple[Basic, ...]) -> tuple[list[Conditional], list[Basic]]:
@@ -169,7 +174,7 @@ def _has_atoms(law: Conditional) -> bool:
     return any(type(node).__name__ == "Dirac" or getattr(node, "letter", "") == "delta" for node in nodes(law.density))
 
 
-def _tell_quantile(story: Narrative, ask: Ask) -> dict[Basic, Basic]:
+def _tell_quantile(story: Narrative, ask: Ask) -> Results:
     page, quantity = story.page, ask.arguments[0]
     found = story.marginal(quantity)
     if found is None or found.subject.is_integer or is_matrix(quantity) or _has_atoms(found):
@@ -181,7 +186,7 @@ def _tell_quantile(story: Narrative, ask: Ask) -> dict[Basic, Basic]:
         value = _closed_answer(story, Ask("quantile", quantity, chance))[0]
         end = page.name(value, stem, f"{stem}_1")
         lines.append(Equation.of(total(found.pdf, x, found.ends[0], end), chance))
-        results[end] = value
+        results[end] = Result(value, value)
     page.add("Quantiles", ["Invert the distribution function of ", x, ":"], *lines, against=against)
     return results
 
