@@ -29,7 +29,7 @@ def real_where(expression: Basic, variables: frozenset[Basic], poles: bool = Tru
     if not expression.args or not mentions(inner := expression.args[0], variables):
         return
     if isinstance(expression, (sympy.log, PhiInverse)) or (expression.is_Pow and not expression.exp.is_integer):
-        yield relation(inner, ">")
+        yield relation(inner, ">=" if expression.is_Pow and expression.exp.is_positive else ">")
     if isinstance(expression, PhiInverse):
         yield relation(inner, "<", 1)
     if poles and expression.is_Pow and expression.exp.is_integer and expression.exp.is_negative:

@@ -155,6 +155,8 @@ _CONSTRUCTORS: dict[type, Any] = {
     sympy.beta: beta,
     sympy.polygamma: polygamma,
     Piecewise: cases,
+    # SymPy's own lifts a case distinction out of the condition, even from under a bound variable.
+    ExprCondPair: partial(Tuple.__new__, ExprCondPair),
     sympy.atan2: lambda y, x: sympy.atan2(y, x, evaluate=bool(y.is_Number and x.is_Number)),
     sympy.Max: partial(extremum, sympy.Max),
     sympy.Min: partial(extremum, sympy.Min),

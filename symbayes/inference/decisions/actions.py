@@ -19,6 +19,10 @@ from symbayes.special.matrices import chain, inverse, is_matrix, total
 
 def minimum(problem: Problem) -> Minimum:
     problem.posterior.require_anchored(problem.loss)
+    if problem.loss.has(oo) and len(problem.ranges) == 1:
+        # An infinite loss is one more way to state bounds.
+        (lower, upper), loss = problem.ends, problem.scope.facts.refine(problem.loss)
+        problem = Problem(problem.posterior, loss, problem.variable, lower, upper)
     is_smooth = first_split(problem.loss, frozenset((problem.variable,))) is None
     return smooth_minimum(problem) if is_smooth else kinked_minimum(problem)
 

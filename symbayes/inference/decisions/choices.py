@@ -10,8 +10,8 @@ import sympy
 from sympy import Add, And, Basic, Dummy, Expr, Or, S, Sum, Tuple, log, oo
 from sympy.core.relational import Relational
 
-from symbayes.algebra import mentions, tidy
-from symbayes.calculus.kernel import EULER
+from symbayes.algebra import cancelled, mentions, tidy
+from symbayes.calculus.kernel import EULER, Kernel
 from symbayes.calculus.nodes import dimensions, relation
 from symbayes.calculus.scope import Scope
 from symbayes.errors import ModelError
@@ -80,10 +80,12 @@ class BayesTest:
         t = Dummy("t", real=True)
         chance = replace(self.chance, {self.statistic: t})
         scope = Scope(self.posterior.chain.scope.facts, frozenset((t,))).assuming(*self.costs)
-        ranges = ranges_where([relation(chance, "<", self.level)], t, scope)
-        if ranges and not any(t in free(c) for part in ranges for c in part.kernel.conditions):
-            sides = ([*between(t, tidy(p.lower), tidy(p.upper)), *p.kernel.conditions] for p in ranges)
-            return replace(Or(*(And(*side) for side in sides)), {t: self.statistic})
+        odds = Kernel.of(cancelled(chance / (1 - chance)), scope).expression(scope)
+        for rejects in (relation(chance, "<", self.level), relation(odds, "<", self.accepting / self.rejecting)):
+            ranges = ranges_where([rejects], t, scope)
+            if ranges and not any(t in free(c) for part in ranges for c in part.kernel.conditions):
+                sides = ([*between(t, tidy(p.lower), tidy(p.upper)), *p.kernel.conditions] for p in ranges)
+                return replace(Or(*(And(*side) for side in sides)), {t: self.statistic})
         if not (trend := self._trend(t)) or (ends := self._ends()) is None or _needs_whole(chance, t):
             return None
         gap = trend * (chance - self.level)

@@ -115,7 +115,7 @@ def _balanced(problem: Problem, below: Stretch, above: Stretch) -> Minimum | Non
 def _no_tie(law: Distribution, point: Expr, level: Expr) -> list[Basic]:
     """That the cdf does not rest at the level."""
     if law.discrete:
-        return [relation(law.cdf(point), "!=", level)]
+        return [relation(law._cdf(point) if law.on_integers else law.cdf(point), "!=", level)]
     spans = [part.support for part in law.components] if isinstance(law, Mixture) else []
     covers = [[And(span.lower <= end.upper, end.upper < span.upper) for span in spans] for end in spans]
     return [

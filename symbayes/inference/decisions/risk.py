@@ -10,6 +10,7 @@ from sympy import Basic, Expr, Max, Min, Piecewise, Tuple
 from symbayes.algebra import mentions
 from symbayes.algebra.matrices import normalised
 from symbayes.calculus.densities import support_of
+from symbayes.calculus.nodes import relation
 from symbayes.errors import DomainError, ModelError, UnsupportedError
 from symbayes.inference.objective.sampling import ancestors, data_of, observed_through, parents_of, with_fixed
 from symbayes.inference.objective.totals import expected
@@ -46,13 +47,14 @@ class Risk:
     def sampling(self) -> Posterior:
         graph = self.posterior.resolved
         moving = ancestors(graph, self.data | free(self.loss), self.fixed) - self.fixed
-        return Posterior(with_fixed(graph, (draw for draw in graph.draws if moving.intersection(draw.symbols))))
+        draws = [draw for draw in graph.draws if moving.intersection(draw.symbols)]
+        return Posterior(with_fixed(graph, draws, (relation(p.size, ">") for draw in draws for p in draw.plates)))
 
     @cached_property
     def incurred(self) -> Expr:
         """The loss of the rule's action."""
         bare = rewrite(self.rule, lambda node, parts: parts[0] if isinstance(node, Where) else rebuild(node, parts))
-        loss = replace(self.loss, {self.action: bare})
+        loss = replace(self.loss, {self.action: self.sampling.scope.facts.refine(bare)})
         return normalised(loss) if has_matrix(loss) else loss
 
     @cached_property
@@ -65,7 +67,7 @@ class Risk:
                 rules.append(rule)
             elif not (self._is_assumed(rule) or self._is_almost_sure(rule)):
                 raise DomainError(f"the rule has no value for some data, as it needs {rule}; see `formula`")
-        plates = (plate for draw in self.sampling.graph.draws if self.data & {*draw.symbols} for plate in draw.plates)
+        plates = (plate for draw in self.sampling.graph.draws for plate in draw.plates)
         message = "a risk needs at least one observation"
         return [*rules, *(Requirement(plate.size, ">", 0, message) for plate in plates)]
 

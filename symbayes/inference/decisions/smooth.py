@@ -106,9 +106,9 @@ def smooth_minimum(problem: Problem) -> Minimum:
 
 
 def _limits(problem: Problem, expected: Expr, ends: tuple[Expr, Expr]) -> list[Expr | None]:
-    """At the ends of a range that has neighbours, or where the slope has one sign; None where SymPy cannot tell."""
+    """At the ends of a range that has neighbours, or of a monotone or polynomial function; None where SymPy cannot tell."""
     a, facts = problem.variable, problem.scope.facts
-    if len(problem.ranges) == 1 and not facts.direction(expected.diff(a)):
+    if len(problem.ranges) == 1 and not (facts.direction(expected.diff(a)) or expected.is_polynomial(a)):
         return []
     found = []
     for end, side in ((facts.largest(ends[0], problem.lower), "+"), (facts.smallest(ends[1], problem.upper), "-")):
@@ -125,6 +125,8 @@ def _stationary(problem: Problem, expected: Expr, limits: list[Expr | None]) -> 
     a, facts = problem.variable, problem.scope.facts
     slope = expected.diff(a)
     zeros = [(x, c) for x, c in roots(slope, a, facts) or () if facts.holds(c) is not False]
+    if not zeros and len(problem.ranges) == 1 and problem.hull != (-oo, oo):
+        return _on_whole_line(problem, expected)
     if len(zeros) != 1 or (len(problem.ranges) > 1 and (None in limits or problem.ends != problem.hull)):
         return None
     point, exists = zeros[0]
@@ -135,6 +137,18 @@ def _stationary(problem: Problem, expected: Expr, limits: list[Expr | None]) -> 
         conditions += [relation(least, "<", limit) for limit in limits if limit is not oo]
     is_minimum = simplified(And(*conditions), facts)
     return None if is_minimum is S.false else (point, is_minimum)
+
+
+def _on_whole_line(problem: Problem, expected: Expr) -> tuple[Expr, Basic] | None:
+    """In the logarithm or the logit of the action, where powers and logarithms of it are simpler."""
+    u, (lower, upper) = Dummy("u", real=True), problem.hull
+    if lower is -oo or upper is oo:
+        action = lower + exp(u) if upper is oo else upper - exp(u)
+    else:
+        action = lower + (upper - lower) * exp(u) / (1 + exp(u))
+    moved = tidy(taken_apart(replace(expected, {problem.variable: action}), frozenset((u,)), problem.scope))
+    found = _stationary(Problem(problem.posterior, u, u), moved, [])
+    return found and (replace(action, {u: found[0]}), found[1])
 
 
 def _is_positive(bend: Expr, facts: Facts, at: dict[Basic, Expr]) -> Basic:

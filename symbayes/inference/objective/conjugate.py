@@ -103,7 +103,7 @@ class Conjugate:
         bounds = [bound for node in own for bound in between(node, law.support.lower, law.support.upper)]
         scope = self.likelihood.outer_scope
         kernel = Kernel.of(law.kernel, scope.assuming(*bounds)).where(*bounds, scope=scope)
-        return eliminate(kernel, [by_preference([Unknown(node, node) for node in own])], scope, proper=True)
+        return eliminate(kernel, [by_preference([Unknown(node, node) for node in own], kernel)], scope, proper=True)
 
     def laws(self) -> dict[Basic, Distribution]:
         """A marginal law and then conditional ones, where all have names; else the density of all the parameters."""

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import sympy
-from sympy import And, Basic, Expr, S, oo
+from sympy import And, Basic, Expr, Gt, S, oo
 
 from symbayes.calculus.nodes import relation
 from symbayes.errors import ImproperPosteriorError
@@ -25,7 +25,8 @@ def proper_when(posterior: Posterior) -> Basic:
     conditions = list(dict.fromkeys(map(as_condition, rules)))
     facts = posterior.joint.base.facts
     for condition in list(conditions):
-        if facts.assuming(*(other for other in conditions if other != condition)).holds(condition):
+        others = facts.assuming(*(other for other in conditions if other != condition))
+        if others.holds(condition) or (isinstance(condition, Gt) and others.at_most(condition.rhs + 1, condition.lhs)):
             conditions.remove(condition)
     return And(*conditions)
 
