@@ -11,7 +11,6 @@ from symbayes.render.boxes import (
     Call,
     Factors,
     Fence,
-    Grid,
     Joint,
     Letter,
     Operand,
@@ -29,6 +28,7 @@ from symbayes.render.boxes import (
 from symbayes.render.glyphs import in_maths, width_of
 from symbayes.render.names import spelt
 from symbayes.render.products import added, multiplied, without_sign
+from symbayes.render.stacks import Grid
 
 _SEMICOLON = Joint(Atom("; ", width=4.5), 1, closing=Atom(";"))
 _BUILT_IN = ("log", "sin", "cos", "tan", "sinh", "cosh", "tanh", "arctan", "arcsin", "arccos", "max", "min", "det")

@@ -16,8 +16,6 @@ from symbayes.render.boxes import (
     Factors,
     Fence,
     Fraction,
-    Grid,
-    Limits,
     Operand,
     Rank,
     Row,
@@ -36,6 +34,7 @@ from symbayes.render.names import spelt
 from symbayes.render.order import DATUM
 from symbayes.render.products import ONE, added, minus, multiplied, without_sign
 from symbayes.render.scalars import CONSTANTS, IN, ScalarPrinter, related, run_together
+from symbayes.render.stacks import Grid, Limits
 from symbayes.special import Element, Member, free
 
 _MID, _COLON, _TOP = Atom(r" \mid ", " | ", 8.4), Atom(" : ", width=8.4), Atom(r"\top", "⊤", 7.8)

@@ -20,7 +20,6 @@ from symbayes.render.boxes import (
     Factors,
     Fence,
     Fraction,
-    Grid,
     Operand,
     Rank,
     Row,
@@ -38,6 +37,7 @@ from symbayes.render.laws import expressions_in, law_box
 from symbayes.render.names import Names, spelt, upright
 from symbayes.render.order import Order, negated
 from symbayes.render.products import ONE, Arithmetic, added, minus, multiplied, without_sign
+from symbayes.render.stacks import Grid
 from symbayes.special import Data, Element, Member, Requirement, free
 from symbayes.special.data import LONGEST_PRINTED
 
