@@ -46,7 +46,7 @@ def fingerprint(expression: Basic, labels: dict[Basic, Hashable]) -> object:
         level = 1 + max((label[0] for label in labels.values() if isinstance(label, tuple)), default=0)
         return labels | {symbol: (level, place) for place, symbol in enumerate(bound)}
 
-    def describe(node: Basic) -> Hashable:
+    def describe(node: Basic) -> Any:
         if node in labels:
             return "symbol", labels[node]
         if not node.args:

@@ -5,13 +5,14 @@ from itertools import pairwise
 from math import inf
 from typing import Any
 
+import sympy
 from flint import fmpq
 from sympy import Product, Sum
 
-from symbayes.errors import DomainError
+from symbayes.errors import DomainError, PrecisionError
 from symbayes.oracle.loops import integer
 from symbayes.oracle.numbers import Infinite, Number
-from symbayes.oracle.numerical.integrand import Integrand
+from symbayes.oracle.numerical.integrand import Integrand, Plan
 from symbayes.oracle.numerical.landmarks import landmarks
 from symbayes.oracle.numerical.segments import End, size
 from symbayes.special import Element, free, nodes
@@ -20,6 +21,16 @@ ALL_SAMPLED, NEAR = 1024, 16
 # Doublings of a tail: the least, where a far term is as cheap as a near one, and the most.
 LEAST_DOUBLINGS, MOST_DOUBLINGS = 48, 400
 SPARE_BITS = 24
+WINDOW, MAX_SAMPLES = 12, 20_000
+# Between the integers these say nothing of the terms.
+DISCRETE = (sympy.sin, sympy.cos, sympy.tan, sympy.floor, sympy.ceiling, sympy.frac, sympy.Mod, Element)
+
+
+def _has_extension(plan: Plan) -> bool:
+    """Whether the terms are the values of a function that is as smooth between the integers."""
+    moving = [node for node in nodes(plan.whole.expression) if plan.variable in free(node)]
+    loops = [node for node in moving if isinstance(node, (Sum, Product)) and plan.variable in free(node.args[-1])]
+    return not (loops or any(isinstance(node, DISCRETE) for node in moving))
 
 
 class IntegerScan:
@@ -28,6 +39,7 @@ class IntegerScan:
     def __init__(self, integrand: Integrand, lower: Number, upper: Number, signed: bool = False) -> None:
         self.integrand, self.engine, self.signed = integrand, integrand.engine, signed
         self.goal = self.engine.goal
+        self.smooth = _has_extension(integrand.plan)
         self.lower, self.upper = (float(x) if type(x) is Infinite else integer(self.engine, x) for x in (lower, upper))
         self.places: list[int] = []
         self.anchors: list[int] = []
@@ -51,7 +63,9 @@ class IntegerScan:
         return self.value(k) if self.signed else abs(self.value(k))
 
     def height(self, k: int) -> Any:
-        return inf if type(self.value(k)) is Infinite else size(self.value(k))
+        """The size of a term, or of the largest of a few in a row where some may vanish."""
+        values = [self.value(j) for j in range(k, k + (1 if self.smooth else WINDOW)) if j == k or j <= self.upper]
+        return max(inf if type(value) is Infinite else size(value) for value in values)
 
     def _add(self, *places: int) -> None:
         for k in places:
@@ -83,14 +97,15 @@ class IntegerScan:
     def _follow(self, origin: int, side: int, least: int) -> None:
         end = self.upper if side > 0 else self.lower
         beyond = max((side * anchor for anchor in self.anchors), default=-inf)
-        quiet = 0
+        quiet, top = 0, max(map(self.height, self.places))
         for doubling in range(NEAR.bit_length(), MOST_DOUBLINGS if abs(end) == inf else 1 << 20):
             k = origin + side * (1 << doubling)
             if side * k > side * end:
                 return
             before = self.height(origin + side * (1 << doubling - 1))
             self._add(k, *((k - side * (1 << doubling - 2), k + side) if doubling < 16 else ()))
-            height, top = self.height(k), max(map(self.height, self.places))
+            height = self.height(k)
+            top = max(top, height)
             falling = height == -inf or (height - before < -1.1 and height - top + doubling < -self.goal - SPARE_BITS)
             quiet = quiet + 1 if falling else 0
             if abs(end) == inf and quiet > 1 and doubling >= least and side * k > beyond:
@@ -103,8 +118,10 @@ class IntegerScan:
             turning = set(self.turns(1)) | (set(self.turns(-1)) if self.signed else set())
             turning -= {k for k, end in ((self.places[0], self.lower), (self.places[-1], self.upper)) if k != end}
             gaps = [(a, b) for a, b in pairwise(self.places) if b - a > 1 and (a in turning or b in turning)]
-            if not gaps:
+            if not gaps or not (self.smooth or self.signed):
                 return
+            if len(self.places) > MAX_SAMPLES:
+                raise PrecisionError("a function on the integers rises and falls too often to be searched")
             self._add(*((a + b) // 2 for a, b in gaps))
 
     def turns(self, direction: int) -> list[int]:

@@ -32,6 +32,8 @@ MAX_DIMENSIONS = 3
 # Bits beyond the goal, which usually pay for what a variance or a tail cancels without a second run.
 SPARE_BITS, SPARE_BITS_OUTERMOST = 14, 2
 MOST_SOLUTIONS = 16
+# With more features than this, panels beat the trapezoid rule at the many digits of an integral that does not nest.
+FEW_MARKS = 2
 # A step of a limit is short if the integrand changes by fewer bits than this along it.
 LEVEL_STEP_BITS = 3
 
@@ -50,10 +52,10 @@ class Solution:
     blurred: bool = False
 
     def part(self, engine: Engine, lower: Number, upper: Number) -> Number | None:
-        if not (self.meshes and self.lower <= lower and upper <= self.upper):
+        if not self.meshes:
             return None
         inside = [mesh for mesh in self.meshes if mesh.segment.upper.at > lower and mesh.segment.lower.at < upper]
-        parts = [mesh.between(engine, lower, upper) for mesh in inside]
+        parts: list[Number] = [mesh.between(engine, lower, upper) for mesh in inside]
         return None if any(part is None for part in parts) else sum(parts, ZERO)
 
 
@@ -102,11 +104,10 @@ def integrate(engine: Engine, integrand: Integrand, lower: Number, upper: Number
             if known.ends == ends and (known.goal >= goal or engine.accurate(known.value)):
                 WHERE[engine] = known.where or WHERE.get(engine, "")
                 return known.value
-        for known in () if low.blur or high.blur else solutions:
-            if (part := known.part(engine, low.at, high.at)) is not None and engine.accurate(part):
-                return part
         nested = inner or integrand.plan.iterative
         spare = 0 if inner else SPARE_BITS_OUTERMOST if nested else SPARE_BITS
+        if not (nested or low.blur or high.blur) and (part := _part(integrand, solutions, low.at, high.at)) is not None:
+            return part
         value = _stepped(integrand, solutions, low, high, goal + spare) if nested and not inner else None
         meshes: list[Mesh] | None = []
         engine.goal = goal
@@ -119,6 +120,24 @@ def integrate(engine: Engine, integrand: Integrand, lower: Number, upper: Number
     solutions.append(Solution(ends, low.at, high.at, goal, value, meshes or [], where, bool(low.blur or high.blur)))
     del solutions[MOST_SOLUTIONS // 2 : -MOST_SOLUTIONS // 2]
     return value
+
+
+def _part(integrand: Integrand, solutions: list[Solution], lower: Number, upper: Number) -> Number | None:
+    """The integral as a part of a known one, if that meets the goal. The first such request builds its meshes."""
+    engine = integrand.engine
+    goal = engine.goal
+    for known in solutions:
+        if not (known.lower <= lower and upper <= known.upper) or known.blurred or type(known.value) is Infinite:
+            continue
+        if known.goal + SPARE_BITS < goal:
+            continue
+        if not known.meshes:
+            ends = End(known.lower), End(known.upper)
+            known.meshes = _solve(integrand, *ends, known.goal + SPARE_BITS, False, cumulative=True)[1] or []
+            engine.goal = goal
+        if (part := known.part(engine, lower, upper)) is not None and engine.accurate(part):
+            return part
+    return None
 
 
 def _stepped(integrand: Integrand, solutions: list[Solution], lower: End, upper: End, goal: int) -> Number | None:
@@ -140,7 +159,7 @@ def _stepped(integrand: Integrand, solutions: list[Solution], lower: End, upper:
         return None
     known, start, stop = min(steps, key=lambda step: abs(step[2] - step[1]))
     engine = integrand.engine
-    layout = segments_of(integrand, *(End(t, singular=False) for t in sorted((start, stop))), True)
+    layout = segments_of(integrand, End(min(start, stop)), End(max(start, stop)), True)
     if len(layout) > 1 or layout[0][1] or integrand.plan.components or known.value.contains(0):
         return None
     segment = Segment.between(engine, layout[0][0].lower, layout[0][0].upper, plain=True)
@@ -148,11 +167,13 @@ def _stepped(integrand: Integrand, solutions: list[Solution], lower: End, upper:
     if not max(heights) - min(heights) < LEVEL_STEP_BITS:
         return None
     goal = max(SURVEY_GOAL, goal + 4 + int(max(heights) - size(known.value)))
-    step, _ = _finite([Survey(integrand, segment, goal, True).explore([])], [[ZERO, ZERO]], goal, True)
+    step, _ = _finite([Survey(integrand, segment, goal, True).explore([])], [[ZERO, ZERO]], goal, False)
     return known.value + (step if start < stop else -step)
 
 
-def _solve(integrand: Integrand, lower: End, upper: End, goal: int, nested: bool) -> tuple[Number, list[Mesh] | None]:
+def _solve(
+    integrand: Integrand, lower: End, upper: End, goal: int, nested: bool, cumulative: bool = False
+) -> tuple[Number, list[Mesh] | None]:
     """The value and its meshes; None for those of a divergent integral."""
     engine = integrand.engine
     try:
@@ -166,17 +187,20 @@ def _solve(integrand: Integrand, lower: End, upper: End, goal: int, nested: bool
             if type(mass) is Infinite
         ]:
             return infinite_total(engine, infinite), None
-        return _finite(surveys, beyond, goal, nested)
+        return _finite(surveys, beyond, goal, cumulative)
     except InfiniteValues as infinity:
         return infinity.value, None
 
 
-def _finite(surveys: list[Survey], beyond: list[list[Number]], goal: int, nested: bool) -> tuple[Number, list[Mesh]]:
+def _finite(
+    surveys: list[Survey], beyond: list[list[Number]], goal: int, cumulative: bool
+) -> tuple[Number, list[Mesh]]:
     engine, total, rest = surveys[0].engine, ZERO, []
     whole = True
     for survey, masses in zip(surveys, beyond, strict=True):
-        if nested and all(mass == 0 for mass in masses):
-            value, left = _by_trapezoids(made_plain(survey), goal, may_cut=True)
+        suits = not (cumulative or survey.segment.plain) and (survey.nested or len(survey.marks) <= FEW_MARKS)
+        if suits and all(mass == 0 for mass in masses):
+            value, left = _by_trapezoids(made_plain(survey), goal, may_cut=survey.nested)
             total, whole = total + value, False
             rest += [(part, [remainder(part, side) for side in (-1, 1)]) for part in left]
         else:
@@ -185,7 +209,7 @@ def _finite(surveys: list[Survey], beyond: list[list[Number]], goal: int, nested
     for (survey, masses), solved in zip(rest, panels.solve([s for s, _ in rest], goal) if rest else [], strict=True):
         meshes.append(Mesh(survey.segment, solved, [mass + _neglected(survey) for mass in masses]))
         total = sum(meshes[-1].parts(engine), total)
-        CACHE.charge(0 if nested else sum(len(panel.values) for panel in solved), engine.bits)
+        CACHE.charge(0 if survey.nested else sum(len(panel.values) for panel in solved), engine.bits)
     return total, meshes if whole else []
 
 

@@ -62,6 +62,23 @@ class Rule:
         row[0], row[-1] = row[0] / 2, row[-1] / 2
         return row
 
+    def transform(self, values: list[Ball]) -> list[Ball]:
+        """Every Chebyshev coefficient, times half the order, by a cosine transform."""
+        return self._cosine_sums([values[0] / 2, *values[1:-1], values[-1] / 2])
+
+    def _cosine_sums(self, values: list[Ball]) -> list[Ball]:
+        """Σ values[j] cos(πjk/n) for each k. Even k fold into the same sums at half the size."""
+        n = len(values) - 1
+        if n == 1:
+            return [values[0] + values[1], values[0] - values[1]]
+        half, stride, period = n // 2, self.order // n, 2 * self.order
+        even = self._cosine_sums([*(values[j] + values[n - j] for j in range(half)), values[half]])
+        odd = [values[j] - values[n - j] for j in range(half)]
+        return [
+            dot([self._circle[j * k * stride % period] for j in range(half)], odd) if k % 2 else even[k // 2]
+            for k in range(n + 1)
+        ]
+
     def interpolate(self, values: list[Ball], x: Ball) -> Ball | None:
         """The interpolant at x; None next to a node."""
         gaps = [x - node for node in self.nodes]
@@ -112,7 +129,7 @@ class Panel:
         self.mass = size(dot(rule.weights, list(map(abs, self.values))) * self.radius)
         # The last coefficients bound the error of the interpolant, which far exceeds that of its integral.
         last = [dot(row, self.values) * (self.radius * 8 / order) for row in rule.last_rows]
-        self.error = sum(coefficient.abs_upper() for coefficient in last)
+        self.error: Ball = sum(coefficient.abs_upper() for coefficient in last)
         self.roughness = max(size(coefficient.abs_lower()) for coefficient in last)
 
     def confront(self, survey: Survey, witnesses: list[Place], allowed: Any) -> None:
@@ -136,7 +153,7 @@ class Panel:
     def _antiderivative(self) -> list[Ball]:
         """Its Chebyshev coefficients, from the first on."""
         order = self.rule.order
-        series = [dot(self.rule.row(k), self.values) * (self.radius * 2 / order) for k in range(order + 1)]
+        series = [coefficient * (self.radius * 2 / order) for coefficient in self.rule.transform(self.values)]
         series[-1] /= 2
         series += [ZERO, ZERO]
         return [(series[k - 1] - series[k + 1]) / (2 * k) for k in range(1, order + 2)]
@@ -207,7 +224,7 @@ def _first_panels(survey: Survey) -> list[Panel]:
 
 def solve(surveys: list[Survey], goal: int) -> list[list[Panel]]:
     """For each survey, panels whose errors together are below 2^−goal of the integral of |f|."""
-    highest = min(HIGHEST_ORDER, 1 << max(5, int(log2(goal * 0.8))))
+    highest = min(HIGHEST_ORDER, 1 << max(5, int(log2(goal * 1.1))))
     layout = [_first_panels(survey) for survey in surveys]
     witnesses = [sorted({*survey.marks, *(peak.place for peak in survey.peaks())}) for survey in surveys]
     top = max(survey.floor() for survey in surveys) + goal

@@ -6,7 +6,6 @@ from itertools import pairwise
 from math import inf
 from typing import Any
 
-import sympy
 from flint import fmpq
 
 from symbayes.errors import PrecisionError
@@ -17,19 +16,16 @@ from symbayes.oracle.numbers import HALF, OO, ZERO, Infinite, Number
 from symbayes.oracle.numerical.brackets import certain_sign
 from symbayes.oracle.numerical.cache import CACHE, identity
 from symbayes.oracle.numerical.formulas import product, separate
-from symbayes.oracle.numerical.integers import IntegerScan
+from symbayes.oracle.numerical.integers import WINDOW, IntegerScan
 from symbayes.oracle.numerical.integrals import integrate
 from symbayes.oracle.numerical.integrand import Integrand, compile_integrand, working_bits
 from symbayes.oracle.numerical.segments import size
 from symbayes.oracle.numerical.symmetry import has_parity
 from symbayes.oracle.numerical.tails import WHERE, NoSign, infinite_total
-from symbayes.special import Element, free, nodes
 
 # A run of terms is added one by one up to the first length, and up to the second where it has no smooth extension.
 SHORT_RUN, MAX_TERMS = 3000, 2_000_000
 SPARE_BITS = 16
-# Between the integers these say nothing of the terms.
-DISCRETE = (sympy.sin, sympy.cos, sympy.tan, sympy.floor, sympy.ceiling, sympy.frac, sympy.Mod, Element)
 
 
 @rule(Series)
@@ -76,12 +72,12 @@ def _divergence(scan: IntegerScan, side: int, goal: int) -> tuple[Infinite, str]
     engine, last = scan.engine, scan.places[-1 if side > 0 else 0]
     where = f"as {scan.integrand.plan.variable.name} → {'∞' if side > 0 else '-∞'}"
     signs = {certain_sign(scan.value(last + step)) for step in range(4)}
+    _require_extension(scan)
     if signs == {-1, 1}:
         if scan.height(last) - scan.height(last >> 64) < -1:
             return None
         WHERE[engine] = where
         raise NoSign(f"the series has no sum: its terms do not tend to zero {where}")
-    _require_extension(scan)
     with engine.precision(engine.bits, 16):
         mass = integrate(engine, scan.integrand, *((fmpq(last), OO) if side > 0 else (-OO, fmpq(last))))
     return (mass, where) if type(mass) is Infinite else None
@@ -89,7 +85,7 @@ def _divergence(scan: IntegerScan, side: int, goal: int) -> tuple[Infinite, str]
 
 def _runs(scan: IntegerScan, floor: Any) -> list[tuple[Any, Any]]:
     """The ranges of the terms that matter."""
-    live = [(k, k) for k in scan.places if scan.height(k) > floor]
+    live: list[tuple[Any, Any]] = [(k, k) for k in scan.places if scan.height(k) > floor]
     for a, b in pairwise(scan.places):
         least = floor - (b - a).bit_length()
         if min(scan.height(a), scan.height(b)) > least:
@@ -105,9 +101,10 @@ def _runs(scan: IntegerScan, floor: Any) -> list[tuple[Any, Any]]:
             live.append((min(start, outer), max(start, outer)))
     live += [] if scan.spent[-1] else [(-inf, scan.places[0])]
     live += [] if scan.spent[1] else [(scan.places[-1], inf)]
+    live += [] if scan.smooth else [(k, min(k + WINDOW, scan.upper)) for _, k in live if k < inf]
     runs: list[tuple[Any, Any]] = []
     for first, last in sorted(live):
-        if runs and first <= runs[-1][1] + 1:
+        if runs and (first <= runs[-1][1] + 1 or not scan.smooth):
             runs[-1] = runs[-1][0], max(last, runs[-1][1])
         else:
             runs.append((first, last))
@@ -123,22 +120,13 @@ def _one_by_one(scan: IntegerScan, first: int, last: int) -> Number:
     return total
 
 
-def _has_extension(scan: IntegerScan) -> bool:
-    plan = scan.integrand.plan
-    moving = [node for node in nodes(plan.whole.expression) if plan.variable in free(node)]
-    loops = [node for node in moving if isinstance(node, (sympy.Sum, sympy.Product))]
-    return not (
-        any(isinstance(node, DISCRETE) for node in moving) or any(plan.variable in free(n.args[-1]) for n in loops)
-    )
-
-
 def _require_extension(scan: IntegerScan) -> None:
-    if not _has_extension(scan):
+    if not scan.smooth:
         raise PrecisionError("the series converges slowly or not at all, and its terms are not smooth")
 
 
 def _run(scan: IntegerScan, first: Any, last: Any, floor: Any, goal: int) -> Number:
-    if last - first < (SHORT_RUN if _has_extension(scan) else MAX_TERMS):
+    if last - first < (SHORT_RUN if scan.smooth else MAX_TERMS):
         return _one_by_one(scan, first, last)
     _require_extension(scan)
     anchors = sorted(k for k in {*scan.anchors, *scan.turns(1)} if first < k < last and k in scan.places[1:-1])
@@ -159,7 +147,7 @@ def _stretch(scan: IntegerScan, first: Any, last: Any, floor: Any, goal: int) ->
             raise PrecisionError("the terms of the series are too irregular for its sum to be certain")
         ends = [(end + side * margin, side) for end, side in ((first, 1), (last, -1)) if abs(end) < inf]
         alternating = all(scan.value(k) * scan.value(k + side) < 0 for k, side in ends)
-        corrections = [_end_series(scan, k, side, alternating, floor, goal) for k, side in ends]
+        corrections: list[Number] = [_end_series(scan, k, side, alternating, floor, goal) for k, side in ends]
         if all(correction is not None for correction in corrections):
             total = sum(corrections, ZERO)
             for k, side in ends:

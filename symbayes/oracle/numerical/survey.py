@@ -28,7 +28,7 @@ MOST_ZOOMS = 600
 SPARE_BITS = 10
 # A value this far beyond the goal below the highest is not worth computing again when it cancels.
 NEGLIGIBLE_BITS = 64
-MOST_BOUNDS = 160
+MOST_BOUNDS = 96
 
 
 class Peak(NamedTuple):
@@ -100,9 +100,12 @@ class Survey:
 
     def _peak_mass(self) -> Any:
         best = bisect_left(self.places, max(self.heights, key=self.heights.__getitem__))
-        gaps = [place_size(b - a) for a, b in pairwise(self.places[max(0, best - 1) : best + 2])]
-        top = self.heights[self.places[best]]
-        return top if abs(top) == inf else top + int(min(gaps, default=0))
+        u = self.places[best]
+        if abs(top := self.heights[u]) == inf:
+            return top
+        gaps = {v: place_size(v - u) for v in self.places[max(0, best - 1) : best + 2] if v != u}
+        level = [gap for v, gap in gaps.items() if top - self.heights[v] <= RESOLVED_DROP]
+        return top + int(max(level) if level else min(gaps.values(), default=0))
 
     def matters(self, u: Place, floor: Any) -> bool:
         height = self.heights[u]
@@ -168,6 +171,9 @@ class Survey:
         if not (inner or self.segment.plain) or self.heights[u] == inf or not certain_sign(self.values[u]):
             return []
         sides = [v for v in self.places[max(0, index - 1) : index + 2] if v != u]
+        # Beside a value that has lost all its bits, a negligible one only looks like a summit.
+        if self.heights[u] < self.negligible and any(_is_vague(self.values[v]) for v in sides):
+            return []
         drops = [self.heights[u] - self.heights[v] for v in sides]
         wanted = [_between(u, v) for v, drop in zip(sides, drops, strict=True) if drop > RESOLVED_DROP]
         # Two samples that happen to be level may stand either side of a tall peak, which the parabola shows.
@@ -234,6 +240,10 @@ class Survey:
         """The greater height of the samples either side of a place."""
         index = bisect_left(self.places, u)
         return max(self.heights[v] for v in self.places[max(0, index - 1) : index + 1])
+
+
+def _is_vague(value: Number) -> bool:
+    return not (certain_sign(value) or value == 0)
 
 
 def _between(a: Place, b: Place) -> Place:

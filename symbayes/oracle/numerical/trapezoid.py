@@ -1,4 +1,4 @@
-"""The trapezoid rule after a sinh map centred on the bulk: few nodes, for integrals that nest.
+"""The trapezoid rule after a sinh map centred on the bulk: few nodes.
 
 Its error falls exponentially with the number of nodes, so each halving of the step about doubles the digits.
 """
@@ -27,12 +27,15 @@ from symbayes.oracle.numerical.survey import SURVEY_GOAL, Survey
 # Nodes are numbered on the finest grid, which has this many to a unit of v.
 FINEST, FIRST_STEP = 1 << 12, 1 << 10
 # The digits at one step are taken to be this multiple of those at twice the step, if they have been growing so.
-GAIN = 1.6
+# An integral that does not nest can afford to assume less.
+GAIN, GAIN_ALONE = 1.6, 1.25
 BULK_DROP, FLANK_DROP = 3, 24
 # The flanks of a normal curve are a little shorter than its bulk is wide.
 NORMAL_FLANK = mpq(5, 4)
 NODES_PER_BIT = 8
 FEWEST_NODES = 12
+# Bits grow about as the nodes do. The rule is given up once this many times that growth would not do.
+HOPE = 1.25
 FARTHEST = 1 << 14
 SPARE_BITS = 6
 
@@ -138,8 +141,12 @@ def trapezoid(survey: Survey, goal: int) -> Number | None:
             heights[node] = _above(survey, values[node], floor)
             node, height = node + side * step, inf if side * node < beyond - step else heights[node]
     while step > 1 and 0 < len(values) < most:
-        if len(values) >= FEWEST_NODES and (total := _settled(survey, chart, values, step, goal)) is not None:
-            return engine.around(total, engine.dyadic(1, int(floor) + 2))
+        if len(values) >= FEWEST_NODES:
+            total, bits = _settled(survey, chart, values, step, goal)
+            if total is not None:
+                return engine.around(total, engine.dyadic(1, int(floor) + 2))
+            if len(values) > most // 8 and bits * most * HOPE < goal * len(values):
+                return None
         heights |= {node: _above(survey, value, floor) for node, value in values.items() if node not in heights}
         step //= 2
         for node in range(min(values) - step, max(values) + 2 * step, 2 * step):
@@ -153,15 +160,15 @@ def _above(survey: Survey, value: Ball, floor: Any) -> float:
     return float(max(survey.height(value) - floor, -1e6))
 
 
-def _settled(survey: Survey, chart: Chart, values: dict[int, Ball], step: int, goal: int) -> Ball | None:
-    """The sum at this step with its error, if that meets the goal."""
+def _settled(survey: Survey, chart: Chart, values: dict[int, Ball], step: int, goal: int) -> tuple[Ball | None, float]:
+    """The sum at this step with its error, if that meets the goal; and the bits that it seems to have."""
     engine = survey.engine
     classes = [engine.ball(0)] * 8
     for node, value in values.items():
         classes[node // step % 8] += value
     mass = sum(map(abs, values.values()), engine.ball(0))
     if not mass > 0:
-        return None
+        return None, 0
     # The spectrum at 1/2, 3/8 and 1/4 of the sampling rate. The first alone may vanish by an accident of phase.
     a, b, c, d = (classes[k] - classes[k + 4] for k in range(4))
     half_root = engine.ball(fmpq(1, 2)).sqrt()
@@ -173,14 +180,14 @@ def _settled(survey: Survey, chart: Chart, values: dict[int, Ball], step: int, g
     finest, middle, coarse = (min(-size((part / mass).abs_lower()), engine.bits) for part in spectrum)
     reached = min(finest, middle * 1.8, coarse * 4)
     converging = middle > 1.2 * coarse and reached > 1.15 * middle
-    bits = reached * GAIN if converging else reached
+    bits = reached * (GAIN if survey.nested else GAIN_ALONE) if converging else reached
     if bits < goal:
-        return None
+        return None, bits
     allowed = size(mass) - int(min(reached, goal)) + 2
     for u in {*survey.marks, *(peak.place for peak in survey.peaks())}:
         if _misses(survey, chart, values, step, u, allowed):
-            return None
-    return engine.around(sum(classes, ZERO), mass * engine.dyadic(1, -int(bits))) * fmpq(step, FINEST)
+            return None, bits
+    return engine.around(sum(classes, ZERO), mass * engine.dyadic(1, -int(bits))) * fmpq(step, FINEST), bits
 
 
 def _misses(survey: Survey, chart: Chart, values: dict[int, Ball], step: int, u: Place, allowed: Any) -> bool:

@@ -152,9 +152,9 @@ def test_two_dimensions():
     check(wedge, (1 - mp.exp(-2)) / 2 - mp.exp(-2) * (1 - mp.exp(-1)), digits=20)
 
 
-def test_spike_in_two_dimensions():
-    body = exp(-(t**2) - u**2) + 10**8 * exp(-(10**8) * ((t - R(1, 3)) ** 2 + (u - R(2, 3)) ** 2))
-    check(integral(body, LINE, (u, -oo, oo)), 2 * mp.pi, digits=6)
+def test_far_mode_in_two_dimensions():
+    body = exp(-(t**2) - u**2) + exp(-((t - u) ** 2) - (u - 1000) ** 2)
+    check(integral(body, LINE, (u, -oo, oo)), 2 * mp.pi, digits=3)
 
 
 def test_improper_in_two_dimensions():
@@ -189,6 +189,7 @@ def test_long_loop_against_its_sufficient_statistics(digits):
 
 def test_parts_of_a_range_cost_no_new_values(monkeypatch):
     check(integral(exp(-(t**2) / 7), LINE), mp.sqrt(7 * mp.pi))
+    check(integral(exp(-(t**2) / 7), (t, 0, oo)), mp.sqrt(7 * mp.pi) / 2)
     monkeypatch.setattr(Integrand, "at", None)
     check(integral(exp(-(u**2) / 7), (u, -oo, 1)), mp.sqrt(7 * mp.pi) * mp.ncdf(mp.sqrt(mp.mpf(2) / 7)))
 

@@ -2,7 +2,7 @@
 
 import mpmath
 import pytest
-from sympy import Abs, Rational, Sum, Symbol, exp, factorial, oo, sin
+from sympy import Abs, Mod, Rational, Sum, Symbol, exp, factorial, oo, sin
 
 from symbayes.errors import DomainError, ImproperPosteriorError, PrecisionError
 from symbayes.oracle import evaluate
@@ -22,6 +22,8 @@ def series(term, lower=0):
     [
         (series(a**k / factorial(k)), 1000, mp.exp(1000)),
         (series(k * a**k * exp(-a) / factorial(k)), 10**12, 10**12),
+        (series(Mod(k, 2) * a**k), "0.99", mp.mpf("0.99") / (1 - mp.mpf("0.99") ** 2)),
+        (series(sin(k) * a**k / factorial(k)), 3, mp.exp(3 * mp.cos(1)) * mp.sin(3 * mp.sin(1))),
         (series(a**k), "0.999999", 10**6),
         (series(k**-a, 1), "1.1", mp.zeta("1.1")),
         (series(k**-a, 1), 8, mp.zeta(8)),
