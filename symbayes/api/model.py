@@ -6,7 +6,7 @@ import copy
 from collections.abc import Mapping
 from functools import partial
 from os import PathLike
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from sympy import Basic, Tuple
 
@@ -17,9 +17,9 @@ from symbayes.api.objective import ObjectivePriors
 from symbayes.api.summary import Summary, summarise
 from symbayes.errors import ModelError
 from symbayes.families import Distribution
+from symbayes.inference.conditionals import conditional_law
 from symbayes.inference.posterior import Posterior
-from symbayes.inference.pushforward import joint_law_of, law_of
-from symbayes.inference.queries import answer
+from symbayes.inference.unrolled import Asker
 from symbayes.inference.working.derivations import derivation, full_conditionals, is_query
 from symbayes.inference.working.opening import sufficient_statistics
 from symbayes.model import (
@@ -33,6 +33,9 @@ from symbayes.model import (
 )
 from symbayes.oracle import substitute
 from symbayes.special import Requirement, free
+
+if TYPE_CHECKING:
+    from symbayes.api.empirical import EmpiricalBayes
 
 
 class Model(Decisions, ObjectivePriors):
@@ -81,15 +84,15 @@ class Model(Decisions, ObjectivePriors):
 
     def query(self, text: str) -> Basic:
         """The answer to a query such as "E(theta)", as a SymPy expression that carries its conditions."""
-        return self.bound(answer(self.inference, read_query(self.graph, text)))
+        return self.bound(Asker(self.inference, self.values).answer(read_query(self.graph, text)))
 
     def posterior(self, *quantities: str | Basic) -> Any:
         """The law of an unknown or an expression, given what is observed; of several unknowns, their joint law."""
         nodes = [self.quantity(quantity) for quantity in quantities] or [u.node for u in self.inference.joint.unknowns]
+        asker, asked = self._asker(Tuple(*nodes))
         if len(nodes) == 1:
-            return self._law(self.inference, law_of(self.inference, nodes[0]))
-        laws = joint_law_of(self.inference, nodes)
-        return JointLaw({node: self._law(self.inference, law) for node, law in laws.items()})
+            return self._law(asker.law(asked[0]))
+        return JointLaw({node: self._law(law) for node, law in asker.joint_law(list(asked)).items()})
 
     def marginal(self, quantity: str | Basic) -> Distribution:
         """The law of a variable before anything is observed: for a datum, its prior predictive law."""
@@ -97,12 +100,13 @@ class Model(Decisions, ObjectivePriors):
 
     def conditional(self, name: str | Basic) -> Distribution:
         """The law of an unknown given every other variable: one step of a Gibbs sampler."""
-        node = self.quantity(name)
-        own = [symbol for draw in self.graph.draws for symbol in draw.symbols if symbol in free(node)]
-        if len(set(own)) != 1:
-            raise ModelError(f"conditional takes one random variable, not {name}")
-        step = self.inference.given_all_but(own[0])
-        return self._law(step, law_of(step, node))
+        return self._law(conditional_law(self.inference, self.quantity(name)))
+
+    def empirical_bayes(self, *names: str | Basic) -> EmpiricalBayes:
+        """The model with the named constants set to the values that make the data most likely; see `.estimates`."""
+        from symbayes.api.empirical import EmpiricalBayes  # which is a kind of Model
+
+        return EmpiricalBayes(self, names)
 
     def derive(self, *subjects: str | Basic) -> Derivation:
         """The worked derivation of unknowns, expressions or queries such as "P(theta > 0)"; with none, of every unknown."""
@@ -159,8 +163,10 @@ class Model(Decisions, ObjectivePriors):
         """The expression with the given values put in."""
         return substitute(expression, self.values) if self.values else expression
 
-    def _law(self, posterior: Posterior, law: Distribution) -> Distribution:
-        law = law.under(posterior.requirements)
+    def _asker(self, subject: Basic) -> tuple[Asker, Basic]:
+        return Asker(self.inference, self.values), subject
+
+    def _law(self, law: Distribution) -> Distribution:
         return law.map(partial(substitute, values=self.values)) if self.values else law
 
     def _with(self, inference: Posterior, values: dict[str, Any]) -> Model:

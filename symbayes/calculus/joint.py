@@ -64,7 +64,6 @@ class Joint:
             scope.facts.nonnegative(-term) for e in exponents for term in Add.make_args(e)
         )
         self.base = Scope(Facts(), self.base.unknowns, bounded).assuming(*self.requirements)
-        self._check_chains(Counter(random))
 
     @property
     def is_improper(self) -> bool:
@@ -125,12 +124,16 @@ class Joint:
     def _observed(self, definition: Definition, scope: Scope) -> Factor:
         return Factor(tie(definition.node, definition.value, scope), definition.plates)
 
-    def _check_chains(self, counts: Counter) -> None:
+    def _check_chains(self) -> None:
+        counts = Counter(symbol for draw in self.graph.draws for symbol in draw.symbols)
         for draw in self.graph.draws:
             for symbol in draw.symbols:
                 recursive = draw.law.normalised and symbol in free(expressions_of(draw.law))
                 if symbol in self.base.unknowns and (counts[symbol] > 1 or recursive):
-                    raise UnsupportedError(f"{symbol} is a chain")
+                    raise UnsupportedError(
+                        f"the members of {symbol} are not a linear Gaussian or finite chain that the data see one "
+                        "state at a time, so no rule integrates them out together"
+                    )
 
     @cached_property
     def unknowns(self) -> list[Unknown]:
@@ -176,6 +179,7 @@ class Joint:
 
     @cached_property
     def chain(self) -> Chain:
+        self._check_chains()
         by_symbol = {unknown.symbol: unknown for unknown in self.unknowns}
         loose = [by_symbol.pop(factor.draw.symbols[0]) for factor in self._partition[1] if factor.draw is not None]
         proper = all(factor.proper is S.true for factor in self.bearing)

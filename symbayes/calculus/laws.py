@@ -19,7 +19,8 @@ from symbayes.calculus.shape import Shape
 from symbayes.calculus.solve import Grade, Piece, Solver, within_range
 from symbayes.families import Bernoulli, Categorical, Distribution, Finite, Mixture, Support
 from symbayes.families.distribution import Change
-from symbayes.special import Either, replace
+from symbayes.special import Either, Stack, replace
+from symbayes.special.matrices import index_over
 
 
 class KernelLaw(Distribution):
@@ -134,6 +135,11 @@ def law_of_pieces(measure: Measure, pieces: list[Piece], prior: Distribution | N
         return pieces[0].law
     points = [piece.part.is_point for piece in pieces]
     is_mixture = any(isinstance(base, Alternatives) and not plates for base, plates in measure.kernel.powers)
+    if len(pieces) == 1 and isinstance(prior, Categorical) and prior.atoms() is None:
+        label = index_over(prior.size, "k")
+        if (pieces[0].part.lower, pieces[0].part.upper) == label[1:] and not pieces[0].part.kernel.constraints:
+            share = replace(measure.share(pieces[0].part.kernel), {measure.variable: label.variable})
+            return Categorical.of(probs=Stack(share, label))
     if len(pieces) == 1 or not (any(points) or is_mixture):
         return KernelLaw(measure, pieces)
     weights = [measure.share(piece.normaliser) for piece in pieces]

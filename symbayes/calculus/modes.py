@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from sympy import Add, And, Expr, Or, Piecewise, Product, Sum, sqrt
+from sympy import Add, And, Expr, Or, Piecewise, Product, Sum, oo, sqrt
 from sympy.core.relational import Relational
 
 from symbayes.algebra import coefficients, tidy
@@ -27,7 +27,7 @@ def stationary_mode(shape: Shape, search: Expr) -> Expr | None:
     rising = simplified(relation(slope, ">"), facts)
     if not isinstance(rising, Relational):
         end = shape.upper if rising else shape.lower
-        return end if 0 not in facts.signs(tidy(slope)) and end.is_finite else None
+        return end if 0 not in facts.signs(tidy(slope)) and abs(end) is not oo else None
     gap = rising.gts - rising.lts
     found = coefficients(gap, x, 2) or []
     if len(found) == 2:

@@ -2,13 +2,13 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
 from sympy import Add, And, Basic, Dummy, Expr, Product, S, Sum, Tuple
 
 from symbayes.algebra import Facts
-from symbayes.calculus.kernel import Kernel
+from symbayes.calculus.kernel import EULER, Kernel
 from symbayes.calculus.link import Unknown
 from symbayes.calculus.nodes import relation
 from symbayes.calculus.parts import Unsolvable
@@ -30,13 +30,17 @@ def localised(kernel: Kernel, unknown: Unknown) -> tuple[Kernel, Kernel]:
     touched, rest = kernel.split(unknown.symbol)
     if unknown.node == unknown.symbol:
         return touched, rest
-    single = [
-        (Kernel({(base, ()): term}), Tuple(base, term), plates)
-        for (base, plates), exponent in touched.powers.items()
-        for term in Add.make_args(exponent)
-    ]
-    single += [(Kernel(constraints=((condition, ()),)), condition, plates) for condition, plates in touched.constraints]
-    return Kernel.product(_of_member(*entry, unknown) for entry in single), rest
+    return Kernel.product(_of_member(*entry, unknown) for entry in single_factors(touched, unknown.symbol)), rest
+
+
+def single_factors(kernel: Kernel, symbol: Basic) -> Iterator[tuple[Kernel, Basic, Plates]]:
+    """Each term of each exponent, and each constraint: as a kernel, as an expression, and its plates."""
+    for (base, plates), exponent in kernel.powers.items():
+        # p^(1 − z) stays whole.
+        is_whole = base is not EULER and len(members(Tuple(base, exponent), symbol)) == 1
+        for term in [exponent] if is_whole else Add.make_args(exponent):
+            yield Kernel({(base, ()): term}), Tuple(base, term), plates
+    yield from ((Kernel(constraints=((condition, ()),)), condition, plates) for condition, plates in kernel.constraints)
 
 
 def _of_member(factor: Kernel, written: Basic, plates: Plates, unknown: Unknown) -> Kernel:
@@ -57,6 +61,13 @@ def ranges(plates: Plates) -> list[Basic]:
     return [relation(p.variable, side, end) for p in plates for side, end in ((">=", p.lower), ("<=", p.upper))]
 
 
+def renamed_apart(plates: Plates, taken: frozenset[Basic] | None = None) -> tuple[dict[Basic, Basic], Plates]:
+    """New indices for those that are taken, or for all; and the plates over them."""
+    own = [p.variable for p in plates if taken is None or p.variable in taken]
+    swaps: dict[Basic, Basic] = {index: Dummy(index.name, **index.assumptions0) for index in own}
+    return swaps, tuple(Plate(*(replace(part, swaps) for part in plate)) for plate in plates)
+
+
 @dataclass(frozen=True)
 class Meeting:
     """The repeats of a statement in which some indices take given values."""
@@ -70,8 +81,7 @@ class Meeting:
     @staticmethod
     def of(indices: Sequence[Expr], plates: Plates, targets: Sequence[Expr], facts: Facts) -> Meeting:
         """An index such as t − 1 fixes its plate's variable. One such as g[i] becomes a condition."""
-        taken = free(Tuple(*targets))
-        swaps = {p.variable: Dummy("k", integer=True) for p in plates if p.variable in taken}
+        swaps = renamed_apart(plates, free(Tuple(*targets)))[0]
         left, fixed, unsolved = list(plates), [], []
         for index, target in zip(indices, targets, strict=True):
             own = [p for p in left if p.variable in free(index)]

@@ -57,7 +57,7 @@ IMPOSSIBLE = "what is observed is impossible under the model"
 
 class Posterior:
     def __init__(self, graph: Graph, *, is_step: bool = False) -> None:
-        """A Gibbs step keeps plates, and chains of vectors, as they are written."""
+        """A Gibbs step keeps plates and chains as they are written."""
         self.graph, self.is_step = graph if is_step else with_stacked_plates(graph), is_step
         self._expectations: dict[Expr, Expr] = {}
         self.vector_laws: dict[Basic, Distribution] = {}
@@ -73,7 +73,7 @@ class Posterior:
 
     @cached_property
     def joint(self) -> Joint:
-        return Joint(with_paths(self.resolved if self.is_step else with_chains_filtered(self.resolved)))
+        return Joint(self.resolved if self.is_step else with_paths(with_chains_filtered(self.resolved)))
 
     @property
     def chain(self) -> Chain:
@@ -188,16 +188,16 @@ class Posterior:
     def assuming(self, *facts: Basic) -> Posterior:
         chain = self.chain
         links = tuple(updated(link, outer=link.outer.assuming(*facts)) for link in chain.links)
-        return self._along(Chain(links, chain.remainder, chain.scope.assuming(*facts)))
+        return self.along(Chain(links, chain.remainder, chain.scope.assuming(*facts)))
 
     def extended(self, links: list[Link]) -> Posterior:
         """With further unknowns, whose laws may mention these."""
         scope = self.chain.scope.including(*(link.variable for link in links))
-        wider = self._along(Chain((*links, *self.chain.links), self.chain.remainder, scope))
+        wider = self.along(Chain((*links, *self.chain.links), self.chain.remainder, scope))
         wider.scope = wider.scope.assuming(*(c for link in links for c in link.local.conditions))
         return wider
 
-    def _along(self, chain: Chain) -> Posterior:
+    def along(self, chain: Chain) -> Posterior:
         other = Posterior(self.graph, is_step=self.is_step)
         other.joint = Joint.__new__(Joint)
         vars(other.joint).update(vars(self.joint), chain=chain)

@@ -150,3 +150,15 @@ class Fold(Binder):
     @property
     def bound_symbols(self) -> tuple[Symbol, ...]:
         return (*self.args[1], self.args[4][0])
+
+
+class NonnegativeFold(Fold):
+    """One whose value is never negative, for a reason that its form does not show."""
+
+    is_nonnegative = True
+
+
+class PositiveFold(NonnegativeFold):
+    """One whose value is always positive."""
+
+    is_positive = True

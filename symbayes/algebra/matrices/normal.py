@@ -48,7 +48,7 @@ from symbayes.algebra.polynomials import collect, mentions
 from symbayes.algebra.rational import Intractable
 from symbayes.algebra.textbook import cost, factors, tidy
 from symbayes.errors import DomainError
-from symbayes.special import Element, Plate, Requirement, cases, over, power, rebuild, replace
+from symbayes.special import Element, Fold, Plate, Requirement, cases, free, nodes, over, power, rebuild, replace
 from symbayes.special.matrices import (
     ENTRY,
     chain,
@@ -318,6 +318,10 @@ def _explicit(matrix: MatrixBase, opened: Opened) -> Terms:
 
 def _stacked(vector: Stack, opened: Opened) -> Terms:
     index, lower, _ = vector.plate
+    binders = (node for node in nodes(vector.body) if ENTRY in getattr(node, "bound_symbols", ()))
+    if ENTRY in free(vector) or any(index in free(node) for node in binders):
+        # One vector inside another: they cannot both be indexed by ENTRY.
+        return _single(vector)
     body = normalised(replace(vector.body, {index: ENTRY + lower - 1}), opened)
     plate = Plate(ENTRY, S.One, vector.plate.size)
     parts = [_stack_of(part, plate).scaled(scale) for part, scale in collect(body, frozenset((ENTRY,))).items()]
@@ -382,7 +386,7 @@ def _core_sum(weight: Expr, word: Word, plate: Plate) -> Terms:
 @lru_cache(maxsize=1 << 14)
 def normalised(expression: Basic, opened: Opened = NOTHING) -> Basic:
     """A scalar or matrix with every matrix in it in normal form: det(vA) is vᵖ det(A), and xᵀ(vA)⁻¹x is xᵀA⁻¹x/v."""
-    if not has_matrix(expression) or isinstance(expression, Requirement):
+    if not has_matrix(expression) or isinstance(expression, (Requirement, Fold)):
         return expression
     if is_matrix(expression):
         return terms(expression, opened).expression()

@@ -1,0 +1,81 @@
+"""`EmpiricalBayes`: a model whose named constants are estimated from its data."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+from sympy import Basic, Tuple
+
+from symbayes.api.derivation import Derivation
+from symbayes.api.model import Model
+from symbayes.errors import ModelError
+from symbayes.families import Distribution
+from symbayes.inference.empirical import Estimates
+from symbayes.inference.plug_in import PlugIn
+from symbayes.inference.unrolled import Asker
+from symbayes.inference.working.empirical import estimation
+from symbayes.model import read_query
+from symbayes.model.outline import suggestion
+from symbayes.model.values import known_names
+from symbayes.special import Where, free
+
+
+class EmpiricalBayes(Model):
+    """The model with the estimates put in. They count as known, so no answer allows for their own error."""
+
+    def __init__(self, model: Model, names: Sequence[Any]) -> None:
+        if isinstance(model, EmpiricalBayes):
+            raise ModelError("name all the constants to estimate in one call of empirical_bayes")
+        if not names:
+            raise ModelError('name the constants to estimate, as in empirical_bayes("tau")')
+        vars(self).update(vars(model), source=None)
+        self._fit = Estimates(self.inference, [self._constant(name) for name in dict.fromkeys(map(str, names))])
+
+    def _constant(self, name: str) -> Basic:
+        graph = self.graph
+        constants = [each for each in known_names(graph) if graph.symbols[each] not in graph.random]
+        if name not in graph.symbols:
+            raise ModelError(f"the model has no {name}{suggestion(name, constants)}")
+        if name not in constants:
+            raise ModelError(f"{name} is not a constant; empirical Bayes estimates the names that have no definition")
+        if name in self.values:
+            raise ModelError(f"{name} is given a value, so it cannot be estimated")
+        sizes = Tuple(*(size for layout in graph.layouts.values() for size in layout.sizes))
+        if name in graph.layouts or graph.symbols[name] in free(sizes):
+            raise ModelError(f"{name} is a sequence or a size; empirical Bayes estimates single numbers")
+        return graph.symbols[name]
+
+    @property
+    def estimates(self) -> dict[str, Basic]:
+        """The value of each named constant, as an expression in the data that carries its conditions."""
+        return {s.name: self.bound(Where(value, *self._fit.requirements)) for s, value in self._fit.values.items()}
+
+    def given(self, values: Mapping[Any, Any] | None = None, /, **named: Any) -> Model:
+        model = super().given(values, **named)
+        if taken := [symbol for symbol in self._fit.symbols if symbol.name in model.values]:
+            raise ModelError(f"{taken[0]} is estimated, so it takes no value")
+        return model
+
+    def query(self, text: str) -> Basic:
+        return super().bound(self._plug_in.answer(read_query(self.graph, text)))
+
+    def bound(self, expression: Basic) -> Basic:
+        return super().bound(self._plug_in.put_in(expression))
+
+    def derive(self, *subjects: str | Basic) -> Derivation:
+        """The marginal density and its maximum, then the posterior mean of each subject at the estimates."""
+        return Derivation("Empirical Bayes", estimation(self._fit, [self.quantity(each) for each in subjects]))
+
+    def prior(self) -> Model:
+        raise ModelError("the estimates come from the data, so this model has no prior apart from them")
+
+    @property
+    def _plug_in(self) -> PlugIn:
+        return PlugIn(self._fit, self.values)
+
+    def _asker(self, subject: Basic) -> tuple[Asker, Basic]:
+        return self._plug_in.asker(subject)
+
+    def _law(self, law: Distribution) -> Distribution:
+        return super()._law(law.under((*self._fit.requirements, *law.conditions)).map(self._plug_in.put_in))

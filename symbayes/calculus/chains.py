@@ -1,0 +1,99 @@
+"""Chains of scalars, z[t] ~ Law(z[t − 1]), integrated out as one link.
+
+A chain and what is observed of it become two statements: the density of the observations, and a `Path` that gives
+the law of any states. Both are recurrences, so they cost time linear in the chain's length.
+"""
+
+from __future__ import annotations
+
+from contextlib import suppress
+from dataclasses import replace as updated
+
+from sympy import Basic, Dummy, S, Tuple
+
+from symbayes.algebra import Facts, mentions
+from symbayes.algebra.matrices import Mismatch
+from symbayes.calculus.chains_finite import FinitePath
+from symbayes.calculus.chains_gaussian import GaussianPath
+from symbayes.calculus.chains_path import Markov, Reading
+from symbayes.calculus.densities import expressions_of
+from symbayes.calculus.matrices.filters import Observations
+from symbayes.calculus.plates import Meeting, members, ranges
+from symbayes.families import Normal
+from symbayes.model.structure import Draw, Graph
+from symbayes.special import Element, Plate, free, nodes, replace
+
+
+def with_paths(graph: Graph) -> Graph:
+    """The same posterior and evidence, with a `Path` for each chain that is linear and Gaussian, or finite."""
+    for step in graph.draws:
+        if isinstance(step.nodes[0], Element) and step.symbols[0] not in graph.observed and len(step.plates) == 1:
+            own = [draw for draw in graph.draws if draw.symbols == step.symbols and draw is not step]
+            if len(own) == 1:
+                with suppress(Mismatch):
+                    return with_paths(_integrated(graph, own[0], step))
+    return graph
+
+
+def _integrated(graph: Graph, first: Draw, step: Draw) -> Graph:
+    (symbol,), unknowns = step.symbols, graph.random - graph.observed
+    others = [draw for draw in graph.draws if draw is not first and draw is not step]
+    seen = [draw for draw in others if draw.symbols[0] in graph.observed and symbol in _parents(draw)]
+    others = [draw for draw in others if not any(draw is each for each in seen)]
+    hidden = {symbol}
+    for draw in others:
+        hidden |= set(draw.symbols) if _parents(draw) & hidden else set()
+    bearing = [event.condition for event in graph.events]
+    bearing += [each.value for each in graph.definitions if each.symbol in graph.observed]
+    bearing += [expressions_of(draw.law) for draw in (first, step, *seen)]
+    if hidden & graph.observed or mentions(Tuple(*bearing), hidden - {symbol}):
+        raise Mismatch
+    if mentions(Tuple(*bearing[: -len(seen) - 2]), {symbol}):
+        raise Mismatch
+    markov, new = _markov(graph, first, step, seen), []
+    if isinstance(step.law, Normal) and not isinstance(first.law, Normal):
+        # The first state is then an unknown of its own, on which the rest of the chain depends linearly.
+        origin = Dummy(str(first.nodes[0]), real=True)
+        law = first.law.map(lambda part: replace(part, {first.nodes[0]: origin}))
+        new.append(updated(first, symbols=(origin,), nodes=(origin,), law=law))
+        markov, unknowns = updated(markov, start=Normal.of(mean=origin, var=S.Zero)), unknowns | {origin}
+    path = (GaussianPath if isinstance(step.law, Normal) else FinitePath)(markov, unknowns)
+    if seen:
+        new.append(Draw(seen[0].symbols, seen[0].symbols, Observations(path.log_evidence())))
+    plate = Plate(step.plates[0].variable, S.One, markov.length)
+    new.append(updated(step, nodes=(Element(symbol, plate.variable),), law=path, plates=(plate,)))
+    before = [draw for draw in others if draw.symbols[0] not in hidden]
+    return updated(graph, draws=(*before, *new, *(draw for draw in others if draw.symbols[0] in hidden)))
+
+
+def _markov(graph: Graph, first: Draw, step: Draw, seen: list[Draw]) -> Markov:
+    (symbol,), (node,), (index, lower, upper) = step.symbols, step.nodes, step.plates[0]
+    shift = node.indices[0] - index
+    if first.nodes != (Element(symbol, 1),) or len(node.indices) != 1 or not shift.is_Integer or lower + shift != 2:
+        raise Mismatch
+    time, state = Dummy("t", integer=True, positive=True), Dummy(symbol.name, **symbol.assumptions0)
+    swaps = {Element(symbol, node.indices[0] - 1): state, index: time - shift}
+    move = step.law.map(lambda part: replace(part, swaps))
+    facts = Facts([*graph.assumptions, *ranges((Plate(time, S.One, upper + shift),))])
+    readings = []
+    for draw in seen:
+        found = members(expressions_of(draw.law), symbol)
+        if len(found) != 1 or len(draw.nodes) != 1 or not draw.law.normalised:
+            raise Mismatch
+        law = draw.law.map(lambda part, member=found[0]: replace(part, {member: state}))  # type: ignore[misc]
+        readings.append(
+            Reading(draw.nodes[0], law, draw.plates, Meeting.of(found[0].indices, draw.plates, [time], facts))
+        )
+    markov = Markov(symbol, time, upper + shift, state, first.law, move, tuple(readings))
+    unknowns, written = graph.random - graph.observed, Tuple(*map(expressions_of, markov.laws[1:]))
+    indices = {time, *(plate.variable for draw in seen for plate in draw.plates)}
+    # Another unknown that changes with time would tie its own members together.
+    moving = (n for n in nodes(written) if isinstance(n, Element) and n.base in unknowns and mentions(n, indices))
+    conditions = Tuple(*(reading.meeting.condition for reading in readings))
+    if not move.normalised or symbol in free(written) or mentions(conditions, unknowns) or next(moving, None):
+        raise Mismatch
+    return markov
+
+
+def _parents(draw: Draw) -> frozenset[Basic]:
+    return free(expressions_of(draw.law))
