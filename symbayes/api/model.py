@@ -20,7 +20,8 @@ from symbayes.families import Distribution
 from symbayes.inference.conditionals import conditional_law
 from symbayes.inference.posterior import Posterior
 from symbayes.inference.unrolled import Asker
-from symbayes.inference.working.derivations import derivation, full_conditionals, is_query
+from symbayes.inference.working.derivations import derivation, is_query
+from symbayes.inference.working.gibbs import full_conditionals
 from symbayes.inference.working.opening import sufficient_statistics
 from symbayes.model import (
     Graph,
@@ -109,7 +110,7 @@ class Model(Decisions, ObjectivePriors):
         return EmpiricalBayes(self, names)
 
     def derive(self, *subjects: str | Basic) -> Derivation:
-        """The worked derivation of unknowns, expressions or queries such as "P(theta > 0)"; with none, of every unknown."""
+        """The worked derivation of unknowns, expressions or queries such as "P(x > 0)"; by default, every unknown."""
         read = [read_query(self.graph, str(s)) if is_query(str(s)) else self.quantity(s) for s in subjects]
         return Derivation(*derivation(self.inference, read, self.values))
 

@@ -127,7 +127,7 @@ class ChainStory:
             )
         else:
             meaning = total(Mul(value, *map(delta, hidden[:1])), x, *ends)
-        roots = listed([piece.part.lower for piece in link.solved], "or")
+        roots = listed(dict.fromkeys(piece.part.lower for piece in link.solved), "or")
         jacobian = ":" if x.is_integer else ", and multiply by the Jacobian:"
         opening = (
             ["Change the variable from ", x, " to ", *freed, ". Put "] if freed else ["An equation fixes ", x, ". Put "]

@@ -98,7 +98,7 @@ class Reading:
             return rebuild(node, parts)
         body = parts[0]
         for limit in parts[1:]:
-            body = self._totalled(type(node), body, *limit)
+            body = self._totalled(Sum if isinstance(node, Sum) else Integral, body, *limit)
         return body
 
     def _totalled(self, kind: type[Basic], body: Expr, node: Basic, lower: Expr, upper: Expr) -> Expr:
@@ -137,7 +137,10 @@ class Reading:
         by_quadrature = any(map(dimensions, sides))
         wanted, passed, stalled = POINTS_BY_QUADRATURE if by_quadrature else POINTS, 0, 0
         trouble = "no random point met its conditions"
-        for point in self._points():
+        ranges = [
+            relation(i, side, end) for i, *ends in equation.plates for side, end in zip((">=", "<="), ends, strict=True)
+        ]
+        for point in (point for point in self.points() if all(is_met(bound, point) for bound in ranges)):
             try:
                 if sign == "∝":
                     passed += self._proportional(sides, point, equation)
@@ -167,7 +170,7 @@ class Reading:
                 raise VerificationError(f"{law} is not {reference}")
         return "~ parameter by parameter"
 
-    def _points(self) -> Iterator[Point]:
+    def points(self) -> Iterator[Point]:
         for point in self.checker.sampler.points(MOST_POINTS):
             with suppress(*ILLEGAL):
                 for symbol, value in self.checker.defined.items():

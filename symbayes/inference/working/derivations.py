@@ -9,15 +9,11 @@ from typing import Any
 from sympy import Basic
 
 from symbayes.calculus.nodes import dimensions
-from symbayes.calculus.steps import Equation, Pdf, Step
+from symbayes.calculus.steps import Step
 from symbayes.errors import ModelError
 from symbayes.inference.posterior import Posterior
-from symbayes.inference.working.checks import UpToConstant
-from symbayes.inference.working.links import LinkStory
 from symbayes.inference.working.narrative import Narrative
-from symbayes.inference.working.opening import tell_joint, tell_model
-from symbayes.inference.working.page import Page, given_as
-from symbayes.inference.working.points import Sampler
+from symbayes.inference.working.page import given_as
 from symbayes.inference.working.summaries import tell_moments, tell_query
 from symbayes.inference.working.values import Result, Results, tell_values
 from symbayes.model import Ask
@@ -52,30 +48,3 @@ def derivation(posterior: Posterior, subjects: Sequence[Basic], values: Mapping[
         evaluate(Where(1, *(rule for rule in ready if dimensions(rule) < 2)), values, digits=3)
         tell_values(story.page, results, values)
     return "The posterior distribution" if story.page.data else "The prior distribution", story.page.steps
-
-
-def full_conditionals(posterior: Posterior) -> list[Step]:
-    """The law of each unknown given every other variable."""
-    joint, graph = posterior.joint, posterior.graph
-    if not joint.unknowns:
-        raise ModelError("the model has no unknown to sample")
-    page = Page(Sampler(graph, joint.requirements))
-    tell_model(page, joint)
-    source = page.meanings[tell_joint(page, joint, joint.factors)]
-    order = [symbol for draw in graph.draws for symbol in draw.symbols]
-    for unknown in joint.unknowns:
-        (link,) = posterior.given_all_but(unknown.symbol).chain.links
-        page.stand_ins.setdefault(link.variable, unknown.node)
-        pdf = Pdf(
-            "pi",
-            [unknown.node],
-            [symbol for symbol in dict.fromkeys(order) if symbol in link.local.symbols - {unknown.symbol}],
-        )
-        if link.solved:
-            LinkStory(page, link, pdf, source).told()
-        else:
-            line = Equation.of(given_as(pdf), link.law, relation="~", plates=unknown.plates)
-            sentence = ["No other variable depends on ", unknown.node, ", so it is drawn from its own law:"]
-            page.add("Own law", sentence, line, against={given_as(pdf): UpToConstant(source)})
-        page.standing.clear()
-    return page.steps

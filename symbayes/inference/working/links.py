@@ -6,13 +6,12 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
 
-from sympy import Abs, Add, And, Basic, Expr, Max, Min, oo
+from sympy import Abs, Add, And, Basic, Expr, Max, Min, Mul, oo
 
-from symbayes.algebra import cost
+from symbayes.algebra import cost, tidy
 from symbayes.calculus.conditions import positive
 from symbayes.calculus.kernel import Kernel
 from symbayes.calculus.link import Link
-from symbayes.calculus.matrices.kernels import Reading
 from symbayes.calculus.matrices.links import MatrixLink
 from symbayes.calculus.nodes import Alternatives, dimensions
 from symbayes.calculus.products import polished
@@ -32,7 +31,7 @@ from symbayes.families import (
 )
 from symbayes.families.multivariate_wishart import OfDefinite
 from symbayes.inference.working.checks import UpToConstant
-from symbayes.inference.working.declared import density_of, swapped, total
+from symbayes.inference.working.declared import density_of, indices_in, swapped, total
 from symbayes.inference.working.kernels import (
     Range,
     between,
@@ -45,7 +44,7 @@ from symbayes.inference.working.kernels import (
 )
 from symbayes.inference.working.page import Page, given_as, listed
 from symbayes.inference.working.squares import Told, tell_scalar, tell_vector
-from symbayes.inference.working.wording import INTEGRALS, family_phrase
+from symbayes.inference.working.wording import CONVENTIONS, INTEGRALS, family_phrase
 from symbayes.special import cases
 from symbayes.special.matrices import is_matrix
 
@@ -91,8 +90,10 @@ def is_standing(link: Link) -> bool:
 
 
 def convergence_of(link: Link) -> list[Basic]:
+    facts = link.outer.facts
+    gaps = [Mul(*(f for f in Mul.make_args(tidy(gap)) if not facts.positive(f))) for gap in link.convergence]
     matrices = [rule for rule in link.propriety() if rule.relation == "positive definite"]
-    return [*(polished(positive(gap)) for gap in link.convergence if not link.outer.varies(gap)), *matrices]
+    return [*(polished(positive(gap)) for gap in gaps if not link.outer.varies(gap)), *matrices]
 
 
 def name_parameter(page: Page, value: Basic, role: str, prior: Distribution | None, **traits: Any) -> Basic:
@@ -113,7 +114,7 @@ class LinkStory:
     def __init__(self, page: Page, link: Link, pdf: Pdf, source: Expr, brief: bool = True) -> None:
         self.page, self.link, self.pdf, self.source, self.brief = page, link, pdf, source, brief
         self.x, self.scope, self.ends = link.variable, link.scope, range_of(link)
-        self.plates = page.plates_of(pdf.subjects[0]) if link.unknown.plates else ()
+        self.plates = page.plates_of(pdf.subjects[0]) if indices_in(pdf.subjects[0]) or link.unknown.plates else ()
         if len(link.solved) == 1 and not link.solved[0].part.is_point:
             part = link.solved[0].part
             self.kernel, self.constant = gathered(part.kernel, self.x, part.scope)
@@ -226,6 +227,7 @@ class LinkStory:
             sentence += [family_phrase(shown), " for ", subject]
         else:
             sentence.append(family_phrase(shown))
+        sentence += [CONVENTIONS[shown.family]] if shown.family in CONVENTIONS else []
         lines.append(self._equation(left, shown, relation="~"))
         if isinstance(short, Truncated):
             sentence.append(", whose density is divided by the probability of the range that is kept")
@@ -286,9 +288,12 @@ class LinkStory:
     def _split(self) -> Conditional:
         link, page, x = self.link, self.page, self.x
         groups: dict[Any, list[Piece]] = {}
-        for place, piece in enumerate(link.solved):
-            groups.setdefault(piece.part.lower if piece.part.is_point else (place,), []).append(piece)
-        if len(groups) > MOST_LISTED_PIECES:
+        for piece in link.solved:
+            part = piece.part
+            # The same term may arise twice, as it does from the two roots of a square.
+            form = frozenset(part.kernel.powers.items()), part.kernel.constraints, part.kernel.sign, part.upper
+            groups.setdefault((part.lower, part.is_point or form), []).append(piece)
+        if not 1 < len(groups) <= MOST_LISTED_PIECES:
             return self._integrated(None)
         lines, against, masses = [], {}, {}
         for number, (first, *others) in enumerate(groups.values(), 1):
@@ -300,7 +305,9 @@ class LinkStory:
                 lines.append(self._equation(mass, value))
             else:
                 own = part.kernel.collapsed(part.scope) / self.constant
-                body = cases((written(own, part.scope), And(*self._open(first.part.kernel))), (0, True))
+                body = cases(
+                    ((1 + len(others)) * written(own, part.scope), And(*self._open(first.part.kernel))), (0, True)
+                )
                 against[mass] = total(body, x, part.lower, part.upper)
                 lines.append(self._equation(mass, against[mass], *([] if dimensions(value) else [value])))
                 if first.normaliser.constraints and self._open(first.normaliser):

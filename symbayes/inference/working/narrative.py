@@ -9,20 +9,25 @@ from dataclasses import replace as updated
 
 from sympy import Basic, Eq, Expr, Mul, S, Tuple
 
+from symbayes.algebra.matrices import Mismatch
+from symbayes.calculus.chains_path import Path
 from symbayes.calculus.densities import expressions_of
 from symbayes.calculus.elimination import Chain
 from symbayes.calculus.link import Link
+from symbayes.calculus.matrices.filters import State
+from symbayes.calculus.matrices.images import image
 from symbayes.calculus.network import Network, position
 from symbayes.calculus.nodes import dimensions
 from symbayes.calculus.plates import members
 from symbayes.calculus.solve import Grade
 from symbayes.calculus.steps import Equation, Given, Pdf
 from symbayes.errors import UnsupportedError
-from symbayes.families import Family
+from symbayes.families import Family, Multivariate
 from symbayes.inference.posterior import Posterior
 from symbayes.inference.pushforward import law_of
 from symbayes.inference.working.chains import ChainStory, standing_tail
 from symbayes.inference.working.declared import declared, total, whole_of
+from symbayes.inference.working.images import tell_image
 from symbayes.inference.working.kernels import constant_first, product_of
 from symbayes.inference.working.links import Conditional, name_parameter, range_of
 from symbayes.inference.working.opening import joint_density, own_density, tell_joint, tell_model
@@ -30,8 +35,8 @@ from symbayes.inference.working.page import Page, listed
 from symbayes.inference.working.points import Sampler
 from symbayes.inference.working.wording import family_phrase
 from symbayes.model import index_requirements
-from symbayes.special import Element, Requirement, free, replace
-from symbayes.special.matrices import has_matrix, is_matrix
+from symbayes.special import Element, free, replace
+from symbayes.special.matrices import has_matrix, is_matrix, name_of
 
 
 @dataclass(frozen=True)
@@ -63,7 +68,12 @@ class Standing:
 class Narrative:
     def __init__(self, posterior: Posterior, subjects: Iterable[Basic] = ()) -> None:
         """The subjects are what will be asked about. They may bring constants and indices of their own."""
-        self.posterior, graph = posterior, posterior.graph
+        self.posterior, graph = posterior, posterior.joint.graph
+        if chains := [draw.symbols[0] for draw in graph.draws if isinstance(draw.law, (Path, State))]:
+            raise UnsupportedError(
+                f"the chain {chains[0]} is integrated out by a recursion, which has no written derivation; "
+                "derive a model of one or two of its steps, or use gibbs()"
+            )
         own = Tuple(*subjects)
         indices = {plate.variable for plate in graph.plates}
         rules = [*posterior.requirements, *(r for r in index_requirements(graph, own) if free(r).isdisjoint(indices))]
@@ -90,7 +100,7 @@ class Narrative:
         unknowns = [subject for subject in whole.subjects if subject in joint.base.unknowns]
         story = ChainStory(page, joint.kernel, chain.scope, unknowns, lambda rest: joint_density(page, rest))
         tail = standing_tail(solved)
-        needs = [rule for rule in posterior.requirements if rule not in joint.requirements and _is_plain(rule)]
+        needs = [rule for rule in posterior.requirements if rule.relation == "holds" and rule not in joint.requirements]
         for link in solved[: len(solved) - len(tail)]:
             self.conditionals[link.unknown.symbol] = story.integrate_out(link, needs)
         if tail:
@@ -155,6 +165,9 @@ class Narrative:
         return self._marginals[quantity]
 
     def _marginal(self, quantity: Basic) -> Conditional | None:
+        variables = self.variables_in(quantity)
+        if len(variables) == 1 and is_matrix(variables[0]) and quantity != variables[0]:
+            return self._image(quantity, variables[0])
         if [quantity] == self.standing.unknowns:
             return self.standing.as_laws(self.page)[0]
         try:
@@ -168,6 +181,22 @@ class Narrative:
         if not self.rests_on_quadrature(quantity) and (chain := self._closed_chain(quantity)):
             return self._tell_second_chain(quantity, chain, laws)
         return self._tell_average(quantity, laws)
+
+    def _image(self, quantity: Basic, variable: Basic) -> Conditional | None:
+        source = self.marginal(variable)
+        if source and isinstance(source.law, Multivariate) and not (is_matrix(quantity) and quantity.shape[1] != 1):
+            with suppress(Mismatch):
+                law = image(replace(quantity, {variable: name_of(variable)}), name_of(variable), source.law)
+                own = self.labelled(quantity)
+                name = self.page.variable(
+                    quantity,
+                    own.name if own.is_symbol else None,
+                    "q",
+                    {"integer": True} if not is_matrix(quantity) and law.on_integers else {"real": True},
+                )
+                return tell_image(self.page, source, quantity, name, law.map(self.posterior.simplified).specific())
+        self._tell_average(quantity, [])
+        return None
 
     def _parents(self, law: Conditional) -> list[Basic]:
         return [given for given in law.pdf.given if whole_of(given) in self.posterior.joint.base.unknowns]
@@ -285,8 +314,3 @@ class Narrative:
             if parameter == value
         )
         return name_parameter(self.page, value, *next(roles, ("c", None)), **getattr(symbol, "assumptions0", {}))
-
-
-def _is_plain(rule: Requirement) -> bool:
-    """Whether it is about propriety or possibility, and can be read without the integral that it guards."""
-    return not dimensions(rule) and (rule.relation != ">" or rule.error.__name__ == "ImproperPosteriorError")

@@ -35,6 +35,7 @@ from symbayes.special.matrices import is_matrix
 class Page:
     def __init__(self, sampler: Sampler) -> None:
         self.sampler, self.graph = sampler, sampler.graph
+        self.plates = self.graph.plates
         self.steps: list[Step] = []
         self.meanings: dict[Basic, Maths] = {}
         """Only what an earlier step has verified."""
@@ -99,7 +100,10 @@ class Page:
 
     def variable(self, value: Basic, name: str | None, stem: str, traits: Mapping[str, Any]) -> Basic:
         """A random variable that equals the value: the model's own derived quantity of that name, or a new one."""
-        symbol = Symbol(name, **traits) if name else self.symbol(stem, f"{stem}_1", **traits)
+        if name is None:
+            symbol = self.symbol(stem, f"{stem}_1", like=value, **traits)
+        else:
+            symbol = MatrixSymbol(name, *value.shape) if is_matrix(value) else Symbol(name, **traits)
         self.defined[symbol] = self.shown(value, abridged=False)
         return symbol
 
@@ -122,7 +126,7 @@ class Page:
 
     def plates_of(self, expression: Basic) -> tuple[Plate, ...]:
         indices = free(self.shown(expression, abridged=False))
-        return tuple(plate for plate in self.graph.plates if plate.variable in indices)
+        return tuple(plate for plate in self.plates if plate.variable in indices)
 
     def shown(self, maths: Any, abridged: bool = True) -> Any:
         """As a reader sees it: in the model's own variables and, if abridged, with names for sample statistics."""

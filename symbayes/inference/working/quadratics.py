@@ -4,12 +4,12 @@ from __future__ import annotations
 
 from dataclasses import dataclass
 
-from sympy import Add, Basic, Expr, MatrixSymbol, S, Sum, Symbol, Tuple
+from sympy import Add, Basic, Expr, Indexed, MatrixSymbol, S, Sum, Symbol, Tuple
 
 from symbayes.algebra import Facts, coefficients, tidy
 from symbayes.algebra.matrices import Mismatch, Quadratic, completed, normalised
 from symbayes.calculus.scope import Scope
-from symbayes.calculus.steps import Equation, Factors, Ratio, Step
+from symbayes.calculus.steps import Equation, Factors, Ratio, Step, Terms
 from symbayes.calculus.sums import summed
 from symbayes.errors import ModelError
 from symbayes.inference.working.page import Page
@@ -38,7 +38,7 @@ def completed_form(expression: Basic, variable: Basic | str) -> SquareForm:
         raise ModelError(f"complete_square takes a SymPy expression, not {type(expression).__name__}")
     if is_matrix(expression) and expression.shape != (1, 1):
         raise ModelError("complete_square takes a scalar, and {} is {}×{}".format(expression, *expression.shape))
-    expression = as_scalar(expression)
+    expression = rewrite(as_scalar(expression), _with_elements)
     named = [symbol for symbol in free(expression) if symbol.name == str(variable)]
     if len(named) != 1:
         problem = "has several symbols named" if named else "does not mention"
@@ -46,6 +46,10 @@ def completed_form(expression: Basic, variable: Basic | str) -> SquareForm:
     page = Page(Sampler(_graph_of(expression)))
     parts = (_of_vector if is_matrix(named[0]) else _of_scalar)(page, expression, named[0])
     return SquareForm(*parts, tuple(page.steps))
+
+
+def _with_elements(node: Basic, parts: tuple[Basic, ...]) -> Basic:
+    return Element(node.base.label, *parts[1:]) if isinstance(node, Indexed) else rebuild(node, parts)
 
 
 def _graph_of(expression: Expr) -> Graph:
@@ -85,12 +89,13 @@ def _of_scalar(page: Page, expression: Expr, x: Basic) -> tuple[Expr, Basic, Bas
     c, b, a = found[:3]
     apart = tidy(c - fixed - b**2 / (4 * a)) + fixed
     centre, remainder = tidy(-b / (2 * a)), apart if any(isinstance(n, Sum) for n in nodes(fixed)) else tidy(apart)
+    terms = sorted(terms, key=lambda term: -len(coefficients(term, x) or ()))
     _, pull, weights = by_power(terms, x)
     curvature = a if a.is_Atom else page.name(weights, "a", "rho", "k")
-    is_short = centre.is_Atom or centre.count_ops() <= 1
-    shown = centre if is_short else page.name(Factors(Ratio(1, curvature), pull), "m", "c", "h")
-    lines = [scalar_lines(terms, x, curvature, shown, remainder)]
-    lines += [] if is_short else [Equation.of(shown, centre)]
+    is_sum, shown = isinstance(pull, Terms), centre
+    if not page.shown(centre).is_Atom:
+        shown = page.name(Factors(Ratio(1, curvature), pull) if is_sum else centre, "m", "c", "h")
+    lines = [scalar_lines(terms, x, curvature, shown, remainder), *([Equation.of(shown, centre)] if is_sum else [])]
     needs = [] if a.is_nonzero else [Requirement(a, "!=")]
     page.add(
         TITLE,

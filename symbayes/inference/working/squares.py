@@ -32,7 +32,7 @@ def scalar_lines(terms: Sequence[Expr], x: Basic, curvature: Basic, centre: Basi
     """Σ terms = ax² − 2bx + c = curvature·(x − centre)² + remainder."""
     constant, pull, _ = by_power(terms, x)
     expanded = [product_of([curvature, x**2]), *([Factors(-2, pull, x)] if pull != 0 else []), constant]
-    gap = x if centre == 0 else Terms(x, Factors(-1, centre))
+    gap = x - centre if centre.is_Number else Terms(x, Factors(-1, centre))
     completed = sum_of([product_of([curvature, gap**2]), *Add.make_args(remainder)])
     middle = [sum_of(expanded)] if any(is_square(term, x) for term in terms) else []
     return Equation.of(sum_of(terms), *middle, completed)
@@ -58,7 +58,7 @@ def tell_scalar(page: Page, exponent: Sequence[Expr], x: Basic, square: tuple[Ex
     is_direct = rho is precision or not free(precision) & unknowns <= free(centre)
     mark = page.subscript
     value = centre if is_direct else Factors(Ratio(1, rho), pull)
-    names = ["m", "c", "d"] if page.plates_of(centre) else [f"mu_{mark}", f"m_{mark}", f"c_{mark}"]
+    names = ["m", "c", "d"] if page.plates_of(centre) else [f"mu_{mark}", f"m_{mark}"]
     mu = centre if centre.is_Atom else page.name(value, *names)
     rest = Add(*(_doubled(term) for term in Add.make_args(remainder)))
     sentence = [
@@ -89,7 +89,7 @@ def vector_lines(form: Quadratic, precision: MatrixExpr, centre: MatrixExpr, don
     x = form.vector
     pull = normalised(total(*(square.pull for square in form.squares), *form.pulls))
     fixed = [normalised(quadratic(square.target, square.weight)) for square in form.squares]
-    cross = [] if pull.is_ZeroMatrix else [Factors(-2, as_scalar(chain(transpose(x), pull)))]
+    cross = [] if pull.is_ZeroMatrix else [-2 * as_scalar(chain(transpose(x), pull))]
     expanded = sum_of([quadratic(x, precision), *cross, *fixed, *Add.make_args(form.constant)])
     return [expanded, sum_of([quadratic(difference(x, centre), precision), *Add.make_args(done.rest)])]
 

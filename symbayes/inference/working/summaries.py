@@ -19,7 +19,7 @@ from symbayes.inference.working.narrative import Narrative
 from symbayes.inference.working.values import Result, Results
 from symbayes.model import Ask
 from symbayes.special import Generic, Undefined, Where, free, nodes
-from symbayes.special.matrices import has_matrix, is_matrix
+from symbayes.special.matrices import is_matrix
 
 LONGEST_RESTATED, LONGEST_SHOWN = 40, 200
 
@@ -106,9 +106,12 @@ def _tell_evidence(story: Narrative, ask: Ask) -> Results:
 
 def _tell_average(story: Narrative, ask: Ask) -> Results:
     page, subject = story.page, ask.arguments[0]
+    if is_matrix(subject):
+        found = story.marginal(subject) if ask.name in ("E", "Var") else None
+        if found is None:
+            raise UnsupportedError(f"no derivation is written for {ask.name} of {subject}")
+        return tell_moments(story, subject, found)
     value, conditions = _closed_answer(story, ask)
-    if has_matrix(subject):
-        raise UnsupportedError("for a query about a vector or matrix, derive the vector or matrix itself")
     letter = ask.name
     if ask.name in ("cdf", "sf"):
         letter, subject = "P", relation(subject, "<=" if ask.name == "cdf" else ">", ask.arguments[1])
@@ -144,7 +147,7 @@ def _laws_for(story: Narrative, subjects: tuple[Basic, ...]) -> tuple[list[Condi
     whole, scope = Tuple(*subjects), story.posterior.scope
     variables = story.variables_in(whole)
     sides = [side for side in subjects[0].args if scope.varies(side)] if subjects[0].is_Relational else []
-    if len(variables) == 1:
+    if len(variables) == 1 and not is_matrix(variables[0]):
         quantity = variables[0]
     elif len(subjects) == 1 and (len(sides) == 1 or isinstance(subjects[0], Expr)):
         quantity = sides[0] if sides else subjects[0]
@@ -152,6 +155,8 @@ def _laws_for(story: Narrative, subjects: tuple[Basic, ...]) -> tuple[list[Condi
         quantity = None
     if quantity is not None and (found := story.marginal(quantity)):
         return [found], list(story.page.shown(whole.xreplace({quantity: found.subject}), abridged=False))
+    if any(map(is_matrix, variables)):
+        raise UnsupportedError("no derivation is written for this average over a vector or matrix")
     return [*story.ancestry(whole), *story.standing.as_laws(story.page)], list(subjects)
 
 

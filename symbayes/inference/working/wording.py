@@ -16,6 +16,9 @@ INTEGRALS = {
 }
 """Each completes "its integral is ...", for the rule of that name."""
 
+CONVENTIONS = {"Gamma": ", given by its shape and rate", "Exponential": ", given by its rate"}
+"""Where books differ on what a parameter means."""
+
 _COMMON_NOUNS = {
     "Normal": "normal",
     "Gamma": "gamma",

@@ -1,0 +1,86 @@
+"""Every full conditional of a model, as one derivation."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from dataclasses import replace as updated
+
+from sympy import Basic, Expr, S, Tuple
+
+from symbayes.calculus.elimination import integrated
+from symbayes.calculus.joint import Joint
+from symbayes.calculus.link import Link, Unknown
+from symbayes.calculus.neighbours import member_link
+from symbayes.calculus.nodes import relation
+from symbayes.calculus.plates import members, ranges
+from symbayes.calculus.steps import Equation, Pdf, Step
+from symbayes.errors import ModelError, UnsupportedError
+from symbayes.inference.conditionals import has_neighbours
+from symbayes.inference.posterior import Posterior
+from symbayes.inference.working.checks import UpToConstant
+from symbayes.inference.working.declared import whole_of
+from symbayes.inference.working.links import LinkStory
+from symbayes.inference.working.opening import tell_joint, tell_model
+from symbayes.inference.working.page import Page, given_as
+from symbayes.inference.working.points import Sampler
+from symbayes.special import Plate, replace
+
+
+def full_conditionals(posterior: Posterior) -> list[Step]:
+    graph = posterior.resolved
+    joint = Joint(graph)
+    if not joint.unknowns:
+        raise ModelError("the model has no unknown to sample")
+    page = Page(Sampler(graph, joint.requirements))
+    tell_model(page, joint)
+    source = page.meanings[tell_joint(page, joint, joint.factors)]
+    for unknown in joint.unknowns:
+        step = posterior.given_all_but(unknown.symbol)
+        if not has_neighbours(step, unknown.symbol):
+            _tell(page, step.chain.links[0], unknown.node, source)
+            continue
+        for member, plates, needs in _positions(unknown, joint):
+            page.plates = (*plates, *(p for p in graph.plates if p.variable not in [own.variable for own in plates]))
+            _tell(page, _link_at(step.joint, member, [*ranges(plates), *needs]), member, source)
+            page.steps[-1] = updated(page.steps[-1], conditions=(*page.steps[-1].conditions, *needs))
+        page.plates = graph.plates
+    return page.steps
+
+
+def _positions(unknown: Unknown, joint: Joint) -> Iterator[tuple[Basic, tuple[Plate, ...], list[Basic]]]:
+    """The members that stand for all: the inner ones of a chain together, and each end by itself."""
+    sizes = joint.graph.layouts[unknown.symbol.name].extents
+    is_chain = sum(other.symbol == unknown.symbol for other in joint.unknowns) > 1
+    needs = [relation(sizes[0], ">=", 2)] if is_chain and not sizes[0].is_Number else []
+    if not is_chain or not unknown.plates:
+        yield unknown.node, unknown.plates, needs
+        return
+    (index, lower, upper), *inner = unknown.plates
+    yield unknown.node, (Plate(index, lower, upper - 1), *inner), []
+    yield replace(unknown.node, {index: upper}), tuple(inner), needs
+
+
+def _link_at(joint: Joint, member: Basic, position: list[Basic]) -> Link:
+    """The member's link, with only the factors that take part at this position."""
+    link, conditions = member_link(joint, member)
+    scope = link.outer.assuming(*position)
+    verdicts = {condition: scope.facts.holds(condition) for condition in conditions}
+    if None in verdicts.values():
+        raise UnsupportedError(f"the law of {member} changes along its plate; `conditional` gives each case")
+    local = link.local.map(lambda part: replace(part, {c: S(verdict) for c, verdict in verdicts.items()}))
+    return integrated(link.unknown, local, scope, True)
+
+
+def _tell(page: Page, link: Link, member: Basic, source: Expr) -> None:
+    symbol, local = whole_of(member), link.local
+    page.stand_ins[link.variable] = member
+    neighbours = members(Tuple(*local.powers.values(), *(base for base, _ in local.powers)), symbol)
+    drawn = dict.fromkeys(other for draw in page.graph.draws for other in draw.symbols)
+    pdf = Pdf("pi", [member], [*sorted(neighbours, key=str), *(s for s in drawn if s in local.symbols - {symbol})])
+    if link.solved:
+        LinkStory(page, link, pdf, source).told()
+    else:
+        line = Equation.of(given_as(pdf), link.law, relation="~", plates=link.unknown.plates)
+        sentence = ["No other variable depends on ", member, ", so it is drawn from its own law:"]
+        page.add("Own law", sentence, line, against={given_as(pdf): UpToConstant(source)})
+    page.standing.clear()

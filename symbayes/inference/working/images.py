@@ -1,0 +1,80 @@
+"""The law of a function of one vector or matrix, which the rules for its family give in one step."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass, replace
+
+import numpy as np
+from sympy import Basic, Eq, oo
+
+from symbayes.calculus.steps import Equation, Name, Step
+from symbayes.families import Distribution
+from symbayes.inference.working.checks import Checker, Reading
+from symbayes.inference.working.declared import density_of
+from symbayes.inference.working.links import Conditional
+from symbayes.inference.working.page import Page, given_as
+from symbayes.inference.working.points import Point, placed
+from symbayes.inference.working.verification import VerificationError
+from symbayes.inference.working.wording import family_phrase
+from symbayes.oracle import evaluate, substitute
+from symbayes.special.matrices import is_matrix
+
+DRAWS = 2000
+LARGEST_GAP = 2.2 / DRAWS**0.5
+"""Between two distribution functions. Chance alone passes it once in 8,000 samples."""
+
+
+@dataclass(frozen=True)
+class Simulation:
+    """A `Check` that draws the vector from its verified law, and compares the function's values with their own."""
+
+    checker: Checker
+    source: Conditional
+    quantity: Basic
+
+    def __call__(self, step: Step, names: Mapping[Basic, Name]) -> Iterator[str]:
+        reading = Reading(self.checker, step, names)
+        point = next(reading.points())
+        assert self.source.law is not None
+
+        def frozen(law: Distribution) -> Distribution:
+            return law.map(lambda part: substitute(reading.plain(part), point))
+
+        draws = frozen(self.source.law).to_scipy().rvs(size=DRAWS, random_state=0)
+        values = np.array([self._value(point, draw) for draw in draws], dtype=float).reshape(DRAWS, -1)
+        for equation in step.equations:
+            for _, law in equation.run:
+                assert isinstance(law, Distribution)
+                for place, column in enumerate(values.T, 1):
+                    own = frozen(law.element(place) if is_matrix(self.quantity) else law)  # type: ignore[attr-defined]
+                    for at in np.quantile(column, np.linspace(0.1, 0.9, 5), method="lower"):
+                        if abs(float(evaluate(own.cdf(float(at)), digits=5)) - np.mean(column <= at)) > LARGEST_GAP:
+                            raise VerificationError(f"{DRAWS} simulated values of {self.quantity} do not follow {law}")
+                yield f"~ by simulation of {DRAWS} values"
+
+    def _value(self, point: Point, draw: np.ndarray) -> object:
+        return evaluate(self.quantity, placed(point, self.source.subject, draw.tolist()), digits=15)
+
+
+def tell_image(page: Page, source: Conditional, quantity: Basic, name: Basic, law: Distribution) -> Conditional:
+    """`name` is what the reader knows the quantity by."""
+    assert source.law is not None
+    pdf, equality = page.pdf([name]), Eq(name, quantity, evaluate=False)
+    sentence = [
+        "Since ",
+        source.subject,
+        f" has {family_phrase(source.law)}, ",
+        equality,
+        f" has {family_phrase(law)}:",
+    ]
+    page.add(
+        "A function of " + ("the vector" if source.subject.shape[1] == 1 else "the matrix"),
+        sentence,
+        Equation.of(given_as(pdf), law, relation="~"),
+    )
+    step = page.steps[-1]
+    assert isinstance(step.check, Checker)
+    page.steps[-1] = replace(step, check=Simulation(step.check, source, quantity))
+    ends = (-oo, oo) if is_matrix(quantity) else (law.support.lower, law.support.upper)
+    return Conditional(pdf, density_of(law, name), ends, law)
