@@ -16,7 +16,7 @@ from symbayes.families.family import Family
 from symbayes.families.formulas import log_of, root
 from symbayes.families.moments import generic_value, inside
 from symbayes.families.parameters import POSITIVE, Domain, Range
-from symbayes.special import Length, Plate, Requirement, Scalar
+from symbayes.special import Length, Plate, Requirement, Scalar, Where, free
 from symbayes.special.matrices import (
     ENTRY,
     as_matrix,
@@ -24,6 +24,7 @@ from symbayes.special.matrices import (
     described,
     difference,
     element,
+    is_matrix,
     quadratic,
     same_size,
     sequence_vector,
@@ -181,7 +182,7 @@ class Multivariate(Family):
         ]
         if any(rule.decided() is False for rule in inside_range):
             raise DomainError(message)
-        return self._element(*positions).under([*self.conditions, *(r for r in inside_range if not r.decided())])
+        return self._element(*positions).under([*self.carried(), *(r for r in inside_range if not r.decided())])
 
     def error_matrix(self, estimate: Any) -> MatrixExpr:
         """E((X − δ)(X − δ)ᵀ) for an estimate δ of a vector: the covariance plus the squared bias."""
@@ -193,6 +194,18 @@ class Multivariate(Family):
             return simplified(total(variance, outer(difference(generic_value(mean), delta))))
 
         return self._answer(inside(self._variance(), with_bias))
+
+    def carried(self) -> list[Requirement]:
+        """The conditions, and what gives each named dimension its value where they do not."""
+        tied = {rule.right for rule in self.conditions if isinstance(rule.left, Length)}
+        names = sorted((name for name in free(Tuple(*self.args)) if is_matrix(name)), key=str)
+        sources = {size: Length(name, axis) for name in names for axis, size in enumerate(name.shape, 1)}
+        open_sizes = [size for size in dict.fromkeys(self.shape) if size.is_Symbol and size in sources.keys() - tied]
+        return [*self.conditions, *(Requirement(sources[size], "==", size) for size in open_sizes)]
+
+    def _answer(self, value: Basic, *requirements: Requirement) -> Basic:
+        is_sized = not free(Tuple(value, *self.conditions, *requirements)).isdisjoint(self.shape)
+        return Where(value, *(self.carried() if is_sized and self.conditions else self.conditions), *requirements)
 
     def _outcome(self, x: Any) -> MatrixExpr:
         value = read_matrix(x)

@@ -59,7 +59,7 @@ class Elliptical(Multivariate):
         else:
             rule = Requirement(spread, "positive definite", 0, message)
             law = self.of(**dict(zip(self.parameters, (*self.args[:-2], centre, spread), strict=True)))
-        return law.under([*self.conditions, rule])
+        return law.under([*self.carried(), rule])
 
     def hpd(self, level: Any) -> Ellipsoid:
         """The highest-density set: an ellipsoid about the centre."""

@@ -13,14 +13,14 @@ from symbayes.algebra.matrices.words import written
 from symbayes.calculus.elimination import eliminate
 from symbayes.calculus.link import Link
 from symbayes.calculus.matrices.images import Scalars, as_scalars, image
-from symbayes.calculus.matrices.links import standing_links
+from symbayes.calculus.matrices.links import MatrixLink, standing_links
 from symbayes.calculus.matrices.moments import expected
 from symbayes.calculus.network import distinct_members, position
 from symbayes.errors import UnsupportedError
 from symbayes.families import Categorical, Distribution, Family, Multivariate, MvNormal, MvStudentT
 from symbayes.families.formulas import root
 from symbayes.families.moments import generic_value, inside
-from symbayes.special import MatrixSum, free, replace
+from symbayes.special import Generic, MatrixSum, free, replace, undefined
 from symbayes.special.matrices import (
     as_matrix,
     as_scalar,
@@ -206,9 +206,12 @@ def mean(posterior: Posterior, quantity: MatrixExpr) -> Basic:
     with suppress(Mismatch):
         if marginal := _marginal(posterior, quantity):
             return expected(*marginal)
-        if is_matrix(used[0].unknown.node):
-            member, name, law = _members(posterior, used[0], quantity)[0]
-            return inside(expected(replace(quantity, {member: name}), name, law), lambda rest: mean(posterior, rest))
+        if isinstance(link := used[0], MatrixLink):
+            member, name, law = _members(posterior, link, quantity)[0]
+            value = inside(expected(replace(quantity, {member: name}), name, law), lambda rest: mean(posterior, rest))
+            size = S.One if link.random_scale is None else posterior.expectation(link.random_scale)
+            finite = size.args[1] if isinstance(size, Generic) else size is not S.Infinity
+            return Generic(value, finite, undefined(f"the mean of {quantity} is undefined: its tails are too heavy"))
     found, parts = terms(quantity, posterior.scope.unknowns), [ZeroMatrix(*quantity.shape)]
     for word, coefficient in found.words.items():
         if posterior.scope.varies(Tuple(*word)):

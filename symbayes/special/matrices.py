@@ -82,6 +82,11 @@ def same_size(first: Expr, second: Expr) -> bool:
     return first == second or sympy.expand(first - second) == 0
 
 
+def may_match(first: Expr, second: Expr) -> bool:
+    """Once some values are put in, a number stands where another matrix still has its dimension's name."""
+    return same_size(first, second) or S(first).is_Integer != S(second).is_Integer
+
+
 def described(matrix: MatrixExpr) -> str:
     return "{} ({}×{})".format(matrix, *matrix.shape)
 
@@ -123,7 +128,7 @@ def split(matrix: MatrixExpr) -> tuple[Expr, tuple[MatrixExpr, ...]]:
     return Mul(*(part for part in parts if not is_matrix(part))), tuple(filter(is_matrix, parts))
 
 
-def chain(*factors: Any) -> MatrixExpr:
+def chain(*factors: Any, match: Callable[[Expr, Expr], bool] = may_match) -> MatrixExpr:
     """The product of scalars and at least one matrix, left a matrix even when it is 1×1."""
     coefficient = S.One
     parts: list[MatrixExpr] = []
@@ -132,7 +137,7 @@ def chain(*factors: Any) -> MatrixExpr:
         coefficient *= scale
         parts.extend(matrices)
     for left, right in pairwise(parts):
-        if not same_size(left.shape[1], right.shape[0]):
+        if not match(left.shape[1], right.shape[0]):
             raise ModelError(f"{described(left)} cannot multiply {described(right)}")
     if coefficient == 0 or any(isinstance(part, ZeroMatrix) for part in parts):
         return ZeroMatrix(parts[0].shape[0], parts[-1].shape[1])
@@ -142,10 +147,10 @@ def chain(*factors: Any) -> MatrixExpr:
     return Chain(coefficient, *parts)
 
 
-def total(*terms: MatrixExpr) -> MatrixExpr:
+def total(*terms: MatrixExpr, match: Callable[[Expr, Expr], bool] = may_match) -> MatrixExpr:
     """The sum of matrices, left a matrix even when it is 1×1."""
     for left, right in pairwise(terms):
-        if not all(map(same_size, left.shape, right.shape)):
+        if not all(map(match, left.shape, right.shape)):
             raise ModelError(f"{described(left)} cannot be added to {described(right)}")
     flat = [part for term in terms for part in (term.args if isinstance(term, MatAdd) else (term,))]
     kept = [term for term in flat if not isinstance(term, ZeroMatrix)] or flat[:1]
@@ -165,7 +170,7 @@ def product(*factors: Any) -> Basic:
     parts = [_operand(factor) for factor in factors]
     if len(parts) == 2 and all(map(is_matrix, parts)) and parts[0].shape == parts[1].shape and parts[0].shape[1] == 1:
         parts[0] = transpose(parts[0])
-    return _collapsed(chain(*parts)) if any(map(is_matrix, parts)) else Mul(*parts)
+    return _collapsed(chain(*parts, match=same_size)) if any(map(is_matrix, parts)) else Mul(*parts)
 
 
 def add(*terms: Any) -> Basic:
@@ -176,7 +181,7 @@ def add(*terms: Any) -> Basic:
         return sympy.Add(*map(as_scalar, parts))
     if scalars := [part for part in parts if not is_matrix(part) and part != 0]:
         raise ModelError(f"the scalar {scalars[0]} cannot be added to {described(matrices[0])}")
-    return total(*filter(is_matrix, parts))
+    return total(*filter(is_matrix, parts), match=same_size)
 
 
 def difference(first: MatrixExpr, second: MatrixExpr) -> MatrixExpr:

@@ -20,14 +20,24 @@ class DefiniteSymbol(SymmetricSymbol):
     """A matrix that a requirement of the model makes symmetric and positive definite."""
 
 
-class Unfactored:
-    """SymPy looks for common factors inside every argument of a function, by rules that hold only for scalars."""
+class WholeMatrix:
+    """Keeps from a matrix the methods that SymPy has written for scalars."""
 
     def as_content_primitive(self, radical: bool = False, clear: bool = True) -> tuple[Expr, Any]:
         return S.One, self
 
+    def evalf(self: Any, n: int = 15, subs: Any = None, **options: Any) -> MatrixExpr:
+        from symbayes.oracle import evaluate, substitute  # SymPy calls back here, against the direction of imports
 
-class Chain(Unfactored, MatMul):
+        matrix = substitute(self, subs) if subs else self
+        if matrix.free_symbols:
+            return matrix
+        return sympy.ImmutableMatrix(evaluate(matrix, digits=n + 3)).evalf(n)
+
+    n = evalf
+
+
+class Chain(WholeMatrix, MatMul):
     """A product of matrices. SymPy's own works out every sum and integral in it whenever it is negated or printed."""
 
     def __neg__(self) -> MatrixExpr:
@@ -36,7 +46,7 @@ class Chain(Unfactored, MatMul):
         return Chain(*parts) if len(parts) > 1 else parts[0]
 
 
-class Total(Unfactored, MatAdd):
+class Total(WholeMatrix, MatAdd):
     """A sum of matrices that prints its terms in the order given."""
 
     is_Add = False  # what walks an expression for sums means sums of scalars
@@ -51,7 +61,7 @@ class Total(Unfactored, MatAdd):
         return text[3:] if text[1] == "+" else f"-{text[3:]}"
 
 
-class MatrixNode(Typeset, MatrixExpr):
+class MatrixNode(WholeMatrix, Typeset, MatrixExpr):
     """A vector or matrix whose entries are `Element`s of it."""
 
     def __new__(cls, *arguments: Any) -> MatrixExpr:

@@ -221,6 +221,12 @@ def test_other_functions_are_not_quadratics(expression):
         Quadratic.of(expression, x)
 
 
+def test_a_quadratic_written_with_sympys_operators():
+    written = (y - X * x).T * (y - X * x) + k * x.T * A.inv() * x - 2 * mu.T * x
+    done = completed(Quadratic.of(Scalar(written), x))
+    assert agree(Scalar(written), quadratic(difference(x, done.centre), done.precision) + done.rest, draw(5, 3, 5))
+
+
 def test_trace_form():
     expression = plate_sum(quadratic(difference(member, x), inverse(A))) + trace(chain(B, A)) + element(A, 1, 2) + v
     direct, inverted, constant = trace_form(expression, A)

@@ -95,7 +95,7 @@ def test_the_mode_is_a_peak(name):
 def test_symbolic_dimensions():
     size = sympy.Symbol("p", integer=True)
     law = MvNormal(sympy.MatrixSymbol("m", size, 1), prec=sympy.MatrixSymbol("L", size, size))
-    at = {"m": MEAN, "L": SPREAD, "p": 3}
+    at = {"m": MEAN, "L": SPREAD}
     assert number(law.pdf([1, 0, 1]), at) == pytest.approx(
         stats.multivariate_normal(MEAN, np.linalg.inv(SPREAD)).pdf([1, 0, 1])
     )

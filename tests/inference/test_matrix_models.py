@@ -108,6 +108,15 @@ def test_the_gibbs_steps_of_the_lasso():
     assert float(sb.evaluate(model.conditional("u").mean(), at)) == pytest.approx(mean)
 
 
+def test_a_law_with_only_some_values_put_in():
+    model = sb.Model(f"{HEAD}beta ~ MvNormal(m, cov=V); y ~ MvNormal(X @ beta, cov=I(n)); observe y")
+    mean, cov, _ = conditioned(M, V, X, np.eye(N), Y)
+    law = model.given(X=X).posterior("beta")
+    assert float(sb.evaluate(law.element(2).mean(), VALUES)) == pytest.approx(mean[1])
+    assert float(sb.evaluate(law.pdf(M), VALUES)) == pytest.approx(stats.multivariate_normal.pdf(M, mean, cov))
+    assert np.array(law.mean().evalf(12, subs=VALUES), dtype=float).ravel() == pytest.approx(mean)
+
+
 def test_a_hidden_label():
     ask = asker("t ~ Dirichlet([1, 3]); z ~ Categorical(t); u ~ Normal(z, sd=1); observe u", u=1)
     chances = np.array([1, 3]) * stats.norm.pdf(1, [1, 2])
@@ -172,6 +181,7 @@ def test_the_flat_prior_gives_least_squares():
         ("E(v)", {"X": X[:3], "y": Y[:3], "w": W[:3]}, sb.ImproperPosteriorError, "improper"),
         ("E(beta)", {"X": X[:4], "y": Y[:4], "w": W[:4]}, sb.DomainError, "df > 1"),
         ("E(beta[1])", {"X": X[:4], "y": Y[:4], "w": W[:4]}, sb.DomainError, "df > 1|undefined"),
+        ("E(beta * v)", {"X": X[:4], "y": Y[:4], "w": W[:4]}, sb.DomainError, "undefined"),
         ("E(beta)", {"y": Y[:5]}, sb.DomainError, r"\b[Xy] must"),
     ],
 )

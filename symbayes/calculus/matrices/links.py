@@ -53,14 +53,19 @@ class MatrixLink(Link):
             value = link.average(value) if link.variable in free(value) else value
         return value
 
-    def tail_scale(self, weight: Expr) -> Expr | None:
-        """A random scale that must have a mean for a linear function of a normal vector to have one."""
+    @property
+    def random_scale(self) -> Expr | None:
+        """A scale that must have a mean for this normal vector to have one."""
         if not isinstance(self.named, MvNormal):
             return None
         scale, word = terms(self.named.spread).bracketed()
+        return sqrt(scale) if self.outer.varies(scale) and not self.outer.varies(Tuple(*word)) else None
+
+    def tail_scale(self, weight: Expr) -> Expr | None:
+        """`random_scale`, where the weight is linear in the vector."""
         with suppress(Mismatch):
             linear_form(weight, self.variable)
-            return sqrt(scale) if self.outer.varies(scale) and not self.outer.varies(Tuple(*word)) else None
+            return self.random_scale
         return None
 
     def propriety(self) -> list[Requirement]:
