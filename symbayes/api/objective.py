@@ -8,7 +8,7 @@ from sympy import Basic
 
 from symbayes.api.derivation import Derivation
 from symbayes.api.joint import JointLaw
-from symbayes.errors import ModelError
+from symbayes.errors import ModelError, UnsupportedError
 from symbayes.families import Density, Support
 from symbayes.families.built import Objective
 from symbayes.inference.objective import working
@@ -31,6 +31,10 @@ class ObjectivePriors:
         information = Information(self._likelihood(parameters))
         matrix, model = information.matrix, cast("Model", self)
         rules = information.likelihood.requirements
+        if information.block is not None:
+            if information.scalars:
+                raise UnsupportedError("ask for the vector's information and the scalars' apart; they are orthogonal")
+            return model.bound(Where(information.block, *rules))
         guarded = matrix.applyfunc(lambda entry: model.bound(Where(entry, *rules)))
         return guarded[0, 0] if matrix.rows == 1 else guarded
 

@@ -16,6 +16,7 @@ from symbayes.calculus.nodes import dimensions, relation
 from symbayes.calculus.scope import Scope
 from symbayes.errors import ModelError
 from symbayes.inference.decisions.problem import NOT_UNIQUE
+from symbayes.inference.decisions.smooth import taken_apart
 from symbayes.inference.posterior import Posterior
 from symbayes.inference.ranges import between, ranges_where
 from symbayes.model.parents import owner
@@ -85,7 +86,9 @@ class BayesTest:
             ranges = ranges_where([rejects], t, scope)
             if ranges and not any(t in free(c) for part in ranges for c in part.kernel.conditions):
                 sides = ([*between(t, tidy(p.lower), tidy(p.upper)), *p.kernel.conditions] for p in ranges)
-                return replace(Or(*(And(*side) for side in sides)), {t: self.statistic})
+                region = Or(*(And(*side) for side in sides))
+                region = scope.facts.refine(taken_apart(region, free(region), scope))
+                return replace(region, {t: self.statistic})
         if not (trend := self._trend(t)) or (ends := self._ends()) is None or _needs_whole(chance, t):
             return None
         gap = trend * (chance - self.level)

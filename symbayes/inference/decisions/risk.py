@@ -48,7 +48,7 @@ class Risk:
         graph = self.posterior.resolved
         moving = ancestors(graph, self.data | free(self.loss), self.fixed) - self.fixed
         draws = [draw for draw in graph.draws if moving.intersection(draw.symbols)]
-        return Posterior(with_fixed(graph, draws, (relation(p.size, ">") for draw in draws for p in draw.plates)))
+        return Posterior(with_fixed(graph, draws, (relation(p.size, ">=", 1) for draw in draws for p in draw.plates)))
 
     @cached_property
     def incurred(self) -> Expr:

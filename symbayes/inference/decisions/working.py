@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterable, Mapping
+from dataclasses import replace as updated
 from itertools import product
 from typing import Any
 
@@ -25,6 +26,7 @@ from symbayes.inference.working.opening import tell_model
 from symbayes.inference.working.page import Page, listed
 from symbayes.inference.working.points import Sampler
 from symbayes.inference.working.summaries import bare
+from symbayes.model import Layout
 from symbayes.special import (
     ArgMax,
     Largest,
@@ -54,7 +56,9 @@ def _story(posterior: Posterior, subject: Basic, rules: Iterable[Basic] = ()) ->
     """The derivation of the posterior. Later steps are checked where the rules hold too."""
     story = Narrative(posterior, [subject])
     own = [rule if isinstance(rule, Requirement) else Requirement(rule, "holds") for rule in rules]
-    story.page.sampler = Sampler(posterior.graph, [*posterior.requirements, *own], extra=free(subject))
+    vectors = {symbol.name: Layout((), symbol.shape) for symbol in free(subject) if is_matrix(symbol)}
+    graph = updated(posterior.graph, layouts=vectors | posterior.graph.layouts)
+    story.page.sampler = Sampler(graph, [*posterior.requirements, *own], extra=free(subject))
     return story
 
 

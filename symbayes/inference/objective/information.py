@@ -7,15 +7,17 @@ from dataclasses import dataclass
 from dataclasses import replace as updated
 from functools import cached_property
 
-from sympy import Abs, Add, Basic, Derivative, Dummy, Expr, ImmutableMatrix, Max, Min, MatrixBase, Piecewise, S, Tuple, cos, log, sin
+from sympy import Abs, Add, Basic, Derivative, Dummy, Expr, ImmutableMatrix, Max, Min, MatrixBase, Piecewise, S, Sum, Tuple, cos, log, sin
 
 from symbayes.algebra import cost, mentions, tidy
+from symbayes.algebra.matrices import Mismatch, Quadratic, normalised
 from symbayes.calculus.kernel import EULER, Kernel
 from symbayes.calculus.nodes import as_plain_sums, dimensions, is_unbounded
 from symbayes.calculus.plates import members
 from symbayes.calculus.products import polished
 from symbayes.calculus.sums import Plates, summed
 from symbayes.errors import DomainError, UnsupportedError
+from symbayes.families import MvNormal, Normal
 from symbayes.inference.expectation import lifted
 from symbayes.inference.objective.location_scale import standardised
 from symbayes.inference.objective.sampling import Likelihood, parents_of
@@ -23,8 +25,8 @@ from symbayes.inference.objective.totals import expected
 from symbayes.inference.posterior import Posterior
 from symbayes.model.parents import owner
 from symbayes.model.structure import Draw
-from symbayes.special import Trace, nodes, rebuild, replace, rewrite
-from symbayes.special.matrices import derivative, is_matrix
+from symbayes.special import Trace, free, nodes, over, rebuild, replace, rewrite
+from symbayes.special.matrices import derivative, is_matrix, total
 
 
 @dataclass(frozen=True)
@@ -56,8 +58,6 @@ class Information:
     @cached_property
     def terms(self) -> list[Term]:
         likelihood = self.likelihood
-        if vectors := [node for node in likelihood.parameters if is_matrix(node)]:
-            raise UnsupportedError(f"information is derived for scalars; write {vectors[0]} entry by entry")
         factors = likelihood.observed.joint.factors
         if any(factor.proper is S.false for factor in factors):
             raise DomainError(f"the likelihood of {likelihood.names} is not a density, so it has no information")
@@ -149,8 +149,42 @@ class Information:
         circular = {node**2: 1 - sin(node.args[0]) ** 2 for node in nodes(value) if isinstance(node, cos)}
         return min(value, polished(scope.facts.refine(replace(value, circular))), key=cost)
 
+    @property
+    def scalars(self) -> list[Basic]:
+        return [node for node in self.likelihood.parameters if not is_matrix(node)]
+
+    @cached_property
+    def block(self) -> Basic | None:
+        """The information on a vector of coefficients in normal means, which is orthogonal to that on the scalars."""
+        likelihood = self.likelihood
+        if not (vectors := [node for node in likelihood.parameters if is_matrix(node)]):
+            return None
+        vector, others = vectors[0], likelihood.symbols - {vectors[0]}
+        refusal = UnsupportedError(
+            f"information on {vectors[-1]} is derived only for one vector of coefficients that alone make up the "
+            "means of normal data; write it entry by entry, or give it a Density"
+        )
+        laws = [draw.law for draw in likelihood.draws if vector in parents_of(draw)]
+        if vectors[1:] or vector.shape[1] != 1 or likelihood.latent or likelihood.plates:
+            raise refusal
+        parts = []
+        for law in laws:
+            if not isinstance(law, (Normal, MvNormal)) or mentions(law.args[0], others | likelihood.data):
+                raise refusal
+            if mentions(law.args[1], {vector, *likelihood.data}):
+                raise refusal
+        for term in self.terms:
+            quadratic = Add(*(part for part in Add.make_args(term.value) if vector in free(part)))
+            looped = over(Sum, quadratic, *reversed(term.plates)) if term.plates else quadratic
+            try:
+                parts += [square.precision for square in Quadratic.of(-2 * looped, vector).squares]
+            except Mismatch:
+                raise refusal from None
+        return normalised(total(*parts))
+
     @cached_property
     def matrix(self) -> ImmutableMatrix:
-        own = self.likelihood.parameters
+        """Of the scalar parameters."""
+        own = self.scalars
         upper = {(j, k): self.entry(own[j], own[k]) for k in range(len(own)) for j in range(k + 1)}
         return ImmutableMatrix(len(own), len(own), lambda j, k: upper[min(j, k), max(j, k)])

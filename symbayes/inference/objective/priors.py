@@ -7,6 +7,7 @@ from dataclasses import replace as updated
 from sympy import And, Basic, Dummy, Expr, ImmutableMatrix, Mul, Or, S, Tuple
 
 from symbayes.algebra import collect, mentions, tidy
+from symbayes.algebra.matrices import normalised
 from symbayes.calculus.conditions import simplified
 from symbayes.calculus.kernel import Kernel
 from symbayes.calculus.nodes import restricted
@@ -20,6 +21,7 @@ from symbayes.inference.ranges import between, ranges_where
 from symbayes.model.parents import owner
 from symbayes.model.structure import Graph
 from symbayes.special import cases, free, replace
+from symbayes.special.matrices import det, is_matrix
 
 MOST_PARAMETERS = 8
 
@@ -43,7 +45,8 @@ def _varying(value: Expr, likelihood: Likelihood, order: Expr) -> Kernel:
 
 def jeffreys_kernel(information: Information) -> Expr:
     likelihood = information.likelihood
-    return _varying(determinant(information.matrix), likelihood, S.Half).expression(likelihood.scope)
+    volume = S.One if information.block is None else normalised(det(information.block))
+    return _varying(volume * determinant(information.matrix), likelihood, S.Half).expression(likelihood.scope)
 
 
 def conditional_informations(information: Information) -> list[Expr]:
@@ -63,7 +66,7 @@ def reference_factors(information: Information) -> list[Expr]:
     for condition in conditions:
         if len(free(simplified(condition, facts)) & likelihood.symbols) > 1:
             raise UnsupportedError(f"{refusal}, whose ranges depend on one another ({condition}); {advice}")
-    for node, value in zip(likelihood.parameters, conditional_informations(information), strict=True):
+    for node, value in zip(information.scalars, conditional_informations(information), strict=True):
         own = _varying(value, likelihood, S.Half).split(owner(node))[0]
         if len(own.symbols & likelihood.symbols) > 1:
             raise UnsupportedError(f"{refusal}: the information on {node}, {value}, does not factorise; {advice}")
@@ -72,6 +75,8 @@ def reference_factors(information: Information) -> list[Expr]:
 
 
 def reference_kernel(information: Information) -> Expr:
+    # The information on a vector of coefficients is free of them, so their factor is 1; asking for it refuses others.
+    _ = information.block
     return Mul(*reference_factors(information))
 
 
@@ -110,9 +115,11 @@ KERNELS = {"jeffreys": jeffreys_kernel, "reference": reference_kernel, "right_ha
 def on_allowed_values(kernel: Expr, likelihood: Likelihood, bounds: Support) -> Density:
     """The kernel as a law, on the values within the bounds that the likelihood allows."""
     own, scope = likelihood.parameters, likelihood.outer_scope
-    stand_ins = {node: node if node.is_Symbol else Dummy(str(node), **owner(node).assumptions0) for node in own}
+    stand_ins = {node: node if node.is_Symbol else Dummy(str(node), **owner(node).assumptions0) for node in own if not is_matrix(node)}
     written = {new: old for old, new in stand_ins.items()}
     pending = [(replace(c, stand_ins), plates) for c, plates in likelihood.allowed]
+    if len(written) < len(own) and bounds != Support():
+        raise UnsupportedError("lower= and upper= do not bound a vector")
     regions, ends = [], Support()
     for variable in reversed(written):
         mine = [constraint for constraint in pending if variable in free(constraint[0])]

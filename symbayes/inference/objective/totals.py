@@ -64,7 +64,7 @@ class Sample:
 
     @cached_property
     def alone(self) -> Posterior:
-        return Posterior(with_fixed(self.graph, [self.draw], [relation(self.plate.size, ">")]))
+        return Posterior(with_fixed(self.graph, [self.draw], [relation(self.plate.size, ">=", 1)]))
 
     def expected(self, weight: Expr) -> Expr:
         written = rewrite(weight, self._named)

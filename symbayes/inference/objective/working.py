@@ -10,6 +10,7 @@ from sympy import Add, Basic, Derivative, Expr, ImmutableMatrix, Mul, Rational, 
 
 from symbayes.algebra import mentions
 from symbayes.calculus.steps import Equation, Factors, Given, Operator, Pdf, Ratio, Step
+from symbayes.errors import UnsupportedError
 from symbayes.families import Distribution, Support
 from symbayes.families.built import Objective
 from symbayes.inference.objective import priors
@@ -30,7 +31,7 @@ from symbayes.model.structure import Draw
 from symbayes.special import Plate, Requirement, free, over
 from symbayes.special.matrices import is_matrix
 
-STEP = Rational(1, 10**6)
+STEP = Rational(1, 10**8)
 
 
 def difference(value: Expr, node: Basic) -> Expr:
@@ -57,6 +58,8 @@ def _declared(likelihood: Likelihood, draws: Sequence[Draw], depth: int) -> Expr
 def _opened(likelihood: Likelihood, extra: Sequence[Basic] = ()) -> Page:
     """A page that begins with the laws of the data."""
     model = likelihood.model
+    if any(map(is_matrix, likelihood.parameters)):
+        raise UnsupportedError("a prior's derivation is written out for scalar parameters only")
 
     def ranged(draw: Draw) -> Draw:
         if not isinstance(draw.law, Objective):
@@ -126,7 +129,9 @@ def _tell_information(information: Information) -> tuple[Page, Basic]:
             slopes.append(Equation.of(-bend, Add(*weights), plates=likelihood.plates))
             differences[bend] = difference(difference(log(kernel), own[j]), own[k])
         entry = Pdf("I" if len(own) == 1 else f"I_{j + 1}{k + 1}", own)
-        means.append(Equation.of(entry, average, matrix[j, k], plates=likelihood.plates))
+        # The checker takes a left side of 0 for a density outside its support, and would pass over it.
+        names = (entry, average) if matrix[j, k] != 0 else (average, entry)
+        means.append(Equation.of(*names, matrix[j, k], plates=likelihood.plates))
         variances[entry] = variances[average] = _variance_of_score(information, own[j], own[k])
     if slopes:
         page.add("Curvature", ["Differentiate the log likelihood twice:"], *slopes, against=differences, brief=False)
