@@ -1,20 +1,17 @@
 """SymPy's everyday operations on answers, with symbols matched by name."""
 
-import re
 from collections.abc import Callable
 from typing import TYPE_CHECKING, Any
 
-from sympy import And, Basic, Dummy, Eq, S, Tuple
+from sympy import Basic
 
 from symbayes.errors import DomainError
 from symbayes.oracle.evaluation import as_expression
-from symbayes.special import Element, Length, Member, Requirement, Where, cases, free, nodes, rebuild, replace, rewrite
-from symbayes.special.matrices import derivative
+from symbayes.special.methods import differentiate
 
 if TYPE_CHECKING:
     from symbayes.testing.equality import Comparison
 
-_ENTRY = re.compile(r"(\w+)\[(\d+(?:,\d+)*)\]")
 _MODULES = {"numpy": "numpy", "scipy": "numpy", "mpmath": "mpmath"}
 
 
@@ -41,51 +38,7 @@ def lambdify(names: Any, answer: Any, modules: str = "numpy") -> Callable[..., A
 
 def diff(answer: Any, *names: Any) -> Basic:
     """The derivative in each name in turn. `"x[2]"` is one datum, and a whole number repeats the name before it."""
-    whole = result = as_expression(answer)
-    order: list[Any] = []
-    for name in names:
-        if isinstance(name, int) and order and name >= 0:
-            order[-1:] = order[-1:] * name
-        else:
-            order.append(name)
-    if not names:
-        raise DomainError("name a symbol to differentiate in")
-    for name in order:
-        result = _slope(result, whole, str(getattr(name, "name", name)).replace(" ", ""))
-    return result
-
-
-def _slope(answer: Basic, whole: Basic, text: str) -> Basic:
-    if isinstance(answer, Tuple):
-        return Tuple(*(_slope(entry, whole, text) for entry in answer))
-    entry = _ENTRY.fullmatch(text)
-    name = entry[1] if entry else text
-    symbols = [symbol for symbol in free(whole) if symbol.name == name]
-    if not symbols:
-        raise DomainError(f"the answer has no {name}; it has {', '.join(sorted(map(str, free(whole)))) or 'no symbol'}")
-    uses = [n for n in nodes(whole) if isinstance(n, (Element, Length, Member)) and n.args[0] in symbols]
-    if symbols[0].is_Matrix or any(isinstance(use, Member) for use in uses):
-        raise DomainError(f"{name} holds vectors or matrices, and a derivative is taken in a scalar")
-    if bool(uses) != bool(entry):
-        raise DomainError(f"{name} is a sequence: name one entry, as in {name}[1]" if uses else f"{name} is one number")
-    if not entry:
-        return derivative(replace(answer, dict.fromkeys(symbols[1:], symbols[0])), symbols[0])
-    step, place = Dummy("h", real=True), list(map(int, entry[2].split(",")))
-    value, rules = (answer.args[0], answer.args[1:]) if isinstance(answer, Where) else (answer, ())
-
-    def nudged(node: Basic, parts: tuple[Basic, ...]) -> Basic:
-        if not (isinstance(node, Element) and node.base in symbols):
-            return rebuild(node, parts)
-        if len(place) != len(node.indices):
-            raise DomainError(f"{name} takes {len(node.indices)} indices")
-        return node + step * cases((1, And(*map(Eq, node.indices, place))), (0, True))
-
-    inside = [
-        Requirement(index, relation, end, f"{text} is out of range")
-        for axis, index in enumerate(place, 1)
-        for relation, end in ((">=", 1), ("<=", Length(symbols[0], axis)))
-    ]
-    return Where(replace(derivative(rewrite(value, nudged), step), {step: S.Zero}), *rules, *inside)
+    return differentiate(as_expression(answer), names)
 
 
 def same(mine: Any, answer: Any, *, points: int = 30, seed: int = 0) -> "Comparison":

@@ -98,6 +98,18 @@ class Numbers:
             y = np.append(y, self.along(expression, fresh))[order]
         return x, y
 
+    def upper_tail(self, law: Distribution, window: Window) -> tuple[np.ndarray, np.ndarray]:
+        """P(X > x) for a costly law: the tail beyond the window, plus the area under the traced density."""
+        from scipy.interpolate import PchipInterpolator  # slow to load
+
+        x, heights = self.traced(law.pdf(AT), window, [0])
+        if not np.isfinite(heights).all():
+            return self.traced(law.sf(AT), window, [0])
+        area = PchipInterpolator(x, heights).antiderivative()(x)
+        chances = self(law.sf(AT), x[-1]) + area[-1] - area
+        chances[x == 0] = self.along(law.sf(AT), x[x == 0])  # the picture prints this one
+        return x, chances
+
     def values_within(self, law: Distribution, window: Window) -> np.ndarray:
         """The values of a discrete law; every so many of them, where there are too many to draw."""
         if not law.on_integers and (atoms := law.atoms()) is not None:

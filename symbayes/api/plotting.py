@@ -8,7 +8,8 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 from sympy import Basic, Rational
 
-from symbayes.api.plot_numbers import AT, Numbers, Window, highest_density, is_costly, split
+from symbayes.api.outcome import outcome
+from symbayes.api.plot_numbers import AT, NEGLIGIBLE, Numbers, Window, highest_density, is_costly, split
 from symbayes.api.summary import credible_level
 from symbayes.errors import DomainError, ImproperPosteriorError, ModelError, SymbayesError
 from symbayes.families import Distribution
@@ -45,10 +46,12 @@ class Plotter:
 
     def probability_curve(self, axes: Any) -> Any:
         law, numbers = self.law, self.numbers
-        lower, upper = self._window([] if self.limits else numbers.landmarks(law))
+        lower, upper = self._window([] if self.limits else self._landmarks())
         if law.discrete and law.on_integers:
             points = numbers.values_within(law, (lower - 1, upper + 1))
             chances = numbers.along(law.sf(AT), points)
+        elif is_costly(law):
+            points, chances = numbers.upper_tail(law, (lower, upper))
         else:
             points, chances = numbers.traced(law.sf(AT), (lower, upper), [0])
         return probability_figure(self.name, points, chances, law.discrete, axes)
@@ -56,7 +59,7 @@ class Plotter:
     def laws(self, level: Any, axes: Any) -> Any:
         law, numbers, share = self.law, self.numbers, credible_level(level)
         height, atoms = split(law)
-        marks = [*numbers.landmarks(law), *numbers.masses(atoms)]
+        marks = [*self._landmarks(), *numbers.masses(atoms)]
         credible, kind = ([], "") if is_costly(law) else self._credible(share, lambda: numbers(law.hpd(share)).tolist())
         marks += [end for piece in credible for end in piece]
         prior = self._optional("prior", self._prior) if self.model.graph.observed or self.model.graph.events else None
@@ -78,6 +81,20 @@ class Plotter:
         label = f"{100 * float(share):.10g}% {kind}{_described(credible, window, is_costly(law))}"
         curves = [*(others or ()), posterior]
         return law_figure(Picture(self.name, points, curves, law.discrete, credible, label, self.notes), axes)
+
+    def _landmarks(self) -> list[float]:
+        """Points that span the posterior. Where quantiles are costly, finite moments are often closed forms."""
+        if is_costly(self.law):
+            moments = (
+                outcome(
+                    self.model, f"{query}({self.name})", digits=8, atol=NEGLIGIBLE, timeout=self.numbers.timeout / 4
+                )
+                for query in ("E", "SD")
+            )
+            mean, sd = (np.inf if moment.value is None else float(moment.value) for moment in moments)
+            if np.isfinite([mean, sd]).all():
+                return np.clip(mean + sd * np.linspace(-3.5, 3.5, 15), *self._support()).tolist()
+        return self.numbers.landmarks(self.law)
 
     def _optional(self, what: str, compute: Callable[[], Any]) -> Any:
         """A part that the picture can do without: where it is refused, a note says why."""

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import gc
 import json
+import os
 import re
 from collections.abc import Callable, Iterable
 from pathlib import Path
@@ -66,6 +67,8 @@ def load(
     source: str, settings: dict[str, Any], data: Iterable[str], queries: Iterable[str] = ()
 ) -> tuple[Model, dict[str, Any]]:
     """The model with its values, and the values of constants that only the queries use."""
+    # Nothing here multiplies large matrices, and starting a thread for each core slows NumPy's import.
+    os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
     # Importing SymPy makes a great many objects and no garbage, and collecting as it goes is a fifth of the time.
     gc.disable()
     from symbayes.api.model import Model

@@ -1,6 +1,7 @@
 """Generated code as a callable: what `sb.lambdify` and the hooks for `sympy.lambdify` return."""
 
 from collections.abc import Callable, Sequence
+from functools import cache
 from typing import Any
 
 import mpmath
@@ -12,14 +13,18 @@ from symbayes.render.code import code
 
 
 def load(answer: Basic, names: Sequence[str], language: str) -> Callable[..., Any]:
-    """An answer that has no standalone code, such as an integral, goes to the oracle."""
-    try:
-        source = code(answer, language, arguments=names)
-    except UnsupportedError:
-        oracle = Oracle(answer, names)
-        return oracle if language == "numpy" else lambda *values: oracle.evaluate(*values, digits=mpmath.mp.dps)
+    """The oracle takes what the code cannot: an integral, a limit at 0/0, the wording of a broken condition."""
+    oracle = cache(lambda: Oracle(answer, names))
+
+    def by_oracle(*values: Any) -> Any:
+        return oracle()(*values) if language == "numpy" else oracle().evaluate(*values, digits=mpmath.mp.dps)
+
     namespace: dict[str, Any] = {}
-    exec(compile(source, "<symbayes code>", "exec"), namespace)
+    try:
+        exec(compile(code(answer, language, arguments=names), "<symbayes code>", "exec"), namespace)
+    except UnsupportedError:
+        oracle()
+        namespace["answer"] = by_oracle
 
     def function(*values: Any) -> Any:
         if len(values) != len(names):
@@ -29,7 +34,8 @@ def load(answer: Basic, names: Sequence[str], language: str) -> Callable[..., An
             raise DomainError(f"no value is given for {', '.join(missing)}")
         try:
             return namespace["answer"](*values)
-        except (ValueError, ZeroDivisionError) as error:
-            raise DomainError(str(error) or "the answer divides by zero at these values") from error
+        except (ValueError, ArithmeticError, mpmath.libmp.NoConvergence):
+            pass
+        return by_oracle(*values)
 
     return function

@@ -159,10 +159,12 @@ def error_figure(inputs: Sequence[dict[str, Any]], ulps: Sequence[float]) -> Any
         axes = _axes(figure.add_subplot(down, across, place, yscale="log"))
         sizes = np.abs(column[(column != 0) & np.isfinite(column)])
         if sizes.size and sizes.max() > 100 * sizes.min():
-            axes.set_xscale(
-                *(["log"] if column.min() > 0 else ["symlog"]),
-                **({} if column.min() > 0 else {"linthresh": sizes.min()}),
-            )
+            if column.min() > 0:
+                axes.set_xscale("log")
+            else:
+                threshold = 10 ** np.floor(np.log10(sizes.min()))
+                axes.set_xscale("symlog", linthresh=threshold, linscale=np.log10(sizes.max() / threshold) / 6)
+                axes.set_xlim(3 * column.min(), 3 * column.max())
             axes.xaxis.get_major_locator().set_params(numticks=7)
         axes.plot(column[finite], shown[finite], ".", color=STYLES["posterior"][0], markersize=3, alpha=0.5)
         if not finite.all():

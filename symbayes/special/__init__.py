@@ -1,6 +1,6 @@
 """SymPy nodes that SymPy lacks or spoils: the vocabulary shared by derivation and evaluation."""
 
-from symbayes.special import pickling, printing  # noqa: F401  (they add hooks to the nodes)
+from symbayes.special import methods, pickling, printing  # noqa: F401  (they add hooks to the nodes)
 from symbayes.special.data import Data
 from symbayes.special.functions import (
     AppellF1,

@@ -7,7 +7,7 @@ from random import Random
 from typing import Any
 
 import numpy as np
-from sympy import Basic, Tuple, oo
+from sympy import Basic, Dummy, Tuple, oo
 
 from symbayes.algebra import linear
 from symbayes.errors import DomainError
@@ -120,7 +120,9 @@ def _range_in(rule: Requirement) -> tuple[str, Range] | None:
     entries = [node for node in nodes(gap) if isinstance(node, Element) and node.base.is_symbol]
     whole = [entry for entry in entries if set(entry.indices) <= set(rule.bound_symbols)]
     subjects = whole if entries else list(free(gap))
-    line = linear(gap, subjects[0]) if len(subjects) == 1 and subjects[0].is_commutative else None
+    if len(subjects) != 1 or subjects[0].is_Matrix:
+        return None
+    line = linear(gap.xreplace({subjects[0]: (x := Dummy())}), x)
     if line is None or not all(part.is_Rational for part in line):
         return None
     name, end = (subjects[0].base if entries else subjects[0]).name, float(-line[0] / line[1])

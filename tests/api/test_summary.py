@@ -1,0 +1,38 @@
+import pytest
+from scipy import stats
+
+import symbayes as sb
+
+
+def test_every_member_of_a_plate_has_a_row():
+    model = sb.Model("p[j] ~ Beta(1, 1) for j in 1..J\nx[j] ~ Binomial(9, p[j]) for j in 1..J\nobserve x")
+    summary = model.given(x=[2, 7]).summary(level=0.9)
+    assert summary.families == {"p[1]": "Beta", "p[2]": "Beta"}
+    law, row = stats.beta(8, 3), summary["p[2]"]
+    got = [float(row[column].value) for column in ("mean", "sd", "median", "mode")] + list(
+        map(float, row["interval"].value)
+    )
+    assert got == pytest.approx([law.mean(), law.std(), law.median(), 7 / 9, *law.interval(0.9)])
+    assert "90% HPD" in str(summary) and "p[2]" in str(summary) and "All digits are proved" in str(summary)
+
+
+def test_an_undefined_cell_keeps_the_rest():
+    summary = sb.Model("z ~ Cauchy(3, 1)").summary()
+    assert (summary["z"]["mean"].status, summary["z"]["median"].value) == ("undefined", 3)
+    assert "undefined (1)" in str(summary) and f"(1) {summary['z']['mean'].error}" in str(summary)
+
+
+def test_estimates_and_missing_values_are_marked():
+    assert "~0.23392" in str(sb.Model("z ~ Density(exp(-z^4 - z^2))").summary("z^2", timeout=5))
+    assert "give values to m" in str(sb.Model("z ~ Normal(m, sd=1)").summary())
+
+
+def test_html_is_escaped():
+    assert "z &lt; 1" in sb.Model("z ~ Normal(0, sd=1)").summary("1 if z < 1 else 0")._repr_html_()
+
+
+def test_what_cannot_be_summarised_at_all_raises():
+    with pytest.raises(sb.ImproperPosteriorError):
+        sb.Model("r ~ Density(1/r, lower=0)\nx ~ Poisson(r)\nobserve x").given(x=0).summary()
+    with pytest.raises(sb.DomainError, match="level"):
+        sb.Model("z ~ Normal(0, sd=1)").summary(level=95)

@@ -1,0 +1,202 @@
+import ctypes
+import math
+import subprocess
+from itertools import count
+
+import mpmath
+import numpy as np
+import pytest
+import sympy
+from scipy import special as sc
+from scipy import stats
+
+import symbayes as sb
+from symbayes import special
+from symbayes.render.code_functions import FUNCTIONS
+
+LANGUAGES = ["numpy", "mpmath", "c"]
+COUNTS = sb.Model("r ~ Gamma(a, rate=b)\nx[i] ~ Poisson(r * t[i]) for i in 1..n\nobserve x")
+SERIAL = count()
+
+
+@pytest.fixture
+def run(tmp_path):
+    """Runs the emitted code at one point, and gives floats. Outside the conditions it gives NaN in every language."""
+
+    def in_c(source, values, outputs):
+        library = tmp_path / f"answer{next(SERIAL)}.so"
+        flags = ["-std=c99", "-Wall", "-Werror", "-pedantic", "-shared", "-fPIC"]
+        subprocess.run(["cc", *flags, "-x", "c", "-", "-o", library, "-lm"], input=source.encode(), check=True)
+        function, arguments = ctypes.CDLL(str(library)).answer, []
+        function.restype = ctypes.c_double
+        for value in (np.array(value, dtype=float) for value in values):
+            listed = (ctypes.c_double * value.size)(*value.flat), *map(ctypes.c_size_t, value.shape)
+            arguments += listed if value.ndim else [ctypes.c_double(value)]
+        if not outputs:
+            return function(*arguments)
+        function(*arguments, out := (ctypes.c_double * outputs)())
+        return list(out)
+
+    def running(answer, language, **values):
+        source = sb.code(answer, language, arguments=values)
+        assert "symbayes" not in source and "sympy" not in source
+        if language == "c":
+            return in_c(source, values.values(), len(answer) if isinstance(answer, sympy.Tuple) else 0)
+        exec(source, namespace := {})
+        try:
+            result = namespace["answer"](*values.values())
+        except ValueError:
+            return math.nan
+        return np.array(result.tolist() if hasattr(result, "tolist") else result, dtype=float).squeeze()
+
+    return running
+
+
+@pytest.mark.parametrize("language", LANGUAGES)
+def test_data_are_looped_over_and_the_first_element_is_first(run, language):
+    values = {"a": 2, "b": 0.5, "x": [3, 0, 7], "t": [1.5, 2, 4]}
+    assert run(COUNTS.query("E(r * t[1]) + x[3]"), language, **values) == pytest.approx(1.5 * 12 / 8 + 7)
+    assert run(COUNTS.query("E(r)"), language, a=2, b=0.5, x=[], t=[]) == 4
+    assert run(COUNTS.given(x=[3, 0, 7]).query("E(r)"), language, a=2, b=0.5, t=[1.5, 2, 4]) == 1.5
+
+
+@pytest.mark.parametrize("language", LANGUAGES)
+@pytest.mark.parametrize("change", [{"a": -1}, {"a": math.nan}, {"x": [1.5, 2]}, {"x": [-1, 2]}, {"t": [1]}, {"n": 3}])
+def test_conditions_are_checked(run, language, change):
+    assert math.isnan(run(COUNTS.query("E(r)"), language, **{"a": 2, "b": 1, "x": [1, 2], "t": [1, 1]} | change))
+
+
+@pytest.mark.parametrize("language", LANGUAGES)
+def test_factors_that_would_overflow(run, language):
+    evidence = sb.Model("p ~ Beta(1, 1)\nk ~ Binomial(n, p)\nobserve k").query("evidence()")
+    assert run(evidence, language, n=5000, k=2000) == pytest.approx(1 / 5001, rel=1e-10)
+    expected = stats.nbinom.pmf(900, 400, 1 / 3) * stats.binom.pmf(500, 900, 0.5)
+    assert run(COUNTS.query("evidence()"), language, a=400, b=1, x=[500, 400], t=[1, 1]) == pytest.approx(
+        expected, rel=1e-10, abs=0
+    )
+    mixed = sb.Model("m ~ Mixture([1/2, 1/2], [Normal(0, sd=1), Normal(c, sd=1)])\nx ~ Normal(m, sd=1)\nobserve x")
+    weight = sc.expit((100**2 - 99.99**2) / 4)
+    assert run(mixed.query("E(m)"), language, c=0.01, x=100) == pytest.approx(50 + weight * 0.005, rel=1e-12)
+
+
+@pytest.mark.parametrize("language", LANGUAGES)
+@pytest.mark.parametrize(
+    ("law", "query", "t", "expected"),
+    [
+        ("Normal(0, sd=1)", "logcdf(z, t)", -50, sc.log_ndtr(-50)),
+        ("Normal(0, sd=1)", "logcdf(z, t)", 10, sc.log_ndtr(10)),
+        ("Normal(0, sd=1)", "P(t < z < t + 1)", 9, sc.ndtr(-9) - sc.ndtr(-10)),
+        ("Normal(0, sd=1)", "P(t < z < t + 1)", -10, sc.ndtr(-9) - sc.ndtr(-10)),
+        ("Normal(0, sd=1, lower=t)", "median(z)", 40, stats.truncnorm.median(40, np.inf)),
+        ("Gamma(2, rate=1)", "logsf(z, t)", 2000, math.log(2001) - 2000),
+        ("Gamma(2.5, rate=1)", "quantile(z, t)", 1e-30, stats.gamma.ppf(1e-30, 2.5)),
+        ("Beta(2, 3)", "cdf(z, t)", 0.5, 0.6875),
+        ("Beta(2, 3)", "cdf(z, t)", 2, 1),
+        ("Beta(t, 3)", "entropy(z)", 0.7, stats.beta.entropy(0.7, 3)),
+        ("StudentT(t)", "interval(z, 0.9)", 3, stats.t.interval(0.9, 3)),
+        ("Pareto(shape=t, minimum=1)", "E(z)", 0.5, math.inf),
+        ("StudentT(t)", "E(z)", 0.5, math.nan),
+        ("Binomial(3, t)", "pdf(z, 3)", 1, 1),
+        ("BetaBinomial(9, 2, 3)", "cdf(z, t)", 4, stats.betabinom.cdf(4, 9, 2, 3)),
+        ("Categorical([0.2, 0.3, 0.5])", "pdf(z, t)", 1, 0.2),
+    ],
+)
+def test_tails_quantiles_and_edges(run, language, law, query, t, expected):
+    got = run(sb.Model(f"z ~ {law}").query(query), language, t=t)
+    assert got == pytest.approx(expected, rel=1e-11, abs=0, nan_ok=True)
+
+
+SPECIAL = [
+    kind
+    for kind in vars(special.functions).values()
+    if isinstance(kind, type) and special.base.Special in kind.__bases__
+]
+
+
+@pytest.mark.parametrize("kind", SPECIAL)
+def test_every_special_function_agrees_with_the_oracle_or_is_refused(run, kind):
+    point = {
+        "BetaI": [2.5, 7, 0.25, 0.75],
+        "HurwitzZeta": [2.5, 0.75],
+        "ParabolicD": [-1.5, 0.75],
+        "AppellF1": [1, 2, 0.5, 3, 0.25, 0.5],
+    }
+    numbers = point.get(kind.__name__, [0.375, 1.75, 2.5, 0.625][: max(kind.nargs)])
+    values = {f"u{place}": number for place, number in enumerate(numbers)}
+    symbols = sympy.symbols(list(values), real=True)
+    answer = kind(*symbols)
+    expected = float(sb.evaluate(answer, values))
+    for language in LANGUAGES:
+        if kind.__name__ not in FUNCTIONS or (language == "c" and FUNCTIONS[kind.__name__].c is None):
+            with pytest.raises(sb.UnsupportedError, match=kind.__name__):
+                sb.code(answer, language)
+        else:
+            assert run(answer, language, **values) == pytest.approx(expected, rel=1e-13)
+    assert sympy.lambdify(symbols, answer)(*numbers) == pytest.approx(expected, rel=1e-13)
+
+
+def test_numpy_code_broadcasts_around_its_loops():
+    exec(sb.code(sb.Model("z ~ BetaBinomial(n, 2, b)").query("cdf(z, k)")), namespace := {})
+    b, k = np.array([[1.0], [2.5]]), np.array([-1, 0, 3, 1e300])
+    assert namespace["answer"](b, k, 9) == pytest.approx(stats.betabinom.cdf(np.minimum(k, 9), 9, 2, b))
+
+
+@pytest.mark.parametrize("language", LANGUAGES)
+def test_nested_plates_and_a_mean_inside_a_sum(run, language):
+    model = sb.Model(
+        "v ~ InverseGamma(2, 1)\nm[j] ~ Flat() for j in 1..J\ny[i, j] ~ Normal(m[j], var=v) for i in 1..n, j in 1..J\nobserve y"
+    )
+    y = np.array([[1.0, 5], [2, 9], [6, 4]])
+    assert run(model.query("E(v)"), language, y=y) == pytest.approx((1 + 3 * y.var(axis=0).sum() / 2) / 3)
+
+
+@pytest.mark.parametrize("language", ["numpy", "mpmath"])
+def test_vectors_and_matrices(run, language):
+    model = sb.Model("vector m[p]\nz ~ MvNormal(m, cov=A)\nx[i] ~ MvNormal(z, cov=S) for i in 1..n\nobserve x")
+    values = {"m": [1, 2], "A": [[2, 1], [1, 3]], "S": [[1, 0.5], [0.5, 4]], "x": [[0, 1], [3, 2], [1, 1]]}
+    m, A, S, x = map(np.array, values.values())
+    assert run(model.query("E(z)"), language, **values) == pytest.approx(
+        m + A @ np.linalg.solve(A + S / 3, x.mean(0) - m)
+    )
+    joint = stats.multivariate_normal(np.tile(m, 3), np.kron(np.ones((3, 3)), A) + np.kron(np.eye(3), S))
+    assert run(model.query("log_evidence()"), language, **values) == pytest.approx(joint.logpdf(x.ravel()))
+    assert math.isnan(run(model.query("E(z)"), language, **values | {"A": [[1, 2], [2, 1]]}))
+    with pytest.raises(sb.UnsupportedError, match="matrices"):
+        sb.code(model.query("E(z)"), "c")
+
+
+def test_mpmath_code_follows_the_working_precision():
+    exec(sb.code(sb.Model("z ~ Beta(a, 1/3)").query("E(z)"), "mpmath"), namespace := {})
+    with mpmath.workdps(60):
+        assert abs(namespace["answer"]("0.1") - mpmath.mpf(3) / 13) < 1e-59
+
+
+@pytest.mark.parametrize("language", LANGUAGES)
+def test_names_never_become_code(run, language):
+    names = [
+        "lambda",
+        "np",
+        "exp",
+        "double",
+        "θ",
+        "theta",
+        "t1",
+        "__LINE__",
+        "a); exit(1",
+        "*/ '\"\n",
+        "sb_entry",
+        "shape",
+    ]
+    answer = sympy.Add(*(place * sympy.Symbol(name, positive=True) for place, name in enumerate(names, 1)))
+    assert run(answer, language, **dict(zip(names, count(1)))) == sum(k * k for k in range(1, 13))
+
+
+def test_a_shared_part_is_computed_once():
+    x = sympy.Symbol("x")
+    assert sb.code(sympy.sin(x + 1) / (2 + sympy.sin(x + 1)), "c").count("sin(") == 1
+
+
+@pytest.mark.parametrize("options", [{"language": "r"}, {"name": "f(x)"}, {"name": "lambda"}, {"arguments": ["a"]}])
+def test_bad_requests_are_refused(options):
+    with pytest.raises(sb.DomainError):
+        sb.code(COUNTS.query("E(r)"), **options)
