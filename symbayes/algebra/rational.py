@@ -11,7 +11,7 @@ from sympy import Add, Basic, Expr, Mul, Rational, S, exp
 
 from symbayes.special import Held, power
 
-MOST_TERMS = 600
+MOST_TERMS = 300
 LARGEST_DEGREE = 12
 LARGEST_OPENED_SUM = 160
 
@@ -141,16 +141,24 @@ def lowest_terms(top: Polynomial, bottom: Polynomial) -> Ratio:
     return top / shared, bottom / shared
 
 
+def _factored(polynomial: Polynomial) -> tuple[fmpq, list[tuple[Polynomial, int]]]:
+    """FLINT's `factor`, skipping the cases that need no work: they are most of the calls."""
+    if len(polynomial) != 1:
+        return polynomial.factor()
+    ((degrees, coefficient),) = polynomial.terms()
+    return coefficient, [(polynomial.context().gen(place), degree) for place, degree in enumerate(degrees) if degree]
+
+
 def factor_ratio(top: Polynomial, bottom: Polynomial) -> tuple[fmpq, list[tuple[Polynomial, int]]]:
     """A constant and irreducible factors with their multiplicities, negative in the denominator."""
-    (above, upper), (below, lower) = top.factor(), bottom.factor()
+    (above, upper), (below, lower) = _factored(top), _factored(bottom)
     return above / below, [(f, int(k)) for f, k in upper] + [(f, -int(k)) for f, k in lower]
 
 
 def is_zero(expression: Expr) -> bool:
     """Whether the expression cancels to zero as a rational function."""
     if not expression.is_Add:
-        return expression == 0
+        return expression == 0 or (expression.is_Mul and any(map(is_zero, expression.args)))
     try:
         return bool(Ring(expression).ratio(expression)[0].is_zero())
     except Intractable:

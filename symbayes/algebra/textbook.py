@@ -15,8 +15,10 @@ from symbayes.algebra.rational import Intractable, Polynomial, Ring, factor_rati
 from symbayes.special import Either, Generic, Where, cases, rebuild
 
 SPLIT_DEPTH = 2
-SPLITS_TRIED = 4
-MOST_TERMS_SPLIT = 120
+SPLITS_TRIED = 3
+MOST_FORMS_TRIED = 80
+MOST_TERMS_SPLIT = 40
+MOST_TERMS_SPLIT_TWICE = 20
 LARGEST_TIDIED = 1500
 
 Form = tuple[float, Callable[[], Expr]]
@@ -52,6 +54,7 @@ class _Writer:
         self.known: dict[tuple[str, str, int], Form] = {}
 
     def best(self, top: Polynomial, bottom: Polynomial, depth: int) -> Form:
+        depth = depth if len(self.known) < MOST_FORMS_TRIED else 0
         key = (str(top), str(bottom), depth)
         if key not in self.known:
             self.known[key] = self._best(top, bottom, depth)
@@ -73,7 +76,7 @@ class _Writer:
 
     def irreducible(self, polynomial: Polynomial, depth: int) -> Form:
         forms = [self.expanded(polynomial)]
-        if depth and len(polynomial) > 2:
+        if depth and len(polynomial) > 2 and len(self.known) < MOST_FORMS_TRIED:
             forms.extend(self.splits(polynomial, polynomial.context().constant(1), depth))
             forms.extend(self.squares(polynomial, depth))
         return min(forms, key=lambda form: form[0])
@@ -89,6 +92,7 @@ class _Writer:
         """The ratio as a sum of groups of terms, each group factored on its own."""
         if len(top) > MOST_TERMS_SPLIT:
             return []
+        depth = min(depth, 1) if len(top) + len(bottom) > MOST_TERMS_SPLIT_TWICE else depth
         terms, context = list(top.terms()), top.context()
         groupings = []
         for position, degree in enumerate(top.degrees()):
@@ -128,7 +132,8 @@ class _Writer:
 
 
 def _rough_size(top: Polynomial, bottom: Polynomial) -> int:
-    return sum(len(f) for f, _ in top.factor_squarefree()[1]) + isqrt(len(top)) + 2 * len(bottom)
+    factored = sum(len(f) for f, _ in top.factor_squarefree()[1]) if 2 < len(top) <= 6 else len(top)
+    return factored + isqrt(len(top)) + 2 * len(bottom)
 
 
 def _peeled(top: Polynomial, bottom: Polynomial) -> list[tuple[Polynomial, Polynomial]]:
@@ -194,7 +199,8 @@ def tidy(expression: Basic) -> Basic:
         return expression
     if top.is_zero():
         return S.Zero
-    price, build = _Writer(ring).best(top, bottom, SPLIT_DEPTH)
+    # Splitting cannot win back an expansion that has more terms than the expression has operations.
+    price, build = _Writer(ring).best(top, bottom, SPLIT_DEPTH if len(top) + len(bottom) <= cost(expression) + 2 else 0)
     if price > cost(expression) + 1:
         return expression
     # Where nothing is gained, E(x²) − E(x)² keeps its two integrals apart.

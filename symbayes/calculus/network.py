@@ -27,6 +27,7 @@ from symbayes.special import Requirement, free, replace
 from symbayes.special.matrices import name_of
 
 SMALLEST_ABBREVIATED = 4
+LARGEST_ASKED_INTEGER = 100
 
 
 def distinct_members(expression: Basic, link: Link, scope: Scope) -> list[Basic]:
@@ -176,7 +177,7 @@ def _density(link: Link, names: dict[Expr, Basic]) -> tuple[Kernel, Distribution
             traits = {
                 "positive": facts.positive(constant),
                 "nonnegative": facts.nonnegative(constant),
-                "integer": constant.is_integer,
+                "integer": size(constant) < LARGEST_ASKED_INTEGER and constant.is_integer,
             }
             names[constant] = Dummy("c", real=True, **{trait: True for trait, holds in traits.items() if holds})
         return names[constant]

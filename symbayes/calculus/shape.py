@@ -62,7 +62,7 @@ class Shape:
         local, freed = Kernel.product(pieces).collapsed(scope).split(variable)
         found = collect(local.powers.get((EULER, ()), S.Zero), frozenset((variable,)))
         offset = found.pop(S.One, S.Zero)
-        statistics = {statistic: c for statistic, coefficient in found.items() if (c := tidy(coefficient)) != 0}
+        statistics = {statistic: coefficient for statistic, coefficient in found.items() if not is_zero(coefficient)}
         lines, curves = [], {}
         for (base, _), exponent in local.powers.items():
             if base is EULER or (exponent := tidy(exponent)) == 0:
@@ -98,7 +98,7 @@ class Shape:
         return self.statistics.keys() <= set(statistics)
 
     def coefficient(self, statistic: Expr) -> Expr:
-        return self.statistics.get(statistic, S.Zero)
+        return tidy(self.statistics.get(statistic, S.Zero))
 
     def rising(self, line: Line) -> bool | None:
         """Whether the line's slope is positive; None where that is not known, or where it may be 0."""

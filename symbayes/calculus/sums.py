@@ -4,13 +4,13 @@ from __future__ import annotations
 
 from itertools import combinations_with_replacement
 
-from sympy import Add, Expr, Mul, S, Sum
+from sympy import Add, Eq, Expr, Mul, S, Sum
 from sympy.core.relational import Relational
 
 from symbayes.algebra import collect, linear, mentions, without
-from symbayes.calculus.nodes import restricted
+from symbayes.calculus.nodes import relation, restricted
 from symbayes.calculus.scope import Scope
-from symbayes.special import Largest, Mean, Plate, Smallest, free, over
+from symbayes.special import Generic, Largest, Mean, Plate, Smallest, free, over
 
 Plates = tuple[Plate, ...]
 
@@ -72,20 +72,34 @@ def _narrowed(plate: Plate, condition: Relational, scope: Scope) -> Plate | None
     return shorter if all(scope.facts.at_most(*pair) for pair in fits) else None
 
 
+def _selects_group(factor: Expr, scope: Scope) -> bool:
+    """Whether the factor is [gᵢ = j] for known labels, so that a sum has the group's count and means."""
+    value, condition = restricted(factor) or (None, None)
+    return value == 1 and isinstance(condition, Eq) and not scope.varies(condition)
+
+
 def _centred_square(body: Expr, plate: Plate, scope: Scope) -> Expr | None:
     """Σ(a₀ + Σₖ aₖuₖ)² as n(a₀ + Σₖ aₖūₖ)² plus the centred sums of squares and products of the data uₖ."""
+    group = Mul(*(factor for factor in Mul.make_args(body) if _selects_group(factor, scope)))
+    body = without(body, *Mul.make_args(group))
     if not (body.is_Pow and body.exp == 2 and body.base.is_Add):
         return None
     slopes = collect(body.base, frozenset((plate.variable,)))
     intercept = slopes.pop(S.One, None)
     if intercept is None or any(mentions(column, scope.unknowns) for column in slopes):
         return None
-    means = {column: Mean(column, plate) for column in slopes}
+    count = plate.size if group is S.One else over(Sum, group, plate)
+    means = {
+        column: Mean(column, plate)
+        if group is S.One
+        else Generic(over(Sum, group * column, plate) / count, relation(count, ">"), 0)
+        for column in slopes
+    }
     spread = [
-        (1 if u == v else 2) * slopes[u] * slopes[v] * over(Sum, (u - means[u]) * (v - means[v]), plate)
+        (1 if u == v else 2) * slopes[u] * slopes[v] * over(Sum, group * (u - means[u]) * (v - means[v]), plate)
         for u, v in combinations_with_replacement(slopes, 2)
     ]
-    return Add(*spread, plate.size * Add(intercept, *(slopes[u] * means[u] for u in slopes)) ** 2)
+    return Add(*spread, count * Add(intercept, *(slopes[u] * means[u] for u in slopes)) ** 2)
 
 
 def extreme(bound: Expr, plates: Plates, largest: bool, scope: Scope) -> Expr:

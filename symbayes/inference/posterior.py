@@ -27,6 +27,7 @@ from sympy import (
     oo,
 )
 
+from symbayes.algebra import size
 from symbayes.calculus.chains import with_paths
 from symbayes.calculus.elimination import Chain
 from symbayes.calculus.joint import Joint
@@ -52,6 +53,7 @@ from symbayes.model.structure import Graph
 from symbayes.special import Convergent, Generic, Requirement, Undefined, Where, free, nodes, replace, undefined
 from symbayes.special.base import Special
 
+LARGEST_SIMPLIFIED = 20_000
 IMPOSSIBLE = "what is observed is impossible under the model"
 
 
@@ -126,6 +128,8 @@ class Posterior:
         return tuple(polished(rule) if rule.has(Alternatives) else rule for rule in rules)
 
     def simplified(self, value: Basic) -> Basic:
+        if size(value) > LARGEST_SIMPLIFIED and not any(isinstance(node, Alternatives) for node in nodes(value)):
+            return value
         return _with_distinct_constants(polished(self.chain.scope.facts.refine(value)))
 
     def finished(self, value: Basic) -> Basic:
