@@ -25,7 +25,8 @@ def split(law: Distribution) -> tuple[Basic, list[tuple[Basic, Basic]]]:
     """The height of a law's curve, and any atoms that it has beside a density."""
     if law.discrete or law.continuous or not isinstance(law, Mixture):
         return law.pdf(AT), []
-    height, atoms = S.Zero, []
+    height = S.Zero
+    atoms: list[tuple[Basic, Basic]] = []
     for weight, part in zip(law.weights, law.components, strict=True):
         own, masses = (S.Zero, part.atoms() or []) if part.discrete else split(part)
         height, atoms = height + weight * own, atoms + [(value, weight * mass) for value, mass in masses]

@@ -1,6 +1,7 @@
 """`symbayes eval` and `symbayes summary`."""
 
 import json
+import sys
 from typing import Any
 
 import click
@@ -64,7 +65,7 @@ def summary(
     table = load(source, settings, data)[0].summary(*quantities, **how)
     if as_json:
         emit(json.dumps(table.records(), indent=2, ensure_ascii=False))
-    elif click.get_text_stream("stdout").isatty():
+    elif sys.stdout.isatty():
         import rich
 
         rich.print(table)

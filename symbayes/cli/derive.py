@@ -49,4 +49,5 @@ def derive(
     elif kind == "latex":
         emit(steps.latex(brief=brief, standalone=standalone), output)
     else:
-        emit({"text": steps.text, "markdown": steps.markdown, "json": steps.to_json}[kind](brief=brief), output)
+        writers: dict[str, Any] = {"text": steps.text, "markdown": steps.markdown, "json": steps.to_json}
+        emit(writers[kind](brief=brief), output)

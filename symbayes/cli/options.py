@@ -6,6 +6,7 @@ import gc
 import json
 import os
 import re
+import sys
 from collections.abc import Callable, Iterable
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -94,7 +95,7 @@ def _standard_input() -> str:
     from symbayes.model.datafiles import LARGEST_FILE
 
     try:
-        return click.get_binary_stream("stdin").read(LARGEST_FILE).decode("utf-8-sig")
+        return sys.stdin.buffer.read(LARGEST_FILE).decode("utf-8-sig")
     except UnicodeDecodeError:
         raise click.ClickException("standard input is not UTF-8 text") from None
 

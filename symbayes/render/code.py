@@ -25,8 +25,10 @@ LANGUAGES = ("numpy", "mpmath", "c")
 GUARD_DIGITS = 20
 _SIGNS = {"positive": ">", "negative": "<", "nonnegative": ">=", "nonpositive": "<=", "nonzero": "!="}
 _IMPORTS = {"mp": "import mpmath as mp", "np": "import numpy as np", "sc": "import scipy.special as sc"}
-_C_KEYWORDS = """auto break case char const continue default do double else enum extern float for goto if inline int long
-    main register restrict return short signed sizeof static struct switch typedef union unsigned void volatile while"""
+_C_KEYWORDS = """
+    auto break case char const continue default do double else enum extern float for goto if inline int long main
+    register restrict return short signed sizeof static struct switch typedef union unsigned void volatile while
+"""
 
 
 @dataclass(frozen=True)

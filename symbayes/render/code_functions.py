@@ -68,7 +68,7 @@ FUNCTIONS: dict[str, Translation] = {
         "sc.gammaincc({0}, {1})", "mp.gammainc({0}, {1}, regularized=True)", "expl(sb_log_gamma_tail({0}, {1}, 1))"
     ),
     "UpperGamma": T(None, "mp.gammainc({0}, {1})"),
-    "BetaI": T(*["sb_beta_tail({0}, {1}, {2}, {3})"] * 2, "expl(sb_log_beta_tail({0}, {1}, {2}, {3}))"),
+    "BetaI": _same("sb_beta_tail({0}, {1}, {2}, {3})")._replace(c="expl(sb_log_beta_tail({0}, {1}, {2}, {3}))"),
     "log GammaP": T("sb_log_gamma_tail({0}, {1}, False)", None, "sb_log_gamma_tail({0}, {1}, 0)"),
     "log GammaQ": T("sb_log_gamma_tail({0}, {1}, True)", None, "sb_log_gamma_tail({0}, {1}, 1)"),
     "log BetaI": T("sb_log_beta_tail({0}, {1}, {2}, {3})", None, "sb_log_beta_tail({0}, {1}, {2}, {3})"),

@@ -262,7 +262,8 @@ static long double sb_log_beta_tail(long double a, long double b, long double x,
     return NAN;
 }
 
-/* As many doubles lie below it as above, so 64 halvings reach any one. It creeps up on a far end, which may overflow. */
+/* As many doubles lie below it as above, so 64 halvings reach any one.
+   It creeps up on a far end, which may overflow. */
 static double sb_middle(double lower, double upper) {
     union { double real; long long rank; } low = {fabs(lower)}, high = {fabs(upper)}, middle;
     if (!(lower <= upper)) return NAN;

@@ -196,7 +196,8 @@ class Lowering:
 
     @translate.register(sympy.Mul)
     def _multiply(self, node: Expr) -> Op:
-        above, below = [], []
+        above: list[Op] = []
+        below: list[Op] = []
         for factor in (part for part in node.args if not part.is_Matrix):
             if factor.is_Rational and max(abs(factor.p), factor.q) < 1 << 53:
                 above.insert(0, number(abs(factor.p)))

@@ -1,13 +1,13 @@
-"""`subs` and `diff` of an answer, where SymPy's own would be wrong about data or would never return."""
+"""Derivatives of an answer, by name and in a single datum."""
 
 import re
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from typing import Any
 
-from sympy import And, Basic, Dummy, Eq, Expr, S, Tuple
+from sympy import Basic, Dummy, Expr, KroneckerDelta, Mul, S, Tuple
 
 from symbayes.errors import DomainError
-from symbayes.special.held import cases, rebuild
+from symbayes.special.held import rebuild
 from symbayes.special.matrices import derivative
 from symbayes.special.matrix_nodes import Member
 from symbayes.special.requirements import Requirement, Where
@@ -56,7 +56,7 @@ def _slope(answer: Basic, whole: Basic, text: str) -> Basic:
             return rebuild(node, parts)
         if len(place) != len(node.indices):
             raise DomainError(f"{name} takes {len(node.indices)} indices")
-        return node + step * cases((1, And(*map(Eq, node.indices, place))), (0, True))
+        return node + step * Mul(*map(KroneckerDelta, node.indices, place))
 
     inside = [
         Requirement(index, relation, end, f"{text} is out of range")
@@ -79,22 +79,4 @@ def _diff(answer: Where, *symbols: Any, **options: Any) -> Basic:
     return Expr.diff(answer, *symbols, **options)
 
 
-def _subs(answer: Where, *arguments: Any, **options: Any) -> Basic:
-    """Numbers go in all at once, by the route that sums data and holds back the likes of gamma(10**9)."""
-    from symbayes.oracle import exact, substitute  # SymPy calls back here, against the direction of imports
-
-    given = [arguments] if len(arguments) == 2 else arguments[0]
-    given = given if isinstance(given, (Mapping, set)) else list(given)
-    pairs = list(given.items() if isinstance(given, Mapping) else given)
-    symbols = {symbol for symbol in free(answer) if not symbol.is_Dummy}
-    if all(getattr(old, "is_symbol", False) for old, _ in pairs):
-        try:
-            values = {old.name: exact(new, old.name) for old, new in reversed(pairs) if old in symbols}
-        except DomainError:
-            values = {}  # an expression, which is SymPy's to put in
-        if values and not any(old.is_Dummy for old, _ in pairs):
-            return substitute(answer, values)
-    return Basic.subs(answer, given, **options)
-
-
-Where.diff, Where.subs = _diff, _subs  # type: ignore[attr-defined]
+Where.diff = _diff  # type: ignore[attr-defined]

@@ -181,7 +181,7 @@ def _axis(part: Any, legal: Range, is_sequence: bool) -> Range | Choice:
     if isinstance(part, tuple):
         if len(part) != 2:
             raise DomainError("a tuple is (lower, upper); write a list to choose among values")
-        part = Range(*map(float, part))
+        part = Range(float(part[0]), float(part[1]))
     if isinstance(part, Range):
         if is_sequence and part.length is None:
             raise DomainError("it is a sequence: give its values, or Range(lower, upper, length=...)")

@@ -16,8 +16,26 @@ FEWEST_CHUNKS = 16
 Progress = Callable[[int, int], None]
 
 
+# In a worker of this module's own pool. Ctrl-C reaches it too, and a worker that died of it could hang the pool.
+_busy = _interrupted = False
+
+
+def _interrupt(*_: Any) -> None:
+    global _interrupted
+    _interrupted = True
+    if _busy:
+        raise KeyboardInterrupt
+
+
 def _run(job: Callable[[Any], Any], points: Sequence[Any]) -> list[Any]:
-    return [job(point) for point in points]
+    global _busy
+    try:
+        _busy = True
+        if _interrupted:
+            raise KeyboardInterrupt
+        return [job(point) for point in points]
+    finally:
+        _busy = False
 
 
 class Workers:
@@ -30,9 +48,9 @@ class Workers:
     def __enter__(self) -> Self:
         return self
 
-    def __exit__(self, kind: type | None, *_: Any) -> None:
+    def __exit__(self, *_: Any) -> None:
         if self._own is not None:
-            self._own.shutdown(wait=kind is None, cancel_futures=True)
+            self._own.shutdown(cancel_futures=True)
 
     def map(self, job: Callable[[Any], Any], points: Sequence[Any]) -> list[Any]:
         """The job's result at each point, in order. The job must pickle."""
@@ -69,5 +87,4 @@ def _pool() -> Executor | None:
         return None
     # A forked worker starts with the compiled program, and never runs the caller's script again.
     context = multiprocessing.get_context("fork" if on_linux else None)
-    # Ctrl-C reaches the workers too: they die without a traceback.
-    return ProcessPoolExecutor(cores, context, initializer=signal.signal, initargs=(signal.SIGINT, signal.SIG_DFL))
+    return ProcessPoolExecutor(cores, context, initializer=signal.signal, initargs=(signal.SIGINT, _interrupt))

@@ -135,7 +135,7 @@ def condition_number(oracle: Oracle, point: Point, output: int = 0) -> float:
     for place, argument in enumerate(point):
         entries = np.array(argument, dtype=object)
         for index, entry in np.ndenumerate(entries):
-            if not isinstance(entry, (float, np.floating)) or not 0 < abs(entry) < math.inf:
+            if not isinstance(entry, (float, np.floating)) or not 0 < abs(float(entry)) < math.inf:
                 continue
             for step in (NUDGE, -NUDGE):
                 entries[index] = Fraction(float(entry)) * (1 + step)

@@ -6,7 +6,7 @@ import mpmath
 import numpy as np
 import pytest
 import sympy
-from scipy import stats
+from scipy import integrate, stats
 
 import symbayes as sb
 from symbayes.special import Element
@@ -14,6 +14,7 @@ from symbayes.special import Element
 SAMPLE = sb.Model("m ~ Normal(0, var=c)\nx[i] ~ Normal(m, var=1) for i in 1..n\nobserve x")
 COUNTS = sb.Model("r ~ Gamma(a, rate=b)\nx[i] ~ Poisson(r * t[i]) for i in 1..n\nobserve x")
 COIN = sb.Model("p ~ Beta(a, b)\nx ~ Binomial(n, p)\nobserve x")
+MEAN_BY_QUADRATURE = np.divide(*(integrate.quad(lambda z, k=k: z**k * np.exp(np.sin(z)), 0, 1)[0] for k in (1, 0)))
 CASES = [
     (SAMPLE, "E(m) + x[1]", {"c": 2, "n": 3, "x": [1, 2, 4]}, 3),
     (SAMPLE, "P(0 < m < 1)", {"c": 2, "n": 3, "x": [1, 2, 4]}, np.diff(stats.norm.cdf([0, 1], 2, 3.5**-0.5))[0]),
@@ -22,7 +23,7 @@ CASES = [
     (COIN, "cdf(p, 1/2)", {"a": 1, "b": 1, "n": 3, "x": 1}, 0.6875),
     (COIN, "E(1/p)", {"a": 1, "b": 1, "n": 3, "x": 0}, math.inf),
     (sb.Model("z ~ Poisson(r)"), "median(z)", {"r": 7}, 7),
-    (sb.Model("z ~ Density(exp(-c * z^4 - z^2))"), "E(z^2)", {"c": 1}, 0.2339199584868326),
+    (sb.Model("z ~ Density(exp(c * sin(z)), lower=0, upper=1)"), "E(z)", {"c": 1}, MEAN_BY_QUADRATURE),
 ]
 
 

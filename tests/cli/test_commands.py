@@ -42,8 +42,8 @@ def test_missing_values_give_the_closed_form():
 
 
 def test_an_integral_is_said_to_be_estimated():
-    assert run("eval", "-", "E(z^2)", "--digits", 5, text="z ~ Density(exp(-z^4 - z^2))").stdout.endswith(
-        "0.23392  (estimated)\n"
+    assert run("eval", "-", "E(z)", "--digits", 5, text="z ~ Density(exp(sin(z)), lower=0, upper=1)").stdout.endswith(
+        "0.56938  (estimated)\n"
     )
 
 
@@ -164,7 +164,7 @@ def test_ctrl_c_is_clean_and_leaves_the_old_table(tmp_path):
         "cdf(theta, c)",
         *VALUES,
         "--grid",
-        "c=0:200:2000000",
+        "c=0:200:300000",
         "-o",
         "t.json",
     ]
@@ -174,10 +174,13 @@ def test_ctrl_c_is_clean_and_leaves_the_old_table(tmp_path):
         command, cwd=tmp_path, stderr=subprocess.PIPE, env=environment, start_new_session=True
     ) as process:
         seen = b""
-        while seen.count(b"/2000000") < 3 and (more := process.stderr.read1()):
+        while seen.count(b"/300000") < 3 and (more := process.stderr.read1()):
             seen += more
         os.killpg(process.pid, signal.SIGINT)
-        rest = process.communicate(timeout=60)[1]
+        try:
+            rest = process.communicate(timeout=30)[1]
+        finally:
+            process.kill()
     assert process.returncode == 130
     assert b"Interrupted" in rest and b"Traceback" not in rest
     assert [path.read_text() for path in tmp_path.iterdir()] == ["old"]

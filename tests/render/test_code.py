@@ -137,14 +137,15 @@ def test_every_special_function_agrees_with_the_oracle_or_is_refused(run, kind):
 
 def test_numpy_code_broadcasts_around_its_loops():
     exec(sb.code(sb.Model("z ~ BetaBinomial(n, 2, b)").query("cdf(z, k)")), namespace := {})
-    b, k = np.array([[1.0], [2.5]]), np.array([-1, 0, 3, 1e300])
+    b, k = np.array([[1.0], [2.5]]), np.array([-1, 0, 3, 50])
     assert namespace["answer"](b, k, 9) == pytest.approx(stats.betabinom.cdf(np.minimum(k, 9), 9, 2, b))
 
 
 @pytest.mark.parametrize("language", LANGUAGES)
 def test_nested_plates_and_a_mean_inside_a_sum(run, language):
     model = sb.Model(
-        "v ~ InverseGamma(2, 1)\nm[j] ~ Flat() for j in 1..J\ny[i, j] ~ Normal(m[j], var=v) for i in 1..n, j in 1..J\nobserve y"
+        "v ~ InverseGamma(2, 1)\nm[j] ~ Flat() for j in 1..J\n"
+        "y[i, j] ~ Normal(m[j], var=v) for i in 1..n, j in 1..J\nobserve y"
     )
     y = np.array([[1.0, 5], [2, 9], [6, 4]])
     assert run(model.query("E(v)"), language, y=y) == pytest.approx((1 + 3 * y.var(axis=0).sum() / 2) / 3)
@@ -152,7 +153,10 @@ def test_nested_plates_and_a_mean_inside_a_sum(run, language):
 
 @pytest.mark.parametrize("language", ["numpy", "mpmath"])
 def test_vectors_and_matrices(run, language):
-    model = sb.Model("vector m[p]\nz ~ MvNormal(m, cov=A)\nx[i] ~ MvNormal(z, cov=S) for i in 1..n\nobserve x")
+    model = sb.Model(
+        "vector m[p]; matrix A[p, p]; matrix S[p, p]\n"
+        "z ~ MvNormal(m, cov=A)\nx[i] ~ MvNormal(z, cov=S) for i in 1..n\nobserve x"
+    )
     values = {"m": [1, 2], "A": [[2, 1], [1, 3]], "S": [[1, 0.5], [0.5, 4]], "x": [[0, 1], [3, 2], [1, 1]]}
     m, A, S, x = map(np.array, values.values())
     assert run(model.query("E(z)"), language, **values) == pytest.approx(

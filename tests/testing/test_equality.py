@@ -47,7 +47,9 @@ def test_sequences_as_sympy_text_and_functions():
 
 
 def test_matrices_and_counts_with_a_total():
-    normal = sb.Model("vector m[p]\nz ~ MvNormal(m, cov=A)\nx ~ MvNormal(z, cov=S)\nobserve x").query("E(z)")
+    normal = sb.Model(
+        "vector m[p]; matrix A[p, p]; matrix S[p, p]\nz ~ MvNormal(m, cov=A)\nx ~ MvNormal(z, cov=S)\nobserve x"
+    ).query("E(z)")
     assert sb.same(lambda m, A, S, x: m + A @ np.linalg.solve(A + S, x - m), normal, points=8)
     assert not sb.same(lambda m, A, S, x: m + np.linalg.solve(A + S, A @ (x - m)), normal)
     poll = sb.Model("vector c[K]\np ~ Dirichlet(c)\nx ~ Multinomial(n, p)\nobserve x").query("E(p)")

@@ -18,7 +18,7 @@ AWKWARD = [0.1, 1 / 3, 5e-324, 1.7976931348623157e308, math.inf, 2.0000000000000
 
 @pytest.fixture(scope="module")
 def table():
-    return make_table(GAMMA, "sf(y, x)", grid={"a": [1, -1], "x": AWKWARD[:3] + [700.0]}, values={"b": "0.5"})
+    return make_table(GAMMA, "sf(y, x)", grid={"a": [1, -1], "x": [*AWKWARD[:3], 700.0]}, values={"b": "0.5"})
 
 
 def test_values_are_those_at_the_exact_floats(table):
