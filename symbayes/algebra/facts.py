@@ -14,7 +14,21 @@ from sympy.logic.boolalg import And, Not, Or
 from symbayes.algebra.polynomials import linear, without
 from symbayes.algebra.rational import size
 from symbayes.algebra.textbook import factors, tidy
-from symbayes.special import Either, Generic, Held, Largest, Mean, Requirement, Smallest, Where, free, rebuild, rewrite
+from symbayes.special import (
+    Det,
+    Either,
+    Generic,
+    Held,
+    Largest,
+    Mean,
+    Requirement,
+    Smallest,
+    Where,
+    free,
+    rebuild,
+    rewrite,
+)
+from symbayes.special.matrices import DEFINITE, definiteness
 
 Signs = frozenset[int]
 NEGATIVE, ZERO, POSITIVE = (frozenset((sign,)) for sign in (-1, 0, 1))
@@ -189,6 +203,8 @@ class Facts:
         if isinstance(node, (sympy.gamma, sympy.beta)):
             return POSITIVE if all(of(argument) <= NONNEGATIVE for argument in node.args) else ANY
         if isinstance(node, sympy.binomial) and of(node.args[1]) | of(node.args[0] - node.args[1]) <= NONNEGATIVE:
+            return POSITIVE
+        if isinstance(node, Det) and definiteness(node.matrix) == DEFINITE:
             return POSITIVE
         if isinstance(node, sympy.factorial):
             return POSITIVE

@@ -19,7 +19,7 @@ SPLITS_TRIED = 3
 MOST_FORMS_TRIED = 80
 MOST_TERMS_SPLIT = 40
 MOST_TERMS_SPLIT_TWICE = 20
-LARGEST_TIDIED = 1500
+LARGEST_TIDIED = 700
 
 Form = tuple[float, Callable[[], Expr]]
 """A cost, and how to build the expression; only the cheapest form is ever built."""

@@ -33,10 +33,10 @@ def simplified(condition: Basic, facts: Facts) -> Basic:
         # A denominator is not zero wherever the condition has a meaning.
         if len(signs - ({0} if multiplicity < 0 else set())) == 1 and signs != {0}:
             direction *= sum(signs) ** (multiplicity % 2)
-        else:
-            kept.append(factor**multiplicity)
+        elif multiplicity > 0 or (multiplicity % 2 and condition.rel_op not in ("==", "!=")):
+            kept.append(factor ** (2 - multiplicity % 2))
     gap = Mul(*kept) if direction else S.Zero
-    if len(kept) == len(found) and direction and cost(whole) <= cost(tidy(whole)):
+    if kept == [factor**k for factor, k in found] and direction and cost(whole) <= cost(tidy(whole)):
         return condition
     shorter = relation(gap, condition.rel_op if direction > 0 else MIRRORED[condition.rel_op])
     return shorter if (verdict := facts.holds(shorter)) is None else S(verdict)

@@ -101,6 +101,12 @@ class Passage:
             weight, lambda node: self.scope.varies(node.args[0]) and not self.scope.varies(node.args[1])
         )
         self.needed += conditions
+        if self.signed:
+            # A later mean of 0 would wipe out a factor that is infinite or undefined.
+            varying = [term for term in Add.make_args(weight) if self.scope.varies(term)]
+            bare, conditions = lifted(Add(*varying), lambda node: not self.scope.varies(node.args[1]))
+            self.needed += [*conditions, *([S.false] if is_unbounded(bare) else [])]
+            weight = Add(bare, *(term for term in Add.make_args(weight) if term not in varying))
         return weight
 
     def _check_tails(self, link: Link, weight: Expr, later: Sequence[Link]) -> None:

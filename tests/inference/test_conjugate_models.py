@@ -170,7 +170,9 @@ def assert_bayes_rule(model):
     assert_same(height * model.query("evidence()"), joint_density(model, point))
 
 
-@pytest.mark.parametrize("pair", [pair for pair in PAIRS.values() if "Density" not in pair.datum], ids=lambda p: p.datum)
+@pytest.mark.parametrize(
+    "pair", [pair for pair in PAIRS.values() if "Density" not in pair.datum], ids=lambda p: p.datum
+)
 def test_bayes_rule_at_a_point(pair):
     assert_bayes_rule(pair.model())
 
