@@ -7,6 +7,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass, field, replace
 
 from symbayes.render.boxes import (
+    COMMA,
     Atom,
     Box,
     Factors,
@@ -15,7 +16,6 @@ from symbayes.render.boxes import (
     Joint,
     Letter,
     Print,
-    Row,
     Style,
     Terms,
     call,
@@ -33,6 +33,14 @@ WIDEST_NESTED = 0.5
 WIDEST_ALIGNED_LEFT = 0.34
 _INDENT = Atom(r"\quad ", "  ", 10)
 APART = Atom(r", \qquad ", ",   ", 25)
+
+
+class Named(Letter):
+    """A part's name. It has no parts, so it is never named in turn, and naming always ends."""
+
+    def __init__(self, form: Box, letters: tuple[Letter, ...]) -> None:
+        super().__init__(form)
+        self.letters = letters
 
 
 @dataclass(frozen=True)
@@ -120,7 +128,12 @@ class Layout:
         parts = self._parts(side)
         counts = Counter(map(_key, parts))
         known = [part for part in parts if counts[_key(part)] > 1 or _key(part) in self.named]
+        known = [part for part in known if self._saves_room(part)]
         return max(known, key=lambda part: counts[_key(part)] * self._width(part), default=None)
+
+    def _saves_room(self, part: Box) -> bool:
+        """Whether the part is much wider than the arguments that its name would carry."""
+        return 2 * sum(self._width(x) + self._width(COMMA) for x in part.letters if x.vary) < self._width(part)
 
     def _too_wide(self, side: Box, room: float) -> Box | None:
         limit = room - self._width(_INDENT)
@@ -147,9 +160,9 @@ class Layout:
         varying = [letter for letter in part.letters if letter.vary]
         name = self.names.spare("ACDGHLMRSTVW", bold=part.matrix, keep=True)
         indices = [letter for letter in varying if letter.index]
-        name = subscript(name, listed(indices, Atom(","))) if indices else Letter(name)
+        name = subscript(name, listed(indices, Atom(","))) if indices else name
         arguments = [letter for letter in varying if not letter.index]
-        return Row(call(name, *arguments)) if arguments else name
+        return Named(call(name, *arguments) if arguments else name, tuple(varying))
 
     def _flattened(self, box: Box, limit: float, depth: int = 0) -> Iterator[tuple[Box, int]]:
         """The pieces of a box with the depth of each, opening whatever fills most of a line."""

@@ -140,3 +140,11 @@ def test_pdf_says_what_it_needs(tmp_path, monkeypatch):
     monkeypatch.setenv("PATH", str(tmp_path))
     with pytest.raises(sb.UnsupportedError, match="pdflatex"):
         SHORT.pdf(tmp_path / "short.pdf")
+
+
+def test_a_name_with_many_arguments_is_not_named_again():
+    unknowns = sympy.symbols("theta1:7", positive=True)
+    part = sum(sympy.gamma(unknown + x) for unknown in unknowns)
+    long = sum(sympy.log(part + k) / part ** (k + 1) for k in range(5))
+    steps = sb.Derivation("", [Step("Long", (), (Equation.of(Pdf("pi", unknowns, [x]), long),))])
+    assert 1 <= len(set(re.findall(r"([A-Z])\(θ₁, ", steps.text()))) <= 2
