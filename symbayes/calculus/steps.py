@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass
-from typing import Any, Literal
+from typing import Any, Literal, TypeAlias
 
 import sympy
 from sympy import Basic, Expr, Tuple
@@ -13,7 +13,7 @@ from sympy.core.symbol import Str
 from symbayes.families import Distribution
 from symbayes.special import Requirement
 
-Maths = Basic | Distribution
+Maths: TypeAlias = Basic | Distribution
 Relation = Literal["=", "∝", "~", "≤", "≈"]
 Sentence = tuple[str | Maths, ...]
 """Plain text, which carries its own spaces and punctuation, and inline maths."""

@@ -6,6 +6,7 @@ from collections.abc import Iterator, Mapping
 from contextlib import suppress
 from dataclasses import dataclass, field
 from fractions import Fraction
+from itertools import product
 from typing import Any
 
 import numpy as np
@@ -33,7 +34,7 @@ from symbayes.oracle import evaluate
 from symbayes.special import Element, cases, free, nodes, over, rebuild, rewrite
 
 DIGITS, TOLERANCE, ROUNDING, SECONDS = 9, 1e-7, 2e-5, 20
-POINTS, POINTS_BY_QUADRATURE, MOST_POINTS, VARIATIONS, MOST_VARIATIONS = 3, 2, 60, 3, 30
+POINTS, POINTS_BY_QUADRATURE, MOST_POINTS, VARIATIONS, MOST_VARIATIONS = 3, 2, 60, 4, 30
 MOST_FAILED_QUADRATURES = 3
 
 
@@ -223,13 +224,13 @@ class Reading:
         return len(ratios) > 1
 
     def _variations(self, point: Point, equation: Equation, varied: tuple[Basic, ...]) -> Iterator[Point]:
-        """The point, one just outside each end of the domain, and others with the variables drawn afresh."""
+        """The point, one on either side of each end of the domain, and others with the variables drawn afresh."""
         yield point
         for bound in equation.domain:
-            for node, end, outwards in _ends(bound, varied):
+            for (node, end), side in product(_ends(bound, varied), (1, -1)):
                 with suppress(*ILLEGAL):
                     step = 1 if node.is_integer else Fraction(1, 1000)
-                    yield placed(point, node, rational(self.plain(end), point) + outwards * step)
+                    yield placed(point, node, rational(self.plain(end), point) + side * step)
         for _ in range(MOST_VARIATIONS):
             with suppress(*ILLEGAL):
                 moved = point
@@ -254,12 +255,9 @@ class Disagreement(Exception):
     """Two sides differ at a legal point."""
 
 
-def _ends(bound: Basic, varied: tuple[Basic, ...]) -> Iterator[tuple[Basic, Expr, int]]:
-    if isinstance(bound, Relational) and bound.rel_op[0] in "<>":
-        if bound.lts in varied:
-            yield bound.lts, bound.gts, 1
-        if bound.gts in varied:
-            yield bound.gts, bound.lts, -1
+def _ends(bound: Basic, varied: tuple[Basic, ...]) -> list[tuple[Basic, Expr]]:
+    pairs = (bound.args, bound.args[::-1]) if isinstance(bound, Relational) else ()
+    return [(node, end) for node, end in pairs if node in varied]
 
 
 def _listed(point: Point, sides: list[Basic]) -> str:

@@ -11,9 +11,11 @@ from sympy import Basic
 from symbayes.calculus.nodes import dimensions
 from symbayes.calculus.steps import Step
 from symbayes.errors import ModelError
+from symbayes.inference.decisions.working import action_steps
 from symbayes.inference.posterior import Posterior
 from symbayes.inference.working.narrative import Narrative
 from symbayes.inference.working.page import given_as
+from symbayes.inference.working.recursions import filter_steps, filtered_chains
 from symbayes.inference.working.summaries import tell_moments, tell_query
 from symbayes.inference.working.values import Result, Results, tell_values
 from symbayes.model import Ask
@@ -29,6 +31,10 @@ def is_query(text: str) -> bool:
 def derivation(posterior: Posterior, subjects: Sequence[Basic], values: Mapping[str, Any]) -> tuple[str, list[Step]]:
     """A title, and the steps to each subject, which is a quantity or a query. With no subject, to every unknown."""
     joint = posterior.joint
+    if filtered_chains(posterior):
+        return "The Kalman filter", filter_steps(posterior, list(subjects))
+    if len(subjects) == 1 and isinstance(subjects[0], Ask) and subjects[0].name == "bayes_action":
+        return "The Bayes action", action_steps(posterior, *subjects[0].arguments)
     if not (subjects := subjects or [link.unknown.node for link in reversed(posterior.chain.links)]):
         raise ModelError("the model has no unknown, so there is nothing to derive")
     if seen := [subject for subject in subjects if not joint.base.varies(subject) and not subject.has(Ask)]:

@@ -25,6 +25,7 @@ def estimation(fit: Estimates, subjects: Sequence[Basic]) -> list[Step]:
     for subject in subjects:
         if found := story.marginal(subject):
             tell_moments(story, subject, found)
+    page.settle(marginal, fit.posterior.evidence())
     left, height = list(fit.symbols), fit.log_marginal
     sentence = ["Take the logarithm of the marginal density, as a function of ", *listed(left), ":"]
     line = Equation.of(Pdf("ell", left), log(marginal), height)

@@ -11,7 +11,7 @@ from symbayes.calculus.elimination import integrated
 from symbayes.calculus.joint import Joint
 from symbayes.calculus.link import Link, Unknown
 from symbayes.calculus.neighbours import member_link
-from symbayes.calculus.nodes import relation
+from symbayes.calculus.nodes import Dirac, relation
 from symbayes.calculus.plates import members, ranges
 from symbayes.calculus.steps import Equation, Pdf, Step
 from symbayes.errors import ModelError, UnsupportedError
@@ -73,6 +73,8 @@ def _link_at(joint: Joint, member: Basic, position: list[Basic]) -> Link:
 
 def _tell(page: Page, link: Link, member: Basic, source: Expr) -> None:
     symbol, local = whole_of(member), link.local
+    if any(isinstance(base, Dirac) for base, _ in local.powers):
+        raise UnsupportedError(f"the other variables fix {member} exactly, so a Gibbs sampler could never move it")
     page.stand_ins[link.variable] = member
     neighbours = members(Tuple(*local.powers.values(), *(base for base, _ in local.powers)), symbol)
     drawn = dict.fromkeys(other for draw in page.graph.draws for other in draw.symbols)

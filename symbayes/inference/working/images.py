@@ -8,6 +8,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 from sympy import Basic, Eq, oo
 
+from symbayes.calculus.densities import expressions_of
 from symbayes.calculus.steps import Equation, Name, Step
 from symbayes.families import Distribution
 from symbayes.inference.working.checks import Checker, Reading
@@ -18,6 +19,7 @@ from symbayes.inference.working.points import Point, placed
 from symbayes.inference.working.verification import VerificationError
 from symbayes.inference.working.wording import family_phrase
 from symbayes.oracle import evaluate, substitute
+from symbayes.special import Where, nodes
 from symbayes.special.matrices import is_matrix
 
 DRAWS = 2000
@@ -35,7 +37,8 @@ class Simulation:
 
     def __call__(self, step: Step, names: Mapping[Basic, Name]) -> Iterator[str]:
         reading = Reading(self.checker, step, names)
-        point = next(reading.points())
+        if (point := next(reading.points(), None)) is None:
+            raise VerificationError("no random point met its conditions")
         assert self.source.law is not None
 
         def frozen(law: Distribution) -> Distribution:
@@ -60,6 +63,10 @@ class Simulation:
 def tell_image(page: Page, source: Conditional, quantity: Basic, name: Basic, law: Distribution) -> Conditional:
     """`name` is what the reader knows the quantity by."""
     assert source.law is not None
+    needs = [
+        *law.conditions,
+        *(rule for node in nodes(expressions_of(law)) if isinstance(node, Where) for rule in node.args[1:]),
+    ]
     pdf, equality = page.pdf([name]), Eq(name, quantity, evaluate=False)
     sentence = [
         "Since ",
@@ -72,6 +79,7 @@ def tell_image(page: Page, source: Conditional, quantity: Basic, name: Basic, la
         "A function of " + ("the vector" if source.subject.shape[1] == 1 else "the matrix"),
         sentence,
         Equation.of(given_as(pdf), law, relation="~"),
+        conditions=needs,
     )
     step = page.steps[-1]
     assert isinstance(step.check, Checker)

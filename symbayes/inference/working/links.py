@@ -31,7 +31,7 @@ from symbayes.families import (
 )
 from symbayes.families.multivariate_wishart import OfDefinite
 from symbayes.inference.working.checks import UpToConstant
-from symbayes.inference.working.declared import density_of, indices_in, swapped, total
+from symbayes.inference.working.declared import density_of, indices_in, swapped, total, whole_of
 from symbayes.inference.working.kernels import (
     Range,
     between,
@@ -150,7 +150,7 @@ class LinkStory:
     def _kernel(self) -> tuple[list[Any], Equation]:
         x, self.is_kernel_told = self.x, True
         held = [given for given in self.pdf.given if given not in self.page.data]
-        if self.plates:
+        if self.plates and whole_of(self.pdf.subjects[0]) not in map(whole_of, held):
             sentence = ["Each ", x, " has factors of its own, so one step serves for all of them"]
         elif held:
             sentence = ["Hold ", *listed(held), " fixed, and keep only the factors in ", x]

@@ -10,11 +10,9 @@ from dataclasses import replace as updated
 from sympy import Basic, Eq, Expr, Mul, S, Tuple
 
 from symbayes.algebra.matrices import Mismatch
-from symbayes.calculus.chains_path import Path
 from symbayes.calculus.densities import expressions_of
 from symbayes.calculus.elimination import Chain
 from symbayes.calculus.link import Link
-from symbayes.calculus.matrices.filters import State
 from symbayes.calculus.matrices.images import image
 from symbayes.calculus.network import Network, position
 from symbayes.calculus.nodes import dimensions
@@ -69,11 +67,6 @@ class Narrative:
     def __init__(self, posterior: Posterior, subjects: Iterable[Basic] = ()) -> None:
         """The subjects are what will be asked about. They may bring constants and indices of their own."""
         self.posterior, graph = posterior, posterior.joint.graph
-        if chains := [draw.symbols[0] for draw in graph.draws if isinstance(draw.law, (Path, State))]:
-            raise UnsupportedError(
-                f"the chain {chains[0]} is integrated out by a recursion, which has no written derivation; "
-                "derive a model of one or two of its steps, or use gibbs()"
-            )
         own = Tuple(*subjects)
         indices = {plate.variable for plate in graph.plates}
         rules = [*posterior.requirements, *(r for r in index_requirements(graph, own) if free(r).isdisjoint(indices))]
@@ -110,12 +103,17 @@ class Narrative:
 
     def _name_marginal(self, density: Expr) -> None:
         data, layouts = self.page.data, self.page.graph.layouts
-        if len(data) != 1 or not data[0].is_symbol or (data[0].name in layouts and layouts[data[0].name].extents):
+        if (
+            len(data) != 1
+            or all(data[0] not in draw.symbols for draw in self.page.graph.draws)
+            or (data[0].name in layouts and layouts[data[0].name].extents)
+        ):
             return
         if any(link.grade is not Grade.NAMED for link in self.posterior.chain.links):
             return
         with suppress(UnsupportedError):
-            law = law_of(self.posterior.prior, data[0])
+            drawn = tuple(factor.draw for factor in self.posterior.joint.bearing if factor.draw)
+            law = law_of(Posterior(updated(self.page.graph, draws=drawn, observed=frozenset())), data[0])
             is_alike = isinstance(law, Family) and law.univariate != is_matrix(data[0])
             if is_alike and law.atoms() is None and not dimensions(law.density(data[0])):
                 sentence = ["As a function of ", data[0], f", this is the density of {family_phrase(law)}:"]
@@ -173,14 +171,16 @@ class Narrative:
         try:
             laws = self.ancestry(quantity)
         except UnsupportedError:
-            return self._tell_average(quantity, [])
+            self._tell_average(quantity, [])
+            return None
         if len(laws) == 1 and laws[0].subject == quantity and not self._parents(laws[0]):
             if laws[0].pdf.given != tuple(self.page.data):
                 self.page.add("Prior", ["Nothing observed depends on ", quantity, ", so its prior stands."])
             return laws[0]
         if not self.rests_on_quadrature(quantity) and (chain := self._closed_chain(quantity)):
             return self._tell_second_chain(quantity, chain, laws)
-        return self._tell_average(quantity, laws)
+        self._tell_average(quantity, laws)
+        return None
 
     def _image(self, quantity: Basic, variable: Basic) -> Conditional | None:
         source = self.marginal(variable)
@@ -240,12 +240,12 @@ class Narrative:
         """A law with no closed form, as an average over the other unknowns."""
         page, name, standing = self.page, self.labelled(quantity), self.standing
         if quantity in [link.variable for link in standing.links]:
-            others = Standing(tuple(link for link in standing.links if link.variable != quantity))
+            rest = Standing(tuple(link for link in standing.links if link.variable != quantity))
             kernel, density = Pdf("k", standing.unknowns), page.pdf([quantity])
-            if others.links:
-                against = {density: others.total(standing.kernel), kernel: standing.kernel}
+            if rest.links:
+                against = {density: rest.total(standing.kernel), kernel: standing.kernel}
                 sentence = ["Integrate the kernel over the other unknowns to get the density of ", quantity, ":"]
-                line = Equation.of(density, others.total(kernel), relation="∝")
+                line = Equation.of(density, rest.total(kernel), relation="∝")
                 page.add("Marginal posterior", sentence, line, against=against)
         elif laws and laws[0].subject == quantity:
             others = [*laws[1:], *(standing.as_laws(page) if self.rests_on_quadrature(quantity) else ())]

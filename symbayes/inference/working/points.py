@@ -107,7 +107,8 @@ class Sampler:
         open_ones = [symbol for symbol in self.constants if symbol.name not in point]
         sizes = [s for s in open_ones if s in self.dimensions | self.counts and s.name not in self.graph.layouts]
         for symbol in sizes:
-            is_small = symbol in self.dimensions - self.rows
+            # Most designs are tall, but some laws exist only for one that is not.
+            is_small = symbol in (self.dimensions if number % 5 == 4 else self.dimensions - self.rows)
             least = 2 + number % 3 if is_small else 3 + number % 8 + 2 * (symbol in self.rows)
             point[symbol.name] = least + self.random.randint(0, start // 2)
         others = sorted((s for s in open_ones if s not in sizes), key=lambda s: (s.name in self.graph.layouts, s.name))

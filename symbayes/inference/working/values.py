@@ -114,7 +114,8 @@ def _run(result: Basic, values: Mapping[str, Any]) -> tuple[tuple[Relation, Basi
         return (("≈", ImmutableMatrix([[_rounded(entry) for entry in row] for row in rows])),)
     if abs(value) == float("inf"):
         return ()
-    return (*([("=", exact)] if exact.is_Rational else []), ("≈", _rounded(value)))  # type: ignore[return-value]
+    rounded: tuple[Relation, Basic] = ("≈", _rounded(value))
+    return (("=", exact), rounded) if exact.is_Rational else (rounded,)
 
 
 def _rounded(value: Any) -> Expr:
