@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, Any, cast
+from typing import TYPE_CHECKING, Any, TypeAlias, cast
 
 from sympy import Basic, Dummy, Expr, Tuple, oo
 
@@ -26,7 +26,7 @@ from symbayes.special.matrices import is_matrix
 if TYPE_CHECKING:
     from symbayes.api.model import Model
 
-Text = str | Basic
+Text: TypeAlias = str | Basic
 """An expression in the model's notation, or a SymPy one whose symbols are matched by name."""
 
 
@@ -49,11 +49,16 @@ class Decisions:
     def _model(self) -> Model:
         return cast("Model", self)
 
-    def expected_loss(self, loss: Text) -> Expr:
+    def expected_loss(self, loss: Text, action: str = "a") -> Expr:
         """The posterior expected loss. The action stays a symbol, like any other name that the model lacks."""
-        return self._answer(self._model.inference.expectation(self._scalar(loss)))
+        value = self._scalar(loss)
+        if self._model.graph.symbols.get(action) in free(value):
+            raise ModelError(f"{action} is a name in the model too; call the action something else, and pass action=")
+        return self._answer(self._model.inference.expectation(value))
 
-    def bayes_action(self, loss: Text, action: str | Sequence[str] = "a", *, lower: Any = None, upper: Any = None) -> Basic:
+    def bayes_action(
+        self, loss: Text, action: str | Sequence[str] = "a", *, lower: Any = None, upper: Any = None
+    ) -> Basic:
         """The action of least posterior expected loss. Under an improper prior it is the generalised Bayes rule.
 
         `action` names a number or a vector in the loss, or lists several numbers. `lower` and `upper` bound a number.
@@ -78,7 +83,9 @@ class Decisions:
         """The risk, averaged over the prior."""
         return self._without_data().bound(self._risk(loss, rule, action).bayes())
 
-    def derive_action(self, loss: Text, action: str | Sequence[str] = "a", *, lower: Any = None, upper: Any = None) -> Derivation:
+    def derive_action(
+        self, loss: Text, action: str | Sequence[str] = "a", *, lower: Any = None, upper: Any = None
+    ) -> Derivation:
         """The working of `bayes_action`, from the expected loss on."""
         problem, (ends, rules) = self._problem(loss, action), self._bounds(lower, upper)
         self._bayes_rule(*problem, lower, upper)
@@ -90,7 +97,7 @@ class Decisions:
 
     def derive_rejection_region(self, null: Text, K0: Any = 1, K1: Any = 1) -> Derivation:
         """The working of `rejection_region`."""
-        return Derivation("The Bayes test", working.test_steps(self._test(null, K0, K1)))
+        return Derivation("The Bayes test", working.rejection_steps(self._test(null, K0, K1)))
 
     def derive_risk(self, loss: Text, rule: Text | None = None, action: str = "a") -> Derivation:
         """The working of `risk` and, where the prior is proper, of `bayes_risk`."""
@@ -111,7 +118,9 @@ class Decisions:
             return read_expression(graph, text, actions)
         value = text if isinstance(text, Basic) else as_scalar(text)
         known = {str(each.symbol): each.value for each in graph.definitions if not each.plates}
-        names |= {name: v for name, v in known.items() if names[name] not in graph.observed and name not in (actions or ())}
+        names |= {
+            name: v for name, v in known.items() if names[name] not in graph.observed and name not in (actions or ())
+        }
         return replace(value, {symbol: names[symbol.name] for symbol in free(value) if symbol.name in names})
 
     def _scalar(self, text: Any, actions: Mapping[str, Basic] | None = None) -> Expr:
@@ -134,8 +143,10 @@ class Decisions:
         term = parse_expression(loss) if isinstance(loss, str) else None
         actions = {name: action_symbol(graph, name, term) if term else Dummy(name, real=True) for name in names}
         value = self._scalar(loss, actions)
-        if missing := [name for name, symbol in actions.items() if symbol not in free(value)] or not names:
-            raise ModelError(f"the loss does not depend on the action {missing[0] if names else '[]'}")
+        if not names:
+            raise ModelError("name at least one action")
+        if missing := [name for name, symbol in actions.items() if symbol not in free(value)]:
+            raise ModelError(f"the loss does not depend on the action {missing[0]}")
         if free(value).isdisjoint(graph.random):
             raise ModelError(f"the loss {loss} is about no random variable")
         return value, actions[names[0]] if is_one else Tuple(*actions.values())

@@ -78,7 +78,9 @@ class ObjectivePriors:
 
     def _prior(self, kind: str, parameters: tuple[str | Basic, ...]) -> Density:
         likelihood = self._likelihood(parameters)
-        own = [d.law for d in likelihood.model.draws if d.nodes == likelihood.parameters and isinstance(d.law, Objective)]
+        own = [
+            d.law for d in likelihood.model.draws if d.nodes == likelihood.parameters and isinstance(d.law, Objective)
+        ]
         kernel = KERNELS[kind](Information(likelihood))
         law = on_allowed_values(kernel, likelihood, own[0].support if own else Support())
         return Density.of(**law.parameters).map(cast("Model", self).bound)

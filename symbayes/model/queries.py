@@ -129,7 +129,8 @@ class QueryReader(Reader):
         if "a" in slots:
             if term.parts[1].kind != "name":
                 raise term.parts[1].place.error("the action is a name, as in bayes_action((theta - a)^2, a)")
-            self.scope.bound = {**outer, term.parts[1].value: action_symbol(self.graph, term.parts[1].value, term.parts[0])}
+            action = term.parts[1].value
+            self.scope.bound = {**outer, action: action_symbol(self.graph, action, term.parts[0])}
         arguments = [self._slot(slot, part, term.value) for slot, part in zip(slots, term.parts, strict=True)]
         self.scope.bound = outer
         if "a" in slots and arguments[1] not in free(arguments[0]):

@@ -2,23 +2,45 @@
 
 from __future__ import annotations
 
-from sympy import Add, Basic, Expr, ImmutableMatrix, MatrixExpr, S, Tuple, ZeroMatrix, oo
+from dataclasses import replace as updated
 
-from symbayes.algebra import collect, tidy
+from sympy import Add, Basic, Expr, ImmutableMatrix, MatrixExpr, Piecewise, S, Tuple, ZeroMatrix, oo
+
+from symbayes.algebra import collect, mentions, tidy
 from symbayes.algebra.matrices import Mismatch, Quadratic, normalised, simplified
-from symbayes.calculus.nodes import first_split, is_unbounded
+from symbayes.calculus.nodes import choices, first_split, indicator, is_unbounded
 from symbayes.errors import DomainError, UnsupportedError
 from symbayes.inference import matrices
 from symbayes.inference.decisions.kinks import kinked_minimum
 from symbayes.inference.decisions.problem import INFINITE, Minimum, Problem
 from symbayes.inference.decisions.smooth import NO_MINIMUM, smooth_minimum
 from symbayes.inference.posterior import Posterior
-from symbayes.special import Requirement, Where, conditions, formula, free, replace
+from symbayes.inference.ranges import real_where
+from symbayes.special import Requirement, Where, conditions, formula, free, rebuild, replace, rewrite
 from symbayes.special.matrices import chain, inverse, is_matrix, total
+
+
+def _weighted(problem: Problem) -> Expr:
+    """The loss with cases that only the unknowns decide as indicator weights, since they are no kink in the action."""
+    actions, scope = frozenset((problem.variable,)), problem.posterior.scope
+
+    def rule(node: Basic, parts: tuple[Basic, ...]) -> Basic:
+        node = rebuild(node, parts)
+        options = (
+            choices(node) if isinstance(node, Piecewise) and mentions(node, actions) and not node.has(oo) else None
+        )
+        if not options or not all(scope.varies(when) and not mentions(when, actions) for when, _ in options):
+            return node
+        if any(scope.varies(needed) for _, value in options for needed in real_where(value, actions)):
+            return node
+        return Add(*(indicator(when) * value for when, value in options))
+
+    return rewrite(problem.loss, rule)
 
 
 def minimum(problem: Problem) -> Minimum:
     problem.posterior.require_anchored(problem.loss)
+    problem = updated(problem, loss=_weighted(problem))
     if problem.loss.has(oo) and len(problem.ranges) == 1:
         # An infinite loss is one more way to state bounds.
         (lower, upper), loss = problem.ends, problem.scope.facts.refine(problem.loss)

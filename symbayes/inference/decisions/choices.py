@@ -25,7 +25,10 @@ from symbayes.special import Element, Mean, Requirement, Root, Where, cases, fre
 
 def best_of(expected: Sequence[Expr]) -> Expr:
     """The place, from 1, of the least."""
-    wins = (And(*(relation(own, "<", other) for j, other in enumerate(expected) if j != k)) for k, own in enumerate(expected))
+    wins = (
+        And(*(relation(own, "<", other) for j, other in enumerate(expected) if j != k))
+        for k, own in enumerate(expected)
+    )
     return cases(*enumerate(wins, 1), (undefined(NOT_UNIQUE), True))
 
 
@@ -53,7 +56,10 @@ class BayesTest:
     def costs(self) -> list[Requirement]:
         if self.posterior.scope.varies(Tuple(self.accepting, self.rejecting)):
             raise ModelError("the costs of a 0–K test are constants; for others, use `choose`")
-        return [Requirement(cost, ">", 0, "the cost of an error must be positive") for cost in (self.accepting, self.rejecting)]
+        return [
+            Requirement(cost, ">", 0, "the cost of an error must be positive")
+            for cost in (self.accepting, self.rejecting)
+        ]
 
     @cached_property
     def statistic(self) -> Basic | None:
@@ -74,7 +80,7 @@ class BayesTest:
         if (found := self._solved() if self.statistic is not None else None) is None:
             return relation(Where(self.posterior.finished(self.chance), *self.costs), "<", self.level)
         rules = [*self.costs, *(rule for rule in self.posterior.requirements if not mentions(rule, data))]
-        guarded = {c: relation(c.lhs, c.rel_op, Where(c.rhs, *rules)) for c in _tests(found)}
+        guarded = {c: relation(c.lhs, c.rel_op, Where(c.rhs, *rules)) for c in comparisons(found)}
         return replace(found, guarded)
 
     def _solved(self) -> Basic | None:
@@ -88,7 +94,8 @@ class BayesTest:
                 sides = ([*between(t, tidy(p.lower), tidy(p.upper)), *p.kernel.conditions] for p in ranges)
                 region = Or(*(And(*side) for side in sides))
                 region = scope.facts.refine(taken_apart(region, free(region), scope))
-                return replace(region, {t: self.statistic})
+                verdicts = {c: c.func(*c.args) for c in comparisons(region) if not free(c)}
+                return replace(replace(region, verdicts), {t: self.statistic})
         if not (trend := self._trend(t)) or (ends := self._ends()) is None or _needs_whole(chance, t):
             return None
         gap = trend * (chance - self.level)
@@ -101,14 +108,21 @@ class BayesTest:
         """The sign of the chance's slope in the statistic, by a monotone likelihood ratio; 0 where unknown."""
         posterior, null = self.posterior, self.null
         unknowns = [link.variable for link in posterior.chain.links if link.solved]
-        if len(unknowns) != 1 or not isinstance(null, Relational) or null.rel_op[0] not in "<>" or unknowns[0].is_integer:
+        if (
+            len(unknowns) != 1
+            or not isinstance(null, Relational)
+            or null.rel_op[0] not in "<>"
+            or unknowns[0].is_integer
+        ):
             return 0
         theta, facts = unknowns[0], posterior.scope.facts
         kernel = posterior.joint.kernel.collapsed(posterior.scope).split(theta)[0]
         logged = Add(*(e * (1 if base is EULER else log(base)) for (base, _), e in kernel.powers.items()))
         cross = replace(logged, {self.statistic: t}).diff(t).diff(theta)
         data = posterior.graph.observed
-        if mentions(Tuple(cross, *kernel.conditions), data) or posterior.joint.kernel.symbols & posterior.scope.unknowns != {theta}:
+        if mentions(
+            Tuple(cross, *kernel.conditions), data
+        ) or posterior.joint.kernel.symbols & posterior.scope.unknowns != {theta}:
             return 0
         return (facts.direction(tidy(cross)) or 0) * (facts.direction((null.gts - null.lts).diff(theta)) or 0)
 
@@ -120,14 +134,16 @@ class BayesTest:
         if len(laws) != 1:
             return None
         ends = Tuple(laws[0].support.lower, laws[0].support.upper)
-        if self.posterior.scope.varies(ends) or mentions(ends, {plate.variable for plate in self.posterior.graph.plates}):
+        if self.posterior.scope.varies(ends) or mentions(
+            ends, {plate.variable for plate in self.posterior.graph.plates}
+        ):
             return None
         size = node.limits[0][2] - node.limits[0][1] + 1 if isinstance(node, Sum) else S.One
         return tuple(end if abs(end) is oo else size * end for end in ends)
 
 
-def _tests(region: Basic) -> list[Basic]:
-    return [region] if isinstance(region, Relational) else [c for part in region.args for c in _tests(part)]
+def comparisons(region: Basic) -> list[Basic]:
+    return [region] if isinstance(region, Relational) else [c for part in region.args for c in comparisons(part)]
 
 
 def _needs_whole(chance: Expr, t: Basic) -> bool:

@@ -109,7 +109,9 @@ def _balanced(problem: Problem, below: Stretch, above: Stretch) -> Minimum | Non
         excuses += [relation(law.cdf(problem.lower), ">", level)] if problem.lower is not -oo else []
         rules.append(Requirement(Or(unique, *excuses), "holds", 0, f"{NOT_UNIQUE}: a whole interval is as good"))
     slope = factor * (over * law.cdf(a) - under * law.sf(a))
-    return Minimum(Where(problem.clipped(point), *rules), "quantile", slope, kink, level, general=(tidy(factor * (under + over)),))
+    return Minimum(
+        Where(problem.clipped(point), *rules), "quantile", slope, kink, level, general=(tidy(factor * (under + over)),)
+    )
 
 
 def _no_tie(law: Distribution, point: Expr, level: Expr) -> list[Basic]:

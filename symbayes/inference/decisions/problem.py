@@ -30,9 +30,9 @@ class Minimum:
     """One of stationary, quantile, root, mode and search."""
     slope: Expr | None = None
     """Of the expected loss."""
-    quantity: Expr | None = None
+    quantity: Expr = S.Zero
     """What the action is a quantile or the mode of."""
-    level: Expr | None = None
+    level: Expr = S.Half
     moments: dict[Basic, tuple[Expr, Expr]] = field(default_factory=dict)
     """For each symbol that stands for a mean, what it is the mean of, and its value."""
     general: tuple[Expr, ...] = ()
@@ -57,7 +57,9 @@ class Problem:
             if scope.facts.at_most(ends[1], self.lower) or scope.facts.at_most(self.upper, ends[0]):
                 continue
             if part.kernel.constraints:
-                raise UnsupportedError(f"no rule tells for which {a.name} the loss is real: {part.kernel.conditions[0]}")
+                raise UnsupportedError(
+                    f"no rule tells for which {a.name} the loss is real: {part.kernel.conditions[0]}"
+                )
             found += [] if scope.facts.at_most(ends[1], ends[0]) else [ends]
         if not found:
             raise DomainError(f"the loss is real for no action {a.name}")
@@ -100,9 +102,12 @@ class Problem:
         rules = [Requirement(c, "holds", 0, f"{INFINITE}, unless {c}") for c in And.make_args(And(*conditions))]
         return value, [rule for rule in rules if not rule.decided()]
 
-    def finiteness(self, weight: Expr) -> list[Requirement]:
-        """For a term that does not move the minimum. Only what is known without quadrature is asked of it."""
-        return [rule for rule in self.finite(weight)[1] if not dimensions(rule)]
+    def finiteness(self, weight: Expr, by_quadrature: bool = False) -> list[Requirement]:
+        """For a term that does not move the minimum. No integral is asked of an answer that is otherwise closed."""
+        value, rules = self.finite(weight)
+        if by_quadrature and dimensions(value) and self.scope.facts.direction(weight):
+            rules.append(Requirement(abs(value), "<", oo, INFINITE))
+        return [rule for rule in rules if by_quadrature or not dimensions(rule)]
 
     def clipped(self, action: Expr) -> Expr:
         """The best action within the bounds, for an expected loss that falls up to `action` and then rises."""

@@ -31,7 +31,9 @@ class Risk:
     def data(self) -> frozenset[Basic]:
         graph = self.posterior.graph
         if hidden := observed_through(graph):
-            raise UnsupportedError(f"a risk averages over data with a law of their own, which {min(map(str, hidden))} lacks")
+            raise UnsupportedError(
+                f"a risk averages over data with a law of their own, which {min(map(str, hidden))} lacks"
+            )
         if peeked := free(self.rule) & graph.random - data_of(graph):
             raise ModelError(f"a rule is a function of the data alone, but this one uses {min(map(str, peeked))}")
         return data_of(graph)

@@ -7,11 +7,11 @@ from dataclasses import dataclass, field
 import sympy
 from sympy import Add, And, Basic, Dummy, Expr, Mul, S, exp, log, oo
 
-from symbayes.algebra import Facts, collect, mentions, tidy
+from symbayes.algebra import Facts, cancelled, collect, mentions, tidy
 from symbayes.calculus.conditions import simplified
 from symbayes.calculus.inversion import roots
 from symbayes.calculus.kernel import EULER, Kernel
-from symbayes.calculus.nodes import relation
+from symbayes.calculus.nodes import dimensions, relation
 from symbayes.calculus.scope import Scope
 from symbayes.errors import DomainError
 from symbayes.inference.decisions.problem import NOT_UNIQUE, UNBOUNDED, Minimum, Problem
@@ -76,15 +76,14 @@ class Moments:
 def smooth_minimum(problem: Problem) -> Minimum:
     a, scope = problem.variable, problem.scope
     terms = collect(taken_apart(problem.loss, frozenset((a,)), scope), frozenset((a,)))
-    is_convex = len(problem.ranges) == 1 and scope.facts.nonnegative(bend := problem.loss.diff(a, 2)) and bend != 0
     if any(map(scope.varies, terms)):
-        if is_convex:
-            return problem.by_root(*problem.finite(problem.loss.diff(a)))
-        return problem.by_search(*problem.finite(problem.loss))
-    rules = problem.finiteness(terms.pop(S.One, S.Zero))
-    moments = Moments(problem)
+        if (convex := _convexity(problem)) is None:
+            return problem.by_search(*problem.finite(problem.loss))
+        slope, rules = problem.finite(problem.loss.diff(a))
+        return problem.by_root(slope, [*rules, *convex])
+    level, moments = terms.pop(S.One, S.Zero), Moments(problem)
     expected = Add(*(function * moments.of(weight) for function, weight in terms.items()))
-    rules += moments.rules
+    rules = [*problem.finiteness(level, any(map(dimensions, moments.values.values()))), *moments.rules]
     slope = expected.diff(a)
     if tidy(slope) == 0:
         raise DomainError(f"{NOT_UNIQUE}: every action has the same expected loss")
@@ -93,9 +92,8 @@ def smooth_minimum(problem: Problem) -> Minimum:
         raise DomainError(UNBOUNDED)
     search = problem.by_search(moments.written(expected), rules)
     if (found := _stationary(problem, expected, limits)) is None:
-        if is_convex:
-            return problem.by_root(moments.written(slope), rules)
-        return search
+        convex = _convexity(problem)
+        return search if convex is None else problem.by_root(moments.written(slope), [*rules, *convex])
     point, is_minimum = (moments.written(part) for part in found)
     if problem.ends == (-oo, oo):
         needs = [Requirement(c, "holds", 0, f"{NO_MINIMUM} unless {c}") for c in And.make_args(is_minimum)]
@@ -105,8 +103,20 @@ def smooth_minimum(problem: Problem) -> Minimum:
     return Minimum(action, "stationary", moments.written(slope), moments=moments.known, general=(slope, found[0]))
 
 
+def _convexity(problem: Problem) -> list[Requirement] | None:
+    """What makes the loss strictly convex; None where it is not known to be convex.
+
+    A smooth curvature that is never negative vanishes on a stretch only if a constant factor of it is 0.
+    """
+    bend, scope = problem.loss.diff(problem.variable, 2), problem.scope
+    if len(problem.ranges) > 1 or bend == 0 or not scope.facts.nonnegative(bend):
+        return None
+    constant = cancelled(bend).as_independent(problem.variable, *scope.unknowns, as_Add=False)[0]
+    return [] if 0 not in scope.facts.signs(constant) else [Requirement(constant, "!=", 0, NOT_UNIQUE)]
+
+
 def _limits(problem: Problem, expected: Expr, ends: tuple[Expr, Expr]) -> list[Expr | None]:
-    """At the ends of a range that has neighbours, or of a monotone or polynomial function; None where SymPy cannot tell."""
+    """At the ends of one range of several, or of a monotone or polynomial function; None where SymPy cannot tell."""
     a, facts = problem.variable, problem.scope.facts
     if len(problem.ranges) == 1 and not (facts.direction(expected.diff(a)) or expected.is_polynomial(a)):
         return []

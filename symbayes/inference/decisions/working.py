@@ -2,22 +2,22 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import replace as updated
 from itertools import product
 from typing import Any
 
-from sympy import Add, And, Basic, Derivative, Expr, MatrixSymbol, Max, Min, Mul, S, Sum, Symbol, Tuple
-from sympy.core.relational import Relational
+from sympy import Add, Basic, Derivative, Dummy, Expr, MatrixSymbol, Max, Min, Mul, S, Sum, Symbol, Tuple, oo
 
 from symbayes.calculus.nodes import dimensions, indicator, negation, relation
 from symbayes.calculus.steps import Equation, Factors, Operator, Pdf, Step, Terms
 from symbayes.inference.decisions.actions import joint_action, minimum, normal_equations, vector_action
-from symbayes.inference.decisions.choices import BayesTest
+from symbayes.inference.decisions.choices import BayesTest, comparisons
 from symbayes.inference.decisions.problem import Minimum, Problem
 from symbayes.inference.decisions.risk import Risk
 from symbayes.inference.objective.working import difference
 from symbayes.inference.posterior import Posterior
+from symbayes.inference.pushforward import law_of
 from symbayes.inference.ranges import between
 from symbayes.inference.working.declared import declared, density_of, swapped, total
 from symbayes.inference.working.kernels import product_of
@@ -29,6 +29,7 @@ from symbayes.inference.working.summaries import bare
 from symbayes.model import Layout
 from symbayes.special import (
     ArgMax,
+    IntegerArgMax,
     Largest,
     Mean,
     Requirement,
@@ -95,7 +96,9 @@ def _visible(posterior: Posterior, action: Basic) -> Basic:
     return MatrixSymbol(name, *action.shape) if is_matrix(action) else Symbol(name, real=True)
 
 
-def action_steps(posterior: Posterior, loss: Expr, action: Basic, ends: tuple, rules: list[Requirement]) -> list[Step]:
+def action_steps(
+    posterior: Posterior, loss: Expr, action: Basic, ends: tuple = (-oo, oo), rules: Sequence[Requirement] = ()
+) -> list[Step]:
     visible = {each: _visible(posterior, each) for each in (action if isinstance(action, Tuple) else [action])}
     loss, action = replace(loss, visible), replace(action, visible)
     if isinstance(action, Tuple):
@@ -113,16 +116,22 @@ def action_steps(posterior: Posterior, loss: Expr, action: Basic, ends: tuple, r
     if found.rule in ("root", "search"):
         name = page.name(value, "delta", "delta_pi")
         page.settle(Pdf("rho", [name]), swapped(page.meanings[risk], {action: name}))
-        how = "rises, so the minimum is where it changes sign" if found.rule == "root" else "is searched for its least value"
+        how = (
+            "rises, so the minimum is where it changes sign"
+            if found.rule == "root"
+            else "is searched for its least value"
+        )
         subject = Derivative(risk, action, evaluate=False) if found.rule == "root" else risk
         line = Equation.of(Pdf("rho", [name]), risk, relation="≤")
         page.add("Minimum", ["No closed form is derived. ", subject, f" {how}:"], line, conditions=inside)
         return page.steps
     sentence, general = _solution(page, problem, found)
-    curve = page.meanings[risk]
+    curve = page.spelt_out(risk)
     search = ArgMax(action, -curve, *problem.ends)
     if found.rule == "mode":
-        search = found.action
+        k, span = Dummy("k", integer=True), law_of(posterior, found.quantity).support
+        among_integers = IntegerArgMax(k, -replace(curve, {action: k}), span.lower, span.upper)
+        search = among_integers if found.quantity.is_integer else found.action
     elif dimensions(curve) or (found.rule == "quantile" and found.quantity.is_integer):
         search = Root(action, found.slope, *problem.ends)
     line = Equation.of(best, *general, value)
@@ -148,7 +157,9 @@ def _tell_slope(story: Narrative, problem: Problem, found: Minimum) -> None:
         below = page.operator("P", relation(found.quantity, "<=", a))
         page.settle(below, _integral(story, indicator(relation(found.quantity, "<=", a))))
         sentence = ["The loss is continuous at its kink, so differentiate under the integral on each side of it:"]
-        general = Factors(found.general[0], Terms(below, -found.level)) if found.general[0] != 1 else below - found.level
+        general = (
+            Factors(found.general[0], Terms(below, -found.level)) if found.general[0] != 1 else below - found.level
+        )
     slope = Derivative(risk, a, evaluate=False)
     page.add("Slope", sentence, Equation.of(slope, general), against={slope: difference(page.meanings[risk], a)})
 
@@ -179,7 +190,10 @@ def _joint_steps(posterior: Posterior, loss: Expr, actions: tuple[Basic, ...]) -
 def _vector_steps(posterior: Posterior, loss: Expr, action: Basic) -> list[Step]:
     best = vector_action(posterior, loss, action)
     page, risk = _story(posterior, loss, _needs(best)).page, Pdf("rho", [action])
-    bend, pull = (page.name(formula(m), *names) for m, names in zip(normal_equations(posterior, loss, action), ("AH", "bg"), strict=True))
+    bend, pull = (
+        page.name(formula(m), *names)
+        for m, names in zip(normal_equations(posterior, loss, action), ("AH", "bg"), strict=True)
+    )
     name, expected = page.name(formula(best), "delta", "delta_pi"), posterior.expectation(loss)
     page.add(
         "Minimum",
@@ -195,33 +209,34 @@ def _vector_steps(posterior: Posterior, loss: Expr, action: Basic) -> list[Step]
 def choice_steps(posterior: Posterior, losses: Mapping[Any, Expr]) -> list[Step]:
     story = _story(posterior, Tuple(*losses.values()))
     risks = [Pdf(f"rho_{k}", story.page.data) for k in range(1, len(losses) + 1)]
-    means = {r: (loss, posterior.simplified(posterior.expectation(loss))) for r, loss in zip(risks, losses.values(), strict=True)}
+    means = {
+        r: (loss, posterior.simplified(posterior.expectation(loss)))
+        for r, loss in zip(risks, losses.values(), strict=True)
+    }
     sentence = ["Average the loss of each action, in the order ", *listed(map(str, losses)), ", over the posterior:"]
     _tell_mean(story, "Expected losses", sentence, means)
     story.page.add("Best action", ["The Bayes action is the one with the least of ", *listed(risks), "."])
     return story.page.steps
 
 
-def test_steps(test: BayesTest) -> list[Step]:
+def rejection_steps(test: BayesTest) -> list[Step]:
     region, null = test.region(), test.null
     story = _story(test.posterior, Tuple(null, test.accepting, test.rejecting), test.costs)
     page, chance = story.page, story.page.operator("P", null)
     _tell_mean(story, "The null", ["Integrate the posterior over the null:"], {chance: (indicator(null), test.chance)})
     losses = (test.accepting * indicator(negation(null)), test.rejecting * indicator(null))
     risks = {Pdf(f"rho_{k}", page.data): _integral(story, loss) for k, loss in enumerate(losses)}
-    lines = map(Equation.of, risks, (test.accepting * (1 - chance), test.rejecting * chance))
+    lines = list(map(Equation.of, risks, (test.accepting * (1 - chance), test.rejecting * chance)))
     sentence = ["Rejecting is better than accepting where ", relation(chance, "<", test.level), ", since they cost:"]
     page.add("Expected losses", sentence, *lines, against=risks, conditions=test.costs)
-    bounds = [c for c in nodes(region) if isinstance(c, Relational) and c.lhs == test.statistic and _is_part(c, region)]
+    bounds = [c for c in comparisons(region) if c.lhs == test.statistic]
     names = {c.rhs: page.name(formula(c.rhs), "c") for c in sorted(bounds, key=str)}
-    lines = [Equation.of(replace(test.chance, {test.statistic: c}), test.level) for v, c in names.items() if not v.has(Root)]
+    lines = [
+        Equation.of(replace(test.chance, {test.statistic: c}), test.level) for v, c in names.items() if not v.has(Root)
+    ]
     sentence = ["The test rejects where ", replace(region, names) if names else relation(chance, "<", test.level)]
     page.add("Rejection region", [*sentence, ", at whose edge the two costs are equal:" if lines else "."], *lines)
     return page.steps
-
-
-def _is_part(condition: Basic, region: Basic) -> bool:
-    return condition == region or (not region.is_Relational and any(_is_part(condition, p) for p in region.args))
 
 
 def _written_out(expression: Basic) -> Basic:
@@ -258,7 +273,8 @@ def risk_steps(risk: Risk) -> list[Step]:
     page = Page(Sampler(posterior.resolved, risk.requirements, fixed, free(risk.incurred)))
     tell_model(page, posterior.joint)
     priors = [f for f in posterior.joint.factors if f.draw and risk.fixed.intersection(f.draw.symbols)]
-    own = [node for factor in priors for node in factor.draw.nodes]
+    supports = {node: f.draw.law.support for f in priors if f.draw for node in f.draw.nodes}
+    own = list(supports)
     node, average = Pdf("R", own), Operator("E", [formula(risk.incurred)], own)
     page.add(
         "Risk",
@@ -272,9 +288,10 @@ def risk_steps(risk: Risk) -> list[Step]:
         prior, (overall, needs) = Pdf("pi", own), bare(risk.bayes())
         page.settle(prior, Mul(*(declared(factor, posterior.joint) for factor in priors)))
         integral = Factors(node, prior)
-        for draw in (factor.draw for factor in reversed(priors)):
-            for variable in draw.nodes:
-                integral = total(integral, variable, draw.law.support.lower, draw.law.support.upper)
+        for variable, ends in reversed(supports.items()):
+            integral = total(integral, variable, ends.lower, ends.upper)
         line = Equation.of(Pdf("r", [Symbol("pi")]), integral, *([] if dimensions(overall) else [overall]))
-        page.add("Bayes risk", ["Average the risk over the prior:"], line, against={line.left: integral}, conditions=needs)
+        page.add(
+            "Bayes risk", ["Average the risk over the prior:"], line, against={line.left: integral}, conditions=needs
+        )
     return page.steps

@@ -22,7 +22,7 @@ from symbayes.families import Density, Distribution, Family, Support
 from symbayes.inference.objective.priors import on_allowed_values
 from symbayes.inference.objective.sampling import Likelihood
 from symbayes.inference.ranges import between, ranges_where
-from symbayes.special import Requirement, free, replace
+from symbayes.special import Requirement, free
 from symbayes.special.matrices import is_matrix
 
 
@@ -95,7 +95,9 @@ class Conjugate:
     def density(self) -> Density:
         body = self.kernel.expression(self.scope)
         ends = {bound.rel_op: bound.rhs for bound in self.bounds}
-        law = on_allowed_values(body, self.likelihood, Support(ends.get(">", Support.lower), ends.get("<", Support.upper)))
+        law = on_allowed_values(
+            body, self.likelihood, Support(ends.get(">", Support.lower), ends.get("<", Support.upper))
+        )
         return Density.of(**law.parameters)
 
     def _chain(self) -> Chain:
@@ -133,4 +135,7 @@ class Conjugate:
             return None
         rules = [r for law in found.values() for r in getattr(law, "base", law).requirements()]
         signs = [Requirement(name, ">", 0, f"{name} must be positive") for name in names if name.is_positive]
-        return {node: law.under([*signs, *(r for r in rules if not self.scope.varies(r) and r not in signs)]) for node, law in found.items()}
+        return {
+            node: law.under([*signs, *(r for r in rules if not self.scope.varies(r) and r not in signs)])
+            for node, law in found.items()
+        }

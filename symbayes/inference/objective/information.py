@@ -7,12 +7,32 @@ from dataclasses import dataclass
 from dataclasses import replace as updated
 from functools import cached_property
 
-from sympy import Abs, Add, Basic, Derivative, Dummy, Expr, ImmutableMatrix, Max, Min, MatrixBase, Piecewise, S, Sum, Tuple, cos, log, sin
+from sympy import (
+    Abs,
+    Add,
+    Basic,
+    Derivative,
+    Dummy,
+    Expr,
+    Heaviside,
+    ImmutableMatrix,
+    MatrixBase,
+    Max,
+    Min,
+    Piecewise,
+    S,
+    Sum,
+    Tuple,
+    cos,
+    log,
+    sign,
+    sin,
+)
 
 from symbayes.algebra import cost, mentions, tidy
 from symbayes.algebra.matrices import Mismatch, Quadratic, normalised
 from symbayes.calculus.kernel import EULER, Kernel
-from symbayes.calculus.nodes import as_plain_sums, dimensions, is_unbounded
+from symbayes.calculus.nodes import as_plain_sums, dimensions, indicator, is_unbounded, relation
 from symbayes.calculus.plates import members
 from symbayes.calculus.products import polished
 from symbayes.calculus.sums import Plates, summed
@@ -48,7 +68,12 @@ def log_terms(kernel: Kernel, likelihood: Likelihood) -> dict[Plates, Expr]:
 
 
 def _worked_out(node: Basic, parts: tuple[Basic, ...]) -> Basic:
-    return parts[0].trace() if isinstance(node, Trace) and isinstance(parts[0], MatrixBase) else rebuild(node, parts)
+    """Without the leftovers of differentiation. What happens at a single point does not matter."""
+    if isinstance(node, Trace) and isinstance(parts[0], MatrixBase):
+        return parts[0].trace()
+    if isinstance(node, Heaviside):
+        return indicator(relation(parts[0], ">"))
+    return S.One if node.is_Pow and isinstance(parts[0], sign) and node.exp == 2 else rebuild(node, parts)
 
 
 @dataclass(frozen=True)
@@ -109,7 +134,7 @@ class Information:
         found = derivative(replace(replace(value, smooth), {node: stand_in}), stand_in)
         if found.has(Derivative):
             raise UnsupportedError(f"no rule differentiates the likelihood in {node}")
-        return replace(found, {stand_in: node})
+        return rewrite(replace(found, {stand_in: node}), _worked_out)
 
     def has_kink(self, term: Term) -> bool:
         inside_logs = {part.args[0] for part in nodes(term.value) if isinstance(part, log)}

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from dataclasses import replace as updated
+from itertools import permutations
 
 from sympy import And, Basic, Dummy, Expr, ImmutableMatrix, Mul, Or, S, Tuple
 
@@ -11,6 +12,7 @@ from symbayes.algebra.matrices import normalised
 from symbayes.calculus.conditions import simplified
 from symbayes.calculus.kernel import Kernel
 from symbayes.calculus.nodes import restricted
+from symbayes.calculus.parts import Part
 from symbayes.errors import DomainError, UnsupportedError
 from symbayes.families import Density, Reference, Support
 from symbayes.families.built import Derived, Objective
@@ -40,7 +42,7 @@ def _varying(value: Expr, likelihood: Likelihood, order: Expr) -> Kernel:
     if value == 0:
         raise DomainError(f"the data cannot identify {likelihood.names}: the Fisher information is singular")
     kernel = Kernel.of(value, likelihood.scope).split(*likelihood.symbols)[0]
-    return Kernel({key: order * exponent for key, exponent in kernel.powers.items()})
+    return Kernel({key: order * exponent for key, exponent in kernel.powers.items()}, kernel.constraints)
 
 
 def jeffreys_kernel(information: Information) -> Expr:
@@ -115,7 +117,11 @@ KERNELS = {"jeffreys": jeffreys_kernel, "reference": reference_kernel, "right_ha
 def on_allowed_values(kernel: Expr, likelihood: Likelihood, bounds: Support) -> Density:
     """The kernel as a law, on the values within the bounds that the likelihood allows."""
     own, scope = likelihood.parameters, likelihood.outer_scope
-    stand_ins = {node: node if node.is_Symbol else Dummy(str(node), **owner(node).assumptions0) for node in own if not is_matrix(node)}
+    stand_ins = {
+        node: node if node.is_Symbol else Dummy(str(node), **owner(node).assumptions0)
+        for node in own
+        if not is_matrix(node)
+    }
     written = {new: old for old, new in stand_ins.items()}
     pending = [(replace(c, stand_ins), plates) for c, plates in likelihood.allowed]
     if len(written) < len(own) and bounds != Support():
@@ -125,15 +131,27 @@ def on_allowed_values(kernel: Expr, likelihood: Likelihood, bounds: Support) -> 
         mine = [constraint for constraint in pending if variable in free(constraint[0])]
         pending = [constraint for constraint in pending if constraint not in mine]
         limits = between(variable, bounds.lower, bounds.upper)
-        ranges = ranges_where([*limits, *mine], variable, scope.including(*written))
+        ranges = _joined(ranges_where([*limits, *mine], variable, scope.including(*written)))
         if not ranges:
             raise DomainError(f"the likelihood allows no value of {written[variable]} within the prior's bounds")
         if len(ranges) == 1 == len(own) and variable not in free(Tuple(*ranges[0].kernel.conditions)):
             ends = Support(ranges[0].lower, ranges[0].upper)
         else:
             regions.append(Or(*(And(*between(variable, r.lower, r.upper), _holds(r.kernel)) for r in ranges)))
-    body = replace(cases((kernel, And(*regions)), (0, True)), written)
+    # The solved ranges settle signs that the laws' own conditions leave open.
+    solved = replace(And(*regions, *between(own[0], ends.lower, ends.upper)), written)
+    inside = likelihood.scope.assuming(solved)
+    body = cases((Kernel.of(kernel, inside).expression(inside), replace(And(*regions), written)), (0, True))
     return Derived.of(kernel=body, variable=Tuple(*own) if own[1:] else own[0], lower=ends.lower, upper=ends.upper)
+
+
+def _joined(ranges: list[Part]) -> list[Part]:
+    """Ranges that only a point keeps apart are one."""
+    for left, right in permutations(ranges, 2):
+        if left.upper == right.lower and left.kernel == right.kernel:
+            others = [part for part in ranges if part is not left and part is not right]
+            return _joined([updated(left, upper=right.upper), *others])
+    return ranges
 
 
 def domain_of(law: Density, own: tuple[Basic, ...]) -> list[Basic]:

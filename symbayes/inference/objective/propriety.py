@@ -22,7 +22,7 @@ def proper_when(posterior: Posterior) -> Basic:
         rules = propriety_rules(posterior)
     except ImproperPosteriorError:
         return S.false
-    conditions = list(dict.fromkeys(map(as_condition, rules)))
+    conditions = list(dict.fromkeys(map(_as_condition, rules)))
     facts = posterior.joint.base.facts
     for condition in list(conditions):
         others = facts.assuming(*(other for other in conditions if other != condition))
@@ -31,7 +31,7 @@ def proper_when(posterior: Posterior) -> Basic:
     return And(*conditions)
 
 
-def as_condition(rule: Requirement) -> Basic:
+def _as_condition(rule: Requirement) -> Basic:
     if isinstance(rule.left, Convergent):
         condition = relation(rule.left.args[0], "<", oo)
     else:
@@ -39,7 +39,9 @@ def as_condition(rule: Requirement) -> Basic:
     if not rule.plates:
         return condition
     gap = condition.gts - condition.lts if hasattr(condition, "gts") and not condition.has(oo) else None
-    least, operator = (cases((1, condition), (0, True)), ">") if gap is None else (gap, ">" + "=" * ("=" in condition.rel_op))
+    least, operator = (
+        (cases((1, condition), (0, True)), ">") if gap is None else (gap, ">" + "=" * ("=" in condition.rel_op))
+    )
     for plate in reversed(rule.plates):
         least = Smallest(least, plate)
     return relation(least, operator)

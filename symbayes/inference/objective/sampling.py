@@ -103,8 +103,8 @@ class Likelihood:
         below = descendants(self.model, self.symbols)
         if hidden := observed_through(self.model) & (below | self.symbols):
             raise UnsupportedError(
-                f"{min(map(str, hidden))} is observed through an event or a derived quantity, so the model does not say "
-                f"what else might have been observed; give the data a law of their own, or {self.names} a Density"
+                f"{min(map(str, hidden))} is observed through an event or a derived quantity, so the model does not "
+                f"say what else might have been observed; give the data a law of their own, or {self.names} a Density"
             )
         if not (found := data_of(self.model) & below):
             raise ModelError(f"nothing observed depends on {self.names}, so there is no likelihood")
@@ -130,7 +130,15 @@ class Likelihood:
 
     @cached_property
     def allowed(self) -> tuple[Constraint, ...]:
-        """What every law that mentions the parameters needs of them."""
+        """What the laws need of the parameters, and what makes a kernel that the user wrote a density."""
+        if all(draw.law.normalised for draw in self.draws):
+            return self._declared
+        graph = updated(with_fixed(self.model, self.draws, (c for c, _ in self._declared)), observed=self.data)
+        rules = Posterior(graph).joint.requirements[len(graph.assumptions) :]
+        return *self._declared, *((rule.condition, rule.plates) for rule in rules if mentions(rule, self.symbols))
+
+    @cached_property
+    def _declared(self) -> tuple[Constraint, ...]:
         rules = (
             (condition, (*draw.plates, *plates))
             for draw in self.model.draws

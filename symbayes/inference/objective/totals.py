@@ -105,7 +105,9 @@ class Sample:
             outside, inside = function.as_independent(self.symbol, index, as_Add=False)
             if mentions(inside, inner):
                 raise self._refusal()
-            terms.append(coefficient * outside * (self._statistic(Sum, inside) if self._varies(inside) else self._sum(inside)))
+            terms.append(
+                coefficient * outside * (self._statistic(Sum, inside) if self._varies(inside) else self._sum(inside))
+            )
         return Add(*terms) / (self.plate.size if isinstance(node, Mean) else 1)
 
     def _varies(self, body: Expr) -> bool:

@@ -6,9 +6,8 @@ from collections.abc import Callable, Sequence
 from dataclasses import replace as updated
 from itertools import combinations_with_replacement
 
-from sympy import Add, Basic, Derivative, Expr, ImmutableMatrix, Mul, Rational, S, Sum, Symbol, Tuple, log, sqrt
+from sympy import Add, And, Basic, Derivative, Expr, ImmutableMatrix, Mul, Rational, S, Sum, log, sqrt
 
-from symbayes.algebra import mentions
 from symbayes.calculus.steps import Equation, Factors, Given, Operator, Pdf, Ratio, Step
 from symbayes.errors import UnsupportedError
 from symbayes.families import Distribution, Support
@@ -17,7 +16,7 @@ from symbayes.inference.objective import priors
 from symbayes.inference.objective.conjugate import Conjugate
 from symbayes.inference.objective.information import Information
 from symbayes.inference.objective.location_scale import standardised
-from symbayes.inference.objective.propriety import as_condition, propriety_rules
+from symbayes.inference.objective.propriety import proper_when, propriety_rules
 from symbayes.inference.objective.sampling import Likelihood, parents_of
 from symbayes.inference.objective.totals import expected
 from symbayes.inference.posterior import Posterior
@@ -102,7 +101,9 @@ def _variance_of_score(information: Information, first: Basic, second: Basic) ->
     likelihood, parts = information.likelihood, []
     moving = likelihood.data | likelihood.latent
     if any(parents_of(draw) & moving or is_matrix(draw.nodes[0]) for draw in likelihood.draws):
-        scores = (Add(*(_sum(information.slope(t.value, n), t.plates) for t in information.terms)) for n in (first, second))
+        scores = (
+            Add(*(_sum(information.slope(t.value, n), t.plates) for t in information.terms)) for n in (first, second)
+        )
         return expected(likelihood.sampling, Mul(*scores))
     for draw in likelihood.draws:
         law, x = draw.law, draw.nodes[0]
@@ -159,7 +160,9 @@ def jeffreys_steps(likelihood: Likelihood) -> list[Step]:
     volume = node if is_one else Operator("det", [node])
     page.settle(volume, information.matrix.det("berkowitz"))
     sentence = [f"Take the square root of {'the information' if is_one else 'its determinant'}, and drop constants:"]
-    _tell_prior(page, likelihood, "Jeffreys' rule", sentence, sqrt(volume), sqrt(volume), priors.jeffreys_kernel(information))
+    _tell_prior(
+        page, likelihood, "Jeffreys' rule", sentence, sqrt(volume), sqrt(volume), priors.jeffreys_kernel(information)
+    )
     return page.steps
 
 
@@ -197,7 +200,9 @@ def right_haar_steps(likelihood: Likelihood) -> list[Step]:
         assert form is not None
         node, x = own_density(draw, page.graph), draw.nodes[0]
         standard = form.standard.pdf((x - form.location) / form.scale)
-        lines.append(Equation.of(node, Ratio(standard, form.scale) if form.scale != 1 else standard, plates=draw.plates))
+        lines.append(
+            Equation.of(node, Ratio(standard, form.scale) if form.scale != 1 else standard, plates=draw.plates)
+        )
         against[node] = density_of(draw.law, x, True)
     sentence = ["Each density is a known one, shifted and rescaled:"]
     page.add("Location and scale", sentence, *lines, against=against)
@@ -220,7 +225,9 @@ def conjugate_steps(likelihood: Likelihood) -> list[Step]:
     prior, posterior = Pdf("pi", own), page.pdf(own)
     inside = conjugate.support
     updated_kernel = swapped(family, {c: c + value for c, value in added.items()})
-    bounded = [", on ", *listed(conjugate.bounds), ", a bound that the data can only tighten"] if conjugate.bounds else []
+    bounded = (
+        [", on ", *listed(conjugate.bounds), ", a bound that the data can only tighten"] if conjugate.bounds else []
+    )
     page.add(
         "Conjugate family",
         ["Put a free constant in place of each coefficient", *bounded, ". The data then only add to the constants:"],
@@ -244,10 +251,11 @@ def _named(laws: dict[Basic, Distribution]) -> list:
 def propriety_steps(posterior: Posterior) -> list[Step]:
     rules, page = propriety_rules(posterior), Narrative(posterior).page
     if rules:
-        sentence = "The posterior is proper just when each of these integrals is finite."
+        conditions = listed(And.make_args(proper_when(posterior)))
+        sentence = ["Each of these integrals is finite, and so the posterior is proper, just when ", *conditions, "."]
     else:
-        sentence = "Each of these integrals is finite for all data, so the posterior is always proper."
-    page.add("Propriety", [sentence], conditions=map(as_condition, rules))
+        sentence = ["Each of these integrals is finite for all data, so the posterior is always proper."]
+    page.add("Propriety", sentence)
     return page.steps
 
 
