@@ -104,6 +104,10 @@ class Parents:
     def is_definite(self, value: Basic) -> bool:
         """Whether it is a random matrix whose law makes it positive definite."""
         laws = self.laws(owner(value)) if is_matrix(value) and value.shape[1] != 1 else []
+        if laws and not any(law.normalised for law in laws):
+            # A kernel states no range, so a matrix that serves as a covariance ranges over covariances.
+            rules = (rule for draws in self.draws.values() for draw in draws for rule in draw.law.requirements())
+            return any(rule.relation == "positive definite" and rule.left == value for rule in rules)
         return bool(laws) and all(isinstance(law, Multivariate) for law in laws)
 
     def matrix_facts(self, expression: Basic) -> Iterator[Requirement]:
