@@ -32,7 +32,7 @@ GAIN, GAIN_ALONE = 1.6, 1.25
 BULK_DROP, FLANK_DROP = 3, 24
 # The flanks of a normal curve are a little shorter than its bulk is wide.
 NORMAL_FLANK = mpq(5, 4)
-NODES_PER_BIT = 8
+NODES_PER_BIT, NODES_PER_BIT_ALONE = 24, 8
 FEWEST_NODES = 12
 # Bits grow about as the nodes do. The rule is given up once this many times that growth would not do.
 HOPE = 1.25
@@ -119,7 +119,7 @@ def trapezoid(survey: Survey, goal: int) -> Number | None:
         return None
     chart = _chart(survey)
     first, last = (float(chart.position(engine, u)[0]) for u in extent)
-    most = NODES_PER_BIT * max(goal, 24)
+    most = (NODES_PER_BIT if survey.nested else NODES_PER_BIT_ALONE) * max(goal, 24)
     if len(peaks := survey.peaks()) > 1:
         narrowest = min(place_size(width) - size(chart.position(engine, u)[1]) for u, width in peaks)
         if narrowest < log2((last - first) / (most * FINEST)) + 3:
@@ -145,7 +145,7 @@ def trapezoid(survey: Survey, goal: int) -> Number | None:
             total, bits = _settled(survey, chart, values, step, goal)
             if total is not None:
                 return engine.around(total, engine.dyadic(1, int(floor) + 2))
-            if len(values) > most // 8 and bits * most * HOPE < goal * len(values):
+            if not survey.nested and len(values) > most // 8 and bits * most * HOPE < goal * len(values):
                 return None
         heights |= {node: _above(survey, value, floor) for node, value in values.items() if node not in heights}
         step //= 2
