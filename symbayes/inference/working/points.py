@@ -24,7 +24,7 @@ from symbayes.special.matrices import is_matrix
 
 Point = dict[str, Any]
 GRID = 1009
-MOST_STARTS, MOST_REPAIRS, MOST_SIMULATIONS = 60, 200, 20
+MOST_STARTS, BLIND_REPAIRS, MOST_REPAIRS, MOST_SIMULATIONS = 60, 30, 200, 20
 ILLEGAL = (DomainError, ImproperPosteriorError, PrecisionError)
 
 
@@ -115,7 +115,7 @@ class Sampler:
         for symbol in others:
             point[symbol.name] = self._constant(symbol, point, False)
         pending = list(self.on_constants)
-        for _ in range(MOST_REPAIRS):
+        for repair in range(MOST_REPAIRS):
             pending = [rule for rule in pending if not is_met(rule, point)]
             if not pending:
                 return point
@@ -125,8 +125,19 @@ class Sampler:
             point[symbol.name] = self._constant(symbol, point, True)
             if getattr(pending[0], "relation", "") == "==":
                 point = _balanced(pending[0], symbol, point)
+            elif repair > BLIND_REPAIRS and getattr(pending[0], "relation", "") in ("<", "<=", ">", ">="):
+                point = self._near_edge(pending[0], symbol, point)
             pending += [rule for rule in self.on_constants if symbol in free(rule) and rule not in pending]
         return None
+
+    def _near_edge(self, rule: Requirement, symbol: Basic, point: Point) -> Point:
+        """Reaches a bound such as a > 50, which lies outside the usual ranges."""
+        if symbol.name in self.graph.layouts:
+            return point
+        edge = _balanced(rule, symbol, point)[symbol.name]
+        value = edge * (1 + self._between(-1, 1) / self.random.choice((2, 20, 200)))
+        value = round(value) if symbol.is_integer else value
+        return {**point, symbol.name: value} if value > 0 or not symbol.is_nonnegative else point
 
     def _constant(self, symbol: Basic, point: Point, is_repair: bool) -> Any:
         layout = self.graph.layouts.get(symbol.name)

@@ -2,17 +2,17 @@
 
 from __future__ import annotations
 
-from sympy import And, Basic, Expr, Mul, S, Sum, Tuple, oo, sqrt
+from sympy import And, Basic, Expr, Inverse, Mul, Pow, S, Sum, Tuple, oo, sqrt
 
 from symbayes.algebra import cost
 from symbayes.calculus.kernel import Kernel
-from symbayes.calculus.nodes import dimensions, indicator, relation
+from symbayes.calculus.nodes import Dirac, dimensions, indicator, relation
 from symbayes.calculus.parts import parts
 from symbayes.calculus.steps import Equation, Maths
 from symbayes.errors import UnsupportedError
 from symbayes.inference.expectation import lifted
 from symbayes.inference.queries import answer
-from symbayes.inference.working.declared import swapped, total
+from symbayes.inference.working.declared import is_delta, swapped, total
 from symbayes.inference.working.kernels import between, product_of, sum_of
 from symbayes.inference.working.links import Conditional
 from symbayes.inference.working.narrative import Narrative
@@ -77,7 +77,9 @@ def _forms(story: Narrative, value: Basic, own: Basic | None) -> list[Basic]:
     if own is not None:
         short = story.posterior.simplified(bare(own)[0])
         if free(page.shown(short, False)) - free(value) and not dimensions(short) and cost(short) < LONGEST_SHOWN:
-            forms = [short, value] if cost(page.abridged(value)) <= LONGEST_RESTATED else [short]
+            is_name = (short.args[0] if isinstance(short, (Pow, Inverse)) else short).is_symbol
+            is_restated = cost(page.abridged(value)) <= (LONGEST_SHOWN if is_name else LONGEST_RESTATED)
+            forms = [short, value] if is_restated else [short]
     return forms if cost(page.abridged(forms[0])) <= LONGEST_SHOWN else []
 
 
@@ -176,7 +178,7 @@ def _average(story: Narrative, weight: Basic, laws: list[Conditional], is_event:
 
 
 def _has_atoms(law: Conditional) -> bool:
-    return any(type(node).__name__ == "Dirac" or getattr(node, "letter", "") == "delta" for node in nodes(law.density))
+    return any(isinstance(node, Dirac) or is_delta(node) for node in nodes(law.density))
 
 
 def _tell_quantile(story: Narrative, ask: Ask) -> Results:

@@ -202,7 +202,7 @@ def test_the_step_that_a_chain_repeats_leads_to_its_last_state():
     model = sb.Model(CHAIN)
     steps = model.derive("z[T]")
     assert steps.verify()
-    mean, variance = (sides(steps, Operator, letter)[-1] for letter in ("E", "Var"))
+    mean, variance = (sides(steps, Operator, letter)[1] for letter in ("E", "Var"))
     values = {"m": 0, "s": 1, "q": 2, "r": 3, "y": [1, 5]}
     # After y[1] = 1 alone, the state is N(1/10, 9/10).
     filtered = {"m_s": "1/10", "P_s": "9/10", "y_t": 5, "q": 2, "r": 3}

@@ -103,3 +103,8 @@ def test_the_report_counts_every_relation_and_is_the_same_each_time():
     assert [len(lines) for _, lines in report.checked] == counts
     assert "quadrature" in repr(report)
     assert report == sb.Model(MODELS[0]).derive().verify()
+
+
+@pytest.mark.parametrize("assumption", ["a > 50", "0.001 < b < 0.002"])
+def test_values_are_found_far_from_the_usual_ranges(assumption):
+    assert sb.Model(f"p ~ Beta(a, b); x ~ Binomial(n, p); observe x; assume {assumption}").derive().verify()
