@@ -45,10 +45,8 @@ def _integrated(graph: Graph, first: Draw, step: Draw) -> Graph:
         hidden |= set(draw.symbols) if _parents(draw) & hidden else set()
     bearing = [event.condition for event in graph.events]
     bearing += [each.value for each in graph.definitions if each.symbol in graph.observed]
-    bearing += [expressions_of(draw.law) for draw in (first, step, *seen)]
-    if hidden & graph.observed or mentions(Tuple(*bearing), hidden - {symbol}):
-        raise Mismatch
-    if mentions(Tuple(*bearing[: -len(seen) - 2]), {symbol}):
+    own = Tuple(*(expressions_of(draw.law) for draw in (first, step, *seen)))
+    if hidden & graph.observed or mentions(Tuple(*bearing), hidden) or mentions(own, hidden - {symbol}):
         raise Mismatch
     markov, new = _markov(graph, first, step, seen), []
     if isinstance(step.law, Normal) and not isinstance(first.law, Normal):

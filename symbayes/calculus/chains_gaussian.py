@@ -47,7 +47,9 @@ class _Line:
 
     @staticmethod
     def of(law: Distribution, state: Basic) -> _Line:
-        found = coefficients(law.args[0], state, 1) if isinstance(law, Normal) else None
+        if not isinstance(law, Normal):
+            raise Mismatch
+        found = coefficients(law.args[0], state, 1)
         if found is None or state in free(law.args[1]):
             raise Mismatch
         return _Line(found[0], Add(*found[1:]), law.args[1])
@@ -133,8 +135,11 @@ class GaussianPath(Path):
         return Add(*(-term / 2 for term in terms))
 
     def _weight(self, quantity: Expr) -> Expr:
-        """What the state at each time is multiplied by, in a state or in a `Sum` of multiples of states."""
+        """What the state at each time is multiplied by, in a linear combination of states and `Sum`s of them."""
         time = self.markov.time
+        if quantity.is_Add or quantity.is_Mul:
+            terms = (term.as_coeff_Mul() for term in Add.make_args(quantity))
+            return Add(*(slope * self._weight(part) for slope, part in terms))
         if isinstance(quantity, Element):
             return indicator(relation(time, "==", quantity.indices[0]))
         (member,) = (n for n in nodes(quantity) if isinstance(n, Element) and n.base == self.markov.symbol)
@@ -148,7 +153,7 @@ class GaussianPath(Path):
     def _is_last(self, quantity: Expr) -> bool:
         return isinstance(quantity, Element) and quantity.indices == (self.markov.length,)
 
-    def _mean(self, quantity: Expr) -> Expr:
+    def _expected(self, quantity: Expr) -> Expr:
         name, weights = ("m", []) if self._is_last(quantity) else ("e", [self._weight(quantity)] * 2)
         return Add(*(f * self._fold(Fold, _entry(name, k), *weights) for k, f in enumerate(self.basis)))
 
@@ -161,7 +166,7 @@ class GaussianPath(Path):
         if self.start.noise == 0 and quantity == Element(self.markov.symbol, 1):
             return Point.of(value=self.start.offset)
         every = [*(each for each, _ in earlier), quantity]
-        means = [self._mean(each) for each in every]
+        means = [self._expected(each) for each in every]
         spread = {(j, k): self._covariance(every[j], every[k]) for k in range(len(every)) for j in range(k + 1)}
         for i, (_, value) in enumerate(earlier):
             for j in range(i + 1, len(every)):

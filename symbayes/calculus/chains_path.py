@@ -76,7 +76,7 @@ class Path(Distribution):
         raise NotImplementedError
 
     def law_given(self, quantity: Expr, earlier: Sequence[tuple[Expr, Basic]]) -> Distribution:
-        """The law of a state or a sum of states, given that other such quantities equal their symbols.
+        """The law of a state or a linear function of states, given that other such quantities equal their symbols.
 
         Raises `Mismatch` where no rule gives it.
         """

@@ -39,7 +39,8 @@ def member_link(joint: Joint, member: Basic) -> tuple[Link, list[Basic]]:
     laws = [draw.law for draw in joint.graph.draws if symbol in draw.symbols]
     bounds = set.intersection(*(set(support_of(law, variable, law.continuous)) for law in laws))
     shared = [bound for bound in bounds if free(bound) == {variable}]
-    parts, conditions = [Kernel().where(*shared, scope=scope)], {}
+    parts = [Kernel().where(*shared, scope=scope)]
+    conditions: dict[Basic, None] = {}
     touched = Kernel.product(factor.whole for factor in joint.factors).split(symbol)[0]
     for factor, written, plates in single_factors(touched, symbol):
         if any(not free(found) <= free(written) for found in members(written, symbol)):

@@ -52,7 +52,8 @@ def _of_member(factor: Kernel, written: Basic, plates: Plates, unknown: Unknown)
     if member == unknown.node and set(unknown.plates) <= set(plates):
         return factor.within(tuple(plate for plate in plates if plate not in unknown.plates))
     # Π_i f(θ[g_i]) = Π_j Π_i f(θ[j])^[g_i = j].
-    meeting = Meeting.of(indices_of(member), plates, indices_of(unknown.node), Facts(ranges(unknown.plates)))
+    facts = Facts(ranges(unknown.plates))
+    meeting = Meeting.of(indices_of(member), plates, indices_of(unknown.node), facts, only_covering=True)
     factor = factor.renamed(meeting.swaps)
     return (factor if meeting.condition is S.true else factor.when(meeting.condition)).within(meeting.plates)
 
@@ -79,14 +80,21 @@ class Meeting:
     condition: Basic
 
     @staticmethod
-    def of(indices: Sequence[Expr], plates: Plates, targets: Sequence[Expr], facts: Facts) -> Meeting:
-        """An index such as t − 1 fixes its plate's variable. One such as g[i] becomes a condition."""
+    def of(
+        indices: Sequence[Expr], plates: Plates, targets: Sequence[Expr], facts: Facts, only_covering: bool = False
+    ) -> Meeting:
+        """An index such as t − 1 fixes its plate's variable. One such as g[i] becomes a condition.
+
+        With `only_covering`, so does one whose plate may miss the target, and no datum is then read out of range.
+        """
         swaps = renamed_apart(plates, free(Tuple(*targets)))[0]
         left, fixed, unsolved = list(plates), [], []
         for index, target in zip(indices, targets, strict=True):
             own = [p for p in left if p.variable in free(index)]
-            if len(own) == 1 and free(shift := index - own[0].variable).isdisjoint(p.variable for p in plates):
-                swaps[own[0].variable] = target - shift
+            is_shift = len(own) == 1 and free(index - own[0].variable).isdisjoint(p.variable for p in plates)
+            at = {own[0].variable: target - index + own[0].variable} if is_shift else {}
+            if at and (not only_covering or all(facts.holds(replace(c, at)) for c in ranges((own[0],)))):
+                swaps |= at
                 left.remove(own[0])
                 fixed.append(own[0])
             else:

@@ -152,11 +152,15 @@ class Solver:
     def _by_cases(self, part: Part, splits: int) -> list[Piece] | None:
         """Splits at the kink of an absolute value, a maximum or a case distinction."""
         kernel = part.kernel.collapsed(part.scope)
+        # The part's scope knows its constraints, so `substitute` would drop them as true.
+        kept = Kernel(constraints=kernel.constraints)
         for (base, _), exponent in kernel.powers.items():
             for node in surface(Tuple(base, exponent), frozenset((self.variable,))):
                 if options := choices(node):
                     sides = [
-                        kernel.substitute({node: value}, part.scope.assuming(when)).where(when, scope=part.outer)
+                        (kernel.unconstrained().substitute({node: value}, part.scope.assuming(when)) * kept).where(
+                            when, scope=part.outer
+                        )
                         for when, value in options
                         if part.scope.facts.holds(when) is not False
                     ]

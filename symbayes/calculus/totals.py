@@ -17,6 +17,7 @@ from symbayes.families import (
     ChiSquared,
     Distribution,
     Exponential,
+    Family,
     Gamma,
     Geometric,
     NegativeBinomial,
@@ -68,7 +69,9 @@ def law_of_total(law: Distribution, body: Expr, variable: Basic, plates: Plates,
     law = _law_of_term(law, body, variable, scope)
     adding = {Normal: (0, 1), Poisson: (0,), Gamma: (0,), Binomial: (0,), NegativeBinomial: (0,)}.get(type(law))
     indices = {plate.variable for plate in plates}
-    if adding is None or mentions(Tuple(*(p for k, p in enumerate(law.args) if k not in adding)), indices):
+    if adding is None or not isinstance(law, Family):
+        raise Mismatch
+    if mentions(Tuple(*(p for k, p in enumerate(law.args) if k not in adding)), indices):
         raise Mismatch
     pairs = enumerate(law.parameters.items())
     return type(law).of(

@@ -63,8 +63,9 @@ class Estimates:
         }
         self.requirements = [rule for rule in posterior.requirements if not mentions(rule, set(symbols))]
         self.requirements += [
-            Requirement(size, ">=", 1, "an estimate needs data")
+            Requirement(size, *least, "an estimate needs data")
             for size in sorted(sizes, key=str)
+            for least in ((">", 0), (">=", 1))
             if free(size) <= set(posterior.graph.symbols.values())
         ]
         self.stages = list(self._stages())
@@ -114,7 +115,7 @@ class Estimates:
             if mentions(needed, others):
                 continue
             message = f"the marginal density has no single peak in {symbol} unless {needed}"
-            needs = tuple(Requirement(c, "holds", 0, message) for c in And.make_args(needed))
+            needs = tuple(Requirement(c, "holds", 0, message) for c in And.make_args(needed) if c is not S.true)
             whole = shape.kernel * shape.constant
             rest = whole.substitute({variable: peak}, scope.assuming(needed)) if others else Kernel()
             return Stage(symbol, back(peak), part.lower, part.upper, needs), rest

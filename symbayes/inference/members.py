@@ -10,6 +10,7 @@ from sympy import Add, Basic, Dummy, Eq, Expr, Mul, S, Sum, Tuple
 
 from symbayes.algebra import collect, mentions, without
 from symbayes.algebra.matrices import Mismatch
+from symbayes.calculus.chains_gaussian import GaussianPath
 from symbayes.calculus.chains_path import Path
 from symbayes.calculus.densities import expressions_of
 from symbayes.calculus.link import Link
@@ -22,7 +23,7 @@ from symbayes.calculus.sums import summed
 from symbayes.calculus.totals import as_sum, law_of_total, opened, runs_once_over, totals
 from symbayes.families import Bernoulli, Distribution, Gamma, Point
 from symbayes.inference.expectation import has_guard, over_link
-from symbayes.special import Element, Plate, Requirement, cases, free, over, replace
+from symbayes.special import Element, Plate, Requirement, cases, free, nodes, over, replace
 
 if TYPE_CHECKING:
     from symbayes.inference.posterior import Posterior
@@ -40,7 +41,7 @@ def nonempty(posterior: Posterior, expression: Basic) -> list[Requirement]:
     sizes = (plate.size for total in totals(expression, _plated(posterior)) for plate in opened(total)[2])
     known = set(posterior.graph.symbols.values()) | free(expression)
     message = "a sum or mean of unknowns needs at least one term"
-    rules = [Requirement(size, ">=", 1, message) for size in sizes if free(size) <= known]
+    rules = [Requirement(size, ">", 0, message) for size in sizes if free(size) <= known]
     return [rule for rule in rules if not posterior.scope.facts.holds(rule)]
 
 
@@ -118,6 +119,8 @@ class _Singling:
         require_distinct(states, self.scope)
         names = {**{state: Dummy(str(state), **link.variable.assumptions0) for state in states}, **names}
         self._swap({state: names[state] for state in states})
+        if isinstance(path, GaussianPath) and len(names) > 1:
+            names = self._combined(names) or names
         earlier: list[tuple[Expr, Basic]] = []
         for quantity, name in names.items():
             if isinstance(law := path.law_given(quantity, earlier), Point):
@@ -126,6 +129,21 @@ class _Singling:
                 self.laws.insert(len(earlier), (name, law))
                 earlier.append((quantity, name))
 
+    def _combined(self, names: dict[Expr, Basic]) -> dict[Expr, Basic] | None:
+        """One name for several, where they occur only in one linear combination."""
+        symbols, whole = frozenset(names.values()), Dummy("combination", real=True)
+        for node in nodes(self.pending):
+            if not (node.is_Add or node.is_Relational) or not symbols <= free(node):
+                continue
+            terms = collect(node if node.is_Add else node.lhs - node.rhs, symbols)
+            line = whole + terms.pop(S.One, S.Zero)
+            swaps = {node: line if node.is_Add else relation(line, node.rel_op)}
+            is_linear = terms.keys() == symbols and all(slope.is_Number for slope in terms.values())
+            if is_linear and not mentions(replace(self.pending, swaps), symbols):
+                self._swap(swaps)
+                return {Add(*(terms[name] * quantity for quantity, name in names.items())): whole}
+        return None
+
     def _total(self, link: Link, names: dict[Expr, Basic]) -> None:
         (whole, name), *others = names.items()
         found, (_, body, plates) = members(whole, link.unknown.symbol), opened(whole)
@@ -133,6 +151,7 @@ class _Singling:
             raise Mismatch
         if not runs_once_over(found[0], plates) or not free(found[0]) <= free(body):
             raise Mismatch
+        law: Distribution
         if (restricted(body) or [None])[0] == 1:
             law, body = Bernoulli.of(p=over_link(link, body, self.scope)), link.variable
         else:

@@ -16,7 +16,7 @@ from symbayes.calculus.densities import expressions_of
 from symbayes.calculus.nodes import relation
 from symbayes.calculus.plates import indices_of, members
 from symbayes.errors import DomainError, UnsupportedError
-from symbayes.families import MvNormal, Normal
+from symbayes.families import Distribution, MvNormal, Normal
 from symbayes.inference.empirical import Estimates
 from symbayes.inference.posterior import Posterior
 from symbayes.inference.unrolled import Asker
@@ -45,20 +45,20 @@ class Boundary:
     @staticmethod
     def of(posterior: Posterior, symbol: Basic) -> Boundary | None:
         """None where 0 is no value that the constant can take."""
-        graph, settled, draws = posterior.resolved, [], []
+        graph, draws = posterior.resolved, []
+        settled: list[Draw] = []
         for draw in graph.draws:
             law = draw.law.map(partial(_settled, symbol=symbol, settled=tuple(settled)))
-            is_normal = type(law) in (Normal, MvNormal) and draw.symbols[0] not in graph.observed
-            if is_normal and (law.args[1] == 0 or isinstance(normalised(law.args[1]), ZeroMatrix)):
+            if expressions_of(law).has(S.ComplexInfinity, S.NaN):
+                return None
+            if _has_no_spread(law) and draw.symbols[0] not in graph.observed:
                 is_chain = sum(draw.symbols == other.symbols for other in graph.draws) > 1
                 if not is_chain:
                     settled.append(updated(draw, law=law))
                     continue
                 if not draw.plates:
                     return None
-            elif expressions_of(law).has(S.ComplexInfinity, S.NaN) or any(
-                r.decided() is False for r in law.requirements()
-            ):
+            elif any(rule.decided() is False for rule in law.requirements()):
                 return None
             draws.append(updated(draw, law=law))
         change = partial(_settled, symbol=symbol, settled=tuple(settled))
@@ -76,10 +76,15 @@ class Boundary:
         return _settled(expression, self.symbol, self.settled)
 
 
+def _has_no_spread(law: Distribution) -> bool:
+    spread = normalised(law.args[1]) if isinstance(law, (Normal, MvNormal)) else S.One
+    return spread == 0 or isinstance(spread, ZeroMatrix)
+
+
 def _settled(expression: Basic, symbol: Basic, settled: tuple[Draw, ...]) -> Basic:
     swaps = {symbol: S.Zero}
     for draw in settled:
-        (node,), mean = draw.nodes, draw.law.args[0]
+        (node,), mean = draw.nodes, draw.law.parameters["mean"]
         for member in members(expression, draw.symbols[0]) if draw.plates else [node]:
             at = dict(zip(indices_of(node), indices_of(member), strict=True)) if draw.plates else {}
             swaps[member] = replace(mean, at)

@@ -72,10 +72,10 @@ class Asker:
         def question(posterior: Posterior, subject: Basic) -> Distribution:
             law = law_of(posterior, subject)
             # A law with no density refuses only when it is used, so the better route is chosen here.
-            is_vague = isinstance(law, ImplicitLaw) and law.source is None and posterior is self.posterior
-            loops = (node for node in nodes(law.quantity) if getattr(node, "bound_symbols", ())) if is_vague else ()
-            if any(mentions(loop, set(self._unrolling.scalars)) for loop in loops):
-                raise UnsupportedError(f"no rule gives the law of {subject}")
+            if isinstance(law, ImplicitLaw) and law.source is None and posterior is self.posterior:
+                loops = (node for node in nodes(law.quantity) if getattr(node, "bound_symbols", ()))
+                if any(mentions(loop, set(self._unrolling.scalars)) for loop in loops):
+                    raise UnsupportedError(f"no rule gives the law of {subject}")
             return law.under((*posterior.requirements, *nonempty(posterior, subject)))
 
         return self._asked(question, quantity)
