@@ -23,8 +23,10 @@ from symbayes.special import (
     Mean,
     Requirement,
     Smallest,
+    Undefined,
     Where,
     free,
+    nodes,
     rebuild,
     rewrite,
 )
@@ -68,6 +70,14 @@ def _consequences(left: Expr, right: Expr, signs: Signs) -> tuple[list, list]:
         if atom is not S.One:
             bounds.append((atom, ((term - gap) / scale, signs if scale > 0 else _negated(signs))))
     return [(gap, signs), (-gap, _negated(signs))], bounds
+
+
+def _may_be_infinite(value: Expr) -> bool:
+    """Whether comparing it with ∞ is a real question, which only evaluating it can answer."""
+    return any(
+        isinstance(node, (Integral, Undefined)) or (isinstance(node, (Sum, Generic)) and node.has(oo, -oo))
+        for node in nodes(value)
+    )
 
 
 class Facts:
@@ -128,9 +138,10 @@ class Facts:
     def _gap(self, left: Expr, right: Expr) -> Signs:
         if left == right:
             return ZERO
-        if left is S.Infinity or right is S.NegativeInfinity:
-            return POSITIVE
-        return NEGATIVE if left is S.NegativeInfinity or right is S.Infinity else self.signs(left - right)
+        if left in (oo, -oo) or right in (oo, -oo):
+            sign = POSITIVE if left is oo or right is -oo else NEGATIVE
+            return ANY if _may_be_infinite(left) or _may_be_infinite(right) else sign
+        return self.signs(left - right)
 
     def holds(self, condition: Basic | bool) -> bool | None:
         if isinstance(condition, bool) or condition in (sympy.true, sympy.false):

@@ -32,6 +32,7 @@ from symbayes.model import (
     read_query,
     read_text,
 )
+from symbayes.model.summaries import Summaries, is_statistic
 from symbayes.oracle import substitute
 from symbayes.special import Requirement, free
 
@@ -53,6 +54,7 @@ class Model(Decisions, ObjectivePriors):
             read_model(source, **options) if isinstance(source, str) else build_graph(source, **options)
         )
         self.values: dict[str, Any] = {}
+        self.summaries = Summaries()
         self.source = source if isinstance(source, str) and not options else None
         """The text, where it alone states this model."""
 
@@ -75,8 +77,13 @@ class Model(Decisions, ObjectivePriors):
         return list(self.graph.assumptions)
 
     def given(self, values: Mapping[Any, Any] | None = None, /, **named: Any) -> Model:
-        """The same model with values for some or all of its constants and data."""
-        return self._with(self.inference, check_values(self.graph, {**self.values, **(values or {}), **named}))
+        """The same model with values for some or all of its constants and data, or for statistics such as "mean(x)"."""
+        new = {**(values or {}), **named}
+        statistics = {key: new.pop(key) for key in list(new) if is_statistic(key)}
+        model = self._with(self.inference, check_values(self.graph, {**self.values, **new}))
+        if statistics or self.summaries.given:
+            model.summaries, model.source = self.summaries.extended(self.graph, statistics, model.values), None
+        return model
 
     def prior(self) -> Model:
         """The same model with nothing observed."""
@@ -162,16 +169,20 @@ class Model(Decisions, ObjectivePriors):
 
     def bound(self, expression: Basic) -> Basic:
         """The expression with the given values put in."""
-        return substitute(expression, self.values) if self.values else expression
+        return _bound(self.summaries, self.values, expression)
 
     def _asker(self, subject: Basic) -> tuple[Asker, Basic]:
         return Asker(self.inference, self.values), subject
 
     def _law(self, law: Distribution) -> Distribution:
-        return law.map(partial(substitute, values=self.values)) if self.values else law
+        return law.map(partial(_bound, self.summaries, self.values)) if self.values or self.summaries.given else law
 
     def _with(self, inference: Posterior, values: dict[str, Any]) -> Model:
         model = copy.copy(self)
         model.inference, model.values = inference, values
         model.source = self.source if inference is self.inference else None
         return model
+
+
+def _bound(summaries: Summaries, values: dict[str, Any], expression: Basic) -> Basic:
+    return substitute(summaries(expression), values) if values else summaries(expression)

@@ -81,7 +81,8 @@ def _easiest(
         except Unsolvable as refusal:
             refusals.append(str(refusal))
             continue
-        if best is None or tried[unknown.symbol].grade < best.grade:
+        # Where only quadrature is left, later unknowns go inside: a slope within an intercept, a child within its parent.
+        if best is None or tried[unknown.symbol].grade < best.grade or best.grade is Grade.NUMERIC:
             best = tried[unknown.symbol]
         if best.grade is Grade.NAMED:
             break

@@ -150,7 +150,7 @@ def isolated(condition: Relational, variable: Basic, facts: Facts) -> Basic | No
         options = []
         for side, turned in ((">", operator), ("<", MIRRORED[operator])):
             if (case := simplified(relation(scale, side), facts)) is not S.false:
-                options.append((case, _undone(function, turned, target, variable, facts)))
+                options.append((case, _undone(function, turned, target, variables, facts)))
         if all(step is not None for _, step in options):
             level = simplified(And(relation(scale, "=="), relation(shift, operator)), facts)
             return Or(*(And(case, step) for case, step in options), level)
@@ -168,20 +168,37 @@ def isolated(condition: Relational, variable: Basic, facts: Facts) -> Basic | No
     return None
 
 
-def _undone(function: Expr, operator: str, target: Expr, variable: Basic, facts: Facts) -> Basic | None:
+def peeled(condition: Basic, variables: Variables, facts: Facts) -> Basic:
+    """An equivalent condition without the monotone functions that are wrapped round all the variables at once."""
+    if isinstance(condition, (And, Or)):
+        return condition.func(*(peeled(part, variables, facts) for part in condition.args))
+    if (
+        not isinstance(condition, Relational)
+        or condition.rel_op in ("==", "!=")
+        or len(free(condition) & variables) < 2
+    ):
+        return condition
+    shift, scale, function = as_affine(condition.lhs - condition.rhs, variables) or (S.Zero, S.Zero, S.One)
+    if (signs := facts.signs(scale)) not in ({1}, {-1}) or not outermost(function, variables, facts):
+        return condition
+    operator = condition.rel_op if signs == {1} else MIRRORED[condition.rel_op]
+    return peeled(_undone(function, operator, tidy(-shift / scale), variables, facts), variables, facts)
+
+
+def _undone(function: Expr, operator: str, target: Expr, variables: Variables, facts: Facts) -> Basic | None:
     """`function operator target` with the function's outermost layer removed."""
     above = ">" in operator
-    if function == variable:
-        return relation(variable, operator, target)
+    if function in variables:
+        return relation(function, operator, target)
     if isinstance(function, (Abs, Max, Min)):
         parts = (function.args[0], -function.args[0]) if isinstance(function, Abs) else function.args
         join = Or if above != isinstance(function, Min) else And
         return join(*(relation(part, operator, target) for part in parts))
-    layer = outermost(function, frozenset((variable,)), facts)
+    layer = outermost(function, variables, facts)
     if layer is None:
         return None
     # Where the function attains its lowest value, a target equal to it is a real bound.
-    attained = function.is_Pow and layer.increasing and variable in free(function.base)
+    attained = function.is_Pow and layer.increasing and mentions(function.base, variables)
     under, beyond = relation(target, "<" if attained else "<=", layer.low), relation(target, ">=", layer.high)
     inner = relation(layer.inner, operator if layer.increasing else MIRRORED[operator], layer.inverse(target))
     under, beyond = simplified(under, facts), simplified(beyond, facts)

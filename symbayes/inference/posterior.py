@@ -30,13 +30,14 @@ from sympy import (
 from symbayes.algebra import size
 from symbayes.calculus.chains import with_paths
 from symbayes.calculus.elimination import Chain
+from symbayes.calculus.inversion import peeled
 from symbayes.calculus.joint import Joint
 from symbayes.calculus.kernel import EULER, Kernel
 from symbayes.calculus.link import Link
 from symbayes.calculus.matrices.filters import with_chains_filtered
 from symbayes.calculus.matrices.stacking import with_stacked_plates
 from symbayes.calculus.network import Network
-from symbayes.calculus.nodes import Alternatives, Dirac, dimensions, indicator, relation, surface
+from symbayes.calculus.nodes import Alternatives, Dirac, dimensions, indicator, relation, restricted, surface
 from symbayes.calculus.products import polished
 from symbayes.calculus.scope import Scope
 from symbayes.calculus.solve import Grade
@@ -209,6 +210,14 @@ class Posterior:
 
     def _best_expectation(self, weight: Expr) -> Expr:
         """The first route that ends in a closed form; else the one that leaves the least to quadrature."""
+        if (cut := restricted(weight)) and cut[0] == 1:
+            # A constant under a root in a denominator is positive wherever the event has a meaning.
+            roots = [node.base for node in nodes(cut[1]) if node.is_Pow and node.exp == -S.Half]
+            roots = [base for base in roots if not (self.scope.varies(base) or self.scope.facts.positive(base))]
+            if roots and not cut[1].has(Piecewise) and free(Tuple(*roots)) <= free(weight):
+                rules = tuple(Requirement(base, ">", 0, f"{base} must be positive") for base in roots)
+                return Where(self.expectation(weight, rules), *rules)
+            weight = indicator(peeled(cut[1], self.scope.unknowns, self.scope.facts))
         if not self.scope.varies(weight):
             return weight
         has_matrices = matrices.involves_matrix(self, weight)

@@ -171,6 +171,6 @@ def rebuild(node: Basic, arguments: tuple[Basic, ...]) -> Basic:
     kind = type(node)
     if isinstance(node, (Sum, Product, Integral)):
         return over(kind, *arguments)
-    if node.is_Relational and any(side.is_number and side.has(Sum) for side in arguments):
+    if node.is_Relational and any(side.has(Integral) or (side.is_number and side.has(Sum)) for side in arguments):
         return kind(*arguments, evaluate=False)
     return _CONSTRUCTORS.get(kind, node.func)(*arguments)
