@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterator
 from dataclasses import replace as updated
 from functools import cached_property, partial
+from itertools import takewhile
 
 from sympy import (
     Add,
@@ -223,9 +224,12 @@ class Posterior:
         has_matrices = matrices.involves_matrix(self, weight)
         if has_matrices and (value := matrices.scalar_mean(self, weight)) is not None:
             return value
-        direction, found, refusal = self.scope.facts.direction(weight), [], None
+        found: list[Expr] = []
+        direction, refusal = self.scope.facts.direction(weight), None
         for route in (
-            [lambda: (self.chain, weight)] if has_matrices and not weight.has(Piecewise) else self._routes(weight)
+            [lambda: (self.chain, weight)]
+            if has_matrices and not weight.has(Piecewise)
+            else self._routes(weight, found)
         ):
             try:
                 found.append(expectation(*route(), direction))
@@ -237,7 +241,9 @@ class Posterior:
             raise refusal or UnsupportedError(f"no rule gives the expectation of {weight}")
         return min(found, key=_burden)
 
-    def _routes(self, weight: Expr) -> Iterator[Route]:
+    def _routes(self, weight: Expr, found: list[Expr]) -> Iterator[Route]:
+        """`found` holds what the routes so far have given."""
+
         def own() -> tuple[Chain, Basic]:
             return self.chain, weight
 
@@ -255,7 +261,9 @@ class Posterior:
             promising, others = reordered(self.network(weight))
         except UnsupportedError:
             promising = others = iter(())
-        yield from (*promising, *([] if is_numeric else [own]), *others)
+        yield from (*promising, *([] if is_numeric else [own]))
+        # Another order can take long to work out, and is worth it only to be rid of a kink.
+        yield from takewhile(lambda _: not found or min(map(_burden, found))[1], others)
 
     def covariance(self, first: Expr, second: Expr) -> Expr:
         self.require_anchored(Tuple(first, second))

@@ -10,7 +10,6 @@ from typing import Any
 import numpy as np
 import sympy
 from flint import fmpq
-from scipy import special
 from sympy import Basic, Expr, Integral, Product, Sum, Tuple
 
 from symbayes.oracle.compiler import Compiler, rule
@@ -72,12 +71,16 @@ def _log(x: Bounded) -> Bounded:
 
 
 def _log_gamma(x: Bounded) -> Bounded:
-    value, steepest = special.gammaln(x[0]), abs(np.log(x[0])) + 1 / x[0]
+    from scipy.special import gammaln  # slow to load
+
+    value, steepest = gammaln(x[0]), abs(np.log(x[0])) + 1 / x[0]
     return value, 2 * steepest * x[1] + SPECIAL * (abs(value) + 1)
 
 
 def _log_phi(x: Bounded) -> Bounded:
-    value = special.log_ndtr(x[0])
+    from scipy.special import log_ndtr  # slow to load
+
+    value = log_ndtr(x[0])
     return value, (abs(x[0]) + x[1] + 1) * x[1] + SPECIAL * (abs(value) + 1)
 
 
