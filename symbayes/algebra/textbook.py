@@ -32,7 +32,13 @@ def cost(expression: Basic) -> float:
         return 0.5 * (expression.q != 1)
     inner = sum(map(cost, expression.args))
     if expression.is_Add:
-        return inner + len(expression.args) - 1 + all(term.as_coeff_Mul()[0] < 0 for term in expression.args)
+        return (
+            inner
+            + len(expression.args)
+            - 1
+            + sum(term.as_coeff_Mul()[1].as_base_exp()[1] == -1 for term in expression.args)
+            + all(term.as_coeff_Mul()[0] < 0 for term in expression.args)
+        )
     if expression.is_Mul:
         return inner + len(expression.args) - 1 - 0.9 * (expression.args[0] is S.NegativeOne)
     if expression.is_Pow and expression.exp in (-1, S.Half, -S.Half) and expression.base.is_Add:
@@ -106,7 +112,9 @@ class _Writer:
         peeled = _peeled(top, bottom)
         groupings.sort(key=lambda parts: sum(_rough_size(*part) for part in parts))
         chosen = groupings[:SPLITS_TRIED] + ([peeled] if len(peeled) > 2 else [])
-        return [self._sum([self.best(*part, depth - 1) for part in parts]) for parts in chosen]
+        sums = [self._sum([self.best(*part, depth - 1) for part in parts]) for parts in chosen]
+        # At equal length, 1 + 1/n reads better than (n + 1)/n.
+        return [(price - 0.01 * (len(bottom) == 1 and not bottom.is_constant()), build) for price, build in sums]
 
     def squares(self, polynomial: Polynomial, depth: int) -> list[Form]:
         """The polynomial as a(x + b)² + c, where a generator's square completes without a fraction."""
@@ -150,9 +158,9 @@ def _peeled(top: Polynomial, bottom: Polynomial) -> list[tuple[Polynomial, Polyn
 
 
 def _leaning(polynomial: Polynomial) -> float:
-    """Positive where the polynomial reads better than its negative: more plus signs, then 1 − p before p − 1."""
+    """Positive where the polynomial reads better than its negative: more plus signs, then 1 − p and a + b − x − 1."""
     signs = [1 if coefficient > 0 else -1 for coefficient in polynomial.coeffs()]
-    return sum(signs) + 0.5 * signs[-1]
+    return sum(signs) + 0.5 * signs[-1] * (1 if len(signs) == 2 else -1)
 
 
 def _oriented(constant: fmpq, factors: list[tuple[Polynomial, int]]) -> tuple[fmpq, list[tuple[Polynomial, int]]]:

@@ -14,11 +14,13 @@ from sympy import Add, And, Basic, Derivative, Dummy, Expr, Integral, Mul, S, Su
 from symbayes.algebra import collect, linear, tidy, without
 from symbayes.calculus.conditions import positive
 from symbayes.calculus.kernel import EULER, Kernel
-from symbayes.calculus.nodes import Alternatives, as_plain_sums, dimensions, first_split, relation, surface
+from symbayes.calculus.nodes import Alternatives, as_plain_sums, choices, dimensions, first_split, relation, surface
 from symbayes.calculus.parts import Part, parts
 from symbayes.calculus.scope import Scope
 from symbayes.calculus.solve import Grade, Piece, Solver, within_range
 from symbayes.special import Either, Generic, cases, free, over, replace
+
+MOST_TERMS_SPLIT_TOGETHER = 2
 
 
 @dataclass(frozen=True)
@@ -73,7 +75,13 @@ class Measure:
 
     def _branches(self, weight: Expr) -> Iterator[tuple[Basic, Expr]]:
         """The weight on each side of its kinks and jumps; sides on which it is 0 are left out."""
-        if (sides := first_split(weight, frozenset((self.variable,)))) is None:
+        variables = frozenset((self.variable,))
+        branching = [term for term in Add.make_args(weight) if any(map(choices, surface(term, variables)))]
+        if len(branching) > MOST_TERMS_SPLIT_TOGETHER:
+            # Together, k terms would make 2ᵏ cases.
+            yield from (branch for term in weight.args for branch in self._branches(term))
+            return
+        if (sides := first_split(weight, variables)) is None:
             yield from [(S.true, weight)] if weight != 0 else []
             return
         for when, value in sides:

@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 from functools import lru_cache
+from math import inf
 
 import sympy
 from sympy import Add, And, Basic, Expr, Integral, S, Sum, oo
@@ -16,8 +17,9 @@ from symbayes.calculus.matrices.links import MatrixLink
 from symbayes.calculus.network import distinct_members, position
 from symbayes.calculus.nodes import Alternatives, dimensions, is_unbounded, relation
 from symbayes.calculus.scope import Scope
+from symbayes.errors import UnsupportedError
 from symbayes.families.moments import generic_value
-from symbayes.special import Generic, free, rebuild, replace, undefined
+from symbayes.special import Generic, free, nodes, rebuild, replace, undefined
 from symbayes.special.matrices import has_matrix
 
 NO_EXPECTATION = "the expectation diverges or is undefined"
@@ -83,12 +85,16 @@ class Passage:
 
     scope: Scope
     needed: list[Basic] = field(default_factory=list)
+    most_cases: float = inf
+    """Past this many case distinctions in a weight, the passage gives up."""
     signed: bool = True
     """The weight may change sign, so that the order of integration matters unless it is absolutely integrable."""
 
     def through(self, links: Sequence[Link], weight: Expr) -> Expr:
         for k, link in enumerate(links):
             if link.unknown.symbol in free(weight):
+                if self.most_cases < inf and sum(node.is_Piecewise for node in nodes(weight)) > self.most_cases:
+                    raise UnsupportedError("this order of integration has too many cases")
                 if self.signed:
                     self._check_tails(link, weight, links[k + 1 :])
                     self._check_coefficients(link, weight, links[k + 1 :])
@@ -165,9 +171,9 @@ class Passage:
         return Generic(formula, everything, fallback) if conditions and not is_exceptional(value) else fallback
 
 
-def expectation(chain: Chain, weight: Expr, direction: int | None) -> Expr:
+def expectation(chain: Chain, weight: Expr, direction: int | None, most_cases: float = inf) -> Expr:
     """`direction` is the weight's sign, where it has one."""
-    passage = Passage(chain.scope, signed=direction is None)
+    passage = Passage(chain.scope, most_cases=most_cases, signed=direction is None)
     value = passage.through(chain.links, weight)
     return chain.written_out(passage.guarded(value, direction, is_polynomial(weight, chain.scope)))
 

@@ -6,6 +6,7 @@ from collections.abc import Iterator
 from dataclasses import replace as updated
 from functools import cached_property, partial
 from itertools import takewhile
+from math import inf
 
 from sympy import (
     Add,
@@ -55,6 +56,7 @@ from symbayes.model.structure import Graph
 from symbayes.special import Convergent, Generic, Requirement, Undefined, Where, free, nodes, replace, undefined
 from symbayes.special.base import Special
 
+SPARE_CASES = 2
 LARGEST_SIMPLIFIED = 20_000
 IMPOSSIBLE = "what is observed is impossible under the model"
 
@@ -232,7 +234,9 @@ class Posterior:
             else self._routes(weight, found)
         ):
             try:
-                found.append(expectation(*route(), direction))
+                # Once there is an answer, a route that breeds case distinctions will not give a better one.
+                most_cases = SPARE_CASES + sum(node.is_Piecewise for node in nodes(weight)) if found else inf
+                found.append(expectation(*route(), direction, most_cases))
             except UnsupportedError as error:
                 refusal = refusal or error
             if found and not dimensions(lifted(found[-1], lambda _: True)[0]):
