@@ -4,6 +4,7 @@ from symbayes import families
 from symbayes.api.citizens import code, diff, lambdify, same
 from symbayes.api.decisions import Choice
 from symbayes.api.derivation import Derivation
+from symbayes.api.hypotheses import Comparison
 from symbayes.api.model import Model
 from symbayes.api.squares import CompletedSquare, complete_square
 from symbayes.errors import (
@@ -21,6 +22,7 @@ from symbayes.render.formulas import latex, text
 from symbayes.special import Phi, PhiInverse, Root, conditions, formula
 
 __all__ = [
+    "Comparison",
     "CompletedSquare",
     "Choice",
     "Derivation",

@@ -10,11 +10,12 @@ from typing import TYPE_CHECKING, Any
 
 from sympy import Basic, Tuple
 
-from symbayes.api.decisions import Decisions
+from symbayes.api.coverage import Sets
 from symbayes.api.derivation import Derivation
 from symbayes.api.joint import JointLaw
 from symbayes.api.objective import ObjectivePriors
 from symbayes.api.summary import Summary, summarise
+from symbayes.api.tests_of_hypotheses import TestsOfHypotheses
 from symbayes.errors import ModelError
 from symbayes.families import Distribution
 from symbayes.inference.conditionals import conditional_law
@@ -40,7 +41,7 @@ if TYPE_CHECKING:
     from symbayes.api.empirical import EmpiricalBayes
 
 
-class Model(Decisions, ObjectivePriors):
+class Model(TestsOfHypotheses, Sets, ObjectivePriors):
     """A Bayesian model, from text or from a mapping of variables to laws.
 
     With text, a law passed as `previous=law` is used as `theta ~ previous`. With a mapping, the keywords are

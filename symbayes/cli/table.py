@@ -2,8 +2,6 @@
 
 import math
 from collections import Counter
-from collections.abc import Callable, Iterator
-from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
@@ -12,29 +10,6 @@ import click
 from symbayes.cli.options import OUTPUT, assignments, digits_option, emit, load, value_options
 
 FAULTS_SHOWN = 20
-
-
-@contextmanager
-def _progress(label: str) -> Iterator[Callable[[int, int], None]]:
-    """A bar on standard error, where that is a terminal."""
-    from rich.console import Console
-    from rich.progress import MofNCompleteColumn, Progress
-
-    console = Console(stderr=True)
-    columns = *Progress.get_default_columns(), MofNCompleteColumn()
-    # Refreshed by hand: a process that has a drawing thread should not fork.
-    with Progress(
-        *columns, console=console, transient=True, auto_refresh=False, disable=not console.is_terminal
-    ) as bar:
-        task, drawn = bar.add_task(label, total=None), 0.0
-
-        def advance(done: int, total: int) -> None:
-            nonlocal drawn
-            if (now := console.get_time()) > drawn + 0.1:
-                drawn = now
-                bar.update(task, completed=done, total=total, refresh=True)
-
-        yield advance
 
 
 def _axis(name: str, text: str) -> list[float]:
@@ -64,9 +39,10 @@ def _range(name: str, text: str) -> tuple[float, float]:
 
 def _check(path: str) -> None:
     from symbayes.testing import read_table
+    from symbayes.testing.parallel import progress_bar
 
     stored = read_table(path)
-    with _progress("Checking") as progress:
+    with progress_bar("Checking") as progress:
         faults = stored.check(progress=progress)
     if faults:
         raise click.ClickException(
@@ -125,10 +101,11 @@ def table(
         raise click.UsageError(f"there is no folder {output.parent}")
     model, outside = load(source, settings, data, [query])
     from symbayes.testing import make_table
+    from symbayes.testing.parallel import progress_bar
 
     axes = {name: _axis(name, text) for name, text in grid.items()}
     domain = {name: _range(name, text) for name, text in ranges.items()}
-    with _progress("Evaluating") as progress:
+    with progress_bar("Evaluating") as progress:
         made = make_table(model, query, grid=axes or None, domain=domain, values=outside, progress=progress, **how)
     if output is None:
         emit(made.text(kind or "json"))

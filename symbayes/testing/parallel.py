@@ -4,8 +4,9 @@ import multiprocessing
 import os
 import signal
 import sys
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import Executor, ProcessPoolExecutor
+from contextlib import contextmanager
 from time import perf_counter
 from typing import Any, Self
 
@@ -88,3 +89,27 @@ def _pool() -> Executor | None:
     # A forked worker starts with the compiled program, and never runs the caller's script again.
     context = multiprocessing.get_context("fork" if on_linux else None)
     return ProcessPoolExecutor(cores, context, initializer=signal.signal, initargs=(signal.SIGINT, _interrupt))
+
+
+@contextmanager
+def progress_bar(label: str) -> Iterator[Progress]:
+    """A bar on standard error, where that is a terminal."""
+    from rich.console import Console
+    from rich.progress import MofNCompleteColumn
+    from rich.progress import Progress as Bar
+
+    console = Console(stderr=True)
+    columns = *Bar.get_default_columns(), MofNCompleteColumn()
+    # Refreshed by hand: a process that has a drawing thread should not fork.
+    with Bar(
+        *columns, console=console, transient=True, auto_refresh=False, disable=not console.is_terminal
+    ) as bar:
+        task, drawn = bar.add_task(label, total=None), 0.0
+
+        def advance(done: int, total: int) -> None:
+            nonlocal drawn
+            if (now := console.get_time()) > drawn + 0.1:
+                drawn = now
+                bar.update(task, completed=done, total=total, refresh=True)
+
+        yield advance

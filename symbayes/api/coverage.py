@@ -1,0 +1,147 @@
+"""`Model`'s methods for credible sets, and for the frequentist coverage of any procedure."""
+
+from __future__ import annotations
+
+import inspect
+from collections.abc import Callable, Mapping
+from concurrent.futures import Executor, ThreadPoolExecutor
+from contextlib import ExitStack
+from dataclasses import dataclass
+from dataclasses import replace as updated
+from typing import Any
+
+from sympy import Basic, Expr, S, Tuple
+
+from symbayes.api.decisions import Decisions, Text
+from symbayes.api.derivation import Derivation
+from symbayes.errors import DomainError, ModelError
+from symbayes.families import Distribution
+from symbayes.inference import credible
+from symbayes.inference.frequentist import working
+from symbayes.inference.frequentist.coverage import Rates, Study
+from symbayes.inference.frequentist.experiment import repeated_data
+from symbayes.model import check_values
+from symbayes.model.expressions import is_condition
+from symbayes.oracle import evaluate
+from symbayes.special import free, replace
+
+SHOWN_DIGITS = 6
+
+
+class Coverage:
+    """The probabilities, over repeated data, that the truth is in the set, below it and above it."""
+
+    def __init__(self, study: Study, rates: Rates) -> None:
+        self._study, self._rates = study, rates
+        self.coverage: Expr = rates.values.covered
+        self.below: Expr | None = rates.values.below if study.has_sides else None
+        self.above: Expr | None = rates.values.above if study.has_sides else None
+        self.method = rates.method
+        """"enumeration", "integration" or "simulation"."""
+        self.neglected: Expr = rates.neglected
+        """A bound on each rate's error, where the enumeration of an unbounded count stops in its tail."""
+        errors = rates.standard_errors or ()
+        self.standard_errors: dict[str, float] = dict(zip(("coverage", "below", "above"), errors, strict=False))
+        """Of simulated rates."""
+
+    def derive(self) -> Derivation:
+        return Derivation("Frequentist coverage", working.coverage_steps(self._study, self._rates))
+
+    def _shown(self, name: str) -> str:
+        value = getattr(self, name)
+        if name in self.standard_errors:
+            return f"{float(value):.4f} ± {self.standard_errors[name]:.4f}"
+        return str(value if free(value) or value.is_Integer else evaluate(value, digits=SHOWN_DIGITS, atol="1e-30"))
+
+    def __repr__(self) -> str:
+        names = [name for name in ("coverage", "below", "above") if getattr(self, name) is not None]
+        return f"Coverage({', '.join(f'{name}={self._shown(name)}' for name in names)}, by {self.method})"
+
+
+@dataclass(frozen=True)
+class NormalApproximation:
+    law: Distribution
+    """The normal law with the posterior's mean and variance."""
+    interval: Tuple
+    probability: Expr
+    """What the posterior itself gives to that interval."""
+
+
+class Sets(Decisions):
+    def smallest_set(self, quantity: Text, level: Any = "0.95", *, size: Text = "1") -> Basic:
+        """The credible set with the least integral of `size`, a function of the quantity, as closed intervals."""
+        model, weight = self._model, self._scalar(size)
+        node = model.quantity(quantity)
+        if model.inference.scope.varies(replace(weight, {node: S.One})):
+            raise ModelError(f"a measure of size is a function of {quantity} and of no other unknown")
+        law = model.posterior(quantity)
+        return credible.smallest_set(law, self._scalar(level), lambda x: model.bound(replace(weight, {node: x})))
+
+    def normal_approximation(self, quantity: Text, level: Any = "0.95") -> NormalApproximation:
+        """The normal approximation to a posterior, with its interval and that interval's true probability."""
+        law = self._model.posterior(self._scalar(quantity) if isinstance(quantity, Basic) else quantity)
+        normal = credible.normal_approximation(law)
+        interval = normal.interval(self._scalar(level))
+        return NormalApproximation(normal, interval, law.between(*interval))
+
+    def coverage(
+        self,
+        target: Text,
+        procedure: Any = None,
+        at: Mapping[Any, Any] | None = None,
+        *,
+        given: Text | None = None,
+        simulate: int | None = None,
+        seed: int = 0,
+        executor: Executor | None = None,
+        progress: Callable[[int, int], None] | None = None,
+    ) -> Coverage:
+        """How often a procedure's set holds the target, over data drawn with the parameters `at` those values.
+
+        The procedure is a query or an expression in the data, or a Python function of them; by default it is the
+        95% equal-tailed interval. `given` is an event in the data to condition on. The rates are exact unless
+        `simulate` gives a number of draws. `progress(done, total)` takes the place of the bar on a terminal.
+        """
+        from symbayes.testing.parallel import Workers, progress_bar  # slow to load, and only needed here
+
+        if simulate is not None and (not isinstance(simulate, int) or isinstance(simulate, bool) or simulate < 1):
+            raise DomainError(f"simulate is a number of draws, not {simulate!r}")
+        if not isinstance(seed, int) or seed < 0:
+            raise DomainError(f"a seed is a whole number, not {seed!r}")
+        study = self._study(target, f"interval({target}, 0.95)" if procedure is None else procedure, at, given)
+        with ExitStack() as stack:
+            if executor is None and not isinstance(study.procedure, Basic):
+                # A lambda cannot be sent to another process.
+                executor = stack.enter_context(ThreadPoolExecutor(1))
+            workers = stack.enter_context(Workers(executor, progress or stack.enter_context(progress_bar("Outcomes"))))
+            rates = study.exact(workers.map) if simulate is None else study.simulate(simulate, seed, workers.map)
+        return Coverage(study, rates)
+
+    def _study(self, target: Text, procedure: Any, at: Mapping[Any, Any] | None, given: Text | None) -> Study:
+        model, graph = self._without_data(), self._model.graph
+        data, subject = repeated_data(graph), self._scalar(target)
+        if not model.inference.joint.base.varies(subject):
+            raise ModelError(f"the target is an unknown or an expression in the unknowns, not {target}")
+        if at is not None and not isinstance(at, Mapping):
+            raise ModelError('at= maps parameters to their true values, as in {"theta": 0}')
+        if fixed := {str(name) for name in at or ()} & set(map(str, data)):
+            raise ModelError(f"{min(fixed)} is drawn afresh each time, so at= cannot fix it")
+        # Unknowns may have values here, as if they were observed.
+        named = {symbol for symbol in graph.random if symbol.name in map(str, at or ())}
+        values = check_values(updated(graph, observed=graph.observed | named), {**model.values, **(at or {})})
+        condition = S.true if given is None else self._read(given)
+        if not is_condition(condition):
+            raise ModelError(f"given= is an event in the data, such as x[1] == x[2], not {given}")
+        return Study(model.inference, subject, self._procedure(procedure, data), condition, values)
+
+    def _procedure(self, procedure: Any, data: frozenset[Basic]) -> Any:
+        if isinstance(procedure, (list, tuple)):
+            return Tuple(*(self._procedure(part, data) for part in procedure))
+        if isinstance(procedure, Basic) or not callable(procedure):
+            return self._read(procedure)
+        names = sorted(symbol.name for symbol in data)
+        try:
+            inspect.signature(procedure).bind(**dict.fromkeys(names))
+        except TypeError as mismatch:
+            raise ModelError(f"the function must take the data by name ({', '.join(names)}): {mismatch}") from None
+        return procedure

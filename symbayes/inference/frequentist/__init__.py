@@ -1,0 +1,1 @@
+"""How procedures and tests fare over repeated data."""

@@ -1,0 +1,1 @@
+"""Hypotheses and models weighed against one another, and bounds on the result."""
