@@ -7,7 +7,7 @@ from sympy import Basic
 
 from symbayes.errors import DomainError
 from symbayes.oracle import exact, substitute
-from symbayes.oracle.evaluation import as_expression
+from symbayes.oracle.inputs import as_expression
 from symbayes.special import Where, free
 from symbayes.special.methods import differentiate
 

@@ -8,7 +8,7 @@ from sympy import Basic, Expr, Float, MatrixBase, MatrixExpr, Rational, S, Symbo
 
 from symbayes.errors import DomainError, ModelError
 from symbayes.oracle import exact
-from symbayes.oracle.substitution import symbolic
+from symbayes.oracle.inputs import symbolic
 from symbayes.special import Data, Requirement, nodes, replace
 from symbayes.special.requirements import RELATIONS
 

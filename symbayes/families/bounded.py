@@ -13,16 +13,29 @@ from symbayes.families.formulas import (
     digamma,
     larger,
     minus_log,
+    normal_quantile,
     not_unique,
     odds_guess,
     power_complement,
     power_limit,
     rising,
+    root,
     smaller,
 )
 from symbayes.families.parameters import NONNEGATIVE, POSITIVE, Parameter
 from symbayes.families.truncated import Truncated
-from symbayes.special import BesselI, BetaI, Expm1, Generic, Requirement, beta, cases, power
+from symbayes.special import (
+    BesselI,
+    BetaI,
+    Expm1,
+    Generic,
+    IncompleteBesselI,
+    Requirement,
+    Shortcut,
+    beta,
+    cases,
+    power,
+)
 
 
 class Uniform(Family):
@@ -204,16 +217,30 @@ class VonMises(Family):
         loc, concentration = self.args
         return Ne(loc, 0) & (concentration > 0)
 
+    @property
+    def _centre(self) -> Expr:
+        loc = self.args[0]
+        return Generic(loc, (loc > -pi) & (loc <= pi), loc - 2 * pi * sympy.ceiling(loc / pi / 2 - S.Half))
+
+    def _arc(self, lower: Expr, upper: Expr) -> Expr:
+        loc, concentration = self.args
+        return IncompleteBesselI(concentration, lower - loc, upper - loc) / BesselI(0, concentration)
+
+    def _cdf(self, x: Expr) -> Expr:
+        return Shortcut(super()._cdf(x), self._arc(-pi, x))
+
+    def _sf(self, x: Expr) -> Expr:
+        return Shortcut(super()._sf(x), self._arc(x, pi))
+
     def _quantile(self, p: Expr, q: Expr) -> Expr:
-        return Generic(super()._quantile(p, q), self._is_lopsided | Ne(p, q), 0)
+        start = self._centre + normal_quantile(p, q) / root(1 + self.args[1])
+        return Generic(self._search(p, q, start), self._is_lopsided | Ne(p, q), 0)
 
     def _moment(self, order: int) -> Expr:
         return Generic(super()._moment(order), self._is_lopsided, 0) if order % 2 else super()._moment(order)
 
     def _mode(self) -> Expr:
-        loc, concentration = self.args
-        angle = Generic(loc, (loc > -pi) & (loc <= pi), loc - 2 * pi * sympy.ceiling(loc / pi / 2 - S.Half))
-        return Generic(angle, concentration > 0, not_unique("mode", self.family))
+        return Generic(self._centre, self.args[1] > 0, not_unique("mode", self.family))
 
     def _outline(self) -> Outline | None:
         loc, concentration = self.args

@@ -157,16 +157,24 @@ class Interval:
             return Interval(libmpi.mpi_pow_int(self.ends, exponent, context._prec))
         return (self.log() * exponent).exp()
 
-    exp = _unary(libmpi.mpi_exp)
+    _exp = _unary(libmpi.mpi_exp)
     log = _unary(libmpi.mpi_log, fzero, bounded=False)
     sin, cos, tan = _unary(libmpi.mpi_sin), _unary(libmpi.mpi_cos), _unary(libmpi.mpi_tan)
     atan = _unary(libmpi.mpi_atan, bounded=False)
     lgamma = _unary(libmpi.mpi_loggamma, fzero)
-    expm1, log1p = _monotone("expm1"), _monotone("log1p", mpf_neg(fone))
+    _expm1, log1p = _monotone("expm1"), _monotone("log1p", mpf_neg(fone))
     sinh, tanh, asinh = _monotone("sinh"), _monotone("tanh"), _monotone("asinh")
     _cosh, _erfc, erf = _monotone("cosh"), _monotone("erfc"), _monotone("erf")
     digamma = _monotone("digamma", fzero)
     _gamma = _unary(libmpi.mpi_gamma, fzero)
+
+    def exp(self) -> "Interval":
+        if self._is_vast() and self < -(1 << LARGEST_ARGUMENT_BITS - 2):
+            return Interval((fzero, mpf_shift(fone, -(1 << LARGEST_ARGUMENT_BITS - 2))))
+        return self._exp()
+
+    def expm1(self) -> "Interval":
+        return self.exp() - 1 if self._is_vast() else self._expm1()
 
     def sqrt(self) -> "Interval":
         return Interval(libmpi.mpi_sqrt(self.ends, context._prec)) if self >= 0 else WHOLE

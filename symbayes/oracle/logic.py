@@ -14,7 +14,7 @@ from symbayes.oracle.compiler import Compiler, function, rule
 from symbayes.oracle.engines import Engine
 from symbayes.oracle.inputs import refuse_rounded_decimal
 from symbayes.oracle.numbers import ONE, ZERO, Indeterminate, Number, Undecided, compare, is_integer, show
-from symbayes.special import Either, Generic, Requirement, Undefined, Where, cases
+from symbayes.special import Either, Generic, Requirement, Shortcut, Undefined, Where, cases
 
 Lazy = Callable[[], Any]
 
@@ -114,6 +114,9 @@ def _undefined(compiler: Compiler, node: Undefined) -> str:
 
 def refuse(engine: Engine, message: str) -> None:
     raise DomainError(message)
+
+
+rule(Shortcut)(lambda compiler, node: compiler.value(node.args[1]))
 
 
 @rule(Either)

@@ -11,6 +11,7 @@ from symbayes.errors import DomainError
 from symbayes.oracle.compiler import Compiler, rule
 from symbayes.oracle.engines import Engine
 from symbayes.oracle.functions.elementary import floor
+from symbayes.oracle.integer_roots import least_integer
 from symbayes.oracle.numbers import (
     HALF,
     NEGATIVE_OO,
@@ -319,20 +320,12 @@ def integer_quantile(
 ) -> Number:
     if (end := _extreme(lower, upper, p, q)) is not None:
         return end
+    tail, target, direction = (sf, q, -1) if q < p else (cdf, p, 1)
 
-    def reached(k: fmpq) -> bool:
-        engine.check()
-        return compare(sf(k), q) <= 0 if q < p else compare(cdf(k), p) >= 0
+    def read(k: fmpq) -> tuple[bool, Ball | None]:
+        value = tail(k)
+        height = engine.ball(value / target).log() if value > ZERO and target > ZERO else None
+        return direction * compare(value, target) >= 0, height
 
-    low, high = -floor(engine, -lower) - 1, floor(engine, upper)
-    k = min(max(floor(engine, engine.ball(_hint(start)).mid()), low + 1), high - 1)
-    stride = 1
-    while high - low > 1:
-        if reached(k):
-            high, k = k, k - stride
-        else:
-            low, k = k, k + stride
-        stride *= 4
-        if not low < k < high:
-            k = fmpq(((low + high) / 2).floor())
-    return high
+    first = floor(engine, engine.ball(_hint(start)).mid())
+    return least_integer(engine, read, -floor(engine, -lower) - 1, floor(engine, upper), first)

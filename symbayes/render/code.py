@@ -11,7 +11,7 @@ from typing import Any
 from sympy import Basic, Dummy, Tuple
 
 from symbayes.errors import DomainError, UnsupportedError
-from symbayes.oracle.evaluation import as_expression
+from symbayes.oracle.inputs import as_expression
 from symbayes.oracle.program import assumptions_of, plate_sizes, symbols_by_name
 from symbayes.render.code_helpers import helpers_for
 from symbayes.render.code_logs import LogLowering

@@ -101,6 +101,8 @@ class Lowering:
             for rule in reversed(node.args[1:]):
                 result = choose(self.holds(rule), result, missing or undefined(rule.message or f"{rule} must hold"))
             return result
+        if isinstance(node, special.Shortcut):
+            return value(node.args[0])
         if isinstance(node, special.Either):
             first, second = node.args
             return choose(op("<", self._spread(second), self._spread(first)), value(second), value(first))

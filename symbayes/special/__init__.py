@@ -16,6 +16,8 @@ from symbayes.special.functions import (
     HurwitzZeta,
     Hyp1F1,
     Hyp2F1,
+    IncompleteBesselI,
+    IncompleteBesselK,
     Log1p,
     NormalDensity,
     ParabolicD,
@@ -54,6 +56,7 @@ from symbayes.special.matrix_nodes import (
 from symbayes.special.points import At
 from symbayes.special.requirements import Either, Generic, Requirement, Undefined, Where, conditions, formula, undefined
 from symbayes.special.sequences import Element, Fold, Largest, Length, Mean, Plate, Smallest
+from symbayes.special.shortcuts import Shortcut
 from symbayes.special.traversal import free, nodes, replace, rewrite
 
 __all__ = [
@@ -83,6 +86,8 @@ __all__ = [
     "HurwitzZeta",
     "Hyp1F1",
     "Hyp2F1",
+    "IncompleteBesselI",
+    "IncompleteBesselK",
     "IntegerArgMax",
     "IntegerLevelSet",
     "IntegerQuantile",
@@ -106,6 +111,7 @@ __all__ = [
     "Scalar",
     "ScaledE1Im",
     "ScaledE1Re",
+    "Shortcut",
     "Smallest",
     "Stack",
     "SymmetricSymbol",

@@ -313,3 +313,17 @@ class BesselI(Special):
             raise ArgumentIndexError(self, argindex)
         order, z = self.args
         return (BesselI(order - 1, z) + BesselI(order + 1, z)) / 2
+
+
+class IncompleteBesselK(Special):
+    """½ ∫ exp(νt − z cosh t) dt over (u, ∞), as IncompleteBesselK(ν, z, u), for z > 0. At u = −∞ it is K_ν(z)."""
+
+    nargs = 3
+    is_nonnegative = True
+
+
+class IncompleteBesselI(Special):
+    """∫ exp(z cos t) dt / 2π over (u, v), as IncompleteBesselI(z, u, v), for z ≥ 0 and a range of at most one turn."""
+
+    nargs = 3
+    is_nonnegative = True

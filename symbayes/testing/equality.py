@@ -16,7 +16,7 @@ from symbayes.algebra import linear
 from symbayes.errors import DomainError, PrecisionError, UnsupportedError
 from symbayes.model import Graph, Layout, read_expression
 from symbayes.oracle import evaluate
-from symbayes.oracle.evaluation import as_expression
+from symbayes.oracle.inputs import as_expression
 from symbayes.oracle.program import plate_sizes, symbols_by_name
 from symbayes.special import Element, Length, Member, Requirement, Where, conditions, free, nodes, replace
 from symbayes.testing.accuracy import UNDEFINED, flattened

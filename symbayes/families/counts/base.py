@@ -2,7 +2,9 @@
 
 from __future__ import annotations
 
-from sympy import Expr, S, ceiling, floor, oo
+from collections.abc import Callable
+
+from sympy import Expr, S, Sum, ceiling, floor, oo
 
 from symbayes.families.distribution import Distribution, Support
 from symbayes.families.family import Family
@@ -17,11 +19,11 @@ from symbayes.families.parameters import (
     Parameter,
 )
 from symbayes.families.truncated import Truncated
-from symbayes.special import (
-    factorial,
-    gamma,
-)
+from symbayes.oracle.loops import Series
+from symbayes.special import Generic, Shortcut, factorial, gamma
 
+# Past this, an expectation adds only the terms that matter, and is estimated.
+LONGEST_PLAIN_SUM = 2000
 TRIALS, SUCCESSES = Parameter("n", COUNT), Parameter("r", POSITIVE)
 
 
@@ -60,6 +62,13 @@ class Count(Family):
     def _peaks(self) -> tuple[Expr, Expr]:
         turn = self._turning_point()
         return self.support.clip(ceiling(turn) - 1), self.support.clip(floor(turn))
+
+    def _expect(self, weight: Callable[[Expr], Expr]) -> Expr:
+        total = super()._expect(weight)
+        if not isinstance(total, Sum) or self.support.upper == oo:
+            return total
+        is_short = self.support.upper - self.support.lower < LONGEST_PLAIN_SUM
+        return total if is_short is S.true else Shortcut(total, Generic(total, is_short, Series(*total.args)))
 
     def _near_normal_quantile(self, p: Expr, q: Expr) -> Expr:
         return self._search(p, q, self._mean() + root(self._variance()) * normal_quantile(p, q))

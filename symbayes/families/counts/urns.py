@@ -1,10 +1,10 @@
-"""Counts of draws that depend on one another. Their tails are finite sums."""
+"""Counts of draws that depend on one another. A tail is written as a sum, and computed as a race of two betas."""
 
 from __future__ import annotations
 
 from typing import Any
 
-from sympy import Basic, Expr, S
+from sympy import Basic, Expr, S, oo
 
 from symbayes.families.counts.base import SUCCESSES, TRIALS, Count, arrangements
 from symbayes.families.counts.trials import Bernoulli
@@ -13,12 +13,31 @@ from symbayes.families.distribution import Distribution, Support
 from symbayes.families.formulas import falling, larger, rising, smaller
 from symbayes.families.moments import finite_if
 from symbayes.families.parameters import COUNT, POSITIVE, Parameter
-from symbayes.special import Generic, IntegerLevelSet, Requirement, beta, binomial, cases
+from symbayes.special import BetaExceeds, Generic, IntegerLevelSet, Requirement, Shortcut, beta, binomial, cases
 
 SHAPES = Parameter("a", POSITIVE), Parameter("b", POSITIVE)
 
 
-class BetaBinomial(Count):
+class Urn(Count):
+    """A count that is at most x just when one beta variable exceeds another."""
+
+    def _race(self, x: Expr) -> tuple[Expr, Expr, Expr, Expr]:
+        """The shapes of the two, for an x below the greatest value."""
+        raise NotImplementedError
+
+    def _cdf(self, x: Expr) -> Expr:
+        return Shortcut(super()._cdf(x), Generic(BetaExceeds(*self._race(x)), x < self.support.upper, 1))
+
+    def _sf(self, x: Expr) -> Expr:
+        a, b, c, d = self._race(x)
+        written = 1 - super()._cdf(x) if self.support.upper == oo else super()._sf(x)
+        return Shortcut(written, Generic(BetaExceeds(c, d, a, b), x < self.support.upper, 0))
+
+    def _quantile(self, p: Expr, q: Expr) -> Expr:
+        return self._near_normal_quantile(p, q)
+
+
+class BetaBinomial(Urn):
     """A binomial count whose probability is Beta(a, b)."""
 
     declared = (TRIALS, *SHAPES)
@@ -31,8 +50,9 @@ class BetaBinomial(Count):
         n, a, b = self.args
         return binomial(n, x) * beta(a + x, b + n - x) / beta(a, b)
 
-    def _quantile(self, p: Expr, q: Expr) -> Expr:
-        return self._near_normal_quantile(p, q)
+    def _race(self, x: Expr) -> tuple[Expr, Expr, Expr, Expr]:
+        n, a, b = self.args
+        return x + 1, n - x, a, b
 
     def _factorial_moment(self, order: int) -> Expr:
         n, a, b = self.args
@@ -73,7 +93,7 @@ class BetaBinomial(Count):
         return stats.betabinom(int(n), a, b)
 
 
-class BetaNegativeBinomial(Count):
+class BetaNegativeBinomial(Urn):
     """The failures before the r-th success, where the probability of success is Beta(a, b)."""
 
     declared = (SUCCESSES, *SHAPES)
@@ -82,8 +102,13 @@ class BetaNegativeBinomial(Count):
         r, a, b = self.args
         return arrangements(r, x) * beta(a + r, b + x) / beta(a, b)
 
-    def _sf(self, x: Expr) -> Expr:
-        return 1 - self._cdf(x)
+    def _race(self, x: Expr) -> tuple[Expr, Expr, Expr, Expr]:
+        r, a, b = self.args
+        return a, b, r, x + 1
+
+    def _quantile(self, p: Expr, q: Expr) -> Expr:
+        r, a, b = self.args
+        return self._search(p, q, r * b / a)  # the mean may be infinite
 
     def _hpd(self, level: Expr) -> Basic:
         # The set holds the mode and is no longer than 0..quantile. Saying so keeps the search's sums short.
@@ -110,7 +135,7 @@ class BetaNegativeBinomial(Count):
         return super()._scipy(stats)
 
 
-class Hypergeometric(Count):
+class Hypergeometric(Urn):
     """The successes among draws made without replacement."""
 
     declared = (Parameter("population", COUNT), Parameter("successes", COUNT), Parameter("draws", COUNT))
@@ -131,8 +156,9 @@ class Hypergeometric(Count):
             for name in ("successes", "draws")
         ]
 
-    def _quantile(self, p: Expr, q: Expr) -> Expr:
-        return self._near_normal_quantile(p, q)
+    def _race(self, x: Expr) -> tuple[Expr, Expr, Expr, Expr]:
+        population, successes, draws = self.args
+        return x + 1, successes - x, draws - x, population - successes - draws + x + 1
 
     def _factorial_moment(self, order: int) -> Expr:
         population, successes, draws = (falling(count, order) for count in self.args)

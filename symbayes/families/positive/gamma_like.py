@@ -13,7 +13,21 @@ from symbayes.families.moments import finite_if
 from symbayes.families.parameters import POSITIVE, RATE, Parameter
 from symbayes.families.positive.base import SCALE, SHAPE, Positive
 from symbayes.families.truncated import Truncated
-from symbayes.special import BesselK, Expm1, GammaP, GammaQ, Generic, Phi, UpperGamma, cases, factorial, gamma, power
+from symbayes.special import (
+    BesselK,
+    Expm1,
+    GammaP,
+    GammaQ,
+    Generic,
+    IncompleteBesselK,
+    Phi,
+    Shortcut,
+    UpperGamma,
+    cases,
+    factorial,
+    gamma,
+    power,
+)
 
 
 def _unit_quantile(shape: Expr, p: Expr, q: Expr) -> Expr:
@@ -258,10 +272,21 @@ class GIG(Positive):
         p, a, b = self.args
         return power(a / b, p / 2) * power(x, p - 1) * exp(-a * x / 2 - b / x / 2) / BesselK(p, root(a * b)) / 2
 
+    def _outer_mass(self, x: Expr, side: int) -> Expr:
+        p, a, b = self.args
+        return IncompleteBesselK(side * p, root(a * b), side * log(x * root(a / b))) / BesselK(p, root(a * b))
+
+    def _cdf(self, x: Expr) -> Expr:
+        return Shortcut(super()._cdf(x), self._outer_mass(x, -1))
+
+    def _sf(self, x: Expr) -> Expr:
+        return Shortcut(super()._sf(x), self._outer_mass(x, 1))
+
     def _quantile(self, p: Expr, q: Expr) -> Expr:
         order, a, b = self.args
-        # The peak of the density of log X.
-        return self._search(p, q, GIG.of(p=order + 1, a=a, b=b)._peak())
+        # The peak of the density of log X, and roughly its spread.
+        peak, spread = sympy.asinh(order / root(a * b)), power(1 + power(order, 2) + a * b, Rational(-1, 4))
+        return self._search(p, q, root(b / a) * exp(peak + normal_quantile(p, q) * spread))
 
     def _moment(self, order: int) -> Expr:
         p, a, b = self.args

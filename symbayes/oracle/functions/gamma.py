@@ -7,7 +7,9 @@ from symbayes.errors import DomainError
 from symbayes.oracle.compiler import function
 from symbayes.oracle.engines import Engine
 from symbayes.oracle.functions.elementary import log
+from symbayes.oracle.functions.refinement import finite
 from symbayes.oracle.numbers import (
+    HALF,
     NEGATIVE_OO,
     ONE,
     OO,
@@ -19,7 +21,6 @@ from symbayes.oracle.numbers import (
     Number,
     compare,
     is_integer,
-    rational,
     show,
     sign,
     whole,
@@ -147,15 +148,27 @@ def zeta(engine: Engine, s: Number, a: Number = ONE) -> Number:
         raise Indeterminate("the zeta function needs a finite argument")
     if engine.name == "arb":
         return engine.ball(s).zeta(engine.ball(a))
-    if rational(a) == ONE:
-        return engine.estimate(lambda mp, s: mp.zeta(s), s)
+    if not s > ONE:
+        return engine.estimate(lambda mp, s, a: mp.zeta(s, a), s, a)
+    return _hurwitz(engine, engine.ball(s), engine.ball(a))
 
-    def hurwitz(mp: Ball, s: Ball, a: Ball) -> Ball:
-        # mpmath's tolerance here is absolute.
-        lost = max(0, int(s * mp.log(a, 2)))
-        if lost > 8 * mp.prec + 4000:
-            raise ValueError("the Hurwitz zeta function is too small")
-        with mp.extraprec(lost):
-            return mp.zeta(s, a)
 
-    return engine.estimate(hurwitz, s, a)
+def _hurwitz(engine: Engine, s: Ball, a: Ball) -> Ball:
+    """Euler and Maclaurin's formula for s > 1, where mpmath's tolerance is absolute."""
+    total, small = engine.ball(0), engine.dyadic(1, -engine.bits)
+    while not a > (s + engine.bits) / 2:
+        engine.check()
+        total, a = total + (term := a**-s), a + 1
+        finite(total)
+        if (rest := term * a / (s - 1)) < total * small:
+            return engine.around(total, rest)
+    factor = a**-s
+    total += factor * (a / (s - 1) + HALF)
+    factor *= s / a / 2
+    for k in range(2, engine.bits, 2):
+        engine.check()
+        total += (term := factor * fmpq.bernoulli(k))
+        if abs(term) < total * small:
+            break
+        factor *= (s + k - 1) * (s + k) / (a * a * (k + 1) * (k + 2))
+    return engine.around(total, term)

@@ -15,6 +15,7 @@ from symbayes import special
 from symbayes.errors import DomainError, PrecisionError
 from symbayes.oracle.compiler import Compiler, function, rule
 from symbayes.oracle.engines import Engine
+from symbayes.oracle.functions.arcs import circular_arc, hyperbolic_tail
 from symbayes.oracle.functions.arithmetic import power
 from symbayes.oracle.functions.elementary import exp
 from symbayes.oracle.functions.gamma import gamma, is_pole, positive, reciprocal_gamma, short_count
@@ -41,7 +42,7 @@ from symbayes.special import over
 
 LARGEST_PARAMETER = {"arb": 10_000, "mpmath": 300}
 MOST_EXTRA_BITS = 1 << 14
-LONGEST_RECURRENCE = 200_000
+LARGEST_BESSEL_ORDER = 100
 Route = Callable[[], Number]
 
 _a, _b, _c, _d, _x, _y, _t = sympy.symbols("a b c d x y t", real=True)
@@ -50,7 +51,8 @@ _KUMMER = over(Integral, _EULER * sympy.exp(_x * _t), (_t, 0, 1))
 _APPELL = over(Integral, _EULER * (1 - _x * _t) ** -_b * (1 - _y * _t) ** -_d, (_t, 0, 1))
 _TRICOMI = over(Integral, sympy.exp(-_x * _t) * _t ** (_a - 1) * (1 + _t) ** (_b - _a - 1), (_t, 0, oo))
 _CYLINDER = over(Integral, _t ** (_a - 1) * sympy.exp(-(_t**2) / 2 - _x * _t), (_t, 0, oo))
-_BESSEL_K = over(Integral, sympy.exp(_a * _t - _x * cosh(_t)) / 2, (_t, -oo, oo))
+_BESSEL_K = over(Integral, sympy.exp(_a * _t - _x * cosh(_t)) / 2, (_t, _y, oo))
+_BESSEL_I = over(Integral, sympy.exp(_x * sympy.cos(_t)), (_t, _a, _b))
 
 
 def _integral(engine: Engine, formula: Basic, **values: Number) -> Number:
@@ -230,28 +232,32 @@ def bessel_k(engine: Engine, order: Number, z: Number) -> Number:
         return ZERO if z is OO else OO
     positive("the Bessel function K", z)
     order = abs(order)
-    if 100 < order < LONGEST_RECURRENCE and (steps := whole(engine.ball(order).mid().floor())):
-        return _bessel_k_upwards(engine, order - steps, steps, z)
+
+    def by_integral() -> Number:
+        return incomplete_bessel_k(engine, order, z, NEGATIVE_OO)
+
+    if order > LARGEST_BESSEL_ORDER:
+        return by_integral()  # the libraries' series cancel
     return _library(
-        engine,
-        lambda order, z: z.bessel_k(order),
-        lambda mp, *x: mp.besselk(*x),
-        [order],
-        [z],
-        lambda: _integral(engine, _BESSEL_K, a=order, x=z),
+        engine, lambda order, z: z.bessel_k(order), lambda mp, *x: mp.besselk(*x), [order], [z], by_integral
     )
 
 
-def _bessel_k_upwards(engine: Engine, order: Number, steps: int, z: Number) -> Number:
-    """The recurrence in the order has positive terms, where the libraries' series cancel."""
-    with engine.precision(engine.bits + steps.bit_length()):
-        low, high = bessel_k(engine, order, z), bessel_k(engine, order + 1, z)
-        start, scale = engine.ball(order), 2 / engine.ball(z)
-        for k in range(1, steps):
-            low, high = high, low + (start + k) * scale * high
-            if not k % 256:
-                engine.check()
-    return high
+@function(special.IncompleteBesselK)
+def incomplete_bessel_k(engine: Engine, order: Number, z: Number, start: Number) -> Number:
+    positive("the Bessel function K", z)
+    if start is OO:
+        return ZERO
+    if engine.name == "arb":
+        return hyperbolic_tail(engine, order, z, start) / 2
+    return _integral(engine, _BESSEL_K, a=order, x=z, y=start)
+
+
+@function(special.IncompleteBesselI)
+def incomplete_bessel_i(engine: Engine, z: Number, start: Number, stop: Number) -> Number:
+    if engine.name == "arb":
+        return circular_arc(engine, z, start, stop) / (2 * engine.pi())
+    return _integral(engine, _BESSEL_I, x=z, a=start, b=stop) / (2 * engine.pi())
 
 
 @function(special.BesselI, sympy.besseli)

@@ -18,7 +18,7 @@ from symbayes.oracle.functions.arithmetic import power
 from symbayes.oracle.functions.gamma import beta, gamma, log_beta, positive, short_count
 from symbayes.oracle.functions.refinement import finite, refined
 from symbayes.oracle.numbers import HALF, ONE, OO, ZERO, Ball, Number, is_zero, magnitude, rational, show, sign
-from symbayes.special import BetaExceeds, BetaI, GammaP, GammaQ
+from symbayes.special import BetaI, GammaP, GammaQ
 
 # Arb's own functions cannot be interrupted, and are quick only up to about here.
 LARGEST_BUILT_IN_SHAPE = 500
@@ -136,8 +136,13 @@ def incomplete_gamma(engine: Engine, a: Number, x: Number, upper: bool) -> Numbe
     if x is OO or is_zero(x):
         return ONE if upper != (x is OO) else ZERO
     if _built_in(engine, a, x):
-        point = engine.ball(x)
-        value = (point.gamma_upper if upper else point.gamma_lower)(engine.ball(a), regularized=1)
+        point, shape = engine.ball(x), engine.ball(a)
+        # Arb's own lower tail may spend seconds on a quadrature.
+        if upper or point > shape:
+            value = point.gamma_upper(shape, regularized=1)
+            value = value if upper else 1 - value
+        else:
+            value = point**shape * (-point).exp() * point.hypgeom([1], [shape + 1], regularized=True)
         if engine.accurate(value):
             return value
     return _over_corners(engine, lambda x, a: _gamma_tail(engine, a, x, upper), [x], [a])
@@ -197,32 +202,3 @@ def _beta_between(engine: Engine, a: Number, b: Number, lower: Number, upper: Nu
 
 
 function(sympy.betainc)(lambda engine, a, b, *ends: _beta_between(engine, a, b, *ends) * beta(engine, a, b))
-
-
-@function(BetaExceeds)
-def beta_exceeds(engine: Engine, a: Number, b: Number, c: Number, d: Number) -> Number:
-    positive("a beta distribution", a, b, c, d)
-    if (is_zero(a - c) and is_zero(b - d)) or (is_zero(a - b) and is_zero(c - d)):
-        return HALF
-    extra = 30 + max(0, magnitude(a + b + c + d))
-    if a * d > b * c:
-        return refined(engine, lambda: 1 - _exceeds(engine, *map(engine.ball, (c, d, a, b))), extra)
-    return refined(engine, lambda: _exceeds(engine, *map(engine.ball, (a, b, c, d))), extra)
-
-
-def _exceeds(engine: Engine, a: Ball, b: Ball, c: Ball, d: Ball) -> Ball:
-    """Raising b or c by 1 lowers the chance by step/b or step/c. Chernoff's bound on the odds ratio holds the rest."""
-    step = (log_beta(a + c, b + d) - log_beta(a, b) - log_beta(c, d)).exp()
-    total, small, size = engine.ball(0), engine.dyadic(1, -engine.bits), a + b + c + d
-    while True:
-        for _ in range(8 * STRETCH):
-            total += (drop := step / b)
-            step, b, size = drop * (b + d) * (a + b) / size, b + 1, size + 1
-            total += (drop := step / c)
-            step, c, size = drop * (a + c) * (c + d) / size, c + 1, size + 1
-        finite(total)
-        engine.check()
-        if drop < total * small and (t := ((b * c - a * d) / size).mid()) > 0:
-            rest = (log_beta(a + t, b - t) - log_beta(a, b) + log_beta(c - t, d + t) - log_beta(c, d)).exp()
-            if rest < total * small:
-                return engine.around(total, rest)

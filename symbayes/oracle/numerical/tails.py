@@ -56,6 +56,8 @@ def remainder(survey: Survey, side: int) -> Number:
             return engine.around(ZERO, 2 * mass)
         if abs(later - earlier) * 1000 < later:
             return engine.around(mass, 8 * mass * (later - earlier) / later)
+    elif earlier < -1 and later * 4 > earlier:
+        pass  # growth that levels off is the flank of a peak nearer the end than any sample
     elif distances[-1] >= FAR_ENOUGH or falls[-1] < -OVERWHELMING:
         # The mass in each doubling of u does not fall: the tail is 1/(t log t) or heavier.
         stretches = [(b / a).log() for a, b in pairwise(distances)]
