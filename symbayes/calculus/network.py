@@ -80,11 +80,15 @@ class Network:
     def of(chain: Chain, expression: Basic, requirements: Sequence[Requirement]) -> Network:
         scope, kernel, unknowns = chain.scope, Kernel(), []
         names: dict[Expr, Basic] = {}
+        # A law with no name holds the earlier links' integrals, which cancel only against those links' own kernels.
+        by_name = all(
+            link.is_plain or not link.solved or link.unknown.plates for link in _ancestry(chain, expression)[1:]
+        )
         for link in chain.links:
             unknown = link.unknown
             if unknown.symbol not in free(expression) | kernel.symbols:
                 continue
-            density, prior, facts = _density(link, names)
+            density, prior, facts = _density(link, names) if by_name else (link.local / link.normaliser, None, [])
             scope = scope.assuming(*facts)
             if not unknown.plates:
                 kernel *= density
@@ -161,6 +165,16 @@ class Network:
                 chain, links=(*links, updated(final, known_normaliser=Kernel() / others)), remainder=Kernel()
             )
         return updated(chain, abbreviations=self.abbreviations, kernel=self.kernel, definitions=self.definitions)
+
+
+def _ancestry(chain: Chain, expression: Basic) -> list[Link]:
+    """The links of the expression's unknowns, and of those that their laws depend on."""
+    needed, found = set(free(expression)), []
+    for link in chain.links:
+        if link.unknown.symbol in needed:
+            found.append(link)
+            needed |= link.parents
+    return found
 
 
 def _density(link: Link, names: dict[Expr, Basic]) -> tuple[Kernel, Distribution | None, list[Basic]]:

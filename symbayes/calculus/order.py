@@ -14,7 +14,7 @@ from symbayes.special.matrices import is_matrix, is_symmetric
 
 
 def by_preference(unknowns: list[Unknown], kernel: Kernel) -> list[Unknown]:
-    """Deeper plates first, then switches, then locations before scales.
+    """Deeper plates first, then switches and censored data, then locations before scales.
 
     Among equals, the unknown with the fewest neighbours goes first, so that a chain is filtered from its start and a
     hierarchy is never tied into one block.
@@ -27,7 +27,8 @@ def by_preference(unknowns: list[Unknown], kernel: Kernel) -> list[Unknown]:
         for symbol in clique & symbols:
             neighbours[symbol] |= clique & symbols
     ordered = []
-    for _, equals in groupby(sorted(unknowns, key=_rank), key=_rank):
+    ranks = {unknown.symbol: _rank(unknown, kernel) for unknown in unknowns}
+    for _, equals in groupby(sorted(unknowns, key=lambda u: ranks[u.symbol]), key=lambda u: ranks[u.symbol]):
         pending = list(equals)
         while pending:
             ordered.append(pending.pop(min(range(len(pending)), key=lambda k: len(neighbours[pending[k].symbol]))))
@@ -37,7 +38,7 @@ def by_preference(unknowns: list[Unknown], kernel: Kernel) -> list[Unknown]:
     return ordered
 
 
-def _rank(unknown: Unknown) -> tuple[int, bool, bool]:
+def _rank(unknown: Unknown, kernel: Kernel) -> tuple[int, bool, bool]:
     prior = unknown.prior
     if prior is None:
         return -len(unknown.plates), True, bool(unknown.symbol.is_nonnegative)
@@ -46,4 +47,6 @@ def _rank(unknown: Unknown) -> tuple[int, bool, bool]:
         return -len(unknown.plates) - isinstance(prior, Dirichlet), True, is_symmetric(unknown.node)
     ends = prior.support
     is_switch = prior.atoms() is not None or (prior.discrete and ends.upper - ends.lower == 1)
-    return -len(unknown.plates), not is_switch, (ends.lower, ends.upper) != (-oo, oo)
+    own = None if unknown.density is None else unknown.density.split(unknown.symbol)[0].powers
+    is_censored = bool(own) and kernel.split(unknown.symbol)[0].powers == own
+    return -len(unknown.plates), not (is_switch or is_censored), (ends.lower, ends.upper) != (-oo, oo)
