@@ -1,0 +1,1 @@
+"""Standard results, derived afresh by the engine."""

@@ -1,0 +1,1 @@
+"""The examples of Berger's Allen T. Craig Lectures (2004)."""
