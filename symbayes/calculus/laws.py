@@ -18,7 +18,7 @@ from symbayes.calculus.products import polished
 from symbayes.calculus.shape import Shape
 from symbayes.calculus.solve import Grade, Piece, Solver, within_range
 from symbayes.families import Bernoulli, Categorical, Distribution, Finite, Mixture, Support
-from symbayes.families.distribution import Change
+from symbayes.families.support import Change
 from symbayes.special import Either, Stack, replace
 from symbayes.special.matrices import index_over
 

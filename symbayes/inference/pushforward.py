@@ -19,7 +19,7 @@ from symbayes.calculus.plates import members
 from symbayes.calculus.solve import Grade
 from symbayes.errors import ModelError, UnsupportedError
 from symbayes.families import Bernoulli, Categorical, Distribution, Finite, Point, Support
-from symbayes.families.distribution import Change
+from symbayes.families.support import Change
 from symbayes.inference import matrices
 from symbayes.inference.members import singled_out
 from symbayes.inference.posterior import Posterior

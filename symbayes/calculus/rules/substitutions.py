@@ -111,7 +111,9 @@ def _image(law: Distribution, change: Change, original: Shape) -> Distribution:
     base, order = change.definition.as_base_exp()
     if law.family == "Exponential" and base == x and change.increasing:
         return Weibull.of(shape=order, scale=power(tidy(1 / law.parameters["rate"]), 1 / order)).specific()
-    support = Support(original.lower, original.upper)
-    return Transformed(
-        law, u, change.inverse, replace(change.definition, {x: u}), change.increasing, support
-    ).specific()
+    forward, inverse, increasing = change.inverse, replace(change.definition, {x: u}), change.increasing
+    if isinstance(law, Transformed):
+        forward = replace(forward, {u: replace(law.forward, {law.variable: u})})
+        inverse = replace(law.inverse, {law.variable: inverse})
+        law, increasing = law.base, increasing == bool(law.increasing)
+    return Transformed(law, u, forward, inverse, increasing, Support(original.lower, original.upper)).specific()
