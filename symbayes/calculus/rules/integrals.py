@@ -7,7 +7,8 @@ from dataclasses import replace
 from sympy import Expr, Mul, S, exp, log, oo, pi, sqrt
 
 from symbayes.algebra import collect, is_zero, linear, square_root, tidy
-from symbayes.calculus.nodes import as_plain_sums
+from symbayes.calculus.conditions import simplified
+from symbayes.calculus.nodes import as_plain_sums, relation
 from symbayes.calculus.rules import continuous
 from symbayes.calculus.rules.continuous import completed_square, is_gaussian, origin_line, quadratic_curve
 from symbayes.calculus.rules.match import Match, Rule, all_positive, scale_of
@@ -19,6 +20,7 @@ from symbayes.special import (
     FaddeevaRe,
     GammaP,
     GammaQ,
+    Generic,
     HurwitzZeta,
     Hyp1F1,
     Hyp2F1,
@@ -69,9 +71,12 @@ def power_law(shape: Shape) -> Match | None:
     if shape.rising(line) is None:
         return None
     order, start, end = tidy(line.exponent + 1), line.at(shape.lower), line.at(shape.upper)
-    if order == 0:
-        return Match("power", log(tidy(end / start)) / line.slope)
-    return Match("power", (power(end, order) - power(start, order)) / (order * line.slope))
+    limit = log(tidy(end / start))
+    area = limit if order == 0 else (power(end, order) - power(start, order)) / order
+    # The oracle takes a limit by moving a value a little, which it cannot do to a count.
+    if any(symbol.is_integer for symbol in free(order)) and not shape.scope.varies(area):
+        area = Generic(area, simplified(relation(order, "!="), shape.facts), limit)
+    return Match("power", area / line.slope)
 
 
 def upper_gamma(shape: Shape) -> Match | None:
