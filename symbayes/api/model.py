@@ -16,6 +16,7 @@ from symbayes.api.joint import JointLaw
 from symbayes.api.objective import ObjectivePriors
 from symbayes.api.summary import Summary, summarise
 from symbayes.api.tests_of_hypotheses import TestsOfHypotheses
+from symbayes.calculus.joint import Joint
 from symbayes.errors import ModelError
 from symbayes.families import Distribution
 from symbayes.inference.conditionals import conditional_law
@@ -128,7 +129,8 @@ class Model(TestsOfHypotheses, Sets, ObjectivePriors):
 
     def statistics(self) -> list[Basic]:
         """The sufficient statistics: the functions of the data through which alone they bear on the unknowns."""
-        return [self.bound(statistic) for statistic in sufficient_statistics(self.inference.joint)]
+        as_written = Joint(self.inference.resolved)  # the posterior's own has its chains integrated out
+        return [self.bound(statistic) for statistic in sufficient_statistics(as_written)]
 
     def summary(self, *quantities: Any, level: Any = "0.95", digits: int = 6, timeout: float | None = 60) -> Summary:
         """The family, moments and intervals of every unknown, or of the quantities named."""

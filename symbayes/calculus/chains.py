@@ -66,13 +66,12 @@ def _integrated(graph: Graph, first: Draw, step: Draw) -> Graph:
 
 def _markov(graph: Graph, first: Draw, step: Draw, seen: list[Draw]) -> Markov:
     (symbol,), (node,), (index, lower, upper) = step.symbols, step.nodes, step.plates[0]
-    shift = node.indices[0] - index
-    if first.nodes != (Element(symbol, 1),) or len(node.indices) != 1 or not shift.is_Integer or lower + shift != 2:
+    if first.nodes != (Element(symbol, 1),) or node != Element(symbol, index) or lower != 2:
         raise Mismatch
     time, state = Dummy("t", integer=True, positive=True), Dummy(symbol.name, **symbol.assumptions0)
-    swaps = {Element(symbol, node.indices[0] - 1): state, index: time - shift}
+    swaps = {Element(symbol, index - 1): state, index: time}
     move = step.law.map(lambda part: replace(part, swaps))
-    facts = Facts([*graph.assumptions, *ranges((Plate(time, S.One, upper + shift),))])
+    facts = Facts([*graph.assumptions, *ranges((Plate(time, S.One, upper),))])
     readings = []
     for draw in seen:
         found = members(expressions_of(draw.law), symbol)
@@ -82,7 +81,7 @@ def _markov(graph: Graph, first: Draw, step: Draw, seen: list[Draw]) -> Markov:
         readings.append(
             Reading(draw.nodes[0], law, draw.plates, Meeting.of(found[0].indices, draw.plates, [time], facts))
         )
-    markov = Markov(symbol, time, upper + shift, state, first.law, move, tuple(readings))
+    markov = Markov(symbol, time, upper, state, first.law, move, tuple(readings))
     unknowns, written = graph.random - graph.observed, Tuple(*map(expressions_of, markov.laws[1:]))
     indices = {time, *(plate.variable for draw in seen for plate in draw.plates)}
     # Another unknown that changes with time would tie its own members together.

@@ -23,18 +23,19 @@ from symbayes.families import (
     NegativeBinomial,
     Normal,
     Poisson,
+    Support,
 )
-from symbayes.special import Element, Mean, Plate, free, nodes, over, replace
+from symbayes.special import Element, Expm1, Mean, Plate, free, nodes, over, power, replace
 
 
-def totals(expression: Basic, symbols: frozenset[Basic]) -> Iterator[Basic]:
-    """The outermost sums and means that run over members of these sequences."""
+def totals(expression: Basic, symbols: frozenset[Basic], kinds: tuple[type, ...] = (Sum, Mean)) -> Iterator[Basic]:
+    """The outermost loops of these kinds that run over members of these sequences."""
     seen, pending = set(), [expression]
     for node in pending:
         if node in seen or not mentions(node, symbols):
             continue
         seen.add(node)
-        if isinstance(node, (Sum, Mean)):
+        if isinstance(node, kinds):
             found = [member for symbol in symbols & free(node) for member in members(node, symbol)]
             if any(not free(member) <= free(node) for member in found):
                 yield node
@@ -77,6 +78,36 @@ def law_of_total(law: Distribution, body: Expr, variable: Basic, plates: Plates,
     return type(law).of(
         **{name: _as_means(summed(p, plates, scope), law, scope) if k in adding else p for k, (name, p) in pairs}
     )
+
+
+class Extreme(Distribution):
+    """The largest or the smallest of several independent draws from one continuous law."""
+
+    family, latex_name = "Density", r"\pi"
+
+    def __init__(self, law: Distribution, count: Expr, is_largest: bool) -> None:
+        self.parameters = {"largest_of" if is_largest else "smallest_of": law, "count": count}
+        self.law, self.count, self.is_largest = law, count, is_largest
+
+    @property
+    def support(self) -> Support:
+        return self.law.support
+
+    def _within(self, x: Expr) -> Expr:
+        """The chance that one draw does not pass x."""
+        return self.law._cdf(x) if self.is_largest else self.law._sf(x)
+
+    def density(self, x: Expr) -> Expr:
+        return self.count * self.law.density(x) * power(self._within(x), self.count - 1)
+
+    def _passed(self, x: Expr) -> Expr:
+        return -Expm1(self.count * (self.law.logcdf(x) if self.is_largest else self.law.logsf(x)))
+
+    def _cdf(self, x: Expr) -> Expr:
+        return power(self._within(x), self.count) if self.is_largest else self._passed(x)
+
+    def _sf(self, x: Expr) -> Expr:
+        return self._passed(x) if self.is_largest else power(self._within(x), self.count)
 
 
 def _as_means(total: Expr, law: Distribution, scope: Scope) -> Expr:

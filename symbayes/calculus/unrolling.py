@@ -39,6 +39,8 @@ from symbayes.special.matrices import name_of
 
 MOST_UNROLLED_UNKNOWNS = 60
 MOST_UNROLLED_STATEMENTS = 1000
+MOST_TIED_TOGETHER = 8
+_TOO_DENSE = f"taken one by one, a member would be tied to others past the limit of {MOST_TIED_TOGETHER}"
 Swaps = dict[Basic, Basic]
 
 _WRITTEN_OUT: dict[type, Any] = {
@@ -138,6 +140,8 @@ class Unrolling:
             body, *inner, limit = node.args
             body = over(type(node), body, *inner) if inner else body
             repeats = self._spread(body, (Plate(*limit),))
+            if isinstance(node, (Largest, Smallest)) and len(repeats) > MOST_TIED_TOGETHER:
+                raise UnsupportedError(_TOO_DENSE)
             if not any(left for _, left in repeats):
                 return _WRITTEN_OUT[type(node)](*(self.expression(replace(body, at)) for at, _ in repeats))
         if (node.is_Matrix and node.is_symbol) or not node.args:
@@ -180,6 +184,9 @@ class Unrolling:
             if each.symbol in source.observed
             for at, left in self._spread(each.value, each.plates)
         ]
+        statements = [Tuple(*draw.nodes, expressions_of(draw.law)) for draw in draws]
+        statements += [*(event.condition for event in events), *(each.value for each in definitions)]
+        _check_ties(statements, {scalar for listed in self.scalars.values() for scalar in listed.values()})
         return updated(
             source, draws=_parents_first(draws, source), events=tuple(events), definitions=tuple(definitions)
         )
@@ -203,6 +210,19 @@ def _entry_by_entry(name: Basic, *arguments: Basic) -> Basic:
         if name.name in ("Var", "Cov"):
             return ImmutableMatrix([[Ask("Cov", one, other) for other in arguments[-1]] for one in arguments[0]])
     return Ask(name, *arguments)
+
+
+def _check_ties(statements: list[Basic], scalars: set[Basic]) -> None:
+    """Integrating a scalar out ties its neighbours together, and the algebra grows steeply with their number."""
+    neighbours: dict[Basic, set[Basic]] = {scalar: set() for scalar in scalars}
+    for statement in statements:
+        for scalar in (clique := free(statement) & scalars):
+            neighbours[scalar] |= clique - {scalar}
+    while neighbours:
+        gone = min(neighbours, key=lambda scalar: (len(neighbours[scalar]), scalar.name))
+        if len(joined := neighbours.pop(gone)) > MOST_TIED_TOGETHER:
+            raise UnsupportedError(_TOO_DENSE)
+        neighbours |= {scalar: (neighbours[scalar] | joined) - {scalar, gone} for scalar in joined}
 
 
 def _parents_first(draws: list[Draw], graph: Graph) -> tuple[Draw, ...]:

@@ -20,15 +20,16 @@ from symbayes.calculus.nodes import relation, restricted, surface
 from symbayes.calculus.plates import members, ranges, renamed_apart
 from symbayes.calculus.scope import Scope
 from symbayes.calculus.sums import summed
-from symbayes.calculus.totals import as_sum, law_of_total, opened, runs_once_over, totals
+from symbayes.calculus.totals import Extreme, as_sum, law_of_total, opened, runs_once_over, totals
 from symbayes.families import Bernoulli, Distribution, Gamma, Point
 from symbayes.inference.expectation import has_guard, over_link
-from symbayes.special import Element, Plate, Requirement, cases, free, nodes, over, replace
+from symbayes.special import Element, Largest, Mean, Plate, Requirement, Smallest, cases, free, nodes, over, replace
 
 if TYPE_CHECKING:
     from symbayes.inference.posterior import Posterior
 
 MOST_STATES_ASKED = 6
+_EXTREMES = (Largest, Smallest)
 Moment = Callable[..., Expr]
 
 
@@ -38,9 +39,10 @@ def _plated(posterior: Posterior) -> frozenset[Basic]:
 
 def nonempty(posterior: Posterior, expression: Basic) -> list[Requirement]:
     """That each sum over unknowns has a term: the law of an empty one is not of the family."""
-    sizes = (plate.size for total in totals(expression, _plated(posterior)) for plate in opened(total)[2])
+    sizes = [plate.size for total in totals(expression, _plated(posterior)) for plate in opened(total)[2]]
+    sizes += [extreme.plate.size for extreme in totals(expression, _plated(posterior), _EXTREMES)]
     known = set(posterior.graph.symbols.values()) | free(expression)
-    message = "a sum or mean of unknowns needs at least one term"
+    message = "a sum, mean or extreme of unknowns needs at least one term"
     rules = [Requirement(size, ">", 0, message) for size in sizes if free(size) <= known]
     return [rule for rule in rules if not posterior.scope.facts.holds(rule)]
 
@@ -60,6 +62,7 @@ def singled_out(posterior: Posterior, expression: Basic) -> tuple[Posterior, Bas
             if link.unknown.symbol in free(work.pending):
                 work.take(link)
         if work.expression != expression:
+            posterior = posterior.assuming(*nonempty(posterior, expression))
             return posterior.extended(standing_links(work.laws, posterior.scope)), work.expression
     return None
 
@@ -83,7 +86,7 @@ class _Singling:
                 if isinstance(link.unknown.prior, Path):
                     return True
                 involved |= link.parents
-        return any(True for _ in totals(self.pending, self.plated))
+        return any(True for _ in totals(self.pending, self.plated, (Sum, Mean, *_EXTREMES)))
 
     def _swap(self, swaps: dict[Basic, Basic]) -> None:
         self.expression = replace(self.expression, swaps)
@@ -100,6 +103,8 @@ class _Singling:
             self._states(link.unknown.prior, link, names)
         elif link.named is None or link.variable.is_Matrix:
             raise Mismatch
+        elif extreme := next(totals(self.pending, frozenset((symbol,)), _EXTREMES), None):
+            self._extreme(link, extreme, is_alone=not names)
         elif names:
             self._total(link, names)
         else:
@@ -143,6 +148,18 @@ class _Singling:
                 self._swap(swaps)
                 return {Add(*(terms[name] * quantity for quantity, name in names.items())): whole}
         return None
+
+    def _extreme(self, link: Link, extreme: Basic, is_alone: bool) -> None:
+        symbol, member, plate = link.unknown.symbol, extreme.body, extreme.plate
+        if not (
+            is_alone and isinstance(member, Element) and member.base == symbol and runs_once_over(member, (plate,))
+        ):
+            raise Mismatch
+        law, name = _law_at(link, member), Dummy(f"extreme({symbol})", **link.variable.assumptions0)
+        self._swap({extreme: name})
+        if symbol in free(self.pending) or plate.variable in free(expressions_of(law)) or not law.continuous:
+            raise Mismatch
+        self.laws.insert(0, (name, Extreme(law, plate.size, isinstance(extreme, Largest))))
 
     def _total(self, link: Link, names: dict[Expr, Basic]) -> None:
         (whole, name), *others = names.items()

@@ -5,7 +5,7 @@ A sequence is a plain `Symbol` whose assumptions describe its elements.
 
 from typing import Any, NamedTuple
 
-from sympy import Basic, Expr, Integer, MatrixBase, NDimArray, S, Symbol, Tuple
+from sympy import Basic, Dummy, Expr, Integer, MatrixBase, NDimArray, S, Symbol, Tuple
 
 from symbayes.special.base import Node
 from symbayes.special.traversal import free
@@ -150,6 +150,19 @@ class Fold(Binder):
     @property
     def bound_symbols(self) -> tuple[Symbol, ...]:
         return (*self.args[1], self.args[4][0])
+
+    def _eval_derivative(self, symbol: Basic) -> Expr | None:
+        """Carries the slope of each scalar of the state along beside it."""
+        result, state, start, step, plate = self.args
+        if any(entry.is_Matrix for entry in state):
+            return None
+        slopes = {entry: Dummy(f"d{entry.name}", real=True) for entry in state}
+
+        def slope(value: Expr) -> Expr:
+            return value.diff(symbol) + sum(value.diff(entry) * change for entry, change in slopes.items())
+
+        wider = (*state, *slopes.values()), (*start, *map(slope, start)), (*step, *map(slope, step))
+        return Fold(slope(result), *wider, plate)
 
 
 class NonnegativeFold(Fold):

@@ -138,6 +138,12 @@ def test_answers_survive_pickling_and_code():
     assert sb.lambdify(names, answer)(*map(values.get, names)) == approx(net.covariance(z[1]))
 
 
+def test_slope_of_the_evidence():
+    slope = sb.diff(sb.Model(CHAIN + SEEN).query("log_evidence()"), "q")
+    above, below = (filtered(q=0.5 + step)[0].log_evidence() for step in (1e-5, -1e-5))
+    assert number(slope, VALUES) == approx((above - below) / 2e-5)
+
+
 def test_observed_autoregression_is_conjugate():
     text = (
         "rho ~ Normal(0, var=2)\ny[1] ~ Normal(0, var=1)\ny[t] ~ Normal(rho * y[t - 1], var=3) for t in 2..T\nobserve y"

@@ -113,6 +113,16 @@ def test_named_sums(law, term, family, reference):
     assert number(total.cdf(3), {"n": 4}) == approx(reference.cdf(3))
 
 
+def test_extremes_of_a_sample_of_any_size():
+    model = sb.Model("x[i] ~ Normal(0, sd=1) for i in 1..n")
+    assert number(model.query("P(max(x) < 2)"), {"n": 300}) == approx(stats.norm.cdf(2) ** 300)
+    assert number(model.query("cdf(min(x), -9)"), {"n": 300}) == approx(300 * stats.norm.cdf(-9), abs=0, rel=1e-6)
+    assert number(model.query("E(max(x))"), {"n": 3}) == approx(1.5 / np.sqrt(np.pi))
+    shared = sb.Model("r ~ Gamma(3, rate=2)\nx[i] ~ Exponential(rate=r) for i in 1..n")
+    assert number(shared.query("P(min(x) > 1)"), {"n": 4}) == approx((2 / 6) ** 3)
+    assert number(sb.Model("x[i] ~ Uniform(0, 1) for i in 1..n").query("E(max(x))"), {"n": 9}) == approx(0.9)
+
+
 def test_total_of_future_counts():
     text = "lam ~ Gamma(2, rate=1)\nx[i] ~ Poisson(lam) for i in 1..n\nw[k] ~ Poisson(lam) for k in 1..m\nobserve x"
     total = sb.Model(text).posterior("sum(w[k] for k in 1..m)")

@@ -60,9 +60,9 @@ def test_order_among_members():
 
 
 def test_largest_member():
-    model = sb.Model("x[i] ~ Uniform(0, 1) for i in 1..n").given(n=3)
-    assert number(model.query("E(max(x))")) == approx(3 / 4)
-    assert number(model.posterior("max(x)").cdf("0.5")) == approx(1 / 8)
+    model = sb.Model("x[i] ~ Uniform(0, i) for i in 1..n").given(n=3)
+    assert number(model.query("E(max(x))")) == approx(3 - (1 / 24 + 7 / 18 + 5 / 6))
+    assert number(model.posterior("max(x)").cdf("0.5")) == approx(1 / 48)
 
 
 def test_short_chain_that_is_not_gaussian():
@@ -83,3 +83,5 @@ def test_refusals_say_what_would_help():
         sb.Model(CROSSED).query("E(a[1])")
     with pytest.raises(sb.UnsupportedError, match="past the limit of 60"):
         sb.Model(CROSSED).given(I=10**6, J=10**6).query("E(a[1])")
+    with pytest.raises(sb.UnsupportedError, match="tied to others"):
+        sb.Model(CROSSED).given(I=12, J=12).query("E(a[1])")
