@@ -10,7 +10,7 @@ from dataclasses import dataclass
 from dataclasses import replace as updated
 from typing import Any
 
-from sympy import Basic, Expr, S, Tuple
+from sympy import Basic, Dummy, Expr, S, Tuple
 
 from symbayes.api.decisions import Decisions, Text
 from symbayes.api.derivation import Derivation
@@ -20,6 +20,7 @@ from symbayes.inference import credible
 from symbayes.inference.frequentist import working
 from symbayes.inference.frequentist.coverage import Rates, Study
 from symbayes.inference.frequentist.experiment import repeated_data
+from symbayes.inference.working.credible import normal_approximation_steps, smallest_set_steps
 from symbayes.model import check_values
 from symbayes.model.expressions import is_condition
 from symbayes.oracle import evaluate
@@ -70,19 +71,33 @@ class NormalApproximation:
 class Sets(Decisions):
     def smallest_set(self, quantity: Text, level: Any = "0.95", *, size: Text = "1") -> Basic:
         """The credible set with the least integral of `size`, a function of the quantity, as closed intervals."""
-        model, weight = self._model, self._scalar(size)
-        node = model.quantity(quantity)
-        if model.inference.scope.varies(replace(weight, {node: S.One})):
+        law, weight = self._model.posterior(quantity), self._size(quantity, size)
+        return credible.smallest_set(
+            law, self._model.bound(self._scalar(level)), lambda x: self._model.bound(weight(x))
+        )
+
+    def derive_smallest_set(self, quantity: Text, level: Any = "0.95", *, size: Text = "1") -> Derivation:
+        """The working of `smallest_set`."""
+        subject = self._model.inference, self._model.quantity(quantity), self._scalar(level)
+        return Derivation("The smallest credible set", smallest_set_steps(*subject, self._size(quantity, size)))
+
+    def _size(self, quantity: Text, size: Text) -> Callable[[Expr], Expr]:
+        node, weight = self._model.quantity(quantity), self._scalar(size)
+        if self._model.inference.scope.varies(replace(weight, {node: Dummy()})):
             raise ModelError(f"a measure of size is a function of {quantity} and of no other unknown")
-        law = model.posterior(quantity)
-        return credible.smallest_set(law, self._scalar(level), lambda x: model.bound(replace(weight, {node: x})))
+        return lambda x: replace(weight, {node: x})
 
     def normal_approximation(self, quantity: Text, level: Any = "0.95") -> NormalApproximation:
         """The normal approximation to a posterior, with its interval and that interval's true probability."""
-        law = self._model.posterior(self._scalar(quantity) if isinstance(quantity, Basic) else quantity)
+        law = self._model.posterior(quantity)
         normal = credible.normal_approximation(law)
         interval = normal.interval(self._scalar(level))
         return NormalApproximation(normal, interval, law.between(*interval))
+
+    def derive_normal_approximation(self, quantity: Text, level: Any = "0.95") -> Derivation:
+        """The working of `normal_approximation`."""
+        subject = self._model.inference, self._model.quantity(quantity), self._scalar(level)
+        return Derivation("The normal approximation", normal_approximation_steps(*subject))
 
     def coverage(
         self,
@@ -120,7 +135,7 @@ class Sets(Decisions):
     def _study(self, target: Text, procedure: Any, at: Mapping[Any, Any] | None, given: Text | None) -> Study:
         model, graph = self._without_data(), self._model.graph
         data, subject = repeated_data(graph), self._scalar(target)
-        if not model.inference.joint.base.varies(subject):
+        if free(subject).isdisjoint(graph.random - data):
             raise ModelError(f"the target is an unknown or an expression in the unknowns, not {target}")
         if at is not None and not isinstance(at, Mapping):
             raise ModelError('at= maps parameters to their true values, as in {"theta": 0}')

@@ -62,7 +62,7 @@ class ConditionalTest:
         self.unconditional_error: Expr = self._of_constants(test.unconditional)
 
     def _of_data(self, value: Expr) -> Expr:
-        return self._model.bound(Where(value, *self._model.assumptions, *self._rules))
+        return self._model.bound(Where(value, *self._test.graphs[0].assumptions, *self._rules))
 
     def _of_constants(self, value: Expr) -> Expr:
         return self._model.bound(Where(value, *self._rules))

@@ -11,7 +11,7 @@ from typing import Any
 
 from sympy import Add, And, Basic, Dummy, Eq, Expr, Float, Max, Min, Piecewise, S, Symbol, Tuple
 
-from symbayes.algebra import mentions, tidy
+from symbayes.algebra import Facts, mentions, tidy
 from symbayes.calculus.conditions import simplified
 from symbayes.calculus.nodes import dimensions, indicator, relation
 from symbayes.errors import DomainError, ModelError, UnsupportedError
@@ -100,14 +100,7 @@ class Study:
 
     def _bound(self, value: Basic) -> Basic:
         """With the values in, and without the conditions that any data from the model meet."""
-        assumed = set(self.posterior.graph.assumptions)
-
-        def rule(node: Basic, parts: tuple[Basic, ...]) -> Basic:
-            if not isinstance(node, Where):
-                return rebuild(node, parts)
-            return Where(parts[0], *(own for own in node.args[1:] if own not in assumed))
-
-        return substitute(rewrite(value, rule), self.values)
+        return substitute(_without(value, set(self.posterior.graph.assumptions).__contains__), self.values)
 
     @cached_property
     def reported(self) -> Basic:
@@ -215,12 +208,16 @@ class Study:
         )
         return Rates(Verdict(*(part / total for part in sums)), "enumeration", neglected / total)
 
+    @cached_property
+    def _facts(self) -> Facts:
+        return Facts(self.graph.requirements)
+
     def _as_number(self, condition: Basic, outcome: Mapping[Basic, Expr]) -> Expr:
         """The indicator of a condition that may still depend on the parameters."""
         condition = replace(condition, outcome)
         if not free(condition):
             return S(int(holds(condition)))
-        return indicator(simplified(condition, Posterior(self.graph).joint.base.facts) if outcome else condition)
+        return indicator(simplified(condition, self._facts))
 
     def _verdicts(self, judge: Judge, outcomes: Sequence[Outcome], spread: Spread) -> list[Verdict]:
         """Bounds on the posterior cdf settle most outcomes at once. The oracle takes those too close to call."""
@@ -245,6 +242,8 @@ class Study:
 
     def _integrated(self) -> Rates:
         graph, question = self.experiment.graph, self.experiment.question
+        facts = Posterior(graph).scope.facts
+        question = facts.refine(_without(question, facts.holds))
         # A quantile that is free of the data is only a constant, but the engine would not know its sign.
         roots = [node for node in nodes(question) if type(node) is Quantile and not mentions(node, graph.random)]
         names = {root: Dummy("c", real=True, positive=root.args[4].is_nonnegative or None) for root in roots}
@@ -292,6 +291,15 @@ class Study:
         rates = ((hit + 0.5) / (count + 1) for hit in hits)
         errors = Verdict(*(math.sqrt(rate * (1 - rate) / count) for rate in rates))
         return Rates(Verdict(*(Float(hit / count) for hit in hits)), "simulation", standard_errors=errors)
+
+
+def _without(value: Basic, is_met: Callable[[Requirement], bool | None]) -> Basic:
+    def rule(node: Basic, parts: tuple[Basic, ...]) -> Basic:
+        if not isinstance(node, Where):
+            return rebuild(node, parts)
+        return Where(parts[0], *(own for own in node.args[1:] if not is_met(own)))
+
+    return rewrite(value, rule)
 
 
 def _is_number(end: Basic) -> bool:

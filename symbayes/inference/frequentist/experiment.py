@@ -20,7 +20,7 @@ from symbayes.inference.objective.totals import Sample
 from symbayes.inference.posterior import Posterior
 from symbayes.inference.pushforward import law_of
 from symbayes.model.structure import Draw, Graph
-from symbayes.special import free, rebuild, replace, rewrite
+from symbayes.special import free, over, rebuild, replace, rewrite
 
 
 def repeated_data(graph: Graph) -> frozenset[Basic]:
@@ -39,8 +39,8 @@ def sampling_graph(graph: Graph, wanted: Iterable[Basic], fixed: Iterable[Basic]
 
 
 class _Summarised(Sample):
-    def reduced(self, question: Basic) -> tuple[list[Draw], Basic]:
-        """The question in the plate's statistics, and their laws."""
+    def reduced(self, question: Basic, meanings: dict[Basic, Basic]) -> tuple[list[Draw], Basic]:
+        """The laws of the plate's statistics, and the question in them. What each one is goes into `meanings`."""
         written = rewrite(question, self._named)
         used = {key: symbol for key, symbol in self.statistics.items() if symbol in free(written)}
         law, node, size = self.draw.law, self.draw.nodes[0], self.plate.size
@@ -52,12 +52,15 @@ class _Summarised(Sample):
             total, scatter = self._symbol("T", real=True), self._symbol("S", positive=True)
             spread = Gamma.of(shape=(size - 1) / 2, rate=1 / (2 * law.args[1]))
             laws = {total: self._law(Sum, node, total), scatter: spread}
+            meanings[total] = over(Sum, node, self.plate)
+            meanings[scatter] = over(Sum, (node - total / size) ** 2, self.plate)
             written = replace(written, {used[Sum, node]: total, used[Sum, node**2]: scatter + total**2 / size})
             written = rewrite(written, lambda n, parts: tidy(rebuild(n, parts)) if n.is_Add else rebuild(n, parts))
         elif len(used) == 1:
             ((key, dummy),) = used.items()
             total = self._symbol("T", **dummy.assumptions0)
             laws, written = {total: self._law(*key, total)}, replace(written, {dummy: total})
+            meanings[total] = over(Sum, key[1], self.plate) if key[0] is Sum else key[0](key[1], self.plate)
         else:
             raise self._refusal()
         return [Draw((symbol,), (symbol,), own) for symbol, own in laws.items()], written
@@ -77,6 +80,8 @@ class Experiment:
     question: Basic
     members: Mapping[Basic, Mapping[Basic, Basic]]
     """For each plate that is written out, the symbol of each member."""
+    statistics: Mapping[Basic, Basic]
+    """The equation that defines each statistic."""
 
     @classmethod
     def of(cls, graph: Graph, question: Basic, values: Mapping[str, Any], whole: Iterable[Basic] = ()) -> Experiment:
@@ -85,27 +90,29 @@ class Experiment:
         The `whole` variables stay, whether or not the question needs them.
         """
         draws: list[Draw] = []
+        meanings: dict[Basic, Basic] = {}
         for draw in reversed(graph.draws):
             needed = set(whole).union(*map(parents_of, draws))
             if needed.intersection(draw.symbols) or sum(d.symbols == draw.symbols for d in graph.draws) > 1:
                 draws.insert(0, draw)
             elif mentions(question, set(draw.symbols)):
-                found, question = _summarised(graph, draw, question)
+                found, question = _summarised(graph, draw, question, meanings)
                 draws = found + draws
         graph = updated(graph, draws=tuple(draws))
+        statistics = {symbol: relation(symbol, "==", meaning) for symbol, meaning in meanings.items()}
         if not any(draw.plates for draw in draws):
-            return cls(graph, question, {})
+            return cls(graph, question, {}, statistics)
         unrolling = Unrolling(graph, values)
         if unrolling.obstacles:
             raise UnsupportedError(f"no rule gives the law of this function of the data: {unrolling.obstacles[0]}")
-        return cls(unrolling.graph(), unrolling.expression(question), unrolling.scalars)
+        return cls(unrolling.graph(), unrolling.expression(question), unrolling.scalars, statistics)
 
 
-def _summarised(graph: Graph, draw: Draw, question: Basic) -> tuple[list[Draw], Basic]:
+def _summarised(graph: Graph, draw: Draw, question: Basic, meanings: dict[Basic, Basic]) -> tuple[list[Draw], Basic]:
     if len(draw.plates) != 1 or draw.symbols[0] in parents_of(draw) or draw.nodes[0].is_Matrix:
         return [draw], question
     try:
-        return _Summarised(graph, draw).reduced(question)
+        return _Summarised(graph, draw).reduced(question, meanings)
     except UnsupportedError:
         return [draw], question
 

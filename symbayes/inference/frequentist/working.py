@@ -54,7 +54,7 @@ def test_steps(test: SimpleTest) -> list[Step]:
     capital, chances = page.symbol("T"), [Pdf(f"p_{k}", page.data) for k in range(2)]
     fresh = Dummy("t", real=True)
     events = relation(statistic, ">=", fresh), relation(statistic, "<=", fresh)
-    tails = [Operator(f"P_{k}", [relation(capital, sign, t)]) for k, sign in enumerate((">=", "<="))]
+    tails = [Pdf(f"P_{k}", [relation(capital, sign, t)]) for k, sign in enumerate((">=", "<="))]
     integrals = [replace(_reference(g, e, test.values), {fresh: t}) for g, e in zip(test.graphs, events, strict=True)]
     page.add(
         "Two p-values",
@@ -74,10 +74,12 @@ def test_steps(test: SimpleTest) -> list[Step]:
     sentence = ["Reject where ", relation(chances[0], "<=", chances[1]), ". The larger p-value is ", s, " at two "]
     sentence += ["values of ", capital, ", one where the test accepts and one where it rejects:"]
     page.add("The conditioning statistic", sentence, *(Equation.of(end, s) for end in ends))
+    sentence = ["Let ", Symbol("g_0"), " and ", Symbol("g_1"), " be the densities of ", capital, ". Each of the two "]
+    sentence += ["values adds to the density of ", s, " its own, over the slope of the p-value that is larger there:"]
     errors = [Pdf(name, [s]) for name in ("alpha", "beta")]
     page.add(
         "Conditional errors",
-        ["Each brings the density of ", capital, " over the slope of its p-value, which is a density too:"],
+        sentence,
         *(Equation.of(errors[k], _in_densities(page, test, k, places)) for k in range(2)),
         against={errors[k]: _in_a_band(test, k, s) for k in range(2)},
     )
@@ -124,7 +126,7 @@ def band_steps(band: Band) -> list[Step]:
     tell_model(page, posterior.joint)
     ends = [page.name(formula(end), name) for end, name in zip(band.ends, ("c_1", "c_2"), strict=True)]
     event = And(relation(statistic, ">", ends[0]), relation(statistic, "<=", ends[1]))
-    chances, values = [Operator(f"P_{k}", [event]) for k in range(2)], [band.under_null, band.under_alternative]
+    chances, values = [Pdf(f"P_{k}", [event]) for k in range(2)], [band.under_null, band.under_alternative]
     low, high = Dummy("low", real=True), Dummy("high", real=True)
     otherwise = band.otherwise(low, high)
     references = [
@@ -156,7 +158,8 @@ def coverage_steps(study: Study, rates: Rates) -> list[Step]:
     page = Page(Sampler(study.posterior.resolved, study.requirements, study.values, free(Tuple(*rates.values))))
     tell_model(page, study.posterior.joint)
     fixed = sorted(study.fixed, key=str)
-    laws = [part for draw in graph.draws for part in (", ", draw.nodes[0], " is ", draw.law)][1:]
+    subjects = [study.experiment.statistics.get(draw.nodes[0], draw.nodes[0]) for draw in graph.draws]
+    laws = [part for s, draw in zip(subjects, graph.draws, strict=True) for part in (", ", s, " is ", draw.law)][1:]
     page.add(
         "Repeated data", ["With ", *listed(fixed), " held fixed, all that matters of the data is that ", *laws, "."]
     )

@@ -42,7 +42,7 @@ class PointNull:
         """The model in which the parameter is a constant."""
         graph = pinned(self.posterior.resolved, {self.parameter: self.parameter})
         inside = [Requirement(c.lhs, c.rel_op, c.rhs) for c in between(self.parameter, *_ends(self.range))]
-        return Posterior(updated(graph, requirements=(*self.posterior.graph.requirements, *inside)))
+        return Posterior(updated(graph, requirements=(*graph.requirements, *inside)))
 
     @cached_property
     def likelihood(self) -> Expr:

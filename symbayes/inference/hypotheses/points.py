@@ -10,6 +10,7 @@ from itertools import permutations
 from sympy import And, Basic, Eq, Expr, S, Sum, Tuple
 
 from symbayes.algebra import mentions
+from symbayes.calculus.densities import expressions_of
 from symbayes.calculus.kernel import Kernel
 from symbayes.errors import ImproperPosteriorError, ModelError
 from symbayes.inference.posterior import Posterior
@@ -48,12 +49,17 @@ def pinned(graph: Graph, point: Mapping[Basic, Basic]) -> Graph:
     kept = [draw for draw in graph.draws if point.keys().isdisjoint(draw.symbols)]
     rules = (rule.within(draw.plates) for draw in kept for rule in draw.law.requirements())
     needed = [put(rule) for rule in rules if mentions(rule, set(point))]
+    parts = [*point.values(), *(each.condition for each in graph.events), *graph.observed]
+    parts += [part for draw in kept for part in (expressions_of(draw.law), *draw.nodes, *draw.plates)]
+    parts += [each.value for each in graph.definitions if each.symbol in graph.observed]
+    # The constants of a prior that is gone need no values.
+    known = [put(rule) for rule in graph.requirements if free(rule) <= free(Tuple(*parts))]
     return updated(
         graph,
         draws=tuple(updated(draw, law=draw.law.map(put), plates=moved(draw.plates)) for draw in kept),
         events=tuple(updated(e, condition=put(e.condition), plates=moved(e.plates)) for e in graph.events),
         definitions=tuple(updated(d, value=put(d.value), plates=moved(d.plates)) for d in graph.definitions),
-        requirements=(*map(put, graph.requirements), *(r for r in needed if not mentions(r, graph.random))),
+        requirements=(*known, *(r for r in needed if not mentions(r, graph.random))),
     )
 
 

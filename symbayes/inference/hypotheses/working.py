@@ -54,7 +54,7 @@ def _tell_marginal(page: Page, node: Basic, posterior: Posterior, sentence: list
     joint = posterior.joint
     draws = [f.draw for f in joint.bearing if f.draw and joint.base.varies(Tuple(*f.draw.symbols))]
     if len(draws) > 1 or any(draw.plates or draw.nodes[1:] or draw.nodes[0].is_Matrix for draw in draws):
-        page.steps += derivation(posterior, [Ask("evidence")], {})[1]
+        page.steps += derivation(posterior, [Ask("evidence")], {})[1][1:]
         reference = value
     else:
         reference = declared_joint(joint, joint.bearing)
@@ -223,13 +223,12 @@ def _tell_width(page: Page, null: SymmetricAlternative) -> Basic:
         page.defined[k] = null.widest * _CHECKED_SHARE_OF_RANGE
     mean, (centre, average) = Pdf("A", [k]), (replace(part, {null.width: k}) for part in null.forms[0])
     inside = [] if null.widest.is_infinite else [relation(k, "<", null.widest)]
+    written = null.posterior.simplified(formula(null.at(null.value) / centre)) * average
     integral = total(Pdf("L", [null.parameter]), null.parameter, null.value - k, null.value + k)
     page.add(
         "Uniform alternatives",
         ["A symmetric unimodal prior is a mixture of uniform ones centred on ", null.value, ". One of them gives:"],
-        Equation.of(
-            mean, Ratio(integral, 2 * k), *(Factors(Pdf("L", [null.value]), f) for f in closed(average / centre))
-        ),
+        Equation.of(mean, Ratio(integral, 2 * k), *closed(written)),
         against={mean: null.integrated(k)},
         conditions=[*inside, *_needs(average / centre)],
     )
