@@ -109,9 +109,8 @@ def main() -> None:
         print(f"geometric mean over {len(ratios)} models that SymPy finishes: {statistics.geometric_mean(ratios):.0f}×")
     cases = tomllib.loads((Path(__file__).parents[1] / "tests/cases/conjugate.toml").read_text(encoding="utf-8"))
     times = [ours(case["model"], next(iter(case["family"]))) for case in cases["case"]]
-    print(
-        f"{len(times)} conjugate cases: median {statistics.median(times) * 1e3:.0f} ms, slowest {max(times) * 1e3:.0f} ms"
-    )
+    median, slowest = statistics.median(times) * 1e3, max(times) * 1e3
+    print(f"{len(times)} conjugate cases: median {median:.0f} ms, slowest {slowest:.0f} ms")
     print(f"a chain of 101 scalar statements: {ours(chain(50), 's50'):.1f} s")
 
 

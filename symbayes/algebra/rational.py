@@ -38,8 +38,9 @@ def _as_power(expression: Expr) -> tuple[Expr, Rational]:
         if max(abs(coefficient.p), coefficient.q) <= LARGEST_DEGREE:
             return exp(rest), coefficient
     elif expression.is_Pow and expression.exp.is_Rational and not expression.base.is_Rational:
-        if max(abs(expression.exp.p), expression.exp.q) <= LARGEST_DEGREE:
-            return expression.base, expression.exp
+        base, order = expression.args
+        if max(abs(order.p), order.q) <= LARGEST_DEGREE:
+            return base, order
     return expression, S.One
 
 

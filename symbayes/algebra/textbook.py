@@ -118,7 +118,8 @@ class _Writer:
 
     def squares(self, polynomial: Polynomial, depth: int) -> list[Form]:
         """The polynomial as a(x + b)² + c, where a generator's square completes without a fraction."""
-        forms, one = [], polynomial.context().constant(1)
+        forms: list[Form] = []
+        one = polynomial.context().constant(1)
         for position, degree in enumerate(polynomial.degrees()):
             if degree == 2 and len(forms) < 2:
                 slope = polynomial.derivative(position)

@@ -159,14 +159,13 @@ class Model(TestsOfHypotheses, Sets, ObjectivePriors):
 
     def quantity(self, text: str | Basic) -> Basic:
         """An expression in the model's names. The bare name of a plate stands for its general member."""
-        for statement in (*self.graph.draws, *self.graph.definitions):
-            nodes = getattr(statement, "nodes", None) or (statement.node,)  # type: ignore[union-attr]
-            if statement.plates and str(text) in (str(nodes[0]), str(nodes[0].args[0])):
-                return getattr(statement, "value", nodes[0])
+        members = [(draw.nodes[0], draw.nodes[0]) for draw in self.graph.draws if draw.plates]
+        members += [(definition.node, definition.value) for definition in self.graph.definitions if definition.plates]
+        for node, value in members:
+            if str(text) in (str(node), str(node.args[0])):
+                return value
         expression = read_expression(self.graph, str(text))
-        if isinstance(expression, Tuple) or not free(expression) & {
-            s for draw in self.graph.draws for s in draw.symbols
-        }:
+        if isinstance(expression, Tuple) or free(expression).isdisjoint(self.graph.random):
             raise ModelError(f"{text} is not a random variable of the model, or an expression in them")
         return expression
 

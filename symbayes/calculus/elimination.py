@@ -81,7 +81,7 @@ def _easiest(
         except Unsolvable as refusal:
             refusals.append(str(refusal))
             continue
-        # Where only quadrature is left, later unknowns go inside: a slope within an intercept, a child within its parent.
+        # Where only quadrature is left, later unknowns go inside: a child is sharper than its parent.
         if best is None or tried[unknown.symbol].grade < best.grade or best.grade is Grade.NUMERIC:
             best = tried[unknown.symbol]
         if best.grade is Grade.NAMED:

@@ -89,7 +89,7 @@ def as_affine(expression: Expr, variables: Variables) -> tuple[Expr, Expr, Expr]
     if len(found) == 1:
         ((function, scale),) = found.items()
         return shift, scale, function
-    if len(found) == 2 and len(variables) == 1 and (square := coefficients(expression, *variables, 2)):
+    if len(found) == 2 and len(variables) == 1 and (square := coefficients(expression, next(iter(variables)), 2)):
         constant, slope, curvature = square
         if not tidy(curvature).is_zero and (curvature.is_Number or curvature.is_nonzero):
             centre = tidy(-slope / (2 * curvature))

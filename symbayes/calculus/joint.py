@@ -84,12 +84,8 @@ class Joint:
             kept = tuple(c for c in kernel.constraints if scope.varies(c[0]) or not scope.facts.holds(c[0]))
             kernel = Kernel(kernel.powers, kept, kernel.sign)
         sizes = [plate.size for plate in draw.plates]
-        if (
-            is_known
-            and law.atoms()
-            and scope.varies(Basic(*(value for value, _ in law.atoms())))
-            and all(size.is_Integer and size <= LONGEST_UNROLLED_PLATE for size in sizes)
-        ):
+        has_moving_atoms = is_known and scope.varies(Basic(*(value for value, _ in law.atoms() or ())))
+        if has_moving_atoms and all(size.is_Integer and size <= LONGEST_UNROLLED_PLATE for size in sizes):
             # Each datum then pins the unknown down, which a product over the plate would hide.
             members = product(
                 *([(plate.variable, S(k)) for k in range(plate.lower, plate.upper + 1)] for plate in draw.plates)

@@ -8,9 +8,9 @@ from functools import lru_cache
 import sympy
 from sympy import Add, Basic, Expr, Mul, S, exp
 
-from symbayes.algebra import cost, tidy
+from symbayes.algebra import cost, tidy, without
 from symbayes.calculus.nodes import Alternatives
-from symbayes.special import gamma, power, rebuild, rewrite, unhold
+from symbayes.special import Phi, gamma, power, rebuild, rewrite, unhold
 
 LONGEST_RISING_PRODUCT = 8
 
@@ -43,7 +43,23 @@ def _cancel_gammas(factors: list[tuple[Expr, int]]) -> Expr:
     return Mul(*parts)
 
 
+def _has_gammas(expression: Expr) -> bool:
+    return any(gamma_parts(factor.as_base_exp()[0]) for factor in Mul.make_args(expression))
+
+
+def _over_a_total(product: Expr) -> Expr:
+    """B(a + 1, b)/(B(a + 1, b) + B(a, b + 1)) is a/(a + b): each term of the total is a rational multiple of the top."""
+    for factor in Mul.make_args(product):
+        total, order = factor.as_base_exp()
+        if order == -1 and total.is_Add and len(total.args) <= LONGEST_RISING_PRODUCT and _has_gammas(product):
+            ratios = [_with_gammas_cancelled(term * factor / product) for term in total.args if _has_gammas(term)]
+            if len(ratios) == len(total.args) and not any(map(_has_gammas, ratios)):
+                return min(product, tidy(1 / sympy.together(Add(*ratios))), key=cost)
+    return product
+
+
 def _with_gammas_cancelled(product: Expr) -> Expr:
+    product = _over_a_total(product)
     special = [(factor, *factor.as_base_exp()) for factor in Mul.make_args(product)]
     special = [
         (factor, gamma_parts(base), order) for factor, base, order in special if order.is_Integer and gamma_parts(base)
@@ -72,12 +88,25 @@ def _joined(product: Expr) -> Expr:
     return Mul(*(exp(total) if base is S.Exp1 else power(base, total) for base, total in totals.items()))
 
 
+def _with_tails_joined(total: Expr) -> Expr:
+    """Φ(z) + Φ(−z) = 1."""
+    tails = {}
+    for term in total.args:
+        for factor in Mul.make_args(term):
+            if isinstance(factor, Phi):
+                tails[without(term, factor), factor.args[0]] = term
+    for (weight, z), term in tails.items():
+        if (other := tails.get((weight, -z))) is not None:
+            return Add(weight, *(rest for rest in total.args if rest not in (term, other)))
+    return total
+
+
 @lru_cache(maxsize=1 << 12)
 def polished(expression: Basic) -> Basic:
     def rule(node: Basic, parts: tuple[Basic, ...]) -> Basic:
-        if isinstance(node, Alternatives):
-            return Add(*parts)
-        node = rebuild(node, parts)
+        node = Add(*parts) if isinstance(node, Alternatives) else rebuild(node, parts)
+        if node.is_Add:
+            return _with_tails_joined(node)
         return _with_gammas_cancelled(_joined(node)) if node.is_Mul and node.is_commutative else node
 
     return tidy(rewrite(expression, rule))

@@ -106,13 +106,10 @@ def extreme(bound: Expr, plates: Plates, largest: bool, scope: Scope) -> Expr:
     """The largest or smallest value over the plates, with shifts and positive scales taken outside."""
     for plate in reversed(plates):
         terms = collect(bound, frozenset((plate.variable,)))
-        shift, scale, body = S.Zero, S.One, bound
-        varying = [function for function in terms if function is not S.One]
-        if len(varying) == 1 and 0 not in scope.facts.signs(terms[varying[0]]):
-            if direction := scope.facts.direction(terms[varying[0]]):
-                shift, scale, body = terms.get(S.One, S.Zero), terms[varying[0]], varying[0]
-                bound = shift + scale * (Largest if largest == (direction > 0) else Smallest)(body, plate)
-                continue
-        if varying or not scope.facts.positive(plate.size):
-            bound = (Largest if largest else Smallest)(body, plate)
+        shift = terms.pop(S.One, S.Zero)
+        if len(terms) == 1 and (signs := scope.facts.signs(Add(*terms.values()))) in ({1}, {-1}):
+            ((body, scale),) = terms.items()
+            bound = shift + scale * (Largest if largest == (signs == {1}) else Smallest)(body, plate)
+        elif terms or not scope.facts.positive(plate.size):
+            bound = (Largest if largest else Smallest)(bound, plate)
     return bound

@@ -8,9 +8,9 @@ from functools import lru_cache
 from math import inf
 
 import sympy
-from sympy import Add, And, Basic, Expr, Integral, S, Sum, oo
+from sympy import Add, And, Basic, Expr, Integral, Mul, S, Sum, oo
 
-from symbayes.algebra import coefficients, collect, linear, tidy
+from symbayes.algebra import coefficients, collect, tidy
 from symbayes.calculus.elimination import Chain
 from symbayes.calculus.link import Link
 from symbayes.calculus.matrices.links import MatrixLink
@@ -135,13 +135,14 @@ class Passage:
     def _check_coefficients(self, link: Link, weight: Expr, later: Sequence[Link]) -> None:
         """a/b has no mean, although its mean given b is 0: a term that averages out must be finite in size."""
         for function, coefficient in collect(weight, frozenset((link.unknown.symbol,))).items():
+            is_plain = not (coefficient.has(Alternatives, Integral, Sum) or has_matrix(coefficient))
             if (
                 function is not S.One
+                and is_plain
                 and self.scope.varies(coefficient)
-                and not coefficient.has(Alternatives, Integral, Sum)
+                and self._doubts(coefficient**2, later)
             ):
-                if not has_matrix(coefficient) and self._doubts(coefficient**2, later):
-                    self._need_finite(abs(coefficient), later)
+                self._need_finite(abs(coefficient), later)
 
     def _need_finite(self, size: Expr, later: Sequence[Link]) -> None:
         self.needed += self._doubts(size, later)
@@ -178,6 +179,13 @@ def expectation(chain: Chain, weight: Expr, direction: int | None, most_cases: f
     return chain.written_out(passage.guarded(value, direction, is_polynomial(weight, chain.scope)))
 
 
+def _slope(side: Expr, member: Basic, link: Link) -> Expr | None:
+    """The side's coefficient of the member, where it is linear in the link's unknown."""
+    found = coefficients(replace(side, {member: link.variable}), link.variable, 1)
+    slope = None if found is None else (*found, S.Zero)[1]
+    return None if slope is None or link.unknown.symbol in free(slope) else slope
+
+
 def split_covariance(chain: Chain, first: Expr, second: Expr) -> tuple[Expr, Expr, Expr, list[Basic]]:
     """Cov(first, second) as E(within) + Cov(first′, second′), by the law of total covariance, as far as that is plain.
 
@@ -187,30 +195,19 @@ def split_covariance(chain: Chain, first: Expr, second: Expr) -> tuple[Expr, Exp
     for link in chain.links:
         if link.unknown.symbol not in free(first) | free(second):
             continue
-        pair = Basic(first, second)
-        found = distinct_members(pair, link, chain.scope) if link.unknown.plates else [link.variable]
+        found = distinct_members(Basic(first, second), link, chain.scope) if link.unknown.plates else [link.variable]
         law = link.named if link.is_plain or not link.parents else None
-        lines = [
-            [
-                linear(replace(side, {m: link.variable}), link.variable)
-                if m in (*free(side), *distinct_members(side, link, chain.scope))
-                else (side, S.Zero)
-                for side in (first, second)
-            ]
-            for m in found
-        ]
-        if (
-            law is None
-            or link.variable.is_Matrix
-            or any(None in line or any(link.unknown.symbol in free(slope) for _, slope in line) for line in lines)
-        ):  # type: ignore[misc]
+        if law is None or link.variable.is_Matrix:
+            break
+        slopes = [[_slope(side, member, link) for side in (first, second)] for member in found]
+        if any(None in pair for pair in slopes):
             break
         mean, variance = (tidy(link.scope.facts.refine(moment)) for moment in (law.mean(), law.variance()))
-        if dimensions(variance) or (not link.parents and not variance.is_finite and not variance.args):
+        if dimensions(variance) or (not link.parents and variance is oo):
             break
-        for member, (one, other) in zip(found, lines, strict=True):
+        for member, pair in zip(found, slopes, strict=True):
             at = position(link, member) if link.unknown.plates else {}
-            if (product := one[1] * other[1]) != 0:  # type: ignore[index]
+            if (product := Mul(*pair)) != 0:
                 within.append(product * passage.unguarded(replace(variance, at)))
             centre = replace(generic_value(mean) if product != 0 else mean, at)
             first, second = (replace(side, {member: centre}) for side in (first, second))

@@ -116,7 +116,7 @@ def _by_change_of_variable(posterior: Posterior, quantity: Expr) -> Distribution
 
 
 class ImplicitLaw(Distribution):
-    """A law whose density is itself an integral, or is not known. Tails and moments come straight from the posterior."""
+    """A law whose density is itself an integral, or is not known. Tails and moments come from the posterior."""
 
     family = "Density"
     latex_name = r"\pi"

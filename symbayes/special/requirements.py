@@ -85,7 +85,7 @@ class Requirement(Typeset, Basic):
         outer = list(plates)
         used = free(self).union(*(free(Tuple(*plate[1:])) for plate in outer))
         kept = [plate for plate in outer if plate.variable in used]
-        return Requirement(*self.args[:4], [*kept, *self.plates], self.args[5])
+        return Requirement(self.left, self.relation, self.right, self.message, [*kept, *self.plates], self.args[5])
 
     def _sympystr(self, printer: Any) -> str:
         if self.relation in RELATIONS:

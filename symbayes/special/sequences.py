@@ -5,7 +5,7 @@ A sequence is a plain `Symbol` whose assumptions describe its elements.
 
 from typing import Any, NamedTuple
 
-from sympy import Basic, Dummy, Expr, Integer, MatrixBase, NDimArray, S, Symbol, Tuple
+from sympy import Basic, Dummy, Expr, Integer, KroneckerDelta, MatrixBase, Mul, NDimArray, S, Symbol, Tuple
 
 from symbayes.special.base import Node
 from symbayes.special.traversal import free
@@ -84,7 +84,9 @@ class Element(Node):
             from symbayes.special.matrices import derivative  # which builds elements
 
             return derivative(self, symbol)
-        return S.One if symbol == self else S.Zero
+        if isinstance(symbol, Element) and symbol.base == self.base and len(symbol.indices) == len(self.indices):
+            return Mul(*map(KroneckerDelta, self.indices, symbol.indices))
+        return S.Zero
 
     def _sympystr(self, printer: Any) -> str:
         return f"{printer.parenthesize(self.base, 60)}[{', '.join(map(printer._print, self.indices))}]"

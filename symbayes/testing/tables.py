@@ -17,7 +17,7 @@ from sympy import Basic, S
 
 from symbayes.errors import DomainError, ModelError, PrecisionError, UnsupportedError
 from symbayes.inference.posterior import Posterior
-from symbayes.inference.queries import answer
+from symbayes.inference.unrolled import Asker
 from symbayes.model import check_values, read_model, read_query
 from symbayes.oracle import MAX_DIGITS, Oracle, exact, substitute
 from symbayes.special import Data, Where, free
@@ -158,7 +158,7 @@ def _expression(source: str, query: str, values: Mapping[str, Any]) -> Basic:
     asked = read_query(graph, query)
     own = {symbol.name for symbol in free(asked)}.difference(graph.symbols)
     checked = check_values(graph, {name: value for name, value in values.items() if name not in own})
-    return substitute(answer(Posterior(graph), asked), {**values, **checked})
+    return substitute(Asker(Posterior(graph), checked).answer(asked), {**values, **checked})
 
 
 def _require_size(rows: int) -> None:

@@ -115,5 +115,6 @@ def _image(law: Distribution, change: Change, original: Shape) -> Distribution:
     if isinstance(law, Transformed):
         forward = replace(forward, {u: replace(law.forward, {law.variable: u})})
         inverse = replace(law.inverse, {law.variable: inverse})
-        law, increasing = law.base, increasing == bool(law.increasing)
+        increasing = increasing == bool(law.increasing)
+        law = law.base
     return Transformed(law, u, forward, inverse, increasing, Support(original.lower, original.upper)).specific()
