@@ -266,7 +266,10 @@ class Facts:
                 slope = self.signs(scale, depth) if (bounds := self._bounds_of(atom)) else ANY
                 for bound, side in bounds if not slope >= NONZERO else ():
                     move = _times(slope, side)
-                    if not (move <= NONNEGATIVE and -1 in signs) and not (move <= NONPOSITIVE and 1 in signs):
+                    doubts = signs if bound != 0 else signs - ZERO
+                    if not (move <= NONNEGATIVE and doubts - POSITIVE) and not (
+                        move <= NONPOSITIVE and doubts - NEGATIVE
+                    ):
                         continue
                     signs &= _plus(move, self.signs(expression - term + scale * bound, depth))
                     if _settled(signs):
