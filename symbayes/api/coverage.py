@@ -14,7 +14,7 @@ from sympy import Basic, Dummy, Expr, S, Tuple
 
 from symbayes.api.decisions import Decisions, Text
 from symbayes.api.derivation import Derivation
-from symbayes.errors import DomainError, ModelError
+from symbayes.errors import DomainError, ModelError, PrecisionError
 from symbayes.families import Distribution
 from symbayes.inference import credible
 from symbayes.inference.frequentist import working
@@ -26,7 +26,7 @@ from symbayes.model.expressions import is_condition
 from symbayes.oracle import evaluate
 from symbayes.special import free, replace
 
-SHOWN_DIGITS = 6
+SHOWN_DIGITS, SHOWN_SECONDS = 6, 5
 
 
 class Coverage:
@@ -52,7 +52,12 @@ class Coverage:
         value = getattr(self, name)
         if name in self.standard_errors:
             return f"{float(value):.4f} ± {self.standard_errors[name]:.4f}"
-        return str(value if free(value) or value.is_Integer else evaluate(value, digits=SHOWN_DIGITS, atol="1e-30"))
+        if free(value) or value.is_Integer:
+            return str(value)
+        try:
+            return str(evaluate(value, digits=SHOWN_DIGITS, atol="1e-30", timeout=SHOWN_SECONDS))
+        except PrecisionError:
+            return "<slow to evaluate>"
 
     def __repr__(self) -> str:
         names = [name for name in ("coverage", "below", "above") if getattr(self, name) is not None]

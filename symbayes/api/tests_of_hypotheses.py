@@ -24,13 +24,14 @@ from symbayes.special import Where, replace
 if TYPE_CHECKING:
     from symbayes.api.model import Model
 
-_ALTERNATIVES = {"all": AnyAlternative, "symmetric": SymmetricAlternative}
+Bound = AnyAlternative | SymmetricAlternative
+_ALTERNATIVES: dict[str, type[Bound]] = {"all": AnyAlternative, "symmetric": SymmetricAlternative}
 
 
 class LowerBound:
     """The most that the data can say against a point null, over a class of priors on the alternative."""
 
-    def __init__(self, model: Model, null: AnyAlternative | SymmetricAlternative, prior: Expr) -> None:
+    def __init__(self, model: Model, null: Bound, prior: Expr) -> None:
         self._null, self._prior = null, prior
         self.bayes_factor: Expr = model.bound(null.bayes_factor)
         self.probability: Expr = model.bound(updated_weights([prior, 1 - prior], [null.bayes_factor, S.One])[0])

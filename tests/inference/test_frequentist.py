@@ -104,7 +104,11 @@ def test_integrated_coverage(agrees):
     # With n = 4 and unit variances the interval is 4x̄/5 ± z/√5, and x̄ is normal about 1 with sd 1/2.
     reach = mp.sqrt(2) * mp.erfinv("0.95") / mp.sqrt(5)
     low, high = (mp.ncdf((1 + side * reach) * 5 / 4, 1, 0.5) for side in (-1, 1))
-    agrees(rates(SAMPLE.coverage("theta")), [high - low, 1 - high, low], dict(theta=1, mu=0, tau=1, sigma=1, n=4))
+    agrees(
+        rates(SAMPLE.coverage("theta")),
+        [high - low, 1 - high, low],
+        {"theta": 1, "mu": 0, "tau": 1, "sigma": 1, "n": 4},
+    )
 
 
 @pytest.mark.parametrize(
@@ -129,6 +133,17 @@ def test_plus_or_minus_one(tables, name, given):
     assert model.coverage("theta", "x[1] - 1 if x[1] == x[2] else mean(x)", given=given).coverage == expected
     in_python = model.coverage("theta", lambda x: x[0] - 1 if x[0] == x[1] else x.mean(), {"theta": 7}, given=given)
     assert in_python.coverage == expected
+
+
+def test_coverage_where_the_ends_have_no_formula(agrees):
+    def cdf(x):
+        below, above = (mp.quad(lambda t: mp.exp(-abs(t) - (x - t) ** 2 / 2), e) for e in ([-20, 0, 2], [2, 25]))
+        return below / (below + above)
+
+    with mp.workdps(15):
+        high, low = mp.findroot(lambda x: cdf(x) - 0.025, 5), mp.findroot(lambda x: cdf(x) - 0.975, 1)
+    found = sb.Model("t ~ Laplace(0, 1); x ~ Normal(t, sd=1); observe x").coverage("t", at={"t": 2})
+    agrees([found.below, found.above], [mp.ncdf(2 - high), mp.ncdf(low - 2)], digits=8)
 
 
 def test_coverage_given_a_continuous_statistic(agrees):

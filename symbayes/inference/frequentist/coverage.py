@@ -35,7 +35,7 @@ from symbayes.inference.queries import answer
 from symbayes.model.expressions import is_condition
 from symbayes.model.structure import Ask, Definition, Graph
 from symbayes.oracle import evaluate, holds, substitute
-from symbayes.special import Quantile, Requirement, Where, free, nodes, rebuild, replace, rewrite
+from symbayes.special import Quantile, Requirement, Root, Where, free, nodes, rebuild, replace, rewrite
 
 MOST_DIMENSIONS = 2
 _MAKING_ATOMS = (Piecewise, Max, Min)
@@ -132,7 +132,16 @@ class Study:
             return Verdict(self.reported, S.false, S.false)
         if not isinstance(self.reported, Tuple):
             raise UnsupportedError("the set has no formula for its ends")
+        is_searched = any(isinstance(node, Root) and mentions(node, self.data) for node in nodes(self.reported))
+        if is_searched and self.tail is not None:
+            return ByTails(self._cdf, self.tail).conditions
         return conditions_of(self.reported, self.truth)
+
+    @cached_property
+    def _cdf(self) -> Expr:
+        """Of the posterior, at the truth."""
+        event = relation(substitute(self.target, self._constants), "<=", self.truth)
+        return self._bound(self.posterior.finished(self.posterior.probability(event)))
 
     @cached_property
     def tail(self) -> Expr | None:
@@ -151,8 +160,7 @@ class Study:
         if callable(self.procedure) and not isinstance(self.procedure, Basic):
             return ByFunction, Tuple(self.truth)
         if self.tail is not None:
-            cdf = self.posterior.probability(relation(substitute(self.target, self._constants), "<=", self.truth))
-            return ByTails, Tuple(self._bound(self.posterior.finished(cdf)), self.tail)
+            return ByTails, Tuple(self._cdf, self.tail)
         if self.has_sides and not isinstance(self.reported, Tuple):
             return BySet, Tuple(self.reported, self.truth)
         return ByConditions, Tuple(Tuple(*self.conditions))

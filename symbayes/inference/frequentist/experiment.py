@@ -50,7 +50,7 @@ class _Summarised(Sample):
         if is_normal and used.keys() == {(Sum, node), (Sum, node**2)}:
             # The sum of a normal sample is independent of its sum of squares about the mean.
             total, scatter = self._symbol("T", real=True), self._symbol("S", positive=True)
-            spread = Gamma.of(shape=(size - 1) / 2, rate=1 / (2 * law.args[1]))
+            spread = Gamma.of(shape=(size - 1) / 2, rate=1 / (2 * law.parameters["var"]))
             laws = {total: self._law(Sum, node, total), scatter: spread}
             meanings[total] = over(Sum, node, self.plate)
             meanings[scatter] = over(Sum, (node - total / size) ** 2, self.plate)

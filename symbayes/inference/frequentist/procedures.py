@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from sympy import And, Basic, Expr, Or, Tuple
 
-from symbayes.calculus.nodes import relation
+from symbayes.calculus.nodes import negation, relation
 from symbayes.errors import DomainError, ModelError
 from symbayes.oracle import evaluate
 
@@ -64,9 +64,13 @@ class ByTails:
     cdf: Expr
     tail: Expr
 
+    @property
+    def conditions(self) -> Verdict:
+        below, above = relation(self.cdf, "<", self.tail), relation(self.cdf, ">", 1 - self.tail)
+        return Verdict(And(negation(below), negation(above)), below, above)
+
     def __call__(self, outcome: Outcome) -> Verdict:
-        sides = Tuple(relation(self.cdf, "<", self.tail), relation(self.cdf, ">", 1 - self.tail))
-        below, above = evaluate(sides, outcome, digits=COMPARED_DIGITS)
+        below, above = evaluate(Tuple(*self.conditions[1:]), outcome, digits=COMPARED_DIGITS)
         return Verdict(not (below or above), below, above)
 
 

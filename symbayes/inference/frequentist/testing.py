@@ -160,7 +160,7 @@ class Band:
     def requirements(self) -> tuple[Requirement, ...]:
         message = "a band of p-values runs upwards within [0, 1]"
         pairs = ((self.lowest, ">=", 0), (self.lowest, "<", self.highest), (self.highest, "<=", 1))
-        return undecided([Requirement(*pair, message) for pair in pairs])
+        return undecided([Requirement(left, sign, right, message) for left, sign, right in pairs])
 
     @cached_property
     def null_graph(self) -> Graph:
@@ -191,12 +191,16 @@ class Band:
 
     @cached_property
     def under_alternative(self) -> Expr:
+        return self.otherwise_between(*self.ends)
+
+    def otherwise_between(self, *ends: Expr) -> Expr:
+        """The chance, where the null is false, that T is between these ends."""
         low, high = (Dummy(name, real=True) for name in ("low", "high"))
         experiment, support = self.otherwise(low, high), self.law.support
         sampling = Posterior(experiment.graph)
         facts = [relation(low, "<=", high), relation(low, ">=", support.lower)]
         chance = sampling.simplified(sampling.expectation(experiment.question, tuple(facts)))
-        return replace(chance, dict(zip((low, high), self.ends, strict=True))) / (1 - self.null.before)
+        return replace(chance, dict(zip((low, high), ends, strict=True))) / (1 - self.null.before)
 
     @cached_property
     def share(self) -> Expr:

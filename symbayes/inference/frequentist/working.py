@@ -7,6 +7,7 @@ from typing import Any
 
 from sympy import And, Basic, Dummy, Expr, Max, S, Symbol, Tuple
 
+from symbayes.algebra import Facts
 from symbayes.calculus.nodes import dimensions, indicator, relation
 from symbayes.calculus.steps import Equation, Factors, Operator, Pdf, Ratio, Step, Terms
 from symbayes.errors import UnsupportedError
@@ -87,7 +88,7 @@ def test_steps(test: SimpleTest) -> list[Step]:
     for density, graph in zip(densities, test.graphs, strict=True):
         joint = Posterior(graph).joint
         page.settle(density, declared_joint(joint, joint.bearing))
-    rejects = relation(*map(formula, test.p_values(t)[:1]), "<=", formula(test.p_values(t)[1]))
+    rejects = relation(formula(test.p_values(t)[0]), "<=", formula(test.p_values(t)[1]))
     for k, condition in enumerate((rejects, rejects.negated)):
         page.settle(errors[k], test.error(k, (places[0], places[1])))
         sentence = [f"Where the test {('rejects', 'accepts')[k]}, its error is the posterior probability of "]
@@ -102,7 +103,7 @@ def _in_densities(page: Page, test: SimpleTest, truth: int, places: list[Basic])
     own, other = (Pdf(f"g_{k}", [place]) for k in (truth, 1 - truth))
     page.settle(own, test.laws[truth].density(place))
     page.settle(other, test.laws[1 - truth].density(place))
-    return Ratio(Ratio(own, other), Terms(1, Ratio(own, other)))
+    return Ratio(own, Terms(own, other))
 
 
 def _in_a_band(test: SimpleTest, truth: int, s: Expr) -> Expr:
@@ -120,11 +121,25 @@ def _averaged(experiment: Experiment) -> Expr:
     return _chance(graph, inner.simplified(inner.expectation(experiment.question)))
 
 
+def _tell_critical_values(page: Page, band: Band) -> list[Basic]:
+    """Names the ends of the band, by the equations that they solve where they have no closed form."""
+    if not band.law.continuous or all(map(closed, band.ends)):
+        return [page.name(formula(end), name) for end, name in zip(band.ends, ("c_1", "c_2"), strict=True)]
+    ends, lines, against = [page.symbol("c_1"), page.symbol("c_2")], [], {}
+    for name, end, level in zip(ends, band.ends, (band.highest, band.lowest), strict=True):
+        page.settle(name, end)
+        event = relation(band.statistic, ">", name)
+        against[tail := Pdf("P_0", [event])] = _reference(band.null_graph, event, band.values)
+        lines.append(Equation.of(tail, level))
+    page.add("Critical values", ["Under the null, ", *listed(ends), " cut off these tails:"], *lines, against=against)
+    return ends
+
+
 def band_steps(band: Band) -> list[Step]:
     posterior, statistic = band.null.posterior, band.statistic
     page = page_for(posterior, band.share, fixed=band.values)
     tell_model(page, posterior.joint)
-    ends = [page.name(formula(end), name) for end, name in zip(band.ends, ("c_1", "c_2"), strict=True)]
+    ends = _tell_critical_values(page, band)
     event = And(relation(statistic, ">", ends[0]), relation(statistic, "<=", ends[1]))
     chances, values = [Pdf(f"P_{k}", [event]) for k in range(2)], [band.under_null, band.under_alternative]
     low, high = Dummy("low", real=True), Dummy("high", real=True)
@@ -133,7 +148,10 @@ def band_steps(band: Band) -> list[Step]:
         _reference(band.null_graph, event, band.values),
         replace(_averaged(otherwise), {low: ends[0], high: ends[1]}) / (1 - band.null.before),
     ]
-    written = [replace(formula(v), dict(zip(map(formula, band.ends), ends, strict=True))) for v in values]
+    chance = formula(band.otherwise_between(*ends))
+    if band.law.continuous:
+        chance = Facts([relation(ends[0], "<", ends[1])]).refine(chance)
+    written = [replace(formula(values[0]), dict(zip(map(formula, band.ends), ends, strict=True))), chance]
     page.add(
         "The band",
         ["The p-value is in the band where ", event, ". Under the null, and averaged over the alternative:"],

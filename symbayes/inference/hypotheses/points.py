@@ -23,7 +23,7 @@ Point = dict[Basic, Expr]
 def point_of(graph: Graph, event: Basic) -> Point | None:
     """The values, where the event says just that some unknowns, each with a prior of its own, have them."""
     alone = {draw.nodes[0] for draw in graph.draws if draw.nodes == draw.symbols and len(draw.nodes) == 1}
-    point = {}
+    point: Point = {}
     for part in And.make_args(event):
         sides = [part.args, part.args[::-1]] if isinstance(part, Eq) else []
         found = [(a, b) for a, b in sides if a in alone - graph.observed and not mentions(b, graph.random)]

@@ -11,7 +11,7 @@ from sympy import Add, Basic, Expr, S, Symbol, Tuple
 from symbayes.calculus.nodes import dimensions, relation
 from symbayes.calculus.steps import Equation, Factors, Operator, Pdf, Ratio, Step, Terms
 from symbayes.errors import ImproperPosteriorError
-from symbayes.inference.hypotheses.bounds import AnyAlternative, PointNull, SymmetricAlternative
+from symbayes.inference.hypotheses.bounds import AnyAlternative, SymmetricAlternative
 from symbayes.inference.hypotheses.points import marginal_kernel, pinned
 from symbayes.inference.hypotheses.weighing import Hypothesis, checked_weights
 from symbayes.inference.posterior import Posterior
@@ -175,8 +175,7 @@ def comparison_steps(rivals: Sequence[Rival], weights: Sequence[Expr]) -> list[S
     return steps + page.steps
 
 
-def bound_steps(null: PointNull, prior: Expr) -> list[Step]:
-    assert isinstance(null, (AnyAlternative, SymmetricAlternative))
+def bound_steps(null: AnyAlternative | SymmetricAlternative, prior: Expr) -> list[Step]:
     page = page_for(null.posterior, null.bayes_factor, prior)
     tell_model(page, null.posterior.joint)
     theta, bound = null.parameter, Pdf("B_min", page.data)
@@ -191,11 +190,12 @@ def bound_steps(null: PointNull, prior: Expr) -> list[Step]:
         against={bound: null.bayes_factor},
     )
     page.settle(bound, null.bayes_factor)
-    least, odds = Pdf("alpha_min", page.data), Factors(prior, bound)
+    least = Pdf("alpha_min", page.data)
+    odds, rest = (bound, S.One) if prior == S.Half else (Factors(prior, bound), 1 - prior)
     page.add(
         "Bound on the probability",
         ["The posterior probability of the null rises with the Bayes factor, so it is at least:"],
-        Equation.of(least, Ratio(odds, Terms(odds, 1 - prior))),
+        Equation.of(least, Ratio(odds, Terms(odds, rest))),
         against={least: 1 / (1 + (1 - prior) / (prior * bound))},
         conditions=checked_weights([prior, 1 - prior]),
     )
