@@ -48,7 +48,7 @@ def _has_gammas(expression: Expr) -> bool:
 
 
 def _over_a_total(product: Expr) -> Expr:
-    """B(a + 1, b)/(B(a + 1, b) + B(a, b + 1)) is a/(a + b): each term of the total is a rational multiple of the top."""
+    """B(a + 1, b)/(B(a + 1, b) + B(a, b + 1)) is a/(a + b): each term of the total is a multiple of the top."""
     for factor in Mul.make_args(product):
         total, order = factor.as_base_exp()
         if order == -1 and total.is_Add and len(total.args) <= LONGEST_RISING_PRODUCT and _has_gammas(product):

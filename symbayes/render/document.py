@@ -110,9 +110,18 @@ class Composer:
             return self._displays(main, stop)
         lead = "where" if main else "Here"
         if len(definitions) > 1 and not any(formula.remark for formula in definitions):
-            row = listed((related(x.left, "=", x.run[0][1]) for x in definitions), APART)
-            definitions = [Formula(row)] if row.set(self.style).width <= 0.85 * self.layout.width else definitions
+            definitions = self._side_by_side(definitions)
         return [*self._displays(main, "," if stop else ""), (lead,), *self._displays(definitions, stop)]
+
+    def _side_by_side(self, definitions: list[Formula]) -> list[Formula]:
+        """In one row or, if there are many, in two; failing that, one to a line."""
+        boxes = [related(x.left, "=", x.run[0][1]) for x in definitions]
+        half = (len(boxes) + 1) // 2
+        for groups in [[boxes], *[[boxes[:half], boxes[half:]]] * (len(boxes) > 3)]:
+            rows = [listed(group, APART) for group in groups]
+            if all(row.set(self.style).width <= 0.85 * self.layout.width for row in rows):
+                return list(map(Formula, rows))
+        return definitions
 
     def _displays(self, formulas: list[Formula], stop: str) -> list[Paragraph | Display]:
         """Neighbours share a display, aligned at their relations, as long as the whole still fits."""

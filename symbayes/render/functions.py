@@ -76,8 +76,9 @@ def _grouped(head: Atom, *sizes: int) -> Callable[..., Box]:
 def _complex(real: Box, imaginary: Box) -> Box:
     negative, size = without_sign(imaginary)
     unit = Atom(r"\mathrm{i}", "i")
-    term = unit if size.set(Style.PLAIN).source == "1" else multiplied([unit, size])
-    return added([real, Terms([(negative, term)])])
+    text = size.set(Style.PLAIN).source
+    term = Terms([(negative, unit if text == "1" else multiplied([size, unit] if text.isdigit() else [unit, size]))])
+    return term if real.set(Style.PLAIN).source == "0" else added([real, term])
 
 
 def _part(name: str, body: Box) -> Box:

@@ -14,7 +14,7 @@ from symbayes.families.truncated import Truncated
 from symbayes.render.boxes import Atom, Box, Fence, Rank, Row, call, connective, infix, listed, subscript, word
 from symbayes.render.names import spelt
 from symbayes.render.products import added, multiplied
-from symbayes.special import power
+from symbayes.special import power, replace
 
 _TEXT = {r"\mathcal{N}": "𝒩", r"\chi^2": "χ²", "t": "t", "F": "F"}
 _BY_FREEDOM = {"StudentT": 1, "MvStudentT": 1, "ChiSquared": 1, "F": 2}
@@ -55,8 +55,11 @@ def law_box(law: Distribution, show: Show) -> Box:
     if isinstance(law, Truncated):
         return _on(show(law.base), "truncated to", law.lower, law.upper, show)
     if isinstance(law, Transformed):
+        forward = law.forward
+        while isinstance(law.base, Transformed):
+            forward, law = replace(forward, {law.variable: law.base.forward}), law.base
         source = Row(show(law.variable), infix(r"\sim", "~", 3), show(law.base))
-        return Row(word("the law of "), show(law.forward), connective("for"), source, rank=Rank.RELATION)
+        return Row(word("the law of "), show(forward), connective("for"), source, rank=Rank.RELATION)
     if isinstance(law, Point):
         return _atom(values["value"], show)
     if isinstance(law, Mixture) and isinstance(values["weights"], Tuple):

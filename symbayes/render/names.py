@@ -23,6 +23,8 @@ _NAME = re.compile(
     rf"(?P<stem>{_STEM})(?:_?(?P<accent>{'|'.join(_ACCENTS)}))?"
     rf"(?:(?P<digits>[0-9]+)|_?(?P<suffix>{'|'.join(_SUFFIXES)}))?(?:_(?P<index>[0-9]+|{_STEM}|(?<=[Ss]_)[A-Za-z]{{2}}))?"
 )
+_LATE_ACCENT = re.compile(rf"([0-9]+)({'|'.join(_ACCENTS)})$")
+"""`tau2hat` is read as `tauhat2`."""
 _MEMBER = re.compile(r"(\w+)\[([\w, ]+)\]")
 
 
@@ -47,7 +49,7 @@ def spelt(name: str, bold: bool = False, accent: str | None = None, others: Coll
         return subscript(spelt(member[1], bold, accent, others), indices)
     if name.isascii() and name.isdigit():
         return Atom(name)
-    parts = _NAME.fullmatch(name)
+    parts = _NAME.fullmatch(name) or _NAME.fullmatch(_LATE_ACCENT.sub(r"\2\1", name))
     if parts is None:
         plain = upright(name, bold)
         return Atom(rf"\overline{{{plain.latex}}}", f"mean({name})", plain.width) if accent else plain

@@ -167,6 +167,8 @@ class Order:
         elif plain:
             kind = 3 if self.role(base) > CONSTANT or isinstance(base, Mean) else 2
             kind = 4.5 if self.varies(base) or exponent == S.Half else kind
+        elif base.is_Add and self.varies(base) and (1 - base).is_Symbol:
+            kind = 4.6  # θ(1 − θ)
         else:
             kind = 4 if base.is_Add else 6
         varies = self.varies(base) or self.varies(exponent)

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections import Counter
 from collections.abc import Collection, Iterable, Mapping
 from typing import Any
 
@@ -244,9 +245,13 @@ class ScalarPrinter:
 
     def _Derivative(self, node: Expr) -> Box:
         box, partial = self.show(node.expr), Atom(r"\partial", "∂")
-        for variable in node.variables:
-            box = Row(Factors(Fraction(partial, Factors(partial, self.show(variable))), box), rank=Rank.LOOP)
-        return box
+        orders = Counter(node.variables)
+
+        def raised(base: Box, order: int) -> Box:
+            return base if order == 1 else superscript(base, Atom(str(order)))
+
+        below = [part for x, order in orders.items() for part in (partial, raised(self.show(x), order))]
+        return Row(Factors(Fraction(raised(partial, orders.total()), Factors(*below)), box), rank=Rank.LOOP)
 
     # Conditions
 
@@ -273,6 +278,9 @@ class ScalarPrinter:
             low, high = (
                 (own, bounds[partner]) if own[2] == bounds[partner][0] and free(own[2]) else (bounds[partner], own)
             )
+            if (low[:2], high[1:]) == ((0, "<="), ("<=", 1)) and low[2].is_integer:
+                boxes.append(related(self.show(low[2]), "=", listed([Atom("0"), Atom("1")])))
+                continue
             boxes.append(related(related(self.show(low[0]), low[1], self.show(low[2])), high[1], self.show(high[2])))
         return boxes
 

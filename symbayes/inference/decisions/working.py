@@ -25,6 +25,7 @@ from symbayes.inference.working.narrative import Narrative
 from symbayes.inference.working.opening import tell_model
 from symbayes.inference.working.page import Page, listed
 from symbayes.inference.working.points import Sampler
+from symbayes.inference.working.short import forms_of_average
 from symbayes.inference.working.summaries import bare
 from symbayes.model import Layout
 from symbayes.special import (
@@ -81,7 +82,7 @@ def _tell_mean(story: Narrative, title: str, sentence: list[Any], means: Mapping
     lines, against, conditions = [], {}, []
     for node, (weight, answer) in means.items():
         (value, needs), against[node] = bare(answer), _integral(story, weight)
-        lines.append(Equation.of(node, against[node], *([] if dimensions(value) else [value])))
+        lines.append(Equation.of(node, against[node], *forms_of_average(story, weight, value)))
         conditions += needs
     story.page.add(title, sentence, *lines, against=against, conditions=conditions)
     for line in lines:
@@ -108,21 +109,21 @@ def action_steps(
     problem = Problem(posterior, loss, action, *ends)
     found, inside = minimum(problem), between(action, *problem.ends)
     story = _story(posterior, Tuple(loss, *ends), [*rules, *_needs(found.action), *inside])
-    page, risk, best = story.page, Pdf("rho", [action]), Pdf("delta_pi", story.page.data)
+    page, risk, best = story.page, Pdf(story.page.loss_letter, [action]), Pdf("delta_pi", story.page.data)
     _tell_mean(story, "Expected loss", ["Average the loss over the posterior:"], {risk: (loss, problem.expect(loss))})
     value = posterior.simplified(formula(found.action))
     if found.slope is not None:
         _tell_slope(story, problem, found)
     if found.rule in ("root", "search"):
         name = page.name(value, "delta", "delta_pi")
-        page.settle(Pdf("rho", [name]), swapped(page.meanings[risk], {action: name}))
+        page.settle(Pdf(page.loss_letter, [name]), swapped(page.meanings[risk], {action: name}))
         how = (
             "rises, so the minimum is where it changes sign"
             if found.rule == "root"
             else "is searched for its least value"
         )
         subject = Derivative(risk, action, evaluate=False) if found.rule == "root" else risk
-        line = Equation.of(Pdf("rho", [name]), risk, relation="≤")
+        line = Equation.of(Pdf(page.loss_letter, [name]), risk, relation="≤")
         page.add("Minimum", ["No closed form is derived. ", subject, f" {how}:"], line, conditions=inside)
         return page.steps
     sentence, general = _solution(page, problem, found)
@@ -145,7 +146,7 @@ def _operators(page: Page, found: Minimum) -> dict[Basic, Basic]:
 
 def _tell_slope(story: Narrative, problem: Problem, found: Minimum) -> None:
     page, a = story.page, problem.variable
-    risk, operators = Pdf("rho", [a]), _operators(page, found)
+    risk, operators = Pdf(page.loss_letter, [a]), _operators(page, found)
     if operators:
         means = {operators[symbol]: pair for symbol, pair in found.moments.items()}
         sentence = ["The action comes out of the expectation. The terms that mention it need only these means:"]
@@ -177,19 +178,23 @@ def _solution(page: Page, problem: Problem, found: Minimum) -> tuple[list[Any], 
 
 def _joint_steps(posterior: Posterior, loss: Expr, actions: tuple[Basic, ...]) -> list[Step]:
     best = joint_action(posterior, loss, actions)
-    story, risk = _story(posterior, loss, _needs(best)), Pdf("rho", actions)
+    story = _story(posterior, loss, _needs(best))
+    risk = Pdf(story.page.loss_letter, actions)
     page, expected = story.page, posterior.simplified(posterior.expectation(loss))
     _tell_mean(story, "Expected loss", ["Average the loss over the posterior:"], {risk: (loss, expected)})
     names = [page.name(posterior.simplified(formula(v)), f"delta_{k}") for k, v in enumerate(best, 1)]
-    page.settle(Pdf("rho", names), swapped(page.meanings[risk], dict(zip(actions, names, strict=True))))
+    page.settle(Pdf(page.loss_letter, names), swapped(page.meanings[risk], dict(zip(actions, names, strict=True))))
     sentence = ["Set the slopes in ", *listed(actions), " to zero together. The solution is the minimum:"]
-    page.add("Minimum", sentence, Equation.of(Pdf("rho", names), risk, relation="≤"), conditions=_needs(best))
+    page.add(
+        "Minimum", sentence, Equation.of(Pdf(page.loss_letter, names), risk, relation="≤"), conditions=_needs(best)
+    )
     return page.steps
 
 
 def _vector_steps(posterior: Posterior, loss: Expr, action: Basic) -> list[Step]:
     best = vector_action(posterior, loss, action)
-    page, risk = _story(posterior, loss, _needs(best)).page, Pdf("rho", [action])
+    page = _story(posterior, loss, _needs(best)).page
+    risk = Pdf(page.loss_letter, [action])
     bend, pull = (
         page.name(formula(m), *names)
         for m, names in zip(normal_equations(posterior, loss, action), ("AH", "bg"), strict=True)
@@ -199,8 +204,8 @@ def _vector_steps(posterior: Posterior, loss: Expr, action: Basic) -> list[Step]
         "Minimum",
         ["The expected loss is quadratic, with gradient ", 2 * (chain(bend, action) - pull), ". Set that to zero:"],
         Equation.of(chain(bend, name), pull),
-        Equation.of(Pdf("rho", [name]), risk, relation="≤"),
-        against={risk: expected, Pdf("rho", [name]): replace(expected, {action: formula(best)})},
+        Equation.of(Pdf(page.loss_letter, [name]), risk, relation="≤"),
+        against={risk: expected, Pdf(page.loss_letter, [name]): replace(expected, {action: formula(best)})},
         conditions=_needs(best),
     )
     return page.steps
@@ -208,7 +213,7 @@ def _vector_steps(posterior: Posterior, loss: Expr, action: Basic) -> list[Step]
 
 def choice_steps(posterior: Posterior, losses: Mapping[Any, Expr]) -> list[Step]:
     story = _story(posterior, Tuple(*losses.values()))
-    risks = [Pdf(f"rho_{k}", story.page.data) for k in range(1, len(losses) + 1)]
+    risks = [Pdf(f"{story.page.loss_letter}_{k}", story.page.data) for k in range(1, len(losses) + 1)]
     means = {
         r: (loss, posterior.simplified(posterior.expectation(loss)))
         for r, loss in zip(risks, losses.values(), strict=True)
@@ -225,7 +230,7 @@ def rejection_steps(test: BayesTest) -> list[Step]:
     page, chance = story.page, story.page.operator("P", null)
     _tell_mean(story, "The null", ["Integrate the posterior over the null:"], {chance: (indicator(null), test.chance)})
     losses = (test.accepting * indicator(negation(null)), test.rejecting * indicator(null))
-    risks = {Pdf(f"rho_{k}", page.data): _integral(story, loss) for k, loss in enumerate(losses)}
+    risks = {Pdf(f"{page.loss_letter}_{k}", page.data): _integral(story, loss) for k, loss in enumerate(losses)}
     lines = list(map(Equation.of, risks, (test.accepting * (1 - chance), test.rejecting * chance)))
     sentence = ["Rejecting is better than accepting where ", relation(chance, "<", test.level), ", since they cost:"]
     page.add("Expected losses", sentence, *lines, against=risks, conditions=test.costs)

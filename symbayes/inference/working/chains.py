@@ -100,9 +100,9 @@ class ChainStory:
         if ratio and self.unknowns:
             sentence = ["Dividing by this conditional density integrates ", x, " out:"]
         elif ratio:
-            sentence = ["The marginal density is the joint density divided by the posterior. ", x, " cancels:"]
+            sentence = ["Divide the joint density by the posterior, and ", x, " cancels:"]
         else:
-            sentence = ["Put back the factors that were dropped, and ", x, " is integrated out:"]
+            sentence = ["That integrates ", x, " out. Put back the factors that were dropped:"]
         against = {self.node: value / repeated(found.density, plates), before: value, found.pdf: found.density}
         title = "What is left" if self.unknowns else "Marginal density"
         needs = () if self.unknowns else conditions

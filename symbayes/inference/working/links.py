@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
 
-from sympy import Abs, Add, And, Basic, Expr, Max, Min, Mul, oo
+from sympy import Abs, Add, And, Basic, Expr, Function, Max, Min, Mul, oo
 
 from symbayes.algebra import cost, tidy
 from symbayes.calculus.conditions import positive
@@ -17,7 +17,7 @@ from symbayes.calculus.nodes import Alternatives, dimensions
 from symbayes.calculus.products import polished
 from symbayes.calculus.rules.continuous import completed_square, is_gaussian
 from symbayes.calculus.solve import Grade, Piece
-from symbayes.calculus.steps import Equation, Maths, Pdf, Ratio
+from symbayes.calculus.steps import Equation, Factors, Maths, Pdf, Ratio
 from symbayes.families import (
     Bernoulli,
     Distribution,
@@ -136,7 +136,9 @@ class LinkStory:
         told = Told() if others else self._rearranged(piece)
         if not others and piece.law is not None:
             return self._named(piece.law, told)
-        self._tell_kernel()
+        # Where the unknown can take only a few values, their weights say all that the kernel would.
+        if not (others and len(others) < MOST_LISTED_PIECES and all(each.part.is_point for each in link.solved)):
+            self._tell_kernel()
         if is_standing(link):
             self.page.standing.add(self.page.shown(self.x))
         return self._split() if others else self._integrated(piece)
@@ -174,9 +176,11 @@ class LinkStory:
             return Told()
         definition = self.x
         for change in piece.match.changes:
-            self._tell_kernel()
             definition = swapped(change.definition, {shape.variable: definition})
             shape = change.shape
+        # One substitution stands for a run of them, and a reflection that names no law is not worth a step.
+        if piece.match.changes and (definition != -self.x or piece.law is not None or is_gaussian(shape)):
+            self._tell_kernel()
             u = page.stand_ins[shape.variable] = page.name(definition, "u", "w", "t")
             kernel, _ = gathered(shape.kernel, shape.variable, shape.scope)
             density = Pdf("pi", [u], self.pdf.given)
@@ -231,7 +235,7 @@ class LinkStory:
         lines.append(self._equation(left, shown, relation="~"))
         if isinstance(short, Truncated):
             sentence.append(", whose density is divided by the probability of the range that is kept")
-            formula = Ratio(short.base.density(x), self._tidied(short.normaliser))
+            formula = _divided(short.base.density(x), self._tidied(short.normaliser))
             lines.append(self._equation(self.pdf, formula, domain=self.domain))
             against[self.pdf] = reference
         against[left] = reference
@@ -279,10 +283,12 @@ class LinkStory:
             sentence = [f"No named family has this kernel, but its {noun} over ", x, f" is {means}:"]
             sides, title = [integral, value], "Normalise"
         area = page.symbol("Z", "Z_1", plates=self.plates, positive=True)
-        lines = self._equation(area, *sides), self._equation(self.pdf, Ratio(self.formula, area), domain=self.domain)
+        lines = self._equation(area, *sides), self._equation(self.pdf, _divided(self.formula, area), domain=self.domain)
         against = {area: integral, self.pdf: self._normalised()}
         self._add(title, sentence, *lines, against=against, conditions=convergence_of(link))
         page.settle(area, value)
+        if value.is_Add and not (self.plates or self.scope.varies(value)) and value.atoms(Function):
+            page.areas[value] = area
         return Conditional(self.pdf, self.restricted / value, self.ends)
 
     def _split(self) -> Conditional:
@@ -294,6 +300,7 @@ class LinkStory:
             form = frozenset(part.kernel.powers.items()), part.kernel.constraints, part.kernel.sign, part.upper
             groups.setdefault((part.lower, part.is_point or form), []).append(piece)
         if not 1 < len(groups) <= MOST_LISTED_PIECES:
+            self._tell_kernel()
             return self._integrated(None)
         lines, against, masses = [], {}, {}
         for number, (first, *others) in enumerate(groups.values(), 1):
@@ -317,7 +324,7 @@ class LinkStory:
                     )
         firsts = [pieces[0] for pieces in groups.values()]
         self._add(
-            "Split the kernel",
+            "Split the kernel" if self.is_kernel_told else "Possible values",
             self._how_split(firsts, list(masses)),
             *lines,
             against=against,
@@ -337,7 +344,7 @@ class LinkStory:
         x, points = self.x, [piece.part.lower for piece in pieces if piece.part.is_point]
         weights = [mass for mass, piece in zip(masses, pieces, strict=True) if piece.part.is_point]
         if len(points) == len(pieces):
-            return [x, " can only be ", *listed(points, "or"), ". The kernel gives these the weights:"]
+            return [x, " can only be ", *listed(points, "or"), ". Up to a common factor, their weights are:"]
         if points:
             atoms = [*listed(points), " the weight" + "s" * (len(points) > 1) + " ", *listed(weights)]
             return ["The kernel gives ", *atoms, ". Integrate the rest of it:"]
@@ -351,8 +358,8 @@ class LinkStory:
         page, whole, reference = self.page, sum_of(masses), self._normalised()
         density = self.restricted / Add(*masses)
         if not all(p.law is not None and p.normaliser.sign > 0 and not self._open(p.normaliser) for p in pieces):
-            line = self._equation(self.pdf, Ratio(self.formula, whole), domain=self.domain)
-            self._add("Normalise", ["Divide the kernel by its total:"], line, against={self.pdf: reference})
+            line = self._equation(self.pdf, _divided(self.formula, whole), domain=self.domain)
+            self._add("Normalise", ["Divide by the total:"], line, against={self.pdf: reference})
             return Conditional(self.pdf, density, self.ends)
         values = [piece.part.lower for piece in pieces if piece.part.is_point]
         sentence = ["Each part's share of the total is its updated weight:"]
@@ -368,6 +375,11 @@ class LinkStory:
         left = given_as(self.pdf)
         self._add("Updated weights", sentence, self._equation(left, law, relation="~"), against={left: reference})
         return Conditional(self.pdf, density, self.ends, law)
+
+
+def _divided(kernel: Basic, area: Basic) -> Basic:
+    """(1/Z) k, which stacks no fraction on another."""
+    return Ratio(kernel, area) if kernel.is_Atom else Factors(Ratio(1, area), kernel)
 
 
 def _is_bound(condition: Basic, variable: Basic) -> bool:

@@ -27,6 +27,7 @@ from symbayes.inference.working.chains import ChainStory, standing_tail
 from symbayes.inference.working.declared import declared, total, whole_of
 from symbayes.inference.working.images import tell_image
 from symbayes.inference.working.kernels import constant_first, product_of
+from symbayes.inference.working.linear import tell_linear
 from symbayes.inference.working.links import Conditional, name_parameter, range_of
 from symbayes.inference.working.opening import joint_density, own_density, tell_joint, tell_model
 from symbayes.inference.working.page import Page, listed
@@ -177,7 +178,10 @@ class Narrative:
             if laws[0].pdf.given != tuple(self.page.data):
                 self.page.add("Prior", ["Nothing observed depends on ", quantity, ", so its prior stands."])
             return laws[0]
-        if not self.rests_on_quadrature(quantity) and (chain := self._closed_chain(quantity)):
+        is_closed, is_own = not self.rests_on_quadrature(quantity), bool(laws) and laws[0].subject == quantity
+        if is_closed and is_own and (found := tell_linear(self.page, self.posterior.scope, laws)):
+            return found
+        if is_closed and (chain := self._closed_chain(quantity)):
             return self._tell_second_chain(quantity, chain, laws)
         self._tell_average(quantity, laws)
         return None

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterable, Iterator
+from functools import partial
 
 from sympy import Basic, Piecewise, Product, S, Sum, Tuple
 
@@ -17,7 +18,19 @@ from symbayes.inference.working.declared import declared, declared_joint, repeat
 from symbayes.inference.working.kernels import between, constant_first, domain_of, product_of, written
 from symbayes.inference.working.page import Page, listed
 from symbayes.model import Draw, Graph
-from symbayes.special import Largest, Length, MatrixMean, MatrixSum, Mean, Requirement, Smallest, free, nodes
+from symbayes.special import (
+    Largest,
+    Length,
+    MatrixMean,
+    MatrixSum,
+    Mean,
+    Requirement,
+    Smallest,
+    cases,
+    free,
+    nodes,
+    replace,
+)
 from symbayes.special.matrices import has_matrix, is_matrix
 
 _LOOPS = (Sum, Product, Mean, Largest, Smallest, MatrixSum, MatrixMean)
@@ -55,14 +68,18 @@ def tell_model(page: Page, joint: Joint) -> None:
     for each in graph.definitions:
         equations.append(Equation.of(each.node, each.value, plates=each.plates))
         against[each.node] = each.value
-    rules = [rule for rule in graph.requirements if _is_worth_stating(rule)]
+    rules = [rule for rule in graph.requirements if _is_worth_stating(rule, graph)]
     seen = [", and ", *listed(page.data), f" {'is' if len(page.data) == 1 else 'are'} observed"] if page.data else []
     opening = ["The variables have these laws", *seen, ":"]
     page.add("Model", opening, *equations, against=against, conditions=rules)
 
 
-def _is_worth_stating(rule: Requirement) -> bool:
-    """Not that a list is long enough, nor that a count is a whole number."""
+def _is_worth_stating(rule: Requirement, graph: Graph) -> bool:
+    """Not that a list is long enough, that a count is a whole number and not negative, or that a vector has entries."""
+    if rule.relation == ">=" and rule.left.is_Symbol and rule.left.is_integer:
+        is_dimension = any(rule.left in layout.shape for layout in graph.layouts.values())
+        if rule.right == 0 or (rule.right == 1 and is_dimension):
+            return False
     return rule.relation != "integer" and not any(
         isinstance(node, Length) for node in nodes(Tuple(rule.left, rule.right))
     )
@@ -92,7 +109,8 @@ def tell_joint(page: Page, joint: Joint, factors: list[Factor]) -> Pdf:
     is_mergeable = not is_plated and not any(isinstance(node, (Piecewise, Alternatives)) for node in nodes(merged))
     sides = [product_of(letters), product_of(formulas), *([merged] if is_mergeable else [])]
     improper = [node for f in factors if f.draw and f.proper is S.false for node in f.draw.nodes]
-    aside = [", taking the improper prior of ", *listed(improper), " as it is written"] if improper else []
+    priors, they = ("priors", "they are") if len(improper) > 1 else ("prior", "it is")
+    aside = [f", taking the improper {priors} of ", *listed(improper), f" as {they} written"] if improper else []
     sentence = ["Multiply the densities" if len(unknowns) > 1 else "Multiply the prior by the likelihood", *aside, ":"]
     domain = domain_of(kernel, page.scalars(unknowns))
     page.add("Joint density", sentence, Equation.of(whole, *sides, domain=domain), against=against)
@@ -118,10 +136,19 @@ def _as_declared(factor: Factor, joint: Joint) -> Basic:
         and not isinstance(law, Mixture)
     ):
         # The kernel of a law that switches between parameters is a thicket of indicators.
-        switches = any(isinstance(node, Piecewise) for node in nodes(expressions_of(law)))
+        switches = {node for node in nodes(expressions_of(law)) if isinstance(node, Piecewise)}
         if switches:
-            return repeated(law.density(factor.draw.nodes[0]), factor.plates)
+            return repeated(_by_case(law, factor.draw.nodes[0], switches), factor.plates)
     return repeated(own.expression(joint.base), factor.plates)
+
+
+def _by_case(law: Family, x: Basic, switches: set[Piecewise]) -> Basic:
+    """The density, with one line for each case where a single parameter switches."""
+    switch, *others = switches
+    if others:
+        return law.density(x)
+    laws = (law.map(partial(replace, replacements={switch: value})) for value, _ in switch.args)
+    return cases(*((each.density(x), pair.cond) for each, pair in zip(laws, switch.args, strict=True)))
 
 
 def sufficient_statistics(joint: Joint) -> list[Basic]:

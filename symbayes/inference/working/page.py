@@ -42,6 +42,8 @@ class Page:
         self.stand_ins: dict[Basic, Basic] = {}
         """What a reader sees in place of each of the engine's own symbols."""
         self.short_forms: dict[Basic, Basic] = {}
+        self.areas: dict[Basic, Basic] = {}
+        """The name Z of each long normaliser, which stands for it in later steps."""
         self.standing: set[Basic] = set()
         self.defined: dict[Basic, Basic] = {}
         self._taken = {_spelling(symbol.name) for symbol in (*self.graph.symbols.values(), *sampler.constants)}
@@ -61,6 +63,11 @@ class Page:
         """Marks an updated parameter: the sample size where there is just one."""
         sizes = {p.size for draw in self.graph.draws if draw.symbols[0] in self.graph.observed for p in draw.plates}
         return str(*sizes) if len(sizes) == 1 and all(size.is_Symbol for size in sizes) else "1"
+
+    @property
+    def loss_letter(self) -> str:
+        """The letter for an expected loss: ρ, unless that stands for something else."""
+        return "ell" if "rho" in self._taken else "rho"
 
     def scalars(self, symbols: Iterable[Basic]) -> list[Basic]:
         return [symbol for symbol in symbols if symbol.name not in self.graph.layouts]
@@ -136,6 +143,8 @@ class Page:
         def rule(node: Basic, parts: tuple[Basic, ...]) -> Basic:
             if node in self.stand_ins:
                 return self.stand_ins[node]
+            if abridged and node in self.areas:
+                return self.areas[node]
             if isinstance(node, (Alternatives, Dirac)):
                 return Add(*parts) if isinstance(node, Alternatives) else delta(parts[0])
             return self._statistic(node, rebuild(node, parts)) if abridged else rebuild(node, parts)

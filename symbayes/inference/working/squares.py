@@ -55,7 +55,7 @@ def tell_scalar(page: Page, exponent: Sequence[Expr], x: Basic, square: tuple[Ex
     _, pull, weights = by_power(terms, x)
     rho = precision if precision.is_Atom else page.name(weights, "rho", "rho_1", positive=True)
     # A name must not seem to depend on an unknown that cancels out of it.
-    is_direct = rho is precision or not free(precision) & unknowns <= free(centre)
+    is_direct = rho is precision or not isinstance(pull, Terms) or not free(precision) & unknowns <= free(centre)
     mark = page.subscript
     value = centre if is_direct else Factors(Ratio(1, rho), pull)
     names = ["m", "c", "d"] if page.plates_of(centre) else [f"mu_{mark}", f"m_{mark}"]

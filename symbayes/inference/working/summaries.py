@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from sympy import And, Basic, Expr, Inverse, Mul, Pow, S, Sum, Tuple, oo, sqrt
+from sympy import Add, And, Basic, Expr, Inverse, Mul, Pow, S, Sum, Tuple, expand, oo, sqrt
 
 from symbayes.algebra import cost
 from symbayes.calculus.kernel import Kernel
@@ -10,15 +10,17 @@ from symbayes.calculus.nodes import Dirac, dimensions, indicator, relation
 from symbayes.calculus.parts import parts
 from symbayes.calculus.steps import Equation, Maths
 from symbayes.errors import UnsupportedError
+from symbayes.families import Normal, Truncated
 from symbayes.inference.expectation import lifted
 from symbayes.inference.queries import answer
 from symbayes.inference.working.declared import is_delta, swapped, total
 from symbayes.inference.working.kernels import between, product_of, sum_of
 from symbayes.inference.working.links import Conditional
 from symbayes.inference.working.narrative import Narrative
+from symbayes.inference.working.short import forms_of_average
 from symbayes.inference.working.values import Result, Results
 from symbayes.model import Ask
-from symbayes.special import Generic, Undefined, Where, free, nodes
+from symbayes.special import Generic, NormalDensity, Undefined, Where, free, nodes, replace
 from symbayes.special.matrices import is_matrix
 
 LONGEST_RESTATED, LONGEST_SHOWN = 40, 200
@@ -43,6 +45,7 @@ def tell_moments(story: Narrative, quantity: Basic, found: Conditional) -> Resul
     lines, conditions, against = [], [], {}
     results: Results = {}
     mean: Basic = S.Zero
+    shift = _name_shift(story, found)
     for letter in ("E", "Var") if not is_matrix(x) or x.shape[1] == 1 else ("E",):
         try:
             value, needs = bare(answer(story.posterior, Ask(letter, quantity)))
@@ -54,7 +57,7 @@ def tell_moments(story: Narrative, quantity: Basic, found: Conditional) -> Resul
         own = found.law and getattr(found.law.under(()), "mean" if letter == "E" else "variance")()
         weight = x if letter == "E" or is_matrix(x) else (x - mean) ** 2
         against[node] = own if is_matrix(x) else total(weight * found.density, x, *found.ends)
-        if sides := _forms(story, value, own):
+        if sides := [_with_shift(own, shift)] if shift else _forms(story, value, own):
             others = found.other_means if letter == "E" else ()
             lines.append(Equation.of(node, *sides, *others, plates=page.plates_of(x)))
             conditions += needs
@@ -65,6 +68,22 @@ def tell_moments(story: Narrative, quantity: Basic, found: Conditional) -> Resul
         source = "Read off the" if found.law is not None else "Integrate against this density for the"
         page.add(what.capitalize(), [f"{source} {what} of ", x, ":"], *lines, against=against, conditions=conditions)
     return results
+
+
+def _name_shift(story: Narrative, found: Conditional) -> dict[Basic, Basic]:
+    """Names how far a cut at one end moves a normal mean. Returns the density at the cut in terms of that name."""
+    law = found.law
+    if not (isinstance(law, Truncated) and isinstance(law.base, Normal)) or story.page.plates_of(found.subject):
+        return {}
+    shift = bare(law.under(()).mean())[0] - bare(law.base.under(()).mean())[0]
+    heights = [factor for factor in Mul.make_args(shift) if isinstance(factor, NormalDensity)]
+    return {height: story.page.name(shift, "psi", "psi_1") * height / shift for height in heights}
+
+
+def _with_shift(moment: Basic, shift: dict[Basic, Basic]) -> Basic:
+    """The moment before the cut, and then the terms that the cut adds."""
+    own = free(Tuple(*shift.values())) - free(moment)
+    return sum_of(sorted(Add.make_args(expand(replace(bare(moment)[0], shift))), key=lambda t: bool(free(t) & own)))
 
 
 def _forms(story: Narrative, value: Basic, own: Basic | None) -> list[Basic]:
@@ -131,12 +150,17 @@ def _tell_average(story: Narrative, ask: Ask) -> Results:
     for centre, mean, each in zip(centres, means, inner, strict=False):
         against[centre] = _average(story, each, laws, False)
         lines.append(Equation.of(centre, against[centre] if dimensions(mean) else mean))
-    lines.append(Equation.of(node, integral, *([] if dimensions(value) else [value])))
+    sides = [] if dimensions(value) else [value]
+    if letter in ("E", "P"):
+        sides = forms_of_average(story, indicator(subject) if letter == "P" else subject, value)
+    # The integral of a density over one point only obscures the weight of an atom.
+    is_atom = bool(sides) and subject.is_Equality
+    lines.append(Equation.of(node, *([] if is_atom else [integral]), *sides))
     verb = "Sum" if all(law.subject.is_integer for law in laws) else "Integrate"
     target = "the density over the event" if letter == "P" else "against the posterior"
     page.add(
         "Probability" if letter == "P" else "Expectation",
-        [f"{verb} {target}:"],
+        ["Read off the probability of this value:" if is_atom else f"{verb} {target}:"],
         *lines,
         against=against,
         conditions=conditions,

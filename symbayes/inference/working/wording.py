@@ -42,6 +42,7 @@ _COMMON_NOUNS = {
     "Hypergeometric": "hypergeometric",
     "DiscreteUniform": "discrete uniform",
     "Point": "one-point",
+    "Mixture": "mixture",
     "MvNormal": "multivariate normal",
     "MvStudentT": "multivariate t",
     "Multinomial": "multinomial",
