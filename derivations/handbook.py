@@ -41,17 +41,17 @@ SCRIPTS = [
     "compendium.matrices",
 ]
 PREFACE = [
-    """symbayes writes every worked step in these pages from the model listed above it, and computes every number. The
-    examples come from two sources, called the book and the lectures:""",
+    """symbayes writes every worked step in these pages from the model, and computes every number. The examples come
+    from two sources, called the book and the lectures:""",
     """James O. Berger, *Statistical Decision Theory and Bayesian Analysis*, 2nd edition, 1985, sections 4.2–4.4.""",
     """James O. Berger, *Objective Bayesian Analysis: its uses in practice and its role in the unification of
     statistics*, Allen T. Craig Lectures, University of Iowa, April 8–9, 2004.""",
-    """Where a source prints a figure that is not the true value rounded, both are shown: the printed one is marked as
-    differing, or follows in square brackets. Both sources were read from scans, so a difference may be the scan's.
+    """Where a source prints a figure that is not the true value rounded, both are shown: the printed one is marked
+    as differing, or follows in square brackets. Both sources were read from scans, so a difference may be the scan's.
     Values that a source does not give are said to be invented.""",
 ]
-USAGE = """Each page is a script in [derivations/](../../derivations), and runs by itself. One command builds these pages
-and `build/handbook/handbook.pdf`; it needs Matplotlib and `pdflatex`.
+USAGE = """Each page is a script in [derivations/](../../derivations), and runs by itself. One command builds
+these pages and `build/handbook/handbook.pdf`; it needs Matplotlib and `pdflatex`.
 
 ```sh
 python -m derivations.berger.example_01

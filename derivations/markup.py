@@ -13,12 +13,9 @@ from typing import Any, NamedTuple
 
 import symbayes as sb
 
-SIGNS = {
-    **{"≤": r"\le ", "≥": r"\ge ", "≠": r"\ne ", "≈": r"\approx ", "∼": r"\sim ", "∝": r"\propto ", "→": r"\to "},
-    **{"−": "-", "±": r"\pm ", "×": r"\times ", "∞": r"\infty ", "∪": r"\cup ", "…": r"\dots ", "∑": r"\sum "},
-    **{"𝒩": r"\mathcal{N}", "ᵀ": r"^{\top}", "{": r"\{", "}": r"\}", "ε": r"\varepsilon ", "φ": r"\varphi "},
-    **{"λ": r"\lambda ", "½": r"{\frac{1}{2}}", "%": r"\%"},
-}
+_COMMANDS = "le ge ne approx sim propto to pm times infty cup dots sum varepsilon lambda"
+SIGNS = {sign: f"\\{name} " for sign, name in zip("≤≥≠≈∼∝→±×∞∪…∑ελ", _COMMANDS.split(), strict=True)}
+SIGNS |= {"−": "-", "𝒩": r"\mathcal{N}", "½": r"{\frac{1}{2}}", "{": r"\{", "}": r"\}", "%": r"\%"}
 _SCRIPTS = {"_": "₀₁₂₃₄₅₆₇₈₉ᵢⱼₙₚₜ₋", "^": "⁰¹²³⁴⁵⁶⁷⁸⁹⁻"}
 _ACCENTS = {"\u0304": "bar", "\u0302": "hat"}
 
@@ -88,6 +85,8 @@ def numeral(value: Any, style: str) -> str:
         return " ∪ ".join(parts) if isinstance(value[0], list) else f"({', '.join(parts)})"
     if value == float("inf"):
         return "∞"
+    if style.startswith("#") and isinstance(value, sb.Value) and float(f"{value:.3g}") == float(value):
+        style = "g"  # 3/4 needs no padding.
     digits, _, power = (format(float(value), style) if isinstance(value, sb.Value) else str(value)).partition("e")
     raised = str(int(power or 0)).translate(str.maketrans("0123456789-", _SCRIPTS["^"]))
     return digits.replace("-", "−") + f" × 10{raised}" * bool(power)

@@ -113,6 +113,12 @@ class Page:
                 lines[-1].append(f"${numeral(*figure, '')}${note}" if figure else "")
         self.table(["Quantity", "Value", "Printed"][: len(lines[0])], lines, style)
 
+    def posterior(self, name: str, model: sb.Model, caption: str) -> None:
+        """A plot of the prior, the likelihood and the posterior of θ."""
+        axes = self.plot(name, caption)
+        model.plot("theta", axes=axes)
+        axes.set_xlabel("θ", loc="right")
+
     def plot(self, name: str, caption: str) -> Any:
         """Axes to draw on, which the page shows here."""
         self.plots[name] = figure = Figure(figsize=(5.8, 3.1), layout="constrained")

@@ -20,7 +20,7 @@ def build() -> Page:
         child.marginal("x"),
         ".",
     )
-    child.plot("theta", axes=page.plot("iq", "The score pulls the prior most of the way towards itself."))
+    page.posterior("iq", child, "A score of 115 moves the estimate of $θ$ from 100 to a little over 110.")
 
     page.section("Estimates, errors and a credible set")
     page.say("""The posterior is symmetric, so its mean is also its mode and its median. To report the score itself

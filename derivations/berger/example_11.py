@@ -22,7 +22,7 @@ def build() -> Page:
         observations enters as $z = √n (x̄ − θ₀)/σ$.""")
     model = page.model("point_null")
     page.work(model.derive("P(theta == theta0)"))
-    page.say("The Bayes factor for the null does not depend on $π₀$. It gives the book's (4.17):")
+    page.say("That is the book's (4.17): the posterior odds are the prior odds times the Bayes factor")
     page.show("B", model.query("bayes_factor(theta == theta0)"))
 
     page.section("Table 4.2: the posterior probability of the null")

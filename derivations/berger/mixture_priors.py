@@ -12,7 +12,7 @@ def build() -> Page:
     fitted = mixture.given(w="0.7", mu1=100, tau1=5, mu2=140, tau2=6, sigma=10, x=121)
     caption = """Components $𝒩(100, 5²)$ and $𝒩(140, 6²)$ with $w = 0.7$, and a score $x = 121$ between them, with
         $σ = 10$. The HPD set has two pieces."""
-    fitted.plot("theta", axes=page.plot("mixture", caption))
+    page.posterior("mixture", fitted, caption)
 
     page.section("A Cauchy prior")
     page.say("""The book gives this model as one that can only be handled numerically. Its marginal density and its

@@ -12,7 +12,7 @@ RESULTS = {
         "Under $w(θ)(θ − a)²$ it is $E(w(θ) θ | x)/E(w(θ) | x)$: the weight acts as a prior does. Let $w(θ) = θ²$.",
     ),
     "Result 5: absolute error": ("abs(theta - a)", "Under $|θ − a|$ it is a posterior median."),
-    "Result 6: linear loss": (LINEAR, "If too low costs $K₀$ a unit and too high costs $K₁$, it is a quantile."),
+    "Result 6: linear loss": (LINEAR, "With costs of $K₀$ a unit too low and $K₁$ a unit too high, it is a quantile."),
 }
 GROUPS = {
     "Below average": ("0 if theta < 90 else (theta - 90 if theta <= 110 else 2 * (theta - 90))", "34.32"),
@@ -24,7 +24,7 @@ GROUPS = {
 def build() -> Page:
     page = Page("Results 3 to 6: Bayes actions")
     page.say("""A Bayes action minimises the posterior expected loss. Each result is worked for the model of Example 1;
-        its slope, and the argument from there, hold for any posterior with a density.""")
+        its slope, and the argument from there, hold for any posterior with a density. Recall that posterior:""")
     model = page.model("iq")
     child = model.given(CHILD)
     page.work(model.derive("evidence()"), start="Complete the square", stop="Marginal density")

@@ -24,9 +24,10 @@ PAIRS = {
 
 def build() -> Page:
     page = Page("Conjugate families")
-    page.say("""Each entry is for a sample $x₁, …, xₙ$. Only its first line is given to the engine, which has no table of
-        such pairs. The marginal law is that of one observation before any is seen; the predictive law is that of one
-        more after the sample. Gamma and exponential laws are given by their rates.""")
+    page.say("""Each entry is for a sample $x₁, …, xₙ$. Only its first line is given to the engine, which has no
+        table of such pairs. The mean and variance are those of the posterior, wherever they are finite. The marginal
+        law is that of one observation $y$ before any is seen, and the predictive law that of $y$ after the sample.
+        Gamma and exponential laws are given by their rates, and Student's t by its squared scale.""")
     for title, (likelihood, prior) in PAIRS.items():
         model = sb.Model(f"theta ~ {prior}; x[i] ~ {likelihood} for i in 1..n; y ~ {likelihood}; observe x")
         page.section(title)

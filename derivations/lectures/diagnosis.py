@@ -28,7 +28,9 @@ def build(samples: Sequence[tuple[int, ...]] = tuple(INTERVALS)) -> Page:
     page.say("""A disease has prevalence $p₀$. A test is positive with probability $p₁$ if it is present, and $p₂$ if
         not. Each is estimated from a binomial study, and $θ$ is the chance of disease after a positive test.""")
     model = page.model("diagnosis")
-    page.say("Jeffreys' prior is ", model.marginal("p0"), " for each, and they stay independent:")
+    page.say("Each proportion has Jeffreys' prior, which comes from the likelihood of one study.")
+    page.work(sb.Model("p ~ Jeffreys(); x ~ Binomial(n, p); observe x").derive_prior("jeffreys"))
+    page.say("That is ", model.marginal("p0"), ", and the three stay independent:")
     for i, sub in enumerate("₀₁₂"):
         page.show(f"p{sub} | x{sub}", model.posterior(f"p{i}"), stop=",,."[i])
 
