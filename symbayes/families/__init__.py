@@ -13,7 +13,7 @@ from symbayes.families.counts import (
     NegativeBinomial,
     Poisson,
 )
-from symbayes.families.distribution import Distribution, Support
+from symbayes.families.distribution import Distribution
 from symbayes.families.family import FAMILIES, Family
 from symbayes.families.finite import Categorical, Finite, Point
 from symbayes.families.mixture import Mixture
@@ -44,6 +44,7 @@ from symbayes.families.positive import (
     Weibull,
 )
 from symbayes.families.real_line import Cauchy, Gumbel, Laplace, Logistic, Normal, StudentT
+from symbayes.families.support import Support
 from symbayes.families.transformed import Transformed
 from symbayes.families.truncated import Truncated
 

@@ -9,7 +9,7 @@ from sympy import Basic, Expr, Float, MatrixBase, MatrixExpr, Rational, S, Symbo
 from symbayes.errors import DomainError, ModelError
 from symbayes.oracle import exact
 from symbayes.oracle.inputs import symbolic
-from symbayes.special import Data, Requirement, nodes, replace
+from symbayes.special import Data, Requirement, free, nodes, replace
 from symbayes.special.requirements import RELATIONS
 
 NOT_NUMBERS = (S.NaN, S.ComplexInfinity, S.ImaginaryUnit)
@@ -78,15 +78,32 @@ def as_probabilities(value: Any) -> Basic:
 
 def undecided(requirements: list[Requirement] | tuple[Requirement, ...]) -> tuple[Requirement, ...]:
     """The requirements that plain numbers do not settle. One that they break raises its error."""
-    verdicts = {requirement: _verdict(requirement) for requirement in requirements}
+    verdicts = {requirement: decided(requirement) for requirement in requirements}
     for requirement, verdict in verdicts.items():
         if verdict is False:
             raise requirement.error(f"{requirement.message}, but {requirement} is false")
     return tuple(requirement for requirement, verdict in verdicts.items() if not verdict)
 
 
-def _verdict(requirement: Requirement) -> bool | None:
+def decided(requirement: Requirement) -> bool | None:
+    """Whether it holds, where it is about numbers alone, π and its kind included."""
     left, right = requirement.left, requirement.right
     if requirement.relation in RELATIONS and not requirement.plates and left.is_number and right.is_number:
         return {S.true: True, S.false: False}.get(RELATIONS[requirement.relation](left, right))
     return requirement.decided()
+
+
+def require_numbers(symbols: frozenset[Basic]) -> None:
+    if symbols:
+        raise DomainError(f"SciPy needs numbers: give values to {', '.join(sorted(map(str, symbols)))}")
+
+
+def as_float(value: Expr) -> float:
+    require_numbers(free(value))
+    return float(value)
+
+
+def as_probability(value: Any, name: str, above_zero: bool = False) -> tuple[Expr, tuple[Requirement, ...]]:
+    p = as_scalar(value)
+    message = f"{name} must be in {'(' if above_zero else '['}0, 1]"
+    return p, undecided([Requirement(p, ">" if above_zero else ">=", 0, message), Requirement(p, "<=", 1, message)])

@@ -7,7 +7,7 @@ from typing import Any
 import sympy
 from sympy import Add, Basic, Eq, Expr, Ne, S, cos, exp, log, pi
 
-from symbayes.families.distribution import Distribution, Outline, Support
+from symbayes.families.distribution import Distribution
 from symbayes.families.family import Family
 from symbayes.families.formulas import (
     digamma,
@@ -23,6 +23,7 @@ from symbayes.families.formulas import (
     smaller,
 )
 from symbayes.families.parameters import NONNEGATIVE, POSITIVE, Parameter
+from symbayes.families.support import Outline, Support
 from symbayes.families.truncated import Truncated
 from symbayes.special import (
     BesselI,

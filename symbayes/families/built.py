@@ -11,9 +11,9 @@ from sympy import Basic, Expr, Integral, S, Sum, Symbol, Tuple, oo
 from sympy.core.symbol import Str
 
 from symbayes.errors import ModelError
-from symbayes.families.distribution import Support
 from symbayes.families.family import Family
 from symbayes.families.parameters import BOUND, Domain, Parameter
+from symbayes.families.support import Support
 from symbayes.special import Convergent, Element, Requirement, free, over, replace
 
 UNSET = Str("None")

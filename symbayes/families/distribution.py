@@ -5,17 +5,16 @@ from __future__ import annotations
 import copy
 import operator
 from collections.abc import Callable, Iterable
-from dataclasses import dataclass
-from enum import Enum
 from typing import TYPE_CHECKING, Any, Self
 
 import sympy
 from sympy import Basic, Dummy, Eq, Expr, Integral, Ne, S, Sum, Tuple, oo
 
 from symbayes.errors import DomainError, UnsupportedError
-from symbayes.families.arguments import as_scalar, undecided
-from symbayes.families.formulas import as_generic, is_infinite, larger, log_of, log_tail, not_unique, root, smaller
+from symbayes.families.arguments import as_probability, as_scalar, undecided
+from symbayes.families.formulas import as_generic, is_infinite, log_of, log_tail, not_unique, root
 from symbayes.families.moments import generic_value, inside
+from symbayes.families.support import Change, Outline, Support
 from symbayes.special import (
     ArgMax,
     Either,
@@ -28,7 +27,6 @@ from symbayes.special import (
     Requirement,
     Where,
     cases,
-    free,
     over,
     power,
 )
@@ -37,32 +35,6 @@ if TYPE_CHECKING:
     from symbayes.families.truncated import Truncated
 
 HIGHEST_MOMENT = 200
-Change = Callable[[Basic], Basic]
-
-
-@dataclass(frozen=True)
-class Support:
-    """The range of a scalar law. An open end is not a legal datum."""
-
-    lower: Expr = -oo
-    upper: Expr = oo
-    lower_open: bool = False
-    upper_open: bool = False
-
-    def clip(self, x: Expr) -> Expr:
-        return larger(self.lower, smaller(self.upper, x))
-
-    def map(self, change: Change) -> Support:
-        return Support(change(S(self.lower)), change(S(self.upper)), self.lower_open, self.upper_open)
-
-
-class Outline(Enum):
-    """A shape of density whose highest-density set follows from its quantiles."""
-
-    SYMMETRIC = "symmetric about its one peak"
-    DECREASING = "strictly decreasing"
-    INCREASING = "strictly increasing"
-    FLAT = "constant"
 
 
 class Distribution:
@@ -168,11 +140,11 @@ class Distribution:
 
     def quantile(self, p: Any) -> Expr:
         """inf{x: P(X ≤ x) ≥ p}; at p = 0, the least value."""
-        p, rules = _probability(p, "a quantile's probability")
+        p, rules = as_probability(p, "a quantile's probability")
         return self._answer(self._inverse(p, 1 - p), *rules)
 
     def isf(self, q: Any) -> Expr:
-        q, rules = _probability(q, "a quantile's probability")
+        q, rules = as_probability(q, "a quantile's probability")
         return self._answer(self._inverse(1 - q, q), *rules)
 
     def median(self) -> Expr:
@@ -180,12 +152,12 @@ class Distribution:
 
     def interval(self, level: Any) -> Tuple:
         """The interval with equal tails."""
-        level, rules = _probability(level, "an interval's level")
+        level, rules = as_probability(level, "an interval's level")
         return self._answer(self._equal_tails(level), *rules)
 
     def hpd(self, level: Any) -> Basic:
         """The highest-density set, as closed intervals."""
-        level, rules = _probability(level, "an HPD set's level", above_zero=True)
+        level, rules = as_probability(level, "an HPD set's level", above_zero=True)
         return self._answer(self._hpd(level), *rules)
 
     def moment(self, order: int) -> Expr:
@@ -376,7 +348,10 @@ class Distribution:
         return self._dummy()
 
     def _expect(self, weight: Callable[[Expr], Expr]) -> Expr:
-        return self._total(weight, self.support.lower, self.support.upper)
+        return self._expect_over(weight, self.support)
+
+    def _expect_over(self, weight: Callable[[Expr], Expr], part: Support) -> Expr:
+        return self._total(weight, part.lower, part.upper)
 
     def _cdf(self, x: Expr) -> Expr:
         return self._total(lambda _: S.One, self.support.lower, x)
@@ -440,22 +415,6 @@ class Distribution:
             return Generic(-log_of(density), density > 0, 0) if self.discrete else -log_of(density)
 
         return self._expect(information)
-
-
-def require_numbers(symbols: frozenset[Basic]) -> None:
-    if symbols:
-        raise DomainError(f"SciPy needs numbers: give values to {', '.join(sorted(map(str, symbols)))}")
-
-
-def as_float(value: Expr) -> float:
-    require_numbers(free(value))
-    return float(value)
-
-
-def _probability(value: Any, name: str, above_zero: bool = False) -> tuple[Expr, tuple[Requirement, ...]]:
-    p = as_scalar(value)
-    message = f"{name} must be in {'(' if above_zero else '['}0, 1]"
-    return p, undecided([Requirement(p, ">" if above_zero else ">=", 0, message), Requirement(p, "<=", 1, message)])
 
 
 def _mapped(value: Any, change: Change) -> Any:

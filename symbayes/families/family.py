@@ -7,8 +7,8 @@ from typing import Any, ClassVar, Self
 from sympy import S, oo
 
 from symbayes.errors import DomainError, ModelError, UnsupportedError
-from symbayes.families.arguments import undecided
-from symbayes.families.distribution import Distribution, as_float
+from symbayes.families.arguments import as_float, undecided
+from symbayes.families.distribution import Distribution
 from symbayes.families.parameters import Parameter
 from symbayes.families.truncated import Truncated
 from symbayes.special import Requirement

@@ -10,11 +10,13 @@ from typing import Any
 import sympy
 from sympy import Add, And, Basic, Dummy, Eq, Expr, Integer, S, Sum, Tuple, log, oo
 
+from symbayes.families.arguments import as_float
 from symbayes.families.counts import Bernoulli
-from symbayes.families.distribution import Distribution, Support, as_float
+from symbayes.families.distribution import Distribution
 from symbayes.families.family import Family
 from symbayes.families.formulas import is_infinite, not_unique, when
 from symbayes.families.parameters import PROBABILITIES, SEQUENCE, Parameter, length
+from symbayes.families.support import Support
 from symbayes.special import (
     Element,
     Generic,

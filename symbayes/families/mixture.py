@@ -10,12 +10,14 @@ from typing import Any
 from sympy import Add, Basic, Expr, Gt, Integral, Ne, S, Sum, oo
 
 from symbayes.errors import DomainError, ModelError
-from symbayes.families.distribution import Distribution, Support, as_float
+from symbayes.families.arguments import as_float
+from symbayes.families.distribution import Distribution
 from symbayes.families.family import Family
 from symbayes.families.finite import from_atoms
 from symbayes.families.formulas import larger, smaller, surprise, when
 from symbayes.families.moments import generic_value, weighted, where_finite
 from symbayes.families.parameters import PROBABILITIES, Domain, Parameter, length
+from symbayes.families.support import Support
 from symbayes.families.truncated import Truncated
 from symbayes.special import Element, Generic, Requirement, cases, over, power
 

@@ -7,11 +7,12 @@ from typing import Any
 import sympy
 from sympy import Abs, Add, EulerGamma, Expr, Integer, Ne, S, atan, exp, log, oo, pi, tan
 
-from symbayes.families.distribution import Distribution, Outline
+from symbayes.families.distribution import Distribution
 from symbayes.families.family import Family
 from symbayes.families.formulas import by_smaller_tail, digamma, is_infinite, minus_log, normal_quantile, root
 from symbayes.families.moments import affine_moment, finite_if, generic_value, inside, no_moment
 from symbayes.families.parameters import POSITIVE, VARIANCE, Parameter
+from symbayes.families.support import Outline
 from symbayes.families.truncated import Truncated
 from symbayes.special import (
     BetaI,

@@ -8,10 +8,11 @@ from typing import Any
 from sympy import Abs, Basic, Dummy, Expr, S, Tuple, lambdify, log
 
 from symbayes.errors import UnsupportedError
-from symbayes.families.arguments import NOT_NUMBERS
-from symbayes.families.distribution import Distribution, Outline, Support, as_float, require_numbers
+from symbayes.families.arguments import NOT_NUMBERS, as_float, require_numbers
+from symbayes.families.distribution import Distribution
 from symbayes.families.formulas import is_infinite
 from symbayes.families.moments import affine_moment, inside
+from symbayes.families.support import Outline, Support
 from symbayes.special import Requirement, cases, free, power, replace
 
 REFLECTED = {Outline.DECREASING: Outline.INCREASING, Outline.INCREASING: Outline.DECREASING}

@@ -8,9 +8,10 @@ from typing import Any
 import sympy
 from sympy import Basic, Eq, Expr, Ne, S, Tuple, oo
 
-from symbayes.families.arguments import as_scalar, undecided
-from symbayes.families.distribution import Distribution, Outline, Support, as_float
+from symbayes.families.arguments import as_float, as_scalar, undecided
+from symbayes.families.distribution import Distribution
 from symbayes.families.formulas import is_infinite, larger, smaller, when
+from symbayes.families.support import Outline, Support
 from symbayes.special import Generic, Requirement, cases
 
 
@@ -145,7 +146,7 @@ class Truncated(Distribution):
         if listed := self._listed():
             return listed._expect(weight)
         if self.continuous or self.on_integers:
-            return self.base._total(weight, self.support.lower, self.support.upper) / self.normaliser
+            return self.base._expect_over(weight, self.support) / self.normaliser
         return self.base._expect(lambda x: when((x >= self.lower) & (x <= self.upper), weight(x))) / self.normaliser
 
     def _moment(self, order: int) -> Expr:

@@ -9,8 +9,9 @@ from sympy import Basic, Expr, Max, Min, Mul, S, oo
 from symbayes.algebra import Facts
 from symbayes.errors import DomainError
 from symbayes.families import Multivariate
+from symbayes.families.arguments import decided
 from symbayes.model.covariances import definite
-from symbayes.model.domains import Budget, Eliminator, Leaves, Rules, decided, guarded, sign_rule
+from symbayes.model.domains import Budget, Eliminator, Leaves, Rules, guarded, sign_rule
 from symbayes.model.parents import Parents
 from symbayes.model.scope import Need, at
 from symbayes.model.structure import Draw

@@ -17,6 +17,7 @@ from sympy.core.relational import Relational
 from symbayes.algebra import Facts, cancelled, coefficients, collect, is_zero, linear, size
 from symbayes.algebra.facts import NEGATIVE, NONNEGATIVE, POSITIVE
 from symbayes.families import Dirichlet
+from symbayes.families.arguments import decided
 from symbayes.model.limits import LARGEST_EXPRESSION, substituted
 from symbayes.model.parents import Parents, Span, owner
 from symbayes.model.reads import branches, plates_of
@@ -24,7 +25,6 @@ from symbayes.model.shares import plain_sums, totals
 from symbayes.special import Element, Length, Phi, Requirement, free, nodes, replace
 from symbayes.special.matrices import index_over, is_matrix
 from symbayes.special.matrix_nodes import Member
-from symbayes.special.requirements import RELATIONS
 
 MOST_STEPS = 400
 Rules = list[Requirement]
@@ -45,20 +45,6 @@ class Leaves(Exception):
 
     def __init__(self, *, certain: bool = True) -> None:
         self.certain = certain
-
-
-def decided(rule: Requirement) -> bool | None:
-    """Whether it holds, where it is about numbers alone, π and its kind included."""
-    verdict = rule.decided()
-    if (
-        verdict is None
-        and rule.relation in RELATIONS
-        and rule.left.is_number
-        and rule.right.is_number
-        and not rule.plates
-    ):
-        return {S.true: True, S.false: False}.get(RELATIONS[rule.relation](rule.left, rule.right))
-    return verdict
 
 
 def guarded(rule: Requirement, guard: Basic) -> Requirement:

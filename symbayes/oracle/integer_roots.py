@@ -8,9 +8,9 @@ from flint import fmpq
 
 from symbayes.errors import PrecisionError
 from symbayes.oracle.engines import Engine
-from symbayes.oracle.numbers import OO, Ball, Infinite, Number, magnitude, rational
+from symbayes.oracle.numbers import OO, Ball, Infinite, Number, magnitude, rational, sign
 
-MAX_INTEGER_BITS = 1 << 14
+MAX_INTEGER_BITS = 1 << 12
 # One step in so many halves the bracket, whatever the secant says.
 BISECTION_PERIOD = 4
 
@@ -28,8 +28,10 @@ def least_integer(
         if not high - low > 1:
             break
         engine.check()
-        if magnitude(k) > MAX_INTEGER_BITS:
-            raise PrecisionError(f"a discrete quantile is past the limit of 2^{MAX_INTEGER_BITS}")
+        if magnitude(k) > MAX_INTEGER_BITS + 1:
+            k = sign(k) * fmpq(1 << MAX_INTEGER_BITS)
+            if not low < k < high:
+                raise PrecisionError(f"a discrete quantile is past the limit of 2^{MAX_INTEGER_BITS}")
         reached, height = read(k)
         low, high = (low, k) if reached else (k, high)
         sides.add(reached)
@@ -39,7 +41,7 @@ def least_integer(
         previous, stride = (k, height), max(stride, _unit(engine, k))
         if len(sides) == 1:
             leap = k - stride if reached else k + stride
-            stride *= 4 if step < 2 * BISECTION_PERIOD else stride + 1
+            stride = min(stride * (4 if step < 2 * BISECTION_PERIOD else stride + 1), 4 << MAX_INTEGER_BITS)
             guess = guess if guess is not None and low <= guess <= high else leap
         if guess is None or not low <= guess <= high:
             guess = _middle(engine, low, high)
@@ -59,7 +61,7 @@ def _from_scale(engine: Engine, u: Ball) -> fmpq | None:
     """The scale is asinh k, on which a power tail is a line."""
     if not u.is_finite():
         return None
-    return rational(u.mid().max(-MAX_INTEGER_BITS * 0.7).min(MAX_INTEGER_BITS * 0.7).sinh().mid())
+    return rational(u.mid().max(-MAX_INTEGER_BITS).min(MAX_INTEGER_BITS).sinh().mid())
 
 
 def _secant(engine: Engine, one: tuple[fmpq, Ball | None] | None, other: tuple[fmpq, Ball | None]) -> fmpq | None:

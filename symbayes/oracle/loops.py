@@ -13,8 +13,8 @@ from symbayes.oracle.compiler import Compiler, rule
 from symbayes.oracle.engines import Engine
 from symbayes.oracle.functions.elementary import largest, smallest
 from symbayes.oracle.logic import RELATIONS, require
-from symbayes.oracle.numbers import NEGATIVE_OO, ONE, OO, ZERO, Number, is_integer, show, whole
-from symbayes.special import Data, Element, Fold, Largest, Length, Mean, Requirement, Smallest, free, over
+from symbayes.oracle.numbers import NEGATIVE_OO, ONE, OO, ZERO, Number, Pole, is_integer, show, whole
+from symbayes.special import Data, Element, Fold, Largest, Length, Mean, Requirement, Smallest, free, nodes, over
 from symbayes.special.sequences import Loop
 
 MAX_TERMS = 10**8
@@ -245,7 +245,22 @@ def _check(compiler: Compiler, node: Check) -> str:
         return compiler.call(_every, body, indices, _sequence(compiler, sides, index), str(ordered))
     operands = compiler.constant(requirement), compiler.constant(RELATIONS[requirement.relation])
     places = (position(compiler, index) for index in indices)
-    return compiler.call(require, *operands, compiler.value(left), compiler.value(right), *places)
+    return compiler.call(require, *operands, *(_side(compiler, side, requirement) for side in (left, right)), *places)
+
+
+def _side(compiler: Compiler, side: Basic, requirement: Requirement) -> str:
+    """A pole breaks the requirement. Left to rise, it would send the whole answer in search of a limit."""
+    if not any(node.is_Pow and node.exp is sympy.S.NegativeOne for node in nodes(side)):
+        return compiler.value(side)
+    return compiler.call(_without_pole, compiler.lazy(side), compiler.constant(requirement))
+
+
+def _without_pole(engine: Engine, side: Callable[[], Any], requirement: Requirement) -> Any:
+    try:
+        return side()
+    except Pole:
+        message = requirement.message or "a condition is broken"
+        raise requirement.error(f"{message} (here {requirement!s:.200} divides by zero)") from None
 
 
 def _every(engine: Engine, body: Body, indices: range, sequence: Any, ordered: bool) -> bool:

@@ -24,6 +24,10 @@ class Indeterminate(DomainError):
     """0/0, ∞ − ∞, a pole and the like: the formula has no value here, though it may have a limit."""
 
 
+class Pole(Indeterminate):
+    """A number that is not 0, divided by 0."""
+
+
 class Infinite:
     """+∞ or −∞. There are two instances, `OO` and `NEGATIVE_OO`."""
 

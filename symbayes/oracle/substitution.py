@@ -1,6 +1,7 @@
 """Puts values into an expression, leaving it as plain as they allow."""
 
 from collections.abc import Callable, Mapping
+from contextlib import suppress
 from typing import Any
 
 import sympy
@@ -10,6 +11,7 @@ from sympy.core.relational import Relational
 
 from symbayes.errors import DomainError, PrecisionError, SymbayesError, UnsupportedError
 from symbayes.oracle.inputs import NotRational, as_expression, by_name, exact, symbolic
+from symbayes.oracle.lhopital import exact_limit
 from symbayes.oracle.numbers import Indeterminate, Infinite
 from symbayes.oracle.program import (
     assumptions_of,
@@ -29,6 +31,7 @@ from symbayes.special import (
     Generic,
     Held,
     Length,
+    Requirement,
     Undefined,
     Where,
     cases,
@@ -106,7 +109,7 @@ class Substitution:
         return self._variants[hidden]
 
     def guarded(self, node: Basic) -> Basic:
-        """Where the values make the formula singular, they are kept beside it, for the oracle to take the limit."""
+        """Where the values make the formula singular, its limit; failing that, they are kept beside it."""
         if isinstance(node, Tuple):
             return Tuple(*map(self.guarded, node))
         if isinstance(node, Where):
@@ -118,6 +121,9 @@ class Substitution:
             if not scalars or not isinstance(node, sympy.Expr) or node.is_Matrix:
                 raise Indeterminate("the formula divides by zero at these values") from None
             scalars.sort(key=lambda symbol: symbol.name)
+            with suppress(Singular):
+                if (limit := exact_limit(node, scalars, self.visit)) is not None:
+                    return limit
             try:
                 return At(self.without(scalars).visit(node), scalars, map(self.replacements.get, scalars))
             except Singular:
@@ -189,8 +195,15 @@ class Substitution:
                 break
         return cases(*pairs)
 
+    def _requirement(self, rule: Requirement) -> Basic:
+        try:
+            return self.visit(rule)
+        except Singular:
+            left, relation, right, *rest = rule.args
+            return Requirement(self.guarded(left), relation, self.guarded(right), *map(self.visit, rest))
+
     def _where(self, node: Where, change: Callable[[Basic], Basic]) -> Basic:
-        left = [self.visit(requirement) for requirement in node.args[1:] if self._computed(requirement) is not True]
+        left = [self._requirement(rule) for rule in node.args[1:] if self._computed(rule) is not True]
         broken = [requirement for requirement in left if requirement.decided() is False]
         if broken and self.certain:
             run_once(program_of(broken[0]), [], PATIENCE)

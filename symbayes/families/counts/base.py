@@ -6,7 +6,7 @@ from collections.abc import Callable
 
 from sympy import Expr, S, Sum, ceiling, floor, oo
 
-from symbayes.families.distribution import Distribution, Support
+from symbayes.families.distribution import Distribution
 from symbayes.families.family import Family
 from symbayes.families.formulas import (
     normal_quantile,
@@ -18,9 +18,10 @@ from symbayes.families.parameters import (
     POSITIVE,
     Parameter,
 )
+from symbayes.families.support import Support
 from symbayes.families.truncated import Truncated
 from symbayes.oracle.loops import Series
-from symbayes.special import Generic, Shortcut, factorial, gamma
+from symbayes.special import Shortcut, cases, factorial, gamma
 
 # Past this, an expectation adds only the terms that matter, and is estimated.
 LONGEST_PLAIN_SUM = 2000
@@ -63,12 +64,12 @@ class Count(Family):
         turn = self._turning_point()
         return self.support.clip(ceiling(turn) - 1), self.support.clip(floor(turn))
 
-    def _expect(self, weight: Callable[[Expr], Expr]) -> Expr:
-        total = super()._expect(weight)
-        if not isinstance(total, Sum) or self.support.upper == oo:
+    def _expect_over(self, weight: Callable[[Expr], Expr], part: Support) -> Expr:
+        total = super()._expect_over(weight, part)
+        if not isinstance(total, Sum) or part.upper == oo:
             return total
-        is_short = self.support.upper - self.support.lower < LONGEST_PLAIN_SUM
-        return total if is_short is S.true else Shortcut(total, Generic(total, is_short, Series(*total.args)))
+        is_short = part.upper - part.lower < LONGEST_PLAIN_SUM
+        return total if is_short is S.true else Shortcut(total, cases((total, is_short), (Series(*total.args), True)))
 
     def _near_normal_quantile(self, p: Expr, q: Expr) -> Expr:
         return self._search(p, q, self._mean() + root(self._variance()) * normal_quantile(p, q))

@@ -7,8 +7,9 @@ from typing import Any
 import sympy
 from sympy import Expr, Ne, S, ceiling, exp, floor, log, oo
 
+from symbayes.families.arguments import as_float
 from symbayes.families.counts.base import SUCCESSES, TRIALS, Count, arrangements
-from symbayes.families.distribution import Distribution, Outline, Support, as_float
+from symbayes.families.distribution import Distribution
 from symbayes.families.formulas import (
     falling,
     minus_log,
@@ -22,6 +23,7 @@ from symbayes.families.parameters import (
     PROBABILITY,
     Parameter,
 )
+from symbayes.families.support import Outline, Support
 from symbayes.special import (
     BetaI,
     Expm1,

@@ -7,7 +7,7 @@ from typing import Any
 from sympy import Expr, S, ceiling, log
 
 from symbayes.families.counts.base import Count
-from symbayes.families.distribution import Distribution, Outline, Support
+from symbayes.families.distribution import Distribution
 from symbayes.families.formulas import (
     falling,
 )
@@ -16,6 +16,7 @@ from symbayes.families.parameters import (
     INTEGER,
     Parameter,
 )
+from symbayes.families.support import Outline, Support
 from symbayes.families.truncated import Truncated
 from symbayes.special import (
     Requirement,

@@ -9,10 +9,11 @@ from sympy import Basic, Expr, S, oo
 from symbayes.families.counts.base import SUCCESSES, TRIALS, Count, arrangements
 from symbayes.families.counts.trials import Bernoulli
 from symbayes.families.counts.uniform import DiscreteUniform
-from symbayes.families.distribution import Distribution, Support
+from symbayes.families.distribution import Distribution
 from symbayes.families.formulas import falling, larger, rising, smaller
 from symbayes.families.moments import finite_if
 from symbayes.families.parameters import COUNT, POSITIVE, Parameter
+from symbayes.families.support import Support
 from symbayes.special import BetaExceeds, Generic, IntegerLevelSet, Requirement, Shortcut, beta, binomial, cases
 
 SHAPES = Parameter("a", POSITIVE), Parameter("b", POSITIVE)
@@ -26,15 +27,18 @@ class Urn(Count):
         raise NotImplementedError
 
     def _cdf(self, x: Expr) -> Expr:
-        return Shortcut(super()._cdf(x), Generic(BetaExceeds(*self._race(x)), x < self.support.upper, 1))
+        return Shortcut(super()._cdf(x), cases((BetaExceeds(*self._race(x)), x < self.support.upper), (1, True)))
 
     def _sf(self, x: Expr) -> Expr:
         a, b, c, d = self._race(x)
         written = 1 - super()._cdf(x) if self.support.upper == oo else super()._sf(x)
-        return Shortcut(written, Generic(BetaExceeds(c, d, a, b), x < self.support.upper, 0))
+        return Shortcut(written, cases((BetaExceeds(c, d, a, b), x < self.support.upper), (0, True)))
 
     def _quantile(self, p: Expr, q: Expr) -> Expr:
         return self._near_normal_quantile(p, q)
+
+    def _entropy(self) -> Expr:
+        return Generic(super()._entropy(), self.support.lower < self.support.upper, 0)
 
 
 class BetaBinomial(Urn):

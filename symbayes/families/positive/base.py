@@ -4,9 +4,10 @@ from __future__ import annotations
 
 from sympy import Expr, S, oo
 
-from symbayes.families.distribution import Distribution, Outline, Support
+from symbayes.families.distribution import Distribution
 from symbayes.families.family import Family
 from symbayes.families.parameters import POSITIVE, Parameter
+from symbayes.families.support import Outline, Support
 
 SHAPE, SCALE = Parameter("shape", POSITIVE), Parameter("scale", POSITIVE)
 

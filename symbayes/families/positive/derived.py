@@ -6,7 +6,8 @@ from typing import Any
 
 from sympy import EulerGamma, Expr, Integer, S, exp, log, oo, pi
 
-from symbayes.families.distribution import Distribution, as_float
+from symbayes.families.arguments import as_float
+from symbayes.families.distribution import Distribution
 from symbayes.families.formulas import minus_log, normal_quantile, power_limit, root
 from symbayes.families.parameters import VARIANCE, Parameter
 from symbayes.families.positive.base import SCALE, SHAPE, Positive

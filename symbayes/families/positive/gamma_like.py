@@ -7,11 +7,12 @@ from typing import Any
 import sympy
 from sympy import Add, Expr, Integer, Rational, S, exp, log, oo, pi
 
-from symbayes.families.distribution import Distribution, Support
+from symbayes.families.distribution import Distribution
 from symbayes.families.formulas import digamma, falling, minus_log, normal_quantile, power_limit, rising, root
 from symbayes.families.moments import finite_if
 from symbayes.families.parameters import POSITIVE, RATE, Parameter
 from symbayes.families.positive.base import SCALE, SHAPE, Positive
+from symbayes.families.support import Support
 from symbayes.families.truncated import Truncated
 from symbayes.special import (
     BesselK,
@@ -240,6 +241,10 @@ class InverseGaussian(Positive):
         terms = (rising(Integer(order - k), 2 * k) / factorial(k) * power(mean / shape / 2, k) for k in range(order))
         return power(mean, order) * Add(*terms)
 
+    def _moment_within(self, order: int, part: Truncated) -> Expr:
+        mean, shape = self.args
+        return self._moment(order) * part.relative_mass(GIG.of(p=order - S.Half, a=shape / power(mean, 2), b=shape))
+
     def _variance(self) -> Expr:
         mean, shape = self.args
         return power(mean, 3) / shape
@@ -286,11 +291,15 @@ class GIG(Positive):
         order, a, b = self.args
         # The peak of the density of log X, and roughly its spread.
         peak, spread = sympy.asinh(order / root(a * b)), power(1 + power(order, 2) + a * b, Rational(-1, 4))
-        return self._search(p, q, root(b / a) * exp(peak + normal_quantile(p, q) * spread))
+        return self._search(p, q, root(b / a) * exp(peak + 2 * sympy.asinh(normal_quantile(p, q) * spread / 2)))
 
     def _moment(self, order: int) -> Expr:
         p, a, b = self.args
         return power(b / a, Rational(order, 2)) * BesselK(p + order, root(a * b)) / BesselK(p, root(a * b))
+
+    def _moment_within(self, order: int, part: Truncated) -> Expr:
+        p, a, b = self.args
+        return self._moment(order) * part.relative_mass(GIG.of(p=p + order, a=a, b=b))
 
     def _peak(self) -> Expr:
         p, a, b = self.args

@@ -6,11 +6,12 @@ from typing import Any
 
 from sympy import Expr, Ne, S, log, oo
 
-from symbayes.families.distribution import Distribution, Support
+from symbayes.families.distribution import Distribution
 from symbayes.families.formulas import digamma, falling, minus_log, odds_guess, power_complement, power_limit, rising
 from symbayes.families.moments import finite_if
 from symbayes.families.parameters import POSITIVE, Parameter
 from symbayes.families.positive.base import SCALE, SHAPE, Positive
+from symbayes.families.support import Support
 from symbayes.families.truncated import Truncated
 from symbayes.special import BetaI, Expm1, Generic, beta, power
 

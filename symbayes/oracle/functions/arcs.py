@@ -8,7 +8,7 @@ from collections.abc import Callable
 from functools import lru_cache
 from typing import NamedTuple
 
-from flint import arb
+from flint import arb, ctx
 
 from symbayes.errors import DomainError
 from symbayes.oracle.engines import Engine
@@ -17,6 +17,7 @@ from symbayes.oracle.numbers import OO, Number, Undecided, magnitude
 
 # A panel's Bernstein ellipse of parameter 4 lies within this many of its widths from its start.
 REACH = 25 / 16
+SPARE_NODE_BITS = 64
 
 
 class Exponent(NamedTuple):
@@ -29,10 +30,11 @@ class Exponent(NamedTuple):
 
 
 @lru_cache(maxsize=1 << 14)
-def _node(order: int, k: int, bits: int) -> tuple[arb, arb]:
-    """A node and weight on (0, 1). Arb works at `bits` when this is called."""
-    root, weight = arb.legendre_p_root(order, k, weight=True)
-    return (1 + root) / 2, weight / 2
+def _node(order: int, k: int) -> tuple[arb, arb]:
+    """A node on (0, 1) and its weight; 1 − node has the same weight."""
+    with ctx.workprec(4 * order + SPARE_NODE_BITS):
+        root, weight = arb.legendre_p_root(order, k, weight=True)
+        return (1 + root) / 2, weight / 2
 
 
 def _downhill(engine: Engine, exponent: Exponent, t: arb, stop: Number) -> arb:
@@ -45,11 +47,11 @@ def _downhill(engine: Engine, exponent: Exponent, t: arb, stop: Number) -> arb:
         width = ((room + (2 * room).sqrt()).log1p().min(budget / (slope.upper() + small)) / REACH).mid()
         if is_last := stop is not OO and not t + width < stop:
             width = stop - t
-        for k in range(order):
-            if not k % 64:
-                engine.check()
-            node, weight = _node(order, k, engine.bits)
-            total += exponent.value(t + width * node).exp() * weight * width
+        for k in range(order // 2):
+            engine.check()
+            node, weight = _node(order, k)
+            pair = exponent.value(t + width * node).exp() + exponent.value(t + width * (1 - node)).exp()
+            total += pair * weight * width
         radius = abs(width) * REACH
         largest = (exponent.value(t) + slope * radius + bend * (radius.expm1() - radius)).exp()
         total = engine.around(total, 3 * largest * width * engine.dyadic(1, -4 * order))
@@ -63,8 +65,8 @@ def _downhill(engine: Engine, exponent: Exponent, t: arb, stop: Number) -> arb:
 
 
 def _bits(engine: Engine, size: arb) -> int:
-    """Enough for an exponent of that size, in steps that let nodes be used again."""
-    return (engine.bits + min(max(0, magnitude(size)), MOST_EXTRA_BITS)) // 64 * 64 + 64
+    """Enough for an exponent of that size."""
+    return engine.bits + min(max(0, magnitude(size)), MOST_EXTRA_BITS) + 16
 
 
 def _hyperbolic(order: arb, z: arb) -> Exponent:

@@ -19,6 +19,7 @@ from symbayes.oracle.numbers import (
     Indeterminate,
     Infinite,
     Number,
+    Pole,
     Undecided,
     compare,
     is_integer,
@@ -111,7 +112,7 @@ def times_log(engine: Engine, weight: Number, logarithm: Number) -> Number:
 
 def divide(engine: Engine, x: Number, y: Number) -> Number:
     if is_zero(y):
-        raise Indeterminate("the formula divides by zero")
+        raise (Pole if x > 0 or x < 0 else Indeterminate)("the formula divides by zero")
     return x / y
 
 

@@ -4,7 +4,7 @@ from collections.abc import Callable
 from typing import Any
 
 import sympy
-from flint import fmpq
+from flint import arb, fmpq
 
 from symbayes.errors import DomainError
 from symbayes.oracle.compiler import function
@@ -23,6 +23,7 @@ from symbayes.oracle.numbers import (
     Undecided,
     compare,
     is_zero,
+    magnitude,
     rational,
     show,
     sign,
@@ -46,12 +47,19 @@ def entire(kind: type, method: str, at_zero: fmpq, at_ends: tuple[Any, Any] | No
 
 
 exp = entire(sympy.exp, "exp", ONE, (ZERO, OO))
-expm1 = entire(Expm1, "expm1", ZERO, (-ONE, OO))
+_expm1 = entire(Expm1, "expm1", ZERO, (-ONE, OO))
 sin, cos, tan = entire(sympy.sin, "sin", ZERO), entire(sympy.cos, "cos", ONE), entire(sympy.tan, "tan", ZERO)
 sinh = entire(sympy.sinh, "sinh", ZERO, (NEGATIVE_OO, OO))
 cosh = entire(sympy.cosh, "cosh", ONE, (OO, OO))
 tanh = entire(sympy.tanh, "tanh", ZERO, (-ONE, ONE))
 asinh = entire(sympy.asinh, "asinh", ZERO, (NEGATIVE_OO, OO))
+
+
+@function(Expm1)
+def expm1(engine: Engine, x: Number) -> Number:
+    if type(x) is arb and x.is_finite() and not x.is_zero() and magnitude(x) < -engine.bits:
+        return engine.around(x, x * x)  # Arb's own keeps only 30 bits of the very smallest
+    return _expm1(engine, x)
 
 
 def log(engine: Engine, x: Number) -> Number:

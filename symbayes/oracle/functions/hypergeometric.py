@@ -20,7 +20,7 @@ from symbayes.oracle.functions.arithmetic import power
 from symbayes.oracle.functions.elementary import exp
 from symbayes.oracle.functions.gamma import gamma, is_pole, positive, reciprocal_gamma, short_count
 from symbayes.oracle.functions.refinement import refined
-from symbayes.oracle.functions.tails import incomplete_gamma
+from symbayes.oracle.functions.tails import incomplete_gamma, kummer_series
 from symbayes.oracle.numbers import (
     HALF,
     NEGATIVE_OO,
@@ -42,6 +42,7 @@ from symbayes.special import over
 
 LARGEST_PARAMETER = {"arb": 10_000, "mpmath": 300}
 MOST_EXTRA_BITS = 1 << 14
+LONGEST_SERIES = 20_000
 LARGEST_BESSEL_ORDER = 100
 Route = Callable[[], Number]
 
@@ -116,6 +117,11 @@ def _terminating(engine: Engine, above: list[Number], below: list[Number], z: Nu
 def kummer(engine: Engine, a: Number, b: Number, z: Number) -> Number:
     if (polynomial := _terminating(engine, [a], [b], z)) is not None:
         return polynomial
+    if engine.name == "arb" and b > a > ZERO and b is not OO and abs(z) < LONGEST_SERIES:
+        if z > ZERO:
+            return kummer_series(engine, a, b, arb(z))
+        if z < ZERO:
+            return exp(engine, z) * kummer_series(engine, b - a, b, arb(-z))
     euler = (lambda: _integral(engine, _KUMMER, a=a, c=b, x=z)) if b > a > ZERO else None
     return _library(engine, lambda a, b, z: z.hypgeom_1f1(a, b), lambda mp, *x: mp.hyp1f1(*x), [a, b], [z], euler)
 

@@ -13,7 +13,7 @@ from symbayes.special import NormalDensity, Phi, PhiInverse
 
 erf = entire(sympy.erf, "erf", ZERO, (-ONE, ONE))
 _erfc = entire(sympy.erfc, "erfc", ONE, (2 * ONE, ZERO))
-FAR_TAIL = 1 << 20
+FAR_TAIL = 1 << 10
 
 
 @function(sympy.erfc)

@@ -9,7 +9,7 @@ from collections.abc import Callable
 from itertools import count
 
 import sympy
-from flint import fmpq
+from flint import acb, fmpq
 
 from symbayes.errors import DomainError
 from symbayes.oracle.compiler import function
@@ -125,6 +125,13 @@ def _over_corners(engine: Engine, tail: Callable[..., Ball], rising: list[Number
     return low.union(at(["upper"] * len(rising) + ["lower"] * len(falling)))
 
 
+def kummer_series(engine: Engine, a: Number, b: Number, z: Ball) -> Ball:
+    """₁F₁(a; b; z) for 0 < a ≤ b and z > 0. Left to count the terms itself, Arb may take millions, or too few."""
+    bits_per_term = max(1, engine.bits.bit_length() - magnitude(z) - 2)
+    terms = int(2 * float(z.upper())) + 2 * engine.bits // bits_per_term + 2
+    return acb(z).hypgeom([a], [b], n=terms).real
+
+
 def _built_in(engine: Engine, first: Number, second: Number) -> bool:
     return engine.name == "arb" and first < LARGEST_BUILT_IN_SHAPE and second < LARGEST_BUILT_IN_SHAPE
 
@@ -137,12 +144,12 @@ def incomplete_gamma(engine: Engine, a: Number, x: Number, upper: bool) -> Numbe
         return ONE if upper != (x is OO) else ZERO
     if _built_in(engine, a, x):
         point, shape = engine.ball(x), engine.ball(a)
-        # Arb's own lower tail may spend seconds on a quadrature.
         if upper or point > shape:
-            value = point.gamma_upper(shape, regularized=1)
+            # The real function may spend seconds on a quadrature, which the complex one never tries.
+            value = acb(point).gamma_upper(shape, regularized=1).real
             value = value if upper else 1 - value
         else:
-            value = point**shape * (-point).exp() * point.hypgeom([1], [shape + 1], regularized=True)
+            value = point**shape * (-point).exp() * kummer_series(engine, ONE, shape + 1, point) / (shape + 1).gamma()
         if engine.accurate(value):
             return value
     return _over_corners(engine, lambda x, a: _gamma_tail(engine, a, x, upper), [x], [a])

@@ -190,6 +190,8 @@ class Search:
         low, high = min(bounds), max(bounds)
         if low == high:
             return self._ends.get(low, low)
+        if Infinite in (type(low), type(high)):
+            raise PrecisionError("an end of the set is too far out to be found")
         return self.engine.ball(low).union(self.engine.ball(high))
 
 

@@ -1,0 +1,53 @@
+"""Values at which a formula or a condition divides by zero."""
+
+import pickle
+
+import pytest
+import sympy
+
+from symbayes.errors import DomainError
+from symbayes.oracle import evaluate, substitute
+from symbayes.special import At, Requirement, Where
+
+a, b, x = sympy.symbols("a b x")
+
+
+@pytest.mark.parametrize(
+    ("formula", "values", "limit"),
+    [
+        ((sympy.exp(a * x) - 1) / a, {"a": 0}, x),
+        (x * (1 - sympy.cos(a)) / a**2, {"a": 0}, x / 2),
+        (x * (sympy.log(a) - sympy.log(b)) / (a - b), {"a": 2, "b": 2}, x / 2),
+    ],
+)
+def test_substitution_gives_the_limit_as_a_formula(formula, values, limit):
+    assert substitute(formula, values) == limit
+
+
+@pytest.mark.parametrize("formula", [a * b / (a**2 + b**2), a / b, abs(a) / a + b])
+def test_a_limit_that_depends_on_the_direction_is_an_error(formula):
+    with pytest.raises(DomainError):
+        evaluate(substitute(formula, {"a": 0, "b": 0}))
+
+
+def test_a_harder_limit_keeps_its_point():
+    held = substitute(sympy.exp(x * sympy.sin(a) / a), {"a": 0})
+    assert isinstance(held, At)
+    assert pickle.loads(pickle.dumps(held)) == held
+    assert sympy.lambdify(x, held)(1.0) == float(sympy.E)
+
+
+def test_a_pole_breaks_a_requirement():
+    answer = Where(a, Requirement(2 / a + x, ">", 0, "the shape must be positive"))
+    with pytest.raises(DomainError, match="must be positive"):
+        evaluate(answer, {"a": 0, "x": 1})
+    with pytest.raises(DomainError, match="must be positive"):
+        substitute(answer, {"a": 0, "x": 1})
+    with pytest.raises(DomainError):
+        evaluate(substitute(answer, {"a": 0}), {"x": 1})
+
+
+def test_a_requirement_that_is_zero_over_zero_takes_its_limit():
+    answer = Where(x + a, Requirement(sympy.sin(a) / a, ">", 0))
+    assert float(evaluate(answer, {"a": 0, "x": 3})) == 3
+    assert substitute(answer, {"a": 0}) == x
