@@ -232,7 +232,7 @@ class Facts:
                     for side, end in zip((Ge, Le), ends, strict=True)
                 ]
                 body = self.assuming(*ranges).signs(node.args[0], depth)
-            return self._of_loop(node, body)
+            return self._of_loop(node, body, depth)
         if node.is_Symbol or not node.args:
             return self._declared(node)
         return POSITIVE if node.is_positive else NONNEGATIVE if node.is_nonnegative else self._declared(node)
@@ -248,12 +248,14 @@ class Facts:
             return NEGATIVE if owner.is_extended_negative else NONPOSITIVE
         return ANY
 
-    def _of_loop(self, node: Expr, body: Signs) -> Signs:
+    def _of_loop(self, node: Expr, body: Signs, depth: int) -> Signs:
         if body >= NONZERO:
             return ANY
         if isinstance(node, Product):
             return body | POSITIVE if body <= NONNEGATIVE else ANY
-        filled = not isinstance(node, Integral) and all(self.at_most(*limit[1:]) for limit in node.args[1:])
+        filled = not isinstance(node, Integral) and all(
+            self.signs(top - low, depth) <= NONNEGATIVE for _, low, top in node.args[1:]
+        )
         if isinstance(node, (Largest, Smallest)):
             return body if filled else body | (NEGATIVE if isinstance(node, Largest) else POSITIVE)
         return body if filled else body | ZERO

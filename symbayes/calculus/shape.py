@@ -101,10 +101,11 @@ class Shape:
         return tidy(self.statistics.get(statistic, S.Zero))
 
     def rising(self, line: Line) -> bool | None:
-        """Whether the line's slope is positive; None where that is not known, or where it may be 0."""
+        """Whether the line's slope is positive; None where that is not known. A slope of 0 is left to a limit."""
         if line.vanishes_at(self.lower) or line.vanishes_at(self.upper):
             return line.vanishes_at(self.lower)
-        return {frozenset((1,)): True, frozenset((-1,)): False}.get(self.facts.signs(line.slope))
+        direction = self.facts.direction(line.slope)
+        return None if direction is None else direction > 0
 
     def at_ends(self) -> tuple[Line, Line, list[Line]]:
         """The lines that vanish at the lower and the upper end, made up with exponent 0 if absent, and the rest."""

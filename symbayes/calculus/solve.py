@@ -97,13 +97,21 @@ class Solver:
             total = part.kernel.split(x)[1] * self.known.normaliser * Kernel.of(match.normaliser, part.scope)
             grade = Grade.NUMERIC if dimensions(match.normaliser) else Grade.NAMED
             return [Piece(part, total, grade, match.law, (), shape, match)]
-        if splits and (found := self._binomial_sum(part, splits - 1)):
+        if splits and (found := self._binomial_sum(part, splits - 1, between_unknowns=True)):
             return found
         if match := recognise(shape):
             return [_matched(part, shape, match)]
         if x.is_integer and width.is_Integer and width < MOST_ALTERNATIVES:
             return self._enumerated(part)
-        for split in (self._term_by_term, self._polynomial_moment, self._by_cases, self._multiplied_out, self._at_zero):
+        for split in (
+            self._term_by_term,
+            self._polynomial_moment,
+            self._by_cases,
+            self._multiplied_out,
+            self._at_zero,
+            self._by_outcome,
+            self._binomial_sum,
+        ):
             if splits and (found := split(part, splits - 1)) is not None:
                 return found
         return None
@@ -213,11 +221,27 @@ class Solver:
                 return found
         return None
 
-    def _binomial_sum(self, part: Part, splits: int) -> list[Piece] | None:
-        """(s + b)^n, for two unknowns and a whole n, is a finite sum in which they come apart."""
+    def _by_outcome(self, part: Part, splits: int) -> list[Piece] | None:
+        """A datum in an exponent that can only be 0 or 1 picks one of two simpler kernels."""
+        data = frozenset().union(*(free(exponent) for _, exponent in self._varying(part))) - part.scope.unknowns
+        for datum in sorted(data, key=str):
+            if datum.is_integer and datum.is_nonnegative and part.scope.facts.at_most(datum, S.One):
+                local, constant = part.kernel.split(self.variable)
+                outcomes = [
+                    constant
+                    * local.substitute({datum: S(value)}, part.scope).where(
+                        relation(datum, "==", value), scope=part.outer
+                    )
+                    for value in (0, 1)
+                ]
+                return self._all_closed(outcomes, part, splits)
+        return None
+
+    def _binomial_sum(self, part: Part, splits: int, between_unknowns: bool = False) -> list[Piece] | None:
+        """(s + b)^n, for a whole n, is a finite sum in which s and b come apart."""
         others = part.scope.unknowns - {self.variable}
         for base, exponent in self._varying(part):
-            if not (base.is_Add and len(base.args) == 2 and mentions(base, others)):
+            if not (base.is_Add and len(base.args) == 2) or (between_unknowns and not mentions(base, others)):
                 continue
             if exponent.is_integer and all(map(part.scope.facts.nonnegative, (exponent, *base.args))):
                 j = Dummy("j", integer=True, nonnegative=True)

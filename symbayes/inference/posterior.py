@@ -96,7 +96,9 @@ class Posterior:
         graph = without_observations(self.graph)
         # The graph is checked afresh, and would forget which data an objective prior came from.
         kept = {str(draw.nodes): draw.law for draw in self.resolved.draws if isinstance(draw.law, Derived)}
-        retyped = partial(replace, replacements={old: graph.symbols[name] for name, old in self.graph.symbols.items()})
+        retyped = partial(
+            replace, replacements={old: graph.symbols.get(name, old) for name, old in self.graph.symbols.items()}
+        )
         draws = (updated(d, law=kept[key].map(retyped)) if (key := str(d.nodes)) in kept else d for d in graph.draws)
         return Posterior(updated(graph, draws=tuple(draws)))
 
@@ -180,6 +182,16 @@ class Posterior:
 
     def network(self, expression: Basic) -> Network:
         return Network.of(self.chain, expression, self.joint.requirements)
+
+    def prior_probability(self, event: Basic) -> Expr:
+        """It may be conditional on a parameter with an improper prior, as long as it is the same for all its values."""
+        prior = self.prior
+        if loose := prior.joint.unanchored:
+            links = tuple(link for link in prior.chain.links if link.unknown.symbol not in loose)
+            chance = prior.simplified(expectation(updated(prior.chain, links=links), indicator(event), 1))
+            if not prior.scope.varies(chance):
+                return chance
+        return prior.probability(event)
 
     def probability(self, event: Basic) -> Expr:
         return self.expectation(indicator(event))

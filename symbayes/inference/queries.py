@@ -43,7 +43,8 @@ def _of_law(method: str) -> Answerer:
 
 def bayes_factor(posterior: Posterior, event: Basic) -> Expr:
     """Posterior odds over prior odds."""
-    after, before = ([side.probability(c) for c in (event, negation(event))] for side in (posterior, posterior.prior))
+    chances = (posterior.probability, posterior.prior_probability)
+    after, before = ([chance(side) for side in (event, negation(event))] for chance in chances)
     message = f"a Bayes factor needs both {event} and its complement to have prior probability"
     rules = [Requirement(posterior.prior.simplified(chance), ">", 0, message) for chance in before]
     if any(rule.decided() is False for rule in rules):

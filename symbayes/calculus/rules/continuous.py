@@ -91,11 +91,15 @@ def gamma_family(shape: Shape) -> Match | None:
         return None
     order, rate = tidy(line.exponent + 1), tidy(-shape.coefficient(shape.variable))
     # Away from an end of the support, a parameter's sign no longer decides whether the integral converges.
-    needed = [*([] if line.vanishes_at(shape.lower) else [order]), *([rate] if shape.bounded_above else [])]
-    if not all_positive(shape, *needed):
+    from_origin = line.vanishes_at(shape.lower)
+    if not (from_origin or shape.facts.positive(order)):
         return None
+    # From the origin, Kummer's function also covers a rate of 0.
+    if shape.bounded_above and not (shape.facts.positive if from_origin else shape.facts.nonnegative)(rate):
+        return None
+    convergence = (order,) if shape.bounded_above else (order, rate)
     normaliser = scale_of(line) * sympy.exp(-rate * line.root) * gamma(order) * power(rate, -order)
-    return on_range(Match("Gamma", normaliser, Gamma.of(shape=order, rate=rate), (order, rate)), shape, line.root)
+    return on_range(Match("Gamma", normaliser, Gamma.of(shape=order, rate=rate), convergence), shape, line.root)
 
 
 def _power_of_variable(shape: Shape) -> Expr | None:

@@ -107,6 +107,19 @@ def kummer(shape: Shape) -> Match | None:
     return Match("Kummer", area * exp(rate * shape.lower) * series, None, (a, b))
 
 
+def kummer_difference(shape: Shape) -> Match | None:
+    """(x − c)^(a−1) exp(zx) on a finite range above c, for z of either sign."""
+    if not (_is_exponential(shape) and _is_finite(shape)) or (line := origin_line(shape)) is None:
+        return None
+    a, rate = tidy(line.exponent + 1), shape.coefficient(shape.variable)
+    if not shape.facts.positive(a):
+        return None
+    start, end = (
+        power(t, a) * Hyp1F1(a, a + 1, tidy(rate * t)) for t in (shape.lower - line.root, shape.upper - line.root)
+    )
+    return Match("Kummer", scale_of(line) * exp(rate * line.root) * (end - start) / a)
+
+
 def euler(shape: Shape) -> Match | None:
     """t^(a−1) (1 − t)^(b−1) times one or two powers (1 − zt)^(−c), with t the position in a finite range."""
     if shape.statistics or shape.curves or not _is_finite(shape):
@@ -248,6 +261,7 @@ RULES: tuple[Rule, ...] = (
     power_law,
     upper_gamma,
     kummer,
+    kummer_difference,
     euler,
     tricomi,
     parabolic_cylinder,

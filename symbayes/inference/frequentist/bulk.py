@@ -9,11 +9,11 @@ from __future__ import annotations
 
 from collections.abc import Callable, Mapping, Sequence
 from functools import partial
+from math import erfc
 from typing import Any
 
 import numpy as np
 import sympy
-from scipy.special import ndtr
 from sympy import Basic, Expr
 
 from symbayes.algebra import tidy
@@ -41,7 +41,8 @@ class Axis:
         if len(keys) > MOST_LAWS:
             raise UnsupportedError(f"{link.variable} has more than {MOST_LAWS} posterior laws")
         laws = [link.law.map(partial(substitute, values=dict(zip(names, k, strict=True)))).to_scipy() for k in keys]
-        marks = np.unique([law.ppf(ndtr(np.linspace(-REACH, REACH, QUANTILES))) for law in laws])
+        levels = [erfc(-z / 2**0.5) / 2 for z in np.linspace(-REACH, REACH, QUANTILES)]
+        marks = np.unique([law.ppf(levels) for law in laws])
         marks = marks[(marks > laws[0].support()[0]) & (marks < laws[0].support()[1])]
         self.grid = np.interp(np.linspace(0, len(marks) - 1, cells + 1), np.arange(len(marks)), marks)[::direction]
         self.passed = np.array([law.cdf(self.grid) if direction > 0 else law.sf(self.grid) for law in laws])
