@@ -48,7 +48,7 @@ PREFACE = [
     statistics*, Allen T. Craig Lectures, University of Iowa, April 8–9, 2004.""",
     """Where a source prints a figure that is not the true value rounded, both are shown: the printed one is marked
     as differing, or follows in square brackets. Both sources were read from scans, so a difference may be the scan's.
-    Values that a source does not give are said to be invented.""",
+    Where a source gives no data, those here are invented.""",
 ]
 USAGE = """Each page is a script in [derivations/](../../derivations), and runs by itself. One command builds
 these pages and `build/handbook/handbook.pdf`; it needs Matplotlib and `pdflatex`.
@@ -88,9 +88,9 @@ def write_pdf(pages: dict[str, Page], folder: Path, passes: int = 2) -> Path:
     folder.mkdir(parents=True, exist_ok=True)
     opening, book, lectures, closing = (prose(paragraph).latex for paragraph in PREFACE)
     sources = rf"\begin{{itemize}}\item {book}\item {lectures}\end{{itemize}}"
-    body = [r"\maketitle", opening, sources, closing, r"{\parskip=0pt\tableofcontents}"]
+    body = [r"\maketitle", opening, sources, closing, r"{\parskip=0pt\tableofcontents}\clearpage"]
     for title, own in _parts(pages):
-        body += [rf"\clearpage\part{{{title}}}", *(page.latex() for page in own.values())]
+        body += [rf"\part{{{title}}}", *(page.latex() for page in own.values())]
     for page in pages.values():
         for name, figure in page.plots.items():
             figure.savefig(folder / f"{name}.pdf")

@@ -152,7 +152,7 @@ class ChainStory:
         count = "this integral is" if len(links) == 1 else "these integrals are"
         page.add(
             "The integral that remains",
-            ["No closed form removes ", *listed(unknowns), f", so {count} left to quadrature:"],
+            ["No closed form is found that removes ", *listed(unknowns), f", so {count} left to quadrature:"],
             Equation(posterior, (("∝", kernel), ("=", formula)), domain=domain),
             Equation.of(self.density([]), product_of([closed_form(constant, self.scope), area])),
             against={posterior: self.value, kernel: restricted, self.density([]): whole},
