@@ -14,7 +14,7 @@ from symbayes.oracle.compiler import Compiler, function, rule
 from symbayes.oracle.engines import Engine
 from symbayes.oracle.inputs import refuse_rounded_decimal
 from symbayes.oracle.numbers import ONE, ZERO, Indeterminate, Number, Undecided, compare, is_integer, show
-from symbayes.special import Either, Generic, Requirement, Shortcut, Undefined, Where, cases
+from symbayes.special import Either, Generic, Length, Requirement, Shortcut, Undefined, Where, cases
 
 Lazy = Callable[[], Any]
 
@@ -154,7 +154,8 @@ def _requirement(compiler: Compiler, node: Requirement) -> str:
 
 
 def require(engine: Engine, requirement: Requirement, test: Any, left: Any, right: Any, *indices: int) -> bool:
-    if test(engine, left, right):
+    # A sample with no members has every width.
+    if test(engine, left, right) or (type(requirement.left) is Length and requirement.left.args[1] > 1 and left == 0):
         return True
     raise complaint(requirement, left, right, indices)
 

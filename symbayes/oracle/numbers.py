@@ -144,7 +144,9 @@ def rational(x: Number) -> fmpq | None:
 
 def whole(x: Number) -> int | None:
     """x as an `int`, if it is known to be one."""
-    if type(x) not in (fmpq, Infinite) and not x.contains_integer():
+    if type(x) is fmpq:
+        return int(x.p) if x.q == 1 else None
+    if type(x) is Infinite or not x.contains_integer():
         return None
     value = rational(x)
     return int(value.p) if value is not None and value.q == 1 else None
@@ -164,8 +166,8 @@ def is_integer(x: Number) -> bool:
 def raw(point: Ball) -> tuple[Any, ...]:
     """mpmath's tuple for a finite ball of radius 0."""
     mantissa, exponent = point.man_exp()
-    size = MPZ(abs(int(mantissa)))
-    return int(mantissa < 0), size, int(exponent), size.bit_length()
+    size = MPZ(int(mantissa))
+    return (1, -size, int(exponent), size.bit_length()) if size < 0 else (0, size, int(exponent), size.bit_length())
 
 
 def magnitude(x: Number) -> int:

@@ -5,7 +5,7 @@ import pytest
 import sympy
 
 from symbayes.oracle import evaluate
-from symbayes.special import BesselK, Expm1, GammaP, HurwitzZeta, Hyp1F1
+from symbayes.special import BesselK, Expm1, GammaP, HurwitzZeta, Hyp1F1, Hyp2F1
 
 x = sympy.Symbol("x", real=True)
 CASES = {
@@ -14,6 +14,12 @@ CASES = {
     "gamma": (GammaP(351.5, x), 321.75, lambda x: mpmath.gammainc(351.5, 0, x, regularized=True)),
     "kummer": (Hyp1F1(0.25, 3000, x), 28, lambda x: mpmath.hyp1f1(0.25, 3000, x)),
     "negative kummer": (Hyp1F1(268.5, 272, x), -236, lambda x: mpmath.hyp1f1(268.5, 272, x)),
+    "gauss near 1": (
+        Hyp2F1(62.25, 6240.125, 71.5, 1 - x),
+        2.0**-42,
+        lambda x: mpmath.hyp2f1(62.25, 6240.125, 71.5, 1 - x),
+    ),
+    "gauss far out": (Hyp2F1(2.25, 940.125, 7.5, x), -(2**40), lambda x: mpmath.hyp2f1(2.25, 940.125, 7.5, x)),
     "bessel": (BesselK(250.25, x), 3, lambda x: mpmath.besselk(250.25, x)),
     "zeta": (HurwitzZeta(10**6, x), 27.75, lambda x: sum((x + k) ** -(10**6) for k in range(3))),
     "slow zeta": (HurwitzZeta(1.5, x), 0.25, lambda x: mpmath.zeta(1.5, x)),

@@ -126,7 +126,8 @@ def _inversion(engine: Engine, a: Ball, b: Ball, c: Ball, d: Ball) -> Ball:
         engine.check()
         y = step * k
         parts = [_complex_log_gamma(engine, *z) for z in ((a + t, y), (b - t, -y), (c - t, -y), (d + t, y))]
-        size, angle = (sum(real for real, _ in parts) - height).exp(), sum(angle for _, angle in parts)
+        log_size, angle = (sum(part, engine.ball(0)) for part in zip(*parts, strict=True))
+        size = (log_size - height).exp()
         total += size * (t * angle.cos() + y * angle.sin()) / (t * t + y * y)
         # Further up, |Γ(x + iy)| falls at least as fast as 1/|x + iy|.
         rest = size * (a.min(d) + t + y) / y

@@ -42,6 +42,8 @@ from symbayes.special import over
 
 LARGEST_PARAMETER = {"arb": 10_000, "mpmath": 300}
 MOST_EXTRA_BITS = 1 << 14
+# So near 1 or ∞, with exponents there so far apart, Arb's own ₂F₁ may stall.
+NEAR_POLE, WIDEST_GAP = HALF**8, 300
 LONGEST_SERIES = 20_000
 LARGEST_BESSEL_ORDER = 100
 Route = Callable[[], Number]
@@ -149,9 +151,30 @@ def gauss(engine: Engine, a: Number, b: Number, c: Number, z: Number) -> Number:
     # Arb takes a limit where these are integers, which it cannot see in balls.
     differences = {"ab": a - b, "ac": a - c, "bc": b - c, "abc": a + b - c}
     flags = {name: whole(difference) is not None for name, difference in differences.items()}
-    return _library(
-        engine, lambda a, b, c, z: z.hypgeom_2f1(a, b, c, **flags), lambda mp, *x: mp.hyp2f1(*x), [a, b, c], [z], euler
-    )
+    is_far = z < -1 / NEAR_POLE
+    gap = "ab" if is_far else "abc"
+    stalls = (is_far or abs(1 - z) < NEAR_POLE) and abs(differences[gap]) > WIDEST_GAP
+    if stalls and flags[gap] and euler and not (is_pole(b) or is_pole(c - b)):
+        return euler()
+
+    def in_arb(a: arb, b: arb, c: arb, z: arb) -> arb:
+        if not stalls or flags[gap]:
+            return z.hypgeom_2f1(a, b, c, **flags)
+        return (
+            _about_one(engine, a, c - b, c, 1 / (1 - z)) / (1 - z) ** a
+            if is_far
+            else _about_one(engine, a, b, c, 1 - z)
+        )
+
+    return _library(engine, in_arb, lambda mp, *x: mp.hyp2f1(*x), [a, b, c], [z], euler)
+
+
+def _about_one(engine: Engine, a: arb, b: arb, c: arb, w: arb) -> arb:
+    """₂F₁ at 1 − w, for a small w and a c − a − b that is no integer. Arb would take millions of terms."""
+    terms, gap = int(2 * float(abs(a) + abs(b) + abs(c))) + engine.bits, c - a - b
+    regular = acb(w).hypgeom([a, b], [1 - gap], n=terms).real * gap.gamma() * (c - a).rgamma() * (c - b).rgamma()
+    singular = acb(w).hypgeom([c - a, c - b], [1 + gap], n=terms).real * (-gap).gamma() * a.rgamma() * b.rgamma()
+    return c.gamma() * (regular + w**gap * singular)
 
 
 @function(special.AppellF1, sympy.appellf1)

@@ -10,7 +10,7 @@ MOST_EXTRA_BITS = 1 << 15
 
 def refined(engine: Engine, compute: Callable[[], Number], extra: int = 0, most: int = MOST_EXTRA_BITS) -> Number:
     """`compute()` at a precision that makes it accurate, or the best of those tried if more bits do not help."""
-    best = None
+    radius = None
     while True:
         engine.check()
         with engine.precision(engine.bits + extra):
@@ -18,9 +18,9 @@ def refined(engine: Engine, compute: Callable[[], Number], extra: int = 0, most:
         if engine.accurate(value):
             return value
         accuracy = value.rel_accuracy_bits() if value.is_finite() else 0
-        if extra >= most or (best is not None and 0 < accuracy < best + 10):
+        if extra >= most or (radius is not None and not value.rad() * 1024 < radius):
             return value
-        best = accuracy
+        radius = value.rad() if value.is_finite() else None
         extra += engine.bits - accuracy if accuracy > 0 else extra + engine.bits
         extra = min(extra, most)
 

@@ -5,6 +5,7 @@ large shape it does not; there the density is expanded once in a Taylor series, 
 Both cost a number of terms that depends on the precision alone.
 """
 
+import math
 from collections.abc import Callable
 from itertools import count
 
@@ -127,9 +128,12 @@ def _over_corners(engine: Engine, tail: Callable[..., Ball], rising: list[Number
 
 def kummer_series(engine: Engine, a: Number, b: Number, z: Ball) -> Ball:
     """₁F₁(a; b; z) for 0 < a ≤ b and z > 0. Left to count the terms itself, Arb may take millions, or too few."""
-    bits_per_term = max(1, engine.bits.bit_length() - magnitude(z) - 2)
-    terms = int(2 * float(z.upper())) + 2 * engine.bits // bits_per_term + 2
-    return acb(z).hypgeom([a], [b], n=terms).real
+    # Newton's steps fall towards the n at which zⁿ/n!, a bound on a term, is negligible.
+    log_z, depth = math.log(float(z) + 1e-30), 0.7 * engine.bits
+    terms = 3 * math.exp(log_z) + depth
+    for _ in range(2):
+        terms = (depth + terms) / (math.log(terms) - log_z)
+    return acb(z).hypgeom([a], [b], n=int(terms) + 2).real
 
 
 def _built_in(engine: Engine, first: Number, second: Number) -> bool:
