@@ -31,6 +31,7 @@ from sympy import (
 
 from symbayes.algebra import size
 from symbayes.calculus.chains import with_paths
+from symbayes.calculus.densities import expressions_of
 from symbayes.calculus.elimination import Chain
 from symbayes.calculus.inversion import peeled
 from symbayes.calculus.joint import Joint
@@ -53,7 +54,7 @@ from symbayes.inference.expectation import NO_EXPECTATION, expectation, is_polyn
 from symbayes.inference.routes import Route, reordered
 from symbayes.model import without_observations
 from symbayes.model.structure import Graph
-from symbayes.special import Convergent, Generic, Requirement, Undefined, Where, free, nodes, replace, undefined
+from symbayes.special import Convergent, Generic, Length, Requirement, Undefined, Where, free, nodes, replace, undefined
 from symbayes.special.base import Special
 
 SPARE_CASES = 2
@@ -138,10 +139,27 @@ class Posterior:
             return value
         return _with_distinct_constants(polished(self.chain.scope.facts.refine(value)))
 
-    def finished(self, value: Basic) -> Basic:
-        """An answer fit for a user: tidy, and carrying its conditions."""
-        value = Tuple(*map(self.finished, value)) if isinstance(value, Tuple) else self.simplified(value)
-        return Where(value, *self.requirements)
+    def finished(self, value: Basic, *subjects: Basic) -> Basic:
+        """An answer about the subjects, fit for a user: tidy, and carrying its conditions."""
+        if isinstance(value, Tuple):
+            return Tuple(*(self.finished(entry, *subjects) for entry in value))
+        return Where(self.simplified(value), *self.requirements_for(Tuple(value, *subjects)))
+
+    def requirements_for(self, subject: Basic) -> list[Requirement]:
+        """Without those on constants that only other future data use: an answer does not ask for their values."""
+        used, bearing = set(free(subject)), {id(factor.draw) for factor in self.joint.bearing}
+        used.update(*(factor.whole.symbols for factor in self.joint.bearing), self.graph.observed)
+        for draw in reversed(self.joint.graph.draws):
+            if id(draw) in bearing or not used.isdisjoint(draw.symbols):
+                used |= free(Tuple(expressions_of(draw.law), *(Tuple(*plate[1:]) for plate in draw.plates)))
+        # A condition that ties a constant to a used one may have been relied on; a shape never is.
+        ties = [free(rule) for rule in self.requirements if not rule.left.has(Length)]
+        while reached := [symbols for symbols in ties if symbols & used and symbols - used]:
+            used.update(*reached)
+        sized = {node.args[0] for rule in self.requirements for node in nodes(rule.left) if isinstance(node, Length)}
+        return [
+            rule for rule in self.requirements if free(rule) & sized <= used and (not free(rule) or free(rule) & used)
+        ]
 
     def evidence(self) -> Expr:
         self.require_anchored(Tuple(*self.joint.unanchored))

@@ -29,7 +29,7 @@ def answer(posterior: Posterior, query: Basic) -> Basic:
         value = (matrices.moment(node.name) if of_matrix else QUERIES[node.name])(posterior, *parts[1:])
         return value if isinstance(value, Tuple) else posterior.simplified(value)
 
-    return posterior.finished(rewrite(query, rule))
+    return posterior.finished(rewrite(query, rule), query)
 
 
 def _of_law(method: str) -> Answerer:

@@ -76,7 +76,7 @@ class Asker:
                 loops = (node for node in nodes(law.quantity) if getattr(node, "bound_symbols", ()))
                 if any(mentions(loop, set(self._unrolling.scalars)) for loop in loops):
                     raise UnsupportedError(f"no rule gives the law of {subject}")
-            return law.under((*posterior.requirements, *nonempty(posterior, subject)))
+            return law.under((*posterior.requirements_for(subject), *nonempty(posterior, subject)))
 
         return self._asked(question, quantity)
 
@@ -84,6 +84,9 @@ class Asker:
         def question(posterior: Posterior, subjects: Basic) -> dict[Basic, Distribution]:
             restored = self._unrolling.restored if posterior is not self.posterior else lambda part: part
             laws = joint_law_of(posterior, list(subjects))
-            return {restored(node): law.map(restored).under(posterior.requirements) for node, law in laws.items()}
+            return {
+                restored(node): law.map(restored).under(posterior.requirements_for(subjects))
+                for node, law in laws.items()
+            }
 
         return self._asked(question, Tuple(*unknowns))

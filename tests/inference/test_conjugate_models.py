@@ -2,6 +2,7 @@
 
 import tomllib
 from dataclasses import dataclass
+from functools import cache
 from pathlib import Path
 
 import mpmath
@@ -10,6 +11,8 @@ import sympy
 from mpmath import beta, binomial, exp, gamma, inf, log, mpf, npdf, pi, sqrt
 
 import symbayes as sb
+
+bessel_k = cache(mpmath.besselk)
 
 
 def gamma_density(t, shape, rate):
@@ -105,7 +108,7 @@ PAIRS = {
     "exponential with a GIG prior": Pair(
         "GIG",
         "GIG(-1, 2, 8)",
-        lambda t: exp(-t - 4 / t) / (t**2 * mpmath.besselk(1, 4)),
+        lambda t: exp(-t - 4 / t) / (t**2 * bessel_k(1, 4)),
         "Exponential(scale=t)",
         lambda x, t: exp(-x / t) / t,
         POSITIVE,
@@ -180,3 +183,12 @@ def test_bayes_rule_at_a_point(pair):
 @pytest.mark.parametrize("case", CASES, ids=lambda case: case["id"])
 def test_bayes_rule_at_a_point_in_the_acceptance_cases(case):
     assert_bayes_rule(sb.Model(case["model"]).given(case["values"]))
+
+
+def test_an_answer_needs_no_values_for_other_future_data():
+    model = sb.Model("p ~ Beta(a, b); x ~ Binomial(n, p); y ~ Binomial(m, p); observe x")
+    values = {"a": 1, "b": 1, "n": 3, "x": 1}
+    assert model.given(values).query("E(p)") == sympy.Rational(2, 5)
+    assert sb.Oracle(model.query("E(p)"), list(values))(*values.values()) == 0.4
+    with pytest.raises(sb.DomainError):
+        sb.evaluate(model.query("E(y)"), {**values, "m": -1})
