@@ -22,9 +22,9 @@ from symbayes.render.formulas import latex, text
 from symbayes.special import Phi, PhiInverse, Root, conditions, formula
 
 __all__ = [
+    "Choice",
     "Comparison",
     "CompletedSquare",
-    "Choice",
     "Derivation",
     "DomainError",
     "ImproperPosteriorError",
@@ -44,8 +44,8 @@ __all__ = [
     "diff",
     "evaluate",
     "formula",
-    "latex",
     "lambdify",
+    "latex",
     "same",
     "subs",
     "text",

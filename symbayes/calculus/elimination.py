@@ -159,6 +159,6 @@ def _check_dimensions(link: Link, links: list[Link], remaining: list[Unknown]) -
         bound = {variable for node in nodes(total) if isinstance(node, (Integral, Sum)) for variable in node.variables}
         names = [str(other.unknown) for other in links if other.variable in bound] + list(map(str, remaining))
         raise UnsupportedError(
-            f"no closed form removes {', '.join(sorted(names))}, and quadrature goes up to {MOST_DIMENSIONS} dimensions; "
+            f"no closed form removes {', '.join(sorted(names))}; quadrature goes up to {MOST_DIMENSIONS} dimensions; "
             "`conditional` gives each unknown's law given the others"
         )

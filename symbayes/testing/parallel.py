@@ -101,9 +101,7 @@ def progress_bar(label: str) -> Iterator[Progress]:
     console = Console(stderr=True)
     columns = *Bar.get_default_columns(), MofNCompleteColumn()
     # Refreshed by hand: a process that has a drawing thread should not fork.
-    with Bar(
-        *columns, console=console, transient=True, auto_refresh=False, disable=not console.is_terminal
-    ) as bar:
+    with Bar(*columns, console=console, transient=True, auto_refresh=False, disable=not console.is_terminal) as bar:
         task, drawn = bar.add_task(label, total=None), 0.0
 
         def advance(done: int, total: int) -> None:
