@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 from dataclasses import dataclass, field
+from math import prod
 
 from sympy import Basic, Expr, Integral, S, Sum, log
 
@@ -11,12 +12,13 @@ from symbayes.calculus.kernel import Kernel
 from symbayes.calculus.link import Link, Unknown, divergence
 from symbayes.calculus.matrices.links import matrix_link
 from symbayes.calculus.nodes import dimensions, relation
-from symbayes.calculus.parts import Unsolvable
+from symbayes.calculus.parts import MOST_PARTS, Unsolvable
 from symbayes.calculus.plates import localised, spans_plate_of
 from symbayes.calculus.scope import Scope
 from symbayes.calculus.solve import Grade, Known, Piece, Solver
 from symbayes.errors import DomainError, ImproperPosteriorError, UnsupportedError
-from symbayes.special import nodes, replace
+from symbayes.families import Mixture
+from symbayes.special import free, nodes, replace
 from symbayes.special.matrices import is_matrix
 
 MOST_DIMENSIONS = 3
@@ -59,6 +61,7 @@ def eliminate(kernel: Kernel, stages: Sequence[Sequence[Unknown]], scope: Scope,
             kernel = kernel.split(link.unknown.symbol)[1] * link.normaliser.within(link.unknown.plates)
             scope = scope.assuming(*(relation(gap, ">") for gap in link.convergence))
             _check_dimensions(link, links, remaining)
+            _check_terms(link, remaining)
     return Chain(tuple(links), kernel, scope)
 
 
@@ -155,10 +158,24 @@ def _check_dimensions(link: Link, links: list[Link], remaining: list[Unknown]) -
     if link.grade is not Grade.NUMERIC:
         return
     total = Basic(*(base for base, _ in link.normaliser.powers))
-    if dimensions(total) + bool(link.parents) > MOST_DIMENSIONS:
+    # Each continuous unknown inside the integral will need one too, bar one that an equation may yet remove.
+    inside = sum(not parent.is_integer for parent in link.parents & free(total))
+    if dimensions(total) + max(inside - 1, bool(link.parents)) > MOST_DIMENSIONS:
         bound = {variable for node in nodes(total) if isinstance(node, (Integral, Sum)) for variable in node.variables}
         names = [str(other.unknown) for other in links if other.variable in bound] + list(map(str, remaining))
         raise UnsupportedError(
-            f"no closed form removes {', '.join(sorted(names))}; quadrature goes up to {MOST_DIMENSIONS} dimensions; "
+            f"no closed form removes {', '.join(sorted(names))}, and quadrature goes up to "
+            f"{MOST_DIMENSIONS} dimensions; "
             "`conditional` gives each unknown's law given the others"
+        )
+
+
+def _check_terms(link: Link, remaining: list[Unknown]) -> None:
+    """Mixtures that are tied together multiply out. Counting first makes the refusal quick."""
+    scalars = (other for other in remaining if not other.plates and other.symbol in link.parents)
+    tied = {str(other): len(other.prior.components) for other in scalars if isinstance(other.prior, Mixture)}
+    if len(link.solved) > 1 and len(link.solved) * prod(tied.values()) > MOST_PARTS:
+        names = ", ".join((str(link.unknown), *tied))
+        raise UnsupportedError(
+            f"the joint law of {names} has more than {MOST_PARTS} mixture terms; `conditional` gives each one's law given the others"
         )

@@ -195,3 +195,10 @@ def test_an_improper_posterior_says_where_it_diverges():
     model = sb.Model("p ~ Density(1 / (p * (1 - p)), lower=0, upper=1); x ~ Binomial(5, p); observe x")
     with pytest.raises(sb.ImproperPosteriorError, match="towards 1"):
         sb.evaluate(model.query("E(p)"), {"x": 5})
+
+
+def test_too_many_mixture_terms_are_refused_by_name():
+    names = [f"t{k}" for k in range(14)]
+    priors = "; ".join(f"{name} ~ Mixture([1/2, 1/2], [Point(0), Normal(0, sd=1)])" for name in names)
+    with pytest.raises(sb.UnsupportedError, match="512 mixture terms"):
+        sb.Model(f"{priors}; x ~ Normal({' + '.join(names)}, sd=1); observe x").query("E(t1)")
