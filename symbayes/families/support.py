@@ -6,9 +6,10 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from enum import Enum
 
-from sympy import Basic, Expr, S, oo
+from sympy import Basic, Expr, oo
 
 from symbayes.families.formulas import larger, smaller
+from symbayes.special.base import not_text
 
 Change = Callable[[Basic], Basic]
 
@@ -26,7 +27,7 @@ class Support:
         return larger(self.lower, smaller(self.upper, x))
 
     def map(self, change: Change) -> Support:
-        return Support(change(S(self.lower)), change(S(self.upper)), self.lower_open, self.upper_open)
+        return Support(change(not_text(self.lower)), change(not_text(self.upper)), self.lower_open, self.upper_open)
 
 
 class Outline(Enum):

@@ -14,6 +14,7 @@ from symbayes.families.formulas import is_infinite
 from symbayes.families.moments import affine_moment, inside
 from symbayes.families.support import Outline, Support
 from symbayes.special import Requirement, cases, free, power, replace
+from symbayes.special.base import not_text
 
 REFLECTED = {Outline.DECREASING: Outline.INCREASING, Outline.INCREASING: Outline.DECREASING}
 
@@ -30,8 +31,10 @@ class Transformed(Distribution):
     ) -> None:
         # A variable of its own, which no later substitution can capture.
         self.variable = Dummy("x", real=True)
-        self.forward, self.inverse = (replace(S(form), {variable: self.variable}) for form in (forward, inverse))
-        self.base, self.increasing, self.image = base.under(()), S(increasing), support.map(S)
+        self.forward, self.inverse = (
+            replace(not_text(form), {not_text(variable): self.variable}) for form in (forward, inverse)
+        )
+        self.base, self.increasing, self.image = base.under(()), not_text(increasing), support.map(not_text)
         self.family, self.latex_name = f"Transformed{base.family}", base.latex_name
         self.conditions = base.conditions
 

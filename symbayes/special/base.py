@@ -2,7 +2,17 @@
 
 from typing import Any
 
-from sympy import Expr, Float, Function
+from sympy import Basic, Expr, Float, Function, SympifyError, sympify
+
+from symbayes.errors import DomainError
+
+
+def not_text(thing: Any) -> Basic:
+    """A SymPy object from one, or from a number. SymPy's own conversion would run a string as Python."""
+    try:
+        return sympify(thing, strict=True)
+    except SympifyError:
+        raise DomainError(f"expected a SymPy expression or a number, not {type(thing).__name__}") from None
 
 
 class Numeric:
@@ -29,6 +39,9 @@ class Special(Numeric, Typeset, Function):
     """A real function that SymPy lacks or spoils."""
 
     is_extended_real = True
+
+    def __new__(cls, *arguments: Any, **options: Any) -> Any:
+        return super().__new__(cls, *map(not_text, arguments), **options)
 
 
 class Node(Numeric, Typeset, Expr):

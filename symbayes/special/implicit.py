@@ -3,9 +3,9 @@
 The bound variable comes first. It is a `Dummy` that occurs in no limit and no probability.
 """
 
-from sympy import Basic, Expr, S, Symbol
+from sympy import Basic, Expr, Symbol
 
-from symbayes.special.base import Node
+from symbayes.special.base import Node, not_text
 from symbayes.special.sequences import Binder
 
 
@@ -16,7 +16,7 @@ class Root(Binder):
     """
 
     def __new__(cls, *arguments: Basic) -> Expr:
-        return Expr.__new__(cls, *map(S, arguments))
+        return Expr.__new__(cls, *map(not_text, arguments))
 
     @property
     def bound_symbols(self) -> tuple[Symbol, ...]:

@@ -8,7 +8,7 @@ from sympy import Basic, Expr, S, Tuple
 from sympy.core.symbol import Str
 
 import symbayes.errors as errors
-from symbayes.special.base import Node, Typeset
+from symbayes.special.base import Node, Typeset, not_text
 from symbayes.special.held import rebuild
 from symbayes.special.matrices import derivative, is_matrix, is_plainly_definite
 from symbayes.special.matrix_nodes import MatrixNode
@@ -198,13 +198,15 @@ def undefined(message: str) -> Expr:
 
 def formula(answer: Basic) -> Basic:
     """The bare generic expression of an answer, without its conditions."""
-    return rewrite(S(answer), lambda node, parts: parts[0] if isinstance(node, Wrapper) else rebuild(node, parts))
+    return rewrite(
+        not_text(answer), lambda node, parts: parts[0] if isinstance(node, Wrapper) else rebuild(node, parts)
+    )
 
 
 def conditions(answer: Basic) -> list[Requirement]:
     """What must hold for an answer to equal its formula."""
     found: list[Requirement] = []
-    for node in nodes(S(answer)):
+    for node in nodes(not_text(answer)):
         if isinstance(node, Where):
             found.extend(node.args[1:])
         elif isinstance(node, Generic):
