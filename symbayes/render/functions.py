@@ -141,6 +141,7 @@ FUNCTIONS: dict[str, Callable[..., Box]] = {
     "Hyp2F1": _grouped(Atom("{}_2F_1", "₂F₁"), 2, 1, 1),
     "AppellF1": _grouped(Atom("F_1", "F₁"), 1, 2, 1, 2),
     "IncompleteBesselI": _grouped(Atom("I_0", "I₀"), 1, 2),
+    "IncompleteBesselK": _indexed(Atom("K")),
     "TricomiU": _plain(Atom("U")),
     "ParabolicD": _indexed(Atom("D")),
     **{name: _indexed(Atom(name[-1].upper())) for name in ("BesselK", "BesselI", "besselk", "besseli", "besselj")},
