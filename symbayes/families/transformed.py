@@ -37,6 +37,8 @@ class Transformed(Distribution):
         self.base, self.increasing, self.image = base.under(()), not_text(increasing), support.map(not_text)
         self.family, self.latex_name = f"Transformed{base.family}", base.latex_name
         self.conditions = base.conditions
+        self.derived: dict[str, Expr] = {}
+        """The mean and variance, where the engine has worked them out: this class has only quadrature for them."""
 
     @property
     def parameters(self) -> dict[str, Any]:  # type: ignore[override]
@@ -122,9 +124,13 @@ class Transformed(Distribution):
         return affine_moment(self.base._moment, slope, self._forth(S.Zero), order)
 
     def _mean(self) -> Expr:
+        if self.derived:
+            return self.derived["mean"]
         return self._moment(1) if (slope := self.slope) is None else inside(self.base._mean(), self._forth, slope)
 
     def _variance(self) -> Expr:
+        if self.derived:
+            return self.derived["variance"]
         if (slope := self.slope) is None:
             return super()._variance()
         return inside(self.base._variance(), lambda variance: power(slope, 2) * variance)

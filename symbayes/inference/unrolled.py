@@ -13,7 +13,7 @@ from symbayes.algebra import mentions
 from symbayes.calculus.densities import expressions_of
 from symbayes.calculus.unrolling import Unrolling
 from symbayes.errors import UnsupportedError
-from symbayes.families import Distribution
+from symbayes.families import Distribution, Transformed
 from symbayes.inference.members import nonempty
 from symbayes.inference.posterior import Posterior
 from symbayes.inference.pushforward import ImplicitLaw, joint_law_of, law_of
@@ -76,7 +76,11 @@ class Asker:
                 loops = (node for node in nodes(law.quantity) if getattr(node, "bound_symbols", ()))
                 if any(mentions(loop, set(self._unrolling.scalars)) for loop in loops):
                     raise UnsupportedError(f"no rule gives the law of {subject}")
-            return law.under((*posterior.requirements_for(subject), *nonempty(posterior, subject)))
+            law = law.under((*posterior.requirements_for(subject), *nonempty(posterior, subject)))
+            if isinstance(law, Transformed) and law.slope is None:
+                moments = {"mean": posterior.expectation(subject), "variance": posterior.variance(subject)}
+                law.derived = {name: posterior.simplified(moment) for name, moment in moments.items()}
+            return law
 
         return self._asked(question, quantity)
 

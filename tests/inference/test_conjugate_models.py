@@ -192,3 +192,12 @@ def test_an_answer_needs_no_values_for_other_future_data():
     assert sb.Oracle(model.query("E(p)"), list(values))(*values.values()) == 0.4
     with pytest.raises(sb.DomainError):
         sb.evaluate(model.query("E(y)"), {**values, "m": -1})
+
+
+def test_the_law_of_a_standard_deviation_has_closed_moments():
+    model = sb.Model("s ~ Density(1 / s, lower=0); x[i] ~ Normal(0, sd=s) for i in 1..n; observe x")
+    law = model.given(x=[1, -2, 2, 3]).posterior("s")
+    assert not law.mean().has(sympy.Integral) and not law.variance().has(sympy.Integral)
+    with mpmath.workdps(30):
+        total, first = (mpmath.quad(lambda s, k=k: s ** (k - 5) * exp(-9 / s**2), [0, 2, 9, inf]) for k in (0, 1))
+        assert_same(law.mean(), first / total)
