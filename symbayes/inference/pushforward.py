@@ -7,14 +7,14 @@ from contextlib import suppress
 from functools import cached_property
 from typing import Any, Self
 
-from sympy import Basic, Expr, S, Tuple, oo
+from sympy import Basic, Dummy, Expr, S, Tuple, oo
 
 from symbayes.algebra import linear
 from symbayes.calculus.elimination import Chain
 from symbayes.calculus.inversion import outermost
 from symbayes.calculus.link import Link
 from symbayes.calculus.network import Coincidence, position
-from symbayes.calculus.nodes import indicator, relation
+from symbayes.calculus.nodes import dimensions, indicator, relation
 from symbayes.calculus.plates import members
 from symbayes.calculus.solve import Grade
 from symbayes.errors import ModelError, UnsupportedError
@@ -112,7 +112,11 @@ def _by_change_of_variable(posterior: Posterior, quantity: Expr) -> Distribution
     law = chain.links[-1].law.map(_Swap(chain.abbreviations))
     if all(link.grade < Grade.NUMERIC for link in chain.links[:-1]) or not law.continuous:
         return law
-    return ImplicitLaw(posterior, quantity, law)
+    implicit, point = ImplicitLaw(posterior, quantity, law), Dummy("x", real=True)
+    # With the quantity outermost, every step of a search for a quantile reuses the inner integrals.
+    if quantity.is_Symbol and 1 < dimensions(law.cdf(point)) <= dimensions(implicit.cdf(point)):
+        return law
+    return implicit
 
 
 class ImplicitLaw(Distribution):
