@@ -10,7 +10,8 @@ MOST_EXTRA_BITS = 1 << 15
 
 def refined(engine: Engine, compute: Callable[[], Number], extra: int = 0, most: int = MOST_EXTRA_BITS) -> Number:
     """`compute()` at a precision that makes it accurate, or the best of those tried if more bits do not help."""
-    radius = None
+    # One library call at millions of bits could not be interrupted.
+    radius, extra = None, min(extra, most)
     while True:
         engine.check()
         with engine.precision(engine.bits + extra):
