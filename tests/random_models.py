@@ -289,11 +289,14 @@ def compare(seed, closed_only=False):
         example.add_data(name)
     with warnings.catch_warnings():
         warnings.simplefilter("ignore")
-        expected = example.expected()
+        try:
+            expected = example.expected()
+        except OverflowError:  # from SciPy's beta density
+            expected = {"evidence()": np.nan}
     text = "\n".join(example.lines)
     for query, truth in expected.items():
         where = f"seed {seed}: {query} of {'; '.join(example.lines)} at {example.values}"
-        if not np.isfinite(truth) or not expected["evidence()"] > 1e-200:
+        if not np.isfinite(truth) or not 1e-200 < expected["evidence()"] < 1e20:
             yield "no reference", where
             continue
         try:

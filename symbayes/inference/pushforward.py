@@ -110,7 +110,10 @@ def _by_change_of_variable(posterior: Posterior, quantity: Expr) -> Distribution
     except UnsupportedError:
         return ImplicitLaw(posterior, quantity, None)
     law = chain.links[-1].law.map(_Swap(chain.abbreviations))
-    if all(link.grade < Grade.NUMERIC for link in chain.links[:-1]) or not law.continuous:
+    has_closed_density = all(link.grade < Grade.NUMERIC for link in chain.links[:-1])
+    # Integrating the density of several unknowns' function is a detour: its tails are averages over those unknowns.
+    is_detour = chain.links[-1].grade is Grade.NUMERIC and len(free(quantity) & posterior.scope.unknowns) > 1
+    if (has_closed_density and not is_detour) or not law.continuous:
         return law
     implicit, point = ImplicitLaw(posterior, quantity, law), Dummy("x", real=True)
     # With the quantity outermost, every step of a search for a quantile reuses the inner integrals.
