@@ -56,7 +56,10 @@ def made_plain(survey: Survey) -> Survey:
             survey.values[before] / survey.values[last] > 0 if survey.values[last] != 0 else False
         ):
             return survey
-        power = float(survey.heights[before] - survey.heights[last]) * log(2) / float(abs(last - before))
+        fall = survey.heights[before] - survey.heights[last]
+        if not 0 < fall < 128 * abs(last - before):
+            return survey
+        power = float(fall) * log(2) / float(abs(last - before))
         if not 0.5 < power < 64 or abs(power - round(power)) > 1e-6:
             return survey
     plain = Segment.between(engine, segment.lower, segment.upper, plain=True)
