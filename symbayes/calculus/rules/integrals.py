@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from dataclasses import replace
 
-from sympy import Expr, Mul, S, exp, log, oo, pi, sqrt
+from sympy import Expr, Max, Min, Mul, S, exp, log, oo, pi, sqrt
 
 from symbayes.algebra import collect, is_zero, linear, square_root, tidy
 from symbayes.calculus.conditions import simplified
@@ -46,6 +46,11 @@ def _is_half_line(shape: Shape) -> bool:
 
 def _is_exponential(shape: Shape) -> bool:
     return shape.statistics.keys() == {shape.variable}
+
+
+def _may_vanish(start: Expr, shape: Shape) -> bool:
+    """A line's value at an end such as max(0, x − h) is 0 for ordinary data, where these formulas are singular."""
+    return start.has(Max, Min) and not shape.facts.positive(start)
 
 
 def _beta_part(shape: Shape, first: Line, last: Line) -> tuple[Expr, Expr, Expr]:
@@ -129,6 +134,8 @@ def euler(shape: Shape) -> Match | None:
         return None
     a, b, area = _beta_part(shape, first, last)
     starts = [line.at(shape.lower) for line in others]
+    if any(_may_vanish(start, shape) for start in starts):
+        return None
     points = [tidy(1 - line.at(shape.upper) / start) for line, start in zip(others, starts, strict=True)]
     orders = [tidy(-line.exponent) for line in others]
     scale = Mul(*(power(start, -order) for start, order in zip(starts, orders, strict=True)))
@@ -146,6 +153,8 @@ def tricomi(shape: Shape) -> Match | None:
         return None
     a, rate = tidy(first.exponent + 1), tidy(-shape.coefficient(shape.variable))
     distance, c = tidy(shape.lower - others[0].root), others[0].exponent
+    if _may_vanish(distance, shape):
+        return None
     scale = scale_of(first, others[0]) * exp(-rate * shape.lower) * power(distance, a + c)
     return Match("Tricomi", scale * gamma(a) * TricomiU(a, tidy(a + c + 1), tidy(rate * distance)), None, (a, rate))
 
