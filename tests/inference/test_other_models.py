@@ -202,3 +202,17 @@ def test_too_many_mixture_terms_are_refused_by_name():
     priors = "; ".join(f"{name} ~ Mixture([1/2, 1/2], [Point(0), Normal(0, sd=1)])" for name in names)
     with pytest.raises(sb.UnsupportedError, match="512 mixture terms"):
         sb.Model(f"{priors}; x ~ Normal({' + '.join(names)}, sd=1); observe x").query("E(t1)")
+
+
+@pytest.mark.parametrize(
+    ("law", "mass"),
+    [
+        ("Poisson(3)", lambda k: exp(-3) * 3**k / mpmath.factorial(k)),
+        ("Binomial(7, 1/4)", lambda k: mpmath.binomial(7, k) * 3 ** (7 - k) / 4**7),
+        ("NegativeBinomial(3, 1/2)", lambda k: mpmath.binomial(k + 2, k) / 2 ** (k + 3)),
+    ],
+)
+@pytest.mark.parametrize(("text", "weight"), [("1 / (k + 1)", lambda k: 1 / (k + 1)), ("k / 2^k", lambda k: k / 2**k)])
+def test_a_weight_that_shifts_a_factorial(law, mass, text, weight):
+    expected = mpmath.fsum(weight(mpf(k)) * mass(mpf(k)) for k in range(200))
+    assert float(sb.evaluate(sb.Model(f"k ~ {law}").query(f"E({text})"))) == pytest.approx(float(expected), rel=1e-12)

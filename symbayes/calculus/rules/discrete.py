@@ -63,6 +63,12 @@ def _gamma_factors(shape: Shape) -> dict[tuple[Expr, Expr], Expr] | None:
     return merged if all(e.is_Integer and abs(e) <= LARGEST_GAMMA_POWER for e in merged.values()) else None
 
 
+def _constant_gammas(shape: Shape) -> Expr:
+    """The gamma functions within the shape's beta and binomial factors that are free of the variable."""
+    found = ((part, order * e) for base, e in shape.curves.items() for part, order in gamma_parts(base) or ())
+    return Mul(*(gamma(part) ** order for part, order in found if shape.variable not in free(part)))
+
+
 def _as_series(shape: Shape) -> Series | None:
     k = shape.variable
     if not (shape.has_only(k) and shape.bounded_below) or (factors := _gamma_factors(shape)) is None:
@@ -75,13 +81,19 @@ def _as_series(shape: Shape) -> Series | None:
     groups: dict[tuple[bool, bool], list[Expr]] = {(up, above): [] for up in (True, False) for above in (True, False)}
     for (intercept, slope), exponent in factors.items():
         groups[slope == 1, bool(exponent > 0)] += [tidy(intercept + slope * origin)] * abs(int(exponent))
+    if any(shape.facts.at_most(start, S.Zero) for start in (*groups[True, True], *groups[True, False])):
+        return None  # the first term is 0, or a pole
     if S.One in groups[True, False]:
         groups[True, False].remove(S.One)
     else:
         groups[True, True].append(S.One)
     ratio = tidy(Kernel.of(exp(shape.coefficient(k)), shape.scope).expression(shape.scope))
-    powers = [power(line.at(origin), line.exponent) for line in shape.lines]
-    powers += [power(replace(base, {k: origin}), exponent) for base, exponent in shape.curves.items()]
+    if shape.lines:
+        # (k + 1) k! is (k + 1)!, which begins at −1, where neither factor has a value of its own.
+        powers = [gamma(tidy(c + slope * origin)) ** exponent for (c, slope), exponent in factors.items()]
+        powers += [scale_of(*shape.lines), _constant_gammas(shape)]
+    else:
+        powers = [power(replace(base, {k: origin}), exponent) for base, exponent in shape.curves.items()]
     first = Mul(power(ratio, origin), *powers)
     return Series(origin, first, ratio, *(groups[up, above] for up in (True, False) for above in (True, False)))
 
@@ -147,16 +159,8 @@ def vandermonde(shape: Shape) -> Match | None:
     successes, draws = (end - origin for end in ends)
     population = tidy(successes + draws + origin - other)
     total = factorial(population) / Mul(*(factorial(tidy(end - start)) for start in starts for end in ends))
-    constant = Mul(
-        *(
-            gamma(argument) ** (order * e)
-            for base, e in shape.curves.items()
-            for argument, order in gamma_parts(base) or ()
-            if shape.variable not in free(argument)
-        )
-    )
     law = Hypergeometric.of(population=population, successes=successes, draws=draws)
-    return Match("Hypergeometric", constant * total, moved(law, origin))
+    return Match("Hypergeometric", _constant_gammas(shape) * total, moved(law, origin))
 
 
 def hypergeometric_series(shape: Shape) -> Match | None:
