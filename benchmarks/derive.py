@@ -3,6 +3,7 @@
 Each timing is the CPU time of a fresh process with both libraries loaded and every cache empty.
 """
 
+import gc
 import multiprocessing
 import statistics
 import sys
@@ -100,6 +101,8 @@ def main() -> None:
     # Unrelated work, so that neither side is charged for the modules that it loads on first use.
     with_symbayes("w ~ Pareto(shape=c, minimum=d); z ~ Uniform(0, w); observe z", "w")
     with_sympy(exp(-y) * y**r, (y, 0, oo))
+    # Else each forked process would spend its time copying the pages that the garbage collector visits.
+    gc.freeze()
     ratios = []
     for text, problem in MODELS.items() if "--no-peer" not in sys.argv else ():
         mine, theirs = ours(text.replace("k + n", "n")), seconds(with_sympy, *problem)

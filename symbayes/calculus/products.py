@@ -89,7 +89,7 @@ def _joined(product: Expr) -> Expr:
 
 
 def _with_tails_joined(total: Expr) -> Expr:
-    """Φ(z) + Φ(−z) = 1."""
+    """Φ(z) + Φ(−z) = 1, and 1 − Φ(z) = Φ(−z), which does not cancel."""
     tails = {}
     for term in total.args:
         for factor in Mul.make_args(term):
@@ -98,6 +98,8 @@ def _with_tails_joined(total: Expr) -> Expr:
     for (weight, z), term in tails.items():
         if (other := tails.get((weight, -z))) is not None:
             return Add(weight, *(rest for rest in total.args if rest not in (term, other)))
+        if len(total.args) == 2 and -weight in total.args:
+            return -weight * Phi(-z)
     return total
 
 

@@ -5,12 +5,12 @@ from __future__ import annotations
 from collections.abc import Callable
 from dataclasses import dataclass, replace
 
-from sympy import Dummy, Expr, S, oo
+from sympy import Dummy, Expr, Max, S, oo
 
 from symbayes.algebra import is_zero, tidy
 from symbayes.calculus.shape import Line, Shape
 from symbayes.families import Distribution, Support, Transformed, Truncated
-from symbayes.special import Either, power
+from symbayes.special import Either, Generic, power
 
 
 @dataclass(frozen=True)
@@ -65,9 +65,16 @@ def probability(law: Distribution, lower: Expr, upper: Expr, shape: Shape) -> Ex
     from_start, to_end = same(lower, law.support.lower), same(upper, law.support.upper)
     if law.discrete:
         return tidy(shape.facts.refine(law.between(-oo if from_start else lower, oo if to_end else upper)))
+
+    def at_lower(tail: Callable[[Expr], Expr], at_start: Expr) -> Expr:
+        # max(0, x − h) may be the support's own end, where a formula in 1/x has no value.
+        value, start = tail(lower), law.support.lower
+        is_singular = isinstance(lower, Max) and start in lower.args and tail(start).has(S.ComplexInfinity, S.NaN)
+        return Generic(value, lower > start, at_start) if is_singular and not shape.scope.varies(value) else value
+
     if from_start or to_end:
-        return tidy(law._cdf(upper) if from_start else law._sf(lower))
-    return tidy(Either(law._cdf(upper) - law._cdf(lower), law._sf(lower) - law._sf(upper)))
+        return tidy(law._cdf(upper) if from_start else at_lower(law._sf, S.One))
+    return tidy(Either(law._cdf(upper) - at_lower(law._cdf, S.Zero), at_lower(law._sf, S.One) - law._sf(upper)))
 
 
 def on_range(match: Match, shape: Shape, shift: Expr = S.Zero, scale: Expr = S.One) -> Match | None:
