@@ -9,7 +9,7 @@ from dataclasses import dataclass, field
 import sympy
 from sympy import Abs, Add, And, Basic, Expr, Mul, Or, Product, S, exp, log, pi
 
-from symbayes.algebra import factors, mentions, tidy
+from symbayes.algebra import factors, mentions, size, tidy
 from symbayes.calculus import matrices
 from symbayes.calculus.conditions import simplified
 from symbayes.calculus.nodes import indicator, negation, restricted
@@ -20,6 +20,7 @@ from symbayes.special import NormalDensity, Phi, Plate, cases, free, over, power
 from symbayes.special.matrices import has_matrix
 
 EULER = S.Exp1
+LARGEST_EVALUATED_EXPONENT = 20_000
 Key = tuple[Expr, Plates]
 Constraint = tuple[Basic, Plates]
 
@@ -190,14 +191,18 @@ class Kernel:
         parts = [S(self.sign)]
         for (base, _), exponent in self.collapsed(scope).powers.items():
             if base is EULER:
-                parts.append(exp(exponent))
+                parts.append(exp(exponent, evaluate=size(exponent) < LARGEST_EVALUATED_EXPONENT))
             else:
                 shared[exponent if base.is_number and not exponent.is_Number else S.Zero].append((base, exponent))
         for exponent, group in shared.items():
             # (2π)^(−n/2), not 2^(−n/2) π^(−n/2).
             parts += [power(Mul(*(b for b, _ in group)), exponent)] if exponent != 0 else [power(*p) for p in group]
         parts += [over(Product, indicator(c), *reversed(plates)) for c, plates in self.constraints if plates]
-        return cases((Mul(*parts), And(*(c for c, plates in self.constraints if not plates))), (0, True))
+        # In any product, SymPy searches an exponent for logarithms again, along every path through it.
+        is_small = all(size(part) < LARGEST_EVALUATED_EXPONENT for part in parts if isinstance(part, exp))
+        return cases(
+            (Mul(*parts, evaluate=is_small), And(*(c for c, plates in self.constraints if not plates))), (0, True)
+        )
 
 
 ZERO = Kernel(sign=0)
