@@ -177,5 +177,6 @@ def _check_terms(link: Link, remaining: list[Unknown]) -> None:
     if len(link.solved) > 1 and len(link.solved) * prod(tied.values()) > MOST_PARTS:
         names = ", ".join((str(link.unknown), *tied))
         raise UnsupportedError(
-            f"the joint law of {names} has more than {MOST_PARTS} mixture terms; `conditional` gives each one's law given the others"
+            f"the joint law of {names} has more than {MOST_PARTS} mixture terms; "
+            "`conditional` gives each one's law given the others"
         )

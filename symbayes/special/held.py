@@ -100,7 +100,8 @@ def beta(first: Expr, second: Expr) -> Expr:
     first, second = _hold_large(first), _hold_large(second)
     if first.is_Rational and second.is_Rational and first.p > 0 and second.p > 0 and {first.q, second.q} <= {1, 2}:
         return gamma(first) * gamma(second) / gamma(first + second)
-    return sympy.beta(first, second)
+    # SymPy would write B(a, a + 1) with a Catalan number.
+    return sympy.beta(first, second, evaluate=second != first + 1)
 
 
 def polygamma(order: int | Expr, argument: Expr) -> Expr:
