@@ -111,6 +111,12 @@ def beta(engine: Engine, a: Number, b: Number = None) -> Number:
     return gamma(engine, a) * gamma(engine, b) * reciprocal_gamma(engine, a + b)
 
 
+@function(sympy.catalan)
+def _catalan(engine: Engine, a: Number) -> Number:
+    """What SymPy makes of B(a, a + 1) when numbers are put in."""
+    return gamma(engine, a + a + ONE) * reciprocal_gamma(engine, a + ONE) * reciprocal_gamma(engine, a + ONE + ONE)
+
+
 @function(sympy.polygamma)
 def polygamma(engine: Engine, order: Number, x: Number) -> Number:
     n = whole(order)
