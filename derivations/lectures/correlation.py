@@ -14,7 +14,9 @@ def build() -> Page:
     page = Page("The correlation coefficient")
     page.say("""Bivariate normal pairs have five parameters. Under the right-Haar prior $1/(σ₁²(1 − ρ²))$, the credible
         interval for $ρ$ is Fisher's fiducial interval, and its frequentist coverage is exact.""")
-    pairs = page.model("correlation").given(PAIRS)
+    model = page.model("correlation")
+    page.work(model.derive("rho"), start="Joint density")
+    pairs = model.given(PAIRS)
     page.say("""The posterior of $ρ$ depends only on $n$ and the sample correlation $r$. The lectures draw from it by
         this recipe, whose last factor is garbled in their text:""")
     recipe = page.model("correlation_recipe")

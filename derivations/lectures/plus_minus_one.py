@@ -22,6 +22,8 @@ def build() -> Page:
         chance = sb.evaluate(model.coverage("theta", GUESS, {"theta": 0}, given=event).coverage)
         rows.append((label, page.record(f"plus-minus-one-coverage-{name}", chance), printed))
     page.values(*rows)
+    page.say("The working for $S = 0$, where the guess is a set of one point:")
+    page.work(model.coverage("theta", GUESS, {"theta": 0}, given=CONDITIONS["s0"][1]).derive(), start="Repeated data")
     page.say("""The overall figure describes neither kind of sample. A constant prior gives the conditional answers with
         no need to find $S$:""")
     page.values(
