@@ -22,7 +22,7 @@ INF = np.inf
 TOLERANCE = 1e-7
 # Lobatto's nodes, drawn in by a hair: a jump next to a panel's end is then seen, and a singular end is not touched.
 LEGENDRE = np.polynomial.Legendre.basis(11)
-NODES = np.r_[-1, LEGENDRE.deriv().roots(), 1]
+NODES = np.r_[-1, LEGENDRE.deriv().roots().real, 1]
 NODE_WEIGHTS = 2 / (12 * 11 * LEGENDRE(NODES) ** 2)
 NODES *= 1 - 1e-13
 
