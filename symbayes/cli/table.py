@@ -25,7 +25,8 @@ def _axis(name: str, text: str) -> list[float]:
     first, last = as_float64(start, name), as_float64(stop, name)
     if not math.isfinite(last - first) or (spacing and np.sign(first) * np.sign(last) <= 0):
         raise click.BadParameter(f"the ends of {name} must be finite, and on a log scale of one sign and not 0")
-    return (np.geomspace if spacing else np.linspace)(first, last, int(count)).tolist()
+    spread: Any = np.geomspace if spacing else np.linspace
+    return spread(first, last, int(count)).tolist()
 
 
 def _range(name: str, text: str) -> tuple[float, float]:

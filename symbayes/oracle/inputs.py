@@ -44,7 +44,8 @@ def exact(value: Any, name: str = "a value") -> Any:
     if isinstance(value, (int, np.integer, np.bool_, fmpz)):
         return fmpq(int(value))
     if isinstance(value, (float, np.floating)):
-        return fmpq(*value.as_integer_ratio()) if np.isfinite(value) else _read(str(value), name)
+        binary: Any = value  # NumPy's hints give `as_integer_ratio` only to its concrete types
+        return fmpq(*binary.as_integer_ratio()) if np.isfinite(value) else _read(str(value), name)
     if isinstance(value, (Sequence, sympy.Tuple)) and not isinstance(value, bytes):
         return _sequence(value, name)
     if isinstance(value, (sympy.MatrixBase, sympy.NDimArray)):
