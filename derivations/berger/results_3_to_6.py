@@ -56,7 +56,9 @@ def build() -> Page:
     page.section("Three reading groups")
     page.say("""The child is to be placed as below average ($θ < 90$), average, or above average ($θ > 110$). A wrong
         place costs the distance from $θ$ to that group's range, doubled if it is two groups away.""")
-    choice = child.choose({name: loss for name, (loss, _) in GROUPS.items()})
+    losses = {name: loss for name, (loss, _) in GROUPS.items()}
+    page.work(child.derive_choice(losses), start="Expected losses")
+    choice = child.choose(losses)
     page.values(*((f"Expected loss: {n.lower()}", choice.losses[n], printed) for n, (_, printed) in GROUPS.items()))
     page.say(f"The Bayes action is *{choice.best().lower()}*.")
 
