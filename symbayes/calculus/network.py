@@ -9,14 +9,13 @@ from dataclasses import replace as updated
 from sympy import Add, Basic, Dummy, Expr
 
 from symbayes.algebra import collect, linear, size
-from symbayes.calculus.chains_path import Path
+from symbayes.calculus.chains.path import Path
 from symbayes.calculus.densities import kernel_of
 from symbayes.calculus.elimination import Chain, eliminate
 from symbayes.calculus.inversion import outermost
 from symbayes.calculus.joint import tie
 from symbayes.calculus.kernel import Kernel
 from symbayes.calculus.link import Link, Unknown
-from symbayes.calculus.matrices.filters import State
 from symbayes.calculus.order import by_preference
 from symbayes.calculus.plates import indices_of, members
 from symbayes.calculus.scope import Scope
@@ -35,8 +34,6 @@ def distinct_members(expression: Basic, link: Link, scope: Scope) -> list[Basic]
     found = members(expression, link.unknown.symbol)
     if found and isinstance(link.unknown.prior, Path):
         raise UnsupportedError(f"no rule gives the law of this function of the chain {link.unknown.symbol}")
-    if len(found) > 1 and isinstance(link.unknown.prior, State):
-        raise UnsupportedError(f"no rule gives the joint law of several states of {link.unknown.symbol}; ask about one")
     if any(not free(member) <= free(expression) or scope.varies(Basic(*indices_of(member))) for member in found):
         raise UnsupportedError(f"no rule averages this function of the whole plate {link.unknown.symbol}")
     require_distinct(found, scope)

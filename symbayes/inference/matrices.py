@@ -10,6 +10,7 @@ from sympy import Basic, Expr, ImmutableMatrix, MatrixExpr, S, Tuple, ZeroMatrix
 from symbayes.algebra import mentions
 from symbayes.algebra.matrices import Mismatch, affine, normalised, simplified, terms
 from symbayes.algebra.matrices.words import written
+from symbayes.calculus.chains.stacked import Stacked
 from symbayes.calculus.elimination import eliminate
 from symbayes.calculus.link import Link
 from symbayes.calculus.matrices.images import Scalars, as_scalars, image
@@ -63,10 +64,14 @@ def _members(posterior: Posterior, link: Link, expression: Basic) -> list[tuple[
     return found
 
 
+def _stays_conditional(link: Link) -> bool:
+    return isinstance(link.unknown.prior, Stacked) and bool(link.parents)
+
+
 def _marginal(posterior: Posterior, expression: Basic) -> tuple[Basic, MatrixExpr, Multivariate] | None:
     """The expression in one vector or matrix, that name, and its marginal law, where there is one."""
     used = _used(posterior, expression)
-    if len(used) != 1 or not is_matrix(used[0].unknown.node):
+    if len(used) != 1 or not is_matrix(used[0].unknown.node) or _stays_conditional(used[0]):
         return None
     with suppress(UnsupportedError):
         members = _members(posterior, used[0], expression)
@@ -106,7 +111,12 @@ def named_law(posterior: Posterior, quantity: Basic) -> Distribution | None:
     with suppress(Mismatch, UnsupportedError):
         if marginal := _marginal(posterior, quantity):
             return image(*marginal)
-        if is_matrix(quantity) and len(used) > 1 and is_matrix(used[0].unknown.node):
+        if (
+            is_matrix(quantity)
+            and used
+            and (len(used) > 1 or _stays_conditional(used[0]))
+            and is_matrix(used[0].unknown.node)
+        ):
             return _of_several(posterior, quantity)
     return None
 
@@ -266,6 +276,6 @@ def moment(name: str) -> Callable[..., Basic]:
 
     def answer(posterior: Posterior, *quantities: Basic) -> Basic:
         posterior.require_anchored(Tuple(*quantities))
-        return MOMENTS[name](posterior, *map(as_matrix, quantities))
+        return MOMENTS[name](posterior, *map(as_matrix, posterior.stacked(Tuple(*quantities))))
 
     return answer

@@ -10,8 +10,8 @@ from sympy import Add, Basic, Dummy, Eq, Expr, Mul, S, Sum, Tuple
 
 from symbayes.algebra import collect, mentions, without
 from symbayes.algebra.matrices import Mismatch
-from symbayes.calculus.chains_gaussian import GaussianPath
-from symbayes.calculus.chains_path import Path
+from symbayes.calculus.chains.gaussian import GaussianPath
+from symbayes.calculus.chains.path import Recurrence
 from symbayes.calculus.densities import expressions_of
 from symbayes.calculus.link import Link
 from symbayes.calculus.matrices.links import standing_links
@@ -83,7 +83,7 @@ class _Singling:
         involved = set(free(self.pending))
         for link in links:
             if link.unknown.symbol in involved:
-                if isinstance(link.unknown.prior, Path):
+                if isinstance(link.unknown.prior, Recurrence):
                     return True
                 involved |= link.parents
         return any(True for _ in totals(self.pending, self.plated, (Sum, Mean, *_EXTREMES)))
@@ -99,7 +99,7 @@ class _Singling:
         if any(mentions(whole, {copy for copy, _ in self.laws}) for whole in names):
             raise Mismatch
         self._swap({total: scale * names[whole] for total, (scale, whole) in sums.items()})
-        if isinstance(link.unknown.prior, Path):
+        if isinstance(link.unknown.prior, Recurrence):
             self._states(link.unknown.prior, link, names)
         elif link.named is None or link.variable.is_Matrix:
             raise Mismatch
@@ -113,7 +113,7 @@ class _Singling:
                 self._swap({node: copy})
                 self.laws.insert(0, (copy, _law_at(link, node)))
 
-    def _states(self, path: Path, link: Link, names: dict[Expr, Basic]) -> None:
+    def _states(self, path: Recurrence, link: Link, names: dict[Expr, Basic]) -> None:
         states = sorted(members(self.pending, link.unknown.symbol), key=str)
         if any(len(members(whole, link.unknown.symbol)) != 1 for whole in names):
             raise Mismatch

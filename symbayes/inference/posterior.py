@@ -30,14 +30,14 @@ from sympy import (
 )
 
 from symbayes.algebra import size
-from symbayes.calculus.chains import with_paths
+from symbayes.calculus.chains.finding import with_paths
+from symbayes.calculus.chains.stacked import StackedPath
 from symbayes.calculus.densities import expressions_of
 from symbayes.calculus.elimination import Chain
 from symbayes.calculus.inversion import peeled
 from symbayes.calculus.joint import Joint
 from symbayes.calculus.kernel import EULER, Kernel
 from symbayes.calculus.link import Link
-from symbayes.calculus.matrices.filters import with_chains_filtered
 from symbayes.calculus.matrices.stacking import with_stacked_plates
 from symbayes.calculus.network import Network
 from symbayes.calculus.nodes import Alternatives, Dirac, dimensions, indicator, relation, restricted, surface
@@ -80,7 +80,7 @@ class Posterior:
 
     @cached_property
     def joint(self) -> Joint:
-        return Joint(self.resolved if self.is_step else with_paths(with_chains_filtered(self.resolved)))
+        return Joint(self.resolved if self.is_step else with_paths(self.resolved))
 
     @property
     def chain(self) -> Chain:
@@ -198,6 +198,12 @@ class Posterior:
                 f"the prior of {names} is improper and nothing observed depends on it: its integral diverges"
             )
 
+    def stacked(self, expression: Basic) -> Basic:
+        """With the states of each chain that is held as one vector picked out of that vector."""
+        for draw in self.joint.graph.draws:
+            expression = draw.law.stacking.in_whole(expression) if isinstance(draw.law, StackedPath) else expression
+        return expression
+
     def network(self, expression: Basic) -> Network:
         return Network.of(self.chain, expression, self.joint.requirements)
 
@@ -220,7 +226,7 @@ class Posterior:
             return self.assuming(*facts).expectation(weight)
         if weight not in self._expectations:
             self.require_anchored(weight)
-            self._expectations[weight] = members.moment(self, Posterior._best_expectation, weight)
+            self._expectations[weight] = members.moment(self, Posterior._best_expectation, self.stacked(weight))
         return self._expectations[weight]
 
     def assuming(self, *facts: Basic) -> Posterior:
@@ -301,7 +307,7 @@ class Posterior:
 
     def covariance(self, first: Expr, second: Expr) -> Expr:
         self.require_anchored(Tuple(first, second))
-        return members.moment(self, Posterior._covariance, first, second)
+        return members.moment(self, Posterior._covariance, *self.stacked(Tuple(first, second)))
 
     def _covariance(self, first: Expr, second: Expr) -> Expr:
         if (value := matrices.scalar_covariance(self, first, second)) is not None:

@@ -32,6 +32,7 @@ SIMPLE_BOUNDS = (S.NegativeOne, S.Zero, S.One)
 def law_of(posterior: Posterior, quantity: Expr) -> Distribution:
     """Bare: without the model's conditions."""
     posterior.require_anchored(quantity)
+    quantity = posterior.stacked(quantity)
     if not posterior.scope.varies(quantity):
         return Point.of(value=quantity)
     if (law := matrices.named_law(posterior, quantity)) is not None:

@@ -13,17 +13,19 @@ from sympy.matrices.expressions.matexpr import MatrixElement
 
 from symbayes.errors import DomainError, UnsupportedError
 from symbayes.oracle import loops
+from symbayes.oracle import matrix_blocks as blocks
 from symbayes.oracle import matrix_grids as grids
 from symbayes.oracle import matrix_values as values
 from symbayes.oracle.compiler import Compiler, rule
 from symbayes.oracle.engines import Engine
 from symbayes.oracle.logic import RELATIONS
+from symbayes.oracle.matrix_blocks import Blocks, Elimination
 from symbayes.oracle.matrix_values import Dense, Lazy, Matrix
 from symbayes.oracle.numbers import ONE, ZERO, Number
 from symbayes.oracle.substitution import SUBSTITUTIONS
 from symbayes.special import Data, Element, Length, MultiGamma, free
 from symbayes.special.data import as_number
-from symbayes.special.matrices import is_matrix, matrix_power, split
+from symbayes.special.matrices import is_matrix, is_symmetric, matrix_power, split
 from symbayes.special.matrix_nodes import (
     DefiniteSymbol,
     Det,
@@ -32,6 +34,7 @@ from symbayes.special.matrix_nodes import (
     MatrixSum,
     Member,
     Scalar,
+    Selector,
     Sized,
     Stack,
     SymmetricSymbol,
@@ -101,6 +104,11 @@ def of_matrices(*kinds: type) -> Callable[[Callable[..., Any]], Callable[..., An
 Names = tuple[MatrixExpr, ...]
 
 
+def _algebra(*matrices: Matrix) -> Any:
+    """The module whose operations keep the structure of these."""
+    return blocks if any(isinstance(matrix, Blocks) for matrix in matrices) else values
+
+
 def _square(names: Names, matrix: Matrix) -> Matrix:
     if matrix.shape[0] != matrix.shape[1]:
         raise DomainError(f"{_named(names[0], matrix)} has the wrong shape: it must be square")
@@ -116,7 +124,7 @@ def _check_alike(names: Names, matrices: tuple[Matrix, ...]) -> None:
 @of_matrices(sympy.MatAdd)
 def _sum(engine: Engine, names: Names, *terms: Matrix) -> Matrix:
     _check_alike(names, terms)
-    return reduce(lambda left, right: values.plus(engine, left, right), terms)
+    return _algebra(*terms).total(engine, terms)
 
 
 @of_matrices(sympy.HadamardProduct)
@@ -137,15 +145,25 @@ def _product(engine: Engine, names: Names, scale: Number, *factors: Matrix) -> M
     for k, (left, right) in enumerate(pairwise(factors)):
         if left.shape[1] != right.shape[0]:
             raise DomainError(f"{_named(names[k], left)} cannot multiply {_named(names[k + 1], right)}")
-    return values.scaled(engine, values.product(engine, list(factors)), scale)
+    algebra = _algebra(*factors)
+    return algebra.scaled(engine, algebra.product(engine, list(factors)), scale)
 
 
 @of_matrices(sympy.Inverse)
 def _inverse(engine: Engine, names: Names, matrix: Matrix) -> Matrix:
     try:
+        if isinstance(matrix, Blocks) and is_symmetric(names[0]):
+            return matrix.inverse
         return values.inverse(engine, _square(names, matrix))
     except ZeroDivisionError:
         raise DomainError(f"{_named(names[0], matrix)} is singular, so it has no inverse") from None
+
+
+@of_matrices(Det, sympy.Determinant)
+def _determinant(engine: Engine, names: Names, matrix: Matrix) -> Number:
+    if isinstance(matrix, Blocks) and isinstance(elimination := _inverse(engine, names, matrix), Elimination):
+        return elimination.determinant
+    return values.determinant(engine, _square(names, matrix))
 
 
 @of_matrices(Scalar)
@@ -159,8 +177,7 @@ def _diagonal(engine: Engine, names: Names, vector: Matrix) -> Matrix:
     return Lazy(engine, len(entries), entries)
 
 
-of_matrices(sympy.Transpose, sympy.Adjoint)(lambda engine, _, matrix: values.transposed(engine, matrix))
-of_matrices(Det, sympy.Determinant)(lambda engine, names, matrix: values.determinant(engine, _square(names, matrix)))
+of_matrices(sympy.Transpose, sympy.Adjoint)(lambda engine, _, matrix: _algebra(matrix).transposed(engine, matrix))
 of_matrices(Trace, sympy.Trace)(lambda engine, names, matrix: values.trace(engine, _square(names, matrix)))
 rule(sympy.MatPow)(lambda compiler, node: compiler.value(matrix_power(*node.args)))
 rule(MultiGamma)(lambda compiler, node: compiler.value(node.as_product()))
@@ -178,9 +195,18 @@ def _filled(engine: Engine, value: fmpq, rows: int, columns: int) -> Matrix:
     return Dense(fmpq_mat(rows, columns, [value] * (rows * columns)))
 
 
-def _unit(engine: Engine, position: int, size: int) -> Matrix:
+def _check_index(position: int, size: int) -> None:
     if not 1 <= position <= size:
         raise DomainError(f"the index {position} is out of range: indices run from 1 to {size}")
+
+
+def _selector(engine: Engine, position: int, count: int, size: int) -> Matrix:
+    _check_index(position, count)
+    return blocks.selector(engine, position, count, size)
+
+
+def _unit(engine: Engine, position: int, size: int) -> Matrix:
+    _check_index(position, size)
     grids.check_size(size, 1)
     grid = fmpq_mat(size, 1)
     grid[position - 1, 0] = 1
@@ -191,6 +217,7 @@ rule(sympy.Identity)(lambda compiler, node: compiler.call(Lazy, *_sizes(compiler
 rule(sympy.ZeroMatrix)(lambda compiler, node: compiler.call(_filled, "fmpq(0)", *_sizes(compiler, *node.shape)))
 rule(sympy.OneMatrix)(lambda compiler, node: compiler.call(_filled, "fmpq(1)", *_sizes(compiler, *node.shape)))
 rule(Unit)(lambda compiler, node: compiler.call(_unit, *_sizes(compiler, *node.args)))
+rule(Selector)(lambda compiler, node: compiler.call(_selector, *_sizes(compiler, *node.args)))
 
 
 @rule(sympy.ImmutableDenseMatrix, sympy.ImmutableSparseMatrix)
@@ -279,20 +306,28 @@ def _loop(engine: Engine, node: Any, body: loops.Body, indices: range, empty: Ca
             raise DomainError(f"{node!s:.80} has no terms, so its shape is unknown")
         return empty()
     terms = (loaded(engine, node, body(index)) for stretch in loops.stretches(engine, indices) for index in stretch)
-    total = reduce(lambda left, right: Dense(values.grid(engine, values.plus(engine, left, right))), terms)
-    return values.scaled(engine, total, fmpq(1, len(indices))) if isinstance(node, MatrixMean) else total
+    first = next(terms)
+    if isinstance(first, Blocks):
+        total = blocks.total(engine, (first, *terms))
+    else:
+        total = reduce(lambda left, right: Dense(values.grid(engine, values.plus(engine, left, right))), terms, first)
+    return blocks.scaled(engine, total, fmpq(1, len(indices))) if isinstance(node, MatrixMean) else total
+
+
+def _is_definite(engine: Engine, matrix: Matrix) -> bool:
+    return _algebra(matrix).is_definite(engine, matrix)
 
 
 def _test(holds: Callable[[Engine, Matrix], bool]) -> Callable[[Engine, Any, Any], bool]:
     return lambda engine, matrix, _: holds(engine, loaded(engine, sympy.Symbol("a covariance"), matrix))
 
 
-RELATIONS.update({"symmetric": _test(values.is_symmetric), "positive definite": _test(values.is_definite)})
+RELATIONS.update({"symmetric": _test(values.is_symmetric), "positive definite": _test(_is_definite)})
 
 
 @rule(sympy.AppliedPredicate)
 def _compile_predicate(compiler: Compiler, node: sympy.AppliedPredicate) -> str:
-    test = {sympy.Q.symmetric: values.is_symmetric, sympy.Q.positive_definite: values.is_definite}.get(node.function)
+    test = {sympy.Q.symmetric: values.is_symmetric, sympy.Q.positive_definite: _is_definite}.get(node.function)
     if test is None:
         raise UnsupportedError(f"{node.function} is not a condition that can be evaluated")
     return compiler.call(test, operand(compiler, *node.arguments))

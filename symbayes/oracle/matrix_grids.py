@@ -188,13 +188,15 @@ def determinant(engine: Engine, grid: Grid) -> Number:
     return _for_elimination(engine, grid).det()
 
 
+def may_equal(first: Grid, second: Grid) -> bool:
+    """Balls pass unless they show a difference."""
+    if type(first) is type(second) is fmpq_mat:
+        return bool(first == second)
+    return not any(x < y or y < x for x, y in zip(first.entries(), second.entries(), strict=True))
+
+
 def is_symmetric(grid: Grid) -> bool:
-    """Balls pass unless they show an asymmetry."""
-    if grid.nrows() != grid.ncols():
-        return False
-    if type(grid) is fmpq_mat:
-        return bool(grid == grid.transpose())
-    return not any(x < y for x, y in zip(grid.entries(), grid.transpose().entries(), strict=True))
+    return grid.nrows() == grid.ncols() and may_equal(grid, grid.transpose())
 
 
 def is_definite(engine: Engine, grid: Grid) -> bool:

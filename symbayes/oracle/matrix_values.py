@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Iterable
 from dataclasses import dataclass
 from functools import reduce
 from typing import Any
@@ -17,7 +18,7 @@ SMALLEST_KEPT_LAZY = 24
 MOST_ENTRIES_SHOWN = 16
 
 
-@dataclass(frozen=True)
+@dataclass(eq=False)
 class Dense:
     grid: Grid
 
@@ -37,7 +38,7 @@ class Dense:
         return f"[{', '.join(rows)}]"
 
 
-@dataclass(frozen=True)
+@dataclass(eq=False)
 class Lazy:
     """D + UKV, where D is a number times the identity or a list of diagonal entries, and `update` is (U, K, V)."""
 
@@ -49,6 +50,10 @@ class Lazy:
     @property
     def shape(self) -> tuple[int, int]:
         return self.size, self.size
+
+    @property
+    def is_zero(self) -> bool:
+        return self.update is None and type(self.diagonal) is not list and is_zero(self.diagonal)
 
     def entries(self) -> list[Number]:
         return self.diagonal if type(self.diagonal) is list else [self.diagonal] * self.size
@@ -125,6 +130,10 @@ def plus(engine: Engine, first: Matrix, second: Matrix) -> Matrix:
         start += core.nrows()
     right = grids.stacked(engine, [first.update[2], second.update[2]])
     return Lazy(engine, first.size, diagonal, (left, grids.grid_of(engine, rank, rank, cores), right))
+
+
+def total(engine: Engine, terms: Iterable[Matrix]) -> Matrix:
+    return reduce(lambda left, right: plus(engine, left, right), terms)
 
 
 def _diagonal_times(engine: Engine, diagonal: Number | list[Number], other: Grid) -> Grid:

@@ -164,6 +164,16 @@ class Unit(MatrixNode):
         return f"unit({printer._print(self.position)})"
 
 
+class Selector(MatrixNode):
+    """Selector(k, count, size) is eₖ ⊗ I. Its transpose picks the k-th of several vectors that are stacked in one."""
+
+    position = property(lambda self: self.args[0])
+    shape = property(lambda self: (self.args[1] * self.args[2], self.args[2]))
+
+    def _sympystr(self, printer: Any) -> str:
+        return f"kron(unit({printer._print(self.position)}), I)"
+
+
 class Sized(MatrixNode):
     """Sized(matrix, rows, columns): a matrix whose shape is checked against these once they have values."""
 

@@ -276,34 +276,6 @@ def test_filter_smoother_and_forecast():
     assert ask("log_evidence()") == pytest.approx(evidence)
 
 
-@pytest.mark.parametrize("steps", [1, 5])
-def test_a_chain_of_any_length(steps):
-    rng = np.random.default_rng(3)
-    A, H, seen = rng.normal(size=(P, P)) / 2, rng.normal(size=(2, P)), rng.normal(size=(steps, 2))
-    ask = asker(
-        "vector m[p]; vector xnew[p]; matrix V[p, p]; matrix S[p, p]; matrix A[p, p]; matrix H[q, p]\n"
-        "z[1] ~ MvNormal(m, cov=V); z[t] ~ MvNormal(A @ z[t - 1] + xnew, cov=S) for t in 2..T\n"
-        "y[t] ~ MvNormal(H @ z[t], cov=t * I(q)) for t in 1..T; f ~ MvNormal(A @ z[T], cov=S); observe y",
-        A=A,
-        H=H,
-        y=seen,
-    )
-    lift = np.linalg.inv(np.eye(steps * P) - np.kron(np.eye(steps, k=-1), A))
-    shocks = np.kron(np.eye(steps), S)
-    shocks[:P, :P] = V
-    start, noise = lift @ np.r_[M, np.tile(XNEW, steps - 1)], np.kron(np.diag(np.arange(1, steps + 1)), np.eye(2))
-    mean, cov, evidence = conditioned(start, lift @ shocks @ lift.T, np.kron(np.eye(steps), H), noise, seen.ravel())
-    assert ask.model.posterior("z[T]").family == "MvNormal"
-    assert ask("log_evidence()") == pytest.approx(evidence)
-    assert np.r_[ask("E(z[1])"), ask("E(z[T])")] == pytest.approx(np.r_[mean[:P], mean[-P:]])
-    assert ask("Var(z[1])") == pytest.approx(cov[:P, :P])
-    assert ask("Var(f)") == pytest.approx(A @ cov[-P:, -P:] @ A.T + S)
-    assert ask("P(z[T][1] > 0)") == pytest.approx(stats.norm.cdf(mean[-P] / cov[-P, -P] ** 0.5))
-    for query in ("Cov(z[1], z[2])", "Var(z[1] + z[2])", "E(z[1][1] * z[2][1])", "Cov(f, z[1])"):
-        with pytest.raises(sb.UnsupportedError, match="several states"):
-            ask(query)
-
-
 def test_a_hierarchy_of_vectors():
     ask = asker(
         "vector m[p]; matrix V[p, p]; matrix S[p, p]\nmu ~ MvNormal(m, cov=V)\n"

@@ -6,10 +6,9 @@ from dataclasses import replace as updated
 
 from sympy import Basic, MatrixSymbol, Symbol, Tuple
 
-from symbayes.calculus.chains_path import Path
+from symbayes.calculus.chains.path import Path
 from symbayes.calculus.densities import expressions_of
 from symbayes.calculus.joint import Joint
-from symbayes.calculus.matrices.filters import State
 from symbayes.calculus.steps import Step
 from symbayes.errors import UnsupportedError
 from symbayes.families import Distribution, MvNormal, Normal
@@ -25,7 +24,7 @@ from symbayes.special.matrices import is_matrix
 
 
 def filtered_chains(posterior: Posterior) -> list[Basic]:
-    return [draw.symbols[0] for draw in posterior.joint.graph.draws if isinstance(draw.law, (Path, State))]
+    return [draw.symbols[0] for draw in posterior.joint.graph.draws if isinstance(draw.law, Path)]
 
 
 def filter_steps(posterior: Posterior, subjects: list[Basic]) -> list[Step]:

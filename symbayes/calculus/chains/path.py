@@ -1,11 +1,11 @@
-"""What the rules for a chain of scalars read, and what they give."""
+"""What the rules for a chain read, and what they give."""
 
 from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 
-from sympy import Basic, Expr, S, Tuple
+from sympy import Basic, Expr, S, Tuple, exp
 
 from symbayes.calculus.densities import expressions_of
 from symbayes.calculus.plates import Meeting
@@ -58,18 +58,35 @@ class Along(Node):
     is_positive = True
 
 
+class Observations(Distribution):
+    """Everything observed of a chain, with the states integrated out."""
+
+    family = latex_name = "Filtered"
+
+    def __init__(self, log_density: Expr) -> None:
+        self.parameters = {"log_density": log_density}
+
+    def density(self, x: Expr) -> Expr:
+        return exp(self.parameters["log_density"], evaluate=False)
+
+
 class Path(Distribution):
     """The joint law of a chain's states, given what is observed of it and the other unknowns."""
 
     family = latex_name = "Chain"
-
-    def __init__(self, markov: Markov, unknowns: frozenset[Basic]) -> None:
-        self.markov = markov
-        written = Tuple(*map(expressions_of, markov.laws))
-        self.parameters = {"given": Tuple(*sorted(free(written) & unknowns, key=str))}
+    length: Expr
 
     def density(self, x: Expr) -> Expr:
         return Along(x, self.parameters["given"])
+
+
+class Recurrence(Path):
+    """A chain of scalars, each of whose quantities is a `Fold`."""
+
+    def __init__(self, markov: Markov, unknowns: frozenset[Basic]) -> None:
+        self.markov, self.length = markov, markov.length
+        written = Tuple(*map(expressions_of, markov.laws))
+        self.parameters = {"given": Tuple(*sorted(free(written) & unknowns, key=str))}
 
     def log_evidence(self) -> Expr:
         """The log density of all the readings."""

@@ -8,7 +8,7 @@ from sympy import Basic, Expr, MatrixSymbol, Mul, Or, Product, S, Sum, Tuple, lo
 
 from symbayes.algebra import mentions
 from symbayes.algebra.matrices import Mismatch
-from symbayes.calculus.chains_path import Markov, Path
+from symbayes.calculus.chains.path import Markov, Recurrence
 from symbayes.calculus.nodes import indicator, relation
 from symbayes.families import Bernoulli, Categorical, Distribution, Finite
 from symbayes.special import Element, Stack, over, replace
@@ -18,7 +18,7 @@ from symbayes.special.matrix_nodes import MatrixFold
 MOST_LISTED_STATES = 32
 
 
-class FinitePath(Path):
+class FinitePath(Recurrence):
     """Every term of the recursion is non-negative, so nothing cancels however long the chain is."""
 
     def __init__(self, markov: Markov, unknowns: frozenset[Basic]) -> None:

@@ -16,7 +16,7 @@ from sympy import Add, Basic, Dummy, Expr, Mul, S, Sum, Tuple, log, pi
 
 from symbayes.algebra import Facts, coefficients, collect, mentions
 from symbayes.algebra.matrices import Mismatch
-from symbayes.calculus.chains_path import Markov, Path
+from symbayes.calculus.chains.path import Markov, Recurrence
 from symbayes.calculus.nodes import indicator, relation
 from symbayes.calculus.plates import Meeting, ranges
 from symbayes.calculus.scope import Scope
@@ -55,7 +55,7 @@ class _Line:
         return _Line(found[0], Add(*found[1:]), law.args[1])
 
 
-class GaussianPath(Path):
+class GaussianPath(Recurrence):
     """Means are linear in the offsets, so unknowns that only shift the chain stay outside the recurrences, and so
     does an unknown factor common to every variance. Both can then be conjugate.
     """

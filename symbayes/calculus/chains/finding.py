@@ -1,8 +1,4 @@
-"""Chains of scalars, z[t] ~ Law(z[t − 1]), integrated out as one link.
-
-A chain and what is observed of it become two statements: the density of the observations, and a `Path` that gives
-the law of any states. Both are recurrences, so they cost time linear in the chain's length.
-"""
+"""Finds the chains in a model, and puts a `Path` in the place of each."""
 
 from __future__ import annotations
 
@@ -13,31 +9,31 @@ from sympy import Basic, Dummy, S, Tuple
 
 from symbayes.algebra import Facts, mentions
 from symbayes.algebra.matrices import Mismatch
-from symbayes.calculus.chains_finite import FinitePath
-from symbayes.calculus.chains_gaussian import GaussianPath
-from symbayes.calculus.chains_path import Markov, Reading
+from symbayes.calculus.chains.finite import FinitePath
+from symbayes.calculus.chains.gaussian import GaussianPath
+from symbayes.calculus.chains.path import Markov, Observations, Path, Reading, Recurrence
+from symbayes.calculus.chains.stacked import stacked
 from symbayes.calculus.densities import expressions_of
-from symbayes.calculus.matrices.filters import Observations
-from symbayes.calculus.plates import Meeting, members, ranges
+from symbayes.calculus.plates import Meeting, indices_of, members, ranges
 from symbayes.families import Normal
 from symbayes.model.structure import Draw, Graph
-from symbayes.special import Element, Plate, free, nodes, replace
+from symbayes.special import Element, Plate, Requirement, free, nodes, replace
 
 
 def with_paths(graph: Graph) -> Graph:
     """The same posterior and evidence, with a `Path` for each chain that is linear and Gaussian, or finite."""
     for step in graph.draws:
-        if isinstance(step.nodes[0], Element) and step.symbols[0] not in graph.observed and len(step.plates) == 1:
-            own = [draw for draw in graph.draws if draw.symbols == step.symbols and draw is not step]
-            if len(own) == 1:
+        if len(step.plates) == 1 and step.symbols[0] not in graph.observed:
+            own = [draw for draw in graph.draws if draw.symbols == step.symbols]
+            if len(own) > 1:
                 with suppress(Mismatch):
-                    return with_paths(_integrated(graph, own[0], step))
+                    return with_paths(_integrated(graph, own, step))
     return graph
 
 
-def _integrated(graph: Graph, first: Draw, step: Draw) -> Graph:
-    (symbol,), unknowns = step.symbols, graph.random - graph.observed
-    others = [draw for draw in graph.draws if draw is not first and draw is not step]
+def _integrated(graph: Graph, own: list[Draw], step: Draw) -> Graph:
+    (symbol,), (node,) = step.symbols, step.nodes
+    others = [draw for draw in graph.draws if draw.symbols != step.symbols]
     seen = [draw for draw in others if draw.symbols[0] in graph.observed and symbol in _parents(draw)]
     others = [draw for draw in others if not any(draw is each for each in seen)]
     hidden = {symbol}
@@ -45,10 +41,27 @@ def _integrated(graph: Graph, first: Draw, step: Draw) -> Graph:
         hidden |= set(draw.symbols) if _parents(draw) & hidden else set()
     bearing = [event.condition for event in graph.events]
     bearing += [each.value for each in graph.definitions if each.symbol in graph.observed]
-    own = Tuple(*(expressions_of(draw.law) for draw in (first, step, *seen)))
-    if hidden & graph.observed or mentions(Tuple(*bearing), hidden) or mentions(own, hidden - {symbol}):
+    written = Tuple(*(expressions_of(draw.law) for draw in (*own, *seen)))
+    if hidden & graph.observed or mentions(Tuple(*bearing), hidden) or mentions(written, hidden - {symbol}):
         raise Mismatch
-    markov, new = _markov(graph, first, step, seen), []
+    before, after = ([draw for draw in others if (draw.symbols[0] in hidden) is later] for later in (False, True))
+    path: Path
+    rules: list[Requirement] = []
+    try:
+        path, new = _by_recurrence(graph, own, step, seen)
+    except Mismatch:
+        path, new, rules = stacked(graph, own, seen)
+        after = [updated(draw, law=draw.law.map(path.stacking.in_whole)) for draw in after]
+    plate = Plate(step.plates[0].variable, S.One, path.length)
+    new.append(updated(step, nodes=(replace(node, {indices_of(node)[0]: plate.variable}),), law=path, plates=(plate,)))
+    return updated(graph, draws=(*before, *new, *after), requirements=(*graph.requirements, *rules))
+
+
+def _by_recurrence(graph: Graph, own: list[Draw], step: Draw, seen: list[Draw]) -> tuple[Recurrence, list[Draw]]:
+    first, *others = (draw for draw in own if draw is not step)
+    if others:
+        raise Mismatch
+    markov, unknowns, new = _markov(graph, first, step, seen), graph.random - graph.observed, []
     if isinstance(step.law, Normal) and not isinstance(first.law, Normal):
         # The first state is then an unknown of its own, on which the rest of the chain depends linearly.
         origin = Dummy(str(first.nodes[0]), real=True)
@@ -58,10 +71,7 @@ def _integrated(graph: Graph, first: Draw, step: Draw) -> Graph:
     path = (GaussianPath if isinstance(step.law, Normal) else FinitePath)(markov, unknowns)
     if seen:
         new.append(Draw(seen[0].symbols, seen[0].symbols, Observations(path.log_evidence())))
-    plate = Plate(step.plates[0].variable, S.One, markov.length)
-    new.append(updated(step, nodes=(Element(symbol, plate.variable),), law=path, plates=(plate,)))
-    before = [draw for draw in others if draw.symbols[0] not in hidden]
-    return updated(graph, draws=(*before, *new, *(draw for draw in others if draw.symbols[0] in hidden)))
+    return path, new
 
 
 def _markov(graph: Graph, first: Draw, step: Draw, seen: list[Draw]) -> Markov:
