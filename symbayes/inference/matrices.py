@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, cast
 
 from sympy import Basic, Expr, ImmutableMatrix, MatrixExpr, S, Tuple, ZeroMatrix
 
-from symbayes.algebra import mentions
+from symbayes.algebra import mentions, square_root
 from symbayes.algebra.matrices import Mismatch, affine, normalised, simplified, terms
 from symbayes.algebra.matrices.words import written
 from symbayes.calculus.chains.stacked import Stacked
@@ -252,10 +252,17 @@ def covariance(posterior: Posterior, first: MatrixExpr, second: MatrixExpr) -> B
     return _entrywise((first.shape[0], second.shape[0]), between)
 
 
+def deviation(posterior: Posterior, scalar: Expr) -> Expr:
+    return inside(posterior.simplified(posterior.variance(scalar)), square_root)
+
+
 def deviations(posterior: Posterior, vector: MatrixExpr) -> Basic:
     """The standard deviation of each entry."""
     if vector.shape[1] != 1:
         raise UnsupportedError("ask for the standard deviation of one entry of a random matrix")
+
+    if not involves_matrix(posterior, vector):
+        return _entrywise(vector.shape, lambda row, _: deviation(posterior, normalised(element(vector, row))))
 
     def roots(spread: MatrixExpr) -> MatrixExpr:
         return _entrywise(vector.shape, lambda row, _: root(normalised(element(spread, row, row))))

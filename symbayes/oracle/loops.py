@@ -14,7 +14,7 @@ from symbayes.oracle.engines import Engine
 from symbayes.oracle.functions.elementary import largest, smallest
 from symbayes.oracle.logic import RELATIONS, require
 from symbayes.oracle.numbers import NEGATIVE_OO, ONE, OO, ZERO, Number, Pole, is_integer, show, whole
-from symbayes.special import Data, Element, Fold, Largest, Length, Mean, Requirement, Smallest, free, nodes, over
+from symbayes.special import Data, Element, Largest, Length, Mean, Requirement, Smallest, free, nodes, over
 from symbayes.special.sequences import Loop
 
 MAX_TERMS = 10**8
@@ -183,25 +183,6 @@ def _data_total(engine: Engine, body: Body, indices: range, table: Any, sequence
 
 def _data_extreme(engine: Engine, body: Body, indices: range, sequence: Any, reduction: Any) -> Number:
     return reduction(engine, body, sums.extremes(sequence, indices) or indices)
-
-
-@rule(Fold)
-def _fold(compiler: Compiler, node: Fold) -> str:
-    result, state, start, step, (time, lower, upper) = node.args
-    return compiler.call(
-        fold,
-        compiler.function(result, *state),
-        compiler.value(start),
-        compiler.function(step, time, *state),
-        compile_range(compiler, lower, upper),
-    )
-
-
-def fold(engine: Engine, result: Callable[..., Any], state: list[Any], step: Callable[..., Any], times: range) -> Any:
-    for time in times:
-        engine.check()
-        state = [engine.tame(entry) for entry in step(fmpq(time), *state)]
-    return result(*state)
 
 
 class Check(Basic):

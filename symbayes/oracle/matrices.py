@@ -12,7 +12,7 @@ from sympy import Basic, ImmutableMatrix, MatrixExpr, MatrixSymbol
 from sympy.matrices.expressions.matexpr import MatrixElement
 
 from symbayes.errors import DomainError, UnsupportedError
-from symbayes.oracle import loops
+from symbayes.oracle import folds, loops  # noqa: F401  (it registers rules)
 from symbayes.oracle import matrix_blocks as blocks
 from symbayes.oracle import matrix_grids as grids
 from symbayes.oracle import matrix_values as values

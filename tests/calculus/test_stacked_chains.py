@@ -145,7 +145,7 @@ def test_an_unknown_drift_is_conjugate():
 
 def test_an_unknown_noise_is_averaged_over():
     model = fitted(
-        f"r ~ Finite([1, 3], [1/2, 1/2]); {FIRST}{STEP}y[t] ~ MvNormal(H @ z[t], cov=r * I(q)) for t in 1..T; observe y",
+        f"r ~ Finite([1, 3], [1/2, 1/2]); {FIRST}{STEP}{SEEN.replace('I(q)', 'r * I(q)')}",
         y=data(4),
     )
     fits = [conditioned(*prior(4), np.kron(np.eye(4), H), data(4), r * np.eye(4 * Q)) for r in (1, 3)]

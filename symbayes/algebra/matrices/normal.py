@@ -114,7 +114,7 @@ class Terms:
         """The whole as one scalar times one word. Proportional sums give the same word."""
         if len(self.words) <= 1:
             return next(((value, word) for word, value in self.words.items()), (S.Zero, (ZeroMatrix(*self.shape),)))
-        if self.shape[0] == 1:
+        if self.shape[0] == 1 != self.shape[1]:
             scale, word = self.transposed().bracketed()
             return scale, transposed(word)
         content = _content([self.words[word] for word in sorted(self.words, key=order)], self.shape[1] == 1)

@@ -1,8 +1,8 @@
 """Kalman's recursions for a linear Gaussian chain of scalars.
 
-One forward pass gives everything: a weighted sum of states is carried along beside the filter, which for a single
-state is the fixed-point smoother. Each entry of the recurrence is written so that it mentions its own last value
-once, and the radius of a ball then shrinks as the true error does.
+One state's law joins a pass forwards to a pass backwards, and the oracle shares both among the states. A weighted
+sum of states is carried along beside the filter. Each entry of a recurrence is written so that it mentions its own
+last value once, and the radius of a ball then shrinks as the true error does.
 """
 
 from __future__ import annotations
@@ -35,6 +35,8 @@ def _entry(name: str, *key: int) -> Basic:
 
 
 VARIANCE, LOGS, COVARIANCE = _entry("P"), _entry("L"), _entry("V")
+PRECISION, PULL = _entry("J"), _entry("h")
+STEPS_BACK = Dummy("r", integer=True, positive=True)
 
 
 @dataclass(frozen=True)
@@ -88,13 +90,18 @@ class GaussianPath(Recurrence):
             total.append(reading.meeting.total(Sum, term(sensor, gaps) / sensor.noise))
         return Add(*total)
 
+    def _precision(self) -> Expr:
+        return self._over_readings(lambda sensor, _: sensor.slope**2)
+
+    def _pull(self, k: int) -> Expr:
+        return self._over_readings(lambda sensor, gaps: sensor.slope * gaps[k])
+
     def _advanced(self, line: _Line, before: Callable[[Basic], Expr], weights: Sequence[Expr]) -> Entries:
         """Every entry after one more state is drawn from the line and read."""
         places = range(len(self.basis))
         spread = line.slope**2 * before(VARIANCE) + line.noise
         guesses = [line.slope * before(_entry("m", k)) + self._part(line.offset, k) for k in places]
-        precision = self._over_readings(lambda sensor, _: sensor.slope**2)
-        pulls = [self._over_readings(lambda sensor, gaps, k=k: sensor.slope * gaps[k]) for k in places]  # type: ignore[misc]
+        precision, pulls = self._precision(), list(map(self._pull, places))
         kept = 1 / (1 + spread * precision)
         means = [kept * (guess + spread * pull) for guess, pull in zip(guesses, pulls, strict=True)]
         variance = S.Zero if spread == 0 else 1 / (1 / spread + precision)
@@ -116,14 +123,31 @@ class GaussianPath(Recurrence):
             entries[COVARIANCE] = before(COVARIANCE) - learnt + added
         return entries
 
-    def _fold(self, kind: type[Fold], result: Basic, *weights: Expr) -> Expr:
+    def _fold(self, kind: type[Fold], result: Basic, *weights: Expr, last: Expr | None = None) -> Expr:
         start = self._advanced(self.start, lambda _: S.Zero, weights)
         step = self._advanced(self.move, lambda entry: entry, weights)
         zeros = {entry for entry in start if start[entry] == 0}
         while moving := {e for e in zeros if replace(step[e], dict.fromkeys(zeros, S.Zero)) != 0}:
             zeros -= moving
         step = {entry: replace(value, dict.fromkeys(zeros, S.Zero)) for entry, value in step.items()}
-        return S.Zero if result in zeros else self.markov.fold(kind, result, start, step)
+        return S.Zero if result in zeros else self.markov.fold(kind, result, start, step, last)
+
+    def _backwards(self, kind: type[Fold], result: Basic, k: int, first: Expr) -> Expr:
+        """The precision, or one part of the pull, that the readings after a time put on the state then."""
+        if first == self.length or not self.sensors:
+            return S.Zero
+        move, seen = self.move, PRECISION + self._precision()
+        kept = 1 / (1 + move.noise * seen)
+        step = {PRECISION: move.slope**2 * (1 - kept) / move.noise}
+        if result is PULL:
+            step[PULL] = move.slope * kept * (PULL + self._pull(k) - seen * self._part(move.offset, k))
+        earlier = replace(Tuple(*step.values()), {self.markov.time: self.length + 1 - STEPS_BACK})
+        return kind(result, step, [S.Zero] * len(step), earlier, (STEPS_BACK, 1, self.length - first))
+
+    def _filtered(self, time: Expr) -> tuple[Expr, Expr]:
+        """The state's variance given the readings so far, and the share of it that the later ones leave."""
+        variance = self._fold(PositiveFold, VARIANCE, last=time)
+        return variance, 1 / (1 + variance * self._backwards(NonnegativeFold, PRECISION, 0, time))
 
     def log_evidence(self) -> Expr:
         terms = [self._fold(NonnegativeFold, LOGS)]
@@ -150,16 +174,19 @@ class GaussianPath(Recurrence):
         facts = Facts(ranges((Plate(time, S.One, self.markov.length),)))
         return Meeting.of(member.indices, plates, [time], facts).total(Sum, line[1])
 
-    def _is_last(self, quantity: Expr) -> bool:
-        return isinstance(quantity, Element) and quantity.indices == (self.markov.length,)
-
     def _expected(self, quantity: Expr) -> Expr:
-        name, weights = ("m", []) if self._is_last(quantity) else ("e", [self._weight(quantity)] * 2)
-        return Add(*(f * self._fold(Fold, _entry(name, k), *weights) for k, f in enumerate(self.basis)))
+        return Add(*(function * self._part_of_mean(quantity, k) for k, function in enumerate(self.basis)))
+
+    def _part_of_mean(self, quantity: Expr, k: int) -> Expr:
+        if not isinstance(quantity, Element):
+            return self._fold(Fold, _entry("e", k), *[self._weight(quantity)] * 2)
+        (time,) = quantity.indices
+        variance, kept = self._filtered(time)
+        return kept * (self._fold(Fold, _entry("m", k), last=time) + variance * self._backwards(Fold, PULL, k, time))
 
     def _covariance(self, first: Expr, second: Expr) -> Expr:
-        if first == second and self._is_last(first):
-            return self._fold(PositiveFold, VARIANCE)
+        if first == second and isinstance(first, Element):
+            return Mul(*self._filtered(*first.indices))
         return self._fold(PositiveFold if first == second else Fold, COVARIANCE, *map(self._weight, (first, second)))
 
     def law_given(self, quantity: Expr, earlier: Sequence[tuple[Expr, Basic]]) -> Distribution:

@@ -14,6 +14,8 @@ from symbayes.families import Distribution
 from symbayes.special import Fold, free, replace
 from symbayes.special.base import Node
 
+Entries = Mapping[Basic, Basic]
+
 
 @dataclass(frozen=True)
 class Reading:
@@ -42,14 +44,16 @@ class Markov:
     def laws(self) -> list[Distribution]:
         return [self.start, self.move, *(reading.law for reading in self.readings)]
 
-    def fold(self, kind: type[Fold], result: Expr, start: Mapping[Basic, Basic], step: Mapping[Basic, Basic]) -> Expr:
-        """The result after the last time. Only the entries of the recurrence that it needs are carried along."""
+    def fold(self, kind: type[Fold], result: Expr, start: Entries, step: Entries, last: Expr | None = None) -> Expr:
+        """The result after a time, by default the last. Only the entries that it needs are carried along."""
         needed = set(free(result))
         while missing := free(Tuple(*(step[entry] for entry in needed & step.keys()))) - needed:
             needed |= missing
         kept = [entry for entry in step if entry in needed]
         first = [replace(start[entry], {self.time: S.One}) for entry in kept]
-        return kind(result, kept, first, [step[entry] for entry in kept], (self.time, 2, self.length))
+        return kind(
+            result, kept, first, [step[entry] for entry in kept], (self.time, 2, self.length if last is None else last)
+        )
 
 
 class Along(Node):
