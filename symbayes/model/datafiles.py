@@ -18,16 +18,15 @@ DEEPEST_ARRAY = 10
 def read_text(path: str | PathLike[str]) -> str:
     """A file's text, without any byte-order mark."""
     try:
-        with Path(path).open("rb") as file:
-            content = file.read(LARGEST_FILE + 1)
-        if len(content) > LARGEST_FILE:
-            raise UnsupportedError(f"{path} is larger than {LARGEST_FILE // 10**6} MB")
-        return content.decode("utf-8-sig")
-    except UnicodeDecodeError as error:
-        line = error.object.count(b"\n", 0, error.start) + 1
-        raise DomainError(f"{path} is not UTF-8 text (line {line}); save it as UTF-8") from None
+        with Path(path).open(encoding="utf-8-sig") as file:
+            text = file.read(LARGEST_FILE + 1)
+    except UnicodeDecodeError:
+        raise DomainError(f"{path} is not UTF-8 text; save it as UTF-8") from None
     except OSError as error:
         raise DomainError(f"cannot read {path}: {error.strerror}") from None
+    if len(text) > LARGEST_FILE:
+        raise UnsupportedError(f"{path} is larger than {LARGEST_FILE // 10**6} MB")
+    return text
 
 
 def read_data(path: str | PathLike[str], graph: Graph) -> dict[str, Any]:

@@ -79,14 +79,14 @@ def _rows(text: str, delimiter: str) -> Iterator[Row]:
 
 
 def _header(text: str, names: Names) -> Header:
-    """The first row that names a column, unless the next names as many: then it was a title."""
+    """The first row that names a column, unless the next names as many and holds no number: then it was a title."""
     found = []
     for delimiter in DELIMITERS:
         best: tuple[int, int, Header] | None = None
         try:
             for number, cells in islice(_rows(text[:1_000_000], delimiter), MOST_ROWS_ABOVE_HEADER):
                 count = sum(map(names.mentioned, cells))
-                if best and count < best[0]:
+                if best and (count < best[0] or any(map(_marks, cells))):
                     break
                 best = (count, len(cells), Header(delimiter, number, cells)) if count else None
         except (csv.Error, DomainError):
@@ -115,8 +115,6 @@ def _positions(labels: list[str], names: Names) -> dict[str, list[int] | int]:
 
 def read_table(text: str, names: Names) -> dict[str, list[Any]]:
     """Each named column as a list of exact decimals, and each matrix as a list of rows."""
-    if "\0" in text:
-        raise DomainError("this is not UTF-8 text; save it as UTF-8 CSV")
     header = _header(text, names)
     positions = _positions(header.labels, names)
     used = [position for entry in positions.values() for position in (entry if isinstance(entry, list) else [entry])]
@@ -189,7 +187,7 @@ def _check_observation(number: int, earlier: int, others: list[str], has_value: 
 
 
 def _tidy(cell: str) -> str:
-    return plain_name(cell).replace("−", "-").replace("–", "-")
+    return " ".join(cell.split()).replace("−", "-").replace("–", "-")
 
 
 def _marks(cell: str) -> list[str]:

@@ -29,6 +29,7 @@ def read(tmp_path):
         "\ufeffx\ty\r\n0.1\t3\r\n-1234.5\r\n",
         "x;y\n0,1;3\n-1.234,5;\n",
         "sep=;\nx;y\n0,1;3\n−1 234,5;\n",
+        "x;y\r0,1;3\r-1\u202f234,5;\r",
         'x,y\n"0.1","3"\n"-1,234.5",\n',
         "Trial 7: x, y\n\n X , Y \n\n0.1, 3\n,\n-1.2345e3,\n\n",
         'id,y,note,x\n1,3,"fine, really",.1\n2,,NA,-1234.50\n',
@@ -41,6 +42,10 @@ def test_files_as_people_save_them(read, text):
 
 def test_one_column_with_decimal_commas(read):
     assert read("x\n1,5\n2,125\n") == {"x": [fmpq(3, 2), fmpq(17, 8)]}
+
+
+def test_a_label_in_the_data_may_be_a_name_of_the_model(read):
+    assert read("group,x\nA,1\nS,2\nB,3\n") == {"x": [1, 2, 3]}
 
 
 def test_scalars_and_matrices(read):
@@ -66,6 +71,7 @@ def test_long_numbers_stay_exact(read):
         ("x;y\n1.234;2\n", "row 2, column x: 1.234 could be"),
         ("x;y\n1.234;2,5\n", "row 2, column x: 1.234 could be"),
         ("x\n1,234\n", "could be"),
+        ("x\n10³\n", "row 2, column x: '10³' is not a number"),
         ("x,y\n1,5,2\n", "row 2 has a value in column 3"),
         ("id,x\n1,4\n2,5\nTotal,9\n", "row 4 is labelled 'Total'"),
         ("id,x\n1,4\n2,\n", r"row 3 \(2\) has no value"),
