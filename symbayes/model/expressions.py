@@ -11,7 +11,7 @@ from sympy import Add, Basic, Expr, ImmutableMatrix, Mul, Product, S, Tuple
 from sympy.logic.boolalg import Boolean
 
 from symbayes.errors import ModelError
-from symbayes.families import Distribution, parameters
+from symbayes.families import Distribution, Mixture, parameters
 from symbayes.families import multivariate_base as multivariate
 from symbayes.families.mixture import Laws
 from symbayes.model import functions
@@ -234,7 +234,7 @@ class Reader:
         with self.scope.where(sympy.Not(condition)):
             other = self.operand(term.parts[2])
         if is_matrix(chosen) or is_matrix(other):
-            return _chosen_matrix(as_matrix(chosen), condition, as_matrix(other))
+            return matrices.total(*map(matrices.chain, _weights(condition), map(as_matrix, (chosen, other))))
         rest = [pair.args for pair in other.args] if isinstance(other, sympy.Piecewise) else [(other, True)]
         return cases((chosen, condition), *rest)
 
@@ -294,9 +294,9 @@ class Reader:
             if term.kind == "name":
                 raise ModelError(f"{term.value} is not a law; a family is called, as in Flat() or Normal(0, sd=1)")
             if term.kind == "choice":
-                condition = self.condition(term.parts[1])
-                weights = [cases((1, condition), (0, True)), cases((0, condition), (1, True))]
-                return functions.family_named("Mixture")(weights, [self.law(term.parts[0]), self.law(term.parts[2])])
+                return Mixture(_weights(self.condition(term.parts[1])), list(map(self.law, term.parts[::2])))
+            if term.kind == "sum" and [part.kind for part in term.parts] == ["name", "call"]:
+                raise functions.unknown_family(term.value[0].text.join(part.value for part in term.parts))
             if term.kind != "call":
                 raise ModelError("a law is needed after `~`; a derived quantity is written with `=`")
             return self._family(functions.family_named(term.value), term.parts)
@@ -347,9 +347,9 @@ def _negated(value: Basic) -> Basic:
     return matrices.chain(-1, value) if is_matrix(value) else -value
 
 
-def _chosen_matrix(chosen: Basic, condition: Basic, other: Basic) -> Basic:
-    weights = cases((1, condition), (0, True)), cases((0, condition), (1, True))
-    return matrices.total(*map(matrices.chain, weights, (chosen, other)))
+def _weights(condition: Basic) -> list[Expr]:
+    """The weights, 1 and 0, that a choice gives to its two options."""
+    return [cases((1, condition), (0, True)), cases((0, condition), (1, True))]
 
 
 def _reduced(name: str, body: Basic, plates: Sequence[Plate]) -> Basic:

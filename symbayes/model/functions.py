@@ -11,7 +11,7 @@ from symbayes.families import FAMILIES
 from symbayes.model.limits import moderate
 from symbayes.model.outline import suggestion
 from symbayes.special import Held, Phi, binomial, factorial, gamma, matrices, power
-from symbayes.special.held import LARGEST_EXACT_ARGUMENT
+from symbayes.special.held import LARGEST_EXACT_ARGUMENT, extremum
 
 MOST_COMPARED = 10
 
@@ -27,10 +27,9 @@ def exp(argument: Expr) -> Expr:
 
 
 def extreme_of(kind: type[Expr], *values: Expr) -> Expr:
-    """SymPy compares every pair, which is slow and decides nothing about symbols."""
     if sum(len(value.args) if isinstance(value, kind) else 1 for value in values) > MOST_COMPARED:
         raise ModelError(f"max and min take at most {MOST_COMPARED} values; for more, use a sequence: max(x)")
-    return kind(*values, evaluate=all(value.is_Number for value in values))
+    return extremum(kind, *values)
 
 
 def _of_moderate(function: Callable[..., Expr]) -> Callable[..., Expr]:
@@ -119,23 +118,36 @@ _OTHER_FAMILIES = {
     "Wishart": "wish w",
     "InverseWishart": "invwishart iw",
 }
-_HALVES = {"halfnormal": "Normal(0, sd=s, lower=0)", "halfcauchy": "Cauchy(0, scale, lower=0)"}
+_TRUNCATED = {
+    "halfnormal": "Normal(0, sd=s, lower=0)",
+    "halfcauchy": "Cauchy(0, scale, lower=0)",
+    "truncnorm": "Normal(mean, sd=s, lower=a, upper=b)",
+}
 
 
 def family_named(name: str) -> Any:
     """A family, in any letter case."""
-    folded = {known.casefold(): family for known, family in FAMILIES.items()}
-    if family := folded.get(name.casefold()):
-        return family
-    key = name.casefold().replace("_", "")
-    others = {other: FAMILIES[known] for known, spelt in _OTHER_FAMILIES.items() for other in spelt.split()} | folded
+    for known, family in FAMILIES.items():
+        if known.casefold() == name.casefold():
+            return family
+    raise unknown_family(name)
+
+
+def unknown_family(name: str) -> ModelError:
+    key = name.casefold().replace("_", "").replace("-", "")
+    others = {
+        spelling: family
+        for known, family in FAMILIES.items()
+        for spelling in (known.casefold(), *_OTHER_FAMILIES.get(known, "").split())
+    }
     # BUGS and R put a d before the name, which makes dexp the exponential and ddexp Laplace's law.
     family = others.get(key.removeprefix("d")) or others.get(key)
-    if usage := _HALVES.get(key) or (family and family.usage()):
-        raise ModelError(f"there is no family {name}; write {usage}")
+    if usage := _TRUNCATED.get(key) or (family and family.usage()):
+        return ModelError(f"there is no family {name}; write {usage}")
     if name in SCALAR_FUNCTIONS or name in MATRIX_FUNCTIONS or name in REDUCTIONS:
-        raise ModelError(f"{name} is a function, not a family; a derived quantity is written with `=`")
-    raise ModelError(f"there is no family {name}{suggestion(name, FAMILIES) or '; choose from ' + ', '.join(FAMILIES)}")
+        return ModelError(f"{name} is a function, not a family; a derived quantity is written with `=`")
+    hint = suggestion(name, FAMILIES) or f"; choose from {', '.join(FAMILIES)}"
+    return ModelError(f"there is no family {name}{hint}")
 
 
 def unknown_function(name: str, others: tuple[str, ...] = ()) -> ModelError:

@@ -173,6 +173,7 @@ def _parse(given: list[Word]) -> Any:
 _HABITS = (
     (r"<-", "a derived quantity is written with `=`"),
     (r"^\s*for\b", "a plate follows its statement: `x[i] ~ ... for i in 1..n`"),
+    (r"χ²\s*\(", "write ChiSquared(df)"),
     (r"^\s*//", "a comment starts with `#`"),
     (r"^\s*observe\b.*[^<>=!]=(?!=)", "write `observe x` and give its value with the data, or use `==` for an event"),
     (r"^\s*(?:observed|obs|given|data|Observe|OBSERVE)\s+\w", "write `observe x`"),

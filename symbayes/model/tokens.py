@@ -135,6 +135,10 @@ def _word(match: re.Match[str], place: Place) -> Word:
         case "sign":
             return Word(*_SPELLINGS[text], place)
         case "NAME":
+            for letter in text:
+                # As part of a name, the ⁿ of pⁿ or a lone ½ would silently make a new constant.
+                if unicodedata.decomposition(letter).startswith(("<super>", "<fraction>")):
+                    raise place.error(f"`{letter}` is not part of a name: write a power with ^, and a fraction with /")
             return Word(_KEYWORDS.get(text, "NAME"), plain_name(text), place)
         case "NUMBER" | "raised" as group:
             return Word(group.upper(), plain_name(text).replace("−", "-"), place)
