@@ -42,8 +42,10 @@ class Family(Distribution):
                 value = written[spelling] = parameter.domain.read(given)
             except (ModelError, DomainError, UnsupportedError) as error:
                 raise type(error)(f"{cls.family}'s {spelling}: {error}") from None
-            undecided(cls._domain_requirements(parameter, spelling, value))
-            canonical[parameter.name] = value if spelling == parameter.name else parameter.alternatives[spelling](value)
+            if spelling != parameter.name:
+                undecided(cls._domain_requirements(parameter, spelling, value))  # before 1/0 or a singular inverse
+                value = parameter.alternatives[spelling](value)
+            canonical[parameter.name] = value
         law = cls.of(**canonical)
         law.written = written
         law.conditions = undecided(law.requirements())

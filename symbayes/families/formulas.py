@@ -1,9 +1,10 @@
 """Small pieces that many laws' formulas share."""
 
 import sympy
-from sympy import Basic, Eq, Expr, Mul, S, exp, log, oo
+from sympy import Basic, Eq, Expr, Max, Min, Mul, S, exp, log, oo
 
 from symbayes.special import Either, Expm1, Generic, Log1p, PhiInverse, cases, gamma, polygamma, power, undefined
+from symbayes.special.held import extremum
 
 LONGEST_WRITTEN_PRODUCT = 32
 
@@ -17,15 +18,21 @@ def root(value: Expr) -> Expr:
 
 
 def larger(first: Expr, second: Expr) -> Expr:
-    if first == -oo or second == -oo:
-        return second if first == -oo else first
-    return sympy.Max(first, second)
+    return ordered[1] if (ordered := _in_order(first, second)) else extremum(Max, first, second)
 
 
 def smaller(first: Expr, second: Expr) -> Expr:
-    if first == oo or second == oo:
-        return second if first == oo else first
-    return sympy.Min(first, second)
+    return ordered[0] if (ordered := _in_order(first, second)) else extremum(Min, first, second)
+
+
+def _in_order(first: Expr, second: Expr) -> tuple[Expr, Expr] | None:
+    """The smaller and the larger, where that is plain. SymPy's `Max` takes milliseconds to find that it is not."""
+    first, second = S(first), S(second)
+    if first == -oo or second == oo:
+        return first, second
+    if second == -oo or first == oo or (gap := first - second).is_extended_nonnegative:
+        return second, first
+    return (first, second) if gap.is_extended_nonpositive else None
 
 
 def when(condition: Basic, value: Expr) -> Expr:
