@@ -254,6 +254,10 @@ class Distribution:
     def _within(self, part: Truncated) -> Distribution | None:
         return None
 
+    def _extremes_within(self, part: Truncated) -> tuple[Expr, Expr]:
+        least, greatest = map(part.support.clip, self._extremes())
+        return least, greatest
+
     def _moment_within(self, order: int, part: Truncated) -> Expr | None:
         return None
 

@@ -17,17 +17,7 @@ from symbayes.families.family import Family
 from symbayes.families.formulas import is_infinite, not_unique, when
 from symbayes.families.parameters import PROBABILITIES, SEQUENCE, Parameter, length
 from symbayes.families.support import Support
-from symbayes.special import (
-    Element,
-    Generic,
-    IntegerArgMax,
-    Largest,
-    Requirement,
-    Smallest,
-    cases,
-    over,
-    power,
-)
+from symbayes.special import Element, Generic, IntegerArgMax, Largest, Requirement, Smallest, cases, over, power
 
 MOST_ATOMS_COMPARED_IN_PAIRS = 8
 Term = Callable[[Expr, Expr], Expr]

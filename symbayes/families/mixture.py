@@ -9,7 +9,7 @@ from typing import Any
 
 from sympy import Add, Basic, Expr, Gt, Integral, Ne, S, Sum, oo
 
-from symbayes.errors import DomainError, ModelError
+from symbayes.errors import DomainError, ModelError, UnsupportedError
 from symbayes.families.arguments import as_float
 from symbayes.families.distribution import Distribution
 from symbayes.families.family import Family
@@ -93,7 +93,12 @@ class Mixture(Family):
         return [(weight, law) for weight, law in zip(self.weights, self.components, strict=True) if weight != 0]
 
     def _sum(self, value: Callable[[Distribution], Expr]) -> Expr:
+        self._require_scalars()
         return Add(*(weighted(weight, value(law)) for weight, law in self._parts))
+
+    def _require_scalars(self) -> None:
+        if any(isinstance(law, Family) and not law.univariate for law in self.components):
+            raise UnsupportedError("a Mixture of vectors or matrices has no formulas of its own; ask its components")
 
     def _require_one_kind(self) -> None:
         if not (self.discrete or self.continuous):
@@ -124,9 +129,17 @@ class Mixture(Family):
         return self._sum(lambda law: law._between(lower, upper))
 
     def _extremes(self) -> tuple[Expr, Expr]:
-        ends = [(Ne(weight, 0), *law._extremes()) for weight, law in self._parts]
-        least = reduce(smaller, (cases((low, present), (oo, True)) for present, low, _ in ends))
-        return least, reduce(larger, (cases((high, present), (-oo, True)) for present, _, high in ends))
+        return _outermost([(Ne(weight, 0), *law._extremes()) for weight, law in self._parts])
+
+    def _extremes_within(self, part: Truncated) -> tuple[Expr, Expr]:
+        """A bound may fall in a gap between components."""
+        ends = []
+        for weight, law in self._parts:
+            mass = law._between(part.lower, part.upper)
+            if mass != 0:
+                is_present = Ne(weight, 0) & Gt(mass, 0, evaluate=bool(mass.is_Number))
+                ends.append((is_present, *Truncated.of(law, part.lower, part.upper)._extremes()))
+        return _outermost(ends)
 
     def _quantile(self, p: Expr, q: Expr) -> Expr:
         return from_atoms(atoms)._quantile(p, q) if (atoms := self.atoms()) else super()._quantile(p, q)
@@ -149,6 +162,7 @@ class Mixture(Family):
         return self._sum(lambda law: law._mean())
 
     def _variance(self) -> Expr:
+        self._require_scalars()
         weights, laws = zip(*self._parts, strict=True)
         variances = [law._variance() for law in laws]
         means = [where_finite(spread, generic_value(law._mean())) for law, spread in zip(laws, variances, strict=True)]
@@ -192,3 +206,9 @@ class Mixture(Family):
             return super()._scipy(stats)
         weights, laws = [as_float(weight) for weight, _ in self._parts], [law._scipy(stats) for _, law in self._parts]
         return mixed(weights, laws, as_float(self.support.lower), as_float(self.support.upper))
+
+
+def _outermost(ends: list[tuple[Basic, Expr, Expr]]) -> tuple[Expr, Expr]:
+    """The least and greatest value, from each component's and the condition that it has some probability."""
+    least = reduce(smaller, (cases((low, present), (oo, True)) for present, low, _ in ends), oo)
+    return least, reduce(larger, (cases((high, present), (-oo, True)) for present, _, high in ends), -oo)

@@ -2,7 +2,8 @@
 
 from collections.abc import Callable
 
-from sympy import Add, Basic, Expr, Integer, Ne, S, oo, sign
+from sympy import Add, Basic, Expr, Ne, S, oo, sign
+from sympy.functions.combinatorial.numbers import stirling
 
 from symbayes.families.formulas import is_infinite
 from symbayes.special import Generic, Undefined, binomial, power, undefined
@@ -63,8 +64,5 @@ def affine_moment(moment: Callable[[int], Expr], scale: Expr, shift: Expr, order
 
 def from_factorial_moments(factorial_moment: Callable[[int], Expr], order: int) -> Expr:
     """E(X^order) from E(X(X − 1)…(X − k + 1)), by Stirling numbers of the second kind."""
-    row = [1]
-    for _ in range(order):
-        row = [k * same + fewer for k, (same, fewer) in enumerate(zip([*row, 0], [0, *row], strict=True))]
-    lower = [Integer(row[k]) * generic_value(factorial_moment(k)) for k in range(1, order)]
+    lower = [stirling(order, k) * generic_value(factorial_moment(k)) for k in range(1, order)]
     return inside(factorial_moment(order), lambda highest: highest + Add(*lower))

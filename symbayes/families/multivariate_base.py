@@ -10,12 +10,13 @@ from sympy import Basic, Expr, ImmutableMatrix, MatrixBase, MatrixExpr, S, Tuple
 
 from symbayes.algebra.matrices import entry_sum, normalised, simplified
 from symbayes.errors import DomainError, ModelError, UnsupportedError
-from symbayes.families.arguments import as_expression, as_probabilities
+from symbayes.families.arguments import as_expression, as_probabilities, require_numbers, undecided
 from symbayes.families.distribution import Distribution
 from symbayes.families.family import Family
 from symbayes.families.formulas import log_of, root
 from symbayes.families.moments import generic_value, inside
 from symbayes.families.parameters import POSITIVE, Domain, Range
+from symbayes.oracle import evaluate
 from symbayes.special import Length, Plate, Requirement, Scalar, Where, free
 from symbayes.special.matrices import (
     ENTRY,
@@ -180,9 +181,8 @@ class Multivariate(Family):
             for position, size in zip(positions, self.shape, strict=False)
             for rule in Range("", S.One, size, integer=True).requirements(position, message)
         ]
-        if any(rule.decided() is False for rule in inside_range):
-            raise DomainError(message)
-        return self._element(*positions).under([*self.carried(), *(r for r in inside_range if not r.decided())])
+        conditions = [*self.carried(), *undecided(inside_range)]
+        return self._element(*positions).under(conditions)
 
     def error_matrix(self, estimate: Any) -> MatrixExpr:
         """E((X − δ)(X − δ)ᵀ) for an estimate δ of a vector: the covariance plus the squared bias."""
@@ -225,10 +225,7 @@ class Multivariate(Family):
 
     def _arrays(self) -> list[Any]:
         """The parameters as SciPy takes them."""
-        from symbayes.oracle import evaluate  # only SciPy needs numbers
-
-        if names := sorted({str(name) for value in self.args for name in value.free_symbols}):
-            raise DomainError(f"SciPy needs numbers: give values to {', '.join(names)}")
+        require_numbers(free(Tuple(*self.args)))
         return [np.array(evaluate(value, digits=17), dtype=float)[()] for value in self.args]
 
 

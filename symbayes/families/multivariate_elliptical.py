@@ -7,7 +7,6 @@ from typing import Any, Self
 from sympy import Expr, MatrixExpr, S, exp, log, pi
 
 from symbayes.algebra.matrices import factored, normalised, simplified
-from symbayes.families.arguments import as_scalar
 from symbayes.families.distribution import Distribution
 from symbayes.families.formulas import digamma, root
 from symbayes.families.multivariate_base import DEFINITE, VECTOR, Ellipsoid, Multivariate, conformed, read_matrix
@@ -15,8 +14,7 @@ from symbayes.families.parameters import POSITIVE, Parameter
 from symbayes.families.positive import ChiSquared, F
 from symbayes.families.real_line import Normal, StudentT
 from symbayes.special import Generic, Requirement, gamma, power, undefined
-from symbayes.special.matrices import as_scalar as scalar_of
-from symbayes.special.matrices import chain, det, difference, inverse, quadratic, total, transpose, zeros
+from symbayes.special.matrices import as_scalar, chain, det, difference, inverse, quadratic, total, transpose, zeros
 from symbayes.special.matrix_nodes import Unit
 
 
@@ -53,9 +51,9 @@ class Elliptical(Multivariate):
         spread = simplified(chain(design, self.spread, transpose(design)))
         message = f"the linear map {design} must have full row rank"
         if design.shape[0] == 1:
-            variance = normalised(scalar_of(spread))
+            variance = normalised(as_scalar(spread))
             rule = Requirement(variance, ">", 0, message)
-            law = self._scalar(normalised(scalar_of(centre)), variance)
+            law = self._scalar(normalised(as_scalar(centre)), variance)
         else:
             rule = Requirement(spread, "positive definite", 0, message)
             law = self.of(**dict(zip(self.parameters, (*self.args[:-2], centre, spread), strict=True)))
@@ -64,7 +62,7 @@ class Elliptical(Multivariate):
     def hpd(self, level: Any) -> Ellipsoid:
         """The highest-density set: an ellipsoid about the centre."""
         law, scale = self.distance_law()
-        bound = scale * law.quantile(as_scalar(level))
+        bound = scale * law.quantile(level)
         return Ellipsoid(*map(self._answer, (self.centre, simplified(inverse(self.spread)), bound)))
 
     def _scalar(self, centre: Expr, spread: Expr) -> Distribution:

@@ -15,17 +15,7 @@ from symbayes.families.multivariate_base import DEFINITE, Multivariate, entries,
 from symbayes.families.parameters import POSITIVE, Parameter
 from symbayes.families.positive import Gamma, InverseGamma
 from symbayes.special import Generic, MultiGamma, Requirement, Where, over, power, undefined
-from symbayes.special.matrices import (
-    ENTRY,
-    chain,
-    det,
-    element,
-    inverse,
-    quadratic,
-    stack,
-    total,
-    trace,
-)
+from symbayes.special.matrices import ENTRY, chain, det, element, inverse, quadratic, stack, total, trace
 from symbayes.special.matrix_nodes import Unit
 
 

@@ -17,6 +17,7 @@ from symbayes.special import Requirement, cases, free, power, replace
 from symbayes.special.base import not_text
 
 REFLECTED = {Outline.DECREASING: Outline.INCREASING, Outline.INCREASING: Outline.DECREASING}
+_PLACEHOLDER = Dummy("x", real=True)
 
 
 class Transformed(Distribution):
@@ -139,6 +140,9 @@ class Transformed(Distribution):
         peaks = None if self.slope is None else self.base._peaks()
         return peaks and self._images(*peaks)
 
+    def _has_one_peak(self) -> Basic:
+        return self.base._has_one_peak()
+
     def _mode(self) -> Expr:
         return super()._mode() if self.slope is None else self._forth(self.base._mode())
 
@@ -173,6 +177,3 @@ class Transformed(Distribution):
         step = int(self.discrete and not self.increasing)
         tails = (lambda y: below(back(y) - step), lambda y: above(back(y) - step))
         return frozen(self.discrete, *ends, lambda y: height(law)(back(y)) * stretch(y), *tails)
-
-
-_PLACEHOLDER = Dummy("x", real=True)

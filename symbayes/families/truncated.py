@@ -126,10 +126,7 @@ class Truncated(Distribution):
         return when(lower <= upper, self.base._between(lower, upper) / self.normaliser)
 
     def _extremes(self) -> tuple[Expr, Expr]:
-        if listed := self._listed():
-            return listed._extremes()
-        least, greatest = self.base._extremes()
-        return self.support.clip(least), self.support.clip(greatest)
+        return listed._extremes() if (listed := self._listed()) else self.base._extremes_within(self)
 
     def _quantile(self, p: Expr, q: Expr) -> Expr:
         if not self.continuous:

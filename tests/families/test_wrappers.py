@@ -8,7 +8,7 @@ from scipy import optimize, stats
 from sympy import Rational, oo
 
 from symbayes import families as f
-from symbayes.errors import DomainError, ImproperPosteriorError
+from symbayes.errors import DomainError, ImproperPosteriorError, UnsupportedError
 from symbayes.oracle import evaluate
 from symbayes.special import Phi, formula
 
@@ -182,3 +182,21 @@ def test_an_off_centre_angle_is_measured_from_minus_pi():
     expected = float(mpmath.quad(density, [-mpmath.pi, 1]))
     assert [number(law.cdf(1)), law.to_scipy().cdf(1)] == pytest.approx([expected] * 2)
     assert number(law.mean()) == pytest.approx(float(mpmath.quad(lambda t: t * density(t), [-mpmath.pi, mpmath.pi])))
+
+
+def test_a_bound_in_a_gap_between_components_is_not_an_extreme():
+    apart = f.Mixture(["0.5", "0.5"], [f.Uniform(0, 1), f.Uniform(2, 3)])
+    assert number(f.Truncated(apart, upper="1.5").quantile(1)) == 1
+    assert [number(f.Truncated(apart, lower=x).quantile(0), x=at) for at in (0.5, 1.5, 2.5)] == [0.5, 2, 2.5]
+
+
+def test_a_shifted_law_with_two_peaks_keeps_them_when_truncated():
+    shifted = f.Transformed(f.BetaBinomial(10, "0.5", "0.7"), x, x + 1, x - 1, True, f.Support(1, 11))
+    highest = max(range(8, 12), key=stats.betabinom(10, 0.5, 0.7, loc=1).pmf)
+    assert number(f.Truncated(shifted, lower=8).mode()) == highest
+
+
+def test_a_mixture_of_vectors_refuses_scalar_formulas():
+    law = f.Mixture(["0.5", "0.5"], [f.Dirichlet([1, 2]), f.Dirichlet([2, 1])])
+    with pytest.raises(UnsupportedError):
+        law.variance()

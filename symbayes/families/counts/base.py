@@ -8,16 +8,9 @@ from sympy import Expr, S, Sum, ceiling, floor, oo
 
 from symbayes.families.distribution import Distribution
 from symbayes.families.family import Family
-from symbayes.families.formulas import (
-    normal_quantile,
-    root,
-)
+from symbayes.families.formulas import normal_quantile, root
 from symbayes.families.moments import from_factorial_moments
-from symbayes.families.parameters import (
-    COUNT,
-    POSITIVE,
-    Parameter,
-)
+from symbayes.families.parameters import COUNT, POSITIVE, Parameter
 from symbayes.families.support import Support
 from symbayes.families.truncated import Truncated
 from symbayes.oracle.loops import Series

@@ -10,31 +10,10 @@ from sympy import Expr, Ne, S, ceiling, exp, floor, log, oo
 from symbayes.families.arguments import as_float
 from symbayes.families.counts.base import SUCCESSES, TRIALS, Count, arrangements
 from symbayes.families.distribution import Distribution
-from symbayes.families.formulas import (
-    falling,
-    minus_log,
-    power_complement,
-    rising,
-    surprise,
-)
-from symbayes.families.parameters import (
-    NONNEGATIVE,
-    POSITIVE_PROBABILITY,
-    PROBABILITY,
-    Parameter,
-)
+from symbayes.families.formulas import falling, minus_log, power_complement, rising, surprise
+from symbayes.families.parameters import NONNEGATIVE, POSITIVE_PROBABILITY, PROBABILITY, Parameter
 from symbayes.families.support import Outline, Support
-from symbayes.special import (
-    BetaI,
-    Expm1,
-    GammaP,
-    GammaQ,
-    Generic,
-    binomial,
-    cases,
-    factorial,
-    power,
-)
+from symbayes.special import BetaI, Expm1, GammaP, GammaQ, Generic, binomial, cases, factorial, power
 
 
 class BinomialLike(Count):

@@ -8,19 +8,12 @@ from sympy import Expr, S, ceiling, log
 
 from symbayes.families.counts.base import Count
 from symbayes.families.distribution import Distribution
-from symbayes.families.formulas import (
-    falling,
-)
+from symbayes.families.formulas import falling
 from symbayes.families.moments import affine_moment, from_factorial_moments
-from symbayes.families.parameters import (
-    INTEGER,
-    Parameter,
-)
+from symbayes.families.parameters import INTEGER, Parameter
 from symbayes.families.support import Outline, Support
 from symbayes.families.truncated import Truncated
-from symbayes.special import (
-    Requirement,
-)
+from symbayes.special import Requirement
 
 
 class DiscreteUniform(Count):
