@@ -80,10 +80,10 @@ class Summaries:
         return replace(rewrite(statistic, _in_raw_sums), self.raw)
 
     def _check(self, values: Mapping[str, Any]) -> None:
-        """What holds of every element holds of their sum and their extremes, and a spread is never negative."""
+        """What holds of every element holds of their sum and extremes; the mean lies between those; a spread is ≥ 0."""
         rules = []
         for rule in self.own_rules:
-            if len(rule.plates) == 1 and rule.relation != "holds":
+            if len(rule.plates) == 1 and rule.relation not in ("holds", "!="):
                 gap = rule.left - rule.right
                 totals = [over(Sum, gap, *rule.plates), Largest(gap, *rule.plates), Smallest(gap, *rule.plates)]
                 rules += [Requirement(self._value(total), rule.relation, 0, rule.message) for total in totals]
@@ -93,6 +93,11 @@ class Summaries:
                 spread = self._value(over(Sum, (column - Mean(column, plate)) ** 2, plate))
                 message = "no data have these statistics: a sum of squares would be negative"
                 rules += [Requirement(value, ">=", 0, message) for value in (spread, self.raw[total])]
+            elif isinstance(total, (Largest, Smallest)):
+                side = ">=" if isinstance(total, Largest) else "<="
+                message = "no data have these statistics: the minimum, the mean and the maximum are out of order"
+                others = (self._value(kind(*total.args)) for kind in (Smallest, Mean, Largest))
+                rules += [Requirement(self.raw[total], side, other, message) for other in others]
         if ready := [rule for rule in rules if all(symbol.name in values for symbol in free(rule))]:
             evaluate(Where(S.Zero, *ready), values, digits=5)
 

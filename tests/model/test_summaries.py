@@ -32,6 +32,11 @@ def test_statistics_give_what_the_data_give(text, data, statistics, queries):
         assert abs(sb.evaluate(model.given(statistics, n=3).query(query)) / expected - 1) < 1e-28
 
 
+def test_values_that_are_not_zero_may_sum_to_zero():
+    model = sb.Model("m ~ Flat(); x[i] ~ Normal(m, sd=1) for i in 1..n; observe x; assume x[i] != 0 for i in 1..n")
+    assert model.given({"mean(x)": 0}, n=3).query("E(m)") == 0
+
+
 def test_the_statistics_that_the_model_found_serve_as_keys():
     model = sb.Model(COINS)
     (total,) = model.statistics()
@@ -45,6 +50,8 @@ def test_the_statistics_that_the_model_found_serve_as_keys():
         (COINS, {"sum(x)": "1.5"}, sb.DomainError),
         (NORMAL, {"mean(x)": 3, SQUARES: 26}, sb.DomainError),
         (NORMAL, {"mean(x)": 3, "sum(x)": 10}, sb.DomainError),
+        (UNIFORM, {"min(x)": 5, "max(x)": 2}, sb.DomainError),
+        (UNIFORM, {"mean(x)": 5, "max(x)": 2}, sb.DomainError),
         (NORMAL, {SPREAD: 14}, sb.DomainError),
         (NORMAL, {"mean(x)": 3, "x": [1, 2, 6]}, sb.ModelError),
         (NORMAL, {"exp(mu)": 3}, sb.ModelError),
