@@ -8,7 +8,7 @@ from sympy import Basic, Expr, Identity, S, Tuple, ZeroMatrix
 from symbayes.errors import ModelError
 from symbayes.model.conditions import Conditions
 from symbayes.model.outline import Outline, nearest
-from symbayes.model.reads import Part, domain_rules, expressions_of, extreme, index_rules, parts
+from symbayes.model.reads import Part, divisor_rules, domain_rules, expressions_of, extreme, index_rules, parts
 from symbayes.model.scales import squared_scales
 from symbayes.model.scope import Need, at
 from symbayes.model.statements import ModelReader, kernels_of
@@ -46,13 +46,14 @@ def check(statements: tuple[Statement, ...]) -> Graph:
     ]
     bound = {id(item) for item, _ in binding}
     needs = [*_size_needs(model, conditions, [part for _, part in reads]), *model.scope.needs]
-    lenient = []
+    lenient, divisors = [], []
     for item, part in reads:
         place = model.places[id(item)]
         needs += [Need(rule, place, *part[1:]) for rule in index_rules(part, model.scope.layouts)]
         needs += [Need(rule, place, *part[1:]) for rule in _dimension_rules(part.node)]
         if id(item) in bound:
             needs += [Need(rule, place, *part[1:]) for rule in _real_rules(part.node, conditions, needs)]
+            divisors += [Need(rule, place, *part[1:]) for rule in divisor_rules(part.node)]
     for draw in model.draws:
         for law in kernels_of(draw.law):
             rule = Requirement(law.kernel, ">=", 0, f"the kernel of {law.family} must not be negative")
@@ -69,6 +70,8 @@ def check(statements: tuple[Statement, ...]) -> Graph:
     conditions.settle(needs, lenient)
     for draw in model.draws:
         conditions.add_support(draw)
+    for need in divisors:
+        conditions.add_unless_known(need)
     with at(statements[0].place):
         graph = _typed(model, conditions, Retyper(find_traits(conditions, needs, model.definitions)), statements)
     _check_possible(model, graph)
@@ -142,8 +145,7 @@ def _extent(tops: dict[Expr, bool], otherwise: Expr) -> Expr:
 
 
 def _length_rule(symbol: Basic, axis: int, size: Expr, message: str, plates: dict[Basic, Plate]) -> Requirement:
-    ragged = [plates[index] for index in free(size) if index in plates]
-    if ragged:
+    if not free(size).isdisjoint(plates):
         raise ModelError(
             f"the plate of {symbol} has a size that varies; write one flat plate with an index: theta[g[i]]"
         )

@@ -21,8 +21,6 @@ from symbayes.special.matrix_nodes import Stack
 
 MOST_LISTED_ATOMS = 200
 _SIGNED = {">": (1, ">"), ">=": (1, ">="), "<": (-1, ">"), "<=": (-1, ">="), "==": (1, "=="), "!=": (1, "!=")}
-
-
 _WORDS = {">": "above {}", ">=": "at least {}", "<": "below {}", "<=": "at most {}", "integer": "a whole number"}
 
 
@@ -91,18 +89,21 @@ class Conditions:
         for need in lenient:
             self._eliminate(need, lenient=True)
 
+    def add_unless_known(self, need: Need) -> None:
+        """Takes a need about constants and data, where it does not follow from the requirements so far."""
+        if self._is_fixed(need) and not self.facts.assuming(need.guard).holds(need.rule):
+            self._take(need, [need.rule])
+
     def _is_fixed(self, need: Need) -> bool:
         return free(need.rule).isdisjoint(self.unknowns)
 
     def _take(self, need: Need, rules: Rules) -> None:
-        parts = sympy.And.make_args(need.guard)
-        guard = sympy.And(*(part for part in parts if free(part).isdisjoint(self.unknowns)))
         for rule in rules:
             message = need.rule.message if rule.args[:3] == need.rule.args[:3] else f"{need.rule.message}, so {rule}"
             told = Requirement(rule.left, rule.relation, rule.right, message, rule.plates, need.rule.args[5])
             plates = [plate for plate in (*need.plates, *need.rule.plates) if plate not in rule.plates]
             with at(need.place):
-                self.add(guarded(told, guard).within(dict.fromkeys(plates)))
+                self.add(guarded(told, need.guard, self.unknowns).within(dict.fromkeys(plates)))
 
     def _tidied(self, need: Need) -> Rules:
         """A product's requirement, without the factors whose sign is known."""
@@ -150,7 +151,7 @@ class Conditions:
             if not isinstance(law, Multivariate)
             and (free(S(law.support.lower)) | free(S(law.support.upper))) & self.unknowns
         }
-        for unknowns in dict.fromkeys((self.unknowns | tied if tied else self.unknowns, self.unknowns)):
+        for unknowns in dict.fromkeys((self.unknowns | tied, self.unknowns)):
             eliminator = Eliminator(self.parents, unknowns, known, Budget())
             try:
                 with at(need.place):

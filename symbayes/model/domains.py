@@ -47,8 +47,9 @@ class Leaves(Exception):
         self.certain = certain
 
 
-def guarded(rule: Requirement, guard: Basic) -> Requirement:
-    """The requirement, only where the guard holds."""
+def guarded(rule: Requirement, guard: Basic, unknowns: frozenset[Basic]) -> Requirement:
+    """The requirement, only where the part of the guard that is free of unknowns holds."""
+    guard = sympy.And(*(part for part in sympy.And.make_args(guard) if free(part).isdisjoint(unknowns)))
     if guard is S.true:
         return rule
     whole = sympy.Eq(sympy.floor(rule.left), rule.left) if rule.relation == "integer" else rule.condition
@@ -142,8 +143,7 @@ class Eliminator:
             for option, condition in options:
                 if self.facts.holds(condition) is not False:
                     found = self.assuming(condition).meet(substituted(value, {node: option}), relation)
-                    fixed = sympy.And(*(part for part in sympy.And.make_args(condition) if not self.is_random(part)))
-                    rules += [guarded(rule, fixed) for rule in found]
+                    rules += [guarded(rule, condition, self.unknowns) for rule in found]
             return rules
         return None
 

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator, Mapping
 
-from sympy import And, Basic, Dummy, MatrixSymbol, S, Tuple
+from sympy import Basic, Dummy, MatrixSymbol, S, Tuple
 
 from symbayes.algebra import Facts
 from symbayes.errors import DomainError, ModelError
@@ -189,8 +189,7 @@ class QueryReader(Reader):
             if verdict is False and guard is S.true:
                 with at(place):
                     raise DomainError(f"{rule.message}, but {rule} is false")
-            fixed = And(*(part for part in And.make_args(guard) if not free(part) & self.unknowns))
-            found.append(guarded(rule, fixed).within(plates))
+            found.append(guarded(rule, guard, self.unknowns).within(plates))
         return list(dict.fromkeys(found))
 
 

@@ -9,7 +9,7 @@ from sympy import Basic, Expr, Piecewise, Product, S, Sum
 from symbayes.algebra import linear
 from symbayes.families import Distribution
 from symbayes.model.structure import Layout
-from symbayes.special import Element, Plate, Requirement, free, replace
+from symbayes.special import Element, Generic, Plate, Requirement, free, replace
 from symbayes.special.matrices import is_matrix
 from symbayes.special.matrix_nodes import MatrixLoop, Member
 from symbayes.special.sequences import Loop
@@ -61,6 +61,9 @@ def parts(expressions: Iterable[Basic], plates: tuple[Plate, ...] = ()) -> Itera
         if isinstance(node, Piecewise):
             pending += [Part(value, plates, guard & taken) for value, taken in branches(node)]
             pending += [Part(pair.args[1], plates, guard) for pair in node.args]
+        elif isinstance(node, Generic):
+            value, condition, otherwise = node.args
+            pending += [Part(value, plates, guard & condition), Part(otherwise, plates, guard & ~condition)]
         elif inner := plates_of(node):
             outer = [plate for plate in plates if plate not in inner]
             pending.append(Part(node.args[0], (*outer, *inner), guard))
@@ -100,6 +103,12 @@ def index_rules(part: Part, layouts: dict[str, Layout]) -> Iterator[Requirement]
             yield Requirement(extreme(index, plates, top=False), ">=", 1, message)
         if not (extent - extreme(index, part.plates, top=True)).is_nonnegative:
             yield Requirement(extent, ">=", extreme(index, plates, top=True), message)
+
+
+def divisor_rules(node: Basic) -> Iterator[Requirement]:
+    """That nothing is divided by 0. An answer may cancel the divisor, and would then have a value there."""
+    if node.is_Pow and node.exp.is_Integer and node.exp < 0:
+        yield Requirement(node.base, "!=", 0, f"the model divides by {node.base}")
 
 
 def domain_rules(node: Basic) -> Iterator[Requirement]:

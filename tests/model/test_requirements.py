@@ -31,6 +31,8 @@ def accepts(graph, values):
         ("x ~ Normal(sqrt(a), sd=1)", lambda a: a >= 0),
         ("x ~ Normal(0, sd=a if a > 0 else b)", lambda a, b: a > 0 or b > 0),
         ("x ~ Density(1 + a * x, lower=-1, upper=1)", lambda a: -1 <= a <= 1),
+        (NORMAL + "x ~ Normal(z / (a - b), sd=1)", lambda a, b: a != b),
+        (NORMAL + "x ~ Normal(z / a if b > 0 else z, sd=1)", lambda a, b: a != 0 or b <= 0),
         (BETA + "x ~ Bernoulli(a * p)", lambda a: 0 <= a <= 1),
         (BETA + "x ~ Bernoulli(a * p + (1 - b) * (1 - p))", lambda a, b: 0 <= a <= 1 and 0 <= b <= 1),
         (BETA + "x ~ Bernoulli(1 - (1 - p)^a)", lambda a: a >= 0),
