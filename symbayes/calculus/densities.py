@@ -4,10 +4,10 @@ from __future__ import annotations
 
 from functools import partial
 
-from sympy import Basic, Expr, Or, Piecewise, S, Tuple, oo
+from sympy import And, Basic, Expr, Or, Piecewise, S, Tuple, floor, oo
 
 from symbayes.calculus.kernel import Kernel
-from symbayes.calculus.nodes import Alternatives, Dirac, choices, indicator, relation, surface
+from symbayes.calculus.nodes import Alternatives, Dirac, choices, indicator, negation, relation, surface
 from symbayes.calculus.scope import Scope
 from symbayes.errors import ImproperPosteriorError, UnsupportedError
 from symbayes.families import Categorical, Distribution, Mixture, Truncated
@@ -76,6 +76,8 @@ def _atoms(atoms: list[tuple[Expr, Expr]], node: Basic, scope: Scope) -> Kernel:
 def _mixture(law: Mixture, node: Basic, scope: Scope) -> Kernel:
     # An observed value that lands on an atom came from it: a density puts no mass there.
     landed = [value for part in law.components for value, _ in part.atoms() or ()] if not scope.varies(node) else []
+    counts = [part for part in law.components if part.discrete and part.atoms() is None]
+    whole = [relation(node, "==", floor(node))] if counts and not (is_matrix(node) or node.is_integer) else []
     terms = []
     for weight, component in zip(law.weights, law.components, strict=True):
         kernel = kernel_of(component, node, scope)
@@ -89,5 +91,9 @@ def _mixture(law: Mixture, node: Basic, scope: Scope) -> Kernel:
                 )
         if component.continuous:
             kernel = kernel.where(*(relation(node, "!=", value) for value in landed), scope=scope)
+            missed = (negation(And(*whole, *support_of(part, node, strict=False))) for part in counts)
+            kernel = kernel.where(*missed, scope=scope)
+        elif component in counts:
+            kernel = kernel.where(*whole, scope=scope)
         terms.append((kernel * Kernel.of(weight, scope)).expression(scope))
     return Kernel.of(Alternatives(*terms), scope)

@@ -11,7 +11,7 @@ from sympy import Basic, Expr, Integral, S, Sum, log
 from symbayes.calculus.kernel import Kernel
 from symbayes.calculus.link import Link, Unknown, divergence
 from symbayes.calculus.matrices.links import matrix_link
-from symbayes.calculus.nodes import dimensions, relation
+from symbayes.calculus.nodes import dimensions, ranges, relation
 from symbayes.calculus.parts import MOST_PARTS, Unsolvable
 from symbayes.calculus.plates import localised, spans_plate_of
 from symbayes.calculus.scope import Scope
@@ -96,10 +96,7 @@ def _easiest(
 
 
 def local_scope(unknown: Unknown, rest: Kernel, scope: Scope) -> Scope:
-    ranges = [
-        relation(p.variable, side, end) for p in unknown.plates for side, end in ((">=", p.lower), ("<=", p.upper))
-    ]
-    return scope.including(unknown.variable).assuming(*rest.conditions, *ranges)
+    return scope.including(unknown.variable).assuming(*rest.conditions, *ranges(unknown.plates))
 
 
 def integrated(unknown: Unknown, local: Kernel, scope: Scope, proper: bool) -> Link:
@@ -128,10 +125,8 @@ def _known_prior(unknown: Unknown) -> Known | None:
         or not (prior.continuous or prior.on_integers)
     ):
         return None
-    local, constant = unknown.density.map(lambda part: replace(part, {unknown.node: unknown.variable})).split(
-        unknown.variable
-    )
-    return Known(prior, local.powers, Kernel() / constant)
+    local, normaliser = unknown.standing()
+    return Known(prior, local.powers, normaliser)
 
 
 def _is_safe(piece: Piece, scope: Scope) -> bool:

@@ -22,7 +22,7 @@ from symbayes.calculus.scope import Scope
 from symbayes.errors import UnsupportedError
 from symbayes.families import Mixture
 from symbayes.model.structure import Definition, Draw, Graph
-from symbayes.special import Requirement, free, replace
+from symbayes.special import Requirement, free
 
 LONGEST_UNROLLED_PLATE = 16
 
@@ -127,8 +127,8 @@ class Joint:
                 recursive = draw.law.normalised and symbol in free(expressions_of(draw.law))
                 if symbol in self.base.unknowns and (counts[symbol] > 1 or recursive):
                     raise UnsupportedError(
-                        f"the members of {symbol} are not a linear Gaussian or finite chain that the data see one "
-                        "state at a time, so no rule integrates them out together"
+                        f"the members of {symbol} are neither a linear Gaussian chain nor a finite one that the data "
+                        "see one state at a time, so no rule integrates them out together"
                     )
 
     @cached_property
@@ -183,9 +183,7 @@ class Joint:
         links, later = [], self.kernel
         for unknown in reversed(loose):
             assert unknown.density is not None
-            density = unknown.density.map(lambda part, unknown=unknown: replace(part, {unknown.node: unknown.variable}))  # type: ignore[misc]
-            local, constant = density.split(unknown.variable)
-            links.append(standing_link(unknown, local, local_scope(unknown, later, chain.scope), Kernel() / constant))
+            links.append(standing_link(unknown, local_scope(unknown, later, chain.scope)))
             later = later * Kernel(constraints=unknown.density.constraints)
         return Chain((*reversed(links), *chain.links), chain.remainder, chain.scope)
 

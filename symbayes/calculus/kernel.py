@@ -15,7 +15,7 @@ from symbayes.calculus.conditions import simplified
 from symbayes.calculus.nodes import indicator, negation, restricted
 from symbayes.calculus.products import LONGEST_RISING_PRODUCT
 from symbayes.calculus.scope import Scope
-from symbayes.calculus.sums import Plates, summed
+from symbayes.calculus.sums import Plates, scaled, summed
 from symbayes.special import NormalDensity, Phi, Plate, cases, free, over, power, replace, unhold
 from symbayes.special.matrices import has_matrix
 
@@ -90,9 +90,13 @@ class Kernel:
         return [condition for condition, _ in self.constraints]
 
     @property
+    def parts(self) -> list[Basic]:
+        """Every condition, exponent and base."""
+        return [*self.conditions, *self.powers.values(), *(base for base, _ in self.powers)]
+
+    @property
     def symbols(self) -> frozenset[Basic]:
-        parts = [*self.conditions, *self.powers.values(), *(base for base, _ in self.powers)]
-        return frozenset().union(*map(free, parts))
+        return frozenset().union(*map(free, self.parts))
 
     def where(self, *conditions: Basic, scope: Scope, plates: Plates = ()) -> Kernel:
         """The same, but 0 off the conditions."""
@@ -111,7 +115,7 @@ class Kernel:
         """The same on the condition, and 1 off it."""
         if not self:
             return Kernel(constraints=((negation(condition), ()),))
-        powers = {key: _times(exponent, indicator(condition)) for key, exponent in self.powers.items()}
+        powers = {key: scaled(indicator(condition), exponent) for key, exponent in self.powers.items()}
         return Kernel(powers, tuple((Or(negation(condition), c), plates) for c, plates in self.constraints))
 
     def replated(self, change: Callable[[Plates], Plates]) -> Kernel:
@@ -208,10 +212,6 @@ class Kernel:
 ZERO = Kernel(sign=0)
 
 
-def _times(terms: Expr, factor: Expr) -> Expr:
-    return terms if factor is S.One else Add(*(term * factor for term in Add.make_args(terms)))
-
-
 class _Builder:
     """Splits expressions into bases that are each non-negative."""
 
@@ -247,7 +247,7 @@ class _Builder:
             base, order = (factor, S.One) if factor.is_Rational else factor.as_base_exp()
             base, order = unhold(base), unhold(order)
             if base is EULER:
-                self._exponential(_times(exponent, order) if order is S.One else _times(order, exponent), plates)
+                self._exponential(exponent if order is S.One else scaled(exponent, order), plates)
             elif not order.is_Integer:
                 self.absorb(base, order * exponent, plates)
             elif not self._opened(base, order * exponent, plates):

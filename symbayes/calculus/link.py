@@ -38,6 +38,12 @@ class Unknown:
             return name_of(self.node)
         return self.symbol if self.node == self.symbol else Dummy(str(self.node), **self.symbol.assumptions0)
 
+    def standing(self) -> tuple[Kernel, Kernel]:
+        """The factors of the prior that mention `variable`, and their integral."""
+        assert self.density is not None
+        local, constant = self.density.renamed({self.node: self.variable}).split(self.variable)
+        return local, Kernel() / constant
+
     def __str__(self) -> str:
         return str(self.node).lstrip("_")
 

@@ -14,7 +14,16 @@ from sympy import Add, And, Basic, Derivative, Dummy, Expr, Integral, Mul, S, Su
 from symbayes.algebra import collect, linear, tidy, without
 from symbayes.calculus.conditions import positive
 from symbayes.calculus.kernel import EULER, Kernel
-from symbayes.calculus.nodes import Alternatives, as_plain_sums, choices, dimensions, first_split, relation, surface
+from symbayes.calculus.nodes import (
+    Alternatives,
+    as_plain_sums,
+    choices,
+    dimensions,
+    first_split,
+    ranges,
+    relation,
+    surface,
+)
 from symbayes.calculus.parts import Part, parts
 from symbayes.calculus.scope import Scope
 from symbayes.calculus.solve import Grade, Piece, Solver, within_range
@@ -250,11 +259,7 @@ class Measure:
         return self.share(still * moving, relative)
 
     def _under_sum(self, part: Part, rest: Expr, total: Expr) -> Expr | None:
-        ranges = [
-            relation(j, side, end) for j, *ends in total.limits for side, end in zip((">=", "<="), ends, strict=True)
-        ]
-        inner = updated(part, scope=part.scope.assuming(*ranges), outer=part.outer.assuming(*ranges))
-        body = self._over(inner, rest * total.function)
+        body = self._over(part.assuming(*ranges(total.limits)), rest * total.function)
         return None if dimensions(body) else over(Sum, body, *total.limits)
 
 

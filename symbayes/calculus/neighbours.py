@@ -15,7 +15,7 @@ from symbayes.calculus.joint import Joint
 from symbayes.calculus.kernel import Kernel
 from symbayes.calculus.link import Link, Unknown
 from symbayes.calculus.network import require_distinct
-from symbayes.calculus.nodes import negation, relation
+from symbayes.calculus.nodes import negation, ranges, relation
 from symbayes.calculus.plates import Meeting, indices_of, members, renamed_apart, single_factors
 from symbayes.calculus.totals import opened, runs_once_over, totals
 from symbayes.errors import UnsupportedError
@@ -29,11 +29,7 @@ def member_link(joint: Joint, member: Basic) -> tuple[Link, list[Basic]]:
     """The member's link, and the conditions on its position, such as t < T, under which each factor takes part."""
     symbol = member.args[0]
     extents = joint.graph.layouts[symbol.name].extents
-    inside = [
-        relation(k, side, end)
-        for k, n in zip(indices_of(member), extents, strict=True)
-        for side, end in ((">=", 1), ("<=", n))
-    ]
+    inside = ranges((k, 1, n) for k, n in zip(indices_of(member), extents, strict=True))
     variable = name_of(member) if member.is_Matrix else Dummy(str(member), **symbol.assumptions0)
     scope = updated(joint.base, unknowns=frozenset((variable,))).assuming(*inside)
     laws = [draw.law for draw in joint.graph.draws if symbol in draw.symbols]
@@ -55,7 +51,7 @@ def member_link(joint: Joint, member: Basic) -> tuple[Link, list[Basic]]:
                 # Written so, it is plainly the opposite of the next statement's t ≥ 2.
                 meeting = updated(meeting, condition=relation(indices_of(member)[0], "<", 2))
             own = factor.renamed({found: variable}).renamed(meeting.swaps)
-            for other in members(_written(own), symbol):
+            for other in members(Tuple(*own.parts), symbol):
                 require_distinct([member, other], scope.assuming(meeting.condition))
             if own.powers or not all(map(Facts(shared).holds, own.conditions)):
                 parts.append(
@@ -86,8 +82,8 @@ def by_position(expression: Basic, conditions: Sequence[Basic], facts: Facts) ->
 
 def _with_member_apart(factor: Kernel, member: Basic, variable: Basic, facts: Facts) -> Kernel:
     """Σⱼ f(βⱼ) inside a factor is f(βₖ) plus the sum over j ≠ k."""
-    symbol, swaps = member.args[0], {}
-    for total in totals(_written(factor), frozenset((symbol,))):
+    symbol, written, swaps = member.args[0], Tuple(*factor.parts), {}
+    for total in totals(written, frozenset((symbol,))):
         scale, body, plates = opened(total)
         found = members(body, symbol)
         if len(found) == 1 and runs_once_over(found[0], plates):
@@ -99,10 +95,6 @@ def _with_member_apart(factor: Kernel, member: Basic, variable: Basic, facts: Fa
             rest = over(Sum, cases((replace(body, fresh), other), (0, True)), *reversed(limits))
             if meeting.condition is S.true and not meeting.plates:
                 swaps[total] = scale * (meeting.total(Sum, replace(body, {found[0]: variable})) + rest)
-    if not swaps or members(replace(_written(factor), dict.fromkeys(swaps, Dummy())), symbol):
+    if not swaps or members(replace(written, dict.fromkeys(swaps, Dummy())), symbol):
         raise UnsupportedError(f"no rule takes one member of {symbol} out of this function of them all")
     return factor.renamed(swaps)
-
-
-def _written(kernel: Kernel) -> Basic:
-    return Tuple(*kernel.conditions, *kernel.powers.values(), *(base for base, _ in kernel.powers))

@@ -93,7 +93,7 @@ class Network:
                     Unknown(unknown.symbol, unknown.symbol, (), prior or unknown.prior, density if prior else None)
                 )
                 continue
-            whole = Basic(expression, *kernel.conditions, *kernel.powers.values(), *(base for base, _ in kernel.powers))
+            whole = Basic(expression, *kernel.parts)
             for member in distinct_members(whole, link, chain.scope):
                 symbol = name_of(member) if member.is_Matrix else Dummy(str(member), **link.variable.assumptions0)
                 swaps = {**position(link, member), link.variable: symbol}

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections import Counter
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from functools import lru_cache
 from typing import Any
 
@@ -39,6 +39,11 @@ def relation(left: Expr, operator: str, right: Expr | int = 0) -> Basic:
     """A comparison that SymPy decides only between plain numbers."""
     left, right = S(left), S(right)
     return RELATIONS[operator](left, right, evaluate=bool(left.is_Number and right.is_Number))
+
+
+def ranges(limits: Iterable[Any]) -> list[Basic]:
+    """That each variable lies between its two ends."""
+    return [relation(x, side, end) for x, lower, upper in limits for side, end in ((">=", lower), ("<=", upper))]
 
 
 def negation(condition: Basic) -> Basic:

@@ -13,15 +13,15 @@ from symbayes.calculus.nodes import dimensions, relation
 from symbayes.calculus.parts import Unsolvable
 from symbayes.calculus.scope import Scope
 from symbayes.errors import ImproperPosteriorError, UnsupportedError
-from symbayes.special import Generic, replace
+from symbayes.special import Generic
 from symbayes.special.matrices import is_matrix
 
 
 def normalised(kernel: Kernel, nodes: tuple[Basic, ...], scope: Scope) -> tuple[Kernel, Basic]:
     """The kernel over its integral where that is finite and as it was elsewhere; and when the integral is finite."""
-    stand_ins = {node: Unknown(node, node).variable if node.is_symbol else _stand_in(node) for node in nodes}
+    stand_ins = {node: node if node.is_symbol else Unknown(node.args[0], node).variable for node in nodes}
     unknowns = [Unknown(symbol, symbol) for symbol in stand_ins.values()]
-    own = kernel.map(lambda part: replace(part, stand_ins))
+    own = kernel.renamed(stand_ins)
     try:
         chain = eliminate(own, [unknowns], scope.including(*stand_ins.values()), proper=True)
     except ImproperPosteriorError:
@@ -38,7 +38,3 @@ def normalised(kernel: Kernel, nodes: tuple[Basic, ...], scope: Scope) -> tuple[
     if finite is S.true:
         return kernel / total, finite
     return kernel * Kernel({(Generic(1 / value, finite, 1), ()): S.One}), finite
-
-
-def _stand_in(node: Basic) -> Basic:
-    return Unknown(node.args[0], node).variable

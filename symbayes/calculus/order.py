@@ -2,7 +2,8 @@
 
 from __future__ import annotations
 
-from itertools import groupby
+from collections.abc import Iterable, Iterator, Mapping
+from typing import Any
 
 from sympy import Add, Basic, oo
 
@@ -19,23 +20,24 @@ def by_preference(unknowns: list[Unknown], kernel: Kernel) -> list[Unknown]:
     Among equals, the unknown with the fewest neighbours goes first, so that a chain is filtered from its start and a
     hierarchy is never tied into one block.
     """
-    symbols = frozenset(unknown.symbol for unknown in unknowns)
     cliques = [free(c) for c in kernel.conditions]
     cliques += [free(base) | free(term) for (base, _), e in kernel.powers.items() for term in Add.make_args(e)]
-    neighbours: dict[Basic, set[Basic]] = {symbol: set() for symbol in symbols}
-    for clique in cliques:
-        for symbol in clique & symbols:
-            neighbours[symbol] |= clique & symbols
-    ordered = []
+    by_symbol = {unknown.symbol: unknown for unknown in unknowns}
     ranks = {unknown.symbol: _rank(unknown, kernel) for unknown in unknowns}
-    for _, equals in groupby(sorted(unknowns, key=lambda u: ranks[u.symbol]), key=lambda u: ranks[u.symbol]):
-        pending = list(equals)
-        while pending:
-            ordered.append(pending.pop(min(range(len(pending)), key=lambda k: len(neighbours[pending[k].symbol]))))
-            joined = neighbours.pop(ordered[-1].symbol) - {ordered[-1].symbol}
-            for symbol in joined:
-                neighbours[symbol] = (neighbours[symbol] | joined) - {ordered[-1].symbol}
-    return ordered
+    return [by_symbol[symbol] for symbol, _ in least_tied_first(ranks, cliques)]
+
+
+def least_tied_first(ranks: Mapping[Basic, Any], cliques: Iterable[frozenset[Basic]]) -> Iterator[tuple[Basic, int]]:
+    """Each symbol, lowest rank first, with the number of others that integrating it out then ties together."""
+    neighbours: dict[Basic, set[Basic]] = {symbol: set() for symbol in ranks}
+    for clique in cliques:
+        for symbol in (tied := clique & ranks.keys()):
+            neighbours[symbol] |= tied - {symbol}
+    while neighbours:
+        gone = min(neighbours, key=lambda symbol: (ranks[symbol], len(neighbours[symbol])))
+        joined = neighbours.pop(gone)
+        neighbours |= {symbol: (neighbours[symbol] | joined) - {symbol, gone} for symbol in joined}
+        yield gone, len(joined)
 
 
 def _rank(unknown: Unknown, kernel: Kernel) -> tuple[int, bool, bool]:

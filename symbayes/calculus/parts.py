@@ -3,7 +3,8 @@
 from __future__ import annotations
 
 from collections.abc import Iterator
-from dataclasses import dataclass, field
+from dataclasses import dataclass
+from dataclasses import replace as updated
 from math import prod
 
 import sympy
@@ -44,6 +45,9 @@ class Part:
     """Knows neither."""
     is_point: bool = False
     """The variable equals `lower`, and is gone from the kernel."""
+
+    def assuming(self, *conditions: Basic) -> Part:
+        return updated(self, scope=self.scope.assuming(*conditions), outer=self.outer.assuming(*conditions))
 
 
 def implied(variable: Basic) -> list[Basic]:
@@ -144,7 +148,7 @@ class _Region:
     scope: Scope
     lowers: tuple[Expr, ...] = (-oo,)
     uppers: tuple[Expr, ...] = (oo,)
-    others: tuple[Constraint, ...] = field(default=())
+    others: tuple[Constraint, ...] = ()
 
 
 def _ranges(kernel: Kernel, variable: Basic, scope: Scope) -> list[Part]:
@@ -235,7 +239,7 @@ def _with_bound(condition: Basic, plates: tuple, region: _Region, variable: Basi
     kind = sympy.Max if below else sympy.Min
     ends = value.args if isinstance(value, kind) else (value,)
     ends = [extreme(cases((-oo if below else oo, excused), (end, True)), plates, below, region.scope) for end in ends]
-    sharp = ("<" if not variable.is_integer else "<=") if not below else (">" if not variable.is_integer else ">=")
+    sharp = (">" if below else "<") + ("=" if variable.is_integer else "")
     scope = region.scope.assuming(*(relation(variable, sharp, end) for end in ends))
     lowers, uppers = ((*region.lowers, *ends), region.uppers) if below else (region.lowers, (*region.uppers, *ends))
     return _Region(scope, lowers, uppers, region.others)

@@ -10,7 +10,7 @@ from sympy import Add, And, Basic, Dummy, Expr, Product, S, Sum, Tuple
 from symbayes.algebra import Facts
 from symbayes.calculus.kernel import EULER, Kernel
 from symbayes.calculus.link import Unknown
-from symbayes.calculus.nodes import relation
+from symbayes.calculus.nodes import ranges, relation
 from symbayes.calculus.parts import Unsolvable
 from symbayes.calculus.sums import Plates
 from symbayes.special import Element, Member, Plate, cases, free, nodes, over, replace
@@ -56,10 +56,6 @@ def _of_member(factor: Kernel, written: Basic, plates: Plates, unknown: Unknown)
     meeting = Meeting.of(indices_of(member), plates, indices_of(unknown.node), facts, only_covering=True)
     factor = factor.renamed(meeting.swaps)
     return (factor if meeting.condition is S.true else factor.when(meeting.condition)).within(meeting.plates)
-
-
-def ranges(plates: Plates) -> list[Basic]:
-    return [relation(p.variable, side, end) for p in plates for side, end in ((">=", p.lower), ("<=", p.upper))]
 
 
 def renamed_apart(plates: Plates, taken: frozenset[Basic] | None = None) -> tuple[dict[Basic, Basic], Plates]:

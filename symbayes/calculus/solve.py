@@ -17,6 +17,7 @@ from symbayes.calculus.nodes import (
     choices,
     dimensions,
     is_unbounded,
+    ranges,
     relation,
     surface,
 )
@@ -263,19 +264,13 @@ class Solver:
         return None
 
     def _under_sum(self, part: Part, rest: Kernel, total: Expr, splits: int) -> list[Piece] | None:
-        ranges = [
-            relation(j, side, end) for j, *ends in total.limits for side, end in zip((">=", "<="), ends, strict=True)
-        ]
-        scope = part.scope.assuming(*ranges)
+        inside = part.assuming(*ranges(total.limits))
         local, constant = rest.split(self.variable)
-        inner = replace(
-            part, kernel=local * Kernel.of(total.function, scope), scope=scope, outer=part.outer.assuming(*ranges)
-        )
-        found = self.closed(inner, splits)
+        found = self.closed(replace(inside, kernel=local * Kernel.of(total.function, inside.scope)), splits)
         gaps = tuple(dict.fromkeys(gap for piece in found or () for gap in piece.convergence))
         if not found or mentions(Tuple(*gaps), set(total.variables)):
             return None
-        body = Alternatives(*(piece.normaliser.expression(scope) for piece in found))
+        body = Alternatives(*(piece.normaliser.expression(inside.scope) for piece in found))
         return [Piece(part, constant * Kernel({(over(Sum, body, *total.limits), ()): S.One}), Grade.CLOSED, None, gaps)]
 
 

@@ -28,8 +28,9 @@ def _separate(term: Expr, plate: Plate) -> tuple[Expr, Expr]:
     return Mul(*(factor for factor in Mul.make_args(term) if factor not in inside)), Mul(*inside)
 
 
-def _scaled(scale: Expr, terms: Expr) -> Expr:
-    return Add(*(scale * term for term in Add.make_args(terms)))
+def scaled(scale: Expr, terms: Expr) -> Expr:
+    """Term by term."""
+    return terms if scale is S.One else Add(*(scale * term for term in Add.make_args(terms)))
 
 
 def _sum_term(term: Expr, plate: Plate, scope: Scope) -> Expr:
@@ -37,11 +38,11 @@ def _sum_term(term: Expr, plate: Plate, scope: Scope) -> Expr:
     if inside is S.One:
         return outside * plate.size
     if inside.is_Add:
-        return _scaled(outside, summed(inside, (plate,), scope))
+        return scaled(outside, summed(inside, (plate,), scope))
     if not scope.varies(inside):
         return outside * _statistic(inside, plate, scope)
     if (centred := _centred_square(inside, plate, scope)) is not None:
-        return _scaled(outside, centred)
+        return scaled(outside, centred)
     parts = []
     for function, coefficient in collect(inside, scope.unknowns).items():
         for piece in Add.make_args(coefficient):

@@ -14,6 +14,7 @@ from sympy import Add, And, Basic, Dummy, ImmutableMatrix, Max, Min, Mul, Produc
 from symbayes.algebra import mentions
 from symbayes.calculus.densities import expressions_of
 from symbayes.calculus.nodes import relation
+from symbayes.calculus.order import least_tied_first
 from symbayes.calculus.plates import indices_of, members
 from symbayes.calculus.sums import Plates
 from symbayes.errors import DomainError, UnsupportedError
@@ -186,7 +187,12 @@ class Unrolling:
         ]
         statements = [Tuple(*draw.nodes, expressions_of(draw.law)) for draw in draws]
         statements += [*(event.condition for event in events), *(each.value for each in definitions)]
-        _check_ties(statements, {scalar for listed in self.scalars.values() for scalar in listed.values()})
+        scalars = sorted((scalar for listed in self.scalars.values() for scalar in listed.values()), key=str)
+        # The algebra grows steeply with the number of scalars that are tied together.
+        if any(
+            tied > MOST_TIED_TOGETHER for _, tied in least_tied_first(dict.fromkeys(scalars, 0), map(free, statements))
+        ):
+            raise UnsupportedError(_TOO_DENSE)
         return updated(
             source, draws=_parents_first(draws, source), events=tuple(events), definitions=tuple(definitions)
         )
@@ -210,19 +216,6 @@ def _entry_by_entry(name: Basic, *arguments: Basic) -> Basic:
         if name.name in ("Var", "Cov"):
             return ImmutableMatrix([[Ask("Cov", one, other) for other in arguments[-1]] for one in arguments[0]])
     return Ask(name, *arguments)
-
-
-def _check_ties(statements: list[Basic], scalars: set[Basic]) -> None:
-    """Integrating a scalar out ties its neighbours together, and the algebra grows steeply with their number."""
-    neighbours: dict[Basic, set[Basic]] = {scalar: set() for scalar in scalars}
-    for statement in statements:
-        for scalar in (clique := free(statement) & scalars):
-            neighbours[scalar] |= clique - {scalar}
-    while neighbours:
-        gone = min(neighbours, key=lambda scalar: (len(neighbours[scalar]), scalar.name))
-        if len(joined := neighbours.pop(gone)) > MOST_TIED_TOGETHER:
-            raise UnsupportedError(_TOO_DENSE)
-        neighbours |= {scalar: (neighbours[scalar] | joined) - {scalar, gone} for scalar in joined}
 
 
 def _parents_first(draws: list[Draw], graph: Graph) -> tuple[Draw, ...]:

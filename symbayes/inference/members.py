@@ -16,8 +16,8 @@ from symbayes.calculus.densities import expressions_of
 from symbayes.calculus.link import Link
 from symbayes.calculus.matrices.links import standing_links
 from symbayes.calculus.network import Coincidence, distinct_members, position, require_distinct
-from symbayes.calculus.nodes import relation, restricted, surface
-from symbayes.calculus.plates import members, ranges, renamed_apart
+from symbayes.calculus.nodes import ranges, relation, restricted, surface
+from symbayes.calculus.plates import members, renamed_apart
 from symbayes.calculus.scope import Scope
 from symbayes.calculus.sums import summed
 from symbayes.calculus.totals import Extreme, as_sum, law_of_total, opened, runs_once_over, totals

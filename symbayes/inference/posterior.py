@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterator
+from copy import copy
 from dataclasses import replace as updated
 from functools import cached_property, partial
 from itertools import takewhile
@@ -243,8 +244,8 @@ class Posterior:
 
     def along(self, chain: Chain) -> Posterior:
         other = Posterior(self.graph, is_step=self.is_step)
-        other.joint = Joint.__new__(Joint)
-        vars(other.joint).update(vars(self.joint), chain=chain)
+        other.joint = copy(self.joint)
+        other.joint.chain = chain
         return other
 
     def _best_expectation(self, weight: Expr) -> Expr:
@@ -315,12 +316,10 @@ class Posterior:
         is_variance = first == second
         within, first, second, needed = split_covariance(self.chain, first, second)
         means = [self.expectation(side) for side in (first, second)]
-        if self.scope.varies(first) and self.scope.varies(second):
-            parts = [self.expectation(within + first * second), *means]
-        else:
-            parts = [self.expectation(within), *means]
+        are_random = self.scope.varies(first) and self.scope.varies(second)
+        parts = [self.expectation(within + first * second if are_random else within), *means]
         (total, finite), (one, exists), (other, exists_too) = (lifted(part, lambda _: True) for part in parts)
-        if self.scope.varies(first) and self.scope.varies(second):
+        if are_random:
             finite += [relation(total, "<", oo)] if dimensions(total) and is_variance else []
             total = total if total in (oo, -oo) else total - one * other
         if not is_variance:

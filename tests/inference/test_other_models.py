@@ -216,3 +216,10 @@ def test_too_many_mixture_terms_are_refused_by_name():
 def test_a_weight_that_shifts_a_factorial(law, mass, text, weight):
     expected = mpmath.fsum(weight(mpf(k)) * mass(mpf(k)) for k in range(200))
     assert float(sb.evaluate(sb.Model(f"k ~ {law}").query(f"E({text})"))) == pytest.approx(float(expected), rel=1e-12)
+
+
+@pytest.mark.parametrize(("seen", "mean"), [(3, 2), ("2.5", 1), (0, 0.5)])
+def test_a_whole_number_comes_from_the_count_component_of_a_mixture(seen, mean):
+    """A density gives a whole number no mass, so the posterior is Gamma(1 + x, rate=2) there and the prior elsewhere."""
+    model = sb.Model("l ~ Gamma(1, rate=1); x ~ Mixture([0.5, 0.5], [Poisson(l), Exponential(rate=1)]); observe x")
+    assert float(sb.evaluate(model.query("E(l)"), {"x": seen})) == pytest.approx(mean)

@@ -51,7 +51,7 @@ def _free_product(word: Word, variable: Basic, size: Expr) -> MatrixExpr:
     return written(word, size)
 
 
-def _summed(value: Basic, plates: tuple[Plate, ...]) -> Basic:
+def over_plates(value: Basic, plates: tuple[Plate, ...]) -> Basic:
     for plate in reversed(plates):
         if is_matrix(value):
             value = MatrixSum(value, plate)
@@ -83,13 +83,13 @@ def linear_form(expression: Expr, vector: MatrixExpr) -> tuple[MatrixExpr, Expr]
     rows, constants = [ZeroMatrix(1, vector.shape[0])], []
     for plates, scale, part in _parts(normalised(expression, frozenset((vector,))), vector):
         if not mentions(part, {vector}):
-            constants.append(_summed(scale * part, plates))
+            constants.append(over_plates(scale * part, plates))
             continue
         word = word_of(part)
         word = word if word[-1] == vector else transposed(word)
         if word[-1] != vector:
             raise Mismatch
-        rows.append(_summed(chain(scale, _free_product(word[:-1], vector, S.One)), plates))
+        rows.append(over_plates(chain(scale, _free_product(word[:-1], vector, S.One)), plates))
     return normalised(total(*rows)), Add(*constants)
 
 
@@ -146,7 +146,7 @@ class Quadratic:
         loose: dict[tuple[Plate, ...], Expr] = {}
         for plates, scale, part in _parts(normalised(expression), vector):
             if not mentions(part, {vector}):
-                form.constant += _summed(scale * part, plates)
+                form.constant += over_plates(scale * part, plates)
             elif (square := _as_square(part, scale, vector)) is not None:
                 form._add(square, plates)
             else:
@@ -167,14 +167,16 @@ class Quadratic:
         outer, index = tuple(rest), {plate.variable}
         if not mentions(square.design, index) and not mentions(square.weight, index):
             average = _mean(square.target, plate)
-            self.constant += _summed(normalised(quadratic(difference(square.target, average), square.weight)), plates)
+            self.constant += over_plates(
+                normalised(quadratic(difference(square.target, average), square.weight)), plates
+            )
             self._add(Square(average, square.design, chain(plate.size, square.weight)), outer)
         elif square.weight.shape == (1, 1) and (design := _stacked_rows(square.design, plate)) is not None:
             weight = Diagonal(stack(as_scalar(square.weight), plate))
             self._add(Square(stack(as_scalar(square.target), plate), design, weight), outer)
         else:
             self._add_moments(square.precision, square.pull, plates)
-            self.constant += _summed(normalised(quadratic(square.target, square.weight)), plates)
+            self.constant += over_plates(normalised(quadratic(square.target, square.weight)), plates)
 
     def _include(self, square: Square) -> None:
         scale, word = terms(square.design).bracketed()
@@ -184,7 +186,7 @@ class Quadratic:
         self.squares.append(Square(*map(normalised, parts)))
 
     def _add_moments(self, precision: MatrixExpr, pull: MatrixExpr, plates: tuple[Plate, ...]) -> None:
-        precision, pull = symmetrised(_summed(precision, plates)), normalised(_summed(pull, plates))
+        precision, pull = symmetrised(over_plates(precision, plates)), normalised(over_plates(pull, plates))
         if not isinstance(precision, ZeroMatrix):
             self.squares.append(Square(ZeroMatrix(*pull.shape), Identity(pull.shape[0]), precision))
         if not isinstance(pull, ZeroMatrix):
@@ -193,12 +195,12 @@ class Quadratic:
     def _add_expanded(self, expression: Expr, plates: tuple[Plate, ...]) -> None:
         vector, size = self.vector, self.vector.shape[0]
         found = collect(normalised(expression, frozenset((vector,))), frozenset((vector,)))
-        self.constant += _summed(found.pop(S.One, S.Zero), plates)
+        self.constant += over_plates(found.pop(S.One, S.Zero), plates)
         for function in [function for function in found if function.is_Pow and function.exp == 2]:
             # a·t² + b·t, for one linear function t, is the square that it came from.
             if found[function].is_nonzero:
                 a, shift = found.pop(function), found.pop(function.base, S.Zero) / 2
-                self.constant -= _summed(shift**2 / a, plates)
+                self.constant -= over_plates(shift**2 / a, plates)
                 self._add(_scalar_square(function.base + shift / a, a, vector), plates)
         precisions, pulls = [ZeroMatrix(size, size)], [ZeroMatrix(size, 1)]
         for function, scale in found.items():
@@ -214,7 +216,7 @@ class Quadratic:
                 (left, a), (right, b) = (linear_form(factor, vector) for factor in factors)
                 precisions.append(chain(scale, transpose(left), right))
                 pulls.append(chain(-scale / 2, transpose(total(chain(b, left), chain(a, right)))))
-                self.constant += _summed(scale * a * b, plates)
+                self.constant += over_plates(scale * a * b, plates)
             else:
                 raise Mismatch
         self._add_moments(total(*precisions), total(*pulls), plates)
@@ -285,13 +287,13 @@ def trace_form(expression: Expr, matrix: MatrixExpr) -> tuple[MatrixExpr, Matrix
     found, constants = {matrix: [zero], Inverse(matrix): [zero]}, []
     for plates, scale, part in _parts(normalised(expression, frozenset((matrix,))), matrix):
         if not mentions(part, {matrix}):
-            constants.append(_summed(scale * part, plates))
+            constants.append(over_plates(scale * part, plates))
             continue
         word = word_of(part)
         place = next((k for k, atom in enumerate(word) if atom in found), None)
         if place is None:
             raise Mismatch
         others = _free_product(word[place + 1 :] + word[:place], matrix, matrix.shape[0])
-        found[word[place]].append(_summed(chain(scale, others), plates))
+        found[word[place]].append(over_plates(chain(scale, others), plates))
     direct, inverse = (symmetrised(total(*parts)) for parts in found.values())
     return direct, inverse, Add(*constants)

@@ -14,7 +14,8 @@ from symbayes.calculus.chains.gaussian import GaussianPath
 from symbayes.calculus.chains.path import Markov, Observations, Path, Reading, Recurrence
 from symbayes.calculus.chains.stacked import stacked
 from symbayes.calculus.densities import expressions_of
-from symbayes.calculus.plates import Meeting, indices_of, members, ranges
+from symbayes.calculus.nodes import ranges
+from symbayes.calculus.plates import Meeting, indices_of, members
 from symbayes.families import Normal
 from symbayes.model.structure import Draw, Graph
 from symbayes.special import Element, Plate, Requirement, free, nodes, replace

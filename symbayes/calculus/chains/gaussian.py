@@ -17,8 +17,9 @@ from sympy import Add, Basic, Dummy, Expr, Mul, S, Sum, Tuple, log, pi
 from symbayes.algebra import Facts, coefficients, collect, mentions
 from symbayes.algebra.matrices import Mismatch
 from symbayes.calculus.chains.path import Markov, Recurrence
-from symbayes.calculus.nodes import indicator, relation
-from symbayes.calculus.plates import Meeting, ranges
+from symbayes.calculus.matrices.images import in_turn
+from symbayes.calculus.nodes import indicator, ranges, relation
+from symbayes.calculus.plates import Meeting
 from symbayes.calculus.scope import Scope
 from symbayes.calculus.sums import summed
 from symbayes.families import Distribution, Normal, Point
@@ -193,11 +194,6 @@ class GaussianPath(Recurrence):
         if self.start.noise == 0 and quantity == Element(self.markov.symbol, 1):
             return Point.of(value=self.start.offset)
         every = [*(each for each, _ in earlier), quantity]
-        means = [self._expected(each) for each in every]
-        spread = {(j, k): self._covariance(every[j], every[k]) for k in range(len(every)) for j in range(k + 1)}
-        for i, (_, value) in enumerate(earlier):
-            for j in range(i + 1, len(every)):
-                slope = spread[i, j] / spread[i, i]
-                means[j] += slope * (value - means[i])
-                spread |= {(j, k): spread[j, k] - slope * spread[i, k] for k in range(j, len(every))}
-        return Normal.of(mean=means[-1], var=self.scale * spread[len(earlier), len(earlier)])
+        means, values = list(map(self._expected, every)), [value for _, value in earlier]
+        mean, variance = in_turn(means, lambda j, k: self._covariance(every[j], every[k]), values)[-1]
+        return Normal.of(mean=mean, var=self.scale * variance)

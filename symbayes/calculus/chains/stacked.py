@@ -9,6 +9,7 @@ from sympy import Add, Basic, Expr, MatrixExpr, MatrixSymbol, S, Tuple, ZeroMatr
 
 from symbayes.algebra import mentions
 from symbayes.algebra.matrices import Mismatch, affine, normalised
+from symbayes.algebra.matrices.forms import over_plates
 from symbayes.calculus.chains.path import Observations, Path
 from symbayes.calculus.densities import expressions_of
 from symbayes.calculus.plates import indices_of, members
@@ -24,7 +25,6 @@ from symbayes.special.matrices import (
     difference,
     inverse,
     quadratic,
-    sum_over,
     total,
     transpose,
 )
@@ -87,20 +87,15 @@ class _Statement:
             raise Mismatch
         return _Statement(normalised(chain(-1, offset)), design, noise, draw.plates)
 
-    def summed(self, term: Basic) -> Basic:
-        for plate in reversed(self.plates):
-            term = sum_over(term, plate) if term.is_Matrix or plate.variable in free(term) else plate.size * term
-        return term
-
     def weighed(self, right: MatrixExpr) -> MatrixExpr:
         term = chain(transpose(self.design), inverse(self.noise), right)
-        return term if isinstance(term, ZeroMatrix) else self.summed(term)
+        return term if isinstance(term, ZeroMatrix) else over_plates(term, self.plates)
 
     @property
     def constant(self) -> Expr:
         """Its share of −2 log density where the whole is 0."""
         parts = self.noise.shape[0] * log(2 * pi), log(det(self.noise)), quadratic(self.target, inverse(self.noise))
-        return Add(*(self.summed(normalised(part)) for part in parts))
+        return Add(*(over_plates(normalised(part), self.plates) for part in parts))
 
 
 def stacked(

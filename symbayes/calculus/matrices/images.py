@@ -2,7 +2,9 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable, Sequence
 from contextlib import suppress
+from itertools import combinations
 
 from sympy import Add, Basic, Dummy, Expr, Inverse, MatrixExpr, S, ZeroMatrix
 from sympy.core.relational import Relational
@@ -141,20 +143,23 @@ def _linear_laws(rows: dict[MatrixExpr, Dummy], law: Multivariate) -> Scalars:
         raise Mismatch
     if len(rows) == 1:
         return [(symbol, law.linear(row)) for row, symbol in rows.items()]
-    means = {t: normalised(as_scalar(chain(row, law.centre))) for row, t in rows.items()}
-    spread = {
-        (s, t): normalised(as_scalar(chain(a, law.spread, transpose(b))))
-        for a, s in rows.items()
-        for b, t in rows.items()
-    }
-    found: Scalars = []
-    for place, t in enumerate(symbols := list(rows.values())):
-        found.append((t, Normal.of(mean=means[t], var=spread[t, t])))
-        for s in symbols[place + 1 :]:
-            means[s] += spread[s, t] / spread[t, t] * (t - means[t])
-            for r in symbols[place + 1 :]:
-                spread[s, r] = tidy(spread[s, r] - spread[s, t] * spread[t, r] / spread[t, t])
-    return found
+    means = [normalised(as_scalar(chain(row, law.centre))) for row in rows]
+    spread = [[normalised(as_scalar(chain(a, law.spread, transpose(b)))) for b in rows] for a in rows]
+    moments = in_turn(means, lambda j, k: spread[j][k], list(rows.values()), tidy)
+    return [(t, Normal.of(mean=mean, var=variance)) for t, (mean, variance) in zip(rows.values(), moments, strict=True)]
+
+
+def in_turn(
+    means: Sequence[Expr], covariance: Callable[[int, int], Expr], values: Sequence[Basic], clean: Callable = S
+) -> list[tuple[Expr, Expr]]:
+    """The mean and variance of each of several jointly normal scalars, given that those before it take the values."""
+    means, count = list(means), len(means)
+    spread = {(j, k): covariance(j, k) for k in range(count) for j in range(k + 1)}
+    for i, j in combinations(range(count), 2):
+        slope = spread[i, j] / spread[i, i]
+        means[j] += slope * (values[i] - means[i])
+        spread |= {(j, k): clean(spread[j, k] - slope * spread[i, k]) for k in range(j, count)}
+    return [(means[k], spread[k, k]) for k in range(count)]
 
 
 def _groups(expression: Basic, vector: MatrixExpr, law: Composition) -> tuple[Basic, dict[Dummy, Expr]]:

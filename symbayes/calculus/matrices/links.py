@@ -20,7 +20,7 @@ from symbayes.calculus.scope import Scope
 from symbayes.calculus.solve import Grade, Piece
 from symbayes.errors import ImproperPosteriorError, UnsupportedError
 from symbayes.families import Distribution, Multivariate, MvNormal
-from symbayes.special import Requirement, free, replace
+from symbayes.special import Requirement, free
 from symbayes.special.matrices import is_matrix, split, transpose
 
 
@@ -100,14 +100,13 @@ def matrix_link(unknown: Unknown, local: Kernel, scope: Scope) -> MatrixLink:
 def _known_prior(unknown: Unknown, local: Kernel) -> Integrated | None:
     if unknown.density is None or not isinstance(unknown.prior, Multivariate):
         return None
-    own, constant = unknown.density.map(lambda part: replace(part, {unknown.node: unknown.variable})).split(
-        unknown.variable
-    )
-    return Integrated(unknown.prior, Kernel() / constant) if own == local else None
+    own, normaliser = unknown.standing()
+    return Integrated(unknown.prior, normaliser) if own == local else None
 
 
-def standing_link(unknown: Unknown, local: Kernel, scope: Scope, normaliser: Kernel) -> Link:
+def standing_link(unknown: Unknown, scope: Scope) -> Link:
     """The link of an unknown whose prior stands."""
+    local, normaliser = unknown.standing()
     return (MatrixLink if is_matrix(unknown.node) else Link)(unknown, local, scope, (), normaliser)
 
 
@@ -117,7 +116,6 @@ def standing_links(laws: Scalars, scope: Scope) -> list[Link]:
     for symbol, law in laws:
         scope = scope.including(symbol).assuming(*law.requirements())
         density = kernel_of(law, symbol, scope)
-        local, constant = density.split(symbol)
-        links.append(standing_link(Unknown(symbol, symbol, (), law, density), local, scope, Kernel() / constant))
+        links.append(standing_link(Unknown(symbol, symbol, (), law, density), scope))
         scope = scope.assuming(*density.conditions)
     return links[::-1]

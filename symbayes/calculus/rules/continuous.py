@@ -143,6 +143,11 @@ def _only_lines(shape: Shape) -> tuple[list[Line], list[Line]] | None:
     return [line for line, up in pairs if up], [line for line, up in pairs if not up]
 
 
+def beta_area(first: Line, last: Line, a: Expr, b: Expr, width: Expr) -> Expr:
+    """The integral of two lines, of exponents a − 1 and b − 1, from the root of one to the root of the other."""
+    return scale_of(first, last) * power(width, a + b - 1) * (1 / (a * b) if S.One in (a, b) else beta(a, b))
+
+
 def beta_family(shape: Shape) -> Match | None:
     """(x − c)^(a−1) (d − x)^(b−1)."""
     sides = _only_lines(shape)
@@ -154,8 +159,7 @@ def beta_family(shape: Shape) -> Match | None:
     ends = ((a, first, shape.lower), (b, last, shape.upper))
     if not all_positive(shape, *(order for order, line, end in ends if not line.vanishes_at(end))):
         return None
-    area = 1 / (a * b) if S.One in (a, b) else beta(a, b)
-    normaliser = scale_of(first, last) * power(width, a + b - 1) * area
+    normaliser = beta_area(first, last, a, b, width)
     return on_range(Match("Beta", normaliser, Beta.of(a=a, b=b), (a, b)), shape, first.root, width)
 
 

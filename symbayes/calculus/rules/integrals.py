@@ -10,7 +10,7 @@ from symbayes.algebra import collect, is_zero, linear, square_root, tidy
 from symbayes.calculus.conditions import simplified
 from symbayes.calculus.nodes import as_plain_sums, relation
 from symbayes.calculus.rules import continuous
-from symbayes.calculus.rules.continuous import completed_square, is_gaussian, origin_line, quadratic_curve
+from symbayes.calculus.rules.continuous import beta_area, completed_square, is_gaussian, origin_line, quadratic_curve
 from symbayes.calculus.rules.match import Match, Rule, all_positive, scale_of
 from symbayes.calculus.shape import Line, Shape
 from symbayes.special import (
@@ -29,7 +29,6 @@ from symbayes.special import (
     ScaledE1Im,
     TricomiU,
     UpperGamma,
-    beta,
     free,
     gamma,
     power,
@@ -56,8 +55,7 @@ def _may_vanish(start: Expr, shape: Shape) -> bool:
 def _beta_part(shape: Shape, first: Line, last: Line) -> tuple[Expr, Expr, Expr]:
     """(a, b, the integral of the two lines that vanish at the ends)."""
     a, b = tidy(first.exponent + 1), tidy(last.exponent + 1)
-    area = 1 / (a * b) if S.One in (a, b) else beta(a, b)
-    return a, b, scale_of(first, last) * power(tidy(shape.upper - shape.lower), a + b - 1) * area
+    return a, b, beta_area(first, last, a, b, tidy(shape.upper - shape.lower))
 
 
 def exponential(shape: Shape) -> Match | None:

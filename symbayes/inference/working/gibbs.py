@@ -11,8 +11,8 @@ from symbayes.calculus.elimination import integrated
 from symbayes.calculus.joint import Joint
 from symbayes.calculus.link import Link, Unknown
 from symbayes.calculus.neighbours import member_link
-from symbayes.calculus.nodes import Dirac, relation
-from symbayes.calculus.plates import members, ranges
+from symbayes.calculus.nodes import Dirac, ranges, relation
+from symbayes.calculus.plates import members
 from symbayes.calculus.steps import Equation, Pdf, Step
 from symbayes.errors import ModelError, UnsupportedError
 from symbayes.inference.conditionals import has_neighbours
@@ -76,7 +76,7 @@ def _tell(page: Page, link: Link, member: Basic, source: Expr) -> None:
     if any(isinstance(base, Dirac) for base, _ in local.powers):
         raise UnsupportedError(f"the other variables fix {member} exactly, so a Gibbs sampler could never move it")
     page.stand_ins[link.variable] = member
-    neighbours = members(Tuple(*local.powers.values(), *(base for base, _ in local.powers)), symbol)
+    neighbours = members(Tuple(*local.unconstrained().parts), symbol)
     drawn = dict.fromkeys(other for draw in page.graph.draws for other in draw.symbols)
     pdf = Pdf("pi", [member], [*sorted(neighbours, key=str), *(s for s in drawn if s in local.symbols - {symbol})])
     if link.solved:
