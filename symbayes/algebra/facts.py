@@ -163,7 +163,7 @@ class Facts:
     def signs(self, expression: Expr, depth: int = SEARCH_DEPTH) -> Signs:
         """The signs that the expression may take."""
         if expression.is_Number:
-            return ANY if expression is S.NaN else frozenset((int(sympy.sign(expression)),))
+            return ZERO if expression.is_zero else self._declared(expression)
         key = (expression, depth)
         if key not in self._found:
             signs = self._known.get(expression, ANY)

@@ -65,7 +65,7 @@ def _members(posterior: Posterior, link: Link, expression: Basic) -> list[tuple[
 
 
 def _stays_conditional(link: Link) -> bool:
-    return isinstance(link.unknown.prior, Stacked) and bool(link.parents)
+    return isinstance(link.unknown.prior, Stacked) and mentions(link.unknown.prior.centre, link.parents)
 
 
 def _marginal(posterior: Posterior, expression: Basic) -> tuple[Basic, MatrixExpr, Multivariate] | None:

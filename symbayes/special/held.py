@@ -93,7 +93,8 @@ def binomial(total: Expr, chosen: Expr) -> Expr:
     total, chosen = sympy.S(total), sympy.S(chosen)
     if total.is_Rational and chosen.is_Rational:
         return sympy.binomial(_hold_large(total), _hold_large(chosen))
-    return sympy.binomial(total, _hold_large(chosen))
+    # SymPy spends a millisecond to find that it has nothing to say of two unrelated symbols.
+    return sympy.binomial(total, _hold_large(chosen), evaluate=bool(chosen.is_number or (total - chosen).is_number))
 
 
 def beta(first: Expr, second: Expr) -> Expr:

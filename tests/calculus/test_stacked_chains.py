@@ -143,6 +143,21 @@ def test_an_unknown_drift_is_conjugate():
         assert number(model, query) == pytest.approx(value), query
 
 
+def test_an_unknown_factor_of_every_covariance_is_conjugate():
+    model = fitted("v ~ InverseGamma(3, 2)\n" + (FIRST + STEP + SEEN).replace("cov=", "cov=v * "), y=data(5))
+    (start, spread), design = prior(5), np.kron(np.eye(5), H)
+    mean, cov, _ = conditioned(start, spread, design, data(5))
+    gap, expected = data(5).ravel() - design @ start, design @ spread @ design.T + np.eye(5 * Q)
+    shape, scale = 3 + 5 * Q / 2, 2 + gap @ np.linalg.solve(expected, gap) / 2
+    assert [model.posterior(name).family for name in ("v", "z[2]")] == ["InverseGamma", "MvStudentT"]
+    assert number(model, "E(v)") == pytest.approx(scale / (shape - 1))
+    assert number(model, "log_evidence()") == pytest.approx(
+        stats.multivariate_t(0 * gap, expected * 2 / 3, 6).logpdf(gap)
+    )
+    interval = stats.t(2 * shape, mean[P], (cov[P, P] * scale / shape) ** 0.5).interval(0.9)
+    assert number(model, "interval(z[2][1], 0.9)") == pytest.approx(interval)
+
+
 def test_an_unknown_noise_is_averaged_over():
     model = fitted(
         f"r ~ Finite([1, 3], [1/2, 1/2]); {FIRST}{STEP}{SEEN.replace('I(q)', 'r * I(q)')}",

@@ -220,6 +220,6 @@ def test_a_weight_that_shifts_a_factorial(law, mass, text, weight):
 
 @pytest.mark.parametrize(("seen", "mean"), [(3, 2), ("2.5", 1), (0, 0.5)])
 def test_a_whole_number_comes_from_the_count_component_of_a_mixture(seen, mean):
-    """A density gives a whole number no mass, so the posterior is Gamma(1 + x, rate=2) there and the prior elsewhere."""
+    """A density gives a whole number no mass, so the posterior is Gamma(1 + x, rate=2) there, else the prior."""
     model = sb.Model("l ~ Gamma(1, rate=1); x ~ Mixture([0.5, 0.5], [Poisson(l), Exponential(rate=1)]); observe x")
     assert float(sb.evaluate(model.query("E(l)"), {"x": seen})) == pytest.approx(mean)

@@ -16,7 +16,7 @@ from sympy import Add, Basic, Dummy, Expr, Mul, S, Sum, Tuple, log, pi
 
 from symbayes.algebra import Facts, coefficients, collect, mentions
 from symbayes.algebra.matrices import Mismatch
-from symbayes.calculus.chains.path import Markov, Recurrence
+from symbayes.calculus.chains.path import Markov, Recurrence, common_scale
 from symbayes.calculus.matrices.images import in_turn
 from symbayes.calculus.nodes import indicator, ranges, relation
 from symbayes.calculus.plates import Meeting
@@ -67,10 +67,7 @@ class GaussianPath(Recurrence):
         super().__init__(markov, unknowns)
         lines = [_Line.of(law, markov.state) for law in markov.laws]
         indices = {markov.time, *(plate.variable for reading in markov.readings for plate in reading.plates)}
-        scales = {
-            Mul(*(f for f in Mul.make_args(line.noise) if mentions(f, unknowns))) for line in lines if line.noise != 0
-        }
-        self.scale = scales.pop() if len(scales) == 1 and not mentions(Tuple(*scales), indices) else S.One
+        self.scale = common_scale((line.noise for line in lines if line.noise != 0), unknowns, indices)
         lines = [_Line(line.offset, line.slope, line.noise / self.scale) for line in lines]
         self.start, self.move, *self.sensors = lines
         self.shifts = unknowns - free(Tuple(*(part for line in lines for part in (line.slope, line.noise))))

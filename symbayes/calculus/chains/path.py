@@ -2,11 +2,12 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 
-from sympy import Basic, Expr, S, Tuple, exp
+from sympy import Basic, Expr, Mul, S, Tuple, exp
 
+from symbayes.algebra import mentions
 from symbayes.calculus.densities import expressions_of
 from symbayes.calculus.plates import Meeting
 from symbayes.calculus.sums import Plates
@@ -54,6 +55,12 @@ class Markov:
         return kind(
             result, kept, first, [step[entry] for entry in kept], (self.time, 2, self.length if last is None else last)
         )
+
+
+def common_scale(scales: Iterable[Expr], unknowns: frozenset[Basic], indices: set[Basic]) -> Expr:
+    """The factor in the unknowns that every one of these has, else 1. Kept outside the chain, it can be conjugate."""
+    found = {Mul(*(factor for factor in Mul.make_args(scale) if mentions(factor, unknowns))) for scale in scales}
+    return found.pop() if len(found) == 1 and not mentions(Tuple(*found), indices) else S.One
 
 
 class Along(Node):

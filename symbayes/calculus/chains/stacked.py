@@ -10,10 +10,10 @@ from sympy import Add, Basic, Expr, MatrixExpr, MatrixSymbol, S, Tuple, ZeroMatr
 from symbayes.algebra import mentions
 from symbayes.algebra.matrices import Mismatch, affine, normalised
 from symbayes.algebra.matrices.forms import over_plates
-from symbayes.calculus.chains.path import Observations, Path
+from symbayes.calculus.chains.path import Observations, Path, common_scale
 from symbayes.calculus.densities import expressions_of
 from symbayes.calculus.plates import indices_of, members
-from symbayes.calculus.sums import Plates
+from symbayes.calculus.sums import Plates, scaled
 from symbayes.families import Flat, MvNormal, Normal
 from symbayes.model.structure import Draw, Graph
 from symbayes.special import Element, Member, Requirement, Stack, free, nodes, rebuild, rewrite
@@ -25,6 +25,7 @@ from symbayes.special.matrices import (
     difference,
     inverse,
     quadratic,
+    split,
     total,
     transpose,
 )
@@ -79,7 +80,7 @@ class _Statement:
     def of(draw: Draw, stacking: Stacking) -> _Statement:
         if not isinstance(draw.law, (Normal, MvNormal)):
             raise Mismatch
-        mean, noise = map(as_matrix, draw.law.args)
+        mean, noise = (normalised(as_matrix(parameter)) for parameter in draw.law.args)
         node = as_matrix(draw.nodes[0])
         gap = difference(node, mean) if draw.symbols == (stacking.symbol,) else difference(mean, node)
         design, offset = affine(stacking.in_whole(gap), stacking.whole)
@@ -87,8 +88,8 @@ class _Statement:
             raise Mismatch
         return _Statement(normalised(chain(-1, offset)), design, noise, draw.plates)
 
-    def weighed(self, right: MatrixExpr) -> MatrixExpr:
-        term = chain(transpose(self.design), inverse(self.noise), right)
+    def weighed(self, right: MatrixExpr, scale: Expr) -> MatrixExpr:
+        term = chain(scale, transpose(self.design), inverse(self.noise), right)
         return term if isinstance(term, ZeroMatrix) else over_plates(term, self.plates)
 
     @property
@@ -120,21 +121,20 @@ def stacked(
     statements = [_Statement.of(draw, stacking) for draw in (*own, *seen) if draw.law != Flat()]
     if not statements:
         raise Mismatch
-    count = stacking.whole.shape[0]
-    banded = total(*(each.weighed(each.design) for each in statements))
-    precision = DefiniteSized(banded, count, count)
-    pull = normalised(total(*(each.weighed(each.target) for each in statements)))
-    draws = [
-        Draw(
-            (stacking.whole,),
-            (stacking.whole,),
-            Stacked.of(mean=chain(inverse(precision), pull), cov=inverse(precision)),
-        )
-    ]
+    indices = {plate.variable for each in statements for plate in each.plates}
+    scale, count = (
+        common_scale((split(each.noise)[0] for each in statements), unknowns, indices),
+        stacking.whole.shape[0],
+    )
+    banded = total(*(each.weighed(each.design, scale) for each in statements))
+    spread = inverse(precision := DefiniteSized(banded, count, count))
+    pull = normalised(total(*(each.weighed(each.target, scale) for each in statements)))
+    law = Stacked.of(mean=chain(spread, pull), cov=chain(scale, spread))
+    draws = [Draw((stacking.whole,), (stacking.whole,), law)]
     if seen:
-        volume = log(det(precision)) - count * log(2 * pi)
-        doubled = Add(*(each.constant for each in statements)) - quadratic(pull, inverse(precision)) + volume
-        draws.insert(0, Draw(seen[0].symbols, seen[0].symbols, Observations(Add(*(-t / 2 for t in doubled.args)))))
+        volume = log(det(precision)) - count * log(2 * pi * scale)
+        doubled = Add(*(each.constant for each in statements)) - quadratic(pull, spread) / scale + volume
+        draws.insert(0, Draw(seen[0].symbols, seen[0].symbols, Observations(scaled(-S.Half, doubled))))
     message = f"the posterior is improper unless the data determine the states of {symbol} that have a flat prior"
     rule = Requirement(banded, "positive definite", 0, message, error="ImproperPosteriorError")
     return (
