@@ -23,15 +23,15 @@ def code(answer: Any, language: str = "numpy", *, arguments: Any = None, name: s
     It takes `arguments` in order: by default every symbol, sorted by name, except the sizes that follow from the
     data. Outside the answer's conditions Python code raises `ValueError`, and C code gives NaN.
     """
-    from symbayes.render.code import code as written
+    from symbayes.render.code.source import code as written
 
     return written(answer, language, arguments=arguments, name=name)
 
 
 def lambdify(names: Any, answer: Any, modules: str = "numpy") -> Callable[..., Any]:
     """The answer as a function of these names, in plain "numpy" or "mpmath" arithmetic. Its digits are not proved."""
-    from symbayes.render.code import names_of
-    from symbayes.render.code_loading import load
+    from symbayes.render.code.loading import load
+    from symbayes.render.code.source import names_of
 
     if not isinstance(modules, str) or modules not in _MODULES:
         raise DomainError(f"modules is one of {', '.join(_MODULES)}, not {modules!r}")

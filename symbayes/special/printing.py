@@ -27,7 +27,7 @@ def _symbols(node: Basic) -> dict[str, Basic]:
 
 @lru_cache(maxsize=256)
 def symbayes_function(pickled: bytes, language: str) -> Callable[..., Any]:
-    from symbayes.render.code_loading import load  # printed code calls back here, against the direction of imports
+    from symbayes.render.code.loading import load  # printed code calls back here, against the direction of imports
 
     node = pickle.loads(pickled)
     return load(node, list(_symbols(node)), language)

@@ -12,7 +12,7 @@ from scipy import stats
 
 import symbayes as sb
 from symbayes import special
-from symbayes.render.code_functions import FUNCTIONS
+from symbayes.render.code.functions import FUNCTIONS
 
 LANGUAGES = ["numpy", "mpmath", "c"]
 COUNTS = sb.Model("r ~ Gamma(a, rate=b)\nx[i] ~ Poisson(r * t[i]) for i in 1..n\nobserve x")

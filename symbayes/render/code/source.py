@@ -1,4 +1,4 @@
-"""An answer as a standalone function in Python or C."""
+"""The source of the function: its parameters, its checks and its results."""
 
 import keyword
 import re
@@ -13,11 +13,11 @@ from sympy import Basic, Dummy, Tuple
 from symbayes.errors import DomainError, UnsupportedError
 from symbayes.oracle.inputs import as_expression
 from symbayes.oracle.program import assumptions_of, plate_sizes, symbols_by_name
-from symbayes.render.code_helpers import helpers_for
-from symbayes.render.code_logs import LogLowering
-from symbayes.render.code_lowering import Lowering, refusal
-from symbayes.render.code_operations import Op, op
-from symbayes.render.code_writers import ArrayWriter, CWriter, MpmathWriter, NumpyWriter, Writer, grouped
+from symbayes.render.code.helpers import helpers_for
+from symbayes.render.code.logs import LogLowering
+from symbayes.render.code.lowering import Lowering, refusal
+from symbayes.render.code.operations import Op, op
+from symbayes.render.code.writers import ArrayWriter, CWriter, MpmathWriter, NumpyWriter, Writer, grouped
 from symbayes.special import Element, Length, Member, Requirement, Where, nodes
 from symbayes.special.matrices import has_matrix
 

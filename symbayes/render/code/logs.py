@@ -7,8 +7,8 @@ import sympy
 from sympy import Basic, Expr, S
 
 from symbayes import special
-from symbayes.render.code_lowering import Lowering
-from symbayes.render.code_operations import (
+from symbayes.render.code.lowering import Lowering
+from symbayes.render.code.operations import (
     INFINITY,
     MINUS_ONE,
     ONE,

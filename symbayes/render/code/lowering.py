@@ -11,8 +11,8 @@ from sympy.matrices.expressions.matexpr import MatrixElement
 
 from symbayes import special
 from symbayes.errors import UnsupportedError
-from symbayes.render.code_functions import FUNCTIONS
-from symbayes.render.code_operations import (
+from symbayes.render.code.functions import FUNCTIONS
+from symbayes.render.code.operations import (
     INFINITY,
     ONE,
     ZERO,

@@ -10,9 +10,9 @@ from typing import Any
 from sympy import S
 
 from symbayes.errors import UnsupportedError
-from symbayes.render.code_functions import FUNCTIONS
-from symbayes.render.code_lowering import refusal
-from symbayes.render.code_operations import INFINITY, LOOPS, ONE, ZERO, Op, add, multiply, negative, op
+from symbayes.render.code.functions import FUNCTIONS
+from symbayes.render.code.lowering import refusal
+from symbayes.render.code.operations import INFINITY, LOOPS, ONE, ZERO, Op, add, multiply, negative, op
 
 LONGEST_INLINE, DEEPEST_BLOCK = 60, 90
 _STARTS = dict(zip(LOOPS, (ZERO, ONE, negative(INFINITY), INFINITY, op("true")), strict=True))

@@ -9,7 +9,7 @@ from sympy import Basic
 
 from symbayes.errors import DomainError, UnsupportedError
 from symbayes.oracle import Oracle
-from symbayes.render.code import code
+from symbayes.render.code.source import code
 
 
 def load(answer: Basic, names: Sequence[str], language: str) -> Callable[..., Any]:
