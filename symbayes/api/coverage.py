@@ -12,8 +12,8 @@ from typing import Any
 
 from sympy import Basic, Dummy, Expr, S, Tuple
 
-from symbayes.api.decisions import Decisions, Text
 from symbayes.api.derivation import Derivation
+from symbayes.api.reading import Reader, Text
 from symbayes.errors import DomainError, ModelError, PrecisionError
 from symbayes.families import Distribution
 from symbayes.inference import credible
@@ -73,7 +73,7 @@ class NormalApproximation:
     """What the posterior itself gives to that interval."""
 
 
-class Sets(Decisions):
+class Sets(Reader):
     def smallest_set(self, quantity: Text, level: Any = "0.95", *, size: Text = "1") -> Basic:
         """The credible set with the least integral of `size`, a function of the quantity, as closed intervals."""
         law, weight = self._model.posterior(quantity), self._size(quantity, size)

@@ -4,30 +4,23 @@ from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, Any, TypeAlias, cast
+from typing import Any
 
 from sympy import Basic, Dummy, Expr, Tuple, oo
 
 from symbayes.api.derivation import Derivation
+from symbayes.api.reading import Reader, Text
 from symbayes.errors import DomainError, ModelError
-from symbayes.families.arguments import as_scalar
 from symbayes.inference.decisions import working
 from symbayes.inference.decisions.actions import bayes_action, joint_action
 from symbayes.inference.decisions.choices import BayesTest, best_of
 from symbayes.inference.decisions.risk import Risk
-from symbayes.model import read_expression
 from symbayes.model.expressions import is_condition
 from symbayes.model.queries import action_symbol
 from symbayes.model.syntax import parse_expression
 from symbayes.oracle import evaluate
-from symbayes.special import Requirement, Where, free, replace
+from symbayes.special import Requirement, Where, free
 from symbayes.special.matrices import is_matrix
-
-if TYPE_CHECKING:
-    from symbayes.api.model import Model
-
-Text: TypeAlias = str | Basic
-"""An expression in the model's notation, or a SymPy one whose symbols are matched by name."""
 
 
 @dataclass(frozen=True)
@@ -44,11 +37,7 @@ class Choice:
         return list(self.losses)[int(evaluate(self.index, values, digits=6)) - 1]
 
 
-class Decisions:
-    @property
-    def _model(self) -> Model:
-        return cast("Model", self)
-
+class Decisions(Reader):
     def expected_loss(self, loss: Text, action: str = "a") -> Expr:
         """The posterior expected loss. The action stays a symbol, like any other name that the model lacks."""
         value = self._scalar(loss)
@@ -102,32 +91,6 @@ class Decisions:
     def derive_risk(self, loss: Text, rule: Text | None = None, action: str = "a") -> Derivation:
         """The working of `risk` and, where the prior is proper, of `bayes_risk`."""
         return Derivation("The risk of a rule", working.risk_steps(self._risk(loss, rule, action)))
-
-    def _answer(self, value: Basic) -> Basic:
-        return self._model.bound(self._model.inference.finished(value))
-
-    def _without_data(self) -> Model:
-        model = self._model
-        data = {str(symbol) for symbol in model.graph.observed}
-        return model._with(model.inference, {name: v for name, v in model.values.items() if name not in data})
-
-    def _read(self, text: Any, actions: Mapping[str, Basic] | None = None) -> Basic:
-        graph = self._model.graph
-        names = {**graph.symbols, **(actions or {})}
-        if isinstance(text, str):
-            return read_expression(graph, text, actions)
-        value = text if isinstance(text, Basic) else as_scalar(text)
-        known = {str(each.symbol): each.value for each in graph.definitions if not each.plates}
-        names |= {
-            name: v for name, v in known.items() if names[name] not in graph.observed and name not in (actions or ())
-        }
-        return replace(value, {symbol: names[symbol.name] for symbol in free(value) if symbol.name in names})
-
-    def _scalar(self, text: Any, actions: Mapping[str, Basic] | None = None) -> Expr:
-        value = self._read(text, actions)
-        if not isinstance(value, Expr) or is_matrix(value):
-            raise ModelError(f"expected one number, not {text}; a condition c becomes one as `1 if c else 0`")
-        return value
 
     def _listed(self, losses: Mapping[Any, Text]) -> dict[Any, Expr]:
         if not isinstance(losses, Mapping) or len(losses) < 2:

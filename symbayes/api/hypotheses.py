@@ -1,4 +1,4 @@
-"""Hypotheses within a model and separate models, weighed by the data."""
+"""Rival explanations, weighed by the data: the hypotheses that `Model.test` returns, and a `Comparison` of models."""
 
 from __future__ import annotations
 
@@ -23,6 +23,7 @@ from symbayes.inference.hypotheses.weighing import (
 )
 from symbayes.model import Ask, read_query
 from symbayes.oracle import substitute
+from symbayes.special import free
 
 if TYPE_CHECKING:
     from symbayes.api.model import Model
@@ -191,7 +192,8 @@ def _seen(model: Model) -> tuple[Any, ...]:
     graph = model.graph
     counts = {s.name for draw in graph.draws if draw.law.discrete for s in draw.symbols if s in graph.observed}
     values = {s.name: substitute(s, model.values) if s.name in model.values else None for s in graph.observed}
-    return values, counts, sorted(str(model.bound(event.condition)) for event in graph.events)
+    statistics = {str(key): value for key, value in model.summaries.given.items() if free(key) & graph.observed}
+    return values, statistics, counts, sorted(str(model.bound(event.condition)) for event in graph.events)
 
 
 def _prior_of(model: Model, name: str) -> str | None:

@@ -2,12 +2,13 @@
 
 from __future__ import annotations
 
-from typing import TYPE_CHECKING, Any, cast
+from typing import Any
 
 from sympy import Basic
 
 from symbayes.api.derivation import Derivation
 from symbayes.api.joint import JointLaw
+from symbayes.api.reading import Reader, Text
 from symbayes.errors import ModelError, UnsupportedError
 from symbayes.families import Density, Support
 from symbayes.families.built import Objective
@@ -19,17 +20,14 @@ from symbayes.inference.objective.propriety import proper_when
 from symbayes.inference.objective.sampling import Likelihood, ancestors, data_of, parents_of
 from symbayes.special import Where
 
-if TYPE_CHECKING:
-    from symbayes.api.model import Model
 
-
-class ObjectivePriors:
+class ObjectivePriors(Reader):
     """Each method ignores the priors that the model gives the parameters named. With none named, it takes them all."""
 
-    def fisher_information(self, *parameters: str | Basic) -> Basic:
+    def fisher_information(self, *parameters: Text) -> Basic:
         """Of all the data: an expression for one parameter, and a matrix for several."""
         information = Information(self._likelihood(parameters))
-        matrix, model = information.matrix, cast("Model", self)
+        matrix, model = information.matrix, self._model
         rules = information.likelihood.requirements
         if information.block is not None:
             if information.scalars:
@@ -38,34 +36,33 @@ class ObjectivePriors:
         guarded = matrix.applyfunc(lambda entry: model.bound(Where(entry, *rules)))
         return guarded[0, 0] if matrix.rows == 1 else guarded
 
-    def jeffreys_prior(self, *parameters: str | Basic) -> Density:
+    def jeffreys_prior(self, *parameters: Text) -> Density:
         """The root of the determinant of the information, on the values that the likelihood allows."""
         return self._prior("jeffreys", parameters)
 
-    def reference_prior(self, *parameters: str | Basic) -> Density:
+    def reference_prior(self, *parameters: Text) -> Density:
         """With the parameter of most interest first. It is refused where the information does not factorise."""
         return self._prior("reference", parameters)
 
-    def right_haar_prior(self, *parameters: str | Basic) -> Density:
+    def right_haar_prior(self, *parameters: Text) -> Density:
         """For parameters that are the locations and the scale of the data, or one-to-one functions of them."""
         return self._prior("right_haar", parameters)
 
-    def conjugate_prior(self, *parameters: str | Basic) -> Any:
+    def conjugate_prior(self, *parameters: Text) -> Any:
         """The natural conjugate family, with new symbols as its parameters: a named law, a joint law or a `Density`."""
         laws = Conjugate(self._likelihood(parameters)).laws()
-        laws = {node: law.map(cast("Model", self).bound) for node, law in laws.items()}
+        laws = {node: law.map(self._model.bound) for node, law in laws.items()}
         return JointLaw(laws) if len(laws) > 1 else next(iter(laws.values()))
 
     def proper_when(self) -> Basic:
         """The condition on the constants and the data under which the posterior is proper."""
-        model = cast("Model", self)
-        return model.bound(proper_when(model.inference))
+        return self._model.bound(proper_when(self._model.inference))
 
-    def derive_information(self, *parameters: str | Basic) -> Derivation:
+    def derive_information(self, *parameters: Text) -> Derivation:
         """The working of `fisher_information`."""
         return Derivation("Fisher information", working.information_steps(Information(self._likelihood(parameters))))
 
-    def derive_prior(self, kind: str, *parameters: str | Basic) -> Derivation:
+    def derive_prior(self, kind: str, *parameters: Text) -> Derivation:
         """The working of the "jeffreys", "reference", "right_haar" or "conjugate" prior."""
         if kind not in working.PRIORS:
             raise ModelError(f"the kind of prior is one of {', '.join(working.PRIORS)}, not {kind!r}")
@@ -74,19 +71,19 @@ class ObjectivePriors:
 
     def derive_propriety(self) -> Derivation:
         """The working of `proper_when`."""
-        return Derivation("When the posterior is proper", working.propriety_steps(cast("Model", self).inference))
+        return Derivation("When the posterior is proper", working.propriety_steps(self._model.inference))
 
-    def _prior(self, kind: str, parameters: tuple[str | Basic, ...]) -> Density:
+    def _prior(self, kind: str, parameters: tuple[Text, ...]) -> Density:
         likelihood = self._likelihood(parameters)
         own = [
             d.law for d in likelihood.model.draws if d.nodes == likelihood.parameters and isinstance(d.law, Objective)
         ]
         kernel = KERNELS[kind](Information(likelihood))
         law = on_allowed_values(kernel, likelihood, own[0].support if own else Support())
-        return Density.of(**law.parameters).map(cast("Model", self).bound)
+        return Density.of(**law.parameters).map(self._model.bound)
 
-    def _likelihood(self, parameters: tuple[str | Basic, ...]) -> Likelihood:
-        model = cast("Model", self)
+    def _likelihood(self, parameters: tuple[Text, ...]) -> Likelihood:
+        model = self._model
         graph = model.graph
         unknown = ancestors(graph, data_of(graph)) - data_of(graph)
         draws = [draw for draw in graph.draws if unknown.intersection(draw.symbols)]

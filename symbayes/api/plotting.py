@@ -9,11 +9,11 @@ import numpy as np
 from sympy import Basic, Rational
 
 from symbayes.api.outcome import outcome
-from symbayes.api.plot_numbers import AT, NEGLIGIBLE, Numbers, Window, highest_density, is_costly, split
 from symbayes.api.summary import credible_level
 from symbayes.errors import DomainError, ImproperPosteriorError, ModelError, SymbayesError
 from symbayes.families import Distribution
 from symbayes.families.arguments import as_scalar
+from symbayes.inference.curves import AT, NEGLIGIBLE, Numbers, Window, highest_density, is_costly, split
 from symbayes.render.plots import Curve, Picture, law_figure, probability_figure, visible_peak
 from symbayes.special import free, replace
 

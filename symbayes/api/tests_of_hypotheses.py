@@ -7,9 +7,10 @@ from typing import TYPE_CHECKING, Any
 
 from sympy import Basic, Dummy, Expr, S
 
-from symbayes.api.decisions import Decisions, Text
+from symbayes.api.decisions import Decisions
 from symbayes.api.derivation import Derivation
 from symbayes.api.hypotheses import Hypotheses
+from symbayes.api.reading import Text
 from symbayes.calculus.nodes import negation, relation
 from symbayes.errors import ModelError
 from symbayes.inference.frequentist import working as frequentist_working

@@ -1,0 +1,57 @@
+"""What the groups of `Model`'s methods share: reading an argument in the model's names, and finishing an answer."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from typing import TYPE_CHECKING, Any, TypeAlias, cast
+
+from sympy import Basic, Expr
+
+from symbayes.errors import ModelError
+from symbayes.families.arguments import as_scalar
+from symbayes.model import read_expression
+from symbayes.model.summaries import Summaries
+from symbayes.special import free, replace
+from symbayes.special.matrices import is_matrix
+
+if TYPE_CHECKING:
+    from symbayes.api.model import Model
+
+Text: TypeAlias = str | Basic
+"""An expression in the model's notation, or a SymPy one whose symbols are matched by name."""
+
+
+class Reader:
+    @property
+    def _model(self) -> Model:
+        return cast("Model", self)
+
+    def _answer(self, value: Basic) -> Basic:
+        return self._model.bound(self._model.inference.finished(value))
+
+    def _without_data(self) -> Model:
+        """The model with the values of its constants, and of their statistics, alone."""
+        model, graph = self._model, self._model.graph
+        data = {str(symbol) for symbol in graph.observed}
+        bare = model._with(model.inference, {name: v for name, v in model.values.items() if name not in data})
+        known = {key: value for key, value in model.summaries.given.items() if free(key).isdisjoint(graph.observed)}
+        bare.summaries = Summaries().extended(graph, known, bare.values)
+        return bare
+
+    def _read(self, text: Any, actions: Mapping[str, Basic] | None = None) -> Basic:
+        graph = self._model.graph
+        names = {**graph.symbols, **(actions or {})}
+        if isinstance(text, str):
+            return read_expression(graph, text, actions)
+        value = text if isinstance(text, Basic) else as_scalar(text)
+        known = {str(each.symbol): each.value for each in graph.definitions if not each.plates}
+        names |= {
+            name: v for name, v in known.items() if names[name] not in graph.observed and name not in (actions or ())
+        }
+        return replace(value, {symbol: names[symbol.name] for symbol in free(value) if symbol.name in names})
+
+    def _scalar(self, text: Any, actions: Mapping[str, Basic] | None = None) -> Expr:
+        value = self._read(text, actions)
+        if not isinstance(value, Expr) or is_matrix(value):
+            raise ModelError(f"expected one number, not {text}; a condition c becomes one as `1 if c else 0`")
+        return value
