@@ -7,11 +7,14 @@ from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any
 
 import mpmath
+from gmpy2 import mpq
 from sympy import Basic, Tuple
+from sympy.printing.str import StrPrinter
 
 from symbayes.errors import DomainError, ImproperPosteriorError, SymbayesError
 from symbayes.oracle import evaluate, substitute
 from symbayes.oracle.value import Value
+from symbayes.render.bounds import essential
 from symbayes.special import conditions, formula, free
 
 if TYPE_CHECKING:
@@ -37,7 +40,7 @@ class Outcome:
 
     @property
     def conditions(self) -> list[str]:
-        return [] if self.answer is None else list(dict.fromkeys(map(str, conditions(self.answer))))
+        return [] if self.answer is None else list(dict.fromkeys(map(_listed, essential(conditions(self.answer)))))
 
     def record(self) -> dict[str, Any]:
         """For JSON. Numbers are text, so that no reader rounds them."""
@@ -70,8 +73,22 @@ def _each(change: Callable[[Any], str], value: Any) -> Any:
     return [_each(change, entry) for entry in value] if isinstance(value, list) else change(value)
 
 
+class _OneLine(StrPrinter):
+    """As `str`, which gives each row of a matrix a line and refuses numbers of thousands of digits."""
+
+    def _print_MatrixBase(self, matrix: Any) -> str:
+        return f"Matrix({self._print(matrix.tolist())})"
+
+    def _print_Rational(self, number: Any) -> str:
+        return str(mpq(number.p, number.q))
+
+    _print_Integer = _print_Rational
+
+
 def _listed(value: Any) -> str:
-    return f"[{', '.join(map(_listed, value))}]" if isinstance(value, (list, Tuple)) else str(value)
+    if isinstance(value, (list, Tuple)):
+        return f"[{', '.join(map(_listed, value))}]"
+    return _OneLine().doprint(value) if isinstance(value, Basic) else str(value)
 
 
 def _is_proved(value: Any) -> bool:

@@ -101,9 +101,11 @@ class Plotter:
         self.numbers.restart()
         try:
             return compute()
+        except ImproperPosteriorError:
+            self.notes.append(f"No {what}: it is improper")
         except SymbayesError as error:
             self.notes.append(f"No {what}: {error}")
-            return None
+        return None
 
     def _credible(self, share: Rational, hpd: Callable[[], Any]) -> tuple[list[list[float]], str]:
         if (pieces := self._optional("HPD set", hpd)) is not None:

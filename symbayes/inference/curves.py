@@ -80,6 +80,8 @@ class Numbers:
     def landmarks(self, law: Distribution) -> list[float]:
         """Quantiles, with a heavy tail cut short."""
         marks = self.quantiles(law, TAILS)
+        if not np.isfinite(marks).all():
+            raise PrecisionError("the law lies beyond the range of floats, so it cannot be drawn")
         reach = 1.5 * (marks[-2] - marks[1]) or np.inf
         return np.clip(marks, marks[1] - reach, marks[-2] + reach).tolist()
 

@@ -72,6 +72,8 @@ class Box:
         self.size: int = 1 + sum(part.size for part in parts)
         if self.size > MOST_BOXES:
             raise UnsupportedError(f"the formula is too long to print: it has over {MOST_BOXES:,} parts")
+        self.summed: frozenset[Box] = frozenset().union(*(part.summed for part in parts))
+        """The indices that loops inside it run over."""
         self._prints: dict[Style, Print] = {}
 
     def rank(self, style: Style) -> Rank:
@@ -187,6 +189,19 @@ class Row(Box):
 
     def pieces(self, style: Style) -> list[Box]:
         return list(self.parts)
+
+
+class Loop(Row):
+    """A sum, a product or an extreme over an index."""
+
+    def __init__(self, sign: Box, body: Box, index: Box) -> None:
+        super().__init__(sign, body, rank=Rank.LOOP, binds=[index], nameable=True)
+        self.summed |= self.binds
+
+    def with_parts(self, parts: Iterable[Box]) -> Box:
+        box = super().with_parts(parts)
+        box.summed |= self.binds
+        return box
 
 
 def listed(items: Iterable[Box], between: Box = COMMA) -> Row:
@@ -315,11 +330,9 @@ def _gap(left: Box, right: Box, style: Style) -> Atom:
     # TeX puts its own space round operators and \left ... \right.
     if _SPACED_BY_TEX.match(after) or _ENDS_IN_RIGHT.search(before):
         return Atom(" ", width=THIN)
-    wide = any(
-        isinstance(x, (Radical, Call, Row, Fraction)) or x.set(style).source.startswith(r"\mathrm")
-        for x in (left, right)
-    )
-    if after.startswith("{}") or (wide and style is not Style.SCRIPT and not before.isdecimal()):
+    wide = any(isinstance(x, (Radical, Call, Row, Fraction)) for x in (left, right))
+    is_word = after.startswith(("{}", r"\mathrm")) or before.startswith(r"\mathrm")
+    if is_word or (wide and style is not Style.SCRIPT and not before.isdecimal()):
         return Atom(r"\, ", width=THIN)
     return Atom(" ", width=0)
 
@@ -327,7 +340,9 @@ def _gap(left: Box, right: Box, style: Style) -> Atom:
 def _is_compact(box: Box) -> bool:
     """Whether text can touch its neighbour: a number, one letter or a bracket, with no caret or word in sight."""
     text = box.set(Style.PLAIN).source
-    core = box.parts[0] if isinstance(box, Scripts) else box
+    core = box
+    while isinstance(core, Scripts):
+        core = core.parts[0]
     if isinstance(core, Fence) or text[0] == "(":
         return "^" not in text.rpartition(")")[2] and ")^" not in text
     return text.isdecimal() or text == "½" or (isinstance(core, (Letter, Atom)) and sum(map(_is_full_size, text)) == 1)

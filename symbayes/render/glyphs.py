@@ -77,10 +77,10 @@ def _script(text: str, table: dict[str, str], mark: str) -> str:
 
 
 def lowered(text: str) -> str:
-    closed = re.sub(r" ?([+−]) ?", r"\1", text)
+    closed = re.sub(r" ?([+−,]) ?", r"\1", text)
     if all(character in _LOWERED or character in ",·" for character in closed):
         return "".join(_LOWERED.get(character, character) for character in closed)
-    return _script(text, {}, "_")
+    return f"_{text}" if text.isascii() and text.isalpha() else _script(text, {}, "_")
 
 
 def raised(text: str, letters: bool = False) -> str:

@@ -11,13 +11,14 @@ from typing import Any
 from sympy import Basic, Dummy, MatrixSymbol, Symbol, pi
 
 from symbayes.errors import ModelError
-from symbayes.render.boxes import Atom, Box, Letter, Style, listed, subscript, superscript
+from symbayes.render.boxes import Atom, Box, Letter, Loop, Style, listed, subscript, superscript
 from symbayes.render.glyphs import COMMANDS, GREEK, in_maths, width_of
 from symbayes.special import Element, Member, free, nodes
 
 _STEMS = GREEK | {"lam": "λ", "eps": "ε", "sig": "σ", "ell": "ℓ"}
 _ACCENTS = {"bar": "\u0304", "hat": "\u0302", "tilde": "\u0303"}
 _SUFFIXES = ("new", "obs", "rep", "max", "min", "star")
+_INDICES = "kjlrh"
 _STEM = "|".join([*sorted(_STEMS, key=len, reverse=True), "[A-Za-z]", *_STEMS.values()])
 _NAME = re.compile(
     rf"(?P<stem>{_STEM})(?:_?(?P<accent>{'|'.join(_ACCENTS)}))?"
@@ -75,6 +76,19 @@ def _bound(node: Basic) -> tuple[Basic, ...]:
     return tuple(x for x in variables if isinstance(x, (Symbol, MatrixSymbol)))
 
 
+def _reindexed(box: Box, old: Box, new: Box, inside: bool = False) -> Box:
+    """The box with another letter in each loop over the old one."""
+    if box is old:
+        return new if inside else old
+    if old not in box.summed and not (inside and old in box.letters):
+        return box
+    binds = isinstance(box, Loop) and old in box.binds
+    changed = box.with_parts(_reindexed(part, old, new, inside or binds) for part in box.parts)
+    if binds:
+        changed.binds, changed.summed = frozenset([new]), changed.summed - {old} | {new}
+    return changed
+
+
 class Names:
     """The letter of every symbol in some expressions. Two that can be seen together never share one."""
 
@@ -104,6 +118,7 @@ class Names:
                         rivals[other].add(variable)
         self.written = {symbol.name for symbol in symbols.values()}
         self.letters: dict[tuple[Any, bool], Letter] = {}
+        self._indices: dict[str, Letter] = {}
         self.traits = {
             key: (key in bound or symbol.name in varying, bool(getattr(symbol, "is_integer", False)))
             for key, symbol in symbols.items()
@@ -141,7 +156,7 @@ class Names:
         """Spellings in order of preference, each with its number of primes."""
         yield symbol.name, 0
         if not everywhere:
-            yield from ((letter, 0) for letter in ("kjlrh" if symbol.is_integer else "tuvswz"))
+            yield from ((letter, 0) for letter in (_INDICES if symbol.is_integer else "tuvswz"))
         yield from ((symbol.name, primes) for primes in count(1))
 
     def _form(self, name: str, primes: int, own: bool, bold: bool = False, accent: str | None = None) -> Box:
@@ -164,6 +179,17 @@ class Names:
                 self._form(*self.forms[key], isinstance(key, str), bold), *self.traits[key]
             )
         return self.letters[key, bold]
+
+    def unshadowed(self, box: Box) -> Box:
+        """σⱼ Σₖ yₖ, where the expression uses j both as a member's index and as the sum's."""
+        for index in (letter for letter in box.letters if letter in box.summed) if box.summed else ():
+            names = (f"{letter}{k or ''}" for k in count() for letter in _INDICES)
+            spare = (self._index(name) for name in names if spelt(name).set(Style.PLAIN).source not in self.taken)
+            box = _reindexed(box, index, next(letter for letter in spare if letter not in box.summed))
+        return box
+
+    def _index(self, name: str) -> Letter:
+        return self._indices.setdefault(name, Letter(spelt(name), vary=True, index=True))
 
     def barred(self, symbol: Basic, bold: bool) -> Box | None:
         """x̄, unless that is another symbol's look."""

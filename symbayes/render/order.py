@@ -8,6 +8,7 @@ from functools import lru_cache
 from typing import Any
 
 import sympy
+from gmpy2 import mpq
 from sympy import Add, Basic, Expr, Integral, Mul, Piecewise, Product, S, Sum, Symbol
 
 from symbayes.render.glyphs import GREEK
@@ -56,6 +57,8 @@ def _has_loop(expression: Basic) -> bool:
 @lru_cache(maxsize=1 << 14)
 def _spelling(expression: Basic) -> str:
     """Breaks ties. It is cut short, since a formula with shared parts can be far longer than its tree."""
+    if (number := unhold(expression)).is_Rational:
+        return str(mpq(number.p, number.q))  # Python's own refuses thousands of digits
     if not expression.args:
         return str(expression)
     return f"{type(expression).__name__}({','.join(map(_spelling, expression.args))})"[:200]

@@ -16,6 +16,7 @@ from symbayes.render.boxes import (
     Factors,
     Fence,
     Fraction,
+    Loop,
     Operand,
     Rank,
     Row,
@@ -49,7 +50,7 @@ class Printer(ScalarPrinter):
         index, first, last = plate
         letter = self.show(index)
         limits = Limits(*sign, Row(letter, Atom("="), self.show(first)), self.show(last))
-        return Row(limits, Operand(body, Rank.LOOP), rank=Rank.LOOP, binds=[letter], nameable=True)
+        return Loop(limits, Operand(body, Rank.LOOP), letter)
 
     def _Sum(self, node: Expr) -> Box:
         sign = (r"\prod", "Π") if isinstance(node, sympy.Product) else (r"\sum", "Σ")
@@ -70,13 +71,13 @@ class Printer(ScalarPrinter):
         return box
 
     def _Mean(self, node: Any) -> Box:
-        body, (index, first, _) = node.body, node.plate
+        body, (index, first, last) = node.body, node.plate
         if isinstance(body, (Element, Member)) and body.base.is_symbol and body.indices.count(index) == 1:
             others = [k for k in body.indices if k != index]
             # x̄ stands for one range only.
             own = self._averaged.setdefault((body.base, body.indices.index(index)), node.args[1][1:])
             bar = self.names.barred(body.base, bold=isinstance(body, Member))
-            if bar and first == 1 and own == node.args[1][1:] and index not in free(Tuple(*others)):
+            if bar and first == 1 and last.is_Atom and own == node.args[1][1:] and index not in free(Tuple(*others)):
                 marks = [Atom(r"{\cdot}", "·") if k == index else self.show(k) for k in body.indices]
                 return subscript(bar, run_together(marks)) if others else bar
         total = self._loop((r"\sum", "Σ"), self.show(body), node.plate)
@@ -88,9 +89,10 @@ class Printer(ScalarPrinter):
         name = "max" if type(node).__name__ == "Largest" else "min"
         index, first, last = node.plate
         letter, at_most = self.names.letter(index), Atom(r" \le ", "≤")
-        below = letter if first == 1 else Row(self.show(first), at_most, letter, at_most, self.show(last))
+        is_whole = first == 1 and last.is_Atom
+        below = letter if is_whole else Row(self.show(first), at_most, letter, at_most, self.show(last))
         body = Operand(self.show(node.body), Rank.PRODUCT)
-        return Row(Limits(f"\\{name}", name, below), body, rank=Rank.LOOP, binds=[letter], nameable=True)
+        return Loop(Limits(f"\\{name}", name, below), body, letter)
 
     _Smallest = _Largest
 

@@ -7,6 +7,7 @@ from collections.abc import Callable, Iterable
 from math import gcd
 
 import sympy
+from gmpy2 import mpz
 from sympy import Add, Basic, Expr, Mul, Piecewise, Rational, S, Symbol, pi
 
 from symbayes.render.boxes import WIDEST_SLASHED, Atom, Box, Factors, Fraction, Radical, Style, Terms, call, superscript
@@ -15,8 +16,18 @@ from symbayes.special import Element, Root, Scalar, free, unhold
 from symbayes.special.requirements import Wrapper
 
 WIDEST_EXPONENT_OF_E = 46
+MOST_ZEROS = 9
 ONE = Atom("1")
 Power = tuple[Expr, Expr]
+
+
+def numeral(number: int) -> Box:
+    """A whole number that is not negative, with a long run of closing zeros as a power of ten."""
+    digits = str(mpz(number))  # Python's own refuses thousands of digits
+    head = digits.rstrip("0")
+    if len(digits) - len(head) <= MOST_ZEROS:
+        return Atom(digits)
+    return multiplied([Atom(head)] * (head != "1") + [superscript(Atom("10"), Atom(str(len(digits) - len(head))))])
 
 
 def multiplied(factors: list[Box]) -> Box:
@@ -64,7 +75,7 @@ class Arithmetic:
             # SymPy multiplies (n − 1)/2 out.
             whole = Add(*(term * min(below) for term in terms))
             flip = all_negative(whole)
-            box = Fraction(self.show(-whole if flip else whole), Atom(str(min(below))))
+            box = Fraction(self.show(-whole if flip else whole), numeral(min(below)))
             return minus(box) if flip else box
         return added(map(self.show, terms))
 
@@ -122,8 +133,8 @@ class Arithmetic:
         bottom = sorted(below, key=lambda power: self.order.factor_key(*power))
         inside = [power for power in top if not self._stands_outside(power, bottom)]
         outside = [self._power(*power) for power in top if power not in inside]
-        numerator = [Atom(str(coefficient.p))] * (coefficient.p != 1) + [self._power(*power) for power in inside]
-        denominator = [Atom(str(coefficient.q))] * (coefficient.q != 1) + [self._power(*power) for power in bottom]
+        numerator = [numeral(coefficient.p)] * (coefficient.p != 1) + [self._power(*power) for power in inside]
+        denominator = [numeral(coefficient.q)] * (coefficient.q != 1) + [self._power(*power) for power in bottom]
         if not denominator:
             return multiplied([*numerator, *outside])
         leading = [box for box in outside if getattr(box, "kind", "") == "binom"]

@@ -13,6 +13,7 @@ from sympy.core.relational import Relational
 from symbayes.calculus.nodes import restricted
 from symbayes.errors import UnsupportedError
 from symbayes.families import Distribution
+from symbayes.render.bounds import REVERSED, as_bound, chained, essential
 from symbayes.render.boxes import (
     MEDIUM,
     Atom,
@@ -37,7 +38,7 @@ from symbayes.render.functions import FUNCTIONS, operator
 from symbayes.render.laws import expressions_in, law_box
 from symbayes.render.names import Names, spelt, upright
 from symbayes.render.order import Order, negated
-from symbayes.render.products import ONE, Arithmetic, added, minus, multiplied, without_sign
+from symbayes.render.products import ONE, Arithmetic, added, minus, multiplied, numeral, without_sign
 from symbayes.render.stacks import Grid
 from symbayes.special import Data, Element, Member, Requirement, free
 from symbayes.special.data import LONGEST_PRINTED
@@ -55,8 +56,6 @@ RELATIONS = {
     "≤": infix(r"\le", "≤"),
     "≈": infix(r"\approx", "≈"),
 }
-Bound = tuple[Expr, str, Expr]
-_REVERSED = {"<": ">", "<=": ">=", ">": "<", ">=": "<=", "==": "==", "!=": "!="}
 CONSTANTS = {
     S.Pi: Atom(r"\pi", "π"),
     S.Exp1: Atom("e"),
@@ -102,7 +101,7 @@ class ScalarPrinter:
         if isinstance(thing, (tuple, list)):
             return self._Tuple(thing)
         if thing not in self._boxes:
-            self._boxes[thing] = CONSTANTS.get(thing) or self._dispatch(thing)
+            self._boxes[thing] = CONSTANTS.get(thing) or self.names.unshadowed(self._dispatch(thing))
             if thing.is_Matrix:
                 self._boxes[thing].matrix = True
         return self._boxes[thing]
@@ -125,7 +124,7 @@ class ScalarPrinter:
     # Numbers and symbols
 
     def _Integer(self, number: Expr) -> Box:
-        return minus(Atom(str(-number.p))) if number.p < 0 else Atom(str(number.p))
+        return minus(numeral(-number.p)) if number.p < 0 else numeral(number.p)
 
     def _Float(self, number: Expr) -> Box:
         digits, _, power = sympy.sstr(abs(number), full_prec=False).partition("e")
@@ -257,7 +256,7 @@ class ScalarPrinter:
 
     def _compared(self, left: Expr, relation: str, right: Expr) -> Box:
         if not free(left) and free(right):
-            left, relation, right = right, _REVERSED[relation], left
+            left, relation, right = right, REVERSED[relation], left
         return related(self.show(left), relation, self.show(right))
 
     def _Relational(self, node: Relational) -> Box:
@@ -265,12 +264,11 @@ class ScalarPrinter:
 
     def conjunction(self, conditions: Iterable[Basic]) -> list[Box]:
         """Conditions that all hold. Two that bound one quantity become 0 < θ < 1, or the stricter alone."""
-        pending, boxes = [x for x in dict.fromkeys(conditions) if x is not S.true], []
-        bounds = {x: found for x in pending if (found := _as_bound(x))}
-        pending = [x for x in pending if not any(_implies(other, bounds.get(x)) for other in bounds.values())]
+        pending, boxes = essential(conditions), []
+        bounds = {x: found for x in pending if (found := as_bound(x))}
         while pending:
             own = bounds.get(first := pending.pop(0))
-            partner = next((x for x in pending if own and x in bounds and _chained(own, bounds[x])), None)
+            partner = next((x for x in pending if own and x in bounds and chained(own, bounds[x])), None)
             if own is None or partner is None:
                 boxes.append(self.show(first))
                 continue
@@ -300,7 +298,7 @@ class ScalarPrinter:
         return Row(self.show(node.args[0]), IN, self.show(node.args[1]), rank=Rank.RELATION)
 
     def _Requirement(self, node: Requirement) -> Box:
-        if node.relation in _REVERSED:
+        if node.relation in REVERSED:
             box = self._compared(node.left, node.relation, node.right)
         elif node.relation == "holds":
             box = self.show(node.left)
@@ -328,23 +326,3 @@ def run_together(indices: list[Box]) -> Box:
     single = all(len(index.set(Style.PLAIN).source) == 1 for index in indices)
     digits = all(index.set(Style.PLAIN).source.isdigit() for index in indices)
     return listed(indices, Atom(" ", "", 0) if single and not digits else Atom(","))
-
-
-def _as_bound(condition: Basic) -> Bound | None:
-    """An inequality, turned to read from smaller to larger."""
-    if isinstance(condition, Requirement) and not condition.plates:
-        condition = condition.condition
-    relation = getattr(condition, "rel_op", "")
-    if relation in (">", ">="):
-        return condition.rhs, _REVERSED[relation], condition.lhs
-    return (condition.lhs, relation, condition.rhs) if relation in ("<", "<=") else None
-
-
-def _implies(strict: Bound, loose: Bound | None) -> bool:
-    if loose is None or not (strict[0].is_Number and loose[0].is_Number and strict[2] == loose[2]):
-        return False
-    return bool(strict[0] > loose[0]) or (strict[0] == loose[0] and (strict[1], loose[1]) == ("<", "<="))
-
-
-def _chained(first: Bound, second: Bound) -> bool:
-    return any(low[2] == high[0] and free(low[2]) for low, high in ((first, second), (second, first)))

@@ -16,7 +16,7 @@ class Limits(Box):
     def _set(self, style: Style) -> Print:
         low, high = (part.set(style.script) for part in self.parts)
         if style is Style.PLAIN:
-            text = self.text + lowered(low.source.replace(" ", "")) + raised(high.source, letters=True) + " "
+            text = self.text + lowered(low.source) + raised(high.source, letters=True) + " "
             return Print(text, len(text))
         source = self.latex + "".join(f"{mark}{{{x.source}}}" for mark, x in (("_", low), ("^", high)) if x.source)
         sign, limits = (width_of(self.text) if self.text.isascii() else 11), max(low.width, high.width)

@@ -41,6 +41,14 @@ def test_missing_values_give_the_closed_form():
     assert "sigma > 0" in "".join(lines[1:])
 
 
+def test_a_closed_form_is_one_line_with_only_the_conditions_that_matter():
+    assert "1" + "0" * 5000 in run("eval", IQ, "E(theta)", "--set", "mu=1e5000").stdout
+    ridge = "matrix X[n, p]; w ~ MvNormal(zeros(p), cov=v * I(p)); y ~ MvNormal(X @ w, cov=I(n)); observe y"
+    lines = run("eval", "-", "E(w)", "--set", "X=[[1,2],[3,4]]", "--set", "y=1,2", text=ridge).stdout.splitlines()
+    assert lines[1:] == ["  where v > 0"]
+    assert run("eval", "-", "Var(z)", text="z ~ InverseGamma(k / 2, 1)").stdout.splitlines()[1:] == ["  where k > 4"]
+
+
 def test_an_integral_is_said_to_be_estimated():
     assert run("eval", "-", "E(z)", "--digits", 5, text="z ~ Density(exp(sin(z)), lower=0, upper=1)").stdout.endswith(
         "0.56938  (estimated)\n"

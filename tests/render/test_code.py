@@ -169,6 +169,19 @@ def test_vectors_and_matrices(run, language):
         sb.code(model.query("E(z)"), "c")
 
 
+def test_an_unused_argument_may_be_a_vector_beside_matrices(run):
+    mean = sb.Model("vector m[p]; z ~ MvNormal(2 * m, cov=I(p))").query("E(z)")
+    assert list(run(mean, "numpy", m=[1, 2], other=[1, 2, 3])) == [2, 4]
+
+
+@pytest.mark.parametrize("modules", ["numpy", "mpmath"])
+def test_lambdify_names_a_value_of_the_wrong_kind(modules):
+    mean = sb.lambdify(["a", "b", "x", "t"], COUNTS.query("E(r)"), modules)
+    for values in (1, 1, 3, [1]), (1j, 1, [3], [1]):
+        with pytest.raises(sb.DomainError):
+            mean(*values)
+
+
 def test_mpmath_code_follows_the_working_precision():
     exec(sb.code(sb.Model("z ~ Beta(a, 1/3)").query("E(z)"), "mpmath"), namespace := {})
     with mpmath.workdps(60):

@@ -156,6 +156,12 @@ xbar = Mean(xi, (i, 1, n))
         (n * xbar + over(Sum, (xbar - xi) ** 2, (i, 1, n)), "nx̄ + Σᵢ₌₁ⁿ (xᵢ − x̄)²"),
         (over(Sum, xi, (i, 1, n)) ** 2, "(Σᵢ₌₁ⁿ xᵢ)²"),
         (special.Largest(xi, (i, 1, n)), "maxᵢ xᵢ"),
+        (special.Largest(xi, (i, 1, n - 1)), "max_(1≤i≤n − 1) xᵢ"),
+        (Mean(xi, (i, 1, n - 1)), "(1/(n − 1)) Σᵢ₌₁^(n − 1) xᵢ"),
+        (xi / over(Sum, xi, (i, 1, n)), "xᵢ/(Σₖ₌₁ⁿ xₖ)"),
+        (over(Sum, (xi - over(Sum, xi, (i, 1, n))) ** 2, (i, 1, n)), "Σᵢ₌₁ⁿ (xᵢ − Σₖ₌₁ⁿ xₖ)²"),
+        (sympy.And(n / 2 > 1, n / 2 > Rational(3, 2), n > 1), "n > 3"),
+        (Symbol("xnew") * a**2, "a² x_new"),
         (indicator((theta > a) & (theta <= b)), "𝟙{a < θ ≤ b}"),
         (special.BetaI(a, b, p, 1 - p), "Iₚ(a, b)"),
         (special.Hyp1F1(a, b, -x), "₁F₁(a; b; −x)"),
@@ -188,6 +194,15 @@ def test_text_reads_as_in_a_textbook(expression, text):
 )
 def test_names(name, latex):
     assert sb.latex(Symbol(name)) == latex
+
+
+def test_numbers_of_thousands_of_digits():
+    assert sb.text(3 * sympy.Integer(10) ** 5000 * a + b) == "3·10⁵⁰⁰⁰ a + b"
+    assert sb.latex(sympy.Integer(10) ** 5000 - 1) == "9" * 5000
+
+
+def test_a_word_never_touches_its_neighbour():
+    assert sb.latex(exp(-2 * Symbol("rate", positive=True) * x)) == r"e^{-2\, \mathrm{rate}\, x}"
 
 
 def test_sigma2_is_a_second_sigma_beside_a_first():

@@ -34,8 +34,8 @@ def load(answer: Basic, names: Sequence[str], language: str) -> Callable[..., An
             raise DomainError(f"no value is given for {', '.join(missing)}")
         try:
             return namespace["answer"](*values)
-        except (ValueError, ArithmeticError, mpmath.libmp.NoConvergence):
-            pass
+        except (ValueError, TypeError, IndexError, ArithmeticError, mpmath.libmp.NoConvergence):
+            pass  # the oracle answers, or names what is wrong with the values
         return by_oracle(*values)
 
     return function

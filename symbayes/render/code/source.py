@@ -85,13 +85,11 @@ class Function:
         if plain:
             self.checks[reduce(lambda x, y: op("And", x, y), (op("==", x, x) for x in plain))] = "an argument is NaN"
         self.results = [lower(entry.args[0] if isinstance(entry, Where) else entry) for entry in entries]
-        self.entries = entries
-        names: dict[Hashable, str] = {symbol: self.parameters[symbol.name].identifier for symbol in used}
-        names |= {symbol: f"size{place}" for place, symbol in enumerate(self.sizes, 1)}
-        self.names = names
+        self.names: dict[Hashable, str] = {symbol: self.parameters[symbol.name].identifier for symbol in used}
+        self.names |= {symbol: f"size{place}" for place, symbol in enumerate(self.sizes, 1)}
         arrays = NumpyWriter if self.holds_matrices else ArrayWriter
         kind: type[Writer] = {"numpy": arrays, "mpmath": MpmathWriter, "c": CWriter}[language]
-        self.writer = kind([*self.checks, *self.results], names)
+        self.writer = kind([*self.checks, *self.results], self.names)
 
 
 def names_of(arguments: Any) -> list[str]:
@@ -169,6 +167,9 @@ def _python_body(function: Function) -> str:
         else:
             writer.assign(name, f"mp.matrix(sb_numbers({name}))" if parameter.is_matrix else f"sb_numbers({name})")
     scalars = [each.identifier for each in function.parameters.values() if not each.rank and not each.is_matrix]
+    if function.holds_matrices:
+        # An argument that the answer does not use may be a vector.
+        scalars = [name for name in scalars if name in function.names.values()]
     if is_numpy:
         writer.assign("shape", f"np.broadcast_shapes({', '.join(f'{name}.shape' for name in scalars)})")
         if function.holds_matrices:

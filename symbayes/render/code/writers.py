@@ -17,6 +17,7 @@ from symbayes.render.code.operations import INFINITY, LOOPS, ONE, ZERO, Op, add,
 LONGEST_INLINE, DEEPEST_BLOCK = 60, 90
 _STARTS = dict(zip(LOOPS, (ZERO, ONE, negative(INFINITY), INFINITY, op("true")), strict=True))
 _STEPS = {"sum": "add", "product": "multiply", "largest": "Max", "smallest": "Min", "every": "And"}
+_UFUNCS = dict(zip(LOOPS, ("add", "multiply", "maximum", "minimum", "logical_and"), strict=True))
 
 
 def grouped(text: str) -> str:
@@ -288,16 +289,9 @@ class ArrayWriter(NumpyWriter):
         with self.scope({index: counter}):
             terms = self.value(body)
         self._axes -= 1
-        name = {
-            "sum": "add",
-            "product": "multiply",
-            "largest": "maximum",
-            "smallest": "minimum",
-            "every": "logical_and",
-        }
         start = self.value(_STARTS[node.kind])
         return self.define(
-            f"np.{name[node.kind]}.reduce(np.where({counts}, {terms}, {start}), axis=0, initial={start})"
+            f"np.{_UFUNCS[node.kind]}.reduce(np.where({counts}, {terms}, {start}), axis=0, initial={start})"
         )
 
 
@@ -348,9 +342,6 @@ class CWriter(Writer):
 
     def _undefined_text(self, node: Op) -> str:
         return "NAN"
-
-    def _list_text(self, node: Op) -> str:
-        raise refusal("vectors and matrices in c")
 
     def _data_text(self, node: Op) -> str:
         numbers = ", ".join(map(repr, _floats(node.detail).ravel().tolist())).replace("inf", self.infinity)
