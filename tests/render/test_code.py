@@ -169,6 +169,24 @@ def test_vectors_and_matrices(run, language):
         sb.code(model.query("E(z)"), "c")
 
 
+@pytest.mark.parametrize("language", ["numpy", "mpmath"])
+def test_a_chain_of_vectors(run, language):
+    chain = sb.Model(
+        "matrix A[2, 2]; s[1] ~ MvNormal(zeros(2), cov=I(2)); s[t] ~ MvNormal(A @ s[t - 1], cov=I(2)) for t in 2..T\n"
+        "y[t] ~ MvNormal(s[t], cov=I(2)) for t in 1..T; observe y"
+    )
+    A, y = np.array([[1, 0.5], [-0.25, 2]]), np.array([[1.0, 2], [0, 3], [-1, 5]])
+    steps = np.eye(6) - np.kron(np.eye(3, k=-1), A)
+    smoothed = np.linalg.solve(steps.T @ steps + np.eye(6), y.ravel())
+    assert run(chain.query("E(s[2])"), language, A=A, y=y) == pytest.approx(smoothed[2:4])
+
+
+def test_an_ellipsoid_is_a_list():
+    exec(sb.code(sb.Model("z ~ MvNormal([m, 0], cov=I(2))").query("hpd(z, 0.9)")), namespace := {})
+    centre, _, bound = namespace["answer"](3)
+    assert [*centre, bound] == pytest.approx([3, 0, stats.chi2.ppf(0.9, 2)])
+
+
 def test_an_unused_argument_may_be_a_vector_beside_matrices(run):
     mean = sb.Model("vector m[p]; z ~ MvNormal(2 * m, cov=I(p))").query("E(z)")
     assert list(run(mean, "numpy", m=[1, 2], other=[1, 2, 3])) == [2, 4]

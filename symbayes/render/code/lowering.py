@@ -70,7 +70,7 @@ class Lowering:
     def translate(self, node: Basic) -> Op:
         kind = next((name for cls, name in OF_MATRICES.items() if isinstance(node, cls)), type(node).__name__)
         if kind not in FUNCTIONS or isinstance(node, sympy.core.function.AppliedUndef):
-            raise refusal(f"an answer that holds {type(node).__name__}")
+            raise refusal("an integral" if isinstance(node, sympy.Integral) else f"an answer that holds {kind}")
         return op(kind, *map(self, node.args))
 
     def lowered(self, node: Basic) -> Op:
@@ -269,8 +269,8 @@ class Lowering:
     def _member(self, node: special.Member) -> Op:
         if node.base.is_Matrix:
             return op("row", self(node.base), self(node.indices[0]))
-        if isinstance(node.base, Tuple):
-            return self(Element(node.base, *node.indices))
+        if isinstance(node.base, (Tuple, special.Fold)):
+            return self._element(node)
         return op("matrix", op("member", self(node.base), op("list", *map(self, node.indices))))
 
     @translate.register(special.Scalar)
@@ -282,10 +282,13 @@ class Lowering:
         return op("cell", self(node.parent), self(node.i + 1), self(node.j + 1))
 
     @translate.register(Element)
-    def _element(self, node: Element) -> Op:
+    def _element(self, node: Element | special.Member) -> Op:
         base, (first, *rest) = node.base, node.indices
         if base.is_Matrix:
             return op("cell", self(base), self(first), self(rest[0]) if rest else ONE)
+        if isinstance(base, special.Fold) and first.is_Integer and not rest:
+            result, *recurrence = base.args
+            return self(base.func(result[first - 1], *recurrence))
         if isinstance(base, Tuple):
             entries = (Element(entry, *rest) if rest else entry for entry in base)
             return self(cases(*((entry, sympy.Eq(first, place)) for place, entry in enumerate(entries, 1))))

@@ -183,7 +183,8 @@ def _python_body(function: Function) -> str:
     def packed(entry: Basic) -> str:
         if isinstance(entry, Tuple):
             listed = f"[{', '.join(map(packed, entry))}]"
-            return f"np.stack({listed}, axis=len(shape))" if is_numpy else listed
+            is_even = is_numpy and len({getattr(part, "shape", ()) for part in _leaves(entry)}) == 1
+            return f"np.stack({listed}, axis=len(shape))" if is_even else listed
         text = next(texts)
         if is_numpy and not entry.is_Matrix:
             return f"sb_result(np.broadcast_to({text}, shape))"
