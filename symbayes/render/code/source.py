@@ -1,4 +1,4 @@
-"""An answer as a standalone function in Python or C."""
+"""The source of the function: its parameters, its checks and its results."""
 
 import keyword
 import re
@@ -13,11 +13,11 @@ from sympy import Basic, Dummy, Tuple
 from symbayes.errors import DomainError, UnsupportedError
 from symbayes.oracle.inputs import as_expression
 from symbayes.oracle.program import assumptions_of, plate_sizes, symbols_by_name
-from symbayes.render.code_helpers import helpers_for
-from symbayes.render.code_logs import LogLowering
-from symbayes.render.code_lowering import Lowering, refusal
-from symbayes.render.code_operations import Op, op
-from symbayes.render.code_writers import ArrayWriter, CWriter, MpmathWriter, NumpyWriter, Writer, grouped
+from symbayes.render.code.helpers import helpers_for
+from symbayes.render.code.logs import LogLowering
+from symbayes.render.code.lowering import Lowering, refusal
+from symbayes.render.code.operations import Op, op
+from symbayes.render.code.writers import ArrayWriter, CWriter, MpmathWriter, NumpyWriter, Writer, grouped
 from symbayes.special import Element, Length, Member, Requirement, Where, nodes
 from symbayes.special.matrices import has_matrix
 
@@ -85,13 +85,11 @@ class Function:
         if plain:
             self.checks[reduce(lambda x, y: op("And", x, y), (op("==", x, x) for x in plain))] = "an argument is NaN"
         self.results = [lower(entry.args[0] if isinstance(entry, Where) else entry) for entry in entries]
-        self.entries = entries
-        names: dict[Hashable, str] = {symbol: self.parameters[symbol.name].identifier for symbol in used}
-        names |= {symbol: f"size{place}" for place, symbol in enumerate(self.sizes, 1)}
-        self.names = names
+        self.names: dict[Hashable, str] = {symbol: self.parameters[symbol.name].identifier for symbol in used}
+        self.names |= {symbol: f"size{place}" for place, symbol in enumerate(self.sizes, 1)}
         arrays = NumpyWriter if self.holds_matrices else ArrayWriter
         kind: type[Writer] = {"numpy": arrays, "mpmath": MpmathWriter, "c": CWriter}[language]
-        self.writer = kind([*self.checks, *self.results], names)
+        self.writer = kind([*self.checks, *self.results], self.names)
 
 
 def names_of(arguments: Any) -> list[str]:
@@ -169,6 +167,9 @@ def _python_body(function: Function) -> str:
         else:
             writer.assign(name, f"mp.matrix(sb_numbers({name}))" if parameter.is_matrix else f"sb_numbers({name})")
     scalars = [each.identifier for each in function.parameters.values() if not each.rank and not each.is_matrix]
+    if function.holds_matrices:
+        # An argument that the answer does not use may be a vector.
+        scalars = [name for name in scalars if name in function.names.values()]
     if is_numpy:
         writer.assign("shape", f"np.broadcast_shapes({', '.join(f'{name}.shape' for name in scalars)})")
         if function.holds_matrices:
@@ -182,7 +183,8 @@ def _python_body(function: Function) -> str:
     def packed(entry: Basic) -> str:
         if isinstance(entry, Tuple):
             listed = f"[{', '.join(map(packed, entry))}]"
-            return f"np.stack({listed}, axis=len(shape))" if is_numpy else listed
+            is_even = is_numpy and len({getattr(part, "shape", ()) for part in _leaves(entry)}) == 1
+            return f"np.stack({listed}, axis=len(shape))" if is_even else listed
         text = next(texts)
         if is_numpy and not entry.is_Matrix:
             return f"sb_result(np.broadcast_to({text}, shape))"
