@@ -4,8 +4,8 @@ from symbayes import families
 from symbayes.api.citizens import code, diff, lambdify, same
 from symbayes.api.decisions import Choice
 from symbayes.api.derivation import Derivation
-from symbayes.api.hypotheses import Comparison
 from symbayes.api.model import Model
+from symbayes.api.rivals import Comparison
 from symbayes.api.squares import CompletedSquare, complete_square
 from symbayes.errors import (
     DomainError,

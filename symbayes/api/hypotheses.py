@@ -1,201 +1,153 @@
-"""Rival explanations, weighed by the data: the hypotheses that `Model.test` returns, and a `Comparison` of models."""
+"""`Model`'s methods for tests: Bayes factors, their lower bounds, and error rates."""
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Mapping, Sequence
-from functools import cached_property
+from collections.abc import Mapping, Sequence
 from typing import TYPE_CHECKING, Any
 
-from sympy import Add, Basic, Expr, S
+from sympy import Basic, Dummy, Expr, S
 
 from symbayes.api.derivation import Derivation
+from symbayes.api.reading import Reader, Text
+from symbayes.api.rivals import Hypotheses
+from symbayes.calculus.nodes import negation, relation
 from symbayes.errors import ModelError
-from symbayes.families import Distribution, Mixture
-from symbayes.families.arguments import as_probabilities
+from symbayes.inference.frequentist import working as frequentist_working
+from symbayes.inference.frequentist.testing import Band, SimpleTest
 from symbayes.inference.hypotheses import working
-from symbayes.inference.hypotheses.weighing import (
-    Hypothesis,
-    checked_weights,
-    model_marginal,
-    quotient,
-    split,
-    updated_weights,
-)
-from symbayes.model import Ask, read_query
-from symbayes.oracle import substitute
-from symbayes.special import free
+from symbayes.inference.hypotheses.bounds import AnyAlternative, SymmetricAlternative
+from symbayes.inference.hypotheses.points import required_point
+from symbayes.inference.hypotheses.weighing import Hypothesis, updated_weights
+from symbayes.model.expressions import is_condition
+from symbayes.special import Where, replace
 
 if TYPE_CHECKING:
     from symbayes.api.model import Model
 
-_AVERAGES = ("E", "P", "pdf", "cdf", "sf")
+Bound = AnyAlternative | SymmetricAlternative
+_ALTERNATIVES: dict[str, type[Bound]] = {"all": AnyAlternative, "symmetric": SymmetricAlternative}
 
 
-class Rivals:
-    """Named explanations of the same data. With no names given, a ratio is of the first to the second."""
+class LowerBound:
+    """The most that the data can say against a point null, over a class of priors on the alternative."""
 
-    def __init__(self, model: Model, names: Iterable[Any], prior: Any) -> None:
-        self.names, self._model = list(names), model
-        self._weights = None if prior is None else self._read_weights(prior)
+    def __init__(self, model: Model, null: Bound, prior: Expr) -> None:
+        self._null, self._prior = null, prior
+        self.bayes_factor: Expr = model.bound(null.bayes_factor)
+        self.probability: Expr = model.bound(updated_weights([prior, 1 - prior], [null.bayes_factor, S.One])[0])
+        """The least posterior probability of the null."""
+        self.least_favourable: Expr = model.bound(Where(null.least_favourable, *null.requirements))
+        """The prior that reaches the bound: the place of its atom or, if it is symmetric, its half-width."""
 
-    def _read_weights(self, prior: Any) -> list[Expr]:
-        if isinstance(prior, Mapping) and set(prior) != set(self.names):
-            raise ModelError(f"prior= needs a probability for each of {self.names}, and no other")
-        prior = [prior[name] for name in self.names] if isinstance(prior, Mapping) else prior
-        if isinstance(prior, (list, tuple)):
-            read = [self._model._scalar(entry) if isinstance(entry, (str, Basic)) else entry for entry in prior]
-            weights = list(as_probabilities(read))
-        else:
-            weights = [first := self._model._scalar(prior), 1 - first]
-        if len(weights) != len(self.names) or self._model.inference.scope.varies(Basic(*weights)):
-            raise ModelError(f"prior= needs a known probability for each of {self.names}")
-        weights = list(map(self._model.bound, weights))
-        checked_weights(weights)
-        return weights
-
-    def _support(self, place: int) -> Expr:
-        """The marginal density of the data, up to a factor that all share."""
-        raise NotImplementedError
-
-    def _finished(self, value: Expr) -> Expr:
-        raise NotImplementedError
-
-    @cached_property
-    def _before(self) -> list[Expr]:
-        assert self._weights is not None
-        return self._weights
-
-    @cached_property
-    def _after(self) -> list[Expr]:
-        return updated_weights(self._before, [self._support(place) for place in range(len(self.names))])
-
-    def _places(self, first: Any, second: Any) -> tuple[int, int]:
-        if strangers := [name for name in (first, second) if name is not None and name not in self.names]:
-            raise ModelError(f"there is no {strangers[0]!r} among {self.names}")
-        one = 0 if first is None else self.names.index(first)
-        return one, int(one == 0) if second is None else self.names.index(second)
-
-    @property
-    def prior_probabilities(self) -> dict[Any, Expr]:
-        return {name: self._model.bound(value) for name, value in zip(self.names, self._before, strict=True)}
-
-    @property
-    def probabilities(self) -> dict[Any, Expr]:
-        """The posterior probability of each."""
-        return dict(zip(self.names, map(self._finished, self._after), strict=True))
-
-    def odds(self, first: Any = None, second: Any = None) -> Expr:
-        """The posterior odds."""
-        above, below = (self._after[place] for place in self._places(first, second))
-        return self._finished(quotient(above, below, "neither has any posterior probability"))
-
-    def bayes_factor(self, first: Any = None, second: Any = None) -> Expr:
-        """The posterior odds over the prior odds."""
-        above, below = map(self._support, self._places(first, second))
-        return self._finished(quotient(above, below, "the data are impossible under both"))
+    def derive(self) -> Derivation:
+        return Derivation("A lower bound on the Bayes factor", working.bound_steps(self._null, self._prior))
 
     def __repr__(self) -> str:
-        return f"{type(self).__name__}({self.names})"
+        return f"LowerBound(bayes_factor={self.bayes_factor})"
 
 
-class Hypotheses(Rivals):
-    """Events in the unknowns of one model. Within each, the prior is the model's own, restricted to it."""
+class ConditionalTest:
+    """A test of two simple hypotheses whose error rates are conditional on S = max(p₀, p₁)."""
 
-    def __init__(self, model: Model, events: Mapping[Any, Basic], prior: Any = None) -> None:
-        super().__init__(model, events, prior)
-        self._hypotheses = [Hypothesis(model.inference, event) for event in events.values()]
+    def __init__(self, model: Model, test: SimpleTest) -> None:
+        self._model, self._test = model, test
+        self._rules = [rule for graph in test.graphs for rule in graph.requirements]
+        self.statistic: Expr = model.bound(test.statistic)
+        """Large values speak for the alternative."""
+        self.p_values = tuple(map(self._of_data, test.p_values(test.statistic)))
+        self.strength: Expr = self._of_data(test.strength)
+        """S at the data."""
+        self.rejects: Basic = model.bound(test.rejects)
+        self.error: Expr = self._of_data(test.reported)
+        """The conditional probability of the error that the verdict risks."""
+        self.unconditional_error: Expr = self._of_constants(test.unconditional)
 
-    def _support(self, place: int) -> Expr:
-        return self._hypotheses[place].support
+    def _of_data(self, value: Expr) -> Expr:
+        return self._model.bound(Where(value, *self._test.graphs[0].assumptions, *self._rules))
 
-    def _finished(self, value: Expr) -> Expr:
-        return self._model._answer(value)
+    def _of_constants(self, value: Expr) -> Expr:
+        return self._model.bound(Where(value, *self._rules))
 
-    def _require_mass(self) -> None:
-        for each in self._hypotheses:
-            if each.is_thin(each.event):
-                raise ModelError(f"the prior gives {each.event} no probability; give it some, as in prior='1/2'")
+    def alpha(self, s: Any) -> Expr:
+        """P(reject | S = s) under the null."""
+        return self._of_constants(self._test.error_at(0, self._model._scalar(s)))
 
-    @cached_property
-    def _before(self) -> list[Expr]:
-        if self._weights is None:
-            self._require_mass()
-        return self._weights or [each.before for each in self._hypotheses]
-
-    @cached_property
-    def _after(self) -> list[Expr]:
-        if self._weights is not None:
-            return updated_weights(self._weights, [each.support for each in self._hypotheses])
-        self._require_mass()
-        return [each.after for each in self._hypotheses]
-
-    def derive(self) -> Derivation:
-        """The working of the Bayes factors and the posterior probabilities."""
-        return Derivation("A test of hypotheses", working.hypothesis_steps(self._hypotheses, self._weights))
-
-
-class Comparison(Rivals):
-    """Separate models of the same data, with equal prior probabilities unless `prior` says otherwise.
-
-    An improper prior is an error, unless every model has that same prior and its unknown is named in `shared`.
-    """
-
-    def __init__(self, models: Mapping[Any, Model], prior: Any = None, *, shared: Sequence[str] = ()) -> None:
-        if not isinstance(models, Mapping) or len(models) < 2 or not all(hasattr(m, "graph") for m in models.values()):
-            raise ModelError("a comparison needs a mapping from at least two names to their models")
-        self.models, self._shared = dict(models), {shared} if isinstance(shared, str) else set(shared)
-        first, *others = self.models.values()
-        super().__init__(first, models, [S.One / len(models)] * len(models) if prior is None else prior)
-        if not first.graph.observed and not first.graph.events:
-            raise ModelError("the models observe nothing, so there is nothing to compare them by")
-        if any(_seen(model) != _seen(first) for model in others):
-            raise ModelError("the models must observe the same data: the same names and values, as counts or not alike")
-        for name in self._shared:
-            priors = {_prior_of(model, name) for model in self.models.values()}
-            if len(priors) > 1 or None in priors:
-                raise ModelError(f"{name} is shared, so every model needs the same prior on it")
-
-    @cached_property
-    def _marginals(self) -> list[Expr]:
-        return [model_marginal(model.inference, self._shared) for model in self.models.values()]
-
-    def _support(self, place: int) -> Expr:
-        return list(self.models.values())[place].bound(self._marginals[place])
-
-    def _finished(self, value: Expr) -> Expr:
-        return value
-
-    def average(self, query: str) -> Expr:
-        """The model average of one E, P, pdf, cdf or sf. For any other summary, see `posterior`."""
-        asks = [read_query(model.graph, query) for model in self.models.values()]
-        if not all(isinstance(ask := split(each)[0], Ask) and ask.name in _AVERAGES for each in asks):
-            raise ModelError(f"only one {', '.join(_AVERAGES)} is averaged over models; use posterior(q) for the rest")
-        return Add(*(weight * self.models[name].query(query) for name, weight in self.probabilities.items()))
-
-    def posterior(self, quantity: str) -> Distribution:
-        """The model-averaged law of a quantity that every model names."""
-        weights, rules = zip(*map(split, self.probabilities.values()), strict=True)
-        laws = [model.posterior(quantity) for model in self.models.values()]
-        needs = (*rules[0], *(rule for law in laws for rule in law.conditions))
-        return Mixture.of(weights=list(weights), components=[law.under(()) for law in laws]).under(needs)
+    def beta(self, s: Any) -> Expr:
+        """P(accept | S = s) under the alternative."""
+        return self._of_constants(self._test.error_at(1, self._model._scalar(s)))
 
     def derive(self) -> Derivation:
-        """The working of each marginal density, and of the posterior probabilities."""
-        rivals = [
-            working.Rival(str(name), model.inference, marginal, model.values)
-            for (name, model), marginal in zip(self.models.items(), self._marginals, strict=True)
-        ]
-        return Derivation("A comparison of models", working.comparison_steps(rivals, self._before))
+        return Derivation("The conditional frequentist test", frequentist_working.test_steps(self._test))
+
+    def __repr__(self) -> str:
+        return f"ConditionalTest(statistic={self.statistic})"
 
 
-def _seen(model: Model) -> tuple[Any, ...]:
-    graph = model.graph
-    counts = {s.name for draw in graph.draws if draw.law.discrete for s in draw.symbols if s in graph.observed}
-    values = {s.name: substitute(s, model.values) if s.name in model.values else None for s in graph.observed}
-    statistics = {str(key): value for key, value in model.summaries.given.items() if free(key) & graph.observed}
-    return values, statistics, counts, sorted(str(model.bound(event.condition)) for event in graph.events)
+class TestsOfHypotheses(Reader):
+    def test(self, hypotheses: Text | Sequence[Text] | Mapping[Any, Text], prior: Any = None) -> Hypotheses:
+        """Posterior probabilities, odds and Bayes factors. One event is "H0", and is tested against its complement.
 
+        A list is named "H0", "H1" and so on. `prior` gives them prior probabilities in place of the model's own.
+        """
+        if isinstance(hypotheses, (str, Basic)):
+            null = self._event(hypotheses)
+            return Hypotheses(self._model, {"H0": null, "H1": negation(null)}, prior)
+        if isinstance(hypotheses, Sequence):
+            hypotheses = {f"H{place}": text for place, text in enumerate(hypotheses)}
+        if not isinstance(hypotheses, Mapping) or len(hypotheses) < 2:
+            raise ModelError("a test needs one event, or a list or mapping of at least two")
+        return Hypotheses(self._model, {name: self._event(text) for name, text in hypotheses.items()}, prior)
 
-def _prior_of(model: Model, name: str) -> str | None:
-    draws = (draw for draw in model.inference.resolved.draws if name in map(str, draw.symbols))
-    return next((repr(model._law(draw.law)) for draw in draws), None)
+    def lower_bound(self, null: Text, alternatives: str = "all", prior: Any = "1/2") -> LowerBound:
+        """Bounds for a point null over "all" priors on the alternative, or over "symmetric" unimodal ones."""
+        if not isinstance(alternatives, str) or alternatives not in _ALTERNATIVES:
+            raise ModelError(f'alternatives is "all" or "symmetric", not {alternatives!r}')
+        first, *others = required_point(self._model.graph, self._event(null)).items()
+        if others:
+            raise ModelError("a bound is for a null that gives a value to one parameter")
+        bound = _ALTERNATIVES[alternatives](self._model.inference, *first)
+        return LowerBound(self._model, bound, self._scalar(prior))
+
+    def conditional_test(self, null: Text, alternative: Text) -> ConditionalTest:
+        """The conditional frequentist test of two hypotheses that each give a value to every parameter."""
+        model = self._model
+        points = (required_point(model.graph, self._event(text)) for text in (null, alternative))
+        first, second = ({symbol: model.bound(value) for symbol, value in point.items()} for point in points)
+        return ConditionalTest(model, SimpleTest(model.inference, (first, second), self._without_data().values))
+
+    def share_of_true_nulls(self, null: Text, statistic: Text, band: Sequence[Any], prior: Any = None) -> Expr:
+        """The long-run share of true nulls among tests whose p-value is above band[0] and at most band[1].
+
+        Large values of the statistic count against the null. Where the null is false, the parameter comes from the
+        model's prior. `prior` is the share of true nulls among all tests: by default the model's own, or else 1/2.
+        """
+        return self._without_data().bound(self._band(null, statistic, band, prior).share)
+
+    def derive_share_of_true_nulls(
+        self, null: Text, statistic: Text, band: Sequence[Any], prior: Any = None
+    ) -> Derivation:
+        """The working of `share_of_true_nulls`."""
+        steps = frequentist_working.band_steps(self._band(null, statistic, band, prior))
+        return Derivation("The share of true nulls", steps)
+
+    def _band(self, null: Text, statistic: Text, band: Sequence[Any], prior: Any) -> Band:
+        if not isinstance(band, (list, tuple)) or len(band) != 2:
+            raise ModelError('a band of p-values is a pair, such as ("0.049", "0.05")')
+        hypothesis = Hypothesis(self._model.inference, self._event(null))
+        weight = self._scalar(prior) if prior is not None else S.Half if hypothesis.is_massless else hypothesis.before
+        low, high = map(self._scalar, band)
+        return Band(hypothesis, self._scalar(statistic), low, high, weight, self._without_data().values)
+
+    def _outside_prior(self, text: str) -> Basic:
+        """An equation that the prior rules out, such as theta == 0 under a gamma prior, which SymPy calls false."""
+        graph = self._model.graph
+        own = {Dummy(s.name, real=True): s for s in graph.random - graph.observed if s.name not in graph.layouts}
+        event = self._read(text, {symbol.name: symbol for symbol in own})
+        return relation(replace(event.lhs, own), "==", replace(event.rhs, own)) if event.is_Equality else S.false
+
+    def _event(self, text: Text) -> Basic:
+        if (event := self._read(text)) is S.false and isinstance(text, str):
+            event = self._outside_prior(text)
+        if not is_condition(event) or not self._model.inference.joint.base.varies(event):
+            raise ModelError(f"a hypothesis is an event in the unknowns, such as theta <= 0, not {text}")
+        return event

@@ -8,14 +8,15 @@ from functools import partial
 from os import PathLike
 from typing import TYPE_CHECKING, Any
 
-from sympy import Basic, Tuple
+from sympy import Basic, Expr, Tuple
 
 from symbayes.api.coverage import Sets
+from symbayes.api.decisions import Decisions
 from symbayes.api.derivation import Derivation
+from symbayes.api.hypotheses import TestsOfHypotheses
 from symbayes.api.joint import JointLaw
 from symbayes.api.objective import ObjectivePriors
 from symbayes.api.summary import Summary, summarise
-from symbayes.api.tests_of_hypotheses import TestsOfHypotheses
 from symbayes.calculus.joint import Joint
 from symbayes.errors import ModelError
 from symbayes.families import Distribution
@@ -42,7 +43,7 @@ if TYPE_CHECKING:
     from symbayes.api.empirical import EmpiricalBayes
 
 
-class Model(TestsOfHypotheses, Sets, ObjectivePriors):
+class Model(Decisions, TestsOfHypotheses, Sets, ObjectivePriors):
     """A Bayesian model, from text or from a mapping of variables to laws.
 
     With text, a law passed as `previous=law` is used as `theta ~ previous`. With a mapping, the keywords are
@@ -167,6 +168,8 @@ class Model(TestsOfHypotheses, Sets, ObjectivePriors):
         expression = read_expression(self.graph, str(text))
         if isinstance(expression, Tuple) or free(expression).isdisjoint(self.graph.random):
             raise ModelError(f"{text} is not a random variable of the model, or an expression in them")
+        if not isinstance(expression, Expr):
+            raise ModelError(f"{text} is an event, not a quantity: ask for P({text}), or write `1 if {text} else 0`")
         return expression
 
     def bound(self, expression: Basic) -> Basic:

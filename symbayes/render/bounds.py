@@ -6,10 +6,10 @@ from collections.abc import Iterable
 
 from sympy import Basic, Expr, S
 
+from symbayes.calculus.conditions import MIRRORED
 from symbayes.special import Requirement, free
 
 Bound = tuple[Expr, str, Expr]
-REVERSED = {"<": ">", "<=": ">=", ">": "<", ">=": "<=", "==": "==", "!=": "!="}
 
 
 def as_bound(condition: Basic) -> Bound | None:
@@ -18,7 +18,7 @@ def as_bound(condition: Basic) -> Bound | None:
         condition = condition.condition
     relation = getattr(condition, "rel_op", "")
     if relation in (">", ">="):
-        return condition.rhs, REVERSED[relation], condition.lhs
+        return condition.rhs, MIRRORED[relation], condition.lhs
     return (condition.lhs, relation, condition.rhs) if relation in ("<", "<=") else None
 
 

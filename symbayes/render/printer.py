@@ -191,6 +191,9 @@ class Printer(ScalarPrinter):
     def _Unit(self, node: Any) -> Box:
         return subscript(Atom(r"\mathbf{e}", "e"), self.show(node.position))
 
+    def _Selector(self, node: Any) -> Box:
+        return Fence(Row(self._Unit(node), infix(r"\otimes", "⊗"), self.show(sympy.Identity(node.shape[1]))))
+
     def _MatrixElement(self, node: Any) -> Box:
         return self._indexed(node.parent, [self.show(node.i + 1), self.show(node.j + 1)], bold=False)
 

@@ -10,10 +10,11 @@ import sympy
 from sympy import Basic, Expr, MatrixSymbol, S, Symbol
 from sympy.core.relational import Relational
 
+from symbayes.calculus.conditions import MIRRORED
 from symbayes.calculus.nodes import restricted
 from symbayes.errors import UnsupportedError
 from symbayes.families import Distribution
-from symbayes.render.bounds import REVERSED, as_bound, chained, essential
+from symbayes.render.bounds import as_bound, chained, essential
 from symbayes.render.boxes import (
     MEDIUM,
     Atom,
@@ -256,7 +257,7 @@ class ScalarPrinter:
 
     def _compared(self, left: Expr, relation: str, right: Expr) -> Box:
         if not free(left) and free(right):
-            left, relation, right = right, REVERSED[relation], left
+            left, relation, right = right, MIRRORED[relation], left
         return related(self.show(left), relation, self.show(right))
 
     def _Relational(self, node: Relational) -> Box:
@@ -298,7 +299,7 @@ class ScalarPrinter:
         return Row(self.show(node.args[0]), IN, self.show(node.args[1]), rank=Rank.RELATION)
 
     def _Requirement(self, node: Requirement) -> Box:
-        if node.relation in REVERSED:
+        if node.relation in MIRRORED:
             box = self._compared(node.left, node.relation, node.right)
         elif node.relation == "holds":
             box = self.show(node.left)

@@ -113,6 +113,10 @@ FUNCTIONS: dict[str, Translation] = {
     "zeros": T("np.zeros((int({0}), int({1})))", "mp.zeros(int({0}), int({1}))"),
     "filled": T("np.full((int({1}), int({2})), {0})", "{g0} * mp.ones(int({1}), int({2}))"),
     "unit": T("sb_placed(np.zeros((int({1}), 1)), {0}, 1)", "sb_placed(mp.zeros(int({1}), 1), {0}, 1)"),
+    "selector": T(
+        "np.eye(int({g1} * {g2}), int({2}), int((1 - {g0}) * {g2}))",
+        "mp.eye(int({g1} * {g2}))[:, int(({g0} - 1) * {g2}) : int({g0} * {g2})]",
+    ),
     "placed": T("sb_placed({0}, {1}, {2})", "sb_placed({0}, {1}, {2})"),
     "sized": T("sb_sized({0}, {1}, {2})", "sb_sized({0}, {1}, {2})"),
     "cell": T("sb_entry({0}, {1}, {2})", "sb_cell({0}, {1}, {2})"),

@@ -42,6 +42,7 @@ OF_MATRICES = {
     sympy.Identity: "identity",
     sympy.ZeroMatrix: "zeros",
     matrix_nodes.Unit: "unit",
+    matrix_nodes.Selector: "selector",
     matrix_nodes.Sized: "sized",
 }
 _TRUE, _FALSE = op("true"), op("false")
@@ -123,6 +124,10 @@ class Lowering:
             return (add if node.is_Add else multiply)(*map(self._spread, node.args))
         if isinstance(node, sympy.log):
             return add(size, ONE)
+        if node.is_Pow and node.exp == -1:
+            return multiply(size, size, self._spread(node.base))
+        if isinstance(node, sympy.tan):
+            return add(size, multiply(self._spread(node.args[0]), add(ONE, multiply(size, size))))
         if isinstance(node, special.Log1p):
             return add(size, multiply(op("Abs", self(node.args[0])), op("exp", negative(self(node)))))
         return size
@@ -269,8 +274,8 @@ class Lowering:
     def _member(self, node: special.Member) -> Op:
         if node.base.is_Matrix:
             return op("row", self(node.base), self(node.indices[0]))
-        if isinstance(node.base, (Tuple, special.Fold)):
-            return self._element(node)
+        if isinstance(node.base, Tuple):
+            return self(Element(node.base, *node.indices))
         return op("matrix", op("member", self(node.base), op("list", *map(self, node.indices))))
 
     @translate.register(special.Scalar)
@@ -282,13 +287,10 @@ class Lowering:
         return op("cell", self(node.parent), self(node.i + 1), self(node.j + 1))
 
     @translate.register(Element)
-    def _element(self, node: Element | special.Member) -> Op:
+    def _element(self, node: Element) -> Op:
         base, (first, *rest) = node.base, node.indices
         if base.is_Matrix:
             return op("cell", self(base), self(first), self(rest[0]) if rest else ONE)
-        if isinstance(base, special.Fold) and first.is_Integer and not rest:
-            result, *recurrence = base.args
-            return self(base.func(result[first - 1], *recurrence))
         if isinstance(base, Tuple):
             entries = (Element(entry, *rest) if rest else entry for entry in base)
             return self(cases(*((entry, sympy.Eq(first, place)) for place, entry in enumerate(entries, 1))))
