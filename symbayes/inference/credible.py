@@ -7,10 +7,9 @@ from collections.abc import Callable
 from sympy import Basic, Dummy, Expr, oo
 
 from symbayes.algebra import Facts, mentions
-from symbayes.calculus.nodes import relation
 from symbayes.errors import DomainError
 from symbayes.families import Distribution, Normal
-from symbayes.families.arguments import undecided
+from symbayes.families.arguments import as_probability, undecided
 from symbayes.inference.ranges import between
 from symbayes.special import IntegerLevelSet, LevelSet, Requirement, Where
 
@@ -21,13 +20,11 @@ def smallest_set(law: Distribution, level: Expr, size: Callable[[Expr], Expr]) -
     weight, ends = size(x), (law.support.lower, law.support.upper)
     if not (law.continuous or law.on_integers):
         raise DomainError("a smallest set needs a law with a density, or one on the integers")
-    inside = between(x, *ends) if law.continuous else (relation(x, ">=", ends[0]), relation(x, "<=", ends[1]))
-    if not Facts([*law.conditions, *inside]).nonnegative(weight):
+    if not Facts([*law.conditions, *between(x, *ends, closed=law.on_integers)]).nonnegative(weight):
         raise DomainError(f"a measure of size must not be negative, which is not known of {size(Dummy('t'))}")
     if not mentions(weight, {x}):
         return law.hpd(level)
-    message = "a credible set's level must be in (0, 1]"
-    rules = undecided([Requirement(level, ">", 0, message), Requirement(level, "<=", 1, message)])
+    level, rules = as_probability(level, "a credible set's level", above_zero=True)
     bare, kind = law.under(()), IntegerLevelSet if law.on_integers else LevelSet
     return Where(kind(x, bare.density(x) / weight, bare.pdf(x), bare.cdf(x), *ends, level), *law.conditions, *rules)
 

@@ -4,13 +4,12 @@ from __future__ import annotations
 
 import copy
 from contextlib import suppress
-from functools import cached_property
+from functools import cached_property, partial
 from typing import Any, Self
 
 from sympy import Basic, Dummy, Expr, S, Tuple, oo
 
 from symbayes.algebra import linear
-from symbayes.calculus.elimination import Chain
 from symbayes.calculus.inversion import outermost
 from symbayes.calculus.link import Link
 from symbayes.calculus.network import Coincidence, position
@@ -56,7 +55,7 @@ def joint_law_of(posterior: Posterior, nodes: list[Basic]) -> dict[Basic, Distri
     if not originals.keys() <= network.scope.unknowns or len(originals) < len(nodes):
         raise ModelError("a joint law is of distinct unknowns, not of expressions or observed variables")
     chain = network.chain(network.mentioned(network.expression))
-    written = _Swap({**chain.abbreviations, **originals})
+    written = partial(replace, replacements={**chain.abbreviations, **originals})
     links = chain.links[: -len(nodes) - 1 : -1]
     return {originals[link.variable]: link.law.map(written).map(posterior.simplified).specific() for link in links}
 
@@ -76,7 +75,7 @@ def _from_own_link(posterior: Posterior, quantity: Expr) -> Distribution | None:
     link, node = own
     at = position(link, node) if link.unknown.plates else {}
     if not link.parents:
-        law = link.law.map(_Swap(at)) if at else link.law
+        law = link.law.map(partial(replace, replacements=at)) if at else link.law
         line = linear(replace(quantity, {node: link.variable}), link.variable)
         return law if quantity == node else law.affine(line[1], line[0]) if line else None
     prior = link.unknown.prior
@@ -90,26 +89,13 @@ def _from_own_link(posterior: Posterior, quantity: Expr) -> Distribution | None:
     return Categorical.of(probs=masses) if isinstance(prior, Categorical) else Finite.of(values=values, probs=masses)
 
 
-class _Swap:
-    def __init__(self, replacements: dict[Basic, Basic]) -> None:
-        self.replacements = replacements
-
-    def __call__(self, expression: Basic) -> Basic:
-        return replace(expression, self.replacements)
-
-
-def chain_to(posterior: Posterior, quantity: Expr) -> Chain:
-    """A chain whose last link is the quantity's."""
-    network = posterior.network(quantity)
-    return network.chain_to(network.expression, str(quantity) if quantity.is_Symbol else "q")
-
-
 def _by_change_of_variable(posterior: Posterior, quantity: Expr) -> Distribution:
     try:
-        chain = chain_to(posterior, quantity)
+        network = posterior.network(quantity)
+        chain = network.chain_to(network.expression, str(quantity) if quantity.is_Symbol else "q")
     except UnsupportedError:
         return ImplicitLaw(posterior, quantity, None)
-    law = chain.links[-1].law.map(_Swap(chain.abbreviations))
+    law = chain.links[-1].law.map(partial(replace, replacements=chain.abbreviations))
     has_closed_density = all(link.grade < Grade.NUMERIC for link in chain.links[:-1])
     # Integrating the density of several unknowns' function is a detour: its tails are averages over those unknowns.
     is_detour = chain.links[-1].grade is Grade.NUMERIC and len(free(quantity) & posterior.scope.unknowns) > 1

@@ -1,18 +1,18 @@
-"""Where an expression is real, and the ranges of one variable on which conditions hold."""
+"""Where an expression is real or flat, the ranges of one variable on which conditions hold, and log kernels."""
 
 from __future__ import annotations
 
 from collections.abc import Iterable, Iterator
 
 import sympy
-from sympy import And, Basic, Or, Piecewise, S, oo
+from sympy import Add, And, Basic, Expr, Or, Piecewise, S, oo
 
-from symbayes.algebra import mentions
-from symbayes.calculus.kernel import Constraint, Kernel
-from symbayes.calculus.nodes import choices, is_loop, negation, relation
+from symbayes.algebra import mentions, tidy
+from symbayes.calculus.kernel import EULER, Constraint, Kernel
+from symbayes.calculus.nodes import choices, first_split, is_loop, negation, relation
 from symbayes.calculus.parts import Part, parts
 from symbayes.calculus.scope import Scope
-from symbayes.special import PhiInverse
+from symbayes.special import PhiInverse, nodes
 
 
 def real_where(expression: Basic, variables: frozenset[Basic], poles: bool = True) -> Iterator[Basic]:
@@ -42,5 +42,27 @@ def ranges_where(conditions: Iterable[Basic | Constraint], variable: Basic, scop
     return parts(Kernel(constraints=constraints), variable, scope)
 
 
-def between(variable: Basic, lower: Basic, upper: Basic) -> tuple[Basic, ...]:
-    return tuple(relation(variable, side, end) for side, end in ((">", lower), ("<", upper)) if abs(end) is not oo)
+def logarithm(kernel: Kernel) -> Expr:
+    """Of its powers, factor by factor. A factor under a plate gives the term of the general member."""
+    return Add(*(order * (1 if base is EULER else sympy.log(base)) for (base, _), order in kernel.powers.items()))
+
+
+def between(variable: Basic, lower: Basic, upper: Basic, closed: bool = False) -> tuple[Basic, ...]:
+    ends = ((">", lower), ("<", upper))
+    return tuple(relation(variable, side + "=" * closed, end) for side, end in ends if abs(end) is not oo)
+
+
+def branches(expression: Expr, variables: frozenset[Basic]) -> Iterator[tuple[Basic, Expr]]:
+    """Each formula that the expression follows as the variables move, with the condition for it."""
+    if (sides := first_split(expression, variables)) is None:
+        yield S.true, expression
+        return
+    for when, value in sides:
+        yield from ((And(when, inner), part) for inner, part in branches(value, variables))
+
+
+def may_be_flat(expression: Expr, variables: frozenset[Basic]) -> bool:
+    """Whether a branch of it, or of a term of a loop in it, is constant: then continuous variables give it an atom."""
+    terms = [node.args[0] for node in nodes(expression) if is_loop(node) and mentions(node.args[0], variables)]
+    formulas = (formula for whole in (expression, *terms) for _, formula in branches(whole, variables))
+    return any(not mentions(tidy(formula), variables) for formula in formulas)

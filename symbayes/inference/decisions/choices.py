@@ -7,18 +7,18 @@ from dataclasses import dataclass
 from functools import cached_property
 
 import sympy
-from sympy import Add, And, Basic, Dummy, Expr, Or, S, Sum, Tuple, log, oo
+from sympy import And, Basic, Dummy, Expr, Or, S, Sum, Tuple, oo
 from sympy.core.relational import Relational
 
 from symbayes.algebra import cancelled, mentions, tidy
-from symbayes.calculus.kernel import EULER, Kernel
+from symbayes.calculus.kernel import Kernel
 from symbayes.calculus.nodes import dimensions, relation
 from symbayes.calculus.scope import Scope
 from symbayes.errors import ModelError
 from symbayes.inference.decisions.problem import NOT_UNIQUE
 from symbayes.inference.decisions.smooth import taken_apart
 from symbayes.inference.posterior import Posterior
-from symbayes.inference.ranges import between, ranges_where
+from symbayes.inference.ranges import between, logarithm, ranges_where
 from symbayes.model.parents import owner
 from symbayes.special import Element, Mean, Requirement, Root, Where, cases, free, nodes, replace, undefined
 
@@ -117,8 +117,7 @@ class BayesTest:
             return 0
         theta, facts = unknowns[0], posterior.scope.facts
         kernel = posterior.joint.kernel.collapsed(posterior.scope).split(theta)[0]
-        logged = Add(*(e * (1 if base is EULER else log(base)) for (base, _), e in kernel.powers.items()))
-        cross = replace(logged, {self.statistic: t}).diff(t).diff(theta)
+        cross = replace(logarithm(kernel), {self.statistic: t}).diff(t).diff(theta)
         data = posterior.graph.observed
         if mentions(
             Tuple(cross, *kernel.conditions), data

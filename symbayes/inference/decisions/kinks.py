@@ -2,21 +2,20 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
 from itertools import pairwise
 from typing import NamedTuple
 
-from sympy import And, Basic, Eq, Expr, Ne, Or, S, oo
+from sympy import Add, And, Basic, Eq, Expr, Ne, Or, S, oo
 
 from symbayes.algebra import is_zero, tidy
 from symbayes.calculus.inversion import roots
-from symbayes.calculus.nodes import first_split, indicator, relation
+from symbayes.calculus.nodes import indicator, relation
 from symbayes.errors import DomainError, UnsupportedError
 from symbayes.families import Distribution, Mixture
 from symbayes.inference.decisions.problem import NOT_UNIQUE, Minimum, Problem
 from symbayes.inference.decisions.smooth import NO_MINIMUM, taken_apart
 from symbayes.inference.pushforward import law_of
-from symbayes.inference.ranges import between, ranges_where
+from symbayes.inference.ranges import between, branches, ranges_where
 from symbayes.special import Requirement, Where, cases, free, nodes, replace
 
 
@@ -26,14 +25,6 @@ class Stretch(NamedTuple):
     lower: Expr
     upper: Expr
     loss: Expr
-
-
-def branches(loss: Expr, variable: Basic) -> Iterator[tuple[Basic, Expr]]:
-    if (sides := first_split(loss, frozenset((variable,)))) is None:
-        yield S.true, loss
-        return
-    for when, value in sides:
-        yield from ((And(when, inner), part) for inner, part in branches(value, variable))
 
 
 def kinked_minimum(problem: Problem) -> Minimum:
@@ -53,7 +44,7 @@ def kinked_minimum(problem: Problem) -> Minimum:
 def _stretches(problem: Problem) -> list[Stretch]:
     """From left to right; none where their order depends on the unknowns."""
     a, found = problem.variable, {}
-    for when, loss in branches(problem.loss, a):
+    for when, loss in branches(problem.loss, frozenset((a,))):
         for part in ranges_where([when, *problem.inside], a, problem.posterior.scope):
             if part.kernel.constraints or part.lower in found:
                 return []
@@ -138,5 +129,11 @@ def _mode(problem: Problem, hits: list[Basic]) -> Minimum:
     law = law_of(problem.posterior, targets[0][0])
     if law.continuous:
         raise DomainError(f"{NOT_UNIQUE}: no action hits {targets[0][0]} with positive probability")
-    rule = Requirement(gain, ">", 0, f"{NOT_UNIQUE} unless a hit costs less than a miss")
-    return Minimum(Where(law.mode(), rule), "mode", quantity=targets[0][0])
+    rules = [Requirement(gain, ">", 0, f"{NOT_UNIQUE} unless a hit costs less than a miss")]
+    if isinstance(law, Mixture) and not law.discrete:
+        # Only an atom can be hit.
+        atoms = [pair for pair in zip(law.weights, law.components, strict=True) if not pair[1].continuous]
+        weights, parts = zip(*atoms, strict=True)
+        rules.append(Requirement(total := Add(*weights), ">", 0, f"{NOT_UNIQUE}: no value has positive probability"))
+        law = Mixture.of(weights=[weight / total for weight in weights], components=parts) if parts[1:] else parts[0]
+    return Minimum(Where(law.mode(), *rules), "mode", quantity=targets[0][0])

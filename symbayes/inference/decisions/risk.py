@@ -5,16 +5,16 @@ from __future__ import annotations
 from dataclasses import dataclass
 from functools import cached_property
 
-from sympy import Basic, Expr, Max, Min, Piecewise, Tuple
+from sympy import Basic, Expr, Tuple
 
 from symbayes.algebra import mentions
 from symbayes.algebra.matrices import normalised
 from symbayes.calculus.densities import support_of
-from symbayes.calculus.nodes import relation
-from symbayes.errors import DomainError, ModelError, UnsupportedError
-from symbayes.inference.objective.sampling import ancestors, data_of, observed_through, parents_of, with_fixed
+from symbayes.errors import DomainError, ModelError
+from symbayes.inference.frequentist.experiment import held_fixed, repeated_data, sampling_graph
 from symbayes.inference.objective.totals import expected
 from symbayes.inference.posterior import Posterior
+from symbayes.inference.ranges import may_be_flat
 from symbayes.special import Requirement, Where, free, nodes, rebuild, replace, rewrite
 from symbayes.special.matrices import has_matrix
 
@@ -30,27 +30,17 @@ class Risk:
     @cached_property
     def data(self) -> frozenset[Basic]:
         graph = self.posterior.graph
-        if hidden := observed_through(graph):
-            raise UnsupportedError(
-                f"a risk averages over data with a law of their own, which {min(map(str, hidden))} lacks"
-            )
-        if peeked := free(self.rule) & graph.random - data_of(graph):
+        if peeked := free(self.rule) & graph.random - (data := repeated_data(graph)):
             raise ModelError(f"a rule is a function of the data alone, but this one uses {min(map(str, peeked))}")
-        return data_of(graph)
+        return data
 
     @cached_property
     def fixed(self) -> frozenset[Basic]:
-        """Unknowns above the data that are in the loss or have no random parent. The others are averaged over."""
-        graph = self.posterior.graph
-        roots = {symbol for draw in graph.draws if not parents_of(draw) & graph.random for symbol in draw.symbols}
-        return frozenset(roots | (ancestors(graph, self.data) & free(self.loss))) - self.data
+        return held_fixed(self.posterior.graph, self.loss)
 
     @cached_property
     def sampling(self) -> Posterior:
-        graph = self.posterior.resolved
-        moving = ancestors(graph, self.data | free(self.loss), self.fixed) - self.fixed
-        draws = [draw for draw in graph.draws if moving.intersection(draw.symbols)]
-        return Posterior(with_fixed(graph, draws, (relation(p.size, ">=", 1) for draw in draws for p in draw.plates)))
+        return Posterior(sampling_graph(self.posterior.resolved, self.data | free(self.loss), self.fixed))
 
     @cached_property
     def incurred(self) -> Expr:
@@ -78,8 +68,12 @@ class Risk:
 
     def _is_almost_sure(self, rule: Requirement) -> bool:
         """A sum of continuous data, or of their squares, that cannot be negative is 0 with probability 0."""
-        is_smooth = all(draw.law.continuous for draw in self.sampling.graph.draws) and not rule.has(Piecewise, Max, Min)
-        return is_smooth and rule.relation == ">" and self.sampling.scope.facts.at_most(rule.right, rule.left)
+        return (
+            rule.relation == ">"
+            and all(draw.law.continuous for draw in self.sampling.graph.draws)
+            and self.sampling.scope.facts.at_most(rule.right, rule.left)
+            and not may_be_flat(rule.left - rule.right, self.data)
+        )
 
     @cached_property
     def bare(self) -> Expr:

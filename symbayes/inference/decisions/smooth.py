@@ -10,12 +10,12 @@ from sympy import Add, And, Basic, Dummy, Expr, Mul, S, exp, log, oo
 from symbayes.algebra import Facts, cancelled, collect, mentions, tidy
 from symbayes.calculus.conditions import simplified
 from symbayes.calculus.inversion import roots
-from symbayes.calculus.kernel import EULER, Kernel
+from symbayes.calculus.kernel import Kernel
 from symbayes.calculus.nodes import dimensions, relation
 from symbayes.calculus.scope import Scope
 from symbayes.errors import DomainError
 from symbayes.inference.decisions.problem import NOT_UNIQUE, UNBOUNDED, Minimum, Problem
-from symbayes.inference.ranges import between
+from symbayes.inference.ranges import between, logarithm
 from symbayes.special import Generic, Requirement, Where, power, rebuild, replace, rewrite
 
 NO_MINIMUM = "the expected loss has no single minimum"
@@ -31,12 +31,12 @@ def taken_apart(loss: Expr, variables: frozenset[Basic], scope: Scope) -> Expr:
             return node
         if is_root and mentions(node.exp, variables):
             return exp(node.exp * log(node.base)) if scope.facts.positive(node.base) else node
-        powers = [(base, order) for (base, _), order in Kernel.of(node.args[0], scope).powers.items()]
-        if not all(scope.facts.positive(base) for base, _ in powers):
+        kernel = Kernel.of(node.args[0], scope)
+        if not all(scope.facts.positive(base) for base, _ in kernel.powers):
             return node
         if is_root:
-            return Mul(*(power(base, order * node.exp) for base, order in powers))
-        return Add(*(order * (1 if base is EULER else log(base)) for base, order in powers))
+            return Mul(*(power(base, order * node.exp) for (base, _), order in kernel.powers.items()))
+        return logarithm(kernel)
 
     return rewrite(loss, rule)
 

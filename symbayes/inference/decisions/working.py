@@ -15,11 +15,10 @@ from symbayes.inference.decisions.actions import joint_action, minimum, normal_e
 from symbayes.inference.decisions.choices import BayesTest, comparisons
 from symbayes.inference.decisions.problem import Minimum, Problem
 from symbayes.inference.decisions.risk import Risk
-from symbayes.inference.objective.working import difference
 from symbayes.inference.posterior import Posterior
 from symbayes.inference.pushforward import law_of
 from symbayes.inference.ranges import between
-from symbayes.inference.working.declared import declared, density_of, swapped, total
+from symbayes.inference.working.declared import declared, density_of, difference, swapped, total
 from symbayes.inference.working.kernels import product_of
 from symbayes.inference.working.narrative import Narrative
 from symbayes.inference.working.opening import tell_model

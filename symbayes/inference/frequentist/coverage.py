@@ -9,7 +9,7 @@ from dataclasses import replace as updated
 from functools import cached_property
 from typing import Any
 
-from sympy import Add, And, Basic, Dummy, Eq, Expr, Float, Max, Min, Piecewise, S, Symbol, Tuple
+from sympy import Add, And, Basic, Dummy, Eq, Expr, Float, S, Symbol, Tuple
 
 from symbayes.algebra import Facts, mentions, tidy
 from symbayes.calculus.conditions import simplified
@@ -17,7 +17,7 @@ from symbayes.calculus.nodes import dimensions, indicator, relation
 from symbayes.errors import DomainError, ModelError, UnsupportedError
 from symbayes.families.arguments import undecided
 from symbayes.inference.frequentist.bulk import cdf_bounds
-from symbayes.inference.frequentist.experiment import Experiment, repeated_data, sampling_graph
+from symbayes.inference.frequentist.experiment import Experiment, held_fixed, repeated_data, sampling_graph
 from symbayes.inference.frequentist.outcomes import by_index, enumerated, is_discrete, simulated
 from symbayes.inference.frequentist.procedures import (
     ByConditions,
@@ -29,16 +29,16 @@ from symbayes.inference.frequentist.procedures import (
     conditions_of,
 )
 from symbayes.inference.hypotheses.points import pinned
-from symbayes.inference.objective.sampling import ancestors, parents_of
+from symbayes.inference.objective.sampling import parents_of
 from symbayes.inference.posterior import Posterior
 from symbayes.inference.queries import answer
+from symbayes.inference.ranges import may_be_flat
 from symbayes.model.expressions import is_condition
 from symbayes.model.structure import Ask, Definition, Graph
 from symbayes.oracle import evaluate, holds, substitute
 from symbayes.special import Quantile, Requirement, Root, Where, free, nodes, rebuild, replace, rewrite
 
 MOST_DIMENSIONS = 2
-_MAKING_ATOMS = (Piecewise, Max, Min)
 Judge = Callable[[Outcome], Verdict]
 Spread = Callable[[Judge, Sequence[Outcome]], list[Verdict]]
 """Runs a judge over outcomes, perhaps in parallel."""
@@ -68,11 +68,8 @@ class Study:
 
     @cached_property
     def fixed(self) -> frozenset[Basic]:
-        """Unknowns that have a value or no random parent, and those above the data that the target mentions."""
-        graph = self.posterior.graph
-        roots = {symbol for draw in graph.draws if not parents_of(draw) & graph.random for symbol in draw.symbols}
-        given = {symbol for symbol in graph.random if symbol.name in self.values}
-        return frozenset(roots | given | (ancestors(graph, self.data) & free(self.target))) - self.data
+        given = {symbol for symbol in self.posterior.graph.random - self.data if symbol.name in self.values}
+        return held_fixed(self.posterior.graph, self.target) | given
 
     @cached_property
     def graph(self) -> Graph:
@@ -151,7 +148,7 @@ class Study:
             return None
         level, graph = substitute(ask.arguments[1], self.values), self.posterior.resolved
         is_smooth = all(d.law.continuous for d in graph.draws if free(self.target).intersection(d.symbols))
-        if free(Tuple(self.truth, level)) or not is_smooth or self.target.has(*_MAKING_ATOMS):
+        if free(Tuple(self.truth, level)) or not is_smooth or may_be_flat(self.target, graph.random):
             return None
         return (1 - level) / 2 if holds(And(level > 0, level < 1)) else None
 
@@ -259,8 +256,9 @@ class Study:
         if isinstance(condition, Eq) and not is_discrete(sampling_graph(graph, free(condition))):
             # A value of a continuous statistic has probability 0, so the statistic is observed instead.
             s = Symbol("the given statistic", real=True)
-            graph = updated(graph, definitions=(Definition(s, s, condition.lhs),), observed=frozenset({s}))
-            observed, condition = {s: condition.rhs}, S.true
+            level, statistic = (condition.lhs - condition.rhs).as_independent(*graph.random, as_Add=True)
+            graph = updated(graph, definitions=(Definition(s, s, statistic),), observed=frozenset({s}))
+            observed, condition = {s: -level}, S.true
         else:
             observed = {}
         sampling = Posterior(graph)

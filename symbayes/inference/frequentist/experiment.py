@@ -31,6 +31,12 @@ def repeated_data(graph: Graph) -> frozenset[Basic]:
     return data
 
 
+def held_fixed(graph: Graph, subject: Basic) -> frozenset[Basic]:
+    """Unknowns with no random parent, and those above the data that the subject mentions."""
+    roots = {symbol for draw in graph.draws if not parents_of(draw) & graph.random for symbol in draw.symbols}
+    return frozenset(roots | (ancestors(graph, data_of(graph)) & free(subject))) - data_of(graph)
+
+
 def sampling_graph(graph: Graph, wanted: Iterable[Basic], fixed: Iterable[Basic] = ()) -> Graph:
     """The wanted variables and their ancestors, up to the fixed ones, which become constants. Nothing is observed."""
     moving = ancestors(graph, wanted, fixed).difference(fixed)

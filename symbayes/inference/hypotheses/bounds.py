@@ -15,7 +15,7 @@ from symbayes.families import Distribution, Family, Flat, Support
 from symbayes.families.arguments import undecided
 from symbayes.families.truncated import Truncated
 from symbayes.inference.empirical import Estimates
-from symbayes.inference.hypotheses.points import about_means, marginal_kernel, pinned, propriety
+from symbayes.inference.hypotheses.points import about_means, marginal_density, marginal_kernel, pinned, propriety
 from symbayes.inference.posterior import Posterior
 from symbayes.inference.pushforward import law_of
 from symbayes.inference.ranges import between
@@ -46,7 +46,7 @@ class PointNull:
 
     @cached_property
     def likelihood(self) -> Expr:
-        value = self.given.simplified(marginal_kernel(self.given).expression(self.given.chain.scope))
+        value = marginal_density(self.given)
         if not mentions(value, {self.parameter}):
             raise ModelError(f"nothing observed depends on {self.parameter}, so there is no likelihood")
         return value
@@ -57,13 +57,9 @@ class PointNull:
     @cached_property
     def requirements(self) -> list[Requirement]:
         message = f"the null value of {self.parameter} must lie inside the range of its prior"
-        inside = [Requirement(c.lhs, c.rel_op, c.rhs, message) for c in self._inside if c is not S.true]
+        ends = zip("><", _ends(self.range), strict=True)
+        inside = [Requirement(self.value, side, end, message) for side, end in ends if abs(end) is not oo]
         return [*undecided(inside), *(r for r in propriety(self.given) if not mentions(r, {self.parameter}))]
-
-    @property
-    def _inside(self) -> list[Basic]:
-        pairs = zip((">", "<"), _ends(self.range), strict=True)
-        return [Requirement(self.value, side, end).condition for side, end in pairs if abs(end) is not oo]
 
 
 class AnyAlternative(PointNull):

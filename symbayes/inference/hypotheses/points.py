@@ -69,6 +69,11 @@ def marginal_kernel(posterior: Posterior) -> Kernel:
     return posterior.chain.remainder
 
 
+def marginal_density(posterior: Posterior) -> Expr:
+    kernel = marginal_kernel(posterior)
+    return posterior.simplified(kernel.expression(posterior.chain.scope)) if kernel else S.Zero
+
+
 def propriety(posterior: Posterior) -> list[Requirement]:
     """What makes m(x) finite and its formula right, without what makes it positive."""
     rules = [*posterior.joint.requirements]

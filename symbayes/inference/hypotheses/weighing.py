@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 
@@ -13,7 +13,7 @@ from symbayes.errors import DomainError, ModelError
 from symbayes.families.arguments import undecided
 from symbayes.inference.hypotheses.points import (
     Point,
-    marginal_kernel,
+    marginal_density,
     marginal_ratio,
     point_of,
     proper_priors,
@@ -21,6 +21,7 @@ from symbayes.inference.hypotheses.points import (
 )
 from symbayes.inference.posterior import Posterior
 from symbayes.inference.pushforward import law_of
+from symbayes.inference.ranges import may_be_flat
 from symbayes.special import Requirement, Where, free
 
 
@@ -58,23 +59,25 @@ class Hypothesis:
     event: Basic
 
     def is_thin(self, event: Basic) -> bool:
-        """Whether it is made of equations among continuous unknowns."""
-        draws = [draw for draw in self.posterior.resolved.draws if free(event).intersection(draw.symbols)]
-        return all(isinstance(part, Eq) for part in And.make_args(event)) and all(d.law.continuous for d in draws)
+        """Whether it is made of equations between continuous quantities, so that it has probability 0."""
+        graph = self.posterior.resolved
+        return all(draw.law.continuous for draw in graph.draws if free(event).intersection(draw.symbols)) and all(
+            isinstance(part, Eq) and not may_be_flat(part.lhs - part.rhs, graph.random) for part in And.make_args(event)
+        )
 
-    def _chance(self, side: Posterior) -> Expr:
+    def _chance(self, side: Posterior, probability: Callable[[Basic], Expr]) -> Expr:
         if self.is_thin(self.event):
             return S.Zero
-        return S.One if self.is_thin(negation(self.event)) else side.simplified(side.probability(self.event))
+        return S.One if self.is_thin(negation(self.event)) else side.simplified(probability(self.event))
 
     @cached_property
     def before(self) -> Expr:
         """Its probability under the model's own prior."""
-        return self._chance(self.posterior.prior)
+        return self._chance(self.posterior.prior, self.posterior.prior_probability)
 
     @cached_property
     def after(self) -> Expr:
-        return self._chance(self.posterior)
+        return self._chance(self.posterior, self.posterior.probability)
 
     @property
     def is_massless(self) -> bool:
@@ -111,6 +114,4 @@ def model_marginal(posterior: Posterior, shared: set[str]) -> Expr:
     bearing = {symbol for factor in posterior.joint.bearing if factor.draw for symbol in factor.draw.symbols}
     advice = "the comparison has an arbitrary constant; if every model has the same prior on it, name it in shared="
     rules = proper_priors(posterior, own & bearing, advice)
-    kernel = marginal_kernel(posterior)
-    value = posterior.simplified(kernel.expression(posterior.chain.scope)) if kernel else S.Zero
-    return Where(value, *rules, *propriety(posterior))
+    return Where(marginal_density(posterior), *rules, *propriety(posterior))

@@ -12,12 +12,13 @@ from symbayes.calculus.nodes import dimensions, relation
 from symbayes.calculus.steps import Equation, Factors, Operator, Pdf, Ratio, Step, Terms
 from symbayes.errors import ImproperPosteriorError
 from symbayes.inference.hypotheses.bounds import AnyAlternative, SymmetricAlternative
-from symbayes.inference.hypotheses.points import marginal_kernel, pinned
+from symbayes.inference.hypotheses.points import marginal_density, pinned
 from symbayes.inference.hypotheses.weighing import Hypothesis, checked_weights
 from symbayes.inference.posterior import Posterior
 from symbayes.inference.ranges import between
 from symbayes.inference.working.declared import declared_joint, total
 from symbayes.inference.working.derivations import derivation
+from symbayes.inference.working.narrative import Narrative
 from symbayes.inference.working.opening import tell_model
 from symbayes.inference.working.page import Page
 from symbayes.inference.working.points import Sampler
@@ -44,17 +45,12 @@ def closed(value: Basic) -> list[Basic]:
     return [] if dimensions(value) or any(isinstance(node, Root) for node in nodes(value)) else [value]
 
 
-def _marginal(posterior: Posterior) -> Expr:
-    kernel = marginal_kernel(posterior)
-    return posterior.simplified(kernel.expression(posterior.chain.scope)) if kernel else S.Zero
-
-
 def _tell_marginal(page: Page, node: Basic, posterior: Posterior, sentence: list[Any], value: Expr) -> None:
     """A marginal density: as an integral that is checked here or, with more unknowns, after its own derivation."""
     joint = posterior.joint
     draws = [f.draw for f in joint.bearing if f.draw and joint.base.varies(Tuple(*f.draw.symbols))]
     if len(draws) > 1 or any(draw.plates or draw.nodes[1:] or draw.nodes[0].is_Matrix for draw in draws):
-        page.steps += derivation(posterior, [Ask("evidence")], {})[1][1:]
+        page.steps += Narrative(posterior).page.steps[1:]
         reference = value
     else:
         reference = declared_joint(joint, joint.bearing)
@@ -102,13 +98,14 @@ def hypothesis_steps(hypotheses: Sequence[Hypothesis], weights: Sequence[Expr] |
         return [*steps, Step("Bayes factor", ("The prior is improper, so there are no prior odds to divide by.",))]
     page = page_for(posterior, *values, *(each.event for each in hypotheses), *weights or ())
     if asks:
-        page.steps += [*steps, *derivation(posterior.prior, asks, {})[1][1:]]
+        # A prior that is improper in a nuisance parameter has no derivation of its own.
+        page.steps += steps + ([] if posterior.prior.joint.unanchored else derivation(posterior.prior, asks, {})[1][1:])
     else:
         tell_model(page, posterior.joint)
     whole = Pdf("m", page.data)
     if any(each.point for each in hypotheses):
         _tell_marginal(
-            page, whole, posterior, ["Under the model's own prior the data have density"], _marginal(posterior)
+            page, whole, posterior, ["Under the model's own prior the data have density"], marginal_density(posterior)
         )
     ratios = [_support(page, k, each, whole) for k, each in enumerate(hypotheses)]
     supports = [Pdf(f"r_{k}", page.data) for k in range(len(hypotheses))]
@@ -131,7 +128,7 @@ def _support(page: Page, place: int, each: Hypothesis, whole: Basic) -> Basic:
     """m(x | H) / m(x), in terms that earlier steps have worked out."""
     if each.point:
         null, node = Posterior(pinned(each.posterior.resolved, each.point)), Pdf(f"m_{place}", page.data)
-        _tell_marginal(page, node, null, ["With ", each.event, " they have density"], _marginal(null))
+        _tell_marginal(page, node, null, ["With ", each.event, " they have density"], marginal_density(null))
         return Ratio(node, whole)
     if each.after == 1 and each.before == 1:
         return S.One

@@ -16,12 +16,14 @@ from symbayes import families
 from symbayes.algebra import collect, linear, mentions, tidy
 from symbayes.calculus.densities import expressions_of
 from symbayes.calculus.nodes import is_unbounded, relation
+from symbayes.calculus.plates import members
 from symbayes.calculus.sums import summed
 from symbayes.errors import UnsupportedError
 from symbayes.families import Density, Distribution, Normal
 from symbayes.inference.expectation import NO_EXPECTATION, lifted
 from symbayes.inference.objective.sampling import with_fixed
 from symbayes.inference.posterior import Posterior
+from symbayes.inference.ranges import may_be_flat
 from symbayes.model.structure import Draw, Graph
 from symbayes.special import Generic, Largest, Mean, Smallest, free, nodes, rebuild, replace, rewrite, undefined
 
@@ -87,7 +89,8 @@ class Sample:
 
     def _statistic(self, kind: type, body: Expr) -> Basic:
         is_signed = not self.alone.scope.facts.nonnegative(body)
-        sign = {} if is_signed else {"nonnegative" if body.is_integer else "positive": True}
+        may_vanish = not self.draw.law.continuous or may_be_flat(body, frozenset((self.symbol,)))
+        sign = {} if is_signed else {"nonnegative" if may_vanish else "positive": True}
         traits: dict[str, Any] = {"real": True, "integer": body.is_integer or None, **sign}
         return self.statistics.setdefault((kind, body), Dummy("T", **traits))
 
@@ -98,6 +101,9 @@ class Sample:
             raise self._refusal()
         index, inner = self.plate.variable, frozenset(self.statistics.values())
         body = replace(parts[0], {parts[1][0]: index})
+        # The terms are independent only if each uses its own member, and no index of a loop outside.
+        if set(members(body, self.symbol)) - set(self.draw.nodes) or index in free(parts[0]) - {parts[1][0]}:
+            raise self._refusal()
         if isinstance(node, (Largest, Smallest)):
             return self._statistic(type(node), body)
         terms = []

@@ -6,7 +6,7 @@ from collections.abc import Callable, Sequence
 from dataclasses import replace as updated
 from itertools import combinations_with_replacement
 
-from sympy import Add, And, Basic, Derivative, Expr, ImmutableMatrix, Mul, Rational, S, Sum, log, sqrt
+from sympy import Add, And, Basic, Derivative, Expr, ImmutableMatrix, Mul, S, Sum, log, sqrt
 
 from symbayes.calculus.steps import Equation, Factors, Given, Operator, Pdf, Ratio, Step
 from symbayes.errors import UnsupportedError
@@ -20,7 +20,7 @@ from symbayes.inference.objective.propriety import proper_when, propriety_rules
 from symbayes.inference.objective.sampling import Likelihood, parents_of
 from symbayes.inference.objective.totals import expected
 from symbayes.inference.posterior import Posterior
-from symbayes.inference.working.declared import density_of, repeated, swapped, total
+from symbayes.inference.working.declared import density_of, difference, repeated, swapped, total
 from symbayes.inference.working.narrative import Narrative
 from symbayes.inference.working.opening import own_density
 from symbayes.inference.working.page import Page, listed
@@ -29,13 +29,6 @@ from symbayes.inference.working.wording import family_phrase
 from symbayes.model.structure import Draw
 from symbayes.special import Plate, Requirement, free, over
 from symbayes.special.matrices import is_matrix
-
-STEP = Rational(1, 10**8)
-
-
-def difference(value: Expr, node: Basic) -> Expr:
-    """A central difference, which owes nothing to symbolic differentiation."""
-    return (swapped(value, {node: node + STEP}) - swapped(value, {node: node - STEP})) / (2 * STEP)
 
 
 def _sum(body: Expr, plates: Sequence[Plate]) -> Expr:
@@ -115,7 +108,7 @@ def _variance_of_score(information: Information, first: Basic, second: Basic) ->
     return Add(*parts)
 
 
-def _tell_information(information: Information) -> tuple[Page, Basic]:
+def _tell_information(information: Information) -> Page:
     likelihood, matrix = information.likelihood, information.matrix
     own, page = likelihood.parameters, _opened(likelihood)
     logged = log(_tell_likelihood(page, likelihood, kernel := _kernel(likelihood)), evaluate=False)
@@ -138,11 +131,11 @@ def _tell_information(information: Information) -> tuple[Page, Basic]:
         page.add("Curvature", ["Differentiate the log likelihood twice:"], *slopes, against=differences, brief=False)
     sentence = "The log likelihood has a kink, so average the products of its slopes" if has_kink else "Average"
     page.add("Information", [f"{sentence} over the data, at fixed ", *listed(own), ":"], *means, against=variances)
-    return page, Pdf("I", own)
+    return page
 
 
 def information_steps(information: Information) -> list[Step]:
-    return _tell_information(information)[0].steps
+    return _tell_information(information).steps
 
 
 def _tell_prior(page: Page, likelihood: Likelihood, title: str, sentence: list, meaning: Expr, *sides: Basic) -> None:
@@ -155,7 +148,7 @@ def _tell_prior(page: Page, likelihood: Likelihood, title: str, sentence: list, 
 
 def jeffreys_steps(likelihood: Likelihood) -> list[Step]:
     information = Information(likelihood)
-    page, node = _tell_information(information)
+    page, node = _tell_information(information), Pdf("I", likelihood.parameters)
     is_one = len(likelihood.parameters) == 1
     volume = node if is_one else Operator("det", [node])
     page.settle(volume, information.matrix.det("berkowitz"))
@@ -168,7 +161,7 @@ def jeffreys_steps(likelihood: Likelihood) -> list[Step]:
 
 def reference_steps(likelihood: Likelihood) -> list[Step]:
     information, own = Information(likelihood), likelihood.parameters
-    page, _ = _tell_information(information)
+    page = _tell_information(information)
     factors, letters = priors.reference_factors(information), []
     for k, value in enumerate(priors.conditional_informations(information)):
         node, letter = Pdf(f"h_{k + 1}", own), Pdf(f"f_{k + 1}", [own[k]])

@@ -7,18 +7,20 @@ from contextlib import suppress
 from dataclasses import dataclass, field
 from fractions import Fraction
 from itertools import product
+from math import inf
 from typing import Any
 
 import numpy as np
 from mpmath import mpf
-from sympy import Abs, And, Basic, Dummy, Expr, Float, Integral, Rational, S, Sum, Tuple, oo
+from sympy import Abs, And, Basic, Dummy, Expr, Float, Integral, Rational, S, Sum, Tuple
 from sympy.core.relational import Relational
 
 from symbayes.calculus.densities import expressions_of
-from symbayes.calculus.nodes import dimensions, relation
+from symbayes.calculus.nodes import dimensions
 from symbayes.calculus.steps import Applied, Equation, Given, Maths, Name, Pdf, Step, Written
-from symbayes.errors import DomainError, PrecisionError
+from symbayes.errors import DomainError, ImproperPosteriorError, PrecisionError
 from symbayes.families import Distribution
+from symbayes.inference.ranges import between
 from symbayes.inference.working.declared import (
     ATOM,
     NEGLIGIBLE,
@@ -36,6 +38,8 @@ from symbayes.special import Element, cases, free, nodes, over, rebuild, rewrite
 DIGITS, TOLERANCE, ROUNDING, SECONDS = 9, 1e-7, 2e-5, 20
 POINTS, POINTS_BY_QUADRATURE, MOST_POINTS, VARIATIONS, MOST_VARIATIONS = 3, 2, 60, 4, 30
 MOST_FAILED_QUADRATURES = 3
+NEAR_ZERO = 1e-11
+"""How close to 0 a side must come where the other is 0, which no quadrature can prove of a moment."""
 
 
 class UpToConstant(Basic):
@@ -111,7 +115,7 @@ class Reading:
         if node not in self.checker.standing or free(body).isdisjoint(self.checker.sampler.graph.random - {node}):
             return atoms + over(kind, body, (variable, lower, upper))
         self.compared_integrands = True
-        inside = [relation(node, side, end) for side, end in ((">=", lower), ("<=", upper)) if abs(end) is not oo]
+        inside = between(node, lower, upper, closed=True)
         return atoms + cases((swapped(body, {variable: node}), And(*inside)), (0, True))
 
     def checked(self, equation: Equation, before: Maths, sign: str, side: Maths) -> str:
@@ -134,13 +138,12 @@ class Reading:
                 p if isinstance(w, Pdf) else cases((p, domain), (0, True))
                 for p, w in zip(sides, (before, side), strict=True)
             ]
-        is_density = isinstance(equation.left, (Pdf, Given))
+        # A density at a stated point may well be 0 there.
+        is_density = isinstance(equation.left, (Pdf, Given)) and not _is_at_point(equation.left)
         by_quadrature = any(map(dimensions, sides))
         wanted, passed, stalled = POINTS_BY_QUADRATURE if by_quadrature else POINTS, 0, 0
         trouble = "no random point met its conditions"
-        ranges = [
-            relation(i, side, end) for i, *ends in equation.plates for side, end in zip((">=", "<="), ends, strict=True)
-        ]
+        ranges = [bound for plate in equation.plates for bound in between(*plate, closed=True)]
         for point in (point for point in self.points() if all(is_met(bound, point) for bound in ranges)):
             try:
                 if sign == "∝":
@@ -167,7 +170,7 @@ class Reading:
         for first, second in zip(theirs, mine, strict=True):
             if first != second and isinstance(first, Expr):
                 self.checked(Equation(first, ()), first, "=", second)
-            elif first != second and isinstance(first, Relational):
+            elif first != second:
                 raise VerificationError(f"{law} is not {reference}")
         return "~ parameter by parameter"
 
@@ -194,14 +197,15 @@ class Reading:
         return self._values[key]
 
     def _compared(self, sides: list[Basic], sign: str, point: Point, is_density: bool, tolerance: float) -> bool:
-        # A moment may be exactly 0, which no quadrature can prove.
-        atol = 0 if is_density else 1e-11
+        atol = 0 if is_density else NEAR_ZERO
         left, right = (np.array(value, dtype=object).ravel() for value in self._pair(sides, point, atol))
         if len(left) != len(right):
             raise Disagreement("the sides differ in shape")
-        scale = max(map(abs, (*left, *right)))
+        scale = max((abs(value) for value in (*left, *right) if abs(value) != inf), default=inf)
         for a, b in zip(left, right, strict=True):
-            is_close = a == b or (scale != float("inf") and abs(a - b) <= tolerance * scale + 10 * atol)
+            # Two small numbers, such as normalisers, must still share their digits.
+            slack = a.error + b.error if a and b else 10 * atol
+            is_close = a == b or (scale != inf and abs(a - b) <= tolerance * scale + slack)
             if not (is_close or (sign == "≤" and a < b)):
                 raise Disagreement(f"the left side is {a} and the right side {b}")
         return bool(scale) or not is_density
@@ -210,9 +214,12 @@ class Reading:
         varied = self.checker.varied or (equation.left.subjects if isinstance(equation.left, Pdf) else ())
         if not varied:
             raise VerificationError("a proportionality needs a variable to vary")
-        ratios = []
+        ratios, seen = [], set()
         for moved in self._variations(point, equation, varied):
-            with suppress(*ILLEGAL):
+            if repr(moved) in seen:
+                continue
+            seen.add(repr(moved))
+            with suppress(DomainError, ImproperPosteriorError):
                 left, right = self._pair(sides, moved, 0)
                 if (left == 0) != (right == 0):
                     raise Disagreement(f"only one side is 0 ({left} and {right})")
@@ -221,7 +228,8 @@ class Reading:
                 break
         if any(abs(ratio / ratios[0] - 1) > TOLERANCE for ratio in ratios):
             raise Disagreement(f"the ratio of the sides takes the values {[float(ratio) for ratio in ratios]}")
-        return len(ratios) > 1
+        # A variable with one possible value leaves no second ratio.
+        return len(ratios) >= min(len(seen), 2)
 
     def _variations(self, point: Point, equation: Equation, varied: tuple[Basic, ...]) -> Iterator[Point]:
         """The point, one on either side of each end of the domain, and others with the variables drawn afresh."""
@@ -253,6 +261,10 @@ class Reading:
 
 class Disagreement(Exception):
     """Two sides differ at a legal point."""
+
+
+def _is_at_point(left: Basic) -> bool:
+    return isinstance(left, Pdf) and any(subject.is_Equality for subject in left.subjects)
 
 
 def _ends(bound: Basic, varied: tuple[Basic, ...]) -> list[tuple[Basic, Expr]]:

@@ -4,27 +4,18 @@ from __future__ import annotations
 
 from collections.abc import Callable
 
-from sympy import Basic, Dummy, Expr, S, sqrt
+from sympy import Expr, sqrt
 
-from symbayes.calculus.nodes import indicator, relation
+from symbayes.calculus.nodes import relation
 from symbayes.calculus.steps import Equation, Step, Terms
-from symbayes.families import Distribution
 from symbayes.inference.credible import normal_approximation, smallest_set
 from symbayes.inference.hypotheses.working import page_for
 from symbayes.inference.posterior import Posterior
 from symbayes.inference.pushforward import law_of
-from symbayes.inference.working.declared import total
 from symbayes.inference.working.derivations import derivation
+from symbayes.inference.working.queries import chance_of, tell_level_set
 from symbayes.model import Ask
-from symbayes.special import Element, PhiInverse, cases
-
-# An integer at the edge is exactly as high as the edge, which no precision can show.
-_TIE = S(10) ** -20
-
-
-def _chance(law: Distribution, event: Callable[[Expr], Basic]) -> Expr:
-    x = Dummy("t", **{"integer" if law.on_integers else "real": True})
-    return total(indicator(event(x)) * law.pdf(x), x, law.support.lower, law.support.upper)
+from symbayes.special import PhiInverse
 
 
 def smallest_set_steps(posterior: Posterior, quantity: Expr, level: Expr, size: Callable[[Expr], Expr]) -> list[Step]:
@@ -32,22 +23,7 @@ def smallest_set_steps(posterior: Posterior, quantity: Expr, level: Expr, size: 
     pieces = smallest_set(law.under(posterior.requirements), level, size)
     page = page_for(posterior, pieces)
     page.steps += derivation(posterior, [quantity], {})[1]
-    low, high = (Element(pieces, 1, side) for side in (1, 2))
-    heights = [law.pdf(end) / size(end) for end in (low, high)]
-    # An end of the support is no edge of the set; among integers the two edges differ.
-    is_edge = relation(high, "<", law.support.upper) if law.continuous else relation(heights[1], "<=", heights[0])
-    edge, k = cases((heights[1], is_edge), (heights[0], True)), page.symbol("k")
-    chance = page.operator("P", relation(page.pdf([quantity]), ">=", k * size(quantity)))
-    page.add(
-        "The smallest set",
-        [
-            "A point adds the most probability for its size where the ratio of the two is highest. Choose ",
-            k,
-            " so that:",
-        ],
-        Equation.of(level, chance, relation="=" if law.continuous else "≤"),
-        against={chance: _chance(law, lambda x: relation(law.pdf(x) / size(x), ">=", edge * (1 - _TIE)))},
-    )
+    tell_level_set(page, law, quantity, level, size, pieces)
     return page.steps
 
 
@@ -64,7 +40,7 @@ def normal_approximation_steps(posterior: Posterior, quantity: Expr, level: Expr
     chance = page.operator("P", relation(ends[0], "<=", quantity) & relation(quantity, "<=", ends[1]))
     tails = [page.operator("P", relation(quantity, sign, end)) for sign, end in zip(("<", "<="), ends, strict=True)]
     for tail, sign, end in zip(tails, ("<", "<="), ends, strict=True):
-        page.settle(tail, _chance(law, lambda x, sign=sign, end=end: relation(x, sign, end)))  # type: ignore[misc]
+        page.settle(tail, chance_of(law, lambda x, sign=sign, end=end: relation(x, sign, end)))  # type: ignore[misc]
     page.add(
         "The normal approximation",
         [

@@ -5,19 +5,22 @@ from __future__ import annotations
 from collections.abc import Iterable, Mapping
 
 import sympy
-from sympy import Abs, Add, And, Basic, Dummy, Eq, Expr, Integral, Mul, Or, Product, S, Sum, oo
+from sympy import Abs, Add, And, Basic, Dummy, Eq, Expr, Integral, Mul, Or, Product, S, Sum
 
 from symbayes.algebra import linear
+from symbayes.calculus.densities import support_of
 from symbayes.calculus.joint import Factor, Joint
-from symbayes.calculus.nodes import indicator, relation
+from symbayes.calculus.nodes import indicator
 from symbayes.calculus.steps import Pdf
 from symbayes.families import Distribution, Mixture
+from symbayes.inference.ranges import between
 from symbayes.special import Element, Member, Plate, cases, free, nodes, over, rebuild, rewrite
 from symbayes.special.matrices import is_matrix
 
 ATOM = S(10) ** 40
 """The value of δ(0): so large that an atom outweighs any density."""
 NEGLIGIBLE = S(10) ** -30
+STEP = S(10) ** -8
 
 
 def whole_of(node: Basic) -> Basic:
@@ -31,6 +34,11 @@ def indices_in(node: Basic) -> tuple[Basic, ...]:
 def swapped(expression: Basic, replacements: Mapping[Basic, Basic]) -> Basic:
     """Unlike `replace`, it reaches bound variables too: a name for a member of a plate holds under its product."""
     return rewrite(expression, lambda node, parts: replacements[node] if node in replacements else rebuild(node, parts))
+
+
+def difference(value: Expr, node: Basic) -> Expr:
+    """A central difference, which owes nothing to symbolic differentiation."""
+    return (swapped(value, {node: node + STEP}) - swapped(value, {node: node - STEP})) / (2 * STEP)
 
 
 def delta(gap: Expr) -> Expr:
@@ -71,8 +79,7 @@ def declared(factor: Factor, joint: Joint) -> Expr:
     law, own = factor.draw.law, factor.draw.nodes
     if law.normalised or isinstance(law, Mixture):
         return density_of(law, own[0], factor.draw.symbols[0] in joint.graph.observed)
-    ends = () if is_matrix(own[0]) else ((">=", law.support.lower), ("<=", law.support.upper))
-    inside = And(*(relation(node, side, end) for node in own for side, end in ends if abs(end) is not oo))
+    inside = And(*(bound for node in own for bound in support_of(law, node, strict=False)))
     kernel = law.density(own if len(own) > 1 else own[0])
     area = kernel
     for node in own if factor.proper is not S.false else ():
@@ -101,8 +108,7 @@ def with_atoms_apart(kind: type[Basic], body: Expr, variable: Basic, lower: Expr
         weight = swapped(body, {atom: S.One}) - rest
         weight = weight / Abs(gap.diff(variable)) if kind is Integral else weight
         for root in _roots(gap, variable):
-            fits = [relation(root, side, end) for side, end in ((">=", lower), ("<=", upper)) if abs(end) is not oo]
-            fits += [Eq(root, sympy.floor(root))] if kind is Sum else []
+            fits = [*between(root, lower, upper, closed=True), *([Eq(root, sympy.floor(root))] if kind is Sum else [])]
             value = swapped(weight, {variable: root})
             if not linear(gap, variable):
                 value = cases((value, Abs(swapped(gap, {variable: root})) < NEGLIGIBLE), (0, True))

@@ -15,8 +15,9 @@ from symbayes.inference.decisions.working import action_steps
 from symbayes.inference.posterior import Posterior
 from symbayes.inference.working.narrative import Narrative
 from symbayes.inference.working.page import given_as
+from symbayes.inference.working.queries import tell_query
 from symbayes.inference.working.recursions import filter_steps, filtered_chains
-from symbayes.inference.working.summaries import tell_moments, tell_query
+from symbayes.inference.working.summaries import tell_moments
 from symbayes.inference.working.values import Result, Results, tell_values
 from symbayes.model import Ask
 from symbayes.model.queries import SIGNATURES

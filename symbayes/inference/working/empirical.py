@@ -9,7 +9,7 @@ from sympy import Basic, Derivative, Expr, log
 from symbayes.algebra import tidy
 from symbayes.calculus.steps import Equation, Operator, Pdf, Step
 from symbayes.inference.empirical import Estimates, Stage, search
-from symbayes.inference.objective.working import difference
+from symbayes.inference.working.declared import difference
 from symbayes.inference.working.narrative import Narrative
 from symbayes.inference.working.opening import joint_density
 from symbayes.inference.working.page import Page, listed

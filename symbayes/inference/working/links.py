@@ -50,8 +50,6 @@ from symbayes.special.matrices import is_matrix
 
 MOST_LISTED_PIECES, LONGEST_PARAMETER = 8, 8
 _STEMS = {"mean": "mu", "loc": "mu", "var": "v", "shape": "a", "rate": "b", "scale": "b", "df": "nu", "minimum": "b"}
-
-
 _MATRIX_STEMS = {"mean": "mu", "loc": "mu", "cov": "V", "shape": "Psi", "scale": "S"}
 
 
@@ -267,25 +265,23 @@ class LinkStory:
 
     def _integrated(self, piece: Piece | None) -> Conditional:
         x, page, link = self.x, self.page, self.link
-        integral, value = (
-            total(
-                self.formula if len(self.domain) < 3 and not self.kernel.constraints else self.restricted, x, *self.ends
-            ),
-            self._share(link.normaliser),
-        )
+        is_plain = len(self.domain) < 3 and not self.kernel.constraints
+        integral = total(self.formula if is_plain else self.restricted, x, *self.ends)
         noun = "sum" if x.is_integer else "integral"
         if piece is not None and piece.grade >= Grade.FINITE_SUM and piece.match is None:
             sentence = [f"No named family has this kernel, and its {noun} over ", x, " stays as it is:"]
-            sides, title = [integral], "Normalise"
             value = integral
         else:
+            value = self._share(link.normaliser)
             means = INTEGRALS.get(piece.match.rule if piece and piece.match else "", "found term by term")
             sentence = [f"No named family has this kernel, but its {noun} over ", x, f" is {means}:"]
-            sides, title = [integral, value], "Normalise"
         area = page.symbol("Z", "Z_1", plates=self.plates, positive=True)
-        lines = self._equation(area, *sides), self._equation(self.pdf, _divided(self.formula, area), domain=self.domain)
+        lines = (
+            self._equation(area, integral, value),
+            self._equation(self.pdf, _divided(self.formula, area), domain=self.domain),
+        )
         against = {area: integral, self.pdf: self._normalised()}
-        self._add(title, sentence, *lines, against=against, conditions=convergence_of(link))
+        self._add("Normalise", sentence, *lines, against=against, conditions=convergence_of(link))
         page.settle(area, value)
         if value.is_Add and not (self.plates or self.scope.varies(value)) and value.atoms(Function):
             page.areas[value] = area

@@ -1,4 +1,4 @@
-"""The last steps of a derivation: moments, the answers to queries, and the values put in."""
+"""The steps that average against a law: moments, expectations and probabilities."""
 
 from __future__ import annotations
 
@@ -102,44 +102,28 @@ def _forms(story: Narrative, value: Basic, own: Basic | None) -> list[Basic]:
     return forms if cost(page.abridged(forms[0])) <= LONGEST_SHOWN else []
 
 
-def tell_query(story: Narrative, query: Basic) -> Results:
-    """One step for each call in the query, after the laws that it rests on."""
-    results: Results = {}
-    for ask in [node for node in nodes(query) if isinstance(node, Ask)][::-1]:
-        if any(isinstance(node, Ask) for node in nodes(Tuple(*ask.arguments))):
-            raise UnsupportedError("a derivation takes no query inside another; derive the inner one first")
-        if ask.name not in _TELLERS:
-            raise UnsupportedError(f"no derivation is written for {ask.name}; there is one for {', '.join(_TELLERS)}")
-        results |= _TELLERS[ask.name](story, ask)
-    return results
-
-
-def _closed_answer(story: Narrative, ask: Ask) -> tuple[Basic, list[Basic]]:
+def closed_answer(story: Narrative, ask: Ask) -> tuple[Basic, list[Basic]]:
     value, conditions = bare(answer(story.posterior, ask))
     if not is_finite(value):
         raise UnsupportedError(f"this {ask.name} is {value}, so it has no derivation")
     return value, conditions
 
 
-def _tell_evidence(story: Narrative, ask: Ask) -> Results:
-    return {}
-
-
-def _tell_average(story: Narrative, ask: Ask) -> Results:
+def tell_average(story: Narrative, ask: Ask) -> Results:
     page, subject = story.page, ask.arguments[0]
     if is_matrix(subject):
         found = story.marginal(subject) if ask.name in ("E", "Var") else None
         if found is None:
             raise UnsupportedError(f"no derivation is written for {ask.name} of {subject}")
         return tell_moments(story, subject, found)
-    value, conditions = _closed_answer(story, ask)
+    value, conditions = closed_answer(story, ask)
     letter = ask.name
     if ask.name in ("cdf", "sf"):
         letter, subject = "P", relation(subject, "<=" if ask.name == "cdf" else ">", ask.arguments[1])
     subjects = ask.arguments if letter == "Cov" else (subject,)
     node = page.operator(letter, *(story.labelled(each) for each in subjects))
     laws, inner = _laws_for(story, subjects)
-    means = [_closed_answer(story, Ask("E", each))[0] for each in subjects] if letter in ("Var", "SD", "Cov") else []
+    means = [closed_answer(story, Ask("E", each))[0] for each in subjects] if letter in ("Var", "SD", "Cov") else []
     centres = [page.operator("E", story.labelled(each)) for each in subjects]
     gaps = [each - centre for each, centre in zip(inner, centres, strict=True)] if means else []
     weight = inner[0] if not gaps else Mul(*gaps) if letter == "Cov" else gaps[0] ** 2
@@ -194,36 +178,12 @@ def _average(story: Narrative, weight: Basic, laws: list[Conditional], is_event:
         scope = story.posterior.scope.including(x)
         bounds = between(x, laws[0].ends, closed=True)
         found = parts(Kernel().where(weight, *bounds, scope=scope), x, scope)
-        if found and not any(part.is_point or part.kernel.constraints for part in found) and not _has_atoms(laws[0]):
+        if found and not any(part.is_point or part.kernel.constraints for part in found) and not has_atoms(laws[0]):
             body = sum_of(total(density, x, part.lower, part.upper) for part in found)
     for law in laws[1:]:
         body = total(body, law.subject, *law.ends)
     return body
 
 
-def _has_atoms(law: Conditional) -> bool:
+def has_atoms(law: Conditional) -> bool:
     return any(isinstance(node, Dirac) or is_delta(node) for node in nodes(law.density))
-
-
-def _tell_quantile(story: Narrative, ask: Ask) -> Results:
-    page, quantity = story.page, ask.arguments[0]
-    found = story.marginal(quantity)
-    if found is None or found.subject.is_integer or is_matrix(quantity) or _has_atoms(found):
-        raise UnsupportedError(f"a derivation of {ask.name} needs a density in closed form; derive the variable itself")
-    x, level = found.subject, ask.arguments[-1] if len(ask.arguments) > 1 else S.Half
-    levels = {"interval": [(1 - level) / 2, (1 + level) / 2], "isf": [1 - level]}.get(ask.name, [level])
-    results, lines, against = {}, [], {found.pdf: found.density}
-    for chance, stem in zip(levels, "lu" if len(levels) == 2 else "q", strict=True):
-        value = _closed_answer(story, Ask("quantile", quantity, chance))[0]
-        end = page.name(value, stem, f"{stem}_1")
-        lines.append(Equation.of(total(found.pdf, x, found.ends[0], end), chance))
-        results[end] = Result(value, value)
-    page.add("Quantiles", ["Invert the distribution function of ", x, ":"], *lines, against=against)
-    return results
-
-
-_TELLERS = {
-    **dict.fromkeys(("E", "Var", "SD", "Cov", "P", "cdf", "sf"), _tell_average),
-    **dict.fromkeys(("median", "quantile", "isf", "interval"), _tell_quantile),
-    "evidence": _tell_evidence,
-}

@@ -109,7 +109,7 @@ def _run(result: Basic, values: Mapping[str, Any]) -> tuple[tuple[Relation, Basi
     except PrecisionError:
         # Such as a mean that is 0 by symmetry. The formula stands, with no digits beside it.
         return ()
-    if is_matrix(result):
+    if isinstance(value, list):
         rows = [row if isinstance(row, list) else [row] for row in value]
         return (("≈", ImmutableMatrix([[_rounded(entry) for entry in row] for row in rows])),)
     if abs(value) == float("inf"):

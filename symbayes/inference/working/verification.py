@@ -40,4 +40,6 @@ def verify(steps: Iterable[Step]) -> Verification:
             checked.append((step.title, tuple(step.check(step, names)) if step.check else ()))
         except SymbayesError as error:
             raise VerificationError(f"step {number} ({step.title}) is not verified: {error}") from error
+    if not any(lines for _, lines in checked):
+        raise VerificationError("there is no equation to check")
     return Verification(tuple(checked))

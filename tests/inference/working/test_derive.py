@@ -184,7 +184,7 @@ def test_gibbs_gives_every_full_conditional(text, expected):
     [
         (lambda: sb.Model(IQ).derive("x"), sb.ModelError, "is observed"),
         (lambda: sb.Model(IQ).derive("mu"), sb.ModelError, "not a random variable"),
-        (lambda: sb.Model(IQ).derive("entropy(theta)"), sb.UnsupportedError, "entropy"),
+        (lambda: sb.Model(IQ).derive("bayes_factor(theta > 0)"), sb.UnsupportedError, "model.test"),
         (lambda: sb.Model("t ~ Flat()").derive(), sb.ImproperPosteriorError, "improper"),
         (
             lambda: sb.Model("a ~ Normal(0, sd=1); b ~ Normal(0, sd=1); x = a + b; observe x").gibbs(),
