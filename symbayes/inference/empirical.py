@@ -17,7 +17,7 @@ from symbayes.calculus.parts import Part, parts
 from symbayes.calculus.scope import Scope
 from symbayes.calculus.shape import Shape
 from symbayes.errors import ModelError, UnsupportedError
-from symbayes.inference.posterior import Posterior
+from symbayes.inference.posterior import IMPOSSIBLE, Posterior
 from symbayes.inference.ranges import between
 from symbayes.model.structure import Draw, Graph
 from symbayes.special import (
@@ -137,7 +137,8 @@ def _is_data(draw: Draw, graph: Graph) -> bool:
 def _is_bound(rule: Requirement, symbols: set[Basic]) -> bool:
     """Whether it narrows the search. The other requirements are checked at the estimates."""
     is_plain = not dimensions(rule) and not any(isinstance(n, Sum) and mentions(n, symbols) for n in nodes(rule))
-    return is_plain and rule.relation in (">", ">=", "<", "<=", "holds")
+    # That the marginal density is positive holds at its maximum anyway.
+    return is_plain and rule.message != IMPOSSIBLE and rule.relation in (">", ">=", "<", "<=", "holds")
 
 
 def _is_kinked(value: Expr) -> bool:

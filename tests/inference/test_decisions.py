@@ -254,3 +254,29 @@ def test_derivations_verify_and_print(derive):
     steps = derive()
     assert steps.verify().checked[-1][0] == steps[-1].title
     assert steps[-1].title in steps.latex()
+
+
+NORMALS = sb.Model("m, v ~ Reference(); x[i] ~ Normal(m, var=v)" + SAMPLE)
+
+
+@pytest.mark.parametrize(
+    "rule",
+    [
+        "sum(x[i] - x[1] for i in 1..n)",
+        "sum(x[i] + x[n + 1 - i] for i in 1..n)",
+        "1 if sum(max(x[i], 0) for i in 1..n) > 0 else 0",
+    ],
+)
+def test_a_sum_with_shared_members_or_an_atom_is_not_averaged_as_if_it_had_none(rule):
+    with pytest.raises(sb.UnsupportedError, match="whole plate"):
+        NORMALS.risk("(m - a)^2", rule)
+
+
+def test_steins_risk_of_the_sample_variance(agrees):
+    risk = NORMALS.risk("a / v - log(a / v) - 1", "sum((x[i] - mean(x))^2 for i in 1..n) / (n - 1)")
+    agrees(risk, (sympy.log(2) - sympy.digamma(2)).evalf(40), {"m": 0, "v": 2, "n": 5})
+
+
+def test_a_loss_that_rewards_a_hit_picks_the_heaviest_atom():
+    model = sb.Model("t ~ Mixture([1/10, 2/10, 7/10], [Point(0), Point(3), Normal(0, sd=1)])")
+    assert number(model.bayes_action("0 if a == t else 1")) == 3

@@ -102,3 +102,9 @@ def test_bad_names(names, cause):
 def test_an_estimated_constant_takes_no_value():
     with pytest.raises(sb.ModelError, match="is estimated"):
         sb.Model(COUNTS).empirical_bayes("b").given(b=1)
+
+
+def test_a_marginal_that_is_a_sum_does_not_narrow_the_search():
+    model = sb.Model("t ~ Laplace(0, b); x ~ Normal(t, sd=1); observe x").given(x=3)
+    # The zero of the slope of the marginal density, by mpmath's quadrature.
+    assert float(sb.evaluate(model.empirical_bayes("b").estimates["b"], digits=6)) == pytest.approx(2.62335788695, 1e-5)

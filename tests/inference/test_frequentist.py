@@ -252,3 +252,14 @@ def test_derivations_verify(derive):
 def test_bad_input(call, error, words):
     with pytest.raises(error, match=words):
         call()
+
+
+def test_a_true_value_on_an_atom_of_the_target(agrees):
+    # The interval starts at 0 just when P(theta <= 0 | z) = Φ(−z) is 0.025 or more.
+    found = Z.coverage("theta + abs(theta)", at={"theta": -1})
+    agrees(found.coverage, stats.norm.cdf(1 + stats.norm.ppf(0.975)), digits=12)
+
+
+def test_coverage_given_that_two_continuous_data_are_equal(agrees):
+    model = sb.Model("t ~ Flat(); x ~ Normal(t, sd=1); y ~ Normal(t, sd=1); observe x, y")
+    agrees(model.coverage("t", ["x - 1", "x + 1"], {"t": 0}, given="x == y").coverage, mp.erf(1))

@@ -191,3 +191,19 @@ def test_derivations_verify(result):
     steps = result().derive()
     assert steps.verify().checked
     assert "Bayes factor" in steps.latex()
+
+
+def test_an_equation_in_continuous_unknowns_may_have_probability(agrees):
+    model = sb.Model("u ~ Uniform(0, 1); w ~ Normal(0, sd=1); t = w if u < 1/2 else 0; x ~ Normal(t, sd=1); observe x")
+    agrees(model.given(x=1).test("t == 0").bayes_factor(), mp.npdf(1) / mp.npdf(1, 0, mp.sqrt(2)))
+
+
+def test_an_atom_beside_an_improper_nuisance_prior(agrees):
+    model = sb.Model("""
+        v ~ Density(1 / v, lower=0)
+        t ~ Mixture([1/2, 1/2], [Point(0), Normal(0, var=v)])
+        x[i] ~ Normal(t, var=v) for i in 1..n
+        observe x
+    """)
+    # √(n + 1) times the ratio of the two residual sums of squares, to the power n/2.
+    agrees(model.given(x=[1, 2, 4]).test("t == 0").bayes_factor(), 2 * (1 - mp.mpf(49) / 84) ** 1.5)

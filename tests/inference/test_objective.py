@@ -254,3 +254,15 @@ def test_derivations_verify_and_print(derive):
     steps = derive()
     assert steps.verify().checked[-1][0] == steps[-1].title
     assert steps[-1].title in steps.latex()
+
+
+def test_information_in_an_autoregression(agrees):
+    model = sb.Model(
+        "r ~ Jeffreys(); x[1] ~ Normal(0, sd=1); x[t] ~ Normal(r * x[t - 1], sd=1) for t in 2..n; observe x"
+    )
+    # The variances of x[1], x[2] and x[3] add up.
+    agrees(model.fisher_information(), 1 + 1.25 + 1.3125, {"r": "1/2", "n": 4})
+
+
+def test_information_in_a_kernel_on_the_whole_line(agrees):
+    agrees(sb.Model("t ~ Jeffreys(); x ~ Density(1 / (1 + abs(x - t))^3); observe x").fisher_information(), 4.5)

@@ -7,20 +7,19 @@ from dataclasses import dataclass
 from dataclasses import replace as updated
 from typing import Any
 
-from sympy import Basic, Expr, Sum, Symbol, Tuple
+from sympy import Basic, Expr, Tuple
 
-from symbayes.algebra import mentions, tidy
-from symbayes.calculus.densities import expressions_of
+from symbayes.algebra import mentions
 from symbayes.calculus.nodes import relation
 from symbayes.calculus.unrolling import Unrolling
 from symbayes.errors import ModelError, UnsupportedError
-from symbayes.families import Distribution, Gamma, Normal
+from symbayes.families import Distribution
 from symbayes.inference.objective.sampling import ancestors, data_of, observed_through, parents_of, with_fixed
 from symbayes.inference.objective.totals import Sample
 from symbayes.inference.posterior import Posterior
 from symbayes.inference.pushforward import law_of
 from symbayes.model.structure import Draw, Graph
-from symbayes.special import free, over, rebuild, replace, rewrite
+from symbayes.special import free
 
 
 def repeated_data(graph: Graph) -> frozenset[Basic]:
@@ -42,40 +41,6 @@ def sampling_graph(graph: Graph, wanted: Iterable[Basic], fixed: Iterable[Basic]
     moving = ancestors(graph, wanted, fixed).difference(fixed)
     draws = [draw for draw in graph.draws if moving.intersection(draw.symbols)]
     return with_fixed(graph, draws, (relation(plate.size, ">=", 1) for draw in draws for plate in draw.plates))
-
-
-class _Summarised(Sample):
-    def reduced(self, question: Basic, meanings: dict[Basic, Basic]) -> tuple[list[Draw], Basic]:
-        """The laws of the plate's statistics, and the question in them. What each one is goes into `meanings`."""
-        written = rewrite(question, self._named)
-        used = {key: symbol for key, symbol in self.statistics.items() if symbol in free(written)}
-        law, node, size = self.draw.law, self.draw.nodes[0], self.plate.size
-        is_normal = isinstance(law, Normal) and self.plate.variable not in free(expressions_of(law))
-        if self.symbol in free(written):
-            raise self._refusal()
-        if is_normal and used.keys() == {(Sum, node), (Sum, node**2)}:
-            # The sum of a normal sample is independent of its sum of squares about the mean.
-            total, scatter = self._symbol("T", real=True), self._symbol("S", positive=True)
-            spread = Gamma.of(shape=(size - 1) / 2, rate=1 / (2 * law.parameters["var"]))
-            laws = {total: self._law(Sum, node, total), scatter: spread}
-            meanings[total] = over(Sum, node, self.plate)
-            meanings[scatter] = over(Sum, (node - total / size) ** 2, self.plate)
-            written = replace(written, {used[Sum, node]: total, used[Sum, node**2]: scatter + total**2 / size})
-            written = rewrite(written, lambda n, parts: tidy(rebuild(n, parts)) if n.is_Add else rebuild(n, parts))
-        elif len(used) == 1:
-            ((key, dummy),) = used.items()
-            total = self._symbol("T", **dummy.assumptions0)
-            laws, written = {total: self._law(*key, total)}, replace(written, {dummy: total})
-            meanings[total] = over(Sum, key[1], self.plate) if key[0] is Sum else key[0](key[1], self.plate)
-        else:
-            raise self._refusal()
-        return [Draw((symbol,), (symbol,), own) for symbol, own in laws.items()], written
-
-    def _symbol(self, letter: str, **traits: Any) -> Symbol:
-        name = f"{letter}_{self.symbol}"
-        while name in self.graph.symbols:
-            name += "1"
-        return Symbol(name, **traits)
 
 
 @dataclass(frozen=True)
@@ -115,10 +80,10 @@ class Experiment:
 
 
 def _summarised(graph: Graph, draw: Draw, question: Basic, meanings: dict[Basic, Basic]) -> tuple[list[Draw], Basic]:
-    if len(draw.plates) != 1 or draw.symbols[0] in parents_of(draw) or draw.nodes[0].is_Matrix:
+    if len(draw.plates) != 1 or draw.nodes[0].is_Matrix:
         return [draw], question
     try:
-        return _Summarised(graph, draw).reduced(question, meanings)
+        return Sample(graph, draw).reduced(question, meanings)
     except UnsupportedError:
         return [draw], question
 

@@ -40,7 +40,7 @@ from symbayes.errors import DomainError, UnsupportedError
 from symbayes.families import MvNormal, Normal
 from symbayes.inference.expectation import lifted
 from symbayes.inference.objective.location_scale import standardised
-from symbayes.inference.objective.sampling import Likelihood, parents_of
+from symbayes.inference.objective.sampling import Likelihood, is_chained, parents_of
 from symbayes.inference.objective.totals import expected
 from symbayes.inference.posterior import Posterior
 from symbayes.model.parents import owner
@@ -154,9 +154,9 @@ class Information:
         if not sampling.scope.varies(weight):
             return weight
         draw, graph = term.draw, sampling.graph
-        is_leaf = draw is not None and not any(parents_of(other).intersection(draw.symbols) for other in graph.draws)
-        may_be_negative = draw is not None and is_leaf and not draw.symbols[0].is_nonnegative
-        if draw and may_be_negative and (form := standardised(draw.law, sampling.scope, self.likelihood.symbols)):
+        parents = frozenset().union(*map(parents_of, graph.draws))
+        is_signed_leaf = draw and not ((x := draw.symbols[0]) in parents or is_chained(graph, x) or x.is_nonnegative)
+        if draw and is_signed_leaf and (form := standardised(draw.law, sampling.scope, self.likelihood.symbols)):
             # In the standard variable, an integral that has no closed form is at least a constant.
             draws = tuple(updated(draw, law=form.standard) if other is draw else other for other in graph.draws)
             moved = replace(weight, {draw.nodes[0]: form.location + form.scale * draw.nodes[0]})

@@ -13,6 +13,7 @@ from symbayes.algebra import Facts, mentions, tidy
 from symbayes.calculus.densities import expressions_of, support_of
 from symbayes.calculus.kernel import Constraint
 from symbayes.calculus.nodes import relation
+from symbayes.calculus.plates import members
 from symbayes.calculus.scope import Scope
 from symbayes.errors import ModelError, UnsupportedError
 from symbayes.families.built import Objective
@@ -26,6 +27,12 @@ from symbayes.special.matrices import DEFINITE, definiteness, is_matrix
 
 def parents_of(draw: Draw) -> frozenset[Basic]:
     return free(expressions_of(draw.law)).difference(draw.symbols)
+
+
+def is_chained(graph: Graph, symbol: Basic) -> bool:
+    """Whether the law of one member of the sequence mentions another."""
+    own = (draw for draw in graph.draws if symbol in draw.symbols)
+    return any(set(members(expressions_of(draw.law), symbol)) - set(draw.nodes) for draw in own)
 
 
 def descendants(graph: Graph, symbols: Iterable[Basic]) -> set[Basic]:

@@ -9,7 +9,7 @@ from functools import cache, cached_property
 from math import factorial
 from typing import Any
 
-from sympy import Add, And, Basic, Dummy, Expr, Mul, S, Sum, oo
+from sympy import Add, And, Basic, Dummy, Expr, Mul, S, Sum, Symbol, oo
 from sympy.utilities.iterables import multiset_partitions
 
 from symbayes import families
@@ -21,11 +21,11 @@ from symbayes.calculus.sums import summed
 from symbayes.errors import UnsupportedError
 from symbayes.families import Density, Distribution, Normal
 from symbayes.inference.expectation import NO_EXPECTATION, lifted
-from symbayes.inference.objective.sampling import with_fixed
+from symbayes.inference.objective.sampling import is_chained, with_fixed
 from symbayes.inference.posterior import Posterior
 from symbayes.inference.ranges import may_be_flat
 from symbayes.model.structure import Draw, Graph
-from symbayes.special import Generic, Largest, Mean, Smallest, free, nodes, rebuild, replace, rewrite, undefined
+from symbayes.special import Generic, Largest, Mean, Smallest, free, nodes, over, rebuild, replace, rewrite, undefined
 
 HIGHEST_DEGREE = 6
 _LOOPS = (Sum, Mean, Largest, Smallest)
@@ -69,18 +69,49 @@ class Sample:
         return Posterior(with_fixed(self.graph, [self.draw], [relation(self.plate.size, ">=", 1)]))
 
     def expected(self, weight: Expr) -> Expr:
-        written = rewrite(weight, self._named)
-        own = frozenset(self.statistics.values()) & free(written)
-        if self.symbol in free(written):
-            raise self._refusal()
-        terms = collect(written, own)
+        written = self._written(weight)
+        terms = collect(written, frozenset(self.statistics.values()) & free(written))
         if all(kind is Sum for kind, _ in self.statistics) and all(map(_is_monomial, terms)):
             return self._by_cumulants(terms)
-        if len(own) != 1:
+        draws, written = self.reduced(weight, {})
+        return Posterior(updated(self.alone.graph, draws=tuple(draws))).expectation(written)
+
+    def reduced(self, question: Basic, meanings: dict[Basic, Basic]) -> tuple[list[Draw], Basic]:
+        """The laws of the plate's statistics, and the question in them. What each one is goes into `meanings`."""
+        written = self._written(question)
+        used = {key: symbol for key, symbol in self.statistics.items() if symbol in free(written)}
+        law, node, size = self.draw.law, self.draw.nodes[0], self.plate.size
+        is_normal = isinstance(law, Normal) and self.plate.variable not in free(expressions_of(law))
+        if is_normal and used.keys() == {(Sum, node), (Sum, node**2)}:
+            # The sum of a normal sample is independent of its sum of squares about the mean.
+            total, scatter = self._symbol("T", real=True), self._symbol("S", positive=True)
+            spread = families.Gamma.of(shape=(size - 1) / 2, rate=1 / (2 * law.parameters["var"]))
+            laws = {total: self._law(Sum, node, total), scatter: spread}
+            meanings[total] = over(Sum, node, self.plate)
+            meanings[scatter] = over(Sum, (node - total / size) ** 2, self.plate)
+            written = replace(written, {used[Sum, node]: total, used[Sum, node**2]: scatter + total**2 / size})
+            written = rewrite(written, lambda n, parts: tidy(rebuild(n, parts)) if n.is_Add else rebuild(n, parts))
+        elif len(used) == 1:
+            ((key, dummy),) = used.items()
+            total = self._symbol("T", **dummy.assumptions0)
+            laws, written = {total: self._law(*key, total)}, replace(written, {dummy: total})
+            meanings[total] = over(Sum, key[1], self.plate) if key[0] is Sum else key[0](key[1], self.plate)
+        else:
             raise self._refusal()
-        (kind, body), symbol = next(item for item in self.statistics.items() if item[1] in own)
-        draw = Draw((symbol,), (symbol,), self._law(kind, body, symbol))
-        return Posterior(updated(self.alone.graph, draws=(draw,))).expectation(written)
+        return [Draw((symbol,), (symbol,), own) for symbol, own in laws.items()], written
+
+    def _symbol(self, letter: str, **traits: Any) -> Symbol:
+        name = f"{letter}_{self.symbol}"
+        while name in self.graph.symbols:
+            name += "1"
+        return Symbol(name, **traits)
+
+    def _written(self, expression: Basic) -> Basic:
+        """With a symbol for each statistic, and no other trace of the plate."""
+        written = rewrite(expression, self._named)
+        if self.symbol in free(written) or is_chained(self.graph, self.symbol):
+            raise self._refusal()
+        return written
 
     def _refusal(self) -> UnsupportedError:
         return UnsupportedError(

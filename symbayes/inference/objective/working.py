@@ -17,7 +17,7 @@ from symbayes.inference.objective.conjugate import Conjugate
 from symbayes.inference.objective.information import Information
 from symbayes.inference.objective.location_scale import standardised
 from symbayes.inference.objective.propriety import proper_when, propriety_rules
-from symbayes.inference.objective.sampling import Likelihood, parents_of
+from symbayes.inference.objective.sampling import Likelihood, is_chained, parents_of
 from symbayes.inference.objective.totals import expected
 from symbayes.inference.posterior import Posterior
 from symbayes.inference.working.declared import density_of, difference, repeated, swapped, total
@@ -93,6 +93,8 @@ def _variance_of_score(information: Information, first: Basic, second: Basic) ->
     """The other definition of information: by quadrature where the data are independent scalars."""
     likelihood, parts = information.likelihood, []
     moving = likelihood.data | likelihood.latent
+    if any(is_chained(likelihood.model, symbol) for symbol in moving):
+        raise UnsupportedError("the information in a chain has no derivation; `fisher_information` gives it")
     if any(parents_of(draw) & moving or is_matrix(draw.nodes[0]) for draw in likelihood.draws):
         scores = (
             Add(*(_sum(information.slope(t.value, n), t.plates) for t in information.terms)) for n in (first, second)

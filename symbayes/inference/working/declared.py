@@ -12,8 +12,9 @@ from symbayes.calculus.densities import support_of
 from symbayes.calculus.joint import Factor, Joint
 from symbayes.calculus.nodes import indicator
 from symbayes.calculus.steps import Pdf
+from symbayes.errors import UnsupportedError
 from symbayes.families import Distribution, Mixture
-from symbayes.inference.ranges import between
+from symbayes.inference.ranges import between, branches
 from symbayes.special import Element, Member, Plate, cases, free, nodes, over, rebuild, rewrite
 from symbayes.special.matrices import is_matrix
 
@@ -118,8 +119,15 @@ def with_atoms_apart(kind: type[Basic], body: Expr, variable: Basic, lower: Expr
 
 
 def _roots(gap: Expr, variable: Basic) -> list[Expr]:
-    if line := linear(gap, variable):
-        return [-line[0] / line[1]]
-    plain = Dummy("t")
-    found = sympy.solve(swapped(gap, {variable: plain}), plain, check=False, simplify=False)
-    return [root for root in found if not root.has(S.ImaginaryUnit)]
+    """Every real root, and perhaps other values."""
+    plain, found = Dummy("t"), list[Expr]()
+    for _, formula in branches(gap, frozenset((variable,))):
+        try:
+            line = linear(formula, variable)
+            unchecked = swapped(formula, {variable: plain})
+            found += [-line[0] / line[1]] if line else sympy.solve(unchecked, plain, check=False, simplify=False)
+        except NotImplementedError:
+            raise UnsupportedError(f"no rule solves {gap} = 0 for {variable}") from None
+    return [
+        root for root in dict.fromkeys(found) if not root.has(S.ImaginaryUnit) and root.is_extended_real is not False
+    ]

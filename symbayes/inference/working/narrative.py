@@ -7,7 +7,7 @@ from contextlib import suppress
 from dataclasses import dataclass
 from dataclasses import replace as updated
 
-from sympy import Basic, Eq, Expr, Mul, S, Tuple
+from sympy import Basic, Eq, Expr, Max, Min, Mul, Piecewise, S, Tuple
 
 from symbayes.algebra.matrices import Mismatch
 from symbayes.calculus.densities import expressions_of
@@ -34,7 +34,7 @@ from symbayes.inference.working.page import Page, listed
 from symbayes.inference.working.points import Sampler
 from symbayes.inference.working.wording import family_phrase
 from symbayes.model import index_requirements
-from symbayes.special import Element, free, replace
+from symbayes.special import Element, free, nodes, replace
 from symbayes.special.matrices import has_matrix, is_matrix, name_of
 
 
@@ -210,6 +210,10 @@ class Narrative:
         if (has_matrix(quantity) and whole_of(quantity) not in self.conditionals) or (
             isinstance(quantity, Element) and has_matrix(quantity)
         ):
+            return None
+        # A maximum is one thing here and another there, so no one change of variable leads to it.
+        switches = (node for node in nodes(quantity) if isinstance(node, (Max, Min, Piecewise)))
+        if any(not variable.is_integer for node in switches for variable in self.variables_in(node)):
             return None
         with suppress(UnsupportedError):
             links = tuple(map(self._in_short, posterior.chain.links))

@@ -108,3 +108,35 @@ def test_the_report_counts_every_relation_and_is_the_same_each_time():
 @pytest.mark.parametrize("assumption", ["a > 50", "0.001 < b < 0.002"])
 def test_values_are_found_far_from_the_usual_ranges(assumption):
     assert sb.Model(f"p ~ Beta(a, b); x ~ Binomial(n, p); observe x; assume {assumption}").derive().verify()
+
+
+def test_a_derivation_with_nothing_to_check_does_not_pass():
+    with pytest.raises(sb.SymbayesError, match="no equation"):
+        sb.Derivation("", [Step("Claim", ("It is so.",))]).verify()
+
+
+def test_a_corrupted_tiny_number_is_caught():
+    *before, last = sb.Model("t ~ Normal(0, sd=1)").derive("P(t > 9)")
+    (line,) = last.equations
+    wrong = replace(line, run=(*line.run[:-1], ("=", 2 * line.run[-1][1])))
+    with pytest.raises(sb.SymbayesError, match="the left side is"):
+        sb.Derivation("", [*before, replace(last, equations=(wrong,))]).verify()
+
+
+def test_a_relation_that_no_point_can_evaluate_does_not_pass(monkeypatch):
+    def stalled(*_, **__):
+        raise sb.PrecisionError("time ran out")
+
+    steps = sb.Model(MODELS[0]).derive()
+    monkeypatch.setattr("symbayes.inference.working.checks.evaluate", stalled)
+    for step in steps[1:]:
+        with pytest.raises(sb.SymbayesError, match="time ran out"):
+            sb.Derivation("", [*(replace(s, equations=()) for s in steps), step]).verify()
+
+
+@pytest.mark.parametrize(
+    "subject",
+    ["hpd(p, 0.9)", "hpd(u, 0.9)", "mode(p)", "logpdf(p, c)", "entropy(p)", "exp(-2 * u)", "abs(u)", "E(max(p, u))"],
+)
+def test_queries_and_laws_of_expressions_are_verified(subject):
+    assert sb.Model("p ~ Beta(3, 2); u ~ Normal(1, sd=2)").derive(subject).verify()
