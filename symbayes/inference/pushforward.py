@@ -172,11 +172,19 @@ class ImplicitLaw(Distribution):
     def density(self, x: Expr) -> Expr:
         if self.discrete:
             return self._chance("==", x)
+        return replace(self._finished(self._source("density").density(self._point)), {self._point: x})
+
+    def _source(self, purpose: str) -> Distribution:
         if self.source is None:
             raise UnsupportedError(
-                f"no rule gives the density of {self.quantity}; its cdf, quantiles and moments are available"
+                f"no rule gives the {purpose} of {self.quantity}; its cdf, quantiles and moments are available"
             )
-        return replace(self._finished(self.source.density(self._point)), {self._point: x})
+        return self.source
+
+    def _scanned(self, purpose: str) -> Dummy:
+        if not self.discrete:
+            self._source(purpose)
+        return super()._scanned(purpose)
 
     def _cdf(self, x: Expr) -> Expr:
         return self._chance("<=", x)

@@ -6,10 +6,8 @@ from collections.abc import Callable
 
 from sympy import Basic, Expr, Tuple
 
-from symbayes.algebra import square_root
 from symbayes.calculus.nodes import negation
 from symbayes.errors import ModelError
-from symbayes.families.moments import inside
 from symbayes.inference import matrices
 from symbayes.inference.decisions.actions import bayes_action
 from symbayes.inference.posterior import Posterior
@@ -56,7 +54,7 @@ def bayes_factor(posterior: Posterior, event: Basic) -> Expr:
 QUERIES: dict[str, Answerer] = {
     "E": Posterior.expectation,
     "Var": Posterior.variance,
-    "SD": lambda posterior, quantity: inside(posterior.simplified(posterior.variance(quantity)), square_root),
+    "SD": matrices.deviation,
     "Cov": Posterior.covariance,
     "P": Posterior.probability,
     "evidence": Posterior.evidence,

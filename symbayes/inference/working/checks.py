@@ -128,7 +128,8 @@ class Reading:
             is_known = whole_of(subject) in self.checker.sampler.graph.observed
             side = density_of(side, subject, is_known)
             if isinstance(reference, UpToConstant):
-                return "~" + self.checked(Equation(Pdf("pi", [subject]), ()), reference.args[0], "∝", side)[1:]
+                density = Equation(Pdf("pi", [subject]), (), equation.plates)
+                return "~" + self.checked(density, reference.args[0], "∝", side)[1:]
         is_rounded = any(isinstance(node, Float) for node in nodes(side))
         domain = self.plain(And(*equation.domain))
         sides = [self.plain(part) for part in (before, side)]
