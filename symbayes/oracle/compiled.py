@@ -6,12 +6,12 @@ from typing import Any
 
 import numpy as np
 from flint import arb, fmpq
-from sympy import Eq, KroneckerDelta, Ne
+from sympy import Eq, Indexed, KroneckerDelta, Ne
 
 from symbayes.errors import DomainError
 from symbayes.oracle.engines import Engine
 from symbayes.oracle.evaluation import prepare, simplified, to_value, tolerant
-from symbayes.oracle.inputs import NotRational, as_expression, exact
+from symbayes.oracle.inputs import NotRational, as_array, as_expression, exact
 from symbayes.oracle.numbers import Infinite, Undecided, magnitude
 from symbayes.oracle.program import Program, program_of
 from symbayes.oracle.runs import Finish, Shortfall, solve
@@ -45,7 +45,7 @@ class Oracle:
             raise DomainError(f"a name is repeated in {self.names}")
         places = [(self.names.index(name), name) for name in program.names if name in self.names]
         self._places = places if len(places) == len(program.names) else None
-        bases = [node.args[0] for node in nodes(self.expression) if isinstance(node, (Element, Length))]
+        bases = [node.args[0] for node in nodes(self.expression) if isinstance(node, (Element, Indexed, Length))]
         bases += [symbols[0] for symbols in program.symbols.values() if symbols[0].is_Matrix]
         self.sequences = {base.name for base in bases if hasattr(base, "name")}
         self._takes_balls = not (
@@ -68,7 +68,9 @@ class Oracle:
         if not _SCALARS.issuperset(map(type, values)):
             self._count(values)
             spread = [
-                place for place, name in enumerate(self.names) if name not in self.sequences and np.ndim(values[place])
+                place
+                for place, name in enumerate(self.names)
+                if name not in self.sequences and as_array(values[place], name).ndim
             ]
             if spread:
                 return self._broadcast(list(values), spread, kind, finish)
@@ -111,8 +113,7 @@ class Oracle:
         return prepare(self.expression, dict(zip(self.names, values, strict=True)))
 
     def _broadcast(self, values: list[Any], spread: list[int], kind: np.dtype, finish: Any) -> np.ndarray:
-        # A list becomes an array of objects, so that mixing "0.1" with 0.1 changes neither.
-        arrays = [np.asarray(values[place], None if hasattr(values[place], "dtype") else object) for place in spread]
+        arrays = [as_array(values[place], self.names[place]) for place in spread]
         try:
             points = np.broadcast(*arrays)
         except ValueError as mismatch:

@@ -118,10 +118,15 @@ def _decimal(part: str, text: str, name: str) -> fmpq:
     return fmpq(digits * fmpz(10) ** shift) if shift >= 0 else fmpq(digits, fmpz(10) ** -shift)
 
 
-def _array(value: Any, name: str) -> Any:
+def as_array(value: Any, name: str) -> np.ndarray:
+    """A list becomes an array of objects, so that mixing "0.1" with 0.1 changes neither."""
     if np.ma.is_masked(value):
         raise DomainError(f"{name} has masked entries")
-    array = np.asarray(value)
+    return np.asarray(value, None if hasattr(value, "__array__") else object)
+
+
+def _array(value: Any, name: str) -> Any:
+    array = as_array(value, name)
     if array.ndim == 0:
         return exact(array[()], name)
     if np.can_cast(array.dtype, np.int64) and array.dtype.kind != "m":

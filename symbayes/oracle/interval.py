@@ -24,12 +24,13 @@ from mpmath.libmp import (
     mpf_sub,
 )
 
+from symbayes.oracle.numbers import Raw
+
 # A private context, so that the caller's precision neither leaks in nor changes.
 context = mpmath.mp.clone()
 GUARD_BITS = 20
 RADIUS_BITS = 30
 LARGEST_ARGUMENT_BITS = 1 << 16
-Raw = tuple[Any, ...]
 
 
 def _lift(x: Any) -> tuple[Raw, Raw] | None:

@@ -6,7 +6,7 @@ from typing import Any
 
 from flint import fmpq
 
-from symbayes.errors import SymbayesError
+from symbayes.errors import DomainError, ImproperPosteriorError
 from symbayes.oracle.compiler import Compiler, rule
 from symbayes.oracle.engines import Engine
 from symbayes.oracle.numbers import OO, ZERO, Indeterminate, Infinite, Number, Undecided, is_zero, magnitude, sign
@@ -41,8 +41,7 @@ def limit(engine: Engine, compute: Callable[..., Any], point: list[Any], failure
             )
         except Indeterminate:
             return True
-        except SymbayesError:
-            engine.check()
+        except (DomainError, ImproperPosteriorError):
             return False
         return True
 

@@ -2,7 +2,6 @@
 
 from typing import Any
 
-import mpmath
 import sympy
 from flint import fmpq
 from mpmath.libmp import MPZ, from_rational, to_str
@@ -11,6 +10,7 @@ from symbayes.errors import DomainError
 
 Number = Any  # an fmpq, a ball or an Infinite
 Ball = Any  # a flint.arb or an Interval
+Raw = tuple[Any, ...]  # mpmath's tuple for a number
 
 ZERO, HALF, ONE, TWO = fmpq(0), fmpq(1, 2), fmpq(1), fmpq(2)
 LARGEST_EXACT_EXPONENT = 1 << 20
@@ -163,7 +163,7 @@ def is_integer(x: Number) -> bool:
     raise Undecided("a number cannot be told from an integer")
 
 
-def raw(point: Ball) -> tuple[Any, ...]:
+def raw(point: Ball) -> Raw:
     """mpmath's tuple for a finite ball of radius 0."""
     mantissa, exponent = point.man_exp()
     size = MPZ(int(mantissa))
@@ -187,5 +187,5 @@ def show(x: Any) -> str:
             return str(x)
         return to_str(from_rational(int(x.p), int(x.q), 80), 17)
     if hasattr(x, "rad") and x.is_finite():
-        return mpmath.libmp.to_str(raw(x.mid()), 17)
+        return to_str(raw(x.mid()), 17)
     return str(x)

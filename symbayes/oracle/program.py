@@ -6,13 +6,13 @@ from typing import Any
 
 import numpy as np
 from flint import fmpq
-from sympy import Basic, Integral, S, Sum, Symbol
+from sympy import Basic, Integral, Sum, Symbol
 
 from symbayes.errors import DomainError
 from symbayes.oracle.compiler import Compiler
 from symbayes.oracle.inputs import exact
 from symbayes.oracle.numbers import ZERO, show
-from symbayes.special import Data, Element, Length, Requirement, Root, free, nodes
+from symbayes.special import Convergent, Data, Element, Length, Requirement, Root, free, nodes
 
 # Each test takes a number or a NumPy array, and the zero to compare it with.
 ASSUMPTIONS: dict[str, Callable[[Any, Any], Any]] = {
@@ -88,11 +88,14 @@ def symbols_by_name(expression: Basic) -> dict[str, list[Basic]]:
     return groups
 
 
+def iterates(node: Basic) -> bool:
+    endless = isinstance(node, Sum) and any(end.is_infinite for limit in node.limits for end in limit[1:])
+    return endless or isinstance(node, (Integral, Root, Convergent))
+
+
 def is_iterative(expression: Basic) -> bool:
-    return any(
-        isinstance(node, (Integral, Root)) or (isinstance(node, Sum) and node.limits[-1].has(S.Infinity))
-        for node in nodes(expression)
-    )
+    """Whether a value of the expression costs a quadrature or a search."""
+    return any(map(iterates, nodes(expression)))
 
 
 class Program:

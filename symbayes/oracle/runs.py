@@ -10,8 +10,10 @@ from typing import Any
 from symbayes.errors import DomainError, PrecisionError, SymbayesError, UnsupportedError
 from symbayes.oracle.engines import ENGINES, Engine
 from symbayes.oracle.limits import limit
-from symbayes.oracle.numbers import Indeterminate, Undecided
+from symbayes.oracle.numbers import ZERO, Indeterminate, Undecided
 from symbayes.oracle.program import Program
+from symbayes.oracle.value import bits_for
+from symbayes.special import At
 
 MAX_DIGITS = 100_000
 # The ball must be this much tighter than the last digit, and the first run carries this much more again.
@@ -44,7 +46,7 @@ def solve(
     name: str,
     timeout: float | None,
     finish: Finish,
-    simplify: Simplify | None = lambda program, arguments: None,
+    simplify: Simplify | None,
     persist: bool = True,
 ) -> Any:
     """`finish(engine, result)` of the first run for which it raises no `Undecided`.
@@ -58,7 +60,7 @@ def solve(
         digits = _checked(digits)
     with _locks[0]:
         engine = ENGINES[name](digits, 1e300 if timeout is None else monotonic() + timeout)
-        engine.goal = digits * 3322 // 1000 + MARGIN_BITS + 5
+        engine.goal = bits_for(digits) + MARGIN_BITS + 4
         engine.bits = engine.goal + GUARD_BITS
         outside = engine.exchange(engine.bits)
         depth = program.thunk_count > SHALLOW and sys.getrecursionlimit()
@@ -112,7 +114,7 @@ def _own_complaint(program: Program, arguments: list[Any], engine: Engine) -> Sy
     return None
 
 
-def _result(program: Program, arguments: list[Any], engine: Engine) -> Any:
+def _result(program: Program, arguments: list[Any], engine: Engine, simplify: Simplify) -> Any:
     def legally(*point: Any) -> Any:
         if error := program.broken_assumption(list(point)):
             raise error
@@ -121,7 +123,11 @@ def _result(program: Program, arguments: list[Any], engine: Engine) -> Any:
     try:
         return program.run(engine, *arguments)
     except Indeterminate as failure:
-        return limit(engine, legally, arguments, failure)
+        value = limit(engine, legally, arguments, failure)
+    # Points that close in cannot tell 0 from a limit far smaller than their distance. L'Hôpital's rule can.
+    if value is ZERO and (plainer := simplify(program, arguments)) and not plainer.expression.has(At):
+        return plainer.run(engine)
+    return value
 
 
 def _persist(
@@ -145,6 +151,6 @@ def _persist(
         engine.careful, engine.estimated = True, type(engine).estimated
         engine.exchange(engine.bits)
         try:
-            return finish(engine, _result(program, arguments, engine))
+            return finish(engine, _result(program, arguments, engine, simplify))
         except Undecided as again:
             doubt = again

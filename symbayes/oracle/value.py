@@ -9,10 +9,12 @@ from typing import Any
 import mpmath
 import sympy
 from mpmath import libmp
-from mpmath.libmp import fzero, libmpi, mpf_add, mpf_sub, to_str
+from mpmath.libmp import fzero, libmpi, mpf_add, mpf_le, mpf_sub, to_str
 from sympy.core.sympify import converter
 
-Raw = tuple[Any, ...]
+from symbayes.errors import PrecisionError
+from symbayes.oracle.numbers import Raw
+
 GUARD_BITS = 40
 _new = object.__new__
 
@@ -31,7 +33,7 @@ def _arithmetic(name: str, swap: bool = False) -> Callable[["Value", Any], Any]:
     plain, enclose = getattr(operator, name), getattr(libmpi, f"mpi_{name.removeprefix('true')}")
 
     def method(self: "Value", other: Any) -> Any:
-        digits = max(self.digits, mpmath.mp.dps, getattr(other, "digits", 0) if type(other) is Value else 0)
+        digits = max(self.digits, mpmath.mp.dps, other.digits if type(other) is Value else 0)
         bits = bits_for(digits) + GUARD_BITS
         ends = _ends(other, bits)
         if ends is None:
@@ -43,14 +45,20 @@ def _arithmetic(name: str, swap: bool = False) -> Callable[["Value", Any], Any]:
             low = high = libmp.fnan
         if low[3] < 0 or high[3] < 0:
             # Infinite, undefined or complex: there are no digits to keep.
+            if any(_may_be_zero(*interval) for interval in pair):
+                raise PrecisionError("an operand cannot be told from zero")
             return plain(*(mpmath.mp.make_mpf(interval[0]) for interval in pair))
-        middle = libmp.mpf_shift(mpf_add(low, high, bits + 2, "n"), -1)
+        middle = fzero if _may_be_zero(low, high) else libmp.mpf_shift(mpf_add(low, high, bits + 2, "n"), -1)
         error = mpf_sub(high, low, 30, "c")
         if error[1]:
             digits = max(1, min(digits, int(middle[2] + middle[3] - error[2] - error[3] - 2) * 1000 // 3322))
         return make_value(middle, error, self.proved and getattr(other, "proved", True), digits)
 
     return method
+
+
+def _may_be_zero(low: Raw, high: Raw) -> bool:
+    return low != high and mpf_le(low, fzero) and mpf_le(fzero, high)
 
 
 def _ends(x: Any, bits: int) -> tuple[Raw, Raw] | None:
@@ -98,9 +106,9 @@ class Value(mpmath.mpf):
     def __format__(self, specification: str) -> str:
         if not specification:
             return str(self)
-        # Decimal pads with zeros, so it is given every digit that the error leaves, and asked for no others.
-        shown = specification[-1].isalpha() or "." in specification or "%" in specification
-        return format(Decimal(to_str(self._mpf_, self.digits + 10 * shown)), specification)
+        # Spare digits keep a stated precision from rounding twice.
+        spare = 10 if "." in specification else 0
+        return format(Decimal(to_str(self._mpf_, self.digits + spare)), specification)
 
     def __float__(self) -> float:
         return libmp.to_float(self._mpf_, rnd="n")

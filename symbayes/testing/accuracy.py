@@ -12,6 +12,7 @@ import numpy as np
 
 from symbayes.errors import DomainError, ImproperPosteriorError, PrecisionError, SymbayesError, UnsupportedError
 from symbayes.oracle import Oracle
+from symbayes.oracle.inputs import as_array
 from symbayes.testing.parallel import Workers
 
 TRUE_DIGITS = 22
@@ -111,7 +112,7 @@ def points_of(inputs: Any, oracle: Oracle) -> list[Point]:
         columns = dict(zip(names, _in_order(inputs, names), strict=True))
         spread = [name for name in names if name not in oracle.sequences]
         try:
-            arrays = np.broadcast_arrays(*(_column(columns[name]) for name in spread))
+            arrays = np.broadcast_arrays(*(as_array(columns[name], name) for name in spread))
         except ValueError as mismatch:
             raise DomainError(f"the inputs do not broadcast: {mismatch}") from None
         rows = zip(*(array.flat for array in arrays), strict=True) if spread else [()]
@@ -122,10 +123,6 @@ def points_of(inputs: Any, oracle: Oracle) -> list[Point]:
     if not points:
         raise DomainError("there are no inputs")
     return points
-
-
-def _column(values: Any) -> np.ndarray:
-    return np.asarray(values, None if hasattr(values, "dtype") else object)
 
 
 def _plain(value: Any) -> Any:

@@ -127,3 +127,26 @@ def test_an_oracle_broadcasts_and_pickles():
     above, below = np.float32([[1], [1e-38], [3e38]]), np.float32([3, 0.7])
     with np.errstate(over="ignore"):
         np.testing.assert_array_equal(oracle(above, below), above / below, strict=True)
+
+
+def test_a_value_shows_no_digit_that_it_lacks():
+    root = evaluate(sqrt(2), digits=10)
+    assert f"{root:e}" == "1.414213562e+0"
+    assert str(root * root - 2) == "0.0"
+    with pytest.raises(PrecisionError, match="zero"):
+        1 / (root * root - 2)
+
+
+def test_a_tiny_limit_is_not_zero():
+    assert float(mpmath.log(evaluate(sin(x) / x - 1 + exp(-y), {x: 0, y: 2000}))) == pytest.approx(-2000)
+
+
+@pytest.mark.parametrize("points", [np.ma.array([1.0, 2.0], mask=[0, 1]), [[1, 2], [3]]])
+def test_an_oracle_refuses_arrays_with_holes(points):
+    with pytest.raises(DomainError):
+        Oracle(x + 1, ["x"])(points)
+
+
+def test_an_oracle_takes_an_indexed_argument_whole():
+    z = sympy.IndexedBase("z")
+    assert Oracle(z[1] - z[2], ["z"])([5.0, 2.0]) == 3

@@ -112,3 +112,7 @@ def test_roots():
         assert close(evaluate(Root(t, t**3 + a, -sympy.oo, sympy.oo), {a: 2}), -mpmath.cbrt(2))
         assert close(evaluate(Root(t, sympy.log(t) + a, 0, 1), {a: 10**9}), mpmath.exp(-(10**9)))
     assert [float(evaluate(Root(t, t - a, 1, 2), {a: end})) for end in (0, 5)] == [1, 2]
+
+
+def test_tricomi_u_at_zero_has_the_sign_of_gamma():
+    assert evaluate(special.TricomiU(a, 2, x), {a: -0.5, x: 0}) == -mpmath.inf

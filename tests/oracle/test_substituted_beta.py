@@ -5,7 +5,7 @@ import sympy
 import symbayes as sb
 
 
-@pytest.mark.parametrize("engine", ["arb", "mpmath"])
+@pytest.mark.parametrize("engine", ["auto", "mpmath"])
 def test_a_beta_function_that_sympy_rewrote_on_substitution_is_evaluated(engine):
     a = sympy.Symbol("a", positive=True)
     rewritten = sympy.beta(a, a + 1).subs(a, sympy.Rational(17, 10))

@@ -63,6 +63,11 @@ def _integral(engine: Engine, formula: Basic, **values: Number) -> Number:
     return program.run(engine, *(values[name] for name in program.names))
 
 
+def _refuse_infinite(*arguments: Number) -> None:
+    if Infinite in map(type, arguments):
+        raise Indeterminate("a special function needs finite arguments here")
+
+
 def _library(
     engine: Engine,
     in_arb: Callable[..., Any],
@@ -73,8 +78,7 @@ def _library(
 ) -> Number:
     """A library's function of parameters and points; `otherwise` where that would be slow or loses its digits."""
     arguments = [*parameters, *points]
-    if any(type(argument) is Infinite for argument in arguments):
-        raise Indeterminate("a special function needs finite arguments here")
+    _refuse_infinite(*arguments)
     if not all(abs(parameter) < LARGEST_PARAMETER[engine.name if otherwise else "arb"] for parameter in parameters):
         if otherwise is None:
             raise PrecisionError(f"no method reaches a special function with parameters {list(map(show, parameters))}")
@@ -215,8 +219,10 @@ def hyper(engine: Engine, above: list[Number], below: list[Number], z: Number) -
 
 @function(special.TricomiU)
 def tricomi(engine: Engine, a: Number, b: Number, z: Number) -> Number:
+    if is_zero(z) and sign(1 - b) > 0:
+        return gamma(engine, 1 - b) * reciprocal_gamma(engine, a - b + 1)
     if is_zero(z):
-        return gamma(engine, 1 - b) * reciprocal_gamma(engine, a - b + 1) if sign(1 - b) > 0 else OO
+        return OO * reciprocal_gamma(engine, a)
     positive("Tricomi's U", z)
     laplace = (lambda: _integral(engine, _TRICOMI, a=a, b=b, x=z) / gamma(engine, a)) if a > ZERO else None
     return _library(engine, lambda a, b, z: z.hypgeom_u(a, b), lambda mp, *x: mp.hyperu(*x), [a, b], [z], laplace)
@@ -275,6 +281,7 @@ def bessel_k(engine: Engine, order: Number, z: Number) -> Number:
 @function(special.IncompleteBesselK)
 def incomplete_bessel_k(engine: Engine, order: Number, z: Number, start: Number) -> Number:
     positive("the Bessel function K", z)
+    _refuse_infinite(order)
     if start is OO:
         return ZERO
     if engine.name == "arb":
@@ -284,6 +291,7 @@ def incomplete_bessel_k(engine: Engine, order: Number, z: Number, start: Number)
 
 @function(special.IncompleteBesselI)
 def incomplete_bessel_i(engine: Engine, z: Number, start: Number, stop: Number) -> Number:
+    _refuse_infinite(z, start, stop)
     if engine.name == "arb":
         return circular_arc(engine, z, start, stop) / (2 * engine.pi())
     return _integral(engine, _BESSEL_I, x=z, a=start, b=stop) / (2 * engine.pi())

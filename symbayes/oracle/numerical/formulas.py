@@ -13,7 +13,8 @@ from symbayes.oracle.compiler import Compiler, rule
 from symbayes.oracle.engines import Engine
 from symbayes.oracle.numbers import Number
 from symbayes.oracle.numerical.bulk import in_bulk
-from symbayes.special import Convergent, Root, free, nodes, over, replace
+from symbayes.oracle.program import iterates
+from symbayes.special import free, nodes, over, replace
 
 Values = Mapping[Basic, Any]
 
@@ -98,20 +99,10 @@ class Formula:
 formula = lru_cache(maxsize=4096)(Formula)
 
 
-def is_iterative(expression: Basic) -> bool:
-    """Whether a value of the expression costs a quadrature or a search."""
-    return any(map(_iterates, nodes(expression)))
-
-
-def _iterates(node: Basic) -> bool:
-    endless = isinstance(node, sympy.Sum) and any(end.is_infinite for limit in node.limits for end in limit[1:])
-    return endless or isinstance(node, (Integral, Root, Convergent))
-
-
 def without_constants(expression: Expr, variable: Basic) -> tuple[Expr, dict[Basic, Basic]]:
     """The expression with a symbol for each costly constant, and what each of its other symbols stands for."""
     outside = free(expression) - {variable}
-    costly = {node: Dummy(real=True) for node in nodes(expression) if _iterates(node) and free(node) <= outside}
+    costly = {node: Dummy(real=True) for node in nodes(expression) if iterates(node) and free(node) <= outside}
     body = replace(expression, costly) if costly else expression
     meanings = {symbol: node for node, symbol in costly.items()}
     return body, {symbol: meanings.get(symbol, symbol) for symbol in free(body) - {variable}}

@@ -15,17 +15,10 @@ from symbayes.oracle.engines import Engine
 from symbayes.oracle.numbers import ONE, ZERO, Indeterminate, Infinite, Number, Undecided, magnitude, sign
 from symbayes.oracle.numerical.bulk import HIGHEST_GOAL, data_loops
 from symbayes.oracle.numerical.cache import CACHE, identity
-from symbayes.oracle.numerical.formulas import (
-    Formula,
-    Values,
-    formula,
-    is_iterative,
-    product,
-    separate,
-    without_constants,
-)
+from symbayes.oracle.numerical.formulas import Formula, Values, formula, product, separate, without_constants
 from symbayes.oracle.numerical.segments import Point, size
 from symbayes.oracle.numerical.structure import Guard, components, guards
+from symbayes.oracle.program import is_iterative
 from symbayes.oracle.value import bits_for
 from symbayes.special import Element, free, nodes
 from symbayes.special.base import Special
@@ -154,7 +147,7 @@ class Integrand:
             if _settled(value, goal - 3) or (value.is_finite() and size(value) < floor):
                 return value
         except Undecided:
-            pass
+            pass  # more bits may decide it
         return self._product(point, goal, True)
 
     def _product(self, point: Point, goal: int, insist: bool) -> Number:

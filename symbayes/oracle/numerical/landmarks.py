@@ -14,10 +14,11 @@ from symbayes.oracle.loops import integer
 from symbayes.oracle.numbers import ONE, ZERO, Infinite, Number, Undecided
 from symbayes.oracle.numerical.brackets import Probe, certain_sign, halfway, narrow
 from symbayes.oracle.numerical.cache import identity
-from symbayes.oracle.numerical.formulas import Values, formula, is_iterative
+from symbayes.oracle.numerical.formulas import Values, formula
 from symbayes.oracle.numerical.integrand import Function, Integrand
 from symbayes.oracle.numerical.segments import End, Segment, as_rational, size
 from symbayes.oracle.numerical.structure import Guard, Roughness
+from symbayes.oracle.program import is_iterative
 
 MAX_CUTS = 20_000
 # Kinks are sought for every index of a loop. Other guards are for at most this many, spread over the loop.

@@ -12,7 +12,7 @@ from symbayes.oracle.numbers import ONE, ZERO, Infinite, Number, Undecided, comp
 from symbayes.oracle.numerical.brackets import certain_sign, narrow
 from symbayes.oracle.numerical.integer_level_sets import integer_level_set
 from symbayes.oracle.numerical.integrand import Integrand, compile_shape, working_bits
-from symbayes.oracle.numerical.profiles import Knot, Profile, Stretch
+from symbayes.oracle.numerical.profiles import Knot, Profile, Stretch, reach_of_turn
 from symbayes.oracle.numerical.segments import size
 from symbayes.special import IntegerLevelSet, LevelSet
 
@@ -120,7 +120,8 @@ class Search:
     def above(self, height: Number, with_flats: bool = True) -> list[Piece]:
         for left, right in self._rough[:]:
             # A turn matters only once the height passes its best sample.
-            if not (left.knots[-1].value - height) * left.direction > 0 and self._may_reach(left, right, height):
+            passed = not (left.knots[-1].value - height) * left.direction > 0
+            if passed and not (height - reach_of_turn(left, right)) * left.direction > 0:
                 self._rough.remove((left, right))
                 self.profile.polish(left, right, self.bits // 2)
         pieces = []
@@ -130,12 +131,6 @@ class Search:
             elif (value := stretch.knots[1].value) > height or (with_flats and not value < height):
                 pieces.append(self._whole(stretch))
         return self._joined(pieces)
-
-    @staticmethod
-    def _may_reach(left: Stretch, right: Stretch, height: Number) -> bool:
-        value = left.knots[-1].value
-        reach = value + (2 * value - left.knots[-2].value - right.knots[1].value) * 1000
-        return not (height - reach) * left.direction > 0
 
     @staticmethod
     def _whole(stretch: Stretch) -> Piece:

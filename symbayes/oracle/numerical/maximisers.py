@@ -11,7 +11,7 @@ from symbayes.oracle.engines import Engine
 from symbayes.oracle.numbers import ZERO, Infinite, Number, Undecided, compare, show
 from symbayes.oracle.numerical.integers import IntegerScan
 from symbayes.oracle.numerical.integrand import Integrand, compile_shape, working_bits
-from symbayes.oracle.numerical.profiles import Knot, Profile, Stretch
+from symbayes.oracle.numerical.profiles import Knot, Profile, Stretch, reach_of_turn
 from symbayes.oracle.numerical.symmetry import has_parity
 from symbayes.special import ArgMax, IntegerArgMax, free
 
@@ -54,15 +54,9 @@ def _high_ends(stretch: Stretch) -> list[Knot]:
 
 
 def _contenders(turns: list[tuple[Stretch, Stretch]], ends: list[Knot]) -> list[tuple[Stretch, Stretch]]:
-    """The turns that polishing could lift to the top: by no more than many times their rise above a neighbour."""
+    """The turns that polishing could lift to the top."""
     values = [left.knots[-1].value for left, _ in turns] + [knot.value for knot in ends]
-    kept = []
-    for left, right in turns:
-        top = left.knots[-1].value
-        ceiling = top + ((top - left.knots[-2].value) + (top - right.knots[1].value)) * 1000
-        if not any(value > ceiling for value in values):
-            kept.append((left, right))
-    return kept
+    return [turn for turn in turns if not any(value > reach_of_turn(*turn) for value in values)]
 
 
 def _alone(tops: list[Knot]) -> Knot:

@@ -11,7 +11,7 @@ from symbayes.oracle.numbers import OO, Indeterminate, Infinite, Number, Undecid
 from symbayes.oracle.numerical.brackets import certain_sign, narrow
 from symbayes.oracle.numerical.integrand import Integrand
 from symbayes.oracle.numerical.layout import explored, segments_of
-from symbayes.oracle.numerical.segments import End, Point, Segment, as_rational, place_size, size, to_place
+from symbayes.oracle.numerical.segments import End, Point, as_rational, place_size, size, to_place
 from symbayes.oracle.numerical.survey import SURVEY_GOAL, Survey
 
 # Gaps within this many bits of the top are halved a few times, to show shallow dips.
@@ -66,6 +66,12 @@ class Stretch:
 
     knots: list[Knot]
     direction: int
+
+
+def reach_of_turn(left: Stretch, right: Stretch) -> Number:
+    """A height that polishing cannot carry a turn past: many times its rise above its neighbours."""
+    value = left.knots[-1].value
+    return value + ((value - left.knots[-2].value) + (value - right.knots[1].value)) * 1000
 
 
 class Profile:
@@ -123,7 +129,7 @@ class Profile:
         """The limit at an end, from the last samples."""
         engine, segment = self.engine, survey.segment
         end, places = segment.end(side), survey.tail(side, 3)
-        values = [self._near(survey, segment, u) for u in places]
+        values = [self._near(survey, u) for u in places]
         limit = values[-1]
         if not segment.plain and not any(type(value) is Infinite for value in values):
             earlier, later = (b - a for a, b in pairwise(values))
@@ -133,9 +139,9 @@ class Profile:
                 limit = engine.around(limit, later)
         return Knot(end.at, limit, end.value(engine))
 
-    def _near(self, survey: Survey, segment: Segment, u: Any) -> Number:
+    def _near(self, survey: Survey, u: Any) -> Number:
         try:
-            return self.value(segment.point(self.engine, u).t) if survey.heights[u] > -inf else survey.values[u]
+            return self.value(survey.segment.point(self.engine, u).t) if survey.heights[u] > -inf else survey.values[u]
         except Undecided:
             return survey.values[u]
 

@@ -1,16 +1,14 @@
 """Symmetries that the form of an expression proves. No ball can show that a value is exactly zero."""
 
-from typing import Any
-
 import sympy
 from flint import fmpq
 from sympy import Basic, Dummy, Expr, Product, Sum
 
+from symbayes.oracle.inputs import symbolic
 from symbayes.oracle.numerical.formulas import peel
 from symbayes.oracle.numerical.integrand import Integrand
 from symbayes.oracle.numerical.structure import degree
 from symbayes.special import Data, Element, Held, free, rebuild, replace, rewrite
-from symbayes.special.data import as_number
 
 LONGEST_UNROLLED = 200
 HIGHEST_EXPANDED = 4
@@ -20,14 +18,10 @@ OFFSET = Dummy("offset", real=True)
 def has_parity(integrand: Integrand, centre: fmpq, parity: int) -> bool:
     """Whether f(centre − s) is f(centre + s) times `parity`, which is 1 or −1."""
     whole = integrand.plan.whole
-    exact = {symbol: _exact(value) for symbol, value in integrand.values.items() if type(value) in (fmpq, Data)}
+    exact = {symbol: symbolic(value) for symbol, value in integrand.values.items() if type(value) in (fmpq, Data)}
     body = _unrolled(replace(whole.expression, exact))
-    left, right = (_normal(replace(body, {whole.variable: as_number(centre) + side * OFFSET})) for side in (-1, 1))
+    left, right = (_normal(replace(body, {whole.variable: symbolic(centre) + side * OFFSET})) for side in (-1, 1))
     return left == _normal(parity * right)
-
-
-def _exact(value: Any) -> Basic:
-    return value if type(value) is Data else as_number(value)
 
 
 def _unrolled(expression: Basic) -> Basic:
@@ -42,7 +36,7 @@ def _unrolled(expression: Basic) -> Basic:
             entry = node.base
             for index in node.indices:
                 entry = entry.entry(int(index) - 1)
-            return _exact(entry)
+            return symbolic(entry)
         return node
 
     return rewrite(expression, visit)
