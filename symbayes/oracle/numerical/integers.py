@@ -11,8 +11,9 @@ from sympy import Product, Sum
 
 from symbayes.errors import DomainError, PrecisionError
 from symbayes.oracle.loops import integer
-from symbayes.oracle.numbers import Infinite, Number
-from symbayes.oracle.numerical.integrand import Integrand, Plan
+from symbayes.oracle.numbers import HALF, Infinite, Number
+from symbayes.oracle.numerical.formulas import formula
+from symbayes.oracle.numerical.integrand import Integrand
 from symbayes.oracle.numerical.landmarks import landmarks
 from symbayes.oracle.numerical.segments import End, size
 from symbayes.special import Element, free, nodes
@@ -26,11 +27,21 @@ WINDOW, MAX_SAMPLES = 12, 20_000
 DISCRETE = (sympy.sin, sympy.cos, sympy.tan, sympy.floor, sympy.ceiling, sympy.frac, sympy.Mod, Element)
 
 
-def _has_extension(plan: Plan) -> bool:
-    """Whether the terms are the values of a function that is as smooth between the integers."""
+def _has_extension(integrand: Integrand, k: int) -> bool:
+    """Whether the terms are, but for their signs, the values of a function that is as smooth between the integers."""
+    plan = integrand.plan
     moving = [node for node in nodes(plan.whole.expression) if plan.variable in free(node)]
     loops = [node for node in moving if isinstance(node, (Sum, Product)) and plan.variable in free(node.args[-1])]
-    return not (loops or any(isinstance(node, DISCRETE) for node in moving))
+    if loops or any(isinstance(node, DISCRETE) for node in moving):
+        return False
+    # Inside a factor, as in 1 + (−1)^k, a negative base makes even and odd terms two different sequences.
+    for base in (factor.base if factor.is_Pow else factor for factor in sympy.Mul.make_args(plan.whole.expression)):
+        if any(node.is_Pow and plan.variable in free(node.exp) for node in nodes(base)):
+            try:
+                integrand.evaluate(formula(base, plan.variable), k + HALF, integrand.engine.goal)
+            except DomainError:
+                return False
+    return True
 
 
 class IntegerScan:
@@ -39,7 +50,6 @@ class IntegerScan:
     def __init__(self, integrand: Integrand, lower: Number, upper: Number, signed: bool = False) -> None:
         self.integrand, self.engine, self.signed = integrand, integrand.engine, signed
         self.goal = self.engine.goal
-        self.smooth = _has_extension(integrand.plan)
         self.lower, self.upper = (float(x) if type(x) is Infinite else integer(self.engine, x) for x in (lower, upper))
         self.places: list[int] = []
         self.anchors: list[int] = []
@@ -48,6 +58,7 @@ class IntegerScan:
         self._levels: dict[int, Number] = {}
         if self.lower > self.upper:
             raise DomainError("a range of integers is empty")
+        self.smooth = _has_extension(integrand, int(max(self.lower, min(self.upper - 1, 0))))
         if self.upper - self.lower < ALL_SAMPLED:
             self._add(*range(int(self.lower), int(self.upper) + 1))
         else:

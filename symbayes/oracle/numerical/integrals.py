@@ -19,7 +19,7 @@ from symbayes.oracle.numerical.cache import CACHE, identity
 from symbayes.oracle.numerical.formulas import InnerCompiler, peel, product, separate
 from symbayes.oracle.numerical.integrand import InfiniteValues, Integrand, compile_integrand, working_bits
 from symbayes.oracle.numerical.landmarks import landmarks
-from symbayes.oracle.numerical.layout import cut_at_peaks, explored, made_plain, segments_of
+from symbayes.oracle.numerical.layout import cut_at_peaks, made_plain, segments_of, surveyed
 from symbayes.oracle.numerical.panels import Mesh
 from symbayes.oracle.numerical.segments import End, Segment, as_rational, size
 from symbayes.oracle.numerical.survey import SURVEY_GOAL, Survey
@@ -155,7 +155,7 @@ def _stepped(integrand: Integrand, solutions: list[Solution], lower: End, upper:
         and type(known.value) not in (fmpq, Infinite)
         and not known.blurred
     ]
-    if not steps or lower.blur or upper.blur:
+    if not steps or integrand.plan.phases or lower.blur or upper.blur:
         return None
     known, start, stop = min(steps, key=lambda step: abs(step[2] - step[1]))
     engine = integrand.engine
@@ -177,8 +177,7 @@ def _solve(
     """The value and its meshes; None for those of a divergent integral."""
     engine = integrand.engine
     try:
-        layout = segments_of(integrand, lower, upper, nested)
-        surveys = [explored(Survey, integrand, segment, marks, goal, nested) for segment, marks in layout]
+        surveys = surveyed(Survey, integrand, lower, upper, goal, nested)
         beyond = [[remainder(survey, side) for side in (-1, 1)] for survey in surveys]
         if infinite := [
             (mass, approach(survey, side))

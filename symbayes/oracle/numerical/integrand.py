@@ -17,7 +17,7 @@ from symbayes.oracle.numerical.bulk import HIGHEST_GOAL, data_loops
 from symbayes.oracle.numerical.cache import CACHE, identity
 from symbayes.oracle.numerical.formulas import Formula, Values, formula, product, separate, without_constants
 from symbayes.oracle.numerical.segments import Point, size
-from symbayes.oracle.numerical.structure import Guard, components, guards
+from symbayes.oracle.numerical.structure import Guard, components, guards, phases
 from symbayes.oracle.program import is_iterative
 from symbayes.oracle.value import bits_for
 from symbayes.special import Element, free, nodes
@@ -73,6 +73,11 @@ class Plan:
     @cached_property
     def guards(self) -> list[Guard]:
         return guards(self.whole.expression, self.variable)
+
+    @cached_property
+    def phases(self) -> list[Formula]:
+        whole, variable = self.whole.expression, self.variable
+        return [formula(phase, variable) for phase in phases(whole, variable) if free(phase) <= free(whole)]
 
     @cached_property
     def components(self) -> list["Plan"]:

@@ -1,6 +1,6 @@
 """Where the guards of an integrand vanish: the cuts between its segments, and marks where features may hide."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from fractions import Fraction
 from itertools import pairwise
 from typing import Any
@@ -17,7 +17,7 @@ from symbayes.oracle.numerical.cache import identity
 from symbayes.oracle.numerical.formulas import Values, formula
 from symbayes.oracle.numerical.integrand import Function, Integrand
 from symbayes.oracle.numerical.segments import End, Segment, as_rational, size
-from symbayes.oracle.numerical.structure import Guard, Roughness
+from symbayes.oracle.numerical.structure import Guard, Roughness, phases
 from symbayes.oracle.program import is_iterative
 
 MAX_CUTS = 20_000
@@ -29,8 +29,10 @@ DIP_ROUNDS = 60
 SIMPLE_DENOMINATOR = 10**12
 
 
-def landmarks(integrand: Integrand, lower: End, upper: End, nested: bool) -> tuple[list[End], list[fmpq]]:
-    """The ends and the cuts between them, in order; and the marks."""
+def landmarks(
+    integrand: Integrand, lower: End, upper: End, nested: bool, grid: Sequence[fmpq] = ()
+) -> tuple[list[End], list[fmpq]]:
+    """The ends and the cuts between them, in order; and the marks. A periodic guard is scanned on the `grid`."""
     engine = integrand.engine
     segment = Segment.between(engine, lower, upper)
     cuts: list[End] = []
@@ -38,11 +40,13 @@ def landmarks(integrand: Integrand, lower: End, upper: End, nested: bool) -> tup
     for guard in integrand.plan.guards:
         if guard.roughness != Roughness.KINK and is_iterative(guard.function.expression):
             continue
+        is_periodic = phases(guard.function.expression, guard.function.variable)
+        points = grid if is_periodic else _scan(engine, segment, nested) if guard.degree > 2 else []
         most = MOST_INDICES_NESTED if nested else MOST_INDICES if guard.degree <= 2 else MOST_INDICES_SCANNED
         for values in _indexed(
             engine, guard.plates, integrand.values, 0 if guard.roughness == Roughness.KINK else most
         ):
-            for zero, crosses in _zeros(engine, guard, values, segment, nested):
+            for zero, crosses in _zeros(engine, guard, values, points, nested):
                 if not lower.at < zero < upper.at or (
                     type(zero) is not fmpq and abs(size(zero)) > 1 << 19 and zero != 0
                 ):
@@ -84,10 +88,11 @@ def _merged(lower: End, cuts: list[End], upper: End) -> list[End]:
     return ends
 
 
-def _zeros(engine: Engine, guard: Guard, values: Values, segment: Segment, nested: bool) -> list[tuple[Number, bool]]:
+def _zeros(
+    engine: Engine, guard: Guard, values: Values, points: Sequence[Number], nested: bool
+) -> list[tuple[Number, bool]]:
     """Each zero, with True; and each point where the guard comes close to zero and turns back, with False."""
     bits = engine.bits * (3 if guard.roughness == Roughness.SINGULARITY else 2)
-    points = [segment.point(engine, u).t for u in _scan(segment, nested)] if guard.degree > 2 else []
     with engine.precision(bits, bits if guard.degree <= 2 or not nested else engine.goal):
         function = guard.function.bind(engine, values)
         if guard.degree > 2:
@@ -99,8 +104,9 @@ def _zeros(engine: Engine, guard: Guard, values: Values, segment: Segment, neste
             return []
 
 
-def _scan(segment: Segment, nested: bool) -> list[Any]:
-    return [u for u in (SCAN if nested else FINE_SCAN) if -segment.reach[-1] <= u <= segment.reach[1]]
+def _scan(engine: Engine, segment: Segment, nested: bool) -> list[Number]:
+    places = SCAN if nested else FINE_SCAN
+    return [segment.point(engine, u).t for u in places if -segment.reach[-1] <= u <= segment.reach[1]]
 
 
 def _solved(engine: Engine, function: Function, degree: int) -> list[tuple[Number, bool]]:
@@ -122,7 +128,7 @@ def _solved(engine: Engine, function: Function, degree: int) -> list[tuple[Numbe
     return [(far, True), (ZERO if constant == 0 else constant / curvature / far, True), (vertex, False)]
 
 
-def _scanned(engine: Engine, function: Function, points: list[Number], bits: int) -> list[tuple[Number, bool]]:
+def _scanned(engine: Engine, function: Function, points: Sequence[Number], bits: int) -> list[tuple[Number, bool]]:
     def attempt(t: Number) -> Number:
         """The value, or a ball of no sign where there is none."""
         try:
@@ -154,9 +160,12 @@ def _dip(function: Function, left: Probe, middle: Probe, right: Probe) -> Probe:
     """A point near the bottom of a dip towards zero, or one where it has crossed."""
     direction = certain_sign(middle[1])
     for _ in range(DIP_ROUNDS):
-        if all(abs(side[1]) < 2 * abs(middle[1]) for side in (left, right)):
+        before, after = middle[0] - left[0], right[0] - middle[0]
+        # Level values show a shallow dip only where the gaps are alike: a wide one may hold a crossing.
+        is_level = all(abs(side[1]) < 2 * abs(middle[1]) for side in (left, right))
+        if is_level and before <= 2 * after and after <= 2 * before:
             break
-        on_left = abs(left[1]) > abs(right[1])
+        on_left = before > after if is_level else abs(left[1]) > abs(right[1])
         t = halfway(left[0], middle[0]) if on_left else halfway(middle[0], right[0])
         probe = t, function(t)
         if certain_sign(probe[1]) != direction:

@@ -1,13 +1,15 @@
 """A range cut into segments, each surveyed."""
 
-from bisect import bisect_left, bisect_right
+from collections.abc import Sequence
 from itertools import pairwise
 from math import log
-from typing import Any
+
+from flint import fmpq
 
 from symbayes.oracle.numerical.integrand import InfiniteValues, Integrand
 from symbayes.oracle.numerical.landmarks import landmarks
-from symbayes.oracle.numerical.segments import End, Segment, as_rational
+from symbayes.oracle.numerical.periods import wider_grid
+from symbayes.oracle.numerical.segments import End, Place, Segment
 from symbayes.oracle.numerical.survey import Survey
 
 # With more segments than this, those between two kinks are not searched for singularities at their ends.
@@ -16,31 +18,44 @@ NARROWEST_PLAIN_PEAK = 0.5
 MOST_PEAKS_CUT = 6
 
 
-def segments_of(integrand: Integrand, lower: End, upper: End, nested: bool) -> list[tuple[Segment, list[Any]]]:
+def surveyed(kind: type[Survey], integrand: Integrand, lower: End, upper: End, goal: int, nested: bool) -> list[Survey]:
+    """A survey of each segment of a range."""
+    grid: list[fmpq] = []
+    while True:
+        layout = segments_of(integrand, lower, upper, nested, grid)
+        surveys = [_explored(kind(integrand, segment, goal, nested), marks, grid) for segment, marks in layout]
+        if not (integrand.plan.phases and (wider := wider_grid(integrand, surveys, grid))):
+            return surveys
+        grid = wider
+
+
+def segments_of(
+    integrand: Integrand, lower: End, upper: End, nested: bool, grid: Sequence[fmpq] = ()
+) -> list[tuple[Segment, list[Place]]]:
     """The segments of a range, each with the places of its marks."""
     engine = integrand.engine
-    ends, marks = landmarks(integrand, lower, upper, nested)
+    ends, marks = landmarks(integrand, lower, upper, nested, grid)
     found = []
     for low, high in pairwise(ends):
         plain = len(ends) > FEW_SEGMENTS + 1 and not (low.singular or high.singular)
         segment = Segment.between(engine, low, high, plain)
-        inside = marks[bisect_right(marks, low.at) : bisect_left(marks, high.at)]
-        found.append((segment, [u for t in inside if (u := segment.mark(engine, t)) is not None]))
+        found.append((segment, segment.places(engine, marks)))
     return found
 
 
-def explored(
-    kind: type[Survey], integrand: Integrand, segment: Segment, marks: list[Any], goal: int, nested: bool
-) -> Any:
-    """A survey that also marks the peaks of each component of a mixture."""
+def _explored(survey: Survey, marks: list[Place], grid: list[fmpq]) -> Survey:
+    """The survey, explored with the peaks of each component of a mixture as further marks."""
+    integrand, segment = survey.integrand, survey.segment
     for plan in integrand.plan.components:
-        component = kind(integrand.component(plan), segment, goal, True)
+        component = type(survey)(integrand.component(plan), segment, survey.goal, True)
         try:
             marks = marks + [peak.place for peak in component.explore(marks).peaks()]
         except InfiniteValues:
             continue
-    survey = kind(integrand, segment, goal, nested).explore(marks)
-    if not (nested or segment.plain) and integrand.plan.bounded:
+    for u in segment.places(survey.engine, grid):
+        survey.add(u)
+    survey.explore(marks)
+    if not (survey.nested or segment.plain) and integrand.plan.bounded:
         survey.hunt()
     return survey
 
@@ -63,8 +78,8 @@ def made_plain(survey: Survey) -> Survey:
         if not 0.5 < power < 64 or abs(power - round(power)) > 1e-6:
             return survey
     plain = Segment.between(engine, segment.lower, segment.upper, plain=True)
-    marks = [plain.mark(engine, as_rational(segment.point(engine, u).t)) for u in survey.marks]
-    return Survey(survey.integrand, plain, survey.goal, survey.nested).explore(u for u in marks if u is not None)
+    marks = plain.places(engine, sorted(map(survey.position, survey.marks)))
+    return Survey(survey.integrand, plain, survey.goal, survey.nested).explore(marks)
 
 
 def cut_at_peaks(survey: Survey) -> list[Survey]:
@@ -72,16 +87,11 @@ def cut_at_peaks(survey: Survey) -> list[Survey]:
     engine, segment, peaks = survey.engine, survey.segment, survey.peaks()
     if not 0 < len(peaks) <= MOST_PEAKS_CUT:
         return []
-
-    def position(u: Any) -> Any:
-        return as_rational(segment.point(engine, u).t)
-
-    tops = [position(peak.place) for peak in peaks]
+    tops = [survey.position(peak.place) for peak in peaks]
     cuts = sorted({*tops, *((a + b) / 2 for a, b in pairwise(tops))})
-    marks = [position(u) for u in survey.marks]
+    marks = sorted(map(survey.position, survey.marks))
     parts = []
     for low, high in pairwise([segment.lower, *map(End, cuts), segment.upper]):
         part = Segment.between(engine, low, high)
-        places = [u for t in marks if (u := part.mark(engine, t)) is not None]
-        parts.append(Survey(survey.integrand, part, survey.goal, True).explore(places))
+        parts.append(Survey(survey.integrand, part, survey.goal, True).explore(part.places(engine, marks)))
     return parts

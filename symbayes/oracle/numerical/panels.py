@@ -211,12 +211,14 @@ def _first_panels(survey: Survey) -> list[Panel]:
     cuts = [-1, 1] if segment.plain else [*(-u for u in reversed(doublings[1:])), 0, *doublings[1:]]
     cuts = sorted({mpq(min(max(u, -segment.reach[-1]), segment.reach[1])) for u in cuts})
     low_end, high_end = survey.places[0], survey.places[-1]
-    pending = [(max(a, low_end), min(b, high_end)) for a, b in pairwise(cuts) if b > low and a < high][::-1]
     peaks, panels = survey.peaks(), []
+    pending = [(max(a, low_end), min(b, high_end), peaks) for a, b in pairwise(cuts)][::-1]
     while pending:
-        a, b = pending.pop()
-        if any(b - a > PEAK_WIDTHS * max(width, a - u, u - b) for u, width in peaks):
-            pending += [part for part in (((a + b) / 2, b), (a, (a + b) / 2)) if part[1] > low and part[0] < high]
+        a, b, peaks = pending.pop()
+        if not (b > low and a < high):
+            continue
+        if close := [peak for peak in peaks if b - a > PEAK_WIDTHS * max(peak.width, a - peak.place, peak.place - b)]:
+            pending += [((a + b) / 2, b, close), (a, (a + b) / 2, close)]
         else:
             panels.append(Panel(segment, a, b))
     return panels

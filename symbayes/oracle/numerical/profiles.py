@@ -10,8 +10,8 @@ from flint import fmpq
 from symbayes.oracle.numbers import OO, Indeterminate, Infinite, Number, Undecided, show
 from symbayes.oracle.numerical.brackets import certain_sign, narrow
 from symbayes.oracle.numerical.integrand import Integrand
-from symbayes.oracle.numerical.layout import explored, segments_of
-from symbayes.oracle.numerical.segments import End, Point, as_rational, place_size, size, to_place
+from symbayes.oracle.numerical.layout import surveyed
+from symbayes.oracle.numerical.segments import End, Point, place_size, size, to_place
 from symbayes.oracle.numerical.survey import SURVEY_GOAL, Survey
 
 # Gaps within this many bits of the top are halved a few times, to show shallow dips.
@@ -79,12 +79,11 @@ class Profile:
 
     def __init__(self, integrand: Integrand, lower: Number, upper: Number, goal: int) -> None:
         self.integrand, self.engine, self.goal = integrand, integrand.engine, goal
-        nested = integrand.plan.iterative
-        layout = segments_of(integrand, End.of(lower), End.of(upper), nested)
+        task = integrand, End.of(lower), End.of(upper), goal, integrand.plan.iterative
         try:
-            surveys = [explored(DensitySurvey, integrand, *part, goal, nested) for part in layout]
+            surveys = surveyed(DensitySurvey, *task)
         except Negative:
-            surveys = [explored(LogDensitySurvey, integrand, *part, goal, nested) for part in layout]
+            surveys = surveyed(LogDensitySurvey, *task)
         self.stretches = [stretch for survey in surveys for stretch in self._stretches(survey)]
 
     def value(self, t: Number, goal: int = 0) -> Number:
@@ -106,13 +105,12 @@ class Profile:
 
     def _stretches(self, survey: Survey) -> list[Stretch]:
         self._fill(survey)
-        segment = survey.segment
         inside = []
         for u in survey.places:
             if survey.heights[u] == inf and abs(u) > CENTRAL and type(survey.values[u]) is not Infinite:
                 continue
             if abs(u) <= 1 << 12:
-                t = as_rational(segment.point(self.engine, u).t)
+                t = survey.position(u)
                 inside.append(Knot(t, survey.values[u], t))
         knots = [self._limit(survey, -1), *inside, self._limit(survey, 1)]
         stretches, start, extreme, direction = [], 0, 0, 0

@@ -3,6 +3,7 @@
 u is the logarithm of the distance to an end, so a power law in t is an exponential in u.
 """
 
+from bisect import bisect_left, bisect_right
 from collections.abc import Hashable
 from math import floor, inf, log, log2
 from typing import Any, NamedTuple
@@ -160,12 +161,15 @@ class Segment:
         below = self.upper.at - t if self.bounded[1] else ONE
         return engine.ball(above / below).log()
 
-    def mark(self, engine: Engine, t: fmpq) -> Place | None:
-        """The place of a point, if it is inside and in reach. Its t is exact, however narrow the feature there."""
+    def places(self, engine: Engine, points: list[fmpq]) -> list[Place]:
+        """The places of those of the sorted points that are inside and in reach."""
+        inside = points[bisect_right(points, self.lower.at) : bisect_left(points, self.upper.at)]
+        return [u for t in inside if (u := self._mark(engine, t)) is not None]
+
+    def _mark(self, engine: Engine, t: fmpq) -> Place | None:
+        """The point at this place has exactly this t, however narrow the feature there."""
         key = identity(t)
         if key not in self.marks:
-            if not self.lower.at < t < self.upper.at:
-                return None
             with engine.precision(2 * self.bits):
                 u = to_place(self.coordinate(engine, t))
                 inside = -self.reach[-1] < u < self.reach[1]

@@ -1,16 +1,18 @@
-"""What an expression's form tells of where it may be rough: the subexpressions whose zeros matter, and its mixtures."""
+"""What an expression's form tells of where it may be rough: subexpressions whose zeros matter, phases, mixtures."""
 
 from collections.abc import Iterator
 from enum import IntEnum
+from functools import lru_cache
 from itertools import combinations
 from typing import Any, NamedTuple
 
 import sympy
 from sympy import Basic, Expr, Integral, Product, Sum
 from sympy.core.relational import Relational
+from sympy.functions.elementary.trigonometric import TrigonometricFunction
 
 from symbayes.oracle.numerical.formulas import Formula, formula, peel
-from symbayes.special import Log1p, Requirement, free, over, replace
+from symbayes.special import Largest, Log1p, Requirement, free, over, replace
 from symbayes.special.sequences import Loop
 
 MOST_COMPONENTS = 64
@@ -77,7 +79,7 @@ def _critical(node: Basic, variable: Basic) -> Iterator[tuple[Basic, Roughness]]
     """The expressions at whose zeros this node is rough."""
     if isinstance(node, (sympy.Abs, sympy.sign, sympy.Heaviside)):
         yield node.args[0], Roughness.KINK
-    elif isinstance(node, (Relational, sympy.Max, sympy.Min)):
+    elif isinstance(node, (Relational, sympy.KroneckerDelta, sympy.Max, sympy.Min)):
         for one, other in combinations(node.args, 2):
             if isinstance(one, Expr) and not (one.is_infinite or other.is_infinite):
                 yield one - other, Roughness.KINK
@@ -86,6 +88,8 @@ def _critical(node: Basic, variable: Basic) -> Iterator[tuple[Basic, Roughness]]
         yield node.base, Roughness.FEATURE if smooth else Roughness.SINGULARITY
     elif isinstance(node, (sympy.log, Log1p)):
         yield node.args[0] + int(isinstance(node, Log1p)), Roughness.SINGULARITY
+    elif isinstance(node, (sympy.binomial, sympy.FallingFactorial)):
+        yield node.args[0] - node.args[1], Roughness.FEATURE
     elif node == variable or (node.is_Add and degree(node, variable) <= 2):
         yield node, Roughness.FEATURE
 
@@ -108,8 +112,8 @@ def _candidates(expression: Basic, variable: Basic) -> dict[tuple[Basic, tuple[A
             index, *ends = limit
             pending += ends
             if isinstance(node, Integral):
-                for critical in _meetings(body, index, ends):
-                    note(critical, Roughness.KINK, ())
+                for critical, plates in _meetings(body, index, ends):
+                    note(critical, Roughness.KINK, plates)
             for (part, plates), roughness in _candidates(body, variable).items():
                 if index not in free(sympy.Tuple(part, *plates)):
                     note(part, roughness, plates)
@@ -122,14 +126,15 @@ def _candidates(expression: Basic, variable: Basic) -> dict[tuple[Basic, tuple[A
     return found
 
 
-def _meetings(body: Basic, variable: Basic, ends: list[Expr]) -> Iterator[Basic]:
+def _meetings(body: Basic, variable: Basic, ends: list[Expr]) -> Iterator[tuple[Basic, tuple[Any, ...]]]:
     """Expressions that vanish where the kinks and ends of an inner integral meet, which is a kink of its value."""
     places = [end for end in ends if not end.is_infinite]
-    kinks = [part for (part, plates), rough in _candidates(body, variable).items() if rough and not plates]
-    for part in sorted(kinks, key=lambda part: degree(part, variable)):
-        meetings = [replace(part, {variable: place}) for place in places]
-        yield from (meeting for meeting in meetings if not meeting.has(sympy.zoo, sympy.nan, sympy.oo, -sympy.oo))
-        if degree(part, variable) == 1:
+    kinks = [kink for kink, rough in _candidates(body, variable).items() if rough]
+    for part, plates in sorted(kinks, key=lambda kink: (len(kink[1]), degree(kink[0], variable))):
+        for meeting in (replace(part, {variable: place}) for place in places):
+            if not meeting.has(sympy.zoo, sympy.nan, sympy.oo, -sympy.oo):
+                yield meeting, plates
+        if degree(part, variable) == 1 and not plates:
             at_zero, at_one = (replace(part, {variable: sympy.Integer(place)}) for place in (0, 1))
             if (slope := at_one - at_zero).is_Number and slope:
                 places.append(-at_zero / slope)
@@ -143,6 +148,21 @@ def guards(expression: Basic, variable: Basic) -> list[Guard]:
         if free(part) <= known.union(plate[0] for plate in plates)
         and not any(variable in free(plate) for plate in plates)
     ]
+
+
+@lru_cache(maxsize=1 << 12)
+def phases(expression: Basic, variable: Basic) -> frozenset[Expr]:
+    """The sizes of the arguments of periodic functions of the variable; in a loop, the largest."""
+    if variable not in free(expression):
+        return frozenset()
+    if isinstance(expression, (Sum, Product, Loop, Integral)):
+        body, limit = peel(expression)
+        inner = phases(body, variable)
+        is_finite_loop = not (isinstance(expression, Integral) or any(end.is_infinite for end in limit[1:]))
+        indexed = {phase for phase in inner if limit[0] in free(phase)}
+        return (inner - indexed).union(Largest(phase, limit) for phase in indexed if is_finite_loop)
+    own = [sympy.Abs(expression.args[0], evaluate=False)] if isinstance(expression, TrigonometricFunction) else []
+    return frozenset(own).union(*(phases(argument, variable) for argument in expression.args))
 
 
 def components(expression: Expr, variable: Basic) -> list[Expr]:

@@ -2,19 +2,21 @@
 
 from bisect import bisect_left, insort
 from collections.abc import Iterable
+from contextlib import suppress
 from heapq import heappop, heappush
 from itertools import pairwise
 from math import inf
 from typing import Any, NamedTuple
 
 import gmpy2
+from flint import fmpq
 from gmpy2 import mpq
 
 from symbayes.errors import DomainError, PrecisionError
 from symbayes.oracle.numbers import Infinite, Number, Undecided
 from symbayes.oracle.numerical.brackets import certain_sign
 from symbayes.oracle.numerical.integrand import UNDERFLOW, Integrand
-from symbayes.oracle.numerical.segments import Place, Point, Segment, place_size, power_of_two, size
+from symbayes.oracle.numerical.segments import Place, Point, Segment, as_rational, place_size, power_of_two, size
 
 SURVEY_GOAL = 12
 LATTICE = [1 << k for k in (*range(13), 14, 17, 24, 32, 64, 128, 256)]
@@ -24,7 +26,7 @@ FOLLOWED, FOLLOWED_NESTED = 1 << 10, 1 << 5
 FOLLOWED_COSTLY, LEVEL_FALL = 1 << 6, 0.01
 # A peak is resolved when its neighbours are within this many bits of it.
 RESOLVED_DROP = 4
-MOST_ZOOMS = 600
+MOST_ZOOMS, MOST_RETREATS = 600, 5
 SPARE_BITS = 10
 # A value this far beyond the goal below the highest is not worth computing again when it cancels.
 NEGLIGIBLE_BITS = 64
@@ -46,7 +48,7 @@ class Survey:
         self.heights: dict[Place, Any] = {}
         self.values: dict[Place, Number] = {}
         self.marks: list[Place] = []
-        self._followed = {-1: 0, 1: 0}
+        self._tails = {side: [mpq(0)] for side in (-1, 1)}
         self._blocked: set[int] = set()
         self._zooms = 0
         self._floor: Any = None
@@ -54,6 +56,9 @@ class Survey:
 
     def measure(self, point: Point) -> Number:
         return self.weighted(point, SURVEY_GOAL)
+
+    def position(self, u: Place) -> fmpq:
+        return as_rational(self.segment.point(self.engine, u).t)
 
     def weighted(self, point: Point, goal: int) -> Number:
         return self.integrand.weighted(point, goal, self.negligible)
@@ -83,7 +88,9 @@ class Survey:
             self.add(u)
         if not (self.nested or self.segment.plain):
             for k in range(-12, 13):
-                self.add(mpq(k, 2))
+                # The lattice decides how far a tail must be known; these samples only add detail.
+                with suppress(Undecided):
+                    self.add(mpq(k, 2), required=False)
         while True:
             count = len(self.places)
             for side in (-1, 1):
@@ -122,16 +129,14 @@ class Survey:
         return inf if last == -inf else before - last
 
     def tail(self, side: int, count: int) -> list[Place]:
-        """The last places of the lattice that are sampled on one side, outwards."""
-        reach = self.segment.reach[side]
-        return [mpq(side * min(u, reach)) for u in (0, *LATTICE[: self._followed[side]])[-count:]]
+        """The last places to which one side has been followed, outwards."""
+        return self._tails[side][-count:]
 
     def _follow(self, side: int) -> None:
-        reach = self.segment.reach[side]
+        reach, tail = self.segment.reach[side], self._tails[side]
         least = max([FOLLOWED_NESTED if self.nested else FOLLOWED, *(2 * side * u for u in self.marks)])
         while side not in self._blocked:
-            done = self._followed[side]
-            last = LATTICE[done - 1] if done else 0
+            done, last = len(tail) - 1, abs(tail[-1])
             if last >= reach or (last >= least and self.is_spent(side)):
                 return
             if last >= FOLLOWED_COSTLY and self.integrand.plan.iterative and self._fall(side) < LEVEL_FALL:
@@ -144,8 +149,25 @@ class Survey:
                 if done < 2 or (isinstance(failure, DomainError) and not self.is_spent(side)):
                     raise
                 self._blocked.add(side)
+                self._stop_short(side, u)
             else:
-                self._followed[side] += 1
+                tail.append(u)
+
+    def _stop_short(self, side: int, failed: Place) -> None:
+        """Look for a place where the tail is spent, short of one where the formula is out of reach."""
+        tail, reached = self._tails[side], self._tails[side][-1]
+        for _ in range(0 if self.is_spent(side) else MOST_RETREATS):
+            u = (reached + failed) / 2
+            try:
+                self.add(u, required=False)
+            except (Undecided, PrecisionError):
+                self.engine.check()
+                failed = u
+                continue
+            tail.append(reached := u)
+            if self.is_spent(side):
+                return
+            tail.pop()
 
     def summits(self) -> list[int]:
         """The indices of the samples that no neighbour exceeds, and that exceed a neighbour."""
@@ -171,8 +193,8 @@ class Survey:
         if not (inner or self.segment.plain) or self.heights[u] == inf or not certain_sign(self.values[u]):
             return []
         sides = [v for v in self.places[max(0, index - 1) : index + 2] if v != u]
-        # Beside a value that has lost all its bits, a negligible one only looks like a summit.
-        if self.heights[u] < self.negligible and any(_is_vague(self.values[v]) for v in sides):
+        # Beside a blank, a negligible value only looks like a summit.
+        if self.heights[u] < self.negligible and any(map(self._is_blank, sides)):
             return []
         drops = [self.heights[u] - self.heights[v] for v in sides]
         wanted = [_between(u, v) for v, drop in zip(sides, drops, strict=True) if drop > RESOLVED_DROP]
@@ -186,6 +208,10 @@ class Survey:
                 vertex = gmpy2.f_div(*((u - left / 2 + rise / (2 * curvature)) / width).as_integer_ratio()) * width
                 wanted += [v for v in (vertex - width, vertex, vertex + 2 * width) if sides[0] < v < sides[1]]
         return wanted
+
+    def _is_blank(self, u: Place) -> bool:
+        """Whether a value has lost all its bits, or is 0 with no mark to explain it, as where an indicator is off."""
+        return not (certain_sign(self.values[u]) or (self.values[u] == 0 and u in self.marks))
 
     def peaks(self) -> list[Peak]:
         floor, found = self.floor(), []
@@ -240,10 +266,6 @@ class Survey:
         """The greater height of the samples either side of a place."""
         index = bisect_left(self.places, u)
         return max(self.heights[v] for v in self.places[max(0, index - 1) : index + 1])
-
-
-def _is_vague(value: Number) -> bool:
-    return not (certain_sign(value) or value == 0)
 
 
 def _between(a: Place, b: Place) -> Place:

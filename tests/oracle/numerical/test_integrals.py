@@ -6,6 +6,7 @@ from concurrent.futures import ThreadPoolExecutor
 import mpmath
 import numpy as np
 import pytest
+import sympy
 from sympy import Abs, Dummy, Integral, Max, Piecewise, Product, Sum, cos, exp, expand, log, oo, sin, sqrt, symbols
 from sympy import Rational as R
 
@@ -67,6 +68,11 @@ TRAPS = {
     ),
     "kink": (Max(t - 2, 0) * exp(-t), POSITIVE, mp.exp(-2)),
     "cancelling waves": (cos(12 * t) * exp(-(t**2)), LINE, ROOT_PI * mp.exp(-36)),
+    "narrow window in each turn": (
+        Piecewise((1, sin(t) > R(9999, 10000)), (0, True)),
+        (t, 0, 20),
+        6 * mp.acos(mp.mpf("0.9999")),
+    ),
     "reversed limits": (exp(-t), (t, oo, 0), -1),
 }
 
@@ -86,6 +92,32 @@ def test_traps_in_mpmath(name):
 @pytest.mark.parametrize("shape", ["0.001", "0.000001"])
 def test_nearly_divergent_ends(shape):
     check(integral(t ** (a - 1) * (1 - t) ** (a - 1), UNIT), mp.beta(shape, shape), {"a": shape})
+
+
+def test_a_frequency_with_many_local_peaks():
+    times = np.random.default_rng(0).uniform(0, 100, 8).round(1)
+    grid = np.linspace(0, 3, 100_001)
+    truth = np.trapezoid(np.exp(-50 * ((np.sin(1.37 * times) - np.sin(grid[:, None] * times)) ** 2).sum(axis=1)), grid)
+    body = exp(-50 * over(Sum, (Element(a, i) - sin(t * Element(x, i))) ** 2, (i, 1, 8)))
+    value = evaluate(integral(body, (t, 0, 3)), {"a": np.sin(1.37 * times), "x": times}, digits=8)
+    assert float(value) == pytest.approx(truth, rel=1e-8)
+
+
+def test_windows_all_along_the_line():
+    edge = mp.acos(mp.mpf("0.999"))
+    truth = sum(mp.erf((2 * mp.pi * k + edge) / 4) - mp.erf((2 * mp.pi * k - edge) / 4) for k in range(-20, 21))
+    body = Piecewise((exp(-(t**2) / 16), cos(t) > R(999, 1000)), (0, True))
+    check(integral(body, LINE), 2 * ROOT_PI * truth, digits=5)
+
+
+def test_a_tail_that_is_out_of_reach_soon_after_it_is_spent():
+    # The two factors are a Mills ratio, and each alone has an exponent of thousands of bits at t = −3000.
+    def kernel(library, s):
+        return library.exp(library.exp(-2 * s)) * library.erfc(library.exp(-s)) * library.exp(-s / 2)
+
+    with mp.workdps(60):
+        truth = mp.quad(lambda s: kernel(mp, s), [-50, -20, -5, 0]) + 2 * mp.exp(-25) / ROOT_PI
+    check(integral(kernel(sympy, t), (t, -oo, 0)), truth, digits=10)
 
 
 def test_many_digits():
@@ -150,6 +182,11 @@ def test_two_dimensions():
     check(integral(t * u, (t, 0, u), (u, 0, 1)), mp.mpf(1) / 8)
     wedge = integral(Piecewise((exp(-t - u), t < u), (0, True)), UNIT, (u, 0, 2))
     check(wedge, (1 - mp.exp(-2)) / 2 - mp.exp(-2) * (1 - mp.exp(-1)), digits=20)
+
+
+def test_an_inner_limit_that_meets_a_kink_in_a_data_loop():
+    gate = over(Product, Piecewise((1, Element(x, i) <= t), (0, True)), (i, 1, 2))
+    check(integral(gate * exp(-u), (t, 0, u), (u, 0, oo)), mp.exp(-1.25), {"x": [0.5, 1.25]}, digits=15)
 
 
 def test_far_mode_in_two_dimensions():

@@ -2,7 +2,7 @@
 
 import mpmath
 import pytest
-from sympy import Abs, Mod, Rational, Sum, Symbol, exp, factorial, oo, sin
+from sympy import Abs, KroneckerDelta, Mod, Rational, Sum, Symbol, binomial, exp, factorial, oo, sin
 
 from symbayes.errors import DomainError, ImproperPosteriorError, PrecisionError
 from symbayes.oracle import evaluate
@@ -24,6 +24,9 @@ def series(term, lower=0):
         (series(k * a**k * exp(-a) / factorial(k)), 10**12, 10**12),
         (series(Mod(k, 2) * a**k), "0.99", mp.mpf("0.99") / (1 - mp.mpf("0.99") ** 2)),
         (series(sin(k) * a**k / factorial(k)), 3, mp.exp(3 * mp.cos(1)) * mp.sin(3 * mp.sin(1))),
+        (series((1 - (-1) ** k) * a**k / factorial(k)), 300, 2 * mp.sinh(300)),
+        (series(binomial(k, 600) * binomial(a, k)), 700, mp.binomial(700, 600) * 2**100),
+        (series(KroneckerDelta(k, a) * k), 100, 100),
         (series(a**k), "0.999999", 10**6),
         (series(k**-a, 1), "1.1", mp.zeta("1.1")),
         (series(k**-a, 1), 8, mp.zeta(8)),
@@ -51,6 +54,7 @@ def test_odd_terms_give_zero():
     assert evaluate(series(k * exp(-(k**2)), -oo)) == 0
 
 
-def test_irregular_slow_terms_are_refused():
+@pytest.mark.parametrize("factor", [sin(k), 1 + (-1) ** k])
+def test_irregular_slow_terms_are_refused(factor):
     with pytest.raises(PrecisionError):
-        evaluate(series(sin(k) / k**2, 1))
+        evaluate(series(factor / k**2, 1))
