@@ -167,6 +167,9 @@ class Integrand:
                     CACHE.charge(1, self.engine.bits)
             if type(value) is fmpq and not value:
                 return ZERO
+            if insist and _underflows(value):
+                # It was given no more bits, but another factor may be as huge as it is tiny.
+                return self.evaluate(self.plan.whole, point.t, goal)
             result = value if result is ONE else result * value
         return result
 
@@ -220,9 +223,11 @@ class Integrand:
 
 
 def _settled(value: Number, goal: int) -> bool:
-    if type(value) in (fmpq, Infinite) or value.rel_accuracy_bits() >= goal:
-        return True
-    return value.is_finite() and size(value) < UNDERFLOW
+    return type(value) in (fmpq, Infinite) or value.rel_accuracy_bits() >= goal or _underflows(value)
+
+
+def _underflows(value: Number) -> bool:
+    return type(value) not in (fmpq, Infinite) and value.is_finite() and -inf < size(value) < UNDERFLOW
 
 
 class InfiniteValues(Exception):
