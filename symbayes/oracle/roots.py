@@ -34,7 +34,7 @@ Function = Callable[[Number], Number]
 # A jump at 0 is told from a root next to 0 at −2^(−NEXT_TO_ZERO).
 NEXT_TO_ZERO = 1 << 100
 LONGEST_EXACT_POINT = 4096
-EXTRA_GOAL = 12
+EXTRA_GOAL, STEERING_BITS = 12, 16
 
 
 class Reading(NamedTuple):
@@ -56,6 +56,7 @@ class Search:
         self.engine, self.read = engine, read
         self.lower, self.upper = self.low, self.high = lower, upper
         self.tolerance = engine.dyadic(1, -engine.goal)
+        self._is_far = True
 
     def probe(self, x: Number) -> Reading:
         self.engine.check()
@@ -63,12 +64,22 @@ class Search:
             return Reading(_reached(x, self.high) or (False if x <= self.low else None))
         if type(x) is not fmpq and x.is_exact() and abs(magnitude(x)) < LONGEST_EXACT_POINT:
             x = rational(x)
-        reading = self.read(x)
+        reading = self._read(x)
         if reading.reached:
             self.high = x
         elif reading.reached is not None:
             self.low = x
         return reading
+
+    def _read(self, x: Number) -> Reading:
+        """Far from the root, half the bits steer as well, and spare an integral most of its work."""
+        if self._is_far:
+            with self.engine.precision(self.engine.bits, self.engine.goal // 2):
+                reading = self.read(x)
+            if reading.height is not None and reading.height.rel_accuracy_bits() > STEERING_BITS:
+                return reading
+            self._is_far = False
+        return self.read(x)
 
     def solve(self, start: Number, breaks: list[Number]) -> Number:
         if rational(self.low) is not None and self._starts_reached():

@@ -82,6 +82,8 @@ def _value(expression: Basic, point: dict[str, Any]) -> Any:
 
 def _close(got: Any, expected: Any, tolerance: float) -> bool:
     ours, theirs = flattened(got), flattened(expected)
+    if not all(hasattr(entry, "__float__") for entry in ours):
+        return False
     with mpmath.workdps(DIGITS + 10):
         pairs = [
             [mpmath.mpf(getattr(x, "_mpf_", None) or float(x)) for x in pair]
@@ -107,12 +109,7 @@ def _in_names_of(answer: Basic, mine: Any) -> Basic:
         return read_expression(Graph(symbols, (), layouts=layouts), mine)
     formula = as_expression(mine)
     return replace(
-        formula,
-        {
-            s: symbols[s.name]
-            for s in free(formula)
-            if s.is_Symbol and symbols.get(s.name, s).is_Symbol and s.name in symbols
-        },
+        formula, {s: own for s in free(formula) if s.is_Symbol and (own := symbols.get(s.name, s)).is_Symbol}
     )
 
 

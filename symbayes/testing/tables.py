@@ -208,6 +208,5 @@ def _agree(old: Row, new: Row, digits: int) -> bool:
         return old.value != "nan" or old.status == new.status
     with mpmath.workdps(digits + 10):
         stored, fresh = mpmath.mpf(old.value), mpmath.mpf(new.value)
-        return bool(mpmath.isnormal(fresh)) and abs(stored - fresh) <= 1.5 * mpmath.mpf(10) ** (
-            mpmath.floor(mpmath.log10(abs(fresh))) + 1 - digits
-        )
+        last_place = mpmath.floor(mpmath.log10(abs(fresh))) + 1 - digits
+        return bool(mpmath.isnormal(fresh)) and abs(stored - fresh) <= 1.5 * mpmath.mpf(10) ** last_place

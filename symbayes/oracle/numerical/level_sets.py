@@ -1,6 +1,7 @@
 """`LevelSet`: the height is lowered until the set above it holds the probability asked for."""
 
-from collections.abc import Callable
+from bisect import insort
+from itertools import pairwise
 from typing import Any
 
 from flint import fmpq
@@ -11,7 +12,7 @@ from symbayes.oracle.engines import Engine
 from symbayes.oracle.numbers import ONE, ZERO, Infinite, Number, Undecided, compare, show
 from symbayes.oracle.numerical.brackets import certain_sign, narrow
 from symbayes.oracle.numerical.integer_level_sets import integer_level_set
-from symbayes.oracle.numerical.integrand import Integrand, compile_shape, working_bits
+from symbayes.oracle.numerical.integrand import Function, Integrand, compile_shape, working_bits
 from symbayes.oracle.numerical.profiles import Knot, Profile, Stretch, reach_of_turn
 from symbayes.oracle.numerical.segments import size
 from symbayes.special import IntegerLevelSet, LevelSet
@@ -39,7 +40,7 @@ def _probability(engine: Engine, level: Number) -> Number:
 
 
 def level_set(
-    engine: Engine, height: Integrand, cdf: Callable[[Number], Number], lower: Number, upper: Number, level: Number
+    engine: Engine, height: Integrand, cdf: Function, lower: Number, upper: Number, level: Number
 ) -> list[list[Number]]:
     engine.estimated = True
     goal = engine.goal
@@ -57,7 +58,7 @@ def level_set(
 class Search:
     """The sets above each height, and their probabilities."""
 
-    def __init__(self, profile: Profile, cdf: Callable[[Number], Number], goal: int) -> None:
+    def __init__(self, profile: Profile, cdf: Function, goal: int) -> None:
         self.profile, self.engine, self.cdf, self.goal = profile, profile.engine, cdf, goal
         self.bits = goal + SPARE_BITS
         first, last = profile.stretches[0].knots[0], profile.stretches[-1].knots[-1]
@@ -95,7 +96,7 @@ class Search:
         """An exact height at which much of the mass lies."""
         best, most = None, None
         for stretch in self.profile.stretches:
-            for one, other in zip(stretch.knots, stretch.knots[1:], strict=False):
+            for one, other in pairwise(stretch.knots):
                 if Infinite not in map(type, (one.t, other.t, one.value, other.value)) and one.value > 0 < other.value:
                     least = one.value if one.value < other.value else other.value
                     mass = size(least * (other.t - one.t))
@@ -166,7 +167,8 @@ class Search:
             :: stretch.direction
         ]
         edge = narrow(self.engine, gap, low, high, self.bits + SPARE_BITS // 2)
-        stretch.knots = sorted([*stretch.knots, *found[-4:]], key=lambda knot: knot.t)
+        for knot in found[-4:]:
+            insort(stretch.knots, knot, key=lambda knot: knot.t)
         top = rising[-1].t
         return [[edge, (top, top)][:: stretch.direction]]
 

@@ -265,6 +265,14 @@ def _needed(mass: Any, allowed: Any, goal: int) -> int:
     return SURVEY_GOAL if mass == -inf else int(max(SURVEY_GOAL, min(goal + 4, mass - allowed + SPARE_BITS + 4)))
 
 
+def _is_flank(panel: Panel, highest: int) -> bool:
+    """Whether the values are like an exponential's, whose convergence sets in late but within the highest order."""
+    order = panel.rule.order
+    first, middle, last = (size(panel.values[j]) for j in (0, order // 2, order))
+    drop = abs(first - last)
+    return min(first, last) > -inf and order < drop < 2 * highest and abs(first + last - 2 * middle) < drop / 2
+
+
 def _refine(survey: Survey, panel: Panel, highest: int, goal: int, allowed: Any) -> list[Panel]:
     order = panel.rule.order
     if panel.roughness <= allowed:
@@ -272,7 +280,8 @@ def _refine(survey: Survey, panel: Panel, highest: int, goal: int, allowed: Any)
         return [panel]
     gained, wanted = panel.mass - panel.roughness, panel.mass - allowed
     # Convergence is geometric in the order or faster, once it has set in.
-    if order < highest and (gained > 3 if order == FIRST_ORDER else gained * highest / order > 0.6 * wanted):
+    converges = gained > 3 if order == FIRST_ORDER else gained * highest / order > 0.6 * wanted
+    if order < highest and (converges or _is_flank(panel, highest)):
         panel.fill(survey, 2 * order, panel.goal if panel.goal >= goal - SPARE_BITS else goal)
         return [panel]
     if panel.depth > 16 * survey.engine.bits:
