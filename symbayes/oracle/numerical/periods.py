@@ -15,7 +15,7 @@ from symbayes.oracle.numerical.survey import Survey
 # In radians: the longest step, a range that is covered whole, and the margins round what matters in a longer one.
 STEP, SHORT_RANGE, MARGIN, MARGIN_NESTED = 0.75, 4096, 64, 12
 MOST_POINTS = 30_000
-FARTHEST = 512
+FARTHEST, LARGEST_PHASE = 512, 1 << 900
 
 
 def wider_grid(integrand: Integrand, surveys: list[Survey], grid: list[fmpq]) -> list[fmpq]:
@@ -29,9 +29,10 @@ def wider_grid(integrand: Integrand, surveys: list[Survey], grid: list[fmpq]) ->
         if angles.cache_info().currsize > MOST_POINTS:
             raise PrecisionError("the integrand oscillates too often for its digits to be certain")
         try:
-            return [min(float(function(t)), 1e300) for function in functions]
+            values = [function(t) for function in functions]
         except (DomainError, Undecided):
             return []  # the wave is in a branch that this point does not take
+        return [float(value if abs(value) < LARGEST_PHASE else LARGEST_PHASE) for value in values]
 
     def turn(a: fmpq, b: fmpq) -> float:
         return max((abs(x - y) for x, y in zip(angles(a), angles(b), strict=False)), default=0)

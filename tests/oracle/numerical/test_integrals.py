@@ -73,6 +73,7 @@ TRAPS = {
         (t, 0, 20),
         6 * mp.acos(mp.mpf("0.9999")),
     ),
+    "chirp": (cos(t**2) * exp(-(t**2)), LINE, mp.sqrt(mp.pi / (1 - 1j)).real),
     "reversed limits": (exp(-t), (t, oo, 0), -1),
 }
 
