@@ -15,17 +15,10 @@ from symbayes.oracle.engines import Engine
 from symbayes.oracle.numbers import ONE, ZERO, Indeterminate, Infinite, Number, Undecided, magnitude, sign
 from symbayes.oracle.numerical.bulk import HIGHEST_GOAL, data_loops
 from symbayes.oracle.numerical.cache import CACHE, identity
-from symbayes.oracle.numerical.formulas import (
-    Formula,
-    Values,
-    formula,
-    is_iterative,
-    product,
-    separate,
-    without_constants,
-)
+from symbayes.oracle.numerical.formulas import Formula, Values, formula, product, separate, without_constants
 from symbayes.oracle.numerical.segments import Point, size
-from symbayes.oracle.numerical.structure import Guard, components, guards
+from symbayes.oracle.numerical.structure import Guard, components, guards, phases
+from symbayes.oracle.program import is_iterative
 from symbayes.oracle.value import bits_for
 from symbayes.special import Element, free, nodes
 from symbayes.special.base import Special
@@ -80,6 +73,11 @@ class Plan:
     @cached_property
     def guards(self) -> list[Guard]:
         return guards(self.whole.expression, self.variable)
+
+    @cached_property
+    def phases(self) -> list[Formula]:
+        whole, variable = self.whole.expression, self.variable
+        return [formula(phase, variable) for phase in phases(whole, variable) if free(phase) <= free(whole)]
 
     @cached_property
     def components(self) -> list["Plan"]:
@@ -154,7 +152,7 @@ class Integrand:
             if _settled(value, goal - 3) or (value.is_finite() and size(value) < floor):
                 return value
         except Undecided:
-            pass
+            pass  # more bits may decide it
         return self._product(point, goal, True)
 
     def _product(self, point: Point, goal: int, insist: bool) -> Number:
@@ -169,6 +167,9 @@ class Integrand:
                     CACHE.charge(1, self.engine.bits)
             if type(value) is fmpq and not value:
                 return ZERO
+            if insist and _underflows(value):
+                # It was given no more bits, but another factor may be as huge as it is tiny.
+                return self.evaluate(self.plan.whole, point.t, goal)
             result = value if result is ONE else result * value
         return result
 
@@ -222,9 +223,11 @@ class Integrand:
 
 
 def _settled(value: Number, goal: int) -> bool:
-    if type(value) in (fmpq, Infinite) or value.rel_accuracy_bits() >= goal:
-        return True
-    return value.is_finite() and size(value) < UNDERFLOW
+    return type(value) in (fmpq, Infinite) or value.rel_accuracy_bits() >= goal or _underflows(value)
+
+
+def _underflows(value: Number) -> bool:
+    return type(value) not in (fmpq, Infinite) and value.is_finite() and -inf < size(value) < UNDERFLOW
 
 
 class InfiniteValues(Exception):

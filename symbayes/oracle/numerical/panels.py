@@ -211,12 +211,14 @@ def _first_panels(survey: Survey) -> list[Panel]:
     cuts = [-1, 1] if segment.plain else [*(-u for u in reversed(doublings[1:])), 0, *doublings[1:]]
     cuts = sorted({mpq(min(max(u, -segment.reach[-1]), segment.reach[1])) for u in cuts})
     low_end, high_end = survey.places[0], survey.places[-1]
-    pending = [(max(a, low_end), min(b, high_end)) for a, b in pairwise(cuts) if b > low and a < high][::-1]
     peaks, panels = survey.peaks(), []
+    pending = [(max(a, low_end), min(b, high_end), peaks) for a, b in pairwise(cuts)][::-1]
     while pending:
-        a, b = pending.pop()
-        if any(b - a > PEAK_WIDTHS * max(width, a - u, u - b) for u, width in peaks):
-            pending += [part for part in (((a + b) / 2, b), (a, (a + b) / 2)) if part[1] > low and part[0] < high]
+        a, b, peaks = pending.pop()
+        if not (b > low and a < high):
+            continue
+        if close := [peak for peak in peaks if b - a > PEAK_WIDTHS * max(peak.width, a - peak.place, peak.place - b)]:
+            pending += [((a + b) / 2, b, close), (a, (a + b) / 2, close)]
         else:
             panels.append(Panel(segment, a, b))
     return panels
@@ -263,6 +265,14 @@ def _needed(mass: Any, allowed: Any, goal: int) -> int:
     return SURVEY_GOAL if mass == -inf else int(max(SURVEY_GOAL, min(goal + 4, mass - allowed + SPARE_BITS + 4)))
 
 
+def _is_flank(panel: Panel, highest: int) -> bool:
+    """Whether the values are like an exponential's, whose convergence sets in late but within the highest order."""
+    order = panel.rule.order
+    first, middle, last = (size(panel.values[j]) for j in (0, order // 2, order))
+    drop = abs(first - last)
+    return min(first, last) > -inf and order < drop < 2 * highest and abs(first + last - 2 * middle) < drop / 2
+
+
 def _refine(survey: Survey, panel: Panel, highest: int, goal: int, allowed: Any) -> list[Panel]:
     order = panel.rule.order
     if panel.roughness <= allowed:
@@ -270,7 +280,8 @@ def _refine(survey: Survey, panel: Panel, highest: int, goal: int, allowed: Any)
         return [panel]
     gained, wanted = panel.mass - panel.roughness, panel.mass - allowed
     # Convergence is geometric in the order or faster, once it has set in.
-    if order < highest and (gained > 3 if order == FIRST_ORDER else gained * highest / order > 0.6 * wanted):
+    converges = gained > 3 if order == FIRST_ORDER else gained * highest / order > 0.6 * wanted
+    if order < highest and (converges or _is_flank(panel, highest)):
         panel.fill(survey, 2 * order, panel.goal if panel.goal >= goal - SPARE_BITS else goal)
         return [panel]
     if panel.depth > 16 * survey.engine.bits:

@@ -10,8 +10,8 @@ from flint import fmpq
 from symbayes.oracle.numbers import OO, Indeterminate, Infinite, Number, Undecided, show
 from symbayes.oracle.numerical.brackets import certain_sign, narrow
 from symbayes.oracle.numerical.integrand import Integrand
-from symbayes.oracle.numerical.layout import explored, segments_of
-from symbayes.oracle.numerical.segments import End, Point, Segment, as_rational, place_size, size, to_place
+from symbayes.oracle.numerical.layout import surveyed
+from symbayes.oracle.numerical.segments import End, Point, place_size, size, to_place
 from symbayes.oracle.numerical.survey import SURVEY_GOAL, Survey
 
 # Gaps within this many bits of the top are halved a few times, to show shallow dips.
@@ -68,17 +68,22 @@ class Stretch:
     direction: int
 
 
+def reach_of_turn(left: Stretch, right: Stretch) -> Number:
+    """A height that polishing cannot carry a turn past: many times its rise above its neighbours."""
+    value = left.knots[-1].value
+    return value + ((value - left.knots[-2].value) + (value - right.knots[1].value)) * 1000
+
+
 class Profile:
     """The stretches of a function."""
 
     def __init__(self, integrand: Integrand, lower: Number, upper: Number, goal: int) -> None:
         self.integrand, self.engine, self.goal = integrand, integrand.engine, goal
-        nested = integrand.plan.iterative
-        layout = segments_of(integrand, End.of(lower), End.of(upper), nested)
+        task = integrand, End.of(lower), End.of(upper), goal, integrand.plan.iterative
         try:
-            surveys = [explored(DensitySurvey, integrand, *part, goal, nested) for part in layout]
+            surveys = surveyed(DensitySurvey, *task)
         except Negative:
-            surveys = [explored(LogDensitySurvey, integrand, *part, goal, nested) for part in layout]
+            surveys = surveyed(LogDensitySurvey, *task)
         self.stretches = [stretch for survey in surveys for stretch in self._stretches(survey)]
 
     def value(self, t: Number, goal: int = 0) -> Number:
@@ -100,13 +105,12 @@ class Profile:
 
     def _stretches(self, survey: Survey) -> list[Stretch]:
         self._fill(survey)
-        segment = survey.segment
         inside = []
         for u in survey.places:
             if survey.heights[u] == inf and abs(u) > CENTRAL and type(survey.values[u]) is not Infinite:
                 continue
             if abs(u) <= 1 << 12:
-                t = as_rational(segment.point(self.engine, u).t)
+                t = survey.position(u)
                 inside.append(Knot(t, survey.values[u], t))
         knots = [self._limit(survey, -1), *inside, self._limit(survey, 1)]
         stretches, start, extreme, direction = [], 0, 0, 0
@@ -123,7 +127,7 @@ class Profile:
         """The limit at an end, from the last samples."""
         engine, segment = self.engine, survey.segment
         end, places = segment.end(side), survey.tail(side, 3)
-        values = [self._near(survey, segment, u) for u in places]
+        values = [self._near(survey, u) for u in places]
         limit = values[-1]
         if not segment.plain and not any(type(value) is Infinite for value in values):
             earlier, later = (b - a for a, b in pairwise(values))
@@ -133,9 +137,9 @@ class Profile:
                 limit = engine.around(limit, later)
         return Knot(end.at, limit, end.value(engine))
 
-    def _near(self, survey: Survey, segment: Segment, u: Any) -> Number:
+    def _near(self, survey: Survey, u: Any) -> Number:
         try:
-            return self.value(segment.point(self.engine, u).t) if survey.heights[u] > -inf else survey.values[u]
+            return self.value(survey.segment.point(self.engine, u).t) if survey.heights[u] > -inf else survey.values[u]
         except Undecided:
             return survey.values[u]
 
