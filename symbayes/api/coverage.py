@@ -76,32 +76,30 @@ class NormalApproximation:
 class Sets(Reader):
     def smallest_set(self, quantity: Text, level: Any = "0.95", *, size: Text = "1") -> Basic:
         """The credible set with the least integral of `size`, a function of the quantity, as closed intervals."""
-        law, weight = self._model.posterior(quantity), self._size(quantity, size)
-        return credible.smallest_set(
-            law, self._model.bound(self._scalar(level)), lambda x: self._model.bound(weight(x))
-        )
+        law, weight = self.posterior(quantity), self._size(quantity, size)
+        return credible.smallest_set(law, self.bound(self._scalar(level)), lambda x: self.bound(weight(x)))
 
     def derive_smallest_set(self, quantity: Text, level: Any = "0.95", *, size: Text = "1") -> Derivation:
         """The working of `smallest_set`."""
-        subject = self._model.inference, self._model.quantity(quantity), self._scalar(level)
+        subject = self.inference, self.quantity(quantity), self._scalar(level)
         return Derivation("The smallest credible set", smallest_set_steps(*subject, self._size(quantity, size)))
 
     def _size(self, quantity: Text, size: Text) -> Callable[[Expr], Expr]:
-        node, weight = self._model.quantity(quantity), self._scalar(size)
-        if self._model.inference.scope.varies(replace(weight, {node: Dummy()})):
+        node, weight = self.quantity(quantity), self._scalar(size)
+        if self.inference.scope.varies(replace(weight, {node: Dummy()})):
             raise ModelError(f"a measure of size is a function of {quantity} and of no other unknown")
         return lambda x: replace(weight, {node: x})
 
     def normal_approximation(self, quantity: Text, level: Any = "0.95") -> NormalApproximation:
         """The normal approximation to a posterior, with its interval and that interval's true probability."""
-        law = self._model.posterior(quantity)
+        law = self.posterior(quantity)
         normal = credible.normal_approximation(law)
         interval = normal.interval(self._scalar(level))
         return NormalApproximation(normal, interval, law.between(*interval))
 
     def derive_normal_approximation(self, quantity: Text, level: Any = "0.95") -> Derivation:
         """The working of `normal_approximation`."""
-        subject = self._model.inference, self._model.quantity(quantity), self._scalar(level)
+        subject = self.inference, self.quantity(quantity), self._scalar(level)
         return Derivation("The normal approximation", normal_approximation_steps(*subject))
 
     def coverage(
@@ -138,7 +136,7 @@ class Sets(Reader):
         return Coverage(study, rates)
 
     def _study(self, target: Text, procedure: Any, at: Mapping[Any, Any] | None, given: Text | None) -> Study:
-        model, graph = self._without_data(), self._model.graph
+        model, graph = self._without_data(), self.graph
         data, subject = repeated_data(graph), self._scalar(target)
         if free(subject).isdisjoint(graph.random - data):
             raise ModelError(f"the target is an unknown or an expression in the unknowns, not {target}")

@@ -41,9 +41,9 @@ class Decisions(Reader):
     def expected_loss(self, loss: Text, action: str = "a") -> Expr:
         """The posterior expected loss. The action stays a symbol, like any other name that the model lacks."""
         value = self._scalar(loss)
-        if self._model.graph.symbols.get(action) in free(value):
+        if self.graph.symbols.get(action) in free(value):
             raise ModelError(f"{action} is a name in the model too; call the action something else, and pass action=")
-        return self._answer(self._model.inference.expectation(value))
+        return self._answer(self.inference.expectation(value))
 
     def bayes_action(
         self, loss: Text, action: str | Sequence[str] = "a", *, lower: Any = None, upper: Any = None
@@ -56,7 +56,7 @@ class Decisions(Reader):
 
     def choose(self, losses: Mapping[Any, Text]) -> Choice:
         """The expected loss of each of finitely many actions, and which is least."""
-        inference = self._model.inference
+        inference = self.inference
         expected = [inference.simplified(inference.expectation(loss)) for loss in self._listed(losses).values()]
         return Choice(dict(zip(losses, map(self._answer, expected), strict=True)), self._answer(best_of(expected)))
 
@@ -78,11 +78,11 @@ class Decisions(Reader):
         """The working of `bayes_action`, from the expected loss on."""
         problem, (ends, rules) = self._problem(loss, action), self._bounds(lower, upper)
         self._bayes_rule(*problem, lower, upper)
-        return Derivation("The Bayes action", working.action_steps(self._model.inference, *problem, ends, rules))
+        return Derivation("The Bayes action", working.action_steps(self.inference, *problem, ends, rules))
 
     def derive_choice(self, losses: Mapping[Any, Text]) -> Derivation:
         """The working of `choose`."""
-        return Derivation("The best action", working.choice_steps(self._model.inference, self._listed(losses)))
+        return Derivation("The best action", working.choice_steps(self.inference, self._listed(losses)))
 
     def derive_rejection_region(self, null: Text, K0: Any = 1, K1: Any = 1) -> Derivation:
         """The working of `rejection_region`."""
@@ -99,7 +99,7 @@ class Decisions(Reader):
 
     def _problem(self, loss: Text, action: str | Sequence[str]) -> tuple[Expr, Basic]:
         """The loss, and its action: a symbol, or a `Tuple` of several."""
-        graph, is_one = self._model.graph, isinstance(action, (str, Basic))
+        graph, is_one = self.graph, isinstance(action, (str, Basic))
         names = [str(action)] if is_one else list(map(str, action))
         if taken := [name for name in names if graph.symbols.get(name) in graph.random]:
             raise ModelError(f"{taken[0]} is a random variable; give the action another name")
@@ -116,15 +116,15 @@ class Decisions(Reader):
 
     def _bounds(self, lower: Any, upper: Any) -> tuple[tuple[Expr, Expr], list[Requirement]]:
         ends = (-oo if lower is None else self._scalar(lower), oo if upper is None else self._scalar(upper))
-        if self._model.inference.scope.varies(Tuple(*ends)):
+        if self.inference.scope.varies(Tuple(*ends)):
             raise ModelError("the bounds on an action must not be unknowns")
         rule = Requirement(ends[0], "<", ends[1], "the lower bound on an action must be below the upper one")
-        if (verdict := self._model.inference.scope.facts.holds(rule)) is False:
+        if (verdict := self.inference.scope.facts.holds(rule)) is False:
             raise DomainError(rule.message)
         return ends, [] if verdict else [rule]
 
     def _bayes_rule(self, loss: Expr, action: Basic, lower: Any = None, upper: Any = None) -> Basic:
-        inference, (ends, rules) = self._model.inference, self._bounds(lower, upper)
+        inference, (ends, rules) = self.inference, self._bounds(lower, upper)
         if not action.is_Dummy and ends != (-oo, oo):
             raise ModelError("lower= and upper= bound an action that is one number")
         if isinstance(action, Tuple):
@@ -134,10 +134,10 @@ class Decisions(Reader):
     def _test(self, null: Text, accepting: Any, rejecting: Any) -> BayesTest:
         if not is_condition(event := self._read(null)):
             raise ModelError(f"a null hypothesis is an event, such as theta <= 0, not {null}")
-        return BayesTest(self._model.inference, event, self._scalar(accepting), self._scalar(rejecting))
+        return BayesTest(self.inference, event, self._scalar(accepting), self._scalar(rejecting))
 
     def _risk(self, loss: Text, rule: Text | None, action: str) -> Risk:
-        inference, (value, symbol) = self._model.inference, self._problem(loss, action)
+        inference, (value, symbol) = self.inference, self._problem(loss, action)
         chosen = inference.finished(self._bayes_rule(value, symbol)) if rule is None else self._read(rule)
         if isinstance(symbol, Tuple) or not isinstance(chosen, Expr) or is_matrix(chosen) != is_matrix(symbol):
             raise ModelError("a rule gives one action, a number or a vector, shaped as the loss needs it")

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
-from typing import Any
+from typing import Any, Self
 
 from sympy import Basic, Tuple
 
@@ -51,7 +51,7 @@ class EmpiricalBayes(Model):
         """The value of each named constant, as an expression in the data that carries its conditions."""
         return {s.name: self.bound(Where(value, *self._fit.requirements)) for s, value in self._fit.values.items()}
 
-    def given(self, values: Mapping[Any, Any] | None = None, /, **named: Any) -> Model:
+    def given(self, values: Mapping[Any, Any] | None = None, /, **named: Any) -> Self:
         model = super().given(values, **named)
         if taken := [symbol for symbol in self._fit.symbols if symbol.name in model.values]:
             raise ModelError(f"{taken[0]} is estimated, so it takes no value")
@@ -67,7 +67,7 @@ class EmpiricalBayes(Model):
         """The marginal density and its maximum, then the posterior mean of each subject at the estimates."""
         return Derivation("Empirical Bayes", estimation(self._fit, [self.quantity(each) for each in subjects]))
 
-    def prior(self) -> Model:
+    def prior(self) -> Self:
         raise ModelError("the estimates come from the data, so this model has no prior apart from them")
 
     @property

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from sympy import Basic, Dummy, Expr, S
 
@@ -21,9 +21,6 @@ from symbayes.inference.hypotheses.weighing import Hypothesis, updated_weights
 from symbayes.model.expressions import is_condition
 from symbayes.special import Where, replace
 
-if TYPE_CHECKING:
-    from symbayes.api.model import Model
-
 Bound = AnyAlternative | SymmetricAlternative
 _ALTERNATIVES: dict[str, type[Bound]] = {"all": AnyAlternative, "symmetric": SymmetricAlternative}
 
@@ -31,7 +28,7 @@ _ALTERNATIVES: dict[str, type[Bound]] = {"all": AnyAlternative, "symmetric": Sym
 class LowerBound:
     """The most that the data can say against a point null, over a class of priors on the alternative."""
 
-    def __init__(self, model: Model, null: Bound, prior: Expr) -> None:
+    def __init__(self, model: Reader, null: Bound, prior: Expr) -> None:
         self._null, self._prior = null, prior
         self.bayes_factor: Expr = model.bound(null.bayes_factor)
         self.probability: Expr = model.bound(updated_weights([prior, 1 - prior], [null.bayes_factor, S.One])[0])
@@ -49,7 +46,7 @@ class LowerBound:
 class ConditionalTest:
     """A test of two simple hypotheses whose error rates are conditional on S = max(p₀, p₁)."""
 
-    def __init__(self, model: Model, test: SimpleTest) -> None:
+    def __init__(self, model: Reader, test: SimpleTest) -> None:
         self._model, self._test = model, test
         self._rules = [rule for graph in test.graphs for rule in graph.requirements]
         self.statistic: Expr = model.bound(test.statistic)
@@ -91,29 +88,28 @@ class TestsOfHypotheses(Reader):
         """
         if isinstance(hypotheses, (str, Basic)):
             null = self._event(hypotheses)
-            return Hypotheses(self._model, {"H0": null, "H1": negation(null)}, prior)
+            return Hypotheses(self, {"H0": null, "H1": negation(null)}, prior)
         if isinstance(hypotheses, Sequence):
             hypotheses = {f"H{place}": text for place, text in enumerate(hypotheses)}
         if not isinstance(hypotheses, Mapping) or len(hypotheses) < 2:
             raise ModelError("a test needs one event, or a list or mapping of at least two")
-        return Hypotheses(self._model, {name: self._event(text) for name, text in hypotheses.items()}, prior)
+        return Hypotheses(self, {name: self._event(text) for name, text in hypotheses.items()}, prior)
 
     def lower_bound(self, null: Text, alternatives: str = "all", prior: Any = "1/2") -> LowerBound:
         """Bounds for a point null over "all" priors on the alternative, or over "symmetric" unimodal ones."""
         if not isinstance(alternatives, str) or alternatives not in _ALTERNATIVES:
             raise ModelError(f'alternatives is "all" or "symmetric", not {alternatives!r}')
-        first, *others = required_point(self._model.graph, self._event(null)).items()
+        first, *others = required_point(self.graph, self._event(null)).items()
         if others:
             raise ModelError("a bound is for a null that gives a value to one parameter")
-        bound = _ALTERNATIVES[alternatives](self._model.inference, *first)
-        return LowerBound(self._model, bound, self._scalar(prior))
+        bound = _ALTERNATIVES[alternatives](self.inference, *first)
+        return LowerBound(self, bound, self._scalar(prior))
 
     def conditional_test(self, null: Text, alternative: Text) -> ConditionalTest:
         """The conditional frequentist test of two hypotheses that each give a value to every parameter."""
-        model = self._model
-        points = (required_point(model.graph, self._event(text)) for text in (null, alternative))
-        first, second = ({symbol: model.bound(value) for symbol, value in point.items()} for point in points)
-        return ConditionalTest(model, SimpleTest(model.inference, (first, second), self._without_data().values))
+        points = (required_point(self.graph, self._event(text)) for text in (null, alternative))
+        first, second = ({symbol: self.bound(value) for symbol, value in point.items()} for point in points)
+        return ConditionalTest(self, SimpleTest(self.inference, (first, second), self._without_data().values))
 
     def share_of_true_nulls(self, null: Text, statistic: Text, band: Sequence[Any], prior: Any = None) -> Expr:
         """The long-run share of true nulls among tests whose p-value is above band[0] and at most band[1].
@@ -133,14 +129,14 @@ class TestsOfHypotheses(Reader):
     def _band(self, null: Text, statistic: Text, band: Sequence[Any], prior: Any) -> Band:
         if not isinstance(band, (list, tuple)) or len(band) != 2:
             raise ModelError('a band of p-values is a pair, such as ("0.049", "0.05")')
-        hypothesis = Hypothesis(self._model.inference, self._event(null))
+        hypothesis = Hypothesis(self.inference, self._event(null))
         weight = self._scalar(prior) if prior is not None else S.Half if hypothesis.is_massless else hypothesis.before
         low, high = map(self._scalar, band)
         return Band(hypothesis, self._scalar(statistic), low, high, weight, self._without_data().values)
 
     def _outside_prior(self, text: str) -> Basic:
         """An equation that the prior rules out, such as theta == 0 under a gamma prior, which SymPy calls false."""
-        graph = self._model.graph
+        graph = self.graph
         own = {Dummy(s.name, real=True): s for s in graph.random - graph.observed if s.name not in graph.layouts}
         event = self._read(text, {symbol.name: symbol for symbol in own})
         return relation(replace(event.lhs, own), "==", replace(event.rhs, own)) if event.is_Equality else S.false
@@ -148,6 +144,6 @@ class TestsOfHypotheses(Reader):
     def _event(self, text: Text) -> Basic:
         if (event := self._read(text)) is S.false and isinstance(text, str):
             event = self._outside_prior(text)
-        if not is_condition(event) or not self._model.inference.joint.base.varies(event):
+        if not is_condition(event) or not self.inference.joint.base.varies(event):
             raise ModelError(f"a hypothesis is an event in the unknowns, such as theta <= 0, not {text}")
         return event

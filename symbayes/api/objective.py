@@ -27,13 +27,13 @@ class ObjectivePriors(Reader):
     def fisher_information(self, *parameters: Text) -> Basic:
         """Of all the data: an expression for one parameter, and a matrix for several."""
         information = Information(self._likelihood(parameters))
-        matrix, model = information.matrix, self._model
+        matrix = information.matrix
         rules = information.likelihood.requirements
         if information.block is not None:
             if information.scalars:
                 raise UnsupportedError("ask for the vector's information and the scalars' apart; they are orthogonal")
-            return model.bound(Where(information.block, *rules))
-        guarded = matrix.applyfunc(lambda entry: model.bound(Where(entry, *rules)))
+            return self.bound(Where(information.block, *rules))
+        guarded = matrix.applyfunc(lambda entry: self.bound(Where(entry, *rules)))
         return guarded[0, 0] if matrix.rows == 1 else guarded
 
     def jeffreys_prior(self, *parameters: Text) -> Density:
@@ -51,12 +51,12 @@ class ObjectivePriors(Reader):
     def conjugate_prior(self, *parameters: Text) -> Any:
         """The natural conjugate family, with new symbols as its parameters: a named law, a joint law or a `Density`."""
         laws = Conjugate(self._likelihood(parameters)).laws()
-        laws = {node: law.map(self._model.bound) for node, law in laws.items()}
+        laws = {node: law.map(self.bound) for node, law in laws.items()}
         return JointLaw(laws) if len(laws) > 1 else next(iter(laws.values()))
 
     def proper_when(self) -> Basic:
         """The condition on the constants and the data under which the posterior is proper."""
-        return self._model.bound(proper_when(self._model.inference))
+        return self.bound(proper_when(self.inference))
 
     def derive_information(self, *parameters: Text) -> Derivation:
         """The working of `fisher_information`."""
@@ -71,7 +71,7 @@ class ObjectivePriors(Reader):
 
     def derive_propriety(self) -> Derivation:
         """The working of `proper_when`."""
-        return Derivation("When the posterior is proper", working.propriety_steps(self._model.inference))
+        return Derivation("When the posterior is proper", working.propriety_steps(self.inference))
 
     def _prior(self, kind: str, parameters: tuple[Text, ...]) -> Density:
         likelihood = self._likelihood(parameters)
@@ -80,15 +80,14 @@ class ObjectivePriors(Reader):
         ]
         kernel = KERNELS[kind](Information(likelihood))
         law = on_allowed_values(kernel, likelihood, own[0].support if own else Support())
-        return Density.of(**law.parameters).map(self._model.bound)
+        return Density.of(**law.parameters).map(self.bound)
 
     def _likelihood(self, parameters: tuple[Text, ...]) -> Likelihood:
-        model = self._model
-        graph = model.graph
+        graph = self.graph
         unknown = ancestors(graph, data_of(graph)) - data_of(graph)
         draws = [draw for draw in graph.draws if unknown.intersection(draw.symbols)]
         roots = [node for draw in draws if not parents_of(draw) & graph.random for node in draw.nodes]
-        nodes = tuple(map(model.quantity, parameters)) or tuple(roots)
+        nodes = tuple(map(self.quantity, parameters)) or tuple(roots)
         if not nodes or len(set(nodes)) < len(nodes) or not {*nodes} <= {n for draw in draws for n in draw.nodes}:
             listed = ", ".join(sorted(map(str, unknown))) or "none"
             raise ModelError(f"the parameters are distinct unknowns that the data depend on; the model has {listed}")

@@ -18,7 +18,7 @@ from symbayes.render.bounds import essential
 from symbayes.special import conditions, formula, free
 
 if TYPE_CHECKING:
-    from symbayes.api.model import Model
+    from symbayes.api.core import Core
 
 
 @dataclass(frozen=True)
@@ -58,7 +58,7 @@ class Outcome:
         return _listed(self.value if self.answer is None else formula(self.answer))
 
 
-def outcome(model: Model, query: str, values: Mapping[str, Any] | None = None, **how: Any) -> Outcome:
+def outcome(model: Core, query: str, values: Mapping[str, Any] | None = None, **how: Any) -> Outcome:
     """`values` are for constants of the query's own, and `how` is for `evaluate`."""
     try:
         answer = model.query(query)

@@ -18,13 +18,13 @@ from symbayes.render.plots import Curve, Picture, law_figure, probability_figure
 from symbayes.special import free, replace
 
 if TYPE_CHECKING:
-    from symbayes.api.model import Model
+    from symbayes.api.core import Core
 
 LONGEST_LABEL = 48
 
 
 class Plotter:
-    def __init__(self, model: Model, quantity: Any, limits: Any, timeout: float) -> None:
+    def __init__(self, model: Core, quantity: Any, limits: Any, timeout: float) -> None:
         if quantity is None:
             unknowns = sorted(symbol.name for symbol in model.graph.random - model.graph.observed)
             if len(unknowns) != 1:

@@ -3,10 +3,11 @@
 from __future__ import annotations
 
 from collections.abc import Mapping
-from typing import TYPE_CHECKING, Any, TypeAlias, cast
+from typing import Any, Self, TypeAlias
 
 from sympy import Basic, Expr
 
+from symbayes.api.core import Core
 from symbayes.errors import ModelError
 from symbayes.families.arguments import as_scalar
 from symbayes.model import read_expression
@@ -14,32 +15,25 @@ from symbayes.model.summaries import Summaries
 from symbayes.special import free, replace
 from symbayes.special.matrices import is_matrix
 
-if TYPE_CHECKING:
-    from symbayes.api.model import Model
-
 Text: TypeAlias = str | Basic
 """An expression in the model's notation, or a SymPy one whose symbols are matched by name."""
 
 
-class Reader:
-    @property
-    def _model(self) -> Model:
-        return cast("Model", self)
-
+class Reader(Core):
     def _answer(self, value: Basic) -> Basic:
-        return self._model.bound(self._model.inference.finished(value))
+        return self.bound(self.inference.finished(value))
 
-    def _without_data(self) -> Model:
+    def _without_data(self) -> Self:
         """The model with the values of its constants, and of their statistics, alone."""
-        model, graph = self._model, self._model.graph
+        graph = self.graph
         data = {str(symbol) for symbol in graph.observed}
-        bare = model._with(model.inference, {name: v for name, v in model.values.items() if name not in data})
-        known = {key: value for key, value in model.summaries.given.items() if free(key).isdisjoint(graph.observed)}
+        bare = self._with(self.inference, {name: v for name, v in self.values.items() if name not in data})
+        known = {key: value for key, value in self.summaries.given.items() if free(key).isdisjoint(graph.observed)}
         bare.summaries = Summaries().extended(graph, known, bare.values)
         return bare
 
     def _read(self, text: Any, actions: Mapping[str, Basic] | None = None) -> Basic:
-        graph = self._model.graph
+        graph = self.graph
         names = {**graph.symbols, **(actions or {})}
         if isinstance(text, str):
             return read_expression(graph, text, actions)

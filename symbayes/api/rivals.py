@@ -27,6 +27,7 @@ from symbayes.special import free
 
 if TYPE_CHECKING:
     from symbayes.api.model import Model
+    from symbayes.api.reading import Reader
 
 _AVERAGES = ("E", "P", "pdf", "cdf", "sf")
 
@@ -34,7 +35,7 @@ _AVERAGES = ("E", "P", "pdf", "cdf", "sf")
 class Rivals:
     """Named explanations of the same data. With no names given, a ratio is of the first to the second."""
 
-    def __init__(self, model: Model, names: Iterable[Any], prior: Any) -> None:
+    def __init__(self, model: Reader, names: Iterable[Any], prior: Any) -> None:
         self.names, self._model = list(names), model
         self._weights = None if prior is None else self._read_weights(prior)
 
@@ -101,7 +102,7 @@ class Rivals:
 class Hypotheses(Rivals):
     """Events in the unknowns of one model. Within each, the prior is the model's own, restricted to it."""
 
-    def __init__(self, model: Model, events: Mapping[Any, Basic], prior: Any = None) -> None:
+    def __init__(self, model: Reader, events: Mapping[Any, Basic], prior: Any = None) -> None:
         super().__init__(model, events, prior)
         self._hypotheses = [Hypothesis(model.inference, event) for event in events.values()]
 
@@ -188,7 +189,7 @@ class Comparison(Rivals):
         return Derivation("A comparison of models", working.comparison_steps(rivals, self._before))
 
 
-def _seen(model: Model) -> tuple[Any, ...]:
+def _seen(model: Reader) -> tuple[Any, ...]:
     graph = model.graph
     counts = {s.name for draw in graph.draws if draw.law.discrete for s in draw.symbols if s in graph.observed}
     values = {s.name: substitute(s, model.values) if s.name in model.values else None for s in graph.observed}
@@ -196,6 +197,6 @@ def _seen(model: Model) -> tuple[Any, ...]:
     return values, statistics, counts, sorted(str(model.bound(event.condition)) for event in graph.events)
 
 
-def _prior_of(model: Model, name: str) -> str | None:
+def _prior_of(model: Reader, name: str) -> str | None:
     draws = (draw for draw in model.inference.resolved.draws if name in map(str, draw.symbols))
     return next((repr(model._law(draw.law)) for draw in draws), None)

@@ -18,7 +18,7 @@ from symbayes.oracle import evaluate
 from symbayes.special import free
 
 if TYPE_CHECKING:
-    from symbayes.api.model import Model
+    from symbayes.api.core import Core
 
 MOST_MEMBERS = 200
 COLUMNS = {
@@ -104,7 +104,7 @@ def credible_level(level: Any) -> Rational:
     return share
 
 
-def summarise(model: Model, quantities: Sequence[Any], level: Any, digits: int, timeout: float | None) -> Summary:
+def summarise(model: Core, quantities: Sequence[Any], level: Any, digits: int, timeout: float | None) -> Summary:
     graph, share = model.graph, credible_level(level)
     unknowns = (symbol.name for draw in graph.draws for symbol in draw.symbols if symbol not in graph.observed)
     names, remarks = [], []
@@ -128,7 +128,7 @@ def summarise(model: Model, quantities: Sequence[Any], level: Any, digits: int, 
     return Summary(cells, {name: _family(model, name) for name in names}, float(share), tuple(remarks))
 
 
-def _members(model: Model, name: str) -> Iterator[str]:
+def _members(model: Core, name: str) -> Iterator[str]:
     """The scalars that a name stands for. A plate of unknown size is shown by its first member."""
     layout = model.graph.layouts.get(name)
     if layout is None:
@@ -141,7 +141,7 @@ def _members(model: Model, name: str) -> Iterator[str]:
         yield f"{name}[{', '.join(map(str, indices))}]"
 
 
-def _family(model: Model, name: str) -> str | None:
+def _family(model: Core, name: str) -> str | None:
     try:
         return model.posterior(name).family
     except SymbayesError:

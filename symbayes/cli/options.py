@@ -14,7 +14,7 @@ from typing import TYPE_CHECKING, Any
 import click
 
 if TYPE_CHECKING:
-    from symbayes.api.model import Model
+    from symbayes.api.core import Core
 
 _ENTRY = re.compile(r"[^\[\],\s][^\[\],]*")
 OUTPUT = click.Path(dir_okay=False, writable=True, path_type=Path)
@@ -66,19 +66,19 @@ json_option = click.option("--json", "as_json", is_flag=True, help="Print JSON."
 
 def load(
     source: str, settings: dict[str, Any], data: Iterable[str], queries: Iterable[str] = ()
-) -> tuple[Model, dict[str, Any]]:
+) -> tuple[Core, dict[str, Any]]:
     """The model with its values, and the values of constants that only the queries use."""
     # Nothing here multiplies large matrices, and starting a thread for each core slows NumPy's import.
     os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
     # Importing SymPy makes a great many objects and no garbage, and collecting as it goes is a fifth of the time.
     gc.disable()
-    from symbayes.api.model import Model
+    from symbayes.api.core import Core
     from symbayes.model import read_data, read_query, read_text
     from symbayes.special import free
 
     gc.freeze()
     gc.enable()
-    model = Model(_standard_input() if source == "-" else read_text(source))
+    model = Core(_standard_input() if source == "-" else read_text(source))
     values: dict[str, Any] = {}
     for path in data:
         found = read_data(path, model.graph)

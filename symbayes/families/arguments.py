@@ -1,11 +1,13 @@
 """Python values as exact SymPy expressions. Text is read as a number and nothing else."""
 
+from __future__ import annotations
+
 from typing import Any
 
-import numpy as np
 import sympy
 from sympy import Basic, Expr, Float, MatrixBase, MatrixExpr, Rational, S, Symbol, Tuple
 
+from symbayes.deferred import np
 from symbayes.errors import DomainError, ModelError
 from symbayes.oracle import exact
 from symbayes.oracle.inputs import symbolic
@@ -19,7 +21,7 @@ def as_expression(value: Any) -> Expr:
     """A float means its binary value, and a string or a `Decimal` its exact decimal."""
     if isinstance(value, Basic):
         return _without_floats(value)
-    if isinstance(value, (list, tuple)) or np.ndim(value):
+    if isinstance(value, (list, tuple)) or getattr(value, "ndim", 0) > 0:
         raise ModelError("expected one number, not a list")
     return symbolic(exact(value, "the value"))
 

@@ -5,10 +5,10 @@ from __future__ import annotations
 from dataclasses import dataclass
 from typing import Any, NoReturn
 
-import numpy as np
 from sympy import Basic, Expr, ImmutableMatrix, MatrixBase, MatrixExpr, S, Tuple
 
 from symbayes.algebra.matrices import entry_sum, normalised, simplified
+from symbayes.deferred import np
 from symbayes.errors import DomainError, ModelError, UnsupportedError
 from symbayes.families.arguments import as_expression, as_probabilities, require_numbers, undecided
 from symbayes.families.distribution import Distribution

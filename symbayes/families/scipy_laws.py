@@ -1,10 +1,13 @@
 """Frozen SciPy distributions for the wrappers, built on those of their parts. Importing this loads SciPy."""
 
+from __future__ import annotations
+
 from collections.abc import Callable
 from typing import Any
 
-import numpy as np
 from scipy import stats
+
+from symbayes.deferred import np
 
 Function = Callable[[Any], Any]
 

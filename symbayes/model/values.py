@@ -1,13 +1,16 @@
 """Checks the values that a user gives for a model's constants and data."""
 
+from __future__ import annotations
+
+import operator
 from collections.abc import Callable, Mapping
 from typing import Any
 
-import numpy as np
 from flint import fmpq
 from sympy import Add, Basic, Expr, S, Sum
 
 from symbayes.algebra import linear
+from symbayes.deferred import np
 from symbayes.errors import DomainError, ModelError
 from symbayes.model.outline import suggestion
 from symbayes.model.parents import owner
@@ -20,10 +23,10 @@ from symbayes.special import Data, Element, Length, Requirement, Where, free
 from symbayes.special.data import as_number
 
 _ARRAY_TESTS: dict[str, Callable[[np.ndarray, int], np.ndarray]] = {
-    ">": np.greater,
-    ">=": np.greater_equal,
-    "<": np.less,
-    "<=": np.less_equal,
+    ">": operator.gt,
+    ">=": operator.ge,
+    "<": operator.lt,
+    "<=": operator.le,
     "integer": lambda array, _: array == np.floor(array),
 }
 

@@ -25,10 +25,9 @@ Any other registers a rule, which returns the source of the node's value. Rules 
 
 `Compiler.function` gives a callable of the bound variables; whatever does not depend on them is computed once, when
 first needed. A `Sum` with an infinite end reaches the rule for `Series`. `RELATIONS` holds the test of each kind of
-`Requirement`, and `SUBSTITUTIONS` tells `substitute` what replaces each kind of symbol.
+`Requirement`. `rules` lists the modules that register any.
 """
 
-from symbayes.oracle import functions, logic, loops, matrices, numerical, roots  # noqa: F401  (they register rules)
 from symbayes.oracle.compiled import Oracle
 from symbayes.oracle.evaluation import evaluate, holds
 from symbayes.oracle.inputs import exact

@@ -1,13 +1,15 @@
 """An expression as a function of numbers and arrays."""
 
+from __future__ import annotations
+
 from collections.abc import Callable, Iterable
 from functools import partial
 from typing import Any
 
-import numpy as np
 from flint import arb, fmpq
 from sympy import Eq, Indexed, KroneckerDelta, Ne
 
+from symbayes.deferred import np
 from symbayes.errors import DomainError
 from symbayes.oracle.engines import Engine
 from symbayes.oracle.evaluation import prepare, simplified, to_value, tolerant
@@ -31,7 +33,7 @@ class Oracle:
         expression: Any,
         names: Iterable[Any],
         *,
-        dtype: Any = np.float64,
+        dtype: Any = "float64",
         engine: str = "auto",
         timeout: float | None = 60,
     ) -> None:

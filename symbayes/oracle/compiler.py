@@ -11,6 +11,7 @@ from collections import ChainMap
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, field
+from importlib import import_module
 from itertools import count
 from typing import Any, TypeVar
 
@@ -79,6 +80,7 @@ class Compiler:
 
     def __init__(self, inputs: Iterable[Iterable[Basic]]) -> None:
         """Each group of symbols shares one argument of the compiled function."""
+        import_module("symbayes.oracle.rules")
         self.constants: dict[str, Any] = {"fmpq": fmpq}
         self.heights: dict[str, int] = {}
         self._constant_names: dict[int, str] = {}

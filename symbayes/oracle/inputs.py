@@ -1,15 +1,17 @@
 """A user's values as exact numbers."""
 
+from __future__ import annotations
+
 import re
 from collections.abc import Mapping, Sequence
 from decimal import Decimal
 from fractions import Fraction
 from typing import Any
 
-import numpy as np
 import sympy
 from flint import fmpq, fmpz
 
+from symbayes.deferred import np
 from symbayes.errors import DomainError, UnsupportedError
 from symbayes.oracle.numbers import OO, Infinite, dyadic, show
 from symbayes.special import Data, unhold

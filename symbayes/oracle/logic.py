@@ -146,13 +146,6 @@ def _where(compiler: Compiler, node: Where) -> str:
     return compiler.value(node.args[0])
 
 
-@rule(Requirement)
-def _requirement(compiler: Compiler, node: Requirement) -> str:
-    from symbayes.oracle.loops import compile_requirement
-
-    return compile_requirement(compiler, node)
-
-
 def require(engine: Engine, requirement: Requirement, test: Any, left: Any, right: Any, *indices: int) -> bool:
     # A sample with no members has every width.
     if test(engine, left, right) or (type(requirement.left) is Length and requirement.left.args[1] > 1 and left == 0):

@@ -15,16 +15,12 @@ from symbayes.oracle.functions.elementary import largest, smallest
 from symbayes.oracle.logic import RELATIONS, require
 from symbayes.oracle.numbers import NEGATIVE_OO, ONE, OO, ZERO, Number, Pole, is_integer, show, whole
 from symbayes.special import Data, Element, Largest, Length, Mean, Requirement, Smallest, free, nodes, over
-from symbayes.special.sequences import Loop
+from symbayes.special.sequences import Series
 
 MAX_TERMS = 10**8
 LONGEST_CONVERTED = 20_000  # a longer sequence is read one element at a time, to save memory
 STRETCH = 16  # terms between looks at the clock and at the length of an exact total
 Body = Callable[[int], Any]
-
-
-class Series(Loop):
-    """Series(body, (k, lower, upper)): a `Sum` with an infinite end."""
 
 
 def integer(engine: Engine, x: Number) -> int:
@@ -205,7 +201,8 @@ class Sealed(sympy.Atom):
         return (self.requirement,)
 
 
-def compile_requirement(compiler: Compiler, node: Requirement) -> str:
+@rule(Requirement)
+def _compile_requirement(compiler: Compiler, node: Requirement) -> str:
     return _check(compiler, Check(Sealed(node), node.left, node.right, node.args[4]))
 
 

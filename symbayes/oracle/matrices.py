@@ -12,7 +12,7 @@ from sympy import Basic, ImmutableMatrix, MatrixExpr, MatrixSymbol
 from sympy.matrices.expressions.matexpr import MatrixElement
 
 from symbayes.errors import DomainError, UnsupportedError
-from symbayes.oracle import folds, loops  # noqa: F401  (it registers rules)
+from symbayes.oracle import loops
 from symbayes.oracle import matrix_blocks as blocks
 from symbayes.oracle import matrix_grids as grids
 from symbayes.oracle import matrix_values as values
@@ -22,12 +22,9 @@ from symbayes.oracle.logic import RELATIONS
 from symbayes.oracle.matrix_blocks import Blocks, Elimination
 from symbayes.oracle.matrix_values import Dense, Lazy, Matrix
 from symbayes.oracle.numbers import ONE, ZERO, Number
-from symbayes.oracle.substitution import SUBSTITUTIONS
 from symbayes.special import Data, Element, Length, MultiGamma, free
-from symbayes.special.data import as_number
 from symbayes.special.matrices import is_matrix, is_symmetric, matrix_power, split
 from symbayes.special.matrix_nodes import (
-    DefiniteSymbol,
     Det,
     Diagonal,
     MatrixMean,
@@ -37,12 +34,9 @@ from symbayes.special.matrix_nodes import (
     Selector,
     Sized,
     Stack,
-    SymmetricSymbol,
     Trace,
     Unit,
 )
-
-MOST_ENTRIES_WRITTEN_IN = 100
 
 
 def _named(node: Basic, value: Matrix) -> str:
@@ -331,21 +325,3 @@ def _compile_predicate(compiler: Compiler, node: sympy.AppliedPredicate) -> str:
     if test is None:
         raise UnsupportedError(f"{node.function} is not a condition that can be evaluated")
     return compiler.call(test, operand(compiler, *node.arguments))
-
-
-def _substituted(symbol: MatrixSymbol, value: Any) -> MatrixExpr:
-    """Small values are written in; a large one stays a single atom."""
-    found = (*(value.array.shape if type(value) is Data else ()), 1, 1)
-    rows, columns = symbol.shape
-    wrong = any(size.is_Integer and size != given for size, given in zip(symbol.shape, found, strict=False))
-    if wrong or len(found) > 4 or (rows == columns and found[0] != found[1]):
-        given = "×".join(map(str, found[:-2])) or "one number"
-        raise DomainError(f"{symbol} ({given}) has the wrong shape: it must be {rows}×{columns}")
-    if type(value) is not Data:
-        return ImmutableMatrix([as_number(value)])
-    if value.array.size > MOST_ENTRIES_WRITTEN_IN:
-        return Sized(value, *found[:2])
-    return ImmutableMatrix(*found[:2], Data(value.array.ravel()).as_tuple())
-
-
-SUBSTITUTIONS.update(dict.fromkeys((MatrixSymbol, SymmetricSymbol, DefiniteSymbol), _substituted))

@@ -1,13 +1,15 @@
 """A compiled expression, and how named values become its arguments."""
 
+from __future__ import annotations
+
 from collections.abc import Callable, Mapping
 from functools import lru_cache
 from typing import Any
 
-import numpy as np
 from flint import fmpq
 from sympy import Basic, Integral, Sum, Symbol
 
+from symbayes.deferred import np
 from symbayes.errors import DomainError
 from symbayes.oracle.compiler import Compiler
 from symbayes.oracle.inputs import exact

@@ -39,10 +39,10 @@ from symbayes.special import (
     nodes,
     rebuild,
 )
+from symbayes.special.matrix_nodes import Sized
 from symbayes.special.sequences import Loop
 
-# What replaces each kind of symbol: convert(symbol, exact value).
-SUBSTITUTIONS: dict[type, Callable[[Any, Any], Basic]] = {}
+MOST_ENTRIES_WRITTEN_IN = 100
 # Seconds for one sum or condition; past them it stays in the expression.
 PATIENCE = 10
 _REDUCIBLE = (Sum, Product, Loop, Fold, Element, Length)
@@ -72,13 +72,28 @@ def substitute(expression: Any, values: Mapping[Any, Any] | None) -> Basic:
         infer_sizes({name: sources for name, sources in plate_sizes(expression).items() if name not in named}, known)
     values = {symbol: value for name, value in known.items() for symbol in groups.get(name, ())}
     for symbol, value in values.items():
-        replacements[symbol] = SUBSTITUTIONS.get(type(symbol), lambda _, value: symbolic(value))(symbol, value)
+        replacements[symbol] = _as_matrix(symbol, value) if symbol.is_Matrix else symbolic(value)
     result = Substitution(replacements, values, certain=True).guarded(expression)
     for symbol, value in values.items():
         for word in assumptions_of(symbol):
             if error := broken_assumption(symbol.name, value, word):
                 raise error
     return result
+
+
+def _as_matrix(symbol: Basic, value: Any) -> Basic:
+    """Small values are written in; a large one stays a single atom."""
+    found = (*(value.array.shape if type(value) is Data else ()), 1, 1)
+    rows, columns = symbol.shape
+    wrong = any(size.is_Integer and size != given for size, given in zip(symbol.shape, found, strict=False))
+    if wrong or len(found) > 4 or (rows == columns and found[0] != found[1]):
+        given = "×".join(map(str, found[:-2])) or "one number"
+        raise DomainError(f"{symbol} ({given}) has the wrong shape: it must be {rows}×{columns}")
+    if type(value) is not Data:
+        return sympy.ImmutableMatrix([symbolic(value)])
+    if value.array.size > MOST_ENTRIES_WRITTEN_IN:
+        return Sized(value, *found[:2])
+    return sympy.ImmutableMatrix(*found[:2], Data(value.array.ravel()).as_tuple())
 
 
 def _may_be_rational(expression: Basic) -> bool:

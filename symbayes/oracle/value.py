@@ -1,6 +1,7 @@
 """The type of every result."""
 
 import operator
+import re
 from collections.abc import Callable
 from decimal import Decimal
 from fractions import Fraction
@@ -106,9 +107,17 @@ class Value(mpmath.mpf):
     def __format__(self, specification: str) -> str:
         if not specification:
             return str(self)
-        # Spare digits keep a stated precision from rounding twice.
-        spare = 10 if "." in specification else 0
-        return format(Decimal(to_str(self._mpf_, self.digits + spare)), specification)
+        if not (stated := re.fullmatch(r"(.*)\.(\d+)([eEfFgGn%]?)", specification)):
+            return format(Decimal(str(self)), specification)
+        layout, places, kind = stated.groups()
+        number = Decimal(to_str(self._mpf_, self.digits + int(places) + GUARD_BITS))
+        if self.error and number.is_finite() and number:
+            known = max(number.adjusted() - Decimal(to_str(self._error, 1)).adjusted() - 1, self.digits, 1)
+            before = {"e": 1, "f": number.adjusted() + 1, "%": number.adjusted() + 3}.get(kind.lower(), 0)
+            if before + int(places) > known:
+                # Digits that the error leaves open are not shown.
+                return format(Decimal(to_str(self._mpf_, self.digits)), layout + ("e" if before > known else kind))
+        return format(number, specification)
 
     def __float__(self) -> float:
         return libmp.to_float(self._mpf_, rnd="n")

@@ -1,12 +1,15 @@
 """Observed numbers as one SymPy atom, so that a million of them cost an expression nothing."""
 
+from __future__ import annotations
+
 from functools import cached_property
 from typing import Any
 
-import numpy as np
 from flint import fmpq
 from sympy import Rational, Tuple
 from sympy.core.expr import AtomicExpr
+
+from symbayes.deferred import np
 
 LONGEST_PRINTED = 12
 
@@ -21,7 +24,7 @@ class Data(AtomicExpr):
     is_number = False
     array: np.ndarray
 
-    def __new__(cls, array: np.ndarray) -> "Data":
+    def __new__(cls, array: np.ndarray) -> Data:
         data = AtomicExpr.__new__(cls)
         data.array = array
         array.flags.writeable = False

@@ -131,6 +131,10 @@ class Mean(Loop):
         return S.Zero if slope == 0 else Mean(slope, self.plate)
 
 
+class Series(Loop):
+    """Series(body, (k, lower, upper)): a `Sum` with an infinite end."""
+
+
 class Largest(Loop):
     """The sample maximum; −∞ over an empty plate."""
 

@@ -13,8 +13,8 @@ from symbayes.families.moments import from_factorial_moments
 from symbayes.families.parameters import COUNT, POSITIVE, Parameter
 from symbayes.families.support import Support
 from symbayes.families.truncated import Truncated
-from symbayes.oracle.loops import Series
 from symbayes.special import Shortcut, cases, factorial, gamma
+from symbayes.special.sequences import Series
 
 # Past this, an expectation adds only the terms that matter, and is estimated.
 LONGEST_PLAIN_SUM = 2000

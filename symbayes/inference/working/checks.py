@@ -10,7 +10,6 @@ from itertools import product
 from math import inf
 from typing import Any
 
-import numpy as np
 from mpmath import mpf
 from sympy import Abs, And, Basic, Dummy, Expr, Float, Integral, Rational, S, Sum, Tuple
 from sympy.core.relational import Relational
@@ -18,6 +17,7 @@ from sympy.core.relational import Relational
 from symbayes.calculus.densities import expressions_of
 from symbayes.calculus.nodes import dimensions
 from symbayes.calculus.steps import Applied, Equation, Given, Maths, Name, Pdf, Step, Written
+from symbayes.deferred import np
 from symbayes.errors import DomainError, ImproperPosteriorError, PrecisionError
 from symbayes.families import Distribution
 from symbayes.inference.ranges import between

@@ -11,7 +11,6 @@ from sympy import Basic
 from symbayes.calculus.nodes import dimensions
 from symbayes.calculus.steps import Step
 from symbayes.errors import ModelError
-from symbayes.inference.decisions.working import action_steps
 from symbayes.inference.posterior import Posterior
 from symbayes.inference.working.narrative import Narrative
 from symbayes.inference.working.page import given_as
@@ -35,6 +34,8 @@ def derivation(posterior: Posterior, subjects: Sequence[Basic], values: Mapping[
     if filtered_chains(posterior):
         return "The Kalman filter", filter_steps(posterior, list(subjects))
     if len(subjects) == 1 and isinstance(subjects[0], Ask) and subjects[0].name == "bayes_action":
+        from symbayes.inference.decisions.working import action_steps  # which few derivations need, and is slow to load
+
         return "The Bayes action", action_steps(posterior, *subjects[0].arguments)
     if not (subjects := subjects or [link.unknown.node for link in reversed(posterior.chain.links)]):
         raise ModelError("the model has no unknown, so there is nothing to derive")

@@ -5,11 +5,11 @@ from __future__ import annotations
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, replace
 
-import numpy as np
 from sympy import Basic, Eq, oo
 
 from symbayes.calculus.densities import expressions_of
 from symbayes.calculus.steps import Equation, Name, Step
+from symbayes.deferred import np
 from symbayes.families import Distribution
 from symbayes.inference.working.checks import Checker, Reading
 from symbayes.inference.working.declared import density_of

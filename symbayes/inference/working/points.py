@@ -9,10 +9,10 @@ from fractions import Fraction
 from random import Random
 from typing import Any
 
-import numpy as np
 from sympy import Basic, Expr, S, Tuple
 
 from symbayes.calculus.nodes import dimensions
+from symbayes.deferred import np
 from symbayes.errors import DomainError, ImproperPosteriorError, PrecisionError, UnsupportedError
 from symbayes.families import Dirichlet, Distribution, Mixture
 from symbayes.families.multivariate_simplex import Counts

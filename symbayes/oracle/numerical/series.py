@@ -11,7 +11,6 @@ from flint import fmpq
 from symbayes.errors import PrecisionError
 from symbayes.oracle.compiler import Compiler, rule
 from symbayes.oracle.engines import Engine
-from symbayes.oracle.loops import Series
 from symbayes.oracle.numbers import HALF, OO, ZERO, Infinite, Number
 from symbayes.oracle.numerical.brackets import certain_sign
 from symbayes.oracle.numerical.cache import CACHE, identity
@@ -22,6 +21,7 @@ from symbayes.oracle.numerical.integrand import Integrand, compile_integrand, wo
 from symbayes.oracle.numerical.segments import size
 from symbayes.oracle.numerical.symmetry import has_parity
 from symbayes.oracle.numerical.tails import WHERE, NoSign, infinite_total
+from symbayes.special.sequences import Series
 
 # A run of terms is added one by one up to the first length, and up to the second where it has no smooth extension.
 SHORT_RUN, MAX_TERMS = 3000, 2_000_000

@@ -1,0 +1,178 @@
+"""The part of `Model` that derives and answers queries."""
+
+from __future__ import annotations
+
+import copy
+from collections.abc import Mapping
+from functools import partial
+from os import PathLike
+from typing import TYPE_CHECKING, Any, Self
+
+from sympy import Basic, Expr, Tuple
+
+from symbayes.api.derivation import Derivation
+from symbayes.api.joint import JointLaw
+from symbayes.calculus.joint import Joint
+from symbayes.errors import ModelError
+from symbayes.families import Distribution
+from symbayes.inference.conditionals import conditional_law
+from symbayes.inference.posterior import Posterior
+from symbayes.inference.unrolled import Asker
+from symbayes.inference.working.derivations import derivation, is_query
+from symbayes.inference.working.gibbs import full_conditionals
+from symbayes.inference.working.opening import sufficient_statistics
+from symbayes.model import (
+    Graph,
+    build_graph,
+    check_values,
+    read_expression,
+    read_model,
+    read_query,
+    read_text,
+)
+from symbayes.model.summaries import Summaries, is_statistic
+from symbayes.oracle import substitute
+from symbayes.special import Requirement, free
+
+if TYPE_CHECKING:
+    from symbayes.api.summary import Summary
+
+
+class Core:
+    def __init__(self, source: str | Mapping[Any, Any], /, **options: Any) -> None:
+        if not isinstance(source, (str, Mapping)):
+            raise ModelError(f"a model is text, or a mapping from variables to laws, not {type(source).__name__}")
+        self.inference = Posterior(
+            read_model(source, **options) if isinstance(source, str) else build_graph(source, **options)
+        )
+        self.values: dict[str, Any] = {}
+        self.summaries = Summaries()
+        self.source = source if isinstance(source, str) and not options else None
+        """The text, where it alone states this model."""
+
+    @classmethod
+    def read(cls, path: str | PathLike[str]) -> Self:
+        return cls(read_text(path))
+
+    @property
+    def graph(self) -> Graph:
+        return self.inference.graph
+
+    @property
+    def symbols(self) -> dict[str, Basic]:
+        """The SymPy symbol of every name in the model."""
+        return dict(self.graph.symbols)
+
+    @property
+    def assumptions(self) -> list[Requirement]:
+        """What is taken to hold of the constants and the data."""
+        return list(self.graph.assumptions)
+
+    def given(self, values: Mapping[Any, Any] | None = None, /, **named: Any) -> Self:
+        """The same model with values for some or all of its constants and data, or for statistics such as "mean(x)"."""
+        new = {**(values or {}), **named}
+        statistics = {key: new.pop(key) for key in list(new) if is_statistic(key)}
+        model = self._with(self.inference, check_values(self.graph, {**self.values, **new}))
+        if statistics or self.summaries.given:
+            model.summaries, model.source = self.summaries.extended(self.graph, statistics, model.values), None
+        return model
+
+    def prior(self) -> Self:
+        """The same model with nothing observed."""
+        data = {str(symbol) for symbol in self.graph.observed}
+        return self._with(self.inference.prior, {name: v for name, v in self.values.items() if name not in data})
+
+    def query(self, text: str) -> Basic:
+        """The answer to a query such as "E(theta)", as a SymPy expression that carries its conditions."""
+        return self.bound(Asker(self.inference, self.values).answer(read_query(self.graph, text)))
+
+    def posterior(self, *quantities: str | Basic) -> Any:
+        """The law of an unknown or an expression, given what is observed; of several unknowns, their joint law."""
+        nodes = [self.quantity(quantity) for quantity in quantities] or [u.node for u in self.inference.joint.unknowns]
+        asker, asked = self._asker(Tuple(*nodes))
+        if len(nodes) == 1:
+            return self._law(asker.law(asked[0]))
+        return JointLaw({node: self._law(law) for node, law in asker.joint_law(list(asked)).items()})
+
+    def marginal(self, quantity: str | Basic) -> Distribution:
+        """The law of a variable before anything is observed: for a datum, its prior predictive law."""
+        return self.prior().posterior(quantity)
+
+    def conditional(self, name: str | Basic) -> Distribution:
+        """The law of an unknown given every other variable: one step of a Gibbs sampler."""
+        return self._law(conditional_law(self.inference, self.quantity(name)))
+
+    def derive(self, *subjects: str | Basic) -> Derivation:
+        """The worked derivation of unknowns, expressions or queries such as "P(x > 0)"; by default, every unknown."""
+        read = [read_query(self.graph, str(s)) if is_query(str(s)) else self.quantity(s) for s in subjects]
+        return Derivation(*derivation(self.inference, read, self.values))
+
+    def gibbs(self) -> Derivation:
+        """Every full conditional, as one derivation."""
+        return Derivation("Full conditional laws", full_conditionals(self.inference))
+
+    def statistics(self) -> list[Basic]:
+        """The sufficient statistics: the functions of the data through which alone they bear on the unknowns."""
+        as_written = Joint(self.inference.resolved)  # the posterior's own has its chains integrated out
+        return [self.bound(statistic) for statistic in sufficient_statistics(as_written)]
+
+    def summary(self, *quantities: Any, level: Any = "0.95", digits: int = 6, timeout: float | None = 60) -> Summary:
+        """The family, moments and intervals of every unknown, or of the quantities named."""
+        from symbayes.api.summary import summarise
+
+        return summarise(self, quantities, level, digits, timeout)
+
+    def plot(
+        self,
+        quantity: str | Basic | None = None,
+        level: Any = "0.95",
+        *,
+        curve: bool = False,
+        limits: Any = None,
+        path: str | PathLike[str] | None = None,
+        axes: Any = None,
+        timeout: float = 60,
+    ) -> Any:
+        """A Matplotlib figure of prior, likelihood and posterior, with the HPD set shaded; saved if a path is given.
+
+        With `curve`, it is P(quantity > t) against t. `limits` is the horizontal range; `timeout` is for each curve.
+        """
+        from symbayes.api.plotting import Plotter
+        from symbayes.render.plots import saved
+
+        plotter = Plotter(self, quantity, limits, timeout)
+        return saved(plotter.probability_curve(axes) if curve else plotter.laws(level, axes), path)
+
+    def quantity(self, text: str | Basic) -> Basic:
+        """An expression in the model's names. The bare name of a plate stands for its general member."""
+        members = [(draw.nodes[0], draw.nodes[0]) for draw in self.graph.draws if draw.plates]
+        members += [(definition.node, definition.value) for definition in self.graph.definitions if definition.plates]
+        for node, value in members:
+            if str(text) in (str(node), str(node.args[0])):
+                return value
+        expression = read_expression(self.graph, str(text))
+        if isinstance(expression, Tuple) or free(expression).isdisjoint(self.graph.random):
+            raise ModelError(f"{text} is not a random variable of the model, or an expression in them")
+        if not isinstance(expression, Expr):
+            raise ModelError(f"{text} is an event, not a quantity: ask for P({text}), or write `1 if {text} else 0`")
+        return expression
+
+    def bound(self, expression: Basic) -> Basic:
+        """The expression with the given values put in."""
+        return _bound(self.summaries, self.values, expression)
+
+    def _asker(self, subject: Basic) -> tuple[Asker, Basic]:
+        return Asker(self.inference, self.values), subject
+
+    def _law(self, law: Distribution) -> Distribution:
+        return law.map(partial(_bound, self.summaries, self.values)) if self.values or self.summaries.given else law
+
+    def _with(self, inference: Posterior, values: dict[str, Any]) -> Self:
+        model = copy.copy(self)
+        model.inference, model.values = inference, values
+        model.source = self.source if inference is self.inference else None
+        return model
+
+
+def _bound(summaries: Summaries, values: dict[str, Any], expression: Basic) -> Basic:
+    return substitute(summaries(expression), values) if values else summaries(expression)
