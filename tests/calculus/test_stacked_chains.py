@@ -189,7 +189,9 @@ def test_a_long_chain_needs_no_more_precision_than_a_short_one():
         mean, cov, _ = conditioned(mean, (cov + cov.T) / 2, H, value)
     precisions = []
     program = Program(model.query("E(z[T])"))
-    result = solve(program, [], 15, "auto", None, lambda engine, value: precisions.append(engine.bits) or value)
+    result = solve(
+        program, [], 15, "auto", None, lambda engine, value: precisions.append(engine.bits) or value, lambda *_: None
+    )
     assert min(entry.rel_accuracy_bits() for entry in result.tolist()) > precisions[0] - 60
     assert number(model, "E(z[T])") == pytest.approx(mean)
 
