@@ -72,7 +72,14 @@ def with_sympy(joint: sympy.Expr, limits: tuple) -> None:
         raise NotImplementedError
 
 
+def warm_up() -> None:
+    """Unrelated work, so that neither side is charged for loading modules, or for copying a forked process's pages."""
+    with_symbayes("w ~ Pareto(shape=c, minimum=d); z ~ Uniform(0, w); observe z", "w")
+    with_sympy(exp(-y) * y**r, (y, 0, oo))
+
+
 def _timed(job: Callable[..., None], *arguments: object) -> float:
+    warm_up()
     sympy.core.cache.clear_cache()
     start = time.process_time()
     job(*arguments)
@@ -98,9 +105,7 @@ def chain(steps: int) -> str:
 
 
 def main() -> None:
-    # Unrelated work, so that neither side is charged for the modules that it loads on first use.
-    with_symbayes("w ~ Pareto(shape=c, minimum=d); z ~ Uniform(0, w); observe z", "w")
-    with_sympy(exp(-y) * y**r, (y, 0, oo))
+    warm_up()
     # Else each forked process would spend its time copying the pages that the garbage collector visits.
     gc.freeze()
     ratios = []

@@ -58,6 +58,10 @@ def _settled(signs: Signs) -> bool:
     return len(signs) == 1
 
 
+def _others(total: Expr, term: Expr) -> list[Expr]:
+    return [other for other in Add.make_args(total) if other is not term]
+
+
 @lru_cache(maxsize=1 << 12)
 def _consequences(left: Expr, right: Expr, signs: Signs) -> tuple[list, list]:
     """What follows from the signs of left − right: signs of expressions, and a bound on each term."""
@@ -68,7 +72,7 @@ def _consequences(left: Expr, right: Expr, signs: Signs) -> tuple[list, list]:
     for term in Add.make_args(gap) if signs != NONZERO else ():
         scale, atom = term.as_coeff_Mul()
         if atom is not S.One:
-            bounds.append((atom, ((term - gap) / scale, signs if scale > 0 else _negated(signs))))
+            bounds.append((atom, (Add(*_others(gap, term)) * (-1 / scale), signs if scale > 0 else _negated(signs))))
     return [(gap, signs), (-gap, _negated(signs))], bounds
 
 
@@ -273,7 +277,10 @@ class Facts:
                         move <= NONPOSITIVE and doubts - NEGATIVE
                     ):
                         continue
-                    signs &= _plus(move, self.signs(expression - term + scale * bound, depth))
+                    signs &= _plus(
+                        move,
+                        self.signs(Add(*_others(expression, term), bound if bound is S.Zero else scale * bound), depth),
+                    )
                     if _settled(signs):
                         return signs
         if expression.is_Add and signs >= NONZERO:

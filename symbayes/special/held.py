@@ -68,6 +68,8 @@ def _hold_large(argument: Expr) -> Expr:
 
 def power(base: Expr, exponent: Expr) -> Expr:
     base, exponent = sympy.S(base), sympy.S(exponent)
+    if base is sympy.S.One and not exponent.has(sympy.oo, -sympy.oo, sympy.zoo, sympy.nan):
+        return base  # SymPy takes milliseconds to find that the exponent is finite
     if not exponent.is_Rational or exponent in (1, -1):
         return Pow(base, exponent)
     numbers = [factor.as_base_exp()[0] for factor in sympy.Mul.make_args(base)]
