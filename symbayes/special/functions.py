@@ -7,6 +7,18 @@ from symbayes.special.base import Special
 from symbayes.special.held import beta, gamma, power
 
 
+class Parametric(Special):
+    """A function of its last argument. The others are parameters, in which it has no closed derivative."""
+
+    def slope(self) -> Expr:
+        raise NotImplementedError
+
+    def fdiff(self, argindex: int = 1) -> Expr:
+        if argindex != len(self.args):
+            raise ArgumentIndexError(self, argindex)
+        return self.slope()
+
+
 class NormalDensity(Special):
     """φ(z), the standard normal density."""
 
@@ -54,7 +66,7 @@ class PhiInverse(Special):
         return 1 / NormalDensity(self)
 
 
-class GammaP(Special):
+class GammaP(Parametric):
     """P(a, x) = γ(a, x)/Γ(a), for a > 0 and x ≥ 0."""
 
     nargs = 2
@@ -64,14 +76,12 @@ class GammaP(Special):
     def eval(cls, a: Expr, x: Expr) -> Expr | None:
         return {S.Zero: S.Zero, S.Infinity: S.One}.get(x)
 
-    def fdiff(self, argindex: int = 2) -> Expr:
-        if argindex != 2:
-            raise ArgumentIndexError(self, argindex)
+    def slope(self) -> Expr:
         a, x = self.args
         return power(x, a - 1) * exp(-x) / gamma(a)
 
 
-class GammaQ(Special):
+class GammaQ(Parametric):
     """Q(a, x) = 1 − P(a, x)."""
 
     nargs = 2
@@ -81,11 +91,11 @@ class GammaQ(Special):
     def eval(cls, a: Expr, x: Expr) -> Expr | None:
         return exp(-x) if a is S.One else {S.Zero: S.One, S.Infinity: S.Zero}.get(x)
 
-    def fdiff(self, argindex: int = 2) -> Expr:
-        return -GammaP(*self.args, evaluate=False).fdiff(argindex)
+    def slope(self) -> Expr:
+        return -GammaP(*self.args, evaluate=False).slope()
 
 
-class UpperGamma(Special):
+class UpperGamma(Parametric):
     """Γ(a, x) = ∫ t^(a−1) e^(−t) dt over (x, ∞), for x > 0 and any real a."""
 
     nargs = 2
@@ -95,9 +105,7 @@ class UpperGamma(Special):
     def eval(cls, a: Expr, x: Expr) -> Expr | None:
         return S.Zero if x is S.Infinity else exp(-x) if a is S.One else None
 
-    def fdiff(self, argindex: int = 2) -> Expr:
-        if argindex != 2:
-            raise ArgumentIndexError(self, argindex)
+    def slope(self) -> Expr:
         a, x = self.args
         return -power(x, a - 1) * exp(-x)
 
@@ -164,7 +172,7 @@ class Expm1(Special):
         return exp(self.args[0])
 
 
-class Hyp1F1(Special):
+class Hyp1F1(Parametric):
     """Kummer's ₁F₁(a; b; z), as Hyp1F1(a, b, z)."""
 
     nargs = 3
@@ -173,14 +181,12 @@ class Hyp1F1(Special):
     def eval(cls, a: Expr, b: Expr, z: Expr) -> Expr | None:
         return S.One if S.Zero in (a, z) else exp(z) if a == b else None
 
-    def fdiff(self, argindex: int = 3) -> Expr:
-        if argindex != 3:
-            raise ArgumentIndexError(self, argindex)
+    def slope(self) -> Expr:
         a, b, z = self.args
         return a / b * Hyp1F1(a + 1, b + 1, z)
 
 
-class Hyp2F1(Special):
+class Hyp2F1(Parametric):
     """Gauss's ₂F₁(a, b; c; z) for z ≤ 1, as Hyp2F1(a, b, c, z)."""
 
     nargs = 4
@@ -191,9 +197,7 @@ class Hyp2F1(Special):
             return S.One
         return power(1 - z, -b) if a == c else power(1 - z, -a) if b == c else None
 
-    def fdiff(self, argindex: int = 4) -> Expr:
-        if argindex != 4:
-            raise ArgumentIndexError(self, argindex)
+    def slope(self) -> Expr:
         a, b, c, z = self.args
         return a * b / c * Hyp2F1(a + 1, b + 1, c + 1, z)
 
@@ -204,26 +208,22 @@ class AppellF1(Special):
     nargs = 6
 
 
-class TricomiU(Special):
+class TricomiU(Parametric):
     """U(a, b, z) = ∫ e^(−zt) t^(a−1) (1+t)^(b−a−1) dt / Γ(a) over (0, ∞), for a, z > 0."""
 
     nargs = 3
 
-    def fdiff(self, argindex: int = 3) -> Expr:
-        if argindex != 3:
-            raise ArgumentIndexError(self, argindex)
+    def slope(self) -> Expr:
         a, b, z = self.args
         return -a * TricomiU(a + 1, b + 1, z)
 
 
-class ParabolicD(Special):
+class ParabolicD(Parametric):
     """The parabolic cylinder function D_ν(z) for ν < 0: e^(−z²/4) ∫ t^(−ν−1) e^(−t²/2 − zt) dt / Γ(−ν) over (0, ∞)."""
 
     nargs = 2
 
-    def fdiff(self, argindex: int = 2) -> Expr:
-        if argindex != 2:
-            raise ArgumentIndexError(self, argindex)
+    def slope(self) -> Expr:
         order, z = self.args
         return -z / 2 * self + order * ParabolicD(order - 1, z)
 
@@ -274,32 +274,28 @@ class ScaledE1Im(Special):
         return -real.fdiff(2) if argindex == 1 else real.fdiff(1)
 
 
-class HurwitzZeta(Special):
+class HurwitzZeta(Parametric):
     """ζ(s, a) = Σ (k + a)^(−s) over k ≥ 0, for s > 1 and a > 0."""
 
     nargs = 2
 
-    def fdiff(self, argindex: int = 2) -> Expr:
-        if argindex != 2:
-            raise ArgumentIndexError(self, argindex)
+    def slope(self) -> Expr:
         s, a = self.args
         return -s * HurwitzZeta(s + 1, a)
 
 
-class BesselK(Special):
+class BesselK(Parametric):
     """K_ν(z), as BesselK(ν, z), for z > 0."""
 
     nargs = 2
     is_positive = True
 
-    def fdiff(self, argindex: int = 2) -> Expr:
-        if argindex != 2:
-            raise ArgumentIndexError(self, argindex)
+    def slope(self) -> Expr:
         order, z = self.args
         return -(BesselK(order - 1, z) + BesselK(order + 1, z)) / 2
 
 
-class BesselI(Special):
+class BesselI(Parametric):
     """I_ν(z), as BesselI(ν, z), for z ≥ 0."""
 
     nargs = 2
@@ -308,9 +304,7 @@ class BesselI(Special):
     def eval(cls, order: Expr, z: Expr) -> Expr | None:
         return S(int(order == 0)) if z is S.Zero and order.is_Integer else None
 
-    def fdiff(self, argindex: int = 2) -> Expr:
-        if argindex != 2:
-            raise ArgumentIndexError(self, argindex)
+    def slope(self) -> Expr:
         order, z = self.args
         return (BesselI(order - 1, z) + BesselI(order + 1, z)) / 2
 
