@@ -146,6 +146,7 @@ class Multivariate(Family):
 
     kind = "Vectors, matrices"
     univariate = False
+    axes = 1
 
     @property
     def shape(self) -> tuple[Expr, Expr]:
@@ -173,8 +174,8 @@ class Multivariate(Family):
     def element(self, *indices: Any) -> Distribution:
         """The marginal law of one entry, counting from 1."""
         positions = tuple(map(as_expression, indices))
-        if len(positions) != (1 if self.shape[1] == 1 else 2):
-            raise ModelError(f"an entry of this {self.family} law takes {1 if self.shape[1] == 1 else 2} indices")
+        if len(positions) != self.axes:
+            raise ModelError(f"an entry of this {self.family} law takes {('one index', 'two indices')[self.axes - 1]}")
         message = f"this {self.family} law has no entry {list(positions)}"
         inside_range = [
             rule

@@ -22,6 +22,7 @@ from symbayes.special.matrix_nodes import Unit
 class OfDefinite(Multivariate):
     """A family of p×p matrices W with degrees of freedom above p − 1 and a scale matrix."""
 
+    axes = 2
     df = property(lambda self: self.args[0])
     scale = property(lambda self: self.args[1])
     size = property(lambda self: S(self.scale.shape[0]))

@@ -154,3 +154,14 @@ def test_counts_outside_the_support_have_no_mass(point):
 def test_refusals(build, error):
     with pytest.raises(error):
         build()
+
+
+def test_an_entry_of_a_one_by_one_matrix_takes_two_indices():
+    assert evaluate(Wishart(3, [[2]]).element(1, 1).mean()) == 6
+
+
+def test_a_dimension_that_is_one_in_only_some_matrices_is_refused():
+    p = sympy.Symbol("p", integer=True, positive=True)
+    law = MvNormal(sympy.MatrixSymbol("m", p, 1), cov=sympy.MatrixSymbol("V", p, p))
+    with pytest.raises(UnsupportedError, match="p is 1 in only some"):
+        law.linear([[2]])

@@ -47,7 +47,7 @@ from symbayes.algebra.matrices.words import (
 from symbayes.algebra.polynomials import collect, mentions
 from symbayes.algebra.rational import Intractable
 from symbayes.algebra.textbook import cost, factors, tidy
-from symbayes.errors import DomainError
+from symbayes.errors import DomainError, UnsupportedError
 from symbayes.special import Element, Fold, Plate, Requirement, cases, free, nodes, over, power, rebuild, replace
 from symbayes.special.matrices import (
     ENTRY,
@@ -95,6 +95,7 @@ class Terms:
     def times(self, other: Terms, opened: Opened = NOTHING) -> Terms:
         if opened == EVERYTHING and len(self.words) * len(other.words) > MOST_WORDS_MULTIPLIED_OUT:
             raise Intractable
+        _require_alike(self.shape[1], other.shape[0])
         products = (
             (*_without_scalars(cancelled(left + right)), first * second)
             for left, first in self.words.items()
@@ -119,6 +120,12 @@ class Terms:
             return scale, transposed(word)
         content = _content([self.words[word] for word in sorted(self.words, key=order)], self.shape[1] == 1)
         return content, (self.scaled(1 / content).expression(),)
+
+
+def _require_alike(*sizes: Expr) -> None:
+    """A 1×1 part is taken for a scalar, so a dimension that is 1 in one matrix cannot keep its name in the next."""
+    if 1 in sizes and (names := set(sizes) - {1}):
+        raise UnsupportedError(f"{names.pop()} is 1 in only some of these matrices; write 1 for it in the model")
 
 
 def _term(scale: Expr, word: Word, size: Expr) -> MatrixExpr:
@@ -238,6 +245,8 @@ def terms(matrix: MatrixExpr, opened: Opened = NOTHING) -> Terms:
     if isinstance(matrix, (ZeroMatrix, Identity)):
         return Terms(matrix.shape, {(): S.One} if isinstance(matrix, Identity) else {})
     if isinstance(matrix, MatAdd):
+        for sizes in zip(*(term.shape for term in matrix.args), strict=True):
+            _require_alike(*sizes)
         pairs = (pair for term in matrix.args for pair in terms(term, opened).words.items())
         return _with_numbers_added(Terms.of(matrix.shape, pairs))
     if isinstance(matrix, MatMul):
