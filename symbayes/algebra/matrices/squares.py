@@ -117,6 +117,23 @@ def _updated(state: Completed, square: Square, scale: Expr, core: MatrixExpr) ->
     return Completed(precision, covariance, centre, pull, determinant, rest, state.doubtful)
 
 
+def _of_g_prior(squares: list[Square], known: Known) -> Expr | None:
+    """The least value of two squares with one design and proportional weights, of which one can be brought to 0.
+
+    It is the other's least value, and a multiple of the distance between the two centres.
+    """
+    weights = [terms(square.weight).bracketed() for square in squares]
+    is_pair = len(squares) == 2 and squares[0].design == squares[1].design and weights[0][1] == weights[1][1]
+    if not is_pair or any(definiteness(square.weight, known) != DEFINITE for square in squares):
+        return None
+    first, second = (_together([square], [], known) for square in squares)
+    if 0 not in (first.rest, second.rest):
+        return None
+    gap = simplified(difference(first.centre, second.centre))
+    share = tidy(weights[1][0] / (weights[0][0] + weights[1][0]))
+    return first.rest + second.rest + simplified(quadratic(gap, chain(share, first.precision)))
+
+
 def completed(form: Quadratic, known: Known = declared, unknowns: frozenset[Basic] = frozenset()) -> Completed:
     """Squares about other `unknowns` are merged last, so that what is left of them reads as a prediction."""
 
@@ -135,6 +152,8 @@ def completed(form: Quadratic, known: Known = declared, unknowns: frozenset[Basi
     else:
         first = list(squares)
     state = _together(first, form.pulls, known)
+    if not form.pulls and (least := _of_g_prior(first, known)) is not None:
+        state = replace(state, rest=least)
     for square in first:
         squares.remove(square)
     for square in squares:
