@@ -229,3 +229,10 @@ def test_the_gibbs_sampler_of_a_chain_with_an_unknown_covariance():
     model = sb.Model(SHAPES + f"W ~ InverseWishart(k, S); {FIRST}{STEP.replace('=S', '=W')}{SEEN}")
     assert model.conditional("W").family == "InverseWishart"
     assert model.gibbs().verify()
+
+
+def test_the_mean_of_the_states():
+    mean, cov, _ = conditioned(*prior(4), np.kron(np.eye(4), H), data(4))
+    model, average = fitted(FIRST + STEP + SEEN, y=data(4)), np.tile(np.eye(P), 4) / 4
+    assert number(model, "E(mean(z))") == pytest.approx(average @ mean)
+    assert number(model, "Var(mean(z))") == pytest.approx(average @ cov @ average.T)

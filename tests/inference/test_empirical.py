@@ -108,3 +108,9 @@ def test_a_marginal_that_is_a_sum_does_not_narrow_the_search():
     model = sb.Model("t ~ Laplace(0, b); x ~ Normal(t, sd=1); observe x").given(x=3)
     # The zero of the slope of the marginal density, by mpmath's quadrature.
     assert float(sb.evaluate(model.empirical_bayes("b").estimates["b"], digits=6)) == pytest.approx(2.62335788695, 1e-5)
+
+
+def test_a_chain_whose_steps_are_estimated_to_have_no_spread_is_smoothed():
+    text = "z[1] ~ Normal(0, var=1); z[t] ~ Normal(z[t - 1], var=q) for t in 2..T\n"
+    fit = sb.Model(text + "y[t] ~ Normal(z[t], var=1) for t in 1..T; observe y").empirical_bayes("q").given(y=[1, 1, 1])
+    assert number(fit.query("E(z[2])")) == approx(3 / 4)

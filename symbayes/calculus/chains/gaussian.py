@@ -136,7 +136,7 @@ class GaussianPath(Recurrence):
             return S.Zero
         move, seen = self.move, PRECISION + self._precision()
         kept = 1 / (1 + move.noise * seen)
-        step = {PRECISION: move.slope**2 * (1 - kept) / move.noise}
+        step = {PRECISION: move.slope**2 * (seen if move.noise == 0 else (1 - kept) / move.noise)}
         if result is PULL:
             step[PULL] = move.slope * kept * (PULL + self._pull(k) - seen * self._part(move.offset, k))
         earlier = replace(Tuple(*step.values()), {self.markov.time: self.length + 1 - STEPS_BACK})

@@ -16,7 +16,7 @@ from symbayes.calculus.plates import indices_of, members
 from symbayes.calculus.sums import Plates, scaled
 from symbayes.families import Flat, MvNormal, Normal
 from symbayes.model.structure import Draw, Graph
-from symbayes.special import Element, Member, Requirement, Stack, free, nodes, rebuild, rewrite
+from symbayes.special import Element, MatrixMean, MatrixSum, Member, Requirement, Stack, free, nodes, rebuild, rewrite
 from symbayes.special.matrices import (
     as_matrix,
     as_scalar,
@@ -52,6 +52,8 @@ class Stacking:
         """The expression with each state picked out of the whole."""
 
         def rule(node: Basic, parts: tuple[Basic, ...]) -> Basic:
+            if isinstance(node, MatrixMean) and self.symbol in free(node):
+                return chain(1 / node.plate.size, MatrixSum(*parts))
             if not (isinstance(node, (Element, Member)) and node.args[0] == self.symbol):
                 return rebuild(node, parts)
             state = chain(transpose(Selector(*indices_of(node), self.length, self.size)), self.whole)
