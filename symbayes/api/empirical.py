@@ -12,7 +12,7 @@ from symbayes.api.model import Model
 from symbayes.errors import ModelError
 from symbayes.families import Distribution
 from symbayes.inference.empirical import Estimates
-from symbayes.inference.plug_in import PlugIn
+from symbayes.inference.plug_in import PlugIn, Question
 from symbayes.inference.unrolled import Asker
 from symbayes.inference.working.empirical import estimation
 from symbayes.model import read_query
@@ -58,7 +58,13 @@ class EmpiricalBayes(Model):
         return model
 
     def query(self, text: str) -> Basic:
-        return super().bound(self._plug_in.answer(read_query(self.graph, text)))
+        return self._asked(lambda posterior, q: Asker(posterior, self.values).answer(q), read_query(self.graph, text))
+
+    def _decided(self, question: Question, losses: Basic) -> Basic:
+        return self._asked(lambda posterior, subject: posterior.finished(question(posterior, subject)), losses)
+
+    def _asked(self, question: Question, subject: Basic) -> Basic:
+        return super().bound(self._plug_in.answer(question, subject))
 
     def bound(self, expression: Basic) -> Basic:
         return super().bound(self._plug_in.put_in(expression))

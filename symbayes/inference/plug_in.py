@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from dataclasses import replace as updated
 from functools import partial
@@ -32,6 +32,8 @@ from symbayes.special import (
     rewrite,
     undefined,
 )
+
+Question = Callable[[Posterior, Basic], Basic]
 
 
 @dataclass(frozen=True)
@@ -112,19 +114,19 @@ class PlugIn:
             and not facts.positive(self.estimates.values[stage.symbol])
         ]
 
-    def answer(self, query: Basic) -> Basic:
-        value = self._answer(self.estimates.posterior, query, self._vanishing())
+    def answer(self, question: Question, subject: Basic) -> Basic:
+        value = self._answer(question, self.estimates.posterior, subject, self._vanishing())
         return Where(value, *self.estimates.requirements)
 
-    def _answer(self, posterior: Posterior, query: Basic, vanishing: list[Basic]) -> Basic:
+    def _answer(self, question: Question, posterior: Posterior, subject: Basic, vanishing: list[Basic]) -> Basic:
         if not vanishing:
-            return self.put_in(Asker(posterior, self.values).answer(query))
+            return self.put_in(question(posterior, subject))
         symbol, *others = vanishing
-        inside = self._answer(posterior, query, others)
+        inside = self._answer(question, posterior, subject, others)
         if (boundary := Boundary.of(posterior, symbol)) is None:
             return inside
         try:
-            at_zero = self._answer(boundary.posterior, boundary.expression(query), others)
+            at_zero = self._answer(question, boundary.posterior, boundary.expression(subject), others)
         except (DomainError, UnsupportedError) as error:
             at_zero = undefined(f"the estimate of {symbol} is 0, and there {error}")
         return _unless_zero(inside, self.estimates.values[symbol], at_zero)
