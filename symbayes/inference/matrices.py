@@ -18,9 +18,10 @@ from symbayes.calculus.matrices.links import MatrixLink, standing_links
 from symbayes.calculus.matrices.moments import expected
 from symbayes.calculus.network import distinct_members, position
 from symbayes.errors import UnsupportedError
-from symbayes.families import Categorical, Distribution, Family, Multivariate, MvNormal, MvStudentT
+from symbayes.families import Categorical, Distribution, Family, Multivariate, MvNormal, MvStudentT, Normal
 from symbayes.families.formulas import root
 from symbayes.families.moments import generic_value, inside
+from symbayes.inference.members import where_spread
 from symbayes.special import Generic, MatrixSum, free, replace, undefined
 from symbayes.special.matrices import (
     as_matrix,
@@ -169,7 +170,7 @@ def scalar_mean(posterior: Posterior, weight: Expr) -> Expr | None:
             expected(replace(weight, {member: name}), name, law)
         return None
     found = scalarised(posterior, weight)
-    return found[0].expectation(found[1]) if found else None
+    return where_spread(found[0].expectation(found[1]), weight, found[0], posterior) if found else None
 
 
 def scalar_covariance(posterior: Posterior, first: Expr, second: Expr) -> Expr | None:
@@ -177,7 +178,7 @@ def scalar_covariance(posterior: Posterior, first: Expr, second: Expr) -> Expr |
     pair = Tuple(first, second)
     used = _used(posterior, pair) if any(is_matrix(link.unknown.node) for link in posterior.chain.links) else []
     if first == second and used and isinstance(law := named_law(posterior, first), Family):
-        return law.variance()
+        return (law.under(()) if isinstance(law, Normal) else law).variance()
     if not used or not is_matrix(used[0].unknown.node) or used[0].variable.shape[1] != 1:
         return None
     with suppress(Mismatch):
@@ -211,7 +212,7 @@ def _entrywise(shape: tuple[Expr, Expr], entry: Callable[..., Expr]) -> MatrixEx
 
 
 def mean(posterior: Posterior, quantity: MatrixExpr) -> Basic:
-    if not (used := _used(posterior, quantity)):
+    if not (used := _used(posterior, quantity := posterior.stacked(quantity))):
         return quantity
     with suppress(Mismatch):
         if marginal := _marginal(posterior, quantity):
@@ -234,7 +235,8 @@ def covariance(posterior: Posterior, first: MatrixExpr, second: MatrixExpr) -> B
     """By the law of total covariance, for as long as both vectors are linear in the next unknown."""
     with suppress(Mismatch):
         if first == second and (marginal := _marginal(posterior, first)):
-            return image(*marginal).variance()
+            # A map without full row rank leaves no density, but it does leave a covariance.
+            return image(*marginal).under(()).variance()
     if first.shape[1] != 1 or second.shape[1] != 1:
         raise UnsupportedError("ask for the covariances of single entries of this random matrix")
     if not (posterior.scope.varies(first) and posterior.scope.varies(second)):

@@ -6,7 +6,7 @@ from collections.abc import Callable
 from contextlib import suppress
 from typing import TYPE_CHECKING
 
-from sympy import Add, Basic, Dummy, Eq, Expr, Mul, S, Sum, Tuple
+from sympy import Add, Basic, Dummy, Eq, Expr, Mul, Piecewise, S, Sum, Tuple
 
 from symbayes.algebra import collect, mentions, without
 from symbayes.algebra.matrices import Mismatch
@@ -23,7 +23,20 @@ from symbayes.calculus.sums import summed
 from symbayes.calculus.totals import Extreme, as_sum, law_of_total, opened, runs_once_over, totals
 from symbayes.families import Bernoulli, Distribution, Gamma, Point
 from symbayes.inference.expectation import has_guard, over_link
-from symbayes.special import Element, Largest, Mean, Plate, Requirement, Smallest, cases, free, nodes, over, replace
+from symbayes.special import (
+    Element,
+    Largest,
+    Mean,
+    Plate,
+    Requirement,
+    Smallest,
+    Where,
+    cases,
+    free,
+    nodes,
+    over,
+    replace,
+)
 
 if TYPE_CHECKING:
     from symbayes.inference.posterior import Posterior
@@ -186,11 +199,28 @@ def _law_at(link: Link, node: Basic) -> Distribution:
     return link.named.map(lambda part: replace(part, at))
 
 
+def where_spread(value: Expr, weight: Basic, wider: Posterior, posterior: Posterior) -> Expr:
+    """An event can be settled by the mere fact that a new unknown has a density, which aᵀθ lacks where a is 0."""
+    if not weight.has(Piecewise):
+        return value
+    laws = [link.unknown.prior for link in wider.chain.links[: -len(posterior.chain.links)]]
+    message = "the event is about a function of the unknowns that does not vary at these values"
+    rules = [
+        Requirement(rule.left, ">", rule.right, message)
+        for law in laws
+        if law is not None and law.continuous
+        for rule in law.requirements()
+        # A formula in one unknown that holds its spread fails by itself where that is 0.
+        if rule.relation == ">" and (len(laws) > 1 or not free(rule) <= free(value))
+    ]
+    return Where(value, *(r for r in rules if not (wider.scope.varies(r) or posterior.scope.facts.holds(r))))
+
+
 def moment(posterior: Posterior, plain: Moment, *sides: Expr) -> Expr:
     """`plain(posterior, *sides)`, a moment that is linear in each side, where the sides may hold sums and states."""
     try:
         if found := singled_out(posterior, Tuple(*sides)):
-            return plain(found[0], *found[1])
+            return where_spread(plain(found[0], *found[1]), found[1], found[0], posterior)
         for k in range(len(sides)):
             if (value := _term_by_term(posterior, plain, sides, k)) is not None:
                 return value

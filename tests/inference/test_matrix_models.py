@@ -385,3 +385,51 @@ def test_answers_read_as_in_a_textbook():
     mean = sb.formula(model.query("E(beta)"))
     assert str(mean) == "(V**(-1) + X.T*X)**(-1)*(V**(-1)*m + X.T*y)"
     assert not mean.atoms(sympy.Sum, sb.special.Element)
+
+
+def test_fitted_values_have_a_covariance_although_they_have_no_density():
+    ask = asker(HEAD + "beta ~ MvNormal(m, cov=V); y ~ MvNormal(X @ beta, cov=I(n)); observe y", xnew=0 * XNEW)
+    assert ask("Var(X @ beta)") == pytest.approx(X @ inv(inv(V) + X.T @ X) @ X.T)
+    assert ask("Var(xnew @ beta)") == 0
+
+
+@pytest.mark.parametrize(
+    ("text", "values", "event"),
+    [
+        ("vector c[p]; t ~ MvNormal(zeros(p), cov=I(p))", {"c": [0, 0]}, "c @ t == 0"),
+        ("vector a[K]; w ~ Dirichlet(a)", {"a": [1, 2]}, "w[1] + w[2] >= 1"),
+        ("z[1] ~ Normal(0, sd=1); z[t] ~ Normal(z[t - 1], sd=1) for t in 2..T", {"T": 1}, "mean(z) >= z[1]"),
+    ],
+)
+def test_an_event_is_not_settled_by_a_density_that_the_values_take_away(text, values, event):
+    with pytest.raises(sb.DomainError, match="does not vary"):
+        sb.evaluate(sb.Model(text).query(f"P({event})"), values)
+
+
+def test_shares_are_compared_whether_or_not_they_are_the_only_ones():
+    model = sb.Model("vector a[K]; w ~ Dirichlet(a)")
+    for a in ([1, 2], [1, 2, 5]):
+        assert sb.evaluate(model.query("P(w[1] > w[2])"), {"a": a}) == pytest.approx(stats.beta.sf(0.5, 1, 2))
+
+
+def test_a_linear_function_that_is_observed_has_its_value():
+    ask = asker(HEAD + "t ~ MvNormal(m, cov=V); s = xnew @ t; observe s")
+    assert ask("P(xnew @ t == s)") == ask("P(xnew @ t >= s)") == 1
+
+
+def test_the_covariance_of_two_future_counts_at_any_indices():
+    answer = sb.Model("vector a[K]; w ~ Dirichlet(a); f ~ Multinomial(5, w)").query("Cov(f[j], f[k])")
+    truth = stats.dirichlet_multinomial([1, 2, 4], 5).cov()
+    for k in (1, 3):
+        assert sb.evaluate(answer, {"a": [1, 2, 4], "j": 1, "k": k}) == pytest.approx(truth[0, k - 1])
+
+
+def test_a_g_prior_leaves_the_residual_sum_of_squares_and_a_distance():
+    ask = asker(
+        HEAD + "v ~ InverseGamma(a, b); beta ~ MvNormal(m, cov=g * v * inv(X.T @ X))\n"
+        "y ~ MvNormal(X @ beta, cov=v * I(n)); observe y"
+    )
+    assert "(1/(2(g + 1)))(m − (XᵀX)⁻¹Xᵀy)ᵀXᵀX(m − (XᵀX)⁻¹Xᵀy)" in sb.text(ask.model.query("E(v)"))
+    gap = Y - X @ M
+    square = gap @ inv(np.eye(N) + 5 * X @ inv(X.T @ X) @ X.T) @ gap
+    assert ask("E(v)") == pytest.approx((2 + square / 2) / (3 + N / 2 - 1))

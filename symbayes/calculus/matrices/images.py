@@ -123,6 +123,8 @@ def as_scalars(expression: Basic, variable: MatrixExpr, law: Multivariate) -> tu
         if isinstance(node, Expr) and isinstance(law, Elliptical):
             with suppress(Mismatch):
                 row, constant = linear_form(node, variable)
+                if is_zero(simplified(as_scalar(chain(row, law.spread, transpose(row))))):
+                    return tidy(simplified(constant + as_scalar(chain(row, law.centre))))
                 scale, word = terms(row).bracketed()
                 return constant + scale * rows.setdefault(written(word, S.One), Dummy("t", real=True))
         if isinstance(node, Expr) and any(map(is_matrix, node.args)):
@@ -196,6 +198,7 @@ def _broken_stick(expression: Basic, vector: MatrixExpr, law: Composition) -> tu
 
     whole = S.One if isinstance(law, Multinomial) else entry_sum(law.weights)
     left = (S.One if is_shares else law.args[0]) if is_zero(whole - remaining) else fresh(law.aggregate(remaining))
+    totals = len(scalars)
     *firsts, last = weights
     for x in firsts:
         remaining -= weights[x]
@@ -211,6 +214,8 @@ def _broken_stick(expression: Basic, vector: MatrixExpr, law: Composition) -> tu
     value = replace(value, {**parts, last: left})
     if not is_shares:
         return value, scalars
-    facts = Facts(relation(symbol, "<", 1) for symbol, _ in scalars)
-    value = cancelled(value) if isinstance(value, Expr) else conditions.simplified(value, facts)
+    # The total is 1 where the named categories turn out to be all that there are.
+    facts = Facts(relation(symbol, "<", 1) for symbol, _ in scalars[totals:])
+    tests = {node: conditions.simplified(node, facts) for node in nodes(value) if isinstance(node, Relational)}
+    value = cancelled(replace(value, tests)) if isinstance(value, Expr) else conditions.simplified(value, facts)
     return value, [(symbol, part) for symbol, part in scalars if symbol in free(value)]

@@ -26,7 +26,7 @@ from symbayes.families.formulas import digamma, rising
 from symbayes.families.moments import generic_value, inside
 from symbayes.families.multivariate_base import entry
 from symbayes.families.multivariate_wishart import OfDefinite
-from symbayes.special import Det, Element, Generic, Mean, gamma, over, replace, undefined
+from symbayes.special import Det, Element, Generic, Mean, cases, gamma, over, replace, undefined
 from symbayes.special.matrices import as_scalar, chain, is_matrix, total, trace, transpose
 
 HIGHEST_DEGREE = 8
@@ -54,6 +54,8 @@ def _termwise(expression: Expr, variable: Basic, mean_of: Callable[[Expr], Expr]
         if isinstance(function, (Sum, Mean)):
             body = _termwise(function.args[0], variable, mean_of)
             function = over(Sum, body, *function.limits) if isinstance(function, Sum) else Mean(body, function.plate)
+        elif function.is_Piecewise and not any(mentions(test, {variable}) for _, test in function.args):
+            function = cases(*((_termwise(value, variable, mean_of), test) for value, test in function.args))
         elif function is not S.One:
             function = mean_of(function)
         parts.append(coefficient * function)
