@@ -8,6 +8,7 @@ from sympy import Basic
 from symbayes.errors import DomainError
 from symbayes.oracle import exact, substitute
 from symbayes.oracle.inputs import as_expression
+from symbayes.oracle.options import names_of
 from symbayes.special import Where, free
 from symbayes.special.methods import differentiate
 
@@ -31,7 +32,6 @@ def code(answer: Any, language: str = "numpy", *, arguments: Any = None, name: s
 def lambdify(names: Any, answer: Any, modules: str = "numpy") -> Callable[..., Any]:
     """The answer as a function of these names, in plain "numpy" or "mpmath" arithmetic. Its digits are not proved."""
     from symbayes.render.code.loading import load
-    from symbayes.render.code.source import names_of
 
     if not isinstance(modules, str) or modules not in _MODULES:
         raise DomainError(f"modules is one of {', '.join(_MODULES)}, not {modules!r}")

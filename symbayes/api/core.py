@@ -32,6 +32,7 @@ from symbayes.model import (
 )
 from symbayes.model.summaries import Summaries, is_statistic
 from symbayes.oracle import substitute
+from symbayes.oracle.inputs import as_dict
 from symbayes.special import Requirement, free
 
 if TYPE_CHECKING:
@@ -70,7 +71,7 @@ class Core:
 
     def given(self, values: Mapping[Any, Any] | None = None, /, **named: Any) -> Self:
         """The same model with values for some or all of its constants and data, or for statistics such as "mean(x)"."""
-        new = {**(values or {}), **named}
+        new = as_dict(values) | named
         statistics = {key: new.pop(key) for key in list(new) if is_statistic(key)}
         model = self._with(self.inference, check_values(self.graph, {**self.values, **new}))
         if statistics or self.summaries.given:
@@ -131,7 +132,7 @@ class Core:
         limits: Any = None,
         path: str | PathLike[str] | None = None,
         axes: Any = None,
-        timeout: float = 60,
+        timeout: float | None = 60,
     ) -> Any:
         """A Matplotlib figure of prior, likelihood and posterior, with the HPD set shaded; saved if a path is given.
 

@@ -14,6 +14,7 @@ from symbayes.errors import DomainError, ImproperPosteriorError, ModelError, Sym
 from symbayes.families import Distribution
 from symbayes.families.arguments import as_scalar
 from symbayes.inference.curves import AT, NEGLIGIBLE, Numbers, Window, highest_density, is_costly, split
+from symbayes.oracle.options import seconds
 from symbayes.render.plots import Curve, Picture, law_figure, probability_figure, visible_peak
 from symbayes.special import free, replace
 
@@ -24,7 +25,7 @@ LONGEST_LABEL = 48
 
 
 class Plotter:
-    def __init__(self, model: Core, quantity: Any, limits: Any, timeout: float) -> None:
+    def __init__(self, model: Core, quantity: Any, limits: Any, timeout: float | None) -> None:
         if quantity is None:
             unknowns = sorted(symbol.name for symbol in model.graph.random - model.graph.observed)
             if len(unknowns) != 1:
@@ -33,7 +34,8 @@ class Plotter:
         self.model, self.name, self.node = model, str(quantity), model.quantity(quantity)
         if self.node.is_Matrix or self.name in model.graph.layouts:
             raise ModelError(f"a plot is of one number: name a member, such as {self.name}[1]")
-        self.limits = None if limits is None else [float(as_scalar(end)) for end in limits]
+        ends = limits if np.ndim(limits) else [limits]
+        self.limits = None if limits is None else [float(as_scalar(end)) for end in ends]
         if self.limits is not None and not (
             len(self.limits) == 2 and -np.inf < self.limits[0] < self.limits[1] < np.inf
         ):
@@ -41,7 +43,7 @@ class Plotter:
         self.law: Distribution = model.posterior(quantity)
         if missing := sorted(symbol.name for symbol in free(self.law.cdf(AT)) - {AT}):
             raise DomainError(f"a plot needs numbers: give values to {', '.join(missing)}")
-        self.numbers = Numbers(timeout)
+        self.numbers = Numbers(seconds(timeout))
         self.notes: list[str] = []
 
     def probability_curve(self, axes: Any) -> Any:

@@ -78,7 +78,7 @@ def load(
 
     gc.freeze()
     gc.enable()
-    model = Core(_standard_input() if source == "-" else read_text(source))
+    model = Core(read_text("standard input", sys.stdin.buffer) if source == "-" else read_text(source))
     values: dict[str, Any] = {}
     for path in data:
         found = read_data(path, model.graph)
@@ -89,15 +89,6 @@ def load(
     outside = {name: value for name, value in settings.items() if name in asked - model.symbols.keys()}
     values |= {name: value for name, value in settings.items() if name not in outside}
     return model.given(values) if values else model, outside
-
-
-def _standard_input() -> str:
-    from symbayes.model.datafiles import LARGEST_FILE
-
-    try:
-        return sys.stdin.buffer.read(LARGEST_FILE).decode("utf-8-sig")
-    except UnicodeDecodeError:
-        raise click.ClickException("standard input is not UTF-8 text") from None
 
 
 def emit(text: str, output: Path | None = None) -> None:

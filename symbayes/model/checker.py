@@ -54,6 +54,12 @@ def check(statements: tuple[Statement, ...]) -> Graph:
         if id(item) in bound:
             needs += [Need(rule, place, *part[1:]) for rule in _real_rules(part.node, conditions, needs)]
             divisors += [Need(rule, place, *part[1:]) for rule in divisor_rules(part.node)]
+    kept = {part.node for item, part in reads if id(item) in bound}
+    positive = {need.rule.left for need in needs if need.rule.relation == ">" and need.rule.right == 0}
+    for part, place in model.scope.restricted.items():
+        if part.node not in kept and part.node.args[0] not in positive and part.guard is not S.false:
+            needs += [Need(rule, place, *part[1:]) for rule in _real_rules(part.node, conditions, needs)]
+            divisors += [Need(rule, place, *part[1:]) for rule in divisor_rules(part.node)]
     for draw in model.draws:
         for law in kernels_of(draw.law):
             rule = Requirement(law.kernel, ">=", 0, f"the kernel of {law.family} must not be negative")

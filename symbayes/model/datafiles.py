@@ -2,23 +2,26 @@
 
 import json
 from collections import Counter
+from io import TextIOWrapper
 from os import PathLike
 from pathlib import Path
-from typing import Any
+from typing import Any, BinaryIO
 
 from symbayes.errors import DomainError, UnsupportedError
 from symbayes.model.structure import Graph
 from symbayes.model.tables import Names, read_table
 from symbayes.model.values import known_names
+from symbayes.oracle.options import require_kind
 
 LARGEST_FILE = 200_000_000
 DEEPEST_ARRAY = 10
 
 
-def read_text(path: str | PathLike[str]) -> str:
-    """A file's text, without any byte-order mark."""
+def read_text(path: str | PathLike[str], stream: BinaryIO | None = None) -> str:
+    """A file's text, without any byte-order mark. With a stream, the path only names it."""
+    require_kind(path, (str, PathLike), "a file is named by its path")
     try:
-        with Path(path).open(encoding="utf-8-sig") as file:
+        with TextIOWrapper(stream or Path(path).open("rb"), encoding="utf-8-sig") as file:
             text = file.read(LARGEST_FILE + 1)
     except UnicodeDecodeError:
         raise DomainError(f"{path} is not UTF-8 text; save it as UTF-8") from None

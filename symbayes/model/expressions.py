@@ -52,7 +52,9 @@ class Reader:
 
     def value(self, term: Term) -> Basic:
         with at(term.place):
-            return bounded(getattr(self, f"_{term.kind}")(term))
+            value = bounded(getattr(self, f"_{term.kind}")(term))
+        self.scope.note(value, term.place)
+        return value
 
     def operand(self, term: Term) -> Basic:
         """A scalar or a matrix. A condition counts as 1 where it holds and 0 elsewhere."""
@@ -190,6 +192,7 @@ class Reader:
                     if is_matrix(value) and value.shape != (1, 1):
                         raise ModelError(f"cannot divide by {described(value)}; write inv({value})")
                     value = bounded(1 / as_scalar(value))
+                    self.scope.note(value, sign.place)
                 elif sign.text == "*" and is_matrix(result) and is_matrix(value):
                     raise ModelError(f"the product of {described(result)} and {described(value)} is written with `@`")
                 result = bounded(matrices.product(result, value))

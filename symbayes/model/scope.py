@@ -12,6 +12,7 @@ from sympy import Basic, Expr, S, Symbol
 from symbayes.algebra import Facts
 from symbayes.errors import DomainError, ModelError
 from symbayes.model.limits import substituted
+from symbayes.model.reads import Part
 from symbayes.model.structure import Definition, Layout
 from symbayes.model.tokens import IllegalValue, Place
 from symbayes.special import Element, Length, Plate, Requirement, free, nodes, rebuild, replace, rewrite
@@ -58,10 +59,21 @@ class Scope:
     bound: dict[str, Basic] = field(default_factory=dict)
     plates: tuple[Plate, ...] = ()
     guards: tuple[Basic, ...] = ()
+    restricted: dict[Part, Place] = field(default_factory=dict)
+    """Each logarithm, power and divisor as it is read. SymPy may cancel it later, as in exp(log(t))."""
+    restricted_in: dict[str, list[Part]] = field(default_factory=dict)
+    """Those of each definition, which count only where it is used."""
 
     def need(self, rule: Requirement, place: Place) -> None:
         if not rule.decided() and not (rule.left in self.indices and Facts().holds(rule)):
             self.needs.append(Need(rule, place, self.plates, sympy.And(*self.guards)))
+
+    def note(self, value: Basic, place: Place, guard: Basic = S.true) -> None:
+        for factor in value.args if value.is_Mul else (value,):
+            is_root_or_divisor = factor.is_Pow and not (factor.exp.is_Integer and factor.exp > 0)
+            # A Dummy is a kernel's own variable, which has yet to get its name.
+            if (is_root_or_divisor or isinstance(factor, sympy.log)) and not any(s.is_Dummy for s in free(factor)):
+                self.restricted.setdefault(Part(factor, self.plates, sympy.And(guard, *self.guards)), place)
 
     def plate(self, name: str, lower: Expr, upper: Expr, avoid: frozenset[Basic] = frozenset()) -> Plate:
         """The plate over this range, on an index that no enclosing plate uses."""
@@ -151,7 +163,11 @@ class Scope:
                 message = f"{definition.symbol} is defined only for {plate.variable} in {plate.lower}..{plate.upper}"
                 for relation, end in (("integer", S.Zero), (">=", plate.lower), ("<=", plate.upper)):
                     self.need(Requirement(swaps[plate.variable], relation, replace(end, swaps), message), place)
-        return substituted(value, {old: new for old, new in swaps.items() if old != new})
+        swaps = {old: new for old, new in swaps.items() if old != new}
+        for node, plates, guard in self.restricted_in.get(definition.symbol.name, ()):
+            if plates == definition.plates:
+                self.note(substituted(node, swaps), place, substituted(guard, swaps))
+        return substituted(value, swaps)
 
 
 def _renamed(value: Basic, old: Symbol, new: Symbol) -> Basic:

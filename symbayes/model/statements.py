@@ -208,7 +208,10 @@ class ModelReader(Reader):
         name, indices = self._subject(statement.subjects[0], plates)
         if len(indices) != len(plates):
             raise ModelError(f"define every element of {name} at once: `{name}[i] = ... for i in 1..n`")
+        outer, self.scope.restricted = self.scope.restricted, {}
         value = self.value(statement.value)
+        self.scope.restricted_in[name] = list(self.scope.restricted)
+        self.scope.restricted = outer | self.scope.restricted if name in self.outline.observed else outer
         if isinstance(value, Tuple):
             value = as_matrix(value)
         elif is_condition(value) and name in self.outline.observed:

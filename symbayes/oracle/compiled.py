@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Iterable
+from contextlib import suppress
 from functools import partial
 from typing import Any
 
@@ -12,9 +13,10 @@ from sympy import Eq, Indexed, KroneckerDelta, Ne
 from symbayes.deferred import np
 from symbayes.errors import DomainError
 from symbayes.oracle.engines import Engine
-from symbayes.oracle.evaluation import prepare, simplified, to_value, tolerant
+from symbayes.oracle.evaluation import prepare, simplified, tolerant
 from symbayes.oracle.inputs import NotRational, as_array, as_expression, exact
 from symbayes.oracle.numbers import Infinite, Undecided, magnitude
+from symbayes.oracle.options import names_of
 from symbayes.oracle.program import Program, program_of
 from symbayes.oracle.runs import Finish, Shortfall, solve
 from symbayes.special import Element, Length, Requirement, nodes
@@ -38,13 +40,11 @@ class Oracle:
         timeout: float | None = 60,
     ) -> None:
         self.expression = as_expression(expression)
-        self.names = [getattr(name, "name", name) for name in ([names] if isinstance(names, str) else names)]
-        self.dtype, self.engine, self.timeout = np.dtype(dtype), engine, timeout
+        self.names = names_of(names)
+        self.dtype, self.engine, self.timeout = _float_type(dtype), engine, timeout
         program = self._program = program_of(self.expression)
         if missing := [name for name in program.names if name not in self.names and name not in program.sizes]:
             raise DomainError(f"the expression also needs {', '.join(missing)}")
-        if len(set(self.names)) < len(self.names):
-            raise DomainError(f"a name is repeated in {self.names}")
         places = [(self.names.index(name), name) for name in program.names if name in self.names]
         self._places = places if len(places) == len(program.names) else None
         bases = [node.args[0] for node in nodes(self.expression) if isinstance(node, (Element, Indexed, Length))]
@@ -65,7 +65,7 @@ class Oracle:
         return f"Oracle({self.expression}, {self.names})"
 
     def __call__(self, *values: Any, dtype: Any = None) -> Any:
-        kind = self.dtype if dtype is None else np.dtype(dtype)
+        kind = self.dtype if dtype is None else _float_type(dtype)
         finish = self._round if dtype is None else _rounder(kind)
         if not _SCALARS.issuperset(map(type, values)):
             self._count(values)
@@ -85,8 +85,8 @@ class Oracle:
         self, *values: Any, digits: int = 30, engine: str | None = None, atol: Any = 0, timeout: float | None = None
     ) -> Any:
         """The `Value` at one point, as `evaluate` gives it."""
-        finish = tolerant(atol) if atol else to_value
-        return self._solve(values, digits, engine or self.engine, self.timeout if timeout is None else timeout, finish)
+        timeout = self.timeout if timeout is None else timeout
+        return self._solve(values, digits, engine or self.engine, timeout, tolerant(atol))
 
     def _solve(self, values: Any, digits: int, engine: str, timeout: float | None, finish: Finish) -> Any:
         if self._places and self._takes_balls and engine == "auto" and len(values) == len(self.names):
@@ -139,9 +139,14 @@ def _tests_equality(node: Any) -> bool:
     )
 
 
+def _float_type(dtype: Any) -> np.dtype:
+    with suppress(TypeError, ValueError):
+        if (kind := np.dtype(dtype)).kind == "f" and kind.itemsize <= 8:
+            return kind
+    raise DomainError(f"dtype must be float64, float32 or float16, not {dtype}")
+
+
 def _rounder(kind: np.dtype) -> Callable[[Engine, Any], Any]:
-    if kind.kind != "f" or kind.itemsize > 8:
-        raise DomainError(f"dtype must be float64, float32 or float16, not {kind}")
     limits = np.finfo(kind)
     precision, least, overflow = int(limits.nmant) + 1, int(limits.minexp - limits.nmant), int(limits.maxexp)
 

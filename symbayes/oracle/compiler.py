@@ -54,6 +54,7 @@ class Scope:
     parent: "Scope | None"
     parameters: dict[Basic, str]
     counters: bool = False
+    watched: bool = False
     body: list[str] = field(default_factory=list)
     variables: dict[Basic, str] = field(default_factory=dict)
     thunks: dict[str, list[str]] = field(default_factory=dict)
@@ -78,7 +79,7 @@ class Scope:
 class Compiler:
     """What a rule works with. Its methods take expressions, and return *operands*: names of values in the source."""
 
-    def __init__(self, inputs: Iterable[Iterable[Basic]]) -> None:
+    def __init__(self, inputs: Iterable[Iterable[Basic]], watched: bool = False) -> None:
         """Each group of symbols shares one argument of the compiled function."""
         import_module("symbayes.oracle.rules")
         self.constants: dict[str, Any] = {"fmpq": fmpq}
@@ -87,7 +88,8 @@ class Compiler:
         self._serial = count()
         groups = [(self.fresh(), list(symbols)) for symbols in inputs]
         self._inputs = {symbol: name for name, symbols in groups for symbol in symbols}
-        self._scope = self._top = Scope("program", None, {None: "E", **{name: name for name, _ in groups}})
+        parameters = {None: "E", **{name: name for name, _ in groups}}
+        self._scope = self._top = Scope("program", None, parameters, watched=watched)
         self._lines, self._indent, self._depth = self._top.body, "", 0
         self._known: ChainMap[tuple[Scope, Basic], str] = ChainMap()
         self._waiting: list[tuple[Scope, Basic]] = []
@@ -136,13 +138,18 @@ class Compiler:
         variable = self._thunk(home, node)
         return f"get_{variable}" if home is self._scope else f"(lambda: {self._force(home, variable)})"
 
-    def function(self, body: Basic, *variables: Basic, counters: bool = False) -> str:
+    def function(self, body: Basic, *variables: Basic, counters: bool = False, watched: bool = False) -> str:
         """The operand of a callable of the variables. It takes `fmpq` and balls; as `counters`, Python integers."""
-        scope = Scope(self.fresh(), self._scope, {variable: self.fresh() for variable in variables}, counters)
+        scope = Scope(self.fresh(), self._scope, {variable: self.fresh() for variable in variables}, counters, watched)
         self._scope.children.append(scope)
         with self._writing(scope, scope.body):
             self.write(f"return {self.value(body)}")
         return scope.name
+
+    @property
+    def watched(self) -> bool:
+        """Whether the sums written here tell the engine their terms, which the search for a limit needs."""
+        return self._scope.watched
 
     def counter(self, node: Basic) -> str | None:
         """The operand of a loop's index as a Python integer, if the node is one."""

@@ -24,6 +24,7 @@ class Engine:
     digits:    the decimal digits that the user asked for.
     careful:   whether an earlier run failed, so that exact routes are worth their cost.
     estimated: set it to True where a radius is an estimate and not a proof.
+    sums:      in the search for a limit, each watched sum's value and then its terms.
     """
 
     name: ClassVar[str]
@@ -33,6 +34,7 @@ class Engine:
     goal: int
     careful = False
     estimated = False
+    sums: dict[Any, tuple[Number, ...]] | None = None
 
     def __init__(self, digits: int, deadline: float) -> None:
         self.digits, self.deadline = digits, deadline

@@ -37,7 +37,7 @@ def evaluate(
     with fewer digits, which is the way to get a zero that cannot be proved. `timeout` is in seconds.
     """
     program, arguments = prepare(expression, values)
-    return solve(program, arguments, digits, engine, timeout, tolerant(atol) if atol else to_value, simplified)
+    return solve(program, arguments, digits, engine, timeout, tolerant(atol), simplified)
 
 
 def holds(condition: Any, values: Mapping[Any, Any] | None = None) -> bool:
@@ -85,6 +85,8 @@ def to_value(engine: Engine, result: Any, tolerance: fmpq = ZERO) -> Any:
 
 
 def tolerant(atol: Any) -> Finish:
+    if atol is None or (type(atol) is int and not atol):
+        return to_value
     tolerance = exact(atol, "atol")
     if type(tolerance) is not fmpq or tolerance < 0:
         raise DomainError(f"atol must be a finite number that is not negative, not {atol}")

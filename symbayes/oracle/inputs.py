@@ -89,13 +89,19 @@ def as_expression(thing: Any) -> sympy.Basic:
     return symbolic(exact(thing, "the expression"))
 
 
-def by_name(values: Mapping[Any, Any] | None) -> Mapping[str, Any]:
-    """Values keyed by names or by symbols, keyed by names."""
+def as_dict(values: Any) -> dict[Any, Any]:
+    """The values in a mapping, a DataFrame or a Series."""
     if values is None:
         return {}
     if not hasattr(values, "items"):
         raise DomainError(f"values must map names to numbers, not be a {type(values).__name__}")
-    return {getattr(key, "name", key): value for key, value in values.items()}
+    return dict(values.items())
+
+
+def by_name(values: Mapping[Any, Any] | None) -> Mapping[str, Any]:
+    """Values keyed by names or by symbols, keyed by names."""
+    pairs = values if type(values) is dict else as_dict(values)
+    return {getattr(key, "name", key): value for key, value in pairs.items()}
 
 
 def _read(text: str, name: str) -> Any:

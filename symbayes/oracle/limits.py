@@ -6,19 +6,23 @@ from typing import Any
 
 from flint import fmpq
 
-from symbayes.errors import DomainError, ImproperPosteriorError
+from symbayes.errors import DomainError, ImproperPosteriorError, PrecisionError
 from symbayes.oracle.compiler import Compiler, rule
 from symbayes.oracle.engines import Engine
 from symbayes.oracle.numbers import OO, ZERO, Indeterminate, Infinite, Number, Undecided, is_zero, magnitude, sign
+from symbayes.oracle.value import bits_for
 from symbayes.special import At
 
 HIGHEST_ORDER = 32
+# In bits: how much closer than the digits need the points may come, and a change of size that is no accident.
+MOST_EXTRA_DEPTH, CLEAR_CHANGE = 1 << 14, 8
+Shares = dict[tuple[Any, int], int]
 
 
 @rule(At)
 def _at(compiler: Compiler, node: At) -> str:
     body, symbols, values = node.args
-    return compiler.call(value_or_limit, compiler.function(body, *symbols), compiler.value(values))
+    return compiler.call(value_or_limit, compiler.function(body, *symbols, watched=True), compiler.value(values))
 
 
 def value_or_limit(engine: Engine, compute: Callable[..., Any], point: list[Any]) -> Any:
@@ -30,15 +34,15 @@ def value_or_limit(engine: Engine, compute: Callable[..., Any], point: list[Any]
 
 def limit(engine: Engine, compute: Callable[..., Any], point: list[Any], failure: Indeterminate) -> Any:
     """The value that every legal approach agrees on: along each argument, from each side, and along all at once."""
+    if engine.goal > bits_for(engine.digits) + MOST_EXTRA_DEPTH // 8:
+        raise PrecisionError("the formula is 0/0 here, and its limit cannot be settled; if it may be zero, pass `atol`")
     depth = engine.goal + max((x.height_bits() for x in point if type(x) is fmpq), default=0)
     limits, movable = [], {}
 
     def approach(direction: dict[int, int]) -> bool:
         """Whether the direction is legal."""
         try:
-            limits.append(
-                _extrapolate(engine, [_near(engine, compute, point, direction, k * depth) for k in (1, 2, 4)])
-            )
+            limits.append(_extrapolate(engine, _closing_in(engine, compute, point, direction, depth)))
         except Indeterminate:
             return True
         except (DomainError, ImproperPosteriorError):
@@ -57,21 +61,50 @@ def limit(engine: Engine, compute: Callable[..., Any], point: list[Any], failure
     return limits[0]
 
 
-def _near(engine: Engine, compute: Any, point: list[Any], direction: dict[int, int], depth: int) -> Any:
+def _closing_in(engine: Engine, compute: Any, point: list[Any], direction: dict[int, int], start: int) -> list[Any]:
+    """The values at h, h² and h⁴, for an h so small that no small term of a sum is still gaining on the sum.
+
+    1 + exp(-3000)/h seems to settle at 1 until h is as small as exp(-3000).
+    """
+    depth = start
+    while depth <= start + MOST_EXTRA_DEPTH:
+        values, (first, _, last) = zip(
+            *(_near(engine, compute, point, direction, k * depth) for k in (1, 2, 4)), strict=True
+        )
+        if not any(share < min(last.get(term, share), 0) - CLEAR_CHANGE for term, share in first.items()):
+            return list(values)
+        depth *= 2
+    raise PrecisionError("the formula is 0/0 here, and its terms differ too much in size for its limit to be found")
+
+
+def _near(engine: Engine, compute: Any, point: list[Any], direction: dict[int, int], depth: int) -> tuple[Any, Shares]:
     moved = [x + fmpq(direction[place], 1 << depth) if place in direction else x for place, x in enumerate(point)]
     order = 1
     while order <= HIGHEST_ORDER:
         engine.check()
+        outer, engine.sums = engine.sums, {}
         try:
             with engine.precision(engine.bits + order * depth + 30, engine.goal + order * depth):
                 value = compute(*moved)
             value = value.tolist() if hasattr(value, "tolist") else value
             if _is_accurate(engine, value):
-                return value
+                return value, _shares(engine.sums)
         except Undecided:
             pass  # the next order has more bits
+        finally:
+            engine.sums = outer
         order *= 2
-    return None
+    return None, {}
+
+
+def _shares(sums: dict[Any, tuple[Number, ...]]) -> Shares:
+    """The size of each term against that of its sum, in bits."""
+    return {
+        (node, place): magnitude(term) - magnitude(total)
+        for node, (total, *terms) in sums.items()
+        for place, term in enumerate(terms)
+        if type(total) is not Infinite and not is_zero(total) and not is_zero(term)
+    }
 
 
 def _is_accurate(engine: Engine, value: Any) -> bool:
@@ -94,8 +127,9 @@ def _extrapolate(engine: Engine, values: list[Any]) -> Any:
         return engine.around(last, change.abs_upper() + abs(last) * engine.dyadic(1, -engine.goal - 8))
     # A power of h moves the exponent twice as far in the second step as in the first.
     first, second = (after - before for before, after in pairwise(map(magnitude, values)))
-    if abs(first) > 8 and first * second > 0 and abs(second) > 1.9 * abs(first) - 4:
-        return ZERO if first < 0 else OO * sign(last)
+    if abs(first) > CLEAR_CHANGE and first * second > 0 and abs(second) > 1.9 * abs(first) - 4:
+        # Points that close in cannot tell 0 from a limit far smaller than their distance.
+        return engine.around(ZERO, last) if first < 0 else OO * sign(last)
     return None
 
 

@@ -3,11 +3,11 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Mapping
-from functools import lru_cache
+from functools import cached_property, lru_cache
 from typing import Any
 
 from flint import fmpq
-from sympy import Basic, Integral, Sum, Symbol
+from sympy import Basic, Indexed, Integral, Sum, Symbol
 
 from symbayes.deferred import np
 from symbayes.errors import DomainError
@@ -118,6 +118,11 @@ class Program:
             for word in dict.fromkeys(word for symbol in symbols for word in assumptions_of(symbol))
         ]
 
+    @cached_property
+    def watched(self) -> Callable[..., Any]:
+        """`run`, for the search for a limit."""
+        return Compiler(self.symbols.values(), watched=True).compile(self.expression)
+
     def arguments(self, values: Mapping[str, Any]) -> list[Any]:
         known = {name: exact(values[name], name) for name in self.names if name in values}
         if len(known) < len(self.names):
@@ -126,14 +131,20 @@ class Program:
                 raise DomainError(f"no value is given for {', '.join(missing)}")
         return [known[name] for name in self.names]
 
-    def misused_sequence(self, arguments: list[Any]) -> str | None:
-        """The name of a sequence that the expression takes for a number."""
+    def misused_sequence(self, arguments: list[Any]) -> DomainError | None:
+        """The error for a sequence, or a row of a table, that the expression takes for a number."""
+        ranks = {name: x.array.ndim for name, x in zip(self.names, arguments, strict=True) if type(x) is Data}
+        for node in nodes(self.expression):
+            if isinstance(node, (Element, Indexed)) and not (base := node.args[0]).is_Matrix:
+                rank = base.array.ndim if type(base) is Data else ranks.get(getattr(base, "name", ""), 0)
+                if rank >= len(node.args):
+                    return DomainError(f"{base} has {rank} dimensions, but it is used as {node}")
         holders = (
             node for node in nodes(self.expression) if not (isinstance(node, (Element, Length)) or node.is_Matrix)
         )
         plain = {part.name for node in holders for part in node.args if isinstance(part, Symbol)}
-        given = zip(self.names, arguments, strict=True)
-        return next((name for name, value in given if type(value) is Data and name in plain), None)
+        name = next((name for name in ranks if name in plain), None)
+        return DomainError(f"{name} is a sequence, but it is used as one number") if name else None
 
     def broken_assumption(self, arguments: list[Any]) -> DomainError | None:
         for place, word, test in self.assumptions:

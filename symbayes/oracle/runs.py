@@ -10,10 +10,10 @@ from typing import Any
 from symbayes.errors import DomainError, PrecisionError, SymbayesError, UnsupportedError
 from symbayes.oracle.engines import ENGINES, Engine
 from symbayes.oracle.limits import limit
-from symbayes.oracle.numbers import ZERO, Indeterminate, Undecided
+from symbayes.oracle.numbers import Indeterminate, Undecided
+from symbayes.oracle.options import positive_count, seconds
 from symbayes.oracle.program import Program
 from symbayes.oracle.value import bits_for
-from symbayes.special import At
 
 MAX_DIGITS = 100_000
 # The ball must be this much tighter than the last digit, and the first run carries this much more again.
@@ -54,12 +54,14 @@ def solve(
     `simplify` offers an equal program with no arguments, in which exact terms may have cancelled. With None in its
     place there is one careful run, whose raw result is returned. Without `persist`, the first run's failure is raised.
     """
-    if name not in ENGINES:
+    if type(name) is not str or name not in ENGINES:
         raise DomainError(f'engine must be "auto" or "mpmath", not {name!r}')
     if type(digits) is not int or not 0 < digits <= MAX_DIGITS:
         digits = _checked(digits)
+    if type(timeout) is not int or timeout < 0:
+        timeout = seconds(timeout)
     with _locks[0]:
-        engine = ENGINES[name](digits, 1e300 if timeout is None else monotonic() + timeout)
+        engine = ENGINES[name](digits, monotonic() + timeout)
         engine.goal = bits_for(digits) + MARGIN_BITS + 4
         engine.bits = engine.goal + GUARD_BITS
         outside = engine.exchange(engine.bits)
@@ -79,8 +81,8 @@ def solve(
                     raise
                 return _persist(program, arguments, engine, finish, simplify, doubt)
         except (TypeError, AttributeError) as confusion:
-            if sequence := program.misused_sequence(arguments):
-                raise DomainError(f"{sequence} is a sequence, but it is used as one number") from confusion
+            if error := program.misused_sequence(arguments):
+                raise error from confusion
             raise
         finally:
             engine.exchange(outside)
@@ -97,9 +99,7 @@ def run_once(program: Program, arguments: list[Any], timeout: float) -> Any:
 
 
 def _checked(digits: Any) -> int:
-    if not hasattr(digits, "__index__") or digits < 1:
-        raise DomainError(f"digits must be a positive integer, not {digits!r}")
-    if digits > MAX_DIGITS:
+    if positive_count(digits, "digits") > MAX_DIGITS:
         raise UnsupportedError(f"{digits} digits is past the limit of {MAX_DIGITS}")
     return int(digits)
 
@@ -114,20 +114,16 @@ def _own_complaint(program: Program, arguments: list[Any], engine: Engine) -> Sy
     return None
 
 
-def _result(program: Program, arguments: list[Any], engine: Engine, simplify: Simplify) -> Any:
+def _result(program: Program, arguments: list[Any], engine: Engine) -> Any:
     def legally(*point: Any) -> Any:
         if error := program.broken_assumption(list(point)):
             raise error
-        return program.run(engine, *point)
+        return program.watched(engine, *point)
 
     try:
         return program.run(engine, *arguments)
     except Indeterminate as failure:
-        value = limit(engine, legally, arguments, failure)
-    # Points that close in cannot tell 0 from a limit far smaller than their distance. L'Hôpital's rule can.
-    if value is ZERO and (plainer := simplify(program, arguments)) and not plainer.expression.has(At):
-        return plainer.run(engine)
-    return value
+        return limit(engine, legally, arguments, failure)
 
 
 def _persist(
@@ -151,6 +147,6 @@ def _persist(
         engine.careful, engine.estimated = True, type(engine).estimated
         engine.exchange(engine.bits)
         try:
-            return finish(engine, _result(program, arguments, engine, simplify))
+            return finish(engine, _result(program, arguments, engine))
         except Undecided as again:
             doubt = again

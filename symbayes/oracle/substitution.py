@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Mapping
 from contextlib import suppress
+from functools import lru_cache
 from typing import Any
 
 import sympy
@@ -37,6 +38,7 @@ from symbayes.special import (
     cases,
     free,
     nodes,
+    over,
     rebuild,
 )
 from symbayes.special.matrix_nodes import Sized
@@ -225,6 +227,28 @@ class Substitution:
         return Where(S.Zero if broken and not node.is_Matrix else change(node.args[0]), *left)
 
 
+@lru_cache(maxsize=1 << 12)
+def _may_be_infinite(node: Basic, plates: tuple[Basic, ...] = ()) -> bool:
+    """Whether a factor holds an infinity, a limit, or a term of a finite loop that divides by zero."""
+    if not isinstance(node, sympy.Expr):
+        return False
+    if any(isinstance(inner, At) or inner in (S.Infinity, S.NegativeInfinity) for inner in (node, *node.args)):
+        return True
+    if isinstance(node, (Sum, Product, Loop)):
+        return _may_be_infinite(node.args[0], (*node.args[1:], *plates))
+    if node.is_Pow and not node.exp.is_nonnegative and not node.is_Matrix:
+        if node.base is S.Zero:
+            return True
+        zeros = over(Sum, sympy.KroneckerDelta(node.base, 0), *plates) if plates else None
+        if zeros is not None and not free(zeros) and not is_iterative(zeros):
+            try:
+                if run_once(program_of(zeros), [], PATIENCE):
+                    return True
+            except SymbayesError:
+                return True
+    return isinstance(node, _ARITHMETIC) and any(_may_be_infinite(part, plates) for part in node.args)
+
+
 def _rebuilt(node: Basic, parts: tuple[Basic, ...]) -> Basic:
     if isinstance(node, _ARITHMETIC) and not node.is_Matrix:
         for old, part in zip(node.args, parts, strict=True):
@@ -242,12 +266,7 @@ def _rebuilt(node: Basic, parts: tuple[Basic, ...]) -> Basic:
         return S.Infinity if parts[1].is_Number else sympy.Pow(*parts, evaluate=False)
     if node.is_Mul and S.Zero in parts and not node.is_Matrix:
         # SymPy would drop the other factors, with the conditions and the poles in them.
-        if any(
-            isinstance(inner, At) or inner.is_infinite
-            for part in parts
-            for inner in (part, *part.args)
-            if isinstance(inner, sympy.Expr)
-        ):
+        if any(map(_may_be_infinite, parts)):
             raise Singular
         return Where(S.Zero, *(held for part in parts if isinstance(part, Where) for held in part.args[1:]))
     result = rebuild(node, parts)

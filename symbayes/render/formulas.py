@@ -26,8 +26,8 @@ NARROWEST_LINE = 150
 
 
 def checked_width(width: float, least: float = NARROWEST_LINE) -> float:
-    if not width >= least:
-        raise ModelError(f"the width must be at least {least}, not {width}")
+    if not (isinstance(width, (int, float)) and width >= least):
+        raise ModelError(f"the width must be at least {least}, not {width!r}")
     return width
 
 

@@ -64,9 +64,12 @@ def _axes(given: Any) -> Any:
 def saved(figure: Any, path: str | PathLike[str] | None) -> Any:
     if path is not None:
         kinds = figure.canvas.get_supported_filetypes()
-        if Path(path).suffix[1:].lower() not in kinds:
+        if Path(str(path)).suffix[1:].lower() not in kinds:
             raise DomainError(f"the picture's name must end in .png, .svg, .pdf or another of {', '.join(kinds)}")
-        figure.savefig(path)
+        try:
+            figure.savefig(path)
+        except RuntimeError as error:  # the format needs a program that is missing, as .pgf needs TeX
+            raise UnsupportedError(f"cannot write {path}: {error}") from None
     return figure
 
 

@@ -5,6 +5,7 @@ from collections.abc import Callable, Iterable, Mapping, Sequence
 from concurrent.futures import Executor
 from dataclasses import dataclass
 from functools import partial
+from numbers import Real
 from typing import Any
 
 import mpmath
@@ -13,6 +14,7 @@ import numpy as np
 from symbayes.errors import DomainError, ImproperPosteriorError, PrecisionError, SymbayesError, UnsupportedError
 from symbayes.oracle import Oracle
 from symbayes.oracle.inputs import as_array
+from symbayes.oracle.options import require_kind
 from symbayes.testing.parallel import Workers
 
 TRUE_DIGITS = 22
@@ -100,7 +102,8 @@ def _errors(got: float, true: Any, dtype: np.dtype) -> tuple[float, float, float
     return float(gap / ulp), float(gap / max(abs(exact), float(limits.smallest_normal))), float(gap)
 
 
-def require_oracle(oracle: Any) -> None:
+def require_subjects(function: Any, oracle: Any) -> None:
+    require_kind(function, Callable, "what is tested must be a function")
     if not isinstance(oracle, Oracle):
         raise DomainError(f"expected sb.Oracle(answer, names), not a {type(oracle).__name__}")
 
@@ -165,11 +168,11 @@ def assert_accurate(
     undefined. An infinity is right where the true value is that infinity or overflows to it. Zero has no sign.
     """
     __tracebackhide__ = True  # for pytest
-    require_oracle(oracle)
+    require_subjects(function, oracle)
     given = {"ulps": ulps, "relative": rtol, "absolute": atol}
     bounds = {kind: bound for kind, bound in given.items() if bound is not None} or {"ulps": DEFAULT_ULPS}
-    if not all(0 <= bound < math.inf for bound in bounds.values()):
-        raise DomainError(f"a bound must be finite and not negative: {bounds}")
+    if not all(isinstance(bound, Real) and 0 <= float(bound) < math.inf for bound in bounds.values()):
+        raise DomainError(f"a bound must be a finite number that is not negative: {bounds}")
     points = points_of(inputs, oracle)
     with Workers(executor) as workers:
         truths = workers.map(partial(truth, oracle), points)

@@ -17,6 +17,7 @@ from symbayes.errors import DomainError, PrecisionError, UnsupportedError
 from symbayes.model import Graph, Layout, read_expression
 from symbayes.oracle import evaluate
 from symbayes.oracle.inputs import as_expression
+from symbayes.oracle.options import positive_count, seeded
 from symbayes.oracle.program import plate_sizes, symbols_by_name
 from symbayes.special import Element, Length, Member, Requirement, Where, conditions, free, nodes, replace
 from symbayes.testing.accuracy import UNDEFINED, flattened
@@ -48,13 +49,12 @@ class Comparison:
 
 
 def compare(mine: Any, answer: Basic, points: int, seed: int) -> Comparison:
-    if points < 1:
-        raise DomainError(f"points must be at least 1, not {points}")
+    points = positive_count(points, "points")
     is_function = callable(mine) and not isinstance(mine, Basic)
     formula = S.Zero if is_function else _in_names_of(answer, mine)
     rounds = is_function or formula.has(sympy.Float) or answer.has(sympy.Float)
     value_of = _caller(mine, answer) if is_function else lambda point: _value(formula, point)
-    sampler, agreed = Sampler(answer, formula, Random(seed)), 0
+    sampler, agreed = Sampler(answer, formula, seeded(seed)), 0
     reason: Exception | str = "its conditions were never met"
     wanted = points if sampler.symbols else 1
     for _ in range(wanted * ATTEMPTS_A_POINT):

@@ -10,6 +10,9 @@ from contextlib import contextmanager
 from time import perf_counter
 from typing import Any, Self
 
+from symbayes.errors import DomainError
+from symbayes.oracle.options import require_kind
+
 TRIAL_SECONDS = 0.1
 WORTH_A_POOL_SECONDS = 1.0
 CHUNK_SECONDS = 0.2
@@ -39,11 +42,18 @@ def _run(job: Callable[[Any], Any], points: Sequence[Any]) -> list[Any]:
         _busy = False
 
 
+def reporter(progress: Progress | None) -> Progress:
+    require_kind(progress or None, Callable | None, "progress is a function of the points done and their total")
+    return progress or (lambda done, total: None)
+
+
 class Workers:
     """A context in which `map` may be called many times. A pool of its own is started only once it would pay."""
 
     def __init__(self, executor: Executor | None = None, progress: Progress | None = None) -> None:
-        self.executor, self.progress = executor, progress or (lambda done, total: None)
+        if executor is not None and not hasattr(executor, "submit"):
+            raise DomainError(f"executor must be a concurrent.futures.Executor, not {executor!r}")
+        self.executor, self.progress = executor, reporter(progress)
         self._own: Executor | None = None
 
     def __enter__(self) -> Self:

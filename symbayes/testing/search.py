@@ -7,14 +7,14 @@ from dataclasses import dataclass
 from fractions import Fraction
 from functools import partial
 from os import PathLike
-from random import Random
 from typing import Any
 
 import mpmath
 import numpy as np
 
-from symbayes.errors import DomainError, SymbayesError
+from symbayes.errors import SymbayesError
 from symbayes.oracle import Oracle
+from symbayes.oracle.options import positive_count, seeded
 from symbayes.testing.accuracy import (
     UNDEFINED,
     Measurement,
@@ -22,11 +22,11 @@ from symbayes.testing.accuracy import (
     flattened,
     in_ulps,
     measurements,
-    require_oracle,
+    require_subjects,
     truth,
 )
 from symbayes.testing.domains import Space
-from symbayes.testing.parallel import Progress, Workers
+from symbayes.testing.parallel import Progress, Workers, reporter
 
 ROUNDS, LEADERS = 10, 8
 NUDGE, NUDGED_DIGITS = Fraction(1, 1 << 70), 32
@@ -93,15 +93,15 @@ def audit(
 
     The domain maps a name to `(lower, upper)`, a `Range`, a list of values or one value.
     """
-    require_oracle(oracle)
-    if samples < 1:
-        raise DomainError(f"samples must be at least 1, not {samples}")
-    space, random = Space(oracle, domain), Random(seed)
+    require_subjects(function, oracle)
+    samples = positive_count(samples, "samples")
+    space, random = Space(oracle, domain), seeded(seed)
     truths: dict[str, Any] = {}
     found: list[Measurement] = []
     each_round = samples // (2 * ROUNDS) if oracle.names else 0
     tried = 0
-    with Workers(executor, lambda done, _: progress(tried + done, samples) if progress else None) as workers:
+    report = reporter(progress)
+    with Workers(executor, lambda done, _: report(tried + done, samples)) as workers:
         for count in (samples - ROUNDS * each_round, *[each_round] * ROUNDS):
             leaders = [tuple(one.inputs.values()) for one in found if one.ulps < math.inf][:LEADERS]
             drawn = (

@@ -7,7 +7,6 @@ from dataclasses import dataclass
 from functools import cached_property, partial
 from itertools import islice, product, repeat
 from os import PathLike
-from random import Random
 from typing import Any, NamedTuple
 
 import mpmath
@@ -20,6 +19,8 @@ from symbayes.inference.posterior import Posterior
 from symbayes.inference.unrolled import Asker
 from symbayes.model import check_values, read_model, read_query
 from symbayes.oracle import MAX_DIGITS, Oracle, exact, substitute
+from symbayes.oracle.inputs import by_name
+from symbayes.oracle.options import positive_count, seeded
 from symbayes.special import Data, Where, free
 from symbayes.testing import table_files
 from symbayes.testing.accuracy import UNDEFINED, truth
@@ -96,11 +97,12 @@ def make_table(
     source = model if isinstance(model, str) else getattr(model, "source", None)
     if source is None:
         raise DomainError("a table carries its model's text, so it needs a model that is made from text alone")
+    grid = None if grid is None else by_name(grid)
     if (grid is None) == (sample is None) or (grid is not None and domain):
         raise DomainError("give either a grid, or a sample size with its domain")
-    if not 1 <= digits <= MAX_DIGITS:
+    if (digits := positive_count(digits, "digits")) > MAX_DIGITS:
         raise DomainError(f"digits must be from 1 to {MAX_DIGITS}, not {digits}")
-    given = {**getattr(model, "values", {}), **(values or {})}
+    given = {**getattr(model, "values", {}), **by_name(values)}
     fixed = _fixed_values(source, given)
     expression = _expression(source, query, fixed)
     needed = sorted(symbol.name for symbol in free(expression))
@@ -111,7 +113,7 @@ def make_table(
     oracle = Oracle(expression, names)
     if oracle.sequences:
         raise DomainError(f"inputs are single numbers, so give fixed values to {', '.join(sorted(oracle.sequences))}")
-    points = _grid_points(grid) if grid is not None else _sample_points(oracle, domain, sample or 0, seed)
+    points = _grid_points(grid) if grid is not None else _sample_points(oracle, domain, sample, seed)
     with Workers(executor, progress) as workers:
         rows = workers.map(partial(reference, oracle, digits), points)
     return Table(source, query, fixed, names, digits, tuple(rows))
@@ -183,9 +185,9 @@ def as_float64(value: Any, name: str) -> float:
         raise DomainError(f"{name} is {value!s:.60}, which is too large for a float64") from None
 
 
-def _sample_points(oracle: Oracle, domain: Any, count: int, seed: int) -> list[tuple[float, ...]]:
-    _require_size(count)
-    space, random = Space(oracle, domain), Random(seed)
+def _sample_points(oracle: Oracle, domain: Any, count: Any, seed: int) -> list[tuple[float, ...]]:
+    _require_size(positive_count(count, "sample"))
+    space, random = Space(oracle, domain), seeded(seed)
     legal = Oracle(Where(S.Zero, *requirements_of(oracle.expression)), oracle.names)
     points: dict[tuple[float, ...], None] = {}
     draws = (tuple(map(as_float64, space.draw(random), oracle.names)) for _ in repeat(None))

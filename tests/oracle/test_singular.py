@@ -5,8 +5,8 @@ import pickle
 import pytest
 import sympy
 
-from symbayes.errors import DomainError
-from symbayes.oracle import evaluate, substitute
+from symbayes.errors import DomainError, PrecisionError
+from symbayes.oracle import Oracle, evaluate, substitute
 from symbayes.special import At, Requirement, Where
 
 a, b, x = sympy.symbols("a b x")
@@ -51,3 +51,36 @@ def test_a_requirement_that_is_zero_over_zero_takes_its_limit():
     answer = Where(x + a, Requirement(sympy.sin(a) / a, ">", 0))
     assert float(evaluate(answer, {"a": 0, "x": 3})) == 3
     assert substitute(answer, {"a": 0}) == x
+
+
+@pytest.mark.parametrize(
+    ("formula", "limit"),
+    [
+        (sympy.besselj(1, a) / a - sympy.S.Half + sympy.exp(-700), sympy.exp(-700)),
+        (sympy.besselj(1, a) / a - sympy.erf(25) / 2, sympy.erfc(25) / 2),
+        (sympy.besselj(1, a) / (a * (a**2 + sympy.exp(-700))), sympy.exp(700) / 2),
+    ],
+)
+def test_a_limit_is_found_beyond_a_tiny_term(formula, limit):
+    for found in (evaluate(formula, {"a": 0}), evaluate(substitute(formula, {"a": 0}))):
+        assert float(found) == pytest.approx(float(limit), rel=1e-14, abs=0)
+
+
+def test_a_tiny_term_does_not_hide_a_pole():
+    with pytest.raises(DomainError):
+        evaluate(1 + sympy.exp(-3000) / a, {"a": 0})
+
+
+def test_a_limit_of_zero_needs_a_proof_or_a_tolerance():
+    assert evaluate(sympy.cos(a) / a - 1 / a, {"a": 0}).proved
+    zero = sympy.besselj(1, a) ** 2 / a
+    with pytest.raises(PrecisionError, match="atol"):
+        evaluate(zero, {"a": 0})
+    assert evaluate(zero, {"a": 0}, atol="1e-50") == Oracle(zero, a)(0) == 0
+
+
+def test_a_zero_factor_keeps_the_poles_of_a_sum():
+    i, data = sympy.Symbol("i", integer=True), sympy.IndexedBase("data")
+    shares = a * sympy.Sum(b / (a + data[i]), (i, 1, 2))
+    assert evaluate(substitute(shares, {"a": 0, "data": [0, 2]}), {"b": 3}) == 3
+    assert substitute(shares, {"a": 0, "data": [1, 2]}) == 0

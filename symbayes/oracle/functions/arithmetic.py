@@ -80,7 +80,18 @@ def _sum(compiler: Compiler, node: sympy.Add) -> str:
             taken.append(("-", compiler.value(term.args[1])))
         else:
             added.append(("+", compiler.value(term)))
-    return _chain(compiler, (added or [("+", compiler.constant(ZERO))]) + taken)
+    source = _chain(compiler, (added or [("+", compiler.constant(ZERO))]) + taken)
+    if not compiler.watched:
+        return source
+    noted = compiler.call(_noted, compiler.constant(node), source, *(operand for _, operand in added + taken))
+    compiler.heights[noted] = compiler.heights[source]
+    return noted
+
+
+def _noted(engine: Engine, node: Basic, total: Number, *terms: Number) -> Number:
+    if engine.sums is not None:
+        engine.sums[node] = total, *terms
+    return total
 
 
 @rule(sympy.Mul)

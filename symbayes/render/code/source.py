@@ -12,6 +12,7 @@ from sympy import Basic, Dummy, Tuple
 
 from symbayes.errors import DomainError, UnsupportedError
 from symbayes.oracle.inputs import as_expression
+from symbayes.oracle.options import names_of
 from symbayes.oracle.program import assumptions_of, plate_sizes, symbols_by_name
 from symbayes.render.code.helpers import helpers_for
 from symbayes.render.code.logs import LogLowering
@@ -92,14 +93,6 @@ class Function:
         self.writer = kind([*self.checks, *self.results], self.names)
 
 
-def names_of(arguments: Any) -> list[str]:
-    listed = [arguments] if isinstance(arguments, str) or hasattr(arguments, "name") else arguments
-    names = [str(getattr(argument, "name", argument)) for argument in listed]
-    if len(set(names)) < len(names):
-        raise DomainError(f"a name is repeated in {names}")
-    return names
-
-
 def _leaves(answer: Basic) -> Iterator[Basic]:
     if isinstance(answer, Tuple):
         for entry in answer:
@@ -146,7 +139,7 @@ def _source(function: Function, name: str) -> str:
     helpers = helpers_for(code_only, function.language)
     words = set(re.findall(r"(?<![.\w])\w+(?=\()|\b(?:np|mp|sc)\b", "\n".join([code_only, *helpers])))
     reserved = words.union(_C_KEYWORDS.split() if is_c else [*keyword.kwlist, "mp", "np"])
-    if not re.fullmatch(r"[A-Za-z][A-Za-z0-9_]*", name) or name in reserved:
+    if not re.fullmatch(r"[A-Za-z][A-Za-z0-9_]*", str(name)) or name in reserved:
         raise DomainError(f"{name!r} cannot be the name of the function")
     if is_c:
         kind = "void" if isinstance(function.answer, Tuple) else "double"
