@@ -199,6 +199,8 @@ class Compiler:
     def _home(self, node: Basic) -> Scope:
         scope = self._scope
         while scope.parent is not None and free(node).isdisjoint(scope.parameters):
+            if scope.watched and not (node.is_Rational or isinstance(node, (Symbol, MatrixSymbol))):
+                break  # each point of a limit needs it to more bits
             scope = scope.parent
         return scope
 

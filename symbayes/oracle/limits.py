@@ -9,7 +9,7 @@ from flint import fmpq
 from symbayes.errors import DomainError, ImproperPosteriorError, PrecisionError
 from symbayes.oracle.compiler import Compiler, rule
 from symbayes.oracle.engines import Engine
-from symbayes.oracle.numbers import OO, ZERO, Indeterminate, Infinite, Number, Undecided, is_zero, magnitude, sign
+from symbayes.oracle.numbers import OO, Indeterminate, Infinite, Number, Undecided, is_zero, magnitude, sign
 from symbayes.oracle.value import bits_for
 from symbayes.special import At
 
@@ -123,14 +123,12 @@ def _extrapolate(engine: Engine, values: list[Any]) -> Any:
     if any(type(value) is Infinite or is_zero(value) for value in values):
         return last if all(value is last or (is_zero(value) and is_zero(last)) for value in values) else None
     change = engine.ball(last - values[1])
-    if magnitude(change) < magnitude(last) - engine.goal:
-        return engine.around(last, change.abs_upper() + abs(last) * engine.dyadic(1, -engine.goal - 8))
+    # A limit of 0 is a ball round 0: points that close in cannot tell it from one far smaller than their distance.
+    if magnitude(change) < max(magnitude(last) - engine.goal, magnitude(values[1] - values[0]) - CLEAR_CHANGE):
+        return engine.around(last, 2 * change.abs_upper() + abs(last) * engine.dyadic(1, -engine.goal - 8))
     # A power of h moves the exponent twice as far in the second step as in the first.
     first, second = (after - before for before, after in pairwise(map(magnitude, values)))
-    if abs(first) > CLEAR_CHANGE and first * second > 0 and abs(second) > 1.9 * abs(first) - 4:
-        # Points that close in cannot tell 0 from a limit far smaller than their distance.
-        return engine.around(ZERO, last) if first < 0 else OO * sign(last)
-    return None
+    return OO * sign(last) if first > CLEAR_CHANGE and second > 1.9 * first - 4 else None
 
 
 def _agree(engine: Engine, one: Number, other: Number) -> bool:

@@ -48,6 +48,8 @@ def _truth(compiler: Compiler, node: Basic) -> str:
 
 @rule(Relational)
 def _relation(compiler: Compiler, node: Relational) -> str:
+    if any(side.is_Matrix for side in node.args):
+        raise UnsupportedError("matrices are compared entry by entry, not whole")
     return compiler.call(RELATIONS[node.rel_op], *map(compiler.value, node.args))
 
 
@@ -81,7 +83,7 @@ def _search(engine: Engine, decisive: bool, *conditions: Lazy) -> bool:
 
 
 function(sympy.Not)(lambda engine, x: not x)
-function(sympy.Xor)(lambda engine, *conditions: sum(conditions) % 2 == 1)
+function(sympy.Xor)(lambda engine, *conditions: sum(map(bool, conditions)) % 2 == 1)
 function(sympy.Implies)(lambda engine, x, y: y or not x)
 function(sympy.Equivalent)(lambda engine, *conditions: len(set(conditions)) == 1)
 function(sympy.KroneckerDelta)(lambda engine, x, y: ONE if equal(engine, x, y) else ZERO)

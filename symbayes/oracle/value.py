@@ -1,5 +1,6 @@
 """The type of every result."""
 
+import math
 import operator
 import re
 from collections.abc import Callable
@@ -17,6 +18,8 @@ from symbayes.errors import PrecisionError
 from symbayes.oracle.numbers import Raw
 
 GUARD_BITS = 40
+# Past this binary exponent a number is always written with its exponent.
+WIDEST_FORMATTED_BITS = 1 << 20
 _new = object.__new__
 
 
@@ -107,17 +110,26 @@ class Value(mpmath.mpf):
     def __format__(self, specification: str) -> str:
         if not specification:
             return str(self)
-        if not (stated := re.fullmatch(r"(.*)\.(\d+)([eEfFgGn%]?)", specification)):
-            return format(Decimal(str(self)), specification)
-        layout, places, kind = stated.groups()
-        number = Decimal(to_str(self._mpf_, self.digits + int(places) + GUARD_BITS))
-        if self.error and number.is_finite() and number:
-            known = max(number.adjusted() - Decimal(to_str(self._error, 1)).adjusted() - 1, self.digits, 1)
-            before = {"e": 1, "f": number.adjusted() + 1, "%": number.adjusted() + 3}.get(kind.lower(), 0)
-            if before + int(places) > known:
-                # Digits that the error leaves open are not shown.
-                return format(Decimal(to_str(self._mpf_, self.digits)), layout + ("e" if before > known else kind))
-        return format(number, specification)
+        layout, places, kind = re.findall(r"(?s)(.*?)(?:\.(\d+))?([eEfFgGn%]?)\Z", specification)[0]
+        if abs(self._mpf_[2] + self._mpf_[3]) > WIDEST_FORMATTED_BITS:
+            return to_str(self._mpf_, min(self.digits, int(places or self.digits) + 1))
+        # Digits that the error leaves open are not shown.
+        last_known = (
+            math.ceil(max(mpmath.mag(self.error), -4 * WIDEST_FORMATTED_BITS) * math.log10(2)) + 1
+            if self.error
+            else -math.inf
+        )
+        point = {"f": 0, "%": 2}.get(kind.lower())
+        if not mpmath.isnormal(self):
+            if places and point is not None:
+                specification = f"{layout}.{max(0, min(int(places), -last_known - point))}{kind}"
+            return format(float(self), specification)
+        shown = Decimal(str(self))
+        known = max(shown.adjusted() + 1 - last_known, self.digits)
+        before = int(kind.lower() == "e") if point is None else shown.adjusted() + 1 + point
+        if not places or before + int(places) > known:
+            return format(shown, layout + ("e" if before > (known if places else self.digits) else kind))
+        return format(Decimal(to_str(self._mpf_, max(before, 0) + int(places) + GUARD_BITS)), specification)
 
     def __float__(self) -> float:
         return libmp.to_float(self._mpf_, rnd="n")

@@ -158,6 +158,7 @@ def imported_by(*arguments):
 
 def test_what_is_slow_to_import_waits_until_it_is_needed():
     assert imported_by("--help").isdisjoint({"sympy", "numpy", "rich"})
+    assert imported_by("derive", IQ).isdisjoint({"numpy", "scipy", "rich", "matplotlib"})
     assert imported_by("derive", IQ).isdisjoint({"matplotlib", "rich", "symbayes.testing", "symbayes.render.code"})
 
 

@@ -150,3 +150,63 @@ def test_an_oracle_refuses_arrays_with_holes(points):
 def test_an_oracle_takes_an_indexed_argument_whole():
     z = sympy.IndexedBase("z")
     assert Oracle(z[1] - z[2], ["z"])([5.0, 2.0]) == 3
+
+
+@pytest.mark.parametrize(
+    ("number", "specification", "text"),
+    [
+        (sqrt(2), "+8.3f", "  +1.414"),
+        (sqrt(2), ".40f", "1.414213562"),
+        (sqrt(2), ".40%", "141.4213562%"),
+        (exp(100), "f", "2.688117142e+43"),
+        (exp(100), ".2f", "2.688117142e+43"),
+        (exp(-100), ".3f", "0.000"),
+        (sympy.Integer(2**70), ".1f", f"{2**70}.0"),
+        (10**y * sqrt(2), ".3e", f"1.414e-{10**30}"),
+        (sympy.S.Zero, ".2e", "0.00e+00"),
+        (-sympy.oo, ".2f", "-inf"),
+    ],
+)
+def test_a_format_withholds_what_the_error_leaves_open(number, specification, text):
+    assert format(evaluate(number, {y: -(10**30)}, digits=10), specification) == text
+
+
+def test_an_unproved_zero_shows_only_the_places_that_are_known():
+    tiny = evaluate(sin(x) ** 2 + sympy.cos(x) ** 2 - 1 + exp(-120), {x: 1}, digits=10, atol="1e-9")
+    assert f"{tiny:.3f}" == "0.000"
+    assert len(f"{tiny:.80f}") < 50  # exp(-120) is 7.7e-53
+
+
+@pytest.mark.parametrize(
+    "options", [{"timeout": "3"}, {"timeout": float("nan")}, {"digits": 3.0}, {"engine": ["auto"]}, {"atol": [1]}]
+)
+def test_an_option_of_the_wrong_type_is_named(options):
+    with pytest.raises(DomainError, match=next(iter(options))):
+        evaluate(x, {x: 1}, **options)
+
+
+def test_an_oracle_needs_ordered_names_and_a_float_type():
+    for names, dtype in (({x, y}, "float64"), (3, "float64"), ([x, y], "real")):
+        with pytest.raises(DomainError):
+            Oracle(x - y, names, dtype=dtype)
+
+
+def test_a_table_is_not_a_sequence():
+    with pytest.raises(DomainError, match="z has 2 dimensions"):
+        evaluate(exp(sympy.IndexedBase("z")[1]), {"z": [[1, 2]]})
+
+
+@pytest.mark.parametrize(
+    ("function", "engine", "expected"),
+    [
+        (sympy.betainc(1, 2, x + 1, x + 0.25), "auto", -0.5 * 0.75**2),
+        (sympy.polylog(y - 60, x - 0.5), "mpmath", float(sum(Fraction(-1, 2) ** k * k**60 for k in range(1500)))),
+    ],
+)
+def test_special_functions_off_the_beaten_track(function, engine, expected):
+    assert float(evaluate(function, {x: 0, y: 0}, engine=engine)) == pytest.approx(expected, rel=1e-14)
+
+
+def test_a_pole_with_a_tiny_residue_has_no_value():
+    with pytest.raises(DomainError, match="pole"):
+        evaluate(sympy.hyper([1], [y], x), {x: 1, y: -1000})

@@ -82,5 +82,5 @@ def test_a_limit_of_zero_needs_a_proof_or_a_tolerance():
 def test_a_zero_factor_keeps_the_poles_of_a_sum():
     i, data = sympy.Symbol("i", integer=True), sympy.IndexedBase("data")
     shares = a * sympy.Sum(b / (a + data[i]), (i, 1, 2))
-    assert evaluate(substitute(shares, {"a": 0, "data": [0, 2]}), {"b": 3}) == 3
+    assert float(evaluate(substitute(shares, {"a": 0, "data": [0, 2]}), {"b": 3})) == 3
     assert substitute(shares, {"a": 0, "data": [1, 2]}) == 0

@@ -104,7 +104,7 @@ def _terminating(engine: Engine, above: list[Number], below: list[Number], z: Nu
         return ONE
     if not degrees:
         if any(is_pole(b) and not any(is_pole(a) and a >= b for a in above) for b in below):
-            raise Indeterminate("a hypergeometric function has a pole here")
+            raise DomainError("a hypergeometric function has a pole here")
         return None
     term = total = ONE
     for k in range(min(degrees)):
@@ -112,7 +112,7 @@ def _terminating(engine: Engine, above: list[Number], below: list[Number], z: Nu
             term *= a + k
         for b in below:
             if is_zero(b + k):
-                raise Indeterminate("a hypergeometric function has a pole here")
+                raise DomainError("a hypergeometric function has a pole here")
             term /= b + k
         term = engine.tame(term * z / (k + 1))
         total += term
@@ -353,7 +353,8 @@ _plain(sympy.fresnelc, "fresnel_c", "fresnelc")
 def polylog(engine: Engine, s: Number, z: Number) -> Number:
     if z > ONE:
         raise DomainError(f"the polylogarithm is not real at {show(z)}")
-    return _library(engine, lambda s, z: z.polylog(s), lambda mp, s, z: mp.re(mp.polylog(s, z)), [s], [z])
+    # At a negative order mpmath's series cancels, unchecked.
+    return _library(engine, lambda s, z: z.polylog(s), lambda mp, s, z: mp.re(mp.autoprec(mp.polylog)(s, z)), [s], [z])
 
 
 @function(sympy.LambertW)

@@ -208,7 +208,7 @@ def incomplete_beta(engine: Engine, a: Number, b: Number, x: Number, y: Number) 
 @function(sympy.betainc_regularized)
 def _beta_between(engine: Engine, a: Number, b: Number, lower: Number, upper: Number) -> Number:
     if lower > HALF:
-        return _beta_between(engine, b, a, 1 - upper, 1 - lower)
+        a, b, lower, upper = b, a, 1 - upper, 1 - lower
     return incomplete_beta(engine, a, b, upper, 1 - upper) - incomplete_beta(engine, a, b, lower, 1 - lower)
 
 
