@@ -13,7 +13,7 @@ from sympy.printing.str import StrPrinter
 
 from symbayes.errors import DomainError, ImproperPosteriorError, SymbayesError
 from symbayes.oracle import evaluate, substitute
-from symbayes.oracle.value import Value
+from symbayes.oracle.value import Value, as_text, is_vast
 from symbayes.render.bounds import essential
 from symbayes.special import conditions, formula, free
 
@@ -100,5 +100,9 @@ def _error_bound(value: Any) -> str:
     if not isinstance(value, Value) or mpmath.isinf(value):
         return "0"
     with mpmath.workdps(value.digits + 40):
+        number = mpmath.mpf(value._mpf_)
+        printed = (
+            number * (1 + mpmath.mpf(10) ** (1 - value.digits)) if is_vast(value._mpf_) else mpmath.mpf(str(value))
+        )
         # The margin covers rounding the bound itself to two digits.
-        return mpmath.nstr((abs(mpmath.mpf(str(value)) - mpmath.mpf(value._mpf_)) + value.error) * 1.06, 2)
+        return as_text(((abs(printed - number) + value.error) * 1.06)._mpf_, 2)

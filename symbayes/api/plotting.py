@@ -36,9 +36,7 @@ class Plotter:
             raise ModelError(f"a plot is of one number: name a member, such as {self.name}[1]")
         ends = limits if np.ndim(limits) else [limits]
         self.limits = None if limits is None else [float(as_scalar(end)) for end in ends]
-        if self.limits is not None and not (
-            len(self.limits) == 2 and -np.inf < self.limits[0] < self.limits[1] < np.inf
-        ):
+        if self.limits is not None and not (len(self.limits) == 2 and 0 < self.limits[1] - self.limits[0] < np.inf):
             raise DomainError(f"the range must be two finite numbers in increasing order, not {self.limits}")
         self.law: Distribution = model.posterior(quantity)
         if missing := sorted(symbol.name for symbol in free(self.law.cdf(AT)) - {AT}):
@@ -169,7 +167,7 @@ def _described(pieces: list[list[float]], window: Window, is_rough: bool) -> str
     """The set, to the digits that the picture can resolve."""
 
     def shown(x: float) -> str:
-        spare = np.log10(1 + abs(x) / (window[1] - window[0] or 1))
+        spare = np.log10(1 + min(abs(x) / (window[1] - window[0] or 1), 1e15))
         return f"{x:.{min(13, int(spare + 3.7) - is_rough)}g}"
 
     text = " ∪ ".join(f"{{{shown(low)}}}" if low == high else f"[{shown(low)}, {shown(high)}]" for low, high in pieces)

@@ -12,8 +12,9 @@ from typing import TYPE_CHECKING, Any
 from sympy import Rational, Tuple
 
 from symbayes.api.outcome import Outcome, outcome
-from symbayes.errors import DomainError, ModelError, SymbayesError
+from symbayes.errors import DomainError, ModelError, SymbayesError, UnsupportedError
 from symbayes.families.arguments import as_scalar
+from symbayes.model.limits import MOST_DIGITS
 from symbayes.oracle import evaluate
 from symbayes.special import free
 
@@ -101,6 +102,8 @@ def credible_level(level: Any) -> Rational:
     share = as_scalar(repr(float(level)) if isinstance(level, float) else level)
     if not share.is_Rational or not 0 < share < 1:
         raise DomainError(f"the level must be between 0 and 1, such as 0.95, not {level}")
+    if share.q >= 10**MOST_DIGITS:
+        raise UnsupportedError(f"the level has at most {MOST_DIGITS} digits")
     return share
 
 

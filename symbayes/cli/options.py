@@ -93,7 +93,7 @@ def load(
 
 def emit(text: str, output: Path | None = None) -> None:
     """Output is UTF-8 wherever it goes: the locale's encoding may have no θ."""
-    content = (text.rstrip("\n") + "\n").encode()
+    content = (text.rstrip("\n") + "\n").encode(errors="replace")
     if output is None:
         click.echo(content, nl=False)
     else:

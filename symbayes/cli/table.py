@@ -12,7 +12,7 @@ from symbayes.cli.options import OUTPUT, assignments, digits_option, emit, load,
 FAULTS_SHOWN = 20
 
 
-def _axis(name: str, text: str) -> list[float]:
+def _axis(name: str, text: str) -> Any:
     import numpy as np
 
     from symbayes.testing.tables import MOST_ROWS, as_float64
@@ -26,7 +26,7 @@ def _axis(name: str, text: str) -> list[float]:
     if not math.isfinite(last - first) or (spacing and np.sign(first) * np.sign(last) <= 0):
         raise click.BadParameter(f"the ends of {name} must be finite, and on a log scale of one sign and not 0")
     spread: Any = np.geomspace if spacing else np.linspace
-    return spread(first, last, int(count)).tolist()
+    return spread(first, last, int(count))
 
 
 def _range(name: str, text: str) -> tuple[float, float]:

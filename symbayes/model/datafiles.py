@@ -2,7 +2,9 @@
 
 import json
 from collections import Counter
+from functools import partial
 from io import TextIOWrapper
+from itertools import islice
 from os import PathLike
 from pathlib import Path
 from typing import Any, BinaryIO
@@ -11,10 +13,10 @@ from symbayes.errors import DomainError, UnsupportedError
 from symbayes.model.structure import Graph
 from symbayes.model.tables import Names, read_table
 from symbayes.model.values import known_names
+from symbayes.oracle.inputs import MOST_DIMENSIONS
 from symbayes.oracle.options import require_kind
 
-LARGEST_FILE = 200_000_000
-DEEPEST_ARRAY = 10
+LARGEST_FILE, PIECE = 200_000_000, 1_000_000
 
 
 def read_text(path: str | PathLike[str], stream: BinaryIO | None = None) -> str:
@@ -22,14 +24,15 @@ def read_text(path: str | PathLike[str], stream: BinaryIO | None = None) -> str:
     require_kind(path, (str, PathLike), "a file is named by its path")
     try:
         with TextIOWrapper(stream or Path(path).open("rb"), encoding="utf-8-sig") as file:
-            text = file.read(LARGEST_FILE + 1)
+            # One read of the largest size would reserve that much memory for any file.
+            pieces = list(islice(iter(partial(file.read, PIECE), ""), LARGEST_FILE // PIECE + 1))
     except UnicodeDecodeError:
         raise DomainError(f"{path} is not UTF-8 text; save it as UTF-8") from None
     except OSError as error:
         raise DomainError(f"cannot read {path}: {error.strerror}") from None
-    if len(text) > LARGEST_FILE:
+    if len(pieces) > LARGEST_FILE // PIECE:
         raise UnsupportedError(f"{path} is larger than {LARGEST_FILE // 10**6} MB")
-    return text
+    return "".join(pieces)
 
 
 def read_data(path: str | PathLike[str], graph: Graph) -> dict[str, Any]:
@@ -84,8 +87,8 @@ def _read_json(text: str, names: Names) -> dict[str, Any]:
 
 
 def _check_entries(name: str, value: Any, position: tuple[int, ...]) -> None:
-    if len(position) > DEEPEST_ARRAY:
-        raise DomainError(f"{name} is nested more than {DEEPEST_ARRAY} deep")
+    if len(position) > MOST_DIMENSIONS:
+        raise DomainError(f"{name} is nested more than {MOST_DIMENSIONS} deep")
     if value is None or isinstance(value, dict):
         found = "null; fill it in or remove it" if value is None else "an object, not a number or an array"
         raise DomainError(f"{name}{list(position) or ''} is {found}")

@@ -4,9 +4,10 @@ from __future__ import annotations
 
 from collections.abc import Mapping
 from dataclasses import dataclass, field
+from functools import cached_property
 from typing import Any
 
-from sympy import Add, Basic, Dummy, Expr, Product, S, Sum
+from sympy import Add, Basic, Dummy, Eq, Expr, Ne, Product, S, Sum, Tuple
 
 from symbayes.algebra import collect, linear, mentions
 from symbayes.errors import DomainError, ModelError
@@ -63,23 +64,28 @@ class Summaries:
             raise ModelError(f"give either {both[0]} or its statistics, not both")
         rules = frozenset(rule for rule in graph.assumptions if mentions(rule, sequences))
         summaries = Summaries(given, _solved(given, values), sequences, rules)
-        summaries._check(values)
+        if ready := [rule for rule in summaries.rules if all(symbol.name in values for symbol in free(rule))]:
+            evaluate(Where(S.Zero, *ready), values, digits=5)
         return summaries
 
     def __call__(self, expression: Basic) -> Basic:
-        """The expression with each statistic that is known put in."""
+        """The expression with each statistic that is known put in. An answer takes on their conditions."""
         if not self.given:
             return expression
+        if isinstance(expression, Tuple):
+            return Tuple(*map(self, expression))
         swaps: dict[Basic, Basic] = dict.fromkeys(self.own_rules, _MET)
         for loop in filter(_is_loop, nodes(expression)):
             if mentions(loop, self.sequences) and not mentions(value := self._value(loop), self.sequences):
                 swaps[loop] = value
-        return replace(expression, swaps)
+        result = replace(expression, swaps)
+        return Where(result, *self.rules) if isinstance(expression, Where) else result
 
     def _value(self, statistic: Basic) -> Basic:
         return replace(rewrite(statistic, _in_raw_sums), self.raw)
 
-    def _check(self, values: Mapping[str, Any]) -> None:
+    @cached_property
+    def rules(self) -> list[Requirement]:
         """What holds of every element holds of their sum and extremes; the mean lies between those; a spread is ≥ 0."""
         rules = []
         for rule in self.own_rules:
@@ -88,18 +94,22 @@ class Summaries:
                 totals = [over(Sum, gap, *rule.plates), Largest(gap, *rule.plates), Smallest(gap, *rule.plates)]
                 rules += [Requirement(self._value(total), rule.relation, 0, rule.message) for total in totals]
         for total in self.raw:
+            _, lower, upper = total.args[1]
+            empty = Eq(self.raw[total], int(isinstance(total, Product))) if isinstance(total, (Sum, Product)) else False
+            rules.append(Requirement((upper >= lower) | empty, "holds", 0, "no empty sample has these statistics"))
             if isinstance(total, Sum) and total.function.is_Pow and total.function.exp == 2:
                 plate, column = total.limits[0], total.function.base
                 spread = self._value(over(Sum, (column - Mean(column, plate)) ** 2, plate))
                 message = "no data have these statistics: a sum of squares would be negative"
                 rules += [Requirement(value, ">=", 0, message) for value in (spread, self.raw[total])]
+                message = "no data have these statistics: one value has no spread"
+                rules.append(Requirement(Ne(upper, lower) | Eq(spread, 0), "holds", 0, message))
             elif isinstance(total, (Largest, Smallest)):
                 side = ">=" if isinstance(total, Largest) else "<="
                 message = "no data have these statistics: the minimum, the mean and the maximum are out of order"
                 others = (self._value(kind(*total.args)) for kind in (Smallest, Mean, Largest))
                 rules += [Requirement(self.raw[total], side, other, message) for other in others]
-        if ready := [rule for rule in rules if all(symbol.name in values for symbol in free(rule))]:
-            evaluate(Where(S.Zero, *ready), values, digits=5)
+        return [rule for rule in rules if not mentions(rule, self.sequences)]
 
 
 def _solved(given: dict[Basic, Expr], values: Mapping[str, Any]) -> dict[Basic, Expr]:

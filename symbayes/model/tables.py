@@ -141,6 +141,7 @@ def _cells(text: str, header: Header, used: list[int], names: Names) -> tuple[li
     width = max(position for position, label in enumerate(header.labels) if label) + 1
     others = [position for position in range(width) if position not in used]
     numbers: list[int] = []
+    first: list[str] = []
     columns: dict[int, list[str]] = {position: [] for position in used}
     for number, cells in _rows(text, header.delimiter):
         if number <= header.row:
@@ -154,7 +155,8 @@ def _cells(text: str, header: Header, used: list[int], names: Names) -> tuple[li
                 )
             cells += [""] * (width - len(cells))
         if others:
-            _check_observation(number, len(numbers), [cells[k] for k in others], any(cells[k] for k in used))
+            first = first or [cells[k] for k in others]
+            _check_observation(number, len(numbers), [cells[k] for k in others], first, any(cells[k] for k in used))
         numbers.append(number)
         for position, column in columns.items():
             column.append(cells[position])
@@ -173,14 +175,17 @@ def _check_title(number: int, cells: list[str], header: Header, names: Names) ->
         raise DomainError(f"row {number} holds data, but is above the header in row {header.row}; move or remove it")
 
 
-def _check_observation(number: int, earlier: int, others: list[str], has_value: bool) -> None:
-    """Refuses a row of totals, and one that has a label but none of the model's values."""
-    for cell in others:
+def _check_observation(number: int, earlier: int, others: list[str], first: list[str], has_value: bool) -> None:
+    """Refuses a row of totals, and one that has a label or a serial number but none of the model's values."""
+    for cell, top in zip(others, first, strict=True):
         if _SUMMARY.fullmatch(cell):
             raise DomainError(
                 f"row {number} is labelled {cell!r}, so it may not be an observation; remove or relabel it"
             )
-        if cell and not has_value and (not _marks(cell) or cell in (str(earlier), str(earlier + 1))):
+        if has_value or not cell:
+            continue
+        starts = (0, 1, int(top)) if top.isdecimal() and len(top) < 19 else (0, 1)
+        if not _marks(cell) or cell in (str(start + earlier) for start in starts):
             raise DomainError(
                 f"row {number} ({cell:.40}) has no value in any of the model's columns; fill it in or remove it"
             )

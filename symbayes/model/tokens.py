@@ -34,6 +34,10 @@ class Word(NamedTuple):
     text: str
     place: Place
 
+    def __str__(self) -> str:
+        # Lark keeps this for every token, and the default would hold a copy of the whole line.
+        return self.text
+
 
 _RAISED = "⁰¹²³⁴⁵⁶⁷⁸⁹"
 _SIGNS = {

@@ -18,6 +18,7 @@ from symbayes.special import Data, unhold
 from symbayes.special.data import as_number
 
 MAX_DECIMAL_EXPONENT = 100_000
+MOST_DIMENSIONS = 10
 _DECIMAL = re.compile(r"([+-]?)(?=\.?[0-9])([0-9]*)(?:\.([0-9]*))?(?:[eE]([+-]?)0*([0-9]+))?")
 _INFINITIES = {
     f"{mark}{word}": -OO if mark == "-" else OO for mark in ("", "+", "-") for word in ("oo", "inf", "infinity", "∞")
@@ -43,7 +44,7 @@ def exact(value: Any, name: str = "a value") -> Any:
         return value
     if isinstance(value, (str, Decimal)):
         return _read(str(value), name)
-    if isinstance(value, (int, np.integer, np.bool_, fmpz)):
+    if isinstance(value, (int, np.integer, np.bool_, fmpz)) and not isinstance(value, np.timedelta64):
         return fmpq(int(value))
     if isinstance(value, (float, np.floating)):
         binary: Any = value  # NumPy's hints give `as_integer_ratio` only to its concrete types
@@ -68,7 +69,7 @@ def exact(value: Any, name: str = "a value") -> Any:
         return dyadic(-mantissa if negative else mantissa, int(exponent))
     if hasattr(value, "__array__") and not isinstance(value, np.generic):
         return _array(value, name)
-    if hasattr(value, "denominator"):
+    if hasattr(value, "denominator") and not isinstance(value, np.generic):
         return fmpq(int(value.numerator), int(value.denominator))
     raise DomainError(f"{name} is {value!r:.60}, which is not a real number or a sequence of them")
 
@@ -152,6 +153,8 @@ def _sequence(items: Any, name: str) -> Data:
         finite = numbers.dtype != object and np.isfinite(numbers).all()
         if finite and (int not in kinds or numbers.dtype == np.int64 or np.abs(numbers).max() < _EXACT_IN_FLOAT):
             return Data(numbers)
+    if name.count(",") >= MOST_DIMENSIONS - 1:
+        raise UnsupportedError(f"{name.partition('[')[0]} is nested more than {MOST_DIMENSIONS} deep")
     stem = f"{name[:-1]}, " if name.endswith("]") else f"{name}["
     entries = [exact(item, f"{stem}{place}]") for place, item in enumerate(items, 1)]
     shapes = [entry.array.shape if type(entry) is Data else () for entry in entries]

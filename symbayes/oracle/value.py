@@ -10,6 +10,7 @@ from typing import Any
 
 import mpmath
 import sympy
+from gmpy2 import mpz
 from mpmath import libmp
 from mpmath.libmp import fzero, libmpi, mpf_add, mpf_le, mpf_sub, to_str
 from sympy.core.sympify import converter
@@ -20,11 +21,28 @@ from symbayes.oracle.numbers import Raw
 GUARD_BITS = 40
 # Past this binary exponent a number is always written with its exponent.
 WIDEST_FORMATTED_BITS = 1 << 20
+LONGEST_PLAIN_EXPONENT_BITS = 500
 _new = object.__new__
 
 
 def bits_for(digits: int) -> int:
     return digits * 3322 // 1000 + 1
+
+
+def is_vast(number: Raw) -> bool:
+    """Whether its exponent is so long that mpmath is slow to print or read it."""
+    return abs(number[2]).bit_length() > LONGEST_PLAIN_EXPONENT_BITS
+
+
+def as_text(number: Raw, digits: int) -> str:
+    if not is_vast(number):
+        return to_str(number, digits)
+    wide = mpmath.mp.clone()
+    wide.prec = abs(number[2]).bit_length() + bits_for(digits) + GUARD_BITS
+    logarithm = wide.log10(abs(wide.make_mpf(number)))
+    exponent = libmp.to_int(logarithm._mpf_, "f") - 1
+    mantissa, _, shift = to_str((10 ** (logarithm - exponent))._mpf_, digits, max_fixed=0).partition("e")
+    return f"{'-' * number[0]}{mantissa}e{mpz(exponent + int(shift)):+d}"
 
 
 def make_value(number: Raw, error: Raw, proved: bool, digits: int) -> "Value":
@@ -103,7 +121,7 @@ class Value(mpmath.mpf):
         return _restore, (number, error, self.proved, self.digits)
 
     def __str__(self) -> str:
-        return to_str(self._mpf_, self.digits)
+        return as_text(self._mpf_, self.digits)
 
     __repr__ = __str__
 
@@ -112,7 +130,7 @@ class Value(mpmath.mpf):
             return str(self)
         layout, places, kind = re.findall(r"(?s)(.*?)(?:\.(\d+))?([eEfFgGn%]?)\Z", specification)[0]
         if abs(self._mpf_[2] + self._mpf_[3]) > WIDEST_FORMATTED_BITS:
-            return to_str(self._mpf_, min(self.digits, int(places or self.digits) + 1))
+            return as_text(self._mpf_, min(self.digits, int(places or self.digits) + 1))
         # Digits that the error leaves open are not shown.
         last_known = (
             math.ceil(max(mpmath.mag(self.error), -4 * WIDEST_FORMATTED_BITS) * math.log10(2)) + 1

@@ -19,7 +19,7 @@ from symbayes.inference.posterior import Posterior
 from symbayes.inference.unrolled import Asker
 from symbayes.model import check_values, read_model, read_query
 from symbayes.oracle import MAX_DIGITS, Oracle, exact, substitute
-from symbayes.oracle.inputs import by_name
+from symbayes.oracle.inputs import as_array, by_name
 from symbayes.oracle.options import positive_count, seeded
 from symbayes.special import Data, Where, free
 from symbayes.testing import table_files
@@ -171,7 +171,7 @@ def _require_size(rows: int) -> None:
 
 
 def _grid_points(grid: Mapping[str, Any]) -> list[tuple[float, ...]]:
-    axes = [np.ravel(np.asarray(axis, dtype=object)) for axis in grid.values()]
+    axes = [np.ravel(as_array(axis, name)) for name, axis in grid.items()]
     _require_size(math.prod(map(len, axes)))
     return list(product(*([as_float64(x, name) for x in axis] for name, axis in zip(grid, axes, strict=True))))
 
