@@ -100,9 +100,7 @@ def _error_bound(value: Any) -> str:
     if not isinstance(value, Value) or mpmath.isinf(value):
         return "0"
     with mpmath.workdps(value.digits + 40):
-        number = mpmath.mpf(value._mpf_)
-        printed = (
-            number * (1 + mpmath.mpf(10) ** (1 - value.digits)) if is_vast(value._mpf_) else mpmath.mpf(str(value))
-        )
+        number, last_place = mpmath.mpf(value._mpf_), mpmath.mpf(10) ** (1 - value.digits)
+        rounding = number * last_place if is_vast(value._mpf_) else mpmath.mpf(str(value)) - number
         # The margin covers rounding the bound itself to two digits.
-        return as_text(((abs(printed - number) + value.error) * 1.06)._mpf_, 2)
+        return as_text(((abs(rounding) + value.error) * 1.06)._mpf_, 2)

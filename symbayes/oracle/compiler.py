@@ -88,7 +88,7 @@ class Compiler:
         self._serial = count()
         groups = [(self.fresh(), list(symbols)) for symbols in inputs]
         self._inputs = {symbol: name for name, symbols in groups for symbol in symbols}
-        parameters = {None: "E", **{name: name for name, _ in groups}}
+        parameters: dict[Any, str] = {None: "E", **{name: name for name, _ in groups}}
         self._scope = self._top = Scope("program", None, parameters, watched=watched)
         self._lines, self._indent, self._depth = self._top.body, "", 0
         self._known: ChainMap[tuple[Scope, Basic], str] = ChainMap()

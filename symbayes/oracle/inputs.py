@@ -101,7 +101,7 @@ def as_dict(values: Any) -> dict[Any, Any]:
 
 def by_name(values: Mapping[Any, Any] | None) -> Mapping[str, Any]:
     """Values keyed by names or by symbols, keyed by names."""
-    pairs = values if type(values) is dict else as_dict(values)
+    pairs: Mapping[Any, Any] = values if type(values) is dict else as_dict(values)
     return {getattr(key, "name", key): value for key, value in pairs.items()}
 
 

@@ -117,6 +117,16 @@ def test_plot(tmp_path):
     assert "0.894 at t = 0" in (tmp_path / "curve.svg").read_text()
 
 
+def test_a_plot_that_needs_a_missing_program(tmp_path, monkeypatch):
+    monkeypatch.setenv("PATH", str(tmp_path))
+    assert "cannot write" in run("plot", IQ, *VALUES, "-o", tmp_path / "iq.pgf").stderr
+
+
+def test_a_vast_exponent_is_printed():
+    (record,) = json.loads(run("eval", IQ, "E(theta) * 10^c", *VALUES, "--set", "c=-1e5000", "--json").stdout)
+    assert record["value"] == "1.10384615384615384615384615385e-" + "9" * 4999 + "8"
+
+
 @pytest.mark.parametrize(
     ("arguments", "text", "message"),
     [
@@ -134,7 +144,9 @@ def test_plot(tmp_path):
         (["eval", IQ, "E(theta)", "--set", "tau=-1"], None, "tau"),
         (["eval", IQ, "E(theta)", *VALUES, "--digits", 10**9], None, "digits"),
         (["eval", IQ, "E(theta)", "--data", "absent.csv"], None, "cannot read"),
+        (["eval", IQ, "E(theta)", "--set", "mu=" + "[" * 99 + "1" + "]" * 99], None, "nested"),
         (["summary", IQ, "--level", "high"], None, "high"),
+        (["summary", IQ, "--level", "1e-5000"], None, "digits"),
         (["table", IQ, "E(theta)"], None, "--grid"),
         (["table", IQ, "E(theta)", "--grid", "x=1:2"], None, "START:STOP:COUNT"),
         (["table", IQ, "E(theta)", "--grid", "x=0:2:5:log"], None, "log scale"),
@@ -158,8 +170,8 @@ def imported_by(*arguments):
 
 def test_what_is_slow_to_import_waits_until_it_is_needed():
     assert imported_by("--help").isdisjoint({"sympy", "numpy", "rich"})
-    assert imported_by("derive", IQ).isdisjoint({"numpy", "scipy", "rich", "matplotlib"})
-    assert imported_by("derive", IQ).isdisjoint({"matplotlib", "rich", "symbayes.testing", "symbayes.render.code"})
+    unneeded = {"numpy", "scipy", "matplotlib", "rich", "symbayes.testing", "symbayes.render.code"}
+    assert imported_by("derive", IQ).isdisjoint(unneeded)
 
 
 def test_ctrl_c_is_clean_and_leaves_the_old_table(tmp_path):

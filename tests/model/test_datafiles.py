@@ -75,6 +75,7 @@ def test_long_numbers_stay_exact(read):
         ("x,y\n1,5,2\n", "row 2 has a value in column 3"),
         ("id,x\n1,4\n2,5\nTotal,9\n", "row 4 is labelled 'Total'"),
         ("id,x\n1,4\n2,\n", r"row 3 \(2\) has no value"),
+        ("year,x\n1990,4\n1991,5\n1992,\n", r"row 4 \(1992\) has no value"),
         ("1,2\nx,y\n3,4\n", "row 1 holds data"),
         ("x,y\n1,2\nx,y\n3,4\n", "row 3, column x"),
         ('x,note\n1,"open\n2,b\n3,c\n', "quote"),

@@ -60,3 +60,18 @@ def test_the_statistics_that_the_model_found_serve_as_keys():
 def test_statistics_that_no_data_have_are_refused(text, values, error):
     with pytest.raises(error):
         sb.Model(text).given(values, n=3)
+
+
+@pytest.mark.parametrize(
+    ("text", "statistics", "size", "query"),
+    [
+        (COINS, {"sum(x)": 5}, 4, "E(p)"),
+        (NORMAL, {"mean(x)": 2, SPREAD: 2}, 1, "E(v)"),
+        (UNIFORM, {"max(x)": 2}, 0, "E(t)"),
+    ],
+)
+def test_an_answer_keeps_what_the_statistics_ask_of_the_sample_size(text, statistics, size, query):
+    answer = sb.Model(text).given(statistics).query(query)
+    assert sb.evaluate(answer, {"n": 9}) > 0
+    with pytest.raises(sb.DomainError):
+        sb.evaluate(answer, {"n": size})
