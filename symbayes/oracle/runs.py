@@ -150,3 +150,8 @@ def _persist(
             return finish(engine, _result(program, arguments, engine))
         except Undecided as again:
             doubt = again
+        except Indeterminate:
+            # With the values written in, each case is chosen before the limit is taken, so that no step disturbs it.
+            if simplified or not (plainer := simplify(program, arguments)):
+                raise
+            program, arguments, simplified = plainer, [], True

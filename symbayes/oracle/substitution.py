@@ -134,6 +134,9 @@ class Substitution:
         try:
             return self.visit(node)
         except Singular:
+            with suppress(Singular):
+                if isinstance(node, Piecewise):
+                    return self._piecewise(node, self.guarded)
             scalars = [s for s in free(node) if s.is_Symbol and type(self.values.get(s)) in (fmpq, Infinite)]
             if not scalars or not isinstance(node, sympy.Expr) or node.is_Matrix:
                 raise Indeterminate("the formula divides by zero at these values") from None
@@ -155,7 +158,7 @@ class Substitution:
         if isinstance(node, Where):
             return self._where(node, self.visit)
         if isinstance(node, Piecewise):
-            return self._piecewise(node)
+            return self._piecewise(node, self.visit)
         if isinstance(node, Generic):
             condition = self.visit(node.args[1])
             if condition in (S.true, S.false):
@@ -198,13 +201,13 @@ class Substitution:
                 raise
             return None
 
-    def _piecewise(self, node: Piecewise) -> Basic:
+    def _piecewise(self, node: Piecewise, change: Callable[[Basic], Basic]) -> Basic:
         pairs: list[tuple[Basic, Basic]] = []
         current = self
         for value, condition in (pair.args for pair in node.args):
             condition = current.visit(condition)
             if condition is S.true and not pairs:
-                return self.visit(value)
+                return change(value)
             if condition is not S.false:
                 current = self.without()
                 pairs.append((current.guarded(value), condition))

@@ -84,3 +84,8 @@ def test_a_zero_factor_keeps_the_poles_of_a_sum():
     shares = a * sympy.Sum(b / (a + data[i]), (i, 1, 2))
     assert float(evaluate(substitute(shares, {"a": 0, "data": [0, 2]}), {"b": 3})) == 3
     assert substitute(shares, {"a": 0, "data": [1, 2]}) == 0
+
+
+def test_a_limit_is_taken_at_the_edge_of_a_case():
+    density = sympy.Piecewise((a * sympy.exp(a * x) / (sympy.exp(a) - 1), x >= 0), (0, True))
+    assert evaluate(density, {"a": 0, "x": 0}) == 1
