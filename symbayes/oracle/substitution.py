@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Mapping
 from contextlib import suppress
+from functools import lru_cache
 from typing import Any
 
 import sympy
@@ -37,6 +38,7 @@ from symbayes.special import (
     cases,
     free,
     nodes,
+    over,
     rebuild,
 )
 from symbayes.special.matrix_nodes import Sized
@@ -132,6 +134,9 @@ class Substitution:
         try:
             return self.visit(node)
         except Singular:
+            with suppress(Singular):
+                if isinstance(node, Piecewise):
+                    return self._piecewise(node, self.guarded)
             scalars = [s for s in free(node) if s.is_Symbol and type(self.values.get(s)) in (fmpq, Infinite)]
             if not scalars or not isinstance(node, sympy.Expr) or node.is_Matrix:
                 raise Indeterminate("the formula divides by zero at these values") from None
@@ -153,7 +158,7 @@ class Substitution:
         if isinstance(node, Where):
             return self._where(node, self.visit)
         if isinstance(node, Piecewise):
-            return self._piecewise(node)
+            return self._piecewise(node, self.visit)
         if isinstance(node, Generic):
             condition = self.visit(node.args[1])
             if condition in (S.true, S.false):
@@ -196,13 +201,13 @@ class Substitution:
                 raise
             return None
 
-    def _piecewise(self, node: Piecewise) -> Basic:
+    def _piecewise(self, node: Piecewise, change: Callable[[Basic], Basic]) -> Basic:
         pairs: list[tuple[Basic, Basic]] = []
         current = self
         for value, condition in (pair.args for pair in node.args):
             condition = current.visit(condition)
             if condition is S.true and not pairs:
-                return self.visit(value)
+                return change(value)
             if condition is not S.false:
                 current = self.without()
                 pairs.append((current.guarded(value), condition))
@@ -225,6 +230,28 @@ class Substitution:
         return Where(S.Zero if broken and not node.is_Matrix else change(node.args[0]), *left)
 
 
+@lru_cache(maxsize=1 << 12)
+def _may_be_infinite(node: Basic, plates: tuple[Basic, ...] = ()) -> bool:
+    """Whether a factor holds an infinity, a limit, or a term of a finite loop that divides by zero."""
+    if not isinstance(node, sympy.Expr):
+        return False
+    if any(isinstance(inner, At) or inner in (S.Infinity, S.NegativeInfinity) for inner in (node, *node.args)):
+        return True
+    if isinstance(node, (Sum, Product, Loop)):
+        return _may_be_infinite(node.args[0], (*node.args[1:], *plates))
+    if node.is_Pow and not node.exp.is_nonnegative and not node.is_Matrix:
+        if node.base is S.Zero:
+            return True
+        zeros = over(Sum, sympy.KroneckerDelta(node.base, 0), *plates) if plates else None
+        if zeros is not None and not free(zeros) and not is_iterative(zeros):
+            try:
+                if run_once(program_of(zeros), [], PATIENCE):
+                    return True
+            except SymbayesError:
+                return True
+    return isinstance(node, _ARITHMETIC) and any(_may_be_infinite(part, plates) for part in node.args)
+
+
 def _rebuilt(node: Basic, parts: tuple[Basic, ...]) -> Basic:
     if isinstance(node, _ARITHMETIC) and not node.is_Matrix:
         for old, part in zip(node.args, parts, strict=True):
@@ -242,12 +269,7 @@ def _rebuilt(node: Basic, parts: tuple[Basic, ...]) -> Basic:
         return S.Infinity if parts[1].is_Number else sympy.Pow(*parts, evaluate=False)
     if node.is_Mul and S.Zero in parts and not node.is_Matrix:
         # SymPy would drop the other factors, with the conditions and the poles in them.
-        if any(
-            isinstance(inner, At) or inner.is_infinite
-            for part in parts
-            for inner in (part, *part.args)
-            if isinstance(inner, sympy.Expr)
-        ):
+        if any(map(_may_be_infinite, parts)):
             raise Singular
         return Where(S.Zero, *(held for part in parts if isinstance(part, Where) for held in part.args[1:]))
     result = rebuild(node, parts)

@@ -1,5 +1,6 @@
 """The type of every result."""
 
+import math
 import operator
 import re
 from collections.abc import Callable
@@ -9,6 +10,7 @@ from typing import Any
 
 import mpmath
 import sympy
+from gmpy2 import mpz
 from mpmath import libmp
 from mpmath.libmp import fzero, libmpi, mpf_add, mpf_le, mpf_sub, to_str
 from sympy.core.sympify import converter
@@ -17,11 +19,30 @@ from symbayes.errors import PrecisionError
 from symbayes.oracle.numbers import Raw
 
 GUARD_BITS = 40
+# Past this binary exponent a number is always written with its exponent.
+WIDEST_FORMATTED_BITS = 1 << 20
+LONGEST_PLAIN_EXPONENT_BITS = 500
 _new = object.__new__
 
 
 def bits_for(digits: int) -> int:
     return digits * 3322 // 1000 + 1
+
+
+def is_vast(number: Raw) -> bool:
+    """Whether its exponent is so long that mpmath is slow to print or read it."""
+    return abs(number[2]).bit_length() > LONGEST_PLAIN_EXPONENT_BITS
+
+
+def as_text(number: Raw, digits: int) -> str:
+    if not is_vast(number):
+        return to_str(number, digits)
+    wide = mpmath.mp.clone()
+    wide.prec = abs(number[2]).bit_length() + bits_for(digits) + GUARD_BITS
+    logarithm = wide.log10(abs(wide.make_mpf(number)))
+    exponent = libmp.to_int(logarithm._mpf_, "f") - 1
+    mantissa, _, shift = to_str((10 ** (logarithm - exponent))._mpf_, digits, max_fixed=0).partition("e")
+    return f"{'-' * number[0]}{mantissa}e{mpz(exponent + int(shift)):+d}"
 
 
 def make_value(number: Raw, error: Raw, proved: bool, digits: int) -> "Value":
@@ -100,24 +121,33 @@ class Value(mpmath.mpf):
         return _restore, (number, error, self.proved, self.digits)
 
     def __str__(self) -> str:
-        return to_str(self._mpf_, self.digits)
+        return as_text(self._mpf_, self.digits)
 
     __repr__ = __str__
 
     def __format__(self, specification: str) -> str:
         if not specification:
             return str(self)
-        if not (stated := re.fullmatch(r"(.*)\.(\d+)([eEfFgGn%]?)", specification)):
-            return format(Decimal(str(self)), specification)
-        layout, places, kind = stated.groups()
-        number = Decimal(to_str(self._mpf_, self.digits + int(places) + GUARD_BITS))
-        if self.error and number.is_finite() and number:
-            known = max(number.adjusted() - Decimal(to_str(self._error, 1)).adjusted() - 1, self.digits, 1)
-            before = {"e": 1, "f": number.adjusted() + 1, "%": number.adjusted() + 3}.get(kind.lower(), 0)
-            if before + int(places) > known:
-                # Digits that the error leaves open are not shown.
-                return format(Decimal(to_str(self._mpf_, self.digits)), layout + ("e" if before > known else kind))
-        return format(number, specification)
+        layout, places, kind = re.findall(r"(?s)(.*?)(?:\.(\d+))?([eEfFgGn%]?)\Z", specification)[0]
+        if abs(self._mpf_[2] + self._mpf_[3]) > WIDEST_FORMATTED_BITS:
+            return as_text(self._mpf_, min(self.digits, int(places or self.digits) + 1))
+        # Digits that the error leaves open are not shown.
+        last_known = (
+            math.ceil(max(mpmath.mag(self.error), -4 * WIDEST_FORMATTED_BITS) * math.log10(2)) + 1
+            if self.error
+            else -math.inf
+        )
+        point = {"f": 0, "%": 2}.get(kind.lower())
+        if not mpmath.isnormal(self):
+            if places and point is not None:
+                specification = f"{layout}.{max(0, min(int(places), -last_known - point))}{kind}"
+            return format(float(self), specification)
+        shown = Decimal(str(self))
+        known = max(shown.adjusted() + 1 - last_known, self.digits)
+        before = int(kind.lower() == "e") if point is None else shown.adjusted() + 1 + point
+        if not places or before + int(places) > known:
+            return format(shown, layout + ("e" if before > (known if places else self.digits) else kind))
+        return format(Decimal(to_str(self._mpf_, max(before, 0) + int(places) + GUARD_BITS)), specification)
 
     def __float__(self) -> float:
         return libmp.to_float(self._mpf_, rnd="n")
