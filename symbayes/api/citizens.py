@@ -1,15 +1,13 @@
 """SymPy's everyday operations on answers, with symbols matched by name."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable
 from typing import TYPE_CHECKING, Any
 
 from sympy import Basic
 
 from symbayes.errors import DomainError
-from symbayes.oracle import exact, substitute
 from symbayes.oracle.inputs import as_expression
 from symbayes.oracle.options import names_of
-from symbayes.special import Where, free
 from symbayes.special.methods import differentiate
 
 if TYPE_CHECKING:
@@ -52,23 +50,3 @@ def same(mine: Any, answer: Any, *, points: int = 30, seed: int = 0) -> "Compari
     from symbayes.testing.equality import compare
 
     return compare(mine, as_expression(answer), points, seed)
-
-
-def _subs(answer: Where, *arguments: Any, **options: Any) -> Basic:
-    """Numbers go in all at once, by the route that sums data and holds back the likes of gamma(10**9)."""
-
-    given = [arguments] if len(arguments) == 2 else arguments[0]
-    given = given if isinstance(given, (Mapping, set)) else list(given)
-    pairs = list(given.items() if isinstance(given, Mapping) else given)
-    symbols = {symbol for symbol in free(answer) if not symbol.is_Dummy}
-    if all(getattr(old, "is_symbol", False) for old, _ in pairs):
-        try:
-            values = {old.name: exact(new, old.name) for old, new in reversed(pairs) if old in symbols}
-        except DomainError:
-            values = {}  # an expression, which is SymPy's to put in
-        if values and not any(old.is_Dummy for old, _ in pairs):
-            return substitute(answer, values)
-    return Basic.subs(answer, given, **options)
-
-
-Where.subs = _subs  # type: ignore[attr-defined]

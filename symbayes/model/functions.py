@@ -4,26 +4,16 @@ from collections.abc import Callable
 from typing import Any
 
 import sympy
-from sympy import Add, Basic, Expr, Mul, S
+from sympy import Basic, Expr, S
 
 from symbayes.errors import ModelError
 from symbayes.families import FAMILIES
 from symbayes.model.limits import moderate
 from symbayes.model.outline import suggestion
-from symbayes.special import Held, Phi, binomial, factorial, gamma, matrices, power
-from symbayes.special.held import LARGEST_EXACT_ARGUMENT, extremum
+from symbayes.special import Phi, binomial, factorial, gamma, matrices, power
+from symbayes.special.held import exp, extremum
 
 MOST_COMPARED = 10
-
-
-def exp(argument: Expr) -> Expr:
-    def held(term: Expr) -> Expr:
-        # SymPy turns exp(c·log(b)) into b^c, and computes that.
-        coefficient, rest = term.as_coeff_Mul()
-        large = coefficient.is_Rational and max(abs(coefficient.p), coefficient.q) > LARGEST_EXACT_ARGUMENT
-        return Mul(Held(coefficient), rest) if large and rest.has(sympy.log) else term
-
-    return sympy.exp(Add(*map(held, Add.make_args(moderate(argument)))))
 
 
 def extreme_of(kind: type[Expr], *values: Expr) -> Expr:
@@ -38,7 +28,7 @@ def _of_moderate(function: Callable[..., Expr]) -> Callable[..., Expr]:
 
 # Each function with the numbers of arguments that it takes.
 SCALAR_FUNCTIONS: dict[str, tuple[Callable[..., Basic], tuple[int, ...]]] = {
-    "exp": (exp, (1,)),
+    "exp": (_of_moderate(exp), (1,)),
     "log": (sympy.log, (1,)),
     "sqrt": (lambda x: power(x, S.Half), (1,)),
     "abs": (sympy.Abs, (1,)),
@@ -51,7 +41,7 @@ SCALAR_FUNCTIONS: dict[str, tuple[Callable[..., Basic], tuple[int, ...]]] = {
     "erf": (_of_moderate(sympy.erf), (1,)),
     "Phi": (_of_moderate(Phi), (1,)),
     "logit": (lambda p: sympy.log(p / (1 - p)), (1,)),
-    "expit": (lambda z: 1 / (1 + exp(-z)), (1,)),
+    "expit": (lambda z: 1 / (1 + exp(moderate(-z))), (1,)),
     "I": (matrices.identity, (1,)),
     "zeros": (matrices.zeros, (1, 2)),
 }

@@ -83,6 +83,16 @@ def power(base: Expr, exponent: Expr) -> Expr:
     return Pow(base, exponent)
 
 
+def exp(argument: Expr) -> Expr:
+    def held(term: Expr) -> Expr:
+        # SymPy turns exp(c·log(b)) into b^c, and computes that.
+        coefficient, rest = term.as_coeff_Mul()
+        large = coefficient.is_Rational and max(abs(coefficient.p), coefficient.q) > LARGEST_EXACT_ARGUMENT
+        return sympy.Mul(Held(coefficient), rest) if large and rest.has(sympy.log) else term
+
+    return sympy.exp(sympy.Add(*map(held, sympy.Add.make_args(argument))))
+
+
 def gamma(argument: Expr) -> Expr:
     return sympy.gamma(_hold_large(argument))
 
@@ -153,6 +163,7 @@ def extremum(kind: type[Expr], *candidates: Expr) -> Expr:
 
 _CONSTRUCTORS: dict[type, Any] = {
     Pow: power,
+    sympy.exp: exp,
     sympy.gamma: gamma,
     sympy.factorial: factorial,
     sympy.binomial: binomial,

@@ -1,7 +1,7 @@
-"""Derivatives of an answer, by name and in a single datum."""
+"""An answer's own `diff` and `subs`, which know about sequences."""
 
 import re
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 from sympy import Basic, Dummy, Expr, KroneckerDelta, Mul, S, Tuple
@@ -79,4 +79,23 @@ def _diff(answer: Where, *symbols: Any, **options: Any) -> Basic:
     return Expr.diff(answer, *symbols, **options)
 
 
+def _subs(answer: Where, *arguments: Any, **options: Any) -> Basic:
+    """Numbers go in all at once, by the route that sums data and holds back the likes of gamma(10**9)."""
+    from symbayes.oracle import exact, substitute
+
+    given = [arguments] if len(arguments) == 2 else arguments[0]
+    given = given if isinstance(given, (Mapping, set)) else list(given)
+    pairs = list(given.items() if isinstance(given, Mapping) else given)
+    symbols = {symbol for symbol in free(answer) if not symbol.is_Dummy}
+    if all(getattr(old, "is_symbol", False) for old, _ in pairs):
+        try:
+            values = {old.name: exact(new, old.name) for old, new in reversed(pairs) if old in symbols}
+        except DomainError:
+            values = {}  # an expression, which is SymPy's to put in
+        if values and not any(old.is_Dummy for old, _ in pairs):
+            return substitute(answer, values)
+    return Basic.subs(answer, given, **options)
+
+
+Where.subs = _subs  # type: ignore[attr-defined]
 Where.diff = _diff  # type: ignore[attr-defined]
