@@ -89,7 +89,8 @@ class Core:
 
     def posterior(self, *quantities: str | Basic) -> Any:
         """The law of an unknown or an expression, given what is observed; of several unknowns, their joint law."""
-        nodes = [self.quantity(quantity) for quantity in quantities] or [u.node for u in self.inference.joint.unknowns]
+        nodes = [self.quantity(quantity) for quantity in quantities]
+        nodes = nodes or [u.node for u in self.inference.joint.unknowns if u.symbol in self.graph.random]
         asker, asked = self._asker(Tuple(*nodes))
         if len(nodes) == 1:
             return self._law(asker.law(asked[0]))

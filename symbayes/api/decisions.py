@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -15,6 +15,7 @@ from symbayes.inference.decisions import working
 from symbayes.inference.decisions.actions import bayes_action, joint_action
 from symbayes.inference.decisions.choices import BayesTest, best_of
 from symbayes.inference.decisions.risk import Risk
+from symbayes.inference.posterior import Posterior
 from symbayes.model.expressions import is_condition
 from symbayes.model.queries import action_symbol
 from symbayes.model.syntax import parse_expression
@@ -43,7 +44,7 @@ class Decisions(Reader):
         value = self._scalar(loss)
         if self.graph.symbols.get(action) in free(value):
             raise ModelError(f"{action} is a name in the model too; call the action something else, and pass action=")
-        return self._answer(self.inference.expectation(value))
+        return self._decided(Posterior.expectation, value)
 
     def bayes_action(
         self, loss: Text, action: str | Sequence[str] = "a", *, lower: Any = None, upper: Any = None
@@ -52,13 +53,18 @@ class Decisions(Reader):
 
         `action` names a number or a vector in the loss, or lists several numbers. `lower` and `upper` bound a number.
         """
-        return self._answer(self._bayes_rule(*self._problem(loss, action), lower, upper))
+        value, symbol = self._problem(loss, action)
+        return self._decided(lambda posterior, v: self._bayes_rule(posterior, v, symbol, lower, upper), value)
 
     def choose(self, losses: Mapping[Any, Text]) -> Choice:
         """The expected loss of each of finitely many actions, and which is least."""
-        inference = self.inference
-        expected = [inference.simplified(inference.expectation(loss)) for loss in self._listed(losses).values()]
-        return Choice(dict(zip(losses, map(self._answer, expected), strict=True)), self._answer(best_of(expected)))
+
+        def compared(posterior: Posterior, listed: Basic) -> Basic:
+            expected = [posterior.simplified(posterior.expectation(loss)) for loss in listed]
+            return Tuple(*expected, best_of(expected))
+
+        *expected, best = self._decided(compared, Tuple(*self._listed(losses).values()))
+        return Choice(dict(zip(losses, expected, strict=True)), best)
 
     def rejection_region(self, null: Text, K0: Any = 1, K1: Any = 1) -> Basic:
         """The data for which the Bayes test rejects. Accepting a false null costs K0, and rejecting a true one K1."""
@@ -77,7 +83,7 @@ class Decisions(Reader):
     ) -> Derivation:
         """The working of `bayes_action`, from the expected loss on."""
         problem, (ends, rules) = self._problem(loss, action), self._bounds(lower, upper)
-        self._bayes_rule(*problem, lower, upper)
+        self._bayes_rule(self.inference, *problem, lower, upper)
         return Derivation("The Bayes action", working.action_steps(self.inference, *problem, ends, rules))
 
     def derive_choice(self, losses: Mapping[Any, Text]) -> Derivation:
@@ -91,6 +97,10 @@ class Decisions(Reader):
     def derive_risk(self, loss: Text, rule: Text | None = None, action: str = "a") -> Derivation:
         """The working of `risk` and, where the prior is proper, of `bayes_risk`."""
         return Derivation("The risk of a rule", working.risk_steps(self._risk(loss, rule, action)))
+
+    def _decided(self, question: Callable[[Posterior, Basic], Basic], losses: Basic) -> Basic:
+        """Empirical Bayes puts the question to the model at a boundary too."""
+        return self._answer(question(self.inference, losses))
 
     def _listed(self, losses: Mapping[Any, Text]) -> dict[Any, Expr]:
         if not isinstance(losses, Mapping) or len(losses) < 2:
@@ -123,8 +133,10 @@ class Decisions(Reader):
             raise DomainError(rule.message)
         return ends, [] if verdict else [rule]
 
-    def _bayes_rule(self, loss: Expr, action: Basic, lower: Any = None, upper: Any = None) -> Basic:
-        inference, (ends, rules) = self.inference, self._bounds(lower, upper)
+    def _bayes_rule(
+        self, inference: Posterior, loss: Expr, action: Basic, lower: Any = None, upper: Any = None
+    ) -> Basic:
+        ends, rules = self._bounds(lower, upper)
         if not action.is_Dummy and ends != (-oo, oo):
             raise ModelError("lower= and upper= bound an action that is one number")
         if isinstance(action, Tuple):
@@ -138,7 +150,7 @@ class Decisions(Reader):
 
     def _risk(self, loss: Text, rule: Text | None, action: str) -> Risk:
         inference, (value, symbol) = self.inference, self._problem(loss, action)
-        chosen = inference.finished(self._bayes_rule(value, symbol)) if rule is None else self._read(rule)
+        chosen = inference.finished(self._bayes_rule(inference, value, symbol)) if rule is None else self._read(rule)
         if isinstance(symbol, Tuple) or not isinstance(chosen, Expr) or is_matrix(chosen) != is_matrix(symbol):
             raise ModelError("a rule gives one action, a number or a vector, shaped as the loss needs it")
         return Risk(inference, value, symbol, chosen)

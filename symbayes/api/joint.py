@@ -5,13 +5,15 @@ from __future__ import annotations
 from dataclasses import dataclass
 from typing import Any
 
-from sympy import Basic, Expr, Mul
+from sympy import Basic, Expr, MatrixSymbol, Mul
 
 from symbayes.errors import DomainError
 from symbayes.families import Distribution
 from symbayes.families.arguments import as_scalar
+from symbayes.families.multivariate_base import read_matrix
 from symbayes.render.formulas import latex
-from symbayes.special import replace
+from symbayes.special import Member, replace
+from symbayes.special import nodes as subexpressions
 
 
 @dataclass(frozen=True)
@@ -29,8 +31,13 @@ class JointLaw:
         nodes = {str(node): node for node in self.factors}
         if strays := point.keys() - nodes.keys():
             raise DomainError(f"{', '.join(sorted(strays))} is not among {', '.join(nodes)}")
-        values = {nodes[name]: as_scalar(value) for name, value in point.items()}
-        return replace(Mul(*(law.pdf(node) for node, law in self.factors.items())), values)
+        values = {nodes[name]: (read_matrix if nodes[name].is_Matrix else as_scalar)(v) for name, v in point.items()}
+        density = Mul(*(law.pdf(values.get(n, n) if n.is_Matrix else n) for n, law in self.factors.items()))
+        # Given values may have changed the names of a matrix's dimensions, so it is matched by its own name.
+        named = (node for node in subexpressions(density) if isinstance(node, (MatrixSymbol, Member)))
+        matrices = {node: values[nodes[str(node)]] for node in named if str(node) in point}
+        sizes = {a: b for node, v in matrices.items() for a, b in zip(node.shape, v.shape, strict=True) if a.is_Symbol}
+        return replace(density, values | matrices | sizes)
 
     def _latex(self, printer: Any = None) -> str:
         return latex(self)

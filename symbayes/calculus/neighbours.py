@@ -52,6 +52,8 @@ def member_link(joint: Joint, member: Basic) -> tuple[Link, list[Basic]]:
                 meeting = updated(meeting, condition=relation(indices_of(member)[0], "<", 2))
             own = factor.renamed({found: variable}).renamed(meeting.swaps)
             for other in members(Tuple(*own.parts), symbol):
+                if other == member:
+                    raise UnsupportedError(f"no rule gives the law of {member}, which one statement reads in two ways")
                 require_distinct([member, other], scope.assuming(meeting.condition))
             if own.powers or not all(map(Facts(shared).holds, own.conditions)):
                 parts.append(

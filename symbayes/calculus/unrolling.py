@@ -24,6 +24,8 @@ from symbayes.special import (
     Element,
     Largest,
     Length,
+    MatrixMean,
+    MatrixSum,
     Mean,
     Member,
     Plate,
@@ -36,7 +38,7 @@ from symbayes.special import (
     replace,
 )
 from symbayes.special.held import extremum
-from symbayes.special.matrices import name_of
+from symbayes.special.matrices import chain, name_of, total
 
 MOST_UNROLLED_UNKNOWNS = 60
 MOST_UNROLLED_STATEMENTS = 1000
@@ -50,6 +52,8 @@ _WRITTEN_OUT: dict[type, Any] = {
     Mean: lambda *terms: Add(*terms) / max(len(terms), 1),
     Largest: partial(extremum, Max),
     Smallest: partial(extremum, Min),
+    MatrixSum: total,
+    MatrixMean: lambda *terms: chain(S.One / len(terms), total(*terms)),
     Stack: lambda *entries: ImmutableMatrix(entries),
 }
 
@@ -143,11 +147,16 @@ class Unrolling:
             repeats = self._spread(body, (Plate(*limit),))
             if isinstance(node, (Largest, Smallest)) and len(repeats) > MOST_TIED_TOGETHER:
                 raise UnsupportedError(_TOO_DENSE)
-            if not any(left for _, left in repeats):
-                return _WRITTEN_OUT[type(node)](*(self.expression(replace(body, at)) for at, _ in repeats))
+            if not any(left for _, left in repeats) and (repeats or not node.is_Matrix):
+                terms = [self.expression(replace(body, at)) for at, _ in repeats]
+                if isinstance(node, Stack) and len(terms) == 1 and node.plate.size != 1:
+                    return Stack(terms[0], limit)  # a 1×1 list would pass for a scalar
+                return _WRITTEN_OUT[type(node)](*terms)
         if (node.is_Matrix and node.is_symbol) or not node.args:
             return node
-        parts = tuple(map(self.expression, node.args))
+        # A named matrix keeps the names of its dimensions, so those beside it must too.
+        kept = node.args[1:] if isinstance(node, Stack) else node.shape if node.is_Matrix else ()
+        parts = tuple(part if part in kept else self.expression(part) for part in node.args)
         return _entry_by_entry(*parts) if isinstance(node, Ask) else rebuild(node, parts)
 
     def _member(self, node: Basic) -> Basic:

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Callable
 from dataclasses import dataclass
 from functools import reduce
-from typing import Any
+from typing import Any, cast
 
 from sympy import Add, Basic, Expr, Gt, Integral, Ne, S, Sum, oo
 
@@ -16,10 +16,12 @@ from symbayes.families.family import Family
 from symbayes.families.finite import from_atoms
 from symbayes.families.formulas import larger, smaller, surprise, when
 from symbayes.families.moments import generic_value, weighted, where_finite
+from symbayes.families.multivariate_base import Multivariate
 from symbayes.families.parameters import PROBABILITIES, Domain, Parameter, length
 from symbayes.families.support import Support
 from symbayes.families.truncated import Truncated
-from symbayes.special import Element, Generic, Requirement, cases, over, power
+from symbayes.special import Element, Generic, Requirement, Undefined, cases, over, power
+from symbayes.special.matrices import chain, is_matrix, total
 
 
 @dataclass(frozen=True)
@@ -82,6 +84,10 @@ class Mixture(Family):
             lambda law: law._proper_density(x) if (law.support.lower, law.support.upper) == ends else law._pdf(x)
         )
 
+    def sd(self) -> Expr:
+        self._require_scalars()
+        return super().sd()
+
     def atoms(self) -> list[tuple[Expr, Expr]] | None:
         lists = [(weight, law.atoms()) for weight, law in self._parts]
         if any(atoms is None for _, atoms in lists):
@@ -98,7 +104,7 @@ class Mixture(Family):
 
     def _require_scalars(self) -> None:
         if any(isinstance(law, Family) and not law.univariate for law in self.components):
-            raise UnsupportedError("a Mixture of vectors or matrices has no formulas of its own; ask its components")
+            raise UnsupportedError("a Mixture of vectors or matrices has only a mean and a variance")
 
     def _require_one_kind(self) -> None:
         if not (self.discrete or self.continuous):
@@ -159,9 +165,15 @@ class Mixture(Family):
         return self._sum(contribution) / part.normaliser
 
     def _mean(self) -> Expr:
+        if isinstance(self.components[0], Multivariate):
+            return total(*(chain(weight, _matrix_moment(law._mean())) for weight, law in self._parts))
         return self._sum(lambda law: law._mean())
 
     def _variance(self) -> Expr:
+        if isinstance(first := self.components[0], Multivariate) and first.axes == 1:
+            centre = generic_value(self._mean())
+            errors = ((weight, cast(Multivariate, law).error_matrix(centre)) for weight, law in self._parts)
+            return total(*(chain(weight, _matrix_moment(error)) for weight, error in errors))
         self._require_scalars()
         weights, laws = zip(*self._parts, strict=True)
         variances = [law._variance() for law in laws]
@@ -206,6 +218,14 @@ class Mixture(Family):
             return super()._scipy(stats)
         weights, laws = [as_float(weight) for weight, _ in self._parts], [law._scipy(stats) for _, law in self._parts]
         return mixed(weights, laws, as_float(self.support.lower), as_float(self.support.upper))
+
+
+def _matrix_moment(moment: Basic) -> Basic:
+    if isinstance(moment, Undefined):
+        raise DomainError(moment.args[0].name)
+    if not is_matrix(moment):
+        raise UnsupportedError("the components of a Mixture must have one shape, and each must have this moment")
+    return moment
 
 
 def _outermost(ends: list[tuple[Basic, Expr, Expr]]) -> tuple[Expr, Expr]:

@@ -63,9 +63,10 @@ def _shape_of(query: str, arguments: list[Basic]) -> tuple[Basic, ...]:
 def action_symbol(graph: Graph, name: str, loss: Term) -> Basic:
     """A number; or a vector, where the loss adds it to one or subtracts it from one."""
     for term in (term for term in _terms(loss) if term.kind == "sum"):
-        names = [part.value for part in term.parts if part.kind == "name"]
-        for layout in (graph.layouts[other] for other in names if name in names and other in graph.layouts):
-            if layout.shape[1:] == (1,) and not layout.extents:
+        indexed = [part.parts if part.kind == "index" else (part,) for part in term.parts]
+        ranks = {base.value: len(indices) for base, *indices in indexed if base.kind == "name"}
+        for other in (other for other in ranks if name in ranks and other in graph.layouts):
+            if (layout := graph.layouts[other]).shape[1:] == (1,) and len(layout.extents) == ranks[other]:
                 return MatrixSymbol(name, *layout.shape)
     return Dummy(name, real=True)
 

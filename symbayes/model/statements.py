@@ -103,6 +103,7 @@ class ModelReader(Reader):
 
     def _set_shape(self, name: str, shape: tuple[Expr, ...], place: Place) -> None:
         """Gives a name, or each of its members, the shape that is declared or that its law has."""
+        shape = tuple(map(S, shape))  # a list's is in Python integers
         scope = self.scope
         layout = scope.layouts.get(name, Layout())
         if layout.shape:

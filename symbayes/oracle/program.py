@@ -55,13 +55,17 @@ def broken_assumption(name: str, value: Any, word: str) -> DomainError | None:
 
 
 def plate_sizes(expression: Basic) -> dict[str, list[tuple[str, int]]]:
-    """For each size that a requirement ties to the length of a sequence: those sequences and their axes."""
+    """For each size that a requirement or a matrix's shape ties to the length of a value: those names and axes."""
     sizes: dict[str, list[tuple[str, int]]] = {}
     for node in nodes(expression):
         if isinstance(node, Requirement) and node.relation == "==":
             for length, size in ((node.left, node.right), (node.right, node.left)):
                 if isinstance(length, Length) and isinstance(size, Symbol) and hasattr(length.args[0], "name"):
                     sizes.setdefault(size.name, []).append((length.args[0].name, int(length.args[1])))
+    for matrix in sorted((symbol for symbol in free(expression) if symbol.is_Matrix), key=str):
+        for axis, size in enumerate(matrix.shape, 1):
+            if isinstance(size, Symbol):
+                sizes.setdefault(size.name, []).append((matrix.name, axis))
     return sizes
 
 

@@ -75,12 +75,23 @@ def substitute(expression: Any, values: Mapping[Any, Any] | None) -> Basic:
     values = {symbol: value for name, value in known.items() for symbol in groups.get(name, ())}
     for symbol, value in values.items():
         replacements[symbol] = _as_matrix(symbol, value) if symbol.is_Matrix else symbolic(value)
+    for symbol in (s for group in groups.values() for s in group if s.is_Matrix and s not in replacements):
+        # The algebra takes a 1×1 part for a scalar, so every matrix must show a dimension that is 1.
+        shape = [1 if size.is_Symbol and _is_one(size.name, {**named, **known}) else size for size in symbol.shape]
+        if shape != list(symbol.shape):
+            replacements[symbol] = symbol.func(symbol.name, *shape)
     result = Substitution(replacements, values, certain=True).guarded(expression)
     for symbol, value in values.items():
         for word in assumptions_of(symbol):
             if error := broken_assumption(symbol.name, value, word):
                 raise error
     return result
+
+
+def _is_one(name: str, values: Mapping[str, Any]) -> bool:
+    with suppress(NotRational):
+        return name in values and type(value := exact(values[name], name)) is fmpq and value == 1
+    return False
 
 
 def _as_matrix(symbol: Basic, value: Any) -> Basic:
@@ -157,6 +168,8 @@ class Substitution:
     def _changed(self, node: Basic) -> Basic:
         if isinstance(node, Where):
             return self._where(node, self.visit)
+        if isinstance(node, Requirement) and isinstance(node.left, Length) and self._computed(node) is True:
+            return Requirement(S.true, "holds")  # a sample with no members has every width
         if isinstance(node, Piecewise):
             return self._piecewise(node, self.visit)
         if isinstance(node, Generic):

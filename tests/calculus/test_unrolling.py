@@ -85,3 +85,39 @@ def test_refusals_say_what_would_help():
         sb.Model(CROSSED).given(I=10**6, J=10**6).query("E(a[1])")
     with pytest.raises(sb.UnsupportedError, match="tied to others"):
         sb.Model(CROSSED).given(I=12, J=12).query("E(a[1])")
+
+
+VECTOR_CHAIN = """
+    matrix H[q, p]
+    s[1] ~ MvNormal(zeros(p), cov=I(p)); s[t] ~ MvNormal(s[t - 1], cov=I(p)) for t in 2..T
+    y[t] ~ MvNormal(H @ s[t], cov=I(q)) for t in 1..T
+    observe y
+"""
+
+
+def test_data_of_dimension_one_reach_vectors_that_are_taken_one_by_one():
+    model = sb.Model(VECTOR_CHAIN).given(H=[[1, 0]], y=[[1], [3]])
+    net = Network()
+    first = net.normal(0, 1)
+    second = net.normal(first, 1)
+    net.observe([net.normal(first, 1), net.normal(second, 1)], [1, 3])
+    seen = stats.multivariate_normal(*net.moments(first, second)).pdf([1, 2])
+    density = model.posterior("s[1]", "s[2]").pdf(**{"s[1]": [1, 0], "s[2]": [2, 0]})
+    assert number(density) == approx(seen * stats.norm.pdf(0) ** 2)
+    assert model.posterior().family == "MvNormal"
+    assert number(model.bayes_action("(s[1] - a) @ (s[1] - a)")) == approx([net.mean(first), 0])
+
+
+def test_a_plate_of_vectors_is_summed_and_its_members_compared():
+    model = sb.Model("""
+        vector m[p]; mu ~ MvNormal(m, cov=I(p)); u[j] ~ MvNormal(mu, cov=I(p)) for j in 1..J
+        y[j] ~ MvNormal(u[j], cov=I(p)) for j in 1..J; observe y
+    """).given(m=[0, 0], y=[[1, 0], [3, 0]])
+    cov = np.linalg.inv(np.linalg.inv([[2, 1], [1, 2]]) + np.eye(2))
+    assert number(model.query("Cov(u[1], u[J])")) == approx(cov[0, 1] * np.eye(2))
+    assert number(model.query("Var(mean(u))")) == approx(cov.mean() * np.eye(2))
+
+
+def test_one_scalar_as_a_vector():
+    model = sb.Model("z[i] ~ Bernoulli(1/2) for i in 1..n; y ~ MvNormal(z, cov=I(n)); observe y").given(y=[1])
+    assert number(model.query("E(z[1])")) == approx(1 / (1 + np.exp(-0.5)))

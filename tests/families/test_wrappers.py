@@ -199,4 +199,4 @@ def test_a_shifted_law_with_two_peaks_keeps_them_when_truncated():
 def test_a_mixture_of_vectors_refuses_scalar_formulas():
     law = f.Mixture(["0.5", "0.5"], [f.Dirichlet([1, 2]), f.Dirichlet([2, 1])])
     with pytest.raises(UnsupportedError):
-        law.variance()
+        law.entropy()

@@ -169,3 +169,9 @@ def test_lasso_precisions_are_inverse_gaussian():
 def test_the_whole_sampler_is_derived_and_verified(text):
     steps = sb.Model(text).gibbs()
     assert len(steps.verify().checked) == len(steps) > 4
+
+
+def test_a_state_that_one_statement_reads_in_two_ways_is_refused():
+    model = sb.Model("z[1] ~ Normal(0, sd=1); z[t] ~ Normal(z[t - 1] + z[1], sd=1) for t in 2..T")
+    with pytest.raises(sb.UnsupportedError):
+        model.conditional("z[1]")

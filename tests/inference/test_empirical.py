@@ -114,3 +114,12 @@ def test_a_chain_whose_steps_are_estimated_to_have_no_spread_is_smoothed():
     text = "z[1] ~ Normal(0, var=1); z[t] ~ Normal(z[t - 1], var=q) for t in 2..T\n"
     fit = sb.Model(text + "y[t] ~ Normal(z[t], var=1) for t in 1..T; observe y").empirical_bayes("q").given(y=[1, 1, 1])
     assert number(fit.query("E(z[2])")) == approx(3 / 4)
+
+
+@pytest.mark.parametrize("x", [WIDE, NARROW], ids=["inside", "boundary"])
+def test_decisions_respect_the_boundary(x):
+    fit = sb.Model(MEANS.format("0, var=t", 1)).empirical_bayes("t").given(x=x)
+    kept = max(0, 1 - 1 / np.mean(x**2))
+    assert number(fit.bayes_action("abs(mu[1] - a)")) == approx(kept * x[0])
+    assert number(fit.expected_loss("(mu[1] - a)^2"), {"a": 2}) == approx(kept + (kept * x[0] - 2) ** 2)
+    assert fit.choose({"near": "mu[1]^2", "far": "(mu[1] - 9)^2"}).best() == "near"

@@ -433,3 +433,38 @@ def test_a_g_prior_leaves_the_residual_sum_of_squares_and_a_distance():
     gap = Y - X @ M
     square = gap @ inv(np.eye(N) + 5 * X @ inv(X.T @ X) @ X.T) @ gap
     assert ask("E(v)") == pytest.approx((2 + square / 2) / (3 + N / 2 - 1))
+
+
+@pytest.mark.parametrize(("n", "p"), [(1, 2), (2, 1)])
+@pytest.mark.parametrize("name", "XyV")
+def test_a_law_of_which_some_values_give_a_dimension_of_one(n, p, name):
+    values = {"X": X[:n, :p], "y": Y[:n], "V": V[:p, :p], "S": S[:n, :n]}
+    text = "matrix X[n, p]; matrix V[p, p]; matrix S[n, n]; b ~ MvNormal(zeros(p), cov=V); y ~ MvNormal(X @ b, cov=S)"
+    model = sb.Model(text + "; observe y").given({name: values[name]})
+    gain = V[:p, :p] @ X[:n, :p].T @ inv(S[:n, :n] + X[:n, :p] @ V[:p, :p] @ X[:n, :p].T)
+    assert sb.evaluate(model.posterior("b").element(1).mean(), values) == pytest.approx((gain @ Y[:n])[0])
+
+
+def test_a_law_given_an_empty_sample_of_vectors():
+    model = sb.Model("vector m[p]; mu ~ MvNormal(m, cov=I(p)); x[i] ~ MvNormal(mu, cov=I(p)) for i in 1..n; observe x")
+    assert sb.evaluate(model.given(m=[1, 2], x=[]).posterior("mu").mean()) == [1, 2]
+
+
+def test_the_moments_of_a_mixture_of_vectors():
+    law = sb.Mixture([0.25, 0.75], [sb.MvNormal([4, 0], cov=np.eye(2)), sb.MvStudentT(4, [0, 0], np.eye(2))])
+    assert sb.evaluate(law.mean()) == [1, 0]
+    assert sb.evaluate(law.variance()) == [[4.75, 0], [0, 1.75]]
+    with pytest.raises(sb.UnsupportedError):
+        law.sd()
+
+
+def test_a_square_is_completed_under_a_trace_and_takes_its_size_from_the_values():
+    p = sympy.Symbol("p", integer=True, positive=True)
+    x, b = (sympy.MatrixSymbol(name, p, 1) for name in "xb")
+    done = sb.complete_square(sympy.Trace(x * x.T) + sympy.Trace(b * b.T * x * x.T) - 2 * sympy.Trace(b * x.T), x)
+    assert np.array(sb.evaluate(done.centre, {"b": [1, 2]}), dtype=float) == pytest.approx([1 / 6, 2 / 6])
+
+
+def test_a_plate_of_matrices_that_are_written_out():
+    model = sb.Model("A[t] = [[1, d[t]], [0, 1]] for t in 1..T; x ~ MvNormal([1, 2], cov=I(2))").given(d=[3, 5])
+    assert sb.evaluate(model.query("E(A[2] @ x)")) == [11, 2]

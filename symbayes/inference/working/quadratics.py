@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from dataclasses import dataclass
 
+import sympy
 from sympy import Add, Basic, Expr, Indexed, MatrixSymbol, S, Sum, Symbol, Tuple
 
 from symbayes.algebra import Facts, coefficients, tidy
@@ -17,7 +18,7 @@ from symbayes.inference.working.points import Sampler
 from symbayes.inference.working.squares import TITLE, by_power, scalar_lines, vector_lines
 from symbayes.model import Graph, Layout
 from symbayes.special import DefiniteSymbol, Element, Plate, Requirement, free, nodes, rebuild, rewrite
-from symbayes.special.matrices import as_scalar, chain, difference, inverse, is_matrix, quadratic, total
+from symbayes.special.matrices import as_scalar, chain, difference, inverse, is_matrix, quadratic, total, trace
 
 UNSTATED_LENGTH = 8
 
@@ -49,6 +50,8 @@ def completed_form(expression: Basic, variable: Basic | str) -> SquareForm:
 
 
 def _with_elements(node: Basic, parts: tuple[Basic, ...]) -> Basic:
+    if isinstance(node, sympy.Trace):
+        return trace(*parts)
     return Element(node.base.label, *parts[1:]) if isinstance(node, Indexed) else rebuild(node, parts)
 
 
