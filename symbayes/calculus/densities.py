@@ -11,6 +11,7 @@ from symbayes.calculus.nodes import Alternatives, Dirac, choices, indicator, neg
 from symbayes.calculus.scope import Scope
 from symbayes.errors import ImproperPosteriorError, UnsupportedError
 from symbayes.families import Categorical, Distribution, Mixture, Truncated
+from symbayes.families.formulas import Powers
 from symbayes.special import free, replace
 from symbayes.special.matrices import is_matrix
 
@@ -55,7 +56,7 @@ def kernel_of(law: Distribution, node: Basic, scope: Scope) -> Kernel:
         raise UnsupportedError(f"{node} mixes a law on the integers with other values")
     bounds = support_of(law, node, strict=law.continuous and scope.varies(node))
     inside = scope.assuming(*bounds, *law.requirements())
-    return Kernel.of(law.density(node), inside).where(*bounds, scope=scope)
+    return Kernel.of_powers(_powers(law, node), inside).where(*bounds, scope=scope)
 
 
 def _atoms(atoms: list[tuple[Expr, Expr]], node: Basic, scope: Scope) -> Kernel:
@@ -97,3 +98,8 @@ def _mixture(law: Mixture, node: Basic, scope: Scope) -> Kernel:
             kernel = kernel.where(*whole, scope=scope)
         terms.append((kernel * Kernel.of(weight, scope)).expression(scope))
     return Kernel.of(Alternatives(*terms), scope)
+
+
+def _powers(law: Distribution, node: Expr) -> Powers:
+    # A subclass's own density overrules the powers that it inherits.
+    return law.powers(node) if type(law).density is Distribution.density else [(law.density(node), 1)]

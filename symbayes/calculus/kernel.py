@@ -16,6 +16,7 @@ from symbayes.calculus.nodes import indicator, negation, restricted
 from symbayes.calculus.products import LONGEST_RISING_PRODUCT
 from symbayes.calculus.scope import Scope
 from symbayes.calculus.sums import Plates, scaled, summed
+from symbayes.families.formulas import Powers
 from symbayes.special import NormalDensity, Phi, Plate, cases, free, over, power, replace, unhold
 from symbayes.special.matrices import has_matrix
 
@@ -39,8 +40,15 @@ class Kernel:
     @staticmethod
     def of(density: Expr, scope: Scope) -> Kernel:
         """Takes apart an expression that is never negative."""
+        return Kernel.of_powers([(density, 1)], scope)
+
+    @staticmethod
+    def of_powers(powers: Powers, scope: Scope) -> Kernel:
         builder = _Builder(scope)
-        builder.absorb(matrices.normal_form(density, scope) if has_matrix(density) else density, S.One, ())
+        for base, exponent in powers:
+            if has_matrix(base) or has_matrix(exponent := S(exponent)):
+                base, exponent = matrices.normal_form(power(base, exponent), scope), S.One
+            builder.absorb(base, exponent, ())
         return builder.finished()
 
     @staticmethod

@@ -10,6 +10,7 @@ from sympy import Add, Basic, Eq, Expr, Ne, S, cos, exp, log, pi
 from symbayes.families.distribution import Distribution
 from symbayes.families.family import Family
 from symbayes.families.formulas import (
+    Powers,
     digamma,
     larger,
     minus_log,
@@ -115,9 +116,9 @@ class Beta(Family):
     def support(self) -> Support:
         return Support(S.Zero, S.One, lower_open=True, upper_open=True)
 
-    def density(self, x: Expr) -> Expr:
+    def powers(self, x: Expr) -> Powers:
         a, b = self.args
-        return power(x, a - 1) * power(1 - x, b - 1) / beta(a, b)
+        return [(x, a - 1), (1 - x, b - 1), (beta(a, b), -1)]
 
     def _edges(self) -> tuple[Expr, Expr]:
         a, b = self.args

@@ -5,14 +5,15 @@ from __future__ import annotations
 import copy
 import operator
 from collections.abc import Callable, Iterable
+from itertools import starmap
 from typing import TYPE_CHECKING, Any, Self
 
 import sympy
-from sympy import Basic, Dummy, Eq, Expr, Integral, Ne, S, Sum, Tuple, oo
+from sympy import Basic, Dummy, Eq, Expr, Integral, Mul, Ne, S, Sum, Tuple, oo
 
 from symbayes.errors import DomainError, UnsupportedError
 from symbayes.families.arguments import as_probability, as_scalar, undecided
-from symbayes.families.formulas import as_generic, is_infinite, log_of, log_tail, not_unique, root
+from symbayes.families.formulas import Powers, as_generic, is_infinite, log_of, log_tail, not_unique, root
 from symbayes.families.moments import generic_value, inside
 from symbayes.families.support import Change, Outline, Support
 from symbayes.special import (
@@ -75,6 +76,10 @@ class Distribution:
 
     def density(self, x: Expr) -> Expr:
         """The density or mass inside the support, as a product of powers, exponentials and gamma functions."""
+        return Mul(*starmap(power, self.powers(x)))
+
+    def powers(self, x: Expr) -> Powers:
+        """`density`, factor by factor. A law states one of the two; this one spares SymPy's slow multiplication."""
         raise NotImplementedError
 
     def atoms(self) -> list[tuple[Expr, Expr]] | None:

@@ -7,6 +7,8 @@ from symbayes.special import Either, Expm1, Generic, Log1p, PhiInverse, cases, g
 from symbayes.special.held import extremum
 
 LONGEST_WRITTEN_PRODUCT = 32
+Powers = list[tuple[Expr, Expr | int]]
+"""Bases that are not negative, with their exponents."""
 
 
 def is_infinite(value: Expr) -> bool:

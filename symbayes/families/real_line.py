@@ -9,7 +9,7 @@ from sympy import Abs, Add, EulerGamma, Expr, Integer, Ne, S, atan, exp, log, oo
 
 from symbayes.families.distribution import Distribution
 from symbayes.families.family import Family
-from symbayes.families.formulas import by_smaller_tail, digamma, is_infinite, minus_log, normal_quantile, root
+from symbayes.families.formulas import Powers, by_smaller_tail, digamma, is_infinite, minus_log, normal_quantile, root
 from symbayes.families.moments import affine_moment, finite_if, generic_value, inside, no_moment
 from symbayes.families.parameters import POSITIVE, VARIANCE, Parameter
 from symbayes.families.support import Outline
@@ -119,9 +119,9 @@ class Normal(LocationScale):
     def scale(self) -> Expr:
         return self.written["sd"] if self.written and "sd" in self.written else root(self.args[1])
 
-    def density(self, x: Expr) -> Expr:
+    def powers(self, x: Expr) -> Powers:
         mean, var = self.args
-        return exp(-power(x - mean, 2) / var / 2) / root(2 * pi * var)
+        return [(S.Exp1, -power(x - mean, 2) / var / 2), (2 * pi * var, -S.Half)]
 
     def _unit_cdf(self, z: Expr) -> Expr:
         return Phi(z)

@@ -98,7 +98,7 @@ def gamma_family(shape: Shape) -> Match | None:
     if shape.bounded_above and not (shape.facts.positive if from_origin else shape.facts.nonnegative)(rate):
         return None
     convergence = (order,) if shape.bounded_above else (order, rate)
-    normaliser = scale_of(line) * sympy.exp(-rate * line.root) * gamma(order) * power(rate, -order)
+    normaliser = scale_of(line) * sympy.exp(-rate * line.root if line.root else 0) * gamma(order) * power(rate, -order)
     return on_range(Match("Gamma", normaliser, Gamma.of(shape=order, rate=rate), convergence), shape, line.root)
 
 

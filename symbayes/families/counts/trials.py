@@ -5,12 +5,12 @@ from __future__ import annotations
 from typing import Any
 
 import sympy
-from sympy import Expr, Ne, S, ceiling, exp, floor, log, oo
+from sympy import Expr, Ne, S, ceiling, floor, log, oo
 
 from symbayes.families.arguments import as_float
 from symbayes.families.counts.base import SUCCESSES, TRIALS, Count, arrangements
 from symbayes.families.distribution import Distribution
-from symbayes.families.formulas import falling, minus_log, power_complement, rising, surprise
+from symbayes.families.formulas import Powers, falling, minus_log, power_complement, rising, surprise
 from symbayes.families.parameters import NONNEGATIVE, POSITIVE_PROBABILITY, PROBABILITY, Parameter
 from symbayes.families.support import Outline, Support
 from symbayes.special import BetaI, Expm1, GammaP, GammaQ, Generic, binomial, cases, factorial, power
@@ -53,9 +53,9 @@ class Bernoulli(BinomialLike):
 
     declared = (Parameter("p", PROBABILITY),)
 
-    def density(self, x: Expr) -> Expr:
+    def powers(self, x: Expr) -> Powers:
         (p,) = self.args
-        return power(p, x) * power(1 - p, 1 - x)
+        return [(p, x), (1 - p, 1 - x)]
 
     def _cdf(self, x: Expr) -> Expr:
         return cases((1 - self.args[0], x < 1), (1, True))
@@ -79,9 +79,9 @@ class Binomial(BinomialLike):
 
     declared = (TRIALS, Parameter("p", PROBABILITY))
 
-    def density(self, x: Expr) -> Expr:
+    def powers(self, x: Expr) -> Powers:
         n, p = self.args
-        return binomial(n, x) * power(p, x) * power(1 - p, n - x)
+        return [(binomial(n, x), 1), (p, x), (1 - p, n - x)]
 
     def _cdf(self, x: Expr) -> Expr:
         n, p = self.args
@@ -112,9 +112,9 @@ class Poisson(Count):
 
     declared = (Parameter("rate", NONNEGATIVE),)
 
-    def density(self, x: Expr) -> Expr:
+    def powers(self, x: Expr) -> Powers:
         (rate,) = self.args
-        return power(rate, x) * exp(-rate) / factorial(x)
+        return [(rate, x), (S.Exp1, -rate), (factorial(x), -1)]
 
     def _extremes(self) -> tuple[Expr, Expr]:
         return S.Zero, Generic(oo, self.args[0] > 0, 0)

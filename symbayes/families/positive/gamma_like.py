@@ -8,7 +8,7 @@ import sympy
 from sympy import Add, Expr, Integer, Rational, S, exp, log, oo, pi
 
 from symbayes.families.distribution import Distribution
-from symbayes.families.formulas import digamma, falling, minus_log, normal_quantile, power_limit, rising, root
+from symbayes.families.formulas import Powers, digamma, falling, minus_log, normal_quantile, power_limit, rising, root
 from symbayes.families.moments import finite_if
 from symbayes.families.parameters import POSITIVE, RATE, Parameter
 from symbayes.families.positive.base import SCALE, SHAPE, Positive
@@ -50,9 +50,9 @@ class GammaLike(Positive):
         """The shape and the rate."""
         return self.args
 
-    def density(self, x: Expr) -> Expr:
+    def powers(self, x: Expr) -> Powers:
         shape, rate = self._form
-        return power(rate, shape) * power(x, shape - 1) * exp(-rate * x) / gamma(shape)
+        return [(rate, shape), (x, shape - 1), (S.Exp1, -rate * x), (gamma(shape), -1)]
 
     def _edges(self) -> tuple[Expr | None, None]:
         shape, rate = self._form
@@ -158,9 +158,9 @@ class InverseGamma(Positive):
 
     declared = (SHAPE, SCALE)
 
-    def density(self, x: Expr) -> Expr:
+    def powers(self, x: Expr) -> Powers:
         shape, scale = self.args
-        return power(scale, shape) * power(x, -shape - 1) * exp(-scale / x) / gamma(shape)
+        return [(scale, shape), (x, -shape - 1), (S.Exp1, -scale / x), (gamma(shape), -1)]
 
     def _cdf(self, x: Expr) -> Expr:
         shape, scale = self.args
