@@ -19,6 +19,8 @@ from symbayes.special.data import as_number
 
 MAX_DECIMAL_EXPONENT = 100_000
 MOST_DIMENSIONS = 10
+MOST_DIGITS_IN_ALL = 200_000_000
+_BITS_IN_DIGIT = 3.33
 _DECIMAL = re.compile(r"([+-]?)(?=\.?[0-9])([0-9]*)(?:\.([0-9]*))?(?:[eE]([+-]?)0*([0-9]+))?")
 _INFINITIES = {
     f"{mark}{word}": -OO if mark == "-" else OO for mark in ("", "+", "-") for word in ("oo", "inf", "infinity", "∞")
@@ -156,7 +158,11 @@ def _sequence(items: Any, name: str) -> Data:
     if name.count(",") >= MOST_DIMENSIONS - 1:
         raise UnsupportedError(f"{name.partition('[')[0]} is nested more than {MOST_DIMENSIONS} deep")
     stem = f"{name[:-1]}, " if name.endswith("]") else f"{name}["
-    entries = [exact(item, f"{stem}{place}]") for place, item in enumerate(items, 1)]
+    entries, bits = [], 0
+    for place, item in enumerate(items, 1):
+        entries.append(exact(item, f"{stem}{place}]"))
+        if (bits := bits + _bits(entries[-1])) > MOST_DIGITS_IN_ALL * _BITS_IN_DIGIT:
+            raise UnsupportedError(f"written out, {name} has more than {MOST_DIGITS_IN_ALL:,} digits in all")
     shapes = [entry.array.shape if type(entry) is Data else () for entry in entries]
     for place, shape in enumerate(shapes, 1):
         if shape != shapes[0]:
@@ -166,6 +172,12 @@ def _sequence(items: Any, name: str) -> Data:
     if len({entry.array.dtype for entry in entries}) == 1:
         return Data(np.stack([entry.array for entry in entries]))
     return Data(np.array([entry.tolist() for entry in entries], dtype=object))
+
+
+def _bits(entry: Any) -> int:
+    if type(entry) is Data:
+        return sum(map(_bits, entry.array.flat)) if entry.array.dtype == object else 0
+    return entry.height_bits() if type(entry) is fmpq else 0
 
 
 def refuse_rounded_decimal(x: fmpq, y: fmpq) -> None:

@@ -62,6 +62,7 @@ def test_edges(engine, expression, values, expected):
         (x, {x: float("nan")}, DomainError, "not a number"),
         (x, {x: [[1], [1, 2]]}, DomainError, "ragged"),
         (x, {x: "1e999999999999"}, UnsupportedError, "exponent"),
+        (x, {x: [["1e99999"] * 50] * 50}, UnsupportedError, "digits in all"),
         (sympy.Function("f")(x), {x: 1}, UnsupportedError, "f is not"),
         (sympy.Symbol("x", positive=True), {x: -1}, DomainError, "positive, but it is -1"),
         (Where(y, Requirement(sympy.Symbol("x", positive=True), ">", 0, "own")), {x: -1, y: 1}, DomainError, "own"),
