@@ -109,7 +109,7 @@ def test_tails_quantiles_and_edges(run, language, law, query, t, expected):
 SPECIAL = [
     kind
     for kind in vars(special.functions).values()
-    if isinstance(kind, type) and special.base.Special in kind.__bases__
+    if isinstance(kind, type) and issubclass(kind, special.base.Special) and kind.nargs.is_FiniteSet
 ]
 
 
