@@ -12,6 +12,7 @@ from symbayes.calculus.matrices.links import MatrixLink
 from symbayes.calculus.nodes import dimensions, relation
 from symbayes.calculus.parts import Unsolvable
 from symbayes.calculus.scope import Scope
+from symbayes.calculus.standard import without_parameters
 from symbayes.errors import ImproperPosteriorError, UnsupportedError
 from symbayes.special import Generic
 from symbayes.special.matrices import is_matrix
@@ -32,6 +33,8 @@ def normalised(kernel: Kernel, nodes: tuple[Basic, ...], scope: Scope) -> tuple[
         raise UnsupportedError(f"no rule tells whether the kernel of {nodes[0]} has a finite integral") from None
     total = chain.remainder.unconstrained()
     value = total.expression(scope)
+    if (standard := without_parameters(value, scope.unknowns, scope)) != value:
+        value, total = standard, Kernel.of(standard, scope)
     gaps = [positive(gap) for link in chain.links for gap in link.convergence]
     gaps += [rule for link in chain.links if isinstance(link, MatrixLink) for rule in link.definite]
     finite = And(*gaps, *([relation(value, "<", oo)] if dimensions(value) else []))

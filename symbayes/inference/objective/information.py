@@ -35,6 +35,7 @@ from symbayes.calculus.kernel import EULER, Kernel
 from symbayes.calculus.nodes import as_plain_sums, dimensions, indicator, is_unbounded, relation
 from symbayes.calculus.plates import members
 from symbayes.calculus.products import polished
+from symbayes.calculus.standard import without_parameters
 from symbayes.calculus.sums import Plates, summed
 from symbayes.errors import DomainError, UnsupportedError
 from symbayes.families import MvNormal, Normal
@@ -165,7 +166,7 @@ class Information:
         if is_unbounded(value) or not all(map(self.likelihood.scope.facts.holds, needed)):
             proviso = f" unless {needed[0]}" if needed else ""
             raise DomainError(f"the Fisher information of {self.likelihood.names} is infinite{proviso}")
-        return value
+        return without_parameters(value, self.likelihood.symbols, self.likelihood.scope)
 
     def entry(self, first: Basic, second: Basic) -> Expr:
         scope = self.likelihood.scope
