@@ -82,7 +82,8 @@ def as_affine(expression: Expr, variables: Variables) -> tuple[Expr, Expr, Expr]
     varying = [term for term in terms if mentions(term, variables)]
     if len(varying) == 1:
         inside = Mul(*(factor for factor in Mul.make_args(varying[0]) if mentions(factor, variables)))
-        if not inside.is_Add:
+        # x(1 − x) is a square too.
+        if not (inside.is_Add or (inside.is_Mul and len(variables) == 1 and coefficients(inside, *variables, 2))):
             return expression - varying[0], without(varying[0], *Mul.make_args(inside)), inside
     found = collect(expression, variables)
     shift = found.pop(S.One, S.Zero)

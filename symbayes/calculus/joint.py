@@ -6,6 +6,7 @@ from collections import Counter
 from dataclasses import dataclass
 from functools import cached_property
 from itertools import product
+from typing import cast
 
 from sympy import Add, And, Basic, S
 
@@ -20,9 +21,10 @@ from symbayes.calculus.normalising import normalised
 from symbayes.calculus.order import by_preference
 from symbayes.calculus.scope import Scope
 from symbayes.errors import UnsupportedError
-from symbayes.families import Mixture
+from symbayes.families import Density, Mass, Mixture
 from symbayes.model.structure import Definition, Draw, Graph
 from symbayes.special import Requirement, free
+from symbayes.special.matrices import is_matrix
 
 LONGEST_UNROLLED_PLATE = 16
 
@@ -49,6 +51,7 @@ class Joint:
         random = [symbol for draw in graph.draws for symbol in draw.symbols]
         self.base = Scope(Facts(graph.assumptions), frozenset(random) - graph.observed)
         self.requirements: list[Requirement] = list(graph.assumptions)
+        self.sign_checks: list[Requirement] = []
         self.factors: list[Factor] = []
         scope = self.base
         for draw in graph.draws:
@@ -78,6 +81,8 @@ class Joint:
             # Data meet their support by assumption, but the integral that normalises a kernel needs it stated.
             kernel = kernel_of(law, draw.nodes[0], scope if law.normalised else self._unbound(draw, scope))
         proper = S.true
+        if type(law) in (Density, Mass) and len(draw.nodes) == 1 and not is_matrix(draw.nodes[0]):
+            self._check_sign(draw, self._unbound(draw, scope))
         if not law.normalised and not isinstance(law, Mixture):
             kernel, proper = self._normalised(kernel, draw, self._unbound(draw, scope), is_known)
         if is_known:
@@ -92,6 +97,13 @@ class Joint:
             )
             return [Factor(kernel.substitute(dict(member), scope), (), draw) for member in members]
         return [Factor(kernel, draw.plates, draw, proper)]
+
+    def _check_sign(self, draw: Draw, scope: Scope) -> None:
+        """A kernel whose sign the facts leave open is searched for negative values when an answer is evaluated."""
+        inside = scope.facts.assuming(*support_of(draw.law, draw.nodes[0], draw.law.continuous))
+        if not inside.nonnegative(draw.law.density(draw.nodes[0])):
+            rule = cast(Density, draw.law).never_negative()
+            self.sign_checks += [] if scope.varies(rule) else [rule.within(draw.plates)]
 
     def _unbound(self, draw: Draw, scope: Scope) -> Scope:
         """The scope in which the draw's own variables may take any value, even if they are observed."""

@@ -6,10 +6,11 @@ import copy
 from functools import cached_property
 from typing import Any, Self
 
-from sympy import Basic, Dummy, Expr, Piecewise, S
+from sympy import And, Basic, Dummy, Expr, Piecewise, S
 
 from symbayes.algebra import tidy
 from symbayes.calculus.inversion import roots
+from symbayes.calculus.kernel import Kernel
 from symbayes.calculus.measure import Measure
 from symbayes.calculus.modes import mode_across_kink, stationary_mode
 from symbayes.calculus.nodes import Alternatives, dimensions, indicator, relation
@@ -45,6 +46,14 @@ class KernelLaw(Distribution):
     @property
     def support(self) -> Support:
         return self._range.map(self._finished)
+
+    def _spans(self) -> list[tuple[Support, Basic]]:
+        def present(kernel: Kernel) -> Basic:
+            rules = kernel.split(self.measure.variable)[1].constraints
+            return self._finished(And(*(condition for condition, plates in rules if not plates)))
+
+        found = (piece.part for piece in self.pieces)
+        return [(Support(part.lower, part.upper).map(self._finished), present(part.kernel)) for part in found]
 
     @property
     def discrete(self) -> bool:

@@ -16,6 +16,7 @@ from symbayes.calculus.conditions import positive
 from symbayes.calculus.kernel import EULER, Kernel
 from symbayes.calculus.nodes import (
     Alternatives,
+    Dirac,
     as_plain_sums,
     choices,
     dimensions,
@@ -58,13 +59,17 @@ class Measure:
         return Add(*terms)
 
     def _cancelled(self, weight: Expr) -> list[tuple[Kernel, Expr]]:
-        """The weight as a sum of kernel × rest, where each kernel cancels an earlier normaliser in this one."""
+        """The weight as a sum of kernel × rest, where each kernel cancels an earlier normaliser in this one.
+
+        An atom that an earlier link left in the weight goes into the kernel too, where it pins the variable down.
+        """
         sums = [
             base
             for base, plates in self.kernel.powers
             if isinstance(base, (Alternatives, Integral, Sum)) and not plates
         ]
-        marks = {Dummy("z", positive=True): base for base in sums}
+        atoms = [node for node in surface(weight, frozenset((self.variable,))) if isinstance(node, Dirac)]
+        marks = {Dummy("z", positive=True): base for base in (*sums, *atoms)}
         terms = collect(replace(weight, {base: mark for mark, base in marks.items()}), frozenset(marks))
         found = []
         for function, coefficient in terms.items():

@@ -106,6 +106,10 @@ def _has_branches(node: Basic) -> bool:
 
 def at_point(kernel: Kernel, variable: Basic, value: Expr, scope: Scope) -> list[Part]:
     """The kernel with the variable set to the value, unless it is 0 there."""
+    there = scope.facts.assuming(relation(variable, "==", value)) if value.is_number else None
+    # Where one constraint fails, another may have no meaning, as x < 1/y has none at y = 0.
+    if there and any(not plates and there.holds(c) is False for c, plates in kernel.split(variable)[0].constraints):
+        return []
     rules = [replace(bound, {variable: value}) for bound in implied(variable)]
     if variable.is_integer and not value.is_integer:
         rules.append(relation(value, "==", sympy.floor(value)))

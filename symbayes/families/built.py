@@ -7,14 +7,15 @@ from dataclasses import dataclass
 from typing import Any, Self
 
 import sympy
-from sympy import Basic, Expr, Integral, S, Sum, Symbol, Tuple, oo
+from sympy import Basic, Dummy, Expr, Integral, S, Sum, Symbol, Tuple, oo
 from sympy.core.symbol import Str
 
 from symbayes.errors import ModelError
 from symbayes.families.family import Family
+from symbayes.families.formulas import when
 from symbayes.families.parameters import BOUND, Domain, Parameter
 from symbayes.families.support import Support
-from symbayes.special import Convergent, Element, Requirement, free, over, replace
+from symbayes.special import Convergent, Element, Requirement, Where, free, over, replace
 
 UNSET = Str("None")
 LOWER = Parameter("lower", BOUND, -oo, named=True)
@@ -82,6 +83,18 @@ class Kernel(Unnormalised):
         node = Tuple(*node) if isinstance(node, tuple) else node
         kernel = self.kernel if self.variable is None else self.density(node)
         return self.of(**{**self.parameters, "kernel": kernel, "variable": node}).under(self.conditions)
+
+    def never_negative(self) -> Requirement:
+        """That the kernel is negative on no part of the range, for the oracle to decide."""
+        t, ends = self._dummy(), self.support
+        is_negative = sympy.Lt(self.density(t), 0, evaluate=False)
+        extent = over(Sum if self.discrete else Integral, when(is_negative, S.One), (t, ends.lower, ends.upper))
+        return Requirement(extent, "<=", 0, f"the kernel of {self.family} must not be negative")
+
+    @property
+    def _constant(self) -> Expr:
+        t = Dummy("t", nonnegative=True) if self.support.lower.is_nonnegative else self._dummy()
+        return Where(super()._constant, *([] if self.density(t).is_nonnegative else [self.never_negative()]))
 
     def density(self, x: Expr) -> Expr:
         variable = self.variable

@@ -8,11 +8,11 @@ from collections.abc import Callable, Iterable
 from typing import TYPE_CHECKING, Any, Self
 
 import sympy
-from sympy import Basic, Dummy, Eq, Expr, Integral, Ne, S, Sum, Tuple, oo
+from sympy import Basic, Dummy, Eq, Expr, Integral, Le, Ne, S, Sum, Tuple, oo
 
 from symbayes.errors import DomainError, UnsupportedError
 from symbayes.families.arguments import as_probability, as_scalar, undecided
-from symbayes.families.formulas import as_generic, is_infinite, log_of, log_tail, not_unique, root
+from symbayes.families.formulas import as_generic, is_infinite, log_of, log_tail, not_unique, root, smaller
 from symbayes.families.moments import generic_value, inside
 from symbayes.families.support import Change, Outline, Support
 from symbayes.special import (
@@ -131,12 +131,12 @@ class Distribution:
         return self._answer(self._tail(as_scalar(x), lambda t: log_tail(self._sf(t), self._cdf(t)), S.Zero, -oo))
 
     def mass(self, lower: Any, upper: Any) -> Expr:
-        """P(lower < X ≤ upper), for lower ≤ upper."""
-        return self._answer(self._mass(as_scalar(lower), as_scalar(upper)))
+        """P(lower < X ≤ upper)."""
+        return self._on_range(self._mass, as_scalar(lower), as_scalar(upper))
 
     def between(self, lower: Any, upper: Any) -> Expr:
-        """P(lower ≤ X ≤ upper), for lower ≤ upper."""
-        return self._answer(self._between(as_scalar(lower), as_scalar(upper)))
+        """P(lower ≤ X ≤ upper)."""
+        return self._on_range(self._between, as_scalar(lower), as_scalar(upper))
 
     def quantile(self, p: Any) -> Expr:
         """inf{x: P(X ≤ x) ≥ p}; at p = 0, the least value."""
@@ -238,6 +238,10 @@ class Distribution:
         """The least and greatest value. They are inside the support's ends where a parameter is at its edge."""
         return self.support.lower, self.support.upper
 
+    def _spans(self) -> list[tuple[Support, Basic]]:
+        """Ranges with no known gap that together hold all the probability, each with the condition that it has some."""
+        return [(self.support, S.true)]
+
     def _outline(self) -> Outline | None:
         return None
 
@@ -303,7 +307,12 @@ class Distribution:
             return below if is_below is S.true else above
         return cases((below, is_below), (above, is_above), (formula(sympy.floor(x) if self.on_integers else x), True))
 
+    def _on_range(self, chance: Callable[[Expr, Expr], Expr], lower: Expr, upper: Expr) -> Expr:
+        is_filled = smaller(lower, upper) == lower or Le(lower, upper, evaluate=lower.is_Number and upper.is_Number)
+        return self._answer(Generic(chance(lower, upper), is_filled, 0))
+
     def _mass(self, lower: Expr, upper: Expr) -> Expr:
+        """For lower ≤ upper, as is `_between`."""
         if (before := self._up_to(lower)) == 0:
             return self._up_to(upper)
         if (after := self._beyond(upper)) == 0:

@@ -18,6 +18,7 @@ from symbayes.families.formulas import is_infinite, not_unique, when
 from symbayes.families.parameters import PROBABILITIES, SEQUENCE, Parameter, length
 from symbayes.families.support import Support
 from symbayes.special import Element, Generic, IntegerArgMax, Largest, Requirement, Smallest, cases, over, power
+from symbayes.special.held import extremum
 
 MOST_ATOMS_COMPARED_IN_PAIRS = 8
 Term = Callable[[Expr, Expr], Expr]
@@ -68,7 +69,7 @@ class Listed(Family):
         if all(entry.is_Number for entry in terms):
             return min(terms) if least else max(terms)
         if len(terms) <= MOST_ATOMS_COMPARED_IN_PAIRS:
-            return (sympy.Min if least else sympy.Max)(*terms)
+            return extremum(sympy.Min if least else sympy.Max, *terms)
         return loop(Element(Tuple(*terms), index), (index, S.One, Integer(len(terms))))
 
     def _ordered(self) -> list[tuple[Expr, Expr]] | None:

@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from functools import reduce
 from typing import Any
 
-from sympy import Add, Basic, Expr, Gt, Integral, Ne, S, Sum, oo
+from sympy import Add, Basic, Expr, Gt, Integral, Ne, Piecewise, S, Sum, oo
 
 from symbayes.errors import DomainError, ModelError, UnsupportedError
 from symbayes.families.arguments import as_float
@@ -68,7 +68,7 @@ class Mixture(Family):
 
     @property
     def support(self) -> Support:
-        ranges = [law.support for _, law in self._parts]
+        ranges = [_range_if_present(weight, law.support) for weight, law in self._parts]
         lower, upper = reduce(smaller, (r.lower for r in ranges)), reduce(larger, (r.upper for r in ranges))
         lower_open = all(r.lower_open or (r.lower - lower).is_extended_positive for r in ranges)
         upper_open = all(r.upper_open or (upper - r.upper).is_extended_positive for r in ranges)
@@ -141,6 +141,13 @@ class Mixture(Family):
                 ends.append((is_present, *Truncated.of(law, part.lower, part.upper)._extremes()))
         return _outermost(ends)
 
+    def _spans(self) -> list[tuple[Support, Basic]]:
+        return [
+            (span, present & Gt(weight, 0, evaluate=bool(weight.is_Number)))
+            for weight, law in self._parts
+            for span, present in law._spans()
+        ]
+
     def _quantile(self, p: Expr, q: Expr) -> Expr:
         return from_atoms(atoms)._quantile(p, q) if (atoms := self.atoms()) else super()._quantile(p, q)
 
@@ -168,9 +175,9 @@ class Mixture(Family):
         means = [where_finite(spread, generic_value(law._mean())) for law, spread in zip(laws, variances, strict=True)]
         within = Add(*map(weighted, weights, variances))
         if len(laws) == 2:
-            return within + weights[0] * weights[1] * power(means[0] - means[1], 2)
-        centre = Add(*(weight * mean for weight, mean in zip(weights, means, strict=True)))
-        return within + Add(*(weight * power(mean - centre, 2) for weight, mean in zip(weights, means, strict=True)))
+            return within + weighted(weights[0], weighted(weights[1], power(means[0] - means[1], 2)))
+        centre = Add(*map(weighted, weights, means))
+        return within + Add(*map(weighted, weights, (power(mean - centre, 2) for mean in means)))
 
     def _mode(self) -> Expr:
         return from_atoms(atoms)._mode() if (atoms := self.atoms()) else super()._mode()
@@ -206,6 +213,14 @@ class Mixture(Family):
             return super()._scipy(stats)
         weights, laws = [as_float(weight) for weight, _ in self._parts], [law._scipy(stats) for _, law in self._parts]
         return mixed(weights, laws, as_float(self.support.lower), as_float(self.support.upper))
+
+
+def _range_if_present(weight: Expr, span: Support) -> Support:
+    """An end such as √c may have a meaning only where the component has weight."""
+    if not isinstance(weight, Piecewise) or (span.lower.is_extended_real and span.upper.is_extended_real):
+        return span
+    is_present = Gt(weight, 0, evaluate=False)
+    return Support(*(cases((end, is_present), (none, True)) for end, none in ((span.lower, oo), (span.upper, -oo))))
 
 
 def _outermost(ends: list[tuple[Basic, Expr, Expr]]) -> tuple[Expr, Expr]:

@@ -2,11 +2,11 @@
 
 from collections.abc import Callable
 
-from sympy import Add, Basic, Expr, Ne, S, oo, sign
+from sympy import Add, Basic, Expr, Ne, Piecewise, S, oo, sign
 from sympy.functions.combinatorial.numbers import stirling
 
 from symbayes.families.formulas import is_infinite
-from symbayes.special import Generic, Undefined, binomial, power, undefined
+from symbayes.special import Generic, Undefined, binomial, cases, power, undefined
 
 
 def is_exception(moment: Expr) -> bool:
@@ -45,7 +45,9 @@ def where_finite(moment: Expr, value: Expr) -> Expr:
 
 
 def weighted(weight: Expr, moment: Expr) -> Expr:
-    """weight × moment, where a weight of 0 cancels even an infinite moment."""
+    """weight × moment, where a weight of 0 cancels even a moment that is infinite or has no meaning."""
+    if isinstance(weight, Piecewise) and weight.args[-1] == (0, True):
+        return cases(*((weighted(value, moment), condition) for value, condition in weight.args[:-1]), (0, True))
     if isinstance(moment, Generic) or is_exception(moment):
         return Generic(inside(moment, lambda value: weight * value, weight), Ne(weight, 0), 0)
     return weight * moment

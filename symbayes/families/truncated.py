@@ -66,11 +66,11 @@ class Truncated(Distribution):
     @property
     def normaliser(self) -> Expr:
         """The base law's probability of the range."""
-        return self.base.between(self.lower, self.upper)
+        return self.base._between(self.lower, self.upper)
 
     def relative_mass(self, other: Distribution) -> Expr:
         """Another law's probability of the range, over the base law's."""
-        return other.between(self.lower, self.upper) / self.normaliser
+        return other._between(self.lower, self.upper) / self.normaliser
 
     def density(self, x: Expr) -> Expr:
         return self.base._proper_density(x) / self.normaliser
@@ -127,6 +127,10 @@ class Truncated(Distribution):
 
     def _extremes(self) -> tuple[Expr, Expr]:
         return listed._extremes() if (listed := self._listed()) else self.base._extremes_within(self)
+
+    def _spans(self) -> list[tuple[Support, Basic]]:
+        clip = self.support.clip
+        return [(span.map(clip), present) for span, present in self.base._spans()]
 
     def _quantile(self, p: Expr, q: Expr) -> Expr:
         if not self.continuous:

@@ -121,7 +121,7 @@ class Posterior:
             raise UnsupportedError(
                 "the observed quantities determine one another, or fall on an atom, so they have no density"
             )
-        rules = [*self.joint.requirements]
+        rules = [*self.joint.requirements, *self.joint.sign_checks]
         rules += [
             Requirement(c, "holds", 0, f"{IMPOSSIBLE} unless {c}").within(plates) for c, plates in remainder.constraints
         ]

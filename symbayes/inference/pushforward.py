@@ -7,9 +7,10 @@ from contextlib import suppress
 from functools import cached_property, partial
 from typing import Any, Self
 
-from sympy import Basic, Dummy, Expr, S, Tuple, oo
+from sympy import Abs, And, Basic, Dummy, Expr, Or, S, Tuple, atan, erf, exp, log, oo
 
-from symbayes.algebra import linear
+from symbayes.algebra import collect, linear
+from symbayes.calculus.conditions import simplified
 from symbayes.calculus.inversion import outermost
 from symbayes.calculus.link import Link
 from symbayes.calculus.network import Coincidence, position
@@ -22,7 +23,7 @@ from symbayes.families.support import Change
 from symbayes.inference import matrices
 from symbayes.inference.members import singled_out
 from symbayes.inference.posterior import Posterior
-from symbayes.special import free, replace
+from symbayes.special import Phi, Requirement, free, replace
 from symbayes.special.matrices import is_matrix
 
 SIMPLE_BOUNDS = (S.NegativeOne, S.Zero, S.One)
@@ -44,7 +45,23 @@ def law_of(posterior: Posterior, quantity: Expr) -> Distribution:
         if found := singled_out(posterior, quantity):
             return law_of(*found)
     law = _from_own_link(posterior, quantity) or _by_change_of_variable(posterior, quantity)
-    return law.map(posterior.simplified).specific()
+    law = law.map(posterior.simplified).specific()
+    moves = S.true if law.discrete else simplified(_moves(quantity, posterior.scope.unknowns), posterior.scope.facts)
+    rule = Requirement(moves, "holds", 0, f"{quantity} has this law only where {moves}")
+    return law if moves is S.true else law.under((*law.conditions, rule))
+
+
+def _moves(expression: Basic, unknowns: frozenset[Basic]) -> Basic:
+    """False where constants that are 0 take every continuous unknown out of it, which leaves atoms."""
+    if all(symbol.is_integer for symbol in free(expression) & unknowns):
+        return S.false
+    if expression.is_Add:
+        terms = collect(expression, unknowns).items()
+        return Or(*(relation(c, "!=") & (S.true if f.is_Add else _moves(f, unknowns)) for f, c in terms))
+    if not (expression.is_Mul or expression.is_Pow or isinstance(expression, (exp, log, Abs, Phi, atan, erf))):
+        return S.true
+    fixed = [part for part in expression.args if free(part).isdisjoint(unknowns) and not is_matrix(part)]
+    return And(*(relation(part, "!=") for part in fixed), Or(*(_moves(part, unknowns) for part in expression.args)))
 
 
 def joint_law_of(posterior: Posterior, nodes: list[Basic]) -> dict[Basic, Distribution]:
@@ -149,6 +166,10 @@ class ImplicitLaw(Distribution):
     @property
     def support(self) -> Support:
         return self._range.map(self._finished)
+
+    def _spans(self) -> list[tuple[Support, Basic]]:
+        found = self.source._spans() if self.source else super()._spans()
+        return [(span.map(self._finished), self._finished(present)) for span, present in found]
 
     def map(self, change: Change) -> Self:
         law = copy.copy(self)

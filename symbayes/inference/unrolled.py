@@ -76,7 +76,7 @@ class Asker:
                 loops = (node for node in nodes(law.quantity) if getattr(node, "bound_symbols", ()))
                 if any(mentions(loop, set(self._unrolling.scalars)) for loop in loops):
                     raise UnsupportedError(f"no rule gives the law of {subject}")
-            law = law.under((*posterior.requirements_for(subject), *nonempty(posterior, subject)))
+            law = law.under((*posterior.requirements_for(subject), *law.conditions, *nonempty(posterior, subject)))
             if isinstance(law, Transformed) and law.slope is None:
                 moments = {"mean": posterior.expectation(subject), "variance": posterior.variance(subject)}
                 law.derived = {name: posterior.simplified(moment) for name, moment in moments.items()}

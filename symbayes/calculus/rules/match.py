@@ -8,9 +8,11 @@ from dataclasses import dataclass, replace
 from sympy import Dummy, Expr, Max, S, oo
 
 from symbayes.algebra import is_zero, tidy
+from symbayes.calculus.nodes import relation
 from symbayes.calculus.shape import Line, Shape
 from symbayes.families import Distribution, Support, Transformed, Truncated
-from symbayes.special import Either, Generic, power
+from symbayes.special import Either, Generic, cases, power
+from symbayes.special.held import extremum
 
 
 @dataclass(frozen=True)
@@ -64,13 +66,16 @@ def probability(law: Distribution, lower: Expr, upper: Expr, shape: Shape) -> Ex
     """The law's mass on a range within its support."""
     from_start, to_end = same(lower, law.support.lower), same(upper, law.support.upper)
     if law.discrete:
-        return tidy(shape.facts.refine(law.between(-oo if from_start else lower, oo if to_end else upper)))
+        return tidy(shape.facts.refine(law._between(-oo if from_start else lower, oo if to_end else upper)))
 
     def at_lower(tail: Callable[[Expr], Expr], at_start: Expr) -> Expr:
         # max(0, x − h) may be the support's own end, where a formula in 1/x has no value.
         value, start = tail(lower), law.support.lower
         is_singular = isinstance(lower, Max) and start in lower.args and tail(start).has(S.ComplexInfinity, S.NaN)
-        return Generic(value, lower > start, at_start) if is_singular and not shape.scope.varies(value) else value
+        if is_singular and shape.scope.varies(value):
+            other = extremum(Max, *(end for end in lower.args if end != start))
+            return cases((tail(other), relation(other, ">", start)), (at_start, True))
+        return Generic(value, lower > start, at_start) if is_singular else value
 
     if from_start or to_end:
         return tidy(law._cdf(upper) if from_start else at_lower(law._sf, S.One))

@@ -49,7 +49,7 @@ class Count(Family):
     def _moment_within(self, order: int, part: Truncated) -> Expr | None:
         def factorial_moment(k: int) -> Expr:
             biased = self._size_biased(k) or self
-            return self._factorial_moment(k) * biased.between(part.lower - k, part.upper - k) / part.normaliser
+            return self._factorial_moment(k) * biased._between(part.lower - k, part.upper - k) / part.normaliser
 
         return None if self._size_biased(1) is None else from_factorial_moments(factorial_moment, order)
 

@@ -103,7 +103,7 @@ class WeibullLike(Positive):
 
     def _moment_within(self, order: int, part: Truncated) -> Expr:
         biased = Gamma.of(shape=1 + order / self._form[0], rate=1)
-        mass = biased.mass(self._hazard(part.support.lower), self._hazard(part.support.upper))
+        mass = biased._mass(self._hazard(part.support.lower), self._hazard(part.support.upper))
         return self._moment(order) * mass / part.normaliser
 
     def _peak(self) -> Expr:

@@ -82,7 +82,7 @@ def _balanced(problem: Problem, below: Stretch, above: Stretch) -> Minimum | Non
     law = law_of(problem.posterior, kink)
     rules = [rule for side in (below, above) for rule in problem.finiteness(side.loss)]
     if scope.varies(under) or scope.varies(over):
-        if not (law.continuous and not isinstance(law, Mixture) and all(map(scope.facts.positive, (under, over)))):
+        if not (law.continuous and len(law._spans()) == 1 and all(map(scope.facts.positive, (under, over)))):
             return None
         balance = over * indicator(relation(kink, "<=", a)) - under * indicator(relation(kink, ">", a))
         slope, needs = problem.finite(balance)
@@ -109,13 +109,13 @@ def _no_tie(law: Distribution, point: Expr, level: Expr) -> list[Basic]:
     """That the cdf does not rest at the level."""
     if law.discrete:
         return [relation(law._cdf(point) if law.on_integers else law.cdf(point), "!=", level)]
-    spans = [part.support for part in law.components] if isinstance(law, Mixture) else []
-    covers = [[And(span.lower <= end.upper, end.upper < span.upper) for span in spans] for end in spans]
-    return [
-        Or(*covered, relation(law.cdf(span.upper), "!=", level))
-        for span, covered in zip(spans, covers, strict=True)
-        if span.upper is not oo
-    ]
+    spans = law._spans()
+
+    def is_covered(end: Expr) -> Basic:
+        return Or(*(And(present, span.lower <= end, end < span.upper) for span, present in spans))
+
+    ends = [span.upper for span, _ in spans if span.upper is not oo] if spans[1:] else []
+    return [Or(is_covered(end), relation(law.cdf(end), "!=", level)) for end in ends]
 
 
 def _mode(problem: Problem, hits: list[Basic]) -> Minimum:
