@@ -6,12 +6,13 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field
 from math import prod
 
-from sympy import Basic, Expr, Integral, S, Sum, log
+from sympy import Basic, Expr, Integral, Max, Min, Piecewise, S, Sum, log
 
+from symbayes.calculus.inversion import levelling
 from symbayes.calculus.kernel import Kernel
 from symbayes.calculus.link import Link, Unknown, divergence
 from symbayes.calculus.matrices.links import matrix_link
-from symbayes.calculus.nodes import dimensions, ranges, relation
+from symbayes.calculus.nodes import Dirac, dimensions, ranges, relation
 from symbayes.calculus.parts import MOST_PARTS, Unsolvable
 from symbayes.calculus.plates import localised, spans_plate_of
 from symbayes.calculus.scope import Scope
@@ -79,6 +80,7 @@ def _easiest(
             local, rest = localised(kernel, unknown)
             if spans_plate_of(local, [other for other in remaining if other is not unknown]):
                 continue
+            _check_solvable(unknown, local, kernel, scope)
             if unknown.symbol not in tried or tried[unknown.symbol].local != local:
                 tried[unknown.symbol] = integrated(unknown, local, local_scope(unknown, rest, scope), proper)
         except Unsolvable as refusal:
@@ -93,6 +95,23 @@ def _easiest(
         reason = refusals[0] if refusals else f"the plates of {', '.join(map(str, pending))} cross"
         raise Unsolvable(f"{reason}; `conditional` still gives each unknown's law given the others")
     return best
+
+
+def _check_solvable(unknown: Unknown, local: Kernel, whole: Kernel, scope: Scope) -> None:
+    """y = z·x cannot be solved for x where z is 0 with some probability."""
+    if unknown.variable.is_integer or is_matrix(unknown.node) or not (gaps := _atom_gaps(local)):
+        return
+    pinned = (free(gap) & scope.unknowns for gap in _atom_gaps(whole))
+    with_atoms = frozenset().union(*(symbols for symbols in pinned if len(symbols) == 1))
+    facts = scope.facts.assuming(*whole.conditions)
+    for factor in (factor for gap in gaps for factor in levelling(gap, unknown.variable, facts)):
+        own = free(factor) & scope.unknowns
+        if own and (factor.has(Piecewise, Max, Min) or all(symbol.is_integer for symbol in own - with_atoms)):
+            raise Unsolvable(f"no rule solves for {unknown} where {factor} may be 0")
+
+
+def _atom_gaps(kernel: Kernel) -> list[Expr]:
+    return [node.args[0] for base, _ in kernel.powers for node in nodes(base) if isinstance(node, Dirac)]
 
 
 def local_scope(unknown: Unknown, rest: Kernel, scope: Scope) -> Scope:

@@ -134,6 +134,16 @@ def roots(gap: Expr, variable: Basic, facts: Facts) -> list[tuple[Expr, Basic]] 
     return roots(zeros[0], variable, facts) if len(zeros) == 1 and zeros[0] != gap else None
 
 
+def levelling(gap: Expr, variable: Basic, facts: Facts) -> list[Expr]:
+    """Factors that may be 0, and then take the variable out of the gap."""
+    if (affine := as_affine(gap, frozenset((variable,)))) is None:
+        return []
+    _, scale, function = affine
+    found = [factor for factor, k in factors(scale)[1] if k > 0 and 0 in facts.signs(factor)]
+    inner = [part for part in function.args if variable in free(part)]
+    return found + (levelling(inner[0], variable, facts) if len(inner) == 1 and isinstance(inner[0], Expr) else [])
+
+
 def is_bound(condition: Basic, variable: Basic) -> bool:
     return isinstance(condition, Relational) and condition.lhs == variable and variable not in free(condition.rhs)
 

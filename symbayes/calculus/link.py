@@ -5,14 +5,14 @@ from __future__ import annotations
 from dataclasses import dataclass
 from functools import cached_property
 
-from sympy import Add, Basic, Dummy, Expr, S, oo
+from sympy import Basic, Dummy, Expr, S, oo
 
 from symbayes.algebra import coefficients, tidy
 from symbayes.calculus.conditions import positive
 from symbayes.calculus.kernel import Kernel
 from symbayes.calculus.laws import law_of_pieces
 from symbayes.calculus.measure import Measure
-from symbayes.calculus.nodes import Alternatives, dimensions
+from symbayes.calculus.nodes import Alternatives, added, dimensions
 from symbayes.calculus.scope import Scope
 from symbayes.calculus.solve import Grade, Known, Piece, Solver
 from symbayes.calculus.sums import Plates
@@ -137,9 +137,7 @@ class Link:
                 self.named.mean() if k == 1 else self.named.moment(k) if c != 0 else S.Zero for k, c in enumerate(found)
             ]
             if not any(map(dimensions, moments)):
-                return Add(
-                    *(c * tidy(self.scope.facts.refine(moment)) for c, moment in zip(found, moments, strict=True))
-                )
+                return added(c * tidy(self.scope.facts.refine(m)) for c, m in zip(found, moments, strict=True))
         return self.measure.average(weight)
 
     def propriety(self) -> list[Requirement]:

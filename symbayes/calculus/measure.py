@@ -17,12 +17,14 @@ from symbayes.calculus.kernel import EULER, Kernel
 from symbayes.calculus.nodes import (
     Alternatives,
     Dirac,
+    added,
     as_plain_sums,
     choices,
     dimensions,
     first_split,
     ranges,
     relation,
+    restricted,
     surface,
 )
 from symbayes.calculus.parts import Part, parts
@@ -56,7 +58,7 @@ class Measure:
             for divisor, rest in self._cancelled(value):
                 if kernel := (self.kernel * divisor).where(condition, scope=self.scope):
                     terms += [self._over(part, rest) for part in parts(kernel, self.variable, self.scope)]
-        return Add(*terms)
+        return added(terms)
 
     def _cancelled(self, weight: Expr) -> list[tuple[Kernel, Expr]]:
         """The weight as a sum of kernel × rest, where each kernel cancels an earlier normaliser in this one.
@@ -124,7 +126,7 @@ class Measure:
             kernel = Kernel.product([part.kernel, *(Kernel({(base, ()): order}) for base, order in powers)])
             outside, inside = Add(*weights).as_independent(x, as_Add=False)
             closed.append(self.share(self.solver.numeric(updated(part, kernel=kernel), inside).normaliser, outside))
-        return Add(*closed)
+        return added(closed)
 
     def _prepared(self, weight: Expr, part: Part, bases: set[Expr]) -> Expr:
         """The weight with logarithms of products as sums, and without guards against cancellation."""
@@ -178,7 +180,7 @@ class Measure:
         if signed or (found := self._pieces(part)) is None:
             return None
         if not degree:
-            return Add(*(self.share(piece.normaliser, S.One, piece.convergence) for piece in found))
+            return Add(*map(self._mass, found))
         laws = [piece.law for piece in found if piece.law is not None]
         if len(laws) < len(found) or not all(
             self.scope.facts.positive(g) for piece in found for g in piece.convergence
@@ -190,6 +192,20 @@ class Measure:
         if any(map(dimensions, moments)):
             return None
         return Add(*(self.share(piece.normaliser, moment) for piece, moment in zip(found, moments, strict=True)))
+
+    def _mass(self, piece: Piece) -> Expr:
+        """Where a coefficient is 0, as z in exp(−x − zx²), the rule's condition fails and the rest may yet converge."""
+        value, part = self.share(piece.normaliser, S.One, piece.convergence), piece.part
+        doubts = [gap for gap in piece.convergence if not self.scope.facts.positive(gap)]
+        for statistic, coefficient in piece.shape.statistics.items() if piece.shape else ():
+            is_discrete = all(symbol.is_integer for symbol in free(coefficient) & self.scope.unknowns)
+            if is_discrete and any(tidy(gap / coefficient).is_number for gap in doubts):
+                kernel = part.kernel * Kernel({(EULER, ()): -coefficient * statistic})
+                rest = self._over(updated(part, kernel=kernel), S.One)
+                if (restricted(rest) or (rest,))[0] not in (oo, -oo):
+                    # As a case, a guard of the rest does not pass for one of the whole.
+                    value = Generic(value, relation(coefficient, "!="), cases((rest, relation(coefficient, "==")), (0, True)))
+        return value
 
     def _absorbing(self, part: Part, degree: int, signed: dict[Expr, int]) -> Expr | None:
         """A power of a variable of one sign is one more factor of the kernel."""
@@ -206,7 +222,7 @@ class Measure:
             return None
         sides = (within_range(part.kernel, part, x).where(relation(x, side), scope=part.outer) for side in "<>")
         halves = [self._absorbing(half, degree, {}) for side in sides for half in parts(side, x, part.outer)]
-        return None if None in halves else Add(*halves)
+        return None if None in halves else added(halves)
 
     def _from_root(self, part: Part, degree: int, signed: dict[Expr, int]) -> Expr | None:
         """Where the kernel has one linear factor, expands the power in that factor."""

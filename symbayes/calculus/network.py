@@ -20,7 +20,7 @@ from symbayes.calculus.order import by_preference
 from symbayes.calculus.plates import indices_of, members
 from symbayes.calculus.scope import Scope
 from symbayes.calculus.solve import Grade
-from symbayes.errors import UnsupportedError
+from symbayes.errors import ImproperPosteriorError, UnsupportedError
 from symbayes.families import Distribution
 from symbayes.special import Requirement, free, replace
 from symbayes.special.matrices import name_of
@@ -153,7 +153,11 @@ class Network:
         """The chain that ends in these stages."""
         kept = {unknown.symbol for stage in last for unknown in stage}
         first = [unknown for unknown in by_preference(self.unknowns, self.kernel) if unknown.symbol not in kept]
-        chain = eliminate(self.kernel, [first, *last], self.scope, proper=True)
+        try:
+            chain = eliminate(self.kernel, [first, *last], self.scope, proper=True)
+        except ImproperPosteriorError:
+            # A density has no infinite part: this one lies in a case that is empty, though not provably.
+            raise UnsupportedError("no rule tells which cases of this change of variable can occur") from None
         *links, final = chain.links
         if final.grade >= Grade.FINITE_SUM:
             # The network is a density, so its last integral is known without working it out.

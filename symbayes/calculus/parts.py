@@ -13,7 +13,7 @@ from sympy.core.relational import Relational
 
 from symbayes.algebra import tidy
 from symbayes.calculus.conditions import MIRRORED, simplified
-from symbayes.calculus.inversion import is_bound, isolated, roots
+from symbayes.calculus.inversion import is_bound, isolated, levelling, roots
 from symbayes.calculus.kernel import Constraint, Kernel
 from symbayes.calculus.nodes import Alternatives, Dirac, choices, first_split, negation, relation, surface
 from symbayes.calculus.scope import Scope
@@ -106,15 +106,20 @@ def _has_branches(node: Basic) -> bool:
 
 def at_point(kernel: Kernel, variable: Basic, value: Expr, scope: Scope) -> list[Part]:
     """The kernel with the variable set to the value, unless it is 0 there."""
-    there = scope.facts.assuming(relation(variable, "==", value)) if value.is_number else None
-    # Where one constraint fails, another may have no meaning, as x < 1/y has none at y = 0.
-    if there and any(not plates and there.holds(c) is False for c, plates in kernel.split(variable)[0].constraints):
+    if value.is_number and _is_ruled_out(kernel, variable, value, scope):
         return []
     rules = [replace(bound, {variable: value}) for bound in implied(variable)]
     if variable.is_integer and not value.is_integer:
         rules.append(relation(value, "==", sympy.floor(value)))
     kernel = kernel.substitute({variable: value}, scope).where(*rules, scope=scope)
     return [Part(kernel, value, value, scope.assuming(*kernel.conditions), scope, is_point=True)] if kernel else []
+
+
+def _is_ruled_out(kernel: Kernel, variable: Basic, value: Expr, scope: Scope) -> bool:
+    """Where one constraint fails, a factor or another constraint may have no meaning, as x < 1/y has none at y = 0."""
+    own = tuple((c, plates) for c, plates in kernel.constraints if not plates and variable in free(c))
+    there = scope.facts.assuming(relation(variable, "==", value))
+    return any(there.holds(c) is False for c, _ in own) or not Kernel({}, own).substitute({variable: value}, scope)
 
 
 def _pinned(kernel: Kernel, variable: Basic, scope: Scope) -> list[Part] | None:
@@ -128,7 +133,9 @@ def _pinned(kernel: Kernel, variable: Basic, scope: Scope) -> list[Part] | None:
             condition, plates = constraint
             if isinstance(condition, Eq) and not plates and variable in free(condition):
                 rest = Kernel(kernel.powers, tuple(c for c in kernel.constraints if c != constraint), kernel.sign)
-                if (found := roots(condition.lhs - condition.rhs, variable, scope.facts)) is not None:
+                gap = condition.lhs - condition.rhs
+                found = None if levelling(gap, variable, scope.facts) else roots(gap, variable, scope.facts)
+                if found is not None:
                     return [p for x, c in found for p in at_point(rest.where(c, scope=scope), variable, x, scope)]
         return None
     for key in sorted(atoms, key=lambda key: len(free(key[0]) & scope.unknowns)):
@@ -195,6 +202,7 @@ def _regions(pending: list[Constraint], region: _Region, variable: Basic) -> Ite
             choices(node) or isinstance(node, (sympy.floor, sympy.ceiling))
             for node in surface(condition, frozenset((variable,)))
         )
+        and not levelling(condition.lhs - condition.rhs, variable, scope.facts)
     ):
         condition = S(condition.rel_op == "!=")
     if condition is S.true or isinstance(condition, And):

@@ -143,7 +143,7 @@ class Mixture(Family):
 
     def _spans(self) -> list[tuple[Support, Basic]]:
         return [
-            (span, present & Gt(weight, 0, evaluate=bool(weight.is_Number)))
+            (span, present & Ne(weight, 0, evaluate=bool(weight.is_Number)))
             for weight, law in self._parts
             for span, present in law._spans()
         ]
@@ -219,7 +219,7 @@ def _range_if_present(weight: Expr, span: Support) -> Support:
     """An end such as √c may have a meaning only where the component has weight."""
     if not isinstance(weight, Piecewise) or (span.lower.is_extended_real and span.upper.is_extended_real):
         return span
-    is_present = Gt(weight, 0, evaluate=False)
+    is_present = Ne(weight, 0, evaluate=False)
     return Support(*(cases((end, is_present), (none, True)) for end, none in ((span.lower, oo), (span.upper, -oo))))
 
 

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable
 
-from sympy import Add, Basic, Expr, Ne, Piecewise, S, oo, sign
+from sympy import Add, Basic, Expr, Integral, Ne, Piecewise, S, oo, sign
 from sympy.functions.combinatorial.numbers import stirling
 
 from symbayes.families.formulas import is_infinite
@@ -48,6 +48,9 @@ def weighted(weight: Expr, moment: Expr) -> Expr:
     """weight × moment, where a weight of 0 cancels even a moment that is infinite or has no meaning."""
     if isinstance(weight, Piecewise) and weight.args[-1] == (0, True):
         return cases(*((weighted(value, moment), condition) for value, condition in weight.args[:-1]), (0, True))
+    if isinstance(moment, Piecewise) and weight.has(Integral):
+        # The component's normaliser cancels.
+        return cases(*((weighted(weight, value), condition) for value, condition in moment.args))
     if isinstance(moment, Generic) or is_exception(moment):
         return Generic(inside(moment, lambda value: weight * value, weight), Ne(weight, 0), 0)
     return weight * moment

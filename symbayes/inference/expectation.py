@@ -10,19 +10,17 @@ from math import inf
 import sympy
 from sympy import Add, And, Basic, Expr, Integral, Mul, S, Sum, oo
 
-from symbayes.algebra import coefficients, collect, tidy
+from symbayes.algebra import coefficients, collect, square_root, tidy
 from symbayes.calculus.elimination import Chain
 from symbayes.calculus.link import Link
 from symbayes.calculus.matrices.links import MatrixLink
 from symbayes.calculus.network import distinct_members, position
-from symbayes.calculus.nodes import Alternatives, dimensions, is_unbounded, relation
+from symbayes.calculus.nodes import NO_EXPECTATION, Alternatives, dimensions, is_unbounded, relation
 from symbayes.calculus.scope import Scope
 from symbayes.errors import UnsupportedError
 from symbayes.families.moments import generic_value
 from symbayes.special import Generic, free, nodes, rebuild, replace, undefined
 from symbayes.special.matrices import has_matrix
-
-NO_EXPECTATION = "the expectation diverges or is undefined"
 
 
 def is_exceptional(node: Basic) -> bool:
@@ -98,7 +96,9 @@ class Passage:
                 if self.signed:
                     self._check_tails(link, weight, links[k + 1 :])
                     self._check_coefficients(link, weight, links[k + 1 :])
-                weight = self.unguarded(over_link(link, weight, self.scope))
+                weight, before = self.unguarded(over_link(link, weight, self.scope)), weight
+                if self.signed and not link.parents <= free(weight):
+                    self._check_spread(link, before, links[k + 1 :])
         return weight
 
     def unguarded(self, weight: Expr) -> Expr:
@@ -131,6 +131,16 @@ class Passage:
                 if self.scope.varies(spread) and not self._is_bounded(spread, link):
                     spread = replace(spread, position(link, member)) if link.unknown.plates else spread
                     self._need_finite(spread ** (S(degree) / 2), later)
+
+    def _check_spread(self, link: Link, weight: Expr, later: Sequence[Link]) -> None:
+        """The means of two positive variables may cancel, while their spread about them has no mean."""
+        if not (link.is_plain and link.named and link.variable.is_nonnegative):
+            return
+        for member in distinct_members(weight, link, self.scope) if link.unknown.plates else [link.variable]:
+            at = position(link, member) if link.unknown.plates else {}
+            mean, variance = (replace(generic_value(m), at) for m in (link.named.mean(), link.named.variance()))
+            if _slope(weight, member, link) and not is_unbounded(variance) and self._doubts(mean, later):
+                self._need_finite(square_root(variance), later)
 
     def _check_coefficients(self, link: Link, weight: Expr, later: Sequence[Link]) -> None:
         """a/b has no mean, although its mean given b is 0: a term that averages out must be finite in size."""

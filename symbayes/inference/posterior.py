@@ -41,7 +41,7 @@ from symbayes.calculus.kernel import EULER, Kernel
 from symbayes.calculus.link import Link
 from symbayes.calculus.matrices.stacking import with_stacked_plates
 from symbayes.calculus.network import Network
-from symbayes.calculus.nodes import Alternatives, Dirac, dimensions, indicator, relation, restricted, surface
+from symbayes.calculus.nodes import NO_EXPECTATION, Alternatives, Dirac, dimensions, indicator, is_unbounded, relation, restricted, surface
 from symbayes.calculus.products import polished
 from symbayes.calculus.scope import Scope
 from symbayes.calculus.solve import Grade
@@ -51,7 +51,7 @@ from symbayes.families import Distribution
 from symbayes.families.built import Derived, Objective
 from symbayes.families.formulas import log_of
 from symbayes.inference import matrices, members
-from symbayes.inference.expectation import NO_EXPECTATION, expectation, is_polynomial, lifted, split_covariance
+from symbayes.inference.expectation import expectation, is_polynomial, lifted, split_covariance
 from symbayes.inference.routes import Route, reordered
 from symbayes.model import without_observations
 from symbayes.model.structure import Graph
@@ -323,6 +323,7 @@ class Posterior:
             finite += [relation(total, "<", oo)] if dimensions(total) and is_variance else []
             total = total if total in (oo, -oo) else total - one * other
         if not is_variance:
+            exists += [S(not is_unbounded(mean)) for mean in (one, other)]
             return Generic(
                 total, And(*needed, *finite, *exists, *exists_too), undefined("the covariance diverges or is undefined")
             )

@@ -7,14 +7,14 @@ from contextlib import suppress
 from functools import cached_property, partial
 from typing import Any, Self
 
-from sympy import Abs, And, Basic, Dummy, Expr, Or, S, Tuple, atan, erf, exp, log, oo
+from sympy import And, Basic, Dummy, Expr, Or, S, Tuple, atan, erf, exp, log, oo
 
 from symbayes.algebra import collect, linear
 from symbayes.calculus.conditions import simplified
 from symbayes.calculus.inversion import outermost
 from symbayes.calculus.link import Link
 from symbayes.calculus.network import Coincidence, position
-from symbayes.calculus.nodes import dimensions, indicator, relation
+from symbayes.calculus.nodes import choices, dimensions, indicator, relation
 from symbayes.calculus.plates import members
 from symbayes.calculus.solve import Grade
 from symbayes.errors import ModelError, UnsupportedError
@@ -51,14 +51,20 @@ def law_of(posterior: Posterior, quantity: Expr) -> Distribution:
     return law if moves is S.true else law.under((*law.conditions, rule))
 
 
+def _is_count(expression: Basic, unknowns: frozenset[Basic]) -> bool:
+    return all(symbol.is_integer for symbol in free(expression) & unknowns)
+
+
 def _moves(expression: Basic, unknowns: frozenset[Basic]) -> Basic:
     """False where constants that are 0 take every continuous unknown out of it, which leaves atoms."""
-    if all(symbol.is_integer for symbol in free(expression) & unknowns):
+    if _is_count(expression, unknowns):
         return S.false
+    if options := choices(expression):
+        return And(*(_moves(value, unknowns) for _, value in options if not _is_count(value, unknowns)))
     if expression.is_Add:
         terms = collect(expression, unknowns).items()
         return Or(*(relation(c, "!=") & (S.true if f.is_Add else _moves(f, unknowns)) for f, c in terms))
-    if not (expression.is_Mul or expression.is_Pow or isinstance(expression, (exp, log, Abs, Phi, atan, erf))):
+    if not (expression.is_Mul or expression.is_Pow or isinstance(expression, (exp, log, Phi, atan, erf))):
         return S.true
     fixed = [part for part in expression.args if free(part).isdisjoint(unknowns) and not is_matrix(part)]
     return And(*(relation(part, "!=") for part in fixed), Or(*(_moves(part, unknowns) for part in expression.args)))
@@ -144,7 +150,7 @@ class ImplicitLaw(Distribution):
 
     @property
     def discrete(self) -> bool:
-        return all(symbol.is_integer for symbol in free(self.quantity) & self.posterior.scope.unknowns)
+        return _is_count(self.quantity, self.posterior.scope.unknowns)
 
     @property
     def continuous(self) -> bool:

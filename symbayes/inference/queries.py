@@ -6,7 +6,7 @@ from collections.abc import Callable
 
 from sympy import Basic, Expr, Tuple
 
-from symbayes.calculus.nodes import negation
+from symbayes.calculus.nodes import added, negation
 from symbayes.errors import ModelError
 from symbayes.inference import matrices
 from symbayes.inference.decisions.actions import bayes_action
@@ -22,7 +22,7 @@ Answerer = Callable[..., Basic]
 def answer(posterior: Posterior, query: Basic) -> Basic:
     def rule(node: Basic, parts: tuple[Basic, ...]) -> Basic:
         if not isinstance(node, Ask):
-            return rebuild(node, parts)
+            return added(parts) if node.is_Add and not any(map(is_matrix, parts)) else rebuild(node, parts)
         of_matrix = node.name in matrices.MOMENTS and any(map(is_matrix, parts[1:]))
         value = (matrices.moment(node.name) if of_matrix else QUERIES[node.name])(posterior, *parts[1:])
         return value if isinstance(value, Tuple) else posterior.simplified(value)

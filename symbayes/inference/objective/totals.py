@@ -15,12 +15,12 @@ from sympy.utilities.iterables import multiset_partitions
 from symbayes import families
 from symbayes.algebra import collect, linear, mentions, tidy
 from symbayes.calculus.densities import expressions_of
-from symbayes.calculus.nodes import is_unbounded, relation
+from symbayes.calculus.nodes import NO_EXPECTATION, is_unbounded, relation
 from symbayes.calculus.plates import members
 from symbayes.calculus.sums import summed
 from symbayes.errors import UnsupportedError
 from symbayes.families import Density, Distribution, Normal
-from symbayes.inference.expectation import NO_EXPECTATION, lifted
+from symbayes.inference.expectation import lifted
 from symbayes.inference.objective.sampling import is_chained, with_fixed
 from symbayes.inference.posterior import Posterior
 from symbayes.inference.ranges import may_be_flat
