@@ -16,7 +16,7 @@ from symbayes.calculus.elimination import Chain, eliminate, local_scope
 from symbayes.calculus.kernel import EULER, Kernel
 from symbayes.calculus.link import Unknown
 from symbayes.calculus.matrices.links import standing_link
-from symbayes.calculus.nodes import Dirac, dimensions, relation
+from symbayes.calculus.nodes import Alternatives, Dirac, branches, dimensions, plateaus, relation
 from symbayes.calculus.normalising import normalised
 from symbayes.calculus.order import by_preference
 from symbayes.calculus.scope import Scope
@@ -130,7 +130,15 @@ class Joint:
         return divided, proper
 
     def _observed(self, definition: Definition, scope: Scope) -> Factor:
-        return Factor(tie(definition.node, definition.value, scope), definition.plates)
+        node, value = definition.node, definition.value
+        if not (levels := plateaus(value, scope.unknowns)):
+            return Factor(tie(node, value, scope), definition.plates)
+        # As in a mixture, a value that lands on an atom came from it: max(x, 0) is censored at 0.
+        missed = [relation(node, "!=", level) for _, level in levels]
+        terms = [Kernel().where(when, relation(node, "==", level), scope=scope) for when, level in levels]
+        slopes = (side for side in branches(value, scope.unknowns) if side not in levels)
+        terms += [tie(node, formula, scope).where(when, *missed, scope=scope) for when, formula in slopes]
+        return Factor(Kernel.of(Alternatives(*(term.expression(scope) for term in terms)), scope), definition.plates)
 
     def _check_chains(self) -> None:
         counts = Counter(symbol for draw in self.graph.draws for symbol in draw.symbols)

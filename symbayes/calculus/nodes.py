@@ -106,8 +106,26 @@ def first_split(
     """The expression on each side of its outermost case distinction that involves the variables."""
     for node in surface(expression, variables):
         if wanted(node) and (found := choices(node)):
-            return [(when, replace(expression, {node: value})) for when, value in found if when is not S.false]
+            # An earlier normaliser has to stay as it is, to cancel.
+            kept = {part: part for part in surface(expression, variables) if isinstance(part, Alternatives)}
+            return [(when, replace(expression, {**kept, node: value})) for when, value in found if when is not S.false]
     return None
+
+
+def branches(expression: Expr, variables: frozenset[Basic]) -> Iterator[tuple[Basic, Expr]]:
+    """Each formula that the expression follows as the variables move, with the condition for it."""
+    if (sides := first_split(expression, variables)) is None:
+        yield S.true, expression
+        return
+    for when, value in sides:
+        yield from ((And(when, inner), part) for inner, part in branches(value, variables))
+
+
+def plateaus(expression: Expr, variables: frozenset[Basic]) -> list[tuple[Basic, Expr]]:
+    """The branches that are constant, which give atoms to a function of continuous variables."""
+    if all(symbol.is_integer for symbol in free(expression) & variables):
+        return []
+    return [(when, level) for when, level in branches(expression, variables) if free(level).isdisjoint(variables)]
 
 
 @lru_cache(maxsize=1 << 16)

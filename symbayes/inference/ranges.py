@@ -9,7 +9,7 @@ from sympy import Add, And, Basic, Expr, Or, Piecewise, S, oo
 
 from symbayes.algebra import mentions, tidy
 from symbayes.calculus.kernel import EULER, Constraint, Kernel
-from symbayes.calculus.nodes import choices, first_split, is_loop, negation, relation
+from symbayes.calculus.nodes import branches, choices, is_loop, negation, relation
 from symbayes.calculus.parts import Part, parts
 from symbayes.calculus.scope import Scope
 from symbayes.special import PhiInverse, nodes
@@ -50,15 +50,6 @@ def logarithm(kernel: Kernel) -> Expr:
 def between(variable: Basic, lower: Basic, upper: Basic, closed: bool = False) -> tuple[Basic, ...]:
     ends = ((">", lower), ("<", upper))
     return tuple(relation(variable, side + "=" * closed, end) for side, end in ends if abs(end) is not oo)
-
-
-def branches(expression: Expr, variables: frozenset[Basic]) -> Iterator[tuple[Basic, Expr]]:
-    """Each formula that the expression follows as the variables move, with the condition for it."""
-    if (sides := first_split(expression, variables)) is None:
-        yield S.true, expression
-        return
-    for when, value in sides:
-        yield from ((And(when, inner), part) for inner, part in branches(value, variables))
 
 
 def may_be_flat(expression: Expr, variables: frozenset[Basic]) -> bool:

@@ -9,13 +9,13 @@ from sympy import Add, And, Basic, Eq, Expr, Ne, Or, S, oo
 
 from symbayes.algebra import is_zero, tidy
 from symbayes.calculus.inversion import roots
-from symbayes.calculus.nodes import indicator, relation
+from symbayes.calculus.nodes import branches, indicator, relation
 from symbayes.errors import DomainError, UnsupportedError
 from symbayes.families import Distribution, Mixture
 from symbayes.inference.decisions.problem import NOT_UNIQUE, Minimum, Problem
 from symbayes.inference.decisions.smooth import NO_MINIMUM, taken_apart
 from symbayes.inference.pushforward import law_of
-from symbayes.inference.ranges import between, branches, ranges_where
+from symbayes.inference.ranges import between, ranges_where
 from symbayes.special import Requirement, Where, cases, free, nodes, replace
 
 

@@ -10,11 +10,11 @@ from sympy import Abs, Add, And, Basic, Dummy, Eq, Expr, Integral, Mul, Or, Prod
 from symbayes.algebra import linear
 from symbayes.calculus.densities import support_of
 from symbayes.calculus.joint import Factor, Joint
-from symbayes.calculus.nodes import indicator
+from symbayes.calculus.nodes import branches, indicator, plateaus
 from symbayes.calculus.steps import Pdf
 from symbayes.errors import UnsupportedError
 from symbayes.families import Distribution, Mixture
-from symbayes.inference.ranges import between, branches
+from symbayes.inference.ranges import between
 from symbayes.special import Element, Member, Plate, cases, free, nodes, over, rebuild, rewrite
 from symbayes.special.matrices import is_matrix
 
@@ -96,7 +96,8 @@ def declared_joint(joint: Joint, factors: Iterable[Factor]) -> Expr:
     for each in graph.definitions:
         if each.symbol in graph.observed:
             is_count = all(symbol.is_integer for symbol in free(each.value) & joint.base.unknowns)
-            tie = indicator(Eq(each.node, each.value)) if is_count else delta(each.node - each.value)
+            landed = Or(is_count, *(Eq(each.node, level) for _, level in plateaus(each.value, joint.base.unknowns)))
+            tie = cases((indicator(Eq(each.node, each.value)), landed), (delta(each.node - each.value), True))
             parts.append(repeated(tie, each.plates))
     return Mul(*parts)
 
