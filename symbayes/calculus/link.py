@@ -134,7 +134,7 @@ class Link:
         """E(weight), for a weight written in `variable`."""
         if self.named is not None and (found := coefficients(weight, self.variable)):
             moments = [
-                self.named.mean() if k == 1 else self.named.moment(k) if c != 0 else S.Zero for k, c in enumerate(found)
+                S.Zero if c == 0 else self.named.mean() if k == 1 else self.named.moment(k) for k, c in enumerate(found)
             ]
             if not any(map(dimensions, moments)):
                 return added(c * tidy(self.scope.facts.refine(m)) for c, m in zip(found, moments, strict=True))

@@ -79,7 +79,7 @@ class Network:
         names: dict[Expr, Basic] = {}
         # A law with no name holds the earlier links' integrals, which cancel only against those links' own kernels.
         by_name = all(
-            link.is_plain or not link.solved or link.unknown.plates for link in _ancestry(chain, expression)[1:]
+            link.is_plain or not link.solved or link.unknown.plates for link in ancestry(chain, expression)[1:]
         )
         for link in chain.links:
             unknown = link.unknown
@@ -168,7 +168,7 @@ class Network:
         return updated(chain, abbreviations=self.abbreviations, kernel=self.kernel, definitions=self.definitions)
 
 
-def _ancestry(chain: Chain, expression: Basic) -> list[Link]:
+def ancestry(chain: Chain, expression: Basic) -> list[Link]:
     """The links of the expression's unknowns, and of those that their laws depend on."""
     needed, found = set(free(expression)), []
     for link in chain.links:

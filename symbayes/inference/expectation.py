@@ -18,6 +18,7 @@ from symbayes.calculus.network import distinct_members, position
 from symbayes.calculus.nodes import NO_EXPECTATION, Alternatives, dimensions, is_unbounded, relation
 from symbayes.calculus.scope import Scope
 from symbayes.errors import UnsupportedError
+from symbayes.families import Uniform
 from symbayes.families.moments import generic_value
 from symbayes.special import Generic, free, nodes, rebuild, replace, undefined
 from symbayes.special.matrices import has_matrix
@@ -124,13 +125,16 @@ class Passage:
                 self._need_finite(scale, later)
             return
         for member in distinct_members(weight, link, self.scope) if link.unknown.plates else [link.variable]:
-            degree = len(coefficients(replace(weight, {member: link.variable}), link.variable) or ()) - 1
+            found = coefficients(replace(weight, {member: link.variable}), link.variable) or [S.One]
+            degree = len(found) - 1
+            size = Mul(*(f for f in Mul.make_args(found[-1]) if f.as_base_exp()[0] in link.parents and f.is_positive))
             laws = [link.named] if link.named else [piece.law for piece in link.pieces if piece.law]
             for law in laws if degree > 0 and degree % 2 else ():
-                spread = law.parameters.get("var", law.parameters.get("scale", S.One) ** 2)
+                width = tidy(law.support.upper - law.support.lower) if isinstance(law, Uniform) else S.One
+                spread = law.parameters.get("var", law.parameters.get("scale", width) ** 2)
                 if self.scope.varies(spread) and not self._is_bounded(spread, link):
                     spread = replace(spread, position(link, member)) if link.unknown.plates else spread
-                    self._need_finite(spread ** (S(degree) / 2), later)
+                    self._need_finite(size * spread ** (S(degree) / 2), later)
 
     def _check_spread(self, link: Link, weight: Expr, later: Sequence[Link]) -> None:
         """The means of two positive variables may cancel, while their spread about them has no mean."""

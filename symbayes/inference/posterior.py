@@ -19,6 +19,7 @@ from sympy import (
     Max,
     Min,
     Ne,
+    Or,
     Piecewise,
     S,
     Sum,
@@ -33,6 +34,7 @@ from sympy import (
 from symbayes.algebra import size
 from symbayes.calculus.chains.finding import with_paths
 from symbayes.calculus.chains.stacked import StackedPath
+from symbayes.calculus.conditions import simplified
 from symbayes.calculus.densities import expressions_of
 from symbayes.calculus.elimination import Chain
 from symbayes.calculus.inversion import peeled
@@ -55,7 +57,7 @@ from symbayes.inference.expectation import expectation, is_polynomial, lifted, s
 from symbayes.inference.routes import Route, reordered
 from symbayes.model import without_observations
 from symbayes.model.structure import Graph
-from symbayes.special import Convergent, Generic, Length, Requirement, Undefined, Where, free, nodes, replace, undefined
+from symbayes.special import Convergent, Element, Generic, Length, Requirement, Undefined, Where, free, nodes, replace, undefined
 from symbayes.special.base import Special
 
 SPARE_CASES = 2
@@ -158,9 +160,22 @@ class Posterior:
         while reached := [symbols for symbols in ties if symbols & used and symbols - used]:
             used.update(*reached)
         sized = {node.args[0] for rule in self.requirements for node in nodes(rule.left) if isinstance(node, Length)}
-        return [
-            rule for rule in self.requirements if free(rule) & sized <= used and (not free(rule) or free(rule) & used)
-        ]
+        kept = [r for r in self.requirements if free(r) & sized <= used and (not free(r) or free(r) & used)]
+        # The evidence of impossible data is 0, and they have no posterior.
+        return [*kept, *self._possibility()] if self.scope.varies(subject) and not self.is_step else kept
+
+    def _possibility(self) -> Iterator[Requirement]:
+        """That no factor of the likelihood is 0 for all values of the unknowns, as with a count at no exposure."""
+        scope = self.joint.base
+        for factor in self.joint.bearing:
+            if not (factor.draw and factor.draw.law.normalised and factor.draw.law.discrete):
+                continue
+            for (base, plates), exponent in factor.whole.split(*scope.unknowns)[1].powers.items():
+                is_plain = all(n.is_Add or n.is_Mul or n.is_Atom or isinstance(n, Element) for n in nodes(base))
+                if is_plain and base is not EULER and not scope.facts.positive(base):
+                    rule = simplified(Or(relation(base, ">"), relation(exponent, "<=")), scope.facts)
+                    if rule is not S.true:
+                        yield Requirement(rule, "holds", 0, IMPOSSIBLE).within(plates)
 
     def evidence(self) -> Expr:
         self.require_anchored(Tuple(*self.joint.unanchored))

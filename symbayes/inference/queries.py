@@ -6,6 +6,7 @@ from collections.abc import Callable
 
 from sympy import Basic, Expr, Tuple
 
+from symbayes.calculus.network import ancestry
 from symbayes.calculus.nodes import added, negation
 from symbayes.errors import ModelError
 from symbayes.inference import matrices
@@ -48,7 +49,12 @@ def bayes_factor(posterior: Posterior, event: Basic) -> Expr:
     if any(rule.decided() is False for rule in rules):
         raise rules[0].error(message)
     open_rules = [rule for rule in rules if not posterior.scope.facts.holds(rule)]
-    return Where(after[0] / after[1] * before[1] / before[0], *open_rules)
+    proper = [
+        Requirement(r.left, ">", r.right, "a Bayes factor needs a proper prior", r.plates, "ImproperPosteriorError")
+        for link in ancestry(posterior.prior.chain, event)
+        for r in link.propriety()
+    ]
+    return Where(after[0] / after[1] * before[1] / before[0], *proper, *open_rules)
 
 
 QUERIES: dict[str, Answerer] = {
