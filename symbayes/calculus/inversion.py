@@ -83,7 +83,9 @@ def as_affine(expression: Expr, variables: Variables) -> tuple[Expr, Expr, Expr]
     if len(varying) == 1:
         inside = Mul(*(factor for factor in Mul.make_args(varying[0]) if mentions(factor, variables)))
         # x(1 − x) is a square too.
-        if not (inside.is_Add or (inside.is_Mul and len(variables) == 1 and coefficients(inside, *variables, 2))):
+        if not (
+            inside.is_Add or (inside.is_Mul and len(variables) == 1 and coefficients(inside, next(iter(variables)), 2))
+        ):
             return expression - varying[0], without(varying[0], *Mul.make_args(inside)), inside
     found = collect(expression, variables)
     shift = found.pop(S.One, S.Zero)
@@ -211,6 +213,8 @@ def _undone(function: Expr, operator: str, target: Expr, variables: Variables, f
     # Where the function attains its lowest value, a target equal to it is a real bound.
     attained = function.is_Pow and layer.increasing and mentions(function.base, variables)
     under, beyond = relation(target, "<" if attained else "<=", layer.low), relation(target, ">=", layer.high)
+    if attained and layer.low == 0 and target.is_negative:
+        return S(above)
     inner = relation(layer.inner, operator if layer.increasing else MIRRORED[operator], layer.inverse(target))
     under, beyond = simplified(under, facts), simplified(beyond, facts)
     if S.true in (under, beyond):

@@ -204,7 +204,9 @@ class Measure:
                 rest = self._over(updated(part, kernel=kernel), S.One)
                 if (restricted(rest) or (rest,))[0] not in (oo, -oo):
                     # As a case, a guard of the rest does not pass for one of the whole.
-                    value = Generic(value, relation(coefficient, "!="), cases((rest, relation(coefficient, "==")), (0, True)))
+                    value = Generic(
+                        value, relation(coefficient, "!="), cases((rest, relation(coefficient, "==")), (0, True))
+                    )
         return value
 
     def _absorbing(self, part: Part, degree: int, signed: dict[Expr, int]) -> Expr | None:

@@ -19,6 +19,7 @@ from symbayes.calculus.nodes import (
     is_unbounded,
     ranges,
     relation,
+    restricted,
     surface,
 )
 from symbayes.calculus.parts import MOST_ALTERNATIVES, Part, Unsolvable, at_point, parts
@@ -27,7 +28,7 @@ from symbayes.calculus.rules.match import on_range
 from symbayes.calculus.scope import Scope
 from symbayes.calculus.shape import Shape
 from symbayes.families import Distribution, Point
-from symbayes.special import binomial, free, over
+from symbayes.special import binomial, cases, free, over
 
 MOST_SPLITS = 6
 LARGEST_EXPANDED_POWER = 12
@@ -125,6 +126,9 @@ class Solver:
         if any(isinstance(base, Dirac) for base, _ in local.powers):
             raise Unsolvable(f"a sum over {x} would have atoms in it")
         kind = Sum if x.is_integer else Integral
+        if kind is Sum and (cut := restricted(local.expression(part.scope))):
+            # The weight may have no meaning where the term is 0.
+            body = cases((weight * cut[0], cut[1]), (0, True))
         inner = [factor for factor in sympy.Mul.make_args(body) if isinstance(factor, kind) and x in free(factor)]
         if kind is Integral and len(inner) == 1 and free(body).isdisjoint(inner[0].variables):
             body, limits = body / inner[0] * inner[0].function, [*inner[0].limits, *limits]

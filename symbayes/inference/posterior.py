@@ -43,7 +43,17 @@ from symbayes.calculus.kernel import EULER, Kernel
 from symbayes.calculus.link import Link
 from symbayes.calculus.matrices.stacking import with_stacked_plates
 from symbayes.calculus.network import Network
-from symbayes.calculus.nodes import NO_EXPECTATION, Alternatives, Dirac, dimensions, indicator, is_unbounded, relation, restricted, surface
+from symbayes.calculus.nodes import (
+    NO_EXPECTATION,
+    Alternatives,
+    Dirac,
+    dimensions,
+    indicator,
+    is_unbounded,
+    relation,
+    restricted,
+    surface,
+)
 from symbayes.calculus.products import polished
 from symbayes.calculus.scope import Scope
 from symbayes.calculus.solve import Grade
@@ -57,7 +67,19 @@ from symbayes.inference.expectation import expectation, is_polynomial, lifted, s
 from symbayes.inference.routes import Route, reordered
 from symbayes.model import without_observations
 from symbayes.model.structure import Graph
-from symbayes.special import Convergent, Element, Generic, Length, Requirement, Undefined, Where, free, nodes, replace, undefined
+from symbayes.special import (
+    Convergent,
+    Element,
+    Generic,
+    Length,
+    Requirement,
+    Undefined,
+    Where,
+    free,
+    nodes,
+    replace,
+    undefined,
+)
 from symbayes.special.base import Special
 
 SPARE_CASES = 2

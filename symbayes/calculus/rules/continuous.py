@@ -116,6 +116,8 @@ def inverse_gamma(shape: Shape) -> Match | None:
     order, scale = tidy(-order), tidy(-shape.coefficient(1 / shape.variable))
     if not all_positive(shape, *([order] if shape.bounded_above else []), *([] if shape.lower == 0 else [scale])):
         return None
+    if order.is_nonpositive:
+        return DIVERGENT
     law = InverseGamma.of(shape=order, scale=scale)
     return on_range(Match("InverseGamma", gamma(order) * power(scale, -order), law, (order, scale)), shape)
 
