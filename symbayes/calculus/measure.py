@@ -196,8 +196,10 @@ class Measure:
     def _mass(self, piece: Piece) -> Expr:
         """Where a coefficient is 0, as z in exp(−x − zx²), the rule's condition fails and the rest may yet converge."""
         value, part = self.share(piece.normaliser, S.One, piece.convergence), piece.part
+        if piece.shape is None or (piece.grade is Grade.NAMED and len(piece.shape.statistics) < 2):
+            return value
         doubts = [gap for gap in piece.convergence if not self.scope.facts.positive(gap)]
-        for statistic, coefficient in piece.shape.statistics.items() if piece.shape else ():
+        for statistic, coefficient in piece.shape.statistics.items():
             is_discrete = all(symbol.is_integer for symbol in free(coefficient) & self.scope.unknowns)
             if is_discrete and any(tidy(gap / coefficient).is_number for gap in doubts):
                 kernel = part.kernel * Kernel({(EULER, ()): -coefficient * statistic})
