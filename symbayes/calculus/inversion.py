@@ -82,7 +82,10 @@ def as_affine(expression: Expr, variables: Variables) -> tuple[Expr, Expr, Expr]
     varying = [term for term in terms if mentions(term, variables)]
     if len(varying) == 1:
         inside = Mul(*(factor for factor in Mul.make_args(varying[0]) if mentions(factor, variables)))
-        if not inside.is_Add:
+        # x(1 − x) is a square too.
+        if not (
+            inside.is_Add or (inside.is_Mul and len(variables) == 1 and coefficients(inside, next(iter(variables)), 2))
+        ):
             return expression - varying[0], without(varying[0], *Mul.make_args(inside)), inside
     found = collect(expression, variables)
     shift = found.pop(S.One, S.Zero)
@@ -131,6 +134,16 @@ def roots(gap: Expr, variable: Basic, facts: Facts) -> list[tuple[Expr, Basic]] 
     parts = _varying_factors(gap, variables)
     zeros = [factor for factor, k in (parts or [])[1:] if k > 0 and 0 in facts.signs(factor)]
     return roots(zeros[0], variable, facts) if len(zeros) == 1 and zeros[0] != gap else None
+
+
+def levelling(gap: Expr, variable: Basic, facts: Facts) -> list[Expr]:
+    """Factors that may be 0, and then take the variable out of the gap."""
+    if (affine := as_affine(gap, frozenset((variable,)))) is None:
+        return []
+    _, scale, function = affine
+    found = [factor for factor, k in factors(scale)[1] if k > 0 and 0 in facts.signs(factor)]
+    inner = [part for part in function.args if variable in free(part)]
+    return found + (levelling(inner[0], variable, facts) if len(inner) == 1 and isinstance(inner[0], Expr) else [])
 
 
 def is_bound(condition: Basic, variable: Basic) -> bool:
@@ -200,6 +213,8 @@ def _undone(function: Expr, operator: str, target: Expr, variables: Variables, f
     # Where the function attains its lowest value, a target equal to it is a real bound.
     attained = function.is_Pow and layer.increasing and mentions(function.base, variables)
     under, beyond = relation(target, "<" if attained else "<=", layer.low), relation(target, ">=", layer.high)
+    if attained and layer.low == 0 and target.is_negative:
+        return S(above)
     inner = relation(layer.inner, operator if layer.increasing else MIRRORED[operator], layer.inverse(target))
     under, beyond = simplified(under, facts), simplified(beyond, facts)
     if S.true in (under, beyond):

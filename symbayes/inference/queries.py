@@ -6,7 +6,8 @@ from collections.abc import Callable
 
 from sympy import Basic, Expr, Tuple
 
-from symbayes.calculus.nodes import negation
+from symbayes.calculus.network import ancestry
+from symbayes.calculus.nodes import added, negation
 from symbayes.errors import ModelError
 from symbayes.inference import matrices
 from symbayes.inference.decisions.actions import bayes_action
@@ -22,7 +23,7 @@ Answerer = Callable[..., Basic]
 def answer(posterior: Posterior, query: Basic) -> Basic:
     def rule(node: Basic, parts: tuple[Basic, ...]) -> Basic:
         if not isinstance(node, Ask):
-            return rebuild(node, parts)
+            return added(parts) if node.is_Add and not any(map(is_matrix, parts)) else rebuild(node, parts)
         of_matrix = node.name in matrices.MOMENTS and any(map(is_matrix, parts[1:]))
         value = (matrices.moment(node.name) if of_matrix else QUERIES[node.name])(posterior, *parts[1:])
         return value if isinstance(value, Tuple) else posterior.simplified(value)
@@ -48,7 +49,12 @@ def bayes_factor(posterior: Posterior, event: Basic) -> Expr:
     if any(rule.decided() is False for rule in rules):
         raise rules[0].error(message)
     open_rules = [rule for rule in rules if not posterior.scope.facts.holds(rule)]
-    return Where(after[0] / after[1] * before[1] / before[0], *open_rules)
+    proper = [
+        Requirement(r.left, ">", r.right, "a Bayes factor needs a proper prior", r.plates, "ImproperPosteriorError")
+        for link in ancestry(posterior.prior.chain, event)
+        for r in link.propriety()
+    ]
+    return Where(after[0] / after[1] * before[1] / before[0], *proper, *open_rules)
 
 
 QUERIES: dict[str, Answerer] = {
