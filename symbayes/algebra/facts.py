@@ -54,6 +54,11 @@ def _plus(first: Signs, second: Signs) -> Signs:
     return frozenset().union(*(ANY if a * b < 0 else {a or b} for a, b in product(first, second)))
 
 
+def _is_elementary(node: Basic) -> bool:
+    """SymPy finds the sign of a number made of these with a tracked error."""
+    return node.is_Atom or isinstance(node, (Add, Mul, sympy.Pow, sympy.exp))
+
+
 def _settled(signs: Signs) -> bool:
     return len(signs) == 1
 
@@ -186,6 +191,8 @@ class Facts:
 
         if isinstance(node, Held):
             return of(node.value)
+        if node.is_Add and node.is_number and all(map(_is_elementary, nodes(node))):
+            return self._declared(node)
         if node.is_Add:
             content, primitive = node.primitive()
             return reduce(_plus, map(of, node.args)) & (self._known.get(primitive, ANY) if content != 1 else ANY)

@@ -175,6 +175,7 @@ _CONSTRUCTORS: dict[type, Any] = {
     sympy.atan2: lambda y, x: sympy.atan2(y, x, evaluate=bool(y.is_Number and x.is_Number)),
     sympy.Max: partial(extremum, sympy.Max),
     sympy.Min: partial(extremum, sympy.Min),
+    sympy.log: lambda argument: -sympy.oo if argument == 0 else sympy.log(argument),
     sympy.loggamma: lambda argument: sympy.loggamma(_hold_large(argument)),
 }
 

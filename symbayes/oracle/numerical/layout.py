@@ -26,7 +26,7 @@ def surveyed(kind: type[Survey], integrand: Integrand, lower: End, upper: End, g
         surveys = [_explored(kind(integrand, segment, goal, nested), marks, grid) for segment, marks in layout]
         if not (integrand.plan.phases and (wider := wider_grid(integrand, surveys, grid))):
             return surveys
-        grid = wider
+        grid = sorted(wider)
 
 
 def segments_of(

@@ -55,6 +55,8 @@ def add_up(engine: Engine, term: Integrand, lower: Number, upper: Number) -> Num
         top = max(map(scan.height, scan.places))
         if top == -inf:
             return ZERO
+        if top == inf and (terms := [v for v in map(scan.value, scan.places) if type(v) is Infinite]):
+            return sum(terms, ZERO)
         if divergent := [part for side in (-1, 1) if not scan.spent[side] and (part := _divergence(scan, side, goal))]:
             return infinite_total(engine, divergent)
         runs = _runs(scan, top - goal)

@@ -189,8 +189,11 @@ def components(expression: Expr, variable: Basic) -> list[Expr]:
 def _swap(expression: Basic, old: Basic, new: Basic) -> Basic:
     if isinstance(expression, Integral):
         return over(Integral, _swap(expression.args[0], old, new), *expression.args[1:])
-    if expression != old and expression.is_Mul:
-        return sympy.Mul(*(_swap(factor, old, new) for factor in expression.args), evaluate=False)
+    if expression != old and (expression.is_Mul or expression.is_Add):
+        return expression.func(*(_swap(part, old, new) for part in expression.args), evaluate=False)
+    if expression.is_Pow and not expression.exp.is_integer and expression.base.has(old):
+        # One term of a positive sum may be negative.
+        return sympy.Abs(_swap(expression.base, old, new), evaluate=False) ** expression.exp
     return replace(expression, {old: new})
 
 
