@@ -2,13 +2,13 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field
 from functools import lru_cache
 from math import inf
 
 import sympy
-from sympy import Add, And, Basic, Expr, Integral, Mul, S, Sum, oo
+from sympy import Add, And, Basic, Expr, Integral, Mul, Or, S, Sum, oo
 
 from symbayes.algebra import coefficients, collect, square_root, tidy
 from symbayes.calculus.elimination import Chain
@@ -95,7 +95,7 @@ class Passage:
                 if self.most_cases < inf and sum(node.is_Piecewise for node in nodes(weight)) > self.most_cases:
                     raise UnsupportedError("this order of integration has too many cases")
                 if self.signed:
-                    self._check_tails(link, weight, links[k + 1 :])
+                    self.check_tails(link, weight, links[k + 1 :])
                     self._check_coefficients(link, weight, links[k + 1 :])
                 weight, before = self.unguarded(over_link(link, weight, self.scope)), weight
                 if self.signed and not link.parents <= free(weight):
@@ -116,7 +116,7 @@ class Passage:
             weight = Add(bare, *(term for term in Add.make_args(weight) if term not in varying))
         return weight
 
-    def _check_tails(self, link: Link, weight: Expr, later: Sequence[Link]) -> None:
+    def check_tails(self, link: Link, weight: Expr, later: Sequence[Link]) -> None:
         """An odd moment can be finite for each value of a scale and still not exist once the scale is averaged out."""
         if not link.parents or link.variable.is_nonnegative or link.variable.is_integer:
             return
@@ -125,16 +125,28 @@ class Passage:
                 self._need_finite(scale, later)
             return
         for member in distinct_members(weight, link, self.scope) if link.unknown.plates else [link.variable]:
-            found = coefficients(replace(weight, {member: link.variable}), link.variable) or [S.One]
-            degree = len(found) - 1
-            size = Mul(*(f for f in Mul.make_args(found[-1]) if f.as_base_exp()[0] in link.parents and f.is_positive))
-            laws = [link.named] if link.named else [piece.law for piece in link.pieces if piece.law]
-            for law in laws if degree > 0 and degree % 2 else ():
-                width = tidy(law.support.upper - law.support.lower) if isinstance(law, Uniform) else S.One
-                spread = law.parameters.get("var", law.parameters.get("scale", width) ** 2)
-                if self.scope.varies(spread) and not self._is_bounded(spread, link):
-                    spread = replace(spread, position(link, member)) if link.unknown.plates else spread
-                    self._need_finite(size * spread ** (S(degree) / 2), later)
+            degree, coefficient = _odd_growth(replace(weight, {member: link.variable}), link.variable)
+            for spread in self._spreads(link, member) if degree > 0 else ():
+                sizes = (self._size(factor, link, later) for factor in Mul.make_args(coefficient))
+                self._need_finite(Mul(*sizes) * spread ** (degree / 2), later)
+
+    def _spreads(self, link: Link, member: Basic) -> Iterator[Expr]:
+        """The squared scales of the member's law that other unknowns can make as large as they like."""
+        for law in [link.named] if link.named else [piece.law for piece in link.pieces if piece.law]:
+            width = tidy(law.support.upper - law.support.lower) if isinstance(law, Uniform) else S.One
+            spread = law.parameters.get("var", law.parameters.get("scale", width) ** 2)
+            if self.scope.varies(spread) and not self._is_bounded(spread, link):
+                yield replace(spread, position(link, member)) if link.unknown.plates else spread
+
+    def _size(self, factor: Expr, link: Link, later: Sequence[Link]) -> Expr:
+        """What the factor's size grows with, among the scales that the link may share with it."""
+        base, order = factor.as_base_exp()
+        if base in link.parents and factor.is_positive:
+            return factor
+        for other in (link, *later) if order.is_positive else ():
+            if other.unknown.symbol in (base, getattr(base, "base", None)) and not isinstance(other, MatrixLink):
+                return next(self._spreads(other, base), S.One) ** (order / 2)
+        return S.One
 
     def _check_spread(self, link: Link, weight: Expr, later: Sequence[Link]) -> None:
         """The means of two positive variables may cancel, while their spread about them has no mean."""
@@ -182,8 +194,32 @@ class Passage:
                 if not (dominated and is_unbounded(formula))
                 else direction * oo
             )
-        fallback = Generic(value, And(*self.needed), undefined(NO_EXPECTATION))
-        return Generic(formula, everything, fallback) if conditions and not is_exceptional(value) else fallback
+        if not conditions or is_exceptional(value):
+            return Generic(value, And(*self.needed), undefined(NO_EXPECTATION))
+        fallback = Generic(value, And(*self.needed, _one_sided(value)), undefined(NO_EXPECTATION))
+        return Generic(formula, everything, fallback)
+
+
+def _one_sided(value: Expr) -> Basic:
+    """That its terms do not diverge in both directions. The oracle would take ∞ − ∞ for a limit to be found."""
+    finite: dict[Expr, list[Basic]] = {oo: [], -oo: []}
+    for term in Add.make_args(value):
+        coefficient, rest = term.as_coeff_Mul()
+        if is_exceptional(rest):
+            finite.get(coefficient * rest.args[2], []).append(rest.args[1])
+    return Or(And(*finite[oo]), And(*finite[-oo]))
+
+
+def _odd_growth(weight: Expr, x: Basic) -> tuple[Expr, Expr]:
+    """The highest power of x in a polynomial in x and |x|, with its coefficient. The power is 0 where it is even."""
+    size = sympy.Dummy("r", positive=True)
+    orders = {}
+    for function, coefficient in collect(weight, frozenset((x,))).items():
+        (right, order), (left, _) = (replace(function, {x: side}).as_coeff_exponent(size) for side in (size, -size))
+        if right.is_Number and order.is_Number:
+            orders[order, left == -right] = coefficient
+    degree, is_odd = max(orders, default=(S.Zero, False))
+    return (degree, orders[degree, is_odd]) if is_odd else (S.Zero, S.One)
 
 
 def expectation(chain: Chain, weight: Expr, direction: int | None, most_cases: float = inf) -> Expr:
@@ -206,7 +242,7 @@ def split_covariance(chain: Chain, first: Expr, second: Expr) -> tuple[Expr, Exp
     The conditions are those for the conditional variances to be finite.
     """
     passage, within = Passage(chain.scope), []
-    for link in chain.links:
+    for k, link in enumerate(chain.links):
         if link.unknown.symbol not in free(first) | free(second):
             continue
         found = distinct_members(Basic(first, second), link, chain.scope) if link.unknown.plates else [link.variable]
@@ -219,6 +255,8 @@ def split_covariance(chain: Chain, first: Expr, second: Expr) -> tuple[Expr, Exp
         mean, variance = (tidy(link.scope.facts.refine(moment)) for moment in (law.mean(), law.variance()))
         if dimensions(variance) or (not link.parents and variance is oo):
             break
+        if first != second:
+            passage.check_tails(link, first * second, chain.links[k + 1 :])
         for member, pair in zip(found, slopes, strict=True):
             at = position(link, member) if link.unknown.plates else {}
             if (product := Mul(*pair)) != 0:

@@ -14,9 +14,11 @@ CENSORED = (
     "l ~ Gamma(2, rate=1); t[i] ~ Exponential(rate=l) for i in 1..n; y[i] = min(t[i], c[i]) for i in 1..n; observe y"
 )
 UNKNOWN_SCALE = "s ~ Density(1/s, lower=0); m ~ Flat(); x[i] ~ {} for i in 1..n; observe x"
+SHARED_SCALE = "v ~ InverseGamma(k, 1); a ~ Normal(0, var=v); b ~ Normal(0, var=v)"
 HEAVY = "Pareto(shape=s, minimum=1)"
 
 VALUES = [
+    *((SHARED_SCALE, query, {"k": "1.1"}, 0) for query in ("E(a * abs(a))", "E(a * b)", "Cov(a, b)")),
     (COUNT, "sf(a / (1 + b^2), 0)", {}, 1 - 1 / e),
     (COUNT, "P(a * b == 0)", {}, 1 / e),
     (COUNT, "P(exp(k * a) == 1)", {"k": 0}, 1),
@@ -44,6 +46,8 @@ VALUES = [
 ]
 
 REFUSALS = [
+    *((SHARED_SCALE, query, {"k": "0.9"}, "undefined") for query in ("E(a * abs(a))", "E(a * b)", "Cov(a, b)")),
+    ("a ~ Cauchy(0, 1)", "E(a * exp(-z * a^2))", {"z": 0}, "undefined"),
     ("a ~ Pareto(shape=6, minimum=1)", "cdf(k * a, 0)", {"k": 0}, "only where"),
     ("a ~ Normal(0, sd=1)", "cdf(max(k * a, a), 0)", {"k": 0}, "only where"),
     (f"a ~ {HEAVY}; b ~ {HEAVY}", "E(a - b)", {"s": 1}, "undefined"),
