@@ -8,6 +8,7 @@ from sympy import Basic, Expr, Integral, Piecewise, Pow, Product, Rational, Sum,
 from sympy.core.expr import AtomicExpr
 from sympy.functions.elementary.piecewise import ExprCondPair
 
+from symbayes.errors import DomainError
 from symbayes.special.base import Numeric
 
 LARGEST_EXACT_ARGUMENT = 200
@@ -189,4 +190,9 @@ def rebuild(node: Basic, arguments: tuple[Basic, ...]) -> Basic:
         return over(kind, *arguments)
     if node.is_Relational and any(side.has(Integral) or (side.is_number and side.has(Sum)) for side in arguments):
         return kind(*arguments, evaluate=False)
+    if node.is_Relational:
+        try:
+            return kind(*arguments)
+        except TypeError:
+            raise DomainError(f"{node} compares numbers that are not real here") from None
     return _CONSTRUCTORS.get(kind, node.func)(*arguments)

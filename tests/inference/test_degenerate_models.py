@@ -46,6 +46,7 @@ VALUES = [
 ]
 
 REFUSALS = [
+    ("a ~ Normal(0, sd=1); f[i] = a if sqrt(i - 3) > 1 else 0 for i in 1..4", "E(f[1])", {}, "not real"),
     *((SHARED_SCALE, query, {"k": "0.9"}, "undefined") for query in ("E(a * abs(a))", "E(a * b)", "Cov(a, b)")),
     ("a ~ Cauchy(0, 1)", "E(a * exp(-z * a^2))", {"z": 0}, "undefined"),
     ("a ~ Pareto(shape=6, minimum=1)", "cdf(k * a, 0)", {"k": 0}, "only where"),
