@@ -22,6 +22,7 @@ from symbayes.calculus.nodes import (
     choices,
     dimensions,
     first_split,
+    is_unbounded,
     ranges,
     relation,
     restricted,
@@ -206,9 +207,7 @@ class Measure:
                 rest = self._over(updated(part, kernel=kernel), S.One)
                 if (restricted(rest) or (rest,))[0] not in (oo, -oo):
                     # As a case, a guard of the rest does not pass for one of the whole.
-                    value = Generic(
-                        value, relation(coefficient, "!="), cases((rest, relation(coefficient, "==")), (0, True))
-                    )
+                    value = _except_at_zero(value, coefficient, cases((rest, relation(coefficient, "==")), (0, True)))
         return value
 
     def _absorbing(self, part: Part, degree: int, signed: dict[Expr, int]) -> Expr | None:
@@ -296,3 +295,11 @@ def _derivative(value: Expr, orders: list[tuple[Basic, int]]) -> Expr | None:
         for _ in range(order):
             value = sympy.diff(value, tilt, simplify=False)
     return None if value.has(Derivative, Subs) else value
+
+
+def _except_at_zero(value: Expr, coefficient: Expr, there: Expr) -> Expr:
+    """A guard against divergence stays outermost, where later steps look for it."""
+    if not (isinstance(value, Generic) and is_unbounded(value.args[2])):
+        return Generic(value, relation(coefficient, "!="), there)
+    formula, finite, divergent = value.args
+    return Generic(_except_at_zero(formula, coefficient, there), finite | relation(coefficient, "=="), divergent)

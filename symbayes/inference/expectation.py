@@ -191,7 +191,7 @@ class Passage:
         if direction and (dominated or len(self.needed) + len(conditions) <= 1):
             return (
                 Generic(formula, everything, direction * oo)
-                if not (dominated and is_unbounded(formula))
+                if not (dominated and is_unbounded(formula)) or has_guard(formula)
                 else direction * oo
             )
         if not conditions or is_exceptional(value):

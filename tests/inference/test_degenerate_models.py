@@ -17,7 +17,17 @@ UNKNOWN_SCALE = "s ~ Density(1/s, lower=0); m ~ Flat(); x[i] ~ {} for i in 1..n;
 SHARED_SCALE = "v ~ InverseGamma(k, 1); a ~ Normal(0, var=v); b ~ Normal(0, var=v)"
 HEAVY = "Pareto(shape=s, minimum=1)"
 
+
+def pareto_mean(rate):
+    first, total = (quad(lambda t, k=k: t**k * exp(-rate * t), [2, 20, inf]) for k in (-3.5, -4.5))
+    return first / total
+
+
 VALUES = [
+    *(
+        ("t ~ Pareto(shape=s + 3, minimum=2); x ~ InverseGaussian(3, t); observe x", "E(t)", {"s": 1, "x": x}, mean)
+        for x, mean in ((1, pareto_mean(2 / 9)), (3, pareto_mean(0)))
+    ),
     *((SHARED_SCALE, query, {"k": "1.1"}, 0) for query in ("E(a * abs(a))", "E(a * b)", "Cov(a, b)")),
     (COUNT, "sf(a / (1 + b^2), 0)", {}, 1 - 1 / e),
     (COUNT, "P(a * b == 0)", {}, 1 / e),
