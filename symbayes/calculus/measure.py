@@ -9,7 +9,7 @@ from dataclasses import replace as updated
 from math import comb
 
 import sympy
-from sympy import Add, And, Basic, Derivative, Dummy, Expr, Integral, Mul, S, Subs, Sum, Tuple, exp, log, oo
+from sympy import Add, And, Basic, Derivative, Dummy, Expr, Integral, Mul, Or, S, Subs, Sum, Tuple, exp, log, oo
 
 from symbayes.algebra import collect, linear, tidy, without
 from symbayes.calculus.conditions import positive
@@ -31,7 +31,7 @@ from symbayes.calculus.nodes import (
 from symbayes.calculus.parts import Part, parts
 from symbayes.calculus.scope import Scope
 from symbayes.calculus.solve import Grade, Piece, Solver, within_range
-from symbayes.special import Either, Generic, cases, free, over, replace
+from symbayes.special import Either, Generic, cases, free, nodes, over, rebuild, replace, rewrite
 
 MOST_TERMS_SPLIT_TOGETHER = 2
 
@@ -115,7 +115,7 @@ class Measure:
         closed, left = [], defaultdict(list)
         for function, coefficient in collect(self._prepared(weight, part, bases), frozenset((x,))).items():
             if not self.numeric and (value := self._closed(part, function)) is not None:
-                closed.append(coefficient * value)
+                closed.append(coefficient * self._unless_absent(part, value))
             else:
                 # An inner integral joins this one.
                 joined = [factor for factor in Mul.make_args(function) if isinstance(factor, Integral)]
@@ -128,6 +128,27 @@ class Measure:
             outside, inside = Add(*weights).as_independent(x, as_Add=False)
             closed.append(self.share(self.solver.numeric(updated(part, kernel=kernel), inside).normaliser, outside))
         return added(closed)
+
+    def _unless_absent(self, part: Part, value: Expr) -> Expr:
+        """A mixture's term whose weight is 0 adds nothing, even if its own moment is infinite."""
+        if not any(map(is_unbounded, nodes(value))):
+            return value
+        weights = [
+            base
+            for (base, plates), order in part.kernel.powers.items()
+            if order.is_positive and not plates and base is not EULER and (base, plates) not in self.kernel.powers
+            if not (self.scope.varies(base) or self.variable in free(base) or self.scope.facts.positive(base))
+        ]
+        if (absent := Or(*(relation(weight, "==") for weight in weights))) is S.false:
+            return value
+
+        def rule(node: Basic, parts: tuple[Basic, ...]) -> Basic:
+            if isinstance(node, Generic) and is_unbounded(parts[2]):
+                return Generic(parts[0], parts[1] | absent, parts[2])
+            return rebuild(node, parts)
+
+        is_infinite = any(factor in (oo, -oo) for factor in Mul.make_args(value))
+        return Generic(0, absent, value) if is_infinite else rewrite(value, rule)
 
     def _prepared(self, weight: Expr, part: Part, bases: set[Expr]) -> Expr:
         """The weight with logarithms of products as sums, and without guards against cancellation."""

@@ -25,6 +25,12 @@ def pareto_mean(rate):
 
 VALUES = [
     *(
+        (f"a ~ Mixture([w, 1 - w], [{law}, Exponential(rate=2)])", query, {"w": w, "s": "0.4"}, inf if w else value)
+        for law in (HEAVY, "Pareto(shape=0.4, minimum=s)")
+        for query, value in (("E(a)", 0.5), ("Var(a)", 0.25))
+        for w in (0, "0.5")
+    ),
+    *(
         ("t ~ Pareto(shape=s + 3, minimum=2); x ~ InverseGaussian(3, t); observe x", "E(t)", {"s": 1, "x": x}, mean)
         for x, mean in ((1, pareto_mean(2 / 9)), (3, pareto_mean(0)))
     ),
