@@ -29,7 +29,11 @@ class ImproperPosteriorError(SymbayesError):
 
 
 class PrecisionError(SymbayesError):
-    """The digits asked for could not be vouched for, or time ran out."""
+    """The digits asked for could not be vouched for."""
+
+
+class BudgetError(PrecisionError):
+    """A call that ran out of time or memory."""
 
 
 class UnsupportedError(SymbayesError):

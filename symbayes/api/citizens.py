@@ -5,6 +5,7 @@ from typing import TYPE_CHECKING, Any
 
 from sympy import Basic
 
+from symbayes.budget import budgeted
 from symbayes.errors import DomainError
 from symbayes.oracle.inputs import as_expression
 from symbayes.oracle.options import names_of
@@ -16,6 +17,7 @@ if TYPE_CHECKING:
 _MODULES = {"numpy": "numpy", "scipy": "numpy", "mpmath": "mpmath"}
 
 
+@budgeted
 def code(answer: Any, language: str = "numpy", *, arguments: Any = None, name: str = "answer") -> str:
     """The source of a standalone function, in "numpy", "mpmath" or "c".
 
@@ -27,6 +29,7 @@ def code(answer: Any, language: str = "numpy", *, arguments: Any = None, name: s
     return written(answer, language, arguments=arguments, name=name)
 
 
+@budgeted
 def lambdify(names: Any, answer: Any, modules: str = "numpy") -> Callable[..., Any]:
     """The answer as a function of these names, in plain "numpy" or "mpmath" arithmetic. Its digits are not proved."""
     from symbayes.render.code.loading import load
@@ -36,11 +39,13 @@ def lambdify(names: Any, answer: Any, modules: str = "numpy") -> Callable[..., A
     return load(as_expression(answer), names_of(names), _MODULES[modules])
 
 
+@budgeted
 def diff(answer: Any, *names: Any) -> Basic:
     """The derivative in each name in turn. `"x[2]"` is one datum, and a whole number repeats the name before it."""
     return differentiate(as_expression(answer), names)
 
 
+@budgeted
 def same(mine: Any, answer: Any, *, points: int = 30, seed: int = 0) -> "Comparison":
     """Whether a formula equals an answer at random legal values: a true result, or a false one with a counterexample.
 

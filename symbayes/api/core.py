@@ -12,6 +12,7 @@ from sympy import Basic, Expr, Tuple
 
 from symbayes.api.derivation import Derivation
 from symbayes.api.joint import JointLaw
+from symbayes.budget import DEFAULT, budgeted_methods, within
 from symbayes.calculus.joint import Joint
 from symbayes.errors import ModelError
 from symbayes.families import Distribution
@@ -39,21 +40,25 @@ if TYPE_CHECKING:
     from symbayes.api.summary import Summary
 
 
+@budgeted_methods
 class Core:
-    def __init__(self, source: str | Mapping[Any, Any], /, **options: Any) -> None:
+    timeout: float | None
+
+    def __init__(self, source: str | Mapping[Any, Any], /, *, timeout: float | None = DEFAULT, **options: Any) -> None:
         if not isinstance(source, (str, Mapping)):
             raise ModelError(f"a model is text, or a mapping from variables to laws, not {type(source).__name__}")
-        self.inference = Posterior(
-            read_model(source, **options) if isinstance(source, str) else build_graph(source, **options)
-        )
+        read: Any = read_model if isinstance(source, str) else build_graph
+        self.inference: Posterior = within(timeout, lambda: Posterior(read(source, **options)))
+        if timeout is not DEFAULT:
+            self.timeout = timeout
         self.values: dict[str, Any] = {}
         self.summaries = Summaries()
         self.source = source if isinstance(source, str) and not options else None
         """The text, where it alone states this model."""
 
     @classmethod
-    def read(cls, path: str | PathLike[str]) -> Self:
-        return cls(read_text(path))
+    def read(cls, path: str | PathLike[str], *, timeout: float | None = DEFAULT) -> Self:
+        return cls(read_text(path), timeout=timeout)
 
     @property
     def graph(self) -> Graph:
@@ -118,11 +123,13 @@ class Core:
         as_written = Joint(self.inference.resolved)  # the posterior's own has its chains integrated out
         return [self.bound(statistic) for statistic in sufficient_statistics(as_written)]
 
-    def summary(self, *quantities: Any, level: Any = "0.95", digits: int = 6, timeout: float | None = 60) -> Summary:
+    def summary(
+        self, *quantities: Any, level: Any = "0.95", digits: int = 6, timeout: float | None = DEFAULT
+    ) -> Summary:
         """The family, moments and intervals of every unknown, or of the quantities named."""
         from symbayes.api.summary import summarise
 
-        return summarise(self, quantities, level, digits, timeout)
+        return summarise(self, quantities, level, digits, self.timeout if timeout is DEFAULT else timeout)
 
     def plot(
         self,
@@ -133,16 +140,15 @@ class Core:
         limits: Any = None,
         path: str | PathLike[str] | None = None,
         axes: Any = None,
-        timeout: float | None = 60,
     ) -> Any:
         """A Matplotlib figure of prior, likelihood and posterior, with the HPD set shaded; saved if a path is given.
 
-        With `curve`, it is P(quantity > t) against t. `limits` is the horizontal range; `timeout` is for each curve.
+        With `curve`, it is P(quantity > t) against t. `limits` is the horizontal range.
         """
         from symbayes.api.plotting import Plotter
         from symbayes.render.plots import saved
 
-        plotter = Plotter(self, quantity, limits, timeout)
+        plotter = Plotter(self, quantity, limits)
         return saved(plotter.probability_curve(axes) if curve else plotter.laws(level, axes), path)
 
     def quantity(self, text: str | Basic) -> Basic:

@@ -14,6 +14,7 @@ from sympy import Basic, Dummy, Expr, S, Tuple
 
 from symbayes.api.derivation import Derivation
 from symbayes.api.reading import Reader, Text
+from symbayes.budget import budgeted_methods, renew
 from symbayes.errors import DomainError, ModelError, PrecisionError
 from symbayes.families import Distribution
 from symbayes.inference import credible
@@ -29,6 +30,7 @@ from symbayes.special import free, replace
 SHOWN_DIGITS, SHOWN_SECONDS = 6, 5
 
 
+@budgeted_methods
 class Coverage:
     """The probabilities, over repeated data, that the truth is in the set, below it and above it."""
 
@@ -73,6 +75,7 @@ class NormalApproximation:
     """What the posterior itself gives to that interval."""
 
 
+@budgeted_methods
 class Sets(Reader):
     def smallest_set(self, quantity: Text, level: Any = "0.95", *, size: Text = "1") -> Basic:
         """The credible set with the least integral of `size`, a function of the quantity, as closed intervals."""
@@ -120,7 +123,7 @@ class Sets(Reader):
         95% equal-tailed interval. `given` is an event in the data to condition on. The rates are exact unless
         `simulate` gives a number of draws. `progress(done, total)` takes the place of the bar on a terminal.
         """
-        from symbayes.testing.parallel import Workers, progress_bar  # slow to load, and only needed here
+        from symbayes.testing.parallel import Workers, progress_bar, reporter  # slow to load, and only needed here
 
         if simulate is not None and (not isinstance(simulate, int) or isinstance(simulate, bool) or simulate < 1):
             raise DomainError(f"simulate is a number of draws, not {simulate!r}")
@@ -131,7 +134,13 @@ class Sets(Reader):
             if executor is None and not isinstance(study.procedure, Basic):
                 # A lambda cannot be sent to another process.
                 executor = stack.enter_context(ThreadPoolExecutor(1))
-            workers = stack.enter_context(Workers(executor, progress or stack.enter_context(progress_bar("Outcomes"))))
+            report = reporter(progress or stack.enter_context(progress_bar("Outcomes")))
+
+            def advance(done: int, total: int) -> None:
+                renew()
+                report(done, total)
+
+            workers = stack.enter_context(Workers(executor, advance))
             rates = study.exact(workers.map) if simulate is None else study.simulate(simulate, seed, workers.map)
         return Coverage(study, rates)
 

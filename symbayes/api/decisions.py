@@ -10,6 +10,7 @@ from sympy import Basic, Dummy, Expr, Tuple, oo
 
 from symbayes.api.derivation import Derivation
 from symbayes.api.reading import Reader, Text
+from symbayes.budget import budgeted_methods
 from symbayes.errors import DomainError, ModelError
 from symbayes.inference.decisions import working
 from symbayes.inference.decisions.actions import bayes_action, joint_action
@@ -38,6 +39,7 @@ class Choice:
         return list(self.losses)[int(evaluate(self.index, values, digits=6)) - 1]
 
 
+@budgeted_methods
 class Decisions(Reader):
     def expected_loss(self, loss: Text, action: str = "a") -> Expr:
         """The posterior expected loss. The action stays a symbol, like any other name that the model lacks."""

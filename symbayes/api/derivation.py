@@ -8,6 +8,7 @@ from os import PathLike
 from pathlib import Path
 from typing import Any
 
+from symbayes.budget import budgeted_methods
 from symbayes.calculus.steps import Step
 from symbayes.inference.working import Verification, verify
 from symbayes.render import writers
@@ -22,6 +23,7 @@ _MARGIN, _NUMBER, _TEXT_INDENT = 10, 22, 7
 Symbols = Mapping[Any, str]
 
 
+@budgeted_methods
 class Derivation:
     """A title and its steps.
 

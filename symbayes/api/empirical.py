@@ -9,6 +9,7 @@ from sympy import Basic, Tuple
 
 from symbayes.api.derivation import Derivation
 from symbayes.api.model import Model
+from symbayes.budget import budgeted_methods
 from symbayes.errors import ModelError
 from symbayes.families import Distribution
 from symbayes.inference.empirical import Estimates
@@ -21,6 +22,7 @@ from symbayes.model.values import known_names
 from symbayes.special import Where, free
 
 
+@budgeted_methods
 class EmpiricalBayes(Model):
     """The model with the estimates put in. They count as known, so no answer allows for their own error."""
 

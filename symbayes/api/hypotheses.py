@@ -10,6 +10,7 @@ from sympy import Basic, Dummy, Expr, S
 from symbayes.api.derivation import Derivation
 from symbayes.api.reading import Reader, Text
 from symbayes.api.rivals import Hypotheses
+from symbayes.budget import budgeted_methods
 from symbayes.calculus.nodes import negation, relation
 from symbayes.errors import ModelError
 from symbayes.inference.frequentist import working as frequentist_working
@@ -25,6 +26,7 @@ Bound = AnyAlternative | SymmetricAlternative
 _ALTERNATIVES: dict[str, type[Bound]] = {"all": AnyAlternative, "symmetric": SymmetricAlternative}
 
 
+@budgeted_methods
 class LowerBound:
     """The most that the data can say against a point null, over a class of priors on the alternative."""
 
@@ -43,6 +45,7 @@ class LowerBound:
         return f"LowerBound(bayes_factor={self.bayes_factor})"
 
 
+@budgeted_methods
 class ConditionalTest:
     """A test of two simple hypotheses whose error rates are conditional on S = max(p₀, p₁)."""
 
@@ -80,6 +83,7 @@ class ConditionalTest:
         return f"ConditionalTest(statistic={self.statistic})"
 
 
+@budgeted_methods
 class TestsOfHypotheses(Reader):
     def test(self, hypotheses: Text | Sequence[Text] | Mapping[Any, Text], prior: Any = None) -> Hypotheses:
         """Posterior probabilities, odds and Bayes factors. One event is "H0", and is tested against its complement.

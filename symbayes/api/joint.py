@@ -7,6 +7,7 @@ from typing import Any
 
 from sympy import Basic, Expr, MatrixSymbol, Mul
 
+from symbayes.budget import budgeted_methods
 from symbayes.errors import DomainError
 from symbayes.families import Distribution
 from symbayes.families.arguments import as_scalar
@@ -16,6 +17,7 @@ from symbayes.special import Member, replace
 from symbayes.special import nodes as subexpressions
 
 
+@budgeted_methods
 @dataclass(frozen=True)
 class JointLaw:
     """A marginal law, then each further unknown's law given those before it."""

@@ -10,11 +10,13 @@ from symbayes.api.coverage import Sets
 from symbayes.api.decisions import Decisions
 from symbayes.api.hypotheses import TestsOfHypotheses
 from symbayes.api.objective import ObjectivePriors
+from symbayes.budget import budgeted_methods
 
 if TYPE_CHECKING:
     from symbayes.api.empirical import EmpiricalBayes
 
 
+@budgeted_methods
 class Model(Decisions, TestsOfHypotheses, Sets, ObjectivePriors):
     """A Bayesian model, from text or from a mapping of variables to laws.
 

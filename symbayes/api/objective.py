@@ -9,6 +9,7 @@ from sympy import Basic
 from symbayes.api.derivation import Derivation
 from symbayes.api.joint import JointLaw
 from symbayes.api.reading import Reader, Text
+from symbayes.budget import budgeted_methods
 from symbayes.errors import ModelError, UnsupportedError
 from symbayes.families import Density, Support
 from symbayes.families.built import Objective
@@ -21,6 +22,7 @@ from symbayes.inference.objective.sampling import Likelihood, ancestors, data_of
 from symbayes.special import Where
 
 
+@budgeted_methods
 class ObjectivePriors(Reader):
     """Each method ignores the priors that the model gives the parameters named. With none named, it takes them all."""
 

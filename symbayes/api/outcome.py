@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
+from functools import cached_property
 from typing import TYPE_CHECKING, Any
 
 import mpmath
@@ -11,7 +12,8 @@ from gmpy2 import mpq
 from sympy import Basic, Tuple
 from sympy.printing.str import StrPrinter
 
-from symbayes.errors import DomainError, ImproperPosteriorError, SymbayesError
+from symbayes.budget import OUT_OF_TIME, within
+from symbayes.errors import BudgetError, DomainError, ImproperPosteriorError, SymbayesError
 from symbayes.oracle import evaluate, substitute
 from symbayes.oracle.value import Value, as_text, is_vast
 from symbayes.render.bounds import essential
@@ -38,7 +40,7 @@ class Outcome:
             return next((word for kind, word in kinds.items() if isinstance(self.error, kind)), "refused")
         return "formula" if self.value is None else "proved" if _is_proved(self.value) else "estimated"
 
-    @property
+    @cached_property
     def conditions(self) -> list[str]:
         return [] if self.answer is None else list(dict.fromkeys(map(_listed, essential(conditions(self.answer)))))
 
@@ -53,18 +55,28 @@ class Outcome:
         return head | {"value": _each(str, self.value), "error_bound": _each(_error_bound, self.value)}
 
     def __str__(self) -> str:
+        return self._text
+
+    @cached_property
+    def _text(self) -> str:
         if self.error is not None:
             return self.status
         return _listed(self.value if self.answer is None else formula(self.answer))
 
 
-def outcome(model: Core, query: str, values: Mapping[str, Any] | None = None, **how: Any) -> Outcome:
+def outcome(model: Core, query: str, values: Mapping[str, Any] | None = None, *, timeout: float, **how: Any) -> Outcome:
     """`values` are for constants of the query's own, and `how` is for `evaluate`."""
-    try:
+
+    def answered() -> Outcome:
         answer = model.query(query)
         if {symbol.name for symbol in free(answer)} <= set(values or ()):
-            return Outcome(query, value=evaluate(answer, values, **how))
-        return Outcome(query, answer=substitute(answer, values) if values else answer)
+            return Outcome(query, value=evaluate(answer, values, timeout=timeout, **how))
+        found = Outcome(query, answer=substitute(answer, values) if values else answer)
+        found.record()  # a formula may be quick to derive, and too long to write out
+        return found
+
+    try:
+        return within(timeout, answered) if timeout else Outcome(query, error=BudgetError(OUT_OF_TIME))
     except SymbayesError as error:
         return Outcome(query, error=error)
 

@@ -10,11 +10,11 @@ from sympy import Basic, Rational
 
 from symbayes.api.outcome import outcome
 from symbayes.api.summary import credible_level
+from symbayes.budget import allowed, renew
 from symbayes.errors import DomainError, ImproperPosteriorError, ModelError, SymbayesError
 from symbayes.families import Distribution
 from symbayes.families.arguments import as_scalar
 from symbayes.inference.curves import AT, NEGLIGIBLE, Numbers, Window, highest_density, is_costly, split
-from symbayes.oracle.options import seconds
 from symbayes.render.plots import Curve, Picture, law_figure, probability_figure, visible_peak
 from symbayes.special import free, replace
 
@@ -25,7 +25,7 @@ LONGEST_LABEL = 48
 
 
 class Plotter:
-    def __init__(self, model: Core, quantity: Any, limits: Any, timeout: float | None) -> None:
+    def __init__(self, model: Core, quantity: Any, limits: Any) -> None:
         if quantity is None:
             unknowns = sorted(symbol.name for symbol in model.graph.random - model.graph.observed)
             if len(unknowns) != 1:
@@ -41,7 +41,7 @@ class Plotter:
         self.law: Distribution = model.posterior(quantity)
         if missing := sorted(symbol.name for symbol in free(self.law.cdf(AT)) - {AT}):
             raise DomainError(f"a plot needs numbers: give values to {', '.join(missing)}")
-        self.numbers = Numbers(seconds(timeout))
+        self.numbers = Numbers(allowed())
         self.notes: list[str] = []
 
     def probability_curve(self, axes: Any) -> Any:
@@ -99,12 +99,15 @@ class Plotter:
     def _optional(self, what: str, compute: Callable[[], Any]) -> Any:
         """A part that the picture can do without: where it is refused, a note says why."""
         self.numbers.restart()
+        renew()
         try:
             return compute()
         except ImproperPosteriorError:
             self.notes.append(f"No {what}: it is improper")
         except SymbayesError as error:
             self.notes.append(f"No {what}: {error}")
+        finally:
+            renew()
         return None
 
     def _credible(self, share: Rational, hpd: Callable[[], Any]) -> tuple[list[list[float]], str]:

@@ -8,6 +8,7 @@ from symbayes.api.model import Model
 from symbayes.api.rivals import Comparison
 from symbayes.api.squares import CompletedSquare, complete_square
 from symbayes.errors import (
+    BudgetError,
     DomainError,
     ImproperPosteriorError,
     ModelError,
@@ -22,6 +23,7 @@ from symbayes.render.formulas import latex, text
 from symbayes.special import Phi, PhiInverse, Root, conditions, formula
 
 __all__ = [
+    "BudgetError",
     "Choice",
     "Comparison",
     "CompletedSquare",

@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, Any
 from sympy import Add, Basic, Expr, S
 
 from symbayes.api.derivation import Derivation
+from symbayes.budget import budgeted, budgeted_methods
 from symbayes.errors import ModelError
 from symbayes.families import Distribution, Mixture
 from symbayes.families.arguments import as_probabilities
@@ -32,6 +33,7 @@ if TYPE_CHECKING:
 _AVERAGES = ("E", "P", "pdf", "cdf", "sf")
 
 
+@budgeted_methods
 class Rivals:
     """Named explanations of the same data. With no names given, a ratio is of the first to the second."""
 
@@ -99,6 +101,7 @@ class Rivals:
         return f"{type(self).__name__}({self.names})"
 
 
+@budgeted_methods
 class Hypotheses(Rivals):
     """Events in the unknowns of one model. Within each, the prior is the model's own, restricted to it."""
 
@@ -135,12 +138,14 @@ class Hypotheses(Rivals):
         return Derivation("A test of hypotheses", working.hypothesis_steps(self._hypotheses, self._weights))
 
 
+@budgeted_methods
 class Comparison(Rivals):
     """Separate models of the same data, with equal prior probabilities unless `prior` says otherwise.
 
     An improper prior is an error, unless every model has that same prior and its unknown is named in `shared`.
     """
 
+    @budgeted
     def __init__(self, models: Mapping[Any, Model], prior: Any = None, *, shared: Sequence[str] = ()) -> None:
         if not isinstance(models, Mapping) or len(models) < 2 or not all(hasattr(m, "graph") for m in models.values()):
             raise ModelError("a comparison needs a mapping from at least two names to their models")

@@ -7,6 +7,7 @@ from dataclasses import dataclass, field
 from sympy import Basic, Expr
 
 from symbayes.api.derivation import Derivation
+from symbayes.budget import budgeted
 from symbayes.inference.working.quadratics import completed_form
 
 
@@ -30,6 +31,7 @@ class CompletedSquare:
         return self.steps.markdown()
 
 
+@budgeted
 def complete_square(expression: Basic, variable: Basic | str) -> CompletedSquare:
     """Completes the square of a quadratic in a scalar or a column vector, which is given as a symbol or by its name."""
     form = completed_form(expression, variable)

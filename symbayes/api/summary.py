@@ -12,6 +12,7 @@ from typing import TYPE_CHECKING, Any
 from sympy import Rational, Tuple
 
 from symbayes.api.outcome import Outcome, outcome
+from symbayes.budget import budgeted_methods, shares, within
 from symbayes.errors import DomainError, ModelError, SymbayesError, UnsupportedError
 from symbayes.families.arguments import as_scalar
 from symbayes.model.limits import MOST_DIGITS
@@ -32,6 +33,7 @@ COLUMNS = {
 }
 
 
+@budgeted_methods
 @dataclass(frozen=True, repr=False)
 class Summary:
     """`summary["theta"]["mean"].value` is a number. A cell that has none holds its `error`."""
@@ -118,17 +120,17 @@ def summarise(model: Core, quantities: Sequence[Any], level: Any, digits: int, t
             remarks.append(f"Only the first {MOST_MEMBERS} members of {whole} are shown; name others to see them.")
     if not names:
         raise ModelError("the model has no unknown to summarise")
-    cells = {
-        name: {
-            column: outcome(model, query.format(name, share), digits=digits, timeout=timeout)
+    cells, families, allowances = {}, {}, shares(timeout)
+    for name in names:
+        cells[name] = {
+            column: outcome(model, query.format(name, share), digits=digits, timeout=next(allowances))
             for column, query in COLUMNS.items()
         }
-        for name in names
-    }
+        families[name] = _family(model, name, next(allowances))
     errors = [cell.error for row in cells.values() for cell in row.values()]
     if errors[0] is not None and all(errors):
         raise errors[0]
-    return Summary(cells, {name: _family(model, name) for name in names}, float(share), tuple(remarks))
+    return Summary(cells, families, float(share), tuple(remarks))
 
 
 def _members(model: Core, name: str) -> Iterator[str]:
@@ -144,8 +146,8 @@ def _members(model: Core, name: str) -> Iterator[str]:
         yield f"{name}[{', '.join(map(str, indices))}]"
 
 
-def _family(model: Core, name: str) -> str | None:
+def _family(model: Core, name: str, timeout: float) -> str | None:
     try:
-        return model.posterior(name).family
+        return within(timeout, lambda: model.posterior(name).family) if timeout else None
     except SymbayesError:
         return None  # the cells that need the law give the reason

@@ -7,6 +7,7 @@ import click
 from symbayes import __version__
 from symbayes.cli.answers import evaluate, summary
 from symbayes.cli.derive import derive
+from symbayes.cli.options import timed
 from symbayes.cli.plot import plot
 from symbayes.cli.table import table
 from symbayes.errors import SymbayesError
@@ -35,7 +36,7 @@ class Commands(click.Group):
 
 @click.group(
     cls=Commands,
-    commands=[derive, evaluate, summary, table, plot],
+    commands=[timed(derive), evaluate, summary, timed(table), timed(plot)],
     context_settings={"help_option_names": ["-h", "--help"]},
 )
 @click.version_option(__version__, prog_name="symbayes")

@@ -6,6 +6,7 @@ from typing import Any
 
 import click
 
+from symbayes.budget import shares, within
 from symbayes.cli.options import digits_option, emit, json_option, level_option, load, timeout_option, value_options
 
 
@@ -28,12 +29,13 @@ def evaluate(
     \b
     symbayes eval iq.sb "E(theta)" "hpd(theta, 0.95)" --set mu=100 --data obs.csv
     """
-    model, outside = load(source, settings, data, queries)
+    timeout = how.pop("timeout")
+    model, outside = within(timeout, lambda: load(source, settings, data, queries))
     from symbayes.api.outcome import outcome
 
     results = []
-    for query in queries:
-        result = outcome(model, query, outside, **how)
+    for query, allowance in zip(queries, shares(timeout), strict=False):
+        result = outcome(model, query, outside, timeout=allowance, **how)
         results.append(result)
         if result.error:
             click.echo(f"Error: {query}: {result.error}", err=True)
@@ -62,7 +64,7 @@ def summary(
 
     Name variables or expressions to tabulate those instead.
     """
-    table = load(source, settings, data)[0].summary(*quantities, **how)
+    table = within(how["timeout"], lambda: load(source, settings, data))[0].summary(*quantities, **how)
     if as_json:
         emit(json.dumps(table.records(), indent=2, ensure_ascii=False))
     elif sys.stdout.isatty():

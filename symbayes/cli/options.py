@@ -13,6 +13,8 @@ from typing import TYPE_CHECKING, Any
 
 import click
 
+from symbayes.budget import DEFAULT, within
+
 if TYPE_CHECKING:
     from symbayes.api.core import Core
 
@@ -58,10 +60,22 @@ def digits_option(default: int) -> Callable[..., Any]:
 
 
 timeout_option = click.option(
-    "--timeout", type=click.FloatRange(0, min_open=True), default=60, show_default=True, help="Seconds for one number."
+    "--timeout",
+    type=click.FloatRange(0, min_open=True),
+    callback=lambda context, option, timeout: DEFAULT if timeout is None else timeout,
+    help="Seconds for the whole job, or inf. Without it, each part of the job has 60.",
 )
 level_option = click.option("--level", default="0.95", show_default=True, help="Probability of the credible sets.")
 json_option = click.option("--json", "as_json", is_flag=True, help="Print JSON.")
+
+
+def timed(command: click.Command) -> click.Command:
+    """The command with a `--timeout` that ends it."""
+    run: Any = command.callback
+    command.callback = lambda timeout, **options: (
+        run(**options) if timeout is DEFAULT else within(timeout, lambda: run(**options))
+    )
+    return timeout_option(command)
 
 
 def load(

@@ -15,9 +15,6 @@ from symbayes.cli.options import OUTPUT, level_option, load, value_options
 @level_option
 @click.option("--curve", is_flag=True, help="Draw P(QUANTITY > t) against t instead.")
 @click.option("--range", "limits", metavar="LOW:HIGH", help="The horizontal range.")
-@click.option(
-    "--timeout", type=click.FloatRange(0, min_open=True), default=60, show_default=True, help="Seconds a curve."
-)
 @click.option("-o", "--output", type=OUTPUT, required=True, help="A .png, .svg or .pdf file.")
 def plot(
     source: str,

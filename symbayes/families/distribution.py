@@ -11,6 +11,7 @@ from typing import TYPE_CHECKING, Any, Self
 import sympy
 from sympy import Basic, Dummy, Eq, Expr, Integral, Le, Mul, Ne, S, Sum, Tuple, oo
 
+from symbayes.budget import budgeted_methods
 from symbayes.errors import DomainError, UnsupportedError
 from symbayes.families.arguments import as_probability, as_scalar, undecided
 from symbayes.families.formulas import Powers, as_generic, is_infinite, log_of, log_tail, not_unique, root, smaller
@@ -38,6 +39,7 @@ if TYPE_CHECKING:
 HIGHEST_MOMENT = 200
 
 
+@budgeted_methods
 class Distribution:
     """A law. Its public methods accept any argument, and their answers carry `conditions`.
 

@@ -8,6 +8,7 @@ from typing import Any, NoReturn
 from sympy import Basic, Expr, ImmutableMatrix, MatrixBase, MatrixExpr, S, Tuple
 
 from symbayes.algebra.matrices import entry_sum, normalised, simplified
+from symbayes.budget import budgeted_methods
 from symbayes.deferred import np
 from symbayes.errors import DomainError, ModelError, UnsupportedError
 from symbayes.families.arguments import as_expression, as_probabilities, require_numbers, undecided
@@ -141,6 +142,7 @@ class Ellipsoid(Tuple):
         return quadratic(difference(read_matrix(x), self.centre), self.matrix)
 
 
+@budgeted_methods
 class Multivariate(Family):
     """The law of a vector or matrix. `density` takes a matrix expression of its `shape`."""
 

@@ -10,6 +10,7 @@ from typing import Any
 from flint import arb, fmpq
 from sympy import Eq, Indexed, KroneckerDelta, Ne
 
+from symbayes.budget import within
 from symbayes.deferred import np
 from symbayes.errors import DomainError
 from symbayes.oracle.engines import Engine
@@ -42,7 +43,7 @@ class Oracle:
         self.expression = as_expression(expression)
         self.names = names_of(names)
         self.dtype, self.engine, self.timeout = _float_type(dtype), engine, timeout
-        program = self._program = program_of(self.expression)
+        program = self._program = within(timeout, lambda: program_of(self.expression))
         if missing := [name for name in program.names if name not in self.names and name not in program.sizes]:
             raise DomainError(f"the expression also needs {', '.join(missing)}")
         places = [(self.names.index(name), name) for name in program.names if name in self.names]

@@ -8,7 +8,7 @@ from typing import Any, ClassVar
 from flint import arb, ctx, fmpq
 from mpmath.libmp import NoConvergence, from_man_exp
 
-from symbayes.errors import DomainError, PrecisionError
+from symbayes.errors import BudgetError, DomainError, PrecisionError
 from symbayes.oracle import interval
 from symbayes.oracle.interval import Interval
 from symbayes.oracle.numbers import Ball, Infinite, Number, Undecided, raw
@@ -55,9 +55,9 @@ class Engine:
         return self.ball(midpoint) + bound.union(-bound)
 
     def check(self) -> None:
-        """Raise `PrecisionError` once time has run out. Every long loop calls this."""
+        """Raise `BudgetError` once time has run out. Every long loop calls this."""
         if monotonic() > self.deadline:
-            raise PrecisionError("time ran out before the digits were certain; raise `timeout` or ask for fewer digits")
+            raise BudgetError("time ran out before the digits were certain; raise `timeout` or ask for fewer digits")
 
     def tame(self, x: Number) -> Number:
         """x, as a ball if it is a rational too long to be cheap."""

@@ -8,6 +8,7 @@ from flint import fmpq
 from mpmath.libmp import MPZ_ONE, finf, fninf, fzero
 from sympy import Basic
 
+from symbayes.budget import budgeted
 from symbayes.errors import DomainError
 from symbayes.oracle.engines import Engine
 from symbayes.oracle.inputs import NotRational, as_expression, by_name, exact
@@ -22,6 +23,7 @@ from symbayes.special import Either, Phi, nodes, rebuild, rewrite
 MOST_NODES_EXPANDED, HIGHEST_POWER_EXPANDED = 80, 4
 
 
+@budgeted
 def evaluate(
     expression: Any,
     values: Mapping[Any, Any] | None = None,

@@ -1,7 +1,6 @@
 """Checks the options that users pass in Python."""
 
-import math
-from numbers import Integral, Real
+from numbers import Integral
 from random import Random
 from typing import Any
 
@@ -12,14 +11,6 @@ def positive_count(value: Any, name: str) -> int:
     if not isinstance(value, Integral) or int(value) < 1:
         raise DomainError(f"{name} must be a positive integer, not {value!r}")
     return int(value)
-
-
-def seconds(timeout: Any) -> float:
-    if timeout is None:
-        return math.inf
-    if not isinstance(timeout, Real) or not float(timeout) >= 0:
-        raise DomainError(f"timeout must be a number of seconds, or None for no limit, not {timeout!r}")
-    return float(timeout)
 
 
 def seeded(seed: Any) -> Random:

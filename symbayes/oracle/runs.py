@@ -7,11 +7,12 @@ from threading import RLock
 from time import monotonic
 from typing import Any
 
+from symbayes.budget import seconds
 from symbayes.errors import DomainError, PrecisionError, SymbayesError, UnsupportedError
 from symbayes.oracle.engines import ENGINES, Engine
 from symbayes.oracle.limits import limit
 from symbayes.oracle.numbers import Indeterminate, Undecided
-from symbayes.oracle.options import positive_count, seconds
+from symbayes.oracle.options import positive_count
 from symbayes.oracle.program import Program
 from symbayes.oracle.value import bits_for
 

@@ -10,6 +10,7 @@ from flint import fmpq
 from sympy import Basic, Piecewise, Product, S, Sum, Tuple
 from sympy.core.relational import Relational
 
+from symbayes.budget import budgeted
 from symbayes.errors import DomainError, PrecisionError, SymbayesError, UnsupportedError
 from symbayes.oracle.inputs import NotRational, as_expression, by_name, exact, symbolic
 from symbayes.oracle.lhopital import exact_limit
@@ -56,6 +57,7 @@ class Singular(Exception):
     """The values make a part of the formula 0/0 or the like, which SymPy would turn into NaN or cancel away."""
 
 
+@budgeted
 def substitute(expression: Any, values: Mapping[Any, Any] | None) -> Basic:
     """The expression with some or all of its symbols replaced by exact values, matched by name.
 

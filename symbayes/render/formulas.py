@@ -11,6 +11,7 @@ from sympy import Basic, MatrixBase
 from sympy.printing.latex import LatexPrinter
 from sympy.printing.precedence import PRECEDENCE, precedence
 
+from symbayes.budget import budgeted
 from symbayes.calculus.steps import Given
 from symbayes.errors import ModelError
 from symbayes.families import Distribution
@@ -56,6 +57,7 @@ def _formulas(thing: Any, symbols: Mapping[Any, str] | None) -> tuple[Printer, l
     return printer, [Formula(printer.show(x), (("~", printer.show(law)),)) for x, law in zip(heads, laws, strict=True)]
 
 
+@budgeted
 def latex(thing: Any, symbols: Mapping[Any, str] | None = None, *, width: float | None = None) -> str:
     """The LaTeX of an expression or a law, without `$` signs. It needs only amsmath and amssymb.
 
@@ -72,6 +74,7 @@ def latex(thing: Any, symbols: Mapping[Any, str] | None = None, *, width: float 
     return rows[0] if len(rows) == 1 else "\\begin{gathered}\n{}" + " \\\\\n{}".join(rows) + "\n\\end{gathered}"
 
 
+@budgeted
 def text(thing: Any) -> str:
     """An expression or a law as Unicode text."""
     printer, formulas = _formulas(thing, None)

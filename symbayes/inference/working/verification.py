@@ -5,6 +5,7 @@ from dataclasses import dataclass
 
 from sympy import Basic
 
+from symbayes.budget import renew
 from symbayes.calculus.steps import Name, Step
 from symbayes.errors import SymbayesError
 
@@ -33,6 +34,7 @@ def verify(steps: Iterable[Step]) -> Verification:
     names: dict[Basic, Name] = {}
     checked = []
     for number, step in enumerate(steps, 1):
+        renew()
         names.update({name.symbol: name for name in step.where})
         if step.equations and step.check is None:
             raise VerificationError(f"step {number} ({step.title}) has no check")
