@@ -49,9 +49,8 @@ class _Stop(BaseException):
 @dataclass(slots=True)
 class _Job:
     timeout: float
-    started: float
     deadline: float
-    memory_at_start: int = 0
+    least_memory: float = math.inf
     stopped_at: float = -math.inf
     cause: str = OUT_OF_TIME
 
@@ -71,19 +70,17 @@ def seconds(timeout: Any) -> float:
 
 def within(timeout: Any, work: Callable[[], T]) -> T:
     """The result of `work`, or a `BudgetError`. With no limit on time there is none on memory."""
-    thread, limit, now = get_ident(), seconds(timeout), monotonic()
-    return work() if thread in _jobs else _watched(thread, _Job(limit, now, now + limit), work)
+    thread, limit = get_ident(), seconds(timeout)
+    return work() if thread in _jobs else _watched(thread, _Job(limit, monotonic() + limit), work)
 
 
 def _watched(thread: int, job: _Job, work: Callable[[], T]) -> T:
-    global _is_watching
     try:
         try:
             with _lock:
                 _jobs[thread] = job
                 if not _is_watching:
-                    Thread(target=_watch, name="symbayes budget", daemon=True).start()
-                    _is_watching = True
+                    _start_watching()
             return work()
         finally:
             with _lock:
@@ -163,30 +160,31 @@ def _method(function: Callable[..., Any]) -> Callable[..., Any]:
     return run
 
 
-def _watch() -> None:
+def _start_watching() -> None:
+    global _is_watching
+    import psutil  # `symbayes --help` need not wait for it
+
+    Thread(target=_watch, args=(psutil.Process(),), name="symbayes budget", daemon=True).start()
+    _is_watching = True
+
+
+def _watch(process: Any) -> None:
     global _is_watching
     while True:
         sleep(TICK)
+        used = process.memory_info().rss
         with _lock:
             if not _jobs:
                 _is_watching = False
                 return
             for thread, job in list(_jobs.items()):
+                job.least_memory = min(job.least_memory, used)
+                if used > job.least_memory + MOST_BYTES and job.timeout < math.inf:
+                    job.cause, job.deadline = OUT_OF_MEMORY, -math.inf
                 # An exception that lands in a destructor is lost, so it is raised again a second later.
-                if monotonic() > job.stopped_at + 1 and _is_spent(job) and not _is_importing(thread):
+                if monotonic() > max(job.deadline + SLACK, job.stopped_at + 1) and not _is_importing(thread):
                     job.stopped_at = monotonic()
                     ctypes.pythonapi.PyThreadState_SetAsyncExc(ctypes.c_ulong(thread), ctypes.py_object(_Stop))
-
-
-def _is_spent(job: _Job) -> bool:
-    if job.timeout < math.inf and monotonic() > job.started + 5 * TICK:
-        import psutil  # slow to load, and a quick call never needs it
-
-        used = psutil.Process().memory_info().rss
-        job.memory_at_start = job.memory_at_start or used
-        if used > job.memory_at_start + MOST_BYTES:
-            job.cause = OUT_OF_MEMORY
-    return job.cause is OUT_OF_MEMORY or monotonic() > job.deadline + SLACK
 
 
 def _is_importing(thread: int) -> bool:

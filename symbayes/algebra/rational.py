@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from functools import lru_cache
-from math import lcm
+from math import comb, lcm, prod
 from typing import Any
 
 from flint import fmpq, fmpq_mpoly_ctx
@@ -14,6 +14,8 @@ from symbayes.special import Held, power
 MOST_TERMS = 300
 LARGEST_DEGREE = 12
 LARGEST_OPENED_SUM = 160
+# A call into FLINT cannot be stopped, and the cost of factoring grows steeply with the degree.
+LARGEST_TOTAL_DEGREE = 400
 
 Polynomial = Any
 Ratio = tuple[Polynomial, Polynomial]
@@ -96,6 +98,8 @@ class Ring:
             top, bottom = self._convert(node)
             if bottom.is_zero() or len(top) + len(bottom) > MOST_TERMS:
                 raise Intractable
+            if max(top.total_degree(), bottom.total_degree()) > LARGEST_TOTAL_DEGREE:
+                raise Intractable
             self._done[node] = lowest_terms(top, bottom)
         return self._done[node]
 
@@ -122,6 +126,8 @@ class Ring:
             top, bottom, degree = self._variables[base], self._one, int(exponent * self._roots[base])
         if max(len(top), len(bottom)) ** min(abs(degree), 3) > 20 * MOST_TERMS:
             raise Intractable
+        if abs(degree) > 3 and max(_terms_of_power(part, abs(degree)) for part in (top, bottom)) > 1000 * MOST_TERMS:
+            raise Intractable
         return (top**degree, bottom**degree) if degree > 0 else (bottom**-degree, top**-degree)
 
     def monomial(self, degrees: tuple[int, ...]) -> list[Expr]:
@@ -129,6 +135,11 @@ class Ring:
 
     def expression(self, polynomial: Polynomial) -> Expr:
         return Add(*(Mul(number(c), *self.monomial(degrees)) for degrees, c in polynomial.terms()))
+
+
+def _terms_of_power(polynomial: Polynomial, order: int) -> int:
+    """A bound on their number."""
+    return min(comb(len(polynomial) + order - 1, order), prod(order * int(d) + 1 for d in polynomial.degrees()))
 
 
 def number(value: fmpq) -> Rational:

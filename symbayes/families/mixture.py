@@ -9,6 +9,7 @@ from typing import Any, cast
 
 from sympy import Add, Basic, Expr, Gt, Integral, Ne, Piecewise, S, Sum, oo
 
+from symbayes.budget import budgeted_methods
 from symbayes.errors import DomainError, ModelError, UnsupportedError
 from symbayes.families.arguments import as_float
 from symbayes.families.distribution import Distribution
@@ -38,6 +39,7 @@ class Laws(Domain):
         return [rule for law in value for rule in (*law.conditions, *law.requirements())]
 
 
+@budgeted_methods
 class Mixture(Family):
     """The law components[k] with probability weights[k]. Atoms and densities may be mixed."""
 

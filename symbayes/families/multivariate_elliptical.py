@@ -7,6 +7,7 @@ from typing import Any, Self
 from sympy import Expr, MatrixExpr, S, exp, log, pi
 
 from symbayes.algebra.matrices import factored, normalised, simplified
+from symbayes.budget import budgeted_methods
 from symbayes.families.distribution import Distribution
 from symbayes.families.formulas import digamma, root
 from symbayes.families.multivariate_base import DEFINITE, VECTOR, Ellipsoid, Multivariate, conformed, read_matrix
@@ -18,6 +19,7 @@ from symbayes.special.matrices import as_scalar, chain, det, difference, inverse
 from symbayes.special.matrix_nodes import Unit
 
 
+@budgeted_methods
 class Elliptical(Multivariate):
     """A family whose last two parameters are a centre and a positive-definite spread."""
 

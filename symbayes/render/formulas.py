@@ -82,6 +82,7 @@ def text(thing: Any) -> str:
     return "\n".join(row for block in blocks if isinstance(block, Display) for row in plain_lines(block))
 
 
+@budgeted
 def for_sympy(node: Basic, printer: LatexPrinter, exponent: str | None = None) -> str:
     """A node of this package inside `sympy.latex`, bracketed wherever SymPy would misjudge how tightly it binds."""
     chosen = dict(printer._settings["symbol_names"])

@@ -8,6 +8,7 @@ from sympy import Basic, Expr, S, Tuple
 from sympy.core.symbol import Str
 
 import symbayes.errors as errors
+from symbayes.budget import budgeted
 from symbayes.special.base import Node, Typeset, not_text
 from symbayes.special.held import rebuild
 from symbayes.special.matrices import derivative, is_matrix, is_plainly_definite
@@ -113,6 +114,7 @@ class Wrapper(Node):
     def precedence(self) -> int:
         return sympy.printing.precedence.precedence(self.args[0])
 
+    @budgeted
     def _sympystr(self, printer: Any) -> str:
         return printer._print(self.args[0])
 
