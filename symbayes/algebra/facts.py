@@ -26,6 +26,7 @@ from symbayes.special import (
     Undefined,
     Where,
     free,
+    guarded,
     nodes,
     rebuild,
     rewrite,
@@ -192,7 +193,7 @@ class Facts:
         if isinstance(node, Held):
             return of(node.value)
         if node.is_Add and node.is_number and all(map(_is_elementary, nodes(node))):
-            return self._declared(node)
+            return self._declared(guarded(node))
         if node.is_Add:
             content, primitive = node.primitive()
             return reduce(_plus, map(of, node.args)) & (self._known.get(primitive, ANY) if content != 1 else ANY)
@@ -246,6 +247,7 @@ class Facts:
             return self._of_loop(node, body, depth)
         if node.is_Symbol or not node.args:
             return self._declared(node)
+        node = guarded(node)
         return POSITIVE if node.is_positive else NONNEGATIVE if node.is_nonnegative else self._declared(node)
 
     @staticmethod

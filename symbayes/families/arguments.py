@@ -11,7 +11,7 @@ from symbayes.deferred import np
 from symbayes.errors import DomainError, ModelError
 from symbayes.oracle import exact
 from symbayes.oracle.inputs import symbolic
-from symbayes.special import Data, Requirement, free, nodes, replace
+from symbayes.special import Data, Requirement, free, guarded, nodes, replace
 from symbayes.special.requirements import RELATIONS
 
 NOT_NUMBERS = (S.NaN, S.ComplexInfinity, S.ImaginaryUnit)
@@ -20,7 +20,7 @@ NOT_NUMBERS = (S.NaN, S.ComplexInfinity, S.ImaginaryUnit)
 def as_expression(value: Any) -> Expr:
     """A float means its binary value, and a string or a `Decimal` its exact decimal."""
     if isinstance(value, Basic):
-        return _without_floats(value)
+        return guarded(_without_floats(value))
     if isinstance(value, (list, tuple)) or getattr(value, "ndim", 0) > 0:
         raise ModelError("expected one number, not a list")
     return symbolic(exact(value, "the value"))

@@ -5,7 +5,7 @@ from __future__ import annotations
 from typing import Any
 
 import sympy
-from sympy import Add, Basic, Eq, Expr, Ne, S, cos, exp, log, pi
+from sympy import Add, Basic, Eq, Expr, Ne, S, cos, exp, pi
 
 from symbayes.families.distribution import Distribution
 from symbayes.families.family import Family
@@ -36,6 +36,8 @@ from symbayes.special import (
     Shortcut,
     beta,
     cases,
+    ceiling,
+    log,
     power,
 )
 
@@ -222,7 +224,7 @@ class VonMises(Family):
     @property
     def _centre(self) -> Expr:
         loc = self.args[0]
-        return Generic(loc, (loc > -pi) & (loc <= pi), loc - 2 * pi * sympy.ceiling(loc / pi / 2 - S.Half))
+        return Generic(loc, (loc > -pi) & (loc <= pi), loc - 2 * pi * ceiling(loc / pi / 2 - S.Half))
 
     def _arc(self, lower: Expr, upper: Expr) -> Expr:
         loc, concentration = self.args

@@ -15,7 +15,7 @@ from symbayes.families.family import Family
 from symbayes.families.formulas import when
 from symbayes.families.parameters import BOUND, Domain, Parameter
 from symbayes.families.support import Support
-from symbayes.special import Convergent, Element, Requirement, Where, free, over, replace
+from symbayes.special import Convergent, Element, Requirement, Where, ceiling, floor, free, over, replace
 
 UNSET = Str("None")
 LOWER = Parameter("lower", BOUND, -oo, named=True)
@@ -43,7 +43,7 @@ class Unnormalised(Family):
     @property
     def support(self) -> Support:
         lower, upper = self.parameters["lower"], self.parameters["upper"]
-        return Support(sympy.ceiling(lower), sympy.floor(upper)) if self.discrete else Support(lower, upper)
+        return Support(ceiling(lower), floor(upper)) if self.discrete else Support(lower, upper)
 
     def _joint_requirements(self) -> list[Requirement]:
         lower, upper = self.support.lower, self.support.upper

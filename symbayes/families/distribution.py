@@ -29,6 +29,9 @@ from symbayes.special import (
     Requirement,
     Where,
     cases,
+    ceiling,
+    floor,
+    guarded,
     over,
     power,
 )
@@ -226,7 +229,7 @@ class Distribution:
         return tuple(self.parameters.values())
 
     def _answer(self, value: Basic, *requirements: Requirement) -> Basic:
-        return Where(value, *self.conditions, *requirements)
+        return guarded(Where(value, *self.conditions, *requirements))
 
     def _affine(self, scale: Expr, shift: Expr) -> Distribution | None:
         return None
@@ -293,7 +296,7 @@ class Distribution:
         lower, upper = self.support.lower, self.support.upper
         outside = [x < lower if lower != -oo else S.false, x > upper if upper != oo else S.false]
         if self.on_integers and not x.is_integer:
-            outside.append(Ne(x, sympy.floor(x)))
+            outside.append(Ne(x, floor(x)))
         if S.true in outside:
             return S.Zero
         value = self._proper_density(x)
@@ -312,7 +315,7 @@ class Distribution:
         is_above = S.false if upper == oo else x >= upper
         if S.true in (is_below, is_above):
             return below if is_below is S.true else above
-        return cases((below, is_below), (above, is_above), (formula(sympy.floor(x) if self.on_integers else x), True))
+        return cases((below, is_below), (above, is_above), (formula(floor(x) if self.on_integers else x), True))
 
     def _on_range(self, chance: Callable[[Expr, Expr], Expr], lower: Expr, upper: Expr) -> Expr:
         is_filled = smaller(lower, upper) == lower or Le(lower, upper, evaluate=lower.is_Number and upper.is_Number)
@@ -334,7 +337,7 @@ class Distribution:
         return as_generic(self._tail(x, self._sf, S.One, S.Zero))
 
     def _between(self, lower: Expr, upper: Expr) -> Expr:
-        return self._mass(sympy.ceiling(lower) - 1 if self.on_integers else lower, upper)
+        return self._mass(ceiling(lower) - 1 if self.on_integers else lower, upper)
 
     def _inverse(self, p: Expr, q: Expr) -> Expr:
         """The quantile for any p in [0, 1], where q = 1 − p."""

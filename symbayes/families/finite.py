@@ -8,7 +8,7 @@ from itertools import accumulate, groupby
 from typing import Any
 
 import sympy
-from sympy import Add, And, Basic, Dummy, Eq, Expr, Integer, S, Sum, Tuple, log, oo
+from sympy import Add, And, Basic, Dummy, Eq, Expr, Integer, S, Sum, Tuple, oo
 
 from symbayes.families.arguments import as_float
 from symbayes.families.counts import Bernoulli
@@ -17,7 +17,7 @@ from symbayes.families.family import Family
 from symbayes.families.formulas import is_infinite, not_unique, when
 from symbayes.families.parameters import PROBABILITIES, SEQUENCE, Parameter, length
 from symbayes.families.support import Support
-from symbayes.special import Element, Generic, IntegerArgMax, Largest, Requirement, Smallest, cases, over, power
+from symbayes.special import Element, Generic, IntegerArgMax, Largest, Requirement, Smallest, cases, log, over, power
 from symbayes.special.held import extremum
 
 MOST_ATOMS_COMPARED_IN_PAIRS = 8

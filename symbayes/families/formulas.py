@@ -1,9 +1,9 @@
 """Small pieces that many laws' formulas share."""
 
 import sympy
-from sympy import Basic, Eq, Expr, Max, Min, Mul, S, exp, log, oo
+from sympy import Basic, Eq, Expr, Max, Min, Mul, S, exp, oo
 
-from symbayes.special import Either, Expm1, Generic, Log1p, PhiInverse, cases, gamma, polygamma, power, undefined
+from symbayes.special import Either, Expm1, Generic, Log1p, PhiInverse, cases, gamma, log, polygamma, power, undefined
 from symbayes.special.held import extremum
 
 LONGEST_WRITTEN_PRODUCT = 32

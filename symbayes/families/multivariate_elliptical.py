@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from typing import Any, Self
 
-from sympy import Expr, MatrixExpr, S, exp, log, pi
+from sympy import Expr, MatrixExpr, S, exp, pi
 
 from symbayes.algebra.matrices import factored, normalised, simplified
 from symbayes.budget import budgeted_methods
@@ -14,7 +14,7 @@ from symbayes.families.multivariate_base import DEFINITE, VECTOR, Ellipsoid, Mul
 from symbayes.families.parameters import POSITIVE, Parameter
 from symbayes.families.positive import ChiSquared, F
 from symbayes.families.real_line import Normal, StudentT
-from symbayes.special import Generic, Requirement, gamma, power, undefined
+from symbayes.special import Generic, Requirement, gamma, log, power, undefined
 from symbayes.special.matrices import as_scalar, chain, det, difference, inverse, quadratic, total, transpose, zeros
 from symbayes.special.matrix_nodes import Unit
 

@@ -6,7 +6,7 @@ from collections.abc import Callable
 from typing import Any
 
 import sympy
-from sympy import Add, Basic, Eq, Expr, MatrixExpr, Mul, Product, S, Sum, log
+from sympy import Add, Basic, Eq, Expr, MatrixExpr, Mul, Product, S, Sum
 
 from symbayes.algebra.matrices import entry_sum, normalised
 from symbayes.errors import UnsupportedError
@@ -17,7 +17,7 @@ from symbayes.families.distribution import Distribution
 from symbayes.families.formulas import digamma, surprise
 from symbayes.families.multivariate_base import POSITIVE_VECTOR, SIMPLEX, Multivariate, Vector, entries, entry, outer
 from symbayes.families.parameters import COUNT, Parameter
-from symbayes.special import Generic, Requirement, Smallest, cases, factorial, gamma, over, power, undefined
+from symbayes.special import Generic, Requirement, Smallest, cases, factorial, floor, gamma, log, over, power, undefined
 from symbayes.special.matrices import ENTRY, chain, diag, difference, index_over, ones
 
 LONGEST_WRITTEN_OUT = 12
@@ -122,7 +122,7 @@ class Counts(Composition):
         return [*Vector("", COUNT).requirements(x, message), Requirement(entry_sum(x), "==", self.args[0], message)]
 
     def _pdf(self, x: MatrixExpr) -> Expr:
-        return self._where_legal(x, self.args[0], Eq(across(Sum, lambda count: count - sympy.floor(count), x), 0))
+        return self._where_legal(x, self.args[0], Eq(across(Sum, lambda count: count - floor(count), x), 0))
 
     def _mode(self) -> MatrixExpr:
         raise UnsupportedError(f"the mode of a {self.family} law has no closed form")

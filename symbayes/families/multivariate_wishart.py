@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from typing import Any
 
-from sympy import Expr, HadamardProduct, MatrixExpr, S, Sum, exp, log
+from sympy import Expr, HadamardProduct, MatrixExpr, S, Sum, exp
 
 from symbayes.algebra.matrices import normalised
 from symbayes.algebra.matrices.normal import EVERYTHING
@@ -14,7 +14,7 @@ from symbayes.families.formulas import digamma
 from symbayes.families.multivariate_base import DEFINITE, Multivariate, entries, outer
 from symbayes.families.parameters import POSITIVE, Parameter
 from symbayes.families.positive import Gamma, InverseGamma
-from symbayes.special import Generic, MultiGamma, Requirement, Where, over, power, undefined
+from symbayes.special import Generic, MultiGamma, Requirement, Where, log, over, power, undefined
 from symbayes.special.matrices import ENTRY, chain, det, element, inverse, quadratic, stack, total, trace
 from symbayes.special.matrix_nodes import Unit
 

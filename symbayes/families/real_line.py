@@ -5,7 +5,7 @@ from __future__ import annotations
 from typing import Any
 
 import sympy
-from sympy import Abs, Add, EulerGamma, Expr, Integer, Ne, S, atan, exp, log, oo, pi, tan
+from sympy import Abs, Add, EulerGamma, Expr, Integer, Ne, S, atan, exp, oo, pi, tan
 
 from symbayes.families.distribution import Distribution
 from symbayes.families.family import Family
@@ -28,6 +28,7 @@ from symbayes.special import (
     cases,
     factorial,
     gamma,
+    log,
     power,
 )
 

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Callable
 from typing import Any
 
-from sympy import Abs, Basic, Dummy, Expr, S, Tuple, lambdify, log
+from sympy import Abs, Basic, Dummy, Expr, S, Tuple, lambdify
 
 from symbayes.errors import UnsupportedError
 from symbayes.families.arguments import NOT_NUMBERS, as_float, require_numbers
@@ -13,7 +13,7 @@ from symbayes.families.distribution import Distribution
 from symbayes.families.formulas import is_infinite
 from symbayes.families.moments import affine_moment, inside
 from symbayes.families.support import Outline, Support
-from symbayes.special import Requirement, cases, free, power, replace
+from symbayes.special import Requirement, cases, free, log, power, replace
 from symbayes.special.base import not_text
 
 REFLECTED = {Outline.DECREASING: Outline.INCREASING, Outline.INCREASING: Outline.DECREASING}

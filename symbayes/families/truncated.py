@@ -12,7 +12,7 @@ from symbayes.families.arguments import as_float, as_scalar, undecided
 from symbayes.families.distribution import Distribution
 from symbayes.families.formulas import is_infinite, larger, smaller, when
 from symbayes.families.support import Outline, Support
-from symbayes.special import Generic, Requirement, cases
+from symbayes.special import Generic, Requirement, cases, ceiling, floor
 
 
 class Truncated(Distribution):
@@ -57,7 +57,7 @@ class Truncated(Distribution):
     def support(self) -> Support:
         whole, lower, upper = self.base.support, self.lower, self.upper
         if self.on_integers:
-            lower, upper = sympy.ceiling(lower), sympy.floor(upper)
+            lower, upper = ceiling(lower), floor(upper)
         lower, upper = larger(whole.lower, lower), smaller(whole.upper, upper)
         return Support(
             lower, upper, whole.lower_open and lower == whole.lower, whole.upper_open and upper == whole.upper
@@ -89,7 +89,7 @@ class Truncated(Distribution):
         whole, lower, upper = self.base.support, self.lower, self.upper
         relation = "<" if self.continuous else "<="
         if self.on_integers:
-            lower, upper = sympy.ceiling(lower), sympy.floor(upper)
+            lower, upper = ceiling(lower), floor(upper)
         message = f"{self.base.family}'s lower and upper must leave it some probability"
         if not self.continuous and self.normaliser == 0:
             return [Requirement(S.Zero, ">", 0, message)]

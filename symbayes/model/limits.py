@@ -5,8 +5,8 @@ from functools import lru_cache
 
 from sympy import Basic, Expr, Rational, S
 
-from symbayes.errors import DomainError, ModelError
-from symbayes.special import free, replace
+from symbayes.errors import DomainError, ModelError, SymbayesError
+from symbayes.special import free, guarded, replace
 
 MOST_DIGITS = 2000
 LARGEST_LITERAL_ARGUMENT = 10**15
@@ -25,10 +25,17 @@ def number(text: str) -> Rational:
 def moderate(argument: Expr) -> Expr:
     """An exponent or a function's argument. One made of literals alone must be of a size that can be evaluated."""
     if not free(argument) and argument not in (S.Infinity, S.NegativeInfinity):
-        value = argument if argument.is_Rational else argument.evalf(5)
+        value = argument if argument.is_Rational else _roughly(argument)
         if value.is_Number and abs(value) > LARGEST_LITERAL_ARGUMENT:
             raise ModelError(f"a literal exponent or argument is at most {LARGEST_LITERAL_ARGUMENT:.0e} in size")
     return argument
+
+
+def _roughly(constant: Expr) -> Expr:
+    try:
+        return constant.evalf(5)
+    except SymbayesError:  # a query, or a constant that cannot be told from zero
+        return S.Zero
 
 
 @lru_cache(maxsize=1 << 14)
@@ -58,4 +65,4 @@ def bounded(value: Basic) -> Basic:
             f"with its derived quantities written out, an expression has at most {LARGEST_EXPRESSION:,} parts "
             f"and is at most {DEEPEST_EXPRESSION} deep"
         )
-    return value
+    return guarded(value)

@@ -17,7 +17,7 @@ from symbayes.oracle.program import Program, program_of
 from symbayes.oracle.runs import MARGIN_BITS, Finish, Shortfall, solve
 from symbayes.oracle.substitution import substitute
 from symbayes.oracle.value import bits_for, make_value
-from symbayes.special import Either, Phi, nodes, rebuild, rewrite
+from symbayes.special import Either, Opaque, Phi, nodes, rebuild, rewrite
 
 # Only an expression this small is expanded in search of an exact zero.
 MOST_NODES_EXPANDED, HIGHEST_POWER_EXPANDED = 80, 4
@@ -114,7 +114,7 @@ def _cancelled(expression: Basic) -> Basic:
 
 
 def _standard_form(node: Basic, parts: tuple[Basic, ...]) -> Basic:
-    if isinstance(node, Either):
+    if isinstance(node, (Either, Opaque)):
         return parts[0]
     if isinstance(node, Phi) and parts[0].could_extract_minus_sign():
         return 1 - Phi(-parts[0])

@@ -14,7 +14,7 @@ from symbayes.oracle.engines import Engine
 from symbayes.oracle.functions.elementary import largest, smallest
 from symbayes.oracle.logic import RELATIONS, require
 from symbayes.oracle.numbers import NEGATIVE_OO, ONE, OO, ZERO, Number, Pole, is_integer, show, whole
-from symbayes.special import Data, Element, Largest, Length, Mean, Requirement, Smallest, free, nodes, over
+from symbayes.special import Data, Element, Largest, Length, Mean, Requirement, Smallest, free, kind_of, nodes, over
 from symbayes.special.sequences import Series
 
 MAX_TERMS = 10**8
@@ -144,7 +144,7 @@ REDUCTIONS: dict[type, Callable[[Engine, Body, range], Number]] = {
 
 @rule(*REDUCTIONS)
 def compile_loop(compiler: Compiler, node: Basic) -> str:
-    kind = type(node)
+    kind = kind_of(node)
     body, *inner, (index, lower, upper) = node.args
     if inner:
         body = over(kind, body, *inner)

@@ -38,6 +38,7 @@ from symbayes.special import (
     Where,
     cases,
     free,
+    guarded,
     nodes,
     over,
     rebuild,
@@ -71,7 +72,7 @@ def substitute(expression: Any, values: Mapping[Any, Any] | None) -> Basic:
         try:
             known[name] = exact(named[name], name)
         except NotRational:
-            replacements.update(dict.fromkeys(groups[name], as_expression(named[name])))
+            replacements.update(dict.fromkeys(groups[name], guarded(as_expression(named[name]))))
     if any(type(value) is Data for value in known.values()):
         infer_sizes({name: sources for name, sources in plate_sizes(expression).items() if name not in named}, known)
     values = {symbol: value for name, value in known.items() for symbol in groups.get(name, ())}

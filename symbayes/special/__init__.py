@@ -1,6 +1,7 @@
 """SymPy nodes that SymPy lacks or spoils: the vocabulary shared by derivation and evaluation."""
 
 from symbayes.special import methods, pickling, printing  # noqa: F401  (they add hooks to the nodes)
+from symbayes.special.base import free
 from symbayes.special.data import Data
 from symbayes.special.functions import (
     AppellF1,
@@ -28,7 +29,24 @@ from symbayes.special.functions import (
     TricomiU,
     UpperGamma,
 )
-from symbayes.special.held import Held, beta, binomial, cases, factorial, gamma, over, polygamma, power, rebuild, unhold
+from symbayes.special.held import (
+    Held,
+    beta,
+    binomial,
+    cases,
+    ceiling,
+    factorial,
+    floor,
+    gamma,
+    guarded,
+    kind_of,
+    log,
+    over,
+    polygamma,
+    power,
+    rebuild,
+    unhold,
+)
 from symbayes.special.implicit import (
     ArgMax,
     Convergent,
@@ -53,11 +71,12 @@ from symbayes.special.matrix_nodes import (
     SymmetricSymbol,
     Trace,
 )
+from symbayes.special.opaque import Opaque
 from symbayes.special.points import At
 from symbayes.special.requirements import Either, Generic, Requirement, Undefined, Where, conditions, formula, undefined
 from symbayes.special.sequences import Element, Fold, Largest, Length, Mean, Plate, Smallest
 from symbayes.special.shortcuts import Shortcut
-from symbayes.special.traversal import free, nodes, replace, rewrite
+from symbayes.special.traversal import nodes, replace, rewrite
 
 __all__ = [
     "AppellF1",
@@ -101,6 +120,7 @@ __all__ = [
     "Member",
     "MultiGamma",
     "NormalDensity",
+    "Opaque",
     "ParabolicD",
     "Phi",
     "PhiInverse",
@@ -123,11 +143,16 @@ __all__ = [
     "beta",
     "binomial",
     "cases",
+    "ceiling",
     "conditions",
     "factorial",
+    "floor",
     "formula",
     "free",
     "gamma",
+    "guarded",
+    "kind_of",
+    "log",
     "nodes",
     "over",
     "polygamma",

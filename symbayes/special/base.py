@@ -1,10 +1,15 @@
 """What every node of this package shares."""
 
+from functools import lru_cache
 from typing import Any
 
-from sympy import Basic, Expr, Float, Function, SympifyError, sympify
+from sympy import Basic, Expr, Float, Function, MatrixSymbol, Symbol, SympifyError, sympify
+from sympy.concrete.expr_with_limits import ExprWithLimits
 
-from symbayes.errors import DomainError
+from symbayes.errors import DomainError, SymbayesError
+
+# SymPy asks for a function's value at many low precisions, and one answer serves them all.
+FEWEST_DIGITS = 45
 
 
 def not_text(thing: Any) -> Basic:
@@ -15,15 +20,44 @@ def not_text(thing: Any) -> Basic:
         raise DomainError(f"expected a SymPy expression or a number, not {type(thing).__name__}") from None
 
 
+@lru_cache(maxsize=1 << 16)
+def free(expression: Basic) -> frozenset[Basic]:
+    """The free symbols and matrix symbols."""
+    if isinstance(expression, (Symbol, MatrixSymbol)):
+        return frozenset((expression,))
+    if isinstance(expression, ExprWithLimits):
+        inner = free(expression.function)
+        for variable, *ends in expression.limits:
+            inner = (inner - {variable}).union(*map(free, ends))
+        return inner
+    found = frozenset().union(*map(free, expression.args))
+    return found.difference(getattr(expression, "bound_symbols", ()))
+
+
+@lru_cache(maxsize=1 << 12)
+def _value(constant: Expr, digits: int) -> Any:
+    from symbayes.oracle import evaluate  # SymPy calls back here, against the direction of imports
+
+    return evaluate(constant, digits=digits)
+
+
+@lru_cache(maxsize=1 << 12)
+def proved_sign(constant: Expr) -> int | None:
+    try:
+        value = _value(constant, 2)
+    except SymbayesError:
+        return None
+    return (value > 0) - (value < 0) if value.proved else None
+
+
 class Numeric:
     """Lets `evalf` and `float` reach the oracle."""
 
     def _eval_evalf(self: Any, prec: int) -> Float | None:
         if self.free_symbols:
             return None
-        from symbayes.oracle import evaluate  # SymPy calls back here, against the direction of imports
-
-        return Float(evaluate(self, digits=prec * 3 // 10 + 3), precision=prec)
+        digits = max(prec * 3 // 10 + 3, FEWEST_DIGITS if self.is_number else 1)
+        return Float(_value(self, digits), precision=prec)
 
 
 class Typeset:

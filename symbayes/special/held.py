@@ -1,6 +1,9 @@
-"""Constructors that never compute a huge exact number. SymPy's own do: `gamma(10**9)` does not return."""
+"""Constructors that never compute a huge exact number, nor judge a constant by a few digits.
 
-from functools import partial
+SymPy's own do both: `gamma(10**9)` does not return, and `Abs(loggamma(1000001/1000000))` is 0.
+"""
+
+from functools import lru_cache, partial
 from typing import Any
 
 import sympy
@@ -9,7 +12,8 @@ from sympy.core.expr import AtomicExpr
 from sympy.functions.elementary.piecewise import ExprCondPair
 
 from symbayes.errors import DomainError
-from symbayes.special.base import Numeric
+from symbayes.special.base import Numeric, free
+from symbayes.special.opaque import Opaque, as_operand, as_result, reads_digits
 
 LARGEST_EXACT_ARGUMENT = 200
 LARGEST_EXACT_POWER_BITS = 4096
@@ -130,9 +134,26 @@ class Quadrature(Numeric, Integral):
     is_number = False
 
 
+class ClosedSum(Numeric, Sum):
+    """A `Sum` with no symbol left. SymPy would estimate it, reading its data between their indices."""
+
+    is_number = False
+
+
+class ClosedProduct(Numeric, Product):
+    is_number = False
+
+
+def kind_of(node: Basic) -> type:
+    """The class of a node, where a closed loop counts as the `Sum` or `Product` that it is."""
+    return {ClosedSum: Sum, ClosedProduct: Product}.get(type(node), type(node))
+
+
 def over(kind: type[Basic], body: Expr, *limits: tuple[Basic, Expr, Expr]) -> Expr:
     """A `Sum`, `Product` or `Integral` just as written, innermost limit first. SymPy's constructors refold the body."""
     node = Expr.__new__(Quadrature if kind is Integral else kind, sympy.S(body), *(Tuple(*limit) for limit in limits))
+    if kind in (Sum, Product) and not free(node):
+        node = Expr.__new__(ClosedSum if kind is Sum else ClosedProduct, *node.args)
     node.is_commutative = True
     return node
 
@@ -162,7 +183,24 @@ def extremum(kind: type[Expr], *candidates: Expr) -> Expr:
     return next(iter(kept)) if len(kept) == 1 else kind(*kept, evaluate=False)
 
 
+def log(argument: Expr) -> Expr:
+    return -sympy.oo if argument == 0 else as_result(sympy.log(_operand(argument)))
+
+
+def floor(argument: Expr) -> Expr:
+    return sympy.floor(_operand(argument))
+
+
+def ceiling(argument: Expr) -> Expr:
+    return sympy.ceiling(_operand(argument))
+
+
+def _operand(argument: Expr) -> Expr:
+    return as_operand(guarded(sympy.S(argument)))
+
+
 _CONSTRUCTORS: dict[type, Any] = {
+    Opaque: lambda constant: constant if constant.is_Number else as_operand(constant),
     Pow: power,
     sympy.exp: exp,
     sympy.gamma: gamma,
@@ -176,7 +214,7 @@ _CONSTRUCTORS: dict[type, Any] = {
     sympy.atan2: lambda y, x: sympy.atan2(y, x, evaluate=bool(y.is_Number and x.is_Number)),
     sympy.Max: partial(extremum, sympy.Max),
     sympy.Min: partial(extremum, sympy.Min),
-    sympy.log: lambda argument: -sympy.oo if argument == 0 else sympy.log(argument),
+    sympy.log: log,
     sympy.loggamma: lambda argument: sympy.loggamma(_hold_large(argument)),
 }
 
@@ -185,10 +223,36 @@ def rebuild(node: Basic, arguments: tuple[Basic, ...]) -> Basic:
     """The same kind of node on new arguments."""
     if all(new is old for new, old in zip(arguments, node.args, strict=True)):
         return node
-    kind = type(node)
+    return guarded(_construct(node, _guarded_parts(node, arguments)))
+
+
+def guarded(expression: Basic) -> Basic:
+    """The expression with every constant that SymPy would misjudge made opaque."""
+    changed = _guarded(expression) if expression.args else None
+    return expression if changed is None else changed
+
+
+@lru_cache(maxsize=1 << 16)
+def _guarded(node: Basic) -> Basic | None:
+    if isinstance(node, Opaque):
+        return None
+    parts = _guarded_parts(node, node.args)
+    is_same = all(new is old for new, old in zip(parts, node.args, strict=True))
+    if type(node) in (Sum, Product, Integral) and not free(node):
+        return over(type(node), *parts)
+    result = as_result(node if is_same else _construct(node, parts))
+    return None if result is node else result
+
+
+def _guarded_parts(node: Basic, parts: tuple[Basic, ...]) -> tuple[Basic, ...]:
+    return tuple(map(_operand if reads_digits(node) else guarded, parts))
+
+
+def _construct(node: Basic, arguments: tuple[Basic, ...]) -> Basic:
+    kind = kind_of(node)
     if isinstance(node, (Sum, Product, Integral)):
         return over(kind, *arguments)
-    if node.is_Relational and any(side.has(Integral) or (side.is_number and side.has(Sum)) for side in arguments):
+    if node.is_Relational and any(side.has(Integral) for side in arguments):
         return kind(*arguments, evaluate=False)
     if node.is_Relational:
         try:

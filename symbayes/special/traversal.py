@@ -1,11 +1,10 @@
 """Walks that visit a shared subexpression once. SymPy's own walk it once for every path that reaches it."""
 
 from collections.abc import Callable, Iterator, Mapping
-from functools import lru_cache
 
-from sympy import Basic, MatrixSymbol, Symbol
-from sympy.concrete.expr_with_limits import ExprWithLimits
+from sympy import Basic
 
+from symbayes.special.base import free
 from symbayes.special.held import rebuild
 
 
@@ -18,20 +17,6 @@ def nodes(expression: Basic) -> Iterator[Basic]:
         fresh = [argument for argument in dict.fromkeys(node.args) if argument not in seen]
         seen.update(fresh)
         pending.extend(fresh)
-
-
-@lru_cache(maxsize=1 << 16)
-def free(expression: Basic) -> frozenset[Basic]:
-    """The free symbols and matrix symbols."""
-    if isinstance(expression, (Symbol, MatrixSymbol)):
-        return frozenset((expression,))
-    if isinstance(expression, ExprWithLimits):
-        inner = free(expression.function)
-        for variable, *ends in expression.limits:
-            inner = (inner - {variable}).union(*map(free, ends))
-        return inner
-    found = frozenset().union(*map(free, expression.args))
-    return found.difference(getattr(expression, "bound_symbols", ()))
 
 
 def rewrite(expression: Basic, rule: Callable[[Basic, tuple[Basic, ...]], Basic]) -> Basic:

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Callable
 
-from sympy import Expr, S, Sum, ceiling, floor, oo
+from sympy import Expr, S, Sum, oo
 
 from symbayes.families.distribution import Distribution
 from symbayes.families.family import Family
@@ -13,7 +13,7 @@ from symbayes.families.moments import from_factorial_moments
 from symbayes.families.parameters import COUNT, POSITIVE, Parameter
 from symbayes.families.support import Support
 from symbayes.families.truncated import Truncated
-from symbayes.special import Shortcut, cases, factorial, gamma
+from symbayes.special import Shortcut, cases, ceiling, factorial, floor, gamma
 from symbayes.special.sequences import Series
 
 # Past this, an expectation adds only the terms that matter, and is estimated.

@@ -5,7 +5,7 @@ from __future__ import annotations
 from typing import Any
 
 import sympy
-from sympy import Expr, Ne, S, ceiling, floor, log, oo
+from sympy import Expr, Ne, S, oo
 
 from symbayes.families.arguments import as_float
 from symbayes.families.counts.base import SUCCESSES, TRIALS, Count, arrangements
@@ -13,7 +13,18 @@ from symbayes.families.distribution import Distribution
 from symbayes.families.formulas import Powers, falling, minus_log, power_complement, rising, surprise
 from symbayes.families.parameters import NONNEGATIVE, POSITIVE_PROBABILITY, PROBABILITY, Parameter
 from symbayes.families.support import Outline, Support
-from symbayes.special import BetaI, Expm1, GammaP, GammaQ, Generic, binomial, cases, factorial, power
+from symbayes.special import (
+    BetaI,
+    Expm1,
+    GammaP,
+    GammaQ,
+    Generic,
+    binomial,
+    cases,
+    factorial,
+    log,
+    power,
+)
 
 
 class BinomialLike(Count):
@@ -198,9 +209,9 @@ class Geometric(NegativeBinomialLike):
         trials = minus_log(q, p) / minus_log(1 - success, success)
         # At a tie `trials` is a whole number, which no rounding can show but an exact power can. The irrational
         # offset keeps the floor itself clear of a tie.
-        whole = floor(trials + 1 / sympy.pi, evaluate=False)
+        whole = sympy.floor(trials + 1 / sympy.pi, evaluate=False)
         is_clear = Ne(power(1 - success, whole), q, evaluate=False)
-        return Generic(Generic(ceiling(trials, evaluate=False) - 1, is_clear, whole - 1), success < 1, 0)
+        return Generic(Generic(sympy.ceiling(trials, evaluate=False) - 1, is_clear, whole - 1), success < 1, 0)
 
     def _outline(self) -> Outline:
         return Outline.DECREASING

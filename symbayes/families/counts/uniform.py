@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from typing import Any
 
-from sympy import Expr, S, ceiling, log
+from sympy import Expr, S
 
 from symbayes.families.counts.base import Count
 from symbayes.families.distribution import Distribution
@@ -13,7 +13,7 @@ from symbayes.families.moments import affine_moment, from_factorial_moments
 from symbayes.families.parameters import INTEGER, Parameter
 from symbayes.families.support import Outline, Support
 from symbayes.families.truncated import Truncated
-from symbayes.special import Requirement
+from symbayes.special import Requirement, ceiling, log
 
 
 class DiscreteUniform(Count):

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from typing import Any
 
-from sympy import EulerGamma, Expr, Integer, S, exp, log, oo, pi
+from sympy import EulerGamma, Expr, Integer, S, exp, oo, pi
 
 from symbayes.families.arguments import as_float
 from symbayes.families.distribution import Distribution
@@ -13,7 +13,7 @@ from symbayes.families.parameters import VARIANCE, Parameter
 from symbayes.families.positive.base import SCALE, SHAPE, Positive
 from symbayes.families.positive.gamma_like import Exponential, Gamma
 from symbayes.families.truncated import Truncated
-from symbayes.special import Expm1, Generic, Phi, gamma, power
+from symbayes.special import Expm1, Generic, Phi, gamma, log, power
 
 
 class LogNormal(Positive):

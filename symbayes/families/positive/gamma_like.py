@@ -5,7 +5,7 @@ from __future__ import annotations
 from typing import Any
 
 import sympy
-from sympy import Add, Expr, Integer, Rational, S, exp, log, oo, pi
+from sympy import Add, Expr, Integer, Rational, S, exp, oo, pi
 
 from symbayes.families.distribution import Distribution
 from symbayes.families.formulas import Powers, digamma, falling, minus_log, normal_quantile, power_limit, rising, root
@@ -27,6 +27,7 @@ from symbayes.special import (
     cases,
     factorial,
     gamma,
+    log,
     power,
 )
 

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from typing import Any
 
-from sympy import Expr, Ne, S, log, oo
+from sympy import Expr, Ne, S, oo
 
 from symbayes.families.distribution import Distribution
 from symbayes.families.formulas import digamma, falling, minus_log, odds_guess, power_complement, power_limit, rising
@@ -13,7 +13,7 @@ from symbayes.families.parameters import POSITIVE, Parameter
 from symbayes.families.positive.base import SCALE, SHAPE, Positive
 from symbayes.families.support import Support
 from symbayes.families.truncated import Truncated
-from symbayes.special import BetaI, Expm1, Generic, beta, power
+from symbayes.special import BetaI, Expm1, Generic, beta, log, power
 
 
 class BetaPrimeLike(Positive):

@@ -38,6 +38,7 @@ from symbayes.special import (
     Where,
     formula,
     free,
+    kind_of,
     nodes,
     rebuild,
     replace,
@@ -248,10 +249,10 @@ def _written_out(expression: Basic) -> Basic:
     joins = {Sum: Add, Mean: lambda *terms: Add(*terms) / len(terms), Largest: Max, Smallest: Min}
 
     def rule(node: Basic, parts: tuple[Basic, ...]) -> Basic:
-        if type(node) not in joins or len(parts) != 2 or not parts[1][2].is_Integer:
+        if kind_of(node) not in joins or len(parts) != 2 or not parts[1][2].is_Integer:
             return rebuild(node, parts)
         index, lower, upper = parts[1]
-        return joins[type(node)](*(replace(parts[0], {index: S(k)}) for k in range(lower, upper + 1)))
+        return joins[kind_of(node)](*(replace(parts[0], {index: S(k)}) for k in range(lower, upper + 1)))
 
     return rewrite(expression, rule)
 

@@ -6,7 +6,6 @@ from flint import acb, fmpq, fmpz
 from symbayes.errors import DomainError
 from symbayes.oracle.compiler import function
 from symbayes.oracle.engines import Engine
-from symbayes.oracle.functions.elementary import log
 from symbayes.oracle.functions.refinement import finite
 from symbayes.oracle.numbers import (
     HALF,
@@ -68,7 +67,9 @@ def log_gamma(engine: Engine, x: Number) -> Number:
         return OO
     if type(x) is fmpq and x in (ONE, TWO):
         return ZERO
-    return engine.ball(x).lgamma() if x > 0 else log(engine, gamma(engine, x))
+    if sign(x) < 0:
+        raise DomainError(f"the log-gamma function of {show(x)} is not real")
+    return engine.ball(x).lgamma()
 
 
 def log_beta(a: Ball, b: Ball) -> Ball:
