@@ -2,17 +2,19 @@
 
 import math
 from collections.abc import Mapping, Sequence
+from contextlib import suppress
 from dataclasses import dataclass, replace
 from random import Random
 from typing import Any
 
 import numpy as np
-from sympy import Basic, Dummy, Tuple, oo
+from sympy import Basic
 
-from symbayes.algebra import linear
 from symbayes.errors import DomainError
 from symbayes.oracle import Oracle
-from symbayes.special import Element, Requirement, Where, free, nodes
+from symbayes.oracle.program import plate_sizes
+from symbayes.special import Requirement, free
+from symbayes.testing.constraints import Line, bound_of, counts_of, line_of, requirements_of, steps_of, support_of
 
 # The magnitudes that a range reaches where it ends at 0 or has no end.
 SMALLEST, LARGEST, LARGEST_INTEGER = 1e-20, 1e13, 10**6
@@ -93,42 +95,24 @@ class Choice:
         return self.draw(random)
 
 
-def requirements_of(expression: Basic) -> list[Requirement]:
-    """Those that hold wherever the answer has a value, rather than in one of its cases."""
-    if isinstance(expression, Where):
-        return list(expression.args[1:])
-    return [rule for entry in expression for rule in requirements_of(entry)] if isinstance(expression, Tuple) else []
-
-
 def legal_ranges(expression: Basic, requirements: Sequence[Requirement]) -> dict[str, Range]:
-    """For each name, the range that its symbol and the requirements on it alone allow."""
-    ranges: dict[str, Range] = {}
+    """For each name, the range that its symbol, its use and the requirements on it alone allow."""
+    ranges = {name: Range(integer=True) for name in counts_of(expression)}
     for symbol in free(expression):
         lower = 0 if getattr(symbol, "is_nonnegative", None) else -math.inf
         upper = 0 if getattr(symbol, "is_nonpositive", None) else math.inf
         ranges[symbol.name] = ranges.get(symbol.name, Range()) & Range(lower, upper, bool(symbol.is_integer))
     for rule in requirements:
-        if (found := _range_in(rule)) and found[0] in ranges:
-            ranges[found[0]] &= found[1]
+        line = line_of(rule.left) if rule.relation == "integer" else bound_of(rule)
+        if line is None or len(line.slopes) > 1 or not line.slopes.keys() <= ranges.keys():
+            continue
+        ((name, slope),) = line.slopes.items()
+        end = float(-line.constant / slope)
+        if rule.relation != "integer":
+            ranges[name] &= Range(lower=end) if slope > 0 else Range(upper=end)
+        elif (1 / slope).is_Integer and end.is_integer():
+            ranges[name] &= Range(integer=True)
     return ranges
-
-
-def _range_in(rule: Requirement) -> tuple[str, Range] | None:
-    if rule.relation not in ("<", "<=", ">", ">=", "integer") or abs(rule.right) == oo or rule.left.is_Matrix:
-        return None
-    gap = rule.left - rule.right
-    entries = [node for node in nodes(gap) if isinstance(node, Element) and node.base.is_symbol]
-    whole = [entry for entry in entries if set(entry.indices) <= set(rule.bound_symbols)]
-    subjects = whole if entries else list(free(gap))
-    if len(subjects) != 1 or subjects[0].is_Matrix:
-        return None
-    line = linear(gap.xreplace({subjects[0]: (x := Dummy())}), x)
-    if line is None or not all(part.is_Rational for part in line):
-        return None
-    name, end = (subjects[0].base if entries else subjects[0]).name, float(-line[0] / line[1])
-    if rule.relation == "integer":
-        return (name, Range(integer=True)) if line == (0, 1) else None
-    return name, Range(lower=end) if (">" in rule.relation) == bool(line[1] > 0) else Range(upper=end)
 
 
 class Space:
@@ -140,8 +124,20 @@ class Space:
         stated = {str(name): part for name, part in (domain or {}).items()}
         if strays := sorted(stated.keys() - set(oracle.names)):
             raise DomainError(f"the domain names {', '.join(strays)}, but the inputs are {', '.join(oracle.names)}")
-        legal = legal_ranges(oracle.expression, requirements_of(oracle.expression))
-        self.dtype = oracle.dtype
+        alone = [[name] for name in stated]
+        # A stated range may reach past the ends of a support, but k stays within n.
+        support = [rule for rule in support_of(oracle.expression) if [s.name for s in free(rule)] not in alone]
+        rules = [*requirements_of(oracle.expression), *support]
+        legal = legal_ranges(oracle.expression, rules)
+        self.names, self.dtype = list(oracle.names), oracle.dtype
+        self._bounds = [line for line in map(bound_of, rules) if line and self._ties(line) and len(line.slopes) > 1]
+        counts = {name for name, part in legal.items() if part.integer}
+        self._steps = [line for line in steps_of(oracle.expression) if self._ties(line) and line.slopes.keys() - counts]
+        for size, sources in plate_sizes(oracle.expression).items():
+            for name, axis in sources:
+                if size in self.names and name in stated:
+                    shape = (stated[name].length,) if isinstance(stated[name], Range) else np.shape(stated[name])
+                    stated.setdefault(size, shape[axis - 1] if axis <= len(shape) else 1)
         self.axes: list[Range | Choice] = []
         for name in oracle.names:
             try:
@@ -150,13 +146,17 @@ class Space:
                 raise DomainError(f"the domain of {name}: {error}") from None
         self._scalars = [k for k, axis in enumerate(self.axes) if isinstance(axis, Range) and axis.length is None]
 
+    def _ties(self, line: Line) -> bool:
+        return line.slopes.keys() <= set(self.names)
+
     def draw(self, random: Random) -> tuple[Any, ...]:
         point = [axis.draw(random) for axis in self.axes]
-        if len(self._scalars) > 1 and random.random() < 0.25:
-            # Algorithms change regime where two arguments are close: x near the mean, a count near its total.
-            one, other = random.sample(self._scalars, 2)
-            point[one] = self.axes[one].near(point[other], random)
-        return self._rounded(point)
+        if len(self._scalars) > 1 and random.random() < 0.4:
+            # Algorithms change regime, and laws have their mass, where x is near another argument, or n·p, or a/b.
+            one, other, *rest = random.sample(self._scalars, len(self._scalars))
+            scale = point[rest[0]] if rest and point[rest[0]] else 1
+            point[one] = self.axes[one].near(point[other] * random.choice((1, scale, 1 / scale)), random)
+        return self._settled(point, random)
 
     def near(self, point: Sequence[Any], random: Random) -> tuple[Any, ...]:
         moved = list(point)
@@ -168,13 +168,35 @@ class Space:
             for place in random.sample(range(len(moved)), random.randint(1, min(2, len(moved)))):
                 value = point[place]
                 moved[place] = self.axes[place].near(float(value) if isinstance(value, np.floating) else value, random)
-        return self._rounded(moved)
+        return self._settled(moved, random)
 
-    def _rounded(self, point: list[Any]) -> tuple[Any, ...]:
+    def _settled(self, point: list[Any], random: Random) -> tuple[Any, ...]:
+        """Within the bounds that tie inputs together, on a jump half of the time, and in the oracle's type."""
+        for line in self._bounds:
+            for name in random.sample(list(line.slopes), len(line.slopes)):
+                place, slope = self.names.index(name), float(line.slopes[name])
+                if self._height(line, point) < 0 and isinstance(axis := self.axes[place], Range):
+                    end = float(-self._height(line, point, name) / slope)
+                    with suppress(DomainError):  # this input has no room, but another may
+                        point[place] = (axis & (Range(lower=end) if slope > 0 else Range(upper=end))).draw(random)
+        for line in self._steps if self._steps and random.random() < 0.5 else ():
+            for name, slope in line.slopes.items():
+                if (place := self.names.index(name)) in self._scalars:
+                    whole = round(point[place] * float(slope) + float(line.constant))
+                    point[place] = self.axes[place].clip(float((whole - line.constant) / slope))  # type: ignore[union-attr]
         if self.dtype == np.float64:
             return tuple(point)
         with np.errstate(over="ignore"):
             return tuple(self.dtype.type(value) if isinstance(value, float) else value for value in point)
+
+    def _height(self, line: Line, point: list[Any], without: str = "") -> Any:
+        """The least value of the line over the entries of the sequences in it."""
+        terms = (
+            np.min(float(slope) * np.asarray(point[self.names.index(name)], dtype=float), initial=np.inf)
+            for name, slope in line.slopes.items()
+            if name != without
+        )
+        return float(line.constant) + sum(terms)
 
 
 def _axis(part: Any, legal: Range, is_sequence: bool) -> Range | Choice:

@@ -19,13 +19,16 @@ from symbayes.oracle import evaluate
 from symbayes.oracle.inputs import as_expression
 from symbayes.oracle.options import positive_count, seeded
 from symbayes.oracle.program import plate_sizes, symbols_by_name
-from symbayes.special import Element, Length, Member, Requirement, Where, conditions, free, nodes, replace
+from symbayes.special import Element, Length, Member, Requirement, Root, Where, conditions, free, nodes, replace
 from symbayes.testing.accuracy import UNDEFINED, flattened
+from symbayes.testing.constraints import counts_of, steps_of, support_of
 from symbayes.testing.domains import Range, legal_ranges
 
 DIGITS, NEGLIGIBLE = 30, "1e-200"
 EXACT_TOLERANCE, FLOAT_TOLERANCE = 1e-27, 1e-9
 LONGEST_SEQUENCE, REPAIRS, ATTEMPTS_A_POINT = 5, 60, 10
+# How far values are drawn from 0. A right formula in floats may overflow or cancel at the far ones.
+REACHES, FAR = (1, 3, 3, 10, 10, 30, 300), (3000, 100_000)
 
 
 @dataclass(frozen=True, repr=False)
@@ -54,7 +57,7 @@ def compare(mine: Any, answer: Basic, points: int, seed: int) -> Comparison:
     formula = S.Zero if is_function else _in_names_of(answer, mine)
     rounds = is_function or formula.has(sympy.Float) or answer.has(sympy.Float)
     value_of = _caller(mine, answer) if is_function else lambda point: _value(formula, point)
-    sampler, agreed = Sampler(answer, formula, seeded(seed)), 0
+    sampler, agreed = Sampler(answer, formula, seeded(seed), REACHES + FAR * (not rounds)), 0
     reason: Exception | str = "its conditions were never met"
     wanted = points if sampler.symbols else 1
     for _ in range(wanted * ATTEMPTS_A_POINT):
@@ -125,8 +128,10 @@ def _caller(function: Callable[..., Any], answer: Basic) -> Callable[[dict[str, 
         else [p.name for p in parameters if p.name in known]
     )
 
+    counts = counts_of(answer)
+
     def plain(value: Any, name: str) -> Any:
-        array = np.array(value, dtype=int if known[name][0].is_integer else float)
+        array = np.array(value, dtype=int if known[name][0].is_integer or name in counts else float)
         return array if array.ndim else array.item()
 
     return lambda point: function(**{name: plain(point[name], name) for name in names})
@@ -160,12 +165,17 @@ def _shapes(expression: Basic) -> dict[str, list[Basic]]:
 class Sampler:
     """Draws small exact values, then redraws or repairs whatever breaks a condition."""
 
-    def __init__(self, answer: Basic, formula: Basic, random: Random) -> None:
+    def __init__(self, answer: Basic, formula: Basic, random: Random, reaches: tuple[int, ...]) -> None:
         both = Basic(answer, formula)
         self.random, self.symbols = random, symbols_by_name(both)
         own = free(answer)
         self.rules = [rule for rule in conditions(answer) if free(rule) <= own and not rule.has(sympy.Integral)]
-        self.ranges, self.shapes = legal_ranges(both, self.rules), _shapes(both)
+        self.rules += support_of(answer)
+        self.ranges, self.shapes = legal_ranges(formula, ()) | legal_ranges(answer, self.rules), _shapes(both)
+        self.steps = {name: (line.constant, slope) for line in steps_of(answer) for name, slope in line.slopes.items()}
+        # The length of a loop sets the cost of a point.
+        limits = (node.args[1:] for node in nodes(both) if isinstance(node, (sympy.Sum, sympy.Product, Root)))
+        self.reaches = REACHES if any(limits) else reaches
         self.sizes = {
             symbol.name
             for shape in self.shapes.values()
@@ -198,14 +208,19 @@ class Sampler:
             self._length if size.has(Length) else max(0, int(evaluate(size, point)))
             for size in self.shapes.get(name, ())
         ]
+        if name in self.steps and not shape and not legal.integer and self.random.random() < 0.5:
+            constant, slope = (Fraction(str(part)) for part in self.steps[name])
+            return (round(self._number(legal) * slope) - constant) / slope
         return np.array([self._number(legal) for _ in range(int(np.prod(shape)))], dtype=object).reshape(shape).tolist()
 
     def _number(self, legal: Range) -> Fraction:
         """Mostly within a few units of zero or of an end, and now and then far out."""
         random, lower, upper = self.random, legal.lower, legal.upper
-        reach = random.choice((1, 3, 3, 10, 10, 30, 300))
+        reach = random.choice(self.reaches)
         step = Fraction(random.randint(0, reach)) if legal.integer else Fraction(random.randint(1, 1000 * reach), 1000)
-        if np.isfinite(lower) and np.isfinite(upper):
+        if legal.integer and random.random() < 0.1:
+            inside = Fraction(legal.clip(0))
+        elif np.isfinite(lower) and np.isfinite(upper):
             inside = Fraction(lower) + (Fraction(upper) - Fraction(lower)) * Fraction(random.randint(1, 999), 1000)
         elif np.isfinite(lower) or np.isfinite(upper):
             inside = Fraction(lower) + step if np.isfinite(lower) else Fraction(upper) - step

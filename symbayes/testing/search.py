@@ -29,7 +29,7 @@ from symbayes.testing.domains import Space
 from symbayes.testing.parallel import Progress, Workers, reporter
 
 ROUNDS, LEADERS = 10, 8
-NUDGE, NUDGED_DIGITS = Fraction(1, 1 << 70), 32
+NUDGE, NUDGED_DIGITS = Fraction(1, 1 << 70), 34
 # An error within this factor of the condition number is what rounding the inputs alone could cause.
 STABLE_FACTOR = 16
 
@@ -39,7 +39,9 @@ class Audit:
     measurements: list[Measurement]
     """Every legal point tried, the worst first."""
     condition: float
-    """Σ |x ∂f/∂x| / |f| at the worst point, over the inputs that are not integers. NaN where it is unknown."""
+    """Σ |x ∂f/∂x| / |f| at the worst point, over the float inputs in which f does not jump. NaN if unknown."""
+    unexplained: tuple[Measurement, float] | None
+    """The worst point whose error is more than its condition number explains, and that number."""
     undefined: int
     """Points outside the model's domain, which are left out."""
     undecided: int
@@ -54,10 +56,9 @@ class Audit:
     def verdict(self) -> str:
         if self.worst.ulps <= STABLE_FACTOR:
             return "accurate"
-        if math.isnan(self.condition):
-            return "inaccurate"
-        explained = self.worst.ulps <= STABLE_FACTOR * self.condition and self.worst.ulps < math.inf
-        return "ill-conditioned problem" if explained else "unstable algorithm"
+        if self.unexplained is None:
+            return "ill-conditioned problem"
+        return "inaccurate" if math.isnan(self.unexplained[1]) else "unstable algorithm"
 
     def plot(self, path: str | PathLike[str] | None = None) -> Any:
         """The error against each input, as a Matplotlib figure."""
@@ -74,8 +75,11 @@ class Audit:
             f"{len(errors)} points (seed {self.seed}); {self.undefined} more undefined, {self.undecided} undecided",
             f"median error {errors[len(errors) // 2]:.3g} ulps; {errors.count(math.inf)} errors are infinite",
             f"worst: {self.worst}",
-            f"condition number {self.condition:.3g}: {self.verdict}",
+            f"condition number {self.condition:.3g}",
         ]
+        if self.unexplained and self.unexplained[0] is not self.worst:
+            lines += [f"worst unexplained: {self.unexplained[0]}", f"condition number {self.unexplained[1]:.3g}"]
+        lines[-1] += f": {self.verdict}"
         return "\n".join(lines + ([f"worst finite: {finite}"] if finite and finite is not self.worst else []))
 
 
@@ -121,27 +125,40 @@ def audit(
         reason = next(iter(truths.values()))
         raise type(reason)(f"none of the {len(truths)} points tried has a true value: {reason}")
     undefined = sum(isinstance(true, UNDEFINED) for true in truths.values())
-    worst = tuple(found[0].inputs.values())
-    output = next(k for k, entry in enumerate(flattened(truths[repr(worst)])) if entry is found[0].true)
-    return Audit(found, condition_number(oracle, worst, output), undefined, len(truths) - len(found) - undefined, seed)
+
+    def condition_at(one: Measurement, enough: float = math.inf) -> float:
+        point = tuple(one.inputs.values())
+        output = next(k for k, entry in enumerate(flattened(truths[repr(point)])) if entry is one.true)
+        return condition_number(oracle, point, output, enough)
+
+    # A hard point with a large error must not hide an easy one with a smaller error.
+    suspects = ((one, condition_at(one, one.ulps / STABLE_FACTOR)) for one in found if one.ulps > STABLE_FACTOR)
+    unexplained = next((pair for pair in suspects if not pair[0].ulps <= STABLE_FACTOR * pair[1] < math.inf), None)
+    return Audit(found, condition_at(found[0]), unexplained, undefined, len(truths) - len(found) - undefined, seed)
 
 
-def condition_number(oracle: Oracle, point: Point, output: int = 0) -> float:
-    """By differences at high precision: one-sided, and from the other side at the edge of the domain."""
+def condition_number(oracle: Oracle, point: Point, output: int = 0, enough: float = math.inf) -> float:
+    """By differences at high precision, from the other side at the edge of the domain. It stops at `enough`."""
     centre = truth(oracle, point, NUDGED_DIGITS)
     if isinstance(centre, SymbayesError) or not mpmath.isnormal(value := flattened(centre)[output]):
         return math.nan
+
+    def slope(place: int, index: tuple[int, ...], step: Fraction) -> float | None:
+        entries = np.array(point[place], dtype=object)
+        entries[index] = Fraction(float(entries[index])) * (1 + step)
+        moved = truth(oracle, (*point[:place], entries.tolist(), *point[place + 1 :]), NUDGED_DIGITS)
+        return (
+            None if isinstance(moved, SymbayesError) else float(abs((flattened(moved)[output] - value) / value / step))
+        )
+
     total = 0.0
     for place, argument in enumerate(point):
-        entries = np.array(argument, dtype=object)
-        for index, entry in np.ndenumerate(entries):
-            if not isinstance(entry, (float, np.floating)) or not 0 < abs(float(entry)) < math.inf:
+        for index, entry in np.ndenumerate(np.array(argument, dtype=object)):
+            if total >= enough or not isinstance(entry, (float, np.floating)) or not 0 < abs(float(entry)) < math.inf:
                 continue
             for step in (NUDGE, -NUDGE):
-                entries[index] = Fraction(float(entry)) * (1 + step)
-                moved = truth(oracle, (*point[:place], entries.tolist(), *point[place + 1 :]), NUDGED_DIGITS)
-                if not isinstance(moved, SymbayesError):
-                    total += float(abs((flattened(moved)[output] - value) / value) / NUDGE)
+                if (near := slope(place, index, step)) is not None:
+                    # Across a jump the difference does not grow with the step.
+                    total += near if near < 2 * (slope(place, index, 16 * step) or 0) else 0
                     break
-            entries[index] = entry
     return total

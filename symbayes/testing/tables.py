@@ -24,7 +24,8 @@ from symbayes.oracle.options import positive_count, seeded
 from symbayes.special import Data, Where, free
 from symbayes.testing import table_files
 from symbayes.testing.accuracy import UNDEFINED, truth
-from symbayes.testing.domains import Space, requirements_of
+from symbayes.testing.constraints import requirements_of
+from symbayes.testing.domains import Space
 from symbayes.testing.parallel import Progress, Workers
 
 MOST_ROWS = 10**7
