@@ -9,9 +9,8 @@ from sympy import Basic, Expr, Float, MatrixBase, MatrixExpr, Rational, S, Symbo
 
 from symbayes.deferred import np
 from symbayes.errors import DomainError, ModelError
-from symbayes.oracle import exact
-from symbayes.oracle.inputs import symbolic
-from symbayes.special import Data, Requirement, free, guarded, nodes, replace
+from symbayes.oracle import inputs
+from symbayes.special import Data, Inexact, Requirement, free, guarded, nodes, replace
 from symbayes.special.requirements import RELATIONS
 
 NOT_NUMBERS = (S.NaN, S.ComplexInfinity, S.ImaginaryUnit)
@@ -23,7 +22,7 @@ def as_expression(value: Any) -> Expr:
         return guarded(_without_floats(value))
     if isinstance(value, (list, tuple)) or getattr(value, "ndim", 0) > 0:
         raise ModelError("expected one number, not a list")
-    return symbolic(exact(value, "the value"))
+    return inputs.as_expression(value, "the value")
 
 
 def _without_floats(expression: Basic) -> Basic:
@@ -31,6 +30,7 @@ def _without_floats(expression: Basic) -> Basic:
     if any(node is other for node in found for other in NOT_NUMBERS):
         raise DomainError(f"{expression} is not a real number")
     floats = {node: Rational(node) for node in found if isinstance(node, Float)}
+    floats |= {node: node for node in found if isinstance(node, Inexact)}
     return replace(expression, floats) if floats else expression
 
 

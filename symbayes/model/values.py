@@ -7,7 +7,7 @@ from collections.abc import Callable, Mapping
 from typing import Any
 
 from flint import fmpq
-from sympy import Add, Basic, Expr, S, Sum
+from sympy import Add, Basic, Expr, S, Sum, Tuple
 
 from symbayes.algebra import linear
 from symbayes.deferred import np
@@ -17,7 +17,7 @@ from symbayes.model.parents import owner
 from symbayes.model.structure import Graph, Layout
 from symbayes.model.tokens import plain_name
 from symbayes.oracle import evaluate, exact
-from symbayes.oracle.inputs import NotRational, by_name
+from symbayes.oracle.inputs import as_table, by_name, has_expressions
 from symbayes.oracle.numbers import Infinite
 from symbayes.special import Data, Element, Length, Requirement, Where, free
 from symbayes.special.data import as_number
@@ -45,6 +45,7 @@ def check_values(graph: Graph, values: Mapping[Any, Any]) -> dict[str, Any]:
         if _has_infinity(checked.get(symbol.name)):
             raise DomainError(f"{symbol.name} is observed, so it must be finite")
     _infer_sizes(graph, checked)
+    checked |= {name: x.as_tuple() for name, x in checked.items() if type(x) is Data and has_expressions(x)}
     ready = [rule for rule in graph.assumptions if all(symbol.name in checked for symbol in free(rule))]
     for rule in ready:
         _renormalise(rule, given, checked)
@@ -75,12 +76,12 @@ def _name(graph: Graph, key: Any) -> str:
 
 
 def _exact(value: Any, name: str) -> Any:
-    try:
-        return exact(value, name)
-    except NotRational:
-        if isinstance(value, Expr) and not value.is_Matrix and not free(value):
-            return value
-        raise
+    table = as_table(value, name)
+    if has_expressions(table):
+        written = table.as_tuple() if type(table) is Data else table
+        if free(written) or not isinstance(written, (Expr, Tuple)):
+            raise DomainError(f"{name} is {written}, which is not a number")
+    return table
 
 
 def _has_infinity(value: Any) -> bool:
@@ -97,7 +98,7 @@ def _shaped(name: str, value: Any, layout: Layout | None) -> Any:
         return value
     sizes = layout.sizes
     if not isinstance(value, Data) and all(size == 1 for size in sizes):
-        value = exact([value], name)
+        value = as_table([value], name)
     shape = value.array.shape if isinstance(value, Data) else ()
     if len(shape) == len(sizes):
         return value
@@ -149,10 +150,10 @@ def _renormalise(rule: Requirement, given: dict[str, Any], checked: dict[str, An
         return
     terms: tuple[Basic, ...] = rule.left.args if rule.left.is_Add else (rule.left.function,)
     names = list(dict.fromkeys(getattr(owner(term), "name", "") for term in terms))
-    if not all(name in given and not isinstance(given[name], Basic) for name in names):
+    if not all(name in given and type(checked[name]) in (fmpq, Data) for name in names):
         return
     tables = [np.array(v.tolist() if isinstance(v, Data) else v, dtype=object) for v in map(checked.get, names)]
-    spacing = max(_rounding(given[name]) for name in names)
+    spacing = max(0 if isinstance(given[name], Basic) else _rounding(given[name]) for name in names)
     if not spacing or (len(tables) > 1 and any(table.ndim for table in tables)):
         return
     rows = np.atleast_2d(np.stack(tables) if len(tables) > 1 else tables[0])

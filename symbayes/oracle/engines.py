@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
+from math import inf
 from time import monotonic
 from typing import Any, ClassVar
 
@@ -24,6 +25,7 @@ class Engine:
     digits:    the decimal digits that the user asked for.
     careful:   whether an earlier run failed, so that exact routes are worth their cost.
     estimated: set it to True where a radius is an estimate and not a proof.
+    given_bits: the accuracy of the coarsest `Value` that was passed in; infinite until the run meets one.
     sums:      in the search for a limit, each watched sum's value and then its terms.
     """
 
@@ -34,6 +36,7 @@ class Engine:
     goal: int
     careful = False
     estimated = False
+    given_bits: float = inf
     sums: dict[Any, tuple[Number, ...]] | None = None
 
     def __init__(self, digits: int, deadline: float) -> None:

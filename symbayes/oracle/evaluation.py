@@ -5,6 +5,7 @@ from typing import Any
 
 import sympy
 from flint import fmpq
+from mpmath import mp
 from mpmath.libmp import MPZ_ONE, finf, fninf, fzero
 from sympy import Basic
 
@@ -16,11 +17,12 @@ from symbayes.oracle.numbers import OO, ZERO, Infinite, raw
 from symbayes.oracle.program import Program, program_of
 from symbayes.oracle.runs import MARGIN_BITS, Finish, Shortfall, solve
 from symbayes.oracle.substitution import substitute
-from symbayes.oracle.value import bits_for, make_value
+from symbayes.oracle.value import Value, bits_for, make_value
 from symbayes.special import Either, Opaque, Phi, nodes, rebuild, rewrite
 
 # Only an expression this small is expanded in search of an exact zero.
 MOST_NODES_EXPANDED, HIGHEST_POWER_EXPANDED = 80, 4
+FEWEST_BITS, SPARE_BITS = 5, 64
 
 
 @budgeted
@@ -74,7 +76,9 @@ def to_value(engine: Engine, result: Any, tolerance: fmpq = ZERO) -> Any:
         raise Shortfall(0)
     accuracy = result.rel_accuracy_bits()
     if accuracy < bits_for(digits) + MARGIN_BITS:
-        if not (tolerance and result.rad() * 2 <= tolerance):
+        # Past the bits that a given `Value` holds, more precision gains nothing.
+        is_best = accuracy >= FEWEST_BITS and engine.goal > engine.given_bits + SPARE_BITS
+        if not (is_best or (tolerance and result.rad() * 2 <= tolerance)):
             raise Shortfall(accuracy)
         if result.contains(0):
             return make_value(fzero, raw(result.abs_upper()), not engine.estimated, digits)
@@ -89,7 +93,7 @@ def to_value(engine: Engine, result: Any, tolerance: fmpq = ZERO) -> Any:
 def tolerant(atol: Any) -> Finish:
     if atol is None or (type(atol) is int and not atol):
         return to_value
-    tolerance = exact(atol, "atol")
+    tolerance = exact(mp.make_mpf(atol._mpf_) if type(atol) is Value else atol, "atol")
     if type(tolerance) is not fmpq or tolerance < 0:
         raise DomainError(f"atol must be a finite number that is not negative, not {atol}")
     return lambda engine, result: to_value(engine, result, tolerance)

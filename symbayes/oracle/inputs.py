@@ -14,7 +14,8 @@ from flint import fmpq, fmpz
 from symbayes.deferred import np
 from symbayes.errors import DomainError, UnsupportedError
 from symbayes.oracle.numbers import OO, Infinite, dyadic, show
-from symbayes.special import Data, unhold
+from symbayes.oracle.value import Value
+from symbayes.special import Data, guarded, unhold
 from symbayes.special.data import as_number
 
 MAX_DECIMAL_EXPONENT = 100_000
@@ -29,7 +30,7 @@ _EXACT_IN_FLOAT = 1 << 53
 
 
 class NotRational(DomainError):
-    """A SymPy value such as π, which has to be put into the expression."""
+    """A value such as π, or a `Value` with an error, which has to be put into the expression."""
 
 
 def exact(value: Any, name: str = "a value") -> Any:
@@ -62,6 +63,8 @@ def exact(value: Any, name: str = "a value") -> Any:
         if value.is_Number:
             return _read(str(value), name)
         raise NotRational(f"{name} is {value}, which is not a rational number")
+    if kind is Value and not value.is_exact:
+        raise NotRational(f"{name} is {value}, a computed value that is not exact")
     if hasattr(value, "_mpf_"):
         negative, mantissa, exponent, length = value._mpf_
         if length < 0:
@@ -81,15 +84,45 @@ def symbolic(value: Any) -> sympy.Basic:
     return value if type(value) is Data else as_number(value)
 
 
-def as_expression(thing: Any) -> sympy.Basic:
+def as_expression(thing: Any, name: str = "the expression") -> sympy.Basic:
     """A SymPy object for an expression, a list of them or a value. Text is only ever read as a number."""
     if isinstance(thing, sympy.Basic):
         return thing
     if isinstance(thing, (list, tuple)):
-        return sympy.Tuple(*map(as_expression, thing))
+        return sympy.Tuple(*(as_expression(entry, name) for entry in thing))
     if isinstance(thing, (bool, sympy.MatrixBase, sympy.NDimArray)):
         return sympy.sympify(thing, strict=True)
-    return symbolic(exact(thing, "the expression"))
+    try:
+        return symbolic(exact(thing, name))
+    except NotRational:
+        return guarded(thing._sympy_()) if type(thing) is Value else as_expression(list(thing), name)
+
+
+def as_table(value: Any, name: str) -> Any:
+    """`exact`, but a number that is not rational stays an expression. A `Data` of those serves only for its shape."""
+    try:
+        return exact(value, name)
+    except NotRational:
+        expression = guarded(as_expression(value, name))
+    if not isinstance(expression, (sympy.Tuple, sympy.MatrixBase, sympy.NDimArray)):
+        return expression
+    array = np.array(_nested(expression), dtype=object)
+    if any(type(entry) is list for entry in array.flat):
+        raise DomainError(f"{name} is ragged")
+    return Data(array)
+
+
+def _nested(table: sympy.Basic) -> Any:
+    if isinstance(table, sympy.Tuple):
+        return list(map(_nested, table))
+    return table.tolist() if hasattr(table, "tolist") else table
+
+
+def has_expressions(value: Any) -> bool:
+    """Whether a result of `as_table` is not exact."""
+    if type(value) is Data:
+        return value.array.dtype == object and any(isinstance(entry, sympy.Basic) for entry in value.array.flat)
+    return isinstance(value, sympy.Basic)
 
 
 def as_dict(values: Any) -> dict[Any, Any]:

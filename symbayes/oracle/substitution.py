@@ -12,7 +12,7 @@ from sympy.core.relational import Relational
 
 from symbayes.budget import budgeted
 from symbayes.errors import DomainError, PrecisionError, SymbayesError, UnsupportedError
-from symbayes.oracle.inputs import NotRational, as_expression, by_name, exact, symbolic
+from symbayes.oracle.inputs import NotRational, as_expression, as_table, by_name, exact, has_expressions, symbolic
 from symbayes.oracle.lhopital import exact_limit
 from symbayes.oracle.numbers import Indeterminate, Infinite
 from symbayes.oracle.program import (
@@ -38,7 +38,6 @@ from symbayes.special import (
     Where,
     cases,
     free,
-    guarded,
     nodes,
     over,
     rebuild,
@@ -67,17 +66,15 @@ def substitute(expression: Any, values: Mapping[Any, Any] | None) -> Basic:
     expression, named = as_expression(expression), by_name(values)
     # A Dummy belongs to a law or a loop, and only happens to share a name with a value.
     groups = {name: [s for s in symbols if not s.is_Dummy] for name, symbols in symbols_by_name(expression).items()}
-    known, replacements = {}, {}
-    for name in groups.keys() & named.keys():
-        try:
-            known[name] = exact(named[name], name)
-        except NotRational:
-            replacements.update(dict.fromkeys(groups[name], guarded(as_expression(named[name]))))
+    known = {name: as_table(named[name], name) for name in groups.keys() & named.keys()}
     if any(type(value) is Data for value in known.values()):
         infer_sizes({name: sources for name, sources in plate_sizes(expression).items() if name not in named}, known)
-    values = {symbol: value for name, value in known.items() for symbol in groups.get(name, ())}
-    for symbol, value in values.items():
-        replacements[symbol] = _as_matrix(symbol, value) if symbol.is_Matrix else symbolic(value)
+    values, replacements = {}, {}
+    for name, value in known.items():
+        is_exact = not has_expressions(value)
+        for symbol in groups.get(name, ()):
+            replacements[symbol] = _written(symbol, value, is_exact)
+            values.update({symbol: value} if is_exact else {})
     for symbol in (s for group in groups.values() for s in group if s.is_Matrix and s not in replacements):
         # The algebra takes a 1×1 part for a scalar, so every matrix must show a dimension that is 1.
         shape = [1 if size.is_Symbol and _is_one(size.name, {**named, **known}) else size for size in symbol.shape]
@@ -97,7 +94,13 @@ def _is_one(name: str, values: Mapping[str, Any]) -> bool:
     return False
 
 
-def _as_matrix(symbol: Basic, value: Any) -> Basic:
+def _written(symbol: Basic, value: Any, is_exact: bool) -> Basic:
+    if symbol.is_Matrix and not getattr(value, "is_Matrix", False):
+        return _as_matrix(symbol, value, is_exact)
+    return value.as_tuple() if type(value) is Data and not is_exact else symbolic(value)
+
+
+def _as_matrix(symbol: Basic, value: Any, is_exact: bool) -> Basic:
     """Small values are written in; a large one stays a single atom."""
     found = (*(value.array.shape if type(value) is Data else ()), 1, 1)
     rows, columns = symbol.shape
@@ -107,7 +110,7 @@ def _as_matrix(symbol: Basic, value: Any) -> Basic:
         raise DomainError(f"{symbol} ({given}) has the wrong shape: it must be {rows}×{columns}")
     if type(value) is not Data:
         return sympy.ImmutableMatrix([symbolic(value)])
-    if value.array.size > MOST_ENTRIES_WRITTEN_IN:
+    if is_exact and value.array.size > MOST_ENTRIES_WRITTEN_IN:
         return Sized(value, *found[:2])
     return sympy.ImmutableMatrix(*found[:2], Data(value.array.ravel()).as_tuple())
 

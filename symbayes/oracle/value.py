@@ -7,6 +7,7 @@ from collections.abc import Callable
 from decimal import Decimal
 from fractions import Fraction
 from typing import Any
+from uuid import uuid4
 
 import mpmath
 import sympy
@@ -17,11 +18,13 @@ from sympy.core.sympify import converter
 
 from symbayes.errors import PrecisionError
 from symbayes.oracle.numbers import Raw
+from symbayes.special.inexact import Enclosure, Inexact
 
 GUARD_BITS = 40
 # Past this binary exponent a number is always written with its exponent.
 WIDEST_FORMATTED_BITS = 1 << 20
 LONGEST_PLAIN_EXPONENT_BITS = 500
+SMALLEST_FLOAT_BITS, SMALLEST_NORMAL_FLOAT_BITS = -1075, -1021
 _new = object.__new__
 
 
@@ -86,8 +89,8 @@ def _may_be_zero(low: Raw, high: Raw) -> bool:
 def _ends(x: Any, bits: int) -> tuple[Raw, Raw] | None:
     if type(x) is Value:
         return mpf_sub(x._mpf_, x._error, bits, "f"), mpf_add(x._mpf_, x._error, bits, "c")
-    if isinstance(x, (Fraction, Decimal)):
-        p, q = x.as_integer_ratio()
+    if isinstance(x, (Fraction, Decimal, sympy.Rational)):
+        p, q = (x.p, x.q) if isinstance(x, sympy.Rational) else x.as_integer_ratio()
         return libmp.from_rational(p, q, bits, "f"), libmp.from_rational(p, q, bits, "c")
     if isinstance(x, (int, float, mpmath.mpf)):
         point = mpmath.mp.convert(x)._mpf_
@@ -102,8 +105,9 @@ class Value(mpmath.mpf):
     Arithmetic carries the error along, and drops the digits that it spoils.
     """
 
-    __slots__ = ("_error", "digits", "proved")
+    __slots__ = ("_error", "_identity", "digits", "proved")
     _error: Raw
+    _identity: int
     digits: int
     proved: bool
 
@@ -150,10 +154,22 @@ class Value(mpmath.mpf):
         return format(Decimal(to_str(self._mpf_, max(before, 0) + int(places) + GUARD_BITS)), specification)
 
     def __float__(self) -> float:
+        negative, mantissa, exponent, length = self._mpf_
+        if mantissa and SMALLEST_FLOAT_BITS <= exponent + length <= SMALLEST_NORMAL_FLOAT_BITS:
+            # mpmath would round to 53 bits and then again to the fewer that a subnormal has.
+            return (-1) ** negative * int(mantissa) / (1 << -int(exponent))
         return libmp.to_float(self._mpf_, rnd="n")
 
+    @property
+    def is_exact(self) -> bool:
+        return self.proved and self._error == fzero
+
     def _sympy_(self) -> sympy.Expr:
-        return sympy.Float._new(self._mpf_, libmp.dps_to_prec(self.digits), zero=False)
+        shown = sympy.Float._new(self._mpf_, libmp.dps_to_prec(self.digits), zero=False)
+        if not self.is_exact:
+            self._identity = getattr(self, "_identity", None) or uuid4().int
+            return Inexact(shown, Enclosure(self._mpf_, self._error, self.proved, self._identity))
+        return sympy.Float._new(self._mpf_, max(libmp.dps_to_prec(self.digits), self._mpf_[3]), zero=False)
 
     def __neg__(self) -> "Value":
         return make_value(libmp.mpf_neg(self._mpf_), self._error, self.proved, self.digits)

@@ -57,6 +57,7 @@ from symbayes.special.implicit import (
     Quantile,
     Root,
 )
+from symbayes.special.inexact import Inexact
 from symbayes.special.matrix_nodes import (
     DefiniteMember,
     DefiniteSymbol,
@@ -107,6 +108,7 @@ __all__ = [
     "Hyp2F1",
     "IncompleteBesselI",
     "IncompleteBesselK",
+    "Inexact",
     "IntegerArgMax",
     "IntegerLevelSet",
     "IntegerQuantile",

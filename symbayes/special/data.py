@@ -10,6 +10,7 @@ from sympy import Rational, Tuple
 from sympy.core.expr import AtomicExpr
 
 from symbayes.deferred import np
+from symbayes.special.base import not_text
 
 LONGEST_PRINTED = 12
 
@@ -86,5 +87,5 @@ class Data(AtomicExpr):
 
 
 def as_number(value: Any) -> Any:
-    """The SymPy number of an `fmpq`, or of one of the oracle's infinities."""
-    return Rational.from_coprime_ints(int(value.p), int(value.q)) if type(value) is fmpq else value._sympy_()
+    """The SymPy number of an `fmpq`, or of one of the oracle's infinities. An expression stays as it is."""
+    return Rational.from_coprime_ints(int(value.p), int(value.q)) if type(value) is fmpq else not_text(value)

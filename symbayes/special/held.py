@@ -13,6 +13,7 @@ from sympy.functions.elementary.piecewise import ExprCondPair
 
 from symbayes.errors import DomainError
 from symbayes.special.base import Numeric, free
+from symbayes.special.inexact import Inexact
 from symbayes.special.opaque import Opaque, as_operand, as_result, reads_digits
 
 LARGEST_EXACT_ARGUMENT = 200
@@ -236,6 +237,8 @@ def guarded(expression: Basic) -> Basic:
 def _guarded(node: Basic) -> Basic | None:
     if isinstance(node, Opaque):
         return None
+    if isinstance(node, Inexact):
+        return Opaque(node)
     parts = _guarded_parts(node, node.args)
     is_same = all(new is old for new, old in zip(parts, node.args, strict=True))
     if type(node) in (Sum, Product, Integral) and not free(node):

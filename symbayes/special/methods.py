@@ -81,7 +81,7 @@ def _diff(answer: Where, *symbols: Any, **options: Any) -> Basic:
 
 def _subs(answer: Where, *arguments: Any, **options: Any) -> Basic:
     """Numbers go in all at once, by the route that sums data and holds back the likes of gamma(10**9)."""
-    from symbayes.oracle import exact, substitute
+    from symbayes.oracle import Value, exact, substitute
 
     given = [arguments] if len(arguments) == 2 else arguments[0]
     given = given if isinstance(given, (Mapping, set)) else list(given)
@@ -89,7 +89,11 @@ def _subs(answer: Where, *arguments: Any, **options: Any) -> Basic:
     symbols = {symbol for symbol in free(answer) if not symbol.is_Dummy}
     if all(getattr(old, "is_symbol", False) for old, _ in pairs):
         try:
-            values = {old.name: exact(new, old.name) for old, new in reversed(pairs) if old in symbols}
+            values = {
+                old.name: new if isinstance(new, Value) else exact(new, old.name)
+                for old, new in reversed(pairs)
+                if old in symbols
+            }
         except DomainError:
             values = {}  # an expression, which is SymPy's to put in
         if values and not any(old.is_Dummy for old, _ in pairs):

@@ -18,7 +18,7 @@ from symbayes.errors import DomainError, ModelError, PrecisionError, Unsupported
 from symbayes.inference.posterior import Posterior
 from symbayes.inference.unrolled import Asker
 from symbayes.model import check_values, read_model, read_query
-from symbayes.oracle import MAX_DIGITS, Oracle, exact, substitute
+from symbayes.oracle import MAX_DIGITS, Oracle, Value, exact, substitute
 from symbayes.oracle.inputs import as_array, by_name
 from symbayes.oracle.options import positive_count, seeded
 from symbayes.special import Data, Where, free
@@ -179,7 +179,7 @@ def _grid_points(grid: Mapping[str, Any]) -> list[tuple[float, ...]]:
 
 def as_float64(value: Any, name: str) -> float:
     """The float64 nearest to a number, or to what its text means."""
-    number = exact(value, name)
+    number = exact(float(value) if isinstance(value, Value) else value, name)
     try:
         return int(number.p) / int(number.q) if hasattr(number, "q") else float(number)
     except OverflowError:
