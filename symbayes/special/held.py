@@ -13,6 +13,7 @@ from sympy.functions.elementary.piecewise import ExprCondPair
 
 from symbayes.errors import DomainError
 from symbayes.special.base import Numeric, free
+from symbayes.special.data import Data
 from symbayes.special.inexact import Inexact
 from symbayes.special.opaque import Opaque, as_operand, as_result, reads_digits
 
@@ -135,26 +136,31 @@ class Quadrature(Numeric, Integral):
     is_number = False
 
 
-class ClosedSum(Numeric, Sum):
-    """A `Sum` with no symbol left. SymPy would estimate it, reading its data between their indices."""
+class NumericSum(Numeric, Sum):
+    """A `Sum` of numbers or over given data. SymPy would estimate it, reading the data between their indices."""
 
     is_number = False
 
 
-class ClosedProduct(Numeric, Product):
+class NumericProduct(Numeric, Product):
     is_number = False
+
+
+@lru_cache(maxsize=1 << 16)
+def _holds_data(node: Basic) -> bool:
+    return isinstance(node, Data) or any(map(_holds_data, node.args))
 
 
 def kind_of(node: Basic) -> type:
-    """The class of a node, where a closed loop counts as the `Sum` or `Product` that it is."""
-    return {ClosedSum: Sum, ClosedProduct: Product}.get(type(node), type(node))
+    """The class of a node, where a loop over numbers counts as the `Sum` or `Product` that it is."""
+    return {NumericSum: Sum, NumericProduct: Product}.get(type(node), type(node))
 
 
 def over(kind: type[Basic], body: Expr, *limits: tuple[Basic, Expr, Expr]) -> Expr:
     """A `Sum`, `Product` or `Integral` just as written, innermost limit first. SymPy's constructors refold the body."""
     node = Expr.__new__(Quadrature if kind is Integral else kind, sympy.S(body), *(Tuple(*limit) for limit in limits))
-    if kind in (Sum, Product) and not free(node):
-        node = Expr.__new__(ClosedSum if kind is Sum else ClosedProduct, *node.args)
+    if kind in (Sum, Product) and (not free(node) or _holds_data(node)):
+        node = Expr.__new__(NumericSum if kind is Sum else NumericProduct, *node.args)
     node.is_commutative = True
     return node
 
