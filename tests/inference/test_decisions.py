@@ -28,6 +28,7 @@ PROBLEMS = {
     "gamma": (CLAIMS, {"alpha": 3, "beta": 2, "n": 3, "x": [1, 2, 4]}, stats.gamma(10, scale=0.2), (0.3, 5)),
     "beta": (COIN, {"a": 2, "b": 3, "n": 10, "x": 4}, stats.beta(6, 9), (0.01, 0.99)),
 }
+SPIKE = "Mixture([0.6, 0.4], [Point(0), Normal(-1, sd=1)])"
 log, exp = math.log, math.exp
 
 
@@ -107,11 +108,54 @@ def test_the_kelly_stake_is_twice_the_edge():
         ("t ~ Cauchy(0, 1)", "abs(t - a)", "infinite"),
         ("t ~ StudentT(1.5)", "(t - a)^2", "infinite"),
         ("t ~ Gamma(3, rate=1)", "exp(2 * (t - a)) - 2 * (t - a)", "infinite"),
+        ("t ~ Cauchy(0, 1)", "abs(t - a)^1.5", "infinite"),
+        ("t ~ Cauchy(0, 1)", "max(t - a, 0) + a^2", "infinite"),
+        ("t ~ Cauchy(0, 1)", "a^2 + t * atan(t)", "infinite"),
+        ("t ~ Poisson(3.5)", "(0 if a == t else 1) + 1 / t", "infinite|zero|undefined"),
+        ("t ~ Gamma(3, rate=1)", "(t + exp(a))^2", "keeps falling"),
+        ("t ~ Gamma(3, rate=1)", "(t - a)^2 + (2 if a >= 2.5 else 0)", "no action reaches"),
+        ("t ~ Gamma(3, rate=1)", "abs(t - a) + (t if a <= 3.5 else 0)", "no action reaches"),
+        ("t ~ Gamma(3, rate=1)", "(t - a)^2 + (9 if abs(a) >= 1 else 0)", "no action reaches"),
+        ("t ~ Gamma(3, rate=1)", "(t - a)^2 if a < 2 else oo", "no action reaches"),
+        ("t ~ Gamma(3, rate=1)", "t / (1 + log(a)^2) + a", "no action reaches"),
+        (f"t ~ {SPIKE}", "(t - a)^2 + (3 if t >= a else 0)", "no action reaches"),
+        ("t ~ Gamma(3, rate=1)", "(t - a)^2 - (9 if 1 <= a <= 1 else 0)", "single action 1"),
     ],
 )
 def test_no_single_minimum_is_an_error(model, loss, message):
     with pytest.raises(sb.DomainError, match=message):
         sb.evaluate(sb.Model(model).bayes_action(loss))
+
+
+@pytest.mark.parametrize(
+    ("law", "loss", "best"),
+    [
+        ("Gamma(3, rate=1)", "(t - a)^2 + (2 if a > 2.5 else 0)", 2.5),
+        ("Gamma(3, rate=1)", "(t - a)^2 + (0.1 if a >= 2.5 else 0)", 3),
+        ("Gamma(3, rate=1)", "(t - a)^2 + (9 if abs(a) > 1 else 0)", 1),
+        ("Gamma(3, rate=1)", "(t - a)^2 if a <= 2 else oo", 2),
+        (SPIKE, "(t - a)^2 + (3 if t > a else 0)", 0),
+        ("Poisson(3.5)", "0 if a == 2 * t else 1", 6),
+        ("Poisson(3.5)", "0 if 2 * a == t else 1", 1.5),
+        ("Poisson(3.5)", "0 if exp(a) == t else 1", log(3)),
+    ],
+)
+def test_a_minimum_that_is_reached_at_or_beside_a_jump(law, loss, best):
+    assert number(sb.Model(f"t ~ {law}").bayes_action(loss)) == pytest.approx(best)
+
+
+@pytest.mark.parametrize("loss", ["0 if abs(k - a) <= 1/2 else 1", "(k - a)^2 + (3 if k >= a else 0)"])
+def test_jumps_at_every_count_are_not_searched(loss):
+    with pytest.raises(sb.UnsupportedError, match="jumps"):
+        sb.Model("k ~ Poisson(3.5)").bayes_action(loss)
+
+
+def test_whether_a_jump_hides_the_minimum_depends_on_the_values():
+    action = sb.Model("t ~ Normal(m, sd=1)").bayes_action("(t - a)^2 + (cost if a >= c else 0)")
+    assert number(action, {"m": 3, "c": 1, "cost": 2}) == pytest.approx(3)
+    assert number(action, {"m": 0, "c": 1, "cost": -2}) == 1
+    with pytest.raises(sb.DomainError, match="no action reaches"):
+        sb.evaluate(action, {"m": 3, "c": 2, "cost": 2})
 
 
 def test_conditions_on_the_loss_travel_with_the_action():

@@ -41,10 +41,15 @@ def _weighted(problem: Problem) -> Expr:
 def minimum(problem: Problem) -> Minimum:
     problem.posterior.require_anchored(problem.loss)
     problem = updated(problem, loss=_weighted(problem))
-    if problem.loss.has(oo) and len(problem.ranges) == 1:
-        # An infinite loss is one more way to state bounds.
-        (lower, upper), loss = problem.ends, problem.scope.facts.refine(problem.loss)
-        problem = Problem(problem.posterior, loss, problem.variable, lower, upper)
+    if not (problem.loss.has(oo) and len(problem.ranges) == 1):
+        return _least(problem)
+    # An infinite loss is one more way to state bounds, but these may be open.
+    loss = problem.scope.facts.refine(problem.loss)
+    found = _least(Problem(problem.posterior, loss, problem.variable, *problem.ends))
+    return updated(found, action=Where(found.action, *problem.attained(found.action)))
+
+
+def _least(problem: Problem) -> Minimum:
     is_smooth = first_split(problem.loss, frozenset((problem.variable,))) is None
     return smooth_minimum(problem) if is_smooth else kinked_minimum(problem)
 

@@ -5,13 +5,14 @@ from __future__ import annotations
 from itertools import pairwise
 from typing import NamedTuple
 
-from sympy import Add, And, Basic, Eq, Expr, Ne, Or, S, oo
+from sympy import Add, And, Basic, Dummy, Eq, Expr, Ne, Or, S, oo
 
 from symbayes.algebra import is_zero, tidy
 from symbayes.calculus.inversion import roots
 from symbayes.calculus.nodes import branches, indicator, relation
 from symbayes.errors import DomainError, UnsupportedError
 from symbayes.families import Distribution, Mixture
+from symbayes.inference.decisions.jumps import jumping_minimum
 from symbayes.inference.decisions.problem import NOT_UNIQUE, Minimum, Problem
 from symbayes.inference.decisions.smooth import NO_MINIMUM, taken_apart
 from symbayes.inference.pushforward import law_of
@@ -31,6 +32,8 @@ def kinked_minimum(problem: Problem) -> Minimum:
     a = problem.variable
     if hits := [node for node in nodes(problem.loss) if isinstance(node, (Eq, Ne)) and a in free(node)]:
         return _mode(problem, hits)
+    if found := jumping_minimum(problem):
+        return found
     stretches = _stretches(problem)
     if stretches and all(_is_continuous(problem, *pair) for pair in pairwise(stretches)):
         if len(stretches) == 2 and (found := _balanced(problem, *stretches)):
@@ -80,13 +83,13 @@ def _balanced(problem: Problem, below: Stretch, above: Stretch) -> Minimum | Non
     if not scope.facts.positive(factor):
         return None
     law = law_of(problem.posterior, kink)
-    rules = [rule for side in (below, above) for rule in problem.finiteness(side.loss)]
     if scope.varies(under) or scope.varies(over):
         if not (law.continuous and len(law._spans()) == 1 and all(map(scope.facts.positive, (under, over)))):
             return None
         balance = over * indicator(relation(kink, "<=", a)) - under * indicator(relation(kink, ">", a))
         slope, needs = problem.finite(balance)
-        return Minimum(problem.by_root(slope, [*rules, *needs]).action, "root", factor * slope)
+        return Minimum(problem.by_root(slope, needs).action, "root", factor * slope)
+    rules: list[Requirement] = []
     for cost, side in ((under, "small"), (over, "large")):
         message = f"{NO_MINIMUM} unless an action that is too {side} costs something: {cost} must be positive"
         if scope.facts.at_most(cost, S.Zero):
@@ -100,9 +103,9 @@ def _balanced(problem: Problem, below: Stretch, above: Stretch) -> Minimum | Non
         excuses += [relation(law.cdf(problem.lower), ">", level)] if problem.lower is not -oo else []
         rules.append(Requirement(Or(unique, *excuses), "holds", 0, f"{NOT_UNIQUE}: a whole interval is as good"))
     slope = factor * (over * law.cdf(a) - under * law.sf(a))
-    return Minimum(
-        Where(problem.clipped(point), *rules), "quantile", slope, kink, level, general=(tidy(factor * (under + over)),)
-    )
+    best = problem.clipped(point)
+    rules += [rule for side in (below, above) for rule in problem.finiteness(side.loss, best)]
+    return Minimum(Where(best, *rules), "quantile", slope, kink, level, general=(tidy(factor * (under + over)),))
 
 
 def _no_tie(law: Distribution, point: Expr, level: Expr) -> list[Basic]:
@@ -126,14 +129,29 @@ def _mode(problem: Problem, hits: list[Basic]) -> Minimum:
     gain = tidy(off - on)
     if len(targets) != 1 or a in free(on) | free(off) or scope.varies(gain) or problem.ends != (-oo, oo):
         raise UnsupportedError(f"no rule minimises this loss, which tests {hit}; list the actions and use `choose`")
-    law = law_of(problem.posterior, targets[0][0])
+    target, exists = targets[0]
+    source = _source(problem, target)
+    if scope.varies(replace(exists, {source: Dummy()})):
+        raise UnsupportedError(f"no rule minimises this loss, since {hit} needs {exists}; use `choose`")
+    law = law_of(problem.posterior, source)
     if law.continuous:
-        raise DomainError(f"{NOT_UNIQUE}: no action hits {targets[0][0]} with positive probability")
-    rules = [Requirement(gain, ">", 0, f"{NOT_UNIQUE} unless a hit costs less than a miss")]
+        raise DomainError(f"{NOT_UNIQUE}: no action hits {target} with positive probability")
+    rules = [Requirement(gain, ">", 0, f"{NOT_UNIQUE} unless a hit costs less than a miss"), *problem.finiteness(off)]
     if isinstance(law, Mixture) and not law.discrete:
         # Only an atom can be hit.
         atoms = [pair for pair in zip(law.weights, law.components, strict=True) if not pair[1].continuous]
         weights, parts = zip(*atoms, strict=True)
         rules.append(Requirement(total := Add(*weights), ">", 0, f"{NOT_UNIQUE}: no value has positive probability"))
         law = Mixture.of(weights=[weight / total for weight in weights], components=parts) if parts[1:] else parts[0]
-    return Minimum(Where(law.mode(), *rules), "mode", quantity=targets[0][0])
+    likeliest = {source: law.mode()}
+    rules.append(Requirement(replace(exists, likeliest), "holds", 0, f"no action hits the likeliest value of {source}"))
+    return Minimum(Where(replace(target, likeliest), *rules), "mode", quantity=target)
+
+
+def _source(problem: Problem, quantity: Expr) -> Expr:
+    """The unknown of which the quantity is a one-to-one function, and so has the same masses; or else itself."""
+    unknowns = free(quantity) & problem.scope.unknowns
+    if len(unknowns) != 1 or (unknown := min(unknowns)).name in problem.posterior.graph.layouts:
+        return quantity
+    inverses = roots(quantity - Dummy(real=True), unknown, problem.scope.facts)
+    return unknown if len(inverses or ()) == 1 else quantity

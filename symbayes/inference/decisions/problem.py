@@ -5,20 +5,22 @@ from __future__ import annotations
 from dataclasses import dataclass, field
 from functools import cached_property
 
-from sympy import And, Basic, Expr, Max, Min, S, Tuple, oo
+from sympy import And, Basic, Expr, Max, Min, S, StrictGreaterThan, StrictLessThan, Tuple, oo
 
-from symbayes.calculus.nodes import dimensions, is_unbounded
+from symbayes.calculus.nodes import dimensions, is_unbounded, negation, relation
 from symbayes.calculus.scope import Scope
 from symbayes.errors import DomainError, UnsupportedError
 from symbayes.inference.expectation import lifted
 from symbayes.inference.posterior import Posterior
 from symbayes.inference.pushforward import law_of
 from symbayes.inference.ranges import between, ranges_where, real_where
-from symbayes.special import ArgMax, Requirement, Root, Where, free
+from symbayes.special import ArgMax, Generic, Requirement, Root, Where, free, replace
 from symbayes.special.held import extremum
 
 INFINITE = "the expected loss is infinite or undefined, so no action is best"
 NOT_UNIQUE = "the Bayes action is not unique"
+KEEPS_FALLING = "the expected loss keeps falling, so no action is best"
+NOT_ATTAINED = "the expected loss approaches a least value that no action reaches, so none is best"
 UNBOUNDED = "the expected loss is unbounded below; if the action is meant to be bounded, give lower= or upper="
 
 
@@ -102,12 +104,21 @@ class Problem:
         rules = [Requirement(c, "holds", 0, f"{INFINITE}, unless {c}") for c in And.make_args(And(*conditions))]
         return value, [rule for rule in rules if not rule.decided()]
 
-    def finiteness(self, weight: Expr, by_quadrature: bool = False) -> list[Requirement]:
-        """For a term that does not move the minimum. No integral is asked of an answer that is otherwise closed."""
+    def finiteness(self, weight: Expr, action: Expr = S.Zero) -> list[Requirement]:
+        """That E(weight) is finite at the action. A slope, or a term that does not move the minimum, would not tell."""
         value, rules = self.finite(weight)
-        if by_quadrature and dimensions(value) and self.scope.facts.direction(weight):
-            rules.append(Requirement(abs(value), "<", oo, INFINITE))
-        return [rule for rule in rules if by_quadrature or not dimensions(rule)]
+        return [*rules, *self._bounded(value, action)]
+
+    def _bounded(self, value: Expr, action: Expr) -> list[Requirement]:
+        if not (dimensions(value) or value.has(Generic, oo, -oo)):
+            return []
+        if dimensions(value) and not action.is_Number:
+            # Quadrature is slow at an action that is known only to so many digits, so another stands in for it.
+            lower, upper = self.ends
+            inner = S.Zero if upper is oo else upper - 1
+            action = inner if lower is -oo else lower + 1 if upper is oo else (lower + upper) / 2
+        value = replace(value, {self.variable: action})
+        return [Requirement(value, "<", oo, INFINITE), Requirement(value, ">", -oo, INFINITE)]
 
     def clipped(self, action: Expr) -> Expr:
         """The best action within the bounds, for an expected loss that falls up to `action` and then rises."""
@@ -115,12 +126,27 @@ class Problem:
 
     def by_root(self, slope: Expr, rules: list[Requirement]) -> Minimum:
         """For a slope that is strictly increasing."""
+        if (direction := self.scope.facts.direction(slope)) and abs(self.ends[direction < 0]) is oo:
+            raise DomainError(KEEPS_FALLING)
         root = Root(self.variable, slope, *self.ends)
-        return Minimum(Where(root, *rules, *self._attained(root)), "root", slope)
+        near = [Requirement(abs(root), "<", oo, KEEPS_FALLING)] if Tuple(*self.ends).has(oo, -oo) else []
+        needs = [*rules, *near, *self.attained(root), *self.finiteness(self.loss, root)]
+        return Minimum(Where(root, *needs), "root", slope)
+
+    def search(self, expected: Expr) -> Expr:
+        return ArgMax(self.variable, -expected, *self.ends)
 
     def by_search(self, expected: Expr, rules: list[Requirement]) -> Minimum:
-        return Minimum(Where(ArgMax(self.variable, -expected, *self.ends), *rules), "search")
+        # The search ignores the terms that do not move with the action.
+        best, level = self.search(expected), expected.as_independent(self.variable, as_Add=True)[0]
+        return Minimum(Where(best, *rules, *self.attained(best), *self._bounded(level, best)), "search")
 
-    def _attained(self, action: Expr) -> list[Requirement]:
-        message = "the expected loss keeps falling, so no action is best"
-        return [Requirement(abs(action), "<", oo, message)] if Tuple(*self.ends).has(oo, S.NegativeInfinity) else []
+    def attained(self, action: Expr) -> list[Requirement]:
+        """That the action is not an open end of its range, where the loss is infinite or has only a limit."""
+        rules = []
+        for needed in real_where(self.loss, frozenset((self.variable,))):
+            if needed.has(StrictLessThan, StrictGreaterThan):
+                if self.scope.varies(needed):
+                    needed = relation(self.posterior.probability(negation(needed)), "<=")
+                rules.append(Requirement(replace(needed, {self.variable: action}), "holds", 0, NOT_ATTAINED))
+        return rules

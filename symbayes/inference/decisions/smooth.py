@@ -11,12 +11,12 @@ from symbayes.algebra import Facts, cancelled, collect, mentions, tidy
 from symbayes.calculus.conditions import simplified
 from symbayes.calculus.inversion import roots
 from symbayes.calculus.kernel import Kernel
-from symbayes.calculus.nodes import dimensions, relation
+from symbayes.calculus.nodes import relation
 from symbayes.calculus.scope import Scope
 from symbayes.errors import DomainError
-from symbayes.inference.decisions.problem import NOT_UNIQUE, UNBOUNDED, Minimum, Problem
+from symbayes.inference.decisions.problem import NOT_ATTAINED, NOT_UNIQUE, UNBOUNDED, Minimum, Problem
 from symbayes.inference.ranges import between, logarithm
-from symbayes.special import Generic, Requirement, Where, power, rebuild, replace, rewrite
+from symbayes.special import Generic, Requirement, Where, cases, power, rebuild, replace, rewrite, undefined
 
 NO_MINIMUM = "the expected loss has no single minimum"
 
@@ -83,23 +83,27 @@ def smooth_minimum(problem: Problem) -> Minimum:
         return problem.by_root(slope, [*rules, *convex])
     level, moments = terms.pop(S.One, S.Zero), Moments(problem)
     expected = Add(*(function * moments.of(weight) for function, weight in terms.items()))
-    rules = [*problem.finiteness(level, any(map(dimensions, moments.values.values()))), *moments.rules]
+    rules = [*problem.finiteness(level), *moments.rules]
     slope = expected.diff(a)
     if tidy(slope) == 0:
         raise DomainError(f"{NOT_UNIQUE}: every action has the same expected loss")
     limits = [limit for ends in problem.ranges for limit in _limits(problem, expected, ends)]
     if -oo in limits:
         raise DomainError(UNBOUNDED)
-    search = problem.by_search(moments.written(expected), rules)
+    curve = moments.written(expected)
     if (found := _stationary(problem, expected, limits)) is None:
-        convex = _convexity(problem)
-        return search if convex is None else problem.by_root(moments.written(slope), [*rules, *convex])
+        if (convex := _convexity(problem)) is None:
+            return problem.by_search(curve, rules)
+        return problem.by_root(moments.written(slope), [*rules, *convex])
     point, is_minimum = (moments.written(part) for part in found)
     if problem.ends == (-oo, oo):
         needs = [Requirement(c, "holds", 0, f"{NO_MINIMUM} unless {c}") for c in And.make_args(is_minimum)]
         action = Where(point, *rules, *needs)
     else:
-        action = Where(Generic(problem.clipped(point), is_minimum, search.action), *rules)
+        best = problem.search(curve)
+        is_attained = And(*(rule.condition for rule in problem.attained(best)))
+        otherwise = cases((best, is_attained), (undefined(NOT_ATTAINED), True))
+        action = Where(Generic(problem.clipped(point), is_minimum, otherwise), *rules)
     return Minimum(action, "stationary", moments.written(slope), moments=moments.known, general=(slope, found[0]))
 
 
