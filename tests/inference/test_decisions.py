@@ -150,6 +150,14 @@ def test_jumps_at_every_count_are_not_searched(loss):
         sb.Model("k ~ Poisson(3.5)").bayes_action(loss)
 
 
+@pytest.mark.parametrize(("loss", "action"), [("(u - t[1])^2 + v^2", ["u", "v"]), ("(t - a).T @ (t - a)", "a")])
+def test_a_term_that_no_action_moves_must_be_finite_too(loss, action):
+    model = sb.Model("t ~ MvNormal([1, 2], cov=I(2)); z ~ Cauchy(0, 1)")
+    assert np.ravel(sb.evaluate(model.bayes_action(f"{loss} + atan(z)^2", action)))[0] == 1
+    with pytest.raises(sb.DomainError, match="infinite"):
+        sb.evaluate(model.bayes_action(f"{loss} + z * atan(z)", action))
+
+
 def test_whether_a_jump_hides_the_minimum_depends_on_the_values():
     action = sb.Model("t ~ Normal(m, sd=1)").bayes_action("(t - a)^2 + (cost if a >= c else 0)")
     assert number(action, {"m": 3, "c": 1, "cost": 2}) == pytest.approx(3)

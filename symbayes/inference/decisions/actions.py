@@ -8,7 +8,7 @@ from sympy import Add, Basic, Expr, ImmutableMatrix, MatrixExpr, Piecewise, S, T
 
 from symbayes.algebra import collect, mentions, tidy
 from symbayes.algebra.matrices import Mismatch, Quadratic, normalised, simplified
-from symbayes.calculus.nodes import choices, first_split, indicator, is_unbounded
+from symbayes.calculus.nodes import choices, dimensions, first_split, indicator, is_unbounded
 from symbayes.errors import DomainError, UnsupportedError
 from symbayes.inference import matrices
 from symbayes.inference.decisions.kinks import kinked_minimum
@@ -64,7 +64,9 @@ def joint_action(posterior: Posterior, loss: Expr, actions: tuple[Basic, ...]) -
     """For a loss that is a sum of one term for each action, or is quadratic in them all."""
     terms = Add.make_args(loss)
     if all(len(free(term).intersection(actions)) <= 1 for term in terms):
-        return Tuple(*(bayes_action(posterior, Add(*(t for t in terms if a in free(t))), a) for a in actions))
+        level = Add(*(term for term in terms if free(term).isdisjoint(actions)))
+        best = (bayes_action(posterior, Add(*(t for t in terms if a in free(t))), a) for a in actions)
+        return Where(Tuple(*best), *Problem(posterior, level, actions[0]).finiteness(level))
     if not collect(loss, frozenset(actions)).keys() <= {a * b for a in (S.One, *actions) for b in (S.One, *actions)}:
         raise UnsupportedError("several actions need a loss that is quadratic in them, or a sum of one term for each")
     problem, origin = Problem(posterior, loss, actions[0]), dict.fromkeys(actions, S.Zero)
@@ -108,4 +110,5 @@ def vector_action(posterior: Posterior, loss: Expr, action: MatrixExpr) -> Basic
     if isinstance(bend, ZeroMatrix):
         raise DomainError(NO_MINIMUM)
     rules.append(Requirement(bend, "positive definite", 0, f"{NO_MINIMUM} unless {bend} is positive definite"))
+    rules += [Requirement(abs(formula(level)), "<", oo, INFINITE)] if dimensions(formula(level)) else []
     return Where(simplified(chain(inverse(bend), pull)), *rules)
