@@ -28,7 +28,7 @@ SUMMING = 64 * float(np.finfo(np.longdouble).eps)
 TINY = 1e-300
 Bounded = tuple[Any, Any]  # values, and bounds on their errors to first order
 
-_LOG_GAMMAS: dict[type, Callable[..., list[tuple[int, Expr]]]] = {
+LOG_GAMMAS: dict[type, Callable[..., list[tuple[int, Expr]]]] = {
     sympy.gamma: lambda x: [(1, x)],
     sympy.factorial: lambda x: [(1, x + 1)],
     sympy.beta: lambda a, b: [(1, a), (1, b), (-1, a + b)],
@@ -122,7 +122,7 @@ class Vectorised:
             return self._logarithm(node.args[0] + int(isinstance(node, Log1p)))
         if isinstance(node, sympy.loggamma):
             return self._step(_log_gamma, [self._value(node.args[0])])
-        if node.is_Pow or isinstance(node, (sympy.exp, NormalDensity, Phi, *_LOG_GAMMAS)):
+        if node.is_Pow or isinstance(node, (sympy.exp, NormalDensity, Phi, *LOG_GAMMAS)):
             return self._step(_exp, [self._logarithm(node)])
         raise NotVectorised
 
@@ -139,8 +139,8 @@ class Vectorised:
                 return self._value(-(node.args[0] ** 2) / 2 - sympy.log(2 * sympy.pi) / 2)
             if isinstance(node, Phi):
                 return self._step(_log_phi, [self._value(node.args[0])])
-            if type(node) in _LOG_GAMMAS:
-                parts = _LOG_GAMMAS[type(node)](*node.args)
+            if type(node) in LOG_GAMMAS:
+                parts = LOG_GAMMAS[type(node)](*node.args)
                 return self._value(sympy.Add(*(sign * sympy.loggamma(x, evaluate=False) for sign, x in parts)))
         return self._step(_log, [self._value(node)])
 
@@ -167,21 +167,24 @@ def _floats(value: Any, indices: range) -> Bounded | None:
     if type(value) is Data:
         if value.array.ndim != 1 or indices.start < 1 or indices.stop > len(value.array) + 1:
             return None
-        column, error = CACHE.get(("floats", value), lambda: _column(value))
-        return column[indices.start - 1 : indices.stop - 1], error[indices.start - 1 : indices.stop - 1]
+        entries, error = column(value)
+        return entries[indices.start - 1 : indices.stop - 1], error[indices.start - 1 : indices.stop - 1]
     if type(value) in (Infinite, list) or not abs(value) < 1 << 900:
         return None
     number = np.float64(float(value))
     return number, ROUNDING * abs(number) + TINY + (0 if type(value) is fmpq else float(value.rad()))
 
 
-def _column(data: Data) -> Bounded:
-    if data.array.dtype == object:
-        column = np.array([float(entry) if abs(entry) < 1 << 900 else np.nan for entry in data.entries])
-    else:
-        column = data.array.astype(float)
-    CACHE.charge(len(column) // 16)
-    return column, ROUNDING * abs(column) + TINY
+def column(data: Data) -> Bounded:
+    def convert() -> Bounded:
+        if data.array.dtype == object:
+            entries = np.vectorize(lambda x: float(x) if abs(x) < 1 << 900 else np.nan, [float])(data.array)
+        else:
+            entries = data.array.astype(float)
+        CACHE.charge(entries.size // 16)
+        return entries, ROUNDING * abs(entries) + TINY
+
+    return CACHE.get(("floats", data), convert)
 
 
 @lru_cache(maxsize=1024)

@@ -2,7 +2,7 @@
 
 from bisect import insort
 from itertools import pairwise
-from math import inf
+from math import inf, log
 from typing import Any
 
 import sympy
@@ -11,7 +11,8 @@ from sympy import Product, Sum
 
 from symbayes.errors import DomainError, PrecisionError
 from symbayes.oracle.loops import integer
-from symbayes.oracle.numbers import HALF, Infinite, Number
+from symbayes.oracle.numbers import HALF, OO, Infinite, Number
+from symbayes.oracle.numerical.features import Search, witnesses
 from symbayes.oracle.numerical.formulas import formula
 from symbayes.oracle.numerical.integrand import Integrand
 from symbayes.oracle.numerical.landmarks import landmarks
@@ -42,6 +43,10 @@ def _has_extension(integrand: Integrand, k: int) -> bool:
             except DomainError:
                 return False
     return True
+
+
+def _rank(x: Number) -> Any:
+    return inf if x is OO else size(x) if x > 0 else -inf
 
 
 class IntegerScan:
@@ -103,6 +108,19 @@ class IntegerScan:
         for origin in origins:
             for side in (-1, 1):
                 self._follow(origin, side, 0 if slow else LEAST_DOUBLINGS)
+        self._zoom()
+        if self.signed and 0 < (top := max(self._levels.values(), key=_rank)) < OO:
+            self._uncover(float(size(top)) * log(2) - self.goal * log(2) / 2)
+
+    def _uncover(self, floor: float) -> None:
+        """Sample each feature above e^floor, however narrow."""
+        search = Search(self.integrand, self.integrand.plan.whole.expression, floor, by_mass=False)
+        cells = search.smooth_cells([float(self.lower), float(self.upper)], [], [], on_integers=True)
+        self.include([int(t.floor()) for t in witnesses(cells, cells.weight != 0)])
+
+    def include(self, places: list[int]) -> None:
+        """Sample these too, and close in on the turns that they show."""
+        self._add(*places)
         self._zoom()
 
     def _follow(self, origin: int, side: int, least: int) -> None:

@@ -10,7 +10,7 @@ from flint import fmpq
 from gmpy2 import mpq
 from sympy import Basic, Integral
 
-from symbayes.errors import ImproperPosteriorError, UnsupportedError
+from symbayes.errors import ImproperPosteriorError, PrecisionError, UnsupportedError
 from symbayes.oracle.compiler import Compiler, rule
 from symbayes.oracle.engines import Engine
 from symbayes.oracle.numbers import ZERO, Indeterminate, Infinite, Number, compare
@@ -96,7 +96,7 @@ def integrate(engine: Engine, integrand: Integrand, lower: Number, upper: Number
         return -integrate(engine, integrand, upper, lower, inner)
     if integrand.plan.whole.expression is sympy.S.One and Infinite not in (type(lower), type(upper)):
         return upper - lower
-    engine.estimated = True
+    engine.estimated, integrand.is_inner = True, inner
     goal, low, high = engine.goal, End.of(lower), End.of(upper)
     solutions: list[Solution] = CACHE.get(("integrals", integrand.key(integrand.plan.whole)), list)
     with engine.precision(working_bits(engine)):
@@ -186,6 +186,8 @@ def _solve(
             if type(mass) is Infinite
         ]:
             return infinite_total(engine, infinite), None
+        if integrand.is_sampled and all(survey.is_zero() for survey in surveys):
+            raise PrecisionError("a condition holds at no point that was tried, but it may hold between them")
         return _finite(surveys, beyond, goal, cumulative)
     except InfiniteValues as infinity:
         return infinity.value, None

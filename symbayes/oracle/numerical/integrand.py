@@ -17,7 +17,7 @@ from symbayes.oracle.numerical.bulk import HIGHEST_GOAL, data_loops
 from symbayes.oracle.numerical.cache import CACHE, identity
 from symbayes.oracle.numerical.formulas import Formula, Values, formula, product, separate, without_constants
 from symbayes.oracle.numerical.segments import Point, size
-from symbayes.oracle.numerical.structure import Guard, components, guards, phases
+from symbayes.oracle.numerical.structure import Guard, System, components, guards, phases, systems
 from symbayes.oracle.program import is_iterative
 from symbayes.oracle.value import bits_for
 from symbayes.special import Element, free, nodes
@@ -75,6 +75,10 @@ class Plan:
         return guards(self.whole.expression, self.variable)
 
     @cached_property
+    def systems(self) -> list[System]:
+        return list(dict.fromkeys(systems(self.whole.expression, self.variable)))
+
+    @cached_property
     def phases(self) -> list[Formula]:
         whole, variable = self.whole.expression, self.variable
         return [formula(phase, variable) for phase in phases(whole, variable) if free(phase) <= free(whole)]
@@ -118,6 +122,10 @@ class Integrand:
 
     def __init__(self, engine: Engine, plan: Plan, values: Values) -> None:
         self.engine, self.plan, self.values, self.goal = engine, plan, values, engine.goal
+        # Whether a condition had to be sampled, because it has no bounds.
+        self.is_sampled = False
+        # Whether its integral is just one value of an outer integrand.
+        self.is_inner = False
         self._identities = {symbol: identity(value) for symbol, value in values.items()}
         # A first run at few digits makes do with what floats can give in long loops.
         enough = bits_for(engine.digits) + ENOUGH_SPARE_BITS

@@ -1,7 +1,6 @@
 """Where the guards of an integrand vanish: the cuts between its segments, and marks where features may hide."""
 
 from collections.abc import Iterator, Sequence
-from fractions import Fraction
 from itertools import pairwise
 from typing import Any
 
@@ -12,12 +11,14 @@ from symbayes.errors import DomainError, UnsupportedError
 from symbayes.oracle.engines import Engine
 from symbayes.oracle.loops import integer
 from symbayes.oracle.numbers import ONE, ZERO, Infinite, Number, Undecided
-from symbayes.oracle.numerical.brackets import Probe, certain_sign, halfway, narrow
+from symbayes.oracle.numerical.brackets import Probe, certain_sign, halfway
 from symbayes.oracle.numerical.cache import identity
+from symbayes.oracle.numerical.enclosures import Opaque
 from symbayes.oracle.numerical.formulas import Values, formula
 from symbayes.oracle.numerical.integrand import Function, Integrand
-from symbayes.oracle.numerical.segments import End, Segment, as_rational, size
+from symbayes.oracle.numerical.segments import End, Segment, size
 from symbayes.oracle.numerical.structure import Guard, Roughness, phases
+from symbayes.oracle.numerical.zeros import crossings, forgiving, separators, solutions
 from symbayes.oracle.program import is_iterative
 
 MAX_CUTS = 20_000
@@ -26,27 +27,22 @@ MOST_INDICES, MOST_INDICES_NESTED, MOST_INDICES_SCANNED = 2000, 24, 24
 SCAN = [mpq(u) for u in (-64, -16, -8, -4, -2, -1, 0, 1, 2, 4, 8, 16, 64)]
 FINE_SCAN = sorted({*SCAN, *(mpq(k, 4) for k in range(-24, 25)), *map(mpq, (-512, -32, -12, 12, 32, 512))})
 DIP_ROUNDS = 60
-SIMPLE_DENOMINATOR = 10**12
 
 
 def landmarks(
     integrand: Integrand, lower: End, upper: End, nested: bool, grid: Sequence[fmpq] = ()
 ) -> tuple[list[End], list[fmpq]]:
-    """The ends and the cuts between them, in order; and the marks. A periodic guard is scanned on the `grid`."""
+    """The ends and the cuts between them, in order; and the marks. A periodic guard is also scanned on the `grid`."""
     engine = integrand.engine
-    segment = Segment.between(engine, lower, upper)
     cuts: list[End] = []
     marks: dict[Any, fmpq] = {}
     for guard in integrand.plan.guards:
-        if guard.roughness != Roughness.KINK and is_iterative(guard.function.expression):
+        is_kink = guard.roughness == Roughness.KINK
+        if not is_kink and is_iterative(guard.function.expression):
             continue
-        is_periodic = phases(guard.function.expression, guard.function.variable)
-        points = grid if is_periodic else _scan(engine, segment, nested) if guard.degree > 2 else []
         most = MOST_INDICES_NESTED if nested else MOST_INDICES if guard.degree <= 2 else MOST_INDICES_SCANNED
-        for values in _indexed(
-            engine, guard.plates, integrand.values, 0 if guard.roughness == Roughness.KINK else most
-        ):
-            for zero, crosses in _zeros(engine, guard, values, points, nested):
+        for values in _indexed(engine, guard.plates, integrand.values, 0 if is_kink else most):
+            for zero, crosses in _zeros(integrand, guard, values, lower, upper, nested, grid):
                 if not lower.at < zero < upper.at or (
                     type(zero) is not fmpq and abs(size(zero)) > 1 << 19 and zero != 0
                 ):
@@ -56,6 +52,18 @@ def landmarks(
                     cuts.append(end)
                 else:
                     marks[identity(end.at)] = end.at
+    far: list[End] = []
+    for system in integrand.plan.systems:
+        try:
+            found = solutions(integrand, system, lower, upper)
+        except Opaque:
+            integrand.is_sampled = True
+            continue
+        (far if system.far else cuts).extend(end for end in found if lower.at < end.at < upper.at)
+    # A region that runs out along an inner tail has no turn, and needs a mark where it is narrow.
+    for one, other in pairwise(sorted({*far, *cuts}) if far else []):
+        if (one in far or other in far) and other.at - one.at < abs(one.at):
+            marks[identity((one.at + other.at) / 2)] = (one.at + other.at) / 2
     return _merged(lower, cuts, upper), sorted(marks.values())
 
 
@@ -89,19 +97,36 @@ def _merged(lower: End, cuts: list[End], upper: End) -> list[End]:
 
 
 def _zeros(
-    engine: Engine, guard: Guard, values: Values, points: Sequence[Number], nested: bool
+    integrand: Integrand, guard: Guard, values: Values, lower: End, upper: End, nested: bool, grid: Sequence[fmpq]
 ) -> list[tuple[Number, bool]]:
     """Each zero, with True; and each point where the guard comes close to zero and turns back, with False."""
+    engine, is_kink = integrand.engine, guard.roughness == Roughness.KINK
     bits = engine.bits * (3 if guard.roughness == Roughness.SINGULARITY else 2)
+    is_periodic = guard.degree > 2 and phases(guard.function.expression, guard.function.variable)
+    points = [] if guard.degree <= 2 or is_periodic else _scan(engine, Segment.between(engine, lower, upper), nested)
     with engine.precision(bits, bits if guard.degree <= 2 or not nested else engine.goal):
         function = guard.function.bind(engine, values)
-        if guard.degree > 2:
-            return _scanned(engine, function, points, bits - 30 if guard.roughness else engine.goal // 2)
-        try:
-            return _solved(engine, function, guard.degree)
-        except DomainError:
-            # The guard is in a branch that these values never take.
-            return []
+        if guard.degree <= 2:
+            try:
+                return _solved(engine, function, guard.degree)
+            except DomainError:
+                return []  # the guard is in a branch that these values never take
+        function, bits = forgiving(engine, function), bits - 30 if guard.roughness else engine.goal // 2
+        is_separated = False
+        if is_kink or (guard.roughness and not (is_periodic or guard.plates)):
+            try:
+                points += separators(integrand, guard.function, values, lower, upper, bits, is_kink)
+                is_separated = is_kink
+            except Opaque:
+                integrand.is_sampled |= is_kink
+        points = _in_order([*points, *(grid if is_periodic and not is_separated else ())])
+        dips = [] if is_separated else _dips(function, points)
+        found = [(t, True) for t in crossings(engine, function, _in_order([*points, *(t for t, _ in dips)]), bits)]
+        return found + [(t, not certain_sign(value)) for t, value in dips]
+
+
+def _in_order(points: list[Number]) -> list[Number]:
+    return [t for _, t in sorted({End.of(t).at: t for t in points}.items(), key=lambda pair: pair[0])]
 
 
 def _scan(engine: Engine, segment: Segment, nested: bool) -> list[Number]:
@@ -128,32 +153,14 @@ def _solved(engine: Engine, function: Function, degree: int) -> list[tuple[Numbe
     return [(far, True), (ZERO if constant == 0 else constant / curvature / far, True), (vertex, False)]
 
 
-def _scanned(engine: Engine, function: Function, points: Sequence[Number], bits: int) -> list[tuple[Number, bool]]:
-    def attempt(t: Number) -> Number:
-        """The value, or a ball of no sign where there is none."""
-        try:
-            return function(t)
-        except (Undecided, DomainError):
-            return engine.around(ZERO, ONE)
-
-    scanned = [(t, attempt(t)) for t in points]
-    probes = [(t, value) for t, value in scanned if certain_sign(value)]
-    found: list[tuple[Number, bool]] = []
-    for before, (t, value), after in zip(scanned, scanned[1:], scanned[2:], strict=False):
-        if value == 0 and certain_sign(before[1]) * certain_sign(after[1]) > 0:
-            found.append((as_rational(t), True))
-    for triple in zip(probes[:], probes[1:], probes[2:], strict=False):
-        left, middle, right = (value * certain_sign(triple[1][1]) for _, value in triple)
-        if middle < left and middle < right:
-            lowest = _dip(attempt, *((as_rational(t), value) for t, value in triple))
-            found.append((lowest[0], not certain_sign(lowest[1])))
-            probes.append(lowest)
-    probes.sort(key=lambda probe: as_rational(probe[0]) if found else 0)
-    for (low, below), (high, above) in pairwise(probes):
-        if certain_sign(below) * certain_sign(above) < 0:
-            ends = narrow(engine, attempt, (as_rational(low), below), (as_rational(high), above), bits)
-            found.append((_simplest(engine, attempt, *ends), True))
-    return found
+def _dips(function: Function, points: Sequence[Number]) -> list[Probe]:
+    probes = [(End.of(t).at, value) for t in points if certain_sign(value := function(t))]
+    return [
+        _dip(function, *triple)
+        for triple in zip(probes, probes[1:], probes[2:], strict=False)
+        if type(triple[1][1]) is not Infinite
+        and all((side[1] - triple[1][1]) * certain_sign(triple[1][1]) > 0 for side in triple[::2])
+    ]
 
 
 def _dip(function: Function, left: Probe, middle: Probe, right: Probe) -> Probe:
@@ -175,12 +182,3 @@ def _dip(function: Function, left: Probe, middle: Probe, right: Probe) -> Probe:
         else:
             left, right = (probe, right) if on_left else (left, probe)
     return middle
-
-
-def _simplest(engine: Engine, function: Function, low: fmpq, high: fmpq) -> Number:
-    """The zero in a bracket: exact if it is a simple fraction."""
-    near = Fraction(int(low.p), int(low.q)).limit_denominator(SIMPLE_DENOMINATOR)
-    simple = fmpq(near.numerator, near.denominator)
-    if low <= simple <= high and function(simple) == 0:
-        return simple
-    return low if low == high else engine.ball(low).union(engine.ball(high))

@@ -2,10 +2,13 @@
 
 from collections.abc import Sequence
 from itertools import pairwise
-from math import log
+from math import inf, log
 
+import numpy as np
 from flint import fmpq
 
+from symbayes.oracle.numerical.enclosures import nearest
+from symbayes.oracle.numerical.features import Search, witnesses
 from symbayes.oracle.numerical.integrand import InfiniteValues, Integrand
 from symbayes.oracle.numerical.landmarks import landmarks
 from symbayes.oracle.numerical.periods import wider_grid
@@ -16,6 +19,8 @@ from symbayes.oracle.numerical.survey import Survey
 FEW_SEGMENTS = 3
 NARROWEST_PLAIN_PEAK = 0.5
 MOST_PEAKS_CUT = 6
+# A feature needs a witness if it is this many times narrower than the gap between the samples round it.
+FINE, FARTHEST_FLOAT = 8, 512
 
 
 def surveyed(kind: type[Survey], integrand: Integrand, lower: End, upper: End, goal: int, nested: bool) -> list[Survey]:
@@ -25,8 +30,35 @@ def surveyed(kind: type[Survey], integrand: Integrand, lower: End, upper: End, g
         layout = segments_of(integrand, lower, upper, nested, grid)
         surveys = [_explored(kind(integrand, segment, goal, nested), marks, grid) for segment, marks in layout]
         if not (integrand.plan.phases and (wider := wider_grid(integrand, surveys, grid))):
-            return surveys
+            break
         grid = sorted(wider)
+    if not integrand.is_inner and (search := kind.search(surveys)):
+        _uncover(search, surveys)
+    return surveys
+
+
+@np.errstate(all="ignore")
+def _uncover(search: Search, surveys: list[Survey]) -> None:
+    """Give the surveys a witness of each feature that is much narrower than the gaps between their samples."""
+    engine = surveys[0].engine
+    ends = [surveys[0].segment.lower, *(survey.segment.upper for survey in surveys)]
+    known = [
+        survey.position(u)
+        for survey in surveys
+        for u in (*survey.marks, *(survey.places[index] for index in survey.summits()))
+        if abs(u) < FARTHEST_FLOAT
+    ]
+    cuts = [nearest(end.at) for end in ends]
+    singular = [cut for cut, end in zip(cuts, ends, strict=True) if end.singular]
+    cells = search.smooth_cells(cuts, singular, list(map(nearest, known)))
+    owners = np.searchsorted(cuts, cells.centre[0]) - 1
+    for index in np.unique(owners[(owners >= 0) & (owners < len(surveys))]):
+        survey, own = surveys[index], cells[owners == index]
+        low, high = (survey.segment.rough_places(t[0], *cuts[index : index + 2]) for t in (own.low, own.high))
+        places = np.array([-inf, *map(float, survey.places), inf])
+        gaps = np.diff(places)[np.clip(np.searchsorted(places, (low + high) / 2) - 1, 0, len(places) - 2)]
+        is_fine = (high - low < np.minimum(gaps, 2) / FINE) & (own.weight != 0) & ~own.is_narrow(2.0**-34)[0]
+        survey.witness(survey.segment.places(engine, witnesses(own, is_fine)))
 
 
 def segments_of(
@@ -54,10 +86,7 @@ def _explored(survey: Survey, marks: list[Place], grid: list[fmpq]) -> Survey:
             continue
     for u in segment.places(survey.engine, grid):
         survey.add(u)
-    survey.explore(marks)
-    if not (survey.nested or segment.plain) and integrand.plan.bounded:
-        survey.hunt()
-    return survey
+    return survey.explore(marks)
 
 
 def made_plain(survey: Survey) -> Survey:
@@ -78,7 +107,7 @@ def made_plain(survey: Survey) -> Survey:
         if not 0.5 < power < 64 or abs(power - round(power)) > 1e-6:
             return survey
     plain = Segment.between(engine, segment.lower, segment.upper, plain=True)
-    marks = plain.places(engine, sorted(map(survey.position, survey.marks)))
+    marks = plain.places(engine, sorted(map(survey.position, survey.marks + survey.witnesses)))
     return Survey(survey.integrand, plain, survey.goal, survey.nested).explore(marks)
 
 
@@ -89,7 +118,7 @@ def cut_at_peaks(survey: Survey) -> list[Survey]:
         return []
     tops = [survey.position(peak.place) for peak in peaks]
     cuts = sorted({*tops, *((a + b) / 2 for a, b in pairwise(tops))})
-    marks = sorted(map(survey.position, survey.marks))
+    marks = sorted(map(survey.position, survey.marks + survey.witnesses))
     parts = []
     for low, high in pairwise([segment.lower, *map(End, cuts), segment.upper]):
         part = Segment.between(engine, low, high)

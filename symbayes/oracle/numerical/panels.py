@@ -228,7 +228,7 @@ def solve(surveys: list[Survey], goal: int) -> list[list[Panel]]:
     """For each survey, panels whose errors together are below 2^−goal of the integral of |f|."""
     highest = min(HIGHEST_ORDER, 1 << max(5, int(log2(goal * 1.1))))
     layout = [_first_panels(survey) for survey in surveys]
-    witnesses = [sorted({*survey.marks, *(peak.place for peak in survey.peaks())}) for survey in surveys]
+    witnesses = [survey.checkpoints() for survey in surveys]
     top = max(survey.floor() for survey in surveys) + goal
     for survey, panels in zip(surveys, layout, strict=True):
         for panel in panels:

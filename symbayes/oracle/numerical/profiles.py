@@ -2,13 +2,15 @@
 
 from dataclasses import dataclass
 from itertools import pairwise
-from math import inf
+from math import inf, log
 from typing import Any, NamedTuple
 
+import sympy
 from flint import fmpq
 
 from symbayes.oracle.numbers import OO, Indeterminate, Infinite, Number, Undecided, show
 from symbayes.oracle.numerical.brackets import certain_sign, narrow
+from symbayes.oracle.numerical.features import Search
 from symbayes.oracle.numerical.integrand import Integrand
 from symbayes.oracle.numerical.layout import surveyed
 from symbayes.oracle.numerical.segments import End, Point, place_size, size, to_place
@@ -41,6 +43,21 @@ class DensitySurvey(Survey):
 
     def is_spent(self, side: int) -> bool:
         return True
+
+    def top(self) -> Any:
+        """The greatest height, but for that at an end where the function is unbounded."""
+        central = [self.heights[u] for u in self.places if abs(u) <= CENTRAL]
+        summits = [self.heights[self.places[k]] for k in self.summits() if 0 < k < len(self.places) - 1]
+        return max(height for height in [-inf, *central, *summits] if height < inf)
+
+    @staticmethod
+    def search(surveys: list[Any]) -> Search | None:
+        integrand, top = surveys[0].integrand, max(survey.top() for survey in surveys)
+        whole, is_log = integrand.plan.whole.expression, type(surveys[0]) is LogDensitySurvey
+        if not abs(top) < 1e300:
+            return None
+        floor = float(top) * (1 if is_log else log(2)) - surveys[0].goal * log(2)
+        return Search(integrand, sympy.exp(whole, evaluate=False) if is_log else whole, floor, by_mass=False)
 
 
 class LogDensitySurvey(DensitySurvey):
@@ -91,11 +108,8 @@ class Profile:
         with engine.precision(max(engine.bits, (goal // 64 + 2) * 64)):
             return self.integrand.evaluate(self.integrand.plan.whole, t, goal or self.goal)
 
-    def _fill(self, survey: Survey) -> None:
-        central = [survey.heights[u] for u in survey.places if abs(u) <= CENTRAL]
-        summits = [survey.heights[survey.places[k]] for k in survey.summits() if 0 < k < len(survey.places) - 1]
-        top = max(height for height in [-inf, *central, *summits] if height < inf)
-        if top == -inf:
+    def _fill(self, survey: Any) -> None:
+        if (top := survey.top()) == -inf:
             return
         for _ in range(1 if survey.nested else HALVINGS):
             for a, b in list(pairwise(survey.places)):

@@ -8,6 +8,7 @@ from collections.abc import Hashable
 from math import floor, inf, log, log2
 from typing import Any, NamedTuple
 
+import numpy as np
 from flint import fmpq
 from gmpy2 import mpq
 
@@ -160,6 +161,14 @@ class Segment:
         above = t - self.lower.at if self.bounded[0] else ONE
         below = self.upper.at - t if self.bounded[1] else ONE
         return engine.ball(above / below).log()
+
+    def rough_places(self, t: Any, low: float, high: float) -> Any:
+        """The u of an array of floats, given the ends as floats."""
+        if self.plain:
+            return (2 * t - low - high) / (high - low)
+        if not any(self.bounded):
+            return np.arcsinh(t)
+        return np.log((t - low if self.bounded[0] else 1) / (high - t if self.bounded[1] else 1))
 
     def places(self, engine: Engine, points: list[fmpq]) -> list[Place]:
         """The places of those of the sorted points that are inside and in reach."""

@@ -3,10 +3,11 @@
 from collections.abc import Callable
 from functools import lru_cache
 from itertools import pairwise
-from math import inf
+from math import inf, log
 from typing import Any
 
 from flint import fmpq
+from sympy import Abs, Basic, Mul, Pow
 
 from symbayes.errors import PrecisionError
 from symbayes.oracle.compiler import Compiler, rule
@@ -14,13 +15,15 @@ from symbayes.oracle.engines import Engine
 from symbayes.oracle.numbers import HALF, OO, ZERO, Infinite, Number
 from symbayes.oracle.numerical.brackets import certain_sign
 from symbayes.oracle.numerical.cache import CACHE, identity
+from symbayes.oracle.numerical.features import Search
 from symbayes.oracle.numerical.formulas import product, separate
-from symbayes.oracle.numerical.integers import WINDOW, IntegerScan
+from symbayes.oracle.numerical.integers import MAX_SAMPLES, WINDOW, IntegerScan
 from symbayes.oracle.numerical.integrals import integrate
 from symbayes.oracle.numerical.integrand import Integrand, compile_integrand, working_bits
 from symbayes.oracle.numerical.segments import size
 from symbayes.oracle.numerical.symmetry import has_parity
 from symbayes.oracle.numerical.tails import WHERE, NoSign, infinite_total
+from symbayes.special import rebuild, rewrite
 from symbayes.special.sequences import Series
 
 # A run of terms is added one by one up to the first length, and up to the second where it has no smooth extension.
@@ -31,9 +34,21 @@ SPARE_BITS = 16
 @rule(Series)
 def compile_series(compiler: Compiler, node: Series) -> str:
     index, lower, upper = node.plate
-    fixed, moving = separate(node.body, index)
+    fixed, moving = separate(rewrite(node.body, _unsigned), index)
     term = compile_integrand(compiler, product(moving), index)
     return compiler.call(_scaled, term, *map(compiler.value, (product(fixed), lower, upper)))
+
+
+def _unsigned(node: Basic, arguments: tuple[Basic, ...]) -> Basic:
+    """|(−2)ᵏ| as |−2|ᵏ, which has values between the integers too."""
+    if not isinstance(node, Abs):
+        return rebuild(node, arguments)
+    factors = Mul.make_args(arguments[0])
+    powers = [factor for factor in factors if factor.is_Pow and not factor.exp.is_Number]
+    rest = product([factor for factor in factors if factor not in powers])
+    return product(
+        [Abs(rest, evaluate=False), *(Pow(Abs(x.base, evaluate=False), x.exp, evaluate=False) for x in powers)]
+    )
 
 
 def _scaled(engine: Engine, term: Integrand, factor: Number, lower: Number, upper: Number) -> Number:
@@ -52,14 +67,19 @@ def add_up(engine: Engine, term: Integrand, lower: Number, upper: Number) -> Num
     # Differences of high order cancel, so the terms carry half as many bits again.
     with engine.precision(2 * working_bits(engine), goal * 3 // 2):
         scan = IntegerScan(term, lower, upper)
-        top = max(map(scan.height, scan.places))
+        while True:
+            top = max(map(scan.height, scan.places))
+            if top == inf and (terms := [v for v in map(scan.value, scan.places) if type(v) is Infinite]):
+                return sum(terms, ZERO)
+            unspent = [side for side in (-1, 1) if not scan.spent[side]]
+            if divergent := [part for side in unspent if (part := _divergence(scan, side, goal))]:
+                return infinite_total(engine, divergent)
+            runs = _runs(scan, top - goal) if top > -inf else []
+            if not (missed := _missed(scan, runs, top - goal)):
+                break
+            scan.include(missed)
         if top == -inf:
             return ZERO
-        if top == inf and (terms := [v for v in map(scan.value, scan.places) if type(v) is Infinite]):
-            return sum(terms, ZERO)
-        if divergent := [part for side in (-1, 1) if not scan.spent[side] and (part := _divergence(scan, side, goal))]:
-            return infinite_total(engine, divergent)
-        runs = _runs(scan, top - goal)
         total = sum((_run(scan, first, last, top - goal, goal) for first, last in runs), ZERO)
         if type(total) is Infinite:
             return total
@@ -67,6 +87,20 @@ def add_up(engine: Engine, term: Integrand, lower: Number, upper: Number) -> Num
         if total.contains(0) and (lower, upper) == (-OO, OO) and has_parity(term, ZERO, -1):
             return ZERO
         return total
+
+
+def _missed(scan: IntegerScan, runs: list[tuple[Any, Any]], floor: Any) -> list[int]:
+    """Terms outside the runs that may matter. Bounds show that there are no others."""
+    if len(scan.places) > MAX_SAMPLES:
+        raise PrecisionError("cannot tell which terms of the series matter")
+    term, ends = scan.integrand, [scan.lower - 1, *(end for run in runs for end in run), scan.upper + 1]
+    search = Search(term, term.plan.whole.expression, float(floor + 4) * log(2), by_mass=False)
+    missed = search.missed_integers(
+        list(zip(map(float, ends[::2]), map(float, ends[1::2]), strict=True)), set(scan.places)
+    )
+    if search.is_partial and not runs and term.is_sampled:
+        raise PrecisionError("a condition holds at no point that was tried, but it may hold between them")
+    return missed
 
 
 def _divergence(scan: IntegerScan, side: int, goal: int) -> tuple[Infinite, str] | None:

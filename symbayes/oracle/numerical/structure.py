@@ -1,6 +1,6 @@
 """What an expression's form tells of where it may be rough: subexpressions whose zeros matter, phases, mixtures."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from enum import IntEnum
 from functools import lru_cache
 from itertools import combinations
@@ -12,11 +12,22 @@ from sympy.core.relational import Relational
 from sympy.functions.elementary.trigonometric import TrigonometricFunction
 
 from symbayes.oracle.numerical.formulas import Formula, formula, peel
-from symbayes.special import Largest, Log1p, Requirement, free, over, replace
+from symbayes.oracle.program import is_iterative, iterates
+from symbayes.special import Largest, Log1p, Requirement, Root, Undefined, free, nodes, over, replace
 from symbayes.special.sequences import Loop
 
 MOST_COMPONENTS = 64
 NOT_POLYNOMIAL = 1 << 30
+MOST_BRANCHES = 16
+FAR = sympy.Integer(2) ** 64
+
+
+_CHOICES: dict[type, Callable[..., Any]] = {
+    sympy.Abs: lambda x: (x, -x),
+    sympy.Max: sympy.Tuple,
+    sympy.Min: sympy.Tuple,
+    sympy.Piecewise: lambda *pairs: [pair.args[0] for pair in pairs],
+}
 
 
 class Roughness(IntEnum):
@@ -34,6 +45,14 @@ class Guard(NamedTuple):
     degree: int
     roughness: Roughness
     plates: tuple[Any, ...]
+
+
+class System(NamedTuple):
+    """Equations in a variable and in one fewer hidden ones, each with its limits. `far` ones are for an inner tail."""
+
+    equations: tuple[Expr, ...]
+    hidden: tuple[Any, ...] = ()
+    far: bool = False
 
 
 def degree(node: Basic, variable: Basic) -> int:
@@ -71,8 +90,27 @@ def _vanishing(node: Basic, variable: Basic) -> Iterator[Basic]:
         yield from _vanishing(node.args[0] - 1, variable)
     elif node.is_Add and degree(node, variable) > 2 and _never_negative(node):
         yield from min((list(_vanishing(term, variable)) for term in node.args), key=len)
+    elif (branches := _branches(node, variable)) != [node]:
+        for branch in branches:
+            yield from _vanishing(branch, variable)
     else:
         yield node
+
+
+def _branches(node: Basic, variable: Basic) -> list[Basic]:
+    """Smooth expressions, one of which equals the node at each point; the node itself if they would be many."""
+    if any(isinstance(part, (Sum, Product, Loop, Integral)) and variable in free(part) for part in nodes(node)):
+        return [node]
+    done: list[Basic] = []
+    pending = [node]
+    while pending and len(done) + len(pending) <= MOST_BRANCHES:
+        whole = pending.pop()
+        kink = next((part for part in nodes(whole) if type(part) in _CHOICES and variable in free(part)), None)
+        if kink is None:
+            done.append(whole)
+        else:
+            pending += [replace(whole, {kink: choice}) for choice in _CHOICES[type(kink)](*kink.args)]
+    return [node] if pending or any(part.has(sympy.zoo, sympy.nan, Undefined) for part in done) else done
 
 
 def _critical(node: Basic, variable: Basic) -> Iterator[tuple[Basic, Roughness]]:
@@ -83,6 +121,13 @@ def _critical(node: Basic, variable: Basic) -> Iterator[tuple[Basic, Roughness]]
         for one, other in combinations(node.args, 2):
             if isinstance(one, Expr) and not (one.is_infinite or other.is_infinite):
                 yield one - other, Roughness.KINK
+    elif isinstance(node, (sympy.floor, sympy.ceiling, sympy.frac, sympy.Mod)):
+        ratio = node.args[0] / node.args[1] if isinstance(node, sympy.Mod) else node.args[0]
+        if not ratio.as_numer_denom()[0].is_integer:
+            yield sympy.sin(sympy.pi * ratio, evaluate=False), Roughness.KINK
+    elif isinstance(node, (sympy.tan, sympy.sec, sympy.cot, sympy.csc)):
+        wave = sympy.cos if isinstance(node, (sympy.tan, sympy.sec)) else sympy.sin
+        yield wave(node.args[0]), Roughness.SINGULARITY
     elif node.is_Pow:
         smooth = node.exp.is_Integer and node.exp.p > 0
         yield node.base, Roughness.FEATURE if smooth else Roughness.SINGULARITY
@@ -138,6 +183,58 @@ def _meetings(body: Basic, variable: Basic, ends: list[Expr]) -> Iterator[tuple[
             at_zero, at_one = (replace(part, {variable: sympy.Integer(place)}) for place in (0, 1))
             if (slope := at_one - at_zero).is_Number and slope:
                 places.append(-at_zero / slope)
+
+
+@lru_cache(maxsize=1 << 12)
+def derivative(expression: Expr, variable: Basic, order: int) -> Expr:
+    """Between its kinks."""
+    if not order:
+        return expression
+    real = {x: sympy.Dummy(real=True) for x in free(expression) if isinstance(x, sympy.Symbol) and not x.is_real}
+    slope = replace(derivative(expression, variable, order - 1), real).diff(real.get(variable, variable))
+    jumps = {node: sympy.S.Zero for node in nodes(slope) if isinstance(node, sympy.DiracDelta)}
+    return replace(slope, {**{new: old for old, new in real.items()}, **jumps})
+
+
+def systems(expression: Basic, variable: Basic) -> list[System]:
+    """Equations that hold where kinks of an inner integral turn back, meet each other or meet its ends.
+
+    Only there can a region of the inner variables begin or end. `_meetings` has the cases that need no search.
+    """
+    if variable not in free(expression) or isinstance(expression, (Requirement, Root)):
+        return []
+    if not (isinstance(expression, (Integral, Sum)) and iterates(expression)):
+        return [system for argument in expression.args for system in systems(argument, variable)]
+    body, (inner, *ends) = peel(expression)
+    limit = inner, *(end if not free(end) else side * sympy.oo for end, side in zip(ends, (-1, 1), strict=True))
+    kinks = [
+        System((part,))
+        for (part, plates), roughness in _candidates(body, inner).items()
+        if not plates and not is_iterative(part) and roughness == Roughness.KINK
+    ]
+    kinks += [system for system in systems(body, inner) if not system.far]
+    found = []
+    for kink in kinks:
+        unknowns = [inner, *(hidden[0] for hidden in kink.hidden)]
+        jacobian = sympy.Matrix([[derivative(f, x, 1) for x in unknowns] for f in kink.equations])
+        turn = jacobian.det(method="laplace") if kink.hidden else jacobian[0]
+        if inner in free(turn) or kink.hidden:
+            found.append(System((*kink.equations, turn), (limit, *kink.hidden)))
+        for end, side in zip(ends, (-1, 1), strict=True):
+            at_end = tuple(replace(f, {inner: end}) for f in kink.equations) if not end.is_infinite else ()
+            if not at_end or any(f.has(sympy.zoo, sympy.nan, sympy.oo, -sympy.oo) for f in at_end):
+                near = side * FAR if end.is_infinite else end - side / FAR
+                if kink.hidden or degree(kink.equations[0], variable) > 1:
+                    found.append(System(tuple(replace(f, {inner: near}) for f in kink.equations), kink.hidden, True))
+            elif kink.hidden:
+                found.append(System(at_end, kink.hidden))
+    for one, other in combinations(kinks, 2):
+        if one.hidden or other.hidden or not any(derivative(x.equations[0], inner, 1).is_Number for x in (one, other)):
+            names = {hidden[0]: sympy.Dummy(real=True) for hidden in other.hidden}
+            equations = (*one.equations, *(replace(f, names) for f in other.equations))
+            found.append(System(equations, (limit, *one.hidden, *((names[h[0]], *h[1:]) for h in other.hidden))))
+    found += [system for system in systems(body, variable) if inner not in free(sympy.Tuple(*system.equations))]
+    return [system for system in found if variable in free(sympy.Tuple(*system.equations))]
 
 
 def guards(expression: Basic, variable: Basic) -> list[Guard]:

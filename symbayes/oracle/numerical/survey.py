@@ -3,9 +3,7 @@
 from bisect import bisect_left, insort
 from collections.abc import Iterable
 from contextlib import suppress
-from heapq import heappop, heappush
-from itertools import pairwise
-from math import inf
+from math import inf, log
 from typing import Any, NamedTuple
 
 import gmpy2
@@ -13,8 +11,9 @@ from flint import fmpq
 from gmpy2 import mpq
 
 from symbayes.errors import DomainError, PrecisionError
-from symbayes.oracle.numbers import Infinite, Number, Undecided
+from symbayes.oracle.numbers import Number, Undecided
 from symbayes.oracle.numerical.brackets import certain_sign
+from symbayes.oracle.numerical.features import Search
 from symbayes.oracle.numerical.integrand import UNDERFLOW, Integrand
 from symbayes.oracle.numerical.segments import Place, Point, Segment, as_rational, place_size, power_of_two, size
 
@@ -30,7 +29,6 @@ MOST_ZOOMS, MOST_RETREATS = 600, 5
 SPARE_BITS = 10
 # A value this far beyond the goal below the highest is not worth computing again when it cancels.
 NEGLIGIBLE_BITS = 64
-MOST_BOUNDS = 96
 
 
 class Peak(NamedTuple):
@@ -48,6 +46,7 @@ class Survey:
         self.heights: dict[Place, Any] = {}
         self.values: dict[Place, Number] = {}
         self.marks: list[Place] = []
+        self.witnesses: list[Place] = []
         self._tails = {side: [mpq(0)] for side in (-1, 1)}
         self._blocked: set[int] = set()
         self._zooms = 0
@@ -232,35 +231,21 @@ class Survey:
     def is_zero(self) -> bool:
         return all(value == 0 for value in self.values.values())
 
-    def hunt(self) -> None:
-        """Branch and bound: split each gap where the integrand's ball leaves room for a peak that no sample shows."""
-        floor = self.floor()
-        if abs(floor) == inf:
-            return
-        function = self.integrand.function(self.integrand.plan.whole)
-        pending: list[tuple[Any, Place, Place]] = []
+    def witness(self, places: list[Place]) -> None:
+        """Sample the places, at which a rule must then reproduce the integrand."""
+        self.witnesses += places
+        if [u for u in places if self.add(u)]:
+            self.zoom()
 
-        def consider(a: Place, b: Place) -> None:
-            if not (self.matters(a, floor) and self.matters(b, floor)):
-                heappush(pending, (-max(self.heights[a], self.heights[b]), a, b))
+    def checkpoints(self) -> list[Place]:
+        """Where a feature may lie between the nodes of a rule."""
+        return sorted({*self.marks, *self.witnesses, *(peak.place for peak in self.peaks())})
 
-        for a, b in pairwise(self.places):
-            consider(a, b)
-        for _ in range(MOST_BOUNDS):
-            if not pending:
-                break
-            _, a, b = heappop(pending)
-            low, high = (self.engine.ball(self.segment.point(self.engine, u).t) for u in (a, b))
-            try:
-                bound = function(low.union(high)) * (high - low)
-            except (Undecided, DomainError):
-                bound = None
-            if bound is None or type(bound) is Infinite or not bound.is_finite() or size(bound) > floor:
-                middle = (a + b) / 2
-                self.add(middle)
-                consider(a, middle)
-                consider(middle, b)
-        self.zoom()
+    @staticmethod
+    def search(surveys: list["Survey"]) -> Search | None:
+        """What to search for hidden features; None where the samples settle the matter."""
+        integrand, floor = surveys[0].integrand, max(survey.floor() for survey in surveys)
+        return Search(integrand, integrand.plan.whole.expression, float(floor) * log(2)) if abs(floor) < 1e300 else None
 
     def near(self, u: Place) -> Any:
         """The greater height of the samples either side of a place."""

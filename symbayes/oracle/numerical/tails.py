@@ -3,6 +3,8 @@
 from itertools import pairwise
 from weakref import WeakKeyDictionary
 
+from gmpy2 import mpq
+
 from symbayes.errors import DomainError, PrecisionError
 from symbayes.oracle.engines import Engine
 from symbayes.oracle.numbers import OO, ZERO, Infinite, Number, Undecided, show
@@ -24,7 +26,7 @@ class NoSign(DomainError):
 
 def infinite_total(engine: Engine, parts: list[tuple[Infinite, str]]) -> Infinite:
     """The sum of infinite parts, each with the place where it diverges."""
-    WHERE[engine] = " and ".join(dict.fromkeys(place for _, place in parts))
+    WHERE[engine] = " and ".join(list(dict.fromkeys(place for _, place in parts))[:4])
     if len({value for value, _ in parts}) > 1:
         raise NoSign(f"the value is undefined: it diverges to both +∞ and −∞, {WHERE[engine]}")
     return parts[0][0]
@@ -41,7 +43,13 @@ def remainder(survey: Survey, side: int) -> Number:
     if segment.plain or survey.is_spent(side):
         return ZERO
     places, end = survey.tail(side, 3), segment.end(side)
+    last, reach = places[-1], segment.reach[side]
+    if is_blurred := end.blur and abs(last) > reach // 2:
+        # Close to an end that is uncertain, a pole is not where it seems, so its order is read further in.
+        places = [mpq(side * reach * eighths, 8) for eighths in (2, 3, 4)]
     values = [survey.integrand.weighted(segment.point(engine, u), survey.goal) for u in places]
+    if is_blurred:
+        values = [engine.around(value, value * engine.dyadic(1, 8 - reach * 7 // 10)) for value in values]
     direction = certain_sign(values[-1])
     unsure = f"cannot tell whether the integral converges {approach(survey, side)}"
     if not direction or any(certain_sign(value) != direction for value in values):
@@ -53,7 +61,7 @@ def remainder(survey: Survey, side: int) -> Number:
         # The decay keeps its rate: a power law in t.
         mass = values[-1] / later
         if end.blur:
-            return engine.around(ZERO, 2 * mass)
+            return engine.around(ZERO, 2 * survey.values[last] / later)
         if abs(later - earlier) * 1000 < later:
             return engine.around(mass, 8 * mass * (later - earlier) / later)
     elif earlier < -1 and later * 4 > earlier:

@@ -184,7 +184,7 @@ def _settled(survey: Survey, chart: Chart, values: dict[int, Ball], step: int, g
     if bits < goal:
         return None, bits
     allowed = size(mass) - int(min(reached, goal)) + 2
-    for u in {*survey.marks, *(peak.place for peak in survey.peaks())}:
+    for u in survey.checkpoints():
         if _misses(survey, chart, values, step, u, allowed):
             return None, bits
     return engine.around(sum(classes, ZERO), mass * engine.dyadic(1, -int(bits))) * fmpq(step, FINEST), bits

@@ -1,0 +1,476 @@
+"""Bounds on an expression over many cells at once: on its values, its sign, and the part that samples may miss."""
+
+from collections.abc import Callable, Mapping
+from functools import cache, lru_cache, reduce, wraps
+from math import inf
+from typing import Any, NamedTuple
+
+import numpy as np
+import sympy
+from flint import fmpq
+from sympy import Basic, Dummy, Integral, Product, S, Sum
+from sympy.core.relational import Relational
+
+from symbayes.errors import DomainError
+from symbayes.oracle import sums
+from symbayes.oracle.engines import Engine
+from symbayes.oracle.numbers import ZERO, Infinite, Number, Undecided
+from symbayes.oracle.numerical import jets
+from symbayes.oracle.numerical.bulk import LOG_GAMMAS, column
+from symbayes.oracle.numerical.formulas import Values, formula, peel
+from symbayes.oracle.numerical.jets import SMOOTH_STEP, UNKNOWN, Array, Jet
+from symbayes.oracle.numerical.segments import size
+from symbayes.special import (
+    BetaI,
+    Data,
+    Either,
+    Element,
+    Expm1,
+    GammaP,
+    GammaQ,
+    Generic,
+    Log1p,
+    NormalDensity,
+    Phi,
+    Shortcut,
+    Undefined,
+    Where,
+    free,
+    over,
+)
+
+NOTHING = Jet(0.0, 0.0)
+HIGHEST_WHOLE_POWER, LONGEST_LOOP, LONG_POLYNOMIAL_LOOP = 8, 200_000, 500
+_ANY = Dummy()
+
+
+def _exp(x: Basic) -> Basic:
+    return sympy.exp(x, evaluate=False)
+
+
+def _cases(*branches: tuple[Any, Any]) -> Basic:
+    return sympy.Piecewise(*branches, evaluate=False)
+
+
+def _extreme(relation: Any) -> Callable[..., Basic]:
+    return lambda *xs: reduce(lambda x, y: _cases((x, relation(x, y, evaluate=False)), (y, True)), xs)
+
+
+_FUNCTIONS: dict[type, Callable[..., Jet]] = {
+    Expm1: jets.expm1,
+    sympy.sin: jets.sin,
+    sympy.cos: jets.cos,
+    sympy.atan: jets.atan,
+    GammaP: lambda a, x: jets.incomplete_gamma(a, x, upper=False),
+    GammaQ: lambda a, x: jets.incomplete_gamma(a, x, upper=True),
+    BetaI: jets.incomplete_beta,
+}
+# Each of these is bounded as the expression that defines it.
+_DEFINITIONS: dict[type, Callable[..., Basic]] = {
+    sympy.tan: lambda x: sympy.sin(x) / sympy.cos(x),
+    sympy.cot: lambda x: sympy.cos(x) / sympy.sin(x),
+    sympy.sec: lambda x: 1 / sympy.cos(x),
+    sympy.csc: lambda x: 1 / sympy.sin(x),
+    sympy.sinh: lambda x: (Expm1(x) - Expm1(-x)) / 2,
+    sympy.cosh: lambda x: (_exp(x) + _exp(-x)) / 2,
+    sympy.tanh: lambda x: 1 - 2 / (1 + _exp(2 * x)),
+    sympy.sech: lambda x: 2 / (_exp(x) + _exp(-x)),
+    sympy.asinh: lambda x: sympy.sign(x) * sympy.log(abs(x) + sympy.sqrt(1 + x**2)),
+    sympy.atanh: lambda x: (Log1p(x) - Log1p(-x)) / 2,
+    sympy.asin: lambda x: 2 * sympy.atan(x / (1 + sympy.sqrt(1 - x**2))),
+    sympy.acos: lambda x: 2 * sympy.atan(sympy.sqrt(1 - x) / sympy.sqrt(1 + x)),
+    sympy.erf: lambda x: 2 * Phi(sympy.sqrt(2) * x) - 1,
+    sympy.erfc: lambda x: 2 * Phi(-sympy.sqrt(2) * x),
+    NormalDensity: lambda x: _exp(-(x**2) / 2) / sympy.sqrt(2 * sympy.pi),
+    sympy.ceiling: lambda x: -sympy.floor(-x, evaluate=False),
+    sympy.frac: lambda x: x - sympy.floor(x, evaluate=False),
+    sympy.Mod: lambda x, y: x - y * sympy.floor(x / y, evaluate=False),
+    sympy.sign: lambda x: _cases((1, sympy.Gt(x, 0, evaluate=False)), (-1, True)),
+    sympy.Heaviside: lambda x, *_: _cases((1, sympy.Gt(x, 0, evaluate=False)), (0, True)),
+    sympy.KroneckerDelta: lambda x, y: _cases((1, sympy.Eq(x, y, evaluate=False)), (0, True)),
+    sympy.DiracDelta: lambda *_: S.Zero,
+    sympy.Max: _extreme(sympy.Gt),
+    sympy.Min: _extreme(sympy.Lt),
+    Generic: lambda value, condition, otherwise: _cases((value, condition), (otherwise, True)),
+    Shortcut: lambda _, value: value,
+    **dict.fromkeys((Where, Either, sympy.UnevaluatedExpr, sympy.re), lambda value, *_: value),
+}
+
+
+@lru_cache(maxsize=1 << 12)
+def _defined(node: Basic) -> Basic:
+    return _defined(_DEFINITIONS[type(node)](*node.args)) if type(node) in _DEFINITIONS else node
+
+
+class Opaque(Exception):
+    """The expression has a function with no bounds here."""
+
+
+class Size(NamedTuple):
+    """The natural logarithm of a bound on |f|, and the share of that bound that may be rough."""
+
+    height: Array
+    share: Array
+
+
+def floats(x: Number) -> jets.Range:
+    """Floats either side of a number."""
+    if type(x) is Infinite:
+        return float(x), float(x)
+    if type(x) is not fmpq and not x.is_finite():
+        return UNKNOWN
+    if (bits := size(x)) > 990:
+        return jets.HUGE / 1e3 if x > 0 else -inf, -jets.HUGE / 1e3 if x < 0 else inf
+    if bits < -990:
+        return 0.0 if x >= 0 else -1e3 * jets.TINY, 0.0 if x <= 0 else 1e3 * jets.TINY
+    middle = float(x)
+    if type(x) is fmpq and x.q == 1 and bits < 53:
+        return middle, middle
+    radius = abs(middle) * 2.0**-52 + (0 if type(x) is fmpq else 1.01 * float(x.rad()))
+    return middle - radius, middle + radius
+
+
+def nearest(x: Number) -> float:
+    """A float for a rational or an infinity, which may be far out of the floats' range."""
+    return float(x) if type(x) is Infinite or size(x) < 1000 else inf if x > 0 else -inf
+
+
+class Constants:
+    """The exact values of subexpressions that no cell changes; None for one that has no value."""
+
+    def __init__(self, engine: Engine, values: Values) -> None:
+        self.engine, self.values = engine, values
+        self.of = cache(self._of)
+
+    def _of(self, node: Basic) -> Any:
+        if node.is_Rational:
+            return fmpq(node.p, node.q)
+        if node in self.values:
+            return self.values[node]
+        if not free(node) <= self.values.keys():
+            raise Opaque
+        try:
+            return formula(node, _ANY).bind(self.engine, self.values)(ZERO)
+        except (DomainError, Undecided):
+            return None
+
+
+def _remembered(method: Callable[[Any, Basic], Any]) -> Callable[[Any, Basic], Any]:
+    @wraps(method)
+    def remembered(self: "Enclosure", node: Basic) -> Any:
+        if (method, node) not in self.known:
+            self.known[method, node] = method(self, _defined(node))
+        return self.known[method, node]
+
+    return remembered
+
+
+class Enclosure:
+    """Bounds over one batch of cells. Call its methods with NumPy's warnings off.
+
+    broken:   the cells where something that was bounded may have a jump, a kink or a pole.
+    blurred:  the cells where floats cannot tell the size of an exponential even at a point.
+    partial:  whether a size leaves out a factor that has no bounds.
+    trusting: whether an exponent that is smooth on a cell is judged by its values at three points of it.
+    """
+
+    def __init__(self, constants: Constants, variables: Mapping[Basic, Jet], trusting: bool = False) -> None:
+        self.constants, self.variables, self.trusting = constants, variables, trusting
+        self.known: dict[Any, Any] = {}
+        self.broken: Array = False
+        self.blurred: Array = False
+        self.partial = False
+        self.rank = max(np.ndim(x.low) for x in variables.values())
+
+    def _is_constant(self, node: Basic) -> bool:
+        return free(node).isdisjoint(self.variables)
+
+    def _note(self, x: Jet, broken: Array) -> None:
+        if x.slope is not None:
+            self.broken = self.broken | broken
+
+    @_remembered
+    def value(self, node: Basic) -> Jet:
+        if self._is_constant(node):
+            number = self.constants.of(node)
+            return jets.constant(UNKNOWN if number is None else floats(number))
+        if node in self.variables:
+            return self.variables[node]
+        if node.is_Add:
+            return jets.sharpened(jets.add(*map(self.value, node.args)))
+        if node.is_Mul:
+            return reduce(jets.multiply, map(self.value, node.args))
+        if node.is_Pow:
+            return self._power(node)
+        if isinstance(node, sympy.log) and len(node.args) == 1:
+            return self.logarithm(node.args[0])
+        if isinstance(node, (sympy.exp, Phi, *LOG_GAMMAS, Product)):
+            magnitude = jets.exp(self.logarithm(node))
+            return magnitude if isinstance(node, (sympy.exp, Phi)) else self._signed(magnitude, self.sign(node))
+        if isinstance(node, Sum):
+            return self._looped(node, Enclosure.value)
+        if isinstance(node, sympy.Piecewise):
+            return jets.hull([(possible, self.value(branch)) for possible, branch in self._branches(node)])
+        if isinstance(node, Element):
+            return self._element(node)
+        if type(node) in _FUNCTIONS:
+            return _FUNCTIONS[type(node)](*map(self.value, node.args))
+        return self._rough_function(node)
+
+    def _rough_function(self, node: Basic) -> Jet:
+        if not isinstance(node, (sympy.Abs, sympy.floor, Log1p, sympy.loggamma)):
+            raise Opaque
+        x = self.value(node.args[0])
+        if isinstance(node, sympy.Abs):
+            self._note(x, x.crosses_zero())
+            return jets.absolute(x)
+        if isinstance(node, sympy.floor):
+            self._note(x, np.floor(x.low) != np.floor(x.high))
+            return jets.floor(x)
+        self._note(x, x.low <= -int(isinstance(node, Log1p)))
+        return jets.log1p(x) if isinstance(node, Log1p) else jets.log_gamma(x)
+
+    def _power(self, node: Basic) -> Jet:
+        if node.exp.is_Integer and abs(node.exp) <= HIGHEST_WHOLE_POWER:
+            x = self.value(node.base)
+            if node.exp < 0:
+                self._note(x, x.crosses_zero())
+                x = jets.reciprocal(x)
+            return jets.whole_power(x, abs(int(node.exp))) if abs(node.exp) != 1 else x
+        return self._signed(jets.exp(self.logarithm(node)), self.sign(node))
+
+    @staticmethod
+    def _signed(magnitude: Jet, sign: Array) -> Jet:
+        if np.all(sign > 0):
+            return magnitude
+        return jets.hull([(sign >= 0, magnitude), (sign <= 0, -magnitude)])
+
+    @_remembered
+    def logarithm(self, node: Basic) -> Jet:
+        """Of the absolute value."""
+        if self._is_constant(node):
+            number = self.constants.of(node)
+            if number is None or type(number) is Infinite or not (number > 0 or number < 0):
+                return jets.log(jets.absolute(self.value(node)))
+            return jets.constant(floats(abs(self.constants.engine.ball(number)).log()))
+        if node.is_Mul:
+            return jets.sharpened(jets.add(*map(self.logarithm, node.args)))
+        if node.is_Pow:
+            return jets.multiply(self.logarithm(node.base), self.value(node.exp))
+        if isinstance(node, sympy.exp):
+            return self.value(node.args[0])
+        if isinstance(node, Phi):
+            return jets.log_phi(self.value(node.args[0]))
+        if type(node) in LOG_GAMMAS:
+            parts = [
+                (sign, self.value(sympy.loggamma(x, evaluate=False))) for sign, x in LOG_GAMMAS[type(node)](*node.args)
+            ]
+            return jets.sharpened(jets.add(*(part if sign > 0 else -part for sign, part in parts)))
+        if isinstance(node, Product):
+            return self._looped(node, Enclosure.logarithm)
+        if isinstance(node, sympy.Piecewise):
+            return jets.hull([(possible, self.logarithm(branch)) for possible, branch in self._branches(node)])
+        if node.is_Add and _may_overflow(node):
+            signs = [self.sign(term) for term in node.args]
+            if np.any(alike := abs(sum(signs)) == len(signs)):
+                summed = reduce(jets.log_add, map(self.logarithm, node.args))
+                return summed if np.all(alike) else jets.hull([(alike, summed), (~alike, self._log_of_value(node))])
+        return self._log_of_value(node)
+
+    def _log_of_value(self, node: Basic) -> Jet:
+        x = self.value(node)
+        self._note(x, x.crosses_zero())
+        return jets.log(jets.absolute(x))
+
+    @_remembered
+    def sign(self, node: Basic) -> Array:
+        """1 or −1 on the cells where the node has that sign wherever it is real, and 0 on the others."""
+        if self._is_constant(node):
+            number = self.constants.of(node)
+            return np.int64(0 if number is None else 1 if number > 0 else -1 if number < 0 else 0)
+        if isinstance(node, (sympy.exp, Phi)):
+            return np.int64(1)
+        if node.is_Mul:
+            return reduce(np.multiply, map(self.sign, node.args))
+        if node.is_Pow:
+            base = self.sign(node.base)
+            if node.exp.is_Integer:
+                return base if node.exp % 2 else abs(base)
+            return abs(base) if node.exp.is_Rational else np.maximum(base, 0)
+        if type(node) in LOG_GAMMAS:
+            return reduce(np.minimum, ((self.sign(x) > 0) * 1 for _, x in LOG_GAMMAS[type(node)](*node.args)))
+        if isinstance(node, Product):
+            return (self._looped(node, lambda inner, body: Jet(*[(inner.sign(body) <= 0) * 1.0] * 2)).high < 0.5) * 1
+        x = self.value(node)
+        sign = (x.low > 0) * 1 - (x.high < 0)
+        if node.is_Add and np.any((sign == 0) & ~(abs(np.log(jets.largest(x))) < 400)):
+            # Where floats overflow, the terms of one sign may outweigh the others on the log scale.
+            terms = [(self.sign(term), self.logarithm(term)) for term in node.args]
+            for side in (-1, 1):
+                least = reduce(np.logaddexp, (np.where(s == side, term.low, -inf) for s, term in terms))
+                most = reduce(np.logaddexp, (np.where(s == side, -inf, term.high) for s, term in terms))
+                sign = np.where(least > most + 1e-9, side, sign)
+        return sign
+
+    @_remembered
+    def truth(self, node: Basic) -> tuple[Array, Array]:
+        """Where a condition may hold, and where it may fail."""
+        if self._is_constant(node):
+            verdict = self.constants.of(node)
+            return np.bool_(verdict is None or verdict), np.bool_(not verdict)
+        if isinstance(node, sympy.Not):
+            return self.truth(node.args[0])[::-1]
+        if isinstance(node, (sympy.And, sympy.Or)):
+            order = 1 if isinstance(node, sympy.And) else -1
+            every, some = zip(*(self.truth(part)[::order] for part in node.args), strict=True)
+            return (reduce(np.logical_and, every), reduce(np.logical_or, some))[::order]
+        if not isinstance(node, Relational):
+            return np.True_, np.True_
+        gap = sympy.Add(node.lhs, -node.rhs, evaluate=False) if node.rhs != 0 else node.lhs
+        sign = self.sign(gap)
+        if all(self.variables[symbol].slope is None for symbol in free(node) & self.variables.keys()):
+            # A condition on data alone is often a tie, which the outward rounding would leave open.
+            left, right = map(self.value, node.args)
+            is_tie = (left.low == left.high) & (right.low == right.high) & (left.low == right.low)
+        else:
+            is_tie = np.False_
+        outcomes = {"<": (sign <= 0) & ~is_tie, "=": sign == 0, ">": (sign >= 0) & ~is_tie}
+        wanted = "<>" if node.rel_op == "!=" else node.rel_op
+        holds, fails = ([cells for key, cells in outcomes.items() if (key in wanted) == side] for side in (True, False))
+        return reduce(np.logical_or, holds), reduce(np.logical_or, fails)
+
+    def _branches(self, node: Basic) -> list[tuple[Array, Basic]]:
+        found, remaining = [], np.True_
+        for branch, condition in (pair.args for pair in node.args):
+            holds, fails = self.truth(condition)
+            self.broken = self.broken | (remaining & holds & fails)
+            if np.any(remaining & holds) and not isinstance(branch, Undefined):
+                found.append((remaining & holds, branch))
+            remaining = remaining & fails
+        return found or [(np.True_, S.Zero)]
+
+    def _element(self, node: Basic) -> Jet:
+        data = self.constants.of(node.base) if self._is_constant(node.base) else None
+        indices = [self.value(index) for index in node.indices]
+        if type(data) is not Data or data.array.ndim != len(indices) or any(x.slope for x in indices):
+            raise Opaque
+        values, errors = column(data)
+        places = (np.clip(np.rint(x.low).astype(int), 1, n) - 1 for x, n in zip(indices, values.shape, strict=True))
+        value, error = (array[place] for place in [tuple(places)] for array in (values, errors))
+        error = np.where(
+            (value == np.rint(value)) & (abs(value) < 2.0**53) & (data.array.dtype != object), 0, 2 * error
+        )
+        return Jet(np.fmax(value - error, -inf), np.fmin(value + error, inf))
+
+    def _looped(self, node: Basic, bound: Callable[["Enclosure", Basic], Jet]) -> Jet:
+        """The sum of a bound on the body of a loop."""
+        body, (index, *ends) = peel(node)
+        first, last = (self._is_constant(end) and self.constants.of(end) for end in ends)
+        if type(first) is not fmpq or type(last) is not fmpq:
+            raise Opaque
+        indices = range(int(first), int(last) + 1)
+        if bound is Enclosure.value and len(indices) > LONG_POLYNOMIAL_LOOP and (short := _by_moments(node)):
+            return self.value(short)
+        sequence = sums.only_sequence(body, index)
+        groups = sequence in self.constants.values and sums.distinct(self.constants.values[sequence], indices)
+        if len(groups or indices) > LONGEST_LOOP:
+            raise Opaque
+        places, counts = np.array(groups, float).T if groups else (np.array(indices, float), np.ones(len(indices)))
+        parts, step = [NOTHING], max(1, (1 << 15) // max(np.size(x.low) for x in self.variables.values()))
+        for start in range(0, len(places), step):
+            self.constants.engine.check()
+            place, count = (x[start : start + step].reshape(-1, *[1] * self.rank) for x in (places, counts))
+            inner = Enclosure(self.constants, {**self.variables, index: Jet(place, place)})
+            parts.append(jets.total(bound(inner, body), count))
+            self.broken = self.broken | np.any(inner.broken | (count < 0), axis=0)
+        return jets.sharpened(jets.add(*parts))
+
+    @_remembered
+    def size(self, node: Basic) -> Size:
+        """An integral or series over a variable of the cells counts as its body."""
+        if isinstance(node, (Integral, Sum)) and peel(node)[1][0] in self.variables:
+            return self.size(peel(node)[0])
+        if self._is_constant(node):
+            return Size(self.logarithm(node).high, 0.0)
+        if isinstance(node, sympy.Piecewise):
+            branches = [(possible, self.size(branch)) for possible, branch in self._branches(node)]
+            height = reduce(np.maximum, (np.where(possible, x.height, -inf) for possible, x in branches))
+            share = sum(np.where(possible, x.share, 0.0) for possible, x in branches)
+            return Size(height, np.where(sum(possible * 1 for possible, _ in branches) > 1, 1.0, share))
+        if node.is_Add:
+            terms = list(map(self.size, node.args))
+            height = reduce(np.logaddexp, (term.height for term in terms))
+            return Size(
+                height, sum(jets.scaled(term.share, np.fmin(np.exp(term.height - height), 1)) for term in terms)
+            )
+        if node.is_Pow and node.exp.is_Integer and 0 < node.exp <= HIGHEST_WHOLE_POWER:
+            return Size(*(int(node.exp) * part for part in self.size(node.base)))
+        if node.is_Mul:
+            return self._size_of_product(node)
+        try:
+            if _is_exponential(node):
+                return self._size_of_exponential([self.logarithm(node)])
+            x = self.value(node)
+        except Opaque:
+            self.partial = True
+            return Size(0.0, 0.0)
+        height = jets.largest(x)
+        return Size(np.log(height), np.where(x.rough > 0, np.fmin(x.rough / height, 1), 0.0))
+
+    def _size_of_product(self, node: Basic) -> Size:
+        exponents, sizes = [], []
+        for factor in _factors(node):
+            try:
+                if _is_exponential(factor):
+                    exponents.append(self.logarithm(factor))
+                    continue
+            except Opaque:
+                pass  # its size notes that
+            sizes.append(self.size(factor))
+        sizes += [self._size_of_exponential(exponents)] if exponents else []
+        vanishes = reduce(np.logical_or, (x.height == -inf for x in sizes))
+        height = np.where(vanishes, -inf, np.fmin(sum(x.height for x in sizes), inf))
+        return Size(height, np.minimum(sum(x.share for x in sizes), 1.0))
+
+    def _size_of_exponential(self, exponents: list[Jet]) -> Size:
+        x = jets.sharpened(jets.add(*exponents))
+        height, bend = x.high, jets.bend(x)
+        if x.slope is not None and np.ndim(x.low) == 2:
+            noise = np.fmin(x.high[1:] - x.low[1:], inf)
+            self.blurred = self.blurred | ((noise.min(0) > 1) & (x.high[1] > -jets.HUGE))
+            if self.trusting:
+                seen = np.fmin(abs(x.high[2] + x.high[3] - 2 * x.high[1]), inf)
+                is_smooth = np.broadcast_to(x.rough, height.shape)[0] < 1e-3
+                bend = np.where(is_smooth, np.fmin(bend, seen), bend)
+                height = np.where(is_smooth, np.minimum(height, x.high[1:].max(0) + seen), height)
+        return Size(height, np.where(bend <= SMOOTH_STEP, np.fmin(x.rough, 1.0), 1.0))
+
+
+def _factors(node: Basic) -> list[Basic]:
+    node = _defined(node)
+    return [factor for part in node.args for factor in _factors(part)] if node.is_Mul else [node]
+
+
+def _is_exponential(node: Basic) -> bool:
+    """Whether a factor is best bounded through its logarithm."""
+    if node.is_Pow:
+        return not (node.exp.is_Integer and 0 < node.exp <= HIGHEST_WHOLE_POWER)
+    return isinstance(node, (sympy.exp, Phi, Product, *LOG_GAMMAS))
+
+
+@lru_cache(maxsize=1 << 12)
+def _may_overflow(node: Basic) -> bool:
+    if node.is_Add or node.is_Mul:
+        return any(map(_may_overflow, node.args))
+    return _is_exponential(_defined(node)) or isinstance(node, (NormalDensity, sympy.erfc, sympy.cosh))
+
+
+@lru_cache(maxsize=256)
+def _by_moments(loop: Basic) -> Basic | None:
+    """A sum of a polynomial in data, in terms of the data's power sums."""
+    body, limit = peel(loop)
+    terms = sums.polynomial(body, limit[0])
+    if terms is None or not all(isinstance(sequence, (sympy.Symbol, Data)) for key in terms for sequence in key):
+        return None
+    moments = {key: over(Sum, sympy.Mul(*(Element(sequence, limit[0]) for sequence in key)), limit) for key in terms}
+    return sympy.Add(*(weight * moments[key] for key, weight in terms.items())) if len(terms) > 1 else None
