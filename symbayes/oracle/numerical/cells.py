@@ -15,7 +15,7 @@ from symbayes.oracle.numerical.jets import Array, Jet
 # A cell that is this narrow, relative to its distance from 0, is as narrow as floats allow.
 RESOLUTION = 2.0**-44
 # How far below the estimate of an integral, on the natural log scale, a cell's bound must lie beyond the goal.
-MARGIN = 16
+MARGIN = 10
 
 
 @dataclass
@@ -83,7 +83,7 @@ class Cells:
             radius[0] = np.maximum(high - centre, centre - low)
             slope = radius if len(variables) == 1 else -radius, radius
             jets[variable] = Jet(np.array([low, centre, low, high]), np.array([high, centre, low, high]), slope)
-        return Enclosure(constants, jets, trusting)
+        return Enclosure(constants, jets, trusting and self.is_narrow(0.5)[0])
 
     def rows(self, values: Array) -> Array:
         """A result of an enclosure, with an entry for each row and cell even where it is constant."""

@@ -171,11 +171,11 @@ class Enclosure:
     broken:   the cells where something that was bounded may have a jump, a kink or a pole.
     blurred:  the cells where floats cannot tell the size of an exponential even at a point.
     partial:  whether a size leaves out a factor that has no bounds.
-    trusting: whether an exponent that is smooth on a cell is judged by its values at three points of it.
+    trusted:  the cells on which a smooth sum, whose terms cancel too much for bounds, is judged by three points.
     """
 
-    def __init__(self, constants: Constants, variables: Mapping[Basic, Jet], trusting: bool = False) -> None:
-        self.constants, self.variables, self.trusting = constants, variables, trusting
+    def __init__(self, constants: Constants, variables: Mapping[Basic, Jet], trusted: Array = False) -> None:
+        self.constants, self.variables, self.trusted = constants, variables, trusted
         self.known: dict[Any, Any] = {}
         self.broken: Array = False
         self.blurred: Array = False
@@ -184,6 +184,9 @@ class Enclosure:
 
     def _is_constant(self, node: Basic) -> bool:
         return free(node).isdisjoint(self.variables)
+
+    def _sharpened(self, x: Jet) -> Jet:
+        return jets.interpolated(jets.sharpened(x), self.trusted) if np.any(self.trusted) else jets.sharpened(x)
 
     def _note(self, x: Jet, broken: Array) -> None:
         if x.slope is not None:
@@ -197,7 +200,7 @@ class Enclosure:
         if node in self.variables:
             return self.variables[node]
         if node.is_Add:
-            return jets.sharpened(jets.add(*map(self.value, node.args)))
+            return self._sharpened(jets.add(*map(self.value, node.args)))
         if node.is_Mul:
             return reduce(jets.multiply, map(self.value, node.args))
         if node.is_Pow:
@@ -254,7 +257,7 @@ class Enclosure:
                 return jets.log(jets.absolute(self.value(node)))
             return jets.constant(floats(abs(self.constants.engine.ball(number)).log()))
         if node.is_Mul:
-            return jets.sharpened(jets.add(*map(self.logarithm, node.args)))
+            return self._sharpened(jets.add(*map(self.logarithm, node.args)))
         if node.is_Pow:
             return jets.multiply(self.logarithm(node.base), self.value(node.exp))
         if isinstance(node, sympy.exp):
@@ -265,7 +268,7 @@ class Enclosure:
             parts = [
                 (sign, self.value(sympy.loggamma(x, evaluate=False))) for sign, x in LOG_GAMMAS[type(node)](*node.args)
             ]
-            return jets.sharpened(jets.add(*(part if sign > 0 else -part for sign, part in parts)))
+            return self._sharpened(jets.add(*(part if sign > 0 else -part for sign, part in parts)))
         if isinstance(node, Product):
             return self._looped(node, Enclosure.logarithm)
         if isinstance(node, sympy.Piecewise):
@@ -380,10 +383,10 @@ class Enclosure:
         for start in range(0, len(places), step):
             self.constants.engine.check()
             place, count = (x[start : start + step].reshape(-1, *[1] * self.rank) for x in (places, counts))
-            inner = Enclosure(self.constants, {**self.variables, index: Jet(place, place)})
+            inner = Enclosure(self.constants, {**self.variables, index: Jet(place, place)}, self.trusted)
             parts.append(jets.total(bound(inner, body), count))
             self.broken = self.broken | np.any(inner.broken | (count < 0), axis=0)
-        return jets.sharpened(jets.add(*parts))
+        return self._sharpened(jets.add(*parts))
 
     @_remembered
     def size(self, node: Basic) -> Size:
@@ -433,17 +436,11 @@ class Enclosure:
         return Size(height, np.minimum(sum(x.share for x in sizes), 1.0))
 
     def _size_of_exponential(self, exponents: list[Jet]) -> Size:
-        x = jets.sharpened(jets.add(*exponents))
-        height, bend = x.high, jets.bend(x)
+        x = self._sharpened(jets.add(*exponents))
         if x.slope is not None and np.ndim(x.low) == 2:
             noise = np.fmin(x.high[1:] - x.low[1:], inf)
-            self.blurred = self.blurred | ((noise.min(0) > 1) & (x.high[1] > -jets.HUGE))
-            if self.trusting:
-                seen = np.fmin(abs(x.high[2] + x.high[3] - 2 * x.high[1]), inf)
-                is_smooth = np.broadcast_to(x.rough, height.shape)[0] < 1e-3
-                bend = np.where(is_smooth, np.fmin(bend, seen), bend)
-                height = np.where(is_smooth, np.minimum(height, x.high[1:].max(0) + seen), height)
-        return Size(height, np.where(bend <= SMOOTH_STEP, np.fmin(x.rough, 1.0), 1.0))
+            self.blurred = self.blurred | ((noise.min(0) > 1 / 16) & (x.high[1] > -jets.HUGE))
+        return Size(x.high, np.where(jets.bend(x) <= SMOOTH_STEP, np.fmin(x.rough, 1.0), 1.0))
 
 
 def _factors(node: Basic) -> list[Basic]:

@@ -14,7 +14,7 @@ from symbayes.oracle.numerical.integrand import Integrand
 from symbayes.oracle.numerical.jets import Array
 
 EXPONENTS = (0, 1, 2, 3, 4, 6, 8, 12, 16, 24, 32, 48, 64, 128, 256)
-BUDGET, SHORT_BUDGET, CROWDED = 400_000, 3000, 1500
+BUDGET, SHORT_BUDGET, CROWDED = 400_000, 3000, 1000
 # A cell this narrow, relative to its place, is left to the exact samples if they close in on a point of it.
 TINY = 2.0**-36
 # Beside a cut, cells shrink by this factor each.

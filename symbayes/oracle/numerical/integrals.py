@@ -19,7 +19,7 @@ from symbayes.oracle.numerical.cache import CACHE, identity
 from symbayes.oracle.numerical.formulas import InnerCompiler, peel, product, separate
 from symbayes.oracle.numerical.integrand import InfiniteValues, Integrand, compile_integrand, working_bits
 from symbayes.oracle.numerical.landmarks import landmarks
-from symbayes.oracle.numerical.layout import cut_at_peaks, made_plain, segments_of, surveyed
+from symbayes.oracle.numerical.layout import cut_at_peaks, made_plain, segments_of, surveyed, uncover
 from symbayes.oracle.numerical.panels import Mesh
 from symbayes.oracle.numerical.segments import End, Segment, as_rational, size
 from symbayes.oracle.numerical.survey import SURVEY_GOAL, Survey
@@ -113,7 +113,7 @@ def integrate(engine: Engine, integrand: Integrand, lower: Number, upper: Number
         engine.goal = goal
         if value is None or not engine.accurate(value):
             value, meshes = _solve(integrand, low, high, goal + spare, nested)
-        vague = meshes is not None and type(value) is not fmpq and value.contains(0)
+        vague = meshes is not None and type(value) not in (fmpq, Infinite) and value.contains(0)
         if vague and _is_odd(integrand, low, high, inner):
             value = ZERO
     where = WHERE.get(engine, "") if type(value) is Infinite else ""
@@ -188,6 +188,8 @@ def _solve(
             return infinite_total(engine, infinite), None
         if integrand.is_sampled and all(survey.is_zero() for survey in surveys):
             raise PrecisionError("a condition holds at no point that was tried, but it may hold between them")
+        if not integrand.is_inner:
+            uncover(surveys)
         return _finite(surveys, beyond, goal, cumulative)
     except InfiniteValues as infinity:
         return infinity.value, None

@@ -126,6 +126,8 @@ class Integrand:
         self.is_sampled = False
         # Whether its integral is just one value of an outer integrand.
         self.is_inner = False
+        # Terms that are added one by one need no cuts.
+        self.needs_kinks = True
         self._identities = {symbol: identity(value) for symbol, value in values.items()}
         # A first run at few digits makes do with what floats can give in long loops.
         enough = bits_for(engine.digits) + ENOUGH_SPARE_BITS

@@ -15,6 +15,8 @@ Range = tuple[Array, Array]
 ROUNDING, TINY, HUGE = 2.0**-50, 1e-300, 1e300
 # A function is smooth on a cell if its argument moves by less than this: by a difference, or by a ratio.
 SMOOTH_STEP, SMOOTH_RATIO = 4.0, 5.0
+# Bounds are loose if they are this many times wider than the values at points suggest.
+LOOSE = 16
 UNKNOWN: Range = -np.inf, np.inf
 
 
@@ -41,7 +43,7 @@ def constant(bounds: Range) -> Jet:
     return Jet(np.float64(bounds[0]), np.float64(bounds[1]))
 
 
-def outwards(low: Array, high: Array, rounding: float = ROUNDING) -> Range:
+def outwards(low: Array, high: Array, rounding: Array = ROUNDING) -> Range:
     low, high = np.minimum(low, HUGE), np.maximum(high, -HUGE)
     return np.fmax(low - abs(low) * rounding, -np.inf), np.fmin(high + abs(high) * rounding, np.inf)
 
@@ -100,6 +102,19 @@ def sharpened(x: Jet) -> Jet:
     )
 
 
+def interpolated(x: Jet, where: Array) -> Jet:
+    """The bounds narrowed to those of the parabola through three points, with a margin, where x is smooth."""
+    if x.slope is None or np.ndim(x.low) < 2 or np.shape(x.low)[-2] == 1:
+        return x
+    centre, left, right = ((x.low[..., row : row + 1, :] + x.high[..., row : row + 1, :]) / 2 for row in (1, 2, 3))
+    noise = (x.high - x.low)[..., 1:, :].max(-2, keepdims=True)
+    secant, margin = (right - left) / 2, 2 * abs(left + right - 2 * centre) + noise
+    chosen = where & (np.arange(x.low.shape[-2])[:, None] == 0) & (x.rough < 1e-3)
+    chosen &= x.slope[1] - x.slope[0] > LOOSE * margin
+    slope = np.where(chosen, secant - margin, x.slope[0]), np.where(chosen, secant + margin, x.slope[1])
+    return sharpened(x._replace(slope=slope))
+
+
 def bend(x: Jet) -> Array:
     """A bound on how far the function is from a straight line."""
     return 0.0 if x.slope is None else np.fmin(x.slope[1] - x.slope[0], x.high - x.low)
@@ -114,7 +129,7 @@ def compose(x: Jet, values: Range, derivative: Range, smooth: Array) -> Jet:
     return Jet(*values, times(derivative, x.slope), np.where(smooth, passed_on, spread))
 
 
-def between(function: Callable[[Array], Array], x: Any, rounding: float = ROUNDING) -> Range:
+def between(function: Callable[[Array], Array], x: Any, rounding: Array = ROUNDING) -> Range:
     """The range of a monotone function."""
     one, other = function(x[0]), function(x[1])
     return outwards(np.minimum(one, other), np.maximum(one, other), rounding)
@@ -256,7 +271,7 @@ def log_gamma(x: Jet) -> Jet:
 def log_phi(x: Jet) -> Jet:
     from scipy.special import erfcx, log_ndtr  # slow to load
 
-    low, high = between(log_ndtr, x, LIBRARY_ROUNDING)
+    low, high = between(log_ndtr, x, np.where(x.high < 1, 8 * ROUNDING, LIBRARY_ROUNDING))
     derivative = between(lambda v: np.sqrt(2 / np.pi) / erfcx(-v / np.sqrt(2)), x, LIBRARY_ROUNDING)
     return compose(x, (low - TINY, high), derivative, is_short(x) | is_proportionate(-x))
 

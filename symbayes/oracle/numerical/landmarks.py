@@ -57,7 +57,7 @@ def landmarks(
         try:
             found = solutions(integrand, system, lower, upper)
         except Opaque:
-            integrand.is_sampled = True
+            integrand.is_sampled |= not system.is_pole
             continue
         (far if system.far else cuts).extend(end for end in found if lower.at < end.at < upper.at)
     # A region that runs out along an inner tail has no turn, and needs a mark where it is narrow.
@@ -115,7 +115,9 @@ def _zeros(
         is_separated = False
         if is_kink or (guard.roughness and not (is_periodic or guard.plates)):
             try:
-                points += separators(integrand, guard.function, values, lower, upper, bits, is_kink)
+                points += separators(
+                    integrand, guard.function, values, lower, upper, bits, is_kink and integrand.needs_kinks
+                )
                 is_separated = is_kink
             except Opaque:
                 integrand.is_sampled |= is_kink

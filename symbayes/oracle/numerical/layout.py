@@ -8,7 +8,7 @@ import numpy as np
 from flint import fmpq
 
 from symbayes.oracle.numerical.enclosures import nearest
-from symbayes.oracle.numerical.features import Search, witnesses
+from symbayes.oracle.numerical.features import witnesses
 from symbayes.oracle.numerical.integrand import InfiniteValues, Integrand
 from symbayes.oracle.numerical.landmarks import landmarks
 from symbayes.oracle.numerical.periods import wider_grid
@@ -30,16 +30,15 @@ def surveyed(kind: type[Survey], integrand: Integrand, lower: End, upper: End, g
         layout = segments_of(integrand, lower, upper, nested, grid)
         surveys = [_explored(kind(integrand, segment, goal, nested), marks, grid) for segment, marks in layout]
         if not (integrand.plan.phases and (wider := wider_grid(integrand, surveys, grid))):
-            break
+            return surveys
         grid = sorted(wider)
-    if not integrand.is_inner and (search := kind.search(surveys)):
-        _uncover(search, surveys)
-    return surveys
 
 
 @np.errstate(all="ignore")
-def _uncover(search: Search, surveys: list[Survey]) -> None:
+def uncover(surveys: list[Survey]) -> None:
     """Give the surveys a witness of each feature that is much narrower than the gaps between their samples."""
+    if not (search := surveys[0].search(surveys)):
+        return
     engine = surveys[0].engine
     ends = [surveys[0].segment.lower, *(survey.segment.upper for survey in surveys)]
     known = [

@@ -12,7 +12,7 @@ from symbayes.oracle.numbers import OO, Indeterminate, Infinite, Number, Undecid
 from symbayes.oracle.numerical.brackets import certain_sign, narrow
 from symbayes.oracle.numerical.features import Search
 from symbayes.oracle.numerical.integrand import Integrand
-from symbayes.oracle.numerical.layout import surveyed
+from symbayes.oracle.numerical.layout import surveyed, uncover
 from symbayes.oracle.numerical.segments import End, Point, place_size, size, to_place
 from symbayes.oracle.numerical.survey import SURVEY_GOAL, Survey
 
@@ -98,9 +98,9 @@ class Profile:
         self.integrand, self.engine, self.goal = integrand, integrand.engine, goal
         task = integrand, End.of(lower), End.of(upper), goal, integrand.plan.iterative
         try:
-            surveys = surveyed(DensitySurvey, *task)
+            uncover(surveys := surveyed(DensitySurvey, *task))
         except Negative:
-            surveys = surveyed(LogDensitySurvey, *task)
+            uncover(surveys := surveyed(LogDensitySurvey, *task))
         self.stretches = [stretch for survey in surveys for stretch in self._stretches(survey)]
 
     def value(self, t: Number, goal: int = 0) -> Number:

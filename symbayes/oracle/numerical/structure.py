@@ -53,6 +53,7 @@ class System(NamedTuple):
     equations: tuple[Expr, ...]
     hidden: tuple[Any, ...] = ()
     far: bool = False
+    is_pole: bool = False
 
 
 def degree(node: Basic, variable: Basic) -> int:
@@ -207,13 +208,16 @@ def systems(expression: Basic, variable: Basic) -> list[System]:
         return [system for argument in expression.args for system in systems(argument, variable)]
     body, (inner, *ends) = peel(expression)
     limit = inner, *(end if not free(end) else side * sympy.oo for end, side in zip(ends, (-1, 1), strict=True))
-    kinks = [
-        System((part,))
-        for (part, plates), roughness in _candidates(body, inner).items()
-        if not plates and not is_iterative(part) and roughness == Roughness.KINK
-    ]
+    parts = {
+        part: rough for (part, plates), rough in _candidates(body, inner).items() if not (plates or is_iterative(part))
+    }
+    kinks = [System((part,)) for part, roughness in parts.items() if roughness == Roughness.KINK]
     kinks += [system for system in systems(body, inner) if not system.far]
-    found = []
+    found = [
+        System((part, derivative(part, inner, 1)), (limit,), is_pole=True)
+        for part, roughness in parts.items()
+        if roughness == Roughness.SINGULARITY and degree(part, inner) > 1 and variable in free(part)
+    ]
     for kink in kinks:
         unknowns = [inner, *(hidden[0] for hidden in kink.hidden)]
         jacobian = sympy.Matrix([[derivative(f, x, 1) for x in unknowns] for f in kink.equations])

@@ -10,6 +10,7 @@ from itertools import pairwise
 
 import numpy as np
 from flint import fmpq
+from sympy import Basic, Expr
 
 from symbayes.errors import DomainError, PrecisionError
 from symbayes.oracle.engines import Engine
@@ -75,7 +76,7 @@ def _simplest(engine: Engine, function: Function, low: fmpq, high: fmpq) -> Numb
     return low if low == high else engine.ball(low).union(engine.ball(high))
 
 
-def _unlocated(variable: object, cells: Cells) -> PrecisionError:
+def _unlocated(variable: Basic, cells: Cells) -> PrecisionError:
     place = show(exact(cells.heaviest(1)[0].centre[0, 0]))
     return PrecisionError(f"cannot tell where a condition holds, or where the kinks are, near {variable} = {place:.12}")
 
@@ -87,7 +88,7 @@ def separators(
     """Points between which the guard has at most one zero that matters. Unless it `must`, it may give up early."""
     engine, variable = integrand.engine, guard.variable
     constants = Constants(engine, values)
-    start = Cells.grid([edges(floats(lower.at)[0], floats(upper.at)[1], EXPONENTS)])
+    start = Cells.grid([edges(floats(lower.at)[0], floats(upper.at)[1], EXPONENTS if must else EXPONENTS[:-4])])
     mass = Mass(integrand, constants, [variable], start)
     found: list[tuple[int, Cells]] = []
 
@@ -143,7 +144,7 @@ def solutions(integrand: Integrand, system: System, lower: End, upper: End) -> l
         for equation in system.equations:
             if len(cells):
                 cells = cells[cells.rows(cells.enclosure(constants, variables).sign(equation))[0] == 0]
-        return mass.mattering(cells) if len(cells) > MANY else cells
+        return mass.mattering(cells) if len(cells) > MANY and not system.is_pole else cells
 
     clusters = [start[:0]]
 
@@ -153,7 +154,8 @@ def solutions(integrand: Integrand, system: System, lower: End, upper: End) -> l
         clusters.append(cells[is_small])
         return cells[~is_small]
 
-    left = bisect(start, unsettled, BUDGET_OF_SYSTEMS, 4 * MANY)
+    left = bisect(start, unsettled, BUDGET_OF_SYSTEMS // (20 if system.is_pole else 1), 4 * MANY)
+    left = left[:0] if system.is_pole else left
     # Solutions that are not isolated may still share a few values of the first variable.
     while len(left) and not (left := mass.mattering(left)).is_narrow(CLUSTER)[0].all():
         if len(left) > BUDGET_OF_SYSTEMS // 4:
@@ -164,7 +166,11 @@ def solutions(integrand: Integrand, system: System, lower: End, upper: End) -> l
         # From both sides, since a cluster may hold the two ends of a tiny region.
         corners = run.low[:, 0], run.high[:, np.argmax(run.high[0])]
         low, high = (exact(corner[0]) for corner in corners)
-        attempts = [_newton(integrand, system, variables, corner) for corner in corners]
+        attempts = [_newton(integrand, system.equations, variables, corner) for corner in corners]
+        if not any(attempts):
+            # Where a function only touches 0, its gradient locates the point.
+            gradient = [derivative(system.equations[0], x, 1) for x in variables]
+            attempts = [_newton(integrand, gradient, variables, corners[0])]
         roots = [root for root in attempts if root is not None and 2 * low - high <= root.at <= 2 * high - low]
         simple = _fraction((low + high) / 2, 10**4)
         found += [End(ZERO)] if low <= 0 <= high else []
@@ -172,14 +178,16 @@ def solutions(integrand: Integrand, system: System, lower: End, upper: End) -> l
     return found
 
 
-def _newton(integrand: Integrand, system: System, variables: list[object], start: Sequence[float]) -> End | None:
+def _newton(
+    integrand: Integrand, equations: Sequence[Expr], variables: list[Basic], start: Sequence[float]
+) -> End | None:
     """The first coordinate of the solution near a point; None unless the iteration converges."""
     engine, bits = integrand.engine, integrand.engine.bits
     point = list(map(exact, start))
     with engine.precision(3 * bits, 3 * bits), suppress(DomainError, Undecided):
         for _ in range(NEWTON_STEPS):
             at = Constants(engine, {**integrand.values, **dict(zip(variables, point, strict=True))}).of
-            rows = [[*(at(derivative(f, x, 1)) for x in variables), at(f)] for f in system.equations]
+            rows = [[*(at(derivative(f, x, 1)) for x in variables), at(f)] for f in equations]
             if any(entry is None or type(entry) is Infinite for row in rows for entry in row):
                 return None
             if (step := _eliminated([[engine.ball(entry) for entry in row] for row in rows])) is None:
