@@ -77,17 +77,17 @@ class Cells:
         return cells
 
     def enclosure(self, constants: Constants, variables: Sequence[Basic], trusting: bool = False) -> Enclosure:
-        jets = {}
-        for variable, low, centre, high in zip(variables, self.low, self.centre, self.high, strict=True):
-            radius = np.zeros((4, len(low)))
-            radius[0] = np.maximum(high - centre, centre - low)
-            slope = radius if len(variables) == 1 else -radius, radius
-            jets[variable] = Jet(np.array([low, centre, low, high]), np.array([high, centre, low, high]), slope)
+        jets, more = {}, len(variables) - 1
+        for axis, (low, centre, high) in enumerate(zip(self.low, self.centre, self.high, strict=True)):
+            radius = np.zeros((4 + more, len(low)))
+            radius[axis and 3 + axis] = np.maximum(high - centre, centre - low)
+            ends = (np.array([end, centre, low, high, *[end] * more]) for end in (low, high))
+            jets[variables[axis]] = Jet(next(ends), next(ends), (radius, radius))
         return Enclosure(constants, jets, trusting and self.is_narrow(0.5)[0])
 
     def rows(self, values: Array) -> Array:
         """A result of an enclosure, with an entry for each row and cell even where it is constant."""
-        return np.broadcast_to(values, (4, len(self)))
+        return np.broadcast_to(values, (3 + len(self.low), len(self)))[:4]
 
     def heaviest(self, count: int) -> tuple["Cells", "Cells"]:
         """That many cells of the greatest weight, and the others."""

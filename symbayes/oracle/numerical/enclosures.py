@@ -438,7 +438,7 @@ class Enclosure:
     def _size_of_exponential(self, exponents: list[Jet]) -> Size:
         x = self._sharpened(jets.add(*exponents))
         if x.slope is not None and np.ndim(x.low) == 2:
-            noise = np.fmin(x.high[1:] - x.low[1:], inf)
+            noise = np.fmin(x.high[1:4] - x.low[1:4], inf)
             self.blurred = self.blurred | ((noise.min(0) > 1 / 16) & (x.high[1] > -jets.HUGE))
         return Size(x.high, np.where(jets.bend(x) <= SMOOTH_STEP, np.fmin(x.rough, 1.0), 1.0))
 

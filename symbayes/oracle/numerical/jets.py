@@ -1,7 +1,8 @@
 """Interval arithmetic on arrays of cells, in floats that are rounded outwards.
 
-The last two axes of an array are (row, cell). Row 0 is the whole cell, and the others are its centre and its two
-extreme corners. A ball would not do: over a wide cell, its radius swallows the smaller end.
+The last two axes of an array are (row, cell). Row 0 is the whole cell, and the next three are its centre and its two
+extreme corners. Each further variable adds a row that is the whole cell again, with the slope along that variable.
+A ball would not do: over a wide cell, its radius swallows the smaller end.
 """
 
 from collections.abc import Callable
@@ -17,6 +18,7 @@ ROUNDING, TINY, HUGE = 2.0**-50, 1e-300, 1e300
 SMOOTH_STEP, SMOOTH_RATIO = 4.0, 5.0
 # Bounds are loose if they are this many times wider than the values at points suggest.
 LOOSE = 16
+WHOLE_ROWS = np.array([True, False, False, False, *[True] * 16])[:, None]
 UNKNOWN: Range = -np.inf, np.inf
 
 
@@ -94,9 +96,10 @@ def sharpened(x: Jet) -> Jet:
     """The bounds narrowed by the mean value theorem, which sees terms cancel."""
     if x.slope is None or np.ndim(x.low) < 2 or np.shape(x.low)[-2] == 1:
         return x
-    reach = largest(x.slope)
+    reach = np.broadcast_to(largest(x.slope), np.broadcast(x.low, *x.slope).shape)
+    whole = WHOLE_ROWS[: x.low.shape[-2]]
+    reach = reach.sum(-2, keepdims=True, where=whole)
     low, high = outwards(x.low[..., 1:2, :] - reach, x.high[..., 1:2, :] + reach)
-    whole = np.arange(x.low.shape[-2])[:, None] == 0
     return x._replace(
         low=np.where(whole, np.maximum(x.low, low), x.low), high=np.where(whole, np.minimum(x.high, high), x.high)
     )
@@ -110,7 +113,7 @@ def interpolated(x: Jet, where: Array) -> Jet:
     noise = (x.high - x.low)[..., 1:, :].max(-2, keepdims=True)
     secant, margin = (right - left) / 2, 2 * abs(left + right - 2 * centre) + noise
     chosen = where & (np.arange(x.low.shape[-2])[:, None] == 0) & (x.rough < 1e-3)
-    chosen &= x.slope[1] - x.slope[0] > LOOSE * margin
+    chosen = chosen & (x.slope[1] - x.slope[0] > LOOSE * margin)
     slope = np.where(chosen, secant - margin, x.slope[0]), np.where(chosen, secant + margin, x.slope[1])
     return sharpened(x._replace(slope=slope))
 
