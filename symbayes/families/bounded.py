@@ -265,8 +265,8 @@ class VonMises(Family):
         return Uniform.of(lower=-pi, upper=pi) if self.args[1] == 0 else None
 
     def _scipy(self, stats: Any) -> Any:
-        from symbayes.families.scipy_laws import restricted
+        from symbayes.families.scipy_laws import curves, frozen, restricted
 
         # SciPy's own is periodic, with a cdf that starts at loc − π.
         loc, concentration = self._floats()
-        return restricted(stats.vonmises(concentration, loc), -float(pi), float(pi))
+        return frozen(self, restricted(curves(stats.vonmises(concentration, loc)), -float(pi), float(pi)))

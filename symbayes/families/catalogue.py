@@ -42,7 +42,11 @@ Every univariate law has `pdf`, `logpdf`, `cdf`, `sf`, `logcdf`, `logsf`, `quant
 
 A moment that diverges is `oo`.
 An undefined moment, or a mode or HPD set that is not unique, raises `DomainError` when evaluated.
-`to_scipy()` gives the frozen SciPy distribution of a law whose parameters are numbers.
+
+`to_scipy()` gives the frozen SciPy distribution of a law whose parameters are numbers. For a mixture, a truncation or
+a transform, the density and tails are floats from SciPy's laws of the parts, and the moments and entropy are the law's
+own. An undefined moment is `nan` there, as in SciPy. A law with no such parts, such as a `Density` or a `Mass`, is an
+`UnsupportedError`.
 """
 
 

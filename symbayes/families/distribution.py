@@ -9,13 +9,13 @@ from itertools import starmap
 from typing import TYPE_CHECKING, Any, Self
 
 import sympy
-from sympy import Basic, Dummy, Eq, Expr, Integral, Le, Mul, Ne, S, Sum, Tuple, oo
+from sympy import Basic, Dummy, Eq, Expr, Integral, Le, Lt, Mul, Ne, S, Sum, Tuple, oo
 
 from symbayes.budget import budgeted_methods
 from symbayes.errors import DomainError, UnsupportedError
 from symbayes.families.arguments import as_probability, as_scalar, undecided
 from symbayes.families.formulas import Powers, as_generic, is_infinite, log_of, log_tail, not_unique, root, smaller
-from symbayes.families.moments import generic_value, inside
+from symbayes.families.moments import generic_value, inside, may_diverge, no_moment, where_defined
 from symbayes.families.support import Change, Outline, Support
 from symbayes.special import (
     ArgMax,
@@ -176,10 +176,11 @@ class Distribution:
             raise DomainError(f"a moment's order must be a whole number, not {order!r}")
         if order > HIGHEST_MOMENT:
             raise UnsupportedError(f"moments go up to order {HIGHEST_MOMENT}")
-        return self._answer(self._moment(operator.index(order)) if order else S.One)
+        value = self._moment(operator.index(order)) if order else S.One
+        return self._answer(no_moment(self.family, order) if value is S.NaN else value)
 
     def mean(self) -> Expr:
-        return self._answer(self._mean())
+        return self._answer(no_moment(self.family, 1) if (mean := self._mean()) is S.NaN else mean)
 
     def variance(self) -> Expr:
         return self._answer(self._variance())
@@ -282,9 +283,7 @@ class Distribution:
         return None
 
     def _scipy_within(self, stats: Any, lower: float, upper: float) -> Any:
-        from symbayes.families.scipy_laws import restricted
-
-        return restricted(self._scipy(stats), lower, upper)
+        return None
 
     def _proper_density(self, x: Expr) -> Expr:
         """`density`, divided by its integral where the law is not `normalised`."""
@@ -400,7 +399,10 @@ class Distribution:
         return self._moment(1)
 
     def _variance(self) -> Expr:
-        return inside(self._moment(2), lambda square: square - power(generic_value(self._mean()), 2))
+        square, mean = self._moment(2), self._mean()
+        if may_diverge(generic_value(square)) and any(map(is_infinite, (self.support.lower, self.support.upper))):
+            square = Generic(square, Lt(square, oo, evaluate=False), oo)
+        return where_defined(mean, inside(square, lambda finite: finite - power(generic_value(mean), 2)))
 
     def _mode(self) -> Expr:
         if (peaks := self._peaks()) is not None:

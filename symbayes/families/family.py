@@ -2,13 +2,14 @@
 
 from __future__ import annotations
 
-from typing import Any, ClassVar, Self
+from typing import Any, ClassVar, Self, cast
 
 from sympy import S, oo
 
 from symbayes.errors import DomainError, ModelError, UnsupportedError
 from symbayes.families.arguments import as_float, undecided
 from symbayes.families.distribution import Distribution
+from symbayes.families.extensions import check_measure, check_name, is_built_in
 from symbayes.families.parameters import Parameter
 from symbayes.families.truncated import Truncated
 from symbayes.special import Requirement
@@ -20,8 +21,8 @@ class Family(Distribution):
     """A law with a name. A subclass that states `declared` joins FAMILIES under its class name."""
 
     declared: ClassVar[tuple[Parameter, ...]]
-    kind: ClassVar[str]
-    """The heading that the reference page lists it under."""
+    kind: ClassVar[str] = "Real line"
+    """The heading that the reference page lists it under. "Counts" makes it a law on the integers."""
     univariate: ClassVar[bool] = True
     """Whether `lower=` and `upper=` truncate it."""
     written: dict[str, Any] | None = None
@@ -29,11 +30,14 @@ class Family(Distribution):
 
     def __init_subclass__(cls) -> None:
         if "declared" in vars(cls):
+            check_name(cls, FAMILIES)
             cls.family = cls.__name__
             cls.latex_name = vars(cls).get("latex_name", rf"\mathrm{{{cls.__name__}}}")
             FAMILIES[cls.family] = cls
 
     def __new__(cls, *arguments: Any, **keywords: Any) -> Any:
+        if not is_built_in(cls):
+            check_measure(cast(Any, cls))
         names = {parameter.name for parameter in cls.declared}
         bounds = {end: keywords.pop(end) for end in {"lower", "upper"} & keywords.keys() - names if cls.univariate}
         written, canonical = {}, {}
@@ -72,6 +76,10 @@ class Family(Distribution):
     def usage(cls) -> str:
         """The signature, as in `Gamma(shape, rate=|scale=)`."""
         return f"{cls.family}({', '.join(parameter.usage for parameter in cls.declared)})"
+
+    @property
+    def discrete(self) -> bool:
+        return self.kind in ("Counts", "Finite")
 
     @property
     def args(self) -> tuple[Any, ...]:

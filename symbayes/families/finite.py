@@ -28,7 +28,6 @@ class Listed(Family):
     """Formulas as loops over (value, probability). They are written out where the list is."""
 
     kind = "Finite"
-    discrete = True
 
     @property
     def size(self) -> Expr:

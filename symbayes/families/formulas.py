@@ -32,7 +32,11 @@ def _in_order(first: Expr, second: Expr) -> tuple[Expr, Expr] | None:
     first, second = S(first), S(second)
     if first == -oo or second == oo:
         return first, second
-    if second == -oo or first == oo or (gap := first - second).is_extended_nonnegative:
+    if second == -oo or first == oo:
+        return second, first
+    if first.has(oo, -oo) and second.has(oo, -oo):
+        return None  # the gap may be ∞ − ∞
+    if (gap := first - second).is_extended_nonnegative:
         return second, first
     return (first, second) if gap.is_extended_nonpositive else None
 

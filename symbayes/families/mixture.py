@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from functools import reduce
 from typing import Any, cast
 
-from sympy import Add, Basic, Expr, Gt, Integral, Ne, Piecewise, S, Sum, oo
+from sympy import Add, Basic, Expr, Gt, Integral, Lt, Ne, Piecewise, S, Sum, oo
 
 from symbayes.budget import budgeted_methods
 from symbayes.errors import DomainError, ModelError, UnsupportedError
@@ -16,7 +16,7 @@ from symbayes.families.distribution import Distribution
 from symbayes.families.family import Family
 from symbayes.families.finite import from_atoms
 from symbayes.families.formulas import larger, smaller, surprise, when
-from symbayes.families.moments import generic_value, weighted, where_finite
+from symbayes.families.moments import generic_value, may_diverge, weighted, where_defined, where_finite
 from symbayes.families.multivariate_base import Multivariate
 from symbayes.families.parameters import PROBABILITIES, Domain, Parameter, length
 from symbayes.families.support import Support
@@ -104,6 +104,10 @@ class Mixture(Family):
         self._require_scalars()
         return Add(*(weighted(weight, value(law)) for weight, law in self._parts))
 
+    def _average(self, moment: Callable[[Distribution], Expr]) -> Expr:
+        self._require_scalars()
+        return Add(*(_weighted_moment(weight, moment(law)) for weight, law in self._parts))
+
     def _require_scalars(self) -> None:
         if any(isinstance(law, Family) and not law.univariate for law in self.components):
             raise UnsupportedError("a Mixture of vectors or matrices has only a mean and a variance")
@@ -160,10 +164,10 @@ class Mixture(Family):
         return from_atoms(atoms)._quantile(p, q) if (atoms := self.atoms()) else super()._quantile(p, q)
 
     def _expect(self, weight: Callable[[Expr], Expr]) -> Expr:
-        return self._sum(lambda law: law._expect(weight))
+        return self._average(lambda law: law._expect(weight))
 
     def _moment(self, order: int) -> Expr:
-        return self._sum(lambda law: law._moment(order))
+        return self._average(lambda law: law._moment(order))
 
     def _moment_within(self, order: int, part: Truncated) -> Expr:
         def contribution(law: Distribution) -> Expr:
@@ -171,12 +175,12 @@ class Mixture(Family):
             mass = law._between(part.lower, part.upper)
             return S.Zero if mass == 0 else Generic(mass * piece._moment(order), Gt(mass, 0, evaluate=False), 0)
 
-        return self._sum(contribution) / part.normaliser
+        return self._average(contribution) / part.normaliser
 
     def _mean(self) -> Expr:
         if isinstance(self.components[0], Multivariate):
             return total(*(chain(weight, _matrix_moment(law._mean())) for weight, law in self._parts))
-        return self._sum(lambda law: law._mean())
+        return self._average(lambda law: law._mean())
 
     def _variance(self) -> Expr:
         if isinstance(first := self.components[0], Multivariate) and first.axes == 1:
@@ -187,7 +191,10 @@ class Mixture(Family):
         weights, laws = zip(*self._parts, strict=True)
         variances = [law._variance() for law in laws]
         means = [where_finite(spread, generic_value(law._mean())) for law, spread in zip(laws, variances, strict=True)]
-        within = Add(*map(weighted, weights, variances))
+        within = Add(*map(_weighted_moment, weights, variances))
+        if sum(law._mean().has(Integral, oo, -oo) for law in laws) > 1 and self.support == Support():
+            # Two means may be infinite in opposite directions.
+            within = where_defined(self._mean(), Generic(within, Lt(within, oo, evaluate=False), oo))
         if len(laws) == 2:
             return within + weighted(weights[0], weighted(weights[1], power(means[0] - means[1], 2)))
         centre = Add(*map(weighted, weights, means))
@@ -219,14 +226,19 @@ class Mixture(Family):
         return None if named == self.components else Mixture.of(weights=self.args[0], components=named)
 
     def _scipy(self, stats: Any) -> Any:
-        from symbayes.families.scipy_laws import mixed
+        from symbayes.families.scipy_laws import curves, frozen, mixed
 
         if atoms := self.atoms():
             return from_atoms(atoms)._scipy(stats)
         if not (self.continuous or self.on_integers):
             return super()._scipy(stats)
-        weights, laws = [as_float(weight) for weight, _ in self._parts], [law._scipy(stats) for _, law in self._parts]
-        return mixed(weights, laws, as_float(self.support.lower), as_float(self.support.upper))
+        return frozen(self, mixed([(as_float(weight), curves(law._scipy(stats))) for weight, law in self._parts]))
+
+
+def _weighted_moment(weight: Expr, moment: Expr) -> Expr:
+    term = weighted(weight, moment)
+    is_doubtful = may_diverge(moment) and not isinstance(term, (Generic, Piecewise)) and not weight.has(Integral)
+    return Generic(term, Ne(weight, 0), 0) if is_doubtful else term
 
 
 def _matrix_moment(moment: Basic) -> Basic:

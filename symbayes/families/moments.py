@@ -2,7 +2,7 @@
 
 from collections.abc import Callable
 
-from sympy import Add, Basic, Expr, Integral, Ne, Piecewise, S, oo, sign
+from sympy import Add, Basic, Expr, Integral, Le, Ne, Piecewise, S, oo, sign
 from sympy.functions.combinatorial.numbers import stirling
 
 from symbayes.families.formulas import is_infinite
@@ -11,6 +11,24 @@ from symbayes.special import Generic, Undefined, binomial, cases, power, undefin
 
 def is_exception(moment: Expr) -> bool:
     return isinstance(moment, Undefined) or any(map(is_infinite, moment.as_coeff_Mul()[:1]))
+
+
+def may_diverge(moment: Expr) -> bool:
+    """Whether only evaluating it can show that it is finite."""
+    return not is_exception(moment) and moment.has(Integral, Undefined, oo, -oo, S.NaN)
+
+
+def where_defined(mean: Expr, variance: Expr) -> Expr:
+    """The variance, which is not infinite but undefined where the mean is."""
+    if isinstance(variance, Generic):
+        return Generic(where_defined(mean, variance.args[0]), variance.args[1], where_defined(mean, variance.args[2]))
+    if not is_exception(variance) or isinstance(variance, Undefined):
+        return variance
+    no_mean = undefined("the variance is undefined, since the mean is")
+    if mean is S.NaN or isinstance(mean, Undefined):
+        return no_mean
+    # Evaluating the mean raises the error where it has no value.
+    return Generic(variance, Le(mean, oo, evaluate=False), no_mean) if may_diverge(mean) else variance
 
 
 def finite_if(condition: Basic, value: Expr) -> Expr:

@@ -23,11 +23,15 @@ class Support:
     lower_open: bool = False
     upper_open: bool = False
 
+    def __post_init__(self) -> None:
+        for end in ("lower", "upper"):
+            object.__setattr__(self, end, not_text(getattr(self, end)))
+
     def clip(self, x: Expr) -> Expr:
         return larger(self.lower, smaller(self.upper, x))
 
     def map(self, change: Change) -> Support:
-        return Support(change(not_text(self.lower)), change(not_text(self.upper)), self.lower_open, self.upper_open)
+        return Support(change(self.lower), change(self.upper), self.lower_open, self.upper_open)
 
 
 class Outline(Enum):

@@ -221,9 +221,13 @@ class Truncated(Distribution):
         return self._listed() or self.base._within(self)
 
     def _scipy(self, stats: Any) -> Any:
+        from symbayes.families.scipy_laws import curves, frozen, restricted
+
         if listed := self._listed():
             return listed._scipy(stats)
-        return self.base._scipy_within(stats, as_float(self.support.lower), as_float(self.support.upper))
+        ends = as_float(self.support.lower), as_float(self.support.upper)
+        own = self.base._scipy_within(stats, *ends)
+        return frozen(self, curves(own) if own else restricted(curves(self.base._scipy(stats)), *ends))
 
 
 def _at_most(first: Expr, second: Expr) -> Basic:

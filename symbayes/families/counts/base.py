@@ -25,7 +25,6 @@ class Count(Family):
     """A law on the integers, from 0 upwards unless it says otherwise."""
 
     kind = "Counts"
-    discrete = True
 
     @property
     def support(self) -> Support:
