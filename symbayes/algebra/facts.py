@@ -230,7 +230,7 @@ class Facts:
         if isinstance(node, Det) and definiteness(node.matrix) == DEFINITE:
             return POSITIVE
         if isinstance(node, sympy.factorial):
-            return POSITIVE
+            return POSITIVE if node.args[0].is_integer or of(node.args[0] + 1) <= NONNEGATIVE else ANY
         if isinstance(node, (Max, Min)):
             return frozenset(map(max if isinstance(node, Max) else min, product(*map(of, node.args))))
         if isinstance(node, Piecewise):

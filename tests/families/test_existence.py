@@ -70,7 +70,7 @@ def test_a_component_of_weight_zero_does_not_count(other):
     ids=lambda entry: entry if isinstance(entry, str) else "",
 )
 def test_a_rescaled_count(text, mass, scale):
-    law = sb.Model(f"k ~ {text}").posterior(f"{scale} * k + 1")
+    law = sb.Transformed.linear(sb.Model(f"k ~ {text}").posterior("k"), sympy.Rational(scale), sympy.S.One, scale > 0)
     counts = np.arange(60)[:: int(np.sign(scale))]
     values, masses = scale * counts + 1, mass(counts)
     at, mode = 6 * scale + 1, np.flatnonzero(masses == masses.max())

@@ -43,13 +43,8 @@ def test_a_family_of_ones_own_may_be_defined_again():
 @pytest.mark.parametrize("members", [{"kind": "Counts"}, {"discrete": True}], ids=str)
 def test_a_family_on_the_integers(members):
     law, reference = family("Yule", yule, support=sb.Support(1, oo), **members)(5), stats.yulesimon(5)
-    answers = [
-        law.cdf("2.5"),
-        law.pdf("1.5"),
-        law.mean(),
-        law.quantile("0.99"),
-        sb.Model("k ~ Yule(5)").query("P(k == 2)"),
-    ]
+    answers = [law.cdf("2.5"), law.pdf("1.5"), law.mean(), law.quantile("0.99")]
+    answers.append(sb.Model("k ~ Yule(5)").query("P(k == 2)"))
     expected = [reference.cdf(2), 0, reference.mean(), reference.ppf(0.99), reference.pmf(2)]
     assert [float(sb.evaluate(answer, digits=10)) for answer in answers] == pytest.approx(expected)
 
@@ -64,3 +59,8 @@ def test_a_mass_that_does_not_say_so_is_refused(members):
 def test_an_open_end_on_the_integers_is_refused():
     with pytest.raises(sb.ModelError, match="least value"):
         family("Yule", yule, kind="Counts", support=sb.Support(0, oo, lower_open=True))(5)
+
+
+def test_a_density_that_lacks_its_constant_is_refused():
+    with pytest.raises(sb.ModelError, match="not 1"):
+        family("Decay", lambda a, x: exp(-a * x), support=sb.Support(0, oo))(2)
