@@ -22,7 +22,8 @@ def code(answer: Any, language: str = "numpy", *, arguments: Any = None, name: s
     """The source of a standalone function, in "numpy", "mpmath" or "c".
 
     It takes `arguments` in order: by default every symbol, sorted by name, except the sizes that follow from the
-    data. Outside the answer's conditions Python code raises `ValueError`, and C code gives NaN.
+    data. Outside the answer's conditions Python code raises `ValueError`, and C code gives NaN. The code bounds its
+    own rounding error; where that is too large, Python code raises the precision and C code gives NaN.
     """
     from symbayes.render.code.source import code as written
 
@@ -31,7 +32,7 @@ def code(answer: Any, language: str = "numpy", *, arguments: Any = None, name: s
 
 @budgeted
 def lambdify(names: Any, answer: Any, modules: str = "numpy") -> Callable[..., Any]:
-    """The answer as a function of these names, in plain "numpy" or "mpmath" arithmetic. Its digits are not proved."""
+    """The answer as a function of these names, in "numpy" or "mpmath" arithmetic, as accurate as `code`'s."""
     from symbayes.render.code.loading import load
 
     if not isinstance(modules, str) or modules not in _MODULES:

@@ -1,6 +1,9 @@
 """An answer as a standalone function in Python or C.
 
-`lowering` and `logs` turn it into `operations`, `writers` turn those into statements with the help of `functions` and
-`helpers`, `source` puts the function together, and `loading` makes it callable. SymPy's code printers write one
-expression: they have no statements for conditions, recursions or roots, and their products overflow.
+`lowering` and `logs` turn it into `operations`, and `bounds` adds a bound on the rounding error of each. `bodies` and
+`writers` turn those into statements with the help of `functions`, `source` puts the functions together, and `loading`
+makes them callable. At run time the drivers in `helpers` keep a result only where its bound is small.
+
+SymPy's code printers write one expression: they have no statements for conditions, recursions or roots, and their
+products overflow.
 """

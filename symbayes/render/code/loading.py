@@ -5,6 +5,7 @@ from functools import cache
 from typing import Any
 
 import mpmath
+import numpy as np
 from sympy import Basic
 
 from symbayes.errors import DomainError, UnsupportedError
@@ -13,7 +14,7 @@ from symbayes.render.code.source import code
 
 
 def load(answer: Basic, names: Sequence[str], language: str) -> Callable[..., Any]:
-    """The oracle takes what the code cannot: an integral, a limit at 0/0, the wording of a broken condition."""
+    """The oracle takes what the code cannot: an integral, a series, the wording of a broken condition."""
     oracle = cache(lambda: Oracle(answer, names))
 
     def by_oracle(*values: Any) -> Any:
@@ -25,6 +26,9 @@ def load(answer: Basic, names: Sequence[str], language: str) -> Callable[..., An
     except UnsupportedError:
         oracle()
         namespace["answer"] = by_oracle
+    if "sb_refined" in namespace:
+        # The oracle is quicker than mpmath at the points that floats leave unsettled, above all with long data.
+        namespace["sb_precise"] = lambda _, point: np.ravel(oracle()(*(x if x.ndim else float(x) for x in point)))
 
     def function(*values: Any) -> Any:
         if len(values) != len(names):

@@ -1,13 +1,12 @@
 """Puts products of very large and very small factors on the log scale, for languages whose floats overflow."""
 
-import math
 from functools import reduce
 
 import sympy
 from sympy import Basic, Expr, S
 
 from symbayes import special
-from symbayes.render.code.lowering import Lowering
+from symbayes.render.code.lowering import Lowering, with_expm1
 from symbayes.render.code.operations import (
     INFINITY,
     MINUS_ONE,
@@ -37,8 +36,12 @@ class LogLowering(Lowering):
         self._extreme: dict[Basic, bool] = {}
 
     def lowered(self, node: Basic) -> Op:
-        if isinstance(node, sympy.log) and self.is_extreme(node.args[0]):
-            factor, exponent = self.scaled(node.args[0])
+        if (
+            isinstance(node, sympy.log)
+            and self.is_extreme(x := node.args[0])
+            and not isinstance(-with_expm1(x), special.Expm1)
+        ):
+            factor, exponent = self.scaled(x)
             return add(_log(factor), exponent)
         if isinstance(node, special.PhiInverse) and self.is_extreme(node.args[0]):
             logged = self(sympy.log(node.args[0], evaluate=False))
@@ -59,7 +62,7 @@ class LogLowering(Lowering):
         if node.is_Mul:
             return sum(map(self.is_extreme, node.args)) > 1
         if node.is_Pow:
-            return self.is_extreme(node.base)
+            return self.is_extreme(node.base) or (self.is_extreme(node) and node.base.as_coeff_Add()[0] == 1)
         return isinstance(node, (sympy.Product, sympy.binomial, sympy.beta))
 
     def is_extreme(self, node: Basic) -> bool:
@@ -81,7 +84,7 @@ class LogLowering(Lowering):
             return any(self.is_extreme(value) for value, _ in node.args)
         if isinstance(node, (*_CHOICES, sympy.Sum, special.Convergent)):
             return self.is_extreme(node.args[0])
-        return isinstance(node, _EXTREME)
+        return isinstance(node, _EXTREME) or (isinstance(node, special.Expm1) and not node.args[0].is_nonpositive)
 
     def scaled(self, node: Expr) -> Scaled:
         """A moderate factor and an exponent, such that the node is factor × exp(exponent)."""
@@ -89,22 +92,30 @@ class LogLowering(Lowering):
             self._scaled[node] = self._split(node) if self.is_extreme(node) else (self(node), ZERO)
         return self._scaled[node]
 
+    def _log_size(self, node: Expr) -> Op:
+        return _weight(*self.scaled(node))
+
     def _split(self, node: Expr) -> Scaled:
         if (value := special.unhold(node)).is_Rational:
-            return number(sympy.sign(value)), number(sympy.Rational(math.log(abs(value.p)) - math.log(value.q)))
+            return number(sympy.sign(value)), number(sympy.Rational(str(sympy.log(abs(value).evalf(30)))))
+        if (rewritten := with_expm1(node)) is not node:
+            return self.scaled(rewritten)
         if node.is_Mul:
             factors, exponents = zip(*map(self.scaled, node.args), strict=True)
             return multiply(*factors), add(*exponents)
+        if node.is_Add and node.as_coeff_Add()[0] == 1 and (rest := node - 1).is_nonnegative and not rest.is_Add:
+            size = self._log_size(rest)
+            return ONE, add(op("Max", size, ZERO), op("Log1p", op("exp", negative(op("Abs", size)))))
         if node.is_Add:
             parts = list(map(self.scaled, node.args))
-            top = reduce(lambda x, y: op("Max", x, y), (_weight(*part) for part in parts), _LOWEST)
+            top = op("pivot", reduce(lambda x, y: op("Max", x, y), (_weight(*part) for part in parts), _LOWEST))
             return add(*(_relative(*part, top) for part in parts)), top
         if node.is_Pow:
             return self._split_power(node.base, node.exp)
         if isinstance(node, _CHOICES):
             return (
-                self.branches(node, lambda value: self.scaled(value)[0]),
-                self.branches(node, lambda value: self.scaled(value)[1], missing=ZERO),
+                self.branches(node, lambda value: self.scaled(value)[0], None, self._log_size),
+                self.branches(node, lambda value: self.scaled(value)[1], ZERO, self._log_size),
             )
         if isinstance(node, (sympy.Sum, sympy.Product)):
             return self._split_loop(node)
@@ -130,13 +141,13 @@ class LogLowering(Lowering):
             if power.is_nonzero
             else choose(op("==", times, ZERO), ZERO, multiply(times, logged))
         )
-        return ONE if base.is_nonnegative else op("Pow", _sign(factor), times), logged
+        return ONE if base.is_nonnegative else op("pivot", op("Pow", _sign(factor), times)), logged
 
     def _split_loop(self, node: Expr) -> Scaled:
         factor, exponent = self.scaled(node.function)
         for limit in node.limits:
             if isinstance(node, sympy.Sum):
-                top = op("Max", self.loop("largest", _weight(factor, exponent), limit), _LOWEST)
+                top = op("pivot", op("Max", self.loop("largest", _weight(factor, exponent), limit), _LOWEST))
                 factor, exponent = self.loop("sum", _relative(factor, exponent, top), limit), top
             elif factor is ONE or node.function.is_nonnegative:
                 factor, exponent = ONE, self.loop("sum", add(_log(factor), exponent), limit)
@@ -154,13 +165,16 @@ class LogLowering(Lowering):
             (top, above), *bottom = map(self._gamma, (total + 1, chosen + 1, total - chosen + 1))
             return multiply(top, *(sign for sign, _ in bottom)), subtract(above, add(*(size for _, size in bottom)))
         if isinstance(node, sympy.beta):
-            signs = (self._gamma(argument)[0] for argument in (*node.args, sympy.Add(*node.args)))
-            return multiply(*signs), op("log beta", first, last)
+            signs, (one, other, total) = zip(*map(self._gamma, (*node.args, sympy.Add(*node.args))), strict=True)
+            return multiply(*signs), subtract(add(one, other), total)
         if isinstance(node, special.NormalDensity):
             return divide(ONE, self(sympy.sqrt(2 * S.Pi))), negative(divide(op("square", first), number(2)))
         if isinstance(node, (special.BesselK, special.BesselI)):
             is_growing = isinstance(node, special.BesselI)
             return op(f"scaled {type(node).__name__}", first, last), last if is_growing else negative(last)
+        if isinstance(node, special.Expm1):
+            top = op("Max", first, ZERO)
+            return subtract(op("Expm1", op("Min", first, ZERO)), op("Expm1", negative(top))), top
         if isinstance(node, special.Det):
             return op("sign of det", first), op("log det", first)
         return ONE, first if isinstance(node, sympy.exp) else op(f"log {type(node).__name__}", *map(self, node.args))

@@ -13,8 +13,9 @@ from symbayes import special
 from symbayes.errors import UnsupportedError
 from symbayes.render.code.functions import FUNCTIONS
 from symbayes.render.code.operations import (
-    INFINITY,
+    FALSE,
     ONE,
+    TRUE,
     ZERO,
     Op,
     add,
@@ -45,7 +46,6 @@ OF_MATRICES = {
     matrix_nodes.Selector: "selector",
     matrix_nodes.Sized: "sized",
 }
-_TRUE, _FALSE = op("true"), op("false")
 
 
 def undefined(message: str) -> Op:
@@ -56,6 +56,20 @@ def refusal(what: str) -> UnsupportedError:
     return UnsupportedError(f"there is no standalone code for {what}; sb.Oracle evaluates it")
 
 
+def with_expm1(node: Basic) -> Basic:
+    """A sum with u·exp(x) − u written as u·expm1(x)."""
+    terms = set(node.args) if node.is_Add and not node.is_Matrix else set()
+    for term in node.args if terms else ():
+        for factor in sympy.Mul.make_args(term):
+            if (
+                isinstance(factor, sympy.exp)
+                and (other := -term.xreplace({factor: S.One})) in terms
+                and other * factor == -term
+            ):
+                return with_expm1(sympy.Add(*terms - {term, other}, -other * special.Expm1(factor.args[0])))
+    return node
+
+
 class Lowering:
     """`lower(node)` is the node's operation."""
 
@@ -64,7 +78,7 @@ class Lowering:
 
     def __call__(self, node: Basic) -> Op:
         if node not in self._done:
-            self._done[node] = self.lowered(node)
+            self._done[node] = self.lowered(with_expm1(node))
         return self._done[node]
 
     @singledispatchmethod
@@ -95,8 +109,14 @@ class Lowering:
         rounds = rule.relation == "==" and not (rule.left.is_integer and rule.right.is_integer)
         return op("close" if rounds else rule.relation, self(rule.left), self(rule.right))
 
-    def branches(self, node: Basic, value: Callable[[Basic], Op], missing: Op | None = None) -> Op:
-        """A node that chooses among values, with each value translated by the function given."""
+    def branches(
+        self,
+        node: Basic,
+        value: Callable[[Basic], Op],
+        missing: Op | None = None,
+        judged: Callable[[Basic], Op] | None = None,
+    ) -> Op:
+        """A node that chooses among values, each translated by `value`. `judged` gives the log of a whole value."""
         if isinstance(node, special.Where):
             result = value(node.args[0])
             for rule in reversed(node.args[1:]):
@@ -105,8 +125,7 @@ class Lowering:
         if isinstance(node, special.Shortcut):
             return value(node.args[0])
         if isinstance(node, special.Either):
-            first, second = node.args
-            return choose(op("<", self._spread(second), self._spread(first)), value(second), value(first))
+            return op("either", *map(value, node.args), *(map(judged, node.args) if judged else ()))
         if isinstance(node, special.Generic):
             otherwise = value(node.args[2])
             if node.is_Matrix and not node.args[2].is_Matrix:
@@ -116,21 +135,6 @@ class Lowering:
         for branch, condition in reversed(node.args):
             result = value(branch) if condition is S.true else choose(self(condition), value(branch), result)
         return result
-
-    def _spread(self, node: Expr) -> Op:
-        """The size that the rounding error is relative to: far above the value's own where terms cancel."""
-        size = op("Abs", self(node))
-        if node.is_Add or node.is_Mul:
-            return (add if node.is_Add else multiply)(*map(self._spread, node.args))
-        if isinstance(node, sympy.log):
-            return add(size, ONE)
-        if node.is_Pow and node.exp == -1:
-            return multiply(size, size, self._spread(node.base))
-        if isinstance(node, sympy.tan):
-            return add(size, multiply(self._spread(node.args[0]), add(ONE, multiply(size, size))))
-        if isinstance(node, special.Log1p):
-            return add(size, multiply(op("Abs", self(node.args[0])), op("exp", negative(self(node)))))
-        return size
 
     @translate.register(special.Where)
     @translate.register(special.Either)
@@ -173,7 +177,7 @@ class Lowering:
 
     @translate.register(BooleanAtom)
     def _truth(self, node: Basic) -> Op:
-        return _TRUE if node else _FALSE
+        return TRUE if node else FALSE
 
     @translate.register(Relational)
     def _relation(self, node: Relational) -> Op:
@@ -196,10 +200,47 @@ class Lowering:
     def _delta(self, node: Basic) -> Op:
         return choose(op("==", *map(self, node.args[:2])), ONE, ZERO)
 
+    @translate.register(sympy.log)
+    def _log(self, node: Expr) -> Op:
+        x = with_expm1(node.args[0])
+        plain = op("log", self(x))
+        if x.is_Add and x.as_coeff_Add()[0] == 1:
+            return op("Log1p", self(x - 1))
+        if isinstance(-x, special.Expm1):
+            return op("either", plain, op("Log1p", negative(op("exp", self((-x).args[0])))))
+        return plain
+
+    @translate.register(sympy.Mod)
+    def _remainder(self, node: Basic) -> Op:
+        x, y = map(self, node.args)
+        return subtract(x, multiply(y, op("floor", divide(x, y))))
+
     @translate.register(sympy.Add)
     def _add(self, node: Expr) -> Op:
-        terms = sorted(map(self, node.args), key=lambda term: term.kind == "negative")
+        terms = sorted(self._centred(node.args), key=lambda term: term.kind == "negative")
         return reduce(lambda x, y: op("matrix sum", x, y), terms) if node.is_Matrix else add(*terms)
+
+    def _centred(self, terms: tuple[Expr, ...]) -> list[Op]:
+        """x[i] − x̄ is taken about the first entry: equal data then give exactly 0, and large ones lose no digits."""
+        for term in terms:
+            if isinstance(mean := -term, special.Mean):
+                index, first, _ = mean.plate
+                entries = {
+                    special.replace(mean.body, {index: i})
+                    for other in terms
+                    for i in special.free(other)
+                    if i.is_integer
+                }
+                if entry := next((other for other in terms if other in entries), None):
+                    pivot = op("pivot", self(special.replace(mean.body, {index: first})))
+                    # The pivot comes back whole only from a plate that has an entry.
+                    shift = choose(op(">", self(mean.plate.size), ZERO), pivot, ZERO)
+                    total = self.loop("sum", subtract(self(mean.body), shift), mean.args[1])
+                    centred = subtract(
+                        subtract(self(entry), shift), divide(total, op("Max", self(mean.plate.size), ONE))
+                    )
+                    return [centred, *(self(other) for other in terms if other not in (term, entry))]
+        return list(map(self, terms))
 
     @translate.register(sympy.Mul)
     def _multiply(self, node: Expr) -> Op:
@@ -234,7 +275,10 @@ class Lowering:
 
     @translate.register(sympy.MatPow)
     def _matrix_power(self, node: Expr) -> Op:
-        return op("inverse", self(node.base)) if node.exp == -1 else op("matrix power", *map(self, node.args))
+        base = op("inverse", self(node.base)) if node.exp.is_negative else self(node.base)
+        return (
+            base if node.exp == -1 else op("matrix power", base, self(-node.exp if node.exp.is_negative else node.exp))
+        )
 
     @translate.register(sympy.Sum)
     @translate.register(sympy.Product)
@@ -313,7 +357,7 @@ class Lowering:
 
     @translate.register(Root)
     def _root(self, node: Root) -> Op:
-        """Bisection. A discrete quantile is refused: floats cannot tell a tie from a near miss."""
+        """A discrete quantile is refused: floats cannot tell a tie from a near miss."""
         if type(node) is Root:
             x, function, lower, upper = node.args
             rise = self(function)
@@ -322,11 +366,4 @@ class Lowering:
             rise = choose(op("<", self(p), self(q)), subtract(self(cdf), self(p)), subtract(self(q), self(sf)))
         else:
             raise refusal(f"an answer that holds {type(node).__name__}")
-        low, high, trial = op("name", detail=Dummy()), op("name", detail=Dummy()), self(x)
-        failed = undefined("the equation has no value at a trial point")
-        up, down = op(">=", rise, ZERO), op("<", rise, ZERO)
-        new_low, new_high = choose(up, low, trial), choose(up, trial, choose(down, high, failed))
-        ends = self(lower), self(upper)
-        starts, steps = (*ends, op("middle", *ends)), (new_low, new_high, op("middle", new_low, new_high))
-        result = choose(op("<=", high, INFINITY), high, failed)
-        return op("fold", op("name", detail=Dummy()), ONE, op("halvings"), result, low, high, trial, *starts, *steps)
+        return op("root", self(x), rise, self(lower), self(upper))

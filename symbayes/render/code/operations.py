@@ -2,13 +2,14 @@
 
 from __future__ import annotations
 
-from collections.abc import Hashable
+from collections.abc import Hashable, Sequence
 from dataclasses import dataclass
+from typing import Any
 from weakref import WeakValueDictionary
 
-from sympy import S, oo
+from sympy import Rational, S, oo
 
-LOOPS = ("sum", "product", "largest", "smallest", "every")
+LOOPS = ("sum", "plain sum", "product", "largest", "smallest", "every")
 
 
 @dataclass(frozen=True, eq=False)
@@ -21,9 +22,10 @@ class Op:
 
     kind: str
     args: tuple[Op, ...]
-    detail: Hashable
+    detail: Any
     variables: frozenset[Hashable]
     loops: bool
+    raises: bool
 
 
 _made: WeakValueDictionary[tuple[Hashable, ...], Op] = WeakValueDictionary()
@@ -36,21 +38,34 @@ def op(kind: str, *args: Op, detail: Hashable = None) -> Op:
     variables = frozenset([detail] if kind == "name" else []).union(*(arg.variables for arg in args))
     if is_loop:
         bound = (args[0], *args[4 : 4 + (len(args) - 4) // 3])
-        variables = variables.difference(each.detail for each in bound) | args[1].variables | args[2].variables
-    made = _made[kind, args, detail] = Op(kind, args, detail, variables, is_loop or any(arg.loops for arg in args))
+        outer = (*args[1:3], *args[3 + len(bound) : 2 + 2 * len(bound)])
+        variables = variables.difference(each.detail for each in bound).union(*(each.variables for each in outer))
+    elif kind == "root":
+        variables -= args[0].variables
+    loops, raises = is_loop or any(arg.loops for arg in args), kind == "undefined" or any(arg.raises for arg in args)
+    made = _made[kind, args, detail] = Op(kind, args, detail, variables, loops, raises)
     return made
 
 
 def number(value: object) -> Op:
-    return op("number", detail=S(value))
+    return op("number", detail=Rational(value) if isinstance(value, float) else S(value))
 
 
 ZERO, ONE, MINUS_ONE, INFINITY = map(number, (0, 1, -1, oo))
+TRUE, FALSE = op("true"), op("false")
+State = Sequence[tuple[Op, Op, Op]]
 
 
 def add(*terms: Op) -> Op:
     kept = [term for term in terms if term is not ZERO]
     return op("add", *kept) if len(kept) > 1 else kept[0] if kept else ZERO
+
+
+def plus(*terms: Op) -> Op:
+    """A sum whose order does not matter, with its numbers gathered."""
+    terms = tuple(part for term in terms for part in (term.args if term.kind == "add" else [term]))
+    constant = sum(term.detail for term in terms if term.kind == "number")
+    return add(*(term for term in terms if term.kind != "number"), number(constant))
 
 
 def multiply(*factors: Op) -> Op:
@@ -62,7 +77,7 @@ def multiply(*factors: Op) -> Op:
 
 
 def negative(x: Op) -> Op:
-    return number(-x.detail) if x.kind == "number" else x.args[0] if x.kind == "negative" else op("negative", x)  # type: ignore[operator]
+    return number(-x.detail) if x.kind == "number" else x.args[0] if x.kind == "negative" else op("negative", x)
 
 
 def subtract(x: Op, y: Op) -> Op:
@@ -75,3 +90,28 @@ def divide(x: Op, y: Op) -> Op:
 
 def choose(condition: Op, value: Op, otherwise: Op) -> Op:
     return value if value is otherwise else op("if", condition, value, otherwise)
+
+
+def both(*tests: Op | None) -> Op | None:
+    """None if any is."""
+    result = TRUE
+    for test in dict.fromkeys(tests):
+        if test is None:
+            return None
+        result = test if result is TRUE else result if test is TRUE else op("And", result, test)
+    return result
+
+
+def fold(index: Op, lower: Op, upper: Op, result: Op, state: State) -> Op:
+    """The state is (variable, start, step) for each variable. Those that the result does not need are left out."""
+    needed, kept = result.variables, list[tuple[Op, Op, Op]]()
+    while len(more := [entry for entry in state if entry[0].detail in needed]) > len(kept):
+        needed, kept = needed.union(*(step.variables for _, _, step in more)), more
+    return op("fold", index, lower, upper, result, *(entry[k] for k in range(3) for entry in kept)) if kept else result
+
+
+def fold_parts(node: Op) -> tuple[Op, State]:
+    """The result and the state."""
+    result, *rest = node.args[3:]
+    size = len(rest) // 3
+    return result, list(zip(rest[:size], rest[size : 2 * size], rest[2 * size :], strict=True))

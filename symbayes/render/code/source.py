@@ -5,7 +5,7 @@ import re
 import unicodedata
 from collections.abc import Hashable, Iterable, Iterator
 from dataclasses import dataclass
-from functools import reduce
+from itertools import count
 from typing import Any
 
 from sympy import Basic, Dummy, Tuple
@@ -14,16 +14,16 @@ from symbayes.errors import DomainError, UnsupportedError
 from symbayes.oracle.inputs import as_expression
 from symbayes.oracle.options import names_of
 from symbayes.oracle.program import assumptions_of, plate_sizes, symbols_by_name
+from symbayes.render.code.bodies import BODIES
+from symbayes.render.code.bounds import Bounded, Bounds
 from symbayes.render.code.helpers import helpers_for
 from symbayes.render.code.logs import LogLowering
 from symbayes.render.code.lowering import Lowering, refusal
-from symbayes.render.code.operations import Op, op
-from symbayes.render.code.writers import ArrayWriter, CWriter, MpmathWriter, NumpyWriter, Writer, grouped
 from symbayes.special import Element, Length, Member, Requirement, Where, nodes
 from symbayes.special.matrices import has_matrix
 
 LANGUAGES = ("numpy", "mpmath", "c")
-GUARD_DIGITS = 20
+_PLACEHOLDER = "\0"
 _SIGNS = {"positive": ">", "negative": "<", "nonnegative": ">=", "nonpositive": "<=", "nonzero": "!="}
 _IMPORTS = {"mp": "import mpmath as mp", "np": "import numpy as np", "sc": "import scipy.special as sc"}
 _C_KEYWORDS = """
@@ -66,31 +66,46 @@ class Function:
             name: Parameter(identifier, ranks.get(name, 0), name in symbols and symbols[name][0].is_Matrix)
             for name, identifier in zip(listed, _identifiers(listed), strict=True)
         }
-        lower = Lowering() if language == "mpmath" else LogLowering()
-        self.sizes = {
-            symbol: lower(Length(symbols[source[0]][0], source[1]))
+        self.answer, self.entries = answer, list(_leaves(answer))
+        self._sizes = {
+            symbol: Length(symbols[source[0]][0], source[1])
             for name, source in sources.items()
             if name not in listed and source is not None
             for symbol in symbols[name]
         }
-        self.answer, entries = answer, list(_leaves(answer))
-        stated = [rule for entry in entries if isinstance(entry, Where) for rule in entry.args[1:]]
+        stated = [rule for entry in self.entries if isinstance(entry, Where) for rule in entry.args[1:]]
         used = [symbol for name in listed for symbol in symbols.get(name, ())]
-        self.checks: dict[Op, str] = {}
         # Lengths come first: the other checks read the entries.
-        for rule in (*sorted(stated, key=lambda rule: not rule.has(Length)), *_assumed(used, ranks, stated)):
-            self.checks.setdefault(
-                lower.holds(rule), f"{rule.message} ({rule})" if rule.message else f"{rule} must hold"
-            )
-        plain = [lower(s) for s in used if not s.is_Matrix and not ranks.get(s.name)]
-        if plain:
-            self.checks[reduce(lambda x, y: op("And", x, y), (op("==", x, x) for x in plain))] = "an argument is NaN"
-        self.results = [lower(entry.args[0] if isinstance(entry, Where) else entry) for entry in entries]
+        self._rules = [*sorted(stated, key=lambda rule: not rule.has(Length)), *_assumed(used, ranks, stated)]
         self.names: dict[Hashable, str] = {symbol: self.parameters[symbol.name].identifier for symbol in used}
-        self.names |= {symbol: f"size{place}" for place, symbol in enumerate(self.sizes, 1)}
-        arrays = NumpyWriter if self.holds_matrices else ArrayWriter
-        kind: type[Writer] = {"numpy": arrays, "mpmath": MpmathWriter, "c": CWriter}[language]
-        self.writer = kind([*self.checks, *self.results], self.names)
+        self.scalars = [
+            each.identifier
+            for each in self.parameters.values()
+            if not each.rank
+            and not each.is_matrix
+            and (not self.holds_matrices or each.identifier in self.names.values())
+        ]
+        self.names |= {symbol: f"size{place}" for place, symbol in enumerate(self._sizes, 1)}
+
+    def formula(self, language: str, entries: list[Basic]) -> list[str]:
+        """Statements that check the conditions, and return each entry's value with a bound on its error."""
+        lower = Lowering() if language == "mpmath" else LogLowering()
+        facts = (
+            lower(rule.left)
+            for rule in self._rules
+            if rule.relation in (">", ">=") and rule.right.is_nonnegative and not rule.plates
+        )
+        bounds = Bounds(language, self.holds_matrices, facts)
+        checks: dict[Bounded, str] = {}
+        for rule in self._rules:
+            checks.setdefault(
+                bounds(lower.holds(rule)), f"{rule.message} ({rule})" if rule.message else f"{rule} must hold"
+            )
+        results = [lower(entry.args[0] if isinstance(entry, Where) else entry) for entry in entries]
+        body = BODIES[language](bounds, checks, results, self.names)
+        for symbol, size in self._sizes.items():
+            body.writer.constant(self.names[symbol], body.writer.value(lower(size)))
+        return body.lines()
 
 
 def _leaves(answer: Basic) -> Iterator[Basic]:
@@ -126,79 +141,82 @@ def _identifiers(names: list[str]) -> list[str]:
     found: list[str] = []
     for name in names:
         spelt = "".join(c if c.isascii() else unicodedata.name(c, "u").split()[-1].lower() for c in name)
-        stem = re.sub(r"^(?:[^A-Za-z]|sb_)+", "", re.sub(r"[^A-Za-z0-9]+", "_", spelt)).rstrip("_")[:40] or "x"
+        stem = re.sub(r"^(?:[^A-Za-z]|sb_|mp_)+", "", re.sub(r"[^A-Za-z0-9]+", "_", spelt)).rstrip("_")[:40] or "x"
         found.append(next(each for k in range(len(names) + 1) if (each := f"{stem}{k or ''}_") not in found))
     return found
 
 
 def _source(function: Function, name: str) -> str:
     is_c = function.language == "c"
-    signature = _c_body(function) if is_c else _python_body(function)
-    body = "\n".join(function.writer.lines)
-    code_only = re.sub(r"""'(?:[^'\\]|\\.)*'|"(?:[^"\\]|\\.)*\"""", "", body)
-    helpers = helpers_for(code_only, function.language)
+    own = (_c_functions if is_c else _python_functions)(function, _PLACEHOLDER)
+    code_only = re.sub(r"""'(?:[^'\\\n]|\\.)*'|"(?:[^"\\\n]|\\.)*\"""", "", "\n".join(own))
+    helpers = helpers_for(code_only, is_c)
     words = set(re.findall(r"(?<![.\w])\w+(?=\()|\b(?:np|mp|sc)\b", "\n".join([code_only, *helpers])))
     reserved = words.union(_C_KEYWORDS.split() if is_c else [*keyword.kwlist, "mp", "np"])
-    if not re.fullmatch(r"[A-Za-z][A-Za-z0-9_]*", str(name)) or name in reserved:
+    if not re.fullmatch(r"(?!sb_|mp_|SB_)[A-Za-z][A-Za-z0-9_]*", str(name)) or name in reserved:
         raise DomainError(f"{name!r} cannot be the name of the function")
+    own = [text.replace(_PLACEHOLDER, name) for text in own]
     if is_c:
-        kind = "void" if isinstance(function.answer, Tuple) else "double"
-        includes = "#include <float.h>\n#include <math.h>\n#include <stddef.h>"
-        return "\n\n".join([includes, *helpers, f"{kind} {name}({signature}) {{\n{body}\n}}\n"])
-    is_numpy = function.language == "numpy"
-    imports = "\n".join(line for alias, line in _IMPORTS.items() if alias in {*words, "np" if is_numpy else "mp"})
-    guard = '@np.errstate(all="ignore")' if is_numpy else f"@mp.extradps({GUARD_DIGITS})"
-    return "\n\n\n".join([imports, *helpers, f"{guard}\ndef {name}({signature}):\n{body}\n"])
+        return "\n\n".join(["#include <float.h>\n#include <math.h>\n#include <stddef.h>", *helpers, *own]) + "\n"
+    imports = "\n".join(line for alias, line in _IMPORTS.items() if alias in words)
+    return "\n\n\n".join([imports, *own, *helpers]) + "\n"
 
 
-def _python_body(function: Function) -> str:
-    writer, is_numpy = function.writer, function.language == "numpy"
-    for parameter in function.parameters.values():
-        name = parameter.identifier
-        if is_numpy:
-            writer.assign(name, f"sb_matrix({name})" if parameter.is_matrix else f"np.asarray({name}, dtype=float)")
-        else:
-            writer.assign(name, f"mp.matrix(sb_numbers({name}))" if parameter.is_matrix else f"sb_numbers({name})")
-    scalars = [each.identifier for each in function.parameters.values() if not each.rank and not each.is_matrix]
-    if function.holds_matrices:
-        # An argument that the answer does not use may be a vector.
-        scalars = [name for name in scalars if name in function.names.values()]
-    if is_numpy:
-        writer.assign("shape", f"np.broadcast_shapes({', '.join(f'{name}.shape' for name in scalars)})")
-        if function.holds_matrices:
-            writer.write("sb_require(not shape, 'an answer that holds matrices takes one point at a time')")
-    for symbol, size in function.sizes.items():
-        writer.assign(function.names[symbol], writer.value(size))
-    for check, message in function.checks.items():
-        writer.write(f"sb_require({writer.value(check)}, {message!r})")
-    texts = iter([writer.value(result) for result in function.results])
+def _python_functions(function: Function, name: str) -> list[str]:
+    parameters = list(function.parameters.values())
+    listed = ", ".join(each.identifier for each in parameters)
+
+    def defined(suffix: str, *lines: str) -> str:
+        return "\n".join([f"def {name}{suffix}({listed}):", *lines])
+
+    def as_matrices(maker: str) -> list[str]:
+        return [f"    {each.identifier} = {maker}({each.identifier})" for each in parameters if each.is_matrix]
+
+    precise = defined("_in_mpmath", *as_matrices("mp.matrix"), *function.formula("mpmath", function.entries))
+    floats = []
+    if function.language == "mpmath":
+        call = f"mp_refined({name}_in_mpmath, [{listed}])"
+    else:
+        lines = [*as_matrices("sb_matrix"), *function.formula("numpy", function.entries)]
+        if any("len(shape)" in line for line in lines):
+            lines.insert(0, f"    shape = np.broadcast_shapes({', '.join(f'{x}.shape' for x in function.scalars)})")
+        floats = [defined("_in_floats", *lines)]
+        places = [place for place, each in enumerate(parameters) if each.identifier in function.scalars]
+        driver = "sb_refined_matrices" if function.holds_matrices else "sb_refined"
+        call = f"{driver}({name}_in_floats, {name}_in_mpmath, [{listed}], scalars={places})"
+    serial = count()
 
     def packed(entry: Basic) -> str:
         if isinstance(entry, Tuple):
-            listed = f"[{', '.join(map(packed, entry))}]"
-            is_even = is_numpy and len({getattr(part, "shape", ()) for part in _leaves(entry)}) == 1
-            return f"np.stack({listed}, axis=len(shape))" if is_even else listed
-        text = next(texts)
-        if is_numpy and not entry.is_Matrix:
-            return f"sb_result(np.broadcast_to({text}, shape))"
-        return f"sb_result({grouped(text)}[:, 0])" if is_numpy and entry.shape[1] == 1 else f"sb_result({text})"
+            parts = f"[{', '.join(map(packed, entry))}]"
+            if not floats or len({getattr(part, "shape", ()) for part in _leaves(entry)}) > 1:
+                return parts
+            return f"np.array({parts})" if function.holds_matrices else f"np.stack({parts}, axis=np.ndim(values[0]))"
+        return f"values[{next(serial)}]" + "[:, 0]" * bool(floats and entry.is_Matrix and entry.shape[1] == 1)
 
-    writer.write(f"return {packed(function.answer)}")
-    return ", ".join(parameter.identifier for parameter in function.parameters.values())
+    return [defined("", f"    values = {call}", f"    return {packed(function.answer)}"), *floats, precise]
 
 
-def _c_body(function: Function) -> str:
-    writer, is_listed = function.writer, isinstance(function.answer, Tuple)
-    declared = []
+def _c_functions(function: Function, name: str) -> list[str]:
+    """One formula for each result. They take the arguments in three arrays, so that `sb_refined` can move them."""
+    declared, unpacked = [], {}
+    packed: dict[str, list[str]] = {"at": [], "data": [], "sizes": []}
     for each in function.parameters.values():
-        declared.append(f"const double *{each.identifier}" if each.rank else f"double {each.identifier}")
-        declared += [f"size_t {each.identifier}size{axis + 1}" for axis in range(each.rank)]
-    if is_listed:
-        writer.write(f"for (int k = 0; k < {len(function.results)}; k++) out[k] = NAN;")
-    for symbol, size in function.sizes.items():
-        writer.assign(f"const double {function.names[symbol]}", writer.value(size))
-    for check in function.checks:
-        writer.write(f"if (!{grouped(writer.value(check))}) return{'' if is_listed else ' NAN'};")
-    for place, result in enumerate(function.results):
-        writer.write(f"{f'out[{place}] =' if is_listed else 'return'} {writer.value(result)};")
-    return ", ".join(declared + ["double *out"] * is_listed) or "void"
+        sizes = [("sizes", "size_t ", f"{each.identifier}size{axis + 1}") for axis in range(each.rank)]
+        first = ("data", "const double *", each.identifier) if each.rank else ("at", "double ", each.identifier)
+        for array, kind, identifier in (first, *sizes):
+            declared.append(kind + identifier)
+            unpacked[identifier] = f"    {'long ' * (array == 'at')}{kind}{identifier} = {array}[{len(packed[array])}];"
+            packed[array].append(identifier)
+    is_listed, formulas, calls = isinstance(function.answer, Tuple), [], []
+    for place, entry in enumerate(function.entries):
+        body, formula = "\n".join(function.formula("c", [entry])), f"{name}_formula{place if is_listed else ''}"
+        lines = [line for identifier, line in unpacked.items() if re.search(rf"\b{identifier}\b", body)]
+        head = f"static sb_bounded {formula}(const long double *at, const double **data, const size_t *sizes) {{"
+        formulas.append("\n".join([head, *lines, body, "}"]))
+        call = f"sb_refined({formula}, at, {len(packed['at'])}, data, sizes);"
+        calls.append(f"    out[{place}] = {call}" if is_listed else f"    return {call}")
+    kinds = {"at": "long double ", "data": "const double *", "sizes": "size_t "}
+    arrays = [f"    {kinds[array]}{array}[] = {{{', '.join(names) or 0}}};" for array, names in packed.items()]
+    signature = ", ".join(declared + ["double *out"] * is_listed) or "void"
+    return [*formulas, "\n".join([f"{'void' if is_listed else 'double'} {name}({signature}) {{", *arrays, *calls, "}"])]

@@ -7,17 +7,32 @@ from contextlib import contextmanager
 from itertools import count
 from typing import Any
 
-from sympy import S
+from sympy import Dummy, S
 
 from symbayes.errors import UnsupportedError
 from symbayes.render.code.functions import FUNCTIONS
 from symbayes.render.code.lowering import refusal
-from symbayes.render.code.operations import INFINITY, LOOPS, ONE, ZERO, Op, add, multiply, negative, op
+from symbayes.render.code.operations import (
+    INFINITY,
+    LOOPS,
+    ONE,
+    TRUE,
+    ZERO,
+    Op,
+    add,
+    fold,
+    fold_parts,
+    negative,
+    number,
+    op,
+)
+from symbayes.special.data import as_number
 
 LONGEST_INLINE, DEEPEST_BLOCK = 60, 90
-_STARTS = dict(zip(LOOPS, (ZERO, ONE, negative(INFINITY), INFINITY, op("true")), strict=True))
-_STEPS = {"sum": "add", "product": "multiply", "largest": "Max", "smallest": "Min", "every": "And"}
-_UFUNCS = dict(zip(LOOPS, ("add", "multiply", "maximum", "minimum", "logical_and"), strict=True))
+_STARTS = dict(zip(LOOPS, (ZERO, ZERO, ONE, negative(INFINITY), INFINITY, TRUE), strict=True))
+_STEPS = dict(zip(LOOPS, ("add", "add", "multiply", "Max", "Min", "And"), strict=True))
+_UFUNCS = dict(zip(LOOPS, ("add", "add", "multiply", "maximum", "minimum", "logical_and"), strict=True))
+_PRODUCTS = ("multiply", "divide", "share", "divide by positive", "square", "spread")
 
 
 def grouped(text: str) -> str:
@@ -33,6 +48,7 @@ class Writer:
     """Python statements, one scalar at a time. A branch is computed only if it is taken."""
 
     language: str
+    prefix = "sb"
     hoists_all = True
     """Whether any operation may be computed early, since none raises."""
 
@@ -56,8 +72,11 @@ class Writer:
     def assign(self, name: str, text: str) -> None:
         self.write(f"{name} = {text}")
 
+    def constant(self, name: str, text: str) -> None:
+        self.assign(name, text)
+
     def define(self, text: str) -> str:
-        self.assign(name := self.fresh(), text)
+        self.constant(name := self.fresh(), text)
         return name
 
     def declare(self) -> str:
@@ -75,6 +94,8 @@ class Writer:
     def _text(self, node: Op) -> str:
         if node.kind in LOOPS:
             return self.loop(node)
+        if node.kind == "spill" and self.language == "numpy":
+            return self.call(node.kind, [])
         if (method := getattr(self, f"_{node.kind}_text", None)) is not None:
             return method(node)
         return self.call(node.kind, [self.value(argument) for argument in node.args])
@@ -88,26 +109,28 @@ class Writer:
     def _add_text(self, node: Op) -> str:
         text = ""
         for term in node.args:
-            is_minus = bool(text) and (term.kind == "negative" or (term.kind == "number" and term.detail < 0))  # type: ignore[operator]
+            is_minus = bool(text) and (term.kind == "negative" or (term.kind == "number" and term.detail < 0))
             part = self.value(shown := negative(term) if is_minus else term)
-            part = part if shown.kind in ("multiply", "divide", "square") else grouped(part)
+            is_tight = shown.kind in _PRODUCTS or (not text and shown.kind in ("add", "negative"))
+            part = part if is_tight else grouped(part)
             text += f" {'-' if is_minus else '+'} {part}" if text else part
         return text
 
     def _multiply_text(self, node: Op) -> str:
-        return " * ".join(grouped(self.value(factor)) for factor in node.args)
+        first, *rest = map(self.value, node.args)
+        return " * ".join([first if node.args[0].kind in _PRODUCTS else grouped(first), *map(grouped, rest)])
 
     def _list_text(self, node: Op) -> str:
         return f"[{', '.join(map(self.value, node.args))}]"
 
     def _entry_text(self, node: Op) -> str:
-        return f"sb_entry({', '.join(map(self.value, node.args))})"
+        return f"{self.prefix}_entry({', '.join(map(self.value, node.args))})"
 
     def _undefined_text(self, node: Op) -> str:
-        return f"sb_require(False, {node.detail!r})"
+        return f"{self.prefix}_require(False, {node.detail!r})"
 
     def _number_text(self, node: Op) -> str:
-        number = float(node.detail)  # type: ignore[arg-type]
+        number = float(node.detail)
         return repr(number) if math.isfinite(number) else "-" * (number < 0) + self.infinity
 
     infinity = "np.inf"
@@ -134,7 +157,7 @@ class Writer:
         return f"{header}:"
 
     def counting(self, index: str, lower: str, upper: str) -> str:
-        return f"for {index} in np.arange({lower}, {grouped(upper)} + 1, dtype=float)"
+        return f"for {index} in {self.prefix}_range({lower}, {upper})"
 
     def _if_text(self, node: Op) -> str:
         condition, *branches = node.args
@@ -169,20 +192,26 @@ class Writer:
 
     def loop(self, node: Op) -> str:
         index, lower, upper, body = node.args
-        total = op("name", detail=node)
-        step = {"add": add, "multiply": multiply}.get(_STEPS[node.kind], lambda *pair: op(_STEPS[node.kind], *pair))
-        return self._fold_text(op("fold", index, lower, upper, total, total, _STARTS[node.kind], step(total, body)))
+        total, lost = op("name", detail=Dummy()), op("name", detail=Dummy())
+        state = [(total, _STARTS[node.kind], op(_STEPS[node.kind], total, body))]
+        if node.kind != "sum" or self.language == "mpmath":
+            return self._fold_text(fold(index, lower, upper, total, state))
+        self._uses[body] += 1
+        state.append((lost, ZERO, add(lost, op("lost", total, body))))
+        return self._fold_text(fold(index, lower, upper, add(total, lost), state))
 
     def _fold_text(self, node: Op) -> str:
-        index, lower, upper, result, *rest = node.args
-        size = len(rest) // 3
-        state, starts, steps = rest[:size], rest[size : 2 * size], rest[2 * size :]
+        (index, lower, upper), (result, entries) = node.args[:3], fold_parts(node)
+        state, starts, steps = zip(*entries, strict=True)
+        if state == steps:  # nothing changes: the variables are just given values
+            with self.scope({variable: self.define(self.value(start)) for variable, start, _ in entries}):
+                return self.value(result)
         self.hoist(steps, [index, *state])
         names = {variable: self.accumulator(self.value(start)) for variable, start in zip(state, starts, strict=True)}
         counter = self.fresh("i")
         with self.block(self.counting(counter, self.value(lower), self.value(upper)), names | {index: counter}):
             # Every step reads the old state.
-            texts = [self.define(self.value(step)) if size > 1 else self.value(step) for step in steps]
+            texts = [self.define(self.value(step)) if len(state) > 1 else self.value(step) for step in steps]
             for name, text in zip(names.values(), texts, strict=True):
                 self.assign(name, text)
         with self.scope(names):
@@ -204,7 +233,7 @@ def _certain(root: Op) -> dict[Op, None]:
 
 
 class MpmathWriter(Writer):
-    language, hoists_all = "mpmath", False
+    language, prefix, hoists_all = "mpmath", "mp", False
 
     def _number_text(self, node: Op) -> str:
         number: Any = node.detail
@@ -218,23 +247,23 @@ class MpmathWriter(Writer):
                 return f"[{', '.join(map(listed, entry))}]"
             return _exact(int(entry.p), int(entry.q)) if hasattr(entry, "q") else f"mp.mpf('{float(entry)}')"
 
-        return listed(node.detail.tolist())  # type: ignore[attr-defined]
+        return listed(node.detail.tolist())
+
+    def _if_text(self, node: Op) -> str:
+        if all(branch in self._known or branch.kind == "number" for branch in node.args[1:]):
+            return "{1} if {0} else {2}".format(*map(self.value, node.args))
+        return super()._if_text(node)
 
     def _length_text(self, node: Op) -> str:
-        return f"sb_length({self.value(node.args[0])}, {node.detail})"
-
-    def counting(self, index: str, lower: str, upper: str) -> str:
-        return f"for {index} in map(mp.mpf, range(int({lower}), int({upper}) + 1))"
+        return f"mp_length({self.value(node.args[0])}, {node.detail})"
 
 
 def _exact(numerator: int, denominator: int) -> str:
     # Python refuses decimal literals of thousands of digits.
     above, below = (hex(part) if part.bit_length() > 1000 else str(part) for part in (numerator, denominator))
+    if denominator.bit_count() == 1 and denominator > 1024:
+        return f"mp.ldexp({above}, {1 - denominator.bit_length()})"
     return f"mp.mpf({above})" + (f" / {below}" if denominator > 1 else "")
-
-
-def _floats(data: Any) -> Any:
-    return data.array.astype(float)
 
 
 class NumpyWriter(Writer):
@@ -250,16 +279,27 @@ class NumpyWriter(Writer):
         return f"sb_mpmath(lambda {', '.join(slots)}: {translation.mpmath.format(*slots)}, {', '.join(texts)})"
 
     def _data_text(self, node: Op) -> str:
-        return f"np.array({str(_floats(node.detail).tolist()).replace('inf', self.infinity)})"
+        return f"np.array({str(node.detail.array.astype(float).tolist()).replace('inf', self.infinity)})"
 
     def _length_text(self, node: Op) -> str:
-        return f"np.float64({self.value(node.args[0])}.shape[{node.detail - 1}])"  # type: ignore[operator]
+        return f"np.float64({self.value(node.args[0])}.shape[{node.detail - 1}])"
 
 
 class ArrayWriter(NumpyWriter):
     """Scalar arguments broadcast, and a loop over data is one more axis."""
 
-    _axes = 0
+    def __init__(self, roots: Iterable[Op], names: dict[Hashable, str]) -> None:
+        super().__init__(roots, names)
+        self._axes = 0
+        # What earlier loops over each plate computed is still there to use.
+        self._plates: dict[tuple[Op, Op, Op], tuple[str, dict[Op, str]]] = {}
+
+    @contextmanager
+    def scope(self, bound: dict[Op, str] | None = None) -> Iterator[None]:
+        outer, self._plates = self._plates, {} if bound else dict(self._plates)
+        with super().scope(bound):
+            yield
+        self._plates = outer
 
     def _undefined_text(self, node: Op) -> str:
         return "np.nan"
@@ -281,15 +321,22 @@ class ArrayWriter(NumpyWriter):
     def loop(self, node: Op) -> str:
         index, lower, upper, body = node.args
         self.hoist([body], [index])
-        counter, counts = self.fresh("i"), self.fresh()
-        self.assign(
-            f"{counter}, {counts}", f"sb_span({self.value(lower)}, {self.value(upper)}, len(shape) + {self._axes})"
-        )
+        if (plate := (index, lower, upper)) not in self._plates:
+            counter, counts = self.fresh("i"), self.fresh()
+            span = f"sb_span({self.value(lower)}, {self.value(upper)}, len(shape) + {self._axes})"
+            self.assign(f"{counter}, {counts}", span)
+            self._plates[plate] = counts, {index: counter}
+        counts, known = self._plates[plate]
         self._axes += 1
-        with self.scope({index: counter}):
+        with self.scope({index: known[index]}):
+            self._known |= known
             terms = self.value(body)
+            known = self._known
         self._axes -= 1
+        self._plates[plate] = counts, known
         start = self.value(_STARTS[node.kind])
+        if node.kind == "sum":
+            return self.define(f"sb_sum(np.where({counts}, {terms}, 0.0))")
         return self.define(
             f"np.{_UFUNCS[node.kind]}.reduce(np.where({counts}, {terms}, {start}), axis=0, initial={start})"
         )
@@ -307,18 +354,26 @@ def _parts(root: Op) -> Iterator[Op]:
                 pending += node.args
 
 
+def _long_double(number: Any) -> str:
+    if not number.is_Rational:
+        return "INFINITY" if number > 0 else "-INFINITY"
+    if number and not S(10) ** -4900 < abs(number) < S(10) ** 4900:
+        raise refusal("a number out of the range of floats")
+    digits, mark, exponent = str(number.evalf(22)).partition("e")
+    return f"{digits.rstrip('0') if '.' in digits else digits + '.'}{mark}{exponent}L".replace(".L", ".0L")
+
+
 class CWriter(Writer):
-    language, infinity = "c", "INFINITY"
+    language, infinity, hoists_all = "c", "INFINITY", False
 
     def assign(self, name: str, text: str) -> None:
         self.write(f"{name} = {text};")
 
-    def define(self, text: str) -> str:
-        self.assign(f"const double {(name := self.fresh())}", text)
-        return name
+    def constant(self, name: str, text: str) -> None:
+        self.assign(f"const long double {name}", text)
 
     def declare(self) -> str:
-        self.write(f"double {(name := self.fresh())};")
+        self.write(f"long double {(name := self.fresh())};")
         return name
 
     def accumulator(self, start: str) -> str:
@@ -338,23 +393,36 @@ class CWriter(Writer):
         return f"if ({test})"
 
     def counting(self, index: str, lower: str, upper: str) -> str:
-        return f"for (double {index} = {lower}; {index} <= {grouped(upper)}; {index}++)"
+        self.write(f"if (!({upper} - {grouped(lower)} < 1e9)) return SB_DOUBTFUL;")
+        return f"for (long double {index} = {lower}; {index} <= {grouped(upper)}; {index}++)"
 
     def _undefined_text(self, node: Op) -> str:
+        self.write("return SB_ILLEGAL;")
         return "NAN"
 
+    def _if_text(self, node: Op) -> str:
+        if any(branch.raises or (branch.loops and branch not in self._known) for branch in node.args[1:]):
+            return super()._if_text(node)
+        return "{} ? {} : {}".format(*(grouped(self.value(part)) for part in node.args))
+
+    def _number_text(self, node: Op) -> str:
+        return _long_double(node.detail)
+
     def _data_text(self, node: Op) -> str:
-        numbers = ", ".join(map(repr, _floats(node.detail).ravel().tolist())).replace("inf", self.infinity)
-        self.write(f"static const double {(name := self.fresh())}[] = {{{numbers or 0}}};")
+        numbers = ", ".join(
+            _long_double(number(entry).detail if isinstance(entry, (int, float)) else as_number(entry))
+            for entry in node.detail.array.ravel().tolist()
+        )
+        self.write(f"static const long double {(name := self.fresh())}[] = {{{numbers or 0}}};")
         return name
 
     def _extent(self, base: Op, axis: int) -> str:
         if base.kind == "data":
-            return str(base.detail.array.shape[axis - 1])  # type: ignore[attr-defined]
+            return str(base.detail.array.shape[axis - 1])
         return f"{self.value(base)}size{axis}"
 
     def _length_text(self, node: Op) -> str:
-        return f"(double){self._extent(node.args[0], int(node.detail))}"  # type: ignore[call-overload]
+        return f"(long double){self._extent(node.args[0], int(node.detail))}"
 
     def _entry_text(self, node: Op) -> str:
         base, *indices = node.args
