@@ -3,18 +3,18 @@
 from __future__ import annotations
 
 import copy
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from functools import partial
 from os import PathLike
 from typing import TYPE_CHECKING, Any, Self
 
-from sympy import Basic, Expr, Tuple
+from sympy import Basic, Expr, S, Tuple
 
 from symbayes.api.derivation import Derivation
 from symbayes.api.joint import JointLaw
 from symbayes.budget import DEFAULT, budgeted_methods, within
 from symbayes.calculus.joint import Joint
-from symbayes.errors import ModelError
+from symbayes.errors import ModelError, UnsupportedError
 from symbayes.families import Distribution
 from symbayes.inference.conditionals import conditional_law
 from symbayes.inference.posterior import Posterior
@@ -23,18 +23,21 @@ from symbayes.inference.working.derivations import derivation, is_query
 from symbayes.inference.working.gibbs import full_conditionals
 from symbayes.inference.working.opening import sufficient_statistics
 from symbayes.model import (
+    Ask,
     Graph,
     build_graph,
     check_values,
-    read_expression,
     read_model,
+    read_quantity,
     read_query,
     read_text,
+    requirements_of,
 )
 from symbayes.model.summaries import Summaries, is_statistic
-from symbayes.oracle import substitute
+from symbayes.oracle import evaluate, substitute
 from symbayes.oracle.inputs import as_dict
-from symbayes.special import Requirement, free
+from symbayes.special import Length, Requirement, Where, free
+from symbayes.special.requirements import split
 
 if TYPE_CHECKING:
     from symbayes.api.summary import Summary
@@ -43,6 +46,8 @@ if TYPE_CHECKING:
 @budgeted_methods
 class Core:
     timeout: float | None
+    _conditions: list[Requirement] | None = None
+    """What the question in hand needs of the constants and data. Only a copy from `_asking` can carry any."""
 
     def __init__(self, source: str | Mapping[Any, Any], /, *, timeout: float | None = DEFAULT, **options: Any) -> None:
         if not isinstance(source, (str, Mapping)):
@@ -94,11 +99,12 @@ class Core:
 
     def posterior(self, *quantities: str | Basic) -> Any:
         """The law of an unknown or an expression, given what is observed; of several unknowns, their joint law."""
-        nodes = [self.quantity(quantity) for quantity in quantities]
+        model = self._asking()
+        nodes = [model.quantity(quantity) for quantity in quantities]
         nodes = nodes or [u.node for u in self.inference.joint.unknowns if u.symbol in self.graph.random]
         asker, asked = self._asker(Tuple(*nodes))
         if len(nodes) == 1:
-            return self._law(asker.law(asked[0]))
+            return model._law(asker.law(asked[0]))
         return JointLaw({node: self._law(law) for node, law in asker.joint_law(list(asked)).items()})
 
     def marginal(self, quantity: str | Basic) -> Distribution:
@@ -112,6 +118,7 @@ class Core:
     def derive(self, *subjects: str | Basic) -> Derivation:
         """The worked derivation of unknowns, expressions or queries such as "P(x > 0)"; by default, every unknown."""
         read = [read_query(self.graph, str(s)) if is_query(str(s)) else self.quantity(s) for s in subjects]
+        self._require(rule for subject in read for rule in split(subject)[1])
         return Derivation(*derivation(self.inference, read, self.values))
 
     def gibbs(self) -> Derivation:
@@ -157,22 +164,49 @@ class Core:
         members += [(definition.node, definition.value) for definition in self.graph.definitions if definition.plates]
         for node, value in members:
             if str(text) in (str(node), str(node.args[0])):
+                self._require(rule.within(self.graph.plates) for rule in requirements_of(value))
                 return value
-        expression = read_expression(self.graph, str(text))
+        expression, rules = read_quantity(self.graph, str(text))
         if isinstance(expression, Tuple) or free(expression).isdisjoint(self.graph.random):
             raise ModelError(f"{text} is not a random variable of the model, or an expression in them")
         if not isinstance(expression, Expr):
             raise ModelError(f"{text} is an event, not a quantity: ask for P({text}), or write `1 if {text} else 0`")
+        self._require(rules)
         return expression
 
     def bound(self, expression: Basic) -> Basic:
         """The expression with the given values put in."""
-        return _bound(self.summaries, self.values, expression)
+        whole = Where(expression, *self._conditions) if self._conditions else expression
+        return _bound(self.summaries, self.values, whole)
+
+    def _asking(self) -> Self:
+        """A copy for one question, whose answers carry the conditions of all that it reads."""
+        model = copy.copy(self)
+        model._conditions = []
+        return model
+
+    def _require(self, rules: Iterable[Requirement]) -> None:
+        """Every quantity and event that is read passes here, so that none is undefined with positive probability."""
+        for rule in rules:
+            if rule.has(Ask, Length):
+                continue
+            is_random = self.inference.joint.base.varies(rule)
+            for condition in Asker(self.inference, self.values).conditions([rule]):
+                if self._conditions is not None:
+                    self._conditions.append(condition)
+                elif not free(known := self.bound(Where(S.One, condition))):
+                    evaluate(known, digits=3)
+                elif is_random:
+                    names = ", ".join(sorted(map(str, free(known))))
+                    raise UnsupportedError(
+                        f"{rule.message}, which depends on {names}; give values, or `assume` a range"
+                    )
 
     def _asker(self, subject: Basic) -> tuple[Asker, Basic]:
         return Asker(self.inference, self.values), subject
 
     def _law(self, law: Distribution) -> Distribution:
+        law = law.under((*self._conditions, *law.conditions)) if self._conditions else law
         return law.map(partial(_bound, self.summaries, self.values)) if self.values or self.summaries.given else law
 
     def _with(self, inference: Posterior, values: dict[str, Any]) -> Self:

@@ -43,10 +43,11 @@ class Choice:
 class Decisions(Reader):
     def expected_loss(self, loss: Text, action: str = "a") -> Expr:
         """The posterior expected loss. The action stays a symbol, like any other name that the model lacks."""
-        value = self._scalar(loss)
+        model = self._asking()
+        value = model._scalar(loss)
         if self.graph.symbols.get(action) in free(value):
             raise ModelError(f"{action} is a name in the model too; call the action something else, and pass action=")
-        return self._decided(Posterior.expectation, value)
+        return model._decided(Posterior.expectation, value)
 
     def bayes_action(
         self, loss: Text, action: str | Sequence[str] = "a", *, lower: Any = None, upper: Any = None
@@ -55,8 +56,9 @@ class Decisions(Reader):
 
         `action` names a number or a vector in the loss, or lists several numbers. `lower` and `upper` bound a number.
         """
-        value, symbol = self._problem(loss, action)
-        return self._decided(lambda posterior, v: self._bayes_rule(posterior, v, symbol, lower, upper), value)
+        model = self._asking()
+        value, symbol = model._problem(loss, action)
+        return model._decided(lambda posterior, v: self._bayes_rule(posterior, v, symbol, lower, upper), value)
 
     def choose(self, losses: Mapping[Any, Text]) -> Choice:
         """The expected loss of each of finitely many actions, and which is least."""
@@ -65,7 +67,8 @@ class Decisions(Reader):
             expected = [posterior.simplified(posterior.expectation(loss)) for loss in listed]
             return Tuple(*expected, best_of(expected))
 
-        *expected, best = self._decided(compared, Tuple(*self._listed(losses).values()))
+        model = self._asking()
+        *expected, best = model._decided(compared, Tuple(*model._listed(losses).values()))
         return Choice(dict(zip(losses, expected, strict=True)), best)
 
     def rejection_region(self, null: Text, K0: Any = 1, K1: Any = 1) -> Basic:

@@ -90,14 +90,15 @@ class TestsOfHypotheses(Reader):
 
         A list is named "H0", "H1" and so on. `prior` gives them prior probabilities in place of the model's own.
         """
+        model = self._asking()
         if isinstance(hypotheses, (str, Basic)):
-            null = self._event(hypotheses)
-            return Hypotheses(self, {"H0": null, "H1": negation(null)}, prior)
+            null = model._event(hypotheses)
+            return Hypotheses(model, {"H0": null, "H1": negation(null)}, prior)
         if isinstance(hypotheses, Sequence):
             hypotheses = {f"H{place}": text for place, text in enumerate(hypotheses)}
         if not isinstance(hypotheses, Mapping) or len(hypotheses) < 2:
             raise ModelError("a test needs one event, or a list or mapping of at least two")
-        return Hypotheses(self, {name: self._event(text) for name, text in hypotheses.items()}, prior)
+        return Hypotheses(model, {name: model._event(text) for name, text in hypotheses.items()}, prior)
 
     def lower_bound(self, null: Text, alternatives: str = "all", prior: Any = "1/2") -> LowerBound:
         """Bounds for a point null over "all" priors on the alternative, or over "symmetric" unimodal ones."""

@@ -10,7 +10,7 @@ from sympy import Basic, Expr
 from symbayes.api.core import Core
 from symbayes.errors import ModelError
 from symbayes.families.arguments import as_scalar
-from symbayes.model import read_expression
+from symbayes.model import read_quantity, requirements_of
 from symbayes.model.summaries import Summaries
 from symbayes.special import free, replace
 from symbayes.special.matrices import is_matrix
@@ -36,13 +36,17 @@ class Reader(Core):
         graph = self.graph
         names = {**graph.symbols, **(actions or {})}
         if isinstance(text, str):
-            return read_expression(graph, text, actions)
+            value, rules = read_quantity(graph, text, actions)
+            self._require(rules)
+            return value
         value = text if isinstance(text, Basic) else as_scalar(text)
         known = {str(each.symbol): each.value for each in graph.definitions if not each.plates}
         names |= {
             name: v for name, v in known.items() if names[name] not in graph.observed and name not in (actions or ())
         }
-        return replace(value, {symbol: names[symbol.name] for symbol in free(value) if symbol.name in names})
+        value = replace(value, {symbol: names[symbol.name] for symbol in free(value) if symbol.name in names})
+        self._require(rule for rule in requirements_of(value) if free(rule).isdisjoint((actions or {}).values()))
+        return value
 
     def _scalar(self, text: Any, actions: Mapping[str, Basic] | None = None) -> Expr:
         value = self._read(text, actions)

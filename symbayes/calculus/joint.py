@@ -20,10 +20,11 @@ from symbayes.calculus.nodes import Alternatives, Dirac, branches, dimensions, p
 from symbayes.calculus.normalising import normalised
 from symbayes.calculus.order import by_preference
 from symbayes.calculus.scope import Scope
-from symbayes.errors import UnsupportedError
+from symbayes.errors import ImproperPosteriorError, UnsupportedError
 from symbayes.families import Density, Mass, Mixture
+from symbayes.model.domains import on_constants
 from symbayes.model.structure import Definition, Draw, Graph
-from symbayes.special import Requirement, free
+from symbayes.special import Requirement, free, replace, undefined
 from symbayes.special.matrices import is_matrix
 
 LONGEST_UNROLLED_PLATE = 16
@@ -71,6 +72,11 @@ class Joint:
     @property
     def is_improper(self) -> bool:
         return any(factor.proper is not S.true for factor in self.factors)
+
+    @cached_property
+    def supports(self) -> Scope:
+        """Knows what holds wherever the density is not 0."""
+        return self.base.assuming(*(c for factor in self.factors for c in factor.kernel.conditions))
 
     def _drawn(self, draw: Draw, scope: Scope) -> list[Factor]:
         law, is_known = draw.law, not scope.varies(Basic(*draw.symbols))
@@ -121,6 +127,8 @@ class Joint:
 
     def _normalised(self, kernel: Kernel, draw: Draw, scope: Scope, is_likelihood: bool) -> tuple[Kernel, Basic]:
         divided, proper = normalised(kernel, draw.nodes, scope)
+        if scope.varies(replace(proper, dict.fromkeys(draw.nodes, S.Zero))):
+            return self._normalised_for_every_parent(kernel, draw, scope, proper)
         if is_likelihood and proper not in (S.true, S.false) and not scope.varies(proper) and not dimensions(proper):
             # A likelihood has to be a density, so what makes it one is a condition on the constants.
             message = f"the density of {draw.nodes[0]} has no finite integral unless {proper}"
@@ -128,6 +136,32 @@ class Joint:
             self.requirements += rules
             return normalised(kernel, draw.nodes, scope.assuming(*rules))
         return divided, proper
+
+    def _normalised_for_every_parent(
+        self, kernel: Kernel, draw: Draw, scope: Scope, proper: Basic
+    ) -> tuple[Kernel, Basic]:
+        """Divided for some parents and left raw for the rest, a kernel would weigh them by its arbitrary constant."""
+        seen = [event.condition for event in self.graph.events if free(event.condition).isdisjoint(draw.symbols)]
+        scope, node = scope.assuming(*seen), draw.nodes[0]
+        random = [c for c in And.make_args(proper) if scope.varies(c)]
+        for condition in (c for c in random if not dimensions(c) and not scope.facts.holds(c)):
+            parents = ", ".join(sorted(map(str, free(condition) & scope.unknowns)))
+            message = (
+                f"the kernel of {node} has a finite integral only where {condition}; truncate {parents} to that range"
+            )
+            if (rules := on_constants(condition, self.graph, scope.facts)) is None:
+                raise ImproperPosteriorError(message)
+            error = "ImproperPosteriorError"
+            self.requirements += [
+                Requirement(r.left, r.relation, r.right, message, r.plates, error).within(draw.plates) for r in rules
+            ]
+        otherwise = undefined(
+            f"the kernel of {node} has no finite integral for some values of its parents; truncate them"
+        )
+        divided, proper = normalised(
+            kernel, draw.nodes, scope.assuming(*(c for c in random if not dimensions(c))), otherwise
+        )
+        return divided, And(*(c for c in And.make_args(proper) if not scope.varies(c)))
 
     def _observed(self, definition: Definition, scope: Scope) -> Factor:
         node, value = definition.node, definition.value

@@ -12,7 +12,7 @@ from sympy import Abs, Add, And, Basic, Expr, Mul, Or, Product, S, exp, log, pi
 from symbayes.algebra import factors, mentions, size, tidy
 from symbayes.calculus import matrices
 from symbayes.calculus.conditions import simplified
-from symbayes.calculus.nodes import indicator, negation, restricted
+from symbayes.calculus.nodes import indicator, negation, relation, restricted
 from symbayes.calculus.products import LONGEST_RISING_PRODUCT
 from symbayes.calculus.scope import Scope
 from symbayes.calculus.sums import Plates, scaled, summed
@@ -241,6 +241,8 @@ class _Builder:
     def record(self, base: Expr, exponent: Expr, plates: Plates) -> None:
         if base is S.Zero and exponent.is_positive and not plates:
             self.parts.append(ZERO)
+        elif base is S.Zero and self.scope.facts.nonnegative(exponent):
+            self.constrain(relation(exponent, "=="), plates)
         elif base.is_Rational and base.q != 1:
             self.record(S(base.p), exponent, plates)
             self.record(S(base.q), -exponent, plates)

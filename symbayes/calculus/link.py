@@ -9,10 +9,11 @@ from sympy import Basic, Dummy, Expr, S, oo
 
 from symbayes.algebra import coefficients, tidy
 from symbayes.calculus.conditions import positive
+from symbayes.calculus.existence import added, unguarded
 from symbayes.calculus.kernel import Kernel
 from symbayes.calculus.laws import law_of_pieces
 from symbayes.calculus.measure import Measure
-from symbayes.calculus.nodes import Alternatives, added, dimensions
+from symbayes.calculus.nodes import Alternatives, dimensions
 from symbayes.calculus.scope import Scope
 from symbayes.calculus.solve import Grade, Known, Piece, Solver
 from symbayes.calculus.sums import Plates
@@ -130,6 +131,11 @@ class Link:
             self.unknown.symbol,
         }
 
+    @property
+    def support(self) -> list[Basic]:
+        """What holds of the unknown wherever it has mass."""
+        return Kernel(constraints=self.local.constraints).renamed({self.variable: self.unknown.node}).conditions
+
     def average(self, weight: Expr) -> Expr:
         """E(weight), for a weight written in `variable`."""
         if self.named is not None and (found := coefficients(weight, self.variable)):
@@ -137,7 +143,11 @@ class Link:
                 S.Zero if c == 0 else self.named.mean() if k == 1 else self.named.moment(k) for k, c in enumerate(found)
             ]
             if not any(map(dimensions, moments)):
-                return added(c * tidy(self.scope.facts.refine(m)) for c, m in zip(found, moments, strict=True))
+                *lower, top = (c * tidy(self.scope.facts.refine(m)) for c, m in zip(found, moments, strict=True))
+                if 0 not in self.scope.facts.signs(found[-1]):
+                    # The highest power diverges first, and outgrows the others.
+                    lower = [unguarded(term, self.scope)[0] for term in lower]
+                return added([*lower, top], self.scope)
         return self.measure.average(weight)
 
     def propriety(self) -> list[Requirement]:

@@ -9,20 +9,19 @@ from dataclasses import replace as updated
 from math import comb
 
 import sympy
-from sympy import Add, And, Basic, Derivative, Dummy, Expr, Integral, Mul, Or, S, Subs, Sum, Tuple, exp, log, oo
+from sympy import Add, And, Basic, Derivative, Dummy, Expr, Integral, Mul, S, Subs, Sum, Tuple, exp, log, oo
 
-from symbayes.algebra import collect, linear, tidy, without
+from symbayes.algebra import coefficients, collect, linear, tidy, without
 from symbayes.calculus.conditions import positive
+from symbayes.calculus.existence import added, has_guard, is_exception, unguarded
 from symbayes.calculus.kernel import EULER, Kernel
 from symbayes.calculus.nodes import (
     Alternatives,
     Dirac,
-    added,
     as_plain_sums,
     choices,
     dimensions,
     first_split,
-    is_unbounded,
     ranges,
     relation,
     restricted,
@@ -31,7 +30,7 @@ from symbayes.calculus.nodes import (
 from symbayes.calculus.parts import Part, parts
 from symbayes.calculus.scope import Scope
 from symbayes.calculus.solve import Grade, Piece, Solver, within_range
-from symbayes.special import Either, Generic, cases, free, nodes, over, rebuild, replace, rewrite
+from symbayes.special import Either, Generic, cases, free, over, replace
 
 MOST_TERMS_SPLIT_TOGETHER = 2
 
@@ -55,11 +54,17 @@ class Measure:
         if self.variable not in free(weight):
             return weight
         terms = []
-        for condition, value in self._branches(weight):
+        for condition, value in self._branches(self._with_zeros_apart(weight)):
             for divisor, rest in self._cancelled(value):
                 if kernel := (self.kernel * divisor).where(condition, scope=self.scope):
                     terms += [self._over(part, rest) for part in parts(kernel, self.variable, self.scope)]
-        return added(terms)
+        return added(terms, self.scope)
+
+    def _with_zeros_apart(self, weight: Expr) -> Expr:
+        """The binomial coefficient of counts is 0 where its gamma functions have a pole."""
+        found = (node for node in surface(weight, frozenset((self.variable,))) if isinstance(node, sympy.binomial))
+        counts = (node for node in found if node.args[0].is_nonnegative and all(n.is_integer for n in node.args))
+        return replace(weight, {n: cases((n, relation(n.args[0], ">=", n.args[1])), (0, True)) for n in counts})
 
     def _cancelled(self, weight: Expr) -> list[tuple[Kernel, Expr]]:
         """The weight as a sum of kernel × rest, where each kernel cancels an earlier normaliser in this one.
@@ -81,14 +86,16 @@ class Measure:
             found.append((Kernel({(marks[mark], ()): order for mark, order in powers.items()}), rest * coefficient))
         return found
 
-    def share(self, kernel: Kernel, factor: Expr = S.One, convergence: tuple[Expr, ...] = ()) -> Expr:
-        """factor × kernel / normaliser."""
+    def share(
+        self, kernel: Kernel, factor: Expr = S.One, convergence: tuple[Expr, ...] = (), weight: Expr = S.One
+    ) -> Expr:
+        """factor × kernel / normaliser. Where the integral diverges it is infinite, unless its weight is 0."""
         value = factor * (kernel.unconstrained() / self.normaliser).expression(self.scope)
         finite = self.scope.facts.refine(And(*map(positive, convergence)))
         open_constraints = tuple(c for c in kernel.constraints if not self.scope.facts.holds(c[0]))
         plated = Kernel(constraints=tuple(c for c in open_constraints if c[1])).expression(self.scope)
         region = And(*(condition for condition, plates in open_constraints if not plates))
-        return cases((plated * Generic(value, finite, kernel.sign * oo), region), (0, True))
+        return cases((plated * Generic(value, finite, kernel.sign * weight * oo), region), (0, True))
 
     def _branches(self, weight: Expr) -> Iterator[tuple[Basic, Expr]]:
         """The weight on each side of its kinks and jumps; sides on which it is 0 are left out."""
@@ -112,43 +119,32 @@ class Measure:
         if x.is_integer and part.upper - part.lower in (0, 1):
             return Add(*(self._over(piece.part, weight) for piece in self.solver.closed(part) or ()))
         bases = {base for base, _ in part.kernel.powers}
-        closed, left = [], defaultdict(list)
+        closed, left = [], []
         for function, coefficient in collect(self._prepared(weight, part, bases), frozenset((x,))).items():
             if not self.numeric and (value := self._closed(part, function)) is not None:
-                closed.append(coefficient * self._unless_absent(part, value))
+                closed.append(coefficient * value)
             else:
-                # An inner integral joins this one.
-                joined = [factor for factor in Mul.make_args(function) if isinstance(factor, Integral)]
-                left[Mul(*joined)].append(coefficient * without(function, *joined))
-        if not closed and list(left) == [S.One]:
-            left[S.One] = [weight]
-        for joined_factors, weights in left.items():
+                left.append((function, coefficient))
+        if len(closed) + len(left) > 1 and any(map(has_guard, closed)) and (left or not coefficients(weight, x)):
+            # Terms may diverge apart, as 1/x and exp(−x)/x do at 0, where their difference does not.
+            formula, existence = unguarded(Add(*closed), self.scope)
+            if left or not self.scope.facts.holds(existence.defined):
+                apart = Add(formula, *self._standing(part, left))
+                return Generic(apart, existence.finite, Add(*self._standing(part, [(weight, S.One)])))
+        is_whole = not closed and not any(isinstance(f, Integral) for term, _ in left for f in Mul.make_args(term))
+        return added([*closed, *self._standing(part, [(weight, S.One)] if is_whole else left)], self.scope)
+
+    def _standing(self, part: Part, terms: list[tuple[Expr, Expr]]) -> Iterator[Expr]:
+        """Integrals for terms, each a function with its coefficient. An inner integral joins the one round it."""
+        groups = defaultdict(list)
+        for function, coefficient in terms:
+            joined = [f for f in Mul.make_args(function) if isinstance(f, Integral) and self.variable in free(f)]
+            groups[Mul(*joined)].append(coefficient * without(function, *joined))
+        for joined_factors, weights in groups.items():
             powers = [factor.as_base_exp() for factor in Mul.make_args(joined_factors) if factor != 1]
             kernel = Kernel.product([part.kernel, *(Kernel({(base, ()): order}) for base, order in powers)])
-            outside, inside = Add(*weights).as_independent(x, as_Add=False)
-            closed.append(self.share(self.solver.numeric(updated(part, kernel=kernel), inside).normaliser, outside))
-        return added(closed)
-
-    def _unless_absent(self, part: Part, value: Expr) -> Expr:
-        """A mixture's term whose weight is 0 adds nothing, even if its own moment is infinite."""
-        if not any(map(is_unbounded, nodes(value))):
-            return value
-        weights = [
-            base
-            for (base, plates), order in part.kernel.powers.items()
-            if order.is_positive and not plates and base is not EULER and (base, plates) not in self.kernel.powers
-            if not (self.scope.varies(base) or self.variable in free(base) or self.scope.facts.positive(base))
-        ]
-        if (absent := Or(*(relation(weight, "==") for weight in weights))) is S.false:
-            return value
-
-        def rule(node: Basic, parts: tuple[Basic, ...]) -> Basic:
-            if isinstance(node, Generic) and is_unbounded(parts[2]):
-                return Generic(parts[0], parts[1] | absent, parts[2])
-            return rebuild(node, parts)
-
-        is_infinite = any(factor in (oo, -oo) for factor in Mul.make_args(value))
-        return Generic(0, absent, value) if is_infinite else rewrite(value, rule)
+            outside, inside = Add(*weights).as_independent(self.variable, as_Add=False)
+            yield self.share(self.solver.numeric(updated(part, kernel=kernel), inside).normaliser, outside)
 
     def _prepared(self, weight: Expr, part: Part, bases: set[Expr]) -> Expr:
         """The weight with logarithms of products as sums, and without guards against cancellation."""
@@ -217,7 +213,8 @@ class Measure:
 
     def _mass(self, piece: Piece) -> Expr:
         """Where a coefficient is 0, as z in exp(−x − zx²), the rule's condition fails and the rest may yet converge."""
-        value, part = self.share(piece.normaliser, S.One, piece.convergence), piece.part
+        part = piece.part
+        value = self.share(piece.normaliser, S.One, piece.convergence, self._mixing_weight(part))
         if piece.shape is None or (piece.grade is Grade.NAMED and len(piece.shape.statistics) < 2):
             return value
         doubts = [gap for gap in piece.convergence if not self.scope.facts.positive(gap)]
@@ -226,10 +223,15 @@ class Measure:
             if is_discrete and any(tidy(gap / coefficient).is_number for gap in doubts):
                 kernel = part.kernel * Kernel({(EULER, ()): -coefficient * statistic})
                 rest = self._over(updated(part, kernel=kernel), S.One)
-                if (restricted(rest) or (rest,))[0] not in (oo, -oo):
-                    # As a case, a guard of the rest does not pass for one of the whole.
-                    value = _except_at_zero(value, coefficient, cases((rest, relation(coefficient, "==")), (0, True)))
+                if not is_exception((restricted(rest) or (rest,))[0]):
+                    value = Generic(value, relation(coefficient, "!="), rest)
         return value
+
+    def _mixing_weight(self, part: Part) -> Expr:
+        """The factors of a mixture's term that may be 0."""
+        own = (key for key, order in part.kernel.powers.items() if order.is_positive and key not in self.kernel.powers)
+        bases = [base for base, plates in own if not plates and base is not EULER and self.variable not in free(base)]
+        return Mul(*(sympy.Abs(base, evaluate=False) for base in bases if not self.scope.facts.positive(base)))
 
     def _absorbing(self, part: Part, degree: int, signed: dict[Expr, int]) -> Expr | None:
         """A power of a variable of one sign is one more factor of the kernel."""
@@ -246,7 +248,7 @@ class Measure:
             return None
         sides = (within_range(part.kernel, part, x).where(relation(x, side), scope=part.outer) for side in "<>")
         halves = [self._absorbing(half, degree, {}) for side in sides for half in parts(side, x, part.outer)]
-        return None if None in halves else added(halves)
+        return None if None in halves else added(halves, self.scope)
 
     def _from_root(self, part: Part, degree: int, signed: dict[Expr, int]) -> Expr | None:
         """Where the kernel has one linear factor, expands the power in that factor."""
@@ -316,11 +318,3 @@ def _derivative(value: Expr, orders: list[tuple[Basic, int]]) -> Expr | None:
         for _ in range(order):
             value = sympy.diff(value, tilt, simplify=False)
     return None if value.has(Derivative, Subs) else value
-
-
-def _except_at_zero(value: Expr, coefficient: Expr, there: Expr) -> Expr:
-    """A guard against divergence stays outermost, where later steps look for it."""
-    if not (isinstance(value, Generic) and is_unbounded(value.args[2])):
-        return Generic(value, relation(coefficient, "!="), there)
-    formula, finite, divergent = value.args
-    return Generic(_except_at_zero(formula, coefficient, there), finite | relation(coefficient, "=="), divergent)

@@ -11,11 +11,9 @@ import sympy
 from sympy import Abs, And, Basic, Expr, Integral, Max, Min, Or, Piecewise, Product, S, Sum
 from sympy.core.relational import Relational
 
-from symbayes.special import Either, Expm1, Generic, Undefined, cases, free, rebuild, replace, rewrite, undefined
+from symbayes.special import Either, Expm1, cases, free, rebuild, replace, rewrite
 from symbayes.special.base import Node
 from symbayes.special.requirements import RELATIONS
-
-NO_EXPECTATION = "the expectation diverges or is undefined"
 
 
 class Alternatives(Node):
@@ -150,33 +148,6 @@ def _depending(expression: Basic, variables: frozenset[Basic]) -> int:
     if isinstance(expression, Integral):
         return dimensions(expression)
     return max(_depending(argument, variables) for argument in expression.args)
-
-
-def is_unbounded(value: Basic) -> bool:
-    """Whether a term or factor of the value is infinite or undefined."""
-    if value.is_Add or value.is_Mul or isinstance(value, Generic):
-        return any(map(is_unbounded, value.args))
-    return value in (S.Infinity, S.NegativeInfinity, S.NaN, S.ComplexInfinity) or isinstance(value, Undefined)
-
-
-def added(terms: Iterable[Expr]) -> Expr:
-    """The sum of parts of an expectation. Two that cancel as formulas leave it undefined where they diverge."""
-    terms = list(terms)
-    total = sympy.Add(*terms)
-    kept = {part.as_coeff_Mul()[1] for part in sympy.Add.make_args(total)}
-    lost = [part for term in terms for part in sympy.Add.make_args(term) if part.as_coeff_Mul()[1] not in kept]
-    finite = And(*map(_finite_where, lost)) if total not in (S.Infinity, S.NegativeInfinity) else S.true
-    return Generic(total, finite, undefined(NO_EXPECTATION))
-
-
-def _finite_where(value: Expr) -> Basic:
-    if value.is_Add or value.is_Mul:
-        return And(*map(_finite_where, value.args))
-    if cut := restricted(value):
-        return Or(negation(cut[1]), _finite_where(cut[0]))
-    if isinstance(value, Generic):
-        return Or(value.args[1] & _finite_where(value.args[0]), negation(value.args[1]) & _finite_where(value.args[2]))
-    return S(not is_unbounded(value))
 
 
 def as_plain_sums(expression: Expr, variables: frozenset[Basic]) -> Expr:

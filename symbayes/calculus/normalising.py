@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from sympy import And, Basic, S, oo
+from sympy import And, Basic, Expr, S, oo
 
 from symbayes.calculus.conditions import positive
 from symbayes.calculus.elimination import eliminate
@@ -18,8 +18,8 @@ from symbayes.special import Generic
 from symbayes.special.matrices import is_matrix
 
 
-def normalised(kernel: Kernel, nodes: tuple[Basic, ...], scope: Scope) -> tuple[Kernel, Basic]:
-    """The kernel over its integral where that is finite and as it was elsewhere; and when the integral is finite."""
+def normalised(kernel: Kernel, nodes: tuple[Basic, ...], scope: Scope, otherwise: Expr = S.One) -> tuple[Kernel, Basic]:
+    """The kernel over its integral, or times `otherwise` where that diverges; and when it is finite."""
     stand_ins = {node: node if node.is_symbol else Unknown(node.args[0], node).variable for node in nodes}
     unknowns = [Unknown(symbol, symbol) for symbol in stand_ins.values()]
     own = kernel.renamed(stand_ins)
@@ -40,4 +40,4 @@ def normalised(kernel: Kernel, nodes: tuple[Basic, ...], scope: Scope) -> tuple[
     finite = And(*gaps, *([relation(value, "<", oo)] if dimensions(value) else []))
     if finite is S.true:
         return kernel / total, finite
-    return kernel * Kernel({(Generic(1 / value, finite, 1), ()): S.One}), finite
+    return kernel * Kernel({(Generic(1 / value, finite, otherwise), ()): S.One}), finite

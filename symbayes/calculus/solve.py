@@ -9,6 +9,7 @@ import sympy
 from sympy import Add, Basic, Dummy, Expr, Integral, Mul, S, Sum, Tuple, exp, oo
 
 from symbayes.algebra import coefficients, collect, factors, mentions, tidy
+from symbayes.calculus.existence import has_guard
 from symbayes.calculus.kernel import EULER, Kernel
 from symbayes.calculus.nodes import (
     Alternatives,
@@ -16,7 +17,6 @@ from symbayes.calculus.nodes import (
     as_plain_sums,
     choices,
     dimensions,
-    is_unbounded,
     ranges,
     relation,
     restricted,
@@ -204,7 +204,7 @@ class Solver:
         if len(found) > 1 or (law := found[0].law) is None or found[0].convergence:
             return None
         mean = part.scope.facts.refine(Add(*(weight * law.moment(k) for k, weight in enumerate(weights))))
-        if dimensions(mean) or is_unbounded(mean):
+        if dimensions(mean) or has_guard(mean):
             return None
         return [Piece(part, found[0].normaliser * Kernel.of(mean, part.scope), Grade.CLOSED)]
 

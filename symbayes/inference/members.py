@@ -12,17 +12,19 @@ from symbayes.algebra import collect, mentions, without
 from symbayes.algebra.matrices import Mismatch
 from symbayes.calculus.chains.gaussian import GaussianPath
 from symbayes.calculus.chains.path import Recurrence
+from symbayes.calculus.conditions import simplified
 from symbayes.calculus.densities import expressions_of
+from symbayes.calculus.existence import added, unguarded
 from symbayes.calculus.link import Link
 from symbayes.calculus.matrices.links import standing_links
 from symbayes.calculus.network import Coincidence, distinct_members, position, require_distinct
-from symbayes.calculus.nodes import ranges, relation, restricted, surface
+from symbayes.calculus.nodes import indicator, negation, ranges, relation, restricted, surface
 from symbayes.calculus.plates import members, renamed_apart
 from symbayes.calculus.scope import Scope
 from symbayes.calculus.sums import summed
 from symbayes.calculus.totals import Extreme, as_sum, law_of_total, opened, runs_once_over, totals
 from symbayes.families import Bernoulli, Distribution, Gamma, Point
-from symbayes.inference.expectation import has_guard, over_link
+from symbayes.inference.expectation import over_link
 from symbayes.special import (
     Element,
     Largest,
@@ -230,11 +232,16 @@ def moment(posterior: Posterior, plain: Moment, *sides: Expr) -> Expr:
         merged = [
             side for pair in (tie.indices, tie.indices[::-1]) if (side := _merged(posterior, sides, *pair)) != sides
         ]
+        same, apart = (relation(first, operator, second) for operator in ("==", "!="))
+        merged = [side for side in merged if _count(posterior, side) < _count(posterior, sides)]
         if not merged or posterior.scope.facts.signs(first - second) == {0}:
             raise
-        same, apart = (relation(first, operator, second) for operator in ("==", "!="))
         together = moment(posterior.assuming(same), plain, *merged[0])
         return cases((together, same), (moment(posterior.assuming(apart), plain, *sides), True))
+
+
+def _count(posterior: Posterior, sides: tuple[Expr, ...]) -> int:
+    return sum(len(members(Tuple(*sides), symbol)) for symbol in _plated(posterior))
 
 
 def _merged(posterior: Posterior, sides: tuple[Expr, ...], old: Expr, new: Expr) -> tuple[Expr, ...]:
@@ -260,16 +267,24 @@ def _term_by_term(posterior: Posterior, plain: Moment, sides: tuple[Expr, ...], 
         parts.append(coefficient * scale * _sum_of_moments(posterior, value, plates))
     if parts and rest:
         parts.append(moment(posterior, plain, *sides[:k], Add(*rest), *sides[k + 1 :]))
-    return Add(*parts) if parts else None
+    return added(parts, posterior.scope) if parts else None
 
 
 def _sum_of_moments(posterior: Posterior, value: Expr, plates: tuple[Plate, ...]) -> Expr:
-    """A term that may be infinite stays inside the sum, so that it cannot cancel."""
-    if has_guard(value):
-        return over(Sum, value, *reversed(plates))
+    """The sum is finite where every term is, and is infinite only where no two diverge in opposite directions."""
+    value, existence = unguarded(value, posterior.scope.assuming(*ranges(plates)))
     for k, plate in reversed(list(enumerate(plates))):
         value = _with_tie_apart(value, plate, posterior.scope.assuming(*ranges(plates[:k])))
-    return value
+    return existence.map(lambda side: _throughout(side, plates, posterior.scope)).around(value)
+
+
+def _throughout(condition: Basic, plates: tuple[Plate, ...], scope: Scope) -> Basic:
+    """That a condition holds for every index, as it does where there is none."""
+    if condition is S.true:
+        return condition
+    if mentions(Tuple(condition, *(plate.size for plate in plates)), {plate.variable for plate in plates}):
+        return relation(over(Sum, indicator(negation(condition)), *reversed(plates)), "==")
+    return condition | simplified(relation(Mul(*(plate.size for plate in plates)), "=="), scope.facts)
 
 
 def _with_tie_apart(value: Expr, plate: Plate, scope: Scope) -> Expr:

@@ -37,6 +37,7 @@ from symbayes.calculus.chains.stacked import StackedPath
 from symbayes.calculus.conditions import simplified
 from symbayes.calculus.densities import expressions_of
 from symbayes.calculus.elimination import Chain
+from symbayes.calculus.existence import unguarded
 from symbayes.calculus.inversion import peeled
 from symbayes.calculus.joint import Joint
 from symbayes.calculus.kernel import EULER, Kernel
@@ -44,12 +45,10 @@ from symbayes.calculus.link import Link
 from symbayes.calculus.matrices.stacking import with_stacked_plates
 from symbayes.calculus.network import Network
 from symbayes.calculus.nodes import (
-    NO_EXPECTATION,
     Alternatives,
     Dirac,
     dimensions,
     indicator,
-    is_unbounded,
     relation,
     restricted,
     surface,
@@ -63,7 +62,7 @@ from symbayes.families import Distribution
 from symbayes.families.built import Derived, Objective
 from symbayes.families.formulas import log_of
 from symbayes.inference import matrices, members
-from symbayes.inference.expectation import expectation, is_polynomial, lifted, split_covariance
+from symbayes.inference.expectation import Averaging, expectation, is_polynomial, split_covariance
 from symbayes.inference.routes import Route, reordered
 from symbayes.model import without_observations
 from symbayes.model.structure import Graph
@@ -73,7 +72,6 @@ from symbayes.special import (
     Generic,
     Length,
     Requirement,
-    Undefined,
     Where,
     free,
     nodes,
@@ -313,7 +311,7 @@ class Posterior:
                 found.append(expectation(*route(), direction, most_cases))
             except UnsupportedError as error:
                 refusal = refusal or error
-            if found and not dimensions(lifted(found[-1], lambda _: True)[0]):
+            if found and not dimensions(unguarded(found[-1])[0]):
                 return found[-1]
         if not found:
             raise refusal or UnsupportedError(f"no rule gives the expectation of {weight}")
@@ -350,34 +348,33 @@ class Posterior:
     def _covariance(self, first: Expr, second: Expr) -> Expr:
         if (value := matrices.scalar_covariance(self, first, second)) is not None:
             return value
-        is_variance = first == second
-        within, first, second, needed = split_covariance(self.chain, first, second)
+        is_variance, product = first == second, first * second
+        within, first, second = split_covariance(self.chain, first, second)
         means = [self.expectation(side) for side in (first, second)]
         are_random = self.scope.varies(first) and self.scope.varies(second)
         parts = [self.expectation(within + first * second if are_random else within), *means]
-        (total, finite), (one, exists), (other, exists_too) = (lifted(part, lambda _: True) for part in parts)
+        (total, spread), (one, exists), (other, exists_too) = (unguarded(part, self.scope) for part in parts)
+        finite = spread.finite & exists.finite & exists_too.finite
         if are_random:
-            finite += [relation(total, "<", oo)] if dimensions(total) and is_variance else []
-            total = total if total in (oo, -oo) else total - one * other
-        if not is_variance:
-            exists += [S(not is_unbounded(mean)) for mean in (one, other)]
-            return Generic(
-                total, And(*needed, *finite, *exists, *exists_too), undefined("the covariance diverges or is undefined")
-            )
-        return Generic(total, And(*needed, *finite, *exists), oo)
+            finite &= relation(total, "<", oo) if dimensions(total) and is_variance else S.true
+            total -= one * other
+        if is_variance:
+            return Generic(total, finite, oo)
+        averaging = Averaging(self.chain.links, self.chain.scope)
+        finite &= self.chain.written_out(averaging.integrable(product))
+        return Generic(total, finite, undefined("the covariance diverges or is undefined"))
 
     def variance(self, quantity: Expr) -> Expr:
         """Infinite where the second moment is, and undefined where the mean is."""
-        value, conditions = lifted(self.covariance(quantity, quantity), lambda _: True)
-        if not conditions and value is not oo:
+        value, existence = unguarded(self.covariance(quantity, quantity), self.scope)
+        if existence.finite is S.true:
             return value
-        mean = self.expectation(quantity)
-        defined = And(*(n.args[1] for n in nodes(mean) if isinstance(n, Generic) and isinstance(n.args[2], Undefined)))
+        mean, of_mean = unguarded(self.expectation(quantity), self.scope)
+        defined = of_mean.defined
         if dimensions(mean) and not self.scope.facts.direction(quantity):
             # Evaluating the mean raises the error where it has no value.
             defined &= relation(mean, "<=", oo)
-        infinite = mean if isinstance(mean, Undefined) else Generic(oo, defined, undefined(NO_EXPECTATION))
-        return infinite if value is oo else Generic(value, And(*conditions), infinite)
+        return Generic(value, existence.finite, Generic(oo, defined, of_mean.reason))
 
 
 def _logarithm(base: Expr) -> Expr:

@@ -46,28 +46,28 @@ def law_of(posterior: Posterior, quantity: Expr) -> Distribution:
             return law_of(*found)
     law = _from_own_link(posterior, quantity) or _by_change_of_variable(posterior, quantity)
     law = law.map(posterior.simplified).specific()
-    moves = S.true if law.discrete else simplified(_moves(quantity, posterior.scope.unknowns), posterior.scope.facts)
-    rule = Requirement(moves, "holds", 0, f"{quantity} has this law only where {moves}")
-    return law if moves is S.true else law.under((*law.conditions, rule))
+    moving = S.true if law.discrete else simplified(moves(quantity, posterior.scope.unknowns), posterior.scope.facts)
+    rule = Requirement(moving, "holds", 0, f"{quantity} has this law only where {moving}")
+    return law if moving is S.true else law.under((*law.conditions, rule))
 
 
 def _is_count(expression: Basic, unknowns: frozenset[Basic]) -> bool:
     return all(symbol.is_integer for symbol in free(expression) & unknowns)
 
 
-def _moves(expression: Basic, unknowns: frozenset[Basic]) -> Basic:
+def moves(expression: Basic, unknowns: frozenset[Basic]) -> Basic:
     """False where constants that are 0 take every continuous unknown out of it, which leaves atoms."""
     if _is_count(expression, unknowns):
         return S.false
     if options := choices(expression):
-        return And(*(_moves(value, unknowns) for _, value in options if not _is_count(value, unknowns)))
+        return And(*(moves(value, unknowns) for _, value in options if not _is_count(value, unknowns)))
     if expression.is_Add:
         terms = collect(expression, unknowns).items()
-        return Or(*(relation(c, "!=") & (S.true if f.is_Add else _moves(f, unknowns)) for f, c in terms))
+        return Or(*(relation(c, "!=") & (S.true if f.is_Add else moves(f, unknowns)) for f, c in terms))
     if not (expression.is_Mul or expression.is_Pow or isinstance(expression, (exp, log, Phi, atan, erf))):
         return S.true
     fixed = [part for part in expression.args if free(part).isdisjoint(unknowns) and not is_matrix(part)]
-    return And(*(relation(part, "!=") for part in fixed), Or(*(_moves(part, unknowns) for part in expression.args)))
+    return And(*(relation(part, "!=") for part in fixed), Or(*(moves(part, unknowns) for part in expression.args)))
 
 
 def joint_law_of(posterior: Posterior, nodes: list[Basic]) -> dict[Basic, Distribution]:

@@ -4,31 +4,64 @@ from __future__ import annotations
 
 from collections.abc import Callable
 
-from sympy import Basic, Expr, Tuple
+from sympy import Abs, Basic, Expr, Mul, Tuple, oo
 
+from symbayes.calculus.existence import has_guard
 from symbayes.calculus.network import ancestry
-from symbayes.calculus.nodes import added, negation
+from symbayes.calculus.nodes import dimensions, negation
 from symbayes.errors import ModelError
 from symbayes.inference import matrices
 from symbayes.inference.decisions.actions import bayes_action
+from symbayes.inference.posed import almost_surely
 from symbayes.inference.posterior import Posterior
 from symbayes.inference.pushforward import law_of
 from symbayes.model.structure import Ask
-from symbayes.special import Requirement, Where, rebuild, rewrite
+from symbayes.special import Requirement, Where, free, nodes, rebuild, rewrite
 from symbayes.special.matrices import is_matrix
+from symbayes.special.requirements import split
 
 Answerer = Callable[..., Basic]
 
 
 def answer(posterior: Posterior, query: Basic) -> Basic:
-    def rule(node: Basic, parts: tuple[Basic, ...]) -> Basic:
-        if not isinstance(node, Ask):
-            return added(parts) if node.is_Add and not any(map(is_matrix, parts)) else rebuild(node, parts)
-        of_matrix = node.name in matrices.MOMENTS and any(map(is_matrix, parts[1:]))
-        value = (matrices.moment(node.name) if of_matrix else QUERIES[node.name])(posterior, *parts[1:])
-        return value if isinstance(value, Tuple) else posterior.simplified(value)
+    """The query with each call answered, once it is known to be defined."""
+    bare, rules = split(query)
+    parts: dict[Basic, Basic] = {}
 
-    return posterior.finished(rewrite(query, rule), query)
+    def rule(node: Basic, arguments: tuple[Basic, ...]) -> Basic:
+        if not isinstance(node, Ask):
+            return rebuild(node, arguments)
+        of_matrix = node.name in matrices.MOMENTS and any(map(is_matrix, arguments[1:]))
+        value = (matrices.moment(node.name) if of_matrix else QUERIES[node.name])(posterior, *arguments[1:])
+        value = value if isinstance(value, Tuple) else posterior.simplified(value)
+        if node != bare and isinstance(value, Expr) and not is_matrix(value):
+            parts[node] = value
+            if has_guard(value) and value not in (oo, -oo) and node in outermost:
+                # SymPy must not cancel it against another that may diverge.
+                return Where(value, _is_defined(node, value))
+        return value
+
+    asks = [node for node in nodes(bare) if isinstance(node, Ask)]
+    outermost = set(asks).difference(*(nodes(Tuple(*ask.arguments)) for ask in asks))
+    needs = almost_surely(posterior, (rewrite(each, rule) for each in rules))
+    for ask in asks:
+        if ask.name == "bayes_factor":
+            about = (each for each in rules if free(each) & posterior.scope.unknowns & free(ask))
+            needs += almost_surely(posterior.prior, about)
+    value = rewrite(bare, rule)
+    # An undefined part leaves the whole undefined, even if it is multiplied by 0 or divided by ∞.
+    kept = set(nodes(value)) if parts else set()
+    for node, part in parts.items():
+        if node in asks and part not in (oo, -oo) and (has_guard(part) or dimensions(part)):
+            if node not in outermost:
+                needs.append(_is_defined(node, part))
+            elif not kept.issuperset(Mul.make_args(part.as_coeff_Mul()[1])):
+                needs.append(Requirement(Abs(part), "<", oo, f"a {node.name}(...) that cancels must be finite"))
+    return posterior.finished(Where(value, *needs), query)
+
+
+def _is_defined(ask: Ask, value: Expr) -> Requirement:
+    return Requirement(value, "<=", oo, f"{ask.name}({', '.join(map(str, ask.arguments))}) must be defined")
 
 
 def _of_law(method: str) -> Answerer:

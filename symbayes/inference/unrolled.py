@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from dataclasses import replace as updated
 from functools import cached_property
 from typing import Any, TypeVar
@@ -15,10 +15,11 @@ from symbayes.calculus.unrolling import Unrolling
 from symbayes.errors import UnsupportedError
 from symbayes.families import Distribution, Transformed
 from symbayes.inference.members import nonempty
+from symbayes.inference.posed import almost_surely
 from symbayes.inference.posterior import Posterior
 from symbayes.inference.pushforward import ImplicitLaw, joint_law_of, law_of
 from symbayes.inference.queries import answer
-from symbayes.special import Where, nodes
+from symbayes.special import Requirement, Where, nodes
 
 Result = TypeVar("Result")
 
@@ -67,6 +68,10 @@ class Asker:
 
     def answer(self, query: Basic) -> Basic:
         return self._asked(lambda posterior, q: Where(answer(posterior, q), *nonempty(posterior, q)), query)
+
+    def conditions(self, rules: Iterable[Requirement]) -> list[Requirement]:
+        """On constants and data, for requirements that may mention unknowns."""
+        return self._asked(almost_surely, Tuple(*rules))
 
     def law(self, quantity: Basic) -> Distribution:
         def question(posterior: Posterior, subject: Basic) -> Distribution:

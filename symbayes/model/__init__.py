@@ -7,7 +7,7 @@ from symbayes.families import Distribution
 from symbayes.model.checker import check
 from symbayes.model.datafiles import read_data, read_text
 from symbayes.model.objects import statements_of, with_laws
-from symbayes.model.queries import index_requirements, read_expression, read_query
+from symbayes.model.queries import index_requirements, read_expression, read_quantity, read_query, requirements_of
 from symbayes.model.structure import Ask, Definition, Draw, Event, Graph, Layout
 from symbayes.model.syntax import parse_model
 from symbayes.model.values import check_values
@@ -25,8 +25,10 @@ __all__ = [
     "read_data",
     "read_expression",
     "read_model",
+    "read_quantity",
     "read_query",
     "read_text",
+    "requirements_of",
     "without_observations",
 ]
 

@@ -205,6 +205,10 @@ def _typed(model: ModelReader, conditions: Conditions, typed: Retyper, statement
     def rules(about: Basic | None) -> tuple[Requirement, ...]:
         return tuple(dict.fromkeys(map(typed, conditions.on[about].values())))
 
+    def partial(definition: Definition) -> tuple[Part, ...]:
+        found = scope.restricted_in[definition.symbol.name]
+        return tuple(Part(typed(node), plates(inside), typed(guard)) for node, inside, guard in found)
+
     scope = model.scope
     names = [*(name for name in model.outline.places if name in scope.symbols), *scope.symbols]
     return Graph(
@@ -214,7 +218,7 @@ def _typed(model: ModelReader, conditions: Conditions, typed: Retyper, statement
             for d in model.draws
         ),
         definitions=tuple(
-            Definition(typed(d.symbol), typed(d.node), typed(d.value), plates(d.plates), d.line)
+            Definition(typed(d.symbol), typed(d.node), typed(d.value), plates(d.plates), d.line, partial(d))
             for d in model.definitions
         ),
         observed=frozenset(map(typed, conditions.observed)),

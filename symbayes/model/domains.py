@@ -22,6 +22,7 @@ from symbayes.model.limits import LARGEST_EXPRESSION, substituted
 from symbayes.model.parents import Parents, Span, owner
 from symbayes.model.reads import branches, plates_of
 from symbayes.model.shares import plain_sums, totals
+from symbayes.model.structure import Graph
 from symbayes.special import Element, Length, Phi, Requirement, free, nodes, replace
 from symbayes.special.matrices import index_over, is_matrix
 from symbayes.special.matrix_nodes import Member
@@ -377,3 +378,17 @@ class Eliminator:
             elif not (span.integer and value == node):
                 raise Leaves(certain=span.open)
         return rules
+
+
+def on_constants(condition: Basic, graph: Graph, facts: Facts) -> Rules | None:
+    """Requirements on the constants that make a strict inequality hold with probability 1, if any are found."""
+    if not isinstance(condition, (sympy.Gt, sympy.Lt)):
+        return None
+    parents = Parents(graph.draws)
+    eliminator = Eliminator(
+        parents, graph.random - graph.observed, facts.assuming(*parents.facts([condition])), Budget()
+    )
+    try:
+        return eliminator.above(condition.gts - condition.lts, strict=True)
+    except Leaves:
+        return None

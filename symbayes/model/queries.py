@@ -1,8 +1,9 @@
 """Reads queries, and other expressions, in the names of a model."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Container, Iterable, Iterator, Mapping
+from contextlib import ExitStack
 
-from sympy import Basic, Dummy, MatrixSymbol, S, Tuple
+from sympy import Abs, And, Basic, Dummy, MatrixSymbol, Not, Or, S, Tuple, oo
 
 from symbayes.algebra import Facts
 from symbayes.errors import DomainError, ModelError
@@ -11,12 +12,12 @@ from symbayes.model.domains import guarded
 from symbayes.model.expressions import Reader, is_condition
 from symbayes.model.outline import suggestion
 from symbayes.model.parents import Parents
-from symbayes.model.reads import index_rules, parts
+from symbayes.model.reads import Part, index_rules, is_partial, legality, parts
 from symbayes.model.scope import Need, Scope, at
 from symbayes.model.structure import Ask, Graph
 from symbayes.model.syntax import Term, parse_expression
 from symbayes.model.tokens import Place
-from symbayes.special import Element, Length, Requirement, Where, free
+from symbayes.special import Element, Length, Requirement, Where, free, nodes
 from symbayes.special.matrices import is_matrix
 from symbayes.special.matrix_nodes import Sized
 
@@ -44,10 +45,11 @@ _OTHER_QUERIES = {
 }
 
 
-def _terms(term: Term) -> Iterator[Term]:
+def _terms(term: Term, closed: Container[str] = ()) -> Iterator[Term]:
+    """The term and its parts, without entering calls of the `closed` functions."""
     yield term
-    for part in term.parts:
-        yield from _terms(part)
+    for part in () if term.kind == "call" and term.value in closed else term.parts:
+        yield from _terms(part, closed)
 
 
 def _shape_of(query: str, arguments: list[Basic]) -> tuple[Basic, ...]:
@@ -85,11 +87,12 @@ class QueryReader(Reader):
         scope.reserved = {term.value for term in _terms(whole) if term.kind == "name"} - loops
         # An index of the model whose name the query uses for a constant cannot be shared.
         scope.indices = {index: plate for index, plate in scope.indices.items() if index.name not in scope.reserved}
+        scope.restricted_in = {name: list(each.partial) for name, each in scope.definitions.items()}
         super().__init__(scope)
         self.graph, self.unknowns = graph, graph.random - graph.observed
         self.random_names = {symbol.name for symbol in graph.random}
         self.random_names |= {name for name, each in scope.definitions.items() if free(each.value) & graph.random}
-        self.asked = False
+        self.asked: list[Part] = []
 
     def defines(self, name: str) -> bool:
         return super().defines(name) or name in self.random_names
@@ -126,7 +129,7 @@ class QueryReader(Reader):
         slots = SIGNATURES[term.value]
         if len(term.parts) != len(slots):
             raise ModelError(f"write {term.value}({', '.join(slots)})")
-        self.asked, outer = True, self.scope.bound
+        outer = self.scope.bound
         if "a" in slots:
             if term.parts[1].kind != "name":
                 raise term.parts[1].place.error("the action is a name, as in bayes_action((theta - a)^2, a)")
@@ -137,7 +140,40 @@ class QueryReader(Reader):
         if "a" in slots and arguments[1] not in free(arguments[0]):
             raise term.parts[1].place.error(f"the loss does not depend on the action {term.parts[1].value}")
         ask, shape = Ask(term.value, *arguments), _shape_of(term.value, arguments)
+        self.asked.append(Part(ask, self.scope.plates, And(*self.scope.guards)))
         return Sized(ask, *shape) if shape else ask
+
+    def _and(self, term: Term) -> Basic:
+        return And(*self._in_turn(term.parts, lambda condition: condition))
+
+    def _or(self, term: Term) -> Basic:
+        return Or(*self._in_turn(term.parts, Not))
+
+    def _in_turn(self, terms: Iterable[Term], going_on: Callable[[Basic], Basic]) -> Iterator[Basic]:
+        """A condition is reached only where those before it leave the matter open: `t > 0 and log(t) < 1`."""
+        with ExitStack() as guards:
+            for term in terms:
+                yield (condition := self.condition(term))
+                guards.enter_context(self.scope.where(going_on(condition)))
+
+    def requirements(self, value: Basic, term: Term) -> list[Requirement]:
+        """What gives the value a meaning. One that mentions an unknown must hold with probability 1.
+
+        The oracle checks what it has to evaluate, so only what is inside a query, or has cancelled, needs a rule.
+        """
+        found, kept = self.index_requirements(value, term), set(nodes(value))
+        evaluated = kept.difference(*(nodes(Tuple(*part.node.arguments)) for part in self.asked)) if self.asked else ()
+        needs = [(legality(part.node), part) for part in self.scope.restricted if part.node not in evaluated]
+        for part in self.asked:
+            if part.node not in kept and part.node.name not in _LIST_DEPTHS and not any(map(is_matrix, part.node.args)):
+                needs.append(
+                    (Requirement(Abs(part.node), "<", oo, f"a {part.node.name}(...) that cancels must be finite"), part)
+                )
+        for rule, (_, plates, guard) in needs:
+            guard = And(*(c for c in And.make_args(guard) if not any(symbol.is_Dummy for symbol in free(c))))
+            rule = rule if guard is S.true else Requirement(Or(~guard, rule.condition), "holds", 0, rule.message)
+            found.append(rule.within(plates))
+        return found
 
     def _slot(self, slot: str, term: Term, query: str) -> Basic:
         if term.kind == "keyword" and term.value == slot and slot not in _RANDOM_SLOTS:
@@ -151,7 +187,9 @@ class QueryReader(Reader):
         if slot not in _RANDOM_SLOTS:
             self.check_known(value, term)
             return value
-        names = [part for part in _terms(term) if part.kind == "name" and part.value not in self.scope.bound]
+        names = [
+            name for name in _terms(term, SIGNATURES) if name.kind == "name" and name.value not in self.scope.bound
+        ]
         if not any(name.value in self.random_names for name in names):
             hints = ((name, suggestion(name.value, sorted(self.random_names))) for name in names)
             place, hint = next(((name.place, hint) for name, hint in hints if hint), (term.place, ""))
@@ -195,7 +233,7 @@ class QueryReader(Reader):
 
 
 def read_query(graph: Graph, text: str) -> Basic:
-    """Each query call is an `Ask`. The whole is inside a `Where` if an index may be out of range, as in x[9]."""
+    """Each query call is an `Ask`. The whole is inside a `Where` if it may have no meaning, as x[9] or log(t) may."""
     term = parse_expression(text)
     reader = QueryReader(graph, term)
     value = reader.value(term)
@@ -206,17 +244,27 @@ def read_query(graph: Graph, text: str) -> Basic:
         value = reader.operand(term)
     elif isinstance(value, Sized) and isinstance(value.args[0], Ask):
         value = value.args[0]
-    return Where(value, *reader.index_requirements(value, term))
+    return Where(value, *reader.requirements(value, term))
 
 
-def read_expression(graph: Graph, text: str, bound: Mapping[str, Basic] | None = None) -> Basic:
-    """An expression or event in the model's names, and in `bound` ones that shadow them."""
+def read_expression(graph: Graph, text: str) -> Basic:
+    """An expression or event in the model's names."""
+    return read_quantity(graph, text)[0]
+
+
+def read_quantity(graph: Graph, text: str, bound: Mapping[str, Basic] | None = None) -> tuple[Basic, list[Requirement]]:
+    """An expression or event, in which `bound` names shadow the model's; and what gives it a meaning."""
     term = parse_expression(text)
     reader = QueryReader(graph, term)
     reader.scope.bound = dict(bound or {})
     value = reader.value(term)
-    reader.index_requirements(value, term)
-    return value
+    return value, reader.requirements(value, term)
+
+
+def requirements_of(expression: Basic) -> list[Requirement]:
+    """That each partial operation in a SymPy expression is legal, within the branch that holds it."""
+    found = ((legality(node), plates, guard) for node, plates, guard in parts([expression]) if is_partial(node))
+    return [Requirement(Or(~guard, r.condition), "holds", 0, r.message).within(plates) for r, plates, guard in found]
 
 
 def index_requirements(graph: Graph, expression: Basic) -> list[Requirement]:

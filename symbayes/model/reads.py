@@ -119,3 +119,24 @@ def domain_rules(node: Basic) -> Iterator[Requirement]:
         yield Requirement(node.base, ">" if node.exp < 0 else ">=", 0, f"{node} must be real")
     elif node.is_Pow and not node.exp.is_Rational and not node.base.is_Number:
         yield Requirement(node.base, ">=", 0, f"{node} must be real")
+
+
+def is_partial(node: Basic) -> bool:
+    """Whether it is an operation that some real arguments leave without a value."""
+    if node.is_Pow:
+        return not (node.exp.is_Integer and node.exp > 0)
+    return isinstance(node, (sympy.log, sympy.gamma, sympy.factorial))
+
+
+def legality(node: Basic) -> Requirement:
+    """That a partial operation has a finite real value."""
+    x = node.args[0]
+    if isinstance(node, (sympy.gamma, sympy.factorial)):
+        x += int(isinstance(node, sympy.factorial))
+        return Requirement((x > 0) | sympy.Ne(x, sympy.floor(x)), "holds", 0, f"{node} must not be at a pole")
+    if node.is_Pow and node.exp.is_Integer:
+        return Requirement(x, "!=", 0, f"the divisor {x} must not be 0")
+    if not node.is_Pow or node.exp.is_Rational:
+        return next(domain_rules(node))
+    legal = ((x >= 0) | sympy.Eq(node.exp, sympy.floor(node.exp))) & (sympy.Ne(x, 0) | (node.exp >= 0))
+    return Requirement(legal, "holds", 0, f"{node} must be real")

@@ -12,7 +12,7 @@ from sympy import Basic, Expr, S, Symbol
 from symbayes.algebra import Facts
 from symbayes.errors import DomainError, ModelError
 from symbayes.model.limits import substituted
-from symbayes.model.reads import Part
+from symbayes.model.reads import Part, is_partial
 from symbayes.model.structure import Definition, Layout
 from symbayes.model.tokens import IllegalValue, Place
 from symbayes.special import Element, Length, Plate, Requirement, free, nodes, rebuild, replace, rewrite
@@ -68,12 +68,12 @@ class Scope:
         if not rule.decided() and not (rule.left in self.indices and Facts().holds(rule)):
             self.needs.append(Need(rule, place, self.plates, sympy.And(*self.guards)))
 
-    def note(self, value: Basic, place: Place, guard: Basic = S.true) -> None:
+    def note(self, value: Basic, place: Place, guard: Basic = S.true, inner: tuple[Plate, ...] = ()) -> None:
         for factor in value.args if value.is_Mul else (value,):
-            is_root_or_divisor = factor.is_Pow and not (factor.exp.is_Integer and factor.exp > 0)
-            # A Dummy is a kernel's own variable, which has yet to get its name.
-            if (is_root_or_divisor or isinstance(factor, sympy.log)) and not any(s.is_Dummy for s in free(factor)):
-                self.restricted.setdefault(Part(factor, self.plates, sympy.And(guard, *self.guards)), place)
+            # A Dummy is a kernel's own variable, which has yet to get its name, or an action.
+            if is_partial(factor) and not any(symbol.is_Dummy for symbol in free(factor)):
+                part = Part(factor, (*self.plates, *inner), sympy.And(guard, *self.guards))
+                self.restricted.setdefault(part, place)
 
     def plate(self, name: str, lower: Expr, upper: Expr, avoid: frozenset[Basic] = frozenset()) -> Plate:
         """The plate over this range, on an index that no enclosing plate uses."""
@@ -165,8 +165,9 @@ class Scope:
                     self.need(Requirement(swaps[plate.variable], relation, replace(end, swaps), message), place)
         swaps = {old: new for old, new in swaps.items() if old != new}
         for node, plates, guard in self.restricted_in.get(definition.symbol.name, ()):
-            if plates == definition.plates:
-                self.note(substituted(node, swaps), place, substituted(guard, swaps))
+            loops = tuple(Plate(*(replace(end, swaps) for end in plate)) for plate in plates[len(definition.plates) :])
+            if set(loops).isdisjoint(self.plates):
+                self.note(substituted(node, swaps), place, substituted(guard, swaps), loops)
         return substituted(value, swaps)
 
 

@@ -37,6 +37,8 @@ class Definition:
     value: Basic
     plates: tuple[Plate, ...] = ()
     line: int | None = None
+    partial: tuple[Any, ...] = field(default=(), compare=False, repr=False)
+    """Each `Part` of the value as it was written that is not defined everywhere. SymPy may have cancelled it."""
 
 
 @dataclass(frozen=True)

@@ -198,6 +198,11 @@ def undefined(message: str) -> Expr:
     return Undefined(Str(message))
 
 
+def split(value: Basic) -> tuple[Basic, tuple[Requirement, ...]]:
+    """A value apart from its outermost conditions, so that arithmetic can cancel."""
+    return (value.args[0], value.args[1:]) if isinstance(value, Where) else (value, ())
+
+
 def formula(answer: Basic) -> Basic:
     """The bare generic expression of an answer, without its conditions."""
     return rewrite(
@@ -208,9 +213,14 @@ def formula(answer: Basic) -> Basic:
 def conditions(answer: Basic) -> list[Requirement]:
     """What must hold for an answer to equal its formula."""
     found: list[Requirement] = []
-    for node in nodes(not_text(answer)):
+    for node in nodes(rewrite(not_text(answer), _without_exceptions)):
         if isinstance(node, Where):
             found.extend(node.args[1:])
         elif isinstance(node, Generic):
             found.append(Requirement(node.args[1], "holds", message=f"otherwise the value is {node.args[2]}"))
     return list(dict.fromkeys(found))
+
+
+def _without_exceptions(node: Basic, parts: tuple[Basic, ...]) -> Basic:
+    """What an exceptional case needs is no condition of the formula."""
+    return node.func(*parts[:2], formula(parts[2])) if isinstance(node, Generic) else rebuild(node, parts)

@@ -111,7 +111,7 @@ def test_the_kelly_stake_is_twice_the_edge():
         ("t ~ Cauchy(0, 1)", "abs(t - a)^1.5", "infinite"),
         ("t ~ Cauchy(0, 1)", "max(t - a, 0) + a^2", "infinite"),
         ("t ~ Cauchy(0, 1)", "a^2 + t * atan(t)", "infinite"),
-        ("t ~ Poisson(3.5)", "(0 if a == t else 1) + 1 / t", "infinite|zero|undefined"),
+        ("t ~ Poisson(3.5)", "(0 if a == t else 1) + 1 / t", "must not be 0"),
         ("t ~ Gamma(3, rate=1)", "(t + exp(a))^2", "keeps falling"),
         ("t ~ Gamma(3, rate=1)", "(t - a)^2 + (2 if a >= 2.5 else 0)", "no action reaches"),
         ("t ~ Gamma(3, rate=1)", "abs(t - a) + (t if a <= 3.5 else 0)", "no action reaches"),

@@ -8,7 +8,7 @@ from functools import cached_property
 
 from sympy import Basic, Expr, MatrixExpr, Q, S, Tuple, oo, sqrt
 
-from symbayes.algebra.matrices import Mismatch, linear_form, terms
+from symbayes.algebra.matrices import Mismatch, linear_form, normalised, terms
 from symbayes.calculus.densities import kernel_of
 from symbayes.calculus.kernel import Kernel
 from symbayes.calculus.link import Link, Unknown
@@ -20,8 +20,9 @@ from symbayes.calculus.scope import Scope
 from symbayes.calculus.solve import Grade, Piece
 from symbayes.errors import ImproperPosteriorError, UnsupportedError
 from symbayes.families import Distribution, Multivariate, MvNormal
+from symbayes.families.multivariate_elliptical import Elliptical
 from symbayes.special import Requirement, free
-from symbayes.special.matrices import is_matrix, split, transpose
+from symbayes.special.matrices import as_scalar, chain, is_matrix, split, transpose
 
 
 @dataclass(frozen=True)
@@ -61,11 +62,16 @@ class MatrixLink(Link):
         scale, word = terms(self.named.spread).bracketed()
         return sqrt(scale) if self.outer.varies(scale) and not self.outer.varies(Tuple(*word)) else None
 
-    def tail_scale(self, weight: Expr) -> Expr | None:
-        """`random_scale`, where the weight is linear in the vector."""
+    def deviation(self, weight: Expr) -> Expr | None:
+        """Up to a constant, the spread of a weight that is linear in a normal or Student vector."""
+        if not isinstance(self.named, Elliptical):
+            return None
         with suppress(Mismatch):
-            linear_form(weight, self.variable)
-            return self.random_scale
+            row, _ = linear_form(weight, self.variable)
+            (size, word), (scale, shape) = (terms(matrix).bracketed() for matrix in (row, self.named.spread))
+            if not self.outer.varies(Tuple(*word, *shape)):
+                return size * sqrt(scale)
+            return sqrt(normalised(as_scalar(chain(row, self.named.spread, transpose(row)))))
         return None
 
     def propriety(self) -> list[Requirement]:

@@ -85,6 +85,8 @@ def probability(law: Distribution, lower: Expr, upper: Expr, shape: Shape) -> Ex
 def on_range(match: Match, shape: Shape, shift: Expr = S.Zero, scale: Expr = S.One) -> Match | None:
     """A match for (variable − shift)/scale on its family's whole support, moved and cut to the shape's range."""
     assert match.law is not None
+    if any(gap.is_Number and gap <= 0 for gap in match.convergence):
+        return replace(match, law=None)
     law, support = match.law.specific(), match.law.support
     lower, upper = (end if end in (oo, -oo) else tidy((end - shift) / scale) for end in (shape.lower, shape.upper))
     whole_below, whole_above = same(lower, support.lower), same(upper, support.upper)

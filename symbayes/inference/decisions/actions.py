@@ -8,7 +8,8 @@ from sympy import Add, Basic, Expr, ImmutableMatrix, MatrixExpr, Piecewise, S, T
 
 from symbayes.algebra import collect, mentions, tidy
 from symbayes.algebra.matrices import Mismatch, Quadratic, normalised, simplified
-from symbayes.calculus.nodes import choices, dimensions, first_split, indicator, is_unbounded
+from symbayes.calculus.existence import is_exception
+from symbayes.calculus.nodes import choices, dimensions, first_split, indicator
 from symbayes.errors import DomainError, UnsupportedError
 from symbayes.inference import matrices
 from symbayes.inference.decisions.kinks import kinked_minimum
@@ -103,7 +104,7 @@ def vector_action(posterior: Posterior, loss: Expr, action: MatrixExpr) -> Basic
     posterior.require_anchored(loss)
     bend, pull = normal_equations(posterior, loss, action)
     level = posterior.expectation(normalised(replace(loss, {action: ZeroMatrix(*action.shape)})))
-    if not (is_matrix(bend) and is_matrix(pull)) or is_unbounded(formula(level)):
+    if not (is_matrix(bend) and is_matrix(pull)) or is_exception(level):
         raise DomainError(INFINITE)
     rules = [Requirement(r.left, r.relation, r.right, INFINITE) for r in conditions(Tuple(bend, pull, level))]
     bend, pull = formula(bend), formula(pull)

@@ -7,14 +7,14 @@ from functools import cached_property
 
 from sympy import And, Basic, Expr, Max, Min, S, StrictGreaterThan, StrictLessThan, Tuple, oo
 
-from symbayes.calculus.nodes import dimensions, is_unbounded, negation, relation
+from symbayes.calculus.existence import is_exception, unguarded
+from symbayes.calculus.nodes import dimensions, negation, relation
 from symbayes.calculus.scope import Scope
 from symbayes.errors import DomainError, UnsupportedError
-from symbayes.inference.expectation import lifted
 from symbayes.inference.posterior import Posterior
 from symbayes.inference.pushforward import law_of
 from symbayes.inference.ranges import between, ranges_where, real_where
-from symbayes.special import ArgMax, Generic, Requirement, Root, Where, free, replace
+from symbayes.special import ArgMax, Generic, Requirement, Root, Where, replace
 from symbayes.special.held import extremum
 
 INFINITE = "the expected loss is infinite or undefined, so no action is best"
@@ -98,10 +98,11 @@ class Problem:
     def finite(self, weight: Expr) -> tuple[Expr, list[Requirement]]:
         """E(weight), with what must hold of constants and data for it to be finite."""
         whole = self.expect(weight)
-        value, conditions = lifted(whole, lambda node: self.variable not in free(node.args[1]))
-        if is_unbounded(lifted(value, lambda _: True)[0]):
+        # A guard that depends on the action stays in the value.
+        value, existence = unguarded(whole, Scope(self.scope.facts, frozenset((self.variable,))))
+        if existence.finite is S.false or is_exception(value):
             raise DomainError(INFINITE)
-        rules = [Requirement(c, "holds", 0, f"{INFINITE}, unless {c}") for c in And.make_args(And(*conditions))]
+        rules = [Requirement(c, "holds", 0, f"{INFINITE}, unless {c}") for c in And.make_args(existence.finite)]
         return value, [rule for rule in rules if not rule.decided()]
 
     def finiteness(self, weight: Expr, action: Expr = S.Zero) -> list[Requirement]:

@@ -5,7 +5,7 @@ from __future__ import annotations
 from dataclasses import dataclass
 from functools import cached_property
 
-from sympy import Basic, Expr, Tuple
+from sympy import Basic, Expr, Sum, Tuple
 
 from symbayes.algebra import mentions
 from symbayes.algebra.matrices import normalised
@@ -13,9 +13,11 @@ from symbayes.calculus.densities import support_of
 from symbayes.errors import DomainError, ModelError
 from symbayes.inference.frequentist.experiment import held_fixed, repeated_data, sampling_graph
 from symbayes.inference.objective.totals import expected
+from symbayes.inference.posed import almost_surely
 from symbayes.inference.posterior import Posterior
 from symbayes.inference.ranges import may_be_flat
-from symbayes.special import Requirement, Where, free, nodes, rebuild, replace, rewrite
+from symbayes.model import requirements_of
+from symbayes.special import Mean, Requirement, Where, free, nodes, rebuild, replace, rewrite
 from symbayes.special.matrices import has_matrix
 
 
@@ -61,6 +63,7 @@ class Risk:
                 raise DomainError(f"the rule has no value for some data, as it needs {rule}; see `formula`")
         plates = (plate for draw in self.sampling.graph.draws for plate in draw.plates)
         message = "a risk needs at least one observation"
+        rules += almost_surely(self.sampling, (r for r in requirements_of(self.incurred) if not r.has(Sum, Mean)))
         return [*rules, *(Requirement(plate.size, ">", 0, message) for plate in plates)]
 
     def _is_assumed(self, rule: Requirement) -> bool:

@@ -23,11 +23,7 @@ from symbayes.inference.posterior import Posterior
 from symbayes.inference.pushforward import law_of
 from symbayes.inference.ranges import may_be_flat
 from symbayes.special import Requirement, Where, free
-
-
-def split(value: Expr) -> tuple[Expr, tuple[Requirement, ...]]:
-    """A value apart from its outermost conditions, so that arithmetic can cancel."""
-    return (value.args[0], value.args[1:]) if isinstance(value, Where) else (value, ())
+from symbayes.special.requirements import split
 
 
 def quotient(above: Expr, below: Expr, message: str) -> Expr:

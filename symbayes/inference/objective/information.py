@@ -31,15 +31,15 @@ from sympy import (
 
 from symbayes.algebra import cost, mentions, tidy
 from symbayes.algebra.matrices import Mismatch, Quadratic, normalised
+from symbayes.calculus.existence import unguarded
 from symbayes.calculus.kernel import EULER, Kernel
-from symbayes.calculus.nodes import as_plain_sums, dimensions, indicator, is_unbounded, relation
+from symbayes.calculus.nodes import as_plain_sums, dimensions, indicator, relation
 from symbayes.calculus.plates import members
 from symbayes.calculus.products import polished
 from symbayes.calculus.standard import without_parameters
 from symbayes.calculus.sums import Plates, summed
 from symbayes.errors import DomainError, UnsupportedError
 from symbayes.families import MvNormal, Normal
-from symbayes.inference.expectation import lifted
 from symbayes.inference.objective.location_scale import standardised
 from symbayes.inference.objective.sampling import Likelihood, is_chained, parents_of
 from symbayes.inference.objective.totals import expected
@@ -162,9 +162,9 @@ class Information:
             draws = tuple(updated(draw, law=form.standard) if other is draw else other for other in graph.draws)
             moved = replace(weight, {draw.nodes[0]: form.location + form.scale * draw.nodes[0]})
             sampling, weight = Posterior(updated(graph, draws=draws)), tidy(sampling.scope.facts.refine(tidy(moved)))
-        value, needed = lifted(expected(sampling, weight), lambda _: True)
-        if is_unbounded(value) or not all(map(self.likelihood.scope.facts.holds, needed)):
-            proviso = f" unless {needed[0]}" if needed else ""
+        value, existence = unguarded(expected(sampling, weight), sampling.scope)
+        if not self.likelihood.scope.facts.holds(existence.finite):
+            proviso = "" if existence.finite is S.false else f" unless {existence.finite}"
             raise DomainError(f"the Fisher information of {self.likelihood.names} is infinite{proviso}")
         return without_parameters(value, self.likelihood.symbols, self.likelihood.scope)
 

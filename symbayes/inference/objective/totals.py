@@ -15,17 +15,17 @@ from sympy.utilities.iterables import multiset_partitions
 from symbayes import families
 from symbayes.algebra import collect, linear, mentions, tidy
 from symbayes.calculus.densities import expressions_of
-from symbayes.calculus.nodes import NO_EXPECTATION, is_unbounded, relation
+from symbayes.calculus.existence import NO_EXPECTATION, unguarded
+from symbayes.calculus.nodes import relation
 from symbayes.calculus.plates import members
 from symbayes.calculus.sums import summed
 from symbayes.errors import UnsupportedError
 from symbayes.families import Density, Distribution, Normal
-from symbayes.inference.expectation import lifted
 from symbayes.inference.objective.sampling import is_chained, with_fixed
 from symbayes.inference.posterior import Posterior
 from symbayes.inference.ranges import may_be_flat
 from symbayes.model.structure import Draw, Graph
-from symbayes.special import Generic, Largest, Mean, Smallest, free, nodes, over, rebuild, replace, rewrite, undefined
+from symbayes.special import Generic, Largest, Mean, Smallest, free, nodes, over, rebuild, replace, rewrite
 
 HIGHEST_DEGREE = 6
 _LOOPS = (Sum, Mean, Largest, Smallest)
@@ -159,9 +159,9 @@ class Sample:
 
         @cache
         def moment(product: Expr) -> Expr:
-            value, conditions = lifted(self.alone.expectation(replace(product, bodies)), lambda _: True)
-            needed.extend([*conditions, *([S.false] if is_unbounded(value) else [])])
-            return S.Zero if is_unbounded(value) else value
+            value, existence = unguarded(self.alone.expectation(replace(product, bodies)))
+            needed.append(existence.finite)
+            return value
 
         @cache
         def cumulant(product: Expr) -> Expr:
@@ -170,7 +170,7 @@ class Sample:
 
         total = Add(*(c * Mul(*map(cumulant, blocks)) for f, c in terms.items() for blocks in _partitions(f)))
         is_square = self.alone.scope.facts.nonnegative(Add(*(c * f for f, c in terms.items())))
-        return Generic(tidy(total), And(*needed), oo if is_square else undefined(NO_EXPECTATION))
+        return Generic(tidy(total), And(*needed), oo if is_square else NO_EXPECTATION)
 
     def _law(self, kind: type, body: Expr, symbol: Basic) -> Distribution:
         law, node, size = self.draw.law, self.draw.nodes[0], self.plate.size

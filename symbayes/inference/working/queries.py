@@ -75,9 +75,15 @@ def _tell_evidence(story: Narrative, ask: Ask) -> Results:
 def _tell_logarithm(story: Narrative, ask: Ask) -> Results:
     plain = Ask(ask.name.removeprefix("log").lstrip("_"), *ask.arguments)
     ((inner, result),) = _TELLERS[plain.name](story, plain).items()
-    node, value = log(inner, evaluate=False), closed_answer(story, ask)[0]
+    node, (value, needs) = log(inner, evaluate=False), closed_answer(story, ask)
     if not dimensions(value):
-        story.page.add("Logarithm", ["Take the logarithm:"], Equation.of(node, value), against={inner: result.meaning})
+        story.page.add(
+            "Logarithm",
+            ["Take the logarithm:"],
+            Equation.of(node, value),
+            against={inner: result.meaning},
+            conditions=needs,
+        )
     return {node: Result(value, log(result.meaning) if dimensions(value) else value)}
 
 

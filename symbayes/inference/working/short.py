@@ -6,10 +6,10 @@ from sympy import Basic, Eq, Expr, Tuple
 
 from symbayes.algebra import cost
 from symbayes.calculus.densities import expressions_of
+from symbayes.calculus.existence import unguarded
 from symbayes.calculus.nodes import dimensions, indicator
 from symbayes.calculus.products import polished
 from symbayes.families import Family, Mixture, Point
-from symbayes.inference.expectation import lifted
 from symbayes.inference.posterior import Posterior
 from symbayes.inference.working.narrative import Narrative
 from symbayes.model import build_graph
@@ -42,7 +42,7 @@ def _in_names(story: Narrative, weight: Basic) -> Expr | None:
     alone = Posterior(build_graph({x: law.under(())}))
     # The new model makes symbols of its own, with the same names.
     inwards = {s: alone.graph.symbols.get(s.name, s) for s in free(Tuple(weight, *symbols, x))}
-    value = lifted(alone.simplified(alone.expectation(replace(weight, inwards))), lambda _: True)[0]
+    value = unguarded(alone.simplified(alone.expectation(replace(weight, inwards))))[0]
     return polished(replace(value, {new: old for old, new in inwards.items()}))
 
 

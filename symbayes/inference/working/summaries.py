@@ -2,16 +2,16 @@
 
 from __future__ import annotations
 
-from sympy import Add, And, Basic, Expr, Inverse, Mul, Pow, S, Sum, Tuple, expand, oo, sqrt
+from sympy import Add, And, Basic, Expr, Inverse, Mul, Pow, S, Sum, Tuple, expand, sqrt
 
 from symbayes.algebra import cost
+from symbayes.calculus.existence import Existence, is_exception, unguarded
 from symbayes.calculus.kernel import Kernel
 from symbayes.calculus.nodes import Dirac, dimensions, indicator, relation
 from symbayes.calculus.parts import parts
 from symbayes.calculus.steps import Equation, Maths
 from symbayes.errors import UnsupportedError
 from symbayes.families import Normal, Truncated
-from symbayes.inference.expectation import lifted
 from symbayes.inference.queries import answer
 from symbayes.inference.working.declared import is_delta, swapped, total
 from symbayes.inference.working.kernels import between, product_of, sum_of
@@ -20,7 +20,7 @@ from symbayes.inference.working.narrative import Narrative
 from symbayes.inference.working.short import forms_of_average
 from symbayes.inference.working.values import Result, Results
 from symbayes.model import Ask
-from symbayes.special import Generic, NormalDensity, Undefined, Where, free, nodes, replace
+from symbayes.special import Generic, NormalDensity, Where, free, nodes, replace
 from symbayes.special.matrices import is_matrix
 
 LONGEST_RESTATED, LONGEST_SHOWN = 40, 200
@@ -31,12 +31,12 @@ def bare(value: Basic) -> tuple[Basic, list[Basic]]:
     value = value.args[0] if isinstance(value, Where) else value
     if is_matrix(value) and isinstance(value, Generic):
         return value.args[0], list(And.make_args(value.args[1]))
-    value, conditions = (value, []) if is_matrix(value) else lifted(value, lambda _: True)
-    return value, [part for condition in conditions for part in And.make_args(condition)]
+    formula, existence = (value, Existence()) if is_matrix(value) or is_exception(value) else unguarded(value)
+    return formula, [part for part in And.make_args(existence.finite) if part is not S.true]
 
 
 def is_finite(value: Basic) -> bool:
-    return value not in (oo, -oo) and not isinstance(value, Undefined)
+    return not is_exception(value)
 
 
 def tell_moments(story: Narrative, quantity: Basic, found: Conditional) -> Results:
