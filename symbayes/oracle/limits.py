@@ -1,7 +1,7 @@
 """The limit of a formula at a point where it is 0/0 or the like. It is an estimate, from points that close in."""
 
 from collections.abc import Callable
-from itertools import pairwise
+from itertools import pairwise, product
 from typing import Any
 
 from flint import fmpq
@@ -16,6 +16,9 @@ from symbayes.special import At
 HIGHEST_ORDER = 32
 # In bits: how much closer than the digits need the points may come, and a change of size that is no accident.
 MOST_EXTRA_DEPTH, CLEAR_CHANGE = 1 << 14, 8
+CURVES = (0, 1), (1, 1), (0, 0, 0, 1)
+Path = dict[int, tuple[int, ...]]
+"""For each argument that moves, the coefficients of h, h², … in its distance from the point."""
 Shares = dict[tuple[Any, int], int]
 
 
@@ -33,35 +36,41 @@ def value_or_limit(engine: Engine, compute: Callable[..., Any], point: list[Any]
 
 
 def limit(engine: Engine, compute: Callable[..., Any], point: list[Any], failure: Indeterminate) -> Any:
-    """The value that every legal approach agrees on: along each argument, from each side, and along all at once."""
+    """The value that every legal approach agrees on: along each argument, along all at once, and on curves."""
     if engine.goal > bits_for(engine.digits) + MOST_EXTRA_DEPTH // 8:
         raise PrecisionError("the formula is 0/0 here, and its limit cannot be settled; if it may be zero, pass `atol`")
     depth = engine.goal + max((x.height_bits() for x in point if type(x) is fmpq), default=0)
-    limits, movable = [], {}
+    limits, movable, resolving = [], {}, set()
 
-    def approach(direction: dict[int, int]) -> bool:
-        """Whether the direction is legal."""
+    def approach(path: Path) -> list[Any] | None:
+        """The limit along a legal path, in a list that is empty where the formula has no value on it."""
         try:
-            limits.append(_extrapolate(engine, _closing_in(engine, compute, point, direction, depth)))
+            return [_extrapolate(engine, _closing_in(engine, compute, point, path, depth))]
         except Indeterminate:
-            return True
+            return []
         except (DomainError, ImproperPosteriorError):
-            return False
-        return True
+            return None
 
     for place in (place for place, x in enumerate(point) if type(x) is fmpq):
         for side in (-1, 1):
-            if approach({place: side}):
-                movable[place] = side * (2 * place + 3)
+            if (found := approach({place: (side,)})) is not None:
+                movable[place] = side
+                limits += found
+                resolving.update([place] if found else [])
     if len(movable) > 1:
-        approach(movable)
+        limits += approach({place: (side * (2 * place + 3),) for place, side in movable.items()}) or []
+        # x²/y and xy/(x − y) agree along these lines, and differ on curves that hug the zeros of their divisors.
+        for place, curve in product(resolving, CURVES):
+            path = {other: (side,) for other, side in movable.items()}
+            found = approach(path | {place: tuple(movable[place] * c for c in curve)})
+            limits += [value for value in found or () if _is_settled(value)]
     if not limits or not all(_agree(engine, limits[0], other) for other in limits):
         raise failure
     engine.estimated = True
     return limits[0]
 
 
-def _closing_in(engine: Engine, compute: Any, point: list[Any], direction: dict[int, int], start: int) -> list[Any]:
+def _closing_in(engine: Engine, compute: Any, point: list[Any], path: Path, start: int) -> list[Any]:
     """The values at h, h² and h⁴, for an h so small that no small term of a sum is still gaining on the sum.
 
     1 + exp(-3000)/h seems to settle at 1 until h is as small as exp(-3000).
@@ -69,7 +78,7 @@ def _closing_in(engine: Engine, compute: Any, point: list[Any], direction: dict[
     depth = start
     while depth <= start + MOST_EXTRA_DEPTH:
         values, (first, _, last) = zip(
-            *(_near(engine, compute, point, direction, k * depth) for k in (1, 2, 4)), strict=True
+            *(_near(engine, compute, point, path, k * depth) for k in (1, 2, 4)), strict=True
         )
         if not any(share < min(last.get(term, share), 0) - CLEAR_CHANGE for term, share in first.items()):
             return list(values)
@@ -77,8 +86,10 @@ def _closing_in(engine: Engine, compute: Any, point: list[Any], direction: dict[
     raise PrecisionError("the formula is 0/0 here, and its terms differ too much in size for its limit to be found")
 
 
-def _near(engine: Engine, compute: Any, point: list[Any], direction: dict[int, int], depth: int) -> tuple[Any, Shares]:
-    moved = [x + fmpq(direction[place], 1 << depth) if place in direction else x for place, x in enumerate(point)]
+def _near(engine: Engine, compute: Any, point: list[Any], path: Path, depth: int) -> tuple[Any, Shares]:
+    moved = list(point)
+    for place, coefficients in path.items():
+        moved[place] += sum(fmpq(c, 1 << (power * depth)) for power, c in enumerate(coefficients, 1))
     order = 1
     while order <= HIGHEST_ORDER:
         engine.check()
@@ -129,6 +140,10 @@ def _extrapolate(engine: Engine, values: list[Any]) -> Any:
     # A power of h moves the exponent twice as far in the second step as in the first.
     first, second = (after - before for before, after in pairwise(map(magnitude, values)))
     return OO * sign(last) if first > CLEAR_CHANGE and second > 1.9 * first - 4 else None
+
+
+def _is_settled(value: Any) -> bool:
+    return all(map(_is_settled, value)) if type(value) is list else value is not None
 
 
 def _agree(engine: Engine, one: Number, other: Number) -> bool:

@@ -33,6 +33,7 @@ from symbayes.special import (
     Generic,
     Held,
     Length,
+    Opaque,
     Requirement,
     Undefined,
     Where,
@@ -43,6 +44,7 @@ from symbayes.special import (
     rebuild,
 )
 from symbayes.special.matrix_nodes import Sized
+from symbayes.special.opaque import reads_digits
 from symbayes.special.sequences import Loop
 
 MOST_ENTRIES_WRITTEN_IN = 100
@@ -294,4 +296,5 @@ def _rebuilt(node: Basic, parts: tuple[Basic, ...]) -> Basic:
     result = rebuild(node, parts)
     if result is S.NaN or result is S.ComplexInfinity or isinstance(result, sympy.AccumBounds):
         raise Singular
-    return result
+    # SymPy would go on with a complex number, and may come back to a real one.
+    return Opaque(result) if reads_digits(node) and not free(result) and result.is_extended_real is False else result

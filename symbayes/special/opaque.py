@@ -20,7 +20,7 @@ LARGEST_OPERAND_DIGITS = 300
 
 
 class Opaque(Numeric, Typeset, UnevaluatedExpr):
-    """A real constant whose sign and digits come from the oracle. It prints as the constant."""
+    """A constant whose sign and digits come from the oracle. It prints as the constant."""
 
     is_commutative = True
     is_extended_real = True
@@ -52,8 +52,9 @@ def as_result(node: Basic) -> Basic:
 
 
 def as_operand(node: Basic) -> Basic:
-    """The node, opaque if it is a constant that SymPy computes badly, cannot tell from an integer, or cannot round."""
-    return Opaque(node) if _is_irrational(node) and not _is_clear(node) else node
+    """The node, opaque if it is a constant that is not real, or that SymPy computes badly or cannot round."""
+    is_doubtful = node is sympy.I or (_is_irrational(node) and not _is_clear(node))
+    return Opaque(node) if is_doubtful else node
 
 
 def _is_rational_power(node: Expr) -> bool:
@@ -80,8 +81,10 @@ def _digits(constant: Expr) -> Expr | None:
 @lru_cache(maxsize=1 << 12)
 def _is_clear(constant: Expr) -> bool:
     value = _digits(constant)
-    if value is None or not value.is_Float or abs(value) < sympy.S.Half:
-        return value is not None
+    if value is None or not value.is_Float:
+        return False
+    if abs(value) < sympy.S.Half:
+        return True
     if abs(value) > 10**LARGEST_OPERAND_DIGITS:
         return False
     if abs(value) > 10**10:

@@ -89,3 +89,14 @@ def test_a_zero_factor_keeps_the_poles_of_a_sum():
 def test_a_limit_is_taken_at_the_edge_of_a_case():
     density = sympy.Piecewise((a * sympy.exp(a * x) / (sympy.exp(a) - 1), x >= 0), (0, True))
     assert evaluate(density, {"a": 0, "x": 0}) == 1
+
+
+@pytest.mark.parametrize(
+    "quotient",
+    [lambda u, v: u**2 / v, lambda u, v: u**2 * v / (u**4 + v**2), lambda u, v: u * v / (u - v), lambda u, v: u**4 / v],
+)
+def test_a_limit_along_lines_alone_is_no_limit(quotient):
+    formula, origin = 1 + quotient(*sympy.symbols("u v")), {"u": 0, "v": 0}
+    for route in (lambda: evaluate(formula, origin), lambda: evaluate(substitute(formula, origin))):
+        with pytest.raises(DomainError):
+            route()

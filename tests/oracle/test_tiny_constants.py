@@ -91,3 +91,16 @@ def test_plain_constants_stay_plain():
 def test_log_gamma_of_a_negative_number_is_not_real():
     with pytest.raises(sb.DomainError, match="not real"):
         sb.evaluate(sympy.loggamma(sympy.Symbol("z")), {"z": "-3/2"})
+
+
+@pytest.mark.parametrize(
+    "formula",
+    [
+        lambda z: abs(sympy.log(z)),
+        lambda z: sympy.sqrt(z) * sympy.sqrt(2 * z - 1),
+        lambda z: sympy.frac(sympy.acosh(z)),
+    ],
+)
+def test_a_complex_part_does_not_turn_real_again(formula):
+    with pytest.raises(sb.DomainError):
+        sb.evaluate(sb.subs(formula(sympy.Symbol("z")), {"z": -1}))
