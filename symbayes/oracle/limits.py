@@ -139,7 +139,7 @@ def _extrapolate(engine: Engine, values: list[Any]) -> Any:
         return engine.around(last, 2 * change.abs_upper() + abs(last) * engine.dyadic(1, -engine.goal - 8))
     # A power of h moves the exponent twice as far in the second step as in the first.
     first, second = (after - before for before, after in pairwise(map(magnitude, values)))
-    return OO * sign(last) if first > CLEAR_CHANGE and second > 1.9 * first - 4 else None
+    return OO * sign(last) if first > CLEAR_CHANGE and 10 * second > 19 * first - 40 else None
 
 
 def _is_settled(value: Any) -> bool:

@@ -97,7 +97,7 @@ def test_log_gamma_of_a_negative_number_is_not_real():
     "formula",
     [
         lambda z: abs(sympy.log(z)),
-        lambda z: sympy.sqrt(z) * sympy.sqrt(2 * z - 1),
+        lambda z: sympy.sqrt(z) * sympy.sqrt(z - 1),
         lambda z: sympy.frac(sympy.acosh(z)),
     ],
 )
