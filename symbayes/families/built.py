@@ -7,9 +7,10 @@ from dataclasses import dataclass
 from typing import Any, Self
 
 import sympy
-from sympy import Basic, Dummy, Expr, Integral, S, Sum, Symbol, Tuple, oo
+from sympy import Basic, Expr, Integral, S, Sum, Symbol, Tuple, oo
 from sympy.core.symbol import Str
 
+from symbayes.algebra import Facts
 from symbayes.errors import ModelError
 from symbayes.families.family import Family
 from symbayes.families.formulas import when
@@ -93,8 +94,9 @@ class Kernel(Unnormalised):
 
     @property
     def _constant(self) -> Expr:
-        t = Dummy("t", nonnegative=True) if self.support.lower.is_nonnegative else self._dummy()
-        return Where(super()._constant, *([] if self.density(t).is_nonnegative else [self.never_negative()]))
+        t, ends = self._dummy(), self.support
+        inside = Facts([sympy.Ge(t, ends.lower, evaluate=False), sympy.Le(t, ends.upper, evaluate=False)])
+        return Where(super()._constant, *([] if inside.nonnegative(self.density(t)) else [self.never_negative()]))
 
     def density(self, x: Expr) -> Expr:
         variable = self.variable
