@@ -93,10 +93,18 @@ class Kernel(Unnormalised):
         return Requirement(extent, "<=", 0, f"the kernel of {self.family} must not be negative")
 
     @property
+    def _signs(self) -> frozenset[int]:
+        """The signs that the kernel may take inside its range."""
+        t, ends, after = self._dummy(), self.support, sympy.Ge if self.discrete else sympy.Gt
+        inside = Facts([after(t, ends.lower, evaluate=False), after(ends.upper, t, evaluate=False)])
+        return inside.signs(self.density(t))
+
+    @property
     def _constant(self) -> Expr:
-        t, ends = self._dummy(), self.support
-        inside = Facts([sympy.Ge(t, ends.lower, evaluate=False), sympy.Le(t, ends.upper, evaluate=False)])
-        return Where(super()._constant, *([] if inside.nonnegative(self.density(t)) else [self.never_negative()]))
+        return Where(super()._constant, *([self.never_negative()] if -1 in self._signs else []))
+
+    def _extremes(self) -> tuple[Expr, Expr]:
+        return self._searched_extremes() if 0 in self._signs else super()._extremes()
 
     def density(self, x: Expr) -> Expr:
         variable = self.variable

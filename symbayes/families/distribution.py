@@ -20,10 +20,12 @@ from symbayes.families.support import Change, Outline, Support
 from symbayes.special import (
     ArgMax,
     Either,
+    Element,
     Generic,
     IntegerArgMax,
     IntegerLevelSet,
     IntegerQuantile,
+    Length,
     LevelSet,
     Quantile,
     Requirement,
@@ -249,6 +251,11 @@ class Distribution:
         """The least and greatest value. They are inside the support's ends where a parameter is at its edge."""
         return self.support.lower, self.support.upper
 
+    def _searched_extremes(self) -> tuple[Expr, Expr]:
+        """`_extremes`, for a density that may be 0 towards an end of the support."""
+        pieces = self._level_set(S.One)
+        return Element(pieces, 1, 1), Element(pieces, Length(pieces), 2)
+
     def _spans(self) -> list[tuple[Support, Basic]]:
         """Ranges with no known gap that together hold all the probability, each with the condition that it has some."""
         return [(self.support, S.true)]
@@ -425,7 +432,10 @@ class Distribution:
                 tie = not_unique("HPD set", self.family)
                 is_whole = level > 1 - self._proper_density(lower) if self.discrete else Eq(level, 1)
                 return Tuple(tuple(Generic(end, is_whole, tie) for end in (lower, upper)))
-        x = self._scanned("HPD set")
+        return self._level_set(level)
+
+    def _level_set(self, level: Expr) -> Basic:
+        x, lower, upper = self._scanned("HPD set"), self.support.lower, self.support.upper
         if self.discrete:
             cdf = self._tail(x, self._cdf, S.Zero, S.One)
             return IntegerLevelSet(x, self.density(x), self._proper_density(x), cdf, lower, upper, level)

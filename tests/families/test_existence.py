@@ -83,3 +83,17 @@ def test_a_rescaled_count(text, mass, scale):
     else:
         with pytest.raises(sb.DomainError, match="not unique"):
             number(law.mode())
+
+
+@pytest.mark.parametrize(
+    ("law", "ends"),
+    [
+        (sb.Density(sympy.Max(0, 1 - abs(x)), lower=-2, upper=2), [-1, 1]),
+        (sb.Density(sympy.Max(0, 4 - x**2)), [-2, 2]),
+        (sb.Density(x**2 * sympy.exp(-(x**2))), [-np.inf, np.inf]),
+        (sb.Mass(x * (5 - x), upper=5), [1, 4]),
+        (sb.Mass(x**2 * sympy.exp(-x)), [1, np.inf]),
+    ],
+)
+def test_the_extreme_quantiles_leave_out_where_a_kernel_is_zero(law, ends):
+    assert [number(law.quantile(0)), number(law.quantile(w), w=1)] == pytest.approx(ends)
