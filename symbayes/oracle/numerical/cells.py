@@ -3,19 +3,25 @@
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from functools import cached_property
-from math import inf, log
+from math import log
+from typing import Any
 
 import numpy as np
 from sympy import Basic
 
-from symbayes.oracle.numerical.enclosures import Constants, Enclosure
+from symbayes.oracle.numbers import OO, Number
+from symbayes.oracle.numerical.enclosures import Constants, Enclosure, floats
 from symbayes.oracle.numerical.integrand import Integrand
 from symbayes.oracle.numerical.jets import Array, Jet
+from symbayes.special import free
 
 # A cell that is this narrow, relative to its distance from 0, is as narrow as floats allow.
 RESOLUTION = 2.0**-44
 # How far below the estimate of an integral, on the natural log scale, a cell's bound must lie beyond the goal.
 MARGIN = 10
+# A size below e to this power is a 0 that has been rounded.
+NOTHING = -1e290
+COARSE_EXPONENTS = (0, 2, 4, 16, 64)
 
 
 @dataclass
@@ -113,22 +119,43 @@ def edges(low: float, high: float, exponents: Sequence[int], more: Array = ()) -
 
 
 class Mass:
-    """Bounds on an integrand's mass in cells, relative to a rough estimate of all of it in the `start` cells."""
+    """Bounds on an integrand's mass in cells, relative to a rough estimate of all of it in the `start` cells.
+
+    The first of the variables is the integrand's own, and the others belong to integrals or series inside it.
+    """
 
     def __init__(self, integrand: Integrand, constants: Constants, variables: Sequence[Basic], start: Cells) -> None:
         self.integrand, self.constants, self.variables, self.start = integrand, constants, variables, start
+        self.is_partial = False
 
-    def _sizes(self, cells: Cells) -> tuple[Array, Array]:
+    @staticmethod
+    def over(integrand: Integrand, lower: Number, upper: Number, limits: Sequence[Any]) -> "Mass":
+        """The same for a range and for inner limits. One that moves is taken to be infinite."""
+        constants = Constants(integrand.engine, integrand.values)
+        ranges = [(lower, upper)]
+        for _, *ends in limits:
+            known = [constants.of(end) if free(end) <= integrand.values.keys() else None for end in ends]
+            ranges.append((-OO if known[0] is None else known[0], OO if known[1] is None else known[1]))
+        start = Cells.grid([edges(floats(low)[0], floats(high)[1], COARSE_EXPONENTS) for low, high in ranges])
+        return Mass(integrand, constants, [integrand.plan.variable, *(limit[0] for limit in limits)], start)
+
+    def sizes(self, cells: Cells) -> tuple[Array, Array]:
+        """The logarithm of the volume times the size in each row, and the share that may be rough."""
         self.integrand.engine.check()
-        size = cells.enclosure(self.constants, self.variables).size(self.integrand.plan.whole.expression)
+        bounds = cells.enclosure(self.constants, self.variables)
+        size = bounds.size(self.integrand.plan.whole.expression)
+        self.is_partial |= bounds.partial
         return cells.rows(size.height) + cells.log_volume, cells.rows(size.share)[0]
+
+    def weighed(self, cells: Cells) -> Cells:
+        return Cells(cells.low, cells.high, self.sizes(cells)[0][0])
 
     @cached_property
     def floor(self) -> float:
         """What is negligible, judging by the heaviest cell on which the integrand is nearly level."""
-        best, cells, waiting = -inf, self.start, self.start[:0]
+        best, cells, waiting = NOTHING, self.start, self.start[:0]
         for _ in range(64):
-            masses, share = self._sizes(cells)
+            masses, share = self.sizes(cells)
             least = masses.min(0)
             best = least.max(where=(share < 0.01) & (masses[0] - least < 8), initial=best)
             waiting += Cells(cells.low, cells.high, masses[0])[~cells.is_narrow().all(0)]
@@ -140,9 +167,25 @@ class Mass:
 
     def mattering(self, cells: Cells) -> Cells:
         """The cells where a jump or a kink may matter, with their weights."""
-        masses, share = self._sizes(cells)
-        weight = masses[0] + np.log(share)
+        masses, share = self.sizes(cells)
+        weight = masses[0] + (0 if self.is_partial else np.log(share))
         return Cells(cells.low, cells.high, weight)[weight > self.floor]
+
+    @np.errstate(all="ignore")
+    def extent(self, axis: int) -> tuple[float, float]:
+        """Bounds on one variable, outside which the mass is negligible."""
+        cells, inside = self.weighed(self.start), self.start[:0]
+        for _ in range(12):
+            cells = cells[cells.weight > self.floor] + inside
+            if not len(cells):
+                return 0, 0
+            low, high = cells.low[axis].min(), cells.high[axis].max()
+            is_outer = (cells.low[axis] == low) | (cells.high[axis] == high)
+            is_outer &= cells.high[axis] - cells.low[axis] > 1
+            if not 0 < is_outer.sum() < 20_000:
+                break
+            cells, inside = self.weighed(cells[is_outer].divided()), cells[~is_outer]
+        return low, high
 
 
 def bisect(

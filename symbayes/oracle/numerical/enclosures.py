@@ -141,6 +141,10 @@ class Constants:
     def __init__(self, engine: Engine, values: Values) -> None:
         self.engine, self.values = engine, values
         self.of = cache(self._of)
+        # How many more terms of loops, times cells, may be bounded.
+        self.allowance = inf
+        # Whether the range has been cut at every kink and jump, so that none counts as rough.
+        self.is_cut = False
 
     def _of(self, node: Basic) -> Any:
         if node.is_Rational:
@@ -213,7 +217,9 @@ class Enclosure:
         if isinstance(node, Sum):
             return self._looped(node, Enclosure.value)
         if isinstance(node, sympy.Piecewise):
-            return jets.hull([(possible, self.value(branch)) for possible, branch in self._branches(node)])
+            return jets.hull(
+                [(possible, self.value(branch)) for possible, branch in self._branches(node)], self.constants.is_cut
+            )
         if isinstance(node, Element):
             return self._element(node)
         if type(node) in _FUNCTIONS:
@@ -226,12 +232,15 @@ class Enclosure:
         x = self.value(node.args[0])
         if isinstance(node, sympy.Abs):
             self._note(x, x.crosses_zero())
-            return jets.absolute(x)
+            return self._kinked(jets.absolute(x), x)
         if isinstance(node, sympy.floor):
             self._note(x, np.floor(x.low) != np.floor(x.high))
-            return jets.floor(x)
+            return self._kinked(jets.floor(x), NOTHING)
         self._note(x, x.low <= -int(isinstance(node, Log1p)))
         return jets.log1p(x) if isinstance(node, Log1p) else jets.log_gamma(x)
+
+    def _kinked(self, result: Jet, smooth: Jet) -> Jet:
+        return result._replace(rough=smooth.rough) if self.constants.is_cut else result
 
     def _power(self, node: Basic) -> Jet:
         if node.exp.is_Integer and abs(node.exp) <= HIGHEST_WHOLE_POWER:
@@ -272,7 +281,9 @@ class Enclosure:
         if isinstance(node, Product):
             return self._looped(node, Enclosure.logarithm)
         if isinstance(node, sympy.Piecewise):
-            return jets.hull([(possible, self.logarithm(branch)) for possible, branch in self._branches(node)])
+            return jets.hull(
+                [(possible, self.logarithm(branch)) for possible, branch in self._branches(node)], self.constants.is_cut
+            )
         if node.is_Add and _may_overflow(node):
             signs = [self.sign(term) for term in node.args]
             if np.any(alike := abs(sum(signs)) == len(signs)):
@@ -376,10 +387,12 @@ class Enclosure:
             return self.value(short)
         sequence = sums.only_sequence(body, index)
         groups = sequence in self.constants.values and sums.distinct(self.constants.values[sequence], indices)
-        if len(groups or indices) > LONGEST_LOOP:
+        batch = max(np.size(x.low) for x in self.variables.values())
+        self.constants.allowance -= len(groups or indices) * batch
+        if len(groups or indices) > LONGEST_LOOP or self.constants.allowance < 0:
             raise Opaque
         places, counts = np.array(groups, float).T if groups else (np.array(indices, float), np.ones(len(indices)))
-        parts, step = [NOTHING], max(1, (1 << 15) // max(np.size(x.low) for x in self.variables.values()))
+        parts, step = [NOTHING], max(1, (1 << 15) // batch)
         for start in range(0, len(places), step):
             self.constants.engine.check()
             place, count = (x[start : start + step].reshape(-1, *[1] * self.rank) for x in (places, counts))
@@ -392,14 +405,15 @@ class Enclosure:
     def size(self, node: Basic) -> Size:
         """An integral or series over a variable of the cells counts as its body."""
         if isinstance(node, (Integral, Sum)) and peel(node)[1][0] in self.variables:
-            return self.size(peel(node)[0])
+            return self.size(_confined(node))
         if self._is_constant(node):
             return Size(self.logarithm(node).high, 0.0)
         if isinstance(node, sympy.Piecewise):
             branches = [(possible, self.size(branch)) for possible, branch in self._branches(node)]
             height = reduce(np.maximum, (np.where(possible, x.height, -inf) for possible, x in branches))
             share = sum(np.where(possible, x.share, 0.0) for possible, x in branches)
-            return Size(height, np.where(sum(possible * 1 for possible, _ in branches) > 1, 1.0, share))
+            jumps = sum(possible * 1 for possible, _ in branches) > 1
+            return Size(height, share if self.constants.is_cut else np.where(jumps, 1.0, share))
         if node.is_Add:
             terms = list(map(self.size, node.args))
             height = reduce(np.logaddexp, (term.height for term in terms))
@@ -441,6 +455,14 @@ class Enclosure:
             noise = np.fmin(x.high[1:4] - x.low[1:4], inf)
             self.blurred = self.blurred | ((noise.min(0) > 1 / 16) & (x.high[1] > -jets.HUGE))
         return Size(x.high, np.where(jets.bend(x) <= SMOOTH_STEP, np.fmin(x.rough, 1.0), 1.0))
+
+
+@lru_cache(maxsize=256)
+def _confined(node: Basic) -> Basic:
+    """The body of an integral or series, and 0 beyond those of its limits that move."""
+    body, (variable, lower, upper) = peel(node)
+    gaps = [side * (variable - end) for end, side in ((lower, 1), (upper, -1)) if free(end)]
+    return _cases((body, sympy.And(*(sympy.Ge(gap, 0) for gap in gaps))), (0, True)) if gaps else body
 
 
 def _factors(node: Basic) -> list[Basic]:

@@ -5,16 +5,18 @@ from math import inf, log
 
 import numpy as np
 from flint import fmpq
-from sympy import Expr
+from sympy import Expr, Piecewise
 
 from symbayes.errors import PrecisionError
-from symbayes.oracle.numerical.cells import RESOLUTION, Cells, Mass, bisect, edges
+from symbayes.oracle.numbers import ONE, ZERO
+from symbayes.oracle.numerical.cells import NOTHING, RESOLUTION, Cells, Mass, bisect, edges
 from symbayes.oracle.numerical.enclosures import Constants
 from symbayes.oracle.numerical.integrand import Integrand
 from symbayes.oracle.numerical.jets import Array
 
 EXPONENTS = (0, 1, 2, 3, 4, 6, 8, 12, 16, 24, 32, 48, 64, 128, 256)
 BUDGET, SHORT_BUDGET, CROWDED = 400_000, 3000, 1000
+BUDGET_OF_BOXES, LOOP_ALLOWANCE = 12_000, 1_000_000
 # A cell this narrow, relative to its place, is left to the exact samples if they close in on a point of it.
 TINY = 2.0**-36
 # Beside a cut, cells shrink by this factor each.
@@ -28,7 +30,7 @@ class Search:
     """
 
     def __init__(self, integrand: Integrand, expression: Expr, floor: float, by_mass: bool = True) -> None:
-        self.integrand, self.expression, self.floor, self.by_mass = integrand, expression, floor, by_mass
+        self.integrand, self.expression, self.floor, self.by_mass = integrand, expression, max(floor, NOTHING), by_mass
         self.constants, self.variables = Constants(integrand.engine, integrand.values), [integrand.plan.variable]
         self.is_partial = self._trusting = False
 
@@ -62,6 +64,7 @@ class Search:
 
         The `cuts` include the range's ends. What is narrower than floats can show must be at a cut or a `known` point.
         """
+        self.constants.is_cut = not (on_integers or self.integrand.is_unsure)
         finite = np.array([cut for cut in cuts if 0 < abs(cut) < inf])
         beside = [finite * (1 + side * RESOLUTION / 4) for side in (-1, 1)]
         beside += [end * (1 + side * APPROACH) for end in singular if abs(end) < inf for side in (-1, 1)]
@@ -73,6 +76,9 @@ class Search:
         def unsettled(cells: Cells, rounds: int) -> Cells:
             sizes, share, is_blurred = self.sizes(cells)
             rough = np.where(share > 0, sizes[0] + np.log(share), -inf)
+            if self.integrand.plan.phases:
+                # A wave has endless poles. Those that matter have been cut at, and found to be integrable.
+                rough = np.where((rough == inf) & (sizes[1:].max(0) < self.floor - 20), -inf, rough)
             is_tiny = cells.is_narrow(TINY)[0]
             is_rough = (rough > self.floor) & (is_tiny | ~is_blurred)
             is_rough &= ~(on_integers & ((cells.high - cells.low)[0] < 1))
@@ -98,32 +104,52 @@ class Search:
     @np.errstate(all="ignore")
     def missed_integers(self, gaps: Sequence[tuple[float, float]], seen: Container[int]) -> list[int]:
         """Some integers strictly inside the gaps, and not `seen`, at which the function may be above the floor."""
-        ranges = [Cells.grid([edges(low + 1, high - 1, EXPONENTS)]) for low, high in gaps if high - low >= 2]
-        ranges += [Cells.grid([np.full(2, low + 1)]) for low, high in gaps if high - low == 2]
+        plan, inner = self.integrand.plan, []
+        if plan.inner_limits and plan.whole.expression.has(Piecewise):
+            # A term that is an integral or a series over a region is bounded together with its variables.
+            box = Mass.over(self.integrand, ZERO, ONE, plan.inner_limits)
+            self.variables = list(box.variables)
+            inner = [np.unique([*low, *high]) for low, high in zip(box.start.low[1:], box.start.high[1:], strict=True)]
+        ranges = [
+            Cells.grid([edges(low + 1, high - 1, EXPONENTS) if high - low > 2 else np.full(2, low + 1), *inner])
+            for low, high in gaps
+            if high - low >= 2
+        ]
         if not ranges or not len(start := sum(ranges[1:], ranges[0])):
             return []
-        found: list[int] = []
         self.sizes(start[:1])
-        if self.is_partial:
-            return []
+        found: dict[int, None] = {}
 
         def unsettled(cells: Cells, rounds: int) -> Cells:
-            cells = Cells(np.ceil(cells.low), np.floor(cells.high), cells.weight)
-            if found or not len(cells := cells[(cells.low <= cells.high)[0]]):
+            cells = _on_integers(cells)
+            if found or not len(cells):
                 return cells[:0]
             sizes, _, is_blurred = self.sizes(cells)
-            is_single, weight = cells.is_narrow()[0] & (cells.high - cells.low != 1)[0], sizes[0]
-            cells = Cells(cells.low, cells.high, weight + np.log1p(cells.high - cells.low)[0])
-            matters = (cells.weight > self.floor) & ~(is_blurred & ~is_single)
-            heaviest = cells[matters & is_single].heaviest(len(cells))[0]
-            found.extend(k for k in map(int, heaviest.low[0]) if k not in seen)
-            pairs = cells[matters & (cells.high - cells.low == 1)[0]]
-            singles = Cells(pairs.low, pairs.low, pairs.weight) + Cells(pairs.high, pairs.high, pairs.weight)
-            return singles + cells[matters & ~is_single & (cells.high - cells.low != 1)[0]]
+            counts = cells.high - cells.low
+            counts[0] += 1
+            cells = Cells(cells.low, cells.high, sizes[0] + np.log(counts).sum(0))
+            is_single = cells.is_narrow()[0]
+            is_new = np.array(
+                [not single or int(k) not in seen for k, single in zip(cells.low[0], is_single, strict=True)]
+            )
+            matters = (cells.weight > self.floor) & is_new & (is_single | ~is_blurred)
+            is_found = matters & is_single & ((sizes[1] > sizes[0] - 8) | (rounds > 16 or not inner))
+            found.update(dict.fromkeys(map(int, cells[is_found].heaviest(len(cells))[0].low[0])))
+            return cells[matters & ~is_found]
 
-        left = bisect(start, unsettled, BUDGET, 64)
+        left = start[:0] if self.is_partial else bisect(start, unsettled, BUDGET, 64)
         self.give_up(left[:0] if found else left)
-        return found[:64]
+        return list(found)[:64]
+
+
+def _on_integers(cells: Cells) -> Cells:
+    """The cells shrunk to whole numbers along the first variable, and those that hold just two of them split."""
+    cells = cells[np.ceil(cells.low[0]) <= np.floor(cells.high[0])]
+    cells.low[0], cells.high[0] = np.ceil(cells.low[0]), np.floor(cells.high[0])
+    is_pair = cells.high[0] - cells.low[0] == 1
+    second = cells[is_pair]
+    second.low[0], cells.high[0, is_pair] = second.high[0], cells.low[0, is_pair]
+    return cells + second
 
 
 @np.errstate(all="ignore")
@@ -138,3 +164,30 @@ def witnesses(cells: Cells, is_fine: Array) -> list[fmpq]:
             if before > own < after:
                 found += [fmpq(*float(t).as_integer_ratio()) for t in run[plateau].heaviest(4)[0].centre[0]]
     return sorted(found)
+
+
+@np.errstate(all="ignore")
+def unseen_peaks(mass: Mass, positions: Array, heights: Array, floor: float) -> list[fmpq]:
+    """Values of the outer variable where a box holds more than the samples of the inner integral either side allow.
+
+    `heights` are the logarithms of those samples.
+    """
+    mass.constants.allowance = LOOP_ALLOWANCE
+    found = [mass.start[:0]]
+
+    def unsettled(cells: Cells, rounds: int) -> Cells:
+        masses, share = mass.sizes(cells)
+        if mass.is_partial:
+            return cells[:0]
+        after = np.clip(np.searchsorted(positions, cells.centre[0]), 1, len(positions) - 1)
+        allowed = np.maximum(heights[after - 1], heights[after]) + np.log(cells.high - cells.low)[0] + 3
+        least = masses[1:].min(0)
+        is_unseen = (share < 0.01) & (masses[0] - least < 8) & (least > np.maximum(allowed, floor))
+        found.append(Cells(cells.low, cells.high, least)[is_unseen])
+        rough = masses[0] + np.log(share)
+        cells = Cells(cells.low, cells.high, np.where(masses[0] - least < 8, rough, masses[0]))
+        return cells[(cells.weight > floor) & ~cells.is_narrow().all(0)]
+
+    bisect(mass.start, unsettled, BUDGET_OF_BOXES, 32)
+    runs = sum(found[1:], found[0]).runs()
+    return sorted({fmpq(*float(run.heaviest(1)[0].centre[0, 0]).as_integer_ratio()) for run in runs})

@@ -64,7 +64,7 @@ class IntegerScan:
         if self.lower > self.upper:
             raise DomainError("a range of integers is empty")
         self.smooth = _has_extension(integrand, int(max(self.lower, min(self.upper - 1, 0))))
-        integrand.needs_kinks = self.smooth
+        integrand.needs_kinks = self.smooth and not integrand.plan.iterative
         if self.upper - self.lower < ALL_SAMPLED:
             self._add(*range(int(self.lower), int(self.upper) + 1))
         else:

@@ -4,22 +4,23 @@ from collections.abc import Callable
 from dataclasses import dataclass, field
 from math import inf
 from typing import Any
+from weakref import WeakSet
 
 import sympy
 from flint import fmpq
 from gmpy2 import mpq
 from sympy import Basic, Integral
 
-from symbayes.errors import ImproperPosteriorError, PrecisionError, UnsupportedError
+from symbayes.errors import ImproperPosteriorError, UnsupportedError
 from symbayes.oracle.compiler import Compiler, rule
 from symbayes.oracle.engines import Engine
-from symbayes.oracle.numbers import ZERO, Indeterminate, Infinite, Number, compare
+from symbayes.oracle.numbers import ZERO, Indeterminate, Infinite, Number, Undecided, compare
 from symbayes.oracle.numerical import panels
 from symbayes.oracle.numerical.cache import CACHE, identity
-from symbayes.oracle.numerical.formulas import InnerCompiler, peel, product, separate
+from symbayes.oracle.numerical.formulas import peel, product, separate
 from symbayes.oracle.numerical.integrand import InfiniteValues, Integrand, compile_integrand, working_bits
 from symbayes.oracle.numerical.landmarks import landmarks
-from symbayes.oracle.numerical.layout import cut_at_peaks, made_plain, segments_of, surveyed, uncover
+from symbayes.oracle.numerical.layout import cut_at_peaks, made_plain, segments_of, surveyed, uncover, uncover_inside
 from symbayes.oracle.numerical.panels import Mesh
 from symbayes.oracle.numerical.segments import End, Segment, as_rational, size
 from symbayes.oracle.numerical.survey import SURVEY_GOAL, Survey
@@ -36,6 +37,8 @@ MOST_SOLUTIONS = 16
 FEW_MARKS = 2
 # A step of a limit is short if the integrand changes by fewer bits than this along it.
 LEVEL_STEP_BITS = 3
+# The evaluations in which a peak has been found to hide, so that each inner integral is searched too.
+THOROUGH: WeakSet[Engine] = WeakSet()
 
 
 @dataclass
@@ -80,23 +83,23 @@ def compile_integral(compiler: Compiler, node: Integral) -> str:
     fixed, moving = separate(body, variable)
     integrand = compile_integrand(compiler, product(moving), variable)
     operands = compiler.value(product(fixed)), compiler.value(lower), compiler.value(upper)
-    return compiler.call(_scaled, integrand, *operands, str(isinstance(compiler, InnerCompiler)))
+    return compiler.call(_scaled, integrand, *operands)
 
 
-def _scaled(engine: Engine, integrand: Integrand, factor: Number, lower: Number, upper: Number, inner: bool) -> Number:
-    return ZERO if factor == 0 else factor * integrate(engine, integrand, lower, upper, inner)
+def _scaled(engine: Engine, integrand: Integrand, factor: Number, lower: Number, upper: Number) -> Number:
+    return ZERO if factor == 0 else factor * integrate(engine, integrand, lower, upper)
 
 
-def integrate(engine: Engine, integrand: Integrand, lower: Number, upper: Number, inner: bool = False) -> Number:
-    """The integral, from an earlier one if that covers it. An `inner` one is a single value of an outer integrand."""
+def integrate(engine: Engine, integrand: Integrand, lower: Number, upper: Number) -> Number:
+    """The integral, from an earlier one if that covers it."""
     ends = identity(lower), identity(upper)
     if ends[0] == ends[1] and (type(lower) in (fmpq, Infinite) or lower.is_exact()):
         return ZERO
     if compare(lower, upper) > 0:
-        return -integrate(engine, integrand, upper, lower, inner)
+        return -integrate(engine, integrand, upper, lower)
     if integrand.plan.whole.expression is sympy.S.One and Infinite not in (type(lower), type(upper)):
         return upper - lower
-    engine.estimated, integrand.is_inner = True, inner
+    engine.estimated, inner = True, integrand.is_inner
     goal, low, high = engine.goal, End.of(lower), End.of(upper)
     solutions: list[Solution] = CACHE.get(("integrals", integrand.key(integrand.plan.whole)), list)
     with engine.precision(working_bits(engine)):
@@ -114,7 +117,7 @@ def integrate(engine: Engine, integrand: Integrand, lower: Number, upper: Number
         if value is None or not engine.accurate(value):
             value, meshes = _solve(integrand, low, high, goal + spare, nested)
         vague = meshes is not None and type(value) not in (fmpq, Infinite) and value.contains(0)
-        if vague and _is_odd(integrand, low, high, inner):
+        if vague and _is_odd(integrand, low, high):
             value = ZERO
     where = WHERE.get(engine, "") if type(value) is Infinite else ""
     solutions.append(Solution(ends, low.at, high.at, goal, value, meshes or [], where, bool(low.blur or high.blur)))
@@ -186,10 +189,14 @@ def _solve(
             if type(mass) is Infinite
         ]:
             return infinite_total(engine, infinite), None
-        if integrand.is_sampled and all(survey.is_zero() for survey in surveys):
-            raise PrecisionError("a condition holds at no point that was tried, but it may hold between them")
-        if not integrand.is_inner:
+        if all(survey.is_zero() for survey in surveys):
+            integrand.confirm_zero()
+        if engine in THOROUGH or not integrand.is_inner:
             uncover(surveys)
+            if uncover_inside(surveys) and engine not in THOROUGH:
+                THOROUGH.add(engine)
+                CACHE.clear()
+                raise Undecided("an inner integral may have missed a narrow peak")
         return _finite(surveys, beyond, goal, cumulative)
     except InfiniteValues as infinity:
         return infinity.value, None
@@ -239,12 +246,12 @@ def _neglected(survey: Survey) -> Number:
     return engine.around(ZERO, sum(map(abs, survey.values.values())) if floor == -inf else engine.dyadic(1, int(floor)))
 
 
-def _is_odd(integrand: Integrand, lower: End, upper: End, inner: bool) -> bool:
+def _is_odd(integrand: Integrand, lower: End, upper: End) -> bool:
     if lower.blur or upper.blur or (type(lower.at) is Infinite) != (type(upper.at) is Infinite):
         return False
     if type(lower.at) is fmpq:
         return has_parity(integrand, (lower.at + upper.at) / 2, -1)
-    ends, marks = landmarks(integrand, lower, upper, inner)
+    ends, marks = landmarks(integrand, lower, upper, integrand.is_inner)
     centres = [ZERO, *marks, *(as_rational(end.at) for end in ends[1:-1])]
     return any(has_parity(integrand, centre, -1) for centre in centres[:8])
 

@@ -4,6 +4,7 @@ from collections.abc import Callable, Hashable
 from functools import cached_property, lru_cache
 from math import inf
 from typing import Any
+from weakref import WeakSet
 
 import sympy
 from flint import fmpq
@@ -15,9 +16,17 @@ from symbayes.oracle.engines import Engine
 from symbayes.oracle.numbers import ONE, ZERO, Indeterminate, Infinite, Number, Undecided, magnitude, sign
 from symbayes.oracle.numerical.bulk import HIGHEST_GOAL, data_loops
 from symbayes.oracle.numerical.cache import CACHE, identity
-from symbayes.oracle.numerical.formulas import Formula, Values, formula, product, separate, without_constants
+from symbayes.oracle.numerical.formulas import (
+    Formula,
+    InnerCompiler,
+    Values,
+    formula,
+    product,
+    separate,
+    without_constants,
+)
 from symbayes.oracle.numerical.segments import Point, size
-from symbayes.oracle.numerical.structure import Guard, System, components, guards, phases, systems
+from symbayes.oracle.numerical.structure import Guard, System, components, guards, inner_limits, phases, systems
 from symbayes.oracle.program import is_iterative
 from symbayes.oracle.value import bits_for
 from symbayes.special import Element, free, nodes
@@ -32,6 +41,8 @@ UNDERFLOW = -(1 << 60)
 CHEAP = (sympy.Add, sympy.Mul, sympy.Pow, sympy.exp, sympy.log, sympy.Abs, Element)
 UNKNOWN = 0, False, ZERO
 Function = Callable[[Number], Number]
+# The evaluations in which an inner integral was taken to be 0 without proof.
+UNSURE: WeakSet[Engine] = WeakSet()
 
 
 def working_bits(engine: Engine) -> int:
@@ -79,6 +90,12 @@ class Plan:
         return list(dict.fromkeys(systems(self.whole.expression, self.variable)))
 
     @cached_property
+    def inner_limits(self) -> list[Any]:
+        """Those of the integrals and series inside, if they are few enough to be searched together with the range."""
+        limits = inner_limits(self.whole.expression, self.variable)
+        return limits if len({limit[0] for limit in limits}) == len(limits) <= 2 else []
+
+    @cached_property
     def phases(self) -> list[Formula]:
         whole, variable = self.whole.expression, self.variable
         return [formula(phase, variable) for phase in phases(whole, variable) if free(phase) <= free(whole)]
@@ -95,7 +112,8 @@ def compile_integrand(compiler: Compiler, expression: Expr, variable: Basic) -> 
     """The source of an `Integrand`."""
     body, meanings = without_constants(expression, variable)
     plan, symbols = compiler.constant(plan_of(body, variable)), compiler.constant(list(meanings))
-    return compiler.call(_bind, plan, symbols, compiler.pack(map(compiler.value, meanings.values())))
+    inputs = compiler.pack(map(compiler.value, meanings.values()))
+    return compiler.call(_bind, plan, symbols, inputs, str(isinstance(compiler, InnerCompiler)))
 
 
 def compile_shape(compiler: Compiler, height: Expr, variable: Basic) -> str:
@@ -113,19 +131,19 @@ def _is_positive(engine: Engine, factor: Number) -> bool:
     return factor > 0
 
 
-def _bind(engine: Engine, plan: Plan, symbols: list[Basic], inputs: list[Any]) -> "Integrand":
-    return Integrand(engine, plan, dict(zip(symbols, inputs, strict=True)))
+def _bind(engine: Engine, plan: Plan, symbols: list[Basic], inputs: list[Any], is_inner: bool) -> "Integrand":
+    return Integrand(engine, plan, dict(zip(symbols, inputs, strict=True)), is_inner)
 
 
 class Integrand:
     """A plan with values for its symbols. Its methods change `engine.goal`, so call them under `engine.precision`."""
 
-    def __init__(self, engine: Engine, plan: Plan, values: Values) -> None:
+    def __init__(self, engine: Engine, plan: Plan, values: Values, is_inner: bool = False) -> None:
         self.engine, self.plan, self.values, self.goal = engine, plan, values, engine.goal
-        # Whether a condition had to be sampled, because it has no bounds.
-        self.is_sampled = False
+        # Whether a condition may hold where no cut shows it: it has no bounds, or two cuts cannot be told apart.
+        self.is_unsure = False
         # Whether its integral is just one value of an outer integrand.
-        self.is_inner = False
+        self.is_inner = is_inner
         # Terms that are added one by one need no cuts.
         self.needs_kinks = True
         self._identities = {symbol: identity(value) for symbol, value in values.items()}
@@ -138,8 +156,17 @@ class Integrand:
         """What a formula shares with every other that has the same values."""
         return self.engine.name, part.key, *(self._identities[symbol] for symbol in part.symbols)
 
+    def confirm_zero(self) -> None:
+        """Call this where every sample is 0. An inner integral leaves its doubt to the outermost one."""
+        if self.is_unsure:
+            UNSURE.add(self.engine)
+        if self.engine in UNSURE and not self.is_inner:
+            UNSURE.remove(self.engine)
+            CACHE.clear()
+            raise Undecided("a condition holds at no point that was tried, but it may hold between them")
+
     def component(self, plan: Plan) -> "Integrand":
-        return Integrand(self.engine, plan, self.values)
+        return Integrand(self.engine, plan, self.values, self.is_inner)
 
     @cached_property
     def _factors(self) -> list[tuple[Formula, dict[Point, tuple[int, bool, Number]] | None]]:

@@ -75,10 +75,17 @@ def add(*terms: Jet) -> Jet:
     return Jet(*reduce(_plus, terms)[:2])._replace(slope=slope, rough=sum(term.rough for term in terms))
 
 
+def _against_underflow(low: Array, high: Array, where: Array) -> Range:
+    """Both ends are 0 where a product is too small for a float."""
+    slack = TINY * (where & (low == 0) & (high == 0))
+    return low - slack, high + slack
+
+
 def multiply(x: Jet, y: Jet) -> Jet:
     slope = _plus(x.slope and times(x.slope, y), y.slope and times(y.slope, x))
     rough = sum(scaled(one.rough, largest(other)) for one, other in ((x, y), (y, x)) if np.any(one.rough))
-    return Jet(*times(x, y), slope, rough)
+    low, high = times(x, y)
+    return Jet(*_against_underflow(low, high, (largest(x) > 0) & (largest(y) > 0)), slope, rough)
 
 
 def total(x: Jet, count: Array) -> Jet:
@@ -92,13 +99,19 @@ def total(x: Jet, count: Array) -> Jet:
     return Jet(*summed(x.low, x.high), x.slope and summed(*x.slope), (x.rough * count).sum(0))
 
 
+def _over_variables(x: Jet, parts: Array) -> Array:
+    """In the rows of whole cells, the sum of the parts that are due to each variable."""
+    if np.ndim(x.low) < 2 or np.shape(x.low)[-2] <= 4:
+        return parts
+    whole = WHOLE_ROWS[: x.low.shape[-2]]
+    return np.where(whole, np.where(whole, parts, 0.0).sum(-2, keepdims=True), 0.0)
+
+
 def sharpened(x: Jet) -> Jet:
     """The bounds narrowed by the mean value theorem, which sees terms cancel."""
     if x.slope is None or np.ndim(x.low) < 2 or np.shape(x.low)[-2] == 1:
         return x
-    reach = np.broadcast_to(largest(x.slope), np.broadcast(x.low, *x.slope).shape)
-    whole = WHOLE_ROWS[: x.low.shape[-2]]
-    reach = reach.sum(-2, keepdims=True, where=whole)
+    reach, whole = _over_variables(x, largest(x.slope)), WHOLE_ROWS[: x.low.shape[-2]]
     low, high = outwards(x.low[..., 1:2, :] - reach, x.high[..., 1:2, :] + reach)
     return x._replace(
         low=np.where(whole, np.maximum(x.low, low), x.low), high=np.where(whole, np.minimum(x.high, high), x.high)
@@ -120,7 +133,7 @@ def interpolated(x: Jet, where: Array) -> Jet:
 
 def bend(x: Jet) -> Array:
     """A bound on how far the function is from a straight line."""
-    return 0.0 if x.slope is None else np.fmin(x.slope[1] - x.slope[0], x.high - x.low)
+    return 0.0 if x.slope is None else np.fmin(_over_variables(x, x.slope[1] - x.slope[0]), x.high - x.low)
 
 
 def compose(x: Jet, values: Range, derivative: Range, smooth: Array) -> Jet:
@@ -180,7 +193,7 @@ def whole_power(x: Jet, n: int) -> Jet:
     def powers(k: int) -> Range:
         return between(lambda v: v**k, x if k % 2 else (np.maximum(np.maximum(x.low, -x.high), 0.0), largest(x)))
 
-    return compose(x, powers(n), times(powers(n - 1), (float(n), float(n))), True)
+    return compose(x, _against_underflow(*powers(n), largest(x) > 0), times(powers(n - 1), (float(n), float(n))), True)
 
 
 def reciprocal(x: Jet) -> Jet:
@@ -236,8 +249,8 @@ def log_add(x: Jet, y: Jet) -> Jet:
     return Jet(*values, slope, scaled(x.rough, share[1]) + scaled(y.rough, rest[1]) + corner)
 
 
-def hull(branches: list[tuple[Array, Jet]]) -> Jet:
-    """A function that is one of several, each with the cells where it may be."""
+def hull(branches: list[tuple[Array, Jet]], is_cut: bool = False) -> Jet:
+    """A function that is one of several, each with the cells where it may be. A jump that `is_cut` is not rough."""
 
     def extremes(ranges: list[Any]) -> Range:
         pairs = list(zip((possible for possible, _ in branches), ranges, strict=True))
@@ -251,7 +264,7 @@ def hull(branches: list[tuple[Array, Jet]]) -> Jet:
     jumps = sum(np.asarray(possible, int) for possible, _ in branches) != 1
     rough = sum(np.where(possible, x.rough, 0.0) for possible, x in branches)
     slope = np.where(jumps, -np.inf, least), np.where(jumps, np.inf, most)
-    return Jet(low, high, slope, np.where(jumps, np.fmax(high - low, 0.0), rough))
+    return Jet(low, high, slope, rough if is_cut else np.where(jumps, np.fmax(high - low, 0.0), rough))
 
 
 # SciPy's functions are trusted to this relative error.

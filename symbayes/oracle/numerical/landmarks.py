@@ -2,17 +2,20 @@
 
 from collections.abc import Iterator, Sequence
 from itertools import pairwise
+from math import ceil, floor
 from typing import Any
 
 from flint import fmpq
 from gmpy2 import mpq
+from sympy import Integer
 
-from symbayes.errors import DomainError, UnsupportedError
+from symbayes.errors import DomainError, PrecisionError, UnsupportedError
 from symbayes.oracle.engines import Engine
 from symbayes.oracle.loops import integer
 from symbayes.oracle.numbers import ONE, ZERO, Infinite, Number, Undecided
 from symbayes.oracle.numerical.brackets import Probe, certain_sign, halfway
 from symbayes.oracle.numerical.cache import identity
+from symbayes.oracle.numerical.cells import Mass
 from symbayes.oracle.numerical.enclosures import Opaque
 from symbayes.oracle.numerical.formulas import Values, formula
 from symbayes.oracle.numerical.integrand import Function, Integrand
@@ -41,7 +44,8 @@ def landmarks(
         if not is_kink and is_iterative(guard.function.expression):
             continue
         most = MOST_INDICES_NESTED if nested else MOST_INDICES if guard.degree <= 2 else MOST_INDICES_SCANNED
-        for values in _indexed(engine, guard.plates, integrand.values, 0 if is_kink else most):
+        plates = [_finite_plate(integrand, plate, lower, upper) for plate in guard.plates]
+        for values in _indexed(engine, plates, integrand.values, 0 if is_kink else most):
             for zero, crosses in _zeros(integrand, guard, values, lower, upper, nested, grid):
                 if not lower.at < zero < upper.at or (
                     type(zero) is not fmpq and abs(size(zero)) > 1 << 19 and zero != 0
@@ -57,17 +61,32 @@ def landmarks(
         try:
             found = solutions(integrand, system, lower, upper)
         except Opaque:
-            integrand.is_sampled |= not system.is_pole
+            integrand.is_unsure |= not system.is_pole
             continue
         (far if system.far else cuts).extend(end for end in found if lower.at < end.at < upper.at)
     # A region that runs out along an inner tail has no turn, and needs a mark where it is narrow.
     for one, other in pairwise(sorted({*far, *cuts}) if far else []):
         if (one in far or other in far) and other.at - one.at < abs(one.at):
             marks[identity((one.at + other.at) / 2)] = (one.at + other.at) / 2
-    return _merged(lower, cuts, upper), sorted(marks.values())
+    return _merged(integrand, lower, cuts, upper), sorted(marks.values())
 
 
-def _indexed(engine: Engine, plates: tuple[Any, ...], values: Values, most: int) -> Iterator[Values]:
+def _finite_plate(integrand: Integrand, plate: Any, lower: End, upper: End) -> Any:
+    """The indices of a loop; of an infinite series, those whose terms may matter."""
+    index, *ends = plate
+    if not any(end.is_infinite for end in ends):
+        return plate
+    limits = integrand.plan.inner_limits
+    if integrand.needs_kinks and plate in limits:
+        first, last = Mass.over(integrand, lower.at, upper.at, limits).extent(1 + limits.index(plate))
+        if last - first > MAX_CUTS:
+            raise PrecisionError(f"a condition on {index} matters for too many of its values to be located")
+        return index, Integer(ceil(first)), Integer(floor(last))
+    integrand.is_unsure = True
+    return index, Integer(1), Integer(0)
+
+
+def _indexed(engine: Engine, plates: Sequence[Any], values: Values, most: int) -> Iterator[Values]:
     if not plates:
         yield values
         return
@@ -79,7 +98,7 @@ def _indexed(engine: Engine, plates: tuple[Any, ...], values: Values, most: int)
         yield from _indexed(engine, plates[1:], {**values, index: fmpq(position)}, inner)
 
 
-def _merged(lower: End, cuts: list[End], upper: End) -> list[End]:
+def _merged(integrand: Integrand, lower: End, cuts: list[End], upper: End) -> list[End]:
     ends = [lower]
     for end in [*sorted(cuts), upper]:
         last = ends[-1]
@@ -88,6 +107,7 @@ def _merged(lower: End, cuts: list[End], upper: End) -> list[End]:
             continue
         kept = lower if last is lower else upper if end is upper else last
         blur = max(abs(one.at - kept.at) + one.blur for one in (last, end))
+        integrand.is_unsure |= blur > 0
         ends[-1] = End(kept.at, blur, last.singular or end.singular)
     if len(ends) > MAX_CUTS:
         raise UnsupportedError(f"an integrand with {len(ends)} kinks is past the limit of {MAX_CUTS}")
@@ -120,7 +140,7 @@ def _zeros(
                 )
                 is_separated = is_kink
             except Opaque:
-                integrand.is_sampled |= is_kink
+                integrand.is_unsure |= is_kink
         points = _in_order([*points, *(grid if is_periodic and not is_separated else ())])
         dips = [] if is_separated else _dips(function, points)
         found = [(t, True) for t in crossings(engine, function, _in_order([*points, *(t for t, _ in dips)]), bits)]
@@ -147,7 +167,12 @@ def _solved(engine: Engine, function: Function, degree: int) -> list[tuple[Numbe
     vertex = -slope / (2 * curvature)
     square = vertex * vertex - constant / curvature
     if not square > 0:
-        return [(vertex, not square < 0)]
+        # Two zeros that may be one, or none, are given as two, which leaves a doubt where they are merged.
+        return (
+            [(vertex, not square < 0)]
+            if square < 0 or square == 0
+            else [(engine.ball(vertex), True), (engine.around(vertex, square), True)]
+        )
     root = engine.ball(square).sqrt()
     if type(square) is fmpq and (exact := fmpq(square.p.isqrt(), square.q.isqrt())) ** 2 == square:
         root = exact

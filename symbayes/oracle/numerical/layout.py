@@ -7,8 +7,9 @@ from math import inf, log
 import numpy as np
 from flint import fmpq
 
+from symbayes.oracle.numerical.cells import Mass
 from symbayes.oracle.numerical.enclosures import nearest
-from symbayes.oracle.numerical.features import witnesses
+from symbayes.oracle.numerical.features import unseen_peaks, witnesses
 from symbayes.oracle.numerical.integrand import InfiniteValues, Integrand
 from symbayes.oracle.numerical.landmarks import landmarks
 from symbayes.oracle.numerical.periods import wider_grid
@@ -123,3 +124,26 @@ def cut_at_peaks(survey: Survey) -> list[Survey]:
         part = Segment.between(engine, low, high)
         parts.append(Survey(survey.integrand, part, survey.goal, True).explore(part.places(engine, marks)))
     return parts
+
+
+def uncover_inside(surveys: list[Survey]) -> bool:
+    """Whether a box in all the variables of a nested integral shows a peak that the samples miss. It gets a witness."""
+    integrand, engine = surveys[0].integrand, surveys[0].engine
+    floor = max(survey.floor() for survey in surveys)
+    samples = [
+        (
+            nearest(survey.position(u)),
+            float(min(max(survey.heights[u], -1e300), 1e300) - survey.segment.point(engine, u).stretch) * log(2),
+        )
+        for survey in surveys
+        for u in survey.places
+        if abs(u) < FARTHEST_FLOAT
+    ]
+    if not (integrand.plan.inner_limits and abs(floor) < 1e300 and len(samples) > 1):
+        return False
+    mass = Mass.over(integrand, surveys[0].segment.lower.at, surveys[-1].segment.upper.at, integrand.plan.inner_limits)
+    positions, heights = np.array(samples).T
+    peaks = unseen_peaks(mass, positions, heights, float(floor) * log(2))
+    for survey in surveys:
+        survey.witness(survey.segment.places(engine, peaks))
+    return bool(peaks)

@@ -7,10 +7,9 @@ from math import inf
 from flint import fmpq
 
 from symbayes.errors import DomainError, PrecisionError
-from symbayes.oracle.numbers import Undecided
 from symbayes.oracle.numerical.brackets import halfway
 from symbayes.oracle.numerical.integrand import Integrand
-from symbayes.oracle.numerical.survey import Survey
+from symbayes.oracle.numerical.survey import SURVEY_GOAL, Survey
 
 # In radians: the longest step, a range that is covered whole, and the margins round what matters in a longer one.
 STEP, SHORT_RANGE, MARGIN, MARGIN_NESTED = 0.75, 4096, 64, 12
@@ -21,7 +20,6 @@ FARTHEST, LARGEST_PHASE = 512, 1 << 900
 def wider_grid(integrand: Integrand, surveys: list[Survey], grid: list[fmpq]) -> list[fmpq]:
     """A grid that reaches well past the samples that matter; nothing if the given one does."""
     engine, floor = integrand.engine, max(survey.floor() for survey in surveys)
-    functions = [integrand.function(phase) for phase in integrand.plan.phases]
 
     @cache
     def angles(t: fmpq) -> list[float]:
@@ -29,8 +27,8 @@ def wider_grid(integrand: Integrand, surveys: list[Survey], grid: list[fmpq]) ->
         if angles.cache_info().currsize > MOST_POINTS:
             raise PrecisionError("the integrand oscillates too often for its digits to be certain")
         try:
-            values = [function(t) for function in functions]
-        except (DomainError, Undecided):
+            values = [integrand.evaluate(phase, t, SURVEY_GOAL) for phase in integrand.plan.phases]
+        except DomainError:
             return []  # the wave is in a branch that this point does not take
         return [float(value if abs(value) < LARGEST_PHASE else LARGEST_PHASE) for value in values]
 

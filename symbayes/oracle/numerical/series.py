@@ -7,7 +7,7 @@ from math import inf, log
 from typing import Any
 
 from flint import fmpq
-from sympy import Abs, Basic, Mul, Pow
+from sympy import Abs, Basic, Mul, Piecewise, Pow
 
 from symbayes.errors import PrecisionError
 from symbayes.oracle.compiler import Compiler, rule
@@ -98,8 +98,9 @@ def _missed(scan: IntegerScan, runs: list[tuple[Any, Any]], floor: Any) -> list[
     missed = search.missed_integers(
         list(zip(map(float, ends[::2]), map(float, ends[1::2]), strict=True)), set(scan.places)
     )
-    if search.is_partial and not runs and term.is_sampled:
-        raise PrecisionError("a condition holds at no point that was tried, but it may hold between them")
+    if search.is_partial and not runs:
+        term.is_unsure |= term.plan.whole.expression.has(Piecewise)
+        term.confirm_zero()
     return missed
 
 

@@ -91,11 +91,20 @@ def _vanishing(node: Basic, variable: Basic) -> Iterator[Basic]:
         yield from _vanishing(node.args[0] - 1, variable)
     elif node.is_Add and degree(node, variable) > 2 and _never_negative(node):
         yield from min((list(_vanishing(term, variable)) for term in node.args), key=len)
+    elif node.is_Add and degree(node, variable) > 2 and degree(above := _numerator(node, variable), variable) <= 2:
+        yield from _vanishing(above, variable)
     elif (branches := _branches(node, variable)) != [node]:
         for branch in branches:
             yield from _vanishing(branch, variable)
     else:
         yield node
+
+
+def _numerator(node: Basic, variable: Basic) -> Basic:
+    """Of a rational function; any other expression as it is."""
+    moving = [part for part in nodes(node) if part.args and variable in free(part)]
+    is_rational = all(part.is_Add or part.is_Mul or (part.is_Pow and part.exp.is_Integer) for part in moving)
+    return node.as_numer_denom()[0] if is_rational and len(moving) < MOST_BRANCHES else node
 
 
 def _branches(node: Basic, variable: Basic) -> list[Basic]:
@@ -163,7 +172,7 @@ def _candidates(expression: Basic, variable: Basic) -> dict[tuple[Basic, tuple[A
             for (part, plates), roughness in _candidates(body, variable).items():
                 if index not in free(sympy.Tuple(part, *plates)):
                     note(part, roughness, plates)
-                elif not isinstance(node, Integral) and not any(end.is_infinite for end in ends):
+                elif not isinstance(node, Integral) and (roughness == Roughness.KINK or not iterates(node)):
                     note(part, roughness, (limit, *plates))
             continue
         for critical, roughness in _critical(node, variable):
@@ -204,10 +213,10 @@ def systems(expression: Basic, variable: Basic) -> list[System]:
     """
     if variable not in free(expression) or isinstance(expression, (Requirement, Root)):
         return []
-    if not (isinstance(expression, (Integral, Sum)) and iterates(expression)):
+    if not isinstance(expression, Integral):
         return [system for argument in expression.args for system in systems(argument, variable)]
     body, (inner, *ends) = peel(expression)
-    limit = inner, *(end if not free(end) else side * sympy.oo for end, side in zip(ends, (-1, 1), strict=True))
+    limit = inner, *ends
     parts = {
         part: rough for (part, plates), rough in _candidates(body, inner).items() if not (plates or is_iterative(part))
     }
@@ -239,6 +248,18 @@ def systems(expression: Basic, variable: Basic) -> list[System]:
             found.append(System(equations, (limit, *one.hidden, *((names[h[0]], *h[1:]) for h in other.hidden))))
     found += [system for system in systems(body, variable) if inner not in free(sympy.Tuple(*system.equations))]
     return [system for system in found if variable in free(sympy.Tuple(*system.equations))]
+
+
+def inner_limits(expression: Basic, variable: Basic) -> list[Any]:
+    """The limits of the integrals and series that depend on the variable, one for each of their own variables."""
+    if variable not in free(expression) or isinstance(expression, (Requirement, Root)):
+        return []
+    if isinstance(expression, (Integral, Sum)) and iterates(expression):
+        body, limit = peel(expression)
+        found = [limit, *inner_limits(body, variable), *inner_limits(body, limit[0])]
+    else:
+        found = [limit for argument in expression.args for limit in inner_limits(argument, variable)]
+    return list(dict.fromkeys(found))
 
 
 def guards(expression: Basic, variable: Basic) -> list[Guard]:

@@ -23,7 +23,7 @@ from symbayes.oracle.numerical.integrand import Function, Integrand
 from symbayes.oracle.numerical.segments import End, as_rational, size
 from symbayes.oracle.numerical.structure import System, derivative
 
-EXPONENTS, EXPONENTS_OF_SYSTEMS = (0, 1, 2, 3, 4, 5, 6, 8, 12, 16, 32, 64, 128, 256, 512, 900), (0, 2, 4, 16, 64)
+EXPONENTS = (0, 1, 2, 3, 4, 5, 6, 8, 12, 16, 32, 64, 128, 256, 512, 900)
 # Numbers of cells: all that may be examined, and how many may be open before the negligible ones are dropped.
 BUDGET, SHORT_BUDGET, BUDGET_OF_SYSTEMS, FEW, MANY = 200_000, 1500, 300_000, 24, 600
 HIGHEST_ORDER, NEWTON_STEPS = 3, 60
@@ -50,12 +50,13 @@ def forgiving(engine: Engine, function: Function) -> Function:
 def crossings(engine: Engine, function: Function, points: Sequence[Number], bits: int) -> list[Number]:
     """The zeros of a function that is monotone between the sorted points. It may also touch 0 at one of them."""
     probes = [(t, function(t)) for t in points]
+    # A zero that is only touched counts twice.
     found = [
         t
         for before, (t, value), after in zip(probes, probes[1:], probes[2:], strict=False)
         if (value == 0 or (type(t) is not fmpq and not t.is_exact() and not certain_sign(value)))
         and certain_sign(before[1]) * certain_sign(after[1]) > 0
-    ]
+    ] * 2
     signed = [(End.of(t).at, value) for t, value in probes if certain_sign(value)]
     for low, high in pairwise(signed):
         if certain_sign(low[1]) != certain_sign(high[1]):
@@ -133,11 +134,8 @@ def separators(
 @np.errstate(all="ignore")
 def solutions(integrand: Integrand, system: System, lower: End, upper: End) -> list[End]:
     """The values of the integrand's variable at which the equations hold for some values of the hidden ones."""
-    engine, constants = integrand.engine, Constants(integrand.engine, integrand.values)
-    variables = [integrand.plan.variable, *(limit[0] for limit in system.hidden)]
-    ranges = [(lower.at, upper.at), *([constants.of(end) for end in limit[1:]] for limit in system.hidden)]
-    start = Cells.grid([edges(floats(low)[0], floats(high)[1], EXPONENTS_OF_SYSTEMS) for low, high in ranges])
-    mass = Mass(integrand, constants, variables, start)
+    mass = Mass.over(integrand, lower.at, upper.at, system.hidden)
+    engine, constants, variables, start = integrand.engine, mass.constants, mass.variables, mass.start
 
     def possible(cells: Cells) -> Cells:
         engine.check()
@@ -169,6 +167,7 @@ def solutions(integrand: Integrand, system: System, lower: End, upper: End) -> l
         attempts = [_newton(integrand, system.equations, variables, corner) for corner in corners]
         if not any(attempts):
             # Where a function only touches 0, its gradient locates the point.
+            integrand.is_unsure |= not system.far
             gradient = [derivative(system.equations[0], x, 1) for x in variables]
             attempts = [_newton(integrand, gradient, variables, corners[0])]
         roots = [root for root in attempts if root is not None and 2 * low - high <= root.at <= 2 * high - low]
@@ -179,7 +178,7 @@ def solutions(integrand: Integrand, system: System, lower: End, upper: End) -> l
 
 
 def _newton(
-    integrand: Integrand, equations: Sequence[Expr], variables: list[Basic], start: Sequence[float]
+    integrand: Integrand, equations: Sequence[Expr], variables: Sequence[Basic], start: Sequence[float]
 ) -> End | None:
     """The first coordinate of the solution near a point; None unless the iteration converges."""
     engine, bits = integrand.engine, integrand.engine.bits
