@@ -94,6 +94,8 @@ def made_plain(survey: Survey) -> Survey:
     engine, segment, peaks = survey.engine, survey.segment, survey.peaks()
     if segment.plain or not all(segment.bounded) or not peaks or min(p.width for p in peaks) < NARROWEST_PLAIN_PEAK:
         return survey
+    if survey.integrand.plan.systems:
+        return survey  # where a region begins, a square root may hide under the other terms
     for side in (-1, 1):
         before, last = survey.tail(side, 2)
         if abs(before) < 16 or not (
