@@ -17,8 +17,10 @@ from symbayes.calculus.joint import Joint
 from symbayes.errors import ModelError, UnsupportedError
 from symbayes.families import Distribution
 from symbayes.inference.conditionals import conditional_law
+from symbayes.inference.objective.priors import ObjectivePosterior
+from symbayes.inference.posed import almost_surely
 from symbayes.inference.posterior import Posterior
-from symbayes.inference.unrolled import Asker
+from symbayes.inference.queries import answer, finished_law
 from symbayes.inference.working.derivations import derivation, is_query
 from symbayes.inference.working.gibbs import full_conditionals
 from symbayes.inference.working.opening import sufficient_statistics
@@ -53,7 +55,7 @@ class Core:
         if not isinstance(source, (str, Mapping)):
             raise ModelError(f"a model is text, or a mapping from variables to laws, not {type(source).__name__}")
         read: Any = read_model if isinstance(source, str) else build_graph
-        self.inference: Posterior = within(timeout, lambda: Posterior(read(source, **options)))
+        self.inference: Posterior = within(timeout, lambda: ObjectivePosterior(read(source, **options)))
         if timeout is not DEFAULT:
             self.timeout = timeout
         self.values: dict[str, Any] = {}
@@ -95,17 +97,18 @@ class Core:
 
     def query(self, text: str) -> Basic:
         """The answer to a query such as "E(theta)", as a SymPy expression that carries its conditions."""
-        return self.bound(Asker(self.inference, self.values).answer(read_query(self.graph, text)))
+        return self.bound(answer(self.inference, read_query(self.graph, text)))
 
     def posterior(self, *quantities: str | Basic) -> Any:
         """The law of an unknown or an expression, given what is observed; of several unknowns, their joint law."""
         model = self._asking()
         nodes = [model.quantity(quantity) for quantity in quantities]
         nodes = nodes or [u.node for u in self.inference.joint.unknowns if u.symbol in self.graph.random]
-        asker, asked = self._asker(Tuple(*nodes))
+        posterior, asked = self._asked_of(Tuple(*nodes))
         if len(nodes) == 1:
-            return model._law(asker.law(asked[0]))
-        return JointLaw({node: self._law(law) for node, law in asker.joint_law(list(asked)).items()})
+            return model._law(finished_law(posterior, asked[0]))
+        rules = posterior.requirements_for(asked)
+        return JointLaw({node: self._law(law.under(rules)) for node, law in posterior.joint_law(list(asked)).items()})
 
     def marginal(self, quantity: str | Basic) -> Distribution:
         """The law of a variable before anything is observed: for a datum, its prior predictive law."""
@@ -191,7 +194,7 @@ class Core:
             if rule.has(Ask, Length):
                 continue
             is_random = self.inference.joint.base.varies(rule)
-            for condition in Asker(self.inference, self.values).conditions([rule]):
+            for condition in almost_surely(self.inference, [rule]):
                 if self._conditions is not None:
                     self._conditions.append(condition)
                 elif not free(known := self.bound(Where(S.One, condition))):
@@ -202,8 +205,9 @@ class Core:
                         f"{rule.message}, which depends on {names}; give values, or `assume` a range"
                     )
 
-    def _asker(self, subject: Basic) -> tuple[Asker, Basic]:
-        return Asker(self.inference, self.values), subject
+    def _asked_of(self, subject: Basic) -> tuple[Posterior, Basic]:
+        """Empirical Bayes may put the question to the model at a boundary."""
+        return self.inference, subject
 
     def _law(self, law: Distribution) -> Distribution:
         law = law.under((*self._conditions, *law.conditions)) if self._conditions else law
@@ -211,7 +215,7 @@ class Core:
 
     def _with(self, inference: Posterior, values: dict[str, Any]) -> Self:
         model = copy.copy(self)
-        model.inference, model.values = inference, values
+        model.inference, model.values = inference.with_values(values), values
         model.source = self.source if inference is self.inference else None
         return model
 

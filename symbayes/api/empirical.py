@@ -14,7 +14,8 @@ from symbayes.errors import ModelError
 from symbayes.families import Distribution
 from symbayes.inference.empirical import Estimates
 from symbayes.inference.plug_in import PlugIn, Question
-from symbayes.inference.unrolled import Asker
+from symbayes.inference.posterior import Posterior
+from symbayes.inference.queries import answer
 from symbayes.inference.working.empirical import estimation
 from symbayes.model import read_query
 from symbayes.model.outline import suggestion
@@ -60,7 +61,7 @@ class EmpiricalBayes(Model):
         return model
 
     def query(self, text: str) -> Basic:
-        return self._asked(lambda posterior, q: Asker(posterior, self.values).answer(q), read_query(self.graph, text))
+        return self._asked(answer, read_query(self.graph, text))
 
     def _decided(self, question: Question, losses: Basic) -> Basic:
         return self._asked(lambda posterior, subject: posterior.finished(question(posterior, subject)), losses)
@@ -82,8 +83,8 @@ class EmpiricalBayes(Model):
     def _plug_in(self) -> PlugIn:
         return PlugIn(self._fit, self.values)
 
-    def _asker(self, subject: Basic) -> tuple[Asker, Basic]:
-        return self._plug_in.asker(subject)
+    def _asked_of(self, subject: Basic) -> tuple[Posterior, Basic]:
+        return self._plug_in.asked_of(subject)
 
     def _law(self, law: Distribution) -> Distribution:
         return super()._law(law.under((*self._fit.requirements, *law.conditions)).map(self._plug_in.put_in))

@@ -19,12 +19,12 @@ from symbayes.inference.hypotheses.weighing import (
     checked_weights,
     model_marginal,
     quotient,
-    split,
     updated_weights,
 )
 from symbayes.model import Ask, read_query
 from symbayes.oracle import substitute
 from symbayes.special import free
+from symbayes.special.matrices import split
 
 if TYPE_CHECKING:
     from symbayes.api.model import Model

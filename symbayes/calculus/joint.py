@@ -1,4 +1,4 @@
-"""A model's joint density, and its posterior as a chain."""
+"""A model's joint density, factor by factor."""
 
 from __future__ import annotations
 
@@ -11,14 +11,11 @@ from typing import cast
 from sympy import Add, And, Basic, S
 
 from symbayes.algebra import Facts
-from symbayes.calculus.densities import expressions_of, kernel_of, support_of
-from symbayes.calculus.elimination import Chain, eliminate, local_scope
-from symbayes.calculus.kernel import EULER, Kernel
-from symbayes.calculus.link import Unknown
-from symbayes.calculus.matrices.links import standing_link
+from symbayes.calculus.factors.densities import expressions_of, kernel_of, support_of
+from symbayes.calculus.factors.graph import FactorGraph, Unknown
+from symbayes.calculus.factors.kernel import EULER, Kernel
 from symbayes.calculus.nodes import Alternatives, Dirac, branches, dimensions, plateaus, relation
 from symbayes.calculus.normalising import normalised
-from symbayes.calculus.order import by_preference
 from symbayes.calculus.scope import Scope
 from symbayes.errors import ImproperPosteriorError, UnsupportedError
 from symbayes.families import Density, Mass, Mixture
@@ -85,7 +82,7 @@ class Joint:
             kernel = Kernel.of(law.density(draw.nodes), scope.assuming(*bounds)).where(*bounds, scope=scope)
         else:
             # Data meet their support by assumption, but the integral that normalises a kernel needs it stated.
-            kernel = kernel_of(law, draw.nodes[0], scope if law.normalised else self._unbound(draw, scope))
+            kernel = kernel_of(law, draw.nodes[0], scope if law.normalised else self._unbound(draw, scope), normalised)
         proper = S.true
         if type(law) in (Density, Mass) and len(draw.nodes) == 1 and not is_matrix(draw.nodes[0]):
             self._check_sign(draw, self._unbound(draw, scope))
@@ -228,18 +225,19 @@ class Joint:
         return Kernel.product(factor.whole for factor in self.bearing)
 
     @cached_property
-    def chain(self) -> Chain:
-        self._check_chains()
+    def loose(self) -> list[Unknown]:
+        """Those that nothing observed depends on, children first. They keep their priors."""
         by_symbol = {unknown.symbol: unknown for unknown in self.unknowns}
-        loose = [by_symbol.pop(factor.draw.symbols[0]) for factor in self._partition[1] if factor.draw is not None]
+        return [by_symbol[factor.draw.symbols[0]] for factor in self._partition[1] if factor.draw is not None]
+
+    @property
+    def given_data(self) -> FactorGraph:
+        """The posterior's kernel, and the unknowns that the data bear on."""
+        self._check_chains()
+        loose = {unknown.symbol for unknown in self.loose}
+        unknowns = {unknown.symbol: unknown for unknown in self.unknowns if unknown.symbol not in loose}
         proper = all(factor.proper is S.true for factor in self.bearing)
-        chain = eliminate(self.kernel, [by_preference(list(by_symbol.values()), self.kernel)], self.base, proper=proper)
-        links, later = [], self.kernel
-        for unknown in reversed(loose):
-            assert unknown.density is not None
-            links.append(standing_link(unknown, local_scope(unknown, later, chain.scope)))
-            later = later * Kernel(constraints=unknown.density.constraints)
-        return Chain((*reversed(links), *chain.links), chain.remainder, chain.scope)
+        return FactorGraph(self.kernel, tuple(unknowns.values()), self.base, proper, tuple(self.requirements))
 
 
 def tie(node: Basic, value: Basic, scope: Scope) -> Kernel:

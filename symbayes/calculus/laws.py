@@ -6,11 +6,11 @@ import copy
 from functools import cached_property
 from typing import Any, Self
 
-from sympy import And, Basic, Dummy, Expr, Piecewise, S
+from sympy import And, Basic, Dummy, Expr, Max, Min, Piecewise, S
 
 from symbayes.algebra import tidy
+from symbayes.calculus.factors.kernel import Kernel
 from symbayes.calculus.inversion import roots
-from symbayes.calculus.kernel import Kernel
 from symbayes.calculus.measure import Measure
 from symbayes.calculus.modes import mode_across_kink, stationary_mode
 from symbayes.calculus.nodes import Alternatives, dimensions, indicator, relation
@@ -107,6 +107,10 @@ class KernelLaw(Distribution):
         variable = self.measure.variable
         kernel = self._parts[0].kernel if len(self._parts) == 1 else self.measure.kernel
         return self._at(replace(self.measure.share(kernel), {variable: self._point}), x)
+
+    def _extremes(self) -> tuple[Expr, Expr]:
+        may_vanish = self.density(self._point).has(Max, Min, Piecewise)
+        return self._searched_extremes() if may_vanish else super()._extremes()
 
     def _cdf(self, x: Expr) -> Expr:
         return self._at(self._chance("<="), x)

@@ -14,7 +14,7 @@ from sympy import Add, And, Basic, Derivative, Dummy, Expr, Integral, Mul, S, Su
 from symbayes.algebra import coefficients, collect, linear, tidy, without
 from symbayes.calculus.conditions import positive
 from symbayes.calculus.existence import added, has_guard, is_exception, unguarded
-from symbayes.calculus.kernel import EULER, Kernel
+from symbayes.calculus.factors.kernel import EULER, Kernel
 from symbayes.calculus.nodes import (
     Alternatives,
     Dirac,
@@ -69,7 +69,7 @@ class Measure:
     def _cancelled(self, weight: Expr) -> list[tuple[Kernel, Expr]]:
         """The weight as a sum of kernel × rest, where each kernel cancels an earlier normaliser in this one.
 
-        An atom that an earlier link left in the weight goes into the kernel too, where it pins the variable down.
+        An atom that an earlier step left in the weight goes into the kernel too, where it pins the variable down.
         """
         sums = [
             base

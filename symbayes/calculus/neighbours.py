@@ -9,14 +9,17 @@ from sympy import Basic, Dummy, Expr, Or, S, Sum, Tuple
 
 from symbayes.algebra import Facts, mentions, tidy
 from symbayes.algebra.matrices import normalised
-from symbayes.calculus.densities import support_of
-from symbayes.calculus.elimination import integrated
+from symbayes.calculus.conditional import Conditional
+from symbayes.calculus.factors.densities import support_of
+from symbayes.calculus.factors.graph import FactorGraph, Unknown
+from symbayes.calculus.factors.kernel import Kernel
 from symbayes.calculus.joint import Joint
-from symbayes.calculus.kernel import Kernel
-from symbayes.calculus.link import Link, Unknown
 from symbayes.calculus.network import require_distinct
 from symbayes.calculus.nodes import negation, ranges, relation
+from symbayes.calculus.plan import integrate
 from symbayes.calculus.plates import Meeting, indices_of, members, renamed_apart, single_factors
+from symbayes.calculus.rewrite import NoMatch
+from symbayes.calculus.scope import Scope
 from symbayes.calculus.totals import opened, runs_once_over, totals
 from symbayes.errors import UnsupportedError
 from symbayes.special import Generic, Stack, cases, free, over, replace
@@ -25,8 +28,8 @@ from symbayes.special.matrices import name_of
 MOST_POSITIONS = 6
 
 
-def member_link(joint: Joint, member: Basic) -> tuple[Link, list[Basic]]:
-    """The member's link, and the conditions on its position, such as t < T, under which each factor takes part."""
+def member_conditional(joint: Joint, member: Basic) -> tuple[Conditional, list[Basic]]:
+    """With the conditions on the member's position, such as t < T, under which each factor takes part."""
     symbol = member.args[0]
     extents = joint.graph.layouts[symbol.name].extents
     inside = ranges((k, 1, n) for k, n in zip(indices_of(member), extents, strict=True))
@@ -65,7 +68,14 @@ def member_link(joint: Joint, member: Basic) -> tuple[Link, list[Basic]]:
     if len(conditions) > MOST_POSITIONS:
         raise UnsupportedError(f"the law of {member} has too many cases; ask about one member, such as {symbol}[1]")
     prior = laws[-1] if len({type(law) for law in laws}) == 1 else None
-    return integrated(Unknown(variable, variable, (), prior), Kernel.product(parts), scope, True), list(conditions)
+    return conditional_of(Unknown(variable, variable, (), prior), Kernel.product(parts), scope), list(conditions)
+
+
+def conditional_of(unknown: Unknown, kernel: Kernel, scope: Scope) -> Conditional:
+    """For a kernel whose every other variable is given."""
+    if isinstance(found := integrate(FactorGraph(kernel, (unknown,), scope), unknown), NoMatch):
+        raise UnsupportedError(found.reason)
+    return found
 
 
 def by_position(expression: Basic, conditions: Sequence[Basic], facts: Facts) -> Basic:

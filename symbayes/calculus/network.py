@@ -1,4 +1,4 @@
-"""Puts part of a chain in another order, so that the unknowns of a query, or a function of them, come last."""
+"""Puts part of a trace in another order, so that the unknowns of a query, or a function of them, come last."""
 
 from __future__ import annotations
 
@@ -9,33 +9,37 @@ from dataclasses import replace as updated
 from sympy import Add, Basic, Dummy, Expr
 
 from symbayes.algebra import collect, linear, size
-from symbayes.calculus.chains.path import Path
-from symbayes.calculus.densities import kernel_of
-from symbayes.calculus.elimination import Chain, eliminate
+from symbayes.calculus.conditional import Conditional
+from symbayes.calculus.factors.densities import kernel_of
+from symbayes.calculus.factors.graph import FactorGraph, Unknown
+from symbayes.calculus.factors.kernel import Kernel
 from symbayes.calculus.inversion import outermost
 from symbayes.calculus.joint import tie
-from symbayes.calculus.kernel import Kernel
-from symbayes.calculus.link import Link, Unknown
 from symbayes.calculus.order import by_preference
+from symbayes.calculus.plan import eliminate
 from symbayes.calculus.plates import indices_of, members
+from symbayes.calculus.rules.scans.path import Path
 from symbayes.calculus.scope import Scope
 from symbayes.calculus.solve import Grade
+from symbayes.calculus.trace import Trace
 from symbayes.errors import ImproperPosteriorError, UnsupportedError
 from symbayes.families import Distribution
-from symbayes.special import Requirement, free, replace
+from symbayes.special import free, replace
 from symbayes.special.matrices import name_of
 
 SMALLEST_ABBREVIATED = 4
 LARGEST_ASKED_INTEGER = 100
 
 
-def distinct_members(expression: Basic, link: Link, scope: Scope) -> list[Basic]:
-    """The members of the link's plate that the expression mentions. They are independent, given the later links."""
-    found = members(expression, link.unknown.symbol)
-    if found and isinstance(link.unknown.prior, Path):
-        raise UnsupportedError(f"no rule gives the law of this function of the chain {link.unknown.symbol}")
+def distinct_members(expression: Basic, conditional: Conditional, scope: Scope) -> list[Basic]:
+    """The members of the plate that the expression mentions. They are independent, given the later unknowns."""
+    if not conditional.unknown.plates:
+        return [conditional.variable]
+    found = members(expression, conditional.unknown.symbol)
+    if found and isinstance(conditional.unknown.prior, Path):
+        raise UnsupportedError(f"no rule gives the law of this function of the chain {conditional.unknown.symbol}")
     if any(not free(member) <= free(expression) or scope.varies(Basic(*indices_of(member))) for member in found):
-        raise UnsupportedError(f"no rule averages this function of the whole plate {link.unknown.symbol}")
+        raise UnsupportedError(f"no rule averages this function of the whole plate {conditional.unknown.symbol}")
     require_distinct(found, scope)
     return found
 
@@ -56,9 +60,11 @@ def require_distinct(found: Sequence[Basic], scope: Scope) -> None:
                 raise tie
 
 
-def position(link: Link, member: Basic) -> dict[Basic, Basic]:
+def position(conditional: Conditional, member: Basic) -> dict[Basic, Basic]:
     """The values of the plate's indices at a member."""
-    return dict(zip(indices_of(link.unknown.node), indices_of(member), strict=True))
+    if not conditional.unknown.plates:
+        return {}
+    return dict(zip(indices_of(conditional.unknown.node), indices_of(member), strict=True))
 
 
 @dataclass(frozen=True)
@@ -74,18 +80,22 @@ class Network:
     definitions: tuple[tuple[Basic, Expr], ...] = ()
 
     @staticmethod
-    def of(chain: Chain, expression: Basic, requirements: Sequence[Requirement]) -> Network:
-        scope, kernel, unknowns = chain.scope, Kernel(), []
+    def of(trace: Trace, expression: Basic) -> Network:
+        requirements = trace.factors.requirements if trace.factors else ()
+        scope, kernel, unknowns = trace.scope, Kernel(), []
         names: dict[Expr, Basic] = {}
-        # A law with no name holds the earlier links' integrals, which cancel only against those links' own kernels.
+        # A law with no name holds the earlier integrals, which cancel only against the kernels that they came from.
         by_name = all(
-            link.is_plain or not link.solved or link.unknown.plates for link in ancestry(chain, expression)[1:]
+            conditional.is_plain or not conditional.solved or conditional.unknown.plates
+            for conditional in trace.ancestry(expression)[1:]
         )
-        for link in chain.links:
-            unknown = link.unknown
+        for conditional in trace.conditionals:
+            unknown = conditional.unknown
             if unknown.symbol not in free(expression) | kernel.symbols:
                 continue
-            density, prior, facts = _density(link, names) if by_name else (link.local / link.normaliser, None, [])
+            density, prior, facts = (
+                _density(conditional, names) if by_name else (conditional.local / conditional.normaliser, None, [])
+            )
             scope = scope.assuming(*facts)
             if not unknown.plates:
                 kernel *= density
@@ -94,9 +104,11 @@ class Network:
                 )
                 continue
             whole = Basic(expression, *kernel.parts)
-            for member in distinct_members(whole, link, chain.scope):
-                symbol = name_of(member) if member.is_Matrix else Dummy(str(member), **link.variable.assumptions0)
-                swaps = {**position(link, member), link.variable: symbol}
+            for member in distinct_members(whole, conditional, trace.scope):
+                symbol = (
+                    name_of(member) if member.is_Matrix else Dummy(str(member), **conditional.variable.assumptions0)
+                )
+                swaps = {**position(conditional, member), conditional.variable: symbol}
                 kernel = kernel.renamed({member: symbol}) * density.renamed(swaps)
                 expression = replace(expression, {member: symbol})
                 rules = [rule.condition for rule in requirements if rule.plates and rule.plates == unknown.plates]
@@ -118,15 +130,15 @@ class Network:
         unknowns = [*self.unknowns, unknown]
         return updated(self, kernel=kernel, unknowns=unknowns, scope=scope, definitions=definitions), unknown
 
-    def chain_to(self, quantity: Expr, name: str) -> Chain:
-        """The chain whose last link is the quantity's."""
+    def trace_to(self, quantity: Expr, name: str) -> Trace:
+        """The trace whose last conditional is the quantity's."""
         if quantity.is_Symbol:
-            return self.chain(self.mentioned(quantity))
+            return self.trace(self.mentioned(quantity))
         network, value, steps = self._staged(quantity)
         network, unknown = network.defining(value, name)
         # Solving for an unknown that the quantity is linear in needs no case distinctions.
         involved = sorted(self.mentioned(quantity), key=lambda u: u.symbol.is_Matrix or not linear(quantity, u.symbol))
-        return network.chain(involved, *steps, [unknown])
+        return network.trace(involved, *steps, [unknown])
 
     def _staged(self, quantity: Expr) -> tuple[Network, Expr, list[list[Unknown]]]:
         """Gives the inner parts of a quantity their own laws first: a sum of squares is then one of gammas."""
@@ -149,46 +161,36 @@ class Network:
             terms.append(term)
         return network, Add(*terms), [summands]
 
-    def chain(self, *last: Sequence[Unknown]) -> Chain:
-        """The chain that ends in these stages."""
-        kept = {unknown.symbol for stage in last for unknown in stage}
-        first = [unknown for unknown in by_preference(self.unknowns, self.kernel) if unknown.symbol not in kept]
+    def trace(self, *last: Sequence[Unknown]) -> Trace:
+        """The trace that ends in these stages."""
         try:
-            chain = eliminate(self.kernel, [first, *last], self.scope, proper=True)
+            trace = eliminate(FactorGraph(self.kernel, tuple(self.unknowns), self.scope), last)
         except ImproperPosteriorError:
             # A density has no infinite part: this one lies in a case that is empty, though not provably.
             raise UnsupportedError("no rule tells which cases of this change of variable can occur") from None
-        *links, final = chain.links
+        *conditionals, final = trace.conditionals
         if final.grade >= Grade.FINITE_SUM:
             # The network is a density, so its last integral is known without working it out.
-            others = (chain.remainder / final.normaliser).unconstrained()
-            chain = updated(
-                chain, links=(*links, updated(final, known_normaliser=Kernel() / others)), remainder=Kernel()
+            others = (trace.remainder / final.normaliser).unconstrained()
+            trace = updated(
+                trace,
+                conditionals=(*conditionals, updated(final, known_normaliser=Kernel() / others)),
+                remainder=Kernel(),
             )
-        return updated(chain, abbreviations=self.abbreviations, kernel=self.kernel, definitions=self.definitions)
+        return updated(trace, abbreviations=self.abbreviations, definitions=self.definitions)
 
 
-def ancestry(chain: Chain, expression: Basic) -> list[Link]:
-    """The links of the expression's unknowns, and of those that their laws depend on."""
-    needed, found = set(free(expression)), []
-    for link in chain.links:
-        if link.unknown.symbol in needed:
-            found.append(link)
-            needed |= link.parents
-    return found
-
-
-def _density(link: Link, names: dict[Expr, Basic]) -> tuple[Kernel, Distribution | None, list[Basic]]:
-    """The link's conditional density, its law if that is a family, and the facts that the family's parameters meet."""
-    if not (link.is_plain and link.solved and link.named is not None):
-        return link.local / link.normaliser, None, []
-    own = {plate.variable for plate in link.unknown.plates}
+def _density(conditional: Conditional, names: dict[Expr, Basic]) -> tuple[Kernel, Distribution | None, list[Basic]]:
+    """Its density, its law if that is a family, and the facts that the family's parameters meet."""
+    if not (conditional.is_plain and conditional.solved and conditional.named is not None):
+        return conditional.local / conditional.normaliser, None, []
+    own = {plate.variable for plate in conditional.unknown.plates}
 
     def abbreviated(constant: Expr) -> Expr:
         if size(constant) < SMALLEST_ABBREVIATED or own & free(constant):
             return constant
         if constant not in names:
-            facts = link.scope.facts
+            facts = conditional.scope.facts
             traits = {
                 "positive": facts.positive(constant),
                 "nonnegative": facts.nonnegative(constant),
@@ -200,9 +202,9 @@ def _density(link: Link, names: dict[Expr, Basic]) -> tuple[Kernel, Distribution
     def shortened(parameter: Basic) -> Basic:
         if not isinstance(parameter, Expr) or parameter.is_Matrix:
             return parameter
-        terms = collect(parameter, link.outer.unknowns)
+        terms = collect(parameter, conditional.outer.unknowns)
         return Add(*(abbreviated(c) * f for f, c in terms.items())) if len(terms) <= 2 else parameter
 
-    law = link.named.map(shortened)
+    law = conditional.named.map(shortened)
     rules = [rule.condition for rule in law.requirements() if rule.relation != "integer"]
-    return kernel_of(law, link.variable, link.scope.assuming(*rules)), law, rules
+    return kernel_of(law, conditional.variable, conditional.scope.assuming(*rules)), law, rules

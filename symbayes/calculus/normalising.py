@@ -5,12 +5,12 @@ from __future__ import annotations
 from sympy import And, Basic, Expr, S, oo
 
 from symbayes.calculus.conditions import positive
-from symbayes.calculus.elimination import eliminate
-from symbayes.calculus.kernel import Kernel
-from symbayes.calculus.link import Unknown
-from symbayes.calculus.matrices.links import MatrixLink
+from symbayes.calculus.factors.graph import FactorGraph, Unknown
+from symbayes.calculus.factors.kernel import Kernel
+from symbayes.calculus.matrices.conditional import MatrixConditional
 from symbayes.calculus.nodes import dimensions, relation
 from symbayes.calculus.parts import Unsolvable
+from symbayes.calculus.plan import eliminate
 from symbayes.calculus.scope import Scope
 from symbayes.calculus.standard import without_parameters
 from symbayes.errors import ImproperPosteriorError, UnsupportedError
@@ -24,19 +24,24 @@ def normalised(kernel: Kernel, nodes: tuple[Basic, ...], scope: Scope, otherwise
     unknowns = [Unknown(symbol, symbol) for symbol in stand_ins.values()]
     own = kernel.renamed(stand_ins)
     try:
-        chain = eliminate(own, [unknowns], scope.including(*stand_ins.values()), proper=True)
+        trace = eliminate(FactorGraph(own, tuple(unknowns), scope.including(*stand_ins.values())), [unknowns])
     except ImproperPosteriorError:
         return kernel, S.false
     except Unsolvable:
         if not any(map(is_matrix, nodes)):
             raise
         raise UnsupportedError(f"no rule tells whether the kernel of {nodes[0]} has a finite integral") from None
-    total = chain.remainder.unconstrained()
+    total = trace.remainder.unconstrained()
     value = total.expression(scope)
     if (standard := without_parameters(value, scope.unknowns, scope)) != value:
         value, total = standard, Kernel.of(standard, scope)
-    gaps = [positive(gap) for link in chain.links for gap in link.convergence]
-    gaps += [rule for link in chain.links if isinstance(link, MatrixLink) for rule in link.definite]
+    gaps = [positive(gap) for conditional in trace.conditionals for gap in conditional.convergence]
+    gaps += [
+        rule
+        for conditional in trace.conditionals
+        if isinstance(conditional, MatrixConditional)
+        for rule in conditional.definite
+    ]
     finite = And(*gaps, *([relation(value, "<", oo)] if dimensions(value) else []))
     if finite is S.true:
         return kernel / total, finite

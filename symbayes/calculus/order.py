@@ -7,9 +7,9 @@ from typing import Any
 
 from sympy import Add, Basic, oo
 
-from symbayes.calculus.kernel import Kernel
-from symbayes.calculus.link import Unknown
-from symbayes.families import Dirichlet
+from symbayes.calculus.factors.graph import Unknown
+from symbayes.calculus.factors.kernel import Kernel
+from symbayes.families.multivariate_simplex import Dirichlet
 from symbayes.special import free
 from symbayes.special.matrices import is_matrix, is_symmetric
 

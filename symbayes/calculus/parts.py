@@ -13,8 +13,8 @@ from sympy.core.relational import Relational
 
 from symbayes.algebra import tidy
 from symbayes.calculus.conditions import MIRRORED, simplified
+from symbayes.calculus.factors.kernel import Constraint, Kernel
 from symbayes.calculus.inversion import is_bound, isolated, levelling, roots
-from symbayes.calculus.kernel import Constraint, Kernel
 from symbayes.calculus.nodes import Alternatives, Dirac, choices, first_split, negation, relation, surface
 from symbayes.calculus.scope import Scope
 from symbayes.calculus.sums import extreme

@@ -8,10 +8,10 @@ from dataclasses import dataclass
 from sympy import Add, And, Basic, Dummy, Expr, Product, S, Sum, Tuple
 
 from symbayes.algebra import Facts
-from symbayes.calculus.kernel import EULER, Kernel
-from symbayes.calculus.link import Unknown
+from symbayes.calculus.factors.graph import Unknown
+from symbayes.calculus.factors.kernel import EULER, Kernel
 from symbayes.calculus.nodes import ranges, relation
-from symbayes.calculus.parts import Unsolvable
+from symbayes.calculus.rewrite import NoMatch
 from symbayes.calculus.sums import Plates
 from symbayes.special import Element, Member, Plate, cases, free, nodes, over, replace
 
@@ -25,12 +25,18 @@ def indices_of(member: Basic) -> tuple[Basic, ...]:
     return tuple(member.args[1]) if isinstance(member, Member) else member.indices
 
 
-def localised(kernel: Kernel, unknown: Unknown) -> tuple[Kernel, Kernel]:
+def localised(kernel: Kernel, unknown: Unknown) -> tuple[Kernel, Kernel] | NoMatch:
     """The factors of the unknown's general member, written in its `variable`; and all that does not mention it."""
     touched, rest = kernel.split(unknown.symbol)
     if unknown.node == unknown.symbol:
         return touched, rest
-    return Kernel.product(_of_member(*entry, unknown) for entry in single_factors(touched, unknown.symbol)), rest
+    own = []
+    for factor, written, plates in single_factors(touched, unknown.symbol):
+        found = members(written, unknown.symbol)
+        if len(found) != 1 or not free(found[0]) <= free(written):
+            return NoMatch(f"the members of {unknown.symbol} depend on one another")
+        own.append(_of_member(factor, found[0], plates, unknown))
+    return Kernel.product(own), rest
 
 
 def single_factors(kernel: Kernel, symbol: Basic) -> Iterator[tuple[Kernel, Basic, Plates]]:
@@ -43,11 +49,7 @@ def single_factors(kernel: Kernel, symbol: Basic) -> Iterator[tuple[Kernel, Basi
     yield from ((Kernel(constraints=((condition, ()),)), condition, plates) for condition, plates in kernel.constraints)
 
 
-def _of_member(factor: Kernel, written: Basic, plates: Plates, unknown: Unknown) -> Kernel:
-    found = members(written, unknown.symbol)
-    if len(found) != 1 or not free(found[0]) <= free(written):
-        raise Unsolvable(f"the members of {unknown.symbol} depend on one another")
-    (member,) = found
+def _of_member(factor: Kernel, member: Basic, plates: Plates, unknown: Unknown) -> Kernel:
     factor = factor.renamed({member: unknown.variable})
     if member == unknown.node and set(unknown.plates) <= set(plates):
         return factor.within(tuple(plate for plate in plates if plate not in unknown.plates))

@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from sympy import Add, Basic, Expr, S, log
 
 from symbayes.algebra import Facts, collect, is_zero, linear, tidy
-from symbayes.calculus.kernel import EULER, Kernel
+from symbayes.calculus.factors.kernel import EULER, Kernel
 from symbayes.calculus.scope import Scope
 from symbayes.special import free
 

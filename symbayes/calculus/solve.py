@@ -10,7 +10,7 @@ from sympy import Add, Basic, Dummy, Expr, Integral, Mul, S, Sum, Tuple, exp, oo
 
 from symbayes.algebra import coefficients, collect, factors, mentions, tidy
 from symbayes.calculus.existence import has_guard
-from symbayes.calculus.kernel import EULER, Kernel
+from symbayes.calculus.factors.kernel import EULER, Kernel
 from symbayes.calculus.nodes import (
     Alternatives,
     Dirac,
@@ -23,8 +23,8 @@ from symbayes.calculus.nodes import (
     surface,
 )
 from symbayes.calculus.parts import MOST_ALTERNATIVES, Part, Unsolvable, at_point, parts
-from symbayes.calculus.rules import Match, recognise
-from symbayes.calculus.rules.match import on_range
+from symbayes.calculus.recognisers import Match, recognise
+from symbayes.calculus.recognisers.match import on_range
 from symbayes.calculus.scope import Scope
 from symbayes.calculus.shape import Shape
 from symbayes.families import Distribution, Point

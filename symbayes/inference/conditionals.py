@@ -7,16 +7,16 @@ from functools import partial
 from sympy import Basic
 
 from symbayes.algebra.matrices import normalised
-from symbayes.calculus.elimination import Chain
-from symbayes.calculus.kernel import Kernel
-from symbayes.calculus.neighbours import by_position, member_link
+from symbayes.calculus.factors.kernel import Kernel
+from symbayes.calculus.neighbours import by_position, member_conditional
 from symbayes.calculus.nodes import relation
-from symbayes.calculus.parts import Unsolvable
 from symbayes.calculus.plates import localised, members
+from symbayes.calculus.questions.marginals import law_of
+from symbayes.calculus.trace import Trace
 from symbayes.errors import ModelError
-from symbayes.families import Distribution, MvNormal, Normal
+from symbayes.families import Distribution, Normal
+from symbayes.families.multivariate_elliptical import MvNormal
 from symbayes.inference.posterior import Posterior
-from symbayes.inference.pushforward import law_of
 from symbayes.special import Element, Stack, cases, free, replace
 from symbayes.special.matrices import chain, difference, element, index_over, inverse, is_matrix
 
@@ -30,9 +30,9 @@ def conditional_law(posterior: Posterior, quantity: Basic) -> Distribution:
     step = posterior.given_all_but(symbol)
     if has_neighbours(step, symbol):
         return _given_neighbours(step, symbol, quantity)
-    if is_matrix(symbol) and isinstance(quantity, Element) and type(whole := law_of(step, symbol)) is MvNormal:
+    if is_matrix(symbol) and isinstance(quantity, Element) and type(whole := step.law(symbol)) is MvNormal:
         return _given_other_entries(whole, quantity).under(step.requirements)
-    return law_of(step, quantity).under(step.requirements)
+    return step.law(quantity).under(step.requirements)
 
 
 def has_neighbours(step: Posterior, symbol: Basic) -> bool:
@@ -40,20 +40,17 @@ def has_neighbours(step: Posterior, symbol: Basic) -> bool:
     draws = [draw for draw in step.graph.draws if symbol in draw.symbols]
     if len(draws) > 1 or not draws[0].plates:
         return len(draws) > 1
-    try:
-        localised(Kernel.product(factor.whole for factor in step.joint.factors), step.joint.unknowns[0])
-    except Unsolvable:
-        return True
-    return False
+    return not localised(Kernel.product(factor.whole for factor in step.joint.factors), step.joint.unknowns[0])
 
 
 def _given_neighbours(step: Posterior, symbol: Basic, quantity: Basic) -> Distribution:
     found = members(quantity, symbol)
     if len(found) != 1 or not free(found[0]) <= free(quantity):
         raise ModelError(f"the members of {symbol} depend on one another, so conditional takes one member")
-    link, conditions = member_link(step.joint, found[0])
-    law = law_of(step.along(Chain((link,), Kernel(), link.outer)), replace(quantity, {found[0]: link.variable}))
-    law = law.map(partial(by_position, conditions=conditions, facts=link.outer.facts))
+    conditional, conditions = member_conditional(step.joint, found[0])
+    alone = Trace((conditional,), Kernel(), conditional.outer)
+    law = law_of(alone, replace(quantity, {found[0]: conditional.variable})).after
+    law = law.map(partial(by_position, conditions=conditions, facts=conditional.outer.facts))
     return law.under((*step.joint.requirements, *step.graph.data_requirements.get(symbol, ())))
 
 

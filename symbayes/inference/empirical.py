@@ -10,15 +10,16 @@ from functools import cached_property
 from sympy import And, Basic, Dummy, Expr, Max, Min, S, Sum, Tuple, sqrt
 
 from symbayes.algebra import Facts, mentions
-from symbayes.calculus.kernel import Kernel
+from symbayes.calculus.factors.kernel import Kernel
 from symbayes.calculus.modes import stationary_mode
 from symbayes.calculus.nodes import dimensions
 from symbayes.calculus.parts import Part, parts
 from symbayes.calculus.scope import Scope
 from symbayes.calculus.shape import Shape
 from symbayes.errors import ModelError, UnsupportedError
-from symbayes.inference.posterior import IMPOSSIBLE, Posterior
+from symbayes.inference.posterior import Posterior
 from symbayes.inference.ranges import between
+from symbayes.inference.requirements import IMPOSSIBLE
 from symbayes.model.structure import Draw, Graph
 from symbayes.special import (
     ArgMax,
@@ -56,7 +57,7 @@ class Estimates:
         self.posterior, self.symbols = posterior, tuple(symbols)
         self.log_marginal = posterior.simplified(posterior.log_evidence())
         for symbol in symbols:
-            if symbol not in free(self.log_marginal) | posterior.chain.remainder.symbols:
+            if symbol not in free(self.log_marginal) | posterior.trace.remainder.symbols:
                 raise ModelError(f"the marginal density of the data does not depend on {symbol}, so it has no estimate")
         sizes = {
             plate.size for draw in posterior.graph.draws for plate in draw.plates if _is_data(draw, posterior.graph)
@@ -77,7 +78,7 @@ class Estimates:
             for rule in self.posterior.requirements
             if mentions(rule, set(left)) and _is_bound(rule, set(left))
         ]
-        kernel = self.posterior.chain.remainder.unconstrained() * Kernel(constraints=tuple(bounds))
+        kernel = self.posterior.trace.remainder.unconstrained() * Kernel(constraints=tuple(bounds))
         searched = 0
         while left:
             scope = Scope(Facts(self.requirements), frozenset(left))

@@ -12,14 +12,14 @@ from sympy import Basic, Expr, S, Tuple, ZeroMatrix
 
 from symbayes.algebra import Facts
 from symbayes.algebra.matrices import normalised
-from symbayes.calculus.densities import expressions_of
+from symbayes.calculus.factors.densities import expressions_of
 from symbayes.calculus.nodes import relation
 from symbayes.calculus.plates import indices_of, members
 from symbayes.errors import DomainError, UnsupportedError
-from symbayes.families import Distribution, MvNormal, Normal
+from symbayes.families import Distribution, Normal
+from symbayes.families.multivariate_elliptical import MvNormal
 from symbayes.inference.empirical import Estimates
 from symbayes.inference.posterior import Posterior
-from symbayes.inference.unrolled import Asker
 from symbayes.model.structure import Draw
 from symbayes.oracle import holds, substitute
 from symbayes.special import (
@@ -120,7 +120,7 @@ class PlugIn:
 
     def _answer(self, question: Question, posterior: Posterior, subject: Basic, vanishing: list[Basic]) -> Basic:
         if not vanishing:
-            return self.put_in(question(posterior, subject))
+            return self.put_in(question(posterior.with_values(self.values), subject))
         symbol, *others = vanishing
         inside = self._answer(question, posterior, subject, others)
         if (boundary := Boundary.of(posterior, symbol)) is None:
@@ -131,14 +131,14 @@ class PlugIn:
             at_zero = undefined(f"the estimate of {symbol} is 0, and there {error}")
         return _unless_zero(inside, self.estimates.values[symbol], at_zero)
 
-    def asker(self, subject: Basic) -> tuple[Asker, Basic]:
+    def asked_of(self, subject: Basic) -> tuple[Posterior, Basic]:
         """Where to ask for a law: on the boundary, if the given values put an estimate there."""
         posterior = self.estimates.posterior
         for symbol in self._vanishing():
             value = substitute(self.estimates.values[symbol], self.values)
             if not free(value) and holds(relation(value, "<=")) and (boundary := Boundary.of(posterior, symbol)):
                 posterior, subject = boundary.posterior, boundary.expression(subject)
-        return Asker(posterior, self.values), subject
+        return posterior.with_values(self.values), subject
 
 
 def _unless_zero(inside: Basic, estimate: Expr, at_zero: Basic) -> Basic:

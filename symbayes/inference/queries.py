@@ -7,14 +7,12 @@ from collections.abc import Callable
 from sympy import Abs, Basic, Expr, Mul, Tuple, oo
 
 from symbayes.calculus.existence import has_guard
-from symbayes.calculus.network import ancestry
 from symbayes.calculus.nodes import dimensions, negation
 from symbayes.errors import ModelError
-from symbayes.inference import matrices
+from symbayes.families import Distribution, Transformed
 from symbayes.inference.decisions.actions import bayes_action
 from symbayes.inference.posed import almost_surely
 from symbayes.inference.posterior import Posterior
-from symbayes.inference.pushforward import law_of
 from symbayes.model.structure import Ask
 from symbayes.special import Requirement, Where, free, nodes, rebuild, rewrite
 from symbayes.special.matrices import is_matrix
@@ -31,8 +29,7 @@ def answer(posterior: Posterior, query: Basic) -> Basic:
     def rule(node: Basic, arguments: tuple[Basic, ...]) -> Basic:
         if not isinstance(node, Ask):
             return rebuild(node, arguments)
-        of_matrix = node.name in matrices.MOMENTS and any(map(is_matrix, arguments[1:]))
-        value = (matrices.moment(node.name) if of_matrix else QUERIES[node.name])(posterior, *arguments[1:])
+        value = QUERIES[node.name](posterior, *arguments[1:])
         value = value if isinstance(value, Tuple) else posterior.simplified(value)
         if node != bare and isinstance(value, Expr) and not is_matrix(value):
             parts[node] = value
@@ -60,6 +57,16 @@ def answer(posterior: Posterior, query: Basic) -> Basic:
     return posterior.finished(Where(value, *needs), query)
 
 
+def finished_law(posterior: Posterior, quantity: Basic) -> Distribution:
+    """The law of a quantity, with its conditions."""
+    law = posterior.law(quantity)
+    law = law.under((*posterior.requirements_for(quantity), *law.conditions))
+    if isinstance(law, Transformed) and law.slope is None:
+        moments = {"mean": posterior.expectation(quantity), "variance": posterior.variance(quantity)}
+        law.derived = {name: posterior.simplified(moment) for name, moment in moments.items()}
+    return law
+
+
 def _is_defined(ask: Ask, value: Expr) -> Requirement:
     return Requirement(value, "<=", oo, f"{ask.name}({', '.join(map(str, ask.arguments))}) must be defined")
 
@@ -68,7 +75,7 @@ def _of_law(method: str) -> Answerer:
     def summary(posterior: Posterior, quantity: Expr, *arguments: Basic) -> Basic:
         if posterior.scope.varies(Tuple(*arguments)):
             raise ModelError(f"the second argument of {method} must not be random")
-        return getattr(law_of(posterior, quantity), method)(*arguments)
+        return getattr(posterior.law(quantity), method)(*arguments)
 
     return summary
 
@@ -84,8 +91,8 @@ def bayes_factor(posterior: Posterior, event: Basic) -> Expr:
     open_rules = [rule for rule in rules if not posterior.scope.facts.holds(rule)]
     proper = [
         Requirement(r.left, ">", r.right, "a Bayes factor needs a proper prior", r.plates, "ImproperPosteriorError")
-        for link in ancestry(posterior.prior.chain, event)
-        for r in link.propriety()
+        for conditional in posterior.prior.trace.ancestry(posterior.prior.plan.translate(event))
+        for r in conditional.propriety()
     ]
     return Where(after[0] / after[1] * before[1] / before[0], *proper, *open_rules)
 
@@ -93,7 +100,7 @@ def bayes_factor(posterior: Posterior, event: Basic) -> Expr:
 QUERIES: dict[str, Answerer] = {
     "E": Posterior.expectation,
     "Var": Posterior.variance,
-    "SD": matrices.deviation,
+    "SD": Posterior.deviation,
     "Cov": Posterior.covariance,
     "P": Posterior.probability,
     "evidence": Posterior.evidence,

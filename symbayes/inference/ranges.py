@@ -8,7 +8,7 @@ import sympy
 from sympy import Add, And, Basic, Expr, Or, Piecewise, S, oo
 
 from symbayes.algebra import mentions, tidy
-from symbayes.calculus.kernel import EULER, Constraint, Kernel
+from symbayes.calculus.factors.kernel import EULER, Constraint, Kernel
 from symbayes.calculus.nodes import branches, choices, is_loop, negation, relation
 from symbayes.calculus.parts import Part, parts
 from symbayes.calculus.scope import Scope

@@ -15,8 +15,8 @@ from mpmath.libmp import mpf_add, mpf_sub, to_float
 from sympy import Basic, S
 
 from symbayes.errors import DomainError, ModelError, PrecisionError, UnsupportedError
-from symbayes.inference.posterior import Posterior
-from symbayes.inference.unrolled import Asker
+from symbayes.inference.objective.priors import ObjectivePosterior
+from symbayes.inference.queries import answer
 from symbayes.model import check_values, read_model, read_query
 from symbayes.oracle import MAX_DIGITS, Oracle, Value, exact, substitute
 from symbayes.oracle.inputs import as_array, by_name
@@ -161,7 +161,7 @@ def _expression(source: str, query: str, values: Mapping[str, Any]) -> Basic:
     asked = read_query(graph, query)
     own = {symbol.name for symbol in free(asked)}.difference(graph.symbols)
     checked = check_values(graph, {name: value for name, value in values.items() if name not in own})
-    return substitute(Asker(Posterior(graph), checked).answer(asked), {**values, **checked})
+    return substitute(answer(ObjectivePosterior(graph, checked), asked), {**values, **checked})
 
 
 def _require_size(rows: int) -> None:

@@ -23,22 +23,16 @@ from symbayes.algebra.matrices import (
     trace_form,
 )
 from symbayes.algebra.matrices.words import written
-from symbayes.calculus.kernel import EULER, Kernel
+from symbayes.calculus.factors.kernel import EULER, Kernel
 from symbayes.calculus.matrices.knowledge import Knowledge
 from symbayes.calculus.nodes import Dirac, relation
 from symbayes.calculus.scope import Scope
 from symbayes.calculus.sums import Plates, summed
-from symbayes.families import (
-    Dirichlet,
-    DirichletMultinomial,
-    Distribution,
-    InverseWishart,
-    MvNormal,
-    MvStudentT,
-    Wishart,
-)
+from symbayes.families import Distribution
 from symbayes.families.multivariate_base import entry
-from symbayes.families.multivariate_simplex import Counts, across
+from symbayes.families.multivariate_elliptical import MvNormal, MvStudentT
+from symbayes.families.multivariate_simplex import Counts, Dirichlet, DirichletMultinomial, across
+from symbayes.families.multivariate_wishart import InverseWishart, Wishart
 from symbayes.special import Det, Element, MatrixSum, MultiGamma, SymmetricSymbol, gamma, over, power
 from symbayes.special.matrices import DEFINITE, chain, definiteness, det, difference, inverse, ones, total, transpose
 from symbayes.special.matrix_nodes import Unit

@@ -21,10 +21,11 @@ from symbayes.algebra.matrices import (
 )
 from symbayes.algebra.matrices.forms import middle_of, symmetrised
 from symbayes.algebra.matrices.words import written
-from symbayes.families import Dirichlet, Multivariate, MvNormal, MvStudentT
 from symbayes.families.formulas import digamma, rising
 from symbayes.families.moments import generic_value, inside
-from symbayes.families.multivariate_base import entry
+from symbayes.families.multivariate_base import Multivariate, entry
+from symbayes.families.multivariate_elliptical import MvNormal, MvStudentT
+from symbayes.families.multivariate_simplex import Dirichlet
 from symbayes.families.multivariate_wishart import OfDefinite
 from symbayes.special import Det, Element, Generic, Mean, cases, gamma, over, replace, undefined
 from symbayes.special.matrices import as_scalar, chain, is_matrix, total, trace, transpose

@@ -11,7 +11,6 @@ from symbayes.algebra.matrices import Mismatch, Quadratic, normalised, simplifie
 from symbayes.calculus.existence import is_exception
 from symbayes.calculus.nodes import choices, dimensions, first_split, indicator
 from symbayes.errors import DomainError, UnsupportedError
-from symbayes.inference import matrices
 from symbayes.inference.decisions.kinks import kinked_minimum
 from symbayes.inference.decisions.problem import INFINITE, Minimum, Problem
 from symbayes.inference.decisions.smooth import NO_MINIMUM, smooth_minimum
@@ -97,7 +96,7 @@ def normal_equations(posterior: Posterior, loss: Expr, action: MatrixExpr) -> tu
     size = action.shape[0]
     bend = total(ZeroMatrix(size, size), *(square.precision for square in form.squares))
     pull = total(ZeroMatrix(size, 1), *(square.pull for square in form.squares), *form.pulls)
-    return matrices.mean(posterior, normalised(bend)), matrices.mean(posterior, normalised(pull))
+    return posterior.expectation(normalised(bend)), posterior.expectation(normalised(pull))
 
 
 def vector_action(posterior: Posterior, loss: Expr, action: MatrixExpr) -> Basic:

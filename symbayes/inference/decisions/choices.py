@@ -11,7 +11,7 @@ from sympy import And, Basic, Dummy, Expr, Or, S, Sum, Tuple, oo
 from sympy.core.relational import Relational
 
 from symbayes.algebra import cancelled, mentions, tidy
-from symbayes.calculus.kernel import Kernel
+from symbayes.calculus.factors.kernel import Kernel
 from symbayes.calculus.nodes import dimensions, relation
 from symbayes.calculus.scope import Scope
 from symbayes.errors import ModelError
@@ -86,7 +86,7 @@ class BayesTest:
     def _solved(self) -> Basic | None:
         t = Dummy("t", real=True)
         chance = replace(self.chance, {self.statistic: t})
-        scope = Scope(self.posterior.chain.scope.facts, frozenset((t,))).assuming(*self.costs)
+        scope = Scope(self.posterior.trace.scope.facts, frozenset((t,))).assuming(*self.costs)
         odds = Kernel.of(cancelled(chance / (1 - chance)), scope).expression(scope)
         for rejects in (relation(chance, "<", self.level), relation(odds, "<", self.accepting / self.rejecting)):
             ranges = ranges_where([rejects], t, scope)
@@ -107,7 +107,7 @@ class BayesTest:
     def _trend(self, t: Basic) -> int:
         """The sign of the chance's slope in the statistic, by a monotone likelihood ratio; 0 where unknown."""
         posterior, null = self.posterior, self.null
-        unknowns = [link.variable for link in posterior.chain.links if link.solved]
+        unknowns = [conditional.variable for conditional in posterior.trace.conditionals if conditional.solved]
         if (
             len(unknowns) != 1
             or not isinstance(null, Relational)

@@ -15,7 +15,6 @@ from symbayes.families import Distribution, Mixture
 from symbayes.inference.decisions.jumps import jumping_minimum
 from symbayes.inference.decisions.problem import NOT_UNIQUE, Minimum, Problem
 from symbayes.inference.decisions.smooth import NO_MINIMUM, taken_apart
-from symbayes.inference.pushforward import law_of
 from symbayes.inference.ranges import between, ranges_where
 from symbayes.special import Requirement, Where, cases, free, nodes, replace
 
@@ -82,7 +81,7 @@ def _balanced(problem: Problem, below: Stretch, above: Stretch) -> Minimum | Non
         return None
     if not scope.facts.positive(factor):
         return None
-    law = law_of(problem.posterior, kink)
+    law = problem.posterior.law(kink)
     if scope.varies(under) or scope.varies(over):
         if not (law.continuous and len(law._spans()) == 1 and all(map(scope.facts.positive, (under, over)))):
             return None
@@ -133,7 +132,7 @@ def _mode(problem: Problem, hits: list[Basic]) -> Minimum:
     source = _source(problem, target)
     if scope.varies(replace(exists, {source: Dummy()})):
         raise UnsupportedError(f"no rule minimises this loss, since {hit} needs {exists}; use `choose`")
-    law = law_of(problem.posterior, source)
+    law = problem.posterior.law(source)
     if law.continuous:
         raise DomainError(f"{NOT_UNIQUE}: no action hits {target} with positive probability")
     rules = [Requirement(gain, ">", 0, f"{NOT_UNIQUE} unless a hit costs less than a miss"), *problem.finiteness(off)]

@@ -12,7 +12,6 @@ from symbayes.calculus.nodes import dimensions, negation, relation
 from symbayes.calculus.scope import Scope
 from symbayes.errors import DomainError, UnsupportedError
 from symbayes.inference.posterior import Posterior
-from symbayes.inference.pushforward import law_of
 from symbayes.inference.ranges import between, ranges_where, real_where
 from symbayes.special import ArgMax, Generic, Requirement, Root, Where, replace
 from symbayes.special.held import extremum
@@ -70,7 +69,7 @@ class Problem:
     def _outermost(self, end: Expr, kind: type[Expr]) -> Expr:
         if not self.posterior.scope.varies(end):
             return end
-        support = law_of(self.posterior, end).support
+        support = self.posterior.law(end).support
         return support.upper if kind is Max else support.lower
 
     @cached_property

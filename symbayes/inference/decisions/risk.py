@@ -9,7 +9,7 @@ from sympy import Basic, Expr, Sum, Tuple
 
 from symbayes.algebra import mentions
 from symbayes.algebra.matrices import normalised
-from symbayes.calculus.densities import support_of
+from symbayes.calculus.factors.densities import support_of
 from symbayes.errors import DomainError, ModelError
 from symbayes.inference.frequentist.experiment import held_fixed, repeated_data, sampling_graph
 from symbayes.inference.objective.totals import expected

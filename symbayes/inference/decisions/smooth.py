@@ -9,8 +9,8 @@ from sympy import Add, And, Basic, Dummy, Expr, Mul, S, exp, log, oo
 
 from symbayes.algebra import Facts, cancelled, collect, mentions, tidy
 from symbayes.calculus.conditions import simplified
+from symbayes.calculus.factors.kernel import Kernel
 from symbayes.calculus.inversion import roots
-from symbayes.calculus.kernel import Kernel
 from symbayes.calculus.nodes import relation
 from symbayes.calculus.scope import Scope
 from symbayes.errors import DomainError

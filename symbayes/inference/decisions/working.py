@@ -16,7 +16,6 @@ from symbayes.inference.decisions.choices import BayesTest, comparisons
 from symbayes.inference.decisions.problem import Minimum, Problem
 from symbayes.inference.decisions.risk import Risk
 from symbayes.inference.posterior import Posterior
-from symbayes.inference.pushforward import law_of
 from symbayes.inference.ranges import between
 from symbayes.inference.working.declared import declared, density_of, difference, swapped, total
 from symbayes.inference.working.kernels import product_of
@@ -130,7 +129,7 @@ def action_steps(
     curve = page.spelt_out(risk)
     search = ArgMax(action, -curve, *problem.ends)
     if found.rule == "mode":
-        k, span = Dummy("k", integer=True), law_of(posterior, found.quantity).support
+        k, span = Dummy("k", integer=True), posterior.law(found.quantity).support
         among_integers = IntegerArgMax(k, -replace(curve, {action: k}), span.lower, span.upper)
         search = among_integers if found.quantity.is_integer else found.action
     elif dimensions(curve) or (found.rule == "quantile" and found.quantity.is_integer):

@@ -17,8 +17,8 @@ import sympy
 from sympy import Basic, Expr
 
 from symbayes.algebra import tidy
-from symbayes.calculus.densities import expressions_of
-from symbayes.calculus.link import Link
+from symbayes.calculus.conditional import Conditional
+from symbayes.calculus.factors.densities import expressions_of
 from symbayes.errors import UnsupportedError
 from symbayes.inference.posterior import Posterior
 from symbayes.oracle import substitute
@@ -34,13 +34,17 @@ _PLAIN = (sympy.Symbol, sympy.Number, sympy.Add, sympy.Mul, sympy.Pow, sympy.exp
 class Axis:
     """One unknown: its distinct posterior laws, and a grid along which the target rises."""
 
-    def __init__(self, link: Link, direction: int, outcomes: Sequence[Mapping[str, Any]], cells: int) -> None:
-        names = sorted(symbol.name for symbol in free(expressions_of(link.law)))
+    def __init__(
+        self, conditional: Conditional, direction: int, outcomes: Sequence[Mapping[str, Any]], cells: int
+    ) -> None:
+        names = sorted(symbol.name for symbol in free(expressions_of(conditional.law)))
         keys: dict[tuple[Any, ...], int] = {}
         self.which = np.array([keys.setdefault(tuple(o[name] for name in names), len(keys)) for o in outcomes])
         if len(keys) > MOST_LAWS:
-            raise UnsupportedError(f"{link.variable} has more than {MOST_LAWS} posterior laws")
-        laws = [link.law.map(partial(substitute, values=dict(zip(names, k, strict=True)))).to_scipy() for k in keys]
+            raise UnsupportedError(f"{conditional.variable} has more than {MOST_LAWS} posterior laws")
+        laws = [
+            conditional.law.map(partial(substitute, values=dict(zip(names, k, strict=True)))).to_scipy() for k in keys
+        ]
         levels = [erfc(-z / 2**0.5) / 2 for z in np.linspace(-REACH, REACH, QUANTILES)]
         marks = np.unique([law.ppf(levels) for law in laws])
         marks = marks[(marks > laws[0].support()[0]) & (marks < laws[0].support()[1])]
@@ -53,20 +57,26 @@ def cdf_bounds(
     posterior: Posterior, target: Expr, truth: float, outcomes: Sequence[Mapping[str, Any]]
 ) -> tuple[np.ndarray, np.ndarray] | None:
     """Lower and upper bounds on P(target ≤ truth | outcome); None where the method does not apply."""
-    links = [link for link in posterior.chain.links if link.variable in free(target)]
-    is_plain = all(isinstance(node, _PLAIN) for node in nodes(target)) and len(links) == len(free(target))
-    is_apart = all(not link.parents and not link.unknown.plates and link.law.continuous for link in links)
-    if not (is_plain and is_apart and len(links) in (2, 3) and len(outcomes) >= FEWEST_OUTCOMES):
+    conditionals = [conditional for conditional in posterior.trace.conditionals if conditional.variable in free(target)]
+    is_plain = all(isinstance(node, _PLAIN) for node in nodes(target)) and len(conditionals) == len(free(target))
+    is_apart = all(
+        not conditional.parents and not conditional.unknown.plates and conditional.law.continuous
+        for conditional in conditionals
+    )
+    if not (is_plain and is_apart and len(conditionals) in (2, 3) and len(outcomes) >= FEWEST_OUTCOMES):
         return None
-    directions = [_direction(posterior, target, link.variable) for link in links]
-    sizes = [LAST_CELLS] * 2 if len(links) == 2 else [CELLS, CELLS, LAST_CELLS]
+    directions = [_direction(posterior, target, conditional.variable) for conditional in conditionals]
+    sizes = [LAST_CELLS] * 2 if len(conditionals) == 2 else [CELLS, CELLS, LAST_CELLS]
     if not all(directions):
         return None
     try:
-        axes = [Axis(link, d, outcomes, size) for link, d, size in zip(links, directions, sizes, strict=True)]
+        axes = [
+            Axis(conditional, d, outcomes, size)
+            for conditional, d, size in zip(conditionals, directions, sizes, strict=True)
+        ]
     except UnsupportedError:
         return None
-    function = sympy.lambdify([link.variable for link in links], target, "numpy", dummify=True)
+    function = sympy.lambdify([conditional.variable for conditional in conditionals], target, "numpy", dummify=True)
     margin = SLACK * max(abs(truth), 1)
     lower = _total(axes, _points_below(function, axes, truth - margin), is_upper=False)
     upper = _total(axes, _points_below(function, axes, truth + margin), is_upper=True)

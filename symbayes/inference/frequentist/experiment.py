@@ -11,13 +11,12 @@ from sympy import Basic, Expr, Tuple
 
 from symbayes.algebra import mentions
 from symbayes.calculus.nodes import relation
-from symbayes.calculus.unrolling import Unrolling
+from symbayes.calculus.rules.unrolling import Unrolling
 from symbayes.errors import ModelError, UnsupportedError
 from symbayes.families import Distribution
 from symbayes.inference.objective.sampling import ancestors, data_of, observed_through, parents_of, with_fixed
 from symbayes.inference.objective.totals import Sample
 from symbayes.inference.posterior import Posterior
-from symbayes.inference.pushforward import law_of
 from symbayes.model.structure import Draw, Graph
 from symbayes.special import free
 
@@ -91,4 +90,4 @@ def _summarised(graph: Graph, draw: Draw, question: Basic, meanings: dict[Basic,
 def sampling_law(graph: Graph, statistic: Expr, values: Mapping[str, Any]) -> Distribution:
     """The law of a function of the data, with every unknown that is left averaged over its prior."""
     experiment = Experiment.of(sampling_graph(graph, free(statistic)), Tuple(statistic), values)
-    return law_of(Posterior(experiment.graph), experiment.question[0])
+    return Posterior(experiment.graph).law(experiment.question[0])

@@ -11,7 +11,7 @@ import numpy as np
 from sympy import Basic, Expr, S, Symbol, oo
 
 from symbayes.algebra import mentions
-from symbayes.calculus.densities import expressions_of
+from symbayes.calculus.factors.densities import expressions_of
 from symbayes.calculus.nodes import relation
 from symbayes.errors import DomainError, UnsupportedError
 from symbayes.families import Distribution

@@ -10,8 +10,8 @@ from typing import Any
 from sympy import Add, And, Basic, Dummy, Expr, Max, S, log
 
 from symbayes.algebra import collect, mentions, tidy
+from symbayes.calculus.factors.kernel import EULER
 from symbayes.calculus.inversion import as_affine
-from symbayes.calculus.kernel import EULER
 from symbayes.calculus.nodes import indicator, negation, relation
 from symbayes.calculus.sums import summed
 from symbayes.errors import DomainError, ModelError, UnsupportedError
@@ -50,7 +50,7 @@ class SimpleTest:
     @cached_property
     def log_ratio(self) -> Expr:
         """log f₁(x) − log f₀(x)."""
-        sides, scope = [Posterior(graph) for graph in self.graphs], self.posterior.chain.scope
+        sides, scope = [Posterior(graph) for graph in self.graphs], self.posterior.trace.scope
         null, other = map(marginal_kernel, sides)
         if not (null and other) or set(null.constraints) != set(other.constraints):
             raise UnsupportedError("the conditional test needs the same range of data under both hypotheses")

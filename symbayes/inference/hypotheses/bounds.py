@@ -17,7 +17,6 @@ from symbayes.families.truncated import Truncated
 from symbayes.inference.empirical import Estimates
 from symbayes.inference.hypotheses.points import about_means, marginal_density, marginal_kernel, pinned, propriety
 from symbayes.inference.posterior import Posterior
-from symbayes.inference.pushforward import law_of
 from symbayes.inference.ranges import between
 from symbayes.special import ArgMax, Generic, Requirement, Where, cases, over, replace
 
@@ -79,13 +78,13 @@ class AnyAlternative(PointNull):
 
     @cached_property
     def bayes_factor(self) -> Expr:
-        best, scope = self.least_favourable, self.given.chain.scope
+        best, scope = self.least_favourable, self.given.trace.scope
         if isinstance(best, ArgMax):
             return Where(self.at(self.value) / self.at(best), *self.requirements)
         own, _ = marginal_kernel(self.given).split(self.parameter)
         peak = Dummy("peak", **self.parameter.assumptions0)
         ratio = own.renamed({self.parameter: self.value}) / own.renamed({self.parameter: peak})
-        value = self.posterior.simplified(ratio.expression(self.posterior.chain.scope))
+        value = self.posterior.simplified(ratio.expression(self.posterior.trace.scope))
         if isinstance(best, Generic):
             exception = replace(value, {peak: best.args[2]})
             value = Generic(scope.facts.refine(replace(value, {peak: best.args[0]})), best.args[1], exception)
@@ -108,7 +107,7 @@ class SymmetricAlternative(PointNull):
         draws = tuple(updated(d, law=flat) if self.parameter in d.symbols else d for d in graph.draws)
         posterior = Posterior(updated(graph, draws=draws))
         try:
-            law, rules = law_of(posterior, self.parameter), posterior.requirements
+            law, rules = posterior.law(self.parameter), posterior.requirements
         except (ImproperPosteriorError, UnsupportedError):
             return None
         needs = [rule for rule in rules if rule not in graph.assumptions]

@@ -10,8 +10,8 @@ from itertools import permutations
 from sympy import And, Basic, Eq, Expr, S, Sum, Tuple
 
 from symbayes.algebra import mentions
-from symbayes.calculus.densities import expressions_of
-from symbayes.calculus.kernel import Kernel
+from symbayes.calculus.factors.densities import expressions_of
+from symbayes.calculus.factors.kernel import Kernel
 from symbayes.errors import ImproperPosteriorError, ModelError
 from symbayes.inference.posterior import Posterior
 from symbayes.model.structure import Graph
@@ -66,18 +66,23 @@ def pinned(graph: Graph, point: Mapping[Basic, Basic]) -> Graph:
 def marginal_kernel(posterior: Posterior) -> Kernel:
     """m(x), with improper priors as written, and 0 for data that the model rules out."""
     posterior.require_anchored(Tuple(*posterior.joint.unanchored))
-    return posterior.chain.remainder
+    return posterior.trace.remainder
 
 
 def marginal_density(posterior: Posterior) -> Expr:
     kernel = marginal_kernel(posterior)
-    return posterior.simplified(kernel.expression(posterior.chain.scope)) if kernel else S.Zero
+    return posterior.simplified(kernel.expression(posterior.trace.scope)) if kernel else S.Zero
 
 
 def propriety(posterior: Posterior) -> list[Requirement]:
     """What makes m(x) finite and its formula right, without what makes it positive."""
     rules = [*posterior.joint.requirements]
-    return rules + [rule for link in posterior.chain.links if posterior.joint.is_improper for rule in link.propriety()]
+    return rules + [
+        rule
+        for conditional in posterior.trace.conditionals
+        if posterior.joint.is_improper
+        for rule in conditional.propriety()
+    ]
 
 
 def proper_priors(posterior: Posterior, symbols: set[Basic], consequence: str) -> list[Requirement]:
@@ -113,5 +118,5 @@ def marginal_ratio(posterior: Posterior, point: Point) -> Expr:
     rules = proper_priors(posterior, set(point), "a Bayes factor against a point has an arbitrary constant")
     null = Posterior(pinned(posterior.resolved, point))
     above = marginal_kernel(null)
-    ratio = (above / marginal_kernel(posterior)).expression(posterior.chain.scope) if above else S.Zero
+    ratio = (above / marginal_kernel(posterior)).expression(posterior.trace.scope) if above else S.Zero
     return Where(about_means(ratio), *rules, *propriety(null))

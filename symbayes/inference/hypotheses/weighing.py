@@ -20,7 +20,6 @@ from symbayes.inference.hypotheses.points import (
     propriety,
 )
 from symbayes.inference.posterior import Posterior
-from symbayes.inference.pushforward import law_of
 from symbayes.inference.ranges import may_be_flat
 from symbayes.special import Requirement, Where, free
 from symbayes.special.requirements import split
@@ -100,7 +99,7 @@ class Hypothesis:
         if not isinstance(self.event, Eq):
             raise ModelError(f"{self.event} must be one equation, or give values to unknowns with priors of their own")
         gap, sides = self.event.lhs - self.event.rhs, (self.posterior, self.posterior.prior)
-        after, before = (side.simplified(law_of(side, gap).pdf(0)) for side in sides)
+        after, before = (side.simplified(side.law(gap).pdf(0)) for side in sides)
         return after, before
 
 

@@ -11,12 +11,12 @@ from sympy import Add, Basic, Expr, Symbol, Tuple, log
 
 from symbayes.algebra import collect, mentions, tidy
 from symbayes.calculus.conditions import positive
-from symbayes.calculus.densities import expressions_of
-from symbayes.calculus.elimination import Chain, eliminate
-from symbayes.calculus.joint import by_preference
-from symbayes.calculus.kernel import EULER, Kernel
-from symbayes.calculus.link import Unknown
+from symbayes.calculus.factors.densities import expressions_of
+from symbayes.calculus.factors.graph import FactorGraph, Unknown
+from symbayes.calculus.factors.kernel import EULER, Kernel
+from symbayes.calculus.plan import eliminate
 from symbayes.calculus.scope import Scope
+from symbayes.calculus.trace import Trace
 from symbayes.errors import ImproperPosteriorError, UnsupportedError
 from symbayes.families import Density, Distribution, Family, Support
 from symbayes.inference.objective.priors import on_allowed_values
@@ -54,7 +54,7 @@ class Conjugate:
         likelihood, symbols = self.likelihood, self.likelihood.symbols
         if likelihood.plates or any(map(is_matrix, likelihood.parameters)):
             raise UnsupportedError("a conjugate prior is derived for scalar parameters outside any plate")
-        whole = likelihood.observed.chain.remainder.substitute({s: s for s in symbols}, self.scope).split(*symbols)[0]
+        whole = likelihood.observed.trace.remainder.substitute({s: s for s in symbols}, self.scope).split(*symbols)[0]
         parts = []
         for (base, plates), exponent in whole.powers.items():
             terms = collect(exponent, symbols)
@@ -78,7 +78,7 @@ class Conjugate:
     @property
     def support(self) -> Expr:
         """1 where the parameters make the data possible, and 0 elsewhere."""
-        constraints = self.likelihood.observed.chain.remainder.split(*self.likelihood.symbols)[0].constraints
+        constraints = self.likelihood.observed.trace.remainder.split(*self.likelihood.symbols)[0].constraints
         return Kernel(constraints=constraints).expression(self.scope)
 
     def _bound(self, whole: Kernel) -> None:
@@ -100,21 +100,21 @@ class Conjugate:
         )
         return Density.of(**law.parameters)
 
-    def _chain(self) -> Chain:
+    def _trace(self) -> Trace:
         own, law = self.likelihood.parameters, self.density
         bounds = [bound for node in own for bound in between(node, law.support.lower, law.support.upper)]
         scope = self.likelihood.outer_scope
         kernel = Kernel.of(law.kernel, scope.assuming(*bounds)).where(*bounds, scope=scope)
-        return eliminate(kernel, [by_preference([Unknown(node, node) for node in own], kernel)], scope, proper=True)
+        return eliminate(FactorGraph(kernel, tuple(Unknown(node, node) for node in own), scope))
 
     def laws(self) -> dict[Basic, Distribution]:
         """A marginal law and then conditional ones, where all have names; else the density of all the parameters."""
         density = self.density
         with suppress(UnsupportedError, ImproperPosteriorError):
-            links = self._chain().links[::-1]
-            if all(link.named is not None for link in links):
-                laws = {link.variable: link.law.specific() for link in links}
-                gaps = [positive(gap) for link in links for gap in link.convergence]
+            conditionals = self._trace().conditionals[::-1]
+            if all(conditional.named is not None for conditional in conditionals):
+                laws = {conditional.variable: conditional.law.specific() for conditional in conditionals}
+                gaps = [positive(gap) for conditional in conditionals for gap in conditional.convergence]
                 rules = [Requirement(gap, "holds", 0, f"the prior is improper unless {gap}") for gap in gaps]
                 return self._renamed(laws) or {node: law.under(rules) for node, law in laws.items()}
         return {density.variable: density}

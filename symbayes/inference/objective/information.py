@@ -32,14 +32,15 @@ from sympy import (
 from symbayes.algebra import cost, mentions, tidy
 from symbayes.algebra.matrices import Mismatch, Quadratic, normalised
 from symbayes.calculus.existence import unguarded
-from symbayes.calculus.kernel import EULER, Kernel
+from symbayes.calculus.factors.kernel import EULER, Kernel
 from symbayes.calculus.nodes import as_plain_sums, dimensions, indicator, relation
 from symbayes.calculus.plates import members
 from symbayes.calculus.products import polished
 from symbayes.calculus.standard import without_parameters
 from symbayes.calculus.sums import Plates, summed
 from symbayes.errors import DomainError, UnsupportedError
-from symbayes.families import MvNormal, Normal
+from symbayes.families import Normal
+from symbayes.families.multivariate_elliptical import MvNormal
 from symbayes.inference.objective.location_scale import standardised
 from symbayes.inference.objective.sampling import Likelihood, is_chained, parents_of
 from symbayes.inference.objective.totals import expected
@@ -88,7 +89,7 @@ class Information:
         if any(factor.proper is S.false for factor in factors):
             raise DomainError(f"the likelihood of {likelihood.names} is not a density, so it has no information")
         if likelihood.latent:
-            whole = likelihood.observed.chain.remainder
+            whole = likelihood.observed.trace.remainder
             if any(dimensions(base) and mentions(base, likelihood.symbols) for base, _ in whole.powers):
                 latent = ", ".join(sorted(map(str, likelihood.latent)))
                 raise UnsupportedError(f"no closed form removes {latent} from the likelihood of {likelihood.names}")

@@ -8,9 +8,10 @@ from typing import NamedTuple
 from sympy import Basic, Expr, S, oo
 
 from symbayes.algebra import mentions, square_root, tidy
-from symbayes.calculus.densities import expressions_of
+from symbayes.calculus.factors.densities import expressions_of
 from symbayes.calculus.scope import Scope
-from symbayes.families import Distribution, Family, Multivariate
+from symbayes.families import Distribution, Family
+from symbayes.families.multivariate_base import Multivariate
 
 
 class Standardised(NamedTuple):

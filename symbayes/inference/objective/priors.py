@@ -10,7 +10,7 @@ from sympy import And, Basic, Dummy, Expr, ImmutableMatrix, Mul, Or, S, Tuple
 from symbayes.algebra import collect, mentions, tidy
 from symbayes.algebra.matrices import normalised
 from symbayes.calculus.conditions import simplified
-from symbayes.calculus.kernel import Kernel
+from symbayes.calculus.factors.kernel import Kernel
 from symbayes.calculus.nodes import restricted
 from symbayes.calculus.parts import Part
 from symbayes.errors import DomainError, UnsupportedError
@@ -19,6 +19,7 @@ from symbayes.families.built import Derived, Objective
 from symbayes.inference.objective.information import Information
 from symbayes.inference.objective.location_scale import standardised
 from symbayes.inference.objective.sampling import Likelihood
+from symbayes.inference.posterior import Posterior
 from symbayes.inference.ranges import between, ranges_where
 from symbayes.model.parents import owner
 from symbayes.model.structure import Graph
@@ -183,3 +184,10 @@ def resolved(graph: Graph) -> Graph:
                 )
         draws.append(updated(draw, law=law))
     return updated(graph, draws=tuple(draws))
+
+
+class ObjectivePosterior(Posterior):
+    """Of a model whose priors may be left for its likelihood to decide."""
+
+    def _resolve(self) -> Graph:
+        return resolved(self.graph) if any(isinstance(draw.law, Objective) for draw in self.graph.draws) else self.graph

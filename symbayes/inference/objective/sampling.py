@@ -10,8 +10,8 @@ from functools import cached_property
 from sympy import Basic, ImmutableMatrix, MatrixBase, Tuple
 
 from symbayes.algebra import Facts, mentions, tidy
-from symbayes.calculus.densities import expressions_of, support_of
-from symbayes.calculus.kernel import Constraint
+from symbayes.calculus.factors.densities import expressions_of, support_of
+from symbayes.calculus.factors.kernel import Constraint
 from symbayes.calculus.nodes import relation
 from symbayes.calculus.plates import members
 from symbayes.calculus.scope import Scope

@@ -14,8 +14,8 @@ from sympy.utilities.iterables import multiset_partitions
 
 from symbayes import families
 from symbayes.algebra import collect, linear, mentions, tidy
-from symbayes.calculus.densities import expressions_of
 from symbayes.calculus.existence import NO_EXPECTATION, unguarded
+from symbayes.calculus.factors.densities import expressions_of
 from symbayes.calculus.nodes import relation
 from symbayes.calculus.plates import members
 from symbayes.calculus.sums import summed

@@ -84,7 +84,7 @@ def _tell_likelihood(page: Page, likelihood: Likelihood, kernel: Expr) -> Pdf:
 
 def _kernel(likelihood: Likelihood) -> Expr:
     """Of one member, where the parameters are under a plate."""
-    kernel = likelihood.observed.chain.remainder.split(*likelihood.symbols)[0]
+    kernel = likelihood.observed.trace.remainder.split(*likelihood.symbols)[0]
     kernel = kernel.replated(lambda plates: tuple(plate for plate in plates if plate not in likelihood.plates))
     return kernel.collapsed(likelihood.scope).split(*likelihood.symbols)[0].expression(likelihood.scope)
 

@@ -1,4 +1,4 @@
-"""Worked derivations: the engine's own links told as steps, and their numerical verification."""
+"""Worked derivations: the engine's own conditionals told as steps, and their numerical verification."""
 
 from symbayes.inference.working.verification import Verification, VerificationError, verify
 

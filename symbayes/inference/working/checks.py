@@ -14,7 +14,7 @@ from mpmath import mpf
 from sympy import Abs, And, Basic, Dummy, Expr, Float, Integral, Rational, S, Sum, Tuple
 from sympy.core.relational import Relational
 
-from symbayes.calculus.densities import expressions_of
+from symbayes.calculus.factors.densities import expressions_of
 from symbayes.calculus.nodes import dimensions
 from symbayes.calculus.steps import Applied, Equation, Given, Maths, Name, Pdf, Step, Written
 from symbayes.deferred import np

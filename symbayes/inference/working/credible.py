@@ -11,7 +11,6 @@ from symbayes.calculus.steps import Equation, Step, Terms
 from symbayes.inference.credible import normal_approximation, smallest_set
 from symbayes.inference.hypotheses.working import page_for
 from symbayes.inference.posterior import Posterior
-from symbayes.inference.pushforward import law_of
 from symbayes.inference.working.derivations import derivation
 from symbayes.inference.working.queries import chance_of, tell_level_set
 from symbayes.model import Ask
@@ -19,7 +18,7 @@ from symbayes.special import PhiInverse
 
 
 def smallest_set_steps(posterior: Posterior, quantity: Expr, level: Expr, size: Callable[[Expr], Expr]) -> list[Step]:
-    law = law_of(posterior, quantity)
+    law = posterior.law(quantity)
     pieces = smallest_set(law.under(posterior.requirements), level, size)
     page = page_for(posterior, pieces)
     page.steps += derivation(posterior, [quantity], {})[1]
@@ -28,7 +27,7 @@ def smallest_set_steps(posterior: Posterior, quantity: Expr, level: Expr, size: 
 
 
 def normal_approximation_steps(posterior: Posterior, quantity: Expr, level: Expr) -> list[Step]:
-    law = law_of(posterior, quantity)
+    law = posterior.law(quantity)
     normal = normal_approximation(law)
     page = page_for(posterior, normal.interval(level))
     page.steps += derivation(posterior, [Ask("E", quantity), Ask("Var", quantity)], {})[1]

@@ -8,7 +8,7 @@ import sympy
 from sympy import Abs, Add, And, Basic, Dummy, Eq, Expr, Integral, Mul, Or, Product, S, Sum
 
 from symbayes.algebra import linear
-from symbayes.calculus.densities import support_of
+from symbayes.calculus.factors.densities import support_of
 from symbayes.calculus.joint import Factor, Joint
 from symbayes.calculus.nodes import branches, indicator, plateaus
 from symbayes.calculus.steps import Pdf

@@ -37,7 +37,9 @@ def derivation(posterior: Posterior, subjects: Sequence[Basic], values: Mapping[
         from symbayes.inference.decisions.working import action_steps  # which few derivations need, and is slow to load
 
         return "The Bayes action", action_steps(posterior, *subjects[0].arguments)
-    if not (subjects := subjects or [link.unknown.node for link in reversed(posterior.chain.links)]):
+    if not (
+        subjects := subjects or [conditional.unknown.node for conditional in reversed(posterior.trace.conditionals)]
+    ):
         raise ModelError("the model has no unknown, so there is nothing to derive")
     if seen := [subject for subject in subjects if not joint.base.varies(subject) and not subject.has(Ask)]:
         raise ModelError(f"{seen[0]} is observed; for its marginal law, derive it from the model's prior()")

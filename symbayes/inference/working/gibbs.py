@@ -7,10 +7,10 @@ from dataclasses import replace as updated
 
 from sympy import Basic, Expr, S, Tuple
 
-from symbayes.calculus.elimination import integrated
+from symbayes.calculus.conditional import Conditional
+from symbayes.calculus.factors.graph import Unknown
 from symbayes.calculus.joint import Joint
-from symbayes.calculus.link import Link, Unknown
-from symbayes.calculus.neighbours import member_link
+from symbayes.calculus.neighbours import conditional_of, member_conditional
 from symbayes.calculus.nodes import Dirac, ranges, relation
 from symbayes.calculus.plates import members
 from symbayes.calculus.steps import Equation, Pdf, Step
@@ -18,8 +18,8 @@ from symbayes.errors import ModelError, UnsupportedError
 from symbayes.inference.conditionals import has_neighbours
 from symbayes.inference.posterior import Posterior
 from symbayes.inference.working.checks import UpToConstant
+from symbayes.inference.working.conditionals import ConditionalStory
 from symbayes.inference.working.declared import whole_of
-from symbayes.inference.working.links import LinkStory
 from symbayes.inference.working.opening import tell_joint, tell_model
 from symbayes.inference.working.page import Page, given_as
 from symbayes.inference.working.points import Sampler
@@ -37,11 +37,11 @@ def full_conditionals(posterior: Posterior) -> list[Step]:
     for unknown in joint.unknowns:
         step = posterior.given_all_but(unknown.symbol)
         if not has_neighbours(step, unknown.symbol):
-            _tell(page, step.chain.links[0], unknown.node, source)
+            _tell(page, step.trace.conditionals[0], unknown.node, source)
             continue
         for member, plates, needs in _positions(unknown, joint):
             page.plates = (*plates, *(p for p in graph.plates if p.variable not in [own.variable for own in plates]))
-            _tell(page, _link_at(step.joint, member, [*ranges(plates), *needs]), member, source)
+            _tell(page, _conditional_at(step.joint, member, [*ranges(plates), *needs]), member, source)
             page.steps[-1] = updated(page.steps[-1], conditions=(*page.steps[-1].conditions, *needs))
         page.plates = graph.plates
     return page.steps
@@ -60,29 +60,29 @@ def _positions(unknown: Unknown, joint: Joint) -> Iterator[tuple[Basic, tuple[Pl
     yield replace(unknown.node, {index: upper}), tuple(inner), needs
 
 
-def _link_at(joint: Joint, member: Basic, position: list[Basic]) -> Link:
-    """The member's link, with only the factors that take part at this position."""
-    link, conditions = member_link(joint, member)
-    scope = link.outer.assuming(*position)
+def _conditional_at(joint: Joint, member: Basic, position: list[Basic]) -> Conditional:
+    """The member's conditional, with only the factors that take part at this position."""
+    conditional, conditions = member_conditional(joint, member)
+    scope = conditional.outer.assuming(*position)
     verdicts = {condition: scope.facts.holds(condition) for condition in conditions}
     if None in verdicts.values():
         raise UnsupportedError(f"the law of {member} changes along its plate; `conditional` gives each case")
-    local = link.local.map(lambda part: replace(part, {c: S(verdict) for c, verdict in verdicts.items()}))
-    return integrated(link.unknown, local, scope, True)
+    local = conditional.local.map(lambda part: replace(part, {c: S(verdict) for c, verdict in verdicts.items()}))
+    return conditional_of(conditional.unknown, local, scope)
 
 
-def _tell(page: Page, link: Link, member: Basic, source: Expr) -> None:
-    symbol, local = whole_of(member), link.local
+def _tell(page: Page, conditional: Conditional, member: Basic, source: Expr) -> None:
+    symbol, local = whole_of(member), conditional.local
     if any(isinstance(base, Dirac) for base, _ in local.powers):
         raise UnsupportedError(f"the other variables fix {member} exactly, so a Gibbs sampler could never move it")
-    page.stand_ins[link.variable] = member
+    page.stand_ins[conditional.variable] = member
     neighbours = members(Tuple(*local.unconstrained().parts), symbol)
     drawn = dict.fromkeys(other for draw in page.graph.draws for other in draw.symbols)
     pdf = Pdf("pi", [member], [*sorted(neighbours, key=str), *(s for s in drawn if s in local.symbols - {symbol})])
-    if link.solved:
-        LinkStory(page, link, pdf, source).told()
+    if conditional.solved:
+        ConditionalStory(page, conditional, pdf, source).told()
     else:
-        line = Equation.of(given_as(pdf), link.law, relation="~", plates=link.unknown.plates)
+        line = Equation.of(given_as(pdf), conditional.law, relation="~", plates=conditional.unknown.plates)
         sentence = ["No other variable depends on ", member, ", so it is drawn from its own law:"]
         page.add("Own law", sentence, line, against={given_as(pdf): UpToConstant(source)})
     page.standing.clear()

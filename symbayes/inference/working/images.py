@@ -7,13 +7,13 @@ from dataclasses import dataclass, replace
 
 from sympy import Basic, Eq, oo
 
-from symbayes.calculus.densities import expressions_of
+from symbayes.calculus.factors.densities import expressions_of
 from symbayes.calculus.steps import Equation, Name, Step
 from symbayes.deferred import np
 from symbayes.families import Distribution
 from symbayes.inference.working.checks import Checker, Reading
+from symbayes.inference.working.conditionals import ToldLaw
 from symbayes.inference.working.declared import density_of
-from symbayes.inference.working.links import Conditional
 from symbayes.inference.working.page import Page, given_as
 from symbayes.inference.working.points import Point, placed
 from symbayes.inference.working.verification import VerificationError
@@ -32,7 +32,7 @@ class Simulation:
     """A `Check` that draws the vector from its verified law, and compares the function's values with their own."""
 
     checker: Checker
-    source: Conditional
+    source: ToldLaw
     quantity: Basic
 
     def __call__(self, step: Step, names: Mapping[Basic, Name]) -> Iterator[str]:
@@ -60,7 +60,7 @@ class Simulation:
         return evaluate(self.quantity, placed(point, self.source.subject, draw.tolist()), digits=15)
 
 
-def tell_image(page: Page, source: Conditional, quantity: Basic, name: Basic, law: Distribution) -> Conditional:
+def tell_image(page: Page, source: ToldLaw, quantity: Basic, name: Basic, law: Distribution) -> ToldLaw:
     """`name` is what the reader knows the quantity by."""
     assert source.law is not None
     needs = [
@@ -85,4 +85,4 @@ def tell_image(page: Page, source: Conditional, quantity: Basic, name: Basic, la
     assert isinstance(step.check, Checker)
     page.steps[-1] = replace(step, check=Simulation(step.check, source, quantity))
     ends = (-oo, oo) if is_matrix(quantity) else (law.support.lower, law.support.upper)
-    return Conditional(pdf, density_of(law, name), ends, law)
+    return ToldLaw(pdf, density_of(law, name), ends, law)

@@ -7,7 +7,7 @@ from collections.abc import Iterable, Sequence
 from sympy import Add, Basic, Expr, Mul, S, oo
 
 from symbayes.algebra import collect, is_zero, tidy
-from symbayes.calculus.kernel import EULER, Kernel
+from symbayes.calculus.factors.kernel import EULER, Kernel
 from symbayes.calculus.nodes import relation
 from symbayes.calculus.products import polished
 from symbayes.calculus.scope import Scope

@@ -10,8 +10,8 @@ from symbayes.algebra import coefficients, tidy
 from symbayes.calculus.scope import Scope
 from symbayes.calculus.steps import Equation
 from symbayes.families import Normal
+from symbayes.inference.working.conditionals import ToldLaw
 from symbayes.inference.working.declared import density_of, total
-from symbayes.inference.working.links import Conditional
 from symbayes.inference.working.page import Page, given_as
 from symbayes.special import free, replace
 from symbayes.special.matrices import has_matrix
@@ -19,7 +19,7 @@ from symbayes.special.matrices import has_matrix
 Moments = tuple[Expr, Expr]
 
 
-def _moments(page: Page, scope: Scope, law: Conditional) -> Moments | None:
+def _moments(page: Page, scope: Scope, law: ToldLaw) -> Moments | None:
     """The mean and variance, with no unknown hidden in a name. None unless the variance is known."""
     if not (isinstance(law.law, Normal) and isinstance(law.subject, Symbol)):
         return None
@@ -28,7 +28,7 @@ def _moments(page: Page, scope: Scope, law: Conditional) -> Moments | None:
     return None if scope.varies(variance) or has_matrix(Tuple(mean, variance)) else (mean, variance)
 
 
-def _averaged_in_turn(page: Page, scope: Scope, laws: Sequence[Conditional]) -> list[Moments] | None:
+def _averaged_in_turn(page: Page, scope: Scope, laws: Sequence[ToldLaw]) -> list[Moments] | None:
     """The first law's mean and variance at the start, and after each of the other laws is averaged over."""
     stages: list[Moments] = []
     for law in laws:
@@ -43,7 +43,7 @@ def _averaged_in_turn(page: Page, scope: Scope, laws: Sequence[Conditional]) -> 
     return stages
 
 
-def tell_linear(page: Page, scope: Scope, laws: Sequence[Conditional]) -> Conditional | None:
+def tell_linear(page: Page, scope: Scope, laws: Sequence[ToldLaw]) -> ToldLaw | None:
     """The marginal law of the first subject. The laws come children first."""
     if len(laws) < 2 or (stages := _averaged_in_turn(page, scope, laws)) is None:
         return None
@@ -61,4 +61,4 @@ def tell_linear(page: Page, scope: Scope, laws: Sequence[Conditional]) -> Condit
     sentence += ["a normal unknown. To average over it" if len(laws) == 2 else "normal unknowns. To average over each"]
     sentence += [", put its own mean in its place, and add its variance times the square of its coefficient:"]
     page.add("Predictive law" if laws[0].pdf.letter == "f" else "Marginal posterior", sentence, *lines, against=against)
-    return Conditional(pdf, density, (-oo, oo), law)
+    return ToldLaw(pdf, density, (-oo, oo), law)

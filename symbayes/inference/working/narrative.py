@@ -1,4 +1,4 @@
-"""A whole derivation: the posterior's own chain, and a second chain for each quantity that needs one."""
+"""A whole derivation: the posterior's own trace, and a second chain for each quantity that needs one."""
 
 from __future__ import annotations
 
@@ -10,28 +10,28 @@ from dataclasses import replace as updated
 from sympy import Basic, Eq, Expr, Max, Min, Mul, Piecewise, S, Tuple
 
 from symbayes.algebra.matrices import Mismatch
-from symbayes.calculus.densities import expressions_of
-from symbayes.calculus.elimination import Chain
-from symbayes.calculus.link import Link
-from symbayes.calculus.matrices.images import image
+from symbayes.calculus.conditional import Conditional
+from symbayes.calculus.factors.densities import expressions_of
+from symbayes.calculus.matrices.functions import law_of_function
 from symbayes.calculus.network import Network, position
 from symbayes.calculus.nodes import dimensions
 from symbayes.calculus.plates import members
 from symbayes.calculus.solve import Grade
 from symbayes.calculus.steps import Equation, Given, Pdf
+from symbayes.calculus.trace import Trace
 from symbayes.errors import UnsupportedError
-from symbayes.families import Family, Multivariate
+from symbayes.families import Family
+from symbayes.families.multivariate_base import Multivariate
 from symbayes.inference.posterior import Posterior
-from symbayes.inference.pushforward import law_of
-from symbayes.inference.working.chains import ChainStory, standing_tail
+from symbayes.inference.working.conditionals import ToldLaw, name_parameter, range_of
 from symbayes.inference.working.declared import declared, total, whole_of
 from symbayes.inference.working.images import tell_image
 from symbayes.inference.working.kernels import constant_first, product_of
 from symbayes.inference.working.linear import tell_linear
-from symbayes.inference.working.links import Conditional, name_parameter, range_of
 from symbayes.inference.working.opening import joint_density, own_density, tell_joint, tell_model
 from symbayes.inference.working.page import Page, listed
 from symbayes.inference.working.points import Sampler
+from symbayes.inference.working.traces import TraceStory, standing_tail
 from symbayes.inference.working.wording import family_phrase
 from symbayes.model import index_requirements
 from symbayes.special import Element, free, nodes, replace
@@ -42,25 +42,25 @@ from symbayes.special.matrices import has_matrix, is_matrix, name_of
 class Standing:
     """The unknowns that only quadrature removes, with the kernel of their joint law."""
 
-    links: tuple[Link, ...] = ()
+    conditionals: tuple[Conditional, ...] = ()
     kernel: Expr = S.One
 
     @property
     def unknowns(self) -> list[Basic]:
-        return [link.variable for link in reversed(self.links)]
+        return [conditional.variable for conditional in reversed(self.conditionals)]
 
-    def as_laws(self, page: Page) -> list[Conditional]:
-        """As a chain, in which the first law carries the whole joint density."""
+    def as_laws(self, page: Page) -> list[ToldLaw]:
+        """As a trace, in which the first law carries the whole joint density."""
         pdf, density = page.pdf(self.unknowns), self.kernel / self.total(self.kernel)
-        ones = [(pdf, density), *((S.One, S.One) for _ in self.links)]
+        ones = [(pdf, density), *((S.One, S.One) for _ in self.conditionals)]
         return [
-            Conditional(*one, range_of(link), variable=link.variable)
-            for link, one in zip(self.links, ones, strict=False)
+            ToldLaw(*one, range_of(conditional), variable=conditional.variable)
+            for conditional, one in zip(self.conditionals, ones, strict=False)
         ]
 
     def total(self, body: Expr) -> Expr:
-        for link in self.links:
-            body = total(body, link.variable, *range_of(link))
+        for conditional in self.conditionals:
+            body = total(body, conditional.variable, *range_of(conditional))
         return body
 
 
@@ -72,31 +72,33 @@ class Narrative:
         indices = {plate.variable for plate in graph.plates}
         rules = [*posterior.requirements, *(r for r in index_requirements(graph, own) if free(r).isdisjoint(indices))]
         self.page = Page(Sampler(graph, rules, extra=free(own)))
-        self.conditionals: dict[Basic, Conditional] = {}
+        self.conditionals: dict[Basic, ToldLaw] = {}
         self.standing = Standing()
-        self._marginals: dict[Basic, Conditional | None] = {}
+        self._marginals: dict[Basic, ToldLaw | None] = {}
         tell_model(self.page, posterior.joint)
         self._tell_posterior()
 
     def _tell_posterior(self) -> None:
         page, posterior = self.page, self.posterior
-        joint, chain = posterior.joint, posterior.chain
-        solved = [link for link in chain.links if link.solved]
-        for link in (link for link in chain.links if not link.solved):
-            factor = next(f for f in joint.factors if f.draw and link.unknown.symbol in f.draw.symbols)
+        joint, trace = posterior.joint, posterior.trace
+        solved = [conditional for conditional in trace.conditionals if conditional.solved]
+        for conditional in (conditional for conditional in trace.conditionals if not conditional.solved):
+            factor = next(f for f in joint.factors if f.draw and conditional.unknown.symbol in f.draw.symbols)
             assert factor.draw is not None
             law = factor.draw.law if factor.draw.law.normalised else None
             pdf = own_density(factor.draw, page.graph)
-            self.conditionals[link.unknown.symbol] = Conditional(pdf, declared(factor, joint), range_of(link), law)
+            self.conditionals[conditional.unknown.symbol] = ToldLaw(
+                pdf, declared(factor, joint), range_of(conditional), law
+            )
         if not joint.bearing:
             return
         whole = tell_joint(page, joint, joint.bearing)
         unknowns = [subject for subject in whole.subjects if subject in joint.base.unknowns]
-        story = ChainStory(page, joint.kernel, chain.scope, unknowns, lambda rest: joint_density(page, rest))
+        story = TraceStory(page, joint.kernel, trace.scope, unknowns, lambda rest: joint_density(page, rest))
         tail = standing_tail(solved)
         needs = [rule for rule in posterior.requirements if rule.relation == "holds" and rule not in joint.requirements]
-        for link in solved[: len(solved) - len(tail)]:
-            self.conditionals[link.unknown.symbol] = story.integrate_out(link, needs)
+        for conditional in solved[: len(solved) - len(tail)]:
+            self.conditionals[conditional.unknown.symbol] = story.integrate_out(conditional, needs)
         if tail:
             self.standing = Standing(tuple(tail), story.leave_standing(tail, needs))
         elif solved and not joint.is_improper:
@@ -110,36 +112,36 @@ class Narrative:
             or (data[0].name in layouts and layouts[data[0].name].extents)
         ):
             return
-        if any(link.grade is not Grade.NAMED for link in self.posterior.chain.links):
+        if any(conditional.grade is not Grade.NAMED for conditional in self.posterior.trace.conditionals):
             return
         with suppress(UnsupportedError):
             drawn = tuple(factor.draw for factor in self.posterior.joint.bearing if factor.draw)
-            law = law_of(Posterior(updated(self.page.graph, draws=drawn, observed=frozenset())), data[0])
+            law = Posterior(updated(self.page.graph, draws=drawn, observed=frozenset())).law(data[0])
             is_alike = isinstance(law, Family) and law.univariate != is_matrix(data[0])
             if is_alike and law.atoms() is None and not dimensions(law.density(data[0])):
                 sentence = ["As a function of ", data[0], f", this is the density of {family_phrase(law)}:"]
                 left = Given(data[0])
                 self.page.add("Marginal law", sentence, Equation.of(left, law, relation="~"), against={left: density})
 
-    def ancestry(self, expression: Basic) -> list[Conditional]:
+    def ancestry(self, expression: Basic) -> list[ToldLaw]:
         """The conditional law of each unknown in the expression, and of each that those depend on, children first."""
-        found: list[Conditional] = []
-        for link in self.posterior.chain.links:
-            symbol = link.unknown.symbol
+        found: list[ToldLaw] = []
+        for conditional in self.posterior.trace.conditionals:
+            symbol = conditional.unknown.symbol
             so_far = Tuple(expression, *(each.density for each in found), *(Tuple(*e.pdf.given) for e in found))
             if symbol not in free(so_far) or symbol not in self.conditionals:
                 continue
             own = self.conditionals[symbol]
-            if not link.unknown.plates:
+            if not conditional.unknown.plates:
                 found.append(own)
                 continue
             used = members(self.page.shown(so_far, abridged=False), symbol)
             if not used or any(not free(member) <= free(so_far) for member in used):
                 raise UnsupportedError(f"no derivation averages over the whole plate {symbol}")
-            found += [self._moved(own, position(link, member)) for member in used]
+            found += [self._moved(own, position(conditional, member)) for member in used]
         return found
 
-    def _moved(self, law: Conditional, indices: dict[Basic, Basic]) -> Conditional:
+    def _moved(self, law: ToldLaw, indices: dict[Basic, Basic]) -> ToldLaw:
         def move(part: Basic) -> Basic:
             return replace(self.page.shown(part, abridged=False), indices)
 
@@ -148,22 +150,22 @@ class Narrative:
             return updated(law, pdf=move(law.pdf), density=move(law.density))
         # The page's names are for the general member.
         density = move(self.page.spelt_out(law.density))
-        return Conditional(move(law.pdf), density, (move(law.ends[0]), move(law.ends[1])))
+        return ToldLaw(move(law.pdf), density, (move(law.ends[0]), move(law.ends[1])))
 
     def rests_on_quadrature(self, expression: Basic) -> bool:
         laws = self.ancestry(expression)
         involved = free(Tuple(expression, *(law.density for law in laws)))
         is_numeric = any(dimensions(self.page.spelt_out(law.density)) for law in laws)
-        return is_numeric or any(link.variable in involved for link in self.standing.links)
+        return is_numeric or any(conditional.variable in involved for conditional in self.standing.conditionals)
 
-    def marginal(self, quantity: Basic) -> Conditional | None:
+    def marginal(self, quantity: Basic) -> ToldLaw | None:
         """Tells the law of the quantity, unless that is told already. None where it is left as an integral."""
         if quantity not in self._marginals:
             self.posterior.require_anchored(quantity)
             self._marginals[quantity] = self._marginal(quantity)
         return self._marginals[quantity]
 
-    def _marginal(self, quantity: Basic) -> Conditional | None:
+    def _marginal(self, quantity: Basic) -> ToldLaw | None:
         variables = self.variables_in(quantity)
         if len(variables) == 1 and is_matrix(variables[0]) and quantity != variables[0]:
             return self._image(quantity, variables[0])
@@ -181,16 +183,16 @@ class Narrative:
         is_closed, is_own = not self.rests_on_quadrature(quantity), bool(laws) and laws[0].subject == quantity
         if is_closed and is_own and (found := tell_linear(self.page, self.posterior.scope, laws)):
             return found
-        if is_closed and (chain := self._closed_chain(quantity)):
-            return self._tell_second_chain(quantity, chain, laws)
+        if is_closed and (trace := self._closed_chain(quantity)):
+            return self._tell_second_chain(quantity, trace, laws)
         self._tell_average(quantity, laws)
         return None
 
-    def _image(self, quantity: Basic, variable: Basic) -> Conditional | None:
+    def _image(self, quantity: Basic, variable: Basic) -> ToldLaw | None:
         source = self.marginal(variable)
         if source and isinstance(source.law, Multivariate) and not (is_matrix(quantity) and quantity.shape[1] != 1):
             with suppress(Mismatch):
-                law = image(replace(quantity, {variable: name_of(variable)}), name_of(variable), source.law)
+                law = law_of_function(replace(quantity, {variable: name_of(variable)}), name_of(variable), source.law)
                 own = self.labelled(quantity)
                 name = self.page.variable(
                     quantity,
@@ -202,10 +204,10 @@ class Narrative:
         self._tell_average(quantity, [])
         return None
 
-    def _parents(self, law: Conditional) -> list[Basic]:
+    def _parents(self, law: ToldLaw) -> list[Basic]:
         return [given for given in law.pdf.given if whole_of(given) in self.posterior.joint.base.unknowns]
 
-    def _closed_chain(self, quantity: Basic) -> Chain | None:
+    def _closed_chain(self, quantity: Basic) -> Trace | None:
         posterior = self.posterior
         if (has_matrix(quantity) and whole_of(quantity) not in self.conditionals) or (
             isinstance(quantity, Element) and has_matrix(quantity)
@@ -216,23 +218,28 @@ class Narrative:
         if any(not variable.is_integer for node in switches for variable in self.variables_in(node)):
             return None
         with suppress(UnsupportedError):
-            links = tuple(map(self._in_short, posterior.chain.links))
-            network = Network.of(updated(posterior.chain, links=links), quantity, posterior.joint.requirements)
+            conditionals = tuple(map(self._in_short, posterior.trace.conditionals))
+            network = Network.of(updated(posterior.trace, conditionals=conditionals), quantity)
             if is_matrix(quantity):
-                return network.chain(network.mentioned(network.expression))
-            chain = network.chain_to(network.expression, "q")
-            return chain if all(link.grade < Grade.FINITE_SUM for link in chain.links[:-1]) else None
+                return network.trace(network.mentioned(network.expression))
+            trace = network.trace_to(network.expression, "q")
+            return (
+                trace if all(conditional.grade < Grade.FINITE_SUM for conditional in trace.conditionals[:-1]) else None
+            )
         return None
 
-    def _in_short(self, link: Link) -> Link:
+    def _in_short(self, conditional: Conditional) -> Conditional:
         """A network abbreviates scalars by itself. This gives it the page's names for constant matrices."""
-        told = self.conditionals.get(link.unknown.symbol)
-        if not (is_matrix(link.variable) and link.solved and told and told.law) or link.unknown.plates:
-            return link
-        names = free(expressions_of(told.law)) - link.outer.unknowns
-        if link.outer.varies(self.page.spelt_out(Tuple(*names))):
-            return link
-        return updated(link, solved=(updated(link.solved[0], law=told.law),))
+        told = self.conditionals.get(conditional.unknown.symbol)
+        if (
+            not (is_matrix(conditional.variable) and conditional.solved and told and told.law)
+            or conditional.unknown.plates
+        ):
+            return conditional
+        names = free(expressions_of(told.law)) - conditional.outer.unknowns
+        if conditional.outer.varies(self.page.spelt_out(Tuple(*names))):
+            return conditional
+        return updated(conditional, solved=(updated(conditional.solved[0], law=told.law),))
 
     def labelled(self, expression: Basic) -> Basic:
         """With the model's own names for its derived quantities."""
@@ -244,13 +251,15 @@ class Narrative:
         unknowns = [u for u in self.posterior.joint.unknowns if u.symbol in free(expression)]
         return [node for u in unknowns for node in (members(expression, u.symbol) if u.plates else [u.symbol])]
 
-    def _tell_average(self, quantity: Basic, laws: Sequence[Conditional]) -> None:
+    def _tell_average(self, quantity: Basic, laws: Sequence[ToldLaw]) -> None:
         """A law with no closed form, as an average over the other unknowns."""
         page, name, standing = self.page, self.labelled(quantity), self.standing
-        if quantity in [link.variable for link in standing.links]:
-            rest = Standing(tuple(link for link in standing.links if link.variable != quantity))
+        if quantity in [conditional.variable for conditional in standing.conditionals]:
+            rest = Standing(
+                tuple(conditional for conditional in standing.conditionals if conditional.variable != quantity)
+            )
             kernel, density = Pdf("k", standing.unknowns), page.pdf([quantity])
-            if rest.links:
+            if rest.conditionals:
                 against = {density: rest.total(standing.kernel), kernel: standing.kernel}
                 sentence = ["Integrate the kernel over the other unknowns to get the density of ", quantity, ":"]
                 line = Equation.of(density, rest.total(kernel), relation="∝")
@@ -270,27 +279,29 @@ class Narrative:
             sentence = ["No closed form is derived for the law of ", name, ". Its summaries are averages over "]
             page.add("Marginal posterior", [*sentence, "the posterior of ", *listed(inner), "."])
 
-    def _tell_second_chain(self, quantity: Basic, chain: Chain, laws: list[Conditional]) -> Conditional:
+    def _tell_second_chain(self, quantity: Basic, trace: Trace, laws: list[ToldLaw]) -> ToldLaw:
         page = self.page
-        assert chain.kernel is not None
+        assert trace.factors is not None
         subjects = {str(law.subject): law.subject for law in laws}
-        tied = dict(chain.definitions)
-        for link in chain.links:
-            if link.variable not in tied:
-                page.stand_ins.setdefault(link.variable, subjects.get(link.variable.name, link.variable))
-        for symbol, value in chain.abbreviations.items():
+        tied = dict(trace.definitions)
+        for conditional in trace.conditionals:
+            if conditional.variable not in tied:
+                page.stand_ins.setdefault(
+                    conditional.variable, subjects.get(conditional.variable.name, conditional.variable)
+                )
+        for symbol, value in trace.abbreviations.items():
             page.stand_ins[symbol] = self._abbreviation(symbol, value)
-        for symbol, value in chain.definitions:
-            name = self.labelled(quantity) if symbol == chain.links[-1].variable else quantity
-            stem = "q" if symbol == chain.links[-1].variable else "y"
+        for symbol, value in trace.definitions:
+            name = self.labelled(quantity) if symbol == trace.conditionals[-1].variable else quantity
+            stem = "q" if symbol == trace.conditionals[-1].variable else "y"
             is_named = name != quantity and name.is_Symbol
             page.stand_ins[symbol] = page.variable(value, name.name if is_named else None, stem, symbol.assumptions0)
-        unknowns = [link.variable for link in chain.links]
-        story = ChainStory(page, chain.kernel, chain.scope, unknowns, page.pdf, tied, brief=False)
+        unknowns = [conditional.variable for conditional in trace.conditionals]
+        story = TraceStory(page, trace.factors.kernel, trace.scope, unknowns, page.pdf, tied, brief=False)
         letters = product_of(law.pdf for law in reversed(laws))
-        formula = constant_first(story.visible, unknowns, chain.scope)
-        name = page.stand_ins[chain.links[-1].variable]
-        helpers = [Eq(symbol, value, evaluate=False) for symbol, value in chain.definitions[:-1]]
+        formula = constant_first(story.visible, unknowns, trace.scope)
+        name = page.stand_ins[trace.conditionals[-1].variable]
+        helpers = [Eq(symbol, value, evaluate=False) for symbol, value in trace.definitions[:-1]]
         summands = [", by way of ", *listed(helpers)] if helpers else []
         page.add(
             "Predictive density" if laws[0].pdf.letter == "f" and not tied else "Towards a marginal law",
@@ -305,20 +316,22 @@ class Narrative:
             Equation.of(story.node, *([letters] if len(laws) > 1 else []), formula, domain=story.domain),
             against={law.pdf: law.density for law in laws} | {story.node: Mul(*(law.density for law in laws))},
         )
-        for link in chain.links[:-1]:
-            story.brief = link is chain.links[-2]
-            story.integrate_out(link)
-        last, story.brief = chain.links[-1], True
+        for conditional in trace.conditionals[:-1]:
+            story.brief = conditional is trace.conditionals[-2]
+            story.integrate_out(conditional)
+        last, story.brief = trace.conditionals[-1], True
         if last.named is None and not isinstance(last.law, Family):
-            return Conditional(story.pdf_of(last), story.value, range_of(last))
+            return ToldLaw(story.pdf_of(last), story.value, range_of(last))
         return story.conditional(last)
 
     def _abbreviation(self, symbol: Basic, value: Basic) -> Basic:
         """A name for a constant in an updated law."""
         roles = (
-            (role, link.unknown.prior)
-            for link in self.posterior.chain.links
-            for role, parameter in (link.named.parameters.items() if link.is_plain and link.named else ())
+            (role, conditional.unknown.prior)
+            for conditional in self.posterior.trace.conditionals
+            for role, parameter in (
+                conditional.named.parameters.items() if conditional.is_plain and conditional.named else ()
+            )
             if parameter == value
         )
         return name_parameter(self.page, value, *next(roles, ("c", None)), **getattr(symbol, "assumptions0", {}))

@@ -7,9 +7,9 @@ from functools import partial
 
 from sympy import Basic, Piecewise, Product, S, Sum, Tuple
 
-from symbayes.calculus.densities import expressions_of
+from symbayes.calculus.factors.densities import expressions_of
+from symbayes.calculus.factors.kernel import Kernel
 from symbayes.calculus.joint import Factor, Joint
-from symbayes.calculus.kernel import Kernel
 from symbayes.calculus.nodes import Alternatives
 from symbayes.calculus.parts import parts
 from symbayes.calculus.steps import Equation, Given, Maths, Pdf

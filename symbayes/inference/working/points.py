@@ -14,8 +14,8 @@ from sympy import Basic, Expr, S, Tuple
 from symbayes.calculus.nodes import dimensions
 from symbayes.deferred import np
 from symbayes.errors import DomainError, ImproperPosteriorError, PrecisionError, UnsupportedError
-from symbayes.families import Dirichlet, Distribution, Mixture
-from symbayes.families.multivariate_simplex import Counts
+from symbayes.families import Distribution, Mixture
+from symbayes.families.multivariate_simplex import Counts, Dirichlet
 from symbayes.inference.working.declared import indices_in, whole_of
 from symbayes.model import Draw, Graph
 from symbayes.oracle import evaluate, holds

@@ -19,16 +19,15 @@ from sympy import (
 )
 
 from symbayes.algebra import tidy
-from symbayes.calculus.kernel import Kernel
+from symbayes.calculus.factors.kernel import Kernel
 from symbayes.calculus.nodes import dimensions, indicator, relation
 from symbayes.calculus.steps import Equation, Factors, Pdf
 from symbayes.errors import UnsupportedError
 from symbayes.families import Distribution, Family
-from symbayes.inference.pushforward import law_of
 from symbayes.inference.ranges import logarithm
+from symbayes.inference.working.conditionals import ToldLaw
 from symbayes.inference.working.declared import difference, total
 from symbayes.inference.working.kernels import between
-from symbayes.inference.working.links import Conditional
 from symbayes.inference.working.narrative import Narrative
 from symbayes.inference.working.opening import joint_density
 from symbayes.inference.working.page import Page
@@ -87,7 +86,7 @@ def _tell_logarithm(story: Narrative, ask: Ask) -> Results:
     return {node: Result(value, log(result.meaning) if dimensions(value) else value)}
 
 
-def _density_for(story: Narrative, ask: Ask) -> Conditional:
+def _density_for(story: Narrative, ask: Ask) -> ToldLaw:
     """The law of the query's quantity, which must have a density, or a mass on the integers."""
     found = None if is_matrix(ask.arguments[0]) else story.marginal(ask.arguments[0])
     if found is None or has_atoms(found):
@@ -138,7 +137,7 @@ def _tell_mode(story: Narrative, ask: Ask) -> Results:
     return {node: Result(value, value)}
 
 
-def _tell_slope(story: Narrative, found: Conditional, law: Distribution) -> None:
+def _tell_slope(story: Narrative, found: ToldLaw, law: Distribution) -> None:
     x, inside = found.subject, between(found.subject, found.ends)
     logged = logarithm(Kernel.of(law.density(x), story.posterior.scope.assuming(*inside)).split(x)[0])
     if not logged.has(Abs, Piecewise):
@@ -182,7 +181,7 @@ def tell_level_set(
 
 def _tell_hpd(story: Narrative, ask: Ask) -> Results:
     page, (quantity, level), found = story.page, ask.arguments, _density_for(story, ask)
-    x, law = found.subject, law_of(story.posterior, quantity)
+    x, law = found.subject, story.posterior.law(quantity)
     pieces = formula(law.hpd(level))
     tell_level_set(page, law, x, level, lambda _: S.One, pieces)
     if isinstance(pieces, Tuple) and law.continuous:

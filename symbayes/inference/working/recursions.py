@@ -6,12 +6,13 @@ from dataclasses import replace as updated
 
 from sympy import Basic, MatrixSymbol, Symbol, Tuple
 
-from symbayes.calculus.chains.path import Path
-from symbayes.calculus.densities import expressions_of
+from symbayes.calculus.factors.densities import expressions_of
 from symbayes.calculus.joint import Joint
+from symbayes.calculus.rules.scans.path import Path
 from symbayes.calculus.steps import Step
 from symbayes.errors import UnsupportedError
-from symbayes.families import Distribution, MvNormal, Normal
+from symbayes.families import Distribution, Normal
+from symbayes.families.multivariate_elliptical import MvNormal
 from symbayes.inference.posterior import Posterior
 from symbayes.inference.working.narrative import Narrative
 from symbayes.inference.working.opening import tell_model

@@ -5,8 +5,8 @@ from __future__ import annotations
 from sympy import Basic, Eq, Expr, Tuple
 
 from symbayes.algebra import cost
-from symbayes.calculus.densities import expressions_of
 from symbayes.calculus.existence import unguarded
+from symbayes.calculus.factors.densities import expressions_of
 from symbayes.calculus.nodes import dimensions, indicator
 from symbayes.calculus.products import polished
 from symbayes.families import Family, Mixture, Point

@@ -6,16 +6,16 @@ from sympy import Add, And, Basic, Expr, Inverse, Mul, Pow, S, Sum, Tuple, expan
 
 from symbayes.algebra import cost
 from symbayes.calculus.existence import Existence, is_exception, unguarded
-from symbayes.calculus.kernel import Kernel
+from symbayes.calculus.factors.kernel import Kernel
 from symbayes.calculus.nodes import Dirac, dimensions, indicator, relation
 from symbayes.calculus.parts import parts
 from symbayes.calculus.steps import Equation, Maths
 from symbayes.errors import UnsupportedError
 from symbayes.families import Normal, Truncated
 from symbayes.inference.queries import answer
+from symbayes.inference.working.conditionals import ToldLaw
 from symbayes.inference.working.declared import is_delta, swapped, total
 from symbayes.inference.working.kernels import between, product_of, sum_of
-from symbayes.inference.working.links import Conditional
 from symbayes.inference.working.narrative import Narrative
 from symbayes.inference.working.short import forms_of_average
 from symbayes.inference.working.values import Result, Results
@@ -39,7 +39,7 @@ def is_finite(value: Basic) -> bool:
     return not is_exception(value)
 
 
-def tell_moments(story: Narrative, quantity: Basic, found: Conditional) -> Results:
+def tell_moments(story: Narrative, quantity: Basic, found: ToldLaw) -> Results:
     """The mean and variance, as far as they are finite. Only those that are closed and short are written out."""
     page, x = story.page, found.subject
     lines, conditions, against = [], [], {}
@@ -70,7 +70,7 @@ def tell_moments(story: Narrative, quantity: Basic, found: Conditional) -> Resul
     return results
 
 
-def _name_shift(story: Narrative, found: Conditional) -> dict[Basic, Basic]:
+def _name_shift(story: Narrative, found: ToldLaw) -> dict[Basic, Basic]:
     """Names how far a cut at one end moves a normal mean. Returns the density at the cut in terms of that name."""
     law = found.law
     if not (isinstance(law, Truncated) and isinstance(law.base, Normal)) or story.page.plates_of(found.subject):
@@ -152,7 +152,7 @@ def tell_average(story: Narrative, ask: Ask) -> Results:
     return {node: Result(value, swapped(integral, against) if dimensions(value) else value, tuple(conditions))}
 
 
-def _laws_for(story: Narrative, subjects: tuple[Basic, ...]) -> tuple[list[Conditional], list[Basic]]:
+def _laws_for(story: Narrative, subjects: tuple[Basic, ...]) -> tuple[list[ToldLaw], list[Basic]]:
     """Densities whose product the subjects can be averaged over, and the subjects in those variables."""
     whole, scope = Tuple(*subjects), story.posterior.scope
     variables = story.variables_in(whole)
@@ -170,7 +170,7 @@ def _laws_for(story: Narrative, subjects: tuple[Basic, ...]) -> tuple[list[Condi
     return [*story.ancestry(whole), *story.standing.as_laws(story.page)], list(subjects)
 
 
-def _average(story: Narrative, weight: Basic, laws: list[Conditional], is_event: bool) -> Basic:
+def _average(story: Narrative, weight: Basic, laws: list[ToldLaw], is_event: bool) -> Basic:
     """The integral of the weight against the densities, innermost first. An event narrows the innermost range."""
     density, x = product_of(law.pdf for law in laws), story.page.shown(laws[0].subject)
     body: Basic = total(product_of([indicator(weight) if is_event else weight, density]), x, *laws[0].ends)
@@ -185,5 +185,5 @@ def _average(story: Narrative, weight: Basic, laws: list[Conditional], is_event:
     return body
 
 
-def has_atoms(law: Conditional) -> bool:
+def has_atoms(law: ToldLaw) -> bool:
     return any(isinstance(node, Dirac) or is_delta(node) for node in nodes(law.density))

@@ -8,7 +8,7 @@ from typing import Any
 
 from sympy import Basic, Eq, Expr, Float, ImmutableMatrix, Tuple
 
-from symbayes.calculus.densities import expressions_of
+from symbayes.calculus.factors.densities import expressions_of
 from symbayes.calculus.nodes import dimensions
 from symbayes.calculus.steps import Equation, Maths, Relation
 from symbayes.errors import PrecisionError

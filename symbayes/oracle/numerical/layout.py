@@ -7,6 +7,7 @@ from math import inf, log
 import numpy as np
 from flint import fmpq
 
+from symbayes.errors import DomainError
 from symbayes.oracle.numerical.cells import Mass
 from symbayes.oracle.numerical.enclosures import nearest
 from symbayes.oracle.numerical.features import unseen_peaks, witnesses
@@ -82,7 +83,7 @@ def _explored(survey: Survey, marks: list[Place], grid: list[fmpq]) -> Survey:
         component = type(survey)(integrand.component(plan), segment, survey.goal, True)
         try:
             marks = marks + [peak.place for peak in component.explore(marks).peaks()]
-        except InfiniteValues:
+        except (InfiniteValues, DomainError):  # a term alone may have no value where the whole has one
             continue
     for u in segment.places(survey.engine, grid):
         survey.add(u)

@@ -1,0 +1,1 @@
+"""What a density is made of, and what the planner integrates."""

@@ -1,0 +1,85 @@
+"""What must hold of a model's constants and data for its posterior, or its evidence, to exist."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Sequence
+
+from sympy import Basic, Or, S, Sum, Tuple
+
+from symbayes.calculus.conditions import simplified
+from symbayes.calculus.factors.densities import expressions_of
+from symbayes.calculus.factors.kernel import EULER
+from symbayes.calculus.joint import Joint
+from symbayes.calculus.nodes import Alternatives, Dirac, dimensions, relation
+from symbayes.calculus.products import polished
+from symbayes.calculus.strategies import Plan
+from symbayes.errors import DomainError, ImproperPosteriorError, UnsupportedError
+from symbayes.families.built import Derived
+from symbayes.special import Convergent, Element, Generic, Length, Requirement, free, nodes
+
+IMPOSSIBLE = "what is observed is impossible under the model"
+
+
+def existence(plan: Plan) -> tuple[Requirement, ...]:
+    """All that the posterior needs."""
+    joint, trace, remainder = plan.joint, plan.trace, plan.trace.remainder
+    if not remainder:
+        raise DomainError(IMPOSSIBLE)
+    if any(base.has(Dirac) for base, _ in remainder.powers):
+        raise UnsupportedError(
+            "the observed quantities determine one another, or fall on an atom, so they have no density"
+        )
+    rules = [*joint.requirements, *joint.sign_checks]
+    rules += [
+        Requirement(c, "holds", 0, f"{IMPOSSIBLE} unless {c}").within(plates) for c, plates in remainder.constraints
+    ]
+    improper = any(factor.proper is not S.true for factor in joint.bearing)
+    rules += [rule for conditional in trace.conditionals for rule in conditional.propriety()] if improper else []
+    for (base, plates), exponent in remainder.powers.items():
+        total = polished(base)
+        if dimensions(base) and improper and exponent == 1 and not isinstance(base, Generic):
+            rules.append(Requirement(Convergent(total), ">", 0, IMPOSSIBLE).within(plates))
+        elif exponent == 1 and isinstance(base, (Alternatives, Sum)) and not trace.scope.facts.positive(total):
+            rules.append(Requirement(total, ">", 0, IMPOSSIBLE).within(plates))
+    return tuple(polished(rule) if rule.has(Alternatives) else rule for rule in rules)
+
+
+def bearing_on(subject: Basic, plan: Plan, rules: Sequence[Requirement]) -> list[Requirement]:
+    """Without those on constants that only other future data use: an answer does not ask for their values."""
+    joint = plan.joint
+    used, bearing = set(free(subject)), {id(factor.draw) for factor in joint.bearing}
+    used.update(*(factor.whole.symbols for factor in joint.bearing), joint.graph.observed)
+    for draw in reversed(joint.graph.draws):
+        if id(draw) in bearing or not used.isdisjoint(draw.symbols):
+            used |= free(Tuple(expressions_of(draw.law), *(Tuple(*plate[1:]) for plate in draw.plates)))
+    # A condition that ties a constant to a used one may have been relied on; a shape never is.
+    ties = [free(rule) for rule in rules if not rule.left.has(Length)]
+    while reached := [symbols for symbols in ties if symbols & used and symbols - used]:
+        used.update(*reached)
+    sized = {node.args[0] for rule in rules for node in nodes(rule.left) if isinstance(node, Length)}
+    return [r for r in rules if free(r) & sized <= used and (not free(r) or free(r) & used)]
+
+
+def possibility(joint: Joint) -> Iterator[Requirement]:
+    """That no factor of the likelihood is 0 for all values of the unknowns, as with a count at no exposure."""
+    scope = joint.base
+    for factor in joint.bearing:
+        if not (factor.draw and factor.draw.law.normalised and factor.draw.law.discrete):
+            continue
+        for (base, plates), exponent in factor.whole.split(*scope.unknowns)[1].powers.items():
+            is_plain = all(n.is_Add or n.is_Mul or n.is_Atom or isinstance(n, Element) for n in nodes(base))
+            if is_plain and base is not EULER and not scope.facts.positive(base):
+                rule = simplified(Or(relation(base, ">"), relation(exponent, "<=")), scope.facts)
+                if rule is not S.true:
+                    yield Requirement(rule, "holds", 0, IMPOSSIBLE).within(plates)
+
+
+def fixed_scale(joint: Joint) -> Iterator[Requirement]:
+    """That the evidence depends on no arbitrary constant."""
+    for factor in joint.bearing:
+        if factor.draw and isinstance(factor.draw.law, Derived) and factor.proper is not S.true:
+            names = ", ".join(map(str, factor.draw.symbols))
+            message = f"the objective prior of {names} is improper, so the evidence has an arbitrary constant"
+            if factor.proper is S.false:
+                raise ImproperPosteriorError(message)
+            yield Requirement(factor.proper, "holds", 0, message, error="ImproperPosteriorError")

@@ -1,0 +1,183 @@
+"""A trace, told conditional by conditional, with what each integral leaves behind."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, field
+
+from sympy import And, Basic, Eq, Expr, Mul, oo
+
+from symbayes.algebra import cost
+from symbayes.calculus.conditional import Conditional
+from symbayes.calculus.factors.kernel import Kernel
+from symbayes.calculus.nodes import Dirac
+from symbayes.calculus.scope import Scope
+from symbayes.calculus.steps import Equation, Pdf, Ratio
+from symbayes.inference.working.conditionals import LONGEST_PARAMETER, ConditionalStory, ToldLaw, is_standing, range_of
+from symbayes.inference.working.declared import delta, repeated, total
+from symbayes.inference.working.kernels import between, closed_form, constant_first, domain_of, product_of, written
+from symbayes.inference.working.page import Page, listed
+from symbayes.special import Requirement, cases, free, replace
+
+WHOLE_LINE = (-oo, oo)
+
+
+@dataclass
+class TraceStory:
+    page: Page
+    kernel: Kernel
+    """The density of the unknowns that are left."""
+    scope: Scope
+    unknowns: list[Basic]
+    """Those that are left, in the order in which they are listed."""
+    density: Callable[[list[Basic]], Pdf]
+    """The node for the density of some unknowns."""
+    tied: dict[Basic, Expr] = field(default_factory=dict)
+    """Unknowns that are still functions of others. They have no density yet, so the reader is not shown their δ."""
+    brief: bool = True
+
+    def _ties(self, kernel: Kernel) -> list[tuple[Expr, Kernel]]:
+        """Each equation that the kernel holds, as a gap that vanishes, with its factor."""
+        atoms = [(key[0].args[0], Kernel({key: e})) for key, e in kernel.powers.items() if isinstance(key[0], Dirac)]
+        counts = [c for c in kernel.constraints if isinstance(c[0], Eq) and not c[1]]
+        return [*atoms, *((c[0].lhs - c[0].rhs, Kernel(constraints=(c,))) for c in counts)]
+
+    @property
+    def visible(self) -> Kernel:
+        kernel = self.kernel
+        for gap, factor in self._ties(kernel):
+            if not free(gap).isdisjoint(self.tied):
+                kept = tuple(c for c in kernel.constraints if c not in factor.constraints)
+                kernel = Kernel((kernel / factor).powers, kept, kernel.sign)
+        return kernel
+
+    @property
+    def node(self) -> Pdf:
+        return self.density([unknown for unknown in self.unknowns if unknown not in self.tied])
+
+    @property
+    def value(self) -> Expr:
+        return self.visible.expression(self.scope)
+
+    @property
+    def domain(self) -> tuple[Basic, ...]:
+        return domain_of(self.visible, self.page.scalars(u for u in self.unknowns if u not in self.tied))
+
+    def pdf_of(self, conditional: Conditional) -> Pdf:
+        self.page.stand_ins.setdefault(conditional.variable, conditional.unknown.node)
+        return self.page.pdf(
+            [conditional.variable], [unknown for unknown in self.unknowns if unknown in conditional.parents]
+        )
+
+    def conditional(self, conditional: Conditional) -> ToldLaw:
+        return ConditionalStory(self.page, conditional, self.pdf_of(conditional), self.value, self.brief).told()
+
+    def is_pinned(self, conditional: Conditional) -> bool:
+        return bool(self._ties(conditional.local)) and all(piece.part.is_point for piece in conditional.solved)
+
+    def _remove(self, conditional: Conditional) -> None:
+        self.kernel = self.kernel.split(conditional.unknown.symbol)[1] * conditional.normaliser.within(
+            conditional.unknown.plates
+        )
+        self.unknowns.remove(conditional.unknown.symbol)
+
+    def _left(self, *first: Basic) -> Equation:
+        kernel = self.visible
+        if not self.unknowns:
+            names = {
+                value: name
+                for value, name in self.page.short_forms.items()
+                if name.is_symbol and cost(self.page.abridged(value)) > LONGEST_PARAMETER
+            }
+            value = closed_form(kernel.map(lambda part: replace(part, names)), self.scope)
+            return Equation.of(self.node, *first, value, domain=domain_of(kernel))
+        return Equation.of(self.node, *first, constant_first(kernel, self.unknowns, self.scope), domain=self.domain)
+
+    def integrate_out(self, conditional: Conditional, conditions: Sequence[Requirement] = ()) -> ToldLaw:
+        """The conditional's law, and then the density of the unknowns that it leaves."""
+        if self.is_pinned(conditional):
+            return self._substitute(conditional)
+        found, before, value = self.conditional(conditional), self.node, self.value
+        self._remove(conditional)
+        plates, x = conditional.unknown.plates, conditional.variable
+        ratio = [Ratio(before, repeated(found.pdf, plates))] if found.law is not None else []
+        if ratio and self.unknowns:
+            sentence = ["Dividing by this conditional density integrates ", x, " out:"]
+        elif ratio:
+            sentence = ["Divide the joint density by the posterior, and ", x, " cancels:"]
+        else:
+            sentence = ["That integrates ", x, " out. Put back the factors that were dropped:"]
+        against = {self.node: value / repeated(found.density, plates), before: value, found.pdf: found.density}
+        title = "What is left" if self.unknowns else "Marginal density"
+        needs = () if self.unknowns else conditions
+        self.page.add(title, sentence, self._left(*ratio), against=against, conditions=needs, brief=self.brief)
+        return found
+
+    def _substitute(self, conditional: Conditional) -> ToldLaw:
+        """An equation fixes the unknown, so its integral is a substitution."""
+        pdf, x, value = self.pdf_of(conditional), conditional.variable, self.value
+        hidden = [gap for gap, _ in self._ties(conditional.local) if not free(gap).isdisjoint(self.tied)]
+        ends = (
+            (conditional.unknown.prior.support.lower, conditional.unknown.prior.support.upper)
+            if conditional.unknown.prior
+            else WHOLE_LINE
+        )
+        freed = [symbol for symbol in self.tied if symbol != x and any(symbol in free(gap) for gap in hidden)][:1]
+        for symbol in freed:
+            del self.tied[symbol]
+        self._remove(conditional)
+        plates = conditional.unknown.plates
+        if plates:
+            meaning = value * repeated(
+                total(conditional.local.expression(conditional.scope), x, *ends)
+                / conditional.local.expression(conditional.scope),
+                plates,
+            )
+        else:
+            meaning = total(Mul(value, *map(delta, hidden[:1])), x, *ends)
+        roots = listed(dict.fromkeys(piece.part.lower for piece in conditional.solved), "or")
+        jacobian = ":" if x.is_integer else ", and multiply by the Jacobian:"
+        opening = (
+            ["Change the variable from ", x, " to ", *freed, ". Put "] if freed else ["An equation fixes ", x, ". Put "]
+        )
+        sentence = [*opening, *roots, " in place of ", x, jacobian]
+        self.page.add("Change of variable", sentence, self._left(), against={self.node: meaning}, brief=self.brief)
+        return ToldLaw(pdf, (conditional.local / conditional.normaliser).expression(conditional.scope), ends)
+
+    def leave_standing(self, conditionals: Sequence[Conditional], conditions: Sequence[Requirement] = ()) -> Expr:
+        """The last conditionals have no closed form: their joint kernel, and the integral that remains."""
+        page, unknowns = self.page, [conditional.variable for conditional in reversed(conditionals)]
+        varying, constant = self.kernel.collapsed(self.scope).split(*unknowns)
+        limits = [
+            bound
+            for conditional in conditionals[::-1]
+            for bound in between(conditional.variable, range_of(conditional))
+        ]
+        others = [c for c in domain_of(varying) if not any(unknown in c.args for unknown in unknowns)]
+        formula, domain = written(Kernel(varying.powers), self.scope), (*limits, *others)
+        kernel, posterior = Pdf("k", unknowns), page.pdf(unknowns)
+        restricted = cases((written(varying, self.scope), And(*domain)), (0, True))
+        page.standing.update(conditional.variable for conditional in conditionals)
+        area, whole = kernel, self.value
+        for conditional in conditionals:
+            area, whole = (total(body, conditional.variable, *range_of(conditional)) for body in (area, whole))
+        count = "this integral is" if len(conditionals) == 1 else "these integrals are"
+        page.add(
+            "The integral that remains",
+            ["No closed form is found that removes ", *listed(unknowns), f", so {count} left to quadrature:"],
+            Equation(posterior, (("∝", kernel), ("=", formula)), domain=domain),
+            Equation.of(self.density([]), product_of([closed_form(constant, self.scope), area])),
+            against={posterior: self.value, kernel: restricted, self.density([]): whole},
+            conditions=conditions,
+        )
+        return restricted
+
+
+def standing_tail(conditionals: Sequence[Conditional]) -> list[Conditional]:
+    """The last conditionals, as far back as each is one plain integral that quadrature must do."""
+    tail: list[Conditional] = []
+    for conditional in reversed(conditionals):
+        if not is_standing(conditional) or conditional.unknown.plates or len(conditional.solved) > 1:
+            break
+        tail.insert(0, conditional)
+    return tail
