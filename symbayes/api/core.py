@@ -15,15 +15,15 @@ from symbayes.api.joint import JointLaw
 from symbayes.budget import DEFAULT, budgeted_methods, within
 from symbayes.calculus.joint import Joint
 from symbayes.errors import ModelError, UnsupportedError
+from symbayes.explain.derivations import derivation, is_query
+from symbayes.explain.gibbs import full_conditionals
+from symbayes.explain.opening import sufficient_statistics
 from symbayes.families import Distribution
 from symbayes.inference.conditionals import conditional_law
 from symbayes.inference.objective.priors import ObjectivePosterior
 from symbayes.inference.posed import almost_surely
 from symbayes.inference.posterior import Posterior
 from symbayes.inference.queries import answer, finished_law
-from symbayes.inference.working.derivations import derivation, is_query
-from symbayes.inference.working.gibbs import full_conditionals
-from symbayes.inference.working.opening import sufficient_statistics
 from symbayes.model import (
     Ask,
     Graph,

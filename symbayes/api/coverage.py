@@ -16,12 +16,12 @@ from symbayes.api.derivation import Derivation
 from symbayes.api.reading import Reader, Text
 from symbayes.budget import budgeted_methods, renew
 from symbayes.errors import DomainError, ModelError, PrecisionError
+from symbayes.explain import frequentist as working
+from symbayes.explain.credible import normal_approximation_steps, smallest_set_steps
 from symbayes.families import Distribution
 from symbayes.inference import credible
-from symbayes.inference.frequentist import working
 from symbayes.inference.frequentist.coverage import Rates, Study
 from symbayes.inference.frequentist.experiment import repeated_data
-from symbayes.inference.working.credible import normal_approximation_steps, smallest_set_steps
 from symbayes.model import check_values
 from symbayes.model.expressions import is_condition
 from symbayes.oracle import evaluate

@@ -12,7 +12,7 @@ from symbayes.api.derivation import Derivation
 from symbayes.api.reading import Reader, Text
 from symbayes.budget import budgeted_methods
 from symbayes.errors import DomainError, ModelError
-from symbayes.inference.decisions import working
+from symbayes.explain import decisions as working
 from symbayes.inference.decisions.actions import bayes_action, joint_action
 from symbayes.inference.decisions.choices import BayesTest, best_of
 from symbayes.inference.decisions.risk import Risk

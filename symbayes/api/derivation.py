@@ -10,7 +10,7 @@ from typing import Any
 
 from symbayes.budget import budgeted_methods
 from symbayes.calculus.steps import Step
-from symbayes.inference.working import Verification, verify
+from symbayes.check.verification import Verification, verify
 from symbayes.render import writers
 from symbayes.render.boxes import Style
 from symbayes.render.document import Composer, Section, printer_for, shortened

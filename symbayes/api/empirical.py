@@ -11,12 +11,12 @@ from symbayes.api.derivation import Derivation
 from symbayes.api.model import Model
 from symbayes.budget import budgeted_methods
 from symbayes.errors import ModelError
+from symbayes.explain.empirical import estimation
 from symbayes.families import Distribution
 from symbayes.inference.empirical import Estimates
 from symbayes.inference.plug_in import PlugIn, Question
 from symbayes.inference.posterior import Posterior
 from symbayes.inference.queries import answer
-from symbayes.inference.working.empirical import estimation
 from symbayes.model import read_query
 from symbayes.model.outline import suggestion
 from symbayes.model.values import known_names

@@ -13,9 +13,9 @@ from symbayes.api.rivals import Hypotheses
 from symbayes.budget import budgeted_methods
 from symbayes.calculus.nodes import negation, relation
 from symbayes.errors import ModelError
-from symbayes.inference.frequentist import working as frequentist_working
+from symbayes.explain import frequentist as frequentist_working
+from symbayes.explain import hypotheses as working
 from symbayes.inference.frequentist.testing import Band, SimpleTest
-from symbayes.inference.hypotheses import working
 from symbayes.inference.hypotheses.bounds import AnyAlternative, SymmetricAlternative
 from symbayes.inference.hypotheses.points import required_point
 from symbayes.inference.hypotheses.weighing import Hypothesis, updated_weights

@@ -11,9 +11,9 @@ from symbayes.api.joint import JointLaw
 from symbayes.api.reading import Reader, Text
 from symbayes.budget import budgeted_methods
 from symbayes.errors import ModelError, UnsupportedError
+from symbayes.explain import objective as working
 from symbayes.families import Density, Support
 from symbayes.families.built import Objective
-from symbayes.inference.objective import working
 from symbayes.inference.objective.conjugate import Conjugate
 from symbayes.inference.objective.information import Information
 from symbayes.inference.objective.priors import KERNELS, on_allowed_values

@@ -11,9 +11,9 @@ from sympy import Add, Basic, Expr, S
 from symbayes.api.derivation import Derivation
 from symbayes.budget import budgeted, budgeted_methods
 from symbayes.errors import ModelError
+from symbayes.explain import hypotheses as working
 from symbayes.families import Distribution, Mixture
 from symbayes.families.arguments import as_probabilities
-from symbayes.inference.hypotheses import working
 from symbayes.inference.hypotheses.weighing import (
     Hypothesis,
     checked_weights,

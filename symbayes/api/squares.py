@@ -8,7 +8,7 @@ from sympy import Basic, Expr
 
 from symbayes.api.derivation import Derivation
 from symbayes.budget import budgeted
-from symbayes.inference.working.quadratics import completed_form
+from symbayes.explain.quadratics import completed_form
 
 
 @dataclass(frozen=True)

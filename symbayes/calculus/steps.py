@@ -1,4 +1,4 @@
-"""The steps of a derivation, as data. `symbayes.render` prints them and `symbayes.inference.working` checks them."""
+"""The steps of a derivation, as data. `symbayes.render` prints them and `symbayes.check` checks them."""
 
 from __future__ import annotations
 

@@ -22,17 +22,17 @@ from symbayes.algebra import tidy
 from symbayes.calculus.factors.kernel import Kernel
 from symbayes.calculus.nodes import dimensions, indicator, relation
 from symbayes.calculus.steps import Equation, Factors, Pdf
+from symbayes.check.declared import difference, total
 from symbayes.errors import UnsupportedError
+from symbayes.explain.conditionals import ToldLaw
+from symbayes.explain.kernels import between
+from symbayes.explain.narrative import Narrative
+from symbayes.explain.opening import joint_density
+from symbayes.explain.page import Page
+from symbayes.explain.summaries import closed_answer, has_atoms, tell_average
+from symbayes.explain.values import Result, Results
 from symbayes.families import Distribution, Family
 from symbayes.inference.ranges import logarithm
-from symbayes.inference.working.conditionals import ToldLaw
-from symbayes.inference.working.declared import difference, total
-from symbayes.inference.working.kernels import between
-from symbayes.inference.working.narrative import Narrative
-from symbayes.inference.working.opening import joint_density
-from symbayes.inference.working.page import Page
-from symbayes.inference.working.summaries import closed_answer, has_atoms, tell_average
-from symbayes.inference.working.values import Result, Results
 from symbayes.model import Ask
 from symbayes.special import (
     ArgMax,

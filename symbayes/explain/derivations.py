@@ -11,13 +11,13 @@ from sympy import Basic
 from symbayes.calculus.nodes import dimensions
 from symbayes.calculus.steps import Step
 from symbayes.errors import ModelError
+from symbayes.explain.narrative import Narrative
+from symbayes.explain.page import given_as
+from symbayes.explain.queries import tell_query
+from symbayes.explain.recursions import filter_steps, filtered_chains
+from symbayes.explain.summaries import tell_moments
+from symbayes.explain.values import Result, Results, tell_values
 from symbayes.inference.posterior import Posterior
-from symbayes.inference.working.narrative import Narrative
-from symbayes.inference.working.page import given_as
-from symbayes.inference.working.queries import tell_query
-from symbayes.inference.working.recursions import filter_steps, filtered_chains
-from symbayes.inference.working.summaries import tell_moments
-from symbayes.inference.working.values import Result, Results, tell_values
 from symbayes.model import Ask
 from symbayes.model.queries import SIGNATURES
 from symbayes.oracle import evaluate
@@ -34,7 +34,7 @@ def derivation(posterior: Posterior, subjects: Sequence[Basic], values: Mapping[
     if filtered_chains(posterior):
         return "The Kalman filter", filter_steps(posterior, list(subjects))
     if len(subjects) == 1 and isinstance(subjects[0], Ask) and subjects[0].name == "bayes_action":
-        from symbayes.inference.decisions.working import action_steps  # which few derivations need, and is slow to load
+        from symbayes.explain.decisions import action_steps  # which few derivations need, and is slow to load
 
         return "The Bayes action", action_steps(posterior, *subjects[0].arguments)
     if not (

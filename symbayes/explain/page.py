@@ -11,10 +11,10 @@ from sympy import Add, Basic, Dummy, MatrixSymbol, Mul, S, Sum, Symbol, Tuple, e
 from symbayes.algebra import Facts
 from symbayes.calculus.nodes import Alternatives, Dirac
 from symbayes.calculus.steps import Equation, Given, Maths, Name, Operator, Pdf, Sentence, Step, Written
+from symbayes.check.checks import Checker
+from symbayes.check.declared import delta, swapped, whole_of
+from symbayes.check.points import Sampler
 from symbayes.families import Distribution
-from symbayes.inference.working.checks import Checker
-from symbayes.inference.working.declared import delta, swapped, whole_of
-from symbayes.inference.working.points import Sampler
 from symbayes.special import (
     DefiniteSymbol,
     Element,

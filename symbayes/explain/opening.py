@@ -13,10 +13,10 @@ from symbayes.calculus.joint import Factor, Joint
 from symbayes.calculus.nodes import Alternatives
 from symbayes.calculus.parts import parts
 from symbayes.calculus.steps import Equation, Given, Maths, Pdf
+from symbayes.check.declared import declared, declared_joint, repeated, whole_of
+from symbayes.explain.kernels import between, constant_first, domain_of, product_of, written
+from symbayes.explain.page import Page, listed
 from symbayes.families import Family, Mixture
-from symbayes.inference.working.declared import declared, declared_joint, repeated, whole_of
-from symbayes.inference.working.kernels import between, constant_first, domain_of, product_of, written
-from symbayes.inference.working.page import Page, listed
 from symbayes.model import Draw, Graph
 from symbayes.special import (
     Largest,

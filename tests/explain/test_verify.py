@@ -128,7 +128,7 @@ def test_a_relation_that_no_point_can_evaluate_does_not_pass(monkeypatch):
         raise sb.PrecisionError("time ran out")
 
     steps = sb.Model(MODELS[0]).derive()
-    monkeypatch.setattr("symbayes.inference.working.checks.evaluate", stalled)
+    monkeypatch.setattr("symbayes.check.checks.evaluate", stalled)
     for step in steps[1:]:
         with pytest.raises(sb.SymbayesError, match="time ran out"):
             sb.Derivation("", [*(replace(s, equations=()) for s in steps), step]).verify()

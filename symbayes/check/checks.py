@@ -17,11 +17,7 @@ from sympy.core.relational import Relational
 from symbayes.calculus.factors.densities import expressions_of
 from symbayes.calculus.nodes import dimensions
 from symbayes.calculus.steps import Applied, Equation, Given, Maths, Name, Pdf, Step, Written
-from symbayes.deferred import np
-from symbayes.errors import DomainError, ImproperPosteriorError, PrecisionError
-from symbayes.families import Distribution
-from symbayes.inference.ranges import between
-from symbayes.inference.working.declared import (
+from symbayes.check.declared import (
     ATOM,
     NEGLIGIBLE,
     density_of,
@@ -30,8 +26,12 @@ from symbayes.inference.working.declared import (
     whole_of,
     with_atoms_apart,
 )
-from symbayes.inference.working.points import ILLEGAL, Point, Sampler, is_met, placed, rational
-from symbayes.inference.working.verification import VerificationError
+from symbayes.check.points import ILLEGAL, Point, Sampler, is_met, placed, rational
+from symbayes.check.verification import VerificationError
+from symbayes.deferred import np
+from symbayes.errors import DomainError, ImproperPosteriorError, PrecisionError
+from symbayes.families import Distribution
+from symbayes.inference.ranges import between
 from symbayes.oracle import evaluate
 from symbayes.special import Element, cases, free, nodes, over, rebuild, rewrite
 

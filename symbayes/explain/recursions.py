@@ -10,15 +10,15 @@ from symbayes.calculus.factors.densities import expressions_of
 from symbayes.calculus.joint import Joint
 from symbayes.calculus.rules.scans.path import Path
 from symbayes.calculus.steps import Step
+from symbayes.check.points import Sampler
 from symbayes.errors import UnsupportedError
+from symbayes.explain.narrative import Narrative
+from symbayes.explain.opening import tell_model
+from symbayes.explain.page import Page, listed
+from symbayes.explain.summaries import tell_moments
 from symbayes.families import Distribution, Normal
 from symbayes.families.multivariate_elliptical import MvNormal
 from symbayes.inference.posterior import Posterior
-from symbayes.inference.working.narrative import Narrative
-from symbayes.inference.working.opening import tell_model
-from symbayes.inference.working.page import Page, listed
-from symbayes.inference.working.points import Sampler
-from symbayes.inference.working.summaries import tell_moments
 from symbayes.model import Draw, Graph, Layout
 from symbayes.special import DefiniteSymbol, free, replace
 from symbayes.special.matrices import is_matrix

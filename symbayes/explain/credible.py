@@ -8,11 +8,11 @@ from sympy import Expr, sqrt
 
 from symbayes.calculus.nodes import relation
 from symbayes.calculus.steps import Equation, Step, Terms
+from symbayes.explain.derivations import derivation
+from symbayes.explain.hypotheses import page_for
+from symbayes.explain.queries import chance_of, tell_level_set
 from symbayes.inference.credible import normal_approximation, smallest_set
-from symbayes.inference.hypotheses.working import page_for
 from symbayes.inference.posterior import Posterior
-from symbayes.inference.working.derivations import derivation
-from symbayes.inference.working.queries import chance_of, tell_level_set
 from symbayes.model import Ask
 from symbayes.special import PhiInverse
 

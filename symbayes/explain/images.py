@@ -9,15 +9,15 @@ from sympy import Basic, Eq, oo
 
 from symbayes.calculus.factors.densities import expressions_of
 from symbayes.calculus.steps import Equation, Name, Step
+from symbayes.check.checks import Checker, Reading
+from symbayes.check.declared import density_of
+from symbayes.check.points import Point, placed
+from symbayes.check.verification import VerificationError
 from symbayes.deferred import np
+from symbayes.explain.conditionals import ToldLaw
+from symbayes.explain.page import Page, given_as
+from symbayes.explain.wording import family_phrase
 from symbayes.families import Distribution
-from symbayes.inference.working.checks import Checker, Reading
-from symbayes.inference.working.conditionals import ToldLaw
-from symbayes.inference.working.declared import density_of
-from symbayes.inference.working.page import Page, given_as
-from symbayes.inference.working.points import Point, placed
-from symbayes.inference.working.verification import VerificationError
-from symbayes.inference.working.wording import family_phrase
 from symbayes.oracle import evaluate, substitute
 from symbayes.special import Where, nodes
 from symbayes.special.matrices import is_matrix

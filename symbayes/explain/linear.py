@@ -9,10 +9,10 @@ from sympy import Basic, Expr, Symbol, Tuple, oo
 from symbayes.algebra import coefficients, tidy
 from symbayes.calculus.scope import Scope
 from symbayes.calculus.steps import Equation
+from symbayes.check.declared import density_of, total
+from symbayes.explain.conditionals import ToldLaw
+from symbayes.explain.page import Page, given_as
 from symbayes.families import Normal
-from symbayes.inference.working.conditionals import ToldLaw
-from symbayes.inference.working.declared import density_of, total
-from symbayes.inference.working.page import Page, given_as
 from symbayes.special import free, replace
 from symbayes.special.matrices import has_matrix
 

@@ -11,10 +11,10 @@ from sympy import Basic, Eq, Expr, Float, ImmutableMatrix, Tuple
 from symbayes.calculus.factors.densities import expressions_of
 from symbayes.calculus.nodes import dimensions
 from symbayes.calculus.steps import Equation, Maths, Relation
+from symbayes.check.points import Sampler
 from symbayes.errors import PrecisionError
+from symbayes.explain.page import Page, listed
 from symbayes.families import Distribution
-from symbayes.inference.working.page import Page, listed
-from symbayes.inference.working.points import Sampler
 from symbayes.oracle import evaluate, holds, substitute
 from symbayes.special import Data, free
 from symbayes.special.matrices import is_matrix

@@ -12,11 +12,11 @@ from typing import Any
 from sympy import Basic, Expr, S, Tuple
 
 from symbayes.calculus.nodes import dimensions
+from symbayes.check.declared import indices_in, whole_of
 from symbayes.deferred import np
 from symbayes.errors import DomainError, ImproperPosteriorError, PrecisionError, UnsupportedError
 from symbayes.families import Distribution, Mixture
 from symbayes.families.multivariate_simplex import Counts, Dirichlet
-from symbayes.inference.working.declared import indices_in, whole_of
 from symbayes.model import Draw, Graph
 from symbayes.oracle import evaluate, holds
 from symbayes.special import Length, Plate, Requirement, SymmetricSymbol, Where, free, nodes

@@ -12,8 +12,8 @@ from symbayes.algebra.matrices import Completed, Quadratic, Square, normalised
 from symbayes.algebra.matrices import terms as words_of
 from symbayes.algebra.matrices.words import written
 from symbayes.calculus.steps import Equation, Factors, Ratio, Terms
-from symbayes.inference.working.kernels import is_square, product_of, sum_of, uncancelled
-from symbayes.inference.working.page import Page
+from symbayes.explain.kernels import is_square, product_of, sum_of, uncancelled
+from symbayes.explain.page import Page
 from symbayes.special import free, nodes, over
 from symbayes.special.matrices import as_scalar, chain, difference, inverse, quadratic, total, transpose
 

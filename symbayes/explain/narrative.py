@@ -19,20 +19,20 @@ from symbayes.calculus.plates import members
 from symbayes.calculus.solve import Grade
 from symbayes.calculus.steps import Equation, Given, Pdf
 from symbayes.calculus.trace import Trace
+from symbayes.check.declared import declared, total, whole_of
+from symbayes.check.points import Sampler
 from symbayes.errors import UnsupportedError
+from symbayes.explain.conditionals import ToldLaw, name_parameter, range_of
+from symbayes.explain.images import tell_image
+from symbayes.explain.kernels import constant_first, product_of
+from symbayes.explain.linear import tell_linear
+from symbayes.explain.opening import joint_density, own_density, tell_joint, tell_model
+from symbayes.explain.page import Page, listed
+from symbayes.explain.traces import TraceStory, standing_tail
+from symbayes.explain.wording import family_phrase
 from symbayes.families import Family
 from symbayes.families.multivariate_base import Multivariate
 from symbayes.inference.posterior import Posterior
-from symbayes.inference.working.conditionals import ToldLaw, name_parameter, range_of
-from symbayes.inference.working.declared import declared, total, whole_of
-from symbayes.inference.working.images import tell_image
-from symbayes.inference.working.kernels import constant_first, product_of
-from symbayes.inference.working.linear import tell_linear
-from symbayes.inference.working.opening import joint_density, own_density, tell_joint, tell_model
-from symbayes.inference.working.page import Page, listed
-from symbayes.inference.working.points import Sampler
-from symbayes.inference.working.traces import TraceStory, standing_tail
-from symbayes.inference.working.wording import family_phrase
 from symbayes.model import index_requirements
 from symbayes.special import Element, free, nodes, replace
 from symbayes.special.matrices import has_matrix, is_matrix, name_of

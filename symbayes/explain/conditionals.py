@@ -18,12 +18,9 @@ from symbayes.calculus.products import polished
 from symbayes.calculus.recognisers.continuous import completed_square, is_gaussian
 from symbayes.calculus.solve import Grade, Piece
 from symbayes.calculus.steps import Equation, Factors, Maths, Pdf, Ratio
-from symbayes.families import Bernoulli, Distribution, Family, Finite, Mixture, StudentT, Transformed, Truncated
-from symbayes.families.multivariate_elliptical import MvNormal
-from symbayes.families.multivariate_wishart import OfDefinite
-from symbayes.inference.working.checks import UpToConstant
-from symbayes.inference.working.declared import density_of, indices_in, swapped, total, whole_of
-from symbayes.inference.working.kernels import (
+from symbayes.check.checks import UpToConstant
+from symbayes.check.declared import density_of, indices_in, swapped, total, whole_of
+from symbayes.explain.kernels import (
     Range,
     between,
     closed_form,
@@ -33,9 +30,12 @@ from symbayes.inference.working.kernels import (
     uncancelled,
     written,
 )
-from symbayes.inference.working.page import Page, given_as, listed
-from symbayes.inference.working.squares import Told, tell_scalar, tell_vector
-from symbayes.inference.working.wording import CONVENTIONS, INTEGRALS, family_phrase
+from symbayes.explain.page import Page, given_as, listed
+from symbayes.explain.squares import Told, tell_scalar, tell_vector
+from symbayes.explain.wording import CONVENTIONS, INTEGRALS, family_phrase
+from symbayes.families import Bernoulli, Distribution, Family, Finite, Mixture, StudentT, Transformed, Truncated
+from symbayes.families.multivariate_elliptical import MvNormal
+from symbayes.families.multivariate_wishart import OfDefinite
 from symbayes.special import cases
 from symbayes.special.matrices import is_matrix
 

@@ -8,12 +8,12 @@ from sympy import Basic, Derivative, Expr, log
 
 from symbayes.algebra import tidy
 from symbayes.calculus.steps import Equation, Operator, Pdf, Step
+from symbayes.check.declared import difference
+from symbayes.explain.narrative import Narrative
+from symbayes.explain.opening import joint_density
+from symbayes.explain.page import Page, listed
+from symbayes.explain.summaries import tell_moments
 from symbayes.inference.empirical import Estimates, Stage, search
-from symbayes.inference.working.declared import difference
-from symbayes.inference.working.narrative import Narrative
-from symbayes.inference.working.opening import joint_density
-from symbayes.inference.working.page import Page, listed
-from symbayes.inference.working.summaries import tell_moments
 from symbayes.special import formula, replace
 from symbayes.special.matrices import derivative, is_matrix
 

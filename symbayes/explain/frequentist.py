@@ -10,16 +10,16 @@ from sympy import And, Basic, Dummy, Expr, Max, S, Symbol, Tuple
 from symbayes.algebra import Facts
 from symbayes.calculus.nodes import dimensions, indicator, relation
 from symbayes.calculus.steps import Equation, Factors, Operator, Pdf, Ratio, Step, Terms
+from symbayes.check.declared import declared_joint, density_of, total
+from symbayes.check.points import Sampler
 from symbayes.errors import UnsupportedError
+from symbayes.explain.hypotheses import closed, page_for
+from symbayes.explain.opening import tell_model
+from symbayes.explain.page import Page, listed
 from symbayes.inference.frequentist.coverage import Rates, Study
 from symbayes.inference.frequentist.experiment import Experiment, sampling_graph
 from symbayes.inference.frequentist.testing import Band, SimpleTest
-from symbayes.inference.hypotheses.working import closed, page_for
 from symbayes.inference.posterior import Posterior
-from symbayes.inference.working.declared import declared_joint, density_of, total
-from symbayes.inference.working.opening import tell_model
-from symbayes.inference.working.page import Page, listed
-from symbayes.inference.working.points import Sampler
 from symbayes.model.structure import Graph
 from symbayes.special import Where, formula, free, replace
 from symbayes.special.held import extremum

@@ -13,10 +13,10 @@ from symbayes.calculus.factors.kernel import Kernel
 from symbayes.calculus.nodes import Dirac
 from symbayes.calculus.scope import Scope
 from symbayes.calculus.steps import Equation, Pdf, Ratio
-from symbayes.inference.working.conditionals import LONGEST_PARAMETER, ConditionalStory, ToldLaw, is_standing, range_of
-from symbayes.inference.working.declared import delta, repeated, total
-from symbayes.inference.working.kernels import between, closed_form, constant_first, domain_of, product_of, written
-from symbayes.inference.working.page import Page, listed
+from symbayes.check.declared import delta, repeated, total
+from symbayes.explain.conditionals import LONGEST_PARAMETER, ConditionalStory, ToldLaw, is_standing, range_of
+from symbayes.explain.kernels import between, closed_form, constant_first, domain_of, product_of, written
+from symbayes.explain.page import Page, listed
 from symbayes.special import Requirement, cases, free, replace
 
 WHOLE_LINE = (-oo, oo)

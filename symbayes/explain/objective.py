@@ -9,7 +9,13 @@ from itertools import combinations_with_replacement
 from sympy import Add, And, Basic, Derivative, Expr, ImmutableMatrix, Mul, S, Sum, log, sqrt
 
 from symbayes.calculus.steps import Equation, Factors, Given, Operator, Pdf, Ratio, Step
+from symbayes.check.declared import density_of, difference, repeated, swapped, total
+from symbayes.check.points import Sampler
 from symbayes.errors import UnsupportedError
+from symbayes.explain.narrative import Narrative
+from symbayes.explain.opening import own_density
+from symbayes.explain.page import Page, listed
+from symbayes.explain.wording import family_phrase
 from symbayes.families import Distribution, Support
 from symbayes.families.built import Objective
 from symbayes.inference.objective import priors
@@ -20,12 +26,6 @@ from symbayes.inference.objective.propriety import proper_when, propriety_rules
 from symbayes.inference.objective.sampling import Likelihood, is_chained, parents_of
 from symbayes.inference.objective.totals import expected
 from symbayes.inference.posterior import Posterior
-from symbayes.inference.working.declared import density_of, difference, repeated, swapped, total
-from symbayes.inference.working.narrative import Narrative
-from symbayes.inference.working.opening import own_density
-from symbayes.inference.working.page import Page, listed
-from symbayes.inference.working.points import Sampler
-from symbayes.inference.working.wording import family_phrase
 from symbayes.model.structure import Draw
 from symbayes.special import Plate, Requirement, free, over
 from symbayes.special.matrices import is_matrix

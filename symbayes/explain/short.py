@@ -9,9 +9,9 @@ from symbayes.calculus.existence import unguarded
 from symbayes.calculus.factors.densities import expressions_of
 from symbayes.calculus.nodes import dimensions, indicator
 from symbayes.calculus.products import polished
+from symbayes.explain.narrative import Narrative
 from symbayes.families import Family, Mixture, Point
 from symbayes.inference.posterior import Posterior
-from symbayes.inference.working.narrative import Narrative
 from symbayes.model import build_graph
 from symbayes.special import free, replace
 

@@ -11,20 +11,20 @@ from sympy import Add, Basic, Derivative, Dummy, Expr, MatrixSymbol, Max, Min, M
 
 from symbayes.calculus.nodes import dimensions, indicator, negation, relation
 from symbayes.calculus.steps import Equation, Factors, Operator, Pdf, Step, Terms
+from symbayes.check.declared import declared, density_of, difference, swapped, total
+from symbayes.check.points import Sampler
+from symbayes.explain.kernels import product_of
+from symbayes.explain.narrative import Narrative
+from symbayes.explain.opening import tell_model
+from symbayes.explain.page import Page, listed
+from symbayes.explain.short import forms_of_average
+from symbayes.explain.summaries import bare
 from symbayes.inference.decisions.actions import joint_action, minimum, normal_equations, vector_action
 from symbayes.inference.decisions.choices import BayesTest, comparisons
 from symbayes.inference.decisions.problem import Minimum, Problem
 from symbayes.inference.decisions.risk import Risk
 from symbayes.inference.posterior import Posterior
 from symbayes.inference.ranges import between
-from symbayes.inference.working.declared import declared, density_of, difference, swapped, total
-from symbayes.inference.working.kernels import product_of
-from symbayes.inference.working.narrative import Narrative
-from symbayes.inference.working.opening import tell_model
-from symbayes.inference.working.page import Page, listed
-from symbayes.inference.working.points import Sampler
-from symbayes.inference.working.short import forms_of_average
-from symbayes.inference.working.summaries import bare
 from symbayes.model import Layout
 from symbayes.special import (
     ArgMax,

@@ -10,15 +10,15 @@ from symbayes.calculus.factors.kernel import Kernel
 from symbayes.calculus.nodes import Dirac, dimensions, indicator, relation
 from symbayes.calculus.parts import parts
 from symbayes.calculus.steps import Equation, Maths
+from symbayes.check.declared import is_delta, swapped, total
 from symbayes.errors import UnsupportedError
+from symbayes.explain.conditionals import ToldLaw
+from symbayes.explain.kernels import between, product_of, sum_of
+from symbayes.explain.narrative import Narrative
+from symbayes.explain.short import forms_of_average
+from symbayes.explain.values import Result, Results
 from symbayes.families import Normal, Truncated
 from symbayes.inference.queries import answer
-from symbayes.inference.working.conditionals import ToldLaw
-from symbayes.inference.working.declared import is_delta, swapped, total
-from symbayes.inference.working.kernels import between, product_of, sum_of
-from symbayes.inference.working.narrative import Narrative
-from symbayes.inference.working.short import forms_of_average
-from symbayes.inference.working.values import Result, Results
 from symbayes.model import Ask
 from symbayes.special import Generic, NormalDensity, Where, free, nodes, replace
 from symbayes.special.matrices import is_matrix

@@ -14,15 +14,15 @@ from symbayes.calculus.neighbours import conditional_of, member_conditional
 from symbayes.calculus.nodes import Dirac, ranges, relation
 from symbayes.calculus.plates import members
 from symbayes.calculus.steps import Equation, Pdf, Step
+from symbayes.check.checks import UpToConstant
+from symbayes.check.declared import whole_of
+from symbayes.check.points import Sampler
 from symbayes.errors import ModelError, UnsupportedError
+from symbayes.explain.conditionals import ConditionalStory
+from symbayes.explain.opening import tell_joint, tell_model
+from symbayes.explain.page import Page, given_as
 from symbayes.inference.conditionals import has_neighbours
 from symbayes.inference.posterior import Posterior
-from symbayes.inference.working.checks import UpToConstant
-from symbayes.inference.working.conditionals import ConditionalStory
-from symbayes.inference.working.declared import whole_of
-from symbayes.inference.working.opening import tell_joint, tell_model
-from symbayes.inference.working.page import Page, given_as
-from symbayes.inference.working.points import Sampler
 from symbayes.special import Plate, replace
 
 

@@ -12,10 +12,10 @@ from symbayes.algebra.matrices import Mismatch, Quadratic, completed, normalised
 from symbayes.calculus.scope import Scope
 from symbayes.calculus.steps import Equation, Factors, Ratio, Step, Terms
 from symbayes.calculus.sums import summed
+from symbayes.check.points import Sampler
 from symbayes.errors import ModelError
-from symbayes.inference.working.page import Page
-from symbayes.inference.working.points import Sampler
-from symbayes.inference.working.squares import TITLE, by_power, scalar_lines, vector_lines
+from symbayes.explain.page import Page
+from symbayes.explain.squares import TITLE, by_power, scalar_lines, vector_lines
 from symbayes.model import Graph, Layout
 from symbayes.special import DefiniteSymbol, Element, Plate, Requirement, free, nodes, rebuild, rewrite
 from symbayes.special.matrices import as_scalar, chain, difference, inverse, is_matrix, quadratic, total, trace

@@ -10,18 +10,18 @@ from sympy import Add, Basic, Expr, S, Symbol, Tuple
 
 from symbayes.calculus.nodes import dimensions, relation
 from symbayes.calculus.steps import Equation, Factors, Operator, Pdf, Ratio, Step, Terms
+from symbayes.check.declared import declared_joint, total
+from symbayes.check.points import Sampler
 from symbayes.errors import ImproperPosteriorError
+from symbayes.explain.derivations import derivation
+from symbayes.explain.narrative import Narrative
+from symbayes.explain.opening import tell_model
+from symbayes.explain.page import Page
 from symbayes.inference.hypotheses.bounds import AnyAlternative, SymmetricAlternative
 from symbayes.inference.hypotheses.points import marginal_density, pinned
 from symbayes.inference.hypotheses.weighing import Hypothesis, checked_weights
 from symbayes.inference.posterior import Posterior
 from symbayes.inference.ranges import between
-from symbayes.inference.working.declared import declared_joint, total
-from symbayes.inference.working.derivations import derivation
-from symbayes.inference.working.narrative import Narrative
-from symbayes.inference.working.opening import tell_model
-from symbayes.inference.working.page import Page
-from symbayes.inference.working.points import Sampler
 from symbayes.model import Ask
 from symbayes.oracle import substitute
 from symbayes.special import Root, conditions, formula, free, nodes, replace

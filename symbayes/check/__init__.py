@@ -1,0 +1,1 @@
+"""Checks a derivation numerically, by routes that owe nothing to the rules."""
