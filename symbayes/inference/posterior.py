@@ -22,12 +22,13 @@ from symbayes.calculus.scope import Scope
 from symbayes.calculus.strategies import Plan, Planner
 from symbayes.calculus.sums import summed
 from symbayes.calculus.trace import Reduction, Trace
-from symbayes.errors import ImproperPosteriorError
+from symbayes.errors import ImproperPosteriorError, ModelError
 from symbayes.families import Distribution
 from symbayes.families.built import Derived
 from symbayes.families.formulas import log_of
 from symbayes.inference import requirements
 from symbayes.model import without_observations
+from symbayes.model.parents import owner
 from symbayes.model.structure import Graph
 from symbayes.special import Requirement, Where, replace
 from symbayes.special.matrices import as_matrix, is_matrix
@@ -171,6 +172,8 @@ class Posterior:
 
     def joint_law(self, unknowns: list[Basic]) -> dict[Basic, Distribution]:
         """The marginal law of one of the unknowns, then each other's law given those before it."""
+        if len(set(unknowns)) < len(unknowns) or not {*map(owner, unknowns)} <= self.joint.base.unknowns:
+            raise ModelError("a joint law is of distinct unknowns, not of expressions or observed variables")
         found = self.worked(marginals.joint_law_of, *unknowns)
         restatements = [step for step in found.substeps if isinstance(step, Restatement)]
         restore = Plan(self.graph, tuple(restatements)).restore

@@ -23,7 +23,7 @@ from symbayes.calculus.rewrite import NoMatch
 from symbayes.calculus.scope import Scope
 from symbayes.calculus.solve import Grade
 from symbayes.calculus.trace import Reduction, Trace, Working
-from symbayes.errors import ModelError, UnsupportedError
+from symbayes.errors import UnsupportedError
 from symbayes.families import Bernoulli, Categorical, Distribution, Finite, Point, Support, Transformed
 from symbayes.families.support import Change
 from symbayes.special import Phi, Requirement, free, nodes, replace
@@ -92,8 +92,8 @@ def joint_law_of(trace: Trace, *unknowns: Basic) -> Reduction:
         trace, asked = found.trace, work(found)
     network = Network.of(trace, asked)
     originals = dict(zip(network.expression.args, unknowns, strict=True))
-    if not originals.keys() <= network.scope.unknowns or len(originals) < len(unknowns):
-        raise ModelError("a joint law is of distinct unknowns, not of expressions or observed variables")
+    if not originals.keys() <= network.scope.unknowns:
+        raise UnsupportedError(f"no rule gives the joint law of {', '.join(map(str, unknowns))}")
     other = network.trace(network.mentioned(network.expression))
     written = partial(replace, replacements={**other.abbreviations, **originals})
     last = other.conditionals[: -len(unknowns) - 1 : -1]
