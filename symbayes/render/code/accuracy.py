@@ -1,6 +1,6 @@
 """The error of each library function at exact arguments, in roundoffs. The figures are measured against the oracle."""
 
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 
 from symbayes.render.code.functions import FUNCTIONS
 from symbayes.render.code.operations import (
@@ -81,9 +81,10 @@ def tail_error(value: Op, shares: Iterable[Op], language: str) -> Op | None:
         depth = op("Max", op("size", value), op("Abs", op("log", add(lesser, number(2**-1000)))))
     steepness = add(ONE, depth, op("size", distance), op("sqrt", shape))
     error = multiply(steepness, plus(number(2), *shares))
-    if language == "c":  # its logs of gamma functions cancel, and so does 1 − tail at a tiny shape
-        total = add(a, b, number(2))
-        error = multiply(add(error, multiply(number(4), total, op("log", total))), add(ONE, op("divide", ONE, shape)))
+    if language == "c":  # its continued fraction cancels at a large beta shape, and 1 − tail at a tiny shape
+        error = multiply(
+            add(error, _times(4, add(a, b)) if kind == "BetaI" else ZERO, number(30)), add(ONE, op("share", ONE, shape))
+        )
     error = multiply(lesser, error)
     if language == "numpy":
         error = add(error, op("flush"))
@@ -95,3 +96,63 @@ def tail_error(value: Op, shares: Iterable[Op], language: str) -> Op | None:
             )
             error = choose(op("And", is_cut, op(">", x, multiply(shape, number(0.9)))), INFINITY, error)
     return error
+
+
+# The functions that sums of log-gammas are regrouped into. Each takes the size of its value and its arguments, and gives
+# its own error and a bound on its slope in each argument.
+Errors = tuple[Op, list[Op]]
+
+
+def _size(x: Op) -> Op:
+    return op("size", x)
+
+
+def _times(factor: float, x: Op) -> Op:
+    return multiply(number(factor), x)
+
+
+def _digamma_gap(x: Op, shape: Op) -> Op:
+    """|log x − ψ(shape)|."""
+    return add(_size(op("log", op("share", x, shape))), op("share", ONE, _size(shape)))
+
+
+def _rising(size: Op, x: Op, step: Op) -> Errors:
+    end = add(x, step)
+    low, high, span = op("Min", x, end), op("Max", x, end), _size(step)
+    growth = op("share", span, low)
+    own = add(
+        _times(3, size), _times(6, span), _times(3, op("Log1p", growth)), op("Min", _times(2**50, span), number(0.25))
+    )
+    slope = multiply(growth, add(ONE, op("share", ONE, high)))
+    own = add(own, choose(op("<", step, ZERO), multiply(slope, low), ZERO))
+    # Beyond the poles it is a plain difference, which is trusted only where it is infinite.
+    return choose(op(">", low, ZERO), own, _times(2**80, size)), [
+        choose(op(">", low, ZERO), each, ZERO) for each in (slope, _digamma_gap(ONE, end))
+    ]
+
+
+def _gamma_density(size: Op, shape: Op, x: Op) -> Errors:
+    gap = _size(subtract(subtract(shape, ONE), x))
+    own = add(_times(3, size), _times(4, gap), _times(8, op("Min", _size(subtract(shape, ONE)), ONE)))
+    return own, [_digamma_gap(x, shape), choose(op("==", x, ZERO), ONE, op("share", gap, _size(x)))]
+
+
+def _trials(size: Op, a: Op, b: Op, x: Op, y: Op, extra: Op) -> Errors:
+    k, j, total = subtract(a, ONE), subtract(b, ONE), add(a, b)
+    gap, fewer = _size(subtract(multiply(k, y), multiply(j, x))), op("Min", _size(k), _size(j))
+    logs = op("log", add(total, number(6)))
+    few = multiply(logs, add(_times(6, fewer), _times(3, extra)) if extra is ONE else _times(6, fewer))
+    few = add(few, choose(op("==", fewer, ZERO), ZERO, number(12)))
+    own = add(_times(2.5, size), choose(op("<", op("Min", a, b), number(2)), few, add(_times(6, gap), number(10))))
+    reach = add(_times(2, gap), op("Min", fewer, ONE))
+    shapes = [
+        add(_digamma_gap(multiply(total, share), shape), op("share", ONE, total)) for share, shape in ((x, a), (y, b))
+    ]
+    return own, [*shapes, *(choose(op("==", share, ZERO), total, op("share", reach, share)) for share in (x, y))]
+
+
+REGROUPED: dict[str, Callable[..., Errors]] = {
+    "log rising": _rising,
+    "log gamma density": _gamma_density,
+    "log trials": _trials,
+}

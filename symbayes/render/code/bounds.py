@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 
 from sympy import Dummy
 
-from symbayes.render.code.accuracy import own_error, tail_error
+from symbayes.render.code.accuracy import REGROUPED, own_error, tail_error
 from symbayes.render.code.operations import (
     INFINITY,
     ONE,
@@ -35,7 +35,19 @@ COMPARISONS = ("<", "<=", ">", ">=", "==", "!=")
 SAFE_DEGREE = 10
 _EXACT = {
     *("name", "data", "length", "rows", "columns", "undefined", "true", "false", "halvings", "identity", "zeros"),
-    *("unit", "selector", "And", "Or", "Not", "close", "symmetric", "sign of gamma", "sign of det", "middle"),
+    *(
+        "unit",
+        "selector",
+        "And",
+        "Or",
+        "Not",
+        "close",
+        "symmetric",
+        "sign of gamma",
+        "sign of det",
+        "sign of power",
+        "middle",
+    ),
 }
 _COPIES = {"negative", "Abs", "entry", "member", "transpose", "sized", "diagonal", "matrix"}
 
@@ -105,7 +117,7 @@ class Bounds:
         return multiply(number(factor), self.size(value)) if factor else ZERO
 
     def _carried(self, error: Op, factor: Op) -> Op:
-        return ZERO if error is ZERO else multiply(error, self.size(factor))
+        return error if error is ZERO or _is_sign(factor) else multiply(error, self.size(factor))
 
     def _spread(self, error: Op, divisor: Op) -> Op:
         if error is not ZERO and divisor.kind == "number" and divisor.detail.is_Rational and divisor.detail:
@@ -197,7 +209,11 @@ class Bounds:
         return Bounded(value, x.relative / 2 + 1, self._spread(x.absolute, value), ZERO, x.degree / 2, exact)
 
     def _log(self, node: Op, x: Bounded) -> Bounded:
-        return Bounded(op("log", x.value), 1.5, plus(number(x.relative), self._spread(x.absolute, x.value)))
+        return Bounded(
+            op("log", x.value),
+            0 if _is_sign(x.value) else 1.5,
+            plus(number(x.relative), self._spread(x.absolute, x.value)),
+        )
 
     def _Log1p(self, node: Op, x: Bounded) -> Bounded:
         if self.signs.of(x.value) > 0:
@@ -223,7 +239,7 @@ class Bounds:
         arguments = [part.value for part in parts]
         value = op(node.kind, *arguments, detail=node.detail)
         if node.kind in _EXACT:
-            return Bounded(value)
+            return Bounded(value, degree=0 if _is_sign(value) else 1)
         if node.kind in _COPIES:
             return parts[0]._replace(value=value, exact=None if node.kind == "entry" else parts[0].exact)
         if (rule := _MATRICES.get(node.kind)) is not None:
@@ -231,6 +247,14 @@ class Bounds:
             return Bounded(value, 0, rule(self, value, *zip(arguments, errors, strict=True)))
         if (absolute := tail_error(value, map(self._share, parts), self.language)) is not None:
             return self._ranged(Bounded(value, 2, absolute, degree=SAFE_DEGREE + 1), ZERO)
+        if node.kind in REGROUPED:
+            own, slopes = REGROUPED[node.kind](self.size(value), *arguments)
+            carried = (
+                multiply(slope, error)
+                for slope, part in zip(slopes, parts, strict=False)
+                if (error := self.sharp_error(part)) is not ZERO
+            )
+            return Bounded(value, 0, plus(own, *carried))
         relative, absolute, is_ranged = own_error(value, self.size(value), self.language)
         for place, part in enumerate(parts):
             if not part.is_exact:
@@ -432,8 +456,14 @@ def _pairwise(combine: Callable[[Bounded, Bounded], Bounded], parts: Any) -> Bou
     return combine(_pairwise(combine, parts[:split]), _pairwise(combine, parts[split:]))
 
 
+def _is_sign(x: Op) -> bool:
+    return x.kind.startswith("sign") or (
+        x.kind in ("multiply", "divide", "share") and all(part is ONE or _is_sign(part) for part in x.args)
+    )
+
+
 def _is_power_of_two(x: Op) -> bool:
-    return (
+    return _is_sign(x) or (
         x.kind == "number"
         and x.detail.is_Rational
         and (abs(x.detail.p) * x.detail.q).bit_count() == 1

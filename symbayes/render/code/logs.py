@@ -1,15 +1,16 @@
 """Puts products of very large and very small factors on the log scale, for languages whose floats overflow."""
 
+from collections.abc import Iterable
 from functools import reduce
 
 import sympy
 from sympy import Basic, Expr, S
 
 from symbayes import special
-from symbayes.render.code.lowering import Lowering, with_expm1
+from symbayes.render.code.gammas import GammaLowering
+from symbayes.render.code.lowering import with_expm1
 from symbayes.render.code.operations import (
     INFINITY,
-    MINUS_ONE,
     ONE,
     ZERO,
     Op,
@@ -29,9 +30,9 @@ _LOWEST = number(-(10**308))
 Scaled = tuple[Op, Op]
 
 
-class LogLowering(Lowering):
-    def __init__(self) -> None:
-        super().__init__()
+class LogLowering(GammaLowering):
+    def __init__(self, never_negative: Iterable[Expr]) -> None:
+        super().__init__(never_negative)
         self._scaled: dict[Basic, Scaled] = {}
         self._extreme: dict[Basic, bool] = {}
 
@@ -42,14 +43,14 @@ class LogLowering(Lowering):
             and not isinstance(-with_expm1(x), special.Expm1)
         ):
             factor, exponent = self.scaled(x)
-            return add(_log(factor), exponent)
+            return self.regrouped(add(_log(factor), exponent))
         if isinstance(node, special.PhiInverse) and self.is_extreme(node.args[0]):
             logged = self(sympy.log(node.args[0], evaluate=False))
             return choose(op("<", logged, number(-100)), op("PhiInverse of log", logged), self.translate(node))
         if not node.is_Matrix and self._risks_overflow(node):
             factor, exponent = self.scaled(node)
-            return multiply(factor, op("exp", exponent))
-        return self.translate(node)
+            return multiply(factor, op("exp", self.regrouped(exponent)))
+        return self.regrouped(self.translate(node)) if node.is_Add else self.translate(node)
 
     def test(self, rule: special.Requirement) -> Op:
         if rule.relation == ">" and rule.right == 0 and self.is_extreme(rule.left):
@@ -102,7 +103,7 @@ class LogLowering(Lowering):
             return self.scaled(rewritten)
         if node.is_Mul:
             factors, exponents = zip(*map(self.scaled, node.args), strict=True)
-            return multiply(*factors), add(*exponents)
+            return multiply(*factors), self.regrouped(add(*exponents))
         if node.is_Add and node.as_coeff_Add()[0] == 1 and (rest := node - 1).is_nonnegative and not rest.is_Add:
             size = self._log_size(rest)
             return ONE, add(op("Max", size, ZERO), op("Log1p", op("exp", negative(op("Abs", size)))))
@@ -130,18 +131,12 @@ class LogLowering(Lowering):
         if power.is_Rational and abs(power) <= LARGEST_PLAIN_EXPONENT:
             return self.power(factor, power), ZERO if exponent is ZERO else multiply(self(power), exponent)
         times = self(power)
-        if base.is_Add and S.One in base.args and not self.is_extreme(base):
-            rest = self(base - 1)
-            logged = choose(op(">", rest, MINUS_ONE), op("Log1p", rest), _log(op("Abs", factor)))
+        if exponent is ZERO:
+            logged = self.log_power(base, power)
         else:
-            logged = add(_log(factor if base.is_nonnegative else op("Abs", factor)), exponent)
-        # Anything to the power 0 is 1, even 0.
-        logged = (
-            multiply(times, logged)
-            if power.is_nonzero
-            else choose(op("==", times, ZERO), ZERO, multiply(times, logged))
-        )
-        return ONE if base.is_nonnegative else op("pivot", op("Pow", _sign(factor), times)), logged
+            logged = multiply(times, add(_log(factor if base.is_nonnegative else op("Abs", factor)), exponent))
+            logged = logged if power.is_nonzero else choose(op("==", times, ZERO), ZERO, logged)
+        return ONE if self.is_nonnegative(base) else op("sign of power", factor, times), logged
 
     def _split_loop(self, node: Expr) -> Scaled:
         factor, exponent = self.scaled(node.function)
@@ -153,7 +148,7 @@ class LogLowering(Lowering):
                 factor, exponent = ONE, self.loop("sum", add(_log(factor), exponent), limit)
             else:
                 exponent = self.loop("sum", add(_log(op("Abs", factor)), exponent), limit)
-                factor = self.loop("product", _sign(factor), limit)
+                factor = self.loop("product", op("sign of power", factor, ONE), limit)
         return factor, exponent
 
     def _split_function(self, node: Expr) -> Scaled:
@@ -180,8 +175,7 @@ class LogLowering(Lowering):
         return ONE, first if isinstance(node, sympy.exp) else op(f"log {type(node).__name__}", *map(self, node.args))
 
     def _gamma(self, argument: Expr) -> Scaled:
-        x = self(argument)
-        return ONE if argument.is_positive else op("sign of gamma", x), op("loggamma", x)
+        return ONE if self.is_nonnegative(argument) else op("sign of gamma", self(argument)), self.log_gamma(argument)
 
 
 _EXTREME = (
@@ -205,11 +199,6 @@ _EXTREME = (
 
 def _log(x: Op) -> Op:
     return ZERO if x is ONE else op("log", x)
-
-
-def _sign(x: Op) -> Op:
-    """Of a zero it is 1, and of a NaN it is NaN."""
-    return choose(op("==", x, ZERO), ONE, op("sign", x))
 
 
 def _weight(factor: Op, exponent: Op) -> Op:

@@ -77,6 +77,12 @@ class Function:
         used = [symbol for name in listed for symbol in symbols.get(name, ())]
         # Lengths come first: the other checks read the entries.
         self._rules = [*sorted(stated, key=lambda rule: not rule.has(Length)), *_assumed(used, ranks, stated)]
+        gaps = (
+            rule.left - rule.right if ">" in rule.relation else rule.right - rule.left
+            for rule in stated
+            if rule.relation[0] in "<>" and not rule.plates and rule.right.is_Rational
+        )
+        self._never_negative = list(gaps)
         self.names: dict[Hashable, str] = {symbol: self.parameters[symbol.name].identifier for symbol in used}
         self.scalars = [
             each.identifier
@@ -89,13 +95,8 @@ class Function:
 
     def formula(self, language: str, entries: list[Basic]) -> list[str]:
         """Statements that check the conditions, and return each entry's value with a bound on its error."""
-        lower = Lowering() if language == "mpmath" else LogLowering()
-        facts = (
-            lower(rule.left)
-            for rule in self._rules
-            if rule.relation in (">", ">=") and rule.right.is_nonnegative and not rule.plates
-        )
-        bounds = Bounds(language, self.holds_matrices, facts)
+        lower = Lowering() if language == "mpmath" else LogLowering(self._never_negative)
+        bounds = Bounds(language, self.holds_matrices, map(lower, self._never_negative))
         checks: dict[Bounded, str] = {}
         for rule in self._rules:
             checks.setdefault(

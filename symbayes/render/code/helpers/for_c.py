@@ -16,6 +16,47 @@ static long double sb_place(long double outer, long double index, size_t size) {
 
 static long double sb_gamma_sign(long double x) { return x < 0 && fmodl(floorl(x), 2) != 0 ? -1 : 1; }
 
+/* log(x!) less Stirling's formula: by recurrence up to 20, then the asymptotic series. */
+static long double sb_stirling(long double x) {
+    long double total = 0;
+    for (; x < 20; x++) total += (x + 0.5L) * log1pl(1 / x) - 1;
+    long double t = 1 / (x * x), far = 1.L / 1188 - t * (691.L / 360360 - t / 156);
+    return total + (1.L / 12 - t * (1.L / 360 - t * (1.L / 1260 - t * (1.L / 1680 - t * far)))) / x;
+}
+
+static long double sb_deviance(long double k, long double mean) {
+    return k * (k < mean / 2 ? logl(k / mean) : log1pl((k - mean) / mean)) - (k - mean);
+}
+
+/* log(gamma(x + step) / gamma(x)), from Stirling's formula. */
+static long double sb_log_rising(long double x, long double step) {
+    if (!(x > 0 && x + step > 0)) return lgammal(x + step) - lgammal(x);
+    if (step < 0) return -sb_log_rising(x + step, -step);
+    long double skipped = 0;
+    for (; x < 20; x++) skipped += log1pl(step / x);
+    long double rest = (x - 0.5L) * log1pl(step / x) - step + (sb_stirling(x + step) - sb_stirling(x));
+    return step * logl(x + step) + (rest - skipped);
+}
+
+/* log(x^(shape - 1) exp(-x) / gamma(shape)), in Loader's saddle-point form. */
+static long double sb_log_gamma_density(long double shape, long double x) {
+    long double k = shape - 1;
+    if (k < 1) return (k ? k * logl(x) : 0) - x - lgammal(shape);
+    return -sb_deviance(k, x) - sb_stirling(k) - logl(k) / 2 - 0.91893853320467274178L;
+}
+
+/* log(x^(a - 1) y^(b - 1) gamma(a + b - 1 + extra) / gamma(a) / gamma(b)) for y = 1 - x, in Loader's form. */
+static long double sb_log_trials(long double a, long double b, long double x, long double y, long double extra) {
+    long double k = a - 1, j = b - 1, n = k + j, low = fminl(a, b), high = fmaxl(a, b);
+    if (low < 2) {
+        long double powers = (k ? k * (x < y ? logl(x) : log1pl(-y)) : 0) + (j ? j * (x < y ? log1pl(-x) : logl(y)) : 0);
+        return powers + (low == 1 ? extra * logl(high) : sb_log_rising(high, low + (extra - 1)) - lgammal(low));
+    }
+    long double front = logl(n / k / j * (extra ? (n + 1) * (n + 1) : 1)) / 2 - 0.91893853320467274178L;
+    front += sb_stirling(n) - sb_stirling(k) - sb_stirling(j);
+    return front - (sb_deviance(k, n * x) + sb_deviance(j, n * y));
+}
+
 /* By recurrence up to a large argument, then the asymptotic series. */
 static long double sb_polygamma(long double order, long double x) {
     static const long double bernoulli[] = {1.L / 6, -1.L / 30, 1.L / 42, -1.L / 30, 5.L / 66, -691.L / 2730, 7.L / 6};
@@ -64,7 +105,7 @@ static long double sb_log_gamma_tail(long double a, long double x, int upper) {
         if (low) value += term *= x / (a + k);
         else b += 2, d = 1 / (b + k * (a - k) * d), c = b + k * (a - k) / c, value *= c * d;
         if (fabsl(value - before) > 4 * LDBL_EPSILON * value) continue;
-        value = logl(value) + a * logl(x) - x - lgammal(a);
+        value = logl(value * x) + sb_log_gamma_density(a, x);
         return low == upper ? log1pl(-expl(value)) : value;
     }
     return NAN;
@@ -83,8 +124,7 @@ static long double sb_log_beta_tail(long double a, long double b, long double x,
         d = 1 / (1 + even * d), c = 1 + even / c, value *= c * d;
         d = 1 / (1 + odd * d), c = 1 + odd / c, value *= c * d;
         if (fabsl(c * d - 1) > 4 * LDBL_EPSILON) continue;
-        value = logl(value / a) + lgammal(a + b) - lgammal(a) - lgammal(b);
-        value += x < y ? a * logl(x) + b * log1pl(-x) : a * log1pl(-y) + b * logl(y);
+        value = logl(value / a * x * y) + sb_log_trials(a, b, x, y, 1);
         return swapped ? log1pl(-expl(value)) : value;
     }
     return NAN;

@@ -42,6 +42,51 @@ def sb_mpmath(function, *arguments):
 def sb_gamma_sign(x):
     return np.where((x < 0) & (np.floor(x) % 2 == 1), -1.0, 1.0)
 
+def sb_power_sign(x, power):
+    return np.where(x < 0, np.power(-1.0, power), 1.0) if np.any(x < 0) else 1.0
+
+def sb_stirling(x):
+    # log(x!) less Stirling's formula, for x >= 1: by recurrence up to 8, then the asymptotic series.
+    x = np.array(x, dtype=float)
+    total = np.zeros_like(x)
+    while np.any(is_small := (x < 8) & (x >= 1)):
+        total[is_small] += (x[is_small] + 0.5) * np.log1p(1 / x[is_small]) - 1
+        x[is_small] += 1
+    series = (43867 / 244188, -3617 / 122400, 1 / 156, -691 / 360360, 1 / 1188, -1 / 1680, 1 / 1260, -1 / 360, 1 / 12)
+    return total + np.polyval(series, 1 / (x * x)) / x
+
+def sb_deviance(k, mean):
+    gap = k - mean
+    return k * np.where(k < mean / 2, np.log(k / mean), np.log1p(gap / mean)) - gap
+
+def sb_log_rising(x, step):
+    # log(gamma(x + step) / gamma(x)), from Stirling's formula at x + 8.
+    low, span = np.minimum(x, x + step), np.abs(step)
+    start, end = low + 8, low + 8 + span
+    value = (start - 0.5) * np.log1p(span / start) - span + (sb_stirling(end) - sb_stirling(start))
+    value = span * np.log(end) + (value - sum(np.log1p(span / (low + k)) for k in range(7, -1, -1)))
+    value = np.where(step < 0, -value, value)
+    return value if np.all(low > 0) else np.where(low > 0, value, sc.gammaln(x + step) - sc.gammaln(x))
+
+def sb_log_gamma_density(shape, x):
+    # log(x**(shape - 1) * exp(-x) / gamma(shape)), in Loader's saddle-point form.
+    k = shape - 1
+    value = -sb_deviance(k, x) - sb_stirling(k) - np.log(2 * np.pi * k) / 2
+    return np.where(k < 1, sc.xlogy(k, x) - x - sc.gammaln(shape), value) if np.any(k < 1) else value
+
+def sb_log_trials(a, b, x, y, extra):
+    # log(x**(a - 1) * y**(b - 1) * gamma(a + b - 1 + extra) / gamma(a) / gamma(b)) for y = 1 - x, in Loader's form.
+    k, j = a - 1, b - 1
+    n = k + j
+    value = np.log(n / k / j / (2 * np.pi) * (n + 1) ** (2 * extra)) / 2 - (sb_deviance(k, n * x) + sb_deviance(j, n * y))
+    value = np.array(value + (sb_stirling(n) - sb_stirling(k) - sb_stirling(j)))
+    if np.any(few := np.broadcast_to(np.minimum(k, j) < 1, value.shape)):
+        a, b, x, y = (np.broadcast_to(each, value.shape)[few] for each in (a, b, x, y))
+        powers = np.where(x < y, sc.xlogy(a - 1, x) + sc.xlog1py(b - 1, -x), sc.xlog1py(a - 1, -y) + sc.xlogy(b - 1, y))
+        low, high = np.minimum(a, b), np.maximum(a, b)
+        value[few] = powers + np.where(low == 1, extra * np.log(high), sb_log_rising(high, low + (extra - 1)) - sc.gammaln(low))
+    return value
+
 def sb_gamma_upper(a, x):
     # SciPy's own series for it loses two digits at shapes near 1/2.
     is_poor = (np.abs(a - 0.5) < 0.1) & (x <= 1.1)
