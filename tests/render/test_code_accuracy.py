@@ -135,3 +135,47 @@ def test_a_condition_that_holds_an_integral_or_a_series_is_not_dropped(model):
             sb.code(answer, language)
     with pytest.raises(sb.SymbayesError):
         sb.lambdify(["s"], answer)(-0.5)
+
+
+RANDOM = np.random.default_rng(0)
+SHAPES, SCORES, CHANCES = 10 ** RANDOM.uniform(0, 10, 20), RANDOM.normal(size=20), RANDOM.uniform(0.1, 0.9, 20)
+TRIALS = np.round(SHAPES) + 100
+SUCCESSES = np.round(TRIALS * CHANCES + SCORES * np.sqrt(TRIALS) / 4)
+
+
+@pytest.mark.parametrize(
+    ("law", "query", "columns"),
+    [
+        ("StudentT(d)", "logpdf(y, x)", {"d": SHAPES, "x": SCORES}),
+        ("Poisson(r)", "logpdf(y, k)", {"r": TRIALS * CHANCES, "k": SUCCESSES}),
+        ("Gamma(s, rate=r)", "pdf(y, x)", {"s": TRIALS, "r": CHANCES, "x": (TRIALS + SCORES * TRIALS**0.5) / CHANCES}),
+        ("Binomial(n, p)", "pdf(y, k)", {"n": TRIALS, "p": CHANCES, "k": SUCCESSES}),
+        ("Binomial(n, p)", "logpdf(y, k)", {"n": TRIALS, "p": CHANCES / TRIALS**2, "k": 0 * TRIALS}),
+        ("Beta(s, t)", "logpdf(y, x)", {"s": SUCCESSES, "t": TRIALS - SUCCESSES, "x": CHANCES}),
+        ("Logistic(0, 1)", "logsf(y, x)", {"x": 30 * SCORES}),
+        ("Exponential(rate=1)", "logcdf(y, x)", {"x": np.exp(2 * SCORES)}),
+    ],
+)
+def test_common_cancellations_are_settled_in_floats(law, query, columns):
+    answer = sb.Model(f"y ~ {law}").query(query)
+    exec(sb.code(answer, arguments=columns), namespace := {})
+    namespace["sb_precise"] = None
+    oracle, values = sb.Oracle(answer, columns), list(columns.values())
+    true = oracle(*values)
+    allowed = np.spacing(abs(true))
+    for place, name in enumerate(columns):
+        if name not in "nk":
+            allowed += abs(oracle(*values[:place], np.nextafter(values[place], 0), *values[place + 1 :]) - true)
+    assert np.all(abs(namespace["answer"](*values) - true) <= 32 * allowed)
+
+
+@pytest.mark.skipif(np.finfo(np.longdouble).nmant < 63, reason="long double is no wider than double")
+def test_mild_cancellation_is_settled_in_long_double():
+    exec(sb.code(sb.Model("y ~ Hypergeometric(N, K, n)").query("pdf(y, k)"), arguments=list("NKnk")), namespace := {})
+    namespace["sb_precise"] = None
+    true = [math.comb(40, k) * math.comb(60, 30 - k) / math.comb(100, 30) for k in range(5, 20)]
+    assert namespace["answer"](100, 40, 30, np.arange(5, 20)) == pytest.approx(true, rel=4e-15, abs=0)
+
+
+def test_a_quantile_beyond_the_floats_is_not_where_its_cdf_underflows(run):
+    assert not math.isfinite(run(sb.Model("y ~ StudentT(d)").query("quantile(y, p)"), "numpy", d=1.7e-3, p=0.003))

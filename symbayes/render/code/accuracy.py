@@ -22,10 +22,14 @@ _TAILS = ("GammaP", "GammaQ", "BetaI")
 _IN_RANGE = {
     **dict.fromkeys(("Pi", "Exp1", "EulerGamma"), 1),
     **dict.fromkeys(("sin", "cos", "tan", "tanh", "asin", "acos", "atan", "atan2", "asinh", "acosh", "atanh"), 2),
-    **dict.fromkeys(("cot", "erf", "loggamma"), 3),
-    **dict.fromkeys(("PhiInverse", "PhiInverse of log", "polygamma"), 6),
+    **dict.fromkeys(("cot", "erf", "loggamma", "digamma"), 3),
+    **dict.fromkeys(("PhiInverse", "PhiInverse of log", "polygamma"), 8),
 }
 _OTHERS = {**dict.fromkeys(("exp", "Expm1", "Pow", "sinh", "cosh"), 2), "gamma": 8, "factorial": 8}
+IN_LONG_DOUBLE = {
+    *("Pi", "Exp1", "EulerGamma", "exp", "Expm1", "Pow", "loggamma", "digamma", "log rising", "cot", "atan2"),
+    *(f"{inverse}{name}{kind}" for inverse in ("", "a") for name in ("sin", "cos", "tan") for kind in ("", "h")),
+}
 # SciPy's gamma tails stop their series after 2,000 terms, which is too few beyond this shape.
 LARGEST_GAMMA_SHAPE = 10**5
 
@@ -41,28 +45,32 @@ def own_error(value: Op, size: Op, language: str) -> tuple[float, Op, bool]:
         growth = multiply(number(2), op("Min", op("square", far), number(10**5)))
         absolute = op("flush") if language == "numpy" else ZERO
     elif kind == "loggamma" and language == "numpy":  # near its zeros
-        absolute = choose(op("integer", x), ZERO, number(2))
-    elif kind == "polygamma":
-        absolute = choose(op("==", value.args[0], ZERO), number(2), ZERO)
+        absolute = choose(op("integer", x), ZERO, number(3))
+    elif kind in ("digamma", "polygamma"):
+        absolute = number(2) if kind == "digamma" else ZERO
         growth = choose(op(">", x, ZERO), ZERO, INFINITY) if language == "numpy" else ZERO
+    elif kind in ("sinh", "cosh"):  # they are not put on the log scale, so an overflow must show
+        absolute = op("Abs", value) if language == "c" else ZERO
     elif kind == "factorial":  # which rounds x + 1
         growth = choose(op("integer", x), ZERO, multiply(number(6), op("Abs", x)))
     elif kind.endswith(("BesselI", "BesselK")) and language == "numpy":
-        # SciPy has its own routines for the orders 0 and 1 only.
-        growth, absolute = multiply(number(8), op("Abs", value.args[0])), op("flush")
-        growth = plus(
-            growth, ZERO if value.args[0] in (ZERO, ONE) else number(200), ZERO if "scaled" in kind else op("Abs", x)
-        )
-    elif kind in ("FaddeevaRe", "FaddeevaIm", "HurwitzZeta") and language == "numpy":
-        growth = number(200)
+        order = value.args[0]
+        # At a fractional order K loses three digits below 2.
+        fixed = number(4 if order in (ZERO, ONE) else 40)
+        if kind.endswith("K"):
+            fixed = choose(op("And", op("<=", x, number(2)), op("Not", op("integer", order))), number(3000), fixed)
+        growth, absolute = plus(fixed, _times(4, _size(order)), ZERO if "scaled" in kind else _size(x)), op("flush")
+    elif language == "numpy":
+        growth = number({"FaddeevaRe": 200, "FaddeevaIm": 4000, "HurwitzZeta": 12}.get(kind, 0))
     absolute = plus(absolute, ZERO if growth is ZERO else multiply(growth, size))
-    return _IN_RANGE.get(kind) or _OTHERS.get(kind, 6), absolute, kind not in _IN_RANGE
+    return _IN_RANGE.get(kind) or _OTHERS.get(kind, 7), absolute, kind not in _IN_RANGE
 
 
 def tail_error(value: Op, shares: Iterable[Op], language: str) -> Op | None:
     """Of a gamma or beta tail, or its log, given the relative errors of its arguments. None for other functions.
 
-    The lesser tail changes, for a relative change in any argument, by about its size times `steepness`.
+    The lesser tail changes, for a relative change in any argument, by about its size times the sum of its log,
+    the distance from the mean and the root of the shape.
     """
     kind = value.kind.removeprefix("log ")
     if kind not in _TAILS:
@@ -79,27 +87,33 @@ def tail_error(value: Op, shares: Iterable[Op], language: str) -> Op | None:
     else:
         lesser = op("Min", ONE, op("Abs", value))
         depth = op("Max", op("size", value), op("Abs", op("log", add(lesser, number(2**-1000)))))
-    steepness = add(ONE, depth, op("size", distance), op("sqrt", shape))
-    error = multiply(steepness, plus(number(2), *shares))
+    distance, share = _size(distance), plus(*shares)
+    error = ZERO if share is ZERO else multiply(add(ONE, depth, distance, op("sqrt", shape)), share)
+    error = add(error, _times(3, depth), _times(6, distance), number(30))
     if language == "c":  # its continued fraction cancels at a large beta shape, and 1 − tail at a tiny shape
-        error = multiply(
-            add(error, _times(4, add(a, b)) if kind == "BetaI" else ZERO, number(30)), add(ONE, op("share", ONE, shape))
+        error = add(error, _times(4, add(a, b) if kind == "BetaI" else op("sqrt", shape)))
+        error = multiply(error, add(ONE, op("share", ONE, shape)))
+    elif language == "numpy" and kind == "BetaI":
+        error = add(error, _times(6, op("Min", shape, number(100))))
+    elif language == "numpy":
+        # SciPy's methods meet badly just above 1, and far from the mean it subtracts a log of a gamma function.
+        is_poor = op("And", op("<", shape, number(1.5)), op("<", _size(subtract(x, number(1.5))), number(0.5)))
+        error = add(error, choose(is_poor, op("share", number(200), op("square", x)), ZERO))
+        is_far = op(">", distance, _times(0.39, shape))
+        near = _times(2, op("Min", shape, number(20)))
+        is_cut = op(
+            "And",
+            op(">", shape, number(LARGEST_GAMMA_SHAPE)),
+            op("<", x, subtract(shape, _times(4, op("sqrt", shape)))),
         )
-    error = multiply(lesser, error)
-    if language == "numpy":
-        error = add(error, op("flush"))
-        if kind != "BetaI":
-            is_cut = op(
-                "And",
-                op(">", shape, number(LARGEST_GAMMA_SHAPE)),
-                op("<", distance, multiply(number(-4), op("sqrt", shape))),
-            )
-            error = choose(op("And", is_cut, op(">", x, multiply(shape, number(0.9)))), INFINITY, error)
-    return error
+        error = add(
+            error, choose(is_far, _times(4, multiply(shape, _size(op("log", x)))), choose(is_cut, INFINITY, near))
+        )
+    return add(multiply(lesser, error), op("flush") if language == "numpy" else ZERO)
 
 
-# The functions that sums of log-gammas are regrouped into. Each takes the size of its value and its arguments, and gives
-# its own error and a bound on its slope in each argument.
+# The functions that sums of log-gammas are regrouped into. Each takes the size of its value and its arguments,
+# and gives its own error and a bound on its slope in each argument.
 Errors = tuple[Op, list[Op]]
 
 
@@ -133,7 +147,7 @@ def _rising(size: Op, x: Op, step: Op) -> Errors:
 
 def _gamma_density(size: Op, shape: Op, x: Op) -> Errors:
     gap = _size(subtract(subtract(shape, ONE), x))
-    own = add(_times(3, size), _times(4, gap), _times(8, op("Min", _size(subtract(shape, ONE)), ONE)))
+    own = add(_times(3, size), _times(4, gap), choose(op("==", shape, ONE), ZERO, number(8)))
     return own, [_digamma_gap(x, shape), choose(op("==", x, ZERO), ONE, op("share", gap, _size(x)))]
 
 

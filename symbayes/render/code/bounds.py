@@ -9,9 +9,10 @@ from typing import Any, NamedTuple
 
 from sympy import Dummy
 
-from symbayes.render.code.accuracy import REGROUPED, own_error, tail_error
+from symbayes.render.code.accuracy import IN_LONG_DOUBLE, REGROUPED, own_error, tail_error
 from symbayes.render.code.operations import (
     INFINITY,
+    MINUS_ONE,
     ONE,
     TRUE,
     ZERO,
@@ -49,6 +50,7 @@ _EXACT = {
         "middle",
     ),
 }
+_COARSE = op("coarseness")
 _COPIES = {"negative", "Abs", "entry", "member", "transpose", "sized", "diagonal", "matrix"}
 
 
@@ -128,7 +130,7 @@ class Bounds:
         """Allows for underflow, and lets an overflow show in the bound."""
         if self.language == "mpmath" or x.degree <= SAFE_DEGREE or (self.language == "c" and not arguments):
             return x
-        spill = op("spill", x.value, *(arguments or [ZERO])[-1:])
+        spill = op("spill", *arguments[-1:] if self.language == "c" else ())
         return Bounded(x.value, 0, plus(self.error(x), spill), x.doubt, SAFE_DEGREE, x.exact)
 
     # Leaves and arithmetic.
@@ -235,7 +237,22 @@ class Bounds:
     _Min = _Max
 
     def _function(self, node: Op, *parts: Bounded) -> Bounded:
-        """The library's own error, and the change when each argument moves by a multiple of its error."""
+        """NumPy code may run in long double, but most special functions then still work in float64."""
+        if node.kind in (*_EXACT, *_COPIES, *IN_LONG_DOUBLE) or self.language != "numpy" or self.holds_matrices:
+            return self._library(node, *parts)
+        result = self._library(node, *map(self._narrowed, parts))
+        return Bounded(result.value, 0, multiply(_COARSE, self.error(result)), degree=result.degree)
+
+    def _narrowed(self, x: Bounded) -> Bounded:
+        if x.is_exact:
+            return x if x.value.kind == "number" else x._replace(value=op("float64", x.value))
+        is_close = x.relative <= 1 and x.absolute is ZERO
+        rest = ZERO if is_close else plus(op("share", self.error(x), _COARSE), op("spill"))
+        value = op("float64", x.value)
+        return Bounded(value, 1, rest, ZERO, x.degree, both(x.exact, op("==", value, x.value)))
+
+    def _library(self, node: Op, *parts: Bounded) -> Bounded:
+        """The function's own error, and the change when each argument moves by a multiple of its error."""
         arguments = [part.value for part in parts]
         value = op(node.kind, *arguments, detail=node.detail)
         if node.kind in _EXACT:
@@ -246,7 +263,7 @@ class Bounds:
             errors = [plus(self.error(part), self.size(part.value)) for part in parts]
             return Bounded(value, 0, rule(self, value, *zip(arguments, errors, strict=True)))
         if (absolute := tail_error(value, map(self._share, parts), self.language)) is not None:
-            return self._ranged(Bounded(value, 2, absolute, degree=SAFE_DEGREE + 1), ZERO)
+            return self._ranged(Bounded(value, 12, absolute, degree=SAFE_DEGREE + 1), ZERO)
         if node.kind in REGROUPED:
             own, slopes = REGROUPED[node.kind](self.size(value), *arguments)
             carried = (
@@ -304,9 +321,7 @@ class Bounds:
         value, doubt = choose(test.value, x.value, y.value), plus(test.doubt, choose(test.value, x.doubt, y.doubt))
         exact = both(x.exactness, y.exactness) and choose(test.value, x.exactness, y.exactness)  # type: ignore[arg-type]
         absolute = choose(test.value, x.absolute, y.absolute)
-        if self.language == "numpy" and any(
-            side.value.kind == "number" and not side.value.detail.is_finite for side in (x, y)
-        ):
+        if self.language == "numpy" and _has_infinite_case(value):
             return Bounded(value, 0, choose(test.value, self.error(x), self.error(y)), doubt, max(x.degree, y.degree))
         return Bounded(value, max(x.relative, y.relative), absolute, doubt, max(x.degree, y.degree), exact)
 
@@ -373,8 +388,9 @@ class Bounds:
         return Bounded(value, 0, error)
 
     def _root(self, node: Op) -> Bounded:
-        """By bisection. The error is that of the function at the root, over the lesser of its slopes on each side."""
+        """By bisection. The error is that of the function over its slope, on the worse side of the root."""
         x = node.args[0]
+        self._done[x] = Bounded(x, degree=SAFE_DEGREE)
         rise, lower, upper = map(self, node.args[1:])
         low, high, failed = op("name", detail=Dummy()), op("name", detail=Dummy()), op("not a number")
         up, down = op(">=", rise.value, ZERO), op("<", rise.value, ZERO)
@@ -390,20 +406,22 @@ class Bounds:
             return fold(op("name", detail=Dummy()), ONE, ZERO, formula, [(x, point, x)])
 
         def error_within(reach: Op, otherwise: Op) -> Op:
-            step = multiply(reach, number(2**-20))
-            above = choose(op("<", add(root, step), upper.value), at(add(root, step), rise.value), INFINITY)
-            below = choose(
-                op(">", subtract(root, step), lower.value), negative(at(subtract(root, step), rise.value)), INFINITY
-            )
-            least, noise = op("Min", above, below), at(root, plus(self.error(rise), rise.doubt))
-            is_clear = op(">", least, multiply(number(4), op("roundoff"), noise))
-            return choose(is_clear, multiply(step, op("spread", noise, least)), otherwise)
+            step, errors = multiply(reach, number(2**-20)), []
+            for side, test, end in (ONE, "<", upper), (MINUS_ONE, ">", lower):
+                point = add(root, multiply(side, step))
+                height, noise = at(point, multiply(side, rise.value)), at(point, plus(self.error(rise), rise.doubt))
+                is_clear = op(">", height, multiply(number(32), op("roundoff"), noise))
+                error = choose(is_clear, multiply(step, op("spread", noise, height)), INFINITY)
+                errors.append(choose(op(test, point, end.value), error, ZERO))
+            error = op("Max", *errors)
+            return choose(op("<", error, INFINITY), error, otherwise)
 
         size = op("Abs", root)
         near_zero = choose(op("<", size, number(2**-30)), error_within(ONE, INFINITY), INFINITY)
-        return Bounded(
-            root, 2 + max(lower.relative, upper.relative), error_within(size, near_zero), plus(lower.doubt, upper.doubt)
-        )
+        error = error_within(size, near_zero)
+        if self.language == "numpy":  # its bisection is in float64
+            error = plus(error, multiply(_COARSE, size))
+        return Bounded(root, 2 + max(lower.relative, upper.relative), error, plus(lower.doubt, upper.doubt))
 
     # Matrices. The error of one is a single number, which bounds the norm of the errors of its entries.
 
@@ -476,6 +494,10 @@ def _short(x: Op) -> Op | None:
     if x.kind == "number":
         return TRUE if x.detail.is_Rational and abs(x.detail.p) < 1 << 24 else None
     return op("short", x)
+
+
+def _has_infinite_case(x: Op) -> bool:
+    return any(map(_has_infinite_case, x.args[1:])) if x.kind == "if" else x.kind == "number" and not x.detail.is_finite
 
 
 def _has_power(x: Op) -> bool:

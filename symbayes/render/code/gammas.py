@@ -87,7 +87,7 @@ class GammaLowering(Lowering):
             terms.others.append((weight, node))
 
     def _base_for(self, shape: Expr, terms: Terms) -> tuple[Expr, dict[Expr, Expr]]:
-        """The product of the bases that are raised to about ±shape, and the exponents left after its power shape − 1."""
+        """The product of the bases raised to about ±shape, and the exponents left after its power shape − 1."""
         found = {
             base: (sign, rest)
             for base, exponent in terms.powers.items()

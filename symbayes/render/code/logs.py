@@ -37,13 +37,14 @@ class LogLowering(GammaLowering):
         self._extreme: dict[Basic, bool] = {}
 
     def lowered(self, node: Basic) -> Op:
-        if (
-            isinstance(node, sympy.log)
-            and self.is_extreme(x := node.args[0])
-            and not isinstance(-with_expm1(x), special.Expm1)
-        ):
-            factor, exponent = self.scaled(x)
-            return self.regrouped(add(_log(factor), exponent))
+        if isinstance(node, sympy.log) and self.is_extreme(x := with_expm1(node.args[0])):
+            if isinstance(x, sympy.Piecewise):
+                return self.branches(x, lambda value: self(sympy.log(value, evaluate=value.is_Number)))
+            # 1 − y is at most 1 where y has a minus sign, and then log1p keeps more digits.
+            is_near_one = x.as_coeff_Add()[0] == 1 and (x - 1).as_coeff_Mul()[0] < 0
+            if not is_near_one and not isinstance(-x, special.Expm1):
+                factor, exponent = self.scaled(x)
+                return self.regrouped(add(_log(factor), exponent))
         if isinstance(node, special.PhiInverse) and self.is_extreme(node.args[0]):
             logged = self(sympy.log(node.args[0], evaluate=False))
             return choose(op("<", logged, number(-100)), op("PhiInverse of log", logged), self.translate(node))

@@ -207,8 +207,13 @@ class Lowering:
         if x.is_Add and x.as_coeff_Add()[0] == 1:
             return op("Log1p", self(x - 1))
         if isinstance(-x, special.Expm1):
-            return op("either", plain, op("Log1p", negative(op("exp", self((-x).args[0])))))
+            forms = plain, op("Log1p", negative(op("exp", self((-x).args[0]))))
+            return op("either", *forms, *forms)
         return plain
+
+    @translate.register(sympy.polygamma)
+    def _polygamma(self, node: Expr) -> Op:
+        return op("digamma", self(node.args[1])) if node.args[0] == 0 else op("polygamma", *map(self, node.args))
 
     @translate.register(sympy.Mod)
     def _remainder(self, node: Basic) -> Op:

@@ -19,7 +19,7 @@ _NEVER_NEGATIVE = {
     "GammaQ",
     "BetaI",
 }
-_KEEP_THE_SIGN = {"entry", "Log1p", "Expm1", "floor", "ceiling", "pivot"}
+_KEEP_THE_SIGN = {"entry", "Log1p", "Expm1", "floor", "ceiling", "pivot", "float64"}
 
 
 class Signs:

@@ -167,8 +167,10 @@ def _python_functions(function: Function, name: str) -> list[str]:
     parameters = list(function.parameters.values())
     listed = ", ".join(each.identifier for each in parameters)
 
-    def defined(suffix: str, *lines: str) -> str:
-        return "\n".join([f"def {name}{suffix}({listed}):", *lines])
+    def defined(suffix: str, *lines: str, more: tuple[str, ...] = ()) -> str:
+        return "\n".join(
+            [f"def {name}{suffix}({', '.join([*(each.identifier for each in parameters), *more])}):", *lines]
+        )
 
     def as_matrices(maker: str) -> list[str]:
         return [f"    {each.identifier} = {maker}({each.identifier})" for each in parameters if each.is_matrix]
@@ -181,10 +183,11 @@ def _python_functions(function: Function, name: str) -> list[str]:
         lines = [*as_matrices("sb_matrix"), *function.formula("numpy", function.entries)]
         if any("len(shape)" in line for line in lines):
             lines.insert(0, f"    shape = np.broadcast_shapes({', '.join(f'{x}.shape' for x in function.scalars)})")
-        floats = [defined("_in_floats", *lines)]
+        floats = [defined("_in_floats", *lines, more=("real=np.float64",))]
         places = [place for place, each in enumerate(parameters) if each.identifier in function.scalars]
         driver = "sb_refined_matrices" if function.holds_matrices else "sb_refined"
-        call = f"{driver}({name}_in_floats, {name}_in_mpmath, [{listed}], scalars={places})"
+        outputs = f", outputs={len(function.entries)}" * (len(function.entries) > 1 and not function.holds_matrices)
+        call = f"{driver}({name}_in_floats, {name}_in_mpmath, [{listed}], scalars={places}{outputs})"
     serial = count()
 
     def packed(entry: Basic) -> str:

@@ -4,12 +4,15 @@ import math
 from collections import Counter
 from collections.abc import Hashable, Iterable, Iterator
 from contextlib import contextmanager
+from fractions import Fraction
 from itertools import count
 from typing import Any
 
+import numpy as np
 from sympy import Dummy, S
 
 from symbayes.errors import UnsupportedError
+from symbayes.render.code.accuracy import IN_LONG_DOUBLE
 from symbayes.render.code.functions import FUNCTIONS
 from symbayes.render.code.lowering import refusal
 from symbayes.render.code.operations import (
@@ -33,6 +36,7 @@ _STARTS = dict(zip(LOOPS, (ZERO, ZERO, ONE, negative(INFINITY), INFINITY, TRUE),
 _STEPS = dict(zip(LOOPS, ("add", "add", "multiply", "Max", "Min", "And"), strict=True))
 _UFUNCS = dict(zip(LOOPS, ("add", "add", "multiply", "maximum", "minimum", "logical_and"), strict=True))
 _PRODUCTS = ("multiply", "divide", "share", "divide by positive", "square", "spread")
+_ROUNDING = {*_PRODUCTS, *IN_LONG_DOUBLE, "add", "sqrt", "log", "Log1p"}
 
 
 def grouped(text: str) -> str:
@@ -55,6 +59,7 @@ class Writer:
     def __init__(self, roots: Iterable[Op], names: dict[Hashable, str]) -> None:
         self.lines: list[str] = []
         self._known: dict[Op, str] = {op("name", detail=symbol): name for symbol, name in names.items()}
+        self._inputs = set(self._known)
         self._serial, self._depth = count(1), 1
         self._uses: Counter[Op] = Counter()
         pending = list(roots)
@@ -94,8 +99,6 @@ class Writer:
     def _text(self, node: Op) -> str:
         if node.kind in LOOPS:
             return self.loop(node)
-        if node.kind == "spill" and self.language == "numpy":
-            return self.call(node.kind, [])
         if (method := getattr(self, f"_{node.kind}_text", None)) is not None:
             return method(node)
         return self.call(node.kind, [self.value(argument) for argument in node.args])
@@ -278,11 +281,20 @@ class NumpyWriter(Writer):
         slots = [f"z{place}" for place in range(len(texts))]
         return f"sb_mpmath(lambda {', '.join(slots)}: {translation.mpmath.format(*slots)}, {', '.join(texts)})"
 
+    def _number_text(self, node: Op) -> str:
+        value = node.detail
+        if not value.is_Rational or float(value) in (math.inf, -math.inf) or S(Fraction(float(value))) == value:
+            return super()._number_text(node)
+        return f"real({value.p}) / {value.q}" if max(abs(value.p), value.q) < 1e15 else f'real("{value.evalf(22)}")'
+
     def _data_text(self, node: Op) -> str:
-        return f"np.array({str(node.detail.array.astype(float).tolist()).replace('inf', self.infinity)})"
+        array = node.detail.array
+        if array.dtype == object:
+            array = np.vectorize(lambda entry: str(as_number(entry).evalf(22)).replace("oo", "inf"))(array)
+        return f"np.array({array.tolist()}, dtype=real)"
 
     def _length_text(self, node: Op) -> str:
-        return f"np.float64({self.value(node.args[0])}.shape[{node.detail - 1}])"
+        return f"real({self.value(node.args[0])}.shape[{node.detail - 1}])"
 
 
 class ArrayWriter(NumpyWriter):
@@ -300,6 +312,19 @@ class ArrayWriter(NumpyWriter):
         with super().scope(bound):
             yield
         self._plates = outer
+
+    def _text(self, node: Op) -> str:
+        """Whatever rounds is given an operand of the type `real`, which is float64 or long double."""
+        is_nudge = node.kind == "nudged" and node.args[0].kind != "float64"
+        operands = node.args[:1] if is_nudge else node.args if node.kind in _ROUNDING else ()
+        if operands and not any(map(self._is_real, operands[:2])):
+            node = op(node.kind, op("real", node.args[0]), *node.args[1:])
+        return super()._text(node)
+
+    def _is_real(self, node: Op) -> bool:
+        if node.kind in ("negative", "Abs", "size", "Max", "Min", "floor", "ceiling", "if"):
+            return any(map(self._is_real, node.args[node.kind == "if" :]))
+        return node.kind in (*_ROUNDING, "real", "entry", "length", "sum", "nudged") or node in self._inputs
 
     def _undefined_text(self, node: Op) -> str:
         return "np.nan"
@@ -336,7 +361,7 @@ class ArrayWriter(NumpyWriter):
         self._plates[plate] = counts, known
         start = self.value(_STARTS[node.kind])
         if node.kind == "sum":
-            return self.define(f"sb_sum(np.where({counts}, {terms}, 0.0))")
+            return self.define(f"sb_sum(np.where({counts}, {terms}, real(0)))")
         return self.define(
             f"np.{_UFUNCS[node.kind]}.reduce(np.where({counts}, {terms}, {start}), axis=0, initial={start})"
         )

@@ -49,7 +49,8 @@ static long double sb_log_gamma_density(long double shape, long double x) {
 static long double sb_log_trials(long double a, long double b, long double x, long double y, long double extra) {
     long double k = a - 1, j = b - 1, n = k + j, low = fminl(a, b), high = fmaxl(a, b);
     if (low < 2) {
-        long double powers = (k ? k * (x < y ? logl(x) : log1pl(-y)) : 0) + (j ? j * (x < y ? log1pl(-x) : logl(y)) : 0);
+        long double powers = k ? k * (x < y ? logl(x) : log1pl(-y)) : 0;
+        powers += j ? j * (x < y ? log1pl(-x) : logl(y)) : 0;
         return powers + (low == 1 ? extra * logl(high) : sb_log_rising(high, low + (extra - 1)) - lgammal(low));
     }
     long double front = logl(n / k / j * (extra ? (n + 1) * (n + 1) : 1)) / 2 - 0.91893853320467274178L;
@@ -152,11 +153,6 @@ static long double sb_lost(long double x, long double y) {
 static long double sb_size(long double x) { return isinf(x) ? 0 : fabsl(x); }
 
 static long double sb_spread(long double error, long double divisor) { return error ? error / fabsl(divisor) : 0; }
-
-/* The error of a function's value that may have overflowed or underflowed. */
-static long double sb_spill(long double value, long double argument) {
-    return isinf(argument) ? 0 : isinf(value) && argument != 0 ? INFINITY : LDBL_MIN;
-}
 
 /* Towards 0, by 64 times the error: the change in a function then shows above its own rounding. */
 static long double sb_nudged(long double x, long double error) { return x - copysignl(32 * LDBL_EPSILON * error, x); }

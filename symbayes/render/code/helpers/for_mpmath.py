@@ -63,8 +63,14 @@ def mp_zeta(s, a):
 def mp_phi_inverse(p):
     if p <= 0 or p >= 1:
         return {0: -mp.inf, 1: mp.inf}.get(p, mp.nan)
-    with mp.extraprec(10 - mp.mag(p)):
-        return mp.sqrt(2) * mp.erfinv(2 * p - 1)
+    if p > 1e-9:
+        with mp.extraprec(40):
+            return mp.sqrt(2) * mp.erfinv(2 * p - 1)
+    z = -mp.sqrt(-2 * mp.log(p))
+    with mp.extraprec(10 + 2 * mp.mag(z)):
+        for _ in range(4 + mp.mp.prec.bit_length()):  # Newton's method on the log of the tail
+            z -= mp.log((tail := mp.ncdf(z)) / p) * tail / mp.npdf(z)
+    return z
 
 def mp_faddeeva(x, y):
     with mp.extraprec(4 * max(0, mp.mag(mp.mpc(x, y)), -mp.mag(y))):

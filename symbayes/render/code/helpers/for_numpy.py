@@ -45,28 +45,57 @@ def sb_gamma_sign(x):
 def sb_power_sign(x, power):
     return np.where(x < 0, np.power(-1.0, power), 1.0) if np.any(x < 0) else 1.0
 
+def sb_coarseness(real):
+    # How much finer than float64 this type is taken to be. Long double has 11 more bits on x86; 3 are kept in hand.
+    return 256.0 if np.finfo(real).nmant >= 63 else 1.0
+
+def sb_start(x):
+    # Where the asymptotic series below reach the precision of x.
+    return 8 if np.result_type(x) == float else 20
+
 def sb_stirling(x):
-    # log(x!) less Stirling's formula, for x >= 1: by recurrence up to 8, then the asymptotic series.
-    x = np.array(x, dtype=float)
+    # log(x!) less Stirling's formula, for x >= 1: by recurrence, then the asymptotic series.
+    x = np.array(x)
     total = np.zeros_like(x)
-    while np.any(is_small := (x < 8) & (x >= 1)):
+    while np.any(is_small := (x < sb_start(x)) & (x >= 1)):
         total[is_small] += (x[is_small] + 0.5) * np.log1p(1 / x[is_small]) - 1
         x[is_small] += 1
-    series = (43867 / 244188, -3617 / 122400, 1 / 156, -691 / 360360, 1 / 1188, -1 / 1680, 1 / 1260, -1 / 360, 1 / 12)
-    return total + np.polyval(series, 1 / (x * x)) / x
+    t, series = 1 / (x * x), 43867 / 20349
+    for coefficient in -3617 / 10200, 1 / 13, -691 / 30030, 1 / 99, -1 / 140, 1 / 105, -1 / 30, 1:
+        series = series * t + coefficient
+    return total + series / (12 * x)
 
 def sb_deviance(k, mean):
     gap = k - mean
     return k * np.where(k < mean / 2, np.log(k / mean), np.log1p(gap / mean)) - gap
 
 def sb_log_rising(x, step):
-    # log(gamma(x + step) / gamma(x)), from Stirling's formula at x + 8.
-    low, span = np.minimum(x, x + step), np.abs(step)
-    start, end = low + 8, low + 8 + span
-    value = (start - 0.5) * np.log1p(span / start) - span + (sb_stirling(end) - sb_stirling(start))
-    value = span * np.log(end) + (value - sum(np.log1p(span / (low + k)) for k in range(7, -1, -1)))
-    value = np.where(step < 0, -value, value)
-    return value if np.all(low > 0) else np.where(low > 0, value, sc.gammaln(x + step) - sc.gammaln(x))
+    # log(gamma(x + step) / gamma(x)), from Stirling's formula. Large arguments skip nothing.
+    low, span = np.broadcast_arrays(np.minimum(x, x + step), np.abs(step) + 0 * x)
+    start, skipped = np.array(low), np.zeros_like(low)
+    while np.any(is_small := (start < sb_start(start)) & (start > 0)):
+        skipped[is_small] += np.log1p(span[is_small] / start[is_small])
+        start[is_small] += 1
+    value = (start - 0.5) * np.log1p(span / start) - span + (sb_stirling(start + span) - sb_stirling(start))
+    value = np.sign(step) * (span * np.log(start + span) + (value - skipped))
+    if np.all(low > 0):
+        return value
+    return np.where(low > 0, value, sc.gammaln(np.float64(x + step)) - sc.gammaln(np.float64(x)))
+
+def sb_log_gamma(x):
+    if np.result_type(x) == float:
+        return sc.gammaln(x)
+    z = np.where(x < 1, x + 1, x)
+    value = (z - 0.5) * np.log(z) - z + np.log(2 * np.arccos(z.dtype.type(-1))) / 2 + sb_stirling(z)
+    return np.where((x == 1) | (x == 2), 0, np.where(x < 1, value - np.log(x), value))
+
+def sb_digamma(x):
+    if np.result_type(x) == float:
+        return sc.digamma(x)
+    z = x + 20
+    t = 1 / (z * z)
+    series = 1 - t * (1 / 10 - t * (1 / 21 - t * (1 / 20 - t * (1 / 11 - t * (691 / 2730 - t)))))
+    return np.log(z) - 1 / (2 * z) - t * series / 12 - sum(1 / (x + k) for k in range(19, -1, -1))
 
 def sb_log_gamma_density(shape, x):
     # log(x**(shape - 1) * exp(-x) / gamma(shape)), in Loader's saddle-point form.
@@ -78,13 +107,15 @@ def sb_log_trials(a, b, x, y, extra):
     # log(x**(a - 1) * y**(b - 1) * gamma(a + b - 1 + extra) / gamma(a) / gamma(b)) for y = 1 - x, in Loader's form.
     k, j = a - 1, b - 1
     n = k + j
-    value = np.log(n / k / j / (2 * np.pi) * (n + 1) ** (2 * extra)) / 2 - (sb_deviance(k, n * x) + sb_deviance(j, n * y))
-    value = np.array(value + (sb_stirling(n) - sb_stirling(k) - sb_stirling(j)))
+    front = np.log(n / k / j / (2 * np.pi) * (n + 1) ** (2 * extra)) / 2
+    front = front + (sb_stirling(n) - sb_stirling(k) - sb_stirling(j))
+    value = np.array(front - (sb_deviance(k, n * x) + sb_deviance(j, n * y)))
     if np.any(few := np.broadcast_to(np.minimum(k, j) < 1, value.shape)):
         a, b, x, y = (np.broadcast_to(each, value.shape)[few] for each in (a, b, x, y))
-        powers = np.where(x < y, sc.xlogy(a - 1, x) + sc.xlog1py(b - 1, -x), sc.xlog1py(a - 1, -y) + sc.xlogy(b - 1, y))
-        low, high = np.minimum(a, b), np.maximum(a, b)
-        value[few] = powers + np.where(low == 1, extra * np.log(high), sb_log_rising(high, low + (extra - 1)) - sc.gammaln(low))
+        k, j, low, high = a - 1, b - 1, np.minimum(a, b), np.maximum(a, b)
+        powers = np.where(x < y, sc.xlogy(k, x) + sc.xlog1py(j, -x), sc.xlog1py(k, -y) + sc.xlogy(j, y))
+        front = sb_log_rising(high, low + (extra - 1)) - sc.gammaln(low)
+        value[few] = powers + np.where(low == 1, extra * np.log(high), front)
     return value
 
 def sb_gamma_upper(a, x):
@@ -112,6 +143,7 @@ def sb_log_beta_tail(a, b, x, y):
 
 def sb_middle(lower, upper):
     # As many floats lie below it as above, so 64 halvings reach any one. It creeps up on a far end, which may overflow.
+    lower, upper = np.float64(lower), np.float64(upper)
     near, far = np.minimum(np.abs(lower), np.abs(upper)), np.maximum(np.abs(lower), np.abs(upper))
     middle = (far.view(np.int64) - (far.view(np.int64) - near.view(np.int64)) // 2).view(np.float64)
     middle = np.minimum(middle, near * near + 2)
@@ -153,14 +185,15 @@ def sb_sum(terms):
 
 def sb_nudged(x, error):
     # Towards 0, by 32 times the error: the change in a function then shows above its own rounding.
-    return x - np.copysign(error * 2.0**-48, x)
+    return x - np.copysign(16 * np.finfo(np.result_type(x)).eps * error, x).astype(np.result_type(x))
 
 def sb_change(moved, value):
-    return np.abs(moved - value) * 2.0**48
+    return np.abs(moved - value) / (16 * np.finfo(np.result_type(value)).eps)
 
 def sb_doubt(x, y, error):
     # Infinite where rounding may have changed the order of x and y.
-    return np.where((np.abs(x - y) >= error * 2.0**-52) | ((x == y) & (error == 0)), 0.0, np.inf)
+    unit = 2.0**-52 / sb_coarseness(np.result_type(x, y))
+    return np.where((np.abs(x - y) >= error * unit) | ((x == y) & (error == 0)), 0.0, np.inf)
 
 def sb_is_ordinary(x):
     # A product of ten such numbers stays within the range of floats.
@@ -173,46 +206,49 @@ def sb_precise(formula, point):
     return [np.array(x.tolist() if isinstance(x, mp.matrix) else x, dtype=float) for x in values]
 
 @np.errstate(all="ignore")
-def sb_refined(in_floats, in_mpmath, arguments, scalars):
-    # Float64 results are kept where their error is within 32 times what rounding the inputs and the result causes.
+def sb_refined(in_floats, in_mpmath, arguments, scalars, outputs=1):
+    # A result is kept where its error is within 32 times what rounding the inputs and the result causes.
+    # The other points are computed again: in long double, and failing that in mpmath.
     arguments = [np.asarray(x, dtype=float) for x in arguments]
     shape = np.broadcast_shapes(*(arguments[k].shape for k in scalars))
-    def attempt(point, shape):
-        legal, *parts = in_floats(*point)
-        values, errors = (np.array([np.broadcast_to(x, shape).ravel() for x in part]) for part in parts)
-        return values, errors if np.all(legal) else np.where(np.broadcast_to(legal, shape).ravel(), errors, np.inf)
+    def attempt(point, shape, real=np.float64):
+        try:
+            legal, *parts = in_floats(*(np.asarray(x, dtype=real) for x in point), real)
+        except ValueError:
+            legal, parts = False, [[np.nan] * outputs] * 2
+        values, errors = (np.array([np.broadcast_to(x, shape).ravel() for x in part], dtype=float) for part in parts)
+        if not np.all(legal):
+            values[:, ~np.broadcast_to(legal, shape).ravel()] = np.nan
+        return values, errors
     def picked(places):
         return [np.broadcast_to(x, shape).flat[places] if k in scalars else x for k, x in enumerate(arguments)]
     def unsettled(errors, scale):
         return ~np.all(errors < 32 * scale + 2.0**-965, axis=0)
-    try:
-        values, errors = attempt(arguments, shape)
-    except ValueError:
-        rows = [sb_precise(in_mpmath, picked(place)) for place in range(int(np.prod(shape)))]
-        sb_require(len(rows), "there are no points")
-        return [column.reshape(shape)[()] for column in np.array(rows).T]
+    values, errors = attempt(arguments, shape)
+    extreme = np.zeros(shape, dtype=bool)
     for k, x in enumerate(arguments):
-        if not np.all(ordinary := sb_is_ordinary(x)):
-            errors = np.where(np.broadcast_to(ordinary, shape).ravel() if k in scalars else False, errors, np.inf)
-    places = np.flatnonzero(unsettled(errors, np.abs(values)))
-    scale = np.abs(values[:, places])
-    for k in scalars:
+        extreme |= ~(sb_is_ordinary(x) if k in scalars else np.all(sb_is_ordinary(x)))
+    places = np.flatnonzero(unsettled(errors, np.abs(values)) & ~extreme.ravel())
+    scale = np.zeros((len(values), len(places)))
+    for k in range(len(arguments)):
         if not len(places):
             break
         point, slopes = picked(places), []
+        x = point[k]
+        change = x if k in scalars else np.copysign(x, x * x.size - x.sum())  # data move apart
         for step in (2.0**-30, -(2.0**-30)):
-            try:
-                moved, _ = attempt([*point[:k], point[k] * (1 + step), *point[k + 1 :]], places.shape)
-            except ValueError:
-                moved = np.nan
+            moved, _ = attempt([*point[:k], x + step * change, *point[k + 1 :]], places.shape)
             slopes.append((moved - values[:, places]) / step)
         # A slope counts where both sides agree on it, which they do not at a jump, a kink or an edge.
         least = np.minimum(*np.abs(slopes))
         scale += np.where(np.abs(slopes[0] - slopes[1]) < least, np.fmax(least - errors[:, places] * 2.0**-22, 0), 0)
-        left = unsettled(errors[:, places], scale)
+        left = unsettled(errors[:, places], scale + np.abs(values[:, places]))
         places, scale = places[left], scale[:, left]
+    if len(places) and (gain := sb_coarseness(np.longdouble)) > 1:
+        values[:, places], errors = attempt(picked(places), places.shape, np.longdouble)
+        places = places[unsettled(errors / gain, scale + np.abs(values[:, places]))]
     known = {}
-    for place in places:
+    for place in [*places, *np.flatnonzero(extreme)]:
         point = picked(place)
         if (key := tuple(point[k] for k in scalars)) not in known:
             known[key] = sb_precise(in_mpmath, point)
