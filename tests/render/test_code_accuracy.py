@@ -7,6 +7,7 @@ import mpmath
 import numpy as np
 import pytest
 import sympy
+from scipy import stats
 
 import symbayes as sb
 
@@ -179,3 +180,17 @@ def test_mild_cancellation_is_settled_in_long_double():
 
 def test_a_quantile_beyond_the_floats_is_not_where_its_cdf_underflows(run):
     assert not math.isfinite(run(sb.Model("y ~ StudentT(d)").query("quantile(y, p)"), "numpy", d=1.7e-3, p=0.003))
+
+
+def test_a_large_regression_stays_in_floats_until_it_is_ill_conditioned():
+    model = sb.Model(
+        "matrix X[n, p]; b ~ MvNormal(zeros(p), cov=10 * I(p)); y ~ MvNormal(X @ b, cov=s * I(n)); observe y"
+    )
+    exec(sb.code(model.query("log_evidence()"), arguments=["X", "s", "y"]), namespace := {})
+    namespace["sb_precise"] = lambda *_: [math.nan]
+    random = np.random.default_rng(0)
+    X = random.normal(1, size=(200, 10))
+    y = X @ random.normal(size=10) + random.normal(size=200)
+    true = stats.multivariate_normal(cov=np.eye(200) + 10 * X @ X.T).logpdf(y)
+    assert namespace["answer"](X, 1, y) == pytest.approx(true, rel=1e-10)
+    assert math.isnan(namespace["answer"](X[:12], 1e-8, y[:12]))

@@ -26,9 +26,14 @@ def load(answer: Basic, names: Sequence[str], language: str) -> Callable[..., An
     except UnsupportedError:
         oracle()
         namespace["answer"] = by_oracle
-    if "sb_refined" in namespace:
-        # The oracle is quicker than mpmath at the points that floats leave unsettled, above all with long data.
-        namespace["sb_precise"] = lambda _, point: np.ravel(oracle()(*(x if x.ndim else float(x) for x in point)))
+
+    # The oracle is quicker than mpmath at the points that floats leave unsettled, above all with long data.
+    def unsettled(_: Any, point: list[Any]) -> Any:
+        if "sb_refined_matrices" in namespace:
+            raise ArithmeticError  # there is one point, and `function` gives it to the oracle
+        return np.ravel(oracle()(*(x if x.ndim else float(x) for x in point)))
+
+    namespace["sb_precise"] = unsettled
 
     def function(*values: Any) -> Any:
         if len(values) != len(names):

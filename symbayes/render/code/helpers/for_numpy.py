@@ -124,7 +124,13 @@ def sb_gamma_upper(a, x):
     return np.where(is_poor, 1 - sc.gammainc(a, x), sc.gammaincc(a, x)) if np.any(is_poor) else sc.gammaincc(a, x)
 
 def sb_beta_tail(a, b, x, y):
-    return np.where(x <= y, sc.betainc(a, b, x), sc.betaincc(b, a, y))
+    # From the lesser of x and y. The slow betaincc is called only where a subtraction would cancel.
+    a, b, x, y = np.broadcast_arrays(a, b, x, y)
+    is_low = x <= y
+    tail = sc.betainc(np.where(is_low, a, b), np.where(is_low, b, a), np.minimum(x, y))
+    cancels, tail = ~is_low & (tail > 0.6), np.where(is_low, tail, 1 - tail)
+    tail[cancels] = sc.betaincc(b[cancels], a[cancels], y[cancels])
+    return tail
 
 def sb_log_tail(tail, other, precise, *arguments):
     # Near 1 it comes from the other tail, and where it underflows from mpmath.
@@ -257,13 +263,28 @@ def sb_refined(in_floats, in_mpmath, arguments, scalars, outputs=1):
 
 @np.errstate(all="ignore")
 def sb_refined_matrices(in_floats, in_mpmath, arguments, scalars):
-    # Float64 results are kept where their error is within 1e-10 of their norm.
+    # Float64 results are kept where their error is within 1e-10 of their norm. The bound is loose for large matrices,
+    # so while it is below 1e-3 a result also counts if it survives a stir of the inputs' last digits.
     arguments = [np.asarray(x, dtype=float) for x in arguments]
     sb_require(not any(arguments[k].ndim for k in scalars), "an answer that holds matrices takes one point at a time")
+    def within(errors, tolerance):
+        return all(error < tolerance * sb_norm(x) + 2.0**-965 for x, error in zip(values, errors))
+    def stirred(seed):
+        random, point = np.random.default_rng(seed), list(arguments)
+        for k, x in enumerate(arguments):
+            point[k] = x * (1 + 2.0**-52 * random.choice([-2, -1, 1, 2], x.shape))
+            if np.all(x == np.floor(x)):
+                try:
+                    in_floats(*point)
+                except ValueError:  # it holds counts or sizes
+                    point[k] = x
+        sb_require(any(x is not y for x, y in zip(point, arguments)), "nothing can be stirred")
+        return [sb_norm(x - y) for x, y in zip(in_floats(*point)[1], values)]
     try:
         _, values, errors = in_floats(*arguments)
         sb_require(all(np.all(sb_is_ordinary(x)) for x in arguments), "an input is extreme")
-        sb_require([error < 2.0**20 * sb_norm(x) + 2.0**-965 for x, error in zip(values, errors)], "digits are lost")
+        if not within(errors, 2.0**20):
+            sb_require(within(errors, 2.0**43) and all(within(stirred(k), 2e-11) for k in (0, 1)), "digits are lost")
     except ValueError:
         values = sb_precise(in_mpmath, arguments)
     return [np.array(x)[()] for x in values]
