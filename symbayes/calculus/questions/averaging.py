@@ -120,8 +120,10 @@ class Averaging:
                     return Or(*found), False
         if scope.facts.direction(general):
             return S.true, True
-        # √(1 + q²) is integrable just where |q| is, and gives quadrature no kink.
-        size = sqrt(1 + weight**2) if conditional.grade is Grade.NUMERIC else Abs(weight)
+        # √(1 + f²) grows as |f| does, and gives quadrature no kink.
+        factors = Mul.make_args(weight) if is_polynomial(weight, self.scope) else [weight]
+        smooth = (f if self.trace.supports.facts.nonnegative(f) else sqrt(1 + f**2) for f in factors)
+        size = Mul(*smooth) if conditional.grade is Grade.NUMERIC else Abs(weight)
         whole = self._finite(size, is_signed=False)
         return Or(*found, whole), not found
 

@@ -166,7 +166,9 @@ def _covariance(trace: Trace, first: Expr, second: Expr) -> Reduction:
         value -= one * other
     if is_variance:
         return work.gives("covariance", pair, Generic(value, finite, oo))
-    finite &= trace.written_out(Averaging(trace).integrable(pair[0] * pair[1]))
+    if Tuple(first, second) != pair:
+        # The law of total covariance drops terms of mean 0, which must have a mean.
+        finite &= trace.written_out(Averaging(trace).integrable(pair[0] * pair[1]))
     return work.gives("covariance", pair, Generic(value, finite, undefined("the covariance diverges or is undefined")))
 
 

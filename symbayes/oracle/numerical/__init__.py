@@ -1,3 +1,4 @@
 """Integrals, infinite series, maximisers and level sets. `docs/quadrature.md` says how they work."""
 
-from symbayes.oracle.numerical import integrals, level_sets, maximisers, series  # noqa: F401  (they register rules)
+# Each registers its rules.
+from symbayes.oracle.numerical import finiteness, integrals, level_sets, maximisers, series  # noqa: F401
