@@ -194,3 +194,18 @@ def test_a_large_regression_stays_in_floats_until_it_is_ill_conditioned():
     true = stats.multivariate_normal(cov=np.eye(200) + 10 * X @ X.T).logpdf(y)
     assert namespace["answer"](X, 1, y) == pytest.approx(true, rel=1e-10)
     assert math.isnan(namespace["answer"](X[:12], 1e-8, y[:12]))
+
+
+@pytest.mark.parametrize("language", LANGUAGES)
+@pytest.mark.parametrize(
+    ("formula", "at", "expected"),
+    [
+        (sympy.tanh(sympy.cosh(a)), 1e11, 1),
+        (sympy.erfc(sympy.exp(a)), 400, 0),
+        (sympy.polygamma(0, sympy.exp(a)), 1e5, 1e5),
+        (sympy.log(sympy.cosh(a)), 1e5, 1e5 - math.log(2)),
+        (sympy.log(sympy.beta(3, a)), 1e200, math.log(2) - 600 * math.log(10)),
+    ],
+)
+def test_parts_far_beyond_the_range_of_floats(run, language, formula, at, expected):
+    assert is_right_or_refused_in_c(run(formula, language, a=at), expected, language)

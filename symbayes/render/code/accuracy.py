@@ -42,15 +42,13 @@ def own_error(value: Op, size: Op, language: str) -> tuple[float, Op, bool]:
     growth, absolute = ZERO, ZERO
     if kind in ("Phi", "log Phi", "erfc", "NormalDensity"):
         far = x if kind == "NormalDensity" else op("Min" if kind == "Phi" else "Max", x, ZERO)
-        growth = multiply(number(2), op("Min", op("square", far), number(10**5)))
+        growth = _times(2, _size(op("square", far)))
         absolute = op("flush") if language == "numpy" else ZERO
     elif kind == "loggamma" and language == "numpy":  # near its zeros
         absolute = choose(op("integer", x), ZERO, number(3))
     elif kind in ("digamma", "polygamma"):
         absolute = number(2) if kind == "digamma" else ZERO
         growth = choose(op(">", x, ZERO), ZERO, INFINITY) if language == "numpy" else ZERO
-    elif kind in ("sinh", "cosh"):  # they are not put on the log scale, so an overflow must show
-        absolute = op("Abs", value) if language == "c" else ZERO
     elif kind == "factorial":  # which rounds x + 1
         growth = choose(op("integer", x), ZERO, multiply(number(6), op("Abs", x)))
     elif kind.endswith(("BesselI", "BesselK")) and language == "numpy":

@@ -51,6 +51,7 @@ _EXACT = {
     ),
 }
 _COARSE = op("coarseness")
+_LIKE_LOGS = {"loggamma", "digamma", "polygamma", "asinh", "acosh"}
 _COPIES = {"negative", "Abs", "entry", "member", "transpose", "sized", "diagonal", "matrix"}
 
 
@@ -130,7 +131,7 @@ class Bounds:
         """Allows for underflow, and lets an overflow show in the bound."""
         if self.language == "mpmath" or x.degree <= SAFE_DEGREE or (self.language == "c" and not arguments):
             return x
-        spill = op("spill", *arguments[-1:] if self.language == "c" else ())
+        spill = op("spill", x.value, arguments[-1]) if self.language == "c" else op("spill")
         return Bounded(x.value, 0, plus(self.error(x), spill), x.doubt, SAFE_DEGREE, x.exact)
 
     # Leaves and arithmetic.
@@ -238,6 +239,13 @@ class Bounds:
 
     def _function(self, node: Op, *parts: Bounded) -> Bounded:
         """NumPy code may run in long double, but most special functions then still work in float64."""
+        if self.language == "mpmath" and node.kind not in (*_EXACT, *_COPIES, *_MATRICES, *_LIKE_LOGS):
+            parts = tuple(
+                x
+                if x.degree < SAFE_DEGREE or (node.kind == "Pow" and not place)
+                else x._replace(value=op("bounded", x.value))
+                for place, x in enumerate(parts)
+            )
         if node.kind in (*_EXACT, *_COPIES, *IN_LONG_DOUBLE) or self.language != "numpy" or self.holds_matrices:
             return self._library(node, *parts)
         result = self._library(node, *map(self._narrowed, parts))
@@ -277,6 +285,8 @@ class Bounds:
             if not part.is_exact:
                 moved = (*arguments[:place], op("nudged", part.value, self.error(part)), *arguments[place + 1 :])
                 absolute = plus(absolute, op("change", op(node.kind, *moved), value))
+                if self.language == "c" and (node.kind in _LIKE_LOGS or (node.kind == "Pow" and not place)):
+                    absolute = plus(absolute, choose(op("<", op("Abs", part.value), INFINITY), ZERO, self._share(part)))
         bounded = Bounded(
             value, relative, absolute, degree=SAFE_DEGREE + 1 if is_ranged else max([1, *(p.degree for p in parts)])
         )

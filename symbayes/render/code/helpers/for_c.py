@@ -152,7 +152,12 @@ static long double sb_lost(long double x, long double y) {
 
 static long double sb_size(long double x) { return isinf(x) ? 0 : fabsl(x); }
 
-static long double sb_spread(long double error, long double divisor) { return error ? error / fabsl(divisor) : 0; }
+static long double sb_spread(long double error, long double divisor) { return error ? error / sb_size(divisor) : 0; }
+
+/* An overflow has some error, unlike a true infinity, so that its log is not trusted. */
+static long double sb_spill(long double value, long double argument) {
+    return isinf(argument) ? 0 : isinf(value) && argument != 0 ? 1 : LDBL_MIN;
+}
 
 /* Towards 0, by 64 times the error: the change in a function then shows above its own rounding. */
 static long double sb_nudged(long double x, long double error) { return x - copysignl(32 * LDBL_EPSILON * error, x); }

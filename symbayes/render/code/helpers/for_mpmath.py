@@ -128,8 +128,17 @@ def mp_range(lower, upper):
     return map(mp.mpf, range(int(lower), int(upper) + 1))
 
 def mp_bounded(x):
-    # The exponential of a larger number would take too long.
+    # Most functions of a larger number would exhaust the memory.
     return x if abs(x) < mp.ldexp(1, 4096) else x * mp.inf
+
+def mp_gammas(function, x, y):
+    # The arguments are added inside, so the lesser must not be lost.
+    with mp.extraprec(max(0, mp.mag(mp_size(x) + mp_size(y) + 1))):
+        return function(x, y)
+
+def mp_erfc(x):
+    # mpmath's own overflows from about 1e154, where the first term of the asymptotic series has 300 digits.
+    return mp.erfc(x) if x < 1e150 else mp.exp(-x * x) / x / mp.sqrt(mp.pi)
 
 def mp_divide(x, y):
     return x / y if y else x * mp.inf
