@@ -36,6 +36,13 @@ def almost_surely(posterior: Posterior, rules: Iterable[Requirement]) -> list[Re
     return found
 
 
+def without_illegal_atoms(posterior: Posterior, rules: Iterable[Requirement]) -> Basic:
+    """The event that rules out the values of counts at which an operation is illegal. It has probability 1."""
+    scope = posterior.joint.supports
+    on_counts = (r for r in rules if not r.plates and any(s.is_integer for s in free(r) & scope.unknowns))
+    return And(*(simplified(rule.condition, scope.facts) for rule in on_counts))
+
+
 def _possible(event: Basic, posterior: Posterior) -> Basic:
     """The event, where an equation between continuous quantities holds only if constants of 0 make it hold."""
     scope = posterior.joint.supports

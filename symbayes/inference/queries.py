@@ -4,57 +4,64 @@ from __future__ import annotations
 
 from collections.abc import Callable
 
-from sympy import Abs, Basic, Expr, Mul, Tuple, oo
+from sympy import Abs, Basic, Expr, Mul, S, Tuple, oo
 
 from symbayes.calculus.existence import has_guard
 from symbayes.calculus.nodes import dimensions, negation
 from symbayes.errors import ModelError
 from symbayes.families import Distribution, Transformed
 from symbayes.inference.decisions.actions import bayes_action
-from symbayes.inference.posed import almost_surely
+from symbayes.inference.posed import almost_surely, without_illegal_atoms
 from symbayes.inference.posterior import Posterior
 from symbayes.model.structure import Ask
-from symbayes.special import Requirement, Where, free, nodes, rebuild, rewrite
+from symbayes.special import Requirement, Where, cases, free, nodes, rebuild, rewrite
 from symbayes.special.matrices import is_matrix
 from symbayes.special.requirements import split
 
 Answerer = Callable[..., Basic]
+_AVERAGES = ("E", "Var", "SD", "Cov", "P")
 
 
 def answer(posterior: Posterior, query: Basic) -> Basic:
     """The query with each call answered, once it is known to be defined."""
     bare, rules = split(query)
-    parts: dict[Basic, Basic] = {}
+    asks = [node for node in nodes(bare) if isinstance(node, Ask)]
+    inner = set().union(*(nodes(Tuple(*ask.arguments)) for ask in asks))
+    answers: dict[Ask, Expr] = {}
+    legal = S.true
 
-    def rule(node: Basic, arguments: tuple[Basic, ...]) -> Basic:
+    def answered(node: Basic, arguments: tuple[Basic, ...]) -> Basic:
         if not isinstance(node, Ask):
             return rebuild(node, arguments)
-        value = QUERIES[node.name](posterior, *arguments[1:])
+        given = (_only_where(legal, part) for part in arguments[1:]) if node.name in _AVERAGES else arguments[1:]
+        value = QUERIES[node.name](posterior, *given)
         value = value if isinstance(value, Tuple) else posterior.simplified(value)
-        if node != bare and isinstance(value, Expr) and not is_matrix(value):
-            parts[node] = value
-            if has_guard(value) and value not in (oo, -oo) and node in outermost:
-                # SymPy must not cancel it against another that may diverge.
-                return Where(value, _is_defined(node, value))
-        return value
+        if node == bare or not isinstance(value, Expr) or is_matrix(value) or value in (oo, -oo):
+            return value
+        answers[node] = value
+        # Inside a `Where`, SymPy cannot cancel it against another that may diverge.
+        return Where(value, _is_defined(node, value)) if has_guard(value) and node not in inner else value
 
-    asks = [node for node in nodes(bare) if isinstance(node, Ask)]
-    outermost = set(asks).difference(*(nodes(Tuple(*ask.arguments)) for ask in asks))
-    needs = almost_surely(posterior, (rewrite(each, rule) for each in rules))
-    for ask in asks:
-        if ask.name == "bayes_factor":
-            about = (each for each in rules if free(each) & posterior.scope.unknowns & free(ask))
-            needs += almost_surely(posterior.prior, about)
-    value = rewrite(bare, rule)
+    rules = tuple(rewrite(rule, answered) for rule in rules)
+    needs = almost_surely(posterior, rules)
+    for ask in (ask for ask in asks if ask.name == "bayes_factor"):
+        needs += almost_surely(posterior.prior, (r for r in rules if free(r) & posterior.scope.unknowns & free(ask)))
+    legal = without_illegal_atoms(posterior, rules)
+    value = rewrite(bare, answered)
     # An undefined part leaves the whole undefined, even if it is multiplied by 0 or divided by ∞.
-    kept = set(nodes(value)) if parts else set()
-    for node, part in parts.items():
-        if node in asks and part not in (oo, -oo) and (has_guard(part) or dimensions(part)):
-            if node not in outermost:
-                needs.append(_is_defined(node, part))
-            elif not kept.issuperset(Mul.make_args(part.as_coeff_Mul()[1])):
-                needs.append(Requirement(Abs(part), "<", oo, f"a {node.name}(...) that cancels must be finite"))
+    for ask, part in answers.items():
+        if ask in asks and (has_guard(part) or dimensions(part)):
+            is_lost = ask not in inner and not set(nodes(value)).issuperset(Mul.make_args(part.as_coeff_Mul()[1]))
+            finite = Requirement(Abs(part), "<", oo, f"a {ask.name}(...) that cancels must be finite")
+            needs += [finite] if is_lost else [_is_defined(ask, part)] if has_guard(part) else []
     return posterior.finished(Where(value, *needs), query)
+
+
+def _only_where(legal: Basic, quantity: Basic) -> Basic:
+    """An outcome of probability 0 is never evaluated."""
+    if legal is S.true or is_matrix(quantity):
+        return quantity
+    return cases((quantity, legal), (0, True)) if isinstance(quantity, Expr) else legal & quantity
 
 
 def finished_law(posterior: Posterior, quantity: Basic) -> Distribution:

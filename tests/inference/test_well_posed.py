@@ -32,6 +32,8 @@ VALUES = [
     ("t ~ Uniform(a, b)", "E(log(t))", {"a": 0, "b": 1}, -1),
     ("t ~ Normal(0, sd=1); observe t > 0", "E(sqrt(t)^2)", {}, (2 / 3.141592653589793) ** 0.5),
     (COUNTS, "E(k / (k + j) if k + j > 0 else 0)", {}, 0.4),
+    ("k ~ Binomial(3, p)", "E(1 / k)", {"p": 1}, 1 / 3),
+    ("z ~ Bernoulli(p); t ~ Gamma(2, rate=1)", "E(log(z * t))", {"p": 1}, 1 - euler),
     (TAIL.format(", lower=c", ""), "E(a)", {**DATA, "c": 1}, tail_mean()),
     (TAIL.format("", "; observe a > 1"), "E(a)", DATA, tail_mean()),
     (SQUARE, "E(s / (s + u)^3)", {}, inf),
@@ -71,6 +73,8 @@ UNDEFINED = [
     *((SCALE, q, {"k": "0.5"}) for q in ("E(a - b)", "E(a - s / 2)", "2 * E(a) - E(b)", "E(a) / E(b)")),
     *((SHIFT, q, {}) for q in ("E((x - m) * m)", "Cov(x - m, m)")),
     *((VARIANCE, q, {"k": k}) for q, k in (("E(x)", "0.4"), ("E(x^3)", "1.2"), ("E(x^2 - v)", "0.9"))),
+    (CAUCHY, "c * E(y)", {"c": 0}),
+    ("k ~ Binomial(3, p)", "E(1 / k)", {"p": "0.9"}),
     ("k ~ Geometric(1/2)", "E((-2)^k / (k + 1))", {}),
     ("z ~ Normal(0, sd=1); y ~ Density(1 / (1 + y^2 + log(1 + y^2)), lower=0)", "E(z * y)", {}),
 ]
@@ -85,6 +89,8 @@ def test_a_sound_question_is_answered(model, query, values, expected):
 def test_an_undefined_question_is_refused(model, query, values):
     with pytest.raises(sb.DomainError):
         sb.evaluate(sb.Model(model).query(query), values, digits=8)
+    with pytest.raises(sb.DomainError):
+        sb.evaluate(sb.subs(sb.Model(model).query(query), values), digits=8)
 
 
 @pytest.mark.parametrize(
