@@ -3,13 +3,14 @@
 from __future__ import annotations
 
 import json
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from os import PathLike
 from pathlib import Path
 from typing import Any
 
 from symbayes.budget import budgeted_methods
 from symbayes.calculus.steps import Step
+from symbayes.check.claims import Claim
 from symbayes.check.verification import Verification, verify
 from symbayes.render import writers
 from symbayes.render.boxes import Style
@@ -31,8 +32,9 @@ class Derivation:
     intermediate steps, and `numbered` numbers the equations.
     """
 
-    def __init__(self, title: str, steps: Iterable[Step]) -> None:
-        self.title, self.steps = title, tuple(steps)
+    def __init__(self, title: str, steps: Iterable[Step], claims: Callable[[], Iterable[Claim]] = tuple) -> None:
+        """`claims` gives the answers that the steps lead to. Only `verify` asks for them."""
+        self.title, self.steps, self._claims = title, tuple(steps), claims
 
     def __iter__(self) -> Iterator[Step]:
         return iter(self.steps)

@@ -1,0 +1,27 @@
+"""What a derivation asserts: an answer, exactly as the public call returns it."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from typing import Any
+
+from sympy import Basic
+
+from symbayes.families import Distribution
+from symbayes.model import Graph
+
+
+@dataclass(frozen=True)
+class Claim:
+    """In this model, given what it observes, the subject has this law or value."""
+
+    graph: Graph
+    subject: Basic
+    """A quantity, whose result is a law, or an expression in `Ask`s, whose result is a value."""
+    result: Distribution | Basic
+    values: Mapping[str, Any] = field(default_factory=dict)
+    is_full_conditional: bool = False
+    """Whether it is given every other variable, and not the data alone."""
+    estimates: Mapping[Basic, Basic] = field(default_factory=dict)
+    """Constants that are set from the data."""
