@@ -200,7 +200,7 @@ def test_a_large_regression_stays_in_floats_until_it_is_ill_conditioned():
 @pytest.mark.parametrize(
     ("formula", "at", "expected"),
     [
-        (sympy.tanh(sympy.cosh(a)), 1e11, 1),
+        (sympy.tanh(sympy.sqrt(sympy.cosh(a))), 1e11, 1),
         (sympy.erfc(sympy.exp(a)), 400, 0),
         (sympy.polygamma(0, sympy.exp(a)), 1e5, 1e5),
         (sympy.log(sympy.cosh(a)), 1e5, 1e5 - math.log(2)),

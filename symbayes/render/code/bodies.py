@@ -2,8 +2,9 @@
 
 from collections.abc import Hashable, Iterator
 
-from symbayes.render.code.bounds import Bounded, Bounds
+from symbayes.render.code.bounds import Bounds
 from symbayes.render.code.operations import ZERO, Op, plus
+from symbayes.render.code.rounding import Bounded
 from symbayes.render.code.writers import ArrayWriter, CWriter, MpmathWriter, NumpyWriter, Writer, grouped
 
 _NOTE = "A bound on the rounding error, in roundoffs."

@@ -15,10 +15,11 @@ from symbayes.oracle.inputs import as_expression
 from symbayes.oracle.options import names_of
 from symbayes.oracle.program import assumptions_of, plate_sizes, symbols_by_name
 from symbayes.render.code.bodies import BODIES
-from symbayes.render.code.bounds import Bounded, Bounds
+from symbayes.render.code.bounds import Bounds
 from symbayes.render.code.helpers import helpers_for
 from symbayes.render.code.logs import LogLowering
 from symbayes.render.code.lowering import Lowering, refusal
+from symbayes.render.code.rounding import Bounded
 from symbayes.special import Element, Length, Member, Requirement, Where, nodes
 from symbayes.special.matrices import has_matrix
 
