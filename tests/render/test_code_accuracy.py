@@ -209,3 +209,10 @@ def test_a_large_regression_stays_in_floats_until_it_is_ill_conditioned():
 )
 def test_parts_far_beyond_the_range_of_floats(run, language, formula, at, expected):
     assert is_right_or_refused_in_c(run(formula, language, a=at), expected, language)
+
+
+@pytest.mark.parametrize("language", LANGUAGES)
+def test_a_large_error_inside_is_not_lost_in_a_function_that_levels_off(run, language):
+    noise = (a + c) ** 2 - a**2 - 2 * a * c
+    got = run(1 + 2**-50 * sympy.tanh(noise) * b, language, a=1e15 / 3, c=0.1, b=1000)
+    assert is_right_or_refused_in_c(got, 1 + 2**-50 * 1000 * math.tanh(0.01), language)

@@ -88,7 +88,7 @@ FUNCTIONS: dict[str, Translation] = {
     "log trials": _helper("log_trials({0}, {1}, {2}, {3}, {4})"),
     "beta": T(None, "mp_gammas(mp.beta, {0}, {1})"),
     "binomial": T(None, "mp_gammas(mp.binomial, {0}, {1})"),
-    "digamma": T("sb_digamma({0})", "mp.digamma({0})", "sb_polygamma(0, {0})"),
+    "digamma": T("sb_digamma({0})", "mp_digamma({0})", "sb_polygamma(0, {0})"),
     "polygamma": T("sc.polygamma({0}, {1})", "mp.polygamma({0}, {1})", "sb_polygamma({0}, {1})"),
     "GammaP": T("sc.gammainc({0}, {1})", "mp_gamma_tail({0}, {1}, False)", "expl(sb_log_gamma_tail({0}, {1}, 0))"),
     "GammaQ": T("sb_gamma_upper({0}, {1})", "mp_gamma_tail({0}, {1}, True)", "expl(sb_log_gamma_tail({0}, {1}, 1))"),

@@ -50,7 +50,7 @@ class LogLowering(GammaLowering):
             return choose(op("<", logged, number(-100)), op("PhiInverse of log", logged), self.translate(node))
         if not node.is_Matrix and self._risks_overflow(node):
             factor, exponent = self.scaled(node)
-            return multiply(factor, op("exp", self.regrouped(exponent)))
+            return multiply(factor, op("exp", exponent))
         return self.regrouped(self.translate(node)) if node.is_Add else self.translate(node)
 
     def test(self, rule: special.Requirement) -> Op:
@@ -91,7 +91,8 @@ class LogLowering(GammaLowering):
     def scaled(self, node: Expr) -> Scaled:
         """A moderate factor and an exponent, such that the node is factor × exp(exponent)."""
         if node not in self._scaled:
-            self._scaled[node] = self._split(node) if self.is_extreme(node) else (self(node), ZERO)
+            factor, exponent = self._split(node) if self.is_extreme(node) else (self(node), ZERO)
+            self._scaled[node] = factor, self.regrouped(exponent)
         return self._scaled[node]
 
     def _log_size(self, node: Expr) -> Op:
@@ -104,7 +105,7 @@ class LogLowering(GammaLowering):
             return self.scaled(rewritten)
         if node.is_Mul:
             factors, exponents = zip(*map(self.scaled, node.args), strict=True)
-            return multiply(*factors), self.regrouped(add(*exponents))
+            return multiply(*factors), add(*exponents)
         if node.is_Add and node.as_coeff_Add()[0] == 1 and (rest := node - 1).is_nonnegative and not rest.is_Add:
             size = self._log_size(rest)
             return ONE, add(op("Max", size, ZERO), op("Log1p", op("exp", negative(op("Abs", size)))))

@@ -45,7 +45,7 @@ _EXACT = {
     ),
 }
 COARSE = op("coarseness")
-_LIKE_LOGS = {"loggamma", "digamma", "polygamma", "asinh", "acosh"}
+_LIKE_LOGS = {"loggamma", "digamma", "polygamma", "asinh", "acosh", "beta", "binomial"}
 _COPIES = {"negative", "Abs", "entry", "member", "transpose", "sized", "diagonal", "matrix"}
 
 

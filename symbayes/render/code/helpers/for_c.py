@@ -159,8 +159,12 @@ static long double sb_spill(long double value, long double argument) {
     return isinf(argument) ? 0 : isinf(value) && argument != 0 ? 1 : LDBL_MIN;
 }
 
-/* Towards 0, by 64 times the error: the change in a function then shows above its own rounding. */
-static long double sb_nudged(long double x, long double error) { return x - copysignl(32 * LDBL_EPSILON * error, x); }
+/* Towards 0, by 64 times the error: the change in a function then shows above its own rounding.
+   Over a long step the change says nothing of the slope, so that gives NaN. */
+static long double sb_nudged(long double x, long double error) {
+    long double shift = 32 * LDBL_EPSILON * error;
+    return shift <= fmaxl(0.5L, fabsl(x) / 1024) ? x - copysignl(shift, x) : NAN;
+}
 
 static long double sb_change(long double moved, long double value) {
     return moved == value ? 0 : fabsl(moved - value) / (32 * LDBL_EPSILON);

@@ -133,8 +133,13 @@ def mp_bounded(x):
 
 def mp_gammas(function, x, y):
     # The arguments are added inside, so the lesser must not be lost.
-    with mp.extraprec(max(0, mp.mag(mp_size(x) + mp_size(y) + 1))):
+    mp_require((bits := mp.mag(mp_size(x) + mp_size(y) + 1)) < 20000, "an argument of a gamma function is too large")
+    with mp.extraprec(bits):
         return function(x, y)
+
+def mp_digamma(x):
+    # mpmath's own is slow near 0.
+    return mp.digamma(x) if abs(x) > 1e-5 else mp.digamma(x + 1) - 1 / x
 
 def mp_erfc(x):
     # mpmath's own overflows from about 1e154, where the first term of the asymptotic series has 300 digits.
@@ -156,7 +161,9 @@ def mp_spread(error, divisor):
 
 def mp_nudged(x, error):
     # Towards 0, by 32 times the error: the change in a function then shows above its own rounding.
-    return x - 32 * mp.eps * error * (-1 if x.real < 0 else 1)
+    if not (shift := 32 * mp.eps * error) <= max(0.5, abs(x) / 1024):
+        raise ArithmeticError  # over such a step the change says nothing of the slope
+    return x + shift if x.real < 0 else x - shift
 
 def mp_change(moved, value):
     return mp.mpf(0) if moved == value else abs(moved - value) / (32 * mp.eps)

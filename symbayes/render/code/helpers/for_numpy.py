@@ -191,7 +191,9 @@ def sb_sum(terms):
 
 def sb_nudged(x, error):
     # Towards 0, by 32 times the error: the change in a function then shows above its own rounding.
-    return x - np.copysign(16 * np.finfo(np.result_type(x)).eps * error, x).astype(np.result_type(x))
+    # Over a long step the change says nothing of the slope, so that gives NaN.
+    shift = 16 * np.finfo(real := np.result_type(x)).eps * error
+    return np.where(shift <= np.maximum(0.5, np.abs(x) / 1024), x - np.copysign(shift, x), np.nan).astype(real)
 
 def sb_change(moved, value):
     return np.abs(moved - value) / (16 * np.finfo(np.result_type(value)).eps)
