@@ -190,7 +190,8 @@ class ConditionalStory:
         if len(uncancelled(shape.terms)) == 1:
             return Told()
         self._tell_kernel()
-        return tell_scalar(page, shape.terms, shape.variable, completed_square(shape))
+        square = completed_square(shape)
+        return tell_scalar(page, shape.terms, shape.variable, (square.precision, square.centre, square.log_height))
 
     def _matrix_square(self, conditional: MatrixConditional) -> Told:
         if (

@@ -8,7 +8,8 @@ import sympy
 from sympy import Add, Basic, Expr, Indexed, MatrixSymbol, S, Sum, Symbol, Tuple
 
 from symbayes.algebra import Facts, coefficients, tidy
-from symbayes.algebra.matrices import Mismatch, Quadratic, completed, normalised
+from symbayes.algebra.matrices import Mismatch, Quadratic, normalised
+from symbayes.calculus.factors.gaussian import completed
 from symbayes.calculus.scope import Scope
 from symbayes.calculus.steps import Equation, Factors, Ratio, Step, Terms
 from symbayes.calculus.sums import summed
@@ -118,9 +119,14 @@ def _of_vector(page: Page, expression: Expr, x: Basic) -> tuple[Expr, Basic, Bas
     except Mismatch:
         raise ModelError(f"{expression} is not a quadratic form in a column vector {x}") from None
     curvature = done.precision if done.precision.is_symbol else page.name(done.precision, "M", "K", "Q")
-    pull = normalised(total(*(square.pull for square in form.squares), *form.pulls))
+    pull = normalised(total(*(square.information for square in form.squares), *form.linear))
     centre = done.centre if done.centre.is_symbol else page.name(chain(inverse(curvature), pull), "m", "c", "h")
     sentence = ["Multiply out the quadratic in ", x, " and complete the square, for which ", curvature]
     line = Equation.of(expression, *vector_lines(form, curvature, centre, done))
     page.add(TITLE, [*sentence, " must have an inverse:"], line)
-    return quadratic(difference(x, done.centre), done.precision) + done.rest, done.centre, done.precision, done.rest
+    return (
+        quadratic(difference(x, done.centre), done.precision) + done.remainder,
+        done.centre,
+        done.precision,
+        done.remainder,
+    )

@@ -8,9 +8,10 @@ from dataclasses import dataclass, field
 from sympy import Add, Basic, Expr, Identity, MatAdd, MatrixExpr, S, Sum
 
 from symbayes.algebra import coefficients, tidy
-from symbayes.algebra.matrices import Completed, Quadratic, Square, normalised
+from symbayes.algebra.matrices import Quadratic, Square, normalised
 from symbayes.algebra.matrices import terms as words_of
 from symbayes.algebra.matrices.words import written
+from symbayes.calculus.factors.gaussian import Gaussian
 from symbayes.calculus.steps import Equation, Factors, Ratio, Terms
 from symbayes.explain.kernels import is_square, product_of, sum_of, uncancelled
 from symbayes.explain.page import Page
@@ -84,23 +85,23 @@ def _weighted_mean(terms: Sequence[Expr], x: Basic, precision: Expr) -> tuple[Ba
     return (sum_of(product_of([tidy(a / precision), tidy(-b / (2 * a))]) for _, b, a in rows),)
 
 
-def vector_lines(form: Quadratic, precision: MatrixExpr, centre: MatrixExpr, done: Completed) -> list[Basic]:
+def vector_lines(form: Quadratic, precision: MatrixExpr, centre: MatrixExpr, done: Gaussian) -> list[Basic]:
     """The quadratic multiplied out, and then completed."""
     x = form.vector
-    pull = normalised(total(*(square.pull for square in form.squares), *form.pulls))
+    pull = normalised(total(*(square.information for square in form.squares), *form.linear))
     fixed = [normalised(quadratic(square.target, square.weight)) for square in form.squares]
     cross = [] if pull.is_ZeroMatrix else [-2 * as_scalar(chain(transpose(x), pull))]
     expanded = sum_of([quadratic(x, precision), *cross, *fixed, *Add.make_args(form.constant)])
-    return [expanded, sum_of([quadratic(difference(x, centre), precision), *Add.make_args(done.rest)])]
+    return [expanded, sum_of([quadratic(difference(x, centre), precision), *Add.make_args(done.remainder)])]
 
 
-def tell_vector(page: Page, exponent: Expr, x: MatrixExpr, done: Completed) -> Told:
+def tell_vector(page: Page, exponent: Expr, x: MatrixExpr, done: Gaussian) -> Told:
     whole = Add(*map(_doubled_form, Add.make_args(exponent)))
     form, unknowns = Quadratic.of(whole, x), page.graph.random - page.graph.observed
     form.squares.sort(key=lambda square: not free(square.target).isdisjoint(page.graph.observed))
     squares = sum_of([*(square.at(x) for square in form.squares), *Add.make_args(form.constant)])
     has_sums = any(isinstance(node, Sum) and x in free(node) for node in nodes(whole))
-    if len(form.squares) == 1 and not form.pulls and isinstance(form.squares[0].design, Identity):
+    if len(form.squares) == 1 and not form.linear and isinstance(form.squares[0].design, Identity):
         if has_sums:
             page.add(TITLE, ["Split the quadratic in ", x, " about the sample mean:"], Equation.of(whole, squares))
         return Told()
@@ -114,7 +115,7 @@ def tell_vector(page: Page, exponent: Expr, x: MatrixExpr, done: Completed) -> T
         scale, core = (scale, core) if free(scale) & unknowns else (S.One, done.precision)
         name = page.name(core, f"Lambda_{mark}", f"P_{mark}", f"K_{mark}", definite=True)
         precision, covariance = chain(scale, name), chain(1 / scale, inverse(name))
-    pull = normalised(total(*(square.pull for square in form.squares), *form.pulls))
+    pull = normalised(total(*(square.information for square in form.squares), *form.linear))
     value = (
         normalised(chain(inverse(name), normalised(chain(1 / scale, pull))))
         if isinstance(core, MatAdd)
@@ -123,10 +124,10 @@ def tell_vector(page: Page, exponent: Expr, x: MatrixExpr, done: Completed) -> T
     centre = page.name(
         value if free(page.spelt_out(value)) & unknowns <= free(done.centre) else done.centre, f"mu_{mark}", f"m_{mark}"
     )
-    start = [whole] if form.pulls else [whole, squares] if has_sums else [squares]
+    start = [whole] if form.linear else [whole, squares] if has_sums else [squares]
     sentence = ["The exponent is ", -S.Half, " times a quadratic in ", x, ". Multiply it out and complete the square:"]
     page.add(TITLE, sentence, Equation.of(*start, *vector_lines(form, precision, centre, done)), brief=False)
-    is_update = len(form.squares) == 2 and not form.pulls and isinstance(form.squares[0].design, Identity)
+    is_update = len(form.squares) == 2 and not form.linear and isinstance(form.squares[0].design, Identity)
     if (
         is_update
         and isinstance(core, MatAdd)

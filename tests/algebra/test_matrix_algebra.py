@@ -8,14 +8,13 @@ from sympy import MatrixSymbol, Symbol
 from symbayes.algebra.matrices import (
     Mismatch,
     Quadratic,
-    completed,
-    completed_outer,
     is_zero_matrix,
     normalised,
     simplified,
     trace_form,
     woodbury,
 )
+from symbayes.calculus.factors.gaussian import completed, completed_outer
 from symbayes.errors import DomainError, ModelError
 from symbayes.oracle import evaluate
 from symbayes.special import (
@@ -204,8 +203,8 @@ QUADRATICS = {
 @pytest.mark.parametrize("name", QUADRATICS)
 def test_completing_the_square_is_an_identity(name):
     done, at = completed(Quadratic.of(QUADRATICS[name], x)), draw(5, 3, 2)
-    assert x not in done.rest.free_symbols | done.centre.free_symbols
-    assert agree(QUADRATICS[name], quadratic(difference(x, done.centre), done.precision) + done.rest, at)
+    assert x not in done.remainder.free_symbols | done.centre.free_symbols
+    assert agree(QUADRATICS[name], quadratic(difference(x, done.centre), done.precision) + done.remainder, at)
     assert agree(done.covariance, inverse(done.precision), at)
     assert agree(done.determinant, det(done.precision), at)
 
@@ -224,7 +223,7 @@ def test_other_functions_are_not_quadratics(expression):
 def test_a_quadratic_written_with_sympys_operators():
     written = (y - X * x).T * (y - X * x) + k * x.T * A.inv() * x - 2 * mu.T * x
     done = completed(Quadratic.of(Scalar(written), x))
-    assert agree(Scalar(written), quadratic(difference(x, done.centre), done.precision) + done.rest, draw(5, 3, 5))
+    assert agree(Scalar(written), quadratic(difference(x, done.centre), done.precision) + done.remainder, draw(5, 3, 5))
 
 
 def test_trace_form():

@@ -110,7 +110,7 @@ def affine(value: Basic, vector: MatrixExpr) -> tuple[MatrixExpr, MatrixExpr]:
 
 @dataclass(frozen=True)
 class Square:
-    """(target − design·θ)ᵀ weight (target − design·θ)."""
+    """(target − design·θ)ᵀ weight (target − design·θ). For a scalar θ the three are scalars, and have no methods."""
 
     target: MatrixExpr
     design: MatrixExpr
@@ -127,17 +127,17 @@ class Square:
         return chain(transpose(self.design), self.weight, self.design)
 
     @property
-    def pull(self) -> MatrixExpr:
+    def information(self) -> MatrixExpr:
         return chain(transpose(self.design), self.weight, self.target)
 
 
 @dataclass
 class Quadratic:
-    """Σ squares − 2 Σ pullᵀθ + constant, for a vector θ. Sums over plates have become means and scatters."""
+    """Σ squares − 2 Σ linearᵀθ + constant, for a vector θ. Sums over plates have become means and scatters."""
 
     vector: MatrixExpr
     squares: list[Square] = field(default_factory=list)
-    pulls: list[MatrixExpr] = field(default_factory=list)
+    linear: list[MatrixExpr] = field(default_factory=list)
     constant: Expr = S.Zero
 
     @classmethod
@@ -155,8 +155,17 @@ class Quadratic:
             form._add_expanded(rest, plates)
         return form
 
+    @property
+    def precision(self) -> MatrixExpr:
+        size = self.vector.shape[0]
+        return normalised(total(ZeroMatrix(size, size), *(square.precision for square in self.squares)))
+
+    @property
+    def information(self) -> MatrixExpr:
+        return normalised(total(ZeroMatrix(*self.vector.shape), *(s.information for s in self.squares), *self.linear))
+
     def expression(self) -> Expr:
-        linear = (as_scalar(chain(transpose(pull), self.vector)) for pull in self.pulls)
+        linear = (as_scalar(chain(transpose(part), self.vector)) for part in self.linear)
         return Add(*(square.at(self.vector) for square in self.squares), self.constant) - 2 * Add(*linear)
 
     def _add(self, square: Square, plates: tuple[Plate, ...]) -> None:
@@ -175,7 +184,7 @@ class Quadratic:
             weight = Diagonal(stack(as_scalar(square.weight), plate))
             self._add(Square(stack(as_scalar(square.target), plate), design, weight), outer)
         else:
-            self._add_moments(square.precision, square.pull, plates)
+            self._add_moments(square.precision, square.information, plates)
             self.constant += over_plates(normalised(quadratic(square.target, square.weight)), plates)
 
     def _include(self, square: Square) -> None:
@@ -185,12 +194,15 @@ class Quadratic:
         parts = chain(1 / scale, square.target), chain(1 / scale, square.design), chain(scale**2, square.weight)
         self.squares.append(Square(*map(normalised, parts)))
 
-    def _add_moments(self, precision: MatrixExpr, pull: MatrixExpr, plates: tuple[Plate, ...]) -> None:
-        precision, pull = symmetrised(over_plates(precision, plates)), normalised(over_plates(pull, plates))
+    def _add_moments(self, precision: MatrixExpr, information: MatrixExpr, plates: tuple[Plate, ...]) -> None:
+        precision, information = (
+            symmetrised(over_plates(precision, plates)),
+            normalised(over_plates(information, plates)),
+        )
         if not isinstance(precision, ZeroMatrix):
-            self.squares.append(Square(ZeroMatrix(*pull.shape), Identity(pull.shape[0]), precision))
-        if not isinstance(pull, ZeroMatrix):
-            self.pulls.append(pull)
+            self.squares.append(Square(ZeroMatrix(*information.shape), Identity(information.shape[0]), precision))
+        if not isinstance(information, ZeroMatrix):
+            self.linear.append(information)
 
     def _add_expanded(self, expression: Expr, plates: tuple[Plate, ...]) -> None:
         vector, size = self.vector, self.vector.shape[0]
@@ -202,7 +214,7 @@ class Quadratic:
                 a, shift = found.pop(function), found.pop(function.base, S.Zero) / 2
                 self.constant -= over_plates(shift**2 / a, plates)
                 self._add(_scalar_square(function.base + shift / a, a, vector), plates)
-        precisions, pulls = [ZeroMatrix(size, size)], [ZeroMatrix(size, 1)]
+        precisions, linear = [ZeroMatrix(size, size)], [ZeroMatrix(size, 1)]
         for function, scale in found.items():
             factors = [function.base] * 2 if function.is_Pow and function.exp == 2 else Mul.make_args(function)
             if len(factors) == 1 and (middle := middle_of(function, vector)) is not None:
@@ -211,15 +223,15 @@ class Quadratic:
                 for inner, weight, part in _parts(function, vector, plates, scale):
                     self._add_expanded(weight * part, inner)
             elif len(factors) == 1:
-                pulls.append(chain(-scale / 2, transpose(linear_form(function, vector)[0])))
+                linear.append(chain(-scale / 2, transpose(linear_form(function, vector)[0])))
             elif len(factors) == 2:
                 (left, a), (right, b) = (linear_form(factor, vector) for factor in factors)
                 precisions.append(chain(scale, transpose(left), right))
-                pulls.append(chain(-scale / 2, transpose(total(chain(b, left), chain(a, right)))))
+                linear.append(chain(-scale / 2, transpose(total(chain(b, left), chain(a, right)))))
                 self.constant += over_plates(scale * a * b, plates)
             else:
                 raise Mismatch
-        self._add_moments(total(*precisions), total(*pulls), plates)
+        self._add_moments(total(*precisions), total(*linear), plates)
 
 
 def middle_of(atom: Basic, vector: MatrixExpr) -> MatrixExpr | None:

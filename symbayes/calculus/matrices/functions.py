@@ -2,9 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Sequence
 from contextlib import suppress
-from itertools import combinations
 
 from sympy import Add, Basic, Dummy, Expr, Inverse, MatrixExpr, S, ZeroMatrix
 from sympy.core.relational import Relational
@@ -24,6 +22,7 @@ from symbayes.algebra.matrices import (
 )
 from symbayes.algebra.matrices.words import transposed, written
 from symbayes.calculus import conditions
+from symbayes.calculus.factors.gaussian import in_turn
 from symbayes.calculus.nodes import is_loop, relation
 from symbayes.families import Beta, BetaBinomial, Binomial, Distribution, Normal
 from symbayes.families.multivariate_base import Multivariate, entry
@@ -66,7 +65,7 @@ def _named(law: Distribution | None) -> Distribution:
 def _distance(expression: Expr, vector: MatrixExpr, law: Elliptical) -> Distribution:
     """c·uᵀVar(u)⁻¹u for a centred linear map u."""
     form = Quadratic.of(expression, vector)
-    if len(form.squares) != 1 or form.pulls or not is_zero_matrix((square := form.squares[0]).gap(law.centre)):
+    if len(form.squares) != 1 or form.linear or not is_zero_matrix((square := form.squares[0]).gap(law.centre)):
         raise Mismatch
     spread = chain(square.design, law.spread, transpose(square.design))
     ratio = terms(simplified(chain(square.weight, spread))).words
@@ -139,19 +138,6 @@ def _linear_laws(rows: dict[MatrixExpr, Dummy], law: Multivariate) -> Scalars:
     spread = [[normalised(as_scalar(chain(a, law.spread, transpose(b)))) for b in rows] for a in rows]
     moments = in_turn(means, lambda j, k: spread[j][k], list(rows.values()), tidy)
     return [(t, Normal.of(mean=mean, var=variance)) for t, (mean, variance) in zip(rows.values(), moments, strict=True)]
-
-
-def in_turn(
-    means: Sequence[Expr], covariance: Callable[[int, int], Expr], values: Sequence[Basic], clean: Callable = S
-) -> list[tuple[Expr, Expr]]:
-    """The mean and variance of each of several jointly normal scalars, given that those before it take the values."""
-    means, count = list(means), len(means)
-    spread = {(j, k): covariance(j, k) for k in range(count) for j in range(k + 1)}
-    for i, j in combinations(range(count), 2):
-        slope = spread[i, j] / spread[i, i]
-        means[j] += slope * (values[i] - means[i])
-        spread |= {(j, k): clean(spread[j, k] - slope * spread[i, k]) for k in range(j, count)}
-    return [(means[k], spread[k, k]) for k in range(count)]
 
 
 def _groups(expression: Basic, vector: MatrixExpr, law: Composition) -> tuple[Basic, dict[Dummy, Expr]]:

@@ -9,12 +9,9 @@ from sympy import Add, Basic, Expr, MatrixExpr, Mul, Product, S, Sum, ZeroMatrix
 
 from symbayes.algebra import mentions, tidy
 from symbayes.algebra.matrices import (
-    Completed,
     Mismatch,
     Quadratic,
     affine,
-    completed,
-    completed_outer,
     entry_sum,
     factored,
     normalised,
@@ -23,6 +20,7 @@ from symbayes.algebra.matrices import (
     trace_form,
 )
 from symbayes.algebra.matrices.words import written
+from symbayes.calculus.factors.gaussian import Gaussian, Update, completed, completed_outer
 from symbayes.calculus.factors.kernel import EULER, Kernel
 from symbayes.calculus.matrices.knowledge import Knowledge
 from symbayes.calculus.nodes import Dirac, relation
@@ -34,7 +32,7 @@ from symbayes.families.multivariate_elliptical import MvNormal, MvStudentT
 from symbayes.families.multivariate_simplex import Counts, Dirichlet, DirichletMultinomial, across
 from symbayes.families.multivariate_wishart import InverseWishart, Wishart
 from symbayes.special import Det, Element, MatrixSum, MultiGamma, SymmetricSymbol, gamma, over, power
-from symbayes.special.matrices import DEFINITE, chain, definiteness, det, difference, inverse, ones, total, transpose
+from symbayes.special.matrices import DEFINITE, chain, definiteness, det, inverse, ones, total, transpose
 from symbayes.special.matrix_nodes import Unit
 
 
@@ -51,11 +49,11 @@ class Integrated:
     """The integral is finite just where these scalars are positive and these matrices positive definite."""
     read: Expr | None = None
     """The quadratic whose square was completed, or the sum that was written as a trace."""
-    square: Completed | None = None
+    square: Gaussian | None = None
 
 
 @dataclass(frozen=True)
-class Reading:
+class Integrand:
     """The factors of a kernel that mention one vector or matrix."""
 
     variable: MatrixExpr
@@ -64,7 +62,7 @@ class Reading:
     scope: Scope
 
     @staticmethod
-    def of(kernel: Kernel, variable: MatrixExpr, scope: Scope) -> Reading:
+    def of(kernel: Kernel, variable: MatrixExpr, scope: Scope) -> Integrand:
         exponents, powers = [], []
         for (base, plates), order in kernel.powers.items():
             if mentions(base, {variable}):
@@ -75,7 +73,7 @@ class Reading:
                 exponents.append(number * (over(Sum, term, *reversed(plates)) if plates else term))
         if kernel.constraints or any(mentions(order, {variable}) for *_, order in powers):
             raise Mismatch
-        return Reading(variable, Add(*exponents), powers, scope)
+        return Integrand(variable, Add(*exponents), powers, scope)
 
     @property
     def size(self) -> Expr:
@@ -93,7 +91,7 @@ class Reading:
             raise Mismatch
         return bases.pop(), Add(*(summed(order, plates, self.scope) for _, plates, order in self.powers))
 
-    def completed(self, quadratic: Expr) -> Completed:
+    def completed(self, quadratic: Expr) -> Gaussian:
         form = Quadratic.of(quadratic, self.variable)
         if not form.squares:
             raise Divergent
@@ -128,89 +126,85 @@ def integrated(kernel: Kernel, variable: MatrixExpr, prior: Distribution | None,
         return _dirichlet_multinomial(
             kernel.substitute({entry_sum(variable): prior.args[0]}, scope), variable, prior, scope
         )
-    reading = Reading.of(kernel, variable, scope)
+    integrand = Integrand.of(kernel, variable, scope)
     if isinstance(prior, Dirichlet):
-        return _dirichlet(reading)
+        return _dirichlet(integrand)
     if isinstance(variable, SymmetricSymbol):
-        return _wishart(reading)
+        return _wishart(integrand)
     if variable.shape[1] != 1:
         raise Mismatch
-    ties = [(base, plates, order) for base, plates, order in reading.powers if isinstance(base, Dirac)]
-    return _normal(reading) if ties == reading.powers else _student(reading)
+    ties = [(base, plates, order) for base, plates, order in integrand.powers if isinstance(base, Dirac)]
+    return _normal(integrand) if ties == integrand.powers else _student(integrand)
 
 
-def _normal(reading: Reading) -> Integrated:
+def _normal(integrand: Integrand) -> Integrated:
     """exp(−Q/2) for a quadratic Q, perhaps with linear functions of the vector observed exactly."""
-    done = reading.completed(reading.doubled)
-    positive, definite = reading.doubts(done.doubtful)
-    volume = reading.product((2 * pi, reading.size / 2), (done.determinant, -S.Half), given=positive)
-    rest = Kernel.of(exp(Add(*(-term / 2 for term in Add.make_args(done.rest))), evaluate=False), reading.scope)
+    done = integrand.completed(integrand.doubled)
+    positive, definite = integrand.doubts(done.doubtful)
+    volume = integrand.product((2 * pi, integrand.size / 2), (done.determinant, -S.Half), given=positive)
+    rest = Kernel.of(exp(done.log_height, evaluate=False), integrand.scope)
     law = MvNormal.of(mean=done.centre, cov=done.covariance)
-    for tie, plates, order in reading.powers:
+    for tie, plates, order in integrand.powers:
         if plates or order != 1:
             raise Mismatch
-        design, offset = affine(tie.args[0], reading.variable)
+        design, offset = affine(tie.args[0], integrand.variable)
         reach = chain(law.spread, transpose(design))
         seen = MvNormal.of(mean=total(chain(design, law.centre), offset), cov=normalised(chain(design, reach)))
-        gain = chain(reach, inverse(seen.spread))
-        rest *= Kernel.of(seen.density(ZeroMatrix(*offset.shape)), reading.scope)
-        centre, spread = (
-            difference(law.centre, chain(gain, seen.centre)),
-            difference(law.spread, chain(gain, transpose(reach))),
-        )
-        law = MvNormal.of(mean=simplified(centre), cov=simplified(spread))
-    return Integrated(law, volume * rest, positive, definite, reading.doubled, done)
+        rest *= Kernel.of(seen.density(ZeroMatrix(*offset.shape)), integrand.scope)
+        update = Update(law.centre, law.spread, reach, seen.spread, chain(-1, seen.centre))
+        law = MvNormal.of(mean=simplified(update.centre), cov=simplified(update.covariance))
+    return Integrated(law, volume * rest, positive, definite, integrand.doubled, done)
 
 
-def _student(reading: Reading) -> Integrated:
+def _student(integrand: Integrand) -> Integrated:
     """Q^(−a) for a quadratic Q, and det(S + κ(θ − m)(θ − m)ᵀ)^(−a), which is det(S)^(−a) times such a power."""
-    base, order = reading.only_power()
-    if reading.exponent != 0:
+    base, order = integrand.only_power()
+    if integrand.exponent != 0:
         raise Mismatch
-    size, df = reading.size, tidy(-2 * order - reading.size)
+    size, df = integrand.size, tidy(-2 * order - integrand.size)
     if isinstance(base, Det):
-        count, centre, scatter = completed_outer(base.matrix, reading.variable, Knowledge.of(reading.scope))
+        count, centre, scatter = completed_outer(base.matrix, integrand.variable, Knowledge.of(integrand.scope))
         done, rest, spread = None, S.One, chain(1 / count, scatter)
-        positive, definite = reading.doubts(scatter)
+        positive, definite = integrand.doubts(scatter)
         positive += (count,)
         factors = [(normalised(det(scatter)), order + S.Half), (count, -size / 2)]
     else:
-        done = reading.completed(base)
-        centre, rest, spread = done.centre, tidy(done.rest), done.covariance
-        positive, definite = reading.doubts(done.doubtful)
+        done = integrand.completed(base)
+        centre, rest, spread = done.centre, tidy(done.remainder), done.covariance
+        positive, definite = integrand.doubts(done.doubtful)
         positive += (rest,)
         factors = [(rest, -df / 2), (done.determinant, -S.Half)]
     factors += [(pi, size / 2), (gamma(df / 2), S.One), (gamma(-order), S.NegativeOne)]
     law = MvStudentT.of(df=df, loc=centre, shape=factored(chain(rest / df, spread)))
-    return Integrated(law, reading.product(*factors, given=(*positive, df)), (*positive, df), definite, base, done)
+    return Integrated(law, integrand.product(*factors, given=(*positive, df)), (*positive, df), definite, base, done)
 
 
-def _wishart(reading: Reading) -> Integrated:
+def _wishart(integrand: Integrand) -> Integrated:
     """det(W)^a exp(−tr(AW)/2), or the same with W⁻¹ in the trace."""
-    base, order = reading.only_power() if reading.powers else (Det(reading.variable), S.Zero)
-    direct, inverted, constant = trace_form(reading.doubled, reading.variable)
+    base, order = integrand.only_power() if integrand.powers else (Det(integrand.variable), S.Zero)
+    direct, inverted, constant = trace_form(integrand.doubled, integrand.variable)
     absent = isinstance(direct, ZeroMatrix) + isinstance(inverted, ZeroMatrix)
-    if base != Det(reading.variable) or not absent:
+    if base != Det(integrand.variable) or not absent:
         raise Mismatch
     if absent == 2:
         raise Divergent
     law: Wishart | InverseWishart
     if isinstance(inverted, ZeroMatrix):
         scatter = simplified(direct)
-        law = Wishart.of(df=tidy(2 * order + reading.size + 1), scale=normalised(inverse(scatter)))
+        law = Wishart.of(df=tidy(2 * order + integrand.size + 1), scale=normalised(inverse(scatter)))
     else:
         scatter = simplified(inverted)
-        law = InverseWishart.of(df=tidy(-2 * order - reading.size - 1), scale=scatter)
-    positive, definite = reading.doubts(scatter)
-    positive += (law.df - reading.size + 1,)
-    volume = reading.product(
+        law = InverseWishart.of(df=tidy(-2 * order - integrand.size - 1), scale=scatter)
+    positive, definite = integrand.doubts(scatter)
+    positive += (law.df - integrand.size + 1,)
+    volume = integrand.product(
         (normalised(det(scatter)), -law.df / 2),
-        (S(2), law.df * reading.size / 2),
-        (MultiGamma(reading.size, law.df / 2), S.One),
+        (S(2), law.df * integrand.size / 2),
+        (MultiGamma(integrand.size, law.df / 2), S.One),
         given=positive,
     )
-    volume *= Kernel.of(exp(-constant / 2), reading.scope)
-    return Integrated(law, volume, positive, definite, reading.doubled - constant)
+    volume *= Kernel.of(exp(-constant / 2), integrand.scope)
+    return Integrated(law, volume, positive, definite, integrand.doubled - constant)
 
 
 def _placed(place: Basic, value: Expr, plates: Plates, vector: MatrixExpr) -> MatrixExpr:
@@ -244,22 +238,24 @@ def _gathered(parts: list[MatrixExpr], size: Expr) -> MatrixExpr:
     return normalised(total(sympy.ImmutableMatrix([tidy(entry(whole, S(k + 1))) for k in range(size)]), *rest))
 
 
-def _dirichlet(reading: Reading) -> Integrated:
+def _dirichlet(integrand: Integrand) -> Integrated:
     """∏ θⱼ^aⱼ on the simplex. A category that is still unknown comes out as a factor: B(α + eₖ) = B(α) αₖ/Σα."""
-    if reading.exponent != 0:
+    if integrand.exponent != 0:
         raise Mismatch
-    size, fixed = reading.size, [ones(reading.size)]
+    size, fixed = integrand.size, [ones(integrand.size)]
     draws: list[MatrixExpr] = []
     # The kernel does not know that shares are positive, so it keeps them in products and absolute values.
-    factors = [(f.as_base_exp(), plates, order) for base, plates, order in reading.powers for f in Mul.make_args(base)]
+    factors = [
+        (f.as_base_exp(), plates, order) for base, plates, order in integrand.powers for f in Mul.make_args(base)
+    ]
     for (share, multiplicity), plates, outer in factors:
         base, order = share.args[0] if isinstance(share, sympy.Abs) else share, multiplicity * outer
-        is_draw = not plates and order == 1 and isinstance(base, Element) and reading.scope.varies(base.indices[0])
-        (draws if is_draw else fixed).append(_placed(base, order, plates, reading.variable))
+        is_draw = not plates and order == 1 and isinstance(base, Element) and integrand.scope.varies(base.indices[0])
+        (draws if is_draw else fixed).append(_placed(base, order, plates, integrand.variable))
     alpha = _gathered(fixed, size)
-    volume = Kernel.of(Dirichlet.of(alpha=alpha).normaliser(), reading.scope)
+    volume = Kernel.of(Dirichlet.of(alpha=alpha).normaliser(), integrand.scope)
     for unit in draws:
-        volume *= Kernel.of(entry(alpha, unit.position) / entry_sum(alpha), reading.scope)
+        volume *= Kernel.of(entry(alpha, unit.position) / entry_sum(alpha), integrand.scope)
         alpha = normalised(total(alpha, unit))
     return Integrated(Dirichlet.of(alpha=alpha), volume)
 
@@ -267,10 +263,10 @@ def _dirichlet(reading: Reading) -> Integrated:
 def _dirichlet_multinomial(kernel: Kernel, counts: MatrixExpr, prior: Counts, scope: Scope) -> Integrated:
     """∏ Γ(aⱼ + xⱼ)/xⱼ!, on counts with a given total."""
     local, constant = kernel.split(counts)
-    reading, shifts = Reading.of(local, counts, scope), []
+    integrand, shifts = Integrand.of(local, counts, scope), []
     above: list[MatrixExpr] = []
     below: list[MatrixExpr] = []
-    for base, plates, order in reading.powers:
+    for base, plates, order in integrand.powers:
         places = [term for term in Add.make_args(base.args[0]) if mentions(term, {counts})] if base.args else []
         if len(places) != 1 or (type(base), order) not in ((sympy.gamma, 1), (sympy.factorial, -1)):
             raise Mismatch
@@ -279,9 +275,9 @@ def _dirichlet_multinomial(kernel: Kernel, counts: MatrixExpr, prior: Counts, sc
         shifts.append(_placed(places[0], shift, plates, counts))
         if order == -1 and shift != 0:
             raise Mismatch
-    whole = _gathered([ones(reading.size)], reading.size)
+    whole = _gathered([ones(integrand.size)], integrand.size)
     for side in (above, below):
-        if not isinstance(_gathered([*side, chain(-1, whole)], reading.size), ZeroMatrix) or reading.exponent != 0:
+        if not isinstance(_gathered([*side, chain(-1, whole)], integrand.size), ZeroMatrix) or integrand.exponent != 0:
             raise Mismatch
-    law = DirichletMultinomial.of(n=prior.args[0], alpha=_gathered(shifts, reading.size))
+    law = DirichletMultinomial.of(n=prior.args[0], alpha=_gathered(shifts, integrand.size))
     return Integrated(law, constant * Kernel.of(across(Product, gamma, law.weights) / law.common_factor(), scope))

@@ -3,9 +3,10 @@
 from __future__ import annotations
 
 import sympy
-from sympy import Abs, Add, Expr, Mul, S, cos, pi, sin, sqrt
+from sympy import Abs, Add, Expr, S, cos, pi, sin, sqrt
 
 from symbayes.algebra import coefficients, linear, square_root, tidy
+from symbayes.calculus.factors.gaussian import Gaussian, of_scalar
 from symbayes.calculus.recognisers.match import DIVERGENT, Match, Rule, all_positive, on_range, same, scale_of
 from symbayes.calculus.shape import Line, Shape
 from symbayes.families import (
@@ -21,44 +22,12 @@ from symbayes.families import (
     StudentT,
     VonMises,
 )
-from symbayes.special import BesselI, BesselK, beta, free, gamma, power
+from symbayes.special import BesselI, BesselK, beta, gamma, power
 
 
-def completed_square(shape: Shape) -> tuple[Expr, Expr, Expr]:
-    """(precision, centre, remainder) with the exponent equal to remainder − precision·(variable − centre)²/2."""
+def completed_square(shape: Shape) -> Gaussian:
     x = shape.variable
-    squares = [_as_square(term, shape) for term in shape.terms]
-    if None not in squares:
-        # Merging squares two at a time keeps the remainder a sum of squares, and a filter's recursion unexpanded.
-        known = sorted(
-            filter(None, squares),
-            key=lambda square: (shape.scope.varies(square[2]), not shape.facts.positive(square[0] * square[1] ** 2)),
-        )
-        weight, slope, intercept = known[0]
-        if len(known) == 1 or shape.facts.positive(weight * slope**2):
-            precision, pull, remainder = tidy(weight * slope**2), -weight * slope * intercept, []
-            centre = tidy(-intercept / slope)
-            for weight, slope, intercept in known[1:]:
-                joint = (
-                    1 / tidy(1 / weight + slope**2 / precision)
-                    if shape.facts.positive(weight)
-                    else tidy(weight * precision / (precision + weight * slope**2))
-                )
-                remainder.append(tidy(-joint / 2) * tidy((slope * centre + intercept) ** 2))
-                precision, pull = tidy(precision + weight * slope**2), pull - weight * slope * intercept
-                centre = tidy(pull / precision)
-            return precision, centre, Add(*remainder)
-    precision, pull = tidy(-2 * shape.coefficient(x**2)), shape.coefficient(x)
-    return precision, tidy(pull / precision), tidy(shape.offset + pull**2 / (2 * precision))
-
-
-def _as_square(term: Expr, shape: Shape) -> tuple[Expr, Expr, Expr] | None:
-    """(weight, slope, intercept) where the term is −weight·(slope·variable + intercept)²/2."""
-    varying = [factor for factor in Mul.make_args(term) if shape.variable in free(factor)]
-    if len(varying) == 1 and varying[0].is_Pow and varying[0].exp == 2:
-        line = linear(varying[0].base, shape.variable)
-        return line and (-2 * term / varying[0], line[1], line[0])
-    return None
+    return of_scalar(shape.terms, x, (shape.offset, shape.coefficient(x), shape.coefficient(x**2)), shape.scope)
 
 
 def is_gaussian(shape: Shape) -> bool:
@@ -70,11 +39,11 @@ def normal(shape: Shape) -> Match | None:
     """exp(bx − ax²)."""
     if shape.lines or shape.curves or not is_gaussian(shape):
         return None
-    precision, centre, remainder = completed_square(shape)
+    precision = (square := completed_square(shape)).precision
     if shape.bounded_below and shape.bounded_above and not shape.facts.nonnegative(precision):
         return None
-    law = Normal.of(mean=centre, var=tidy(1 / precision))
-    return on_range(Match("Normal", sqrt(2 * pi) * power(precision, -S.Half), law, (precision,), remainder), shape)
+    law, volume = Normal.of(mean=square.centre, var=square.covariance), sqrt(2 * pi) * power(precision, -S.Half)
+    return on_range(Match("Normal", volume, law, (precision,), square.log_height, square=square), shape)
 
 
 def origin_line(shape: Shape) -> Line | None:

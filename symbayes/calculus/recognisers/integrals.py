@@ -169,10 +169,10 @@ def parabolic_cylinder(shape: Shape) -> Match | None:
         return None
     if not line.vanishes_at(shape.lower):
         return None
-    precision, centre, remainder = completed_square(shape)
+    precision, centre = (square := completed_square(shape)).precision, square.centre
     a, z = tidy(line.exponent + 1), tidy((shape.lower - centre) * square_root(precision))
     value = scale_of(line) * power(precision, -a / 2) * gamma(a) * exp(tidy(-(z**2) / 4)) * ParabolicD(-a, z)
-    return Match("parabolic cylinder", value, None, (a, precision), remainder)
+    return Match("parabolic cylinder", value, None, (a, precision), square.log_height, square=square)
 
 
 def _cauchy_factor(shape: Shape) -> tuple[Expr, Expr, Expr] | None:
@@ -187,10 +187,11 @@ def voigt(shape: Shape) -> Match | None:
     """exp(bx − cx²)/((x − m)² + s²), on the whole line."""
     if not is_gaussian(shape) or shape.bounded_below or shape.bounded_above or not (cauchy := _cauchy_factor(shape)):
         return None
-    (a, location, scale), (precision, centre, remainder) = cauchy, completed_square(shape)
+    (a, location, scale), square = cauchy, completed_square(shape)
+    precision, centre = square.precision, square.centre
     unit = square_root(precision) / sqrt(2)
     value = pi * FaddeevaRe(tidy((centre - location) * unit), tidy(scale * unit)) / (a * scale)
-    return Match("Faddeeva", value, None, (precision,), remainder)
+    return Match("Faddeeva", value, None, (precision,), square.log_height, square=square)
 
 
 def exponential_integral(shape: Shape) -> Match | None:

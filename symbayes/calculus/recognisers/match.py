@@ -8,6 +8,7 @@ from dataclasses import dataclass, replace
 from sympy import Dummy, Expr, Max, S, oo
 
 from symbayes.algebra import is_zero, tidy
+from symbayes.calculus.factors.gaussian import Gaussian
 from symbayes.calculus.nodes import relation
 from symbayes.calculus.shape import Line, Shape
 from symbayes.families import Distribution, Support, Transformed, Truncated
@@ -38,6 +39,8 @@ class Match:
     remainder: Expr | None = None
     """What is left in the exponent after completing the square. It stands in for the offset."""
     changes: tuple[Change, ...] = ()
+    square: Gaussian | None = None
+    """The square that was completed, in the variable of the last change."""
 
 
 Rule = Callable[[Shape], Match | None]

@@ -17,7 +17,7 @@ from symbayes.inference.decisions.smooth import NO_MINIMUM, smooth_minimum
 from symbayes.inference.posterior import Posterior
 from symbayes.inference.ranges import real_where
 from symbayes.special import Requirement, Where, conditions, formula, free, rebuild, replace, rewrite
-from symbayes.special.matrices import chain, inverse, is_matrix, total
+from symbayes.special.matrices import chain, inverse, is_matrix
 
 
 def _weighted(problem: Problem) -> Expr:
@@ -78,13 +78,13 @@ def joint_action(posterior: Posterior, loss: Expr, actions: tuple[Basic, ...]) -
         return value
 
     bend = ImmutableMatrix([[expected(loss.diff(a, b)) for b in actions] for a in actions])
-    pull = ImmutableMatrix([-expected(loss.diff(a)) for a in actions])
+    information = ImmutableMatrix([-expected(loss.diff(a)) for a in actions])
     minors = [tidy(bend[:k, :k].det("berkowitz")) for k in range(1, len(actions) + 1)]
     message = f"{NO_MINIMUM} unless its quadratic form is positive definite"
     if any(posterior.scope.facts.at_most(minor, S.Zero) for minor in minors):
         raise DomainError(message)
     rules += [Requirement(minor, ">", 0, message) for minor in minors if not posterior.scope.facts.positive(minor)]
-    return Tuple(*(Where(tidy(entry / minors[-1]), *rules) for entry in bend.adjugate("berkowitz") * pull))
+    return Tuple(*(Where(tidy(entry / minors[-1]), *rules) for entry in bend.adjugate("berkowitz") * information))
 
 
 def normal_equations(posterior: Posterior, loss: Expr, action: MatrixExpr) -> tuple[Basic, Basic]:
@@ -93,22 +93,19 @@ def normal_equations(posterior: Posterior, loss: Expr, action: MatrixExpr) -> tu
         form = Quadratic.of(loss, action)
     except Mismatch:
         raise UnsupportedError("a vector action needs a loss that is quadratic in it") from None
-    size = action.shape[0]
-    bend = total(ZeroMatrix(size, size), *(square.precision for square in form.squares))
-    pull = total(ZeroMatrix(size, 1), *(square.pull for square in form.squares), *form.pulls)
-    return posterior.expectation(normalised(bend)), posterior.expectation(normalised(pull))
+    return posterior.expectation(form.precision), posterior.expectation(form.information)
 
 
 def vector_action(posterior: Posterior, loss: Expr, action: MatrixExpr) -> Basic:
     posterior.require_anchored(loss)
-    bend, pull = normal_equations(posterior, loss, action)
+    bend, information = normal_equations(posterior, loss, action)
     level = posterior.expectation(normalised(replace(loss, {action: ZeroMatrix(*action.shape)})))
-    if not (is_matrix(bend) and is_matrix(pull)) or is_exception(level):
+    if not (is_matrix(bend) and is_matrix(information)) or is_exception(level):
         raise DomainError(INFINITE)
-    rules = [Requirement(r.left, r.relation, r.right, INFINITE) for r in conditions(Tuple(bend, pull, level))]
-    bend, pull = formula(bend), formula(pull)
+    rules = [Requirement(r.left, r.relation, r.right, INFINITE) for r in conditions(Tuple(bend, information, level))]
+    bend, information = formula(bend), formula(information)
     if isinstance(bend, ZeroMatrix):
         raise DomainError(NO_MINIMUM)
     rules.append(Requirement(bend, "positive definite", 0, f"{NO_MINIMUM} unless {bend} is positive definite"))
     rules += [Requirement(abs(formula(level)), "<", oo, INFINITE)] if dimensions(formula(level)) else []
-    return Where(simplified(chain(inverse(bend), pull)), *rules)
+    return Where(simplified(chain(inverse(bend), information)), *rules)

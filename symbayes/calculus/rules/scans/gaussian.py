@@ -16,7 +16,7 @@ from sympy import Add, Basic, Dummy, Expr, Mul, S, Sum, Tuple, log, pi
 
 from symbayes.algebra import Facts, coefficients, collect, mentions
 from symbayes.algebra.matrices import Mismatch
-from symbayes.calculus.matrices.functions import in_turn
+from symbayes.calculus.factors.gaussian import in_turn
 from symbayes.calculus.nodes import indicator, ranges, relation
 from symbayes.calculus.plates import Meeting
 from symbayes.calculus.rules.scans.path import Markov, Recurrence, common_scale
