@@ -15,7 +15,7 @@ from symbayes.errors import DomainError, ModelError
 from symbayes.explain import decisions as working
 from symbayes.inference.decisions.actions import bayes_action, joint_action
 from symbayes.inference.decisions.choices import BayesTest, best_of
-from symbayes.inference.decisions.risk import Risk
+from symbayes.inference.frequentist.risk import Risk
 from symbayes.inference.posterior import Posterior
 from symbayes.model.expressions import is_condition
 from symbayes.model.queries import action_symbol
@@ -151,10 +151,10 @@ class Decisions(Reader):
     def _test(self, null: Text, accepting: Any, rejecting: Any) -> BayesTest:
         if not is_condition(event := self._read(null)):
             raise ModelError(f"a null hypothesis is an event, such as theta <= 0, not {null}")
-        return BayesTest(self.inference, event, self._scalar(accepting), self._scalar(rejecting))
+        return BayesTest(self._without_data().inference, event, self._scalar(accepting), self._scalar(rejecting))
 
     def _risk(self, loss: Text, rule: Text | None, action: str) -> Risk:
-        inference, (value, symbol) = self.inference, self._problem(loss, action)
+        inference, (value, symbol) = self._without_data().inference, self._problem(loss, action)
         chosen = inference.finished(self._bayes_rule(inference, value, symbol)) if rule is None else self._read(rule)
         if isinstance(symbol, Tuple) or not isinstance(chosen, Expr) or is_matrix(chosen) != is_matrix(symbol):
             raise ModelError("a rule gives one action, a number or a vector, shaped as the loss needs it")

@@ -93,4 +93,4 @@ class ObjectivePriors(Reader):
         if not nodes or len(set(nodes)) < len(nodes) or not {*nodes} <= {n for draw in draws for n in draw.nodes}:
             listed = ", ".join(sorted(map(str, unknown))) or "none"
             raise ModelError(f"the parameters are distinct unknowns that the data depend on; the model has {listed}")
-        return Likelihood(graph, nodes)
+        return Likelihood(graph, nodes, self.values)

@@ -41,7 +41,7 @@ class PointNull:
         """The model in which the parameter is a constant."""
         graph = pinned(self.posterior.resolved, {self.parameter: self.parameter})
         inside = [Requirement(c.lhs, c.rel_op, c.rhs) for c in between(self.parameter, *_ends(self.range))]
-        return Posterior(updated(graph, requirements=(*graph.requirements, *inside)))
+        return Posterior(updated(graph, requirements=(*graph.requirements, *inside)), self.posterior.values)
 
     @cached_property
     def likelihood(self) -> Expr:
@@ -105,7 +105,7 @@ class SymmetricAlternative(PointNull):
         """The likelihood as a named law in the parameter, and when it is one."""
         graph, flat = self.posterior.resolved, Flat.of(lower=self.range.lower, upper=self.range.upper)
         draws = tuple(updated(d, law=flat) if self.parameter in d.symbols else d for d in graph.draws)
-        posterior = Posterior(updated(graph, draws=draws))
+        posterior = Posterior(updated(graph, draws=draws), self.posterior.values)
         try:
             law, rules = posterior.law(self.parameter), posterior.requirements
         except (ImproperPosteriorError, UnsupportedError):

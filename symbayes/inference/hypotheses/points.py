@@ -65,7 +65,7 @@ def pinned(graph: Graph, point: Mapping[Basic, Basic]) -> Graph:
 
 def marginal_kernel(posterior: Posterior) -> Kernel:
     """m(x), with improper priors as written, and 0 for data that the model rules out."""
-    posterior.require_anchored(Tuple(*posterior.joint.unanchored))
+    posterior.require_anchored(Tuple(*posterior.plan.joint.unanchored))
     return posterior.trace.remainder
 
 
@@ -116,7 +116,7 @@ def about_means(value: Expr) -> Expr:
 def marginal_ratio(posterior: Posterior, point: Point) -> Expr:
     """m(x | point) / m(x). The constant of an improper prior on any other unknown cancels."""
     rules = proper_priors(posterior, set(point), "a Bayes factor against a point has an arbitrary constant")
-    null = Posterior(pinned(posterior.resolved, point))
+    null = Posterior(pinned(posterior.resolved, point), posterior.values)
     above = marginal_kernel(null)
     ratio = (above / marginal_kernel(posterior)).expression(posterior.trace.scope) if above else S.Zero
     return Where(about_means(ratio), *rules, *propriety(null))

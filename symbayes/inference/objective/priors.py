@@ -2,8 +2,10 @@
 
 from __future__ import annotations
 
+from collections.abc import Mapping
 from dataclasses import replace as updated
 from itertools import permutations
+from typing import Any, Self
 
 from sympy import And, Basic, Dummy, Expr, ImmutableMatrix, Mul, Or, S, Tuple
 
@@ -13,7 +15,7 @@ from symbayes.calculus.conditions import simplified
 from symbayes.calculus.factors.kernel import Kernel
 from symbayes.calculus.nodes import restricted
 from symbayes.calculus.parts import Part
-from symbayes.errors import DomainError, UnsupportedError
+from symbayes.errors import DomainError, SymbayesError, UnsupportedError
 from symbayes.families import Density, Reference, Support
 from symbayes.families.built import Derived, Objective
 from symbayes.inference.objective.information import Information
@@ -167,13 +169,13 @@ def _holds(kernel: Kernel) -> Basic:
     return And(*kernel.conditions)
 
 
-def resolved(graph: Graph) -> Graph:
+def resolved(graph: Graph, values: Mapping[str, Any]) -> Graph:
     """The model with a kernel in place of each `Jeffreys()` and `Reference()`."""
     draws = []
     for draw in graph.draws:
         law = draw.law
         if isinstance(law, Objective):
-            information = Information(Likelihood(graph, draw.nodes))
+            information = Information(Likelihood(graph, draw.nodes, values))
             kernel = (reference_kernel if isinstance(law, Reference) else jeffreys_kernel)(information)
             law = on_allowed_values(kernel, information.likelihood, law.support)
             if others := free(Tuple(law.kernel, law.support.lower, law.support.upper)) & graph.random - {*draw.symbols}:
@@ -189,5 +191,16 @@ def resolved(graph: Graph) -> Graph:
 class ObjectivePosterior(Posterior):
     """Of a model whose priors may be left for its likelihood to decide."""
 
+    def with_values(self, values: Mapping[str, Any]) -> Self:
+        """A prior that cannot be derived in symbols is derived afresh for each set of values."""
+        if self.values and not self._symbolic:
+            return type(self)(self.graph, values)
+        try:
+            _ = self.resolved
+        except SymbayesError:
+            return type(self)(self.graph, values)
+        return super().with_values(values)
+
     def _resolve(self) -> Graph:
-        return resolved(self.graph) if any(isinstance(draw.law, Objective) for draw in self.graph.draws) else self.graph
+        is_open = any(isinstance(draw.law, Objective) for draw in self.graph.draws)
+        return resolved(self.graph, self.values) if is_open else self.graph

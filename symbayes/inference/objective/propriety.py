@@ -13,7 +13,7 @@ from symbayes.special import Convergent, Requirement, Smallest, cases
 
 def propriety_rules(posterior: Posterior) -> list[Requirement]:
     """Raises an `ImproperPosteriorError` where no data would do."""
-    posterior.require_anchored(sympy.Tuple(*posterior.joint.unanchored))
+    posterior.require_anchored(sympy.Tuple(*posterior.plan.joint.unanchored))
     return [r for r in posterior.requirements if r.error is ImproperPosteriorError or isinstance(r.left, Convergent)]
 
 

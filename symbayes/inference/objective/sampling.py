@@ -2,10 +2,11 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Iterator
-from dataclasses import dataclass
+from collections.abc import Iterable, Iterator, Mapping
+from dataclasses import dataclass, field
 from dataclasses import replace as updated
 from functools import cached_property
+from typing import Any
 
 from sympy import Basic, ImmutableMatrix, MatrixBase, Tuple
 
@@ -89,6 +90,12 @@ class Likelihood:
     model: Graph
     parameters: tuple[Basic, ...]
     """Nodes: a symbol, or the general member of a plate."""
+    values: Mapping[str, Any] = field(default_factory=dict, compare=False)
+    """Those of the constants are used, where the latent variables can be integrated out only at known sizes."""
+
+    def posterior(self, graph: Graph) -> Posterior:
+        data = {symbol.name for symbol in self.model.observed}
+        return Posterior(graph, {name: value for name, value in self.values.items() if name not in data})
 
     @property
     def symbols(self) -> frozenset[Basic]:
@@ -185,11 +192,11 @@ class Likelihood:
     @cached_property
     def sampling(self) -> Posterior:
         """Expectations over the data."""
-        return Posterior(self.graph)
+        return self.posterior(self.graph)
 
     @cached_property
     def observed(self) -> Posterior:
-        return Posterior(updated(self.graph, observed=self.data))
+        return self.posterior(updated(self.graph, observed=self.data))
 
     @cached_property
     def scope(self) -> Scope:
