@@ -1,1 +1,1 @@
-"""What users hold. `public` gathers the names; the command needs only `core`, and loads no more."""
+"""What users hold. `public` gathers the names; the command needs only `reports`, and loads no more."""

@@ -6,7 +6,7 @@ import copy
 from collections.abc import Iterable, Mapping
 from functools import partial
 from os import PathLike
-from typing import TYPE_CHECKING, Any, Self
+from typing import Any, Self
 
 from sympy import Basic, Expr, S, Tuple
 
@@ -40,9 +40,6 @@ from symbayes.oracle import evaluate, substitute
 from symbayes.oracle.inputs import as_dict
 from symbayes.special import Length, Requirement, Where, free
 from symbayes.special.requirements import split
-
-if TYPE_CHECKING:
-    from symbayes.api.summary import Summary
 
 
 @budgeted_methods
@@ -132,34 +129,6 @@ class Core:
         """The sufficient statistics: the functions of the data through which alone they bear on the unknowns."""
         as_written = Joint(self.inference.resolved)  # the posterior's own has its chains integrated out
         return [self.bound(statistic) for statistic in sufficient_statistics(as_written)]
-
-    def summary(
-        self, *quantities: Any, level: Any = "0.95", digits: int = 6, timeout: float | None = DEFAULT
-    ) -> Summary:
-        """The family, moments and intervals of every unknown, or of the quantities named."""
-        from symbayes.api.summary import summarise
-
-        return summarise(self, quantities, level, digits, self.timeout if timeout is DEFAULT else timeout)
-
-    def plot(
-        self,
-        quantity: str | Basic | None = None,
-        level: Any = "0.95",
-        *,
-        curve: bool = False,
-        limits: Any = None,
-        path: str | PathLike[str] | None = None,
-        axes: Any = None,
-    ) -> Any:
-        """A Matplotlib figure of prior, likelihood and posterior, with the HPD set shaded; saved if a path is given.
-
-        With `curve`, it is P(quantity > t) against t. `limits` is the horizontal range.
-        """
-        from symbayes.api.plotting import Plotter
-        from symbayes.render.plots import saved
-
-        plotter = Plotter(self, quantity, limits)
-        return saved(plotter.probability_curve(axes) if curve else plotter.laws(level, axes), path)
 
     def quantity(self, text: str | Basic) -> Basic:
         """An expression in the model's names. The bare name of a plate stands for its general member."""

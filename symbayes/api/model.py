@@ -1,19 +1,29 @@
-"""`Model`: what a user holds."""
+"""`Model`: what a user holds, and its kind whose named constants are estimated from the data."""
 
 from __future__ import annotations
 
-from typing import TYPE_CHECKING
+from collections.abc import Mapping, Sequence
+from typing import Any, Self
 
-from sympy import Basic
+from sympy import Basic, Tuple
 
 from symbayes.api.coverage import Sets
 from symbayes.api.decisions import Decisions
+from symbayes.api.derivation import Derivation
 from symbayes.api.hypotheses import TestsOfHypotheses
 from symbayes.api.objective import ObjectivePriors
 from symbayes.budget import budgeted_methods
-
-if TYPE_CHECKING:
-    from symbayes.api.empirical import EmpiricalBayes
+from symbayes.errors import ModelError
+from symbayes.explain.empirical import estimation
+from symbayes.families import Distribution
+from symbayes.inference.empirical import Estimates
+from symbayes.inference.plug_in import PlugIn, Question
+from symbayes.inference.posterior import Posterior
+from symbayes.inference.queries import answer
+from symbayes.model import read_query
+from symbayes.model.outline import suggestion
+from symbayes.model.values import known_names
+from symbayes.special import Where, free
 
 
 @budgeted_methods
@@ -26,6 +36,73 @@ class Model(Decisions, TestsOfHypotheses, Sets, ObjectivePriors):
 
     def empirical_bayes(self, *names: str | Basic) -> EmpiricalBayes:
         """The model with the named constants set to the values that make the data most likely; see `.estimates`."""
-        from symbayes.api.empirical import EmpiricalBayes  # which is a kind of Model
-
         return EmpiricalBayes(self, names)
+
+
+@budgeted_methods
+class EmpiricalBayes(Model):
+    """The model with the estimates put in. They count as known, so no answer allows for their own error."""
+
+    def __init__(self, model: Model, names: Sequence[Any]) -> None:
+        if isinstance(model, EmpiricalBayes):
+            raise ModelError("name all the constants to estimate in one call of empirical_bayes")
+        if not names:
+            raise ModelError('name the constants to estimate, as in empirical_bayes("tau")')
+        vars(self).update(vars(model), source=None)
+        self._fit = Estimates(self.inference, [self._constant(name) for name in dict.fromkeys(map(str, names))])
+
+    def _constant(self, name: str) -> Basic:
+        graph = self.graph
+        constants = [each for each in known_names(graph) if graph.symbols[each] not in graph.random]
+        if name not in graph.symbols:
+            raise ModelError(f"the model has no {name}{suggestion(name, constants)}")
+        if name not in constants:
+            raise ModelError(f"{name} is not a constant; empirical Bayes estimates the names that have no definition")
+        if name in self.values:
+            raise ModelError(f"{name} is given a value, so it cannot be estimated")
+        sizes = Tuple(*(size for layout in graph.layouts.values() for size in layout.sizes))
+        if name in graph.layouts or graph.symbols[name] in free(sizes):
+            raise ModelError(f"{name} is a sequence or a size; empirical Bayes estimates single numbers")
+        return graph.symbols[name]
+
+    @property
+    def estimates(self) -> dict[str, Basic]:
+        """The value of each named constant, as an expression in the data that carries its conditions."""
+        return {s.name: self.bound(Where(value, *self._fit.requirements)) for s, value in self._fit.values.items()}
+
+    def given(self, values: Mapping[Any, Any] | None = None, /, **named: Any) -> Self:
+        model = super().given(values, **named)
+        if taken := [symbol for symbol in self._fit.symbols if symbol.name in model.values]:
+            raise ModelError(f"{taken[0]} is estimated, so it takes no value")
+        if (fitted := self._fit.posterior).plan is not fitted.planner.first:  # the old values are written into it
+            model._fit = Estimates(model.inference, self._fit.symbols)
+        return model
+
+    def query(self, text: str) -> Basic:
+        return self._asked(answer, read_query(self.graph, text))
+
+    def _decided(self, question: Question, losses: Basic) -> Basic:
+        return self._asked(lambda posterior, subject: posterior.finished(question(posterior, subject)), losses)
+
+    def _asked(self, question: Question, subject: Basic) -> Basic:
+        return super().bound(self._plug_in.answer(question, subject))
+
+    def bound(self, expression: Basic) -> Basic:
+        return super().bound(self._plug_in.put_in(expression))
+
+    def derive(self, *subjects: str | Basic) -> Derivation:
+        """The marginal density and its maximum, then the posterior mean of each subject at the estimates."""
+        return Derivation("Empirical Bayes", estimation(self._fit, [self.quantity(each) for each in subjects]))
+
+    def prior(self) -> Self:
+        raise ModelError("the estimates come from the data, so this model has no prior apart from them")
+
+    @property
+    def _plug_in(self) -> PlugIn:
+        return PlugIn(self._fit, self.values)
+
+    def _asked_of(self, subject: Basic) -> tuple[Posterior, Basic]:
+        return self._plug_in.asked_of(subject)
+
+    def _law(self, law: Distribution) -> Distribution:
+        return super()._law(law.under((*self._fit.requirements, *law.conditions)).map(self._plug_in.put_in))

@@ -5,22 +5,20 @@ from __future__ import annotations
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from functools import cached_property
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import mpmath
 from gmpy2 import mpq
 from sympy import Basic, Tuple
 from sympy.printing.str import StrPrinter
 
+from symbayes.api.core import Core
 from symbayes.budget import OUT_OF_TIME, within
 from symbayes.errors import BudgetError, DomainError, ImproperPosteriorError, SymbayesError
 from symbayes.oracle import evaluate, substitute
 from symbayes.oracle.value import Value, as_text, is_vast
 from symbayes.render.bounds import essential
 from symbayes.special import conditions, formula, free
-
-if TYPE_CHECKING:
-    from symbayes.api.core import Core
 
 
 @dataclass(frozen=True)

@@ -3,11 +3,12 @@
 from __future__ import annotations
 
 from collections.abc import Callable
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 from sympy import Basic, Rational
 
+from symbayes.api.core import Core
 from symbayes.api.outcome import outcome
 from symbayes.api.summary import credible_level
 from symbayes.budget import allowed, renew
@@ -17,9 +18,6 @@ from symbayes.families.arguments import as_scalar
 from symbayes.inference.curves import AT, NEGLIGIBLE, Numbers, Window, highest_density, is_costly, split
 from symbayes.render.plots import Curve, Picture, law_figure, probability_figure, visible_peak
 from symbayes.special import free, replace
-
-if TYPE_CHECKING:
-    from symbayes.api.core import Core
 
 LONGEST_LABEL = 48
 

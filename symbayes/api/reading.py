@@ -7,7 +7,7 @@ from typing import Any, Self, TypeAlias
 
 from sympy import Basic, Expr
 
-from symbayes.api.core import Core
+from symbayes.api.reports import Reports
 from symbayes.errors import ModelError
 from symbayes.families.arguments import as_scalar
 from symbayes.model import read_quantity, requirements_of
@@ -19,12 +19,15 @@ Text: TypeAlias = str | Basic
 """An expression in the model's notation, or a SymPy one whose symbols are matched by name."""
 
 
-class Reader(Core):
+class Reader(Reports):
     def _answer(self, value: Basic) -> Basic:
         return self.bound(self.inference.finished(value))
 
     def _without_data(self) -> Self:
-        """The model with the values of its constants, and of their statistics, alone."""
+        """The model with the values of its constants, and of their statistics, alone.
+
+        Questions about data in general go to this one, since a plan may write the given values into its answers.
+        """
         graph = self.graph
         data = {str(symbol) for symbol in graph.observed}
         bare = self._with(self.inference, {name: v for name, v in self.values.items() if name not in data})

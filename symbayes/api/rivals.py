@@ -4,11 +4,12 @@ from __future__ import annotations
 
 from collections.abc import Iterable, Mapping, Sequence
 from functools import cached_property
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from sympy import Add, Basic, Expr, S
 
 from symbayes.api.derivation import Derivation
+from symbayes.api.reading import Reader
 from symbayes.budget import budgeted, budgeted_methods
 from symbayes.errors import ModelError
 from symbayes.explain import hypotheses as working
@@ -24,11 +25,7 @@ from symbayes.inference.hypotheses.weighing import (
 from symbayes.model import Ask, read_query
 from symbayes.oracle import substitute
 from symbayes.special import free
-from symbayes.special.matrices import split
-
-if TYPE_CHECKING:
-    from symbayes.api.model import Model
-    from symbayes.api.reading import Reader
+from symbayes.special.requirements import split
 
 _AVERAGES = ("E", "P", "pdf", "cdf", "sf")
 
@@ -146,7 +143,7 @@ class Comparison(Rivals):
     """
 
     @budgeted
-    def __init__(self, models: Mapping[Any, Model], prior: Any = None, *, shared: Sequence[str] = ()) -> None:
+    def __init__(self, models: Mapping[Any, Reader], prior: Any = None, *, shared: Sequence[str] = ()) -> None:
         if not isinstance(models, Mapping) or len(models) < 2 or not all(hasattr(m, "graph") for m in models.values()):
             raise ModelError("a comparison needs a mapping from at least two names to their models")
         self.models, self._shared = dict(models), {shared} if isinstance(shared, str) else set(shared)

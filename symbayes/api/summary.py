@@ -7,10 +7,11 @@ from dataclasses import dataclass
 from html import escape
 from io import StringIO
 from itertools import islice, product
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from sympy import Rational, Tuple
 
+from symbayes.api.core import Core
 from symbayes.api.outcome import Outcome, outcome
 from symbayes.budget import budgeted_methods, shares, within
 from symbayes.errors import DomainError, ModelError, SymbayesError, UnsupportedError
@@ -18,9 +19,6 @@ from symbayes.families.arguments import as_scalar
 from symbayes.model.limits import MOST_DIGITS
 from symbayes.oracle import evaluate
 from symbayes.special import free
-
-if TYPE_CHECKING:
-    from symbayes.api.core import Core
 
 MOST_MEMBERS = 200
 COLUMNS = {

@@ -16,7 +16,7 @@ import click
 from symbayes.budget import DEFAULT, within
 
 if TYPE_CHECKING:
-    from symbayes.api.core import Core
+    from symbayes.api.reports import Reports
 
 _ENTRY = re.compile(r"[^\[\],\s][^\[\],]*")
 OUTPUT = click.Path(dir_okay=False, writable=True, path_type=Path)
@@ -80,19 +80,19 @@ def timed(command: click.Command) -> click.Command:
 
 def load(
     source: str, settings: dict[str, Any], data: Iterable[str], queries: Iterable[str] = ()
-) -> tuple[Core, dict[str, Any]]:
+) -> tuple[Reports, dict[str, Any]]:
     """The model with its values, and the values of constants that only the queries use."""
     # Nothing here multiplies large matrices, and starting a thread for each core slows NumPy's import.
     os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
     # Importing SymPy makes a great many objects and no garbage, and collecting as it goes is a fifth of the time.
     gc.disable()
-    from symbayes.api.core import Core
+    from symbayes.api.reports import Reports
     from symbayes.model import read_data, read_query, read_text
     from symbayes.special import free
 
     gc.freeze()
     gc.enable()
-    model = Core(read_text("standard input", sys.stdin.buffer) if source == "-" else read_text(source))
+    model = Reports(read_text("standard input", sys.stdin.buffer) if source == "-" else read_text(source))
     values: dict[str, Any] = {}
     for path in data:
         found = read_data(path, model.graph)

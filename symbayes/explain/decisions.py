@@ -22,7 +22,7 @@ from symbayes.explain.summaries import bare
 from symbayes.inference.decisions.actions import joint_action, minimum, normal_equations, vector_action
 from symbayes.inference.decisions.choices import BayesTest, comparisons
 from symbayes.inference.decisions.problem import Minimum, Problem
-from symbayes.inference.decisions.risk import Risk
+from symbayes.inference.frequentist.risk import Risk
 from symbayes.inference.posterior import Posterior
 from symbayes.inference.ranges import between
 from symbayes.model import Layout

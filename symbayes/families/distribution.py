@@ -6,7 +6,7 @@ import copy
 import operator
 from collections.abc import Callable, Iterable
 from itertools import starmap
-from typing import TYPE_CHECKING, Any, Self
+from typing import Any, Self
 
 import sympy
 from sympy import Basic, Dummy, Eq, Expr, Integral, Le, Lt, Mul, Ne, S, Sum, Tuple, oo
@@ -37,9 +37,6 @@ from symbayes.special import (
     over,
     power,
 )
-
-if TYPE_CHECKING:
-    from symbayes.families.truncated import Truncated
 
 HIGHEST_MOMENT = 200
 
@@ -271,22 +268,22 @@ class Distribution:
         """Where a density that has `_peaks` rises and then falls. Elsewhere it is highest at an end of any range."""
         return S.true
 
-    # What a law can say in closed form about a truncated `part` of itself.
+    # What a law can say in closed form about a `Truncated` part of itself.
 
-    def _within(self, part: Truncated) -> Distribution | None:
+    def _within(self, part: Any) -> Distribution | None:
         return None
 
-    def _extremes_within(self, part: Truncated) -> tuple[Expr, Expr]:
+    def _extremes_within(self, part: Any) -> tuple[Expr, Expr]:
         least, greatest = map(part.support.clip, self._extremes())
         return least, greatest
 
-    def _moment_within(self, order: int, part: Truncated) -> Expr | None:
+    def _moment_within(self, order: int, part: Any) -> Expr | None:
         return None
 
-    def _variance_within(self, part: Truncated) -> Expr | None:
+    def _variance_within(self, part: Any) -> Expr | None:
         return None
 
-    def _entropy_within(self, part: Truncated) -> Expr | None:
+    def _entropy_within(self, part: Any) -> Expr | None:
         return None
 
     def _scipy_within(self, stats: Any, lower: float, upper: float) -> Any:

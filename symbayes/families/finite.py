@@ -17,6 +17,7 @@ from symbayes.families.family import Family
 from symbayes.families.formulas import is_infinite, not_unique, when
 from symbayes.families.parameters import PROBABILITIES, SEQUENCE, Parameter, length
 from symbayes.families.support import Support
+from symbayes.families.truncated import Truncated
 from symbayes.special import Element, Generic, IntegerArgMax, Largest, Requirement, Smallest, cases, log, over, power
 from symbayes.special.held import extremum
 
@@ -158,6 +159,9 @@ class Listed(Family):
     def _affine(self, scale: Expr, shift: Expr) -> Distribution | None:
         atoms = self.atoms()
         return None if atoms is None else from_atoms([(scale * value + shift, mass) for value, mass in atoms])
+
+    def _within(self, part: Truncated) -> Distribution | None:
+        return from_atoms(atoms) if (atoms := part.atoms()) else None
 
     def _scipy(self, stats: Any) -> Any:
         if (atoms := self.atoms()) is None:

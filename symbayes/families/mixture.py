@@ -225,6 +225,9 @@ class Mixture(Family):
         named = tuple(law.specific() for law in self.components)
         return None if named == self.components else Mixture.of(weights=self.args[0], components=named)
 
+    def _within(self, part: Truncated) -> Distribution | None:
+        return from_atoms(atoms) if (atoms := part.atoms()) else None
+
     def _scipy(self, stats: Any) -> Any:
         from symbayes.families.scipy_laws import curves, frozen, mixed
 

@@ -10,18 +10,16 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from functools import partial
 from math import comb, inf, isfinite, nan
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from scipy import integrate, special, stats
 from sympy import Add, Expr, Rational
 
 from symbayes.deferred import np
 from symbayes.errors import DomainError, PrecisionError
+from symbayes.families.distribution import Distribution
 from symbayes.oracle import evaluate
 from symbayes.special import power
-
-if TYPE_CHECKING:
-    from symbayes.families.distribution import Distribution
 
 Function = Callable[[Any], Any]
 TAIL_ERROR = 1e-13

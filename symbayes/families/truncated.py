@@ -104,9 +104,7 @@ class Truncated(Distribution):
         return self.base, self.lower, self.upper
 
     def _listed(self) -> Distribution | None:
-        from symbayes.families.finite import from_atoms  # a family, and so built on this module
-
-        return from_atoms(atoms) if (atoms := self.atoms()) else None
+        return self.base._within(self) if self.base.atoms() else None
 
     def _pdf(self, x: Expr) -> Expr:
         if is_infinite(x) or (outside := (x < self.lower) | (x > self.upper)) is S.true:
@@ -218,7 +216,7 @@ class Truncated(Distribution):
             return self.base
         if (base := self.base.specific()) != self.base:
             return Truncated.of(base, self.lower, self.upper)
-        return self._listed() or self.base._within(self)
+        return self.base._within(self)
 
     def _scipy(self, stats: Any) -> Any:
         from symbayes.families.scipy_laws import curves, frozen, restricted

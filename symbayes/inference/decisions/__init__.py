@@ -1,1 +1,1 @@
-"""Actions that minimise expected loss, and the risks of rules."""
+"""Actions that minimise expected loss."""

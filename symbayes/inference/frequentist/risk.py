@@ -42,7 +42,8 @@ class Risk:
 
     @cached_property
     def sampling(self) -> Posterior:
-        return Posterior(sampling_graph(self.posterior.resolved, self.data | free(self.loss), self.fixed))
+        graph = sampling_graph(self.posterior.resolved, self.data | free(self.loss), self.fixed)
+        return Posterior(graph, self.posterior.values)
 
     @cached_property
     def incurred(self) -> Expr:
