@@ -1,5 +1,6 @@
 import ctypes
 import math
+import shutil
 import subprocess
 from itertools import count
 
@@ -17,6 +18,8 @@ def run(tmp_path):
     """Runs the emitted code at one point, and gives floats. Outside the conditions it gives NaN in every language."""
 
     def in_c(source, values, outputs):
+        if not shutil.which("cc"):
+            pytest.skip("there is no C compiler")
         library = tmp_path / f"answer{next(SERIAL)}.so"
         flags = ["-std=c99", "-Wall", "-Werror", "-pedantic", "-shared", "-fPIC"]
         subprocess.run(["cc", *flags, "-x", "c", "-", "-o", library, "-lm"], input=source.encode(), check=True)

@@ -87,15 +87,16 @@ def tail_error(value: Op, shares: Iterable[Op], language: str) -> Op | None:
         depth = op("Max", op("size", value), op("Abs", op("log", add(lesser, number(2**-1000)))))
     distance, share = _size(distance), plus(*shares)
     error = ZERO if share is ZERO else multiply(add(ONE, depth, distance, op("sqrt", shape)), share)
-    error = add(error, _times(3, depth), _times(6, distance), number(30))
+    error = add(error, _times(3, depth), _times(6, distance), number(15 if kind == "BetaI" else 30))
     if language == "c":  # its continued fraction cancels at a large beta shape, and 1 − tail at a tiny shape
         error = add(error, _times(4, add(a, b) if kind == "BetaI" else op("sqrt", shape)))
         error = multiply(error, add(ONE, op("share", ONE, shape)))
     elif language == "numpy" and kind == "BetaI":
-        error = add(error, _times(6, op("Min", shape, number(100))))
+        error = add(error, _times(4, op("Min", shape, number(100))))
     elif language == "numpy":
         # SciPy's methods meet badly just above 1, and far from the mean it subtracts a log of a gamma function.
         is_poor = op("And", op("<", shape, number(1.5)), op("<", _size(subtract(x, number(1.5))), number(0.5)))
+        is_poor = op("And", is_poor, op("!=", shape, ONE))
         error = add(error, choose(is_poor, op("share", number(200), op("square", x)), ZERO))
         is_far = op(">", distance, _times(0.39, shape))
         near = _times(2, op("Min", shape, number(20)))

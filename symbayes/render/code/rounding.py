@@ -95,6 +95,9 @@ class Rounding:
         """The relative error."""
         return plus(number(x.relative), self._spread(x.absolute, x.value))
 
+    def _sharp_share(self, x: Bounded) -> Op:
+        return self._share(x) if x.exact is None or x.is_exact else choose(x.exact, ZERO, self._share(x))
+
     def _scaled(self, factor: float, value: Op) -> Op:
         return multiply(number(factor), self.size(value)) if factor else ZERO
 
@@ -247,8 +250,8 @@ class Rounding:
         if (rule := _MATRICES.get(node.kind)) is not None:
             errors = [plus(self.error(part), self.size(part.value)) for part in parts]
             return Bounded(value, 0, rule(self, value, *zip(arguments, errors, strict=True)))
-        if (absolute := tail_error(value, map(self._share, parts), self.language)) is not None:
-            return self._ranged(Bounded(value, 12, absolute, degree=math.inf), ZERO)
+        if (absolute := tail_error(value, map(self._sharp_share, parts), self.language)) is not None:
+            return self._ranged(Bounded(value, 6 if "Beta" in node.kind else 12, absolute, degree=math.inf), ZERO)
         if node.kind in REGROUPED:
             own, slopes = REGROUPED[node.kind](self.size(value), *arguments)
             carried = (
