@@ -14,6 +14,7 @@ from symbayes.algebra import Facts
 from symbayes.calculus.factors.densities import expressions_of, kernel_of, support_of
 from symbayes.calculus.factors.graph import FactorGraph, Unknown
 from symbayes.calculus.factors.kernel import EULER, Kernel
+from symbayes.calculus.factors.table import mass_of, networked
 from symbayes.calculus.nodes import Alternatives, Dirac, branches, dimensions, plateaus, relation
 from symbayes.calculus.normalising import normalised
 from symbayes.calculus.scope import Scope
@@ -51,6 +52,7 @@ class Joint:
         self.requirements: list[Requirement] = list(graph.assumptions)
         self.sign_checks: list[Requirement] = []
         self.factors: list[Factor] = []
+        self.network = networked(graph)
         scope = self.base
         for draw in graph.draws:
             self.factors += self._drawn(draw, scope)
@@ -77,6 +79,9 @@ class Joint:
 
     def _drawn(self, draw: Draw, scope: Scope) -> list[Factor]:
         law, is_known = draw.law, not scope.varies(Basic(*draw.symbols))
+        if self._is_table(draw):
+            ends = tuple((bound, ()) for bound in support_of(law, draw.nodes[0], False) if not is_known)
+            return [Factor(Kernel({(mass_of(law, draw.nodes[0]), ()): S.One}, ends), (), draw)]
         if len(draw.nodes) > 1:
             bounds = [bound for node in draw.nodes for bound in support_of(law, node, True)]
             kernel = Kernel.of(law.density(draw.nodes), scope.assuming(*bounds)).where(*bounds, scope=scope)
@@ -100,6 +105,11 @@ class Joint:
             )
             return [Factor(kernel.substitute(dict(member), scope), (), draw) for member in members]
         return [Factor(kernel, draw.plates, draw, proper)]
+
+    def _is_table(self, draw: Draw) -> bool:
+        """Whether it is part of a network, and depends on no unknown outside it."""
+        parents = free(expressions_of(draw.law)) & self.base.unknowns if draw.symbols[0] in self.network else None
+        return parents is not None and all(parent in self.network for parent in parents)
 
     def _check_sign(self, draw: Draw, scope: Scope) -> None:
         """A kernel whose sign the facts leave open is searched for negative values when an answer is evaluated."""
@@ -203,6 +213,7 @@ class Joint:
         for factor in reversed(self.factors):
             symbols = factor.draw.symbols if factor.draw else ()
             is_loose = len(symbols) == 1 and symbols[0] in self.base.unknowns and symbols[0] not in needed
+            is_loose = is_loose and (symbols[0] not in self.network or self._is_table(cast(Draw, factor.draw)))
             if is_loose and (factor.proper is S.true or factor.proper is S.false):
                 loose.append(factor)
             else:
@@ -237,7 +248,10 @@ class Joint:
         loose = {unknown.symbol for unknown in self.loose}
         unknowns = {unknown.symbol: unknown for unknown in self.unknowns if unknown.symbol not in loose}
         proper = all(factor.proper is S.true for factor in self.bearing)
-        return FactorGraph(self.kernel, tuple(unknowns.values()), self.base, proper, tuple(self.requirements))
+        states = {symbol: values for symbol, values in self.network.items() if symbol in self.base.unknowns}
+        barren = tuple(unknown for unknown in self.loose if unknown.symbol in states)
+        rules = tuple(self.requirements)
+        return FactorGraph(self.kernel, tuple(unknowns.values()), self.base, proper, rules, states, barren)
 
 
 def tie(node: Basic, value: Basic, scope: Scope) -> Kernel:

@@ -19,6 +19,7 @@ from symbayes.calculus.plates import localised, spans_plate_of
 from symbayes.calculus.rewrite import NoMatch
 from symbayes.calculus.rules.matrix import integrate_matrix
 from symbayes.calculus.rules.scalar import integrate_scalar
+from symbayes.calculus.rules.table import before_network, sum_network
 from symbayes.calculus.scope import Scope
 from symbayes.calculus.solve import Grade
 from symbayes.calculus.trace import Trace
@@ -37,11 +38,18 @@ def eliminate(factors: FactorGraph, keep: Sequence[Sequence[Unknown]] = ()) -> T
     """The kept unknowns go last, stage by stage, so that the trace ends in their marginal law."""
     kept = [unknown for stage in keep for unknown in stage]
     symbols = {unknown.symbol for unknown in kept}
-    first = [u for u in by_preference(list(factors.unknowns), factors.kernel) if u.symbol not in symbols]
-    left = updated(factors, unknowns=(*first, *kept))
+    others = [u for u in factors.unknowns if u.symbol not in factors.states]
+    first = [u for u in by_preference(others, factors.kernel) if u.symbol not in symbols]
+    left = updated(factors, unknowns=(*first, *kept, *(u for u in factors.unknowns if u.symbol in factors.states)))
+    early = before_network(factors) if factors.states else {unknown.symbol for unknown in first}
+    stages = [[u for u in first if (u.symbol in early) is side] for side in (True, False)]
     conditionals: list[Conditional] = []
     tried: dict[Basic, Conditional] = {}
-    for pending in map(list, (first, *keep)):
+    for pending in (*stages, *map(list, keep)):
+        if pending is stages[1] and factors.states:
+            summed, kernel = sum_network(left)
+            conditionals += summed
+            left = updated(left, kernel=kernel, unknowns=(*pending, *kept))
         while pending:
             conditionals.append(found := _easiest(left, pending, tried))
             pending.remove(unknown := found.unknown)

@@ -11,6 +11,7 @@ from sympy import Add, Basic, Expr, Mul, S, exp
 from symbayes.algebra import cost, tidy, without
 from symbayes.calculus.nodes import Alternatives
 from symbayes.special import Phi, gamma, power, rebuild, rewrite, unhold
+from symbayes.special.tables import SumProduct
 
 LONGEST_RISING_PRODUCT = 8
 
@@ -107,6 +108,7 @@ def _with_tails_joined(total: Expr) -> Expr:
 def polished(expression: Basic) -> Basic:
     def rule(node: Basic, parts: tuple[Basic, ...]) -> Basic:
         node = Add(*parts) if isinstance(node, Alternatives) else rebuild(node, parts)
+        node = node.written_out() if isinstance(node, SumProduct) else node
         if node.is_Add:
             return _with_tails_joined(node)
         return _with_gammas_cancelled(_joined(node)) if node.is_Mul and node.is_commutative else node

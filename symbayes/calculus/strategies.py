@@ -47,7 +47,7 @@ class Plan:
         except UnsupportedError as refusal:
             return refusal
         priors, later = [], joint.kernel
-        for unknown in reversed(joint.loose):
+        for unknown in (each for each in reversed(joint.loose) if each.symbol not in joint.network):
             assert unknown.density is not None
             priors.append(prior_conditional(unknown, local_scope(unknown, later, trace.scope)))
             later = later * Kernel(constraints=unknown.density.constraints)

@@ -16,6 +16,7 @@ from symbayes.calculus.strategies import Plan
 from symbayes.errors import DomainError, ImproperPosteriorError, UnsupportedError
 from symbayes.families.built import Derived
 from symbayes.special import Convergent, Element, Generic, Length, Requirement, free, nodes
+from symbayes.special.tables import SumProduct
 
 IMPOSSIBLE = "what is observed is impossible under the model"
 
@@ -39,7 +40,11 @@ def existence(plan: Plan) -> tuple[Requirement, ...]:
         total = polished(base)
         if dimensions(base) and improper and exponent == 1 and not isinstance(base, Generic):
             rules.append(Requirement(Convergent(total), ">", 0, IMPOSSIBLE).within(plates))
-        elif exponent == 1 and isinstance(base, (Alternatives, Sum)) and not trace.scope.facts.positive(total):
+        elif (
+            exponent == 1
+            and isinstance(base, (Alternatives, Sum, SumProduct))
+            and not trace.scope.facts.positive(total)
+        ):
             rules.append(Requirement(total, ">", 0, IMPOSSIBLE).within(plates))
     return tuple(polished(rule) if rule.has(Alternatives) else rule for rule in rules)
 

@@ -17,7 +17,7 @@ from symbayes.families.mixture import Laws
 from symbayes.model import functions
 from symbayes.model.limits import bounded, moderate, number
 from symbayes.model.outline import unrolled
-from symbayes.model.scope import Scope, at, indexed
+from symbayes.model.scope import Scope, at
 from symbayes.model.syntax import Term
 from symbayes.special import Largest, Mean, Plate, Requirement, Smallest, cases, matrices, nodes, over, power
 from symbayes.special.matrices import as_matrix, as_scalar, described, is_matrix
@@ -42,6 +42,10 @@ _LISTS = {
 
 def is_condition(value: Basic) -> bool:
     return isinstance(value, Boolean) and not isinstance(value, Expr)
+
+
+def _root(term: Term) -> Term:
+    return _root(term.parts[0]) if term.kind == "index" else term
 
 
 class Reader:
@@ -123,8 +127,13 @@ class Reader:
         return self.scope.value(term.value, indices, term.place)
 
     def _index(self, term: Term) -> Basic:
-        base, indices = term.parts[0], [self.scalar(part) for part in term.parts[1:]]
-        return self._named(base, indices) if base.kind == "name" else indexed(self.value(base), indices)
+        base, *written = term.parts
+        while base.kind == "index" and _root(base).kind == "list":
+            base, *written = *base.parts, *written
+        indices = [self.scalar(part) for part in written]
+        if base.kind == "name":
+            return self._named(base, indices)
+        return self.scope.picked(self.value(base), indices, term.place)
 
     def _object(self, term: Term) -> Any:
         return term.value(*map(self.value, term.parts))

@@ -3,11 +3,11 @@
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, field
-from itertools import count
+from itertools import count, product
 from typing import NamedTuple
 
 import sympy
-from sympy import Basic, Expr, S, Symbol
+from sympy import Basic, Expr, S, Symbol, Tuple
 
 from symbayes.algebra import Facts
 from symbayes.errors import DomainError, ModelError
@@ -15,7 +15,7 @@ from symbayes.model.limits import substituted
 from symbayes.model.reads import Part, is_partial
 from symbayes.model.structure import Definition, Layout
 from symbayes.model.tokens import IllegalValue, Place
-from symbayes.special import Element, Length, Plate, Requirement, free, nodes, rebuild, replace, rewrite
+from symbayes.special import Element, Length, Plate, Requirement, cases, free, nodes, rebuild, replace, rewrite
 from symbayes.special.matrices import element, is_matrix, sequence_vector, stack
 from symbayes.special.matrix_nodes import DefiniteMember, Member
 
@@ -124,7 +124,7 @@ class Scope:
             self.declare_sequence(name, len(indices))
         symbol, rank = self.symbol(name), self.rank(name)
         if len(indices) >= rank:
-            return indexed(self._member(name, indices[:rank], place), indices[rank:])
+            return self.picked(self._member(name, indices[:rank], place), indices[rank:], place)
         layout = self.layouts[name]
         if len(indices) < rank - 1 or layout.shape:
             declare = f", or declare it with `matrix {name}[n, p]`" if layout.extents[1:] and not layout.shape else ""
@@ -137,6 +137,36 @@ class Scope:
         plate = self.plate("i", S.One, extent, frozenset().union(*map(free, indices)))
         with self.inside("", plate):
             return stack(self._member(name, [*indices, plate.variable], place), plate)
+
+    def picked(self, value: Basic, indices: Sequence[Expr], place: Place) -> Basic:
+        """A label picks among the formulas of a written list as `if` does, so both spellings are one model."""
+        if (
+            len(indices) > 1
+            and isinstance(value, Tuple)
+            and isinstance(value[0], Tuple)
+            and isinstance(value[0][0], Tuple)
+        ):
+            # A table with more than two axes is read as one with its first two joined.
+            if any(not isinstance(part, Tuple) or len(part) != len(value[0]) for part in value):
+                raise ModelError("the rows of a table must have the same length")
+            self._need_labels(indices, (len(value), len(value[0])), place)
+            rows = Tuple(*(row for part in value for row in part))
+            return self.picked(rows, [(indices[0] - 1) * len(value[0]) + indices[1], *indices[2:]], place)
+        entry = indexed(value, indices)
+        is_listed = isinstance(entry, Element) and isinstance(entry.base, sympy.MatrixBase) and free(entry.base)
+        if not is_listed or any(index in self.indices for index in entry.indices):
+            return entry
+        sizes = entry.base.shape[: len(entry.indices)]
+        self._need_labels(entry.indices, sizes, place)
+        places = product(*(range(1, size + 1) for size in sizes))
+        tests = [sympy.And(*(_is_label(*pair) for pair in zip(entry.indices, at, strict=True))) for at in places]
+        return cases(*zip(entry.base, [*tests[:-1], True], strict=True))
+
+    def _need_labels(self, indices: Sequence[Expr], sizes: Sequence[int], place: Place) -> None:
+        for index, size in zip(indices, sizes, strict=False):
+            for relation, end in (("integer", 0), (">=", 1), ("<=", size)):
+                message = f"the index {index} must be a whole number from 1 to {size}"
+                self.need(Requirement(index, relation, end, message), place)
 
     def _member(self, name: str, indices: Sequence[Expr], place: Place) -> Basic:
         if name in self.definitions:
@@ -169,6 +199,11 @@ class Scope:
             if set(loops).isdisjoint(self.plates):
                 self.note(substituted(node, swaps), place, substituted(guard, swaps), loops)
         return substituted(value, swaps)
+
+
+def _is_label(index: Expr, label: int) -> Basic:
+    shift, rest = index.as_coeff_Add()
+    return sympy.Eq(rest, label - shift)
 
 
 def _renamed(value: Basic, old: Symbol, new: Symbol) -> Basic:

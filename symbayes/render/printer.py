@@ -104,6 +104,14 @@ class Printer(ScalarPrinter):
         body = Row(self.show(result), connective("after"), *rule, self.span(plate))
         return Row(Fence(body, "[]"), binds=map(self.names.letter, node.bound_symbols), nameable=True)
 
+    def _SumProduct(self, node: Any) -> Box:
+        def names(axes: Iterable[Tuple]) -> Box:
+            return listed(spelt(name.name) for name, _ in axes)
+
+        tables = (subscript(Fence(listed(map(self.show, entries)), "[]"), names(axes)) for axes, entries in node.args)
+        every = dict.fromkeys(axis for axes in node.layout for axis in axes)
+        return Row(Limits(r"\sum", "Σ", names(every)), *tables, rank=Rank.LOOP, nameable=True)
+
     def _At(self, node: Expr) -> Box:
         body, symbols, values = node.args
         point = listed(related(self.show(x), "=", self.show(value)) for x, value in zip(symbols, values, strict=True))

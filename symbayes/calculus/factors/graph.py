@@ -2,10 +2,11 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
+from collections.abc import Mapping
+from dataclasses import dataclass, field
 from functools import cached_property
 
-from sympy import Basic, Dummy
+from sympy import Basic, Dummy, Expr
 
 from symbayes.calculus.factors.kernel import Kernel
 from symbayes.calculus.scope import Scope
@@ -51,3 +52,7 @@ class FactorGraph:
     """The whole integral is known to be finite. Then so is each inner one, and no condition needs to be proved."""
     requirements: tuple[Requirement, ...] = ()
     """What is taken to hold of the constants."""
+    states: Mapping[Basic, tuple[Expr, ...]] = field(default_factory=dict)
+    """The values of each unknown that is part of a network of tables."""
+    loose: tuple[Unknown, ...] = ()
+    """Those of the network that nothing observed depends on. Their factors are not in the kernel."""

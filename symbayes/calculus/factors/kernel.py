@@ -152,7 +152,8 @@ class Kernel:
                 if rest := [term for term in terms if not mentions(term, names)]:
                     outside[key] = Add(*rest)
         local = tuple(constraint for constraint in self.constraints if mentions(constraint[0], names))
-        return Kernel(inside, local), Kernel(outside, tuple(c for c in self.constraints if c not in local), self.sign)
+        others = tuple(constraint for constraint in self.constraints if not mentions(constraint[0], names))
+        return Kernel(inside, local), Kernel(outside, others, self.sign)
 
     def map(self, change: Callable[[Basic], Basic]) -> Kernel:
         """With `change` applied to every expression, and nothing taken apart again."""

@@ -18,6 +18,7 @@ from symbayes.calculus.nodes import choices, dimensions, indicator, is_loop, rel
 from symbayes.calculus.plates import members
 from symbayes.calculus.questions import moments, vectors
 from symbayes.calculus.questions.members import singled_out
+from symbayes.calculus.questions.networks import marginalised
 from symbayes.calculus.questions.projections import involves_matrix, named_law, projected
 from symbayes.calculus.rewrite import NoMatch
 from symbayes.calculus.scope import Scope
@@ -36,6 +37,8 @@ def law_of(trace: Trace, quantity: Expr) -> Reduction:
     work, scope = Working(trace), trace.supports
     if not scope.varies(quantity):
         return work.gives("constant", quantity, Point.of(value=quantity))
+    if isinstance(fewer := marginalised(trace, quantity), Reduction):
+        return work.gives(fewer.rule, work(fewer), work(law_of(fewer.trace, quantity)))
     if isinstance(found := _label_from_shares(trace, quantity) or named_law(trace, quantity), Reduction):
         return updated(found, after=found.after.map(trace.simplified).specific())
     if is_matrix(quantity):
@@ -88,8 +91,9 @@ def moves(expression: Basic, unknowns: frozenset[Basic]) -> Basic:
 
 def joint_law_of(trace: Trace, *unknowns: Basic) -> Reduction:
     work, asked = Working(trace), Tuple(*unknowns)
-    if isinstance(found := singled_out(trace, asked), Reduction):
-        trace, asked = found.trace, work(found)
+    for rule in (marginalised, singled_out):
+        if isinstance(found := rule(trace, asked), Reduction):
+            trace, asked = found.trace, work(found)
     network = Network.of(trace, asked)
     originals = dict(zip(network.expression.args, unknowns, strict=True))
     if not originals.keys() <= network.scope.unknowns:

@@ -18,6 +18,7 @@ from symbayes.calculus.network import Coincidence, distinct_members, position, r
 from symbayes.calculus.nodes import indicator, negation, ranges, relation, restricted, surface
 from symbayes.calculus.plates import members, renamed_apart
 from symbayes.calculus.questions.averaging import over_conditional
+from symbayes.calculus.questions.networks import over_network
 from symbayes.calculus.rewrite import NoMatch
 from symbayes.calculus.rules.scans.gaussian import GaussianPath
 from symbayes.calculus.rules.scans.path import Recurrence
@@ -228,6 +229,10 @@ def where_spread(value: Expr, weight: Basic, wider: Trace, trace: Trace) -> Expr
 
 def moment(trace: Trace, plain: Moment, *sides: Expr) -> Reduction:
     """`plain(trace, *sides)`, a moment that is linear in each side, where the sides may hold sums and states."""
+    return over_network(trace, Tuple(*sides), lambda each: _moment(each, plain, *sides))
+
+
+def _moment(trace: Trace, plain: Moment, *sides: Expr) -> Reduction:
     work, whole = Working(trace), Tuple(*sides)
     try:
         if isinstance(found := singled_out(trace, whole), Reduction):

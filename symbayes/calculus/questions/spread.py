@@ -17,6 +17,7 @@ from symbayes.calculus.existence import has_guard, unguarded
 from symbayes.calculus.factors.densities import expressions_of
 from symbayes.calculus.matrices.conditional import MatrixConditional
 from symbayes.calculus.nodes import dimensions
+from symbayes.calculus.rules.table import TableConditional
 from symbayes.calculus.scope import Scope
 from symbayes.families import (
     Bernoulli,
@@ -90,7 +91,7 @@ def light_unknowns(conditionals: Sequence[Conditional], scope: Scope) -> set[Bas
             sizes = expressions_of(law)
         elif isinstance(law, (Gamma, Exponential)):
             sizes = Tuple(*law.args[:-1], 1 / law.args[-1])
-        elif isinstance(law, (Beta, Dirichlet)):
+        elif isinstance(law, (Beta, Dirichlet)) or isinstance(conditional, TableConditional):
             sizes = Tuple()
         else:
             continue

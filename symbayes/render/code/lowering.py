@@ -30,6 +30,7 @@ from symbayes.render.code.operations import (
 from symbayes.special import Element, Requirement, Root, cases, matrix_nodes, unhold
 from symbayes.special.requirements import RELATIONS
 from symbayes.special.sequences import Loop
+from symbayes.special.tables import SumProduct, contracted
 
 LARGEST_EMBEDDED_DATA = 10**6
 OF_MATRICES = {
@@ -296,6 +297,10 @@ class Lowering:
         kind = {special.Mean: "sum", special.Largest: "largest", special.Smallest: "smallest"}[type(node)]
         total = self.loop(kind, self(node.body), node.args[1])
         return divide(total, op("Max", self(node.plate.size), ONE)) if kind == "sum" else total
+
+    @translate.register(SumProduct)
+    def _sum_product(self, node: SumProduct) -> Op:
+        return contracted(node.layout, ([*map(self, entries)] for entries in node.tables), add, multiply)
 
     @translate.register(special.Fold)
     def _fold(self, node: special.Fold) -> Op:
