@@ -101,8 +101,14 @@ def test_rest_of_the_recurrence():
 
 @pytest.mark.parametrize("table", [(400, 500, 500, 400), (480, 500, 500, 480), (4000, 50, 5000, 20)])
 @pytest.mark.parametrize("goal", [-18, 0])
-def test_aliases_and_rest_of_the_inversion(table, goal):
+def test_aliases_of_the_inversion(table, goal):
     assert_holds(exceedance._inversion(Coarse(100, goal), *map(arb, table)), exceeds(*table))
+
+
+def test_rest_of_the_inversion(monkeypatch):
+    monkeypatch.setattr(exceedance, "count", lambda first: range(first, 16))
+    table = 400, 500, 500, 400
+    assert_holds(exceedance._inversion(Coarse(100, 40), *map(arb, table)), exceeds(*table))
 
 
 @pytest.mark.parametrize(("s", "a"), [(30, 2), (1.5, 3)], ids=["direct sum", "Euler-Maclaurin"])

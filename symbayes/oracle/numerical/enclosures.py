@@ -172,17 +172,15 @@ def _remembered(method: Callable[[Any, Basic], Any]) -> Callable[[Any, Basic], A
 class Enclosure:
     """Bounds over one batch of cells. Call its methods with NumPy's warnings off.
 
-    broken:   the cells where something that was bounded may have a jump, a kink or a pole.
-    blurred:  the cells where floats cannot tell the size of an exponential even at a point.
-    partial:  whether a size leaves out a factor that has no bounds.
-    trusted:  the cells on which a smooth sum, whose terms cancel too much for bounds, is judged by three points.
+    broken:  the cells where something that was bounded may have a jump, a kink or a pole.
+    partial: whether a size leaves out a factor that has no bounds.
+    trusted: the cells on which a smooth sum, whose terms cancel too much for bounds, is judged by three points.
     """
 
     def __init__(self, constants: Constants, variables: Mapping[Basic, Jet], trusted: Array = False) -> None:
         self.constants, self.variables, self.trusted = constants, variables, trusted
         self.known: dict[Any, Any] = {}
         self.broken: Array = False
-        self.blurred: Array = False
         self.partial = False
         self.rank = max(np.ndim(x.low) for x in variables.values())
 
@@ -206,7 +204,7 @@ class Enclosure:
         if node.is_Add:
             return self._sharpened(jets.add(*map(self.value, node.args)))
         if node.is_Mul:
-            return reduce(jets.multiply, map(self.value, node.args))
+            return self._product(node)
         if node.is_Pow:
             return self._power(node)
         if isinstance(node, sympy.log) and len(node.args) == 1:
@@ -225,6 +223,20 @@ class Enclosure:
         if type(node) in _FUNCTIONS:
             return _FUNCTIONS[type(node)](*map(self.value, node.args))
         return self._rough_function(node)
+
+    def _product(self, node: Basic) -> Jet:
+        """Factors that may overflow are multiplied on the log scale, where one may make up for another."""
+        factors = _factors(node)
+        steep = [
+            x
+            for x in factors
+            if _is_exponential(x) and not (x.is_Pow and x.exp.is_Integer and abs(x.exp) <= HIGHEST_WHOLE_POWER)
+        ]
+        if len(steep) < 2:
+            return reduce(jets.multiply, map(self.value, factors))
+        magnitude = jets.exp(self._sharpened(jets.add(*map(self.logarithm, steep))))
+        first = self._signed(magnitude, reduce(np.multiply, map(self.sign, steep)))
+        return reduce(jets.multiply, (self.value(x) for x in factors if x not in steep), first)
 
     def _rough_function(self, node: Basic) -> Jet:
         if not isinstance(node, (sympy.Abs, sympy.floor, Log1p, sympy.loggamma)):
@@ -451,10 +463,10 @@ class Enclosure:
 
     def _size_of_exponential(self, exponents: list[Jet]) -> Size:
         x = self._sharpened(jets.add(*exponents))
-        if x.slope is not None and np.ndim(x.low) == 2:
-            noise = np.fmin(x.high[1:4] - x.low[1:4], inf)
-            self.blurred = self.blurred | ((noise.min(0) > 1 / 16) & (x.high[1] > -jets.HUGE))
-        return Size(x.high, np.where(jets.bend(x) <= SMOOTH_STEP, np.fmin(x.rough, 1.0), 1.0))
+        # At a point, the bounds differ by rounding alone. Where they differ much, floats cannot tell the size.
+        noise = np.where(jets.WHOLE_ROWS[: len(x.low)], 0.0, np.fmax(x.high - x.low, 0.0)) if np.ndim(x.low) == 2 else 0
+        is_smooth = (jets.bend(x) <= SMOOTH_STEP) & (noise < 1 / 16)
+        return Size(x.high + np.where(noise < inf, 8 * noise, 0), np.where(is_smooth, np.fmin(x.rough, 1.0), 1.0))
 
 
 @lru_cache(maxsize=256)

@@ -42,8 +42,9 @@ class Search:
         size = bounds.size(self.expression)
         self.is_partial |= bounds.partial
         heights, share = cells.rows(size.height), cells.rows(size.share)
-        is_blurred = cells.rows(bounds.blurred)[0] | (16 * share[1:] > share[0]).all(0)
-        return heights + (cells.log_volume if self.by_mass else 0), share[0], is_blurred
+        sizes = heights + (cells.log_volume if self.by_mass else 0)
+        is_rough_at_points = (sizes[1:] + np.log(share[1:]) > self.floor - 4) & (16 * share[1:] > share[0])
+        return sizes, share[0], is_rough_at_points.all(0)
 
     def give_up(self, cells: Cells) -> None:
         """Refuse, unless a factor without bounds may be what makes these cells negligible."""
@@ -66,9 +67,9 @@ class Search:
         """
         self.constants.is_cut = not (on_integers or self.integrand.is_unsure)
         finite = np.array([cut for cut in cuts if 0 < abs(cut) < inf])
-        beside = [finite * (1 + side * RESOLUTION / 4) for side in (-1, 1)]
-        beside += [end * (1 + side * APPROACH) for end in singular if abs(end) < inf for side in (-1, 1)]
-        start = Cells.grid([edges(cuts[0], cuts[-1], EXPONENTS, np.concatenate(beside))])
+        more = [finite * (1 + side * RESOLUTION / 4) for side in (-1, 1)]
+        more += [end * (1 + side * APPROACH) for end in singular if abs(end) < inf for side in (-1, 1)]
+        start = Cells.grid([edges(cuts[0], cuts[-1], EXPONENTS, np.concatenate(more))])
         self._judge_by_known_factors(start)
         anchors = np.sort([0.0, *finite, *known])
         smooth, stuck = [start[:0]], [start[:0]]
@@ -94,10 +95,9 @@ class Search:
         narrowest = sum(stuck[1:], stuck[0])
         for side in (-1, 1):
             # The edge of a stretch where floats fail is no feature.
-            point = narrowest.centre * (1 + side * 2.0**-20)
-            narrowest = (
-                narrowest[~self.sizes(Cells(point, point, narrowest.weight))[2]] if len(narrowest) else narrowest
-            )
+            shift = narrowest.centre * side * 2.0**-20
+            beside = Cells(narrowest.low + shift, narrowest.high + shift, narrowest.weight)
+            narrowest = narrowest[~self.sizes(beside)[2]] if len(narrowest) else narrowest
         self.give_up(left + narrowest)
         return sum(smooth[1:], smooth[0])
 

@@ -111,13 +111,16 @@ class IntegerScan:
                 self._follow(origin, side, 0 if slow else LEAST_DOUBLINGS)
         self._zoom()
         if self.signed and 0 < (top := max(self._levels.values(), key=_rank)) < OO:
-            self._uncover(float(size(top)) * log(2) - self.goal * log(2) / 2)
+            self.uncover(self.lower, self.upper, size(top) - self.goal // 2, inf)
 
-    def _uncover(self, floor: float) -> None:
-        """Sample each feature above e^floor, however narrow."""
-        search = Search(self.integrand, self.integrand.plan.whole.expression, floor, by_mass=False)
-        cells = search.smooth_cells([float(self.lower), float(self.upper)], [], [], on_integers=True)
-        self.include([int(t.floor()) for t in witnesses(cells, cells.weight != 0)])
+    def uncover(self, first: Any, last: Any, floor: Any, widest: float) -> None:
+        """Anchor each feature of a range that is higher than 2^floor and narrower than `widest`."""
+        search = Search(self.integrand, self.integrand.plan.whole.expression, float(floor) * log(2), by_mass=False)
+        cells = search.smooth_cells([float(first), float(last)], [], [], on_integers=True)
+        found = witnesses(cells, (cells.weight != 0) & ((cells.high - cells.low)[0] < widest))
+        anchors = [int(t.floor()) + step for t in found for step in (-1, 0, 1)]
+        self.anchors += anchors
+        self.include(anchors)
 
     def include(self, places: list[int]) -> None:
         """Sample these too, and close in on the turns that they show."""

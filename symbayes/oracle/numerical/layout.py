@@ -58,7 +58,7 @@ def uncover(surveys: list[Survey]) -> None:
         low, high = (survey.segment.rough_places(t[0], *cuts[index : index + 2]) for t in (own.low, own.high))
         places = np.array([-inf, *map(float, survey.places), inf])
         gaps = np.diff(places)[np.clip(np.searchsorted(places, (low + high) / 2) - 1, 0, len(places) - 2)]
-        is_fine = (high - low < np.minimum(gaps, 2) / FINE) & (own.weight != 0) & ~own.is_narrow(2.0**-34)[0]
+        is_fine = (high - low < np.minimum(gaps, 2) / FINE) & (own.weight != 0)
         survey.witness(survey.segment.places(engine, witnesses(own, is_fine)))
 
 

@@ -166,6 +166,8 @@ def _run(scan: IntegerScan, first: Any, last: Any, floor: Any, goal: int) -> Num
     if last - first < (SHORT_RUN if scan.smooth else MAX_TERMS):
         return _one_by_one(scan, first, last)
     _require_extension(scan)
+    # A sum is an integral only where no feature is as narrow as a few terms.
+    scan.uncover(first, last, floor, goal // 8)
     anchors = sorted(k for k in {*scan.anchors, *scan.turns(1)} if first < k < last and k in scan.places[1:-1])
     total, start = ZERO, first
     for anchor in anchors or ([0] if first == -last == -inf else []):

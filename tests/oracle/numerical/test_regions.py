@@ -14,6 +14,7 @@ from sympy import (
     Sum,
     besselj,
     cos,
+    cosh,
     exp,
     factorial,
     floor,
@@ -253,3 +254,26 @@ def test_a_peak_in_two_dimensions():
     body = exp(20 * exp(-(10**6) * ((s**3 + s - R(3, 5)) ** 2 + (t**3 + t - R(4, 5)) ** 2)))
     slopes = [3 * mp.findroot(lambda v, c=c: v**3 + v - c, 0.5) ** 2 + 1 for c in (0.6, 0.8)]
     check(integral(body, *SQUARE), 1 + mp.pi * (mp.ei(20) - mp.euler - mp.log(20)) / 10**6 / mp.fprod(slopes), 3)
+
+
+def test_a_single_term_that_stands_out_of_a_wide_bulk():
+    bump = exp(5 * spike(k**3 + k - 7777**3 - 7777, 10**7))
+    check(series(bump * exp(-k / 10**4)), 1 / -mp.expm1(-(mp.mpf(10) ** -4)) + mp.expm1(5) * mp.exp(-mp.mpf("0.7777")))
+
+
+@pytest.mark.parametrize(
+    ("bump", "area"),
+    [
+        (lambda z: 1 / (1 - exp(-(z**2)) / 2), ROOT_PI * mp.polylog(0.5, 0.5).real),
+        (lambda z: exp(1 / cosh(z)), mp.quad(lambda v: 2 * mp.expm1(mp.sech(v)), [0, 1, 5, 100])),
+    ],
+)
+def test_a_peak_near_the_resolution_of_floats(bump, area):
+    place = mp.log((mp.sqrt(1 + 4 * mp.exp(4)) - 1) / 2)
+    truth = ROOT_PI + area * mp.exp(-(place**2)) / (1 + 1 / (1 + mp.exp(-place))) / 10**11
+    check(integral(exp(-(t**2)) * bump(10**11 * (t + log(1 + exp(t)) - 4)), LINE), truth, 16)
+
+
+def test_a_peak_beyond_the_resolution_of_floats_is_refused():
+    with pytest.raises(PrecisionError, match="cannot rule out a narrow peak near t = 1"):
+        evaluate(integral(exp(-(t**2) + 99 * spike(exp(t) + t - 5, R(1, 10**20))), LINE), digits=5)
