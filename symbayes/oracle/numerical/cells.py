@@ -145,12 +145,13 @@ class Mass:
         bounds = cells.enclosure(self.constants, self.variables)
         size = bounds.size(self.integrand.plan.whole.expression)
         self.is_partial |= bounds.partial
-        return cells.rows(size.height) + cells.log_volume, cells.rows(size.share)[0]
+        return cells.rows(size.height) + cells.log_volume, cells.rows(size.share).max(0)
 
     def weighed(self, cells: Cells) -> Cells:
         return Cells(cells.low, cells.high, self.sizes(cells)[0][0])
 
     @cached_property
+    @np.errstate(all="ignore")
     def floor(self) -> float:
         """What is negligible, judging by the heaviest cell on which the integrand is nearly level."""
         best, cells, waiting = NOTHING, self.start, self.start[:0]

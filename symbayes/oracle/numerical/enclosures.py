@@ -1,6 +1,7 @@
 """Bounds on an expression over many cells at once: on its values, its sign, and the part that samples may miss."""
 
 from collections.abc import Callable, Mapping
+from contextlib import suppress
 from functools import cache, lru_cache, reduce, wraps
 from math import inf
 from typing import Any, NamedTuple
@@ -41,6 +42,7 @@ from symbayes.special import (
 
 NOTHING = Jet(0.0, 0.0)
 HIGHEST_WHOLE_POWER, LONGEST_LOOP, LONG_POLYNOMIAL_LOOP = 8, 200_000, 500
+MOST_RIVALS = 16
 _ANY = Dummy()
 
 
@@ -316,6 +318,8 @@ class Enclosure:
             return np.int64(0 if number is None else 1 if number > 0 else -1 if number < 0 else 0)
         if isinstance(node, (sympy.exp, Phi)):
             return np.int64(1)
+        if isinstance(node, (Integral, Sum)) and peel(node)[1][0] in self.variables:
+            return self.sign(_confined(node))
         if node.is_Mul:
             return reduce(np.multiply, map(self.sign, node.args))
         if node.is_Pow:
@@ -330,12 +334,14 @@ class Enclosure:
         x = self.value(node)
         sign = (x.low > 0) * 1 - (x.high < 0)
         if node.is_Add and np.any((sign == 0) & ~(abs(np.log(jets.largest(x))) < 400)):
-            # Where floats overflow, the terms of one sign may outweigh the others on the log scale.
-            terms = [(self.sign(term), self.logarithm(term)) for term in node.args]
-            for side in (-1, 1):
-                least = reduce(np.logaddexp, (np.where(s == side, term.low, -inf) for s, term in terms))
-                most = reduce(np.logaddexp, (np.where(s == side, -inf, term.high) for s, term in terms))
-                sign = np.where(least > most + 1e-9, side, sign)
+            # Where floats overflow, one term may outweigh all that oppose it on the log scale.
+            terms = [(self.sign(term), self.logarithm(term)) for term in node.args[:MOST_RIVALS]]
+            for side, leader in terms if len(terms) == len(node.args) else ():
+                rivals = [(other == side, term) for other, term in terms if not np.all(other == side)]
+                shares = (
+                    np.where(ally, 0, np.exp(self._sharpened(jets.add(term, -leader)).high)) for ally, term in rivals
+                )
+                sign = np.where((side != 0) & (sum(shares) < 0.999), side, sign)
         return sign
 
     @_remembered
@@ -427,11 +433,7 @@ class Enclosure:
             jumps = sum(possible * 1 for possible, _ in branches) > 1
             return Size(height, share if self.constants.is_cut else np.where(jumps, 1.0, share))
         if node.is_Add:
-            terms = list(map(self.size, node.args))
-            height = reduce(np.logaddexp, (term.height for term in terms))
-            return Size(
-                height, sum(jets.scaled(term.share, np.fmin(np.exp(term.height - height), 1)) for term in terms)
-            )
+            return self._size_of_sum(node)
         if node.is_Pow and node.exp.is_Integer and 0 < node.exp <= HIGHEST_WHOLE_POWER:
             return Size(*(int(node.exp) * part for part in self.size(node.base)))
         if node.is_Mul:
@@ -445,6 +447,20 @@ class Enclosure:
             return Size(0.0, 0.0)
         height = jets.largest(x)
         return Size(np.log(height), np.where(x.rough > 0, np.fmin(x.rough / height, 1), 0.0))
+
+    def _size_of_sum(self, node: Basic) -> Size:
+        terms = list(map(self.size, node.args))
+        height = reduce(np.logaddexp, (term.height for term in terms))
+        share = sum(jets.scaled(term.share, np.fmin(np.exp(term.height - height), 1)) for term in terms)
+        if not _may_overflow(node) or any(term.as_coeff_Mul()[0].is_negative for term in node.args):
+            with suppress(Opaque):
+                # The terms may cancel; at a point, down to their rounding errors.
+                x = self.value(node)
+                gain = np.fmax(height - np.log(jets.largest(x)), 0.0)
+                gain = np.where(gain < inf, gain, 0.0)
+                is_noise = (gain > 30) & x.crosses_zero() & ~jets.WHOLE_ROWS[: len(x.low)]
+                return Size(height - gain, np.where(is_noise, 1.0, np.fmin(jets.scaled(share, np.exp(gain)), 1.0)))
+        return Size(height, share)
 
     def _size_of_product(self, node: Basic) -> Size:
         exponents, sizes = [], []

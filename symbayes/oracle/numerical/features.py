@@ -1,6 +1,7 @@
 """The search for features that no sample shows: a range is split until each cell is smooth or negligible."""
 
 from collections.abc import Container, Sequence
+from contextlib import suppress
 from math import inf, log
 
 import numpy as np
@@ -10,13 +11,13 @@ from sympy import Expr, Piecewise
 from symbayes.errors import PrecisionError
 from symbayes.oracle.numbers import ONE, ZERO
 from symbayes.oracle.numerical.cells import NOTHING, RESOLUTION, Cells, Mass, bisect, edges
-from symbayes.oracle.numerical.enclosures import Constants
+from symbayes.oracle.numerical.enclosures import Constants, Opaque
 from symbayes.oracle.numerical.integrand import Integrand
 from symbayes.oracle.numerical.jets import Array
 
 EXPONENTS = (0, 1, 2, 3, 4, 6, 8, 12, 16, 24, 32, 48, 64, 128, 256)
 BUDGET, SHORT_BUDGET, CROWDED = 400_000, 3000, 1000
-BUDGET_OF_BOXES, LOOP_ALLOWANCE = 12_000, 1_000_000
+BUDGET_OF_BOXES, LOOP_ALLOWANCE = 12_000, 400_000
 # A cell this narrow, relative to its place, is left to the exact samples if they close in on a point of it.
 TINY = 2.0**-36
 # Beside a cut, cells shrink by this factor each.
@@ -65,7 +66,7 @@ class Search:
 
         The `cuts` include the range's ends. What is narrower than floats can show must be at a cut or a `known` point.
         """
-        self.constants.is_cut = not (on_integers or self.integrand.is_unsure)
+        self.constants.is_cut = not (on_integers or self.integrand.is_sampled)
         finite = np.array([cut for cut in cuts if 0 < abs(cut) < inf])
         more = [finite * (1 + side * RESOLUTION / 4) for side in (-1, 1)]
         more += [end * (1 + side * APPROACH) for end in singular if abs(end) < inf for side in (-1, 1)]
@@ -79,7 +80,7 @@ class Search:
             rough = np.where(share > 0, sizes[0] + np.log(share), -inf)
             if self.integrand.plan.phases:
                 # A wave has endless poles. Those that matter have been cut at, and found to be integrable.
-                rough = np.where((rough == inf) & (sizes[1:].max(0) < self.floor - 20), -inf, rough)
+                rough = np.where((rough == inf) & (sizes[1:].min(0) < self.floor - 20), -inf, rough)
             is_tiny = cells.is_narrow(TINY)[0]
             is_rough = (rough > self.floor) & (is_tiny | ~is_blurred)
             is_rough &= ~(on_integers & ((cells.high - cells.low)[0] < 1))
@@ -167,10 +168,11 @@ def witnesses(cells: Cells, is_fine: Array) -> list[fmpq]:
 
 
 @np.errstate(all="ignore")
-def unseen_peaks(mass: Mass, positions: Array, heights: Array, floor: float) -> list[fmpq]:
+def unseen_peaks(mass: Mass, positions: Array, heights: Array, floor: float, any_sign: bool) -> list[fmpq]:
     """Values of the outer variable where a box holds more than the samples of the inner integral either side allow.
 
-    `heights` are the logarithms of those samples.
+    `heights` are the logarithms of those samples. Terms of both signs may explain a low one, so such an integrand is
+    judged only with `any_sign`.
     """
     mass.constants.allowance = LOOP_ALLOWANCE
     found = [mass.start[:0]]
@@ -190,4 +192,9 @@ def unseen_peaks(mass: Mass, positions: Array, heights: Array, floor: float) -> 
 
     bisect(mass.start, unsettled, BUDGET_OF_BOXES, 32)
     runs = sum(found[1:], found[0]).runs()
+    if runs and not any_sign:
+        with suppress(Opaque):
+            boxes, mass.constants.allowance = sum(runs, mass.start), inf
+            signs = boxes.enclosure(mass.constants, mass.variables).sign(mass.integrand.plan.whole.expression)
+            runs = [] if np.min(signs) < 0 < np.max(signs) else runs
     return sorted({fmpq(*float(run.heaviest(1)[0].centre[0, 0]).as_integer_ratio()) for run in runs})

@@ -17,8 +17,9 @@ from symbayes.oracle.engines import Engine
 from symbayes.oracle.numbers import ZERO, Indeterminate, Infinite, Number, Undecided, compare
 from symbayes.oracle.numerical import panels
 from symbayes.oracle.numerical.cache import CACHE, identity
+from symbayes.oracle.numerical.cells import NOTHING, Mass
 from symbayes.oracle.numerical.formulas import peel, product, separate
-from symbayes.oracle.numerical.integrand import InfiniteValues, Integrand, compile_integrand, working_bits
+from symbayes.oracle.numerical.integrand import InfiniteValues, Integrand, compile_integrand, plan_of, working_bits
 from symbayes.oracle.numerical.landmarks import landmarks
 from symbayes.oracle.numerical.layout import cut_at_peaks, made_plain, segments_of, surveyed, uncover, uncover_inside
 from symbayes.oracle.numerical.panels import Mesh
@@ -27,7 +28,7 @@ from symbayes.oracle.numerical.survey import SURVEY_GOAL, Survey
 from symbayes.oracle.numerical.symmetry import has_parity
 from symbayes.oracle.numerical.tails import WHERE, NoSign, approach, infinite_total, remainder
 from symbayes.oracle.numerical.trapezoid import trapezoid
-from symbayes.special import Convergent, free
+from symbayes.special import Convergent, free, rebuild, rewrite
 
 MAX_DIMENSIONS = 3
 # Bits beyond the goal, which usually pay for what a variance or a tail cancels without a second run.
@@ -189,17 +190,32 @@ def _solve(
             if type(mass) is Infinite
         ]:
             return infinite_total(engine, infinite), None
-        if all(survey.is_zero() for survey in surveys):
-            integrand.confirm_zero()
+        if all(survey.is_zero() for survey in surveys) and not integrand.is_surely_zero():
+            return _sliver(integrand, lower, upper), []
         if engine in THOROUGH or not integrand.is_inner:
             uncover(surveys)
-            if uncover_inside(surveys) and engine not in THOROUGH:
+            if uncover_inside(surveys, engine in THOROUGH) and engine not in THOROUGH:
                 THOROUGH.add(engine)
                 CACHE.clear()
                 raise Undecided("an inner integral may have missed a narrow peak")
         return _finite(surveys, beyond, goal, cumulative)
     except InfiniteValues as infinity:
         return infinity.value, None
+
+
+def _sliver(integrand: Integrand, lower: End, upper: End) -> Number:
+    """A ball round 0 for a region too thin to be told from an empty one: a negligible share of all the mass."""
+
+    def unconditional(node: Basic, arguments: tuple[Basic, ...]) -> Basic:
+        is_choice = isinstance(node, sympy.Piecewise)
+        return sympy.Add(*(pair.args[0] for pair in arguments)) if is_choice else rebuild(node, arguments)
+
+    engine, plan = integrand.engine, integrand.plan
+    whole = integrand.component(plan_of(rewrite(plan.whole.expression, unconditional), plan.variable))
+    whole.goal = integrand.goal
+    if (floor := Mass.over(whole, lower.at, upper.at, whole.plan.inner_limits).floor) < NOTHING / 2:
+        raise Undecided("a region cannot be told from an empty one")
+    return engine.around(ZERO, engine.ball(float(floor)).exp())
 
 
 def _finite(

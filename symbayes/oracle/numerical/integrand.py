@@ -4,13 +4,13 @@ from collections.abc import Callable, Hashable
 from functools import cached_property, lru_cache
 from math import inf
 from typing import Any
-from weakref import WeakSet
+from weakref import WeakKeyDictionary
 
 import sympy
 from flint import fmpq
 from sympy import Basic, Expr
 
-from symbayes.errors import DomainError
+from symbayes.errors import DomainError, PrecisionError
 from symbayes.oracle.compiler import Compiler
 from symbayes.oracle.engines import Engine
 from symbayes.oracle.numbers import ONE, ZERO, Indeterminate, Infinite, Number, Undecided, magnitude, sign
@@ -41,8 +41,8 @@ UNDERFLOW = -(1 << 60)
 CHEAP = (sympy.Add, sympy.Mul, sympy.Pow, sympy.exp, sympy.log, sympy.Abs, Element)
 UNKNOWN = 0, False, ZERO
 Function = Callable[[Number], Number]
-# The evaluations in which an inner integral was taken to be 0 without proof.
-UNSURE: WeakSet[Engine] = WeakSet()
+# The evaluations in which an inner integral was taken to be 0 without proof; True where a condition was sampled.
+DOUBTS: WeakKeyDictionary[Engine, bool] = WeakKeyDictionary()
 
 
 def working_bits(engine: Engine) -> int:
@@ -140,8 +140,8 @@ class Integrand:
 
     def __init__(self, engine: Engine, plan: Plan, values: Values, is_inner: bool = False) -> None:
         self.engine, self.plan, self.values, self.goal = engine, plan, values, engine.goal
-        # Whether a condition may hold where no cut shows it: it has no bounds, or two cuts cannot be told apart.
-        self.is_unsure = False
+        # A condition may hold where no cut shows it: if it has no bounds, or between cuts that cannot be told apart.
+        self.is_sampled = self.has_sliver = False
         # Whether its integral is just one value of an outer integrand.
         self.is_inner = is_inner
         # Terms that are added one by one need no cuts.
@@ -156,14 +156,16 @@ class Integrand:
         """What a formula shares with every other that has the same values."""
         return self.engine.name, part.key, *(self._identities[symbol] for symbol in part.symbols)
 
-    def confirm_zero(self) -> None:
+    def is_surely_zero(self) -> bool:
         """Call this where every sample is 0. An inner integral leaves its doubt to the outermost one."""
-        if self.is_unsure:
-            UNSURE.add(self.engine)
-        if self.engine in UNSURE and not self.is_inner:
-            UNSURE.remove(self.engine)
-            CACHE.clear()
-            raise Undecided("a condition holds at no point that was tried, but it may hold between them")
+        if self.is_sampled or self.has_sliver:
+            DOUBTS[self.engine] = DOUBTS.get(self.engine, False) or self.is_sampled
+        if self.is_inner or self.engine not in DOUBTS:
+            return True
+        CACHE.clear()  # a value from it would not bring its doubt along
+        if DOUBTS.pop(self.engine):
+            raise PrecisionError("a condition holds at no point that was tried, but it may hold between them")
+        return False
 
     def component(self, plan: Plan) -> "Integrand":
         return Integrand(self.engine, plan, self.values, self.is_inner)

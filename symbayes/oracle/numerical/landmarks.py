@@ -61,7 +61,7 @@ def landmarks(
         try:
             found = solutions(integrand, system, lower, upper)
         except Opaque:
-            integrand.is_unsure |= not system.is_pole
+            integrand.is_sampled |= not system.is_pole
             continue
         (far if system.far else cuts).extend(end for end in found if lower.at < end.at < upper.at)
     # A region that runs out along an inner tail has no turn, and needs a mark where it is narrow.
@@ -82,7 +82,7 @@ def _finite_plate(integrand: Integrand, plate: Any, lower: End, upper: End) -> A
         if last - first > MAX_CUTS:
             raise PrecisionError(f"a condition on {index} matters for too many of its values to be located")
         return index, Integer(ceil(first)), Integer(floor(last))
-    integrand.is_unsure = True
+    integrand.is_sampled = True
     return index, Integer(1), Integer(0)
 
 
@@ -107,7 +107,7 @@ def _merged(integrand: Integrand, lower: End, cuts: list[End], upper: End) -> li
             continue
         kept = lower if last is lower else upper if end is upper else last
         blur = max(abs(one.at - kept.at) + one.blur for one in (last, end))
-        integrand.is_unsure |= blur > 0
+        integrand.has_sliver |= blur > 0
         ends[-1] = End(kept.at, blur, last.singular or end.singular)
     if len(ends) > MAX_CUTS:
         raise UnsupportedError(f"an integrand with {len(ends)} kinks is past the limit of {MAX_CUTS}")
@@ -131,7 +131,7 @@ def _zeros(
                 return _solved(engine, function, guard.degree)
             except DomainError:
                 return []  # the guard is in a branch that these values never take
-        function, bits = forgiving(engine, function), bits - 30 if guard.roughness else engine.goal // 2
+        function, bits = forgiving(engine, function), engine.goal // 2 if nested and not guard.roughness else bits - 30
         is_separated = False
         if is_kink or (guard.roughness and not (is_periodic or guard.plates)):
             try:
@@ -140,7 +140,7 @@ def _zeros(
                 )
                 is_separated = is_kink
             except Opaque:
-                integrand.is_unsure |= is_kink
+                integrand.is_sampled |= is_kink
         points = _in_order([*points, *(grid if is_periodic and not is_separated else ())])
         dips = [] if is_separated else _dips(function, points)
         found = [(t, True) for t in crossings(engine, function, _in_order([*points, *(t for t, _ in dips)]), bits)]

@@ -129,7 +129,7 @@ def cut_at_peaks(survey: Survey) -> list[Survey]:
     return parts
 
 
-def uncover_inside(surveys: list[Survey]) -> bool:
+def uncover_inside(surveys: list[Survey], any_sign: bool) -> bool:
     """Whether a box in all the variables of a nested integral shows a peak that the samples miss. It gets a witness."""
     integrand, engine = surveys[0].integrand, surveys[0].engine
     floor = max(survey.floor() for survey in surveys)
@@ -146,7 +146,7 @@ def uncover_inside(surveys: list[Survey]) -> bool:
         return False
     mass = Mass.over(integrand, surveys[0].segment.lower.at, surveys[-1].segment.upper.at, integrand.plan.inner_limits)
     positions, heights = np.array(samples).T
-    peaks = unseen_peaks(mass, positions, heights, float(floor) * log(2))
+    peaks = unseen_peaks(mass, positions, heights, float(floor) * log(2), any_sign)
     for survey in surveys:
         survey.witness(survey.segment.places(engine, peaks))
     return bool(peaks)

@@ -12,7 +12,7 @@ from sympy import Abs, Basic, Mul, Piecewise, Pow
 from symbayes.errors import PrecisionError
 from symbayes.oracle.compiler import Compiler, rule
 from symbayes.oracle.engines import Engine
-from symbayes.oracle.numbers import HALF, OO, ZERO, Infinite, Number
+from symbayes.oracle.numbers import HALF, OO, ZERO, Infinite, Number, Undecided
 from symbayes.oracle.numerical.brackets import certain_sign
 from symbayes.oracle.numerical.cache import CACHE, identity
 from symbayes.oracle.numerical.features import Search
@@ -99,8 +99,9 @@ def _missed(scan: IntegerScan, runs: list[tuple[Any, Any]], floor: Any) -> list[
         list(zip(map(float, ends[::2]), map(float, ends[1::2]), strict=True)), set(scan.places)
     )
     if search.is_partial and not runs:
-        term.is_unsure |= term.plan.whole.expression.has(Piecewise)
-        term.confirm_zero()
+        term.is_sampled |= term.plan.whole.expression.has(Piecewise)
+        if not term.is_surely_zero():
+            raise Undecided("a region cannot be told from an empty one")
     return missed
 
 

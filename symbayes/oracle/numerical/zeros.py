@@ -26,7 +26,7 @@ from symbayes.oracle.numerical.structure import System, derivative
 EXPONENTS = (0, 1, 2, 3, 4, 5, 6, 8, 12, 16, 32, 64, 128, 256, 512, 900)
 # Numbers of cells: all that may be examined, and how many may be open before the negligible ones are dropped.
 BUDGET, SHORT_BUDGET, BUDGET_OF_SYSTEMS, FEW, MANY = 200_000, 1500, 300_000, 24, 600
-HIGHEST_ORDER, NEWTON_STEPS = 3, 60
+HIGHEST_ORDER = 3
 CLUSTER = 2.0**-30
 SIMPLE_DENOMINATOR = 10**12
 
@@ -167,7 +167,7 @@ def solutions(integrand: Integrand, system: System, lower: End, upper: End) -> l
         attempts = [_newton(integrand, system.equations, variables, corner) for corner in corners]
         if not any(attempts):
             # Where a function only touches 0, its gradient locates the point.
-            integrand.is_unsure |= not system.far
+            integrand.has_sliver |= not system.far
             gradient = [derivative(system.equations[0], x, 1) for x in variables]
             attempts = [_newton(integrand, gradient, variables, corners[0])]
         roots = [root for root in attempts if root is not None and 2 * low - high <= root.at <= 2 * high - low]
@@ -184,7 +184,7 @@ def _newton(
     engine, bits = integrand.engine, integrand.engine.bits
     point = list(map(exact, start))
     with engine.precision(3 * bits, 3 * bits), suppress(DomainError, Undecided):
-        for _ in range(NEWTON_STEPS):
+        for _ in range(bits // 2):
             at = Constants(engine, {**integrand.values, **dict(zip(variables, point, strict=True))}).of
             rows = [[*(at(derivative(f, x, 1)) for x in variables), at(f)] for f in equations]
             if any(entry is None or type(entry) is Infinite for row in rows for entry in row):

@@ -31,6 +31,7 @@ from sympy import Rational as R
 from symbayes.errors import DomainError, PrecisionError
 from symbayes.oracle import evaluate
 from symbayes.oracle.numerical import landmarks
+from symbayes.oracle.numerical.integrand import Plan
 from symbayes.special import ArgMax, Element, IntegerArgMax, over
 
 mp = mpmath.mp.clone()
@@ -39,6 +40,14 @@ s, t, x = symbols("s t x", real=True)
 j, k = symbols("j k", integer=True)
 LINE, POSITIVE, SQUARE = (t, -oo, oo), (t, 0, oo), ((s, 0, 1), (t, 0, 1))
 ROOT_PI = mp.sqrt(mp.pi)
+
+
+@pytest.fixture(autouse=True)
+def no_hints(monkeypatch):
+    """The zero of a square, or a mixture's term, would point to most of these features. Bounds must do without."""
+    zeros = landmarks._zeros
+    monkeypatch.setattr(landmarks, "_zeros", lambda f, guard, *rest: zeros(f, guard, *rest) if guard.roughness else [])
+    monkeypatch.setattr(Plan, "components", [])
 
 
 def integral(body, *limits):
@@ -71,7 +80,8 @@ def window(level):
 def test_a_window_under_a_maximum(gap):
     with mp.workdps(100):
         truth = window(1 / mp.e - mp.mpf(10) ** -gap)
-    check(integral(where(t * exp(-t) > exp(-1) - R(1, 10**gap), exp(-t)), POSITIVE), truth)
+    body = where(t * exp(-t) > exp(-1) - R(1, 10**gap), exp(-t))
+    check(integral(body.subs(t, t * R(7, 9)) * R(7, 9), POSITIVE), truth)
 
 
 def test_a_window_on_a_slope():
@@ -221,8 +231,7 @@ def test_a_peak_inside_an_exponent():
     check(integral(exp(-(t**2)) * HIDDEN, LINE), ROOT_PI + area * mp.exp(-(PLACE**2)), 7)
 
 
-def test_a_faint_peak_in_one_term_of_a_long_loop(monkeypatch):
-    monkeypatch.setattr(landmarks, "MOST_INDICES", 2)
+def test_a_faint_peak_in_one_term_of_a_loop():
     data, widths = np.linspace(5, 6, 20), np.full(20, 1e-30)
     data[1], widths[1] = 0.3, 1e-6
     loop = over(Product, 1 + spike(t - Element(x, k), Element(s, k)) / 10, (k, 1, 20))
@@ -277,3 +286,10 @@ def test_a_peak_near_the_resolution_of_floats(bump, area):
 def test_a_peak_beyond_the_resolution_of_floats_is_refused():
     with pytest.raises(PrecisionError, match="cannot rule out a narrow peak near t = 1"):
         evaluate(integral(exp(-(t**2) + 99 * spike(exp(t) + t - 5, R(1, 10**20))), LINE), digits=5)
+
+
+def test_a_part_that_may_be_empty_does_not_spoil_a_sum():
+    nothing = integral(where(t**2 < 2, exp(-t)), (t, sqrt(2), 3))
+    check(nothing + integral(exp(-t), POSITIVE), 1)
+    with pytest.raises(PrecisionError, match="atol"):
+        evaluate(nothing, digits=3)
