@@ -5,14 +5,10 @@ import pytest
 import symbayes as sb
 from tests.metamorphic import AGREEMENTS, Example, compare
 
-# These show faults that are not yet mended.
-DISAGREEING = {9, 21, 91, 94}
-
 
 @pytest.mark.parametrize("first", range(0, 105, 35))
 def test_equivalent_questions_agree_or_are_both_refused(first):
-    seeds = sorted(set(range(first, first + 35)) - DISAGREEING)
-    outcomes = [compare(example) for seed in seeds for example in Example.drawn(seed)]
+    outcomes = [compare(example) for seed in range(first, first + 35) for example in Example.drawn(seed)]
     assert [program for kind, program in outcomes if kind not in AGREEMENTS] == []
     assert sum(kind == "agree" for kind, _ in outcomes) > len(outcomes) / 2
 

@@ -11,7 +11,7 @@ from sympy.core.relational import Relational
 
 from symbayes.algebra import Facts, coefficients, collect, factors, mentions, tidy, without
 from symbayes.calculus.conditions import MIRRORED, simplified
-from symbayes.calculus.nodes import first_split, relation
+from symbayes.calculus.nodes import first_split, relation, surface
 from symbayes.special import Phi, PhiInverse, free, power, replace
 
 Variables = frozenset[Basic]
@@ -138,12 +138,20 @@ def roots(gap: Expr, variable: Basic, facts: Facts) -> list[tuple[Expr, Basic]] 
 
 def levelling(gap: Expr, variable: Basic, facts: Facts) -> list[Expr]:
     """Factors that may be 0, and then take the variable out of the gap."""
-    if (affine := as_affine(gap, frozenset((variable,)))) is None:
-        return []
-    _, scale, function = affine
-    found = [factor for factor, k in factors(scale)[1] if k > 0 and 0 in facts.signs(factor)]
+    variables = frozenset((variable,))
+    _, scale, function = as_affine(gap, variables) or (S.Zero, S.One, gap)
     inner = [part for part in function.args if variable in free(part)]
+    if function.is_Pow and inner == [function.exp]:
+        scale *= function.base - 1
+    elif len(inner) > 1 and all(_is_elementary(node) for node in surface(function, variables)):
+        # x/(x + z) is level where z is 0.
+        scale *= Mul(*(f for f, k in factors(function.diff(variable))[1] if k > 0 and variable not in free(f)))
+    found = [factor for factor, k in factors(scale)[1] if k > 0 and 0 in facts.signs(factor)]
     return found + (levelling(inner[0], variable, facts) if len(inner) == 1 and isinstance(inner[0], Expr) else [])
+
+
+def _is_elementary(node: Basic) -> bool:
+    return node.is_Symbol or node.is_Add or node.is_Mul or node.is_Pow or isinstance(node, (exp, log))
 
 
 def is_bound(condition: Basic, variable: Basic) -> bool:
@@ -168,7 +176,9 @@ def isolated(condition: Relational, variable: Basic, facts: Facts) -> Basic | No
             level = simplified(And(relation(scale, "=="), relation(shift, operator)), facts)
             return Or(*(And(case, step) for case, step in options), level)
     if sides := first_split(gap, variables):
-        return Or(*(And(when, relation(value, operator)) for when, value in sides))
+        # A side that divides by 0 has no probability, or the question would have been refused.
+        defined = (side for side in sides if not side[1].has(S.NaN, S.ComplexInfinity))
+        return Or(*(And(when, relation(value, operator)) for when, value in defined))
     if (parts := _varying_factors(gap, variables)) and len(parts) > 1:
         (first, k), rest = parts[1], Mul(parts[0][0], *(factor**k for factor, k in parts[2:]))
         if first**k != gap:

@@ -6,13 +6,13 @@ import copy
 from functools import cached_property
 from typing import Any, Self
 
-from sympy import And, Basic, Dummy, Expr, Max, Min, Piecewise, S
+from sympy import And, Basic, Dummy, Expr, Max, Min, Or, Piecewise, S
 
 from symbayes.algebra import tidy
 from symbayes.calculus.factors.kernel import Kernel
 from symbayes.calculus.inversion import roots
 from symbayes.calculus.measure import Measure
-from symbayes.calculus.modes import mode_across_kink, stationary_mode
+from symbayes.calculus.modes import stationary_mode
 from symbayes.calculus.nodes import Alternatives, dimensions, indicator, relation
 from symbayes.calculus.parts import Part, parts
 from symbayes.calculus.products import polished
@@ -20,7 +20,7 @@ from symbayes.calculus.shape import Shape
 from symbayes.calculus.solve import Grade, Piece, Solver, within_range
 from symbayes.families import Bernoulli, Categorical, Distribution, Finite, Mixture, Support
 from symbayes.families.support import Change
-from symbayes.special import Either, Stack, replace
+from symbayes.special import Either, Generic, Stack, replace
 from symbayes.special.matrices import index_over
 
 
@@ -139,8 +139,19 @@ class KernelLaw(Distribution):
             shape = Shape.of(part.kernel, self.measure.variable, part.lower, part.upper, part.scope)
             closed = stationary_mode(shape, search)
             if closed is None and not Basic(*shape.kernel.powers.values(), *shape.curves).has(Piecewise):
-                closed = mode_across_kink(self.pieces, search)
+                closed = _mode_across_kink(self.pieces, search)
         return super()._mode() if closed is None else replace(self._finished(closed), {search: super()._mode()})
+
+
+def _mode_across_kink(pieces: list[Piece], search: Expr) -> Expr | None:
+    """A continuous density of two unimodal pieces has one mode, unless both peak away from where they meet."""
+    if len(pieces) != 2 or any(piece.normaliser.constraints for piece in pieces):
+        return None
+    for left, right in (pieces, pieces[::-1]):
+        if left.part.upper == right.part.lower and left.law is not None and right.law is not None:
+            kink, first, second = left.part.upper, left.law.mode(), right.law.mode()
+            return Generic(first + second - kink, Or(relation(first, ">=", kink), relation(second, "<=", kink)), search)
+    return None
 
 
 def law_of_pieces(measure: Measure, pieces: list[Piece], prior: Distribution | None) -> Distribution:

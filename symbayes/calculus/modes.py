@@ -2,19 +2,25 @@
 
 from __future__ import annotations
 
-from sympy import Add, And, Expr, Or, Piecewise, Product, Sum, oo, sqrt
+from sympy import Add, And, Dummy, Expr, Piecewise, Product, S, Sum, oo, sqrt
 from sympy.core.relational import Relational
 
-from symbayes.algebra import coefficients, tidy
+from symbayes.algebra import Facts, collect, tidy
 from symbayes.calculus.conditions import simplified
+from symbayes.calculus.factors.kernel import Kernel
+from symbayes.calculus.inversion import roots
 from symbayes.calculus.nodes import Alternatives, dimensions, relation
+from symbayes.calculus.scope import Scope
 from symbayes.calculus.shape import Shape
-from symbayes.calculus.solve import Piece
-from symbayes.special import Generic, replace
+from symbayes.families import Transformed
+from symbayes.special import Generic, free, replace
 
 
 def stationary_mode(shape: Shape, search: Expr) -> Expr | None:
-    """Where the slope of the log kernel has the sign of a falling line or parabola; `search` covers other values."""
+    """Where the slope of the log kernel has the sign of a falling line or parabola in a monotone function.
+
+    `search` covers the other values of the constants.
+    """
     x, facts = shape.variable, shape.facts
     whole = Add(*shape.statistics, *shape.curves)
     if x.is_integer or dimensions(whole) or whole.has(Product, Sum, Piecewise, Alternatives):
@@ -29,25 +35,33 @@ def stationary_mode(shape: Shape, search: Expr) -> Expr | None:
         end = shape.upper if rising else shape.lower
         return end if 0 not in facts.signs(tidy(slope)) and abs(end) is not oo else None
     gap = rising.gts - rising.lts
-    found = coefficients(gap, x, 2) or []
-    if len(found) == 2:
-        peak, single = -found[0] / found[1], relation(found[1], "<")
-    elif len(found) == 3 and shape.bounded_below:
-        c, b, a = found
-        peak = (b + sqrt(tidy(b**2 - 4 * a * c))) / (-2 * a)
-        single = And(relation(a, "<"), relation(tidy(replace(gap, {x: shape.lower})), ">="))
+    terms = collect(gap, frozenset((x,)))
+    inner = next((f for f in (x, *terms) if x in free(f) and terms.keys() <= {S.One, f, f**2}), None)
+    if inner is None or (direction := facts.signs(inner.diff(x))) not in ({1}, {-1}):
+        return None
+    c, b, a = (terms.get(inner**order, S.Zero) for order in range(3))
+    if a == 0:
+        level, single = -c / b, relation(sum(direction) * b, "<")
+    elif direction == {1} and (start := replace(inner, {x: shape.lower})).is_finite:
+        level = (b + sqrt(tidy(b**2 - 4 * a * c))) / (-2 * a)
+        single = And(relation(a, "<"), relation(tidy(c + b * start + a * start**2), ">="))
     else:
         return None
-    clipped = facts.smallest(facts.largest(tidy(peak), shape.lower), shape.upper)
-    return Generic(clipped, simplified(single, facts), search)
-
-
-def mode_across_kink(pieces: list[Piece], search: Expr) -> Expr | None:
-    """A continuous density of two unimodal pieces has one mode, unless both peak away from where they meet."""
-    if len(pieces) != 2 or any(piece.normaliser.constraints for piece in pieces):
+    if len(found := roots(inner - (u := Dummy("u", real=True)), x, facts) or []) != 1:
         return None
-    for left, right in (pieces, pieces[::-1]):
-        if left.part.upper == right.part.lower and left.law is not None and right.law is not None:
-            kink, first, second = left.part.upper, left.law.mode(), right.law.mode()
-            return Generic(first + second - kink, Or(relation(first, ">=", kink), relation(second, "<=", kink)), search)
-    return None
+    if (single := simplified(single & replace(found[0][1], {u: tidy(level)}), facts)) is S.false:
+        return None
+    peak = tidy(replace(found[0][0], {u: tidy(level)}))
+    return Generic(facts.smallest(facts.largest(peak, shape.lower), shape.upper), single, search)
+
+
+class Reparametrised(Transformed):
+    """A family under a change of variable. The Jacobian moves its mode, which is therefore found afresh."""
+
+    def _mode(self) -> Expr:
+        lower, upper, search = self.support.lower, self.support.upper, Dummy("search")
+        x = Dummy("x", positive=True) if lower.is_nonnegative else Dummy("x", real=True)
+        facts = Facts([*self.conditions, *self.requirements(), relation(x, ">", lower), relation(x, "<", upper)])
+        scope = Scope(facts, frozenset((x,)))
+        closed = stationary_mode(Shape.of(Kernel.of(self.density(x), scope), x, lower, upper, scope), search)
+        return super()._mode() if closed is None else replace(closed, {search: super()._mode()})

@@ -6,7 +6,7 @@ from dataclasses import dataclass, replace
 from enum import IntEnum
 
 import sympy
-from sympy import Add, Basic, Dummy, Expr, Integral, Mul, S, Sum, Tuple, exp, oo
+from sympy import Add, Basic, Dummy, Expr, Integral, Max, Min, Mul, S, Sum, Tuple, exp, oo
 
 from symbayes.algebra import coefficients, collect, factors, mentions, tidy
 from symbayes.calculus.existence import has_guard
@@ -113,6 +113,7 @@ class Solver:
             self._at_zero,
             self._by_outcome,
             self._binomial_sum,
+            self._by_ends,
         ):
             if splits and (found := split(part, splits - 1)) is not None:
                 return found
@@ -178,6 +179,13 @@ class Solver:
                         if part.scope.facts.holds(when) is not False
                     ]
                     return self._all_closed(sides, part, splits)
+        return None
+
+    def _by_ends(self, part: Part, splits: int) -> list[Piece] | None:
+        """Splits by which of several bounds is the end of the range, where one of them is 0."""
+        for end in (part.lower, part.upper):
+            if isinstance(end, (Max, Min)) and 0 in end.args and not part.scope.varies(end):
+                return self._all_closed([part.kernel.where(c, scope=part.outer) for c, _ in choices(end)], part, splits)
         return None
 
     def _at_zero(self, part: Part, splits: int) -> list[Piece] | None:

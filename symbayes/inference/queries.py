@@ -2,23 +2,28 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 
-from sympy import Abs, Basic, Expr, Mul, S, Tuple, oo
+from sympy import Abs, Add, And, Basic, Eq, Expr, Mul, Or, S, Tuple, oo, to_dnf
 
+from symbayes.algebra import tidy
+from symbayes.calculus.conditions import simplified
 from symbayes.calculus.existence import has_guard
 from symbayes.calculus.nodes import dimensions, negation
+from symbayes.calculus.questions.marginals import moves
+from symbayes.calculus.scope import Scope
 from symbayes.errors import ModelError
 from symbayes.families import Distribution, Transformed
 from symbayes.inference.decisions.actions import bayes_action
 from symbayes.inference.posed import almost_surely, without_illegal_atoms
 from symbayes.inference.posterior import Posterior
 from symbayes.model.structure import Ask
-from symbayes.special import Requirement, Where, cases, free, nodes, rebuild, rewrite
+from symbayes.special import Generic, Requirement, Where, cases, free, nodes, rebuild, replace, rewrite
 from symbayes.special.matrices import is_matrix
 from symbayes.special.requirements import split
 
 Answerer = Callable[..., Basic]
+_ALSO_OF_ATOMS = ("cdf", "sf", "logcdf", "logsf", "quantile", "isf", "median", "interval")
 _AVERAGES = ("E", "Var", "SD", "Cov", "P")
 
 
@@ -82,9 +87,31 @@ def _of_law(method: str) -> Answerer:
     def summary(posterior: Posterior, quantity: Expr, *arguments: Basic) -> Basic:
         if posterior.scope.varies(Tuple(*arguments)):
             raise ModelError(f"the second argument of {method} must not be random")
-        return getattr(posterior.law(quantity), method)(*arguments)
+        law = posterior.law(quantity)
+        value = getattr(law, method)(*arguments)
+        if law.conditions and method in _ALSO_OF_ATOMS and not is_matrix(quantity):
+            for level, rest in _flattened(quantity, posterior.scope):
+                value = _except_where(level, value, summary(posterior, rest, *arguments))
+        return value
 
     return summary
+
+
+def _flattened(quantity: Expr, scope: Scope) -> Iterator[tuple[Basic, Expr]]:
+    """Each way in which constants leave the quantity with atoms, as c = 0 does c·x, and what it is then."""
+    for level in Or.make_args(to_dnf(simplified(negation(moves(quantity, scope.unknowns)), scope.facts))):
+        rest = quantity
+        for gap in (each.lhs - each.rhs for each in And.make_args(level) if isinstance(each, Eq) and free(each)):
+            scale, name = next(term.as_coeff_Mul() for term in Add.make_args(gap) if free(term))
+            rest = replace(rest, {name: name - gap / scale})
+        if rest != quantity and not rest.has(S.NaN, S.ComplexInfinity, oo, -oo):
+            yield level, tidy(rest)
+
+
+def _except_where(level: Basic, value: Basic, exception: Basic) -> Basic:
+    if isinstance(value, Tuple):
+        return Tuple(*(_except_where(level, *pair) for pair in zip(value, exception, strict=True)))
+    return Generic(value, negation(level), exception)
 
 
 def bayes_factor(posterior: Posterior, event: Basic) -> Expr:
@@ -114,22 +141,5 @@ QUERIES: dict[str, Answerer] = {
     "log_evidence": Posterior.log_evidence,
     "bayes_factor": bayes_factor,
     "bayes_action": bayes_action,
-    **{
-        name: _of_law(name)
-        for name in (
-            "pdf",
-            "logpdf",
-            "cdf",
-            "sf",
-            "logcdf",
-            "logsf",
-            "quantile",
-            "isf",
-            "median",
-            "mode",
-            "entropy",
-            "interval",
-            "hpd",
-        )
-    },
+    **{name: _of_law(name) for name in (*_ALSO_OF_ATOMS, "pdf", "logpdf", "mode", "entropy", "hpd")},
 }

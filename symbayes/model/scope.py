@@ -12,7 +12,7 @@ from sympy import Basic, Expr, S, Symbol, Tuple
 from symbayes.algebra import Facts
 from symbayes.errors import DomainError, ModelError
 from symbayes.model.limits import substituted
-from symbayes.model.reads import Part, is_partial
+from symbayes.model.reads import Part, branches, is_partial
 from symbayes.model.structure import Definition, Layout
 from symbayes.model.tokens import IllegalValue, Place
 from symbayes.special import Element, Length, Plate, Requirement, cases, free, nodes, rebuild, replace, rewrite
@@ -70,6 +70,10 @@ class Scope:
 
     def note(self, value: Basic, place: Place, guard: Basic = S.true, inner: tuple[Plate, ...] = ()) -> None:
         for factor in value.args if value.is_Mul else (value,):
+            if isinstance(factor, sympy.Piecewise):
+                # SymPy moves a root or a reciprocal into each branch.
+                for branch, taken in branches(factor):
+                    self.note(branch, place, guard & taken, inner)
             # A Dummy is a kernel's own variable, which has yet to get its name, or an action.
             if is_partial(factor) and not any(symbol.is_Dummy for symbol in free(factor)):
                 part = Part(factor, (*self.plates, *inner), sympy.And(guard, *self.guards))

@@ -77,6 +77,8 @@ def power(base: Expr, exponent: Expr) -> Expr:
     base, exponent = sympy.S(base), sympy.S(exponent)
     if base is sympy.S.One and not exponent.has(sympy.oo, -sympy.oo, sympy.zoo, sympy.nan):
         return base  # SymPy takes milliseconds to find that the exponent is finite
+    if base is sympy.S.Zero and not exponent.is_number:
+        return Pow(base, exponent, evaluate=False)  # SymPy takes 0^(−k) for a pole, even where k is 0
     if not exponent.is_Rational or exponent in (1, -1):
         return Pow(base, exponent)
     numbers = [factor.as_base_exp()[0] for factor in sympy.Mul.make_args(base)]
@@ -182,6 +184,10 @@ def cases(*pairs: tuple[Expr, Basic | bool]) -> Expr:
 def extremum(kind: type[Expr], *candidates: Expr) -> Expr:
     """A `Max` or `Min` that compares only plain numbers. SymPy's own compares every pair, at length."""
     flat = [part for whole in candidates for part in (whole.args if isinstance(whole, kind) else (whole,))]
+    for choice in (part for part in flat if isinstance(part, Piecewise) and any(v is kind.zero for v, _ in part.args)):
+        # SymPy does not count ∞ as positive, and concludes that Max(0, ∞ or −∞) is 0.
+        rest = [part for part in flat if part != choice]
+        return cases(*((extremum(kind, value, *rest), condition) for value, condition in choice.args))
     numbers, others = sympy.sift(flat, lambda part: bool(part.is_Number), binary=True)
     best = kind(*numbers) if numbers else kind.identity
     kept = dict.fromkeys(others if best is kind.identity else [best, *others])

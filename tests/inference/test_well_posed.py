@@ -1,6 +1,6 @@
 """Questions that are undefined, or whose mean does not exist, against values worked out by hand or by mpmath."""
 
-from math import inf, log
+from math import atan, inf, log, pi
 
 import pytest
 from mpmath import euler, ncdf, quad
@@ -55,8 +55,18 @@ VALUES = [
     ("k ~ Poisson(3.5)", "E(binomial(k, 2))", {}, 3.5**2 / 2),
     ("k ~ Poisson(0); y ~ Beta(2 + k, 2)", "cdf(y, 1/2)", {}, 0.5),
     ("x[i] ~ Normal(i, sd=1) for i in 1..5", "Var(sum(x[i + 1] - x[i] for i in 1..4))", {}, 2),
+    ("t ~ Cauchy(1/2, 1); u ~ DiscreteUniform(-1, 1)", "cdf(t / (t + u), 0)", {}, (atan(0.5) + atan(1.5)) / (3 * pi)),
+    ("t ~ Uniform(-1, s)", "cdf(1 / t if t > 0 else 0, 0)", {"s": "0.5"}, 2 / 3),
+    ("t ~ Normal(m, sd=1)", "cdf(1 / (t + 1), c)", {"m": 0, "c": "0.5"}, 2 * ncdf(-1)),
+    *((NORMAL, q, {"c": 0, "d": 0}, 1) for q in ("cdf(c * t, 0)", "median(t / (t + c))", "cdf((c - d) * t, 0)")),
+    (PAIR, "quantile(c * a + d * b + 2, 0.9)", {"c": 0, "d": 0}, 2),
+    (NORMAL, "cdf(c^t, 1)", {"c": 1}, 1),
+    (SQUARE, "P(s / (s + 1 / ((1 / u if u > c else c) - c)) > -1)", {"c": 0}, 1),
+    ("x ~ Bernoulli(1/2); y ~ Bernoulli(1/2); observe x >= y", "P(0^(x - y) == 1)", {}, 2 / 3),
 ]
 UNDEFINED = [
+    (NORMAL, "P(sqrt(log(t) if t > c else c) <= 1)", {"c": "0.5"}),
+    (NORMAL, "P(1 / (t if t > 0 else c) <= 1)", {"c": 0}),
     *((NORMAL, q, {}) for q in ("cdf(log(t), 0)", "E(sqrt(t)^2)", "mode(exp(log(t)))", "P(logit(t) > 0)")),
     (NORMAL, "E(t^c)", {"c": "2.5"}),
     (NORMAL, "E(c * t / c)", {"c": 0}),

@@ -10,9 +10,9 @@ from typing import Any, Protocol, Self
 
 from sympy import And, Basic, Dummy, Expr, Or, S, Tuple, atan, erf, exp, log, oo
 
-from symbayes.algebra import collect, linear
+from symbayes.algebra import Facts, collect, linear
 from symbayes.calculus.conditions import simplified
-from symbayes.calculus.inversion import outermost
+from symbayes.calculus.inversion import levelling, outermost
 from symbayes.calculus.network import Coincidence, Network, position
 from symbayes.calculus.nodes import choices, dimensions, indicator, is_loop, relation
 from symbayes.calculus.plates import members
@@ -28,7 +28,7 @@ from symbayes.errors import UnsupportedError
 from symbayes.families import Bernoulli, Categorical, Distribution, Finite, Point, Support, Transformed
 from symbayes.families.support import Change
 from symbayes.special import Phi, Requirement, free, nodes, replace
-from symbayes.special.matrices import is_matrix
+from symbayes.special.matrices import has_matrix, is_matrix
 
 SIMPLE_BOUNDS = (S.NegativeOne, S.Zero, S.One)
 
@@ -86,7 +86,12 @@ def moves(expression: Basic, unknowns: frozenset[Basic]) -> Basic:
     if not (expression.is_Mul or expression.is_Pow or isinstance(expression, (exp, log, Phi, atan, erf))):
         return S.true
     fixed = [part for part in expression.args if free(part).isdisjoint(unknowns) and not is_matrix(part)]
-    return And(*(relation(part, "!=") for part in fixed), Or(*(moves(part, unknowns) for part in expression.args)))
+    own = Or(*(moves(part, unknowns) for part in expression.args))
+    if len(found := free(expression) & unknowns) == 1 and not has_matrix(expression):
+        (symbol,), x = found, Dummy("x", real=True)
+        if len(inside := members(expression, symbol) or [symbol]) == 1:
+            fixed += levelling(replace(expression, {inside[0]: x}), x, Facts())
+    return And(*(relation(part, "!=") for part in fixed), own)
 
 
 def joint_law_of(trace: Trace, *unknowns: Basic) -> Reduction:
