@@ -185,7 +185,8 @@ class Solver:
         """Splits by which of several bounds is the end of the range, where one of them is 0."""
         for end in (part.lower, part.upper):
             if isinstance(end, (Max, Min)) and 0 in end.args and not part.scope.varies(end):
-                return self._all_closed([part.kernel.where(c, scope=part.outer) for c, _ in choices(end)], part, splits)
+                sides = [part.kernel.where(when, scope=part.outer) for when, _ in choices(end) or ()]
+                return self._all_closed(sides, part, splits)
         return None
 
     def _at_zero(self, part: Part, splits: int) -> list[Piece] | None:

@@ -42,6 +42,6 @@ MAPS = {
 def test_a_mode_under_a_change_of_variable(family, quantity, a, b):
     t = np.linspace(1e-7, 1 - 1e-7 if family is BETA else 12, 400_001)
     image = MAPS[quantity](t)
-    heights = family[1](a, b).pdf(t) / abs(np.gradient(image, t))
+    heights = family[1](a, b).pdf(t) / abs(MAPS[quantity](t + 1e-30j).imag)
     found = closed(f"t ~ {family[0]}", f"mode({quantity})", {"a": a, "b": b})
     assert found == pytest.approx(image[np.argmax(heights)], abs=1e-2)
