@@ -13,7 +13,7 @@ from sympy import Add, And, Basic, Derivative, Dummy, Expr, Integral, Mul, S, Su
 
 from symbayes.algebra import coefficients, collect, linear, tidy, without
 from symbayes.calculus.conditions import positive
-from symbayes.calculus.existence import added, has_guard, is_exception, unguarded
+from symbayes.calculus.existence import NO_EXPECTATION, added, has_guard, is_exception, unguarded
 from symbayes.calculus.factors.kernel import EULER, Kernel
 from symbayes.calculus.nodes import (
     Alternatives,
@@ -115,7 +115,9 @@ class Measure:
     def _over(self, part: Part, weight: Expr) -> Expr:
         x = self.variable
         if part.is_point:
-            return self.share(part.kernel, replace(weight, {x: part.lower}))
+            # The atom may lie in a branch that only some constants reach, and have no value there.
+            value = replace(weight, {x: part.lower})
+            return self.share(part.kernel, NO_EXPECTATION if value.has(S.ImaginaryUnit) else value)
         if x.is_integer and part.upper - part.lower in (0, 1):
             return Add(*(self._over(piece.part, weight) for piece in self.solver.closed(part) or ()))
         bases = {base for base, _ in part.kernel.powers}

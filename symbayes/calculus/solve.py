@@ -102,7 +102,7 @@ class Solver:
         if splits and (found := self._binomial_sum(part, splits - 1, between_unknowns=True)):
             return found
         if match := recognise(shape):
-            return [_matched(part, shape, match)]
+            return self._by_ends(part, match, splits) or [_matched(part, shape, match)]
         if x.is_integer and width.is_Integer and width < MOST_ALTERNATIVES:
             return self._enumerated(part)
         for split in (
@@ -113,7 +113,6 @@ class Solver:
             self._at_zero,
             self._by_outcome,
             self._binomial_sum,
-            self._by_ends,
         ):
             if splits and (found := split(part, splits - 1)) is not None:
                 return found
@@ -181,12 +180,16 @@ class Solver:
                     return self._all_closed(sides, part, splits)
         return None
 
-    def _by_ends(self, part: Part, splits: int) -> list[Piece] | None:
-        """Splits by which of several bounds is the end of the range, where one of them is 0."""
-        for end in (part.lower, part.upper):
-            if isinstance(end, (Max, Min)) and 0 in end.args and not part.scope.varies(end):
+    def _by_ends(self, part: Part, match: Match, splits: int) -> list[Piece] | None:
+        """Splits an end such as max(0, c), which is 0 for ordinary values, where a change of variable divides by it."""
+        ends = Tuple(*(end for change in match.changes for end in (change.shape.lower, change.shape.upper)))
+        for end in (end for end in (part.lower, part.upper) if isinstance(end, (Max, Min)) and splits):
+            if not part.scope.varies(end) and any(
+                ends.xreplace({end: side}).has(S.ComplexInfinity) for side in end.args
+            ):
                 sides = [part.kernel.where(when, scope=part.outer) for when, _ in choices(end) or ()]
-                return self._all_closed(sides, part, splits)
+                found = self._all_closed(sides, part, splits - 1)
+                return None if any(piece.diverges for piece in found or ()) else found
         return None
 
     def _at_zero(self, part: Part, splits: int) -> list[Piece] | None:

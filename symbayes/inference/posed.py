@@ -7,8 +7,8 @@ from collections.abc import Iterable
 from sympy import And, Basic, Eq, Expr, Or, S
 
 from symbayes.calculus.conditions import simplified
+from symbayes.calculus.flatness import moves
 from symbayes.calculus.nodes import indicator, negation, ranges, relation
-from symbayes.calculus.questions.marginals import moves
 from symbayes.inference.posterior import Posterior
 from symbayes.inference.ranges import may_be_flat
 from symbayes.special import Requirement, free

@@ -2,23 +2,21 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 
-from sympy import Abs, Add, And, Basic, Eq, Expr, Mul, Or, S, Tuple, oo, to_dnf
+from sympy import Abs, Basic, Expr, Mul, S, Tuple, oo
 
 from symbayes.algebra import tidy
-from symbayes.calculus.conditions import simplified
 from symbayes.calculus.existence import has_guard
+from symbayes.calculus.flatness import flattened
 from symbayes.calculus.nodes import dimensions, negation
-from symbayes.calculus.questions.marginals import moves
-from symbayes.calculus.scope import Scope
 from symbayes.errors import ModelError
 from symbayes.families import Distribution, Transformed
 from symbayes.inference.decisions.actions import bayes_action
 from symbayes.inference.posed import almost_surely, without_illegal_atoms
 from symbayes.inference.posterior import Posterior
 from symbayes.model.structure import Ask
-from symbayes.special import Generic, Requirement, Where, cases, free, nodes, rebuild, replace, rewrite
+from symbayes.special import Generic, Requirement, Where, cases, free, nodes, rebuild, rewrite
 from symbayes.special.matrices import is_matrix
 from symbayes.special.requirements import split
 
@@ -90,22 +88,11 @@ def _of_law(method: str) -> Answerer:
         law = posterior.law(quantity)
         value = getattr(law, method)(*arguments)
         if law.conditions and method in _ALSO_OF_ATOMS and not is_matrix(quantity):
-            for level, rest in _flattened(quantity, posterior.scope):
-                value = _except_where(level, value, summary(posterior, rest, *arguments))
+            for level, rest in flattened(quantity, quantity, posterior.scope):
+                value = _except_where(level, value, summary(posterior, tidy(rest), *arguments))
         return value
 
     return summary
-
-
-def _flattened(quantity: Expr, scope: Scope) -> Iterator[tuple[Basic, Expr]]:
-    """Each way in which constants leave the quantity with atoms, as c = 0 does c·x, and what it is then."""
-    for level in Or.make_args(to_dnf(simplified(negation(moves(quantity, scope.unknowns)), scope.facts))):
-        rest = quantity
-        for gap in (each.lhs - each.rhs for each in And.make_args(level) if isinstance(each, Eq) and free(each)):
-            scale, name = next(term.as_coeff_Mul() for term in Add.make_args(gap) if free(term))
-            rest = replace(rest, {name: name - gap / scale})
-        if rest != quantity and not rest.has(S.NaN, S.ComplexInfinity, oo, -oo):
-            yield level, tidy(rest)
 
 
 def _except_where(level: Basic, value: Basic, exception: Basic) -> Basic:

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Iterator, Sequence
 
-from sympy import Basic, Or, S, Sum, Tuple
+from sympy import Basic, Or, S, Sum, Tuple, oo
 
 from symbayes.calculus.conditions import simplified
 from symbayes.calculus.factors.densities import expressions_of
@@ -13,6 +13,7 @@ from symbayes.calculus.joint import Joint
 from symbayes.calculus.nodes import Alternatives, Dirac, dimensions, relation
 from symbayes.calculus.products import polished
 from symbayes.calculus.strategies import Plan
+from symbayes.calculus.trace import Trace
 from symbayes.errors import DomainError, ImproperPosteriorError, UnsupportedError
 from symbayes.families.built import Derived
 from symbayes.special import Convergent, Element, Generic, Length, Requirement, free, nodes
@@ -36,6 +37,7 @@ def existence(plan: Plan) -> tuple[Requirement, ...]:
     ]
     improper = any(factor.proper is not S.true for factor in joint.bearing)
     rules += [rule for conditional in trace.conditionals for rule in conditional.propriety()] if improper else []
+    rules += [] if improper else _finite_at_the_edge(trace)
     for (base, plates), exponent in remainder.powers.items():
         total = polished(base)
         if dimensions(base) and improper and exponent == 1 and not isinstance(base, Generic):
@@ -47,6 +49,17 @@ def existence(plan: Plan) -> tuple[Requirement, ...]:
         ):
             rules.append(Requirement(total, ">", 0, IMPOSSIBLE).within(plates))
     return tuple(polished(rule) if rule.has(Alternatives) else rule for rule in rules)
+
+
+def _finite_at_the_edge(trace: Trace) -> Iterator[Requirement]:
+    """Under a proper prior too, data with no spread can make the integral over a variance diverge."""
+    for conditional in (each for each in trace.conditionals if not (each.unknown.plates or each.parents)):
+        for gap in conditional.convergence:
+            if trace.factors and trace.factors.scope.facts.signs(gap) == {0, 1}:
+                total = polished(conditional.normaliser.unconstrained().expression(trace.scope))
+                rule = Or(relation(gap, ">"), relation(total, "<", oo))
+                message = f"the posterior is improper: its integral over {conditional.unknown} diverges"
+                yield Requirement(rule, "holds", 0, message, error="ImproperPosteriorError")
 
 
 def bearing_on(subject: Basic, plan: Plan, rules: Sequence[Requirement]) -> list[Requirement]:

@@ -8,13 +8,14 @@ from dataclasses import replace as updated
 from functools import cached_property, partial
 from typing import Any, Protocol, Self
 
-from sympy import And, Basic, Dummy, Expr, Or, S, Tuple, atan, erf, exp, log, oo
+from sympy import Basic, Dummy, Expr, S, Tuple, oo
 
-from symbayes.algebra import Facts, collect, linear
+from symbayes.algebra import linear
 from symbayes.calculus.conditions import simplified
-from symbayes.calculus.inversion import levelling, outermost
+from symbayes.calculus.flatness import is_count, moves
+from symbayes.calculus.inversion import outermost
 from symbayes.calculus.network import Coincidence, Network, position
-from symbayes.calculus.nodes import choices, dimensions, indicator, is_loop, relation
+from symbayes.calculus.nodes import dimensions, indicator, is_loop, relation
 from symbayes.calculus.plates import members
 from symbayes.calculus.questions import moments, vectors
 from symbayes.calculus.questions.members import singled_out
@@ -27,8 +28,8 @@ from symbayes.calculus.trace import Reduction, Trace, Working
 from symbayes.errors import UnsupportedError
 from symbayes.families import Bernoulli, Categorical, Distribution, Finite, Point, Support, Transformed
 from symbayes.families.support import Change
-from symbayes.special import Phi, Requirement, free, nodes, replace
-from symbayes.special.matrices import has_matrix, is_matrix
+from symbayes.special import Requirement, free, nodes, replace
+from symbayes.special.matrices import is_matrix
 
 SIMPLE_BOUNDS = (S.NegativeOne, S.Zero, S.One)
 
@@ -68,30 +69,6 @@ def _label_from_shares(trace: Trace, quantity: Basic) -> Reduction | NoMatch:
         if isinstance(prior, Categorical) and is_matrix(prior.args[0]):
             return work.gives("masses", quantity, Categorical.of(probs=work(vectors.mean(trace, prior.args[0]))))
     return NoMatch()
-
-
-def _is_count(expression: Basic, unknowns: frozenset[Basic]) -> bool:
-    return all(symbol.is_integer for symbol in free(expression) & unknowns)
-
-
-def moves(expression: Basic, unknowns: frozenset[Basic]) -> Basic:
-    """False where constants that are 0 take every continuous unknown out of it, which leaves atoms."""
-    if _is_count(expression, unknowns):
-        return S.false
-    if options := choices(expression):
-        return And(*(moves(value, unknowns) for _, value in options if not _is_count(value, unknowns)))
-    if expression.is_Add:
-        terms = collect(expression, unknowns).items()
-        return Or(*(relation(c, "!=") & (S.true if f.is_Add else moves(f, unknowns)) for f, c in terms))
-    if not (expression.is_Mul or expression.is_Pow or isinstance(expression, (exp, log, Phi, atan, erf))):
-        return S.true
-    fixed = [part for part in expression.args if free(part).isdisjoint(unknowns) and not is_matrix(part)]
-    own = Or(*(moves(part, unknowns) for part in expression.args))
-    if len(found := free(expression) & unknowns) == 1 and not has_matrix(expression):
-        (symbol,), x = found, Dummy("x", real=True)
-        if len(inside := members(expression, symbol) or [symbol]) == 1:
-            fixed += levelling(replace(expression, {inside[0]: x}), x, Facts())
-    return And(*(relation(part, "!=") for part in fixed), own)
 
 
 def joint_law_of(trace: Trace, *unknowns: Basic) -> Reduction:
@@ -205,7 +182,7 @@ class ImplicitLaw(Distribution):
 
     @property
     def discrete(self) -> bool:
-        return _is_count(self.quantity, self.posterior.scope.unknowns)
+        return is_count(self.quantity, self.posterior.scope.unknowns)
 
     @property
     def continuous(self) -> bool:

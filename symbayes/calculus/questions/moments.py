@@ -13,10 +13,11 @@ from sympy import Basic, Expr, Integral, Max, Min, Piecewise, S, Tuple, oo
 from symbayes.algebra import square_root
 from symbayes.algebra.matrices import Mismatch, normalised
 from symbayes.calculus.existence import unguarded
+from symbayes.calculus.flatness import flattened
 from symbayes.calculus.inversion import peeled
 from symbayes.calculus.matrices.moments import expected
 from symbayes.calculus.network import Network
-from symbayes.calculus.nodes import dimensions, indicator, relation, restricted
+from symbayes.calculus.nodes import dimensions, indicator, negation, relation, restricted
 from symbayes.calculus.questions.averaging import Averaging, averaged, is_polynomial, split_covariance
 from symbayes.calculus.questions.members import moment, where_spread
 from symbayes.calculus.questions.orders import Order, reordered
@@ -91,7 +92,7 @@ def _mean(trace: Trace, weight: Expr) -> Reduction:
         try:
             # Once there is an answer, an order that breeds case distinctions will not give a better one.
             most_cases = SPARE_CASES + sum(node.is_Piecewise for node in nodes(weight)) if found else inf
-            found.append(averaged(*order(), sign, most_cases))
+            found.append(_where_flat(averaged(*order(), sign, most_cases), trace, weight))
         except UnsupportedError as error:
             refusal = refusal or error
         if found and not dimensions(unguarded(found[-1].after)[0]):
@@ -99,6 +100,14 @@ def _mean(trace: Trace, weight: Expr) -> Reduction:
     if not found:
         raise refusal or UnsupportedError(f"no rule gives the expectation of {weight}")
     return min(found, key=_burden)
+
+
+def _where_flat(found: Reduction, trace: Trace, weight: Expr) -> Reduction:
+    """A change of variable to c·x + d·y finds a density, which there is not where c and d are 0."""
+    for _, statistic in found.trace.definitions if found.trace is not trace and weight.has(Piecewise) else ():
+        for level, rest in flattened(weight, found.trace.written_out(statistic), found.trace.scope):
+            found = updated(found, after=Generic(found.after, negation(level), mean(trace, rest).after))
+    return found
 
 
 def _orders(trace: Trace, weight: Expr, found: list[Reduction]) -> Iterator[Order]:

@@ -6,7 +6,7 @@ from collections import defaultdict
 from collections.abc import Callable, Iterator
 from dataclasses import replace as updated
 
-from sympy import Dummy, Expr, Max, Min, Mul, S, Tuple, exp, expand, log, oo
+from sympy import Dummy, Expr, Mul, S, exp, expand, log, oo
 
 from symbayes.algebra import linear, tidy
 from symbayes.calculus.factors.kernel import Kernel
@@ -15,39 +15,30 @@ from symbayes.calculus.nodes import relation, surface
 from symbayes.calculus.recognisers.match import Change, Match
 from symbayes.calculus.shape import Shape
 from symbayes.families import Distribution, LogNormal, Support, Transformed, Weibull
-from symbayes.special import free, nodes, power, replace
+from symbayes.special import free, power, replace
 
 Map = Callable[[Expr], Expr]
 MOST_POWERS_TRIED = 3
 
 
 def changes(shape: Shape) -> Iterator[Change]:
-    """Without those that divide by an end such as max(0, c), which is 0 for ordinary values."""
-    for change in _suggested(shape):
-        ends = Tuple(change.shape.lower, change.shape.upper)
-        kinks = (node for node in nodes(ends) if isinstance(node, (Max, Min)))
-        if not any(replace(ends, {kink: side}).has(S.ComplexInfinity) for kink in kinks for side in kink.args):
-            yield change
-
-
-def _suggested(shape: Shape) -> Iterator[Change]:
     x = shape.variable
-    inside = [node for part in (*shape.statistics, *shape.curves) for node in surface(part, frozenset((x,)))]
+    nodes = [node for part in (*shape.statistics, *shape.curves) for node in surface(part, frozenset((x,)))]
     if shape.bounded_above and (not shape.bounded_below or shape.facts.at_most(shape.upper, S.Zero)):
         yield _changed(shape, lambda t: -t, lambda u: -u, increasing=False)
         return
     is_positive = shape.facts.at_most(S.Zero, shape.lower)
-    orders = [node.exp for node in inside if node.is_Pow and node.base == x and x not in free(node.exp)]
+    orders = [node.exp for node in nodes if node.is_Pow and node.base == x and x not in free(node.exp)]
     sizes = [direction * order for order in orders if (direction := shape.facts.direction(order))]
     for order in list(dict.fromkeys([*sizes, *orders]))[:MOST_POWERS_TRIED] if is_positive else ():
         if order != 1 and (signs := shape.facts.signs(order)) in ({1}, {-1}):
             yield _power(shape, order, increasing=signs == {1})
-    if is_positive and log(x) in inside:
+    if is_positive and log(x) in nodes:
         yield _changed(shape, lambda t: -oo if t == 0 else log(t), exp, increasing=True)
-    slopes = [line[1] for node in inside if isinstance(node, exp) and (line := linear(node.exp, x))]
+    slopes = [line[1] for node in nodes if isinstance(node, exp) and (line := linear(node.exp, x))]
     if slopes and (signs := shape.facts.signs(slopes[0])) in ({1}, {-1}):
         yield _exponential(shape, slopes[0], increasing=signs == {1})
-    poles = [node.base for node in inside if node.is_Pow and node.exp.is_negative and node.base != x]
+    poles = [node.base for node in nodes if node.is_Pow and node.exp.is_negative and node.base != x]
     _, _, loose = shape.at_ends()
     if not shape.bounded_above and not shape.statistics and len(loose) > 1:
         poles.append(loose[0].intercept + loose[0].slope * x)
