@@ -21,7 +21,7 @@ from symbayes.calculus.plates import indices_of, members
 from symbayes.calculus.rules.scans.path import Path
 from symbayes.calculus.scope import Scope
 from symbayes.calculus.solve import Grade
-from symbayes.calculus.trace import Trace
+from symbayes.calculus.trace import Source, Trace
 from symbayes.errors import ImproperPosteriorError, UnsupportedError
 from symbayes.families import Distribution
 from symbayes.special import free, replace
@@ -77,6 +77,7 @@ class Network:
     """Written in these unknowns."""
     scope: Scope
     abbreviations: dict[Basic, Expr]
+    sources: tuple[Source, ...]
     definitions: tuple[tuple[Basic, Expr], ...] = ()
 
     @staticmethod
@@ -84,6 +85,7 @@ class Network:
         requirements = trace.factors.requirements if trace.factors else ()
         scope, kernel, unknowns = trace.scope, Kernel(), []
         names: dict[Expr, Basic] = {}
+        sources: list[Source] = []
         # A law with no name holds the earlier integrals, which cancel only against the kernels that they came from.
         by_name = all(
             conditional.is_plain or not conditional.solved or conditional.unknown.plates
@@ -99,6 +101,7 @@ class Network:
             scope = scope.assuming(*facts)
             if not unknown.plates:
                 kernel *= density
+                sources.append((conditional, unknown.symbol, unknown.symbol))
                 unknowns.append(
                     Unknown(unknown.symbol, unknown.symbol, (), prior or unknown.prior, density if prior else None)
                 )
@@ -114,7 +117,9 @@ class Network:
                 rules = [rule.condition for rule in requirements if rule.plates and rule.plates == unknown.plates]
                 scope = scope.including(symbol).assuming(*(replace(rule, swaps) for rule in (*rules, *facts)))
                 unknowns.append(Unknown(symbol, symbol, (), unknown.prior))
-        return Network(kernel, unknowns[::-1], expression, scope, {symbol: value for value, symbol in names.items()})
+                sources.append((conditional, member, symbol))
+        abbreviations = {symbol: value for value, symbol in names.items()}
+        return Network(kernel, unknowns[::-1], expression, scope, abbreviations, tuple(sources))
 
     def mentioned(self, expression: Basic) -> list[Unknown]:
         return [unknown for unknown in by_preference(self.unknowns, self.kernel) if unknown.symbol in free(expression)]
@@ -177,7 +182,7 @@ class Network:
                 conditionals=(*conditionals, updated(final, known_normaliser=Kernel() / others)),
                 remainder=Kernel(),
             )
-        return updated(trace, abbreviations=self.abbreviations, definitions=self.definitions)
+        return updated(trace, abbreviations=self.abbreviations, definitions=self.definitions, sources=self.sources)
 
 
 def _density(conditional: Conditional, names: dict[Expr, Basic]) -> tuple[Kernel, Distribution | None, list[Basic]]:

@@ -21,6 +21,8 @@ from symbayes.calculus.scope import Scope
 from symbayes.special import Generic, free, nodes, replace
 
 LARGEST_SIMPLIFIED = 20_000
+Source = tuple[Conditional, Basic, Basic]
+"""A conditional, its unknown or one member of its plate, and the symbol that stands for that in another trace."""
 
 
 @dataclass(frozen=True)
@@ -39,6 +41,8 @@ class Trace:
     """Constants of an earlier trace that this one knows only by a symbol."""
     definitions: tuple[tuple[Basic, Expr], ...] = ()
     """The unknowns that a change of variable added, each with its value."""
+    sources: tuple[Source, ...] = ()
+    """The laws of an earlier trace whose product this one integrates."""
 
     @cached_property
     def supports(self) -> Scope:

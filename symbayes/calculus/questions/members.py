@@ -251,9 +251,14 @@ def _moment(trace: Trace, plain: Moment, *sides: Expr) -> Reduction:
         same, apart = (relation(first, operator, second) for operator in ("==", "!="))
         work = Working(trace)
         together, distinct = (
-            work(moment(trace.assuming(c), plain, *each)) for c, each in ((same, fewer), (apart, sides))
+            work(_moment_if((c,), trace, plain, *each)) for c, each in ((same, fewer), (apart, sides))
         )
         return work.gives("cases", whole, cases((together, same), (distinct, True)))
+
+
+def _moment_if(facts: tuple[Basic, ...], trace: Trace, plain: Moment, *sides: Expr) -> Reduction:
+    found = moment(trace.assuming(*facts), plain, *sides)
+    return updated(found, conditions=(*facts, *found.conditions))
 
 
 def _count(trace: Trace, sides: tuple[Expr, ...]) -> int:
@@ -279,7 +284,7 @@ def _term_by_term(trace: Trace, plain: Moment, sides: tuple[Expr, ...], k: int) 
         scale, body, plates = opened(total)
         fresh, plates = renamed_apart(plates)
         term = replace(body, fresh) * total ** (order - 1) * without(function, total**order)
-        value = work(moment(trace.assuming(*ranges(plates)), plain, *sides[:k], term, *sides[k + 1 :]))
+        value = work(_moment_if(tuple(ranges(plates)), trace, plain, *sides[:k], term, *sides[k + 1 :]))
         parts.append(coefficient * scale * _sum_of_moments(trace, value, plates))
     if parts and rest:
         parts.append(work(moment(trace, plain, *sides[:k], Add(*rest), *sides[k + 1 :])))

@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Mapping
 from contextlib import suppress
 from dataclasses import replace as updated
+from functools import partial
 from typing import Any
 
 from sympy import Basic, Dummy, S, Tuple
@@ -60,7 +61,9 @@ def _integrated(graph: Graph, own: list[Draw], step: Draw) -> Restatement:
     new.append(updated(step, nodes=(replace(node, {indices_of(node)[0]: plate.variable}),), law=path, plates=(plate,)))
     restated = updated(graph, draws=(*before, *new, *after), requirements=(*graph.requirements, *rules))
     translate = path.stacking.in_whole if isinstance(path, StackedPath) else S
-    return Restatement("scan", graph, restated, translate, conditions=tuple(rules))
+    origins = {draw.nodes[0]: Element(symbol, 1) for draw in new if draw.nodes[0].is_Dummy}
+    restore = partial(replace, replacements=origins)
+    return Restatement("scan", graph, restated, translate, restore, conditions=tuple(rules))
 
 
 def _by_recurrence(graph: Graph, own: list[Draw], step: Draw, seen: list[Draw]) -> tuple[Recurrence, list[Draw]]:

@@ -147,6 +147,11 @@ class GaussianPath(Recurrence):
         variance = self._fold(PositiveFold, VARIANCE, last=time)
         return variance, 1 / (1 + variance * self._backwards(NonnegativeFold, PRECISION, 0, time))
 
+    def filtered(self, time: Expr) -> Distribution:
+        """The state's law given the readings up to its own time."""
+        means = (part * self._fold(Fold, _entry("m", k), last=time) for k, part in enumerate(self.basis))
+        return Normal.of(mean=Add(*means), var=self.scale * self._fold(PositiveFold, VARIANCE, last=time))
+
     def log_evidence(self) -> Expr:
         terms = [self._fold(NonnegativeFold, LOGS)]
         for reading, sensor in zip(self.markov.readings, self.sensors, strict=True):
