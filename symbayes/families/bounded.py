@@ -11,7 +11,6 @@ from symbayes.families.distribution import Distribution
 from symbayes.families.family import Family
 from symbayes.families.formulas import (
     Powers,
-    digamma,
     larger,
     minus_log,
     normal_quantile,
@@ -89,10 +88,6 @@ class Uniform(Family):
 
     def _outline(self) -> Outline:
         return Outline.FLAT
-
-    def _entropy(self) -> Expr:
-        lower, upper = self.args
-        return log(upper - lower)
 
     def _affine(self, scale: Expr, shift: Expr) -> Distribution:
         first, last = (scale * end + shift for end in self.args)
@@ -186,10 +181,6 @@ class Beta(Family):
         return (
             Outline.INCREASING if right.is_nonpositive and left.is_nonnegative and (left - right).is_nonzero else None
         )
-
-    def _entropy(self) -> Expr:
-        a, b = self.args
-        return log(beta(a, b)) - (a - 1) * digamma(a) - (b - 1) * digamma(b) + (a + b - 2) * digamma(a + b)
 
     def _affine(self, scale: Expr, shift: Expr) -> Distribution | None:
         a, b = self.args

@@ -237,6 +237,10 @@ class Distribution:
     def _specific(self) -> Distribution | None:
         return None
 
+    def _general(self) -> Distribution:
+        """The same law in the widest family that holds it."""
+        return self
+
     def _scipy(self, stats: Any) -> Any:
         raise UnsupportedError(f"SciPy has no counterpart of this {self.family} law")
 

@@ -4,11 +4,12 @@ from __future__ import annotations
 
 from typing import Any, ClassVar, Self, cast
 
-from sympy import S, oo
+from sympy import Expr, S, oo
 
 from symbayes.errors import DomainError, ModelError, UnsupportedError
 from symbayes.families.arguments import as_float, undecided
 from symbayes.families.distribution import Distribution
+from symbayes.families.expfam import entropy
 from symbayes.families.extensions import check_measure, check_name, is_built_in
 from symbayes.families.parameters import Parameter
 from symbayes.families.truncated import Truncated
@@ -98,6 +99,10 @@ class Family(Distribution):
     def _joint_requirements(self) -> list[Requirement]:
         """What ties one parameter to another."""
         return []
+
+    def _entropy(self) -> Expr:
+        closed = entropy(self)
+        return super()._entropy() if closed is None else closed
 
     def _floats(self) -> list[float]:
         return [as_float(S(value)) for value in self.args]

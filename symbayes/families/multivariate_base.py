@@ -5,7 +5,7 @@ from __future__ import annotations
 from dataclasses import dataclass
 from typing import Any, NoReturn
 
-from sympy import Basic, Expr, ImmutableMatrix, MatrixBase, MatrixExpr, S, Tuple
+from sympy import Basic, Expr, ImmutableMatrix, MatrixBase, MatrixExpr, MatrixSymbol, S, Tuple
 
 from symbayes.algebra.matrices import entry_sum, normalised, simplified
 from symbayes.budget import budgeted_methods
@@ -18,7 +18,7 @@ from symbayes.families.formulas import log_of, root
 from symbayes.families.moments import generic_value, inside
 from symbayes.families.parameters import POSITIVE, Domain, Range
 from symbayes.oracle import evaluate
-from symbayes.special import Length, Plate, Requirement, Scalar, Where, free
+from symbayes.special import DefiniteSymbol, Length, Plate, Requirement, Scalar, Where, free
 from symbayes.special.matrices import (
     ENTRY,
     as_matrix,
@@ -86,6 +86,9 @@ class Vector(MatrixDomain):
             raise ModelError(f"expected a vector, not {described(vector)}")
         return vector
 
+    def symbol(self, name: str, size: Expr) -> Basic:
+        return MatrixSymbol(name, size, 1)
+
     def requirements(self, value: MatrixExpr, message: str) -> list[Requirement]:
         if self.each is None:
             return []
@@ -114,6 +117,9 @@ class Definite(MatrixDomain):
         if not same_size(*matrix.shape):
             raise ModelError(f"expected a square matrix, not {described(matrix)}")
         return matrix
+
+    def symbol(self, name: str, size: Expr) -> Basic:
+        return DefiniteSymbol(name, size, size)
 
     def requirements(self, value: MatrixExpr, message: str) -> list[Requirement]:
         scale, parts = split(value)
@@ -220,6 +226,10 @@ class Multivariate(Family):
 
     def _element(self, *position: Expr) -> Distribution:
         raise NotImplementedError
+
+    def _statistic_means(self, x: MatrixExpr) -> dict[Basic, Basic]:
+        """Of the sufficient statistics that are not functions of one entry, whose own law would give their means."""
+        return {}
 
     def _unordered(self, *arguments: Any, **keywords: Any) -> NoReturn:
         raise UnsupportedError(f"a {self.family} value is not one number: ask about an entry or a function of it")

@@ -4,13 +4,13 @@ from __future__ import annotations
 
 from typing import Any, Self
 
-from sympy import Expr, MatrixExpr, S, exp, pi
+from sympy import Basic, Expr, MatrixExpr, S, exp, pi
 
 from symbayes.algebra.matrices import factored, normalised, simplified
 from symbayes.budget import budgeted_methods
 from symbayes.families.distribution import Distribution
 from symbayes.families.formulas import digamma, root
-from symbayes.families.multivariate_base import DEFINITE, VECTOR, Ellipsoid, Multivariate, conformed, read_matrix
+from symbayes.families.multivariate_base import DEFINITE, VECTOR, Ellipsoid, Multivariate, conformed, outer, read_matrix
 from symbayes.families.parameters import POSITIVE, Parameter
 from symbayes.families.positive import ChiSquared, F
 from symbayes.families.real_line import Normal, StudentT
@@ -100,6 +100,9 @@ class MvNormal(Elliptical):
 
     def _variance(self) -> MatrixExpr:
         return self.spread
+
+    def _statistic_means(self, x: MatrixExpr) -> dict[Basic, Basic]:
+        return {x: self.centre, outer(x): total(self.spread, outer(self.centre))}
 
     def _entropy(self) -> Expr:
         return self.shape[0] * (1 + log(2 * pi)) / 2 + log(det(self.spread)) / 2

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from typing import Any
 
-from sympy import Expr, HadamardProduct, MatrixExpr, S, Sum, exp
+from sympy import Basic, Expr, HadamardProduct, MatrixExpr, S, Sum, exp
 
 from symbayes.algebra.matrices import normalised
 from symbayes.algebra.matrices.normal import EVERYTHING
@@ -105,9 +105,9 @@ class OfDefinite(Multivariate):
         )
         return Generic(value, exists, self._no_covariance())
 
-    def _entropy(self) -> Expr:
-        exponent = (self.direction * self.df - self.size - 1) / 2
-        return log(self.normaliser()) - exponent * self.under(()).mean_log_determinant() + self.df * self.size / 2
+    def _statistic_means(self, x: MatrixExpr) -> dict[Basic, Basic]:
+        wishart, value = (self, x) if self.direction == 1 else (self.inverse(), inverse(x))
+        return {value: wishart._mean(), log(det(x)): self.under(()).mean_log_determinant()}
 
 
 class Wishart(OfDefinite):

@@ -31,6 +31,10 @@ class Domain:
     def requirements(self, value: Any, message: str) -> list[Requirement]:
         return []
 
+    def symbol(self, name: str, size: Expr) -> Basic | None:
+        """One that stands for any value, where there is such a symbol. `size` is that of a vector or matrix."""
+        return None
+
 
 @dataclass(frozen=True)
 class Range(Domain):
@@ -50,6 +54,9 @@ class Range(Domain):
         if self.upper != oo:
             rules.append(Requirement(value, "<=", self.upper, message))
         return rules
+
+    def symbol(self, name: str, size: Expr) -> Basic:
+        return Dummy(name, real=True, integer=self.integer or None)
 
 
 @dataclass(frozen=True)

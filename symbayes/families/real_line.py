@@ -286,9 +286,6 @@ class Laplace(LocationScale):
     def _unit_moment(self, order: int) -> Expr:
         return S.Zero if order % 2 else factorial(order)
 
-    def _entropy(self) -> Expr:
-        return 1 + log(2 * self.scale)
-
     def _scipy(self, stats: Any) -> Any:
         return stats.laplace(*self._floats())
 

@@ -13,7 +13,7 @@ from symbayes.families.moments import affine_moment, from_factorial_moments
 from symbayes.families.parameters import INTEGER, Parameter
 from symbayes.families.support import Outline, Support
 from symbayes.families.truncated import Truncated
-from symbayes.special import Requirement, ceiling, log
+from symbayes.special import Requirement, ceiling
 
 
 class DiscreteUniform(Count):
@@ -61,9 +61,6 @@ class DiscreteUniform(Count):
 
     def _outline(self) -> Outline:
         return Outline.FLAT
-
-    def _entropy(self) -> Expr:
-        return log(self._size)
 
     def _affine(self, scale: Expr, shift: Expr) -> Distribution | None:
         if scale not in (1, -1) or not shift.is_integer:

@@ -8,7 +8,7 @@ import sympy
 from sympy import Add, Expr, Integer, Rational, S, exp, oo, pi
 
 from symbayes.families.distribution import Distribution
-from symbayes.families.formulas import Powers, digamma, falling, minus_log, normal_quantile, power_limit, rising, root
+from symbayes.families.formulas import Powers, falling, minus_log, normal_quantile, power_limit, rising, root
 from symbayes.families.moments import finite_if
 from symbayes.families.parameters import POSITIVE, RATE, Parameter
 from symbayes.families.positive.base import SCALE, SHAPE, Positive
@@ -92,9 +92,9 @@ class GammaLike(Positive):
         shape, rate = self._form
         return Generic((shape - 1) / rate, shape >= 1, 0)
 
-    def _entropy(self) -> Expr:
+    def _general(self) -> Distribution:
         shape, rate = self._form
-        return shape - log(rate) + log(gamma(shape)) + (1 - shape) * digamma(shape)
+        return Gamma.of(shape=shape, rate=rate)
 
     def _scaled(self, factor: Expr) -> Distribution:
         shape, rate = self._form
@@ -198,10 +198,6 @@ class InverseGamma(Positive):
     def _peak(self) -> Expr:
         shape, scale = self.args
         return scale / (shape + 1)
-
-    def _entropy(self) -> Expr:
-        shape, scale = self.args
-        return shape + log(scale) + log(gamma(shape)) - (shape + 1) * digamma(shape)
 
     def _scipy(self, stats: Any) -> Any:
         shape, scale = self._floats()

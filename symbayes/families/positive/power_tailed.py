@@ -7,7 +7,7 @@ from typing import Any
 from sympy import Expr, Ne, S, oo
 
 from symbayes.families.distribution import Distribution
-from symbayes.families.formulas import digamma, falling, minus_log, odds_guess, power_complement, power_limit, rising
+from symbayes.families.formulas import falling, minus_log, odds_guess, power_complement, power_limit, rising
 from symbayes.families.moments import finite_if
 from symbayes.families.parameters import POSITIVE, Parameter
 from symbayes.families.positive.base import SCALE, SHAPE, Positive
@@ -70,11 +70,13 @@ class BetaPrimeLike(Positive):
         a, b, scale = self._form
         return Generic(scale * (a - 1) / (b + 1), a >= 1, 0)
 
+    def _general(self) -> Distribution:
+        a, b, scale = self._form
+        return BetaPrime.of(a=a, b=b, scale=scale)
+
     def _entropy(self) -> Expr:
         a, b, scale = self._form
-        if a == 1:
-            return log(scale / b) + 1 / b + 1
-        return log(scale * beta(a, b)) - (a - 1) * digamma(a) - (b + 1) * digamma(b) + (a + b) * digamma(a + b)
+        return log(scale / b) + 1 / b + 1 if a == 1 else super()._entropy()
 
 
 class BetaPrime(BetaPrimeLike):
@@ -193,10 +195,6 @@ class Pareto(Positive):
 
     def _peak(self) -> Expr:
         return self.args[1]
-
-    def _entropy(self) -> Expr:
-        shape, minimum = self.args
-        return log(minimum / shape) + 1 / shape + 1
 
     def _affine(self, scale: Expr, shift: Expr) -> Distribution | None:
         shape, minimum = self.args
