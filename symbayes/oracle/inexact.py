@@ -20,5 +20,5 @@ def enclosed(engine: Engine, midpoint: Raw, radius: Raw, proved: bool) -> Number
     if not error:
         return exact(centre)
     ball = engine.around(engine.from_mpf(centre), engine.from_mpf(error))
-    engine.given_bits = min(engine.given_bits, max(0, mp.mag(centre) - mp.mag(error)))
+    engine.given_bits = min(engine.given_bits, max(0, mp.mag(centre or 1) - mp.mag(error)))
     return ball

@@ -1,8 +1,10 @@
 """A computed number, with its error, inside an expression."""
 
 from typing import Any
+from uuid import uuid4
 
-from sympy import Atom, Expr, Float, UnevaluatedExpr
+from mpmath.libmp import from_rational, fzero
+from sympy import Atom, Expr, Float, Rational, S, UnevaluatedExpr
 
 
 class Enclosure(Atom):
@@ -41,3 +43,8 @@ class Inexact(UnevaluatedExpr):
 
     def doit(self, **hints: Any) -> Expr:
         return self
+
+
+def error_within(bound: Rational) -> Expr:
+    """A number of which it is proved only that its size is at most the bound."""
+    return Inexact(S.Zero, Enclosure(fzero, from_rational(bound.p, bound.q, 30, "u"), True, uuid4().int))

@@ -1,5 +1,6 @@
 from concurrent.futures import ThreadPoolExecutor
 
+import mpmath
 import mpmath as mp
 import numpy as np
 import pytest
@@ -98,6 +99,26 @@ def test_a_plate_of_unbounded_counts_goes_by_its_sum(agrees):
     ends = stats.gamma(total + 1, scale=1 / 101).interval(0.95)
     agrees(rates(found), counted(stats.poisson.pmf(total, 10), *ends, 0.1), digits=12)
     assert 0 < found.neglected <= sympy.Rational(1, 10**40)
+
+
+def test_the_neglected_tail_is_an_error(agrees):
+    model = sb.Model("l ~ Gamma(1, rate=1); x ~ Poisson(l); observe x")
+    found = model.coverage("l", "[x/50, oo]", {"l": 1})
+    tail = mpmath.gammainc(51, 0, 1, regularized=True)
+    agrees(found.below, tail, digits=28)
+    longer = sb.evaluate(found.below, digits=200)
+    assert longer.digits < 200 and found.above == 0
+    beyond = model.coverage("l", "[x/500, oo]", {"l": 1}).below
+    with pytest.raises(sb.PrecisionError):
+        sb.evaluate(beyond)
+    assert sb.evaluate(beyond, atol="1e-35") == 0
+
+
+def test_a_monotone_interval_never_misses_on_the_far_side():
+    rate = sb.Model("l ~ Gamma(1, rate=1); x ~ Poisson(l); observe x")
+    assert rate.coverage("l", at={"l": 1}).above == 0
+    chance = sb.Model("p ~ Beta(1, 1); x ~ Geometric(p); observe x").coverage("p", at={"p": "0.5"})
+    assert chance.below == 0 and chance.above != 0
 
 
 def test_integrated_coverage(agrees):

@@ -9,6 +9,7 @@ from dataclasses import replace as updated
 from functools import cached_property
 from typing import Any
 
+import mpmath
 from sympy import Add, And, Basic, Dummy, Eq, Expr, Float, S, Symbol, Tuple
 
 from symbayes.algebra import Facts, mentions, tidy
@@ -16,6 +17,7 @@ from symbayes.calculus.conditions import simplified
 from symbayes.calculus.nodes import dimensions, indicator, relation
 from symbayes.errors import DomainError, ModelError, UnsupportedError
 from symbayes.families.arguments import undecided
+from symbayes.families.expfam import form_of
 from symbayes.inference.frequentist.bulk import cdf_bounds
 from symbayes.inference.frequentist.experiment import Experiment, held_fixed, repeated_data, sampling_graph
 from symbayes.inference.frequentist.outcomes import by_index, enumerated, is_discrete, simulated
@@ -36,9 +38,26 @@ from symbayes.inference.ranges import may_be_flat
 from symbayes.model.expressions import is_condition
 from symbayes.model.structure import Ask, Definition, Graph
 from symbayes.oracle import evaluate, holds, substitute
-from symbayes.special import Quantile, Requirement, Root, Where, free, nodes, rebuild, replace, rewrite
+from symbayes.special import (
+    Held,
+    Quantile,
+    Requirement,
+    Root,
+    Shortcut,
+    Where,
+    free,
+    nodes,
+    rebuild,
+    replace,
+    rewrite,
+)
+from symbayes.special.inexact import error_within
 
 MOST_DIMENSIONS = 2
+NEGLECTED = S(10) ** -40
+"""The most probability that is left in the tail of a count with no greatest value."""
+KEPT_DIGITS = 32
+"""The tail is cut further where it would leave a rate fewer digits than these."""
 Judge = Callable[[Outcome], Verdict]
 Spread = Callable[[Judge, Sequence[Outcome]], list[Verdict]]
 """Runs a judge over outcomes, perhaps in parallel."""
@@ -190,10 +209,55 @@ class Study:
         return updated(rates, values=Verdict(*Where(values, *(rule for rule in needs if free(rule) <= free(values)))))
 
     def _enumerated(self, spread: Spread) -> Rates:
+        """What the tails leave out stays in each rate as its error, so that no digit is claimed below it."""
+        rates = self._summed(spread, NEGLECTED)
+        if rates.neglected == 0:
+            return rates
+        least = min((evaluate(rate, digits=2) for rate in rates.values if rate != 0 and not free(rate)), default=1)
+        if (tail := min(NEGLECTED, S(10) ** (int(mpmath.log10(least)) - KEPT_DIGITS - 1))) < NEGLECTED:
+            rates = self._summed(spread, tail)
+
+        def with_error(rate: Expr) -> Expr:
+            # A plain number as the written form would stand for the whole.
+            return Shortcut(
+                Held(rate) if rate.is_Rational else rate, rate + rates.neglected / tail * error_within(tail)
+            )
+
+        known = zip(rates.values, self._misses_tails(rates.values), strict=True)
+        return updated(rates, values=Verdict(*(rate if is_whole else with_error(rate) for rate, is_whole in known)))
+
+    def _misses_tails(self, rates: Verdict) -> Verdict:
+        """Whether each verdict is known never to occur among the outcomes that are not listed."""
+        kind, formulas = self._judged()
+        if kind is ByConditions:
+            return Verdict(*(simplified(condition, self._facts) is S.false for condition in formulas[0]))
+        # Where the interval moves one way with the data, the least data come nearest to missing on that side.
+        trend = self._trend() if kind is ByTails and self.condition is S.true else 0
+        return Verdict(False, trend < 0 and rates.below == 0, trend > 0 and rates.above == 0)
+
+    def _trend(self) -> int:
+        """1 where the posterior rises with every datum, by a monotone likelihood ratio; −1 where it falls; else 0."""
+        graph, theta, signs = self.posterior.resolved, self.target, set()
+        if graph.random - self.data != {theta}:
+            return 0
+        for draw in (draw for draw in graph.draws if theta not in draw.symbols):
+            law, form = draw.law, form_of(draw.law, x := Dummy("k", integer=True))
+            if form is None or form.natural.keys() != {x} or parents_of(draw) & self.data:
+                return 0
+            if theta in free(Tuple(form.log_base, law.support.lower, law.support.upper)):
+                return 0
+            facts = self.posterior.scope.facts.assuming(*form.requirements)
+            signs.add(facts.direction(tidy(form.natural[x].diff(theta))) or 0)
+        return signs.pop() if len(signs) == 1 else 0
+
+    def _summed(self, spread: Spread, tail: Expr) -> Rates:
         kind, formulas = self._judged()
         whole = self.data if kind is ByFunction else ()
         experiment = Experiment.of(self.graph, Tuple(formulas, self._condition), self.values, whole)
-        (formulas, condition), (weighted, neglected) = experiment.question, enumerated(experiment.graph, self.values)
+        (formulas, condition), (weighted, neglected) = (
+            experiment.question,
+            enumerated(experiment.graph, self.values, tail),
+        )
         unset = free(Tuple(experiment.question, *(v for outcome, _ in weighted for v in outcome.values())))
         if unset := unset - experiment.graph.random:
             if kind is not ByConditions:
@@ -206,6 +270,8 @@ class Study:
             verdicts = self._verdicts(judge, [_named(outcome) for outcome, _ in kept], spread)
         masses = [mass for _, mass in kept]
         if (total := S.One if condition is S.true else Add(*masses)) == 0:
+            if neglected:
+                raise DomainError(f"the condition {self.condition} has probability 0, or less than {float(neglected)}")
             raise DomainError(f"the condition {self.condition} has probability 0")
         sums = (
             Add(*(m * (int(v) if isinstance(v, bool) else v) for m, v in zip(masses, side, strict=True)))

@@ -20,8 +20,6 @@ from symbayes.oracle import Oracle, holds, substitute
 from symbayes.special import Element, Plate, free, nodes, replace, unhold
 
 MOST_OUTCOMES, MOST_SIMULATED_VALUES = 250_000, 10**8
-NEGLECTED = S(10) ** -40
-"""The most probability that is left in the tail of a count with no greatest value."""
 _TAIL_STRIDE = 16
 Weighted = tuple[dict[Basic, Expr], Expr]
 
@@ -30,8 +28,11 @@ def is_discrete(graph: Graph) -> bool:
     return all(draw.law.discrete and not draw.nodes[0].is_Matrix for draw in graph.draws)
 
 
-def enumerated(graph: Graph, values: Mapping[str, Any]) -> tuple[list[Weighted], Expr]:
-    """Every outcome of scalar discrete variables with its probability, and a bound on the probability left out."""
+def enumerated(graph: Graph, values: Mapping[str, Any], tail: Expr) -> tuple[list[Weighted], Expr]:
+    """Every outcome of scalar discrete variables with its probability, and a bound on the probability left out.
+
+    A count with no greatest value is listed until less than `tail` remains.
+    """
     outcomes: list[Weighted] = [({}, S.One)]
     neglected = S.Zero
     for draw in graph.draws:
@@ -41,12 +42,12 @@ def enumerated(graph: Graph, values: Mapping[str, Any]) -> tuple[list[Weighted],
         longer: list[Weighted] = []
         for outcome, mass in outcomes:
             if (key := tuple(outcome[parent] for parent in parents)) not in atoms:
-                atoms[key] = list(_atoms(law.map(partial(replace, replacements=outcome)), symbol))
+                atoms[key] = list(_atoms(law.map(partial(replace, replacements=outcome)), symbol, tail))
             if len(longer) + len(atoms[key]) > MOST_OUTCOMES:
                 raise _too_many()
             longer += [({**outcome, symbol: value}, mass * own) for value, own in atoms[key] if own != 0]
         outcomes = longer
-        neglected += NEGLECTED if law.support.upper == oo and not law.atoms() else 0
+        neglected += tail if law.support.upper == oo and not law.atoms() else 0
     return outcomes, neglected
 
 
@@ -54,7 +55,7 @@ def _too_many() -> UnsupportedError:
     return UnsupportedError(f"the data have more than {MOST_OUTCOMES} outcomes")
 
 
-def _atoms(law: Distribution, symbol: Basic) -> Iterator[tuple[Expr, Expr]]:
+def _atoms(law: Distribution, symbol: Basic, tail: Expr) -> Iterator[tuple[Expr, Expr]]:
     if atoms := law.atoms():
         yield from atoms
         return
@@ -64,10 +65,10 @@ def _atoms(law: Distribution, symbol: Basic) -> Iterator[tuple[Expr, Expr]]:
     if upper == oo and free(expressions_of(law)):
         raise UnsupportedError(f"{symbol} has no greatest value, so every parameter of its law needs a number")
     if upper == oo:
-        if holds(relation(law.sf(lower + MOST_OUTCOMES), ">", NEGLECTED)):
+        if holds(relation(law.sf(lower + MOST_OUTCOMES), ">", tail)):
             raise _too_many()
         ends = (lower + _TAIL_STRIDE * step**2 for step in count(1))
-        upper = next(end for end in ends if holds(relation(law.sf(end), "<", NEGLECTED)))
+        upper = next(end for end in ends if holds(relation(law.sf(end), "<", tail)))
     if upper - lower >= MOST_OUTCOMES:
         raise _too_many()
     for value in map(S, range(lower, upper + 1)):
