@@ -2,47 +2,21 @@
 
 from symbayes.families.bounded import Beta, Uniform, VonMises
 from symbayes.families.built import Density, Flat, Jeffreys, Mass, Reference
-from symbayes.families.counts import (
-    Bernoulli,
-    BetaBinomial,
-    BetaNegativeBinomial,
-    Binomial,
-    DiscreteUniform,
-    Geometric,
-    Hypergeometric,
-    NegativeBinomial,
-    Poisson,
-)
+from symbayes.families.counts.trials import Bernoulli, Binomial, Geometric, NegativeBinomial, Poisson
+from symbayes.families.counts.uniform import DiscreteUniform
+from symbayes.families.counts.urns import BetaBinomial, BetaNegativeBinomial, Hypergeometric
 from symbayes.families.distribution import Distribution
 from symbayes.families.family import FAMILIES, Family
 from symbayes.families.finite import Categorical, Finite, Point
 from symbayes.families.mixture import Mixture
-from symbayes.families.multivariate import (
-    Dirichlet,
-    DirichletMultinomial,
-    InverseWishart,
-    Multinomial,
-    Multivariate,
-    MvNormal,
-    MvStudentT,
-    Wishart,
-)
+from symbayes.families.multivariate_base import Multivariate
+from symbayes.families.multivariate_elliptical import MvNormal, MvStudentT
+from symbayes.families.multivariate_simplex import Dirichlet, DirichletMultinomial, Multinomial
+from symbayes.families.multivariate_wishart import InverseWishart, Wishart
 from symbayes.families.parameters import Domain, Parameter
-from symbayes.families.positive import (
-    GIG,
-    BetaPrime,
-    ChiSquared,
-    Exponential,
-    F,
-    Gamma,
-    InverseGamma,
-    InverseGaussian,
-    LogNormal,
-    Lomax,
-    Pareto,
-    Rayleigh,
-    Weibull,
-)
+from symbayes.families.positive.derived import LogNormal, Rayleigh, Weibull
+from symbayes.families.positive.gamma_like import GIG, ChiSquared, Exponential, Gamma, InverseGamma, InverseGaussian
+from symbayes.families.positive.power_tailed import BetaPrime, F, Lomax, Pareto
 from symbayes.families.real_line import Cauchy, Gumbel, Laplace, Logistic, Normal, StudentT
 from symbayes.families.support import Support
 from symbayes.families.transformed import Transformed

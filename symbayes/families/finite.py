@@ -11,7 +11,7 @@ import sympy
 from sympy import Add, And, Basic, Dummy, Eq, Expr, Integer, S, Sum, Tuple, oo
 
 from symbayes.families.arguments import as_float
-from symbayes.families.counts import Bernoulli
+from symbayes.families.counts.trials import Bernoulli
 from symbayes.families.distribution import Distribution
 from symbayes.families.family import Family
 from symbayes.families.formulas import is_infinite, not_unique, when

@@ -12,7 +12,8 @@ from symbayes.families.distribution import Distribution
 from symbayes.families.formulas import digamma, root
 from symbayes.families.multivariate_base import DEFINITE, VECTOR, Ellipsoid, Multivariate, conformed, outer, read_matrix
 from symbayes.families.parameters import POSITIVE, Parameter
-from symbayes.families.positive import ChiSquared, F
+from symbayes.families.positive.gamma_like import ChiSquared
+from symbayes.families.positive.power_tailed import F
 from symbayes.families.real_line import Normal, StudentT
 from symbayes.special import Generic, Requirement, gamma, log, power, undefined
 from symbayes.special.matrices import as_scalar, chain, det, difference, inverse, quadratic, total, transpose, zeros

@@ -12,7 +12,8 @@ from symbayes.algebra.matrices import entry_sum, normalised
 from symbayes.errors import UnsupportedError
 from symbayes.families.arguments import as_probabilities
 from symbayes.families.bounded import Beta
-from symbayes.families.counts import BetaBinomial, Binomial
+from symbayes.families.counts.trials import Binomial
+from symbayes.families.counts.urns import BetaBinomial
 from symbayes.families.distribution import Distribution
 from symbayes.families.formulas import digamma, surprise
 from symbayes.families.multivariate_base import POSITIVE_VECTOR, SIMPLEX, Multivariate, Vector, entries, entry, outer

@@ -13,7 +13,7 @@ from symbayes.families.distribution import Distribution
 from symbayes.families.formulas import digamma
 from symbayes.families.multivariate_base import DEFINITE, Multivariate, entries, outer
 from symbayes.families.parameters import POSITIVE, Parameter
-from symbayes.families.positive import Gamma, InverseGamma
+from symbayes.families.positive.gamma_like import Gamma, InverseGamma
 from symbayes.special import Generic, MultiGamma, Requirement, Where, log, over, power, undefined
 from symbayes.special.matrices import ENTRY, chain, det, element, inverse, quadratic, stack, total, trace
 from symbayes.special.matrix_nodes import Unit

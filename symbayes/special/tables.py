@@ -13,10 +13,10 @@ from math import prod
 from operator import mul
 from typing import Any, TypeAlias
 
-import numpy as np
 from flint import fmpq
 from sympy import Add, Basic, Expr, Rational, S, Tuple
 
+from symbayes.deferred import np
 from symbayes.errors import UnsupportedError
 from symbayes.special.base import Node
 

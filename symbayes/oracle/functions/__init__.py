@@ -1,3 +1,3 @@
 """The algorithms of scalar functions, each written once over the numbers of either engine."""
 
-from symbayes.oracle.functions import arithmetic, elementary, exceedance, gamma, hypergeometric, normal, tails  # noqa: F401
+from symbayes.oracle.functions import arithmetic, elementary, exceedance, gamma, hypergeometric, normal, tails
