@@ -16,6 +16,7 @@ from symbayes.explain import decisions as working
 from symbayes.inference.decisions.actions import bayes_action, joint_action
 from symbayes.inference.decisions.choices import BayesTest, best_of
 from symbayes.inference.frequentist.risk import Risk
+from symbayes.inference.objective.sampling import unfolded
 from symbayes.inference.posterior import Posterior
 from symbayes.model.expressions import is_condition
 from symbayes.model.queries import action_symbol
@@ -158,4 +159,4 @@ class Decisions(Reader):
         chosen = inference.finished(self._bayes_rule(inference, value, symbol)) if rule is None else self._read(rule)
         if isinstance(symbol, Tuple) or not isinstance(chosen, Expr) or is_matrix(chosen) != is_matrix(symbol):
             raise ModelError("a rule gives one action, a number or a vector, shaped as the loss needs it")
-        return Risk(inference, value, symbol, chosen)
+        return Risk(inference, value, symbol, unfolded(chosen, inference.values))

@@ -18,7 +18,7 @@ from symbayes.inference.objective.conjugate import Conjugate
 from symbayes.inference.objective.information import Information
 from symbayes.inference.objective.priors import KERNELS, on_allowed_values
 from symbayes.inference.objective.propriety import proper_when
-from symbayes.inference.objective.sampling import Likelihood, ancestors, data_of, parents_of
+from symbayes.inference.objective.sampling import Likelihood, ancestors, data_of, roots
 from symbayes.special import Where
 
 
@@ -88,8 +88,8 @@ class ObjectivePriors(Reader):
         graph = self.graph
         unknown = ancestors(graph, data_of(graph)) - data_of(graph)
         draws = [draw for draw in graph.draws if unknown.intersection(draw.symbols)]
-        roots = [node for draw in draws if not parents_of(draw) & graph.random for node in draw.nodes]
-        nodes = tuple(map(self.quantity, parameters)) or tuple(roots)
+        first = [node for draw in draws if roots(graph).issuperset(draw.symbols) for node in draw.nodes]
+        nodes = tuple(map(self.quantity, parameters)) or tuple(first)
         if not nodes or len(set(nodes)) < len(nodes) or not {*nodes} <= {n for draw in draws for n in draw.nodes}:
             listed = ", ".join(sorted(map(str, unknown))) or "none"
             raise ModelError(f"the parameters are distinct unknowns that the data depend on; the model has {listed}")

@@ -1,4 +1,4 @@
-"""Every entry point answers a model that only the planner's fallback can integrate: a table of crossed effects."""
+"""Every entry point answers the models that the planner must restate: a table of crossed effects, and a chain."""
 
 import numpy as np
 import pytest
@@ -88,3 +88,20 @@ def test_objective_priors(uncertain):
     model = sb.Model(f"mu ~ Jeffreys()\n{TABLE}").given(y=Y)
     agrees(model.query("Var(mu)"), 1 / INFORMATION)
     agrees(model.given(y=OTHER).query("E(mu)"), OTHER.mean())
+
+
+def test_a_chain_is_repeated_from_its_parameter():
+    chain = sb.Model("""
+        mu ~ Normal(0, sd=1)
+        x[1] ~ Normal(mu, sd=1)
+        x[t] ~ Normal(x[t - 1], sd=1) for t in 2..T
+        y[t] ~ Normal(x[t], sd=1) for t in 1..T
+        observe y
+    """).given(y=[1, 2, 4])
+    information = np.linalg.inv(np.minimum.outer([1, 2, 3], [1, 2, 3]) + np.eye(3)).sum()
+    spread = 1 / (1 + information)
+    estimate = stats.norm(information * spread, np.sqrt(information) * spread)
+    agrees(chain.fisher_information(), information)
+    agrees(chain.risk("(a - mu)^2"), estimate.var() + (estimate.mean() - 1) ** 2, {"mu": 1})
+    agrees(chain.coverage("mu", at={"mu": 1}).above, estimate.cdf(1 - np.sqrt(spread) * stats.norm.ppf(0.975)))
+    assert chain.conjugate_prior().family == "Normal"

@@ -279,6 +279,7 @@ def test_a_true_value_on_an_atom_of_the_target(agrees):
     # The interval starts at 0 just when P(theta <= 0 | z) = Φ(−z) is 0.025 or more.
     found = Z.coverage("theta + abs(theta)", at={"theta": -1})
     agrees(found.coverage, stats.norm.cdf(1 + stats.norm.ppf(0.975)), digits=12)
+    assert found.above == 0 and "below=0.00153838" in repr(found)
 
 
 def test_coverage_given_that_two_continuous_data_are_equal(agrees):

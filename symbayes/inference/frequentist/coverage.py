@@ -7,7 +7,7 @@ from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from dataclasses import replace as updated
 from functools import cached_property
-from typing import Any
+from typing import Any, cast
 
 import mpmath
 from sympy import Add, And, Basic, Dummy, Eq, Expr, Float, S, Symbol, Tuple
@@ -31,7 +31,7 @@ from symbayes.inference.frequentist.procedures import (
     conditions_of,
 )
 from symbayes.inference.hypotheses.points import pinned
-from symbayes.inference.objective.sampling import parents_of
+from symbayes.inference.objective.sampling import parents_of, unfolded
 from symbayes.inference.posterior import Posterior
 from symbayes.inference.queries import answer
 from symbayes.inference.ranges import may_be_flat
@@ -116,7 +116,8 @@ class Study:
 
     def _bound(self, value: Basic) -> Basic:
         """With the values in, and without the conditions that any data from the model meet."""
-        return substitute(_without(value, set(self.posterior.graph.assumptions).__contains__), self.values)
+        bare = _without(value, set(self.posterior.graph.assumptions).__contains__)
+        return substitute(unfolded(bare, self.values), self.values)
 
     @cached_property
     def reported(self) -> Basic:
@@ -151,21 +152,33 @@ class Study:
         is_searched = any(isinstance(node, Root) and mentions(node, self.data) for node in nodes(self.reported))
         if is_searched and self.tail is not None:
             return ByTails(self._cdf, self.tail).conditions
-        return conditions_of(self.reported, self.truth)
+        found = conditions_of(self.reported, self.truth)
+        if not (is_searched and self._is_equal_tailed):
+            return found
+        # An interval stays within its law's range. No search could show that of the ends at all data.
+        below, above = (self._chance_of_target(side) != 0 for side in "><")
+        return Verdict(found.covered, And(below, found.below), And(above, found.above))
+
+    @property
+    def _is_equal_tailed(self) -> bool:
+        ask = self.procedure
+        return isinstance(ask, Ask) and ask.name == "interval" and ask.arguments[0] == self.target
+
+    def _chance_of_target(self, operator: str) -> Expr:
+        """The posterior probability that the target stands in this relation to the truth."""
+        return self.posterior.probability(relation(substitute(self.target, self._constants), operator, self.truth))
 
     @cached_property
     def _cdf(self) -> Expr:
         """Of the posterior, at the truth."""
-        event = relation(substitute(self.target, self._constants), "<=", self.truth)
-        return self._bound(self.posterior.finished(self.posterior.probability(event)))
+        return self._bound(self.posterior.finished(self._chance_of_target("<=")))
 
     @cached_property
     def tail(self) -> Expr | None:
         """α/2, for an equal-tailed interval for a continuous target whose true value is a number."""
-        ask = self.procedure
-        if not (isinstance(ask, Ask) and ask.name == "interval" and ask.arguments[0] == self.target):
+        if not self._is_equal_tailed:
             return None
-        level, graph = substitute(ask.arguments[1], self.values), self.posterior.resolved
+        level, graph = substitute(cast(Ask, self.procedure).arguments[1], self.values), self.posterior.resolved
         is_smooth = all(d.law.continuous for d in graph.draws if free(self.target).intersection(d.symbols))
         if free(Tuple(self.truth, level)) or not is_smooth or may_be_flat(self.target, graph.random):
             return None

@@ -14,7 +14,7 @@ from symbayes.calculus.nodes import relation
 from symbayes.calculus.rules.unrolling import Unrolling
 from symbayes.errors import ModelError, UnsupportedError
 from symbayes.families import Distribution
-from symbayes.inference.objective.sampling import ancestors, data_of, observed_through, parents_of, with_fixed
+from symbayes.inference.objective.sampling import ancestors, data_of, observed_through, parents_of, roots, with_fixed
 from symbayes.inference.objective.totals import Sample
 from symbayes.inference.posterior import Posterior
 from symbayes.model.structure import Draw, Graph
@@ -31,8 +31,7 @@ def repeated_data(graph: Graph) -> frozenset[Basic]:
 
 def held_fixed(graph: Graph, subject: Basic) -> frozenset[Basic]:
     """Unknowns with no random parent, and those above the data that the subject mentions."""
-    roots = {symbol for draw in graph.draws if not parents_of(draw) & graph.random for symbol in draw.symbols}
-    return frozenset(roots | (ancestors(graph, data_of(graph)) & free(subject))) - data_of(graph)
+    return (roots(graph) | (ancestors(graph, data_of(graph)) & free(subject))) - data_of(graph)
 
 
 def sampling_graph(graph: Graph, wanted: Iterable[Basic], fixed: Iterable[Basic] = ()) -> Graph:

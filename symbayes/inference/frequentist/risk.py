@@ -12,6 +12,7 @@ from symbayes.algebra.matrices import normalised
 from symbayes.calculus.factors.densities import support_of
 from symbayes.errors import DomainError, ModelError
 from symbayes.inference.frequentist.experiment import held_fixed, repeated_data, sampling_graph
+from symbayes.inference.objective.sampling import unfolded
 from symbayes.inference.objective.totals import expected
 from symbayes.inference.posed import almost_surely
 from symbayes.inference.posterior import Posterior
@@ -81,7 +82,7 @@ class Risk:
 
     @cached_property
     def bare(self) -> Expr:
-        return expected(self.sampling, self.incurred)
+        return unfolded(expected(self.sampling, self.incurred), self.posterior.values)
 
     def function(self) -> Expr:
         """R(θ), on the support of the prior."""

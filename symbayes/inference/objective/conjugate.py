@@ -54,7 +54,7 @@ class Conjugate:
         likelihood, symbols = self.likelihood, self.likelihood.symbols
         if likelihood.plates or any(map(is_matrix, likelihood.parameters)):
             raise UnsupportedError("a conjugate prior is derived for scalar parameters outside any plate")
-        whole = likelihood.observed.trace.remainder.substitute({s: s for s in symbols}, self.scope).split(*symbols)[0]
+        whole = likelihood.kernel.substitute({s: s for s in symbols}, self.scope).split(*symbols)[0]
         parts = []
         for (base, plates), exponent in whole.powers.items():
             terms = collect(exponent, symbols)
@@ -78,7 +78,7 @@ class Conjugate:
     @property
     def support(self) -> Expr:
         """1 where the parameters make the data possible, and 0 elsewhere."""
-        constraints = self.likelihood.observed.trace.remainder.split(*self.likelihood.symbols)[0].constraints
+        constraints = self.likelihood.kernel.split(*self.likelihood.symbols)[0].constraints
         return Kernel(constraints=constraints).expression(self.scope)
 
     def _bound(self, whole: Kernel) -> None:

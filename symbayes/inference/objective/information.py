@@ -89,7 +89,7 @@ class Information:
         if any(factor.proper is S.false for factor in factors):
             raise DomainError(f"the likelihood of {likelihood.names} is not a density, so it has no information")
         if likelihood.latent:
-            whole = likelihood.observed.trace.remainder
+            whole = likelihood.kernel
             if any(dimensions(base) and mentions(base, likelihood.symbols) for base, _ in whole.powers):
                 latent = ", ".join(sorted(map(str, likelihood.latent)))
                 raise UnsupportedError(f"no closed form removes {latent} from the likelihood of {likelihood.names}")

@@ -5,14 +5,14 @@ from __future__ import annotations
 from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass, field
 from dataclasses import replace as updated
-from functools import cached_property
+from functools import cached_property, partial
 from typing import Any
 
-from sympy import Basic, ImmutableMatrix, MatrixBase, Tuple
+from sympy import Basic, ImmutableMatrix, MatrixBase, S, Tuple
 
 from symbayes.algebra import Facts, mentions, tidy
 from symbayes.calculus.factors.densities import expressions_of, support_of
-from symbayes.calculus.factors.kernel import Constraint
+from symbayes.calculus.factors.kernel import Constraint, Kernel
 from symbayes.calculus.nodes import relation
 from symbayes.calculus.plates import members
 from symbayes.calculus.scope import Scope
@@ -22,8 +22,11 @@ from symbayes.inference.posterior import Posterior
 from symbayes.inference.ranges import real_where
 from symbayes.model.parents import owner
 from symbayes.model.structure import Draw, Graph
-from symbayes.special import Plate, Requirement, free
-from symbayes.special.matrices import DEFINITE, definiteness, is_matrix
+from symbayes.oracle import substitute
+from symbayes.special import Fold, Plate, Requirement, free, nodes, rebuild, replace, rewrite
+from symbayes.special.matrices import DEFINITE, definiteness, has_matrix, is_matrix
+
+MOST_UNFOLDED_STEPS = 60
 
 
 def parents_of(draw: Draw) -> frozenset[Basic]:
@@ -34,6 +37,29 @@ def is_chained(graph: Graph, symbol: Basic) -> bool:
     """Whether the law of one member of the sequence mentions another."""
     own = (draw for draw in graph.draws if symbol in draw.symbols)
     return any(set(members(expressions_of(draw.law), symbol)) - set(draw.nodes) for draw in own)
+
+
+def roots(graph: Graph) -> frozenset[Basic]:
+    """The variables with no random parent in any of their statements."""
+    children = (symbol for draw in graph.draws if parents_of(draw) & graph.random for symbol in draw.symbols)
+    return frozenset(symbol for draw in graph.draws for symbol in draw.symbols).difference(children)
+
+
+def unfolded(expression: Basic, values: Mapping[str, Any]) -> Basic:
+    """With each short scalar recursion of known length written out, so that its form in the data shows."""
+
+    def rule(node: Basic, parts: tuple[Basic, ...]) -> Basic:
+        if not isinstance(node, Fold) or any(map(has_matrix, parts)):
+            return rebuild(node, parts)
+        result, state, now, step, (index, *ends) = parts
+        first, last = (substitute(end, values) for end in ends)
+        if not (first.is_Integer and last.is_Integer and last - first < MOST_UNFOLDED_STEPS):
+            return rebuild(node, parts)
+        for place in range(first, last + 1):
+            now = [tidy(value) for value in replace(step, {index: S(place), **dict(zip(state, now, strict=True))})]
+        return tidy(replace(result, dict(zip(state, now, strict=True))))
+
+    return rewrite(expression, rule) if any(isinstance(node, Fold) for node in nodes(expression)) else expression
 
 
 def descendants(graph: Graph, symbols: Iterable[Basic]) -> set[Basic]:
@@ -197,6 +223,11 @@ class Likelihood:
     @cached_property
     def observed(self) -> Posterior:
         return self.posterior(updated(self.graph, observed=self.data))
+
+    @cached_property
+    def kernel(self) -> Kernel:
+        """The density of the data, with the latent variables integrated out."""
+        return self.observed.trace.remainder.map(partial(unfolded, values=self.observed.values))
 
     @cached_property
     def scope(self) -> Scope:

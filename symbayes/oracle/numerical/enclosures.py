@@ -427,7 +427,12 @@ class Enclosure:
         if self._is_constant(node):
             return Size(self.logarithm(node).high, 0.0)
         if isinstance(node, sympy.Piecewise):
-            branches = [(possible, self.size(branch)) for possible, branch in self._branches(node)]
+            try:
+                cases = self._branches(node)
+            except Opaque:  # a condition has no bounds, so any branch may be taken
+                self.partial = True
+                cases = [(np.True_, pair.expr) for pair in node.args if not isinstance(pair.expr, Undefined)]
+            branches = [(possible, self.size(branch)) for possible, branch in cases]
             height = reduce(np.maximum, (np.where(possible, x.height, -inf) for possible, x in branches))
             share = sum(np.where(possible, x.share, 0.0) for possible, x in branches)
             jumps = sum(possible * 1 for possible, _ in branches) > 1
