@@ -17,7 +17,7 @@ from symbayes.calculus.questions.averaging import averaged
 from symbayes.calculus.questions.marginals import ImplicitLaw
 from symbayes.calculus.questions.members import nonempty
 from symbayes.calculus.rewrite import Restatement
-from symbayes.calculus.rules.stacking import with_stacked_plates
+from symbayes.calculus.rules.vectorising import with_stacked_plates
 from symbayes.calculus.scope import Scope
 from symbayes.calculus.strategies import Plan, Planner
 from symbayes.calculus.sums import summed

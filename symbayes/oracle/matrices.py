@@ -287,11 +287,34 @@ def _stack(engine: Engine, body: loops.Body, indices: range) -> Matrix:
 @rule(MatrixSum, MatrixMean)
 def _compile_loop(compiler: Compiler, node: MatrixSum | MatrixMean) -> str:
     index, lower, upper = node.plate
+    scale, factors = split(node.body)
+    units = [factor.arg if isinstance(factor, sympy.Transpose) else factor for factor in factors]
+    is_outer = len(factors) == 1 or (len(factors) == 2 and isinstance(factors[0], Selector))
+    if isinstance(node, MatrixSum) and is_outer and all(isinstance(u, Selector) and u.shape[1] == 1 for u in units):
+        row = units[0].position if isinstance(factors[0], Selector) else sympy.S.One
+        column = sympy.S.One if isinstance(factors[-1], Selector) else units[-1].position
+        parts = (compiler.function(part, index, counters=True) for part in (scale, row, column))
+        indices = loops.compile_range(compiler, lower, upper)
+        return compiler.call(_scattered, *parts, indices, *_sizes(compiler, *node.shape))
     zero = sympy.ZeroMatrix(*node.shape)
     # A dimension that only names of matrices mention has no value of its own.
     empty = compiler.lazy(zero) if free(zero) <= free(node) else "None"
     body, indices = compiler.function(node.body, index, counters=True), loops.compile_range(compiler, lower, upper)
     return compiler.call(_loop, compiler.constant(node), body, indices, empty)
+
+
+def _scattered(
+    engine: Engine, value: loops.Body, row: loops.Body, column: loops.Body, indices: range, height: int, width: int
+) -> Matrix:
+    """A sum whose every term has one entry that is not 0, with no matrix made for each."""
+    entries: dict[tuple[int, int], Number] = {}
+    for index in (index for stretch in loops.stretches(engine, indices) for index in stretch):
+        place = loops.integer(engine, row(index)), loops.integer(engine, column(index))
+        entries[place] = engine.tame(entries[place] + value(index)) if place in entries else value(index)
+    for j, k in entries:
+        _check_index(j, height)
+        _check_index(k, width)
+    return blocks.sparse(engine, (height, width), {(j - 1, k - 1): entry for (j, k), entry in entries.items()})
 
 
 def _loop(engine: Engine, node: Any, body: loops.Body, indices: range, empty: Callable[[], Matrix] | None) -> Matrix:

@@ -1,4 +1,4 @@
-"""Large matrices with few blocks that are not zero, at run time. A banded one is solved in time linear in its size.
+"""Large matrices with few blocks that are not zero, at run time. A band or a tree is solved in linear time.
 
 The functions stand in for those of `matrix_values` wherever an operand is a `Blocks`.
 """
@@ -10,6 +10,7 @@ from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from functools import cached_property, reduce
 from heapq import heappop, heappush
+from statistics import median_high
 
 from flint import fmpq, fmpq_mat
 
@@ -23,6 +24,8 @@ from symbayes.oracle.numbers import ONE, ZERO, Number
 Pair = tuple[int, int]
 Line = dict[int, Grid]
 MOST_BLOCKS_KEPT_EXACT = 16
+# The costs of updating one block and of writing out one entry, in multiplications inside a dense product.
+BLOCK_COST, ENTRY_COST = 600, 130
 
 
 class Blocks(Dense):
@@ -71,13 +74,20 @@ def _add(engine: Engine, line: Line, place: int, block: Grid) -> None:
     line[place] = grids.plus(engine, line[place], block) if place in line else block
 
 
+def _entered(engine: Engine, block: Grid, count: int) -> Grid:
+    """Rationals only grow in a long elimination, so they are kept only once balls have failed."""
+    return block if engine.careful or count <= MOST_BLOCKS_KEPT_EXACT else grids.as_balls(engine, block)
+
+
 def selector(engine: Engine, position: int, count: int, size: int) -> Blocks:
     """The identity in one block of a column, counting from 1."""
     identity = fmpq_mat(size, size, [int(j == k) for j in range(size) for k in range(size)])
-    # Rationals only grow along a long band, so they are kept only once balls have failed.
-    is_exact = engine.careful or count <= MOST_BLOCKS_KEPT_EXACT
-    block = identity if is_exact else grids.as_balls(engine, identity)
-    return Blocks(engine, (count, 1), (size, size), {position - 1: {0: block}})
+    return Blocks(engine, (count, 1), (size, size), {position - 1: {0: _entered(engine, identity, count)}})
+
+
+def sparse(engine: Engine, shape: Pair, entries: dict[Pair, Number]) -> Blocks:
+    blocks = ((j, k, _entered(engine, grids.grid_of(engine, 1, 1, [x]), max(shape))) for (j, k), x in entries.items())
+    return _gathered(engine, shape, (1, 1), blocks)
 
 
 def _cut(engine: Engine, matrix: Matrix, sizes: Pair) -> Blocks:
@@ -152,13 +162,30 @@ def is_definite(engine: Engine, matrix: Blocks) -> bool:
         return False
 
 
-def _dissected(first: int, last: int, band: int) -> list[int]:
-    """Both halves of a range, and then the blocks between them."""
-    if last - first <= band:
-        return list(range(first, last))
-    middle = (first + last - band) // 2
-    halves = _dissected(first, middle, band) + _dissected(middle + band, last, band)
-    return [*halves, *range(middle, middle + band)]
+def _ordered(matrix: Blocks) -> tuple[list[int], list[int], list[int]]:
+    """The blocks to eliminate one by one; then some that are not tied to each other; then the rest, as one block.
+
+    Each round takes blocks that have few neighbours, and no two of which are neighbours.
+    """
+    ties = {j: set(matrix.rows.get(j, ())) - {j} for j in range(matrix.counts[0])}
+    order: list[int] = []
+    while ties:
+        matrix.engine.check()
+        most, apart, touched = median_high(map(len, ties.values())), [], set[int]()
+        for j in sorted(ties, key=lambda j: len(ties[j])):
+            if j not in touched and len(ties[j]) <= most:
+                apart.append(j)
+                touched |= ties[j]
+        rest = len(ties) - len(apart)
+        at_once = len(ties) * rest * (ENTRY_COST + 2 * rest)
+        if rest and matrix.sizes == (1, 1) and at_once < BLOCK_COST * sum(len(ties[j]) ** 2 for j in apart):
+            return order, apart, sorted(ties.keys() - apart)
+        order += apart
+        for j in apart:
+            for k in (joined := ties.pop(j)):
+                ties[k] |= joined
+                ties[k] -= {j, k}
+    return order, [], []
 
 
 @dataclass(frozen=True)
@@ -172,31 +199,51 @@ class _Step:
 class Elimination(Dense):
     """The inverse of a symmetric `Blocks`, as the factors of LDLᵀ.
 
-    From first block to last, the radius of a ball would grow by a fixed factor at each step. By nested dissection,
-    each block is only a logarithmic number of steps from the input, and from the last block eliminated.
+    From the first block of a band to the last, the radius of a ball would grow by a fixed factor at each step. In
+    rounds, each block is only a logarithmic number of steps from the input, and from the last block eliminated.
     """
 
     def __init__(self, matrix: Blocks) -> None:
         self.matrix, engine = matrix, matrix.engine
-        order = _dissected(0, matrix.counts[0], max(abs(j - k) for j, k, _ in matrix) or 1)
-        self.places = places = {index: place for place, index in enumerate(order)}
-        upper: list[Line] = [{} for _ in order]
+        singly, apart, rest = _ordered(matrix)
+        self.places = places = {index: place for place, index in enumerate([*singly, *apart, *rest])}
+        self.core = range(len(places) - len(rest), len(places))
+        """The places that are eliminated as one block, in the first of them."""
+        upper: list[Line] = [{} for _ in places]
         for j, k, block in matrix:
             if places[j] <= places[k]:
                 upper[places[j]][places[k]] = block
+        if not all(place in row for place, row in enumerate(upper)):
+            raise ZeroDivisionError
         self.steps: list[_Step] = []
-        for place, row in enumerate(upper):
-            if place not in row:
-                raise ZeroDivisionError
-            pivot = row.pop(place)
-            inverse = grids.inverted(engine, pivot)
-            negated = grids.scaled(engine, inverse, -ONE)
-            multipliers = {j: grids.times(engine, block.transpose(), negated) for j, block in row.items()}
+        for place, row in enumerate(upper[: len(singly)]):
+            multipliers = self._step(row.pop(place), {j: block.transpose() for j, block in row.items()})
             for j, multiplier in multipliers.items():
                 for k in (k for k in row if k >= j):
                     _add(engine, upper[j], k, grids.times(engine, multiplier, row[k]))
-            self.steps.append(_Step(pivot, inverse, multipliers))
-        self._reduced: dict[Matrix, Line] = {}
+        if rest:
+            self._finish(upper, range(len(singly), self.core.start))
+        self._reduced: dict[Matrix, tuple[Line, Line]] = {}
+
+    def _step(self, pivot: Grid, below: Line) -> Line:
+        engine = self.matrix.engine
+        negated = grids.scaled(engine, inverse := grids.inverted(engine, pivot), -ONE)
+        self.steps.append(_Step(pivot, inverse, {j: grids.times(engine, block, negated) for j, block in below.items()}))
+        return self.steps[-1].multipliers
+
+    def _finish(self, upper: list[Line], apart: range) -> None:
+        """A diagonal with a dense border, as in a crossed table. One dense product gives the Schur complement."""
+        engine, core = self.matrix.engine, self.core
+        grids.check_size(len(apart) + len(core), len(core))
+
+        def entry(j: int, k: int) -> Number:
+            return upper[j][k][0, 0] if k in upper[j] else ZERO
+
+        border = [grids.grid_of(engine, len(core), 1, [entry(j, k) for k in core]) for j in apart]
+        gains = [self._step(upper[j][j], {core.start: side})[core.start] for j, side in zip(apart, border, strict=True)]
+        left, right = (grids.stacked(engine, [column.transpose() for column in side]) for side in (gains, border))
+        own = grids.grid_of(engine, len(core), len(core), [entry(min(j, k), max(j, k)) for j in core for k in core])
+        self._step(grids.plus(engine, own, grids.times(engine, left.transpose(), right)), {})
 
     @property
     def shape(self) -> Pair:
@@ -216,24 +263,28 @@ class Elimination(Dense):
         """left · inverse · right. With one block on either side, only the steps above that block are visited."""
         engine = self.matrix.engine
         row = left.transposed if isinstance(left, Blocks) else values.transposed(engine, left)
-        first, second = self._forward(row), self._forward(right)
+        (first, _), (second, weighed) = self._forward(row), self._forward(right)
         form = fmpq_mat(left.shape[0], right.shape[1])
         for place in (place for place in min(first, second, key=len) if place in first and place in second):
-            weighed = grids.times(engine, self.steps[place].inverse, second[place])
-            form = grids.plus(engine, form, grids.times(engine, first[place].transpose(), weighed))
+            if place not in weighed:
+                weighed[place] = grids.times(engine, self.steps[place].inverse, second[place])
+            form = grids.plus(engine, form, grids.times(engine, first[place].transpose(), weighed[place]))
         return Dense(form)
 
-    def _forward(self, column: Matrix) -> Line:
-        """L⁻¹ · column."""
+    def _forward(self, column: Matrix) -> tuple[Line, Line]:
+        """L⁻¹ · column, and as much of D⁻¹L⁻¹ · column as has been needed."""
         if column not in self._reduced:
-            engine = self.matrix.engine
-            blocks = _cut(engine, column, (self.matrix.sizes[0], column.shape[1]))
-            line = self._reduced[column] = {self.places[j]: block for j, _, block in blocks}
-            waiting = sorted(line)
-            while waiting:
-                place = heappop(waiting)
+            engine, core, width = self.matrix.engine, self.core, column.shape[1]
+            line = {self.places[j]: block for j, _, block in _cut(engine, column, (self.matrix.sizes[0], width))}
+            waiting, whole = sorted(line), dict[int, Grid]()
+            while waiting and (place := heappop(waiting)) not in core:
                 for later, multiplier in self.steps[place].multipliers.items():
-                    if later not in line:
+                    is_whole = multiplier.nrows() > self.matrix.sizes[0]
+                    if not (is_whole or later in line):
                         heappush(waiting, later)
-                    _add(engine, line, later, grids.times(engine, multiplier, line[place]))
+                    _add(engine, whole if is_whole else line, later, grids.times(engine, multiplier, line[place]))
+            if any(place in core for place in line):
+                zero = fmpq_mat(1, width)
+                _add(engine, whole, core.start, grids.stacked(engine, [line.pop(place, zero) for place in core]))
+            self._reduced[column] = line | whole, {}
         return self._reduced[column]

@@ -3,12 +3,11 @@
 from __future__ import annotations
 
 from collections.abc import Mapping
-from contextlib import suppress
 from dataclasses import replace as updated
 from functools import partial
 from typing import Any
 
-from sympy import Basic, Dummy, S, Tuple
+from sympy import Dummy, S, Tuple
 
 from symbayes.algebra import Facts, mentions
 from symbayes.algebra.matrices import Mismatch
@@ -18,52 +17,34 @@ from symbayes.calculus.plates import Meeting, indices_of, members
 from symbayes.calculus.rewrite import NoMatch, Restatement
 from symbayes.calculus.rules.scans.finite import FinitePath
 from symbayes.calculus.rules.scans.gaussian import GaussianPath
-from symbayes.calculus.rules.scans.path import Markov, Observations, Path, Reading, Recurrence
-from symbayes.calculus.rules.scans.stacked import StackedPath, stacked
+from symbayes.calculus.rules.scans.path import Markov, Observation, Observations, Recurrence, Surroundings
+from symbayes.calculus.rules.stacking import stacked
 from symbayes.families import Normal
 from symbayes.model.structure import Draw, Graph
-from symbayes.special import Element, Plate, Requirement, free, nodes, replace
+from symbayes.special import Element, Plate, free, nodes, replace
 
 
 def scan(graph: Graph, values: Mapping[str, Any]) -> Restatement | NoMatch:
     """Puts a `Path` in the place of a chain that is linear and Gaussian, or finite."""
     for step in graph.draws:
-        if len(step.plates) == 1 and step.symbols[0] not in graph.observed:
-            own = [draw for draw in graph.draws if draw.symbols == step.symbols]
-            if len(own) > 1:
-                with suppress(Mismatch):
-                    return _integrated(graph, own, step)
+        (symbol, *_), (node, *_) = step.symbols, step.nodes
+        is_step = len(step.plates) == 1 and sum(draw.symbols == step.symbols for draw in graph.draws) > 1
+        if not is_step or symbol in graph.observed or (around := Surroundings.of(graph, [symbol])) is None:
+            continue
+        try:
+            path, new = _by_recurrence(graph, around.own, step, around.seen)
+        except Mismatch:
+            if found := stacked(graph, [symbol], "scan"):
+                return found
+            continue
+        plate = Plate(step.plates[0].variable, S.One, path.length)
+        new.append(
+            updated(step, nodes=(replace(node, {indices_of(node)[0]: plate.variable}),), law=path, plates=(plate,))
+        )
+        origins = {draw.nodes[0]: Element(symbol, 1) for draw in new if draw.nodes[0].is_Dummy}
+        restated = updated(graph, draws=(*around.before, *new, *around.after))
+        return Restatement("scan", graph, restated, restore=partial(replace, replacements=origins))
     return NoMatch()
-
-
-def _integrated(graph: Graph, own: list[Draw], step: Draw) -> Restatement:
-    (symbol,), (node,) = step.symbols, step.nodes
-    others = [draw for draw in graph.draws if draw.symbols != step.symbols]
-    seen = [draw for draw in others if draw.symbols[0] in graph.observed and symbol in _parents(draw)]
-    others = [draw for draw in others if not any(draw is each for each in seen)]
-    hidden = {symbol}
-    for draw in others:
-        hidden |= set(draw.symbols) if _parents(draw) & hidden else set()
-    bearing = [event.condition for event in graph.events]
-    bearing += [each.value for each in graph.definitions if each.symbol in graph.observed]
-    written = Tuple(*(expressions_of(draw.law) for draw in (*own, *seen)))
-    if hidden & graph.observed or mentions(Tuple(*bearing), hidden) or mentions(written, hidden - {symbol}):
-        raise Mismatch
-    before, after = ([draw for draw in others if (draw.symbols[0] in hidden) is later] for later in (False, True))
-    path: Path
-    rules: list[Requirement] = []
-    try:
-        path, new = _by_recurrence(graph, own, step, seen)
-    except Mismatch:
-        path, new, rules = stacked(graph, own, seen)
-        after = [updated(draw, law=draw.law.map(path.stacking.in_whole)) for draw in after]
-    plate = Plate(step.plates[0].variable, S.One, path.length)
-    new.append(updated(step, nodes=(replace(node, {indices_of(node)[0]: plate.variable}),), law=path, plates=(plate,)))
-    restated = updated(graph, draws=(*before, *new, *after), requirements=(*graph.requirements, *rules))
-    translate = path.stacking.in_whole if isinstance(path, StackedPath) else S
-    origins = {draw.nodes[0]: Element(symbol, 1) for draw in new if draw.nodes[0].is_Dummy}
-    restore = partial(replace, replacements=origins)
-    return Restatement("scan", graph, restated, translate, restore, conditions=tuple(rules))
 
 
 def _by_recurrence(graph: Graph, own: list[Draw], step: Draw, seen: list[Draw]) -> tuple[Recurrence, list[Draw]]:
@@ -98,7 +79,7 @@ def _markov(graph: Graph, first: Draw, step: Draw, seen: list[Draw]) -> Markov:
             raise Mismatch
         law = draw.law.map(lambda part, member=found[0]: replace(part, {member: state}))  # type: ignore[misc]
         readings.append(
-            Reading(draw.nodes[0], law, draw.plates, Meeting.of(found[0].indices, draw.plates, [time], facts))
+            Observation(draw.nodes[0], law, draw.plates, Meeting.of(found[0].indices, draw.plates, [time], facts))
         )
     markov = Markov(symbol, time, upper, state, first.law, move, tuple(readings))
     unknowns, written = graph.random - graph.observed, Tuple(*map(expressions_of, markov.laws[1:]))
@@ -109,7 +90,3 @@ def _markov(graph: Graph, first: Draw, step: Draw, seen: list[Draw]) -> Markov:
     if not move.normalised or symbol in free(written) or mentions(conditions, unknowns) or next(moving, None):
         raise Mismatch
     return markov
-
-
-def _parents(draw: Draw) -> frozenset[Basic]:
-    return free(expressions_of(draw.law))

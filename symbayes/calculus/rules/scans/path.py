@@ -12,14 +12,50 @@ from symbayes.calculus.factors.densities import expressions_of
 from symbayes.calculus.plates import Meeting
 from symbayes.calculus.sums import Plates
 from symbayes.families import Distribution
+from symbayes.model.structure import Draw, Graph
 from symbayes.special import Fold, free, replace
 from symbayes.special.base import Node
 
 Entries = Mapping[Basic, Basic]
 
 
+def parents(draw: Draw) -> frozenset[Basic]:
+    return free(expressions_of(draw.law))
+
+
 @dataclass(frozen=True)
-class Reading:
+class Surroundings:
+    """A model's statements, sorted by how they stand to some unknowns that are to be integrated out together."""
+
+    own: list[Draw]
+    seen: list[Draw]
+    """Their observed children."""
+    before: list[Draw]
+    after: list[Draw]
+    """Their other descendants."""
+
+    @staticmethod
+    def of(graph: Graph, symbols: Sequence[Basic]) -> Surroundings | None:
+        """None where the data bear on them in any other way than through their observed children."""
+        found, hidden = Surroundings([], [], [], []), set(symbols)
+        for draw in graph.draws:
+            if draw.symbols[0] in symbols:
+                found.own.append(draw)
+            elif draw.symbols[0] in graph.observed and parents(draw).intersection(symbols):
+                found.seen.append(draw)
+            else:
+                hidden |= set(draw.symbols) if parents(draw) & hidden else set()
+                found.before.append(draw)
+        found.after.extend(draw for draw in found.before if draw.symbols[0] in hidden)
+        found.before[:] = [draw for draw in found.before if draw.symbols[0] not in hidden]
+        bearing = [event.condition for event in graph.events]
+        bearing += [each.value for each in graph.definitions if each.symbol in graph.observed]
+        is_cyclic = any(parents(draw) & hidden - set(symbols) for draw in (*found.own, *found.seen))
+        return None if hidden & graph.observed or mentions(Tuple(*bearing), hidden) or is_cyclic else found
+
+
+@dataclass(frozen=True)
+class Observation:
     """An observed statement whose law mentions one state."""
 
     node: Basic
@@ -39,7 +75,7 @@ class Markov:
     state: Basic
     start: Distribution
     move: Distribution
-    readings: tuple[Reading, ...]
+    readings: tuple[Observation, ...]
 
     @property
     def laws(self) -> list[Distribution]:
@@ -85,7 +121,6 @@ class Path(Distribution):
     """The joint law of a chain's states, given what is observed of it and the other unknowns."""
 
     family = latex_name = "Chain"
-    length: Expr
 
     def density(self, x: Expr) -> Expr:
         return Along(x, self.parameters["given"])
