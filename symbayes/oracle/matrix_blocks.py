@@ -10,6 +10,7 @@ from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from functools import cached_property, reduce
 from heapq import heappop, heappush
+from itertools import groupby
 from statistics import median_high
 
 from flint import fmpq, fmpq_mat
@@ -142,6 +143,9 @@ def _times(engine: Engine, first: Matrix, second: Matrix) -> Matrix:
 
 
 def product(engine: Engine, factors: list[Matrix]) -> Matrix:
+    # A long diagonal between two dense factors must not be written out.
+    runs = groupby(factors, lambda factor: isinstance(factor, (Blocks, Elimination)))
+    factors = [f for is_sparse, run in runs for f in (run if is_sparse else [values.product(engine, list(run))])]
     for k in range(1, len(factors) - 1):
         left, middle, right = factors[k - 1 : k + 2]
         if isinstance(middle, Elimination):

@@ -6,7 +6,7 @@ from collections.abc import Callable, Iterable
 from typing import Any
 
 import numpy as np
-from flint import arb_mat, fmpq, fmpq_mat
+from flint import arb_mat, fmpq, fmpq_mat, fmpz
 
 from symbayes.errors import DomainError, UnsupportedError
 from symbayes.oracle.engines import EXACT_BITS_PER_BIT, Engine
@@ -142,7 +142,10 @@ def scaled(engine: Engine, grid: Grid, scale: Number) -> Grid:
 
 
 def rows_scaled(engine: Engine, grid: Grid, scales: list[Number]) -> Grid:
-    width = grid.ncols()
+    width, bits, common = grid.ncols(), EXACT_BITS_PER_BIT * engine.bits, fmpz(1)
+    # A later product adds the rows up, over their common denominator.
+    if any((common := common.lcm(x.q)).bit_length() > bits for x in scales if type(x) is fmpq):
+        scales = list(map(engine.ball, scales))
     return grid_of(engine, len(scales), width, [x * scales[k // width] for k, x in enumerate(grid.entries())])
 
 

@@ -176,7 +176,7 @@ def test_a_flat_first_state_needs_data_that_fix_it():
     precision = moves.T @ np.kron(np.eye(3), np.linalg.inv(S)) @ moves + design.T @ design
     mean = np.linalg.solve(precision, design.T @ data(4).ravel())
     assert number(fitted(text, y=data(4)), "E(z[2])") == pytest.approx(mean[at(2)])
-    with pytest.raises(sb.ImproperPosteriorError, match="states of z"):
+    with pytest.raises(sb.ImproperPosteriorError, match="members of z"):
         number(fitted(text, y=data(1)), "E(z[1])")
 
 

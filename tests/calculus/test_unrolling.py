@@ -80,11 +80,11 @@ def test_short_chain_that_is_not_gaussian():
 
 def test_refusals_say_what_would_help():
     with pytest.raises(sb.UnsupportedError, match=r"with the size of [ab] given"):
-        sb.Model(CROSSED).query("E(a[1])")
+        sb.Model(CROSSED + "\nobserve a[1] < b[1]").query("E(a[1])")
     with pytest.raises(sb.UnsupportedError, match="past the limit of 60"):
-        sb.Model(CROSSED).given(I=10**6, J=10**6).query("E(a[1])")
+        sb.Model(CROSSED + "\nobserve a[1] < b[1]").given(I=10**6, J=10**6).query("E(a[1])")
     with pytest.raises(sb.UnsupportedError, match="tied to others"):
-        sb.Model(CROSSED).given(I=12, J=12).query("E(a[1])")
+        sb.Model(CROSSED + "\nobserve a[1] < b[1]").given(I=12, J=12).query("E(a[1])")
 
 
 VECTOR_CHAIN = """

@@ -15,7 +15,7 @@ from symbayes.calculus.matrices.functions import Scalars, as_scalars, law_of_fun
 from symbayes.calculus.network import Network, distinct_members, position
 from symbayes.calculus.plan import eliminate
 from symbayes.calculus.rewrite import NoMatch
-from symbayes.calculus.rules.stacking import Stacked
+from symbayes.calculus.rules.scans.stacked import Stacked
 from symbayes.calculus.trace import Reduction, Trace, Working
 from symbayes.errors import UnsupportedError
 from symbayes.families.moments import generic_value, inside

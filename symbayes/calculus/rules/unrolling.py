@@ -44,6 +44,7 @@ from symbayes.special.matrices import chain, name_of, total
 MOST_UNROLLED_UNKNOWNS = 60
 MOST_UNROLLED_STATEMENTS = 1000
 MOST_TIED_TOGETHER = 8
+MOST_SHORT_STATEMENTS = 20
 _TOO_DENSE = f"taken one by one, a member would be tied to others past the limit of {MOST_TIED_TOGETHER}"
 Swaps = dict[Basic, Basic]
 
@@ -68,6 +69,13 @@ def unroll(graph: Graph, values: Mapping[str, Any]) -> Restatement | NoMatch:
         return Restatement("unroll", graph, work.graph(), work.expression, work.restored, remark)
     except UnsupportedError as refusal:
         return NoMatch(str(refusal))
+
+
+def unroll_if_short(graph: Graph, values: Mapping[str, Any]) -> Restatement | NoMatch:
+    """A few scalars give plainer formulas than a vector that stacks them."""
+    count = Add(*(Mul(*(plate.size for plate in draw.plates)) for draw in graph.draws))
+    is_known = all(symbol.name in values for symbol in free(count))
+    return unroll(graph, values) if is_known and substitute(count, values) <= MOST_SHORT_STATEMENTS else NoMatch()
 
 
 class Unrolling:

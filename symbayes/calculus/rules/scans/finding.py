@@ -18,7 +18,7 @@ from symbayes.calculus.rewrite import NoMatch, Restatement
 from symbayes.calculus.rules.scans.finite import FinitePath
 from symbayes.calculus.rules.scans.gaussian import GaussianPath
 from symbayes.calculus.rules.scans.path import Markov, Observation, Observations, Recurrence, Surroundings
-from symbayes.calculus.rules.stacking import stacked
+from symbayes.calculus.rules.scans.stacked import stacked
 from symbayes.families import Normal
 from symbayes.model.structure import Draw, Graph
 from symbayes.special import Element, Plate, free, nodes, replace

@@ -243,7 +243,7 @@ def stacked(graph: Graph, symbols: Sequence[Basic], rule: str) -> Restatement | 
     if around.seen:
         volume = log(det(precision)) - count * log(2 * pi * scale)
         doubled = Add(*(each.constant for each in statements)) - quadratic(information, spread) / scale + volume
-        new.insert(0, Draw(*[around.seen[0].symbols] * 2, Observations(scaled(-S.Half, doubled))))
+        new.insert(0, Draw(around.seen[0].symbols, around.seen[0].symbols, Observations(scaled(-S.Half, doubled))))
     new += {draw.symbols: updated(draw, law=StackedPath(stacking)) for draw in around.own}.values()
     new += [updated(draw, law=draw.law.map(stacking.in_whole)) for draw in around.after]
     rules = _determined(statements, sparse, unknowns, names) if len(statements) < len(draws) else ()
