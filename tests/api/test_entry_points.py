@@ -104,4 +104,6 @@ def test_a_chain_is_repeated_from_its_parameter():
     agrees(chain.fisher_information(), information)
     agrees(chain.risk("(a - mu)^2"), estimate.var() + (estimate.mean() - 1) ** 2, {"mu": 1})
     agrees(chain.coverage("mu", at={"mu": 1}).above, estimate.cdf(1 - np.sqrt(spread) * stats.norm.ppf(0.975)))
+    prior = np.minimum.outer([1, 2, 3], [1, 2, 3]) + 1
+    agrees(chain.bayes_risk("(a - x[2])^2"), np.linalg.inv(np.linalg.inv(prior) + np.eye(3))[1, 1])
     assert chain.conjugate_prior().family == "Normal"

@@ -12,12 +12,13 @@ from symbayes.algebra.matrices import normalised
 from symbayes.calculus.factors.densities import support_of
 from symbayes.errors import DomainError, ModelError
 from symbayes.inference.frequentist.experiment import held_fixed, repeated_data, sampling_graph
-from symbayes.inference.objective.sampling import unfolded
+from symbayes.inference.objective.sampling import is_chained, unfolded
 from symbayes.inference.objective.totals import expected
 from symbayes.inference.posed import almost_surely
 from symbayes.inference.posterior import Posterior
 from symbayes.inference.ranges import may_be_flat
 from symbayes.model import requirements_of
+from symbayes.oracle import substitute
 from symbayes.special import Mean, Requirement, Where, free, nodes, rebuild, replace, rewrite
 from symbayes.special.matrices import has_matrix
 
@@ -82,7 +83,10 @@ class Risk:
 
     @cached_property
     def bare(self) -> Expr:
-        return unfolded(expected(self.sampling, self.incurred), self.posterior.values)
+        value, graph, values = expected(self.sampling, self.incurred), self.posterior.graph, self.posterior.values
+        # A chain's length decides which of its members are the same one.
+        is_chain = any(is_chained(graph, symbol) for symbol in graph.random)
+        return substitute(unfolded(value, values), values) if is_chain else value
 
     def function(self) -> Expr:
         """R(θ), on the support of the prior."""
