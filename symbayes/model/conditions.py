@@ -34,6 +34,13 @@ def _entrywise(node: Basic, parts: tuple[Basic, ...]) -> Basic:
     return element(*parts) if isinstance(node, Element) and isinstance(parts[0], Stack) else rebuild(node, parts)
 
 
+def _holds_in_each_case(rule: Requirement) -> bool:
+    """Whether it is about a choice among plain numbers that all meet it, such as a table of probabilities."""
+    if isinstance(rule.left, sympy.Piecewise):
+        return all(_holds_in_each_case(Requirement(value, *rule.args[1:])) for value, _ in rule.left.args)
+    return rule.decided() is True
+
+
 def _key(rule: Requirement) -> tuple[Basic, ...]:
     """What a requirement says, without its message."""
     return rule.left, rule.relation, rule.right, rule.plates
@@ -131,7 +138,7 @@ class Conditions:
 
     def _eliminate(self, need: Need, *, lenient: bool = False) -> None:
         rule = need.rule
-        if is_simple(rule) and self.parents.implies(rule):
+        if (is_simple(rule) and self.parents.implies(rule)) or _holds_in_each_case(rule):
             return None
         restrictions = sympy.And(need.guard, *self.parents.restrictions(free(rule)))
         ranges = [

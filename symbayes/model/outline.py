@@ -8,7 +8,7 @@ from graphlib import CycleError, TopologicalSorter
 from symbayes.model.syntax import Statement, Term
 from symbayes.model.tokens import Place
 
-MOST_STATEMENTS = 1000
+MOST_STATEMENTS = 2000
 MOST_INDICES = 8
 
 

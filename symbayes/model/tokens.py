@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 from symbayes.errors import DomainError, ModelError
 
-LONGEST_TEXT = 100_000
+LONGEST_TEXT = 200_000
 LONGEST_SHOWN_LINE = 500
 
 

@@ -9,7 +9,7 @@ from functools import cached_property
 from itertools import product
 from math import prod
 
-from sympy import Basic, Expr, MatrixBase, S, Tuple
+from sympy import Basic, Eq, Expr, MatrixBase, Piecewise, S, Tuple
 from sympy.core.symbol import Str
 
 from symbayes.calculus.existence import has_guard
@@ -73,6 +73,13 @@ def at(expression: Expr, values: Mapping[Basic, Basic]) -> Expr:
             return Element(row.base, *row.indices, parts[1])
         return rebuild(node, parts)
 
+    if isinstance(expression, Piecewise):
+        # Most entries are reached by tests of single labels, and need none of the other branches rebuilt.
+        for value, test in (pair.args for pair in expression.args):
+            if test is not S.true and not (isinstance(test, Eq) and test.lhs in values and test.rhs.is_Integer):
+                break
+            if test is S.true or values[test.lhs] == test.rhs:
+                return at(value, values)
     found = replace(expression, values)
     return found if found.is_Rational else rewrite(found, looked_up)
 
@@ -94,9 +101,15 @@ def values_of(law: Distribution) -> tuple[Expr, ...]:
 
 def mass_of(law: Distribution, node: Expr) -> Expr:
     """The probability of the node, which is one of `values_of(law)`."""
-    atoms = [(S.One, law.args[0]), (S.Zero, 1 - law.args[0])] if isinstance(law, Bernoulli) else law.atoms()
+    atoms = [(S.One, law.args[0]), (S.Zero, _complement(law.args[0]))] if isinstance(law, Bernoulli) else law.atoms()
     *others, (_, last) = atoms or [(value, law.pdf(value)) for value in values_of(law)]
     return cases(*((mass, relation(node, "==", value)) for value, mass in others), (last, True))
+
+
+def _complement(chance: Expr) -> Expr:
+    if isinstance(chance, Piecewise):
+        return cases(*((_complement(value), test) for value, test in chance.args))
+    return 1 - chance
 
 
 def networked(graph: Graph) -> States:
