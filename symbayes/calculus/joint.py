@@ -8,21 +8,22 @@ from functools import cached_property
 from itertools import product
 from typing import cast
 
-from sympy import Add, And, Basic, S
+from sympy import Add, And, Basic, Dummy, Expr, Integral, S, Sum, floor
 
-from symbayes.algebra import Facts
+from symbayes.algebra import Facts, mentions
 from symbayes.calculus.factors.densities import expressions_of, kernel_of, support_of
 from symbayes.calculus.factors.graph import FactorGraph, Unknown
 from symbayes.calculus.factors.kernel import EULER, Kernel
 from symbayes.calculus.factors.table import mass_of, networked
-from symbayes.calculus.nodes import Alternatives, Dirac, branches, dimensions, plateaus, relation
+from symbayes.calculus.nodes import Alternatives, Dirac, branches, dimensions, negation, plateaus, relation
 from symbayes.calculus.normalising import normalised
 from symbayes.calculus.scope import Scope
 from symbayes.errors import ImproperPosteriorError, UnsupportedError
 from symbayes.families import Density, Mass, Mixture
 from symbayes.model.domains import on_constants
+from symbayes.model.parents import Parents, owner
 from symbayes.model.structure import Definition, Draw, Graph
-from symbayes.special import Requirement, free, replace, undefined
+from symbayes.special import Requirement, free, over, replace, undefined
 from symbayes.special.matrices import is_matrix
 
 LONGEST_UNROLLED_PLATE = 16
@@ -116,7 +117,27 @@ class Joint:
         inside = scope.facts.assuming(*support_of(draw.law, draw.nodes[0], draw.law.continuous))
         if not inside.nonnegative(draw.law.density(draw.nodes[0])):
             rule = cast(Density, draw.law).never_negative()
-            self.sign_checks += [] if scope.varies(rule) else [rule.within(draw.plates)]
+            extent = self._over_parents(rule.left, frozenset(draw.symbols))
+            self.sign_checks.append(Requirement(extent, *rule.args[1:]).within(draw.plates))
+
+    def _over_parents(self, extent: Expr, own: frozenset[Basic]) -> Expr:
+        """The total of a measure, over every value that the unknowns in it may take."""
+        parents, unknowns = Parents(self.graph.draws), self.base.unknowns - own
+        while mentions(extent, unknowns):
+            node = next((node for node in parents.nodes_in(extent) if owner(node) in unknowns), None)
+            if node is None or not free(node) <= free(extent):
+                raise UnsupportedError(f"no rule tells whether the kernel of {min(map(str, own))} may be negative")
+            t = Dummy("s", real=True)
+            body = replace(extent, {node: t})
+            extent = Add(
+                *(
+                    replace(body, {t: span.lower})
+                    if span.lower == span.upper
+                    else over(Sum if span.integer else Integral, body, (t, span.lower, span.upper))
+                    for span in parents.spans(node)
+                )
+            )
+        return extent
 
     def _unbound(self, draw: Draw, scope: Scope) -> Scope:
         """The scope in which the draw's own variables may take any value, even if they are observed."""
@@ -175,9 +196,9 @@ class Joint:
         if not (levels := plateaus(value, scope.unknowns)):
             return Factor(tie(node, value, scope), definition.plates)
         # As in a mixture, a value that lands on an atom came from it: max(x, 0) is censored at 0.
-        missed = [relation(node, "!=", level) for _, level in levels]
+        slopes = [side for side in branches(value, scope.unknowns) if side not in levels]
+        missed = [negation(lands_on(node, level, scope)) for _, level in levels if slopes]
         terms = [Kernel().where(when, relation(node, "==", level), scope=scope) for when, level in levels]
-        slopes = (side for side in branches(value, scope.unknowns) if side not in levels)
         terms += [tie(node, formula, scope).where(when, *missed, scope=scope) for when, formula in slopes]
         return Factor(Kernel.of(Alternatives(*(term.expression(scope) for term in terms)), scope), definition.plates)
 
@@ -252,6 +273,13 @@ class Joint:
         barren = tuple(unknown for unknown in self.loose if unknown.symbol in states)
         rules = tuple(self.requirements)
         return FactorGraph(self.kernel, tuple(unknowns.values()), self.base, proper, rules, states, barren)
+
+
+def lands_on(node: Basic, level: Expr, scope: Scope) -> Basic:
+    """That an observed value is among those of a constant or a count."""
+    if scope.varies(level) and not level.is_integer:
+        raise UnsupportedError(f"{node} mixes a density with the values of {level}, which are not whole numbers")
+    return relation(node, "==", floor(node) if scope.varies(level) else level)
 
 
 def tie(node: Basic, value: Basic, scope: Scope) -> Kernel:

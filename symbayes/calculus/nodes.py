@@ -120,10 +120,14 @@ def branches(expression: Expr, variables: frozenset[Basic]) -> Iterator[tuple[Ba
 
 
 def plateaus(expression: Expr, variables: frozenset[Basic]) -> list[tuple[Basic, Expr]]:
-    """The branches that are constant, which give atoms to a function of continuous variables."""
+    """The branches that are constant or a count, which give atoms to a function of continuous variables."""
     if all(symbol.is_integer for symbol in free(expression) & variables):
         return []
-    return [(when, level) for when, level in branches(expression, variables) if free(level).isdisjoint(variables)]
+    return [
+        (when, level)
+        for when, level in branches(expression, variables)
+        if not (own := free(level) & variables) or all(symbol.is_integer for symbol in own)
+    ]
 
 
 @lru_cache(maxsize=1 << 16)

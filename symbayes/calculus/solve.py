@@ -8,7 +8,7 @@ from enum import IntEnum
 import sympy
 from sympy import Add, Basic, Dummy, Expr, Integral, Max, Min, Mul, S, Sum, Tuple, exp, oo
 
-from symbayes.algebra import coefficients, collect, factors, mentions, tidy
+from symbayes.algebra import coefficients, collect, factors, linear, mentions, tidy
 from symbayes.calculus.existence import has_guard
 from symbayes.calculus.factors.kernel import EULER, Kernel
 from symbayes.calculus.nodes import (
@@ -258,9 +258,11 @@ class Solver:
         """(s + b)^n, for a whole n, is a finite sum in which s and b come apart."""
         others = part.scope.unknowns - {self.variable}
         for base, exponent in self._varying(part):
-            if not (base.is_Add and len(base.args) == 2) or (between_unknowns and not mentions(base, others)):
+            is_pair = isinstance(base, (Add, Alternatives)) and len(base.args) == 2
+            if not is_pair or (between_unknowns and not mentions(base, others)):
                 continue
-            if exponent.is_integer and all(map(part.scope.facts.nonnegative, (exponent, *base.args))):
+            is_whole = exponent.is_integer or (isinstance(exponent, Sum) and exponent.function.is_integer)
+            if is_whole and all(map(part.scope.facts.nonnegative, (exponent, *base.args))):
                 j = Dummy("j", integer=True, nonnegative=True)
                 term = binomial(exponent, j) * base.args[0] ** j * base.args[1] ** (exponent - j)
                 return self._under_sum(
@@ -284,6 +286,10 @@ class Solver:
         local, constant = rest.split(self.variable)
         found = self.closed(replace(inside, kernel=local * Kernel.of(total.function, inside.scope)), splits)
         gaps = tuple(dict.fromkeys(gap for piece in found or () for gap in piece.convergence))
+        for index, *ends in total.limits:
+            # A condition that is linear in the index holds throughout if it holds at both ends.
+            if part.scope.facts.at_most(*ends) and all(linear(gap, index) for gap in gaps):
+                gaps = tuple(dict.fromkeys(tidy(gap.xreplace({index: end})) for gap in gaps for end in ends))
         if not found or mentions(Tuple(*gaps), set(total.variables)):
             return None
         body = Alternatives(*(piece.normaliser.expression(inside.scope) for piece in found))

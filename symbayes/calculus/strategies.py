@@ -16,6 +16,7 @@ from symbayes.calculus.plan import eliminate, local_scope
 from symbayes.calculus.rewrite import NoMatch, Restatement
 from symbayes.calculus.rules.scans.finding import scan
 from symbayes.calculus.rules.scans.stacked import stack_normals
+from symbayes.calculus.rules.totals import summarise
 from symbayes.calculus.rules.unrolling import unroll, unroll_if_short
 from symbayes.calculus.trace import Trace
 from symbayes.errors import UnsupportedError
@@ -25,7 +26,7 @@ Result = TypeVar("Result")
 Rule = Callable[[Graph, Mapping[str, Any]], Restatement | NoMatch]
 WHOLE: tuple[Rule, ...] = (scan,)
 """Applied for as long as they match. They leave every size a symbol, so one plan serves all values."""
-FALLBACKS: tuple[Rule, ...] = (unroll_if_short, stack_normals, unroll)
+FALLBACKS: tuple[Rule, ...] = (summarise, unroll_if_short, stack_normals, unroll)
 """Each is tried on the model as written, where the plans before it give no answer."""
 
 

@@ -1,31 +1,22 @@
-"""Sums over a plate of unknowns: how they are taken apart, and the laws that are closed under them."""
+"""Sums over a plate of unknowns, and how they are taken apart."""
 
 from __future__ import annotations
 
 from collections.abc import Iterator
+from dataclasses import dataclass
 
-from sympy import Basic, Expr, S, Sum, Tuple
+from sympy import Add, Basic, Dummy, Expr, Mul, S, Sum, Tuple
 
-from symbayes.algebra import coefficients, is_zero, mentions, tidy
-from symbayes.algebra.matrices import Mismatch
-from symbayes.calculus.plates import indices_of, members
+from symbayes.algebra import collect, mentions
+from symbayes.calculus.conditions import simplified
+from symbayes.calculus.nodes import indicator, negation, relation
+from symbayes.calculus.plates import indices_of, members, renamed_apart
 from symbayes.calculus.scope import Scope
 from symbayes.calculus.sums import Plates, summed
-from symbayes.families import (
-    Bernoulli,
-    Binomial,
-    ChiSquared,
-    Distribution,
-    Exponential,
-    Family,
-    Gamma,
-    Geometric,
-    NegativeBinomial,
-    Normal,
-    Poisson,
-    Support,
-)
-from symbayes.special import Element, Expm1, Mean, Plate, free, nodes, over, power, replace
+from symbayes.special import Largest, Mean, Plate, Smallest, free, nodes, over, rebuild, replace, rewrite
+
+EXTREMES = (Largest, Smallest)
+LOOPS = (Sum, Mean, *EXTREMES)
 
 
 def totals(expression: Basic, symbols: frozenset[Basic], kinds: tuple[type, ...] = (Sum, Mean)) -> Iterator[Basic]:
@@ -65,78 +56,55 @@ def runs_once_over(member: Basic, plates: Plates) -> bool:
     return all(any((index - plate.variable).is_Integer for index in indices_of(member)) for plate in plates)
 
 
-def law_of_total(law: Distribution, body: Expr, variable: Basic, plates: Plates, scope: Scope) -> Distribution:
-    """The law of Σ body, where each term holds an independent variable with this law. Else `Mismatch`."""
-    law = _law_of_term(law, body, variable, scope)
-    adding = {Normal: (0, 1), Poisson: (0,), Gamma: (0,), Binomial: (0,), NegativeBinomial: (0,)}.get(type(law))
-    indices = {plate.variable for plate in plates}
-    if adding is None or not isinstance(law, Family):
-        raise Mismatch
-    if mentions(Tuple(*(p for k, p in enumerate(law.args) if k not in adding)), indices):
-        raise Mismatch
-    pairs = enumerate(law.parameters.items())
-    return type(law).of(
-        **{name: _as_means(summed(p, plates, scope), law, scope) if k in adding else p for k, (name, p) in pairs}
-    )
+def throughout(condition: Basic, plates: tuple[Plate, ...], scope: Scope) -> Basic:
+    """That a condition holds for every index, as it does where there is none."""
+    if condition is S.true:
+        return condition
+    if mentions(Tuple(condition, *(plate.size for plate in plates)), {plate.variable for plate in plates}):
+        return relation(over(Sum, indicator(negation(condition)), *reversed(plates)), "==")
+    return condition | simplified(relation(Mul(*(plate.size for plate in plates)), "=="), scope.facts)
 
 
-class Extreme(Distribution):
-    """The largest or the smallest of several independent draws from one continuous law."""
+@dataclass(frozen=True)
+class Statistics:
+    """An expression written in plain sums of functions of one member: Σ(x − x̄)² is Σx² − (Σx)²/n."""
 
-    family, latex_name = "Density", r"\pi"
+    written: Basic
+    bodies: dict[Basic, Expr]
+    """For the symbol of each sum, its term."""
+    member: Basic
+    plate: Plate
 
-    def __init__(self, law: Distribution, count: Expr, is_largest: bool) -> None:
-        self.parameters = {"largest_of" if is_largest else "smallest_of": law, "count": count}
-        self.law, self.count, self.is_largest = law, count, is_largest
+    @staticmethod
+    def of(expression: Basic, symbol: Basic, scope: Scope) -> Statistics | None:
+        """None unless all its sums have one range, and it mentions the sequence nowhere else."""
+        loops = [node for node in nodes(expression) if isinstance(node, (Sum, Mean)) and symbol in free(node)]
+        if len({tuple(limit[1:] for limit in loop.args[1:]) for loop in loops}) != 1 or len(loops[0].args) != 2:
+            return None
+        (plate,) = renamed_apart((Plate(*loops[0].args[1]),))[1]
+        names: dict[Expr, Basic] = {}
 
-    @property
-    def support(self) -> Support:
-        return self.law.support
+        def total(term: Expr) -> Expr:
+            if symbol not in free(term):
+                return summed(term, (plate,), scope)
+            sign = {"nonnegative": True} if scope.facts.nonnegative(term) else {}
+            return names.setdefault(term, Dummy("T", real=True, **sign))
 
-    def _within(self, x: Expr) -> Expr:
-        """The chance that one draw does not pass x."""
-        return self.law._cdf(x) if self.is_largest else self.law._sf(x)
+        def rule(node: Basic, parts: tuple[Basic, ...]) -> Basic:
+            if node not in loops:
+                return rebuild(node, parts)
+            body = replace(parts[0], {parts[1][0]: plate.variable})
+            terms = collect(body, frozenset((*names.values(), symbol, plate.variable))).items()
+            split = [(c, *f.as_independent(symbol, plate.variable, as_Add=False)) for f, c in terms]
+            whole = Add(*(c * outside * total(inside) for c, outside, inside in split))
+            return whole / plate.size if isinstance(node, Mean) else whole
 
-    def density(self, x: Expr) -> Expr:
-        return self.count * self.law.density(x) * power(self._within(x), self.count - 1)
-
-    def _passed(self, x: Expr) -> Expr:
-        return -Expm1(self.count * (self.law.logcdf(x) if self.is_largest else self.law.logsf(x)))
-
-    def _cdf(self, x: Expr) -> Expr:
-        return power(self._within(x), self.count) if self.is_largest else self._passed(x)
-
-    def _sf(self, x: Expr) -> Expr:
-        return self._passed(x) if self.is_largest else power(self._within(x), self.count)
-
-
-def _as_means(total: Expr, law: Distribution, scope: Scope) -> Expr:
-    """A normal law's other terms speak of the sample mean, so this one does too, and they can be gathered."""
-    sums = [node for node in nodes(total) if isinstance(node, Sum) and isinstance(node.function, (Element, Mean))]
-    plain = [(node, Plate(*node.limits[0])) for node in sums if len(node.limits) == 1 and not scope.varies(node)]
-    swaps = {node: plate.size * Mean(node.function, plate) for node, plate in plain}
-    return replace(total, swaps) if isinstance(law, Normal) else total
-
-
-def _law_of_term(law: Distribution, body: Expr, variable: Basic, scope: Scope) -> Distribution:
-    """In the family that sums stay in."""
-    if isinstance(law, Bernoulli):
-        law = Binomial.of(n=S.One, p=law.args[0])
-    elif isinstance(law, Geometric):
-        law = NegativeBinomial.of(r=S.One, p=law.args[0])
-    elif isinstance(law, Exponential):
-        law = Gamma.of(shape=S.One, rate=law.args[0])
-    elif isinstance(law, ChiSquared):
-        law = Gamma.of(shape=law.args[0] / 2, rate=S.Half)
-    if body == variable:
-        return law
-    found = coefficients(body, variable, 2) or []
-    if isinstance(law, Normal) and len(found) == 2:
-        return Normal.of(mean=found[0] + found[1] * law.args[0], var=found[1] ** 2 * law.args[1])
-    if isinstance(law, Gamma) and len(found) == 2 and found[0] == 0 and scope.facts.positive(found[1]):
-        return Gamma.of(shape=law.args[0], rate=law.args[1] / found[1])
-    if isinstance(law, Normal) and len(found) == 3 and scope.facts.positive(found[2]):
-        mean, variance = law.args
-        if is_zero(found[1] + 2 * found[2] * mean) and is_zero(found[0] - found[2] * mean**2):
-            return Gamma.of(shape=S.Half, rate=tidy(1 / (2 * found[2] * variance)))
-    raise Mismatch
+        written, terms = rewrite(expression, rule), Tuple(*names)
+        found = members(terms, symbol)
+        # The terms are independent only if each has its own member, and no other sum or outer index in it.
+        is_plain = len(found) == 1 and free(Tuple(terms, *plate)) <= free(expression) | {plate.variable}
+        if symbol in free(written) or not is_plain or not runs_once_over(found[0], (plate,)):
+            return None
+        return Statistics(
+            written, {name: term for term, name in names.items() if name in free(written)}, found[0], plate
+        )

@@ -9,7 +9,7 @@ from sympy import Abs, Add, And, Basic, Dummy, Eq, Expr, Integral, Mul, Or, Prod
 
 from symbayes.algebra import linear
 from symbayes.calculus.factors.densities import support_of
-from symbayes.calculus.joint import Factor, Joint
+from symbayes.calculus.joint import Factor, Joint, lands_on
 from symbayes.calculus.nodes import branches, indicator, plateaus
 from symbayes.calculus.steps import Pdf
 from symbayes.errors import UnsupportedError
@@ -96,7 +96,10 @@ def declared_joint(joint: Joint, factors: Iterable[Factor]) -> Expr:
     for each in graph.definitions:
         if each.symbol in graph.observed:
             is_count = all(symbol.is_integer for symbol in free(each.value) & joint.base.unknowns)
-            landed = Or(is_count, *(Eq(each.node, level) for _, level in plateaus(each.value, joint.base.unknowns)))
+            landed = Or(
+                is_count,
+                *(lands_on(each.node, level, joint.base) for _, level in plateaus(each.value, joint.base.unknowns)),
+            )
             tie = cases((indicator(Eq(each.node, each.value)), landed), (delta(each.node - each.value), True))
             parts.append(repeated(tie, each.plates))
     return Mul(*parts)

@@ -24,7 +24,6 @@ from symbayes.inference.objective.information import Information
 from symbayes.inference.objective.location_scale import standardised
 from symbayes.inference.objective.propriety import proper_when, propriety_rules
 from symbayes.inference.objective.sampling import Likelihood, is_chained, parents_of
-from symbayes.inference.objective.totals import expected
 from symbayes.inference.posterior import Posterior
 from symbayes.model.structure import Draw
 from symbayes.special import Plate, Requirement, free, over
@@ -99,7 +98,7 @@ def _variance_of_score(information: Information, first: Basic, second: Basic) ->
         scores = (
             Add(*(_sum(information.slope(t.value, n), t.plates) for t in information.terms)) for n in (first, second)
         )
-        return expected(likelihood.sampling, Mul(*scores))
+        return likelihood.sampling.simplified(likelihood.sampling.expectation(Mul(*scores)))
     for draw in likelihood.draws:
         law, x = draw.law, draw.nodes[0]
         density = density_of(law, x, True)

@@ -311,17 +311,18 @@ def test_derivations_verify_and_print(derive):
 NORMALS = sb.Model("m, v ~ Reference(); x[i] ~ Normal(m, var=v)" + SAMPLE)
 
 
-@pytest.mark.parametrize(
-    "rule",
-    [
-        "sum(x[i] - x[1] for i in 1..n)",
-        "sum(x[i] + x[n + 1 - i] for i in 1..n)",
-        "1 if sum(max(x[i], 0) for i in 1..n) > 0 else 0",
-    ],
-)
-def test_a_sum_with_shared_members_or_an_atom_is_not_averaged_as_if_it_had_none(rule):
+def test_a_sum_with_shared_members_or_an_atom_is_not_averaged_as_if_it_had_none(agrees):
+    values = {"m": 1, "v": 2, "n": 5}
+    agrees(NORMALS.risk("(m - a)^2", "sum(x[i] - x[1] for i in 1..n)"), 1 + 2 * (4**2 + 4), values)
+    agrees(NORMALS.risk("(m - a)^2", "sum(x[i] + x[n + 1 - i] for i in 1..n)"), 9**2 + 4 * 5 * 2, values)
     with pytest.raises(sb.UnsupportedError, match="whole plate"):
-        NORMALS.risk("(m - a)^2", rule)
+        NORMALS.risk("(m - a)^2", "1 if sum(max(x[i], 0) for i in 1..n) > 0 else 0")
+
+
+@pytest.mark.parametrize("rule", ["1 / mean(x)", "log(sum(x))"])
+def test_a_rule_must_be_defined_for_almost_every_sample(rule):
+    with pytest.raises(sb.DomainError, match="positive probability"):
+        sb.Model("l ~ Gamma(2, rate=1); x[i] ~ Poisson(l)" + SAMPLE).risk("(l - a)^2", rule)
 
 
 def test_steins_risk_of_the_sample_variance(agrees):

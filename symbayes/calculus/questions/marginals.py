@@ -47,7 +47,8 @@ def law_of(trace: Trace, quantity: Expr) -> Reduction:
     with suppress(Coincidence):
         found = (involves_matrix(trace, quantity) and projected(trace, quantity)) or singled_out(trace, quantity)
     if isinstance(found, Reduction):
-        return work.gives(found.rule, quantity, work(law_of(found.trace, work(found))))
+        law = work(law_of(found.trace, work(found)))
+        return work.gives(found.rule, quantity, law.under((*law.conditions, *found.conditions)))
     found = _from_own_conditional(trace, quantity) or _by_change_of_variable(trace, quantity)
     assert isinstance(found, Reduction)
     law = found.after.map(trace.simplified).specific()

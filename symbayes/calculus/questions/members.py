@@ -5,45 +5,40 @@ from __future__ import annotations
 from collections.abc import Callable
 from dataclasses import replace as updated
 
-from sympy import Add, Basic, Dummy, Eq, Expr, Mul, Piecewise, S, Sum, Tuple
+from sympy import Add, Basic, Dummy, Eq, Expr, Mul, Piecewise, S, Tuple
 
 from symbayes.algebra import collect, mentions, without
 from symbayes.algebra.matrices import Mismatch
 from symbayes.calculus.conditional import Conditional
-from symbayes.calculus.conditions import simplified
 from symbayes.calculus.existence import added, unguarded
 from symbayes.calculus.factors.densities import expressions_of
 from symbayes.calculus.matrices.conditional import new_conditionals
 from symbayes.calculus.network import Coincidence, distinct_members, position, require_distinct
-from symbayes.calculus.nodes import indicator, negation, ranges, relation, restricted, surface
+from symbayes.calculus.nodes import ranges, relation, surface
 from symbayes.calculus.plates import members, renamed_apart
-from symbayes.calculus.questions.averaging import over_conditional
+from symbayes.calculus.questions.cumulants import by_cumulants
 from symbayes.calculus.questions.networks import over_network
 from symbayes.calculus.rewrite import NoMatch
 from symbayes.calculus.rules.scans.gaussian import GaussianPath
 from symbayes.calculus.rules.scans.path import Recurrence
+from symbayes.calculus.rules.totals import Sample
 from symbayes.calculus.scope import Scope
 from symbayes.calculus.sums import summed
-from symbayes.calculus.totals import Extreme, as_sum, law_of_total, opened, runs_once_over, totals
+from symbayes.calculus.totals import EXTREMES, LOOPS, as_sum, opened, throughout, totals
 from symbayes.calculus.trace import Reduction, Trace, Working
-from symbayes.families import Bernoulli, Distribution, Gamma, Point
+from symbayes.families import Distribution, Point
 from symbayes.special import (
     Element,
-    Largest,
-    Mean,
     Plate,
     Requirement,
-    Smallest,
     Where,
     cases,
     free,
     nodes,
-    over,
     replace,
 )
 
 MOST_STATES_ASKED = 6
-_EXTREMES = (Largest, Smallest)
 Moment = Callable[..., Reduction]
 
 
@@ -58,7 +53,7 @@ def _plated(trace: Trace) -> frozenset[Basic]:
 def nonempty(trace: Trace, expression: Basic) -> list[Requirement]:
     """That each sum over unknowns has a term: the law of an empty one is not of the family."""
     sizes = [plate.size for total in totals(expression, _plated(trace)) for plate in opened(total)[2]]
-    sizes += [extreme.plate.size for extreme in totals(expression, _plated(trace), _EXTREMES)]
+    sizes += [extreme.plate.size for extreme in totals(expression, _plated(trace), EXTREMES)]
     indices = {symbol for node in nodes(expression) for symbol in getattr(node, "bound_symbols", ())}
     message = "a sum, mean or extreme of unknowns needs at least one term"
     rules = [Requirement(size, ">", 0, message) for size in sizes if free(size).isdisjoint(indices)]
@@ -80,7 +75,7 @@ def singled_out(trace: Trace, expression: Basic) -> Reduction | NoMatch:
         return NoMatch(f"a function of a whole plate in {expression} has no named law")
     if work.expression == expression:
         return NoMatch()
-    rules = nonempty(trace, expression)
+    rules = [*nonempty(trace, expression), *(r for r in work.conditions if not trace.supports.facts.holds(r))]
     new = new_conditionals(work.laws, (trace := trace.assuming(*rules)).supports)
     wider = updated(trace.extended(new), definitions=tuple(work.meanings.items()))
     return Reduction("single out", expression, work.expression, wider, tuple(new), tuple(rules))
@@ -95,6 +90,7 @@ class _Singling:
         """Parents first."""
         self.meanings: dict[Basic, Basic] = {}
         """What each new unknown stands for."""
+        self.conditions: list[Requirement] = []
 
     @property
     def pending(self) -> Basic:
@@ -107,7 +103,7 @@ class _Singling:
                 if isinstance(conditional.unknown.prior, Recurrence):
                     return True
                 involved |= conditional.parents
-        return any(True for _ in totals(self.pending, self.plated, (Sum, Mean, *_EXTREMES)))
+        return any(True for _ in totals(self.pending, self.plated, LOOPS))
 
     def _swap(self, swaps: dict[Basic, Basic]) -> None:
         self.expression = replace(self.expression, swaps)
@@ -116,27 +112,26 @@ class _Singling:
 
     def take(self, conditional: Conditional) -> None:
         symbol = conditional.unknown.symbol
-        sums = {total: as_sum(total) for total in totals(self.pending, frozenset((symbol,)))}
-        names = {whole: Dummy(f"sum({symbol})", real=True) for _, whole in sums.values()}
-        if any(mentions(whole, {copy for copy, _ in self.laws}) for whole in names):
-            raise Mismatch
-        self._swap({total: scale * names[whole] for total, (scale, whole) in sums.items()})
-        self.meanings |= {name: whole for whole, name in names.items()}
         if isinstance(conditional.unknown.prior, Recurrence):
-            self._states(conditional.unknown.prior, conditional, names)
+            self._states(conditional.unknown.prior, conditional)
         elif conditional.named is None or conditional.variable.is_Matrix:
             raise Mismatch
-        elif extreme := next(totals(self.pending, frozenset((symbol,)), _EXTREMES), None):
-            self._extreme(conditional, extreme, is_alone=not names)
-        elif names:
-            self._total(conditional, names)
+        elif any(True for _ in totals(self.pending, frozenset((symbol,)), LOOPS)):
+            self._summarise(conditional, conditional.named)
         else:
             for node in distinct_members(self.pending, conditional, self.scope):
                 copy = Dummy(str(node), **conditional.variable.assumptions0)
                 self._swap({node: copy})
                 self.laws.insert(0, (copy, _law_at(conditional, node)))
 
-    def _states(self, path: Recurrence, conditional: Conditional, names: dict[Expr, Basic]) -> None:
+    def _states(self, path: Recurrence, conditional: Conditional) -> None:
+        symbol = conditional.unknown.symbol
+        sums = {total: as_sum(total) for total in totals(self.pending, frozenset((symbol,)))}
+        names = {whole: Dummy(f"sum({symbol})", real=True) for _, whole in sums.values()}
+        if any(mentions(whole, {copy for copy, _ in self.laws}) for whole in names):
+            raise Mismatch
+        self._swap({total: scale * names[whole] for total, (scale, whole) in sums.items()})
+        self.meanings |= {name: whole for whole, name in names.items()}
         states = sorted(members(self.pending, conditional.unknown.symbol), key=str)
         if any(len(members(whole, conditional.unknown.symbol)) != 1 for whole in names):
             raise Mismatch
@@ -173,35 +168,14 @@ class _Singling:
                 return {self.meanings[whole]: whole}
         return None
 
-    def _extreme(self, conditional: Conditional, extreme: Basic, is_alone: bool) -> None:
-        symbol, member, plate = conditional.unknown.symbol, extreme.body, extreme.plate
-        if not (
-            is_alone and isinstance(member, Element) and member.base == symbol and runs_once_over(member, (plate,))
-        ):
+    def _summarise(self, conditional: Conditional, law: Distribution) -> None:
+        found = Sample(conditional.unknown.node, law, conditional.scope).summary(self.pending)
+        if found is None or mentions(Tuple(*found.meanings.values()), {copy for copy, _ in self.laws}):
             raise Mismatch
-        law, name = _law_at(conditional, member), Dummy(f"extreme({symbol})", **conditional.variable.assumptions0)
-        self._swap({extreme: name})
-        if symbol in free(self.pending) or plate.variable in free(expressions_of(law)) or not law.continuous:
-            raise Mismatch
-        self.laws.insert(0, (name, Extreme(law, plate.size, isinstance(extreme, Largest))))
-
-    def _total(self, conditional: Conditional, names: dict[Expr, Basic]) -> None:
-        (whole, name), *others = names.items()
-        found, (_, body, plates) = members(whole, conditional.unknown.symbol), opened(whole)
-        if others or conditional.unknown.symbol in free(self.pending) or len(found) != 1:
-            raise Mismatch
-        if not runs_once_over(found[0], plates) or not free(found[0]) <= free(body):
-            raise Mismatch
-        law: Distribution
-        if (restricted(body) or [None])[0] == 1:
-            law, body = Bernoulli.of(p=over_conditional(conditional, body, self.scope)), conditional.variable
-        else:
-            law, body = _law_at(conditional, found[0]), replace(body, {found[0]: conditional.variable})
-        law = law_of_total(law, body, conditional.variable, plates, conditional.scope.assuming(*ranges(plates)))
-        traits = {"integer": law.discrete, "nonnegative": law.discrete, "positive": isinstance(law, Gamma)}
-        typed = Dummy(name.name, real=True, **{trait: True for trait, holds in traits.items() if holds})
-        self._swap({name: typed})
-        self.laws.insert(0, (typed, law))
+        self.expression = found(self.expression)
+        self.laws = [*found.laws.items(), *((symbol, law.map(found)) for symbol, law in self.laws)]
+        self.meanings |= found.meanings
+        self.conditions += found.conditions
 
 
 def _law_at(conditional: Conditional, node: Basic) -> Distribution:
@@ -235,8 +209,15 @@ def moment(trace: Trace, plain: Moment, *sides: Expr) -> Reduction:
 def _moment(trace: Trace, plain: Moment, *sides: Expr) -> Reduction:
     work, whole = Working(trace), Tuple(*sides)
     try:
-        if isinstance(found := singled_out(trace, whole), Reduction):
-            value = work(plain(found.trace, *work(found)))
+        found = singled_out(trace, whole)
+        further = [] if isinstance(found, NoMatch) else [r for r in found.conditions if r not in nonempty(trace, whole)]
+        # Cumulants need no law, and so hold for a sample of one too.
+        if len(sides) == 1 and (further or not found):
+            other = by_cumulants(trace, sides[0], lambda inner, weight: moment(inner, plain, weight))
+            if isinstance(other, Reduction):
+                return other
+        if isinstance(found, Reduction):
+            value = Where(work(plain(found.trace, *work(found))), *further)
             return work.gives("single out", whole, where_spread(value, found.after, found.trace, trace))
         for k in range(len(sides)):
             if isinstance(found := _term_by_term(trace, plain, sides, k), Reduction):
@@ -296,16 +277,7 @@ def _sum_of_moments(trace: Trace, value: Expr, plates: tuple[Plate, ...]) -> Exp
     value, existence = unguarded(value, trace.supports.assuming(*ranges(plates)))
     for k, plate in reversed(list(enumerate(plates))):
         value = _with_tie_apart(value, plate, trace.supports.assuming(*ranges(plates[:k])))
-    return existence.map(lambda side: _throughout(side, plates, trace.supports)).around(value)
-
-
-def _throughout(condition: Basic, plates: tuple[Plate, ...], scope: Scope) -> Basic:
-    """That a condition holds for every index, as it does where there is none."""
-    if condition is S.true:
-        return condition
-    if mentions(Tuple(condition, *(plate.size for plate in plates)), {plate.variable for plate in plates}):
-        return relation(over(Sum, indicator(negation(condition)), *reversed(plates)), "==")
-    return condition | simplified(relation(Mul(*(plate.size for plate in plates)), "=="), scope.facts)
+    return existence.map(lambda side: throughout(side, plates, trace.supports)).around(value)
 
 
 def _with_tie_apart(value: Expr, plate: Plate, scope: Scope) -> Expr:

@@ -9,15 +9,14 @@ from typing import Any
 
 from sympy import Basic, Expr, Tuple
 
-from symbayes.algebra import mentions
 from symbayes.calculus.nodes import relation
+from symbayes.calculus.rules.totals import Summarising
 from symbayes.calculus.rules.unrolling import Unrolling
 from symbayes.errors import ModelError, UnsupportedError
 from symbayes.families import Distribution
-from symbayes.inference.objective.sampling import ancestors, data_of, observed_through, parents_of, roots, with_fixed
-from symbayes.inference.objective.totals import Sample
+from symbayes.inference.objective.sampling import ancestors, data_of, observed_through, roots, with_fixed
 from symbayes.inference.posterior import Posterior
-from symbayes.model.structure import Draw, Graph
+from symbayes.model.structure import Graph
 from symbayes.special import free
 
 
@@ -58,32 +57,18 @@ class Experiment:
 
         The `whole` variables stay, whether or not the question needs them.
         """
-        draws: list[Draw] = []
-        meanings: dict[Basic, Basic] = {}
-        for draw in reversed(graph.draws):
-            needed = set(whole).union(*map(parents_of, draws))
-            if needed.intersection(draw.symbols) or sum(d.symbols == draw.symbols for d in graph.draws) > 1:
-                draws.insert(0, draw)
-            elif mentions(question, set(draw.symbols)):
-                found, question = _summarised(graph, draw, question, meanings)
-                draws = found + draws
+        work = Summarising(graph, question, frozenset(whole))
+        question, graph = work.expression(question), work.graph
+        needed = ancestors(graph, free(question).union(whole))
+        draws = [draw for draw in graph.draws if needed.intersection(draw.symbols)]
         graph = updated(graph, draws=tuple(draws))
-        statistics = {symbol: relation(symbol, "==", meaning) for symbol, meaning in meanings.items()}
+        statistics = {s: relation(s, "==", meaning) for each in work.summaries for s, meaning in each.meanings.items()}
         if not any(draw.plates for draw in draws):
             return cls(graph, question, {}, statistics)
         unrolling = Unrolling(graph, values)
         if unrolling.obstacles:
             raise UnsupportedError(f"no rule gives the law of this function of the data: {unrolling.obstacles[0]}")
         return cls(unrolling.graph(), unrolling.expression(question), unrolling.scalars, statistics)
-
-
-def _summarised(graph: Graph, draw: Draw, question: Basic, meanings: dict[Basic, Basic]) -> tuple[list[Draw], Basic]:
-    if len(draw.plates) != 1 or draw.nodes[0].is_Matrix:
-        return [draw], question
-    try:
-        return Sample(graph, draw).reduced(question, meanings)
-    except UnsupportedError:
-        return [draw], question
 
 
 def sampling_law(graph: Graph, statistic: Expr, values: Mapping[str, Any]) -> Distribution:

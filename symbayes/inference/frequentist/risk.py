@@ -5,7 +5,7 @@ from __future__ import annotations
 from dataclasses import dataclass
 from functools import cached_property
 
-from sympy import Basic, Expr, Sum, Tuple
+from sympy import Basic, Expr, Tuple
 
 from symbayes.algebra import mentions
 from symbayes.algebra.matrices import normalised
@@ -13,13 +13,12 @@ from symbayes.calculus.factors.densities import support_of
 from symbayes.errors import DomainError, ModelError
 from symbayes.inference.frequentist.experiment import held_fixed, repeated_data, sampling_graph
 from symbayes.inference.objective.sampling import is_chained, unfolded
-from symbayes.inference.objective.totals import expected
 from symbayes.inference.posed import almost_surely
 from symbayes.inference.posterior import Posterior
 from symbayes.inference.ranges import may_be_flat
 from symbayes.model import requirements_of
 from symbayes.oracle import substitute
-from symbayes.special import Mean, Requirement, Where, free, nodes, rebuild, replace, rewrite
+from symbayes.special import Requirement, Where, free, nodes, rebuild, replace, rewrite
 from symbayes.special.matrices import has_matrix
 
 
@@ -66,7 +65,7 @@ class Risk:
                 raise DomainError(f"the rule has no value for some data, as it needs {rule}; see `formula`")
         plates = (plate for draw in self.sampling.graph.draws for plate in draw.plates)
         message = "a risk needs at least one observation"
-        rules += almost_surely(self.sampling, (r for r in requirements_of(self.incurred) if not r.has(Sum, Mean)))
+        rules += almost_surely(self.sampling, requirements_of(self.incurred))
         return [*rules, *(Requirement(plate.size, ">", 0, message) for plate in plates)]
 
     def _is_assumed(self, rule: Requirement) -> bool:
@@ -83,7 +82,8 @@ class Risk:
 
     @cached_property
     def bare(self) -> Expr:
-        value, graph, values = expected(self.sampling, self.incurred), self.posterior.graph, self.posterior.values
+        value = self.sampling.simplified(self.sampling.expectation(self.incurred))
+        graph, values = self.posterior.graph, self.posterior.values
         # A chain's length decides which of its members are the same one.
         is_chain = any(is_chained(graph, symbol) for symbol in graph.random)
         return substitute(unfolded(value, values), values) if is_chain else value

@@ -43,7 +43,6 @@ from symbayes.families import Normal
 from symbayes.families.multivariate_elliptical import MvNormal
 from symbayes.inference.objective.location_scale import standardised
 from symbayes.inference.objective.sampling import Likelihood, is_chained, parents_of
-from symbayes.inference.objective.totals import expected
 from symbayes.inference.posterior import Posterior
 from symbayes.model.parents import owner
 from symbayes.model.structure import Draw
@@ -163,7 +162,7 @@ class Information:
             draws = tuple(updated(draw, law=form.standard) if other is draw else other for other in graph.draws)
             moved = replace(weight, {draw.nodes[0]: form.location + form.scale * draw.nodes[0]})
             sampling, weight = Posterior(updated(graph, draws=draws)), tidy(sampling.scope.facts.refine(tidy(moved)))
-        value, existence = unguarded(expected(sampling, weight), sampling.scope)
+        value, existence = unguarded(sampling.simplified(sampling.expectation(weight)), sampling.scope)
         if not self.likelihood.scope.facts.holds(existence.finite):
             proviso = "" if existence.finite is S.false else f" unless {existence.finite}"
             raise DomainError(f"the Fisher information of {self.likelihood.names} is infinite{proviso}")

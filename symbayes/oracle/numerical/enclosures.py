@@ -359,7 +359,12 @@ class Enclosure:
         if not isinstance(node, Relational):
             return np.True_, np.True_
         gap = sympy.Add(node.lhs, -node.rhs, evaluate=False) if node.rhs != 0 else node.lhs
-        sign = self.sign(gap)
+        try:
+            sign = self.sign(gap)
+        except Opaque:
+            # That an inner integral is finite, for one.
+            self.partial = True
+            return np.True_, np.True_
         if all(self.variables[symbol].slope is None for symbol in free(node) & self.variables.keys()):
             # A condition on data alone is often a tie, which the outward rounding would leave open.
             left, right = map(self.value, node.args)

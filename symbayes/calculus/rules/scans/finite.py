@@ -6,8 +6,10 @@ from collections.abc import Sequence
 
 from sympy import Basic, Expr, MatrixSymbol, Mul, Or, Product, S, Sum, Tuple, log, oo
 
-from symbayes.algebra import mentions
+from symbayes.algebra import Facts, mentions
 from symbayes.algebra.matrices import Mismatch
+from symbayes.calculus.factors.densities import support_of
+from symbayes.calculus.factors.table import values_of
 from symbayes.calculus.nodes import indicator, relation
 from symbayes.calculus.rules.scans.path import Markov, Recurrence
 from symbayes.families import Bernoulli, Categorical, Distribution, Finite
@@ -23,10 +25,21 @@ class FinitePath(Recurrence):
 
     def __init__(self, markov: Markov, unknowns: frozenset[Basic]) -> None:
         super().__init__(markov, unknowns)
-        ends = {(S(law.support.lower), S(law.support.upper)) for law in (markov.start, markov.move)}
-        if len(ends) != 1 or not all(law.on_integers and law.normalised for law in (markov.start, markov.move)):
+        if not all(law.on_integers and law.normalised for law in (markov.start, markov.move)):
             raise Mismatch
-        self.lowest, self.highest = ends.pop()
+        self.lowest, self.highest = S(markov.move.support.lower), S(markov.move.support.upper)
+        # A start that is known, or nearly so, has fewer states than the steps have.
+        if values := (values_of(markov.start) and values_of(markov.move)):
+            values += values_of(markov.start)
+            self.lowest, self.highest = min(values), max(values)
+        elif not all(
+            map(
+                Facts().holds,
+                support_of(markov.move, markov.start.support.lower, False)
+                + support_of(markov.move, markov.start.support.upper, False),
+            )
+        ):
+            raise Mismatch
         self.size = self.highest - self.lowest + 1
         self.is_listed = self.size.is_Integer and self.size <= MOST_LISTED_STATES
         is_moving = mentions(Tuple(self.lowest, self.highest), {markov.time, markov.state, *unknowns})
@@ -51,8 +64,8 @@ class FinitePath(Recurrence):
             for member, value in fixed
         ]
         mass = Element(forward, self.old.variable)
-        arriving = over(Sum, mass * replace(_mass(markov.move, now), {markov.state: before}), self.old)
-        start, step = ({forward: Stack(Mul(p, *seen), self.new)} for p in (_mass(markov.start, now), arriving))
+        arriving = over(Sum, mass * replace(self._mass(markov.move, now), {markov.state: before}), self.old)
+        start, step = ({forward: Stack(Mul(p, *seen), self.new)} for p in (self._mass(markov.start, now), arriving))
         return markov.fold(MatrixFold, over(Sum, mass, self.old), start, step)
 
     def log_evidence(self) -> Expr:
@@ -72,7 +85,7 @@ class FinitePath(Recurrence):
         values = [self.lowest + k for k in range(self.size)]
         return Finite.of(values=values, probs=list(map(share, values))).specific()
 
-
-def _mass(law: Distribution, state: Expr) -> Expr:
-    """A label in range picks its probability at once, where `pdf` would search the list for it."""
-    return law.density(state) if isinstance(law, Categorical) else law.pdf(state)
+    def _mass(self, law: Distribution, state: Expr) -> Expr:
+        """A label in range picks its probability at once, where `pdf` would search the list for it."""
+        is_whole = (law.support.lower, law.support.upper) == (self.lowest, self.highest)
+        return law.density(state) if isinstance(law, Categorical) and is_whole else law.pdf(state)
