@@ -39,6 +39,7 @@ NONNEGATIVE, NONPOSITIVE, NONZERO, ANY = ZERO | POSITIVE, ZERO | NEGATIVE, NEGAT
 ALLOWED = {">": POSITIVE, ">=": NONNEGATIVE, "<": NEGATIVE, "<=": NONPOSITIVE, "==": ZERO, "!=": NONZERO}
 SEARCH_DEPTH = 3
 LARGEST_SEARCHED = 200
+LONGEST_FOLLOWED = 3
 
 _INCREASING_THROUGH_ZERO = (sympy.atan, sympy.erf, sympy.tanh, sympy.sinh, sympy.sign)
 
@@ -135,12 +136,12 @@ class Facts:
         return self.signs(expression) <= POSITIVE
 
     def nonnegative(self, expression: Expr) -> bool:
-        return self.signs(expression) <= NONNEGATIVE
+        # A full search would go on, to show that it is not 0 either.
+        return self.signs(expression, 0) <= NONNEGATIVE or self.signs(expression) <= NONNEGATIVE
 
     def direction(self, expression: Expr) -> int | None:
         """1 where the expression is never negative, −1 where it is never positive."""
-        signs = self.signs(expression)
-        return 1 if signs <= NONNEGATIVE else -1 if signs <= NONPOSITIVE else None
+        return 1 if self.nonnegative(expression) else -1 if self.signs(expression) <= NONPOSITIVE else None
 
     def at_most(self, small: Expr, large: Expr) -> bool:
         return self._gap(large, small) <= NONNEGATIVE
@@ -286,10 +287,10 @@ class Facts:
                         move <= NONPOSITIVE and doubts - NEGATIVE
                     ):
                         continue
-                    signs &= _plus(
-                        move,
-                        self.signs(Add(*_others(expression, term), bound if bound is S.Zero else scale * bound), depth),
-                    )
+                    rest = Add(*_others(expression, term), bound if bound is S.Zero else scale * bound)
+                    # From a long sum that has got no shorter, the search would branch widely and find nothing.
+                    is_long = len(Add.make_args(rest)) > max(len(terms) - 1, LONGEST_FOLLOWED)
+                    signs &= _plus(move, self.signs(rest, 0 if is_long else depth))
                     if _settled(signs):
                         return signs
         if expression.is_Add and signs >= NONZERO:

@@ -46,10 +46,11 @@ class Factor:
 
 
 class Joint:
-    def __init__(self, graph: Graph) -> None:
+    def __init__(self, graph: Graph, replaced: frozenset[Basic] = frozenset()) -> None:
+        """A question may mention the `replaced` unknowns of the model that this one restates."""
         self.graph = graph
         random = [symbol for draw in graph.draws for symbol in draw.symbols]
-        self.base = Scope(Facts(graph.assumptions), frozenset(random) - graph.observed)
+        self.base = Scope(Facts(graph.assumptions), replaced.union(random) - graph.observed)
         self.requirements: list[Requirement] = list(graph.assumptions)
         self.sign_checks: list[Requirement] = []
         self.factors: list[Factor] = []

@@ -122,6 +122,8 @@ class Solver:
         """The integral or sum, left standing. `weight` may change sign, and so may the result."""
         x = self.variable
         local, constant = part.kernel.split(x)
+        if x.is_integer and (loose := self._loose_powers(local, part)).powers:
+            local, constant = local / loose, constant * loose
         body, limits = weight * local.expression(part.scope), [(x, part.lower, part.upper)]
         if any(isinstance(base, Dirac) for base, _ in local.powers):
             raise Unsolvable(f"a sum over {x} would have atoms in it")
@@ -135,6 +137,22 @@ class Solver:
         total = over(kind, body, *limits)
         grade = Grade.NUMERIC if dimensions(over(kind, S.One, limits[-1])) else Grade.FINITE_SUM
         return Piece(part, constant * Kernel({(total, ()): S.One}), grade)
+
+    def _loose_powers(self, local: Kernel, part: Part) -> Kernel:
+        """The pᵏ of p^(j + k), which alone would tie a sum over j to the unknown k. Neither power may be a pole."""
+        x, facts, found = self.variable, part.scope.facts, {}
+        tied = free(Tuple(x, part.lower, part.upper, *(base for base, _ in local.powers)))
+        for (base, plates), exponent in local.powers.items():
+            line = linear(exponent, x) if mentions(exponent, part.scope.unknowns - tied) else None
+            if line and line[1].is_Number and not plates and x not in free(base):
+                end = part.lower if line[1] > 0 else part.upper
+                sides = end.args if isinstance(end, (Max, Min)) else (end,)
+                rests = (
+                    line[0] + line[1] * side for side in sorted(sides, key=part.scope.varies) if abs(side) is not oo
+                )
+                if (rest := next((r for r in rests if facts.positive(base) or facts.nonnegative(r)), None)) is not None:
+                    found[base, plates] = rest
+        return Kernel(found)
 
     def _all_closed(self, kernels: list[Kernel], part: Part, splits: int) -> list[Piece] | None:
         """The pieces of kernels that replace the part's own."""

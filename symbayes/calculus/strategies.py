@@ -16,6 +16,7 @@ from symbayes.calculus.plan import eliminate, local_scope
 from symbayes.calculus.rewrite import NoMatch, Restatement
 from symbayes.calculus.rules.scans.finding import scan
 from symbayes.calculus.rules.scans.stacked import stack_normals
+from symbayes.calculus.rules.thinning import thin
 from symbayes.calculus.rules.totals import summarise
 from symbayes.calculus.rules.unrolling import unroll, unroll_if_short
 from symbayes.calculus.trace import Trace
@@ -24,7 +25,7 @@ from symbayes.model.structure import Graph
 
 Result = TypeVar("Result")
 Rule = Callable[[Graph, Mapping[str, Any]], Restatement | NoMatch]
-WHOLE: tuple[Rule, ...] = (scan,)
+WHOLE: tuple[Rule, ...] = (scan, thin)
 """Applied for as long as they match. They leave every size a symbol, so one plan serves all values."""
 FALLBACKS: tuple[Rule, ...] = (summarise, unroll_if_short, stack_normals, unroll)
 """Each is tried on the model as written, where the plans before it give no answer."""
@@ -39,7 +40,7 @@ class Plan:
 
     @cached_property
     def joint(self) -> Joint:
-        return Joint(self.graph)
+        return Joint(self.graph, frozenset().union(*(s.before.random - s.before.observed for s in self.restatements)))
 
     @cached_property
     def _outcome(self) -> Trace | UnsupportedError:
@@ -88,7 +89,9 @@ class Planner:
         for rule in FALLBACKS:
             if rule not in self._fallbacks:
                 found = rule(self.graph, self.values)
-                self._fallbacks[rule] = found if isinstance(found, NoMatch) else Plan(self.graph, (found,))
+                self._fallbacks[rule] = (
+                    found if isinstance(found, NoMatch) else Plan(self.graph, (found, *_restated(found.after)))
+                )
             yield self._fallbacks[rule]
 
     def ask(self, question: Callable[[Plan], Result], is_final: Callable[[Result], bool] = lambda _: True) -> Result:

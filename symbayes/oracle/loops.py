@@ -155,12 +155,30 @@ def compile_loop(compiler: Compiler, node: Basic) -> str:
     if kind in (Sum, Mean):
         terms = sums.polynomial(body, index)
         table = compiler.lazy(Tuple(*(Tuple(weight, *key) for key, weight in terms.items()))) if terms else "None"
-        return compiler.call(_data_total, term, indices, table, _sequence(compiler, body, index), str(kind is Mean))
+        source = compiler.call(_data_total, term, indices, table, _sequence(compiler, body, index), str(kind is Mean))
+        if key := compiler.repeats(node):
+            return compiler.call(
+                _remembered, compiler.value(Memory()), f"lambda: {source}", repr(compiler.fresh()), *key
+            )
+        return source
     if kind is not Product and sums.sequence_of(body, index) is not None:
         return compiler.call(
             _data_extreme, term, indices, _sequence(compiler, body, index), compiler.constant(REDUCTIONS[kind])
         )
     return compiler.call(REDUCTIONS[kind], term, indices)
+
+
+class Memory(sympy.Atom):
+    """The inner sums of one run, by their indices. A chain of nested sums then takes time linear in its length."""
+
+
+rule(Memory)(lambda compiler, node: "{}")
+
+
+def _remembered(engine: Engine, memory: dict, compute: Callable[[], Number], *key: Any) -> Number:
+    if (key := (*key, engine.bits, engine.goal)) not in memory:
+        memory[key] = compute()
+    return memory[key]
 
 
 def _sequence(compiler: Compiler, body: Basic, index: Basic) -> str:

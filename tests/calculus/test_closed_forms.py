@@ -1,5 +1,7 @@
 """Answers that must hold no integral, series or root, against searches and sums that share no code with them."""
 
+from functools import cache
+
 import numpy as np
 import pytest
 import sympy
@@ -8,8 +10,13 @@ from scipy import stats
 import symbayes as sb
 
 
+@cache
+def derived(model, query):
+    return sb.Model(model).query(query)
+
+
 def closed(model, query, values=None):
-    answer = sb.Model(model).query(query)
+    answer = derived(model, query)
     formula = sb.formula(answer)
     assert not formula.has(sympy.Integral, sb.Root)
     assert all(abs(end) != sympy.oo for total in formula.atoms(sympy.Sum) for _, *ends in total.limits for end in ends)
@@ -45,3 +52,55 @@ def test_a_mode_under_a_change_of_variable(family, quantity, a, b):
     heights = family[1](a, b).pdf(t) / abs(MAPS[quantity](t + 1e-30j).imag)
     found = closed(f"t ~ {family[0]}", f"mode({quantity})", {"a": a, "b": b})
     assert found == pytest.approx(image[np.argmax(heights)], abs=1e-2)
+
+
+COUNTS = np.arange(120)
+SEASONS = "; ".join(
+    [
+        "n0 ~ Poisson(g)",
+        *(f"stay{t} ~ Binomial(n{t - 1}, w); new{t} ~ Poisson(g); n{t} = stay{t} + new{t}" for t in (1, 2, 3)),
+        *(f"y{t} ~ Binomial(n{t}, p); observe y{t}" for t in (1, 2, 3)),
+    ]
+)
+
+
+@pytest.mark.parametrize(("g", "w", "p"), [(9, 0.5, 0.25), (4, 1, 0.5), (6, 0, 0.5), (3, 0.75, 1)])
+def test_counts_of_an_open_population_agree_with_a_truncated_forward_pass(g, w, p):
+    seen, arrivals = {"y1": 3, "y2": 5, "y3": 4}, stats.poisson(g).pmf(COUNTS)
+    step = stats.binom.pmf(COUNTS, COUNTS[:, None], w) @ stats.poisson(g).pmf(COUNTS - COUNTS[:, None])
+    joint = np.diag(arrivals)
+    for y in seen.values():
+        joint = joint @ step * stats.binom.pmf(y, COUNTS, p)
+    first, last, values = joint.sum(1) / joint.sum(), joint.sum(0) / joint.sum(), {"g": g, "w": w, "p": p, **seen}
+    expected = {"evidence()": joint.sum(), "E(n3)": last @ COUNTS, "E(n0)": first @ COUNTS, "P(n3 == 4)": last[4]}
+    assert {query: closed(SEASONS, query, values) for query in expected} == pytest.approx(expected, 1e-9)
+
+
+@pytest.mark.parametrize(
+    ("model", "likelihood"),
+    [
+        ("y ~ Binomial(a + b, 1/4); observe y", lambda a, b: stats.binom.pmf(3, a + b, 0.25)),
+        (
+            "y ~ Binomial(a + b, 1/4); z ~ Binomial(a, 1/2); observe y, z",
+            lambda a, b: stats.binom.pmf(3, a + b, 0.25) * stats.binom.pmf(2, a, 0.5),
+        ),
+        (
+            "y ~ Binomial(a + b + 2, 1/4); z ~ Binomial(a + b + 2, 1/2); observe y, z",
+            lambda a, b: stats.binom.pmf(3, a + b + 2, 0.25) * stats.binom.pmf(2, a + b + 2, 0.5),
+        ),
+    ],
+)
+@pytest.mark.parametrize("rate", [0, 2.5])
+def test_thinned_sums_agree_with_a_double_sum(model, likelihood, rate):
+    a, b = COUNTS[:, None], COUNTS
+    joint = stats.poisson(6).pmf(a) * stats.poisson(rate).pmf(b) * likelihood(a, b)
+    weights = {"E(a)": a, "E(a * b + 1)": a * b + 1, "P(a + b == 7)": a + b == 7}
+    for query, weight in weights.items():
+        found = closed(f"a ~ Poisson(6); b ~ Poisson(rate); {model}", query, {"rate": rate, "y": 3, "z": 2})
+        assert found == pytest.approx((joint * weight).sum() / joint.sum(), 1e-9)
+
+
+def test_a_replaced_count_is_still_random_where_a_question_must_be_defined():
+    model = sb.Model("a ~ Poisson(2); b ~ Poisson(3); y ~ Binomial(a + b, 1/2); observe y")
+    with pytest.raises(sb.DomainError, match="positive probability"):
+        sb.evaluate(model.query("P(b / (a + b) > 0)"), {"y": 0})

@@ -222,9 +222,7 @@ class Unrolling:
             tied > MOST_TIED_TOGETHER for _, tied in least_tied_first(dict.fromkeys(scalars, 0), map(free, statements))
         ):
             raise UnsupportedError(_TOO_DENSE)
-        return updated(
-            source, draws=_parents_first(draws, source), events=tuple(events), definitions=tuple(definitions)
-        )
+        return updated(source, draws=parents_first(draws, source), events=tuple(events), definitions=tuple(definitions))
 
     def _draw(self, draw: Draw, at: Swaps, plates: Plates) -> Draw:
         nodes = tuple(replace(node, at) for node in draw.nodes)
@@ -237,7 +235,7 @@ class Unrolling:
         return updated(draw, symbols=symbols, nodes=nodes, law=law, plates=plates)
 
 
-def _parents_first(draws: list[Draw], graph: Graph) -> tuple[Draw, ...]:
+def parents_first(draws: list[Draw], graph: Graph) -> tuple[Draw, ...]:
     """Two chains that feed each other are declared one after the other, but drawn in turn."""
     places = {s: k for k, draw in enumerate(draws) for s in draw.symbols if s not in graph.observed}
     parents = {
