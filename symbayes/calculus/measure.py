@@ -33,6 +33,7 @@ from symbayes.calculus.solve import Grade, Piece, Solver, within_range
 from symbayes.special import Either, Generic, cases, free, over, replace
 
 MOST_TERMS_SPLIT_TOGETHER = 2
+MOST_VALUES_LISTED = 6
 
 
 @dataclass(frozen=True)
@@ -53,12 +54,28 @@ class Measure:
         """E(weight). A term that may diverge comes as a `Generic` whose exception is ±∞."""
         if self.variable not in free(weight):
             return weight
+        if (points := self._few_values(weight)) is not None:
+            return added([self._over(point, weight) for point in points], self.scope)
         terms = []
         for condition, value in self._branches(self._with_zeros_apart(weight)):
             for divisor, rest in self._cancelled(value):
                 if kernel := (self.kernel * divisor).where(condition, scope=self.scope):
                     terms += [self._over(part, rest) for part in parts(kernel, self.variable, self.scope)]
         return added(terms, self.scope)
+
+    def _few_values(self, weight: Expr) -> list[Part] | None:
+        """Each value of a short count, where solving a condition for it would put floor(1/t) in a range."""
+        x = self.variable
+        if not x.is_integer or any(isinstance(b, (Alternatives, Integral, Sum)) for b, _ in self.kernel.powers):
+            return None
+        tests = (node for node in surface(weight, frozenset((x,))) if node.is_Relational)
+        if all(_is_shift(test.lhs - test.rhs, x, self.scope) for test in tests):
+            return None
+        found = parts(self.kernel, x, self.scope)
+        widths = [part.upper - part.lower for part in found]
+        if not all(width.is_Integer and width < MOST_VALUES_LISTED for width in widths):
+            return None
+        return [point for part in found for point in ([part] if part.is_point else self.solver.points(part))]
 
     def _with_zeros_apart(self, weight: Expr) -> Expr:
         """The binomial coefficient of counts is 0 where its gamma functions have a pole."""
@@ -146,7 +163,10 @@ class Measure:
             powers = [factor.as_base_exp() for factor in Mul.make_args(joined_factors) if factor != 1]
             kernel = Kernel.product([part.kernel, *(Kernel({(base, ()): order}) for base, order in powers)])
             outside, inside = Add(*weights).as_independent(self.variable, as_Add=False)
-            yield self.share(self.solver.numeric(updated(part, kernel=kernel), inside).normaliser, outside)
+            value = self.share(self.solver.numeric(updated(part, kernel=kernel), inside).normaliser, outside)
+            # The integral may diverge over a component of a mixture that has no weight.
+            is_present = self.scope.varies(mixing := self._mixing_weight(part)) or mixing == 1
+            yield value if is_present else Generic(value, relation(mixing, "!="), 0)
 
     def _prepared(self, weight: Expr, part: Part, bases: set[Expr]) -> Expr:
         """The weight with logarithms of products as sums, and without guards against cancellation."""
@@ -310,6 +330,12 @@ class Measure:
     def _under_sum(self, part: Part, rest: Expr, total: Expr) -> Expr | None:
         body = self._over(part.assuming(*ranges(total.limits)), rest * total.function)
         return None if dimensions(body) else over(Sum, body, *total.limits)
+
+
+def _is_shift(gap: Expr, count: Basic, scope: Scope) -> bool:
+    """Whether the gap is a fixed multiple of the count, plus constants and other counts."""
+    line = linear(gap, count)
+    return bool(line and line[1].is_Number) and all(symbol.is_integer for symbol in free(gap) & scope.unknowns)
 
 
 def _derivative(value: Expr, orders: list[tuple[Basic, int]]) -> Expr | None:

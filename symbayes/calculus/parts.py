@@ -125,6 +125,8 @@ def _is_ruled_out(kernel: Kernel, variable: Basic, value: Expr, scope: Scope) ->
 def _pinned(kernel: Kernel, variable: Basic, scope: Scope) -> list[Part] | None:
     """The parts where an atom or an equation fixes the variable; None where there is neither."""
     atoms = [key for key in kernel.powers if isinstance(key[0], Dirac) and variable in free(key[0])]
+    if any(base.has(S.NaN, S.ComplexInfinity) for base, _ in atoms):
+        return []  # The quantity divides by 0 here, which a sound question gives no probability.
     if any(plates for _, plates in atoms):
         raise Unsolvable(f"{variable} is fixed by several observed quantities at once")
     facts = scope.facts.assuming(*kernel.conditions)

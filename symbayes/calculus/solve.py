@@ -170,10 +170,12 @@ class Solver:
         )
         return None if broken or len(found) > MOST_ALTERNATIVES else found
 
-    def _enumerated(self, part: Part) -> list[Piece] | None:
+    def points(self, part: Part) -> list[Part]:
         values = (part.lower + step for step in range(part.upper - part.lower + 1))
-        points = [point for value in values for point in at_point(part.kernel, self.variable, value, part.outer)]
-        return [piece for point in points for piece in self.closed(point) or ()]
+        return [point for value in values for point in at_point(part.kernel, self.variable, value, part.outer)]
+
+    def _enumerated(self, part: Part) -> list[Piece] | None:
+        return [piece for point in self.points(part) for piece in self.closed(point) or ()]
 
     def _varying(self, part: Part) -> list[tuple[Expr, Expr]]:
         """Bases that mention the variable and stand under no plate, with their exponents."""

@@ -110,7 +110,9 @@ class Posterior:
         found = [*requirements.bearing_on(subject, self.plan, self.requirements), *nonempty(self.trace, subject)]
         # The evidence of impossible data is 0, and they have no posterior.
         is_posterior = self.scope.varies(subject) and not self._is_step
-        return [*found, *requirements.possibility(self.plan.joint)] if is_posterior else found
+        if is_posterior:
+            found += [*requirements.possibility(self.plan.joint), *requirements.finite_at_the_edge(self.trace)]
+        return found
 
     def simplified(self, value: Basic) -> Basic:
         return self.trace.simplified(value)

@@ -37,7 +37,6 @@ def existence(plan: Plan) -> tuple[Requirement, ...]:
     ]
     improper = any(factor.proper is not S.true for factor in joint.bearing)
     rules += [rule for conditional in trace.conditionals for rule in conditional.propriety()] if improper else []
-    rules += [] if improper else _finite_at_the_edge(trace)
     for (base, plates), exponent in remainder.powers.items():
         total = polished(base)
         if dimensions(base) and improper and exponent == 1 and not isinstance(base, Generic):
@@ -51,11 +50,11 @@ def existence(plan: Plan) -> tuple[Requirement, ...]:
     return tuple(polished(rule) if rule.has(Alternatives) else rule for rule in rules)
 
 
-def _finite_at_the_edge(trace: Trace) -> Iterator[Requirement]:
+def finite_at_the_edge(trace: Trace) -> Iterator[Requirement]:
     """Under a proper prior too, data with no spread can make the integral over a variance diverge."""
     for conditional in (each for each in trace.conditionals if not (each.unknown.plates or each.parents)):
         for gap in conditional.convergence:
-            if trace.factors and trace.factors.scope.facts.signs(gap) == {0, 1}:
+            if trace.factors and trace.factors.proper and trace.factors.scope.facts.signs(gap) == {0, 1}:
                 total = polished(conditional.normaliser.unconstrained().expression(trace.scope))
                 rule = Or(relation(gap, ">"), relation(total, "<", oo))
                 message = f"the posterior is improper: its integral over {conditional.unknown} diverges"

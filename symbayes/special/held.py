@@ -11,7 +11,6 @@ from sympy import Basic, Expr, Integral, Piecewise, Pow, Product, Rational, Sum,
 from sympy.core.expr import AtomicExpr
 from sympy.functions.elementary.piecewise import ExprCondPair
 
-from symbayes.errors import DomainError
 from symbayes.special.base import Numeric, free
 from symbayes.special.data import Data
 from symbayes.special.inexact import Inexact
@@ -167,6 +166,12 @@ def over(kind: type[Basic], body: Expr, *limits: tuple[Basic, Expr, Expr]) -> Ex
     return node
 
 
+class UnboundedCases(Piecewise):
+    """One with an infinite value. SymPy does not count ∞ as positive, and would conclude that it is at most 0."""
+
+    _eval_is_positive = _eval_is_negative = _eval_is_nonnegative = _eval_is_nonpositive = _eval_is_nonzero = None
+
+
 def cases(*pairs: tuple[Expr, Basic | bool]) -> Expr:
     """A `Piecewise` without SymPy's slow attempt to merge conditions."""
     kept = []
@@ -178,16 +183,17 @@ def cases(*pairs: tuple[Expr, Basic | bool]) -> Expr:
             kept.append((sympy.S(value), condition))
     if kept and kept[-1][1] is sympy.true and all(value == kept[0][0] for value, _ in kept):
         return kept[0][0]
-    return Basic.__new__(Piecewise, *(Tuple.__new__(ExprCondPair, *pair) for pair in kept)) if kept else sympy.nan
+    kind = (
+        UnboundedCases
+        if any(value in (sympy.oo, -sympy.oo) or type(value) is UnboundedCases for value, _ in kept)
+        else Piecewise
+    )
+    return Basic.__new__(kind, *(Tuple.__new__(ExprCondPair, *pair) for pair in kept)) if kept else sympy.nan
 
 
 def extremum(kind: type[Expr], *candidates: Expr) -> Expr:
     """A `Max` or `Min` that compares only plain numbers. SymPy's own compares every pair, at length."""
     flat = [part for whole in candidates for part in (whole.args if isinstance(whole, kind) else (whole,))]
-    for choice in (part for part in flat if isinstance(part, Piecewise) and any(v is kind.zero for v, _ in part.args)):
-        # SymPy does not count ∞ as positive, and concludes that Max(0, ∞ or −∞) is 0.
-        rest = [part for part in flat if part != choice]
-        return cases(*((extremum(kind, value, *rest), condition) for value, condition in choice.args))
     numbers, others = sympy.sift(flat, lambda part: bool(part.is_Number), binary=True)
     best = kind(*numbers) if numbers else kind.identity
     kept = dict.fromkeys(others if best is kind.identity else [best, *others])
@@ -222,6 +228,7 @@ _CONSTRUCTORS: dict[type, Any] = {
     sympy.beta: beta,
     sympy.polygamma: polygamma,
     Piecewise: cases,
+    UnboundedCases: cases,
     # SymPy's own lifts a case distinction out of the condition, even from under a bound variable.
     ExprCondPair: partial(Tuple.__new__, ExprCondPair),
     sympy.atan2: lambda y, x: sympy.atan2(y, x, evaluate=bool(y.is_Number and x.is_Number)),
@@ -273,5 +280,6 @@ def _construct(node: Basic, arguments: tuple[Basic, ...]) -> Basic:
         try:
             return kind(*arguments)
         except TypeError:
-            raise DomainError(f"{node} compares numbers that are not real here") from None
+            # A side is not real. Another condition may rule this one out; if not, evaluating it raises the error.
+            return kind(*arguments, evaluate=False)
     return _CONSTRUCTORS.get(kind, node.func)(*arguments)

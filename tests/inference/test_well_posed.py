@@ -1,6 +1,6 @@
 """Questions that are undefined, or whose mean does not exist, against values worked out by hand or by mpmath."""
 
-from math import atan, inf, log, pi
+from math import atan, e, inf, log, pi
 
 import pytest
 from mpmath import euler, ncdf, quad
@@ -64,11 +64,18 @@ VALUES = [
     (PAIR, "cdf(max(c * a, a), 0)", {"c": 0}, 0.5),
     (f"{NORMAL}; u ~ DiscreteUniform(-1, 1)", "P(c * t + u == 0)", {"c": 0}, 1 / 3),
     ("t ~ Mixture([1/4, 3/4], [Point(0), Uniform(0, 1)])", "E(sqrt(log(t) if t > c else c))", {"c": 1}, 1),
+    ("t ~ Uniform(-1, s); u ~ Bernoulli(1/4)", "cdf(u / t, 0)", {"s": 3}, 13 / 16),
+    (f"{NORMAL}; u ~ Point(c)", "cdf(u * t, 0)", {"c": 0}, 1),
+    ("t ~ Geometric(1/2); u ~ Geometric(1/2)", "P(u * t <= 1/2)", {}, 3 / 4),
+    ("t ~ Cauchy(0, 1, lower=0); u ~ Bernoulli(1/4)", "P(u * t <= 1)", {}, 7 / 8),
+    ("t ~ Mixture([w, 1 - w], [Cauchy(0, 1), Uniform(0, 1)])", "E(1 - exp(-t))", {"w": 0}, 1 / e),
     (NORMAL, "cdf(c^t, 1)", {"c": 1}, 1),
     (SQUARE, "P(s / (s + 1 / ((1 / u if u > c else c) - c)) > -1)", {"c": 0}, 1),
     ("x ~ Bernoulli(1/2); y ~ Bernoulli(1/2); observe x >= y", "P(0^(x - y) == 1)", {}, 2 / 3),
 ]
 UNDEFINED = [
+    ("t ~ Pareto(shape=2, minimum=1); y ~ Poisson(r * t); observe y", "E(exp(-t))", {"r": 0, "y": 1}),
+    ("t ~ Beta(2, 2); u ~ Bernoulli(w)", "cdf(log(t) / u, 0)", {"w": "0.25"}),
     (NORMAL, "P(sqrt(log(t) if t > c else c) <= 1)", {"c": "0.5"}),
     (NORMAL, "P(1 / (t if t > 0 else c) <= 1)", {"c": 0}),
     *((NORMAL, q, {}) for q in ("cdf(log(t), 0)", "E(sqrt(t)^2)", "mode(exp(log(t)))", "P(logit(t) > 0)")),

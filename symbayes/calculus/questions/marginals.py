@@ -12,7 +12,7 @@ from sympy import Basic, Dummy, Expr, S, Tuple, oo
 
 from symbayes.algebra import linear
 from symbayes.calculus.conditions import simplified
-from symbayes.calculus.flatness import is_count, moves
+from symbayes.calculus.flatness import flattened, is_count, moves
 from symbayes.calculus.inversion import outermost
 from symbayes.calculus.network import Coincidence, Network, position
 from symbayes.calculus.nodes import dimensions, indicator, is_loop, relation
@@ -26,7 +26,7 @@ from symbayes.calculus.scope import Scope
 from symbayes.calculus.solve import Grade
 from symbayes.calculus.trace import Reduction, Trace, Working
 from symbayes.errors import UnsupportedError
-from symbayes.families import Bernoulli, Categorical, Distribution, Finite, Point, Support, Transformed
+from symbayes.families import Bernoulli, Categorical, Distribution, Finite, Mixture, Point, Support, Transformed
 from symbayes.families.support import Change
 from symbayes.special import Requirement, free, nodes, replace
 from symbayes.special.matrices import is_matrix
@@ -122,7 +122,21 @@ def _rescaled(law: Distribution, shift: Expr, scale: Expr, scope: Scope) -> Dist
     return named
 
 
+def _may_lose_density(trace: Trace, quantity: Expr) -> bool:
+    """As z·x does where z has an atom at a constant that may be 0."""
+    scope = trace.supports
+    for unknown in (each.unknown for each in trace.mentioned(quantity) if not each.variable.is_integer):
+        laws = unknown.prior.components if isinstance(unknown.prior, Mixture) else [unknown.prior]
+        for value, _ in (atom for law in laws if law for atom in law.atoms() or ()):
+            there = replace(quantity, dict.fromkeys(members(quantity, unknown.symbol) or [unknown.symbol], value))
+            if not value.is_number and next(flattened(value, there, scope), None):
+                return True
+    return False
+
+
 def _by_change_of_variable(trace: Trace, quantity: Expr) -> Reduction:
+    if _may_lose_density(trace, quantity):
+        return Reduction("implicit", quantity, ImplicitLaw(_OverTrace(trace), quantity, None), trace)
     try:
         network = Network.of(trace, quantity)
         other = network.trace_to(network.expression, str(quantity) if quantity.is_Symbol else "q")

@@ -53,7 +53,14 @@ def thin(graph: Graph, values: Mapping[str, Any]) -> Restatement | NoMatch:
         or not all(term in counts and weight.is_Integer for term, weight in terms)
     ):
         return NoMatch()
-    population = _Population(graph, sources)
+    places = {draw.symbols[0]: place for place, draw in enumerate(bearing)}
+
+    def turn(draw: Draw) -> tuple[int, bool]:
+        """A datum is taken as soon as its size is known, before that is split for any other purpose."""
+        is_datum = draw.symbols[0] in graph.observed and not draw.plates
+        return max(places.get(s, 0) for s in (free(_size(draw)) if is_datum else draw.symbols)), is_datum
+
+    population, thinnings = _Population(graph, sources), sorted(thinnings, key=turn)
     for k, draw in enumerate(thinnings):
         population.merge([population.written(_size(later)) for later in thinnings[k:]])
         if draw.plates:
