@@ -158,7 +158,7 @@ class Compiler:
 
     def repeats(self, node: Basic) -> list[str] | None:
         """The operands of the node's indices, where a loop round them runs over an index that it does not mention."""
-        found, is_repeated, scope = [], False, self._home(node)
+        found, is_repeated, scope = list[str](), False, self._home(node)
         while scope.parent is not None:
             own = [operand for symbol, operand in scope.parameters.items() if symbol in free(node)]
             if scope.watched or (own and not scope.counters):

@@ -154,7 +154,7 @@ def _holds_data(node: Basic) -> bool:
 
 def kind_of(node: Basic) -> type:
     """The class of a node, where a loop over numbers counts as the `Sum` or `Product` that it is."""
-    return {NumericSum: Sum, NumericProduct: Product}.get(type(node), type(node))
+    return {NumericSum: Sum, NumericProduct: Product, UnboundedCases: Piecewise}.get(type(node), type(node))
 
 
 def over(kind: type[Basic], body: Expr, *limits: tuple[Basic, Expr, Expr]) -> Expr:
@@ -169,7 +169,8 @@ def over(kind: type[Basic], body: Expr, *limits: tuple[Basic, Expr, Expr]) -> Ex
 class UnboundedCases(Piecewise):
     """One with an infinite value. SymPy does not count ∞ as positive, and would conclude that it is at most 0."""
 
-    _eval_is_positive = _eval_is_negative = _eval_is_nonnegative = _eval_is_nonpositive = _eval_is_nonzero = None
+    def _eval_template_is_attr(self, fact: str) -> bool | None:
+        return super()._eval_template_is_attr(fact) if fact.startswith("is_extended") else None
 
 
 def cases(*pairs: tuple[Expr, Basic | bool]) -> Expr:
@@ -228,7 +229,6 @@ _CONSTRUCTORS: dict[type, Any] = {
     sympy.beta: beta,
     sympy.polygamma: polygamma,
     Piecewise: cases,
-    UnboundedCases: cases,
     # SymPy's own lifts a case distinction out of the condition, even from under a bound variable.
     ExprCondPair: partial(Tuple.__new__, ExprCondPair),
     sympy.atan2: lambda y, x: sympy.atan2(y, x, evaluate=bool(y.is_Number and x.is_Number)),

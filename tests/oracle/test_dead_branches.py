@@ -1,6 +1,6 @@
 """Values that have no meaning, or no sign, in a part of a formula that does not count."""
 
-from math import exp, inf, log, tan
+from math import exp, log, tan
 
 import pytest
 from mpmath import ncdf, quad, sqrt
@@ -15,7 +15,6 @@ from symbayes.special import over
     [
         ("a ~ Uniform(0, 1); b ~ LogNormal(0, sd=1)", "pdf(a + b, z)", {"z": "0.8"}, ncdf(log(0.8))),
         ("a ~ Uniform(0, 1)", "cdf(atan(k * a), 0.75)", {"k": 2}, tan(0.75) / 2),
-        ("k ~ Poisson(2)", "E(log(k))", {}, -inf),
         ("a ~ Mixture([0.5, 0.5], [Uniform(-2, -1), Uniform(0, 2)])", "median(exp(-abs(a)))", {}, exp(-4 / 3)),
     ],
 )

@@ -13,7 +13,7 @@ from sympy.functions.elementary.trigonometric import TrigonometricFunction
 
 from symbayes.oracle.numerical.formulas import Formula, formula, peel
 from symbayes.oracle.program import is_iterative, iterates
-from symbayes.special import Largest, Log1p, Requirement, Root, Undefined, free, nodes, over, replace
+from symbayes.special import Largest, Log1p, Requirement, Root, Undefined, free, kind_of, nodes, over, replace
 from symbayes.special.sequences import Loop
 
 MOST_COMPONENTS = 64
@@ -115,11 +115,11 @@ def _branches(node: Basic, variable: Basic) -> list[Basic]:
     pending = [node]
     while pending and len(done) + len(pending) <= MOST_BRANCHES:
         whole = pending.pop()
-        kink = next((part for part in nodes(whole) if type(part) in _CHOICES and variable in free(part)), None)
+        kink = next((part for part in nodes(whole) if kind_of(part) in _CHOICES and variable in free(part)), None)
         if kink is None:
             done.append(whole)
         else:
-            pending += [replace(whole, {kink: choice}) for choice in _CHOICES[type(kink)](*kink.args)]
+            pending += [replace(whole, {kink: choice}) for choice in _CHOICES[kind_of(kink)](*kink.args)]
     return [node] if pending or any(part.has(sympy.zoo, sympy.nan, Undefined) for part in done) else done
 
 
