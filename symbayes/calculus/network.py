@@ -23,10 +23,11 @@ from symbayes.calculus.scope import Scope
 from symbayes.calculus.solve import Grade
 from symbayes.calculus.trace import Source, Trace
 from symbayes.errors import ImproperPosteriorError, UnsupportedError
-from symbayes.families import Distribution
+from symbayes.families import Distribution, Laplace, Uniform
 from symbayes.special import free, replace
 from symbayes.special.matrices import name_of
 
+_CORNERED = (Uniform, Laplace)
 SMALLEST_ABBREVIATED = 4
 LARGEST_ASKED_INTEGER = 100
 
@@ -164,7 +165,16 @@ class Network:
                 summands.append(summand)
                 term = scale * summand.symbol
             terms.append(term)
-        return network, Add(*terms), [summands]
+        stages = [summands]
+        if self.kernel.symbols <= unknowns and any(isinstance(u.prior, _CORNERED) for u in self.mentioned(quantity)):
+            # Two terms at a time, the corners of a density stay at known points.
+            alone = [t for t in terms if t.as_coeff_Mul()[1] in unknowns and not t.as_coeff_Mul()[1].is_integer]
+            terms = [term for term in terms if term not in alone]
+            while len(alone) > 2:
+                network, partial = network.defining(alone[0] + alone[1], "y")
+                alone, stages = [partial.symbol, *alone[2:]], [*stages, [partial]]
+            terms += alone
+        return network, Add(*terms), stages
 
     def trace(self, *last: Sequence[Unknown]) -> Trace:
         """The trace that ends in these stages."""

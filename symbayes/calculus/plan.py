@@ -19,6 +19,7 @@ from symbayes.calculus.plates import localised, spans_plate_of
 from symbayes.calculus.rewrite import NoMatch
 from symbayes.calculus.rules.inflation import gathered
 from symbayes.calculus.rules.matrix import integrate_matrix
+from symbayes.calculus.rules.piecewise import integrate_piecewise
 from symbayes.calculus.rules.scalar import integrate_scalar
 from symbayes.calculus.rules.table import before_network, sum_network
 from symbayes.calculus.scope import Scope
@@ -32,7 +33,7 @@ from symbayes.special.matrices import is_matrix
 MOST_DIMENSIONS = 3
 Rule = Callable[[FactorGraph, Unknown], Conditional | NoMatch]
 """It is handed just the factors that mention the unknown, written in its `variable`."""
-RULES: tuple[Rule, ...] = (integrate_matrix, integrate_scalar)
+RULES: tuple[Rule, ...] = (integrate_matrix, integrate_piecewise, integrate_scalar)
 
 
 def eliminate(factors: FactorGraph, keep: Sequence[Sequence[Unknown]] = ()) -> Trace:

@@ -1,11 +1,11 @@
 """Answers that must hold no integral, series or root, against searches and sums that share no code with them."""
 
-from functools import cache
+from functools import cache, partial, reduce
 
 import numpy as np
 import pytest
 import sympy
-from scipy import stats
+from scipy import signal, stats
 
 import symbayes as sb
 
@@ -104,3 +104,28 @@ def test_a_replaced_count_is_still_random_where_a_question_must_be_defined():
     model = sb.Model("a ~ Poisson(2); b ~ Poisson(3); y ~ Binomial(a + b, 1/2); observe y")
     with pytest.raises(sb.DomainError, match="positive probability"):
         sb.evaluate(model.query("P(b / (a + b) > 0)"), {"y": 0})
+
+
+TERMS = {
+    "Uniform(0, 1)": stats.uniform(0, 1),
+    "Uniform(-2, -1/2)": stats.uniform(-2, 1.5),
+    "Exponential(rate=2)": stats.expon(scale=0.5),
+    "Laplace(1, 1/2)": stats.laplace(1, 0.5),
+}
+
+
+@pytest.mark.parametrize(
+    ("picks", "weights"),
+    [((0, 0, 0, 0, 0), (1, 1, 1, 1, 1)), ((1, 1, 0, 1), (1, 2, -1, 1)), ((0, 2, 3, 2), (1, -1, 1, 2))],
+)
+def test_a_sum_of_uniforms_and_exponentials_agrees_with_convolution_on_a_grid(picks, weights):
+    laws, step = [list(TERMS)[pick] for pick in picks], 1 / 500
+    edges = (np.arange(-12_000, 12_002) - 0.5) * step
+    cells = (abs(np.diff(TERMS[law].cdf(edges / weight))) for law, weight in zip(laws, weights, strict=True))
+    masses = reduce(partial(signal.fftconvolve, mode="same"), cells)
+    model = "; ".join(f"t{k} ~ {law}" for k, law in enumerate(laws))
+    total = " + ".join(f"({weight}) * t{k}" for k, weight in enumerate(weights))
+    for place in np.searchsorted(np.cumsum(masses), [0.02, 0.3, 0.6, 0.95]):
+        z = {"z": edges[place + 1]}
+        assert closed(model, f"cdf({total}, z)", z) == pytest.approx(masses[: place + 1].sum(), abs=1e-5)
+        assert closed(model, f"pdf({total}, z)", z) == pytest.approx(masses[place : place + 2].mean() / step, abs=1e-4)
