@@ -6,6 +6,8 @@ from collections.abc import Iterator, Sequence
 
 from sympy import Basic, Or, S, Sum, Tuple, oo
 
+from symbayes.algebra import collect, tidy
+from symbayes.calculus.conditional import Conditional
 from symbayes.calculus.conditions import simplified
 from symbayes.calculus.factors.densities import expressions_of
 from symbayes.calculus.factors.kernel import EULER
@@ -52,11 +54,15 @@ def existence(plan: Plan) -> tuple[Requirement, ...]:
 
 def finite_at_the_edge(trace: Trace) -> Iterator[Requirement]:
     """Under a proper prior too, data with no spread can make the integral over a variance diverge."""
-    for conditional in (each for each in trace.conditionals if not (each.unknown.plates or each.parents)):
-        for gap in conditional.convergence:
-            if trace.factors and trace.factors.proper and trace.factors.scope.facts.signs(gap) == {0, 1}:
+    for conditional in trace.conditionals if trace.factors and trace.factors.proper else ():
+        x = conditional.variable
+        if not (type(conditional) is Conditional and conditional.solved and x.is_nonnegative) or conditional.parents:
+            continue
+        exponent = conditional.local.collapsed(conditional.outer).powers.get((EULER, ()), S.Zero)
+        for statistic, weight in collect(exponent, frozenset((x,))).items() if not conditional.unknown.plates else ():
+            if statistic in (1 / x, 1 / x**2) and conditional.outer.facts.signs(weight) == {0, -1}:
                 total = polished(conditional.normaliser.unconstrained().expression(trace.scope))
-                rule = Or(relation(gap, ">"), relation(total, "<", oo))
+                rule = Or(relation(tidy(-weight), ">"), relation(total, "<", oo))
                 message = f"the posterior is improper: its integral over {conditional.unknown} diverges"
                 yield Requirement(rule, "holds", 0, message, error="ImproperPosteriorError")
 

@@ -64,7 +64,7 @@ VALUES = [
 REFUSALS = [
     *(
         (f"t ~ {prior}; y ~ Normal(0, var=t); observe y", "P(t > 1)", {"y": 0}, "improper")
-        for prior in ("Gamma(1/4, rate=1)", "BetaPrime(1/2, 2)")
+        for prior in ("Gamma(1/4, rate=1)", "BetaPrime(1/2, 2)", "Beta(1/4, 1/2)")
     ),
     ("a ~ Normal(0, sd=1); f[i] = a if sqrt(i - 3) > 1 else 0 for i in 1..4", "E(f[1])", {}, "not a real"),
     *((SHARED_SCALE, query, {"k": "0.9"}, "undefined") for query in ("E(a * abs(a))", "E(a * b)", "Cov(a, b)")),

@@ -26,7 +26,7 @@ from symbayes.calculus.scope import Scope
 from symbayes.calculus.solve import Grade
 from symbayes.calculus.trace import Reduction, Trace, Working
 from symbayes.errors import UnsupportedError
-from symbayes.families import Bernoulli, Categorical, Distribution, Finite, Mixture, Point, Support, Transformed
+from symbayes.families import Bernoulli, Categorical, Distribution, Family, Finite, Mixture, Point, Support, Transformed
 from symbayes.families.support import Change
 from symbayes.special import Requirement, free, nodes, replace
 from symbayes.special.matrices import is_matrix
@@ -145,6 +145,14 @@ def _by_change_of_variable(trace: Trace, quantity: Expr) -> Reduction:
     *inner, last = other.conditionals
     law = last.law.map(other.written_out)
     explicit = Reduction("marginalise", quantity, law, other, other.conditionals)
+    if not isinstance(law, (Family, Transformed)) or isinstance(law, (Mixture, Finite)):
+        # A pole is at an end of each piece of the law, where its formulas divide by 0.
+        divisors = (node.base for node in nodes(quantity) if node.is_Pow and node.exp.is_negative)
+        if any(trace.scope.varies(d) and 0 in trace.supports.facts.signs(d) for d in divisors) and (
+            len(trace.mentioned(quantity)) == 1 or not law.continuous
+        ):
+            implicit = ImplicitLaw(_OverTrace(trace), quantity, law if law.continuous else None)
+            return Reduction("implicit", quantity, implicit, trace, (explicit,))
     # Integrating the density of several unknowns' function is a detour: its tails are averages over those unknowns.
     is_detour = last.grade is Grade.NUMERIC and len(free(quantity) & trace.scope.unknowns) > 1
     if (all(each.grade < Grade.NUMERIC for each in inner) and not is_detour) or not law.continuous:
