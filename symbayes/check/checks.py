@@ -133,6 +133,8 @@ class Reading:
         is_rounded = any(isinstance(node, Float) for node in nodes(side))
         domain = self.plain(And(*equation.domain))
         sides = [self.plain(part) for part in (before, side)]
+        if sign == "=" and sides[0] == sides[1] and domain is S.true:
+            return "= as the same formula"
         if domain is not S.true:
             # A density is 0 outside its domain, and that is checked too.
             sides = [

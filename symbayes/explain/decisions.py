@@ -3,29 +3,28 @@
 from __future__ import annotations
 
 from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import replace as updated
 from itertools import product
 from typing import Any
 
 from sympy import Add, Basic, Derivative, Dummy, Expr, MatrixSymbol, Max, Min, Mul, S, Sum, Symbol, Tuple, oo
 
+from symbayes.algebra import cost
 from symbayes.calculus.nodes import dimensions, indicator, negation, relation
 from symbayes.calculus.steps import Equation, Factors, Operator, Pdf, Step, Terms
 from symbayes.check.declared import declared, density_of, difference, swapped, total
 from symbayes.check.points import Sampler
+from symbayes.explain.averages import MOST_CHECKED_DIMENSIONS, bare, in_names
+from symbayes.explain.conditionals import ToldLaw
 from symbayes.explain.kernels import product_of
 from symbayes.explain.narrative import Narrative
 from symbayes.explain.opening import tell_model
 from symbayes.explain.page import Page, listed
-from symbayes.explain.short import forms_of_average
-from symbayes.explain.summaries import bare
 from symbayes.inference.decisions.actions import joint_action, minimum, normal_equations, vector_action
 from symbayes.inference.decisions.choices import BayesTest, comparisons
 from symbayes.inference.decisions.problem import Minimum, Problem
 from symbayes.inference.frequentist.risk import Risk
 from symbayes.inference.posterior import Posterior
 from symbayes.inference.ranges import between
-from symbayes.model import Layout
 from symbayes.special import (
     ArgMax,
     IntegerArgMax,
@@ -45,6 +44,7 @@ from symbayes.special import (
 )
 from symbayes.special.matrices import chain, is_matrix
 
+LONGEST_RESTATED = 16
 CHECKED_SAMPLE = 2
 """The size of sample at which a risk is compared with a multiple integral."""
 
@@ -54,20 +54,20 @@ def _needs(answer: Basic) -> list[Requirement]:
 
 
 def _story(posterior: Posterior, subject: Basic, rules: Iterable[Basic] = ()) -> Narrative:
-    """The derivation of the posterior. Later steps are checked where the rules hold too."""
-    story = Narrative(posterior, [subject])
-    own = [rule if isinstance(rule, Requirement) else Requirement(rule, "holds") for rule in rules]
-    vectors = {symbol.name: Layout((), symbol.shape) for symbol in free(subject) if is_matrix(symbol)}
-    graph = updated(posterior.graph, layouts=vectors | posterior.graph.layouts)
-    story.page.sampler = Sampler(graph, [*posterior.requirements, *own], extra=free(subject))
-    return story
+    return Narrative.of_posterior(posterior, [subject], rules)
+
+
+def _laws(story: Narrative, weight: Basic) -> list[ToldLaw]:
+    """The densities that the weight is averaged over, where they are few enough for quadrature to check."""
+    plan = story.posterior.plan
+    laws = story.ancestry(plan.translate(weight), plan.trace)
+    return laws if len(laws) <= MOST_CHECKED_DIMENSIONS else []
 
 
 def _integral(story: Narrative, weight: Expr) -> Expr:
     """The posterior mean of the weight, against densities that the page has verified."""
-    laws = story.ancestry(weight)
-    if story.rests_on_quadrature(weight):
-        laws += story.standing.as_laws(story.page)
+    if not (laws := _laws(story, weight)):
+        return bare(story.posterior.simplified(story.posterior.expectation(weight)))[0]
     body = product_of([weight, *(law.pdf for law in laws)])
     for law in laws:
         if law.pdf != 1:
@@ -78,14 +78,16 @@ def _integral(story: Narrative, weight: Expr) -> Expr:
 
 def _tell_mean(story: Narrative, title: str, sentence: list[Any], means: Mapping[Basic, tuple[Expr, Expr]]) -> None:
     """Each node is the mean of a weight, and has a value."""
-    lines, against, conditions = [], {}, []
+    page, lines, against, conditions = story.page, [], {}, []
     for node, (weight, answer) in means.items():
-        (value, needs), against[node] = bare(answer), _integral(story, weight)
-        lines.append(Equation.of(node, against[node], *forms_of_average(story, weight, value)))
+        (value, needs), against[node], laws = bare(answer), _integral(story, weight), _laws(story, weight)
+        short = in_names(page, laws, weight, value)
+        is_restated = not dimensions(value) and (not short or cost(page.abridged(value)) <= LONGEST_RESTATED)
+        lines.append(Equation.of(node, against[node], *short, *([value] if is_restated else [])))
         conditions += needs
-    story.page.add(title, sentence, *lines, against=against, conditions=conditions)
+    page.add(title, sentence, *lines, against=against, conditions=conditions)
     for line in lines:
-        story.page.settle(line.left, line.run[-1][1])
+        page.settle(line.left, line.run[-1][1])
 
 
 def _visible(posterior: Posterior, action: Basic) -> Basic:

@@ -10,18 +10,21 @@ from sympy import Basic
 
 from symbayes.calculus.nodes import dimensions
 from symbayes.calculus.steps import Step
+from symbayes.check.declared import whole_of
 from symbayes.errors import ModelError
+from symbayes.explain.laws import tell_law
+from symbayes.explain.moments import tell_moments
 from symbayes.explain.narrative import Narrative
 from symbayes.explain.page import given_as
 from symbayes.explain.queries import tell_query
-from symbayes.explain.recursions import filter_steps, filtered_chains
-from symbayes.explain.summaries import tell_moments
 from symbayes.explain.values import Result, Results, tell_values
 from symbayes.inference.posterior import Posterior
 from symbayes.model import Ask
 from symbayes.model.queries import SIGNATURES
 from symbayes.oracle import evaluate
 from symbayes.special import Where, free
+
+MOST_SUBJECTS = 8
 
 
 def is_query(text: str) -> bool:
@@ -30,25 +33,17 @@ def is_query(text: str) -> bool:
 
 def derivation(posterior: Posterior, subjects: Sequence[Basic], values: Mapping[str, Any]) -> tuple[str, list[Step]]:
     """A title, and the steps to each subject, which is a quantity or a query. With no subject, to every unknown."""
-    joint = posterior.joint
-    if filtered_chains(posterior):
-        return "The Kalman filter", filter_steps(posterior, list(subjects))
-    if len(subjects) == 1 and isinstance(subjects[0], Ask) and subjects[0].name == "bayes_action":
-        from symbayes.explain.decisions import action_steps  # which few derivations need, and is slow to load
-
-        return "The Bayes action", action_steps(posterior, *subjects[0].arguments)
-    if not (
-        subjects := subjects or [conditional.unknown.node for conditional in reversed(posterior.trace.conditionals)]
-    ):
+    results: Results = {}
+    if not (subjects := subjects or _every_unknown(posterior)):
         raise ModelError("the model has no unknown, so there is nothing to derive")
-    if seen := [subject for subject in subjects if not joint.base.varies(subject) and not subject.has(Ask)]:
+    unknowns = posterior.graph.random - posterior.graph.observed
+    if seen := [subject for subject in subjects if free(subject).isdisjoint(unknowns) and not subject.has(Ask)]:
         raise ModelError(f"{seen[0]} is observed; for its marginal law, derive it from the model's prior()")
     story = Narrative(posterior, subjects)
-    results: Results = {}
     for subject in subjects:
         if subject.has(Ask):
             results |= tell_query(story, subject)
-        elif found := story.marginal(subject):
+        elif found := tell_law(story, subject):
             if found.law is not None:
                 law = found.law.map(story.page.spelt_out)
                 results[given_as(found.pdf)] = Result(law, law)
@@ -57,4 +52,16 @@ def derivation(posterior: Posterior, subjects: Sequence[Basic], values: Mapping[
         ready = [rule for rule in posterior.requirements if all(symbol.name in values for symbol in free(rule))]
         evaluate(Where(1, *(rule for rule in ready if dimensions(rule) < 2)), values, digits=3)
         tell_values(story.page, results, values)
+    if len(subjects) == 1 and isinstance(subjects[0], Ask) and subjects[0].name == "bayes_action":
+        return "The Bayes action", story.page.steps
     return "The posterior distribution" if story.page.data else "The prior distribution", story.page.steps
+
+
+def _every_unknown(posterior: Posterior) -> list[Basic]:
+    """Those that the elimination leaves to the last come first. Of very many, only they are taken."""
+    plan, graph = posterior.plan, posterior.resolved
+    found = [plan.restore(conditional.unknown.node) for conditional in reversed(plan.trace.conditionals)]
+    own = [node for node in found if whole_of(node) in graph.random]
+    kept = set(map(whole_of, own)) | graph.observed
+    own += {draw.symbols[0]: draw.nodes[0] for draw in graph.draws if draw.symbols[0] not in kept}.values()
+    return own if len(own) <= MOST_SUBJECTS else own[:2]

@@ -9,10 +9,11 @@ from sympy import Basic, Derivative, Expr, log
 from symbayes.algebra import tidy
 from symbayes.calculus.steps import Equation, Operator, Pdf, Step
 from symbayes.check.declared import difference
+from symbayes.explain.laws import tell_law
+from symbayes.explain.moments import tell_moments
 from symbayes.explain.narrative import Narrative
 from symbayes.explain.opening import joint_density
 from symbayes.explain.page import Page, listed
-from symbayes.explain.summaries import tell_moments
 from symbayes.inference.empirical import Estimates, Stage, search
 from symbayes.special import formula, replace
 from symbayes.special.matrices import derivative, is_matrix
@@ -20,10 +21,10 @@ from symbayes.special.matrices import derivative, is_matrix
 
 def estimation(fit: Estimates, subjects: Sequence[Basic]) -> list[Step]:
     """The marginal density, its maximum over each constant in turn, and each subject's mean at the estimates."""
-    story = Narrative(fit.posterior, subjects)
+    story = Narrative.of_posterior(fit.posterior, subjects)
     page, marginal = story.page, joint_density(story.page, [])
     for subject in subjects:
-        if found := story.marginal(subject):
+        if found := tell_law(story, subject):
             tell_moments(story, subject, found)
     page.settle(marginal, fit.posterior.evidence())
     left, height = list(fit.symbols), fit.log_marginal

@@ -79,7 +79,7 @@ def test_steps(test: SimpleTest) -> list[Step]:
     sentence += ["values adds to the density of ", s, " its own, over the slope of the p-value that is larger there:"]
     errors = [Pdf(name, [s]) for name in ("alpha", "beta")]
     page.add(
-        "ToldLaw errors",
+        "Conditional errors",
         sentence,
         *(Equation.of(errors[k], _in_densities(page, test, k, places)) for k in range(2)),
         against={errors[k]: _in_a_band(test, k, s) for k in range(2)},

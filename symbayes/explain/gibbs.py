@@ -13,7 +13,7 @@ from symbayes.calculus.joint import Joint
 from symbayes.calculus.neighbours import conditional_of, member_conditional
 from symbayes.calculus.nodes import Dirac, ranges, relation
 from symbayes.calculus.plates import members
-from symbayes.calculus.steps import Equation, Pdf, Step
+from symbayes.calculus.steps import Equation, Step
 from symbayes.check.checks import UpToConstant
 from symbayes.check.declared import whole_of
 from symbayes.check.points import Sampler
@@ -76,9 +76,11 @@ def _tell(page: Page, conditional: Conditional, member: Basic, source: Expr) -> 
     if any(isinstance(base, Dirac) for base, _ in local.powers):
         raise UnsupportedError(f"the other variables fix {member} exactly, so a Gibbs sampler could never move it")
     page.stand_ins[conditional.variable] = member
-    neighbours = members(Tuple(*local.unconstrained().parts), symbol)
+    # A vector's entries are parts of it, and no neighbours.
+    neighbours = members(Tuple(*local.unconstrained().parts), symbol) if member != symbol else []
     drawn = dict.fromkeys(other for draw in page.graph.draws for other in draw.symbols)
-    pdf = Pdf("pi", [member], [*sorted(neighbours, key=str), *(s for s in drawn if s in local.symbols - {symbol})])
+    others = [other for other in drawn if other in local.symbols - {symbol} - page.graph.observed]
+    pdf = page.pdf([member], [*sorted(set(neighbours) - {member}, key=str), *others])
     if conditional.solved:
         ConditionalStory(page, conditional, pdf, source).told()
     else:

@@ -32,6 +32,7 @@ _CHECKED_SHARE_OF_RANGE = S(3) / 5
 def page_for(posterior: Posterior, *answers: Basic, fixed: Mapping[str, Any] | None = None) -> Page:
     """A page that is checked where the model's conditions and those of the answers hold."""
     rules = [*posterior.requirements, *(rule for answer in answers for rule in _needs(answer))]
+    fixed = fixed if posterior.plan is posterior.planner.first else {**posterior.values, **(fixed or {})}
     return Page(Sampler(posterior.resolved, rules, fixed, free(Tuple(*answers))))
 
 
@@ -49,8 +50,12 @@ def _tell_marginal(page: Page, node: Basic, posterior: Posterior, sentence: list
     """A marginal density: as an integral that is checked here or, with more unknowns, after its own derivation."""
     joint = posterior.joint
     draws = [f.draw for f in joint.bearing if f.draw and joint.base.varies(Tuple(*f.draw.symbols))]
-    if len(draws) > 1 or any(draw.plates or draw.nodes[1:] or draw.nodes[0].is_Matrix for draw in draws):
-        page.steps += Narrative(posterior).page.steps[1:]
+    if (
+        posterior.plan.restatements
+        or len(draws) > 1
+        or any(draw.plates or draw.nodes[1:] or draw.nodes[0].is_Matrix for draw in draws)
+    ):
+        page.steps += Narrative.of_posterior(posterior).page.steps[1:]
         reference = value
     else:
         reference = declared_joint(joint, joint.bearing)
@@ -99,7 +104,9 @@ def hypothesis_steps(hypotheses: Sequence[Hypothesis], weights: Sequence[Expr] |
     page = page_for(posterior, *values, *(each.event for each in hypotheses), *weights or ())
     if asks:
         # A prior that is improper in a nuisance parameter has no derivation of its own.
-        page.steps += steps + ([] if posterior.prior.joint.unanchored else derivation(posterior.prior, asks, {})[1][1:])
+        page.steps += steps + (
+            [] if posterior.prior.plan.joint.unanchored else derivation(posterior.prior, asks, {})[1][1:]
+        )
     else:
         tell_model(page, posterior.joint)
     whole = Pdf("m", page.data)

@@ -1,337 +1,315 @@
-"""A whole derivation: the posterior's own trace, and a second chain for each quantity that needs one."""
+"""A derivation in progress: the plan that it follows, and the law of each conditional that it has told."""
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from contextlib import suppress
-from dataclasses import dataclass
 from dataclasses import replace as updated
+from typing import Any
 
 from sympy import Basic, Eq, Expr, Max, Min, Mul, Piecewise, S, Tuple
 
-from symbayes.algebra.matrices import Mismatch
 from symbayes.calculus.conditional import Conditional
-from symbayes.calculus.factors.densities import expressions_of
-from symbayes.calculus.matrices.functions import law_of_function
-from symbayes.calculus.network import Network, position
+from symbayes.calculus.joint import Joint
+from symbayes.calculus.network import position
 from symbayes.calculus.nodes import dimensions
 from symbayes.calculus.plates import members
+from symbayes.calculus.rewrite import Restatement
+from symbayes.calculus.rules.scans.path import Path
 from symbayes.calculus.solve import Grade
 from symbayes.calculus.steps import Equation, Given, Pdf
-from symbayes.calculus.trace import Trace
-from symbayes.check.declared import declared, total, whole_of
+from symbayes.calculus.strategies import Plan
+from symbayes.calculus.trace import Reduction, Trace
+from symbayes.check.checks import UpToConstant
+from symbayes.check.declared import declared, density_of, total
 from symbayes.check.points import Sampler
 from symbayes.errors import UnsupportedError
 from symbayes.explain.conditionals import ToldLaw, name_parameter, range_of
-from symbayes.explain.images import tell_image
 from symbayes.explain.kernels import constant_first, product_of
-from symbayes.explain.linear import tell_linear
-from symbayes.explain.opening import joint_density, own_density, tell_joint, tell_model
-from symbayes.explain.page import Page, listed
+from symbayes.explain.opening import joint_density, own_density, tell_joint, tell_model, tell_restated_joint
+from symbayes.explain.page import Page, given_as, listed
+from symbayes.explain.restatements import tell_restatement
 from symbayes.explain.traces import TraceStory, standing_tail
 from symbayes.explain.wording import family_phrase
-from symbayes.families import Family
-from symbayes.families.multivariate_base import Multivariate
+from symbayes.families import Family, Normal
 from symbayes.inference.posterior import Posterior
-from symbayes.model import index_requirements
-from symbayes.special import Element, free, nodes, replace
-from symbayes.special.matrices import has_matrix, is_matrix, name_of
+from symbayes.model import Layout, index_requirements
+from symbayes.special import Requirement, free, nodes, replace
+from symbayes.special.matrices import is_matrix
 
-
-@dataclass(frozen=True)
-class Standing:
-    """The unknowns that only quadrature removes, with the kernel of their joint law."""
-
-    conditionals: tuple[Conditional, ...] = ()
-    kernel: Expr = S.One
-
-    @property
-    def unknowns(self) -> list[Basic]:
-        return [conditional.variable for conditional in reversed(self.conditionals)]
-
-    def as_laws(self, page: Page) -> list[ToldLaw]:
-        """As a trace, in which the first law carries the whole joint density."""
-        pdf, density = page.pdf(self.unknowns), self.kernel / self.total(self.kernel)
-        ones = [(pdf, density), *((S.One, S.One) for _ in self.conditionals)]
-        return [
-            ToldLaw(*one, range_of(conditional), variable=conditional.variable)
-            for conditional, one in zip(self.conditionals, ones, strict=False)
-        ]
-
-    def total(self, body: Expr) -> Expr:
-        for conditional in self.conditionals:
-            body = total(body, conditional.variable, *range_of(conditional))
-        return body
+MOST_LISTED_LAWS = 6
 
 
 class Narrative:
-    def __init__(self, posterior: Posterior, subjects: Iterable[Basic] = ()) -> None:
-        """The subjects are what will be asked about. They may bring constants and indices of their own."""
-        self.posterior, graph = posterior, posterior.joint.graph
-        own = Tuple(*subjects)
+    def __init__(self, posterior: Posterior, subjects: Iterable[Basic] = (), rules: Iterable[Basic] = ()) -> None:
+        """The subjects may bring constants and indices of their own. The steps are checked where the rules hold."""
+        self.posterior, graph, own = posterior, posterior.resolved, Tuple(*subjects)
         indices = {plate.variable for plate in graph.plates}
-        rules = [*posterior.requirements, *(r for r in index_requirements(graph, own) if free(r).isdisjoint(indices))]
-        self.page = Page(Sampler(graph, rules, extra=free(own)))
-        self.conditionals: dict[Basic, ToldLaw] = {}
-        self.standing = Standing()
-        self._marginals: dict[Basic, ToldLaw | None] = {}
-        tell_model(self.page, posterior.joint)
-        self._tell_posterior()
+        needs = [*posterior.requirements, *(r for r in index_requirements(graph, own) if free(r).isdisjoint(indices))]
+        needs += [rule if isinstance(rule, Requirement) else Requirement(rule, "holds") for rule in rules]
+        vectors = {symbol.name: Layout((), symbol.shape) for symbol in free(own) if is_matrix(symbol)}
+        self.page = Page(Sampler(updated(graph, layouts=vectors | graph.layouts), needs, extra=free(own)))
+        self.written = Joint(graph) if posterior.planner.first.restatements else posterior.joint
+        self.plan: Plan | None = None
+        self.quadrature: dict[int, ToldLaw] = {}
+        """The laws of the unknowns that only quadrature removes. The first carries their joint density."""
+        self.told: dict[Any, Any] = {}
+        """What came of each subject, and of each reordering, that has had its steps."""
+        self._laws: dict[int, ToldLaw] = {}
+        self._labels = {each.value: each.node for each in graph.definitions if not each.value.is_Atom}
+        self._kept: list[Conditional] = []
+        tell_model(self.page, self.written)
 
-    def _tell_posterior(self) -> None:
-        page, posterior = self.page, self.posterior
-        joint, trace = posterior.joint, posterior.trace
-        solved = [conditional for conditional in trace.conditionals if conditional.solved]
-        for conditional in (conditional for conditional in trace.conditionals if not conditional.solved):
-            factor = next(f for f in joint.factors if f.draw and conditional.unknown.symbol in f.draw.symbols)
-            assert factor.draw is not None
-            law = factor.draw.law if factor.draw.law.normalised else None
-            pdf = own_density(factor.draw, page.graph)
-            self.conditionals[conditional.unknown.symbol] = ToldLaw(
-                pdf, declared(factor, joint), range_of(conditional), law
-            )
-        if not joint.bearing:
-            return
-        whole = tell_joint(page, joint, joint.bearing)
-        unknowns = [subject for subject in whole.subjects if subject in joint.base.unknowns]
-        story = TraceStory(page, joint.kernel, trace.scope, unknowns, lambda rest: joint_density(page, rest))
-        tail = standing_tail(solved)
-        needs = [rule for rule in posterior.requirements if rule.relation == "holds" and rule not in joint.requirements]
-        for conditional in solved[: len(solved) - len(tail)]:
-            self.conditionals[conditional.unknown.symbol] = story.integrate_out(conditional, needs)
-        if tail:
-            self.standing = Standing(tuple(tail), story.leave_standing(tail, needs))
-        elif solved and not joint.is_improper:
-            self._name_marginal(story.value)
+    @classmethod
+    def of_posterior(
+        cls, posterior: Posterior, subjects: Iterable[Basic] = (), rules: Iterable[Basic] = ()
+    ) -> Narrative:
+        story = cls(posterior, subjects, rules)
+        story.follow(posterior.plan)
+        return story
 
-    def _name_marginal(self, density: Expr) -> None:
-        data, layouts = self.page.data, self.page.graph.layouts
-        if (
-            len(data) != 1
-            or all(data[0] not in draw.symbols for draw in self.page.graph.draws)
-            or (data[0].name in layouts and layouts[data[0].name].extents)
-        ):
-            return
-        if any(conditional.grade is not Grade.NAMED for conditional in self.posterior.trace.conditionals):
-            return
-        with suppress(UnsupportedError):
-            drawn = tuple(factor.draw for factor in self.posterior.joint.bearing if factor.draw)
-            law = Posterior(updated(self.page.graph, draws=drawn, observed=frozenset())).law(data[0])
-            is_alike = isinstance(law, Family) and law.univariate != is_matrix(data[0])
-            if is_alike and law.atoms() is None and not dimensions(law.density(data[0])):
-                sentence = ["As a function of ", data[0], f", this is the density of {family_phrase(law)}:"]
-                left = Given(data[0])
-                self.page.add("Marginal law", sentence, Equation.of(left, law, relation="~"), against={left: density})
-
-    def ancestry(self, expression: Basic) -> list[ToldLaw]:
-        """The conditional law of each unknown in the expression, and of each that those depend on, children first."""
-        found: list[ToldLaw] = []
-        for conditional in self.posterior.trace.conditionals:
-            symbol = conditional.unknown.symbol
-            so_far = Tuple(expression, *(each.density for each in found), *(Tuple(*e.pdf.given) for e in found))
-            if symbol not in free(so_far) or symbol not in self.conditionals:
-                continue
-            own = self.conditionals[symbol]
-            if not conditional.unknown.plates:
-                found.append(own)
-                continue
-            used = members(self.page.shown(so_far, abridged=False), symbol)
-            if not used or any(not free(member) <= free(so_far) for member in used):
-                raise UnsupportedError(f"no derivation averages over the whole plate {symbol}")
-            found += [self._moved(own, position(conditional, member)) for member in used]
+    def asked(self, question: Callable[..., Reduction], *subjects: Basic, **options: Any) -> Reduction:
+        """The rewrites that answer the question, once the plan that they rest on has been told."""
+        *restatements, found = self.posterior.worked(question, *subjects, **options).substeps
+        plans = (plan for plan in self.posterior.planner.plans() if isinstance(plan, Plan))
+        self.follow(next(p for p in plans if list(map(id, p.restatements)) == list(map(id, restatements))))
+        assert isinstance(found, Reduction) and self.plan is not None
+        self._labels |= {
+            self.page.shown(self.plan.translate(s), abridged=False): s for s in subjects if self.page.is_variable(s)
+        }
         return found
 
-    def _moved(self, law: ToldLaw, indices: dict[Basic, Basic]) -> ToldLaw:
+    def follow(self, plan: Plan) -> None:
+        """Tells how the plan restates the model, and how it integrates the unknowns out."""
+        if plan is self.plan:
+            return
+        self.plan, page, joint = plan, self.page, plan.joint
+        if plan is not self.posterior.planner.first:
+            page.widen(fixed=self.posterior.values)
+        for step in plan.restatements:
+            tell_restatement(page, step)
+        for factor in joint.factors:
+            own = (c for c in plan.trace.conditionals if factor.draw and c.unknown.symbol in factor.draw.symbols)
+            if factor.draw and (conditional := next(own, None)) and not conditional.solved:
+                pdf, law = own_density(factor.draw, plan.graph), factor.draw.law
+                if _is_given_data(conditional, plan.restatements):
+                    pdf = page.pdf(pdf.subjects, page.unknowns(pdf.given))
+                if not isinstance(law, Path):
+                    ends = range_of(conditional)
+                    self.keep(conditional, ToldLaw(pdf, declared(factor, joint), ends, law if law.normalised else None))
+        if joint.bearing:
+            self._tell_elimination(plan)
+
+    def _tell_elimination(self, plan: Plan) -> None:
+        page, joint = self.page, plan.joint
+        solved = [conditional for conditional in plan.trace.conditionals if conditional.solved]
+        whole = tell_restated_joint(page, joint, self.written) if plan.restatements else tell_joint(page, joint)
+        unknowns = [subject for subject in whole.subjects if subject in joint.base.unknowns]
+        story = TraceStory(page, joint.kernel, plan.trace.scope, unknowns, lambda rest: joint_density(page, rest))
+        tail = standing_tail(solved)
+        needs = [r for r in self.posterior.requirements if r.relation == "holds" and r not in joint.requirements]
+        for conditional, law in story.integrate_all(solved[: len(solved) - len(tail)], needs):
+            self.keep(conditional, law)
+        if tail:
+            area = kernel = story.leave_standing(tail, needs)
+            for conditional in tail:
+                area = total(area, conditional.variable, *range_of(conditional))
+            joint_law = page.pdf([conditional.variable for conditional in reversed(tail)]), kernel / area
+            for conditional in tail:
+                pdf, density = joint_law if conditional is tail[0] else (S.One, S.One)
+                law = ToldLaw(pdf, density, range_of(conditional), variable=conditional.variable)
+                self.quadrature[id(conditional.local)] = law
+        elif solved and not (joint.is_improper or plan.restatements):
+            self._name_marginal(plan, story.value)
+
+    def _name_marginal(self, plan: Plan, density: Expr) -> None:
+        graph, (datum, *others) = self.page.graph, self.page.data or [S.true]
+        is_single = not others and any(draw.nodes == (datum,) for draw in graph.draws)
+        if not is_single or any(each.grade is not Grade.NAMED for each in plan.trace.conditionals):
+            return
+        with suppress(UnsupportedError):
+            drawn = tuple(factor.draw for factor in plan.joint.bearing if factor.draw)
+            law = Posterior(updated(graph, draws=drawn, observed=frozenset())).law(datum)
+            is_alike = isinstance(law, Family) and law.univariate != is_matrix(datum)
+            if is_alike and law.atoms() is None and not dimensions(law.density(datum)):
+                sentence = ["As a function of ", datum, f", this is the density of {family_phrase(law)}:"]
+                left = Given(datum)
+                self.page.add("Marginal law", sentence, Equation.of(left, law, relation="~"), against={left: density})
+
+    def keep(self, conditional: Conditional, law: ToldLaw) -> ToldLaw:
+        # A trace that assumes more has copies of the conditionals, which share their factors.
+        self._kept.append(conditional)
+        self._laws[id(conditional.local)] = law
+        return law
+
+    def state(self, conditionals: Sequence[Conditional], title: str, sentence: Sequence[Any]) -> None:
+        """Gives the law of each conditional that no step has derived, without its working."""
+        page, lines, against = self.page, [], dict[Basic, Any]()
+        for each in conditionals:
+            if id(each.local) in self._laws or id(each.local) in self.quadrature:
+                continue
+            page.stand_ins.setdefault(each.variable, each.unknown.node)
+            x, law, plates = each.variable, each.law, each.unknown.plates
+            pdf, is_named = page.pdf([x], sorted(each.parents, key=str)), law.family != "Density"
+            density = density_of(law, x)
+            self.keep(each, ToldLaw(pdf, density, range_of(each), law if is_named else None))
+            if self.told.get(page.shown(pdf)) == page.shown(density, abridged=False):
+                continue
+            self.told[page.shown(pdf)] = page.shown(density, abridged=False)
+            left, kernel = given_as(pdf) if is_named else pdf, each.local.expression(each.scope)
+            lines.append(
+                Equation.of(left, law if is_named else density, relation="~" if is_named else "=", plates=plates)
+            )
+            is_checkable = each.solved and law.continuous
+            against[left] = density if not is_named else UpToConstant(kernel) if is_checkable else law
+        if lines:
+            rest = f" The other {len(lines) - MOST_LISTED_LAWS} are alike." if lines[MOST_LISTED_LAWS:] else ""
+            words = [*sentence, f".{rest} The first are:" if rest else ":"]
+            page.add(title, words, *lines[:MOST_LISTED_LAWS], against=against)
+
+    def laws(self, pairs: Sequence[tuple[Conditional, Basic]]) -> list[ToldLaw]:
+        """The law of each conditional at a member. Those left to quadrature come last, and all together."""
+        self.state([each for each, _ in pairs], "Conditional laws", ["The elimination leaves these laws"])
+        closed = [self._at(each, member) for each, member in pairs if id(each.local) not in self.quadrature]
+        return [*closed, *(self.quadrature.values() if len(closed) < len(pairs) else ())]
+
+    def _at(self, conditional: Conditional, member: Basic) -> ToldLaw:
+        law, indices = self._laws[id(conditional.local)], position(conditional, member)
+        if not indices:
+            return law
+
         def move(part: Basic) -> Basic:
             return replace(self.page.shown(part, abridged=False), indices)
 
-        is_general = all(index == value for index, value in indices.items())
-        if is_general:
+        if all(index == value for index, value in indices.items()):
             return updated(law, pdf=move(law.pdf), density=move(law.density))
         # The page's names are for the general member.
-        density = move(self.page.spelt_out(law.density))
-        return ToldLaw(move(law.pdf), density, (move(law.ends[0]), move(law.ends[1])))
+        named = law.law and law.law.map(lambda part: move(self.page.spelt_out(part)))
+        return ToldLaw(
+            move(law.pdf), move(self.page.spelt_out(law.density)), (move(law.ends[0]), move(law.ends[1])), named
+        )
 
-    def rests_on_quadrature(self, expression: Basic) -> bool:
-        laws = self.ancestry(expression)
-        involved = free(Tuple(expression, *(law.density for law in laws)))
-        is_numeric = any(dimensions(self.page.spelt_out(law.density)) for law in laws)
-        return is_numeric or any(conditional.variable in involved for conditional in self.standing.conditionals)
-
-    def marginal(self, quantity: Basic) -> ToldLaw | None:
-        """Tells the law of the quantity, unless that is told already. None where it is left as an integral."""
-        if quantity not in self._marginals:
-            self.posterior.require_anchored(quantity)
-            self._marginals[quantity] = self._marginal(quantity)
-        return self._marginals[quantity]
-
-    def _marginal(self, quantity: Basic) -> ToldLaw | None:
-        variables = self.variables_in(quantity)
-        if len(variables) == 1 and is_matrix(variables[0]) and quantity != variables[0]:
-            return self._image(quantity, variables[0])
-        if [quantity] == self.standing.unknowns:
-            return self.standing.as_laws(self.page)[0]
-        try:
-            laws = self.ancestry(quantity)
-        except UnsupportedError:
-            self._tell_average(quantity, [])
-            return None
-        if len(laws) == 1 and laws[0].subject == quantity and not self._parents(laws[0]):
-            if laws[0].pdf.given != tuple(self.page.data):
-                self.page.add("Prior", ["Nothing observed depends on ", quantity, ", so its prior stands."])
-            return laws[0]
-        is_closed, is_own = not self.rests_on_quadrature(quantity), bool(laws) and laws[0].subject == quantity
-        if is_closed and is_own and (found := tell_linear(self.page, self.posterior.scope, laws)):
-            return found
-        if is_closed and (trace := self._closed_chain(quantity)):
-            return self._tell_second_chain(quantity, trace, laws)
-        self._tell_average(quantity, laws)
-        return None
-
-    def _image(self, quantity: Basic, variable: Basic) -> ToldLaw | None:
-        source = self.marginal(variable)
-        if source and isinstance(source.law, Multivariate) and not (is_matrix(quantity) and quantity.shape[1] != 1):
-            with suppress(Mismatch):
-                law = law_of_function(replace(quantity, {variable: name_of(variable)}), name_of(variable), source.law)
-                own = self.labelled(quantity)
-                name = self.page.variable(
-                    quantity,
-                    own.name if own.is_symbol else None,
-                    "q",
-                    {"integer": True} if not is_matrix(quantity) and law.on_integers else {"real": True},
-                )
-                return tell_image(self.page, source, quantity, name, law.map(self.posterior.simplified).specific())
-        self._tell_average(quantity, [])
-        return None
-
-    def _parents(self, law: ToldLaw) -> list[Basic]:
-        return [given for given in law.pdf.given if whole_of(given) in self.posterior.joint.base.unknowns]
-
-    def _closed_chain(self, quantity: Basic) -> Trace | None:
-        posterior = self.posterior
-        if (has_matrix(quantity) and whole_of(quantity) not in self.conditionals) or (
-            isinstance(quantity, Element) and has_matrix(quantity)
-        ):
-            return None
-        # A maximum is one thing here and another there, so no one change of variable leads to it.
-        switches = (node for node in nodes(quantity) if isinstance(node, (Max, Min, Piecewise)))
-        if any(not variable.is_integer for node in switches for variable in self.variables_in(node)):
-            return None
-        with suppress(UnsupportedError):
-            conditionals = tuple(map(self._in_short, posterior.trace.conditionals))
-            network = Network.of(updated(posterior.trace, conditionals=conditionals), quantity)
-            if is_matrix(quantity):
-                return network.trace(network.mentioned(network.expression))
-            trace = network.trace_to(network.expression, "q")
-            return (
-                trace if all(conditional.grade < Grade.FINITE_SUM for conditional in trace.conditionals[:-1]) else None
-            )
-        return None
-
-    def _in_short(self, conditional: Conditional) -> Conditional:
-        """A network abbreviates scalars by itself. This gives it the page's names for constant matrices."""
-        told = self.conditionals.get(conditional.unknown.symbol)
-        if (
-            not (is_matrix(conditional.variable) and conditional.solved and told and told.law)
-            or conditional.unknown.plates
-        ):
-            return conditional
-        names = free(expressions_of(told.law)) - conditional.outer.unknowns
-        if conditional.outer.varies(self.page.spelt_out(Tuple(*names))):
-            return conditional
-        return updated(conditional, solved=(updated(conditional.solved[0], law=told.law),))
+    def ancestry(self, expression: Basic, trace: Trace) -> list[ToldLaw]:
+        """The laws that the expression is averaged over, children first. Empty unless each is of one scalar."""
+        pairs: list[tuple[Conditional, Basic]] = [source[:2] for source in trace.sources]
+        for each in () if pairs else trace.ancestry(expression):
+            so_far = Tuple(expression, *(replace(Tuple(*c.local.parts), position(c, m)) for c, m in pairs))
+            used = members(so_far, each.unknown.symbol) if each.unknown.plates else [each.unknown.symbol]
+            if not used or not free(Tuple(*used)) <= free(so_far):
+                return []
+            pairs += [(each, member) for member in used]
+        is_plain = not any(is_matrix(member) or isinstance(each.unknown.prior, Path) for each, member in pairs)
+        return self.laws(pairs) if is_plain and len(pairs) <= MOST_LISTED_LAWS else []
 
     def labelled(self, expression: Basic) -> Basic:
         """With the model's own names for its derived quantities."""
-        names = {each.value: each.node for each in self.page.graph.definitions if not each.value.is_Atom}
-        return replace(expression, names)
+        return replace(self.page.shown(expression, abridged=False), self._labels)
 
-    def variables_in(self, expression: Basic) -> list[Basic]:
-        """The unknowns, and the members of plates of them, that the expression mentions."""
-        unknowns = [u for u in self.posterior.joint.unknowns if u.symbol in free(expression)]
-        return [node for u in unknowns for node in (members(expression, u.symbol) if u.plates else [u.symbol])]
-
-    def _tell_average(self, quantity: Basic, laws: Sequence[ToldLaw]) -> None:
-        """A law with no closed form, as an average over the other unknowns."""
-        page, name, standing = self.page, self.labelled(quantity), self.standing
-        if quantity in [conditional.variable for conditional in standing.conditionals]:
-            rest = Standing(
-                tuple(conditional for conditional in standing.conditionals if conditional.variable != quantity)
-            )
-            kernel, density = Pdf("k", standing.unknowns), page.pdf([quantity])
-            if rest.conditionals:
-                against = {density: rest.total(standing.kernel), kernel: standing.kernel}
-                sentence = ["Integrate the kernel over the other unknowns to get the density of ", quantity, ":"]
-                line = Equation.of(density, rest.total(kernel), relation="∝")
-                page.add("Marginal posterior", sentence, line, against=against)
-        elif laws and laws[0].subject == quantity:
-            others = [*laws[1:], *(standing.as_laws(page) if self.rests_on_quadrature(quantity) else ())]
-            mixed, meaning = product_of(law.pdf for law in (laws[0], *others)), laws[0].density
-            for law in others:
-                mixed, meaning = (total(body, law.subject, *law.ends) for body in (mixed, meaning * law.density))
-            density = page.pdf([quantity])
-            against = {law.pdf: law.density for law in (laws[0], *others) if law.pdf != 1} | {density: meaning}
-            sentence = ["Average the conditional density of ", name, " over the unknowns that it depends on:"]
-            line = Equation.of(density, mixed, plates=page.plates_of(quantity))
-            page.add("Marginal posterior", sentence, line, against=against, standing=[law.subject for law in others])
+    def introduce(self, symbol: Basic, value: Basic, stem: str) -> None:
+        """Shows a new unknown of the engine's as the variable that it equals, or else by a name."""
+        page, name = self.page, self.labelled(value)
+        if earlier := [own for own, meaning in page.defined.items() if meaning == page.shown(value, abridged=False)]:
+            page.stand_ins[symbol] = earlier[0]
+        elif name != page.shown(value, abridged=False) and name.is_symbol:
+            page.stand_ins[symbol] = page.variable(value, name.name, stem, symbol.assumptions0)
+        elif page.is_variable(value):
+            page.stand_ins[symbol] = page.shown(value)
         else:
-            inner = sorted(free(quantity) & self.posterior.joint.base.unknowns, key=str)
-            sentence = ["No closed form is derived for the law of ", name, ". Its summaries are averages over "]
-            page.add("Marginal posterior", [*sentence, "the posterior of ", *listed(inner), "."])
+            page.stand_ins[symbol] = page.variable(value, None, stem, symbol.assumptions0)
 
-    def _tell_second_chain(self, quantity: Basic, trace: Trace, laws: list[ToldLaw]) -> ToldLaw:
-        page = self.page
-        assert trace.factors is not None
-        subjects = {str(law.subject): law.subject for law in laws}
-        tied = dict(trace.definitions)
-        for conditional in trace.conditionals:
-            if conditional.variable not in tied:
-                page.stand_ins.setdefault(
-                    conditional.variable, subjects.get(conditional.variable.name, conditional.variable)
-                )
+    def reordered(self, trace: Trace) -> bool:
+        """Tells a second elimination, which ends in another unknown. False where its steps would not be readable."""
+        page, (*inner, last) = self.page, trace.conditionals
+        page.stand_ins |= {symbol: page.shown(member, abridged=False) for _, member, symbol in trace.sources}
+        # A maximum is one thing here and another there, so no one change of variable leads to it.
+        switches = (n for _, value in trace.definitions for n in nodes(value) if isinstance(n, (Max, Min, Piecewise)))
+        if any(not symbol.is_integer for node in switches for symbol in free(node) & trace.scope.unknowns):
+            return False
+        is_open = any(each.grade >= Grade.FINITE_SUM for each in inner)
+        if is_open or any(source.grade is Grade.NUMERIC for source, _, _ in trace.sources):
+            return False
+        laws = self.laws([source[:2] for source in trace.sources])
         for symbol, value in trace.abbreviations.items():
-            page.stand_ins[symbol] = self._abbreviation(symbol, value)
-        for symbol, value in trace.definitions:
-            name = self.labelled(quantity) if symbol == trace.conditionals[-1].variable else quantity
-            stem = "q" if symbol == trace.conditionals[-1].variable else "y"
-            is_named = name != quantity and name.is_Symbol
-            page.stand_ins[symbol] = page.variable(value, name.name if is_named else None, stem, symbol.assumptions0)
-        unknowns = [conditional.variable for conditional in trace.conditionals]
-        story = TraceStory(page, trace.factors.kernel, trace.scope, unknowns, page.pdf, tied, brief=False)
-        letters = product_of(law.pdf for law in reversed(laws))
-        formula = constant_first(story.visible, unknowns, trace.scope)
-        name = page.stand_ins[trace.conditionals[-1].variable]
-        helpers = [Eq(symbol, value, evaluate=False) for symbol, value in trace.definitions[:-1]]
-        summands = [", by way of ", *listed(helpers)] if helpers else []
-        page.add(
-            "Predictive density" if laws[0].pdf.letter == "f" and not tied else "Towards a marginal law",
-            [
-                "The law of ",
-                Eq(name, quantity, evaluate=False) if tied else name,
-                " follows from the " + "joint " * (len(laws) > 1) + "density of ",
-                *listed([law.subject for law in reversed(laws)]),
-                *summands,
-                ":",
-            ],
-            Equation.of(story.node, *([letters] if len(laws) > 1 else []), formula, domain=story.domain),
-            against={law.pdf: law.density for law in laws} | {story.node: Mul(*(law.density for law in laws))},
-        )
-        for conditional in trace.conditionals[:-1]:
-            story.brief = conditional is trace.conditionals[-2]
-            story.integrate_out(conditional)
-        last, story.brief = trace.conditionals[-1], True
-        if last.named is None and not isinstance(last.law, Family):
-            return ToldLaw(story.pdf_of(last), story.value, range_of(last))
-        return story.conditional(last)
+            page.stand_ins[symbol] = self._abbreviation(symbol, value, trace)
+        values = dict(trace.definitions)
+        key = self.plan, *(page.shown(values.get(c.variable, c.variable), abridged=False) for c in trace.conditionals)
+        if earlier := self.told.get(key):
+            for new, old in zip(trace.conditionals, earlier.conditionals, strict=True):
+                page.stand_ins[new.variable] = page.shown(old.variable)
+                if id(old.local) in self._laws:
+                    self.keep(new, self._laws[id(old.local)])
+        elif not inner and laws:
+            self.keep(last, laws[0])
+        elif laws and not values and all(isinstance(each.named, Normal) for each in trace.conditionals):
+            self._tell_linear(trace, laws)
+        else:
+            for symbol, value in trace.definitions:
+                self.introduce(symbol, value, "q" if symbol == last.variable else "y")
+            self._tell_second_elimination(trace, laws)
+        self.told.setdefault(key, trace)
+        return True
 
-    def _abbreviation(self, symbol: Basic, value: Basic) -> Basic:
-        """A name for a constant in an updated law."""
-        roles = (
-            (role, conditional.unknown.prior)
-            for conditional in self.posterior.trace.conditionals
-            for role, parameter in (
-                conditional.named.parameters.items() if conditional.is_plain and conditional.named else ()
+    def _tell_linear(self, trace: Trace, laws: list[ToldLaw]) -> None:
+        """Normals that are linear in normals need no square completed. The check is Bayes' rule at a point."""
+        (*inner, last), page = trace.conditionals, self.page
+        x, law, first = last.variable, last.law.map(trace.simplified), laws[0]
+        found = self.keep(last, ToldLaw(page.pdf([x]), density_of(law, x), range_of(last), law))
+        lines, against = [], dict[Basic, Any]()
+        if first.law is not None:
+            lines.append(
+                Equation.of(
+                    left := given_as(page.pdf([first.subject], page.unknowns(first.pdf.given))), first.law, relation="~"
+                )
             )
-            if parameter == value
+            against[left] = first.density
+        rest = Mul(*(density_of(each.law, each.variable) for each in inner))
+        against[given_as(found.pdf)] = Mul(*(each.density for each in laws)) / rest
+        sentence = ["The mean of ", first.subject, " is linear in "]
+        sentence += [
+            "a normal unknown. To average over it" if len(laws) == 2 else "normal unknowns. To average over each"
+        ]
+        sentence += [", put its own mean in its place, and add its variance times the square of its coefficient:"]
+        title = "Predictive law" if first.pdf.letter == "f" else "Marginal posterior"
+        page.add(title, sentence, *lines, Equation.of(given_as(found.pdf), law, relation="~"), against=against)
+
+    def _tell_second_elimination(self, trace: Trace, laws: list[ToldLaw]) -> None:
+        page, (*inner, last), tied = self.page, trace.conditionals, dict(trace.definitions)
+        assert trace.factors is not None
+        unknowns = [conditional.variable for conditional in trace.conditionals]
+        density: Callable[[list[Basic]], Pdf] = page.pdf if laws else lambda rest: joint_density(page, rest)
+        story = TraceStory(page, trace.factors.kernel, trace.scope, unknowns, density, tied, brief=False)
+        equalities = [Eq(symbol, value, evaluate=False) for symbol, value in trace.definitions]
+        sentence = ["The law of ", equalities.pop() if tied else last.variable, " follows from the "]
+        subjects = [law.subject for law in reversed(laws)] or unknowns
+        sentence += ["joint " * (len(subjects) > 1) + "density of ", *listed(subjects)]
+        sentence += [", by way of ", *listed(equalities), ":"] if equalities else [":"]
+        letters = [product_of(law.pdf for law in reversed(laws))] if len(laws) > 1 else []
+        formula = constant_first(story.visible, unknowns, trace.scope)
+        source = Mul(*(law.density for law in laws)) if laws else story.value
+        page.add(
+            "Predictive density" if laws and laws[0].pdf.letter == "f" and not tied else "Towards a marginal law",
+            sentence,
+            Equation.of(story.node, *letters, formula, domain=story.domain),
+            against={law.pdf: law.density for law in laws} | {story.node: source},
         )
+        for conditional, law in story.integrate_all(inner):
+            self.keep(conditional, law)
+        if last.named is None and not isinstance(last.law, Family):
+            self.keep(last, ToldLaw(story.pdf_of(last), story.value, range_of(last)))
+        else:
+            self.keep(last, story.conditional(last))
+
+    def _abbreviation(self, symbol: Basic, value: Basic, trace: Trace) -> Basic:
+        """A name for a constant in an updated law, after the parameter that it is."""
+        named = ((each.named, each.unknown.prior) for each, _, _ in trace.sources if each.is_plain and each.named)
+        roles = ((role, prior) for law, prior in named for role, own in law.parameters.items() if own == value)
         return name_parameter(self.page, value, *next(roles, ("c", None)), **getattr(symbol, "assumptions0", {}))
+
+
+def _is_given_data(conditional: Conditional, restatements: Sequence[Restatement]) -> bool:
+    """Whether it is the new unknown of a scan, whose law has the chain's data in it already."""
+    symbol = conditional.unknown.symbol
+    return any(
+        step.rule == "scan" and symbol.is_Matrix and symbol in step.after.random - step.before.random
+        for step in restatements
+    )

@@ -93,7 +93,7 @@ def _variance_of_score(information: Information, first: Basic, second: Basic) ->
     likelihood, parts = information.likelihood, []
     moving = likelihood.data | likelihood.latent
     if any(is_chained(likelihood.model, symbol) for symbol in moving):
-        raise UnsupportedError("the information in a chain has no derivation; `fisher_information` gives it")
+        return information.matrix[likelihood.parameters.index(first), likelihood.parameters.index(second)]
     if any(parents_of(draw) & moving or is_matrix(draw.nodes[0]) for draw in likelihood.draws):
         scores = (
             Add(*(_sum(information.slope(t.value, n), t.plates) for t in information.terms)) for n in (first, second)
@@ -243,7 +243,7 @@ def _named(laws: dict[Basic, Distribution]) -> list:
 
 
 def propriety_steps(posterior: Posterior) -> list[Step]:
-    rules, page = propriety_rules(posterior), Narrative(posterior).page
+    rules, page = propriety_rules(posterior), Narrative.of_posterior(posterior).page
     if rules:
         conditions = listed(And.make_args(proper_when(posterior)))
         sentence = ["Each of these integrals is finite, and so the posterior is proper, just when ", *conditions, "."]

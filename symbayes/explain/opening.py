@@ -33,6 +33,7 @@ from symbayes.special import (
 )
 from symbayes.special.matrices import has_matrix, is_matrix
 
+MOST_LISTED_FACTORS = 16
 _LOOPS = (Sum, Product, Mean, Largest, Smallest, MatrixSum, MatrixMean)
 
 
@@ -91,10 +92,37 @@ def joint_density(page: Page, unknowns: Iterable[Basic]) -> Pdf:
     return Pdf("h" if rest else "m", [*page.data, *rest])
 
 
-def tell_joint(page: Page, joint: Joint, factors: list[Factor]) -> Pdf:
-    scope = joint.base
-    unknowns = list(dict.fromkeys(s for f in factors if f.draw for s in f.draw.symbols if s in scope.unknowns))
+def _drawn_unknowns(joint: Joint, factors: list[Factor]) -> list[Basic]:
+    return list(dict.fromkeys(s for f in factors if f.draw for s in f.draw.symbols if s in joint.base.unknowns))
+
+
+def tell_restated_joint(page: Page, joint: Joint, written: Joint) -> Pdf:
+    """Where it is in the model's own unknowns, it is held to the model as written."""
+    unknowns = _drawn_unknowns(joint, joint.bearing)
+    whole, value = joint_density(page, unknowns), joint.kernel.expression(joint.base)
+    is_own = {whole_of(page.shown(each)) for each in joint.base.unknowns} == written.base.unknowns
+    meaning = declared_joint(written, written.factors) if is_own and not joint.loose else value
+    formula = constant_first(joint.kernel, unknowns, joint.base)
+    line = Equation.of(whole, formula, domain=domain_of(joint.kernel, page.scalars(unknowns)))
+    if len(joint.bearing) > MOST_LISTED_FACTORS:
+        page.add("Joint density", [f"The joint density is the product of these {len(joint.bearing)} densities."])
+    elif unknowns:
+        page.add("Joint density", ["Multiply the densities that are left:"], line, against={whole: meaning})
+    else:
+        page.add("Marginal density", ["With every state integrated out, that leaves:"], line, against={whole: meaning})
+    page.settle(whole, value)
+    return whole
+
+
+def tell_joint(page: Page, joint: Joint, factors: list[Factor] | None = None) -> Pdf:
+    """Of the factors that bear on what is observed, unless others are given."""
+    scope, factors = joint.base, factors or joint.bearing
+    unknowns = _drawn_unknowns(joint, factors)
     whole, kernel = joint_density(page, unknowns), Kernel.product(factor.whole for factor in factors)
+    if len(factors) > MOST_LISTED_FACTORS:
+        page.add("Joint density", [f"The joint density is the product of these {len(factors)} densities."])
+        page.settle(whole, kernel.expression(scope))
+        return whole
     against: dict[Basic, Maths] = {whole: declared_joint(joint, factors)}
     letters = []
     for factor in {id(factor.draw or factor): factor for factor in factors}.values():

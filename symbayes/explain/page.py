@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterable, Iterator, Mapping
+from dataclasses import replace as updated
 from itertools import count
 from typing import Any
 
@@ -10,14 +11,19 @@ from sympy import Add, Basic, Dummy, MatrixSymbol, Mul, S, Sum, Symbol, Tuple, e
 
 from symbayes.algebra import Facts
 from symbayes.calculus.nodes import Alternatives, Dirac
+from symbayes.calculus.plates import members
 from symbayes.calculus.steps import Equation, Given, Maths, Name, Operator, Pdf, Sentence, Step, Written
+from symbayes.calculus.trace import Trace
 from symbayes.check.checks import Checker
 from symbayes.check.declared import delta, swapped, whole_of
 from symbayes.check.points import Sampler
+from symbayes.explain.recursions import Recursions
 from symbayes.families import Distribution
+from symbayes.model import Draw, Layout
 from symbayes.special import (
     DefiniteSymbol,
     Element,
+    Fold,
     MatrixMean,
     MatrixSum,
     Mean,
@@ -51,6 +57,52 @@ class Page:
         self._statistics: dict[Basic, Basic] = {}
         self._names: dict[Basic, Basic] = {}
         self._unsaid: list[Name] = []
+        self._points: dict[str, Basic] = {}
+        self.recursions = Recursions(self.symbol, self.index)
+
+    def widen(
+        self, draws: Iterable[Draw] = (), layouts: Mapping[str, Layout] = {}, fixed: Mapping[str, Any] = {}
+    ) -> None:
+        """Later steps are checked with values for these draws too, and with the fixed values."""
+        old = self.sampler
+        graph = updated(old.graph, draws=(*old.graph.draws, *draws), layouts={**layouts, **old.graph.layouts})
+        self.sampler = Sampler(graph, [*old.on_constants, *old.on_draws], {**old.fixed, **fixed}, old.constants)
+
+    def point(self, name: str, **traits: bool) -> Basic:
+        """A free constant, at several values of which the steps are checked."""
+        if (key := f"{name} {traits}") not in self._points:
+            self._points[key] = self.symbol(name, *("stuv" if "real" in traits else "klrs"), **traits)
+            self.sampler.constants.append(self._points[key])
+        return self._points[key]
+
+    def index(self, name: str) -> Basic:
+        own = (
+            plate.variable
+            for plate in self.graph.plates
+            if plate.variable.name == name == "t" and plate.lower in (1, 2)
+        )
+        return next(own, None) or self.point(name, integer=True, positive=True)
+
+    def adopt_indices(self, expression: Basic, facts: Iterable[Basic]) -> bool:
+        """Names the engine's own indices in the expression. False where the facts do not give their ranges."""
+        own = sorted((symbol for symbol in free(self.shown(expression, abridged=False)) if symbol.is_Dummy), key=str)
+        if not set(own) <= free(Tuple(*facts)):
+            return False
+        for symbol in own:
+            self.stand_ins[symbol] = self.symbol("k", "l", "r", integer=True, positive=True)
+            self.sampler.constants.append(self.stand_ins[symbol])
+        return True
+
+    def unknowns(self, variables: Iterable[Basic]) -> list[Basic]:
+        return [variable for variable in variables if whole_of(variable) not in self.data]
+
+    def is_variable(self, expression: Basic) -> bool:
+        """Whether it is a random variable with a name already, or a member of a plate of them."""
+        shown = self.shown(expression, abridged=False)
+        whole = whole_of(shown)
+        return shown in self.defined or (
+            whole in self.sampler.graph.random and (shown == whole or not is_matrix(whole))
+        )
 
     @property
     def data(self) -> list[Basic]:
@@ -126,9 +178,9 @@ class Page:
 
     def abridged(self, expression: Basic) -> Basic:
         """About as long as it will be on the page, with no name brought in."""
-        loops = (node for node in nodes(expression) if isinstance(node, (Mean, Sum)))
+        loops = (node for node in nodes(expression) if isinstance(node, (Mean, Sum, Fold)))
         return swapped(
-            expression, {node: Dummy() for node in loops if isinstance(node, Mean) or _scatter_names(node.function)}
+            expression, {node: Dummy() for node in loops if not isinstance(node, Sum) or _scatter_names(node.function)}
         )
 
     def plates_of(self, expression: Basic) -> tuple[Plate, ...]:
@@ -145,6 +197,8 @@ class Page:
                 return self.stand_ins[node]
             if abridged and node in self.areas:
                 return self.areas[node]
+            if abridged and isinstance(node, Fold):
+                return self.recursions.short(self.shown(node, abridged=False))
             if isinstance(node, (Alternatives, Dirac)):
                 return Add(*parts) if isinstance(node, Alternatives) else delta(parts[0])
             return self._statistic(node, rebuild(node, parts)) if abridged else rebuild(node, parts)
@@ -179,8 +233,12 @@ class Page:
         conditions: Iterable[Requirement | Basic] = (),
         standing: Iterable[Basic] = (),
         brief: bool = True,
+        is_numerical: bool = False,
     ) -> None:
-        """`against` holds the independent meanings of the nodes that this step works out."""
+        """`against` holds the independent meanings of the nodes that this step works out.
+
+        In a step that `is_numerical`, each integral needs its value, and not just its integrand.
+        """
         shown = tuple(
             Equation(
                 self.shown(equation.left),
@@ -192,17 +250,30 @@ class Page:
         )
         words: Sentence = tuple(part if isinstance(part, str) else self.shown(part) for part in sentence)
         needs = tuple(map(self.shown, _strongest(conditions)))
-        meanings = {**self.meanings, **self._entries(against or {})}
+        own = self._entries(against or {})
+        self._tell_recursions()
+        meanings = {**self.meanings, **own}
         variables = tuple(map(self.shown, varied))
         check = Checker(
             self.sampler,
             meanings,
             variables,
-            frozenset((*self.standing, *map(self.shown, standing))),
+            frozenset((*(() if is_numerical else self.standing), *map(self.shown, standing))),
             dict(self.defined),
         )
         self.steps.append(Step(title, words, shown, tuple(self._unsaid), needs, brief, check))
         self._unsaid.clear()
+
+    def _tell_recursions(self) -> None:
+        """Defines the sequences that the coming step is the first to use."""
+        found = self.recursions
+        self.meanings |= found.meanings
+        if found.unsaid:
+            roles = [piece for node, role in found.roles for piece in ("; ", node, f" for {role}")][1:]
+            sentence = ("Write ", *roles, ". Then:") if roles else ("In the same way, carry these along the chain:",)
+            check = Checker(self.sampler, dict(self.meanings))
+            self.steps.append(Step("Recursion", sentence, tuple(found.unsaid), check=check))
+            found.unsaid, found.roles = [], []
 
     def settle(self, node: Basic, meaning: Basic) -> None:
         """Later steps may take the node to be this expression."""
@@ -210,6 +281,12 @@ class Page:
 
     def _entries(self, meanings: Mapping[Basic, Maths]) -> dict[Basic, Maths]:
         return {self.shown(node): self.shown(meaning, abridged=False) for node, meaning in meanings.items()}
+
+
+def variables_in(expression: Basic, trace: Trace) -> list[Basic]:
+    """The unknowns, and the members of plates of them, that the expression mentions."""
+    used = [each.unknown for each in trace.mentioned(expression)]
+    return [node for u in used for node in (members(expression, u.symbol) if u.plates else [u.symbol])]
 
 
 def given_as(density: Pdf, subject: Basic | None = None) -> Given:

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field
 
 from sympy import And, Basic, Eq, Expr, Mul, oo
@@ -13,13 +13,14 @@ from symbayes.calculus.factors.kernel import Kernel
 from symbayes.calculus.nodes import Dirac
 from symbayes.calculus.scope import Scope
 from symbayes.calculus.steps import Equation, Pdf, Ratio
-from symbayes.check.declared import delta, repeated, total
+from symbayes.check.declared import delta, density_of, repeated, total
 from symbayes.explain.conditionals import LONGEST_PARAMETER, ConditionalStory, ToldLaw, is_standing, range_of
 from symbayes.explain.kernels import between, closed_form, constant_first, domain_of, product_of, written
 from symbayes.explain.page import Page, listed
 from symbayes.special import Requirement, cases, free, replace
 
 WHOLE_LINE = (-oo, oo)
+MOST_TOLD = 5
 
 
 @dataclass
@@ -92,6 +93,30 @@ class TraceStory:
             value = closed_form(kernel.map(lambda part: replace(part, names)), self.scope)
             return Equation.of(self.node, *first, value, domain=domain_of(kernel))
         return Equation.of(self.node, *first, constant_first(kernel, self.unknowns, self.scope), domain=self.domain)
+
+    def integrate_all(
+        self, conditionals: Sequence[Conditional], conditions: Sequence[Requirement] = ()
+    ) -> Iterator[tuple[Conditional, ToldLaw]]:
+        """Each with its law. Of many, only the first and the last are worked. The last is always in a brief."""
+        if len(conditionals) > MOST_TOLD and not self.tied:
+            yield conditionals[0], self.conditional(conditionals[0])
+            self._summarise(conditionals[:-1])
+            conditionals = conditionals[-1:]
+        for conditional in conditionals:
+            self.brief |= conditional is conditionals[-1]
+            yield conditional, self.integrate_out(conditional, conditions)
+        self.brief = True
+
+    def _summarise(self, conditionals: Sequence[Conditional]) -> None:
+        """The check is Bayes' rule at a point: the joint density over the conditional ones is what is left."""
+        meaning, is_named = self.value, all(each.is_plain and not each.unknown.plates for each in conditionals)
+        for each in conditionals:
+            self._remove(each)
+            meaning /= density_of(each.law, each.variable) if is_named else 1
+        nodes = [each.unknown.node for each in conditionals]
+        sentence = ["Integrate out ", nodes[0], f", and in the same way the next {len(nodes) - 1} unknowns, from "]
+        sentence += [nodes[1], " to ", nodes[-1], ". That leaves:"]
+        self.page.add("What is left", sentence, self._left(), against={self.node: meaning if is_named else self.value})
 
     def integrate_out(self, conditional: Conditional, conditions: Sequence[Requirement] = ()) -> ToldLaw:
         """The conditional's law, and then the density of the unknowns that it leaves."""

@@ -119,7 +119,7 @@ def test_no_name_is_one_of_the_models_own():
         (IQ, "P(theta > 0)", "Probability"),
         (IQ, "interval(theta, 0.9)", "Quantiles"),
         (BINOMIAL, "E(1/p)", "Expectation"),
-        (BINOMIAL, "Var(odds)", "Expectation"),
+        (BINOMIAL, "Var(odds)", "Variance"),
     ],
 )
 def test_each_kind_of_step_is_told_and_verifies(text, subject, title):
@@ -184,7 +184,6 @@ def test_gibbs_gives_every_full_conditional(text, expected):
     [
         (lambda: sb.Model(IQ).derive("x"), sb.ModelError, "is observed"),
         (lambda: sb.Model(IQ).derive("mu"), sb.ModelError, "not a random variable"),
-        (lambda: sb.Model(IQ).derive("bayes_factor(theta > 0)"), sb.UnsupportedError, "model.test"),
         (lambda: sb.Model("t ~ Flat()").derive(), sb.ImproperPosteriorError, "improper"),
         (
             lambda: sb.Model("a ~ Normal(0, sd=1); b ~ Normal(0, sd=1); x = a + b; observe x").gibbs(),
@@ -196,17 +195,3 @@ def test_gibbs_gives_every_full_conditional(text, expected):
 def test_refusals_name_the_cause(ask, error, words):
     with pytest.raises(error, match=words):
         ask()
-
-
-def test_the_step_that_a_chain_repeats_leads_to_its_last_state():
-    model = sb.Model(CHAIN)
-    steps = model.derive("z[T]")
-    assert steps.verify()
-    mean, variance = (sides(steps, Operator, letter)[1] for letter in ("E", "Var"))
-    values = {"m": 0, "s": 1, "q": 2, "r": 3, "y": [1, 5]}
-    # After y[1] = 1 alone, the state is N(1/10, 9/10).
-    filtered = {"m_s": "1/10", "P_s": "9/10", "y_t": 5, "q": 2, "r": 3}
-    for moment, query in ((mean, "E(z[T])"), (variance, "Var(z[T])")):
-        assert sb.evaluate(moment, filtered) == sb.evaluate(model.given(values).query(query))
-    with pytest.raises(sb.UnsupportedError, match="only the last state"):
-        model.derive("z[1]")

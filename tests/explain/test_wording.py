@@ -23,7 +23,7 @@ def titles(derivation):
         (IQ, "P(theta <= c)", "Φ((c − μ₁) √ρ)"),
         ("lam ~ Flat(lower=0); x ~ Normal(lam, sd=s); observe x", "lam", "E(λ | x) = x + ψ"),
         ("m ~ Normal(0, sd=1, upper=b); x ~ Normal(m, sd=s); observe x", "m", "E(m | x) = μ₁ + ψ"),
-        ("m ~ Mixture([w, 1 - w], [Point(0), Normal(0, sd=t)]); x ~ Normal(m, sd=1); observe x", "P(m == 0)", "= p₁."),
+        ("m ~ Mixture([w, 1 - w], [Point(0), Normal(0, sd=t)]); x ~ Normal(m, sd=1); observe x", "P(m == 0)", "= p₁"),
         ("t ~ Cauchy(0, 1, lower=0); x ~ Density(exp(t - x), lower=t); observe x", "t", "m(x) = 2Z"),
         ("d ~ Bernoulli(p); x ~ Bernoulli(a if d == 1 else b); observe x", "d", "d = 0, 1"),
     ],
