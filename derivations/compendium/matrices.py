@@ -22,7 +22,16 @@ def build() -> Page:
     page.work(page.model("shares").derive("theta"))
 
     page.section("The Kalman filter")
-    page.work(page.model("kalman").derive())
+    page.say(
+        """Suppose that, given the earlier data, a state is normal. One step of the filter gives the law of the next
+        state once its datum is seen. That law is normal again, so the step is repeated to the end of the chain, and
+        the marginal densities multiply to that of all the data."""
+    )
+    page.work(page.model("kalman_step").derive("s1"))
+
+    page.section("A whole chain")
+    page.say("Every state at once, given all the data: the smoother.")
+    page.work(page.model("kalman").derive("s[t]"))
     return page
 
 

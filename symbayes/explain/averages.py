@@ -7,7 +7,7 @@ from contextlib import suppress
 from dataclasses import dataclass
 from typing import Any
 
-from sympy import Add, And, Basic, Expr, S, Tuple, oo, sqrt
+from sympy import Add, And, Basic, Eq, Expr, S, Tuple, oo, sqrt
 
 from symbayes.algebra import Facts, cost
 from symbayes.calculus.conditional import Conditional, divergence
@@ -233,9 +233,8 @@ def in_names(page: Page, laws: Sequence[ToldLaw], weight: Basic, value: Basic) -
     x, law, weight = (page.shown(part, abridged=False) for part in (laws[0].subject, law, weight))
     if isinstance(law, Mixture):
         atoms = [(w, part) for w, part in zip(law.weights, law.components, strict=True) if not part.continuous]
-        event = _event(weight)
-        is_atom = len(atoms) == 1 and isinstance(atoms[0][1], Point) and event is not None and event.is_Equality
-        return [atoms[0][0]] if is_atom and event is not None and set(event.args) == {x, *atoms[0][1].args} else []
+        share, atom = atoms[0] if len(atoms) == 1 else (None, None)
+        return [share] if isinstance(atom, Point) and weight == indicator(Eq(x, atom.args[0])) else []
     symbols = free(expressions_of(law))
     is_scalar = all(symbol.is_Symbol and symbol.name not in page.graph.layouts for symbol in (*symbols, x))
     if not (isinstance(law, Family) and is_scalar and symbols - set(page.graph.symbols.values())):

@@ -68,7 +68,7 @@ class Page:
         graph = updated(old.graph, draws=(*old.graph.draws, *draws), layouts={**layouts, **old.graph.layouts})
         self.sampler = Sampler(graph, [*old.on_constants, *old.on_draws], {**old.fixed, **fixed}, old.constants)
 
-    def point(self, name: str, **traits: bool) -> Basic:
+    def point(self, name: str, **traits: Any) -> Basic:
         """A free constant, at several values of which the steps are checked."""
         if (key := f"{name} {traits}") not in self._points:
             self._points[key] = self.symbol(name, *("stuv" if "real" in traits else "klrs"), **traits)

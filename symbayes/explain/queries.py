@@ -91,9 +91,7 @@ def _tell_evidence(story: Narrative, ask: Ask, goal: Goal) -> Basic:
     last = page.steps[-1].equations[-1:]
     if last and last[0].left == node and page.spelt_out(last[0].run[-1][1]) == page.spelt_out(goal.value):
         return node
-    meaning = next((line.run[-1][1] for s in page.steps[::-1] for line in s.equations if line.left == node), goal.value)
-    is_closed = not dimensions(page.spelt_out(meaning)) and meaning.free_symbols and not meaning.has(Pdf)
-    against = {node: page.spelt_out(meaning) if is_closed else goal.value}
+    against = {node: story.posterior.evidence()}
     return _end(page, "Evidence", ["So the marginal density of the data is:"], node, goal, against=against)
 
 

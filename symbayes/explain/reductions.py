@@ -20,8 +20,8 @@ def tell_marginal_vector(story: Narrative, found: Reduction) -> ToldLaw | None:
         if isinstance(step, Reduction) and step.rule == "marginalise":
             last = step.trace.conditionals[-1]
             return story.laws([(last, last.variable)])[0] if story.reordered(step.trace) else None
-    own, *others = found.trace.mentioned(found.before) or [None]
-    if own is None or others or own.parents or not is_matrix(own.variable):
+    mentioned = found.trace.mentioned(found.before)
+    if len(mentioned) != 1 or (own := mentioned[0]).parents or not is_matrix(own.variable):
         return None
     used = members(found.before, own.unknown.symbol) if own.unknown.plates else [own.variable]
     return story.laws([(own, used[0])])[0] if len(used) == 1 else None
