@@ -9,6 +9,7 @@ from typing import Any
 
 from sympy import Basic, Eq, Expr, Max, Min, Mul, Piecewise, S, Tuple
 
+from symbayes.algebra import cost
 from symbayes.calculus.conditional import Conditional
 from symbayes.calculus.joint import Joint
 from symbayes.calculus.network import position
@@ -24,7 +25,7 @@ from symbayes.check.checks import UpToConstant
 from symbayes.check.declared import declared, density_of, total
 from symbayes.check.points import Sampler
 from symbayes.errors import UnsupportedError
-from symbayes.explain.conditionals import ToldLaw, name_parameter, range_of
+from symbayes.explain.conditionals import LONGEST_PARAMETER, ToldLaw, name_parameter, range_of
 from symbayes.explain.kernels import constant_first, product_of
 from symbayes.explain.opening import joint_density, own_density, tell_joint, tell_model, tell_restated_joint
 from symbayes.explain.page import Page, given_as, listed
@@ -229,9 +230,13 @@ class Narrative:
         if is_open or any(source.grade is Grade.NUMERIC for source, _, _ in trace.sources):
             return False
         laws = self.laws([source[:2] for source in trace.sources])
-        for symbol, value in trace.abbreviations.items():
-            page.stand_ins[symbol] = self._abbreviation(symbol, value, trace)
         values = dict(trace.definitions)
+        is_linear = laws and not values and all(isinstance(each.named, Normal) for each in trace.conditionals)
+        for symbol, value in trace.abbreviations.items():
+            is_short = (is_linear or not inner) and cost(page.abridged(value)) <= LONGEST_PARAMETER
+            page.stand_ins[symbol] = page.short_forms.get(value) or (
+                page.shown(value) if is_short else self._abbreviation(symbol, value, trace)
+            )
         key = self.plan, *(page.shown(values.get(c.variable, c.variable), abridged=False) for c in trace.conditionals)
         if earlier := self.told.get(key):
             for new, old in zip(trace.conditionals, earlier.conditionals, strict=True):
@@ -240,7 +245,7 @@ class Narrative:
                     self.keep(new, self._laws[id(old.local)])
         elif not inner and laws:
             self.keep(last, laws[0])
-        elif laws and not values and all(isinstance(each.named, Normal) for each in trace.conditionals):
+        elif is_linear:
             self._tell_linear(trace, laws)
         else:
             for symbol, value in trace.definitions:
