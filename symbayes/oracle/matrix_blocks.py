@@ -246,6 +246,7 @@ class Elimination(Dense):
         border = [grids.grid_of(engine, len(core), 1, [entry(j, k) for k in core]) for j in apart]
         gains = [self._step(upper[j][j], {core.start: side})[core.start] for j, side in zip(apart, border, strict=True)]
         left, right = (grids.stacked(engine, [column.transpose() for column in side]) for side in (gains, border))
+        left = grids.grid_of(engine, len(apart), len(core), grids.summable(engine, left.entries()))
         own = grids.grid_of(engine, len(core), len(core), [entry(min(j, k), max(j, k)) for j in core for k in core])
         self._step(grids.plus(engine, own, grids.times(engine, left.transpose(), right)), {})
 

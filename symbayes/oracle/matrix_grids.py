@@ -141,11 +141,15 @@ def scaled(engine: Engine, grid: Grid, scale: Number) -> Grid:
     return as_balls(engine, grid) * engine.ball(scale)
 
 
+def summable(engine: Engine, numbers: list[Number]) -> list[Number]:
+    """The same, as balls if their common denominator is too long for a product to add them up exactly."""
+    bits, common = EXACT_BITS_PER_BIT * engine.bits, fmpz(1)
+    is_long = any((common := common.lcm(x.q)).bit_length() > bits for x in numbers if type(x) is fmpq)
+    return list(map(engine.ball, numbers)) if is_long else numbers
+
+
 def rows_scaled(engine: Engine, grid: Grid, scales: list[Number]) -> Grid:
-    width, bits, common = grid.ncols(), EXACT_BITS_PER_BIT * engine.bits, fmpz(1)
-    # A later product adds the rows up, over their common denominator.
-    if any((common := common.lcm(x.q)).bit_length() > bits for x in scales if type(x) is fmpq):
-        scales = list(map(engine.ball, scales))
+    width, scales = grid.ncols(), summable(engine, scales)
     return grid_of(engine, len(scales), width, [x * scales[k // width] for k, x in enumerate(grid.entries())])
 
 
