@@ -23,7 +23,8 @@ def by_preference(unknowns: list[Unknown], kernel: Kernel) -> list[Unknown]:
     cliques = [free(c) for c in kernel.conditions]
     cliques += [free(base) | free(term) for (base, _), e in kernel.powers.items() for term in Add.make_args(e)]
     by_symbol = {unknown.symbol: unknown for unknown in unknowns}
-    ranks = {unknown.symbol: _rank(unknown, kernel) for unknown in unknowns}
+    vectors = {unknown.symbol for unknown in unknowns if is_matrix(unknown.node)}
+    ranks = {unknown.symbol: _rank(unknown, kernel, vectors) for unknown in unknowns}
     return [by_symbol[symbol] for symbol, _ in least_tied_first(ranks, cliques)]
 
 
@@ -40,7 +41,7 @@ def least_tied_first(ranks: Mapping[Basic, Any], cliques: Iterable[frozenset[Bas
         yield gone, len(joined)
 
 
-def _rank(unknown: Unknown, kernel: Kernel) -> tuple[int, bool, bool]:
+def _rank(unknown: Unknown, kernel: Kernel, vectors: set[Basic]) -> tuple[int, bool, bool]:
     prior = unknown.prior
     if prior is None:
         return -len(unknown.plates), True, bool(unknown.symbol.is_nonnegative)
@@ -49,6 +50,8 @@ def _rank(unknown: Unknown, kernel: Kernel) -> tuple[int, bool, bool]:
         return -len(unknown.plates) - isinstance(prior, Dirichlet), True, is_symmetric(unknown.node)
     ends = prior.support
     is_switch = prior.atoms() is not None or (prior.discrete and ends.upper - ends.lower == 1)
+    # Summed out first, it would leave a mixture that no rule for a vector takes apart.
+    is_switch &= not vectors or vectors.isdisjoint(kernel.split(unknown.symbol)[0].symbols)
     own = None if unknown.density is None else unknown.density.split(unknown.symbol)[0].powers
     is_censored = bool(own) and kernel.split(unknown.symbol)[0].powers == own
     return -len(unknown.plates), not (is_switch or is_censored), (ends.lower, ends.upper) != (-oo, oo)

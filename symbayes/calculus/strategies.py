@@ -9,11 +9,14 @@ from typing import Any, TypeVar
 
 from sympy import Basic
 
+from symbayes.calculus import orthants
 from symbayes.calculus.factors.kernel import Kernel
 from symbayes.calculus.joint import Joint
 from symbayes.calculus.matrices.conditional import prior_conditional
 from symbayes.calculus.plan import eliminate, local_scope
 from symbayes.calculus.rewrite import NoMatch, Restatement
+from symbayes.calculus.rules.labelling import label_mixture
+from symbayes.calculus.rules.normals import project_normals, split_vectors
 from symbayes.calculus.rules.scans.finding import scan
 from symbayes.calculus.rules.scans.stacked import stack_normals
 from symbayes.calculus.rules.thinning import thin
@@ -25,9 +28,9 @@ from symbayes.model.structure import Graph
 
 Result = TypeVar("Result")
 Rule = Callable[[Graph, Mapping[str, Any]], Restatement | NoMatch]
-WHOLE: tuple[Rule, ...] = (scan, thin)
+WHOLE: tuple[Rule, ...] = (label_mixture, scan, thin)
 """Applied for as long as they match. They leave every size a symbol, so one plan serves all values."""
-FALLBACKS: tuple[Rule, ...] = (summarise, unroll_if_short, stack_normals, unroll)
+FALLBACKS: tuple[Rule, ...] = (summarise, unroll_if_short, stack_normals, split_vectors, project_normals, unroll)
 """Each is tried on the model as written, where the plans before it give no answer."""
 
 
@@ -46,7 +49,7 @@ class Plan:
     def _outcome(self) -> Trace | UnsupportedError:
         joint = self.joint
         try:
-            trace = eliminate(joint.given_data)
+            trace = orthants.with_evidence(eliminate(joint.given_data))
         except UnsupportedError as refusal:
             return refusal
         priors, later = [], joint.kernel

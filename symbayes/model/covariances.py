@@ -2,12 +2,13 @@
 
 from itertools import combinations
 
-from sympy import Basic, Inverse, MatrixBase, Transpose
+from sympy import Basic, Inverse, MatrixBase, S, Transpose
 
 from symbayes.algebra import cancelled
+from symbayes.algebra.matrices import normalised
 from symbayes.model.domains import Eliminator, Leaves, Rules
 from symbayes.model.parents import owner
-from symbayes.special import Requirement
+from symbayes.special import Requirement, replace
 from symbayes.special.matrices import DEFINITE, SEMIDEFINITE, chain, definiteness, element, index_over, split, transpose
 from symbayes.special.matrix_nodes import Diagonal, Sized
 
@@ -24,6 +25,10 @@ def definite(matrix: Basic, eliminator: Eliminator, *, strict: bool = True) -> R
         return _positive_entries(matrix.args[0], eliminator, strict)
     if not eliminator.is_random(matrix) and (strict or not matrix.is_MatMul):
         return [Requirement(matrix, "positive definite")]
+    if matrix.is_MatAdd and (choice := next((c for c, _ in map(split, matrix.args) if c.is_Piecewise), None)):
+        # `A if test else B` is a sum of which one term is 0.
+        sides = (normalised(replace(matrix, {choice.args[0][1]: side})) for side in (S.true, S.false))
+        return [rule for side in sides for rule in definite(side, eliminator, strict=strict)]
     if matrix.is_MatAdd:
         # The term that is likeliest to have full rank carries the strictness.
         anchor = max(matrix.args, key=lambda term: (definiteness(chain(*split(term)[1])), -len(split(term)[1])))

@@ -16,7 +16,7 @@ from sympy.core.relational import Relational
 
 from symbayes.algebra import Facts, cancelled, coefficients, collect, is_zero, linear, size
 from symbayes.algebra.facts import NEGATIVE, NONNEGATIVE, POSITIVE
-from symbayes.families import Dirichlet
+from symbayes.families import Dirichlet, Mixture
 from symbayes.families.arguments import decided
 from symbayes.model.limits import LARGEST_EXPRESSION, substituted
 from symbayes.model.parents import Parents, Span, owner
@@ -347,7 +347,8 @@ class Eliminator:
     def _zero(self, value: Expr) -> Rules:
         for vector in (node for node in nodes(value) if is_matrix(node) and node.shape[1] == 1):
             laws = self.parents.laws(owner(vector))
-            if laws and all(isinstance(law, Dirichlet) for law in laws):
+            parts = [part for law in laws for part in (law.components if isinstance(law, Mixture) else [law])]
+            if parts and all(isinstance(part, Dirichlet) for part in parts):
                 value = replace(value, totals(value, vector))
         if is_zero(value) or is_zero(plain_sums(value)):
             return []

@@ -2,7 +2,8 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass, field
+from collections.abc import Callable
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 from sympy import Basic, Expr, S
@@ -95,6 +96,18 @@ class Graph:
     def random(self) -> frozenset[Basic]:
         """The variables that are drawn or observed."""
         return self.observed.union(*(draw.symbols for draw in self.draws))
+
+    def map(self, change: Callable[[Basic], Basic]) -> Graph:
+        """With the change made in every law, observed definition and event."""
+        return replace(
+            self,
+            draws=tuple(replace(draw, law=draw.law.map(change)) for draw in self.draws),
+            definitions=tuple(
+                replace(each, value=change(each.value)) if each.symbol in self.observed else each
+                for each in self.definitions
+            ),
+            events=tuple(replace(event, condition=change(event.condition)) for event in self.events),
+        )
 
     @property
     def assumptions(self) -> tuple[Requirement, ...]:

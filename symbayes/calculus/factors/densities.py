@@ -13,7 +13,7 @@ from symbayes.calculus.scope import Scope
 from symbayes.errors import ImproperPosteriorError, UnsupportedError
 from symbayes.families import Categorical, Distribution, Mixture, Truncated
 from symbayes.families.formulas import Powers
-from symbayes.special import free, replace
+from symbayes.special import free, nodes, replace
 from symbayes.special.matrices import is_matrix
 
 Normaliser = Callable[[Kernel, tuple[Basic, ...], Scope], tuple[Kernel, Basic]]
@@ -46,7 +46,11 @@ def kernel_of(law: Distribution, node: Basic, scope: Scope, normalised: Normalis
     for part in surface(expressions_of(law), scope.unknowns):
         if isinstance(part, Piecewise) and free(part).isdisjoint(free(node) & scope.unknowns):
             options = choices(part) or []
-            laws = [(law.map(partial(replace, replacements={part: value})), when) for when, value in options]
+            # A choice among vectors is written with the same tests in every entry.
+            tests = [test for _, test in part.args]
+            alike = [p for p in nodes(expressions_of(law)) if p.is_Piecewise and [t for _, t in p.args] == tests]
+            picks = ({p: p.args[k][0] for p in alike} for k in range(len(options)))
+            laws = [(law.map(partial(replace, replacements=at)), c) for at, (c, _) in zip(picks, options, strict=True)]
             shared, rests = Kernel.factored(
                 [kernel_of(version, node, scope.assuming(when), normalised) for version, when in laws]
             )

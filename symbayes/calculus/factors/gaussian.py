@@ -9,17 +9,19 @@ from __future__ import annotations
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from itertools import combinations
+from typing import NamedTuple
 
-from sympy import Add, Basic, Dummy, Expr, Identity, MatAdd, MatrixExpr, Mul, S, Sum, ZeroMatrix
+from sympy import Add, Basic, Dummy, Expr, Identity, MatAdd, MatrixExpr, Mul, S, Sum, Tuple, ZeroMatrix
 
+from symbayes.algebra import coefficients, mentions, tidy
 from symbayes.algebra import linear as as_line
-from symbayes.algebra import mentions, tidy
-from symbayes.algebra.matrices.forms import Mismatch, Quadratic, Square, trace_form
+from symbayes.algebra.matrices.forms import Mismatch, Quadratic, Square, linear_form, trace_form
 from symbayes.algebra.matrices.identities import simplified
 from symbayes.algebra.matrices.normal import normalised, terms
 from symbayes.algebra.matrices.words import written
 from symbayes.calculus.scope import Scope
 from symbayes.special import over
+from symbayes.special import replace as substituted
 from symbayes.special.matrices import (
     DEFINITE,
     chain,
@@ -28,6 +30,8 @@ from symbayes.special.matrices import (
     det,
     difference,
     inverse,
+    is_matrix,
+    product,
     quadratic,
     total,
     trace,
@@ -116,12 +120,59 @@ def in_turn(
     return [(means[k], spread[k, k]) for k in range(count)]
 
 
-def of_scalar(exponent: Sequence[Expr], x: Basic, coefficients: Sequence[Expr], scope: Scope) -> Gaussian:
+class NormalLaw(NamedTuple):
+    variable: Expr
+    mean: Expr
+    variance: Expr
+
+
+@dataclass(frozen=True)
+class Loadings:
+    """A scalar as its mean plus a multiple of each normal unknown's own noise. The laws come children first."""
+
+    mean: Expr
+    slopes: tuple[Expr, ...]
+    laws: Sequence[NormalLaw]
+
+    @staticmethod
+    def of(quantity: Expr, laws: Sequence[NormalLaw]) -> Loadings | None:
+        """None unless it is linear in the unknowns."""
+        slopes = []
+        for x, mean, _ in laws:
+            try:
+                line = linear_form(quantity, x)[::-1] if is_matrix(x) else coefficients(quantity, x, 1)
+            except Mismatch:
+                line = None
+            if line is None:
+                return None
+            constant, slope = (*line, S.Zero, S.Zero)[:2]
+            quantity = normalised(constant + product(slope, mean))
+            slopes.append(slope)
+        is_linear = not mentions(Tuple(*slopes), {law.variable for law in laws})
+        return Loadings(tidy(quantity), tuple(slopes), laws) if is_linear else None
+
+    def covariance(self, other: Loadings) -> Expr:
+        parts = zip(self.slopes, self.laws, other.slopes, strict=True)
+        return tidy(Add(*(normalised(product(a, law.variance, transpose(b))) for a, law, b in parts)))
+
+    def with_each(self) -> dict[Basic, Basic]:
+        """Its covariance with each unknown. The mean of a vector may mention none of the others."""
+        found: dict[Basic, Basic] = {}
+        for (x, mean, variance), slope in zip(reversed(self.laws), reversed(self.slopes), strict=True):
+            own = normalised(product(variance, transpose(slope)))
+            zeros = {y: product(0, y) for y in found}
+            found[x] = (
+                own if is_matrix(x) else tidy(own + normalised(substituted(mean, found) - substituted(mean, zeros)))
+            )
+        return found
+
+
+def of_scalar(exponent: Sequence[Expr], x: Basic, polynomial: Sequence[Expr], scope: Scope) -> Gaussian:
     """From the terms of −Q/2, and its coefficients of 1, x and x²."""
     positive, found = scope.facts.positive, [_as_square(term, x) for term in exponent]
     squares = sorted(filter(None, found), key=lambda s: (scope.varies(s.target), not positive(s.weight * s.design**2)))
     if len(squares) < len(found) or (len(squares) > 1 and not positive(squares[0].weight * squares[0].design ** 2)):
-        height, information, bend = coefficients
+        height, information, bend = polynomial
         precision = tidy(-2 * bend)
         rest = Add(*(-2 * term for term in Add.make_args(tidy(height + information**2 / (2 * precision)))))
         parts = precision, tidy(1 / precision), tidy(information / precision), information, precision, rest

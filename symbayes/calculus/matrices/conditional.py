@@ -1,4 +1,4 @@
-"""A vector or matrix unknown as one conditional of a chain."""
+"""A vector or matrix unknown as one conditional of a trace."""
 
 from __future__ import annotations
 
@@ -6,9 +6,9 @@ from contextlib import suppress
 from dataclasses import dataclass
 from functools import cached_property
 
-from sympy import Basic, Expr, MatrixExpr, Q, Tuple, sqrt
+from sympy import Basic, Expr, MatrixBase, MatrixExpr, Q, Tuple, sqrt
 
-from symbayes.algebra.matrices import Mismatch, linear_form, normalised, terms
+from symbayes.algebra.matrices import Mismatch, affine, linear_form, normalised, terms
 from symbayes.calculus.conditional import Conditional
 from symbayes.calculus.factors.densities import kernel_of
 from symbayes.calculus.factors.graph import Unknown
@@ -19,9 +19,9 @@ from symbayes.calculus.scope import Scope
 from symbayes.errors import UnsupportedError
 from symbayes.families import Distribution
 from symbayes.families.multivariate_base import Multivariate
-from symbayes.families.multivariate_elliptical import Elliptical, MvNormal
+from symbayes.families.multivariate_elliptical import Elliptical
 from symbayes.special import Requirement, free
-from symbayes.special.matrices import as_scalar, chain, is_matrix, split, transpose
+from symbayes.special.matrices import chain, is_matrix, split, trace, transpose
 
 
 @dataclass(frozen=True)
@@ -53,25 +53,19 @@ class MatrixConditional(Conditional):
             value = conditional.average(value) if conditional.variable in free(value) else value
         return value
 
-    @property
-    def random_scale(self) -> Expr | None:
-        """A scale that must have a mean for this normal vector to have one."""
-        if not isinstance(self.named, MvNormal):
-            return None
-        scale, word = terms(self.named.spread).bracketed()
-        return sqrt(scale) if self.outer.varies(scale) and not self.outer.varies(Tuple(*word)) else None
-
     def deviation(self, weight: Expr) -> Expr | None:
-        """Up to a constant, the spread of a weight that is linear in a normal or Student vector."""
+        """Up to a constant, the spread of a scalar or vector that is linear in a normal or Student vector."""
         if not isinstance(self.named, Elliptical):
             return None
-        with suppress(Mismatch):
-            row, _ = linear_form(weight, self.variable)
-            (size, word), (scale, shape) = (terms(matrix).bracketed() for matrix in (row, self.named.spread))
-            if not self.outer.varies(Tuple(*word, *shape)):
-                return size * sqrt(scale)
-            return sqrt(normalised(as_scalar(chain(row, self.named.spread, transpose(row)))))
-        return None
+        try:
+            rows = (affine if is_matrix(weight) else linear_form)(weight, self.variable)[0]
+        except Mismatch:
+            return None
+        (size, word), (scale, shape) = (terms(matrix).bracketed() for matrix in (rows, self.named.spread))
+        if not self.outer.varies(Tuple(*word, *shape)):
+            return size * sqrt(scale)
+        spread = normalised(chain(rows, self.named.spread, transpose(rows)))
+        return sqrt(spread.trace() if isinstance(spread, MatrixBase) else normalised(trace(spread)))
 
     def propriety(self) -> list[Requirement]:
         matrices = [matrix for matrix in (self.found.definite if self.found else ()) if not self.outer.varies(matrix)]
@@ -95,7 +89,7 @@ def prior_conditional(unknown: Unknown, scope: Scope) -> Conditional:
 
 
 def new_conditionals(laws: Scalars, scope: Scope) -> list[Conditional]:
-    """Links for new unknowns, each of whose laws may mention those before it. The last comes first."""
+    """Conditionals for new unknowns, each of whose laws may mention those before it. The last comes first."""
     conditionals = []
     for symbol, law in laws:
         scope = scope.including(symbol).assuming(*law.requirements())

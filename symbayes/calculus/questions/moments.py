@@ -12,6 +12,7 @@ from sympy import Basic, Expr, Integral, Max, Min, Piecewise, S, Tuple, oo
 
 from symbayes.algebra import square_root
 from symbayes.algebra.matrices import Mismatch, normalised
+from symbayes.calculus import orthants
 from symbayes.calculus.existence import unguarded
 from symbayes.calculus.flatness import flattened
 from symbayes.calculus.inversion import peeled
@@ -84,6 +85,8 @@ def _mean(trace: Trace, weight: Expr) -> Reduction:
     has_matrices = involves_matrix(trace, weight)
     if has_matrices and isinstance(of_vector := _mean_over_vector(trace, weight), Reduction):
         return of_vector
+    if isinstance(of_signs := orthants.mean(trace, weight), Reduction):
+        return of_signs
     found: list[Reduction] = []
     sign, refusal = scope.facts.direction(weight), None
     for order in (

@@ -5,21 +5,23 @@ from __future__ import annotations
 from collections.abc import Callable
 from contextlib import suppress
 
-from sympy import Basic, Expr, ImmutableMatrix, MatrixExpr, S, Tuple, ZeroMatrix
+from sympy import Add, And, Basic, Expr, ImmutableMatrix, MatrixExpr, Mul, S, Tuple, ZeroMatrix, sqrt
 
 from symbayes.algebra.matrices import Mismatch, normalised, simplified, terms
 from symbayes.algebra.matrices.words import written
 from symbayes.calculus.matrices.conditional import MatrixConditional
 from symbayes.calculus.matrices.functions import law_of_function
 from symbayes.calculus.matrices.moments import expected
+from symbayes.calculus.network import position
 from symbayes.calculus.questions import moments
 from symbayes.calculus.questions.averaging import Averaging
+from symbayes.calculus.questions.members import throughout
 from symbayes.calculus.questions.projections import involves_matrix, marginal_vector, peeled_covariance, vectors_in
 from symbayes.calculus.trace import Reduction, Trace, Working
 from symbayes.errors import UnsupportedError
 from symbayes.families.formulas import root
 from symbayes.families.moments import inside
-from symbayes.special import Generic, replace, undefined
+from symbayes.special import Generic, Plate, free, replace, undefined
 from symbayes.special.matrices import chain, element, index_over, is_matrix, stack, total, transpose
 from symbayes.special.matrix_nodes import MatrixSum, Unit
 
@@ -38,6 +40,37 @@ def _entrywise(shape: tuple[Expr, Expr], entry: Callable[..., Expr], *sources: B
     return MatrixSum(chain(column, transpose(Unit(columns.variable, columns.size))), columns)
 
 
+def _general_entry(matrix: MatrixExpr) -> tuple[Expr, tuple[Plate, ...]]:
+    plates = tuple(index_over(S(size)) for size in matrix.shape[: 1 + (matrix.shape[1] != 1)])
+    return normalised(element(matrix, *(plate.variable for plate in plates))), plates
+
+
+def _products_are_integrable(trace: Trace, *matrices: MatrixExpr) -> Basic:
+    """By the check for scalars, that every product of one entry of each is."""
+    entries, ranges = zip(*map(_general_entry, matrices), strict=True)
+    averaging = Averaging(trace)
+    # Finite squares are enough, by Cauchy and Schwarz, and a square needs no cases.
+    condition = And(*(averaging.integrable(entry**2) for entry in entries)) if entries[1:] else S.false
+    try:
+        condition = condition if condition is S.true else averaging.integrable(Mul(*entries))
+    except UnsupportedError:
+        if condition is S.false:
+            raise
+    return throughout(trace.written_out(condition), sum(ranges, ()), trace.supports)
+
+
+def _is_integrable(trace: Trace, conditional: MatrixConditional, quantity: MatrixExpr, member: Basic) -> Basic:
+    """That its spread about its mean over one member is. For a linear map, one scalar bounds every entry's."""
+    is_shared = conditional.parents or trace.mentioned(quantity)[1:]
+    size = conditional.deviation(replace(quantity, {member: conditional.variable})) if is_shared else S.One
+    if size is None or conditional.unknown.symbol in free(size):
+        return _products_are_integrable(trace, quantity)
+    size, averaging = replace(size, position(conditional, member)), Averaging(trace)
+    parts = Add.make_args(size**2)
+    sizes = map(sqrt, parts) if parts[1:] and all(map(trace.supports.facts.nonnegative, parts)) else [size]
+    return trace.written_out(And(*map(averaging.integrable, sizes)))
+
+
 def mean(trace: Trace, quantity: MatrixExpr) -> Reduction:
     work = Working(trace)
     if not (used := trace.mentioned(quantity)):
@@ -51,9 +84,7 @@ def mean(trace: Trace, quantity: MatrixExpr) -> Reduction:
             value = inside(
                 work(Reduction("average", quantity, given, trace, (conditional,))), lambda rest: work(mean(trace, rest))
             )
-            finite = (
-                S.true if conditional.random_scale is None else Averaging(trace).integrable(conditional.random_scale)
-            )
+            finite = _is_integrable(trace, conditional, quantity, member)
             otherwise = undefined(f"the mean of {quantity} is undefined: its tails are too heavy")
             return work.gives("mean", quantity, Generic(value, finite, otherwise))
 
@@ -84,7 +115,10 @@ def covariance(trace: Trace, first: MatrixExpr, second: MatrixExpr) -> Reduction
             within, one, other = peeled_covariance(trace, conditional, first, second)
             parts = inside(within, lambda spread: work(mean(trace, spread))), work(covariance(trace, one, other))
             value = next((part for part in parts if not is_matrix(part)), None) or simplified(total(*parts))
-            return work.gives("covariance", pair, value)
+            # The law of total covariance drops terms of mean 0, which must have a mean.
+            finite = S.true if first == second else _products_are_integrable(trace, first, second)
+            otherwise = undefined("the covariance diverges or is undefined")
+            return work.gives("covariance", pair, Generic(value, finite, otherwise))
 
     def between(row: Expr, column: Expr) -> Expr:
         return work(moments.covariance(trace, normalised(element(first, row)), normalised(element(second, column))))

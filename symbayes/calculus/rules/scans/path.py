@@ -23,6 +23,20 @@ def parents(draw: Draw) -> frozenset[Basic]:
     return free(expressions_of(draw.law))
 
 
+def constrained(graph: Graph) -> frozenset[Basic]:
+    """What the observed events and derived quantities mention."""
+    values = (each.value for each in graph.definitions if each.symbol in graph.observed)
+    return free(Tuple(*(event.condition for event in graph.events), *values))
+
+
+def bearing(graph: Graph) -> frozenset[Basic]:
+    """All that is observed, and its ancestors."""
+    found = graph.observed | constrained(graph)
+    for draw in reversed(graph.draws):
+        found |= parents(draw) if found.intersection(draw.symbols) else set()
+    return found
+
+
 @dataclass(frozen=True)
 class Surroundings:
     """A model's statements, sorted by how they stand to some unknowns that are to be integrated out together."""
@@ -48,10 +62,8 @@ class Surroundings:
                 found.before.append(draw)
         found.after.extend(draw for draw in found.before if draw.symbols[0] in hidden)
         found.before[:] = [draw for draw in found.before if draw.symbols[0] not in hidden]
-        bearing = [event.condition for event in graph.events]
-        bearing += [each.value for each in graph.definitions if each.symbol in graph.observed]
         is_cyclic = any(parents(draw) & hidden - set(symbols) for draw in (*found.own, *found.seen))
-        return None if hidden & graph.observed or mentions(Tuple(*bearing), hidden) or is_cyclic else found
+        return None if hidden & (graph.observed | constrained(graph)) or is_cyclic else found
 
 
 @dataclass(frozen=True)

@@ -19,7 +19,15 @@ from symbayes.algebra.matrices.forms import over_plates
 from symbayes.calculus.factors.densities import expressions_of
 from symbayes.calculus.plates import indices_of, members
 from symbayes.calculus.rewrite import NoMatch, Restatement
-from symbayes.calculus.rules.scans.path import Observations, Path, Surroundings, common_scale, parents
+from symbayes.calculus.rules.scans.path import (
+    Observations,
+    Path,
+    Surroundings,
+    bearing,
+    common_scale,
+    constrained,
+    parents,
+)
 from symbayes.calculus.sums import Plates, scaled
 from symbayes.families import Flat, Normal
 from symbayes.families.multivariate_elliptical import MvNormal
@@ -175,14 +183,10 @@ class _Statement:
 
 def stack_normals(graph: Graph, values: Mapping[str, Any]) -> Restatement | NoMatch:
     """Stacks every unknown that the data bear on and that is normal, jointly with the rest, given those left out."""
-    conditions = [event.condition for event in graph.events]
-    conditions += [each.value for each in graph.definitions if each.symbol in graph.observed]
-    needed = set(graph.observed | free(Tuple(*conditions)))
-    for draw in reversed(graph.draws):
-        needed |= parents(draw) if needed.intersection(draw.symbols) else set()
+    needed = bearing(graph)
     draws = [draw for draw in graph.draws if needed.intersection(draw.symbols)]
     others = {symbol for draw in draws if not _is_stackable(draw, graph) for symbol in draw.symbols}
-    others |= graph.observed | free(Tuple(*conditions))
+    others |= graph.observed | constrained(graph)
     while (stacking := _stacking(graph, [s for draw in draws for s in draw.symbols if s not in others])) is not None:
         for draw in (draw for draw in draws if parents(draw) & stacking.symbols):
             is_inside = draw.symbols[0] in stacking.symbols or draw.symbols[0] in graph.observed
