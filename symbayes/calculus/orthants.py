@@ -7,13 +7,14 @@ from dataclasses import replace as updated
 from functools import cache, partial
 from itertools import combinations, product
 
-from sympy import Add, And, Basic, Expr, Mul, S, Tuple, asin, pi, sqrt
+from sympy import Add, And, Basic, Dummy, Expr, Mul, S, Tuple, asin, pi, sqrt
 from sympy.core.relational import Relational
 
-from symbayes.algebra import collect, is_zero, tidy
+from symbayes.algebra import collect, is_zero, mentions, tidy
 from symbayes.algebra.matrices import normalised
 from symbayes.calculus.factors.gaussian import Loadings, NormalLaw
 from symbayes.calculus.factors.kernel import EULER, Kernel
+from symbayes.calculus.network import distinct_members, position
 from symbayes.calculus.nodes import is_loop, surface
 from symbayes.calculus.plan import eliminate
 from symbayes.calculus.rewrite import NoMatch
@@ -64,21 +65,41 @@ def _released(trace: Trace) -> tuple[Basic, Trace]:
     return And(*(event for event, _ in seen)), updated(released, conditionals=(*loose, *released.conditionals))
 
 
+def _normals(trace: Trace, whole: Tuple) -> tuple[Tuple, list[NormalLaw]] | None:
+    """With a name for each member of a plate; and the laws of all that it depends on, if they are normal."""
+    laws: list[NormalLaw] = []
+    for conditional in trace.ancestry(whole):
+        law, pending = conditional.named, Tuple(whole, *(each.mean for each in laws))
+        if not isinstance(law, (Normal, MvNormal)) or any(map(is_loop, surface(pending, trace.scope.unknowns))):
+            return None
+        if not conditional.unknown.plates:
+            laws.append(NormalLaw(conditional.variable, *law.args))
+            continue
+        if isinstance(law, MvNormal) or mentions(
+            Tuple(*(each.variance for each in laws)), {conditional.unknown.symbol}
+        ):
+            return None
+        for member in distinct_members(pending, conditional, trace.supports):
+            swap, at = {member: Dummy(str(member), real=True)}, position(conditional, member)
+            whole, laws = replace(whole, swap), [each._replace(mean=replace(each.mean, swap)) for each in laws]
+            laws.append(NormalLaw(swap[member], *(replace(part, at) for part in law.args)))
+    return whole, laws
+
+
 def _joint_means(trace: Trace, seen: Basic, weights: Sequence[Expr]) -> list[Expr] | None:
     """E(weight; seen) for each weight."""
     whole = Tuple(seen, *weights)
-    tests = [node for node in nodes(whole) if isinstance(node, Relational)]
-    needed = trace.ancestry(whole) if len(tests) > 1 else []
-    laws = [NormalLaw(c.variable, *c.named.args) for c in needed if isinstance(c.named, (Normal, MvNormal))]
-    if len(laws) < len(needed) or any(each.unknown.plates for each in needed):
+    if sum(isinstance(node, Relational) for node in nodes(whole)) < 2 or (found := _normals(trace, whole)) is None:
         return None
+    whole, laws = found
+    (seen, *weights), tests = whole, [node for node in nodes(whole) if isinstance(node, Relational)]
     unknowns = frozenset(law.variable for law in laws)
     tests = [test for test in tests if free(test) & unknowns]
     if any(test.rel_op in ("==", "!=") for test in tests) or any(free(law.variance) & unknowns for law in laws):
         return None
     gaps = {test: tidy(test.gts - test.lts) for test in tests}
     sides = list(dict.fromkeys(-gap if gap.could_extract_minus_sign() else gap for gap in gaps.values()))
-    if not 2 <= len(sides) <= MOST_SIGNS or any(map(is_loop, surface(whole, unknowns))):
+    if not 2 <= len(sides) <= MOST_SIGNS:
         return None
     line_of, totals = cache(partial(Loadings.of, laws=laws)), []
     signed = [line for line in map(line_of, sides) if line and is_zero(line.mean) and _has_spread(line, trace)]

@@ -73,6 +73,11 @@ def test_signs_that_are_observed_and_asked_about():
         assert number(model.query(query)) == approx(value), query
 
 
+def test_the_largest_of_four_members():
+    model = sb.Model("mu ~ Normal(m, var=v); x[i] ~ Normal(mu, var=1) for i in 1..n")
+    assert sb.formula(model.query("P(x[1] > x[2] and x[1] > x[3] and x[1] > x[4])")) * 4 == 1
+
+
 def test_comparisons_of_many_normals():
     players = "".join(f"{p} ~ Normal(5, var=2); {p}1 ~ Normal({p}, var=1); {p}2 ~ Normal({p}, var=1)\n" for p in "abc")
     model = sb.Model(players + "observe a1 > b1; observe b2 > c1; observe c2 < a2")
