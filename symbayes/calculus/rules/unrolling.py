@@ -13,6 +13,7 @@ from sympy import Add, And, Basic, Dummy, ImmutableMatrix, Max, Min, Mul, Produc
 
 from symbayes.algebra import mentions
 from symbayes.calculus.factors.densities import expressions_of
+from symbayes.calculus.factors.table import values_of
 from symbayes.calculus.nodes import relation
 from symbayes.calculus.order import least_tied_first
 from symbayes.calculus.plates import indices_of, members
@@ -90,22 +91,20 @@ class Unrolling:
         sequences = {
             d.symbols[0]: None for d in graph.draws if d.nodes != d.symbols and d.symbols[0] not in graph.observed
         }
+        # Unknowns that all have finitely many values are summed out as tables, at a cost linear in their number.
+        is_network = all(values_of(draw.law) for draw in graph.draws if draw.symbols[0] not in graph.observed)
+        self.most = room = MOST_UNROLLED_STATEMENTS if is_network else MOST_UNROLLED_UNKNOWNS
         listed = {symbol: found for symbol in sequences if (found := self._members(symbol)) is not None}
-        room = MOST_UNROLLED_UNKNOWNS
         for symbol, found in sorted(listed.items(), key=lambda pair: len(pair[1])):
             if (room := room - len(found)) >= 0:
                 self.scalars[symbol] = found
             else:
-                self.obstacles.append(
-                    f"{symbol} is past the limit of {MOST_UNROLLED_UNKNOWNS} members taken one by one"
-                )
+                self.obstacles.append(f"{symbol} is past the limit of {self.most} members taken one by one")
 
     def _members(self, symbol: Basic) -> Swaps | None:
         found = {}
         for draw in (draw for draw in self.source.draws if symbol in draw.symbols):
-            for at, left in islice(
-                self._repeats(draw.plates, {p.variable for p in draw.plates}), MOST_UNROLLED_UNKNOWNS + 1
-            ):
+            for at, left in islice(self._repeats(draw.plates, {p.variable for p in draw.plates}), self.most + 1):
                 member = self._known_indices(replace(draw.nodes[0], at))
                 if left or not all(index.is_Integer for index in indices_of(member)):
                     self.obstacles.append(f"with the size of {symbol} given, its members are taken one by one")
