@@ -45,16 +45,7 @@ def kernel_of(law: Distribution, node: Basic, scope: Scope, normalised: Normalis
     """
     for part in surface(expressions_of(law), scope.unknowns):
         if isinstance(part, Piecewise) and free(part).isdisjoint(free(node) & scope.unknowns):
-            options = choices(part) or []
-            # A choice among vectors is written with the same tests in every entry.
-            tests = [test for _, test in part.args]
-            alike = [p for p in nodes(expressions_of(law)) if p.is_Piecewise and [t for _, t in p.args] == tests]
-            picks = ({p: p.args[k][0] for p in alike} for k in range(len(options)))
-            laws = [(law.map(partial(replace, replacements=at)), c) for at, (c, _) in zip(picks, options, strict=True)]
-            shared, rests = Kernel.factored(
-                [kernel_of(version, node, scope.assuming(when), normalised) for version, when in laws]
-            )
-            return Kernel.product([shared, *(rest.when(when) for rest, (when, _) in zip(rests, options, strict=True))])
+            return _by_cases(law, part, node, scope, normalised)
     if isinstance(law, Mixture):
         return _mixture(law, node, scope, normalised)
     if isinstance(law, Truncated):
@@ -69,6 +60,23 @@ def kernel_of(law: Distribution, node: Basic, scope: Scope, normalised: Normalis
     bounds = support_of(law, node, strict=law.continuous and scope.varies(node))
     inside = scope.assuming(*bounds, *law.requirements())
     return Kernel.of_powers(_powers(law, node), inside).where(*bounds, scope=scope)
+
+
+def _by_cases(law: Distribution, choice: Basic, node: Basic, scope: Scope, normalised: Normaliser | None) -> Kernel:
+    """Each case's density to the power of its indicator, so that the cases gather like any other likelihood."""
+    # A choice among vectors is written with the same tests in every entry.
+    tests = [test for _, test in choice.args]
+    alike = [p for p in nodes(expressions_of(law)) if p.is_Piecewise and [t for _, t in p.args] == tests]
+    picks = ((when, {p: p.args[k][0] for p in alike}) for k, (when, _) in enumerate(choices(choice) or ()))
+    options = [(when, at) for when, at in picks if scope.facts.holds(when) is not False]
+    laws = [(law.map(partial(replace, replacements=at)), when) for when, at in options]
+    shared, rests = Kernel.factored([kernel_of(each, node, scope.assuming(when), normalised) for each, when in laws])
+    pairs = [(rest, when) for rest, (when, _) in zip(rests, options, strict=True)]
+    if scope.varies(node) and any(isinstance(base, (Alternatives, Dirac)) for rest in rests for base, _ in rest.powers):
+        # Under an exponent, a sum of atoms or of supports could not be taken apart again.
+        terms = (rest.where(when, scope=scope).expression(scope) for rest, when in pairs)
+        return shared * Kernel.of(Alternatives(*terms), scope)
+    return Kernel.product([shared, *(rest.when(when) for rest, when in pairs)])
 
 
 def _atoms(atoms: list[tuple[Expr, Expr]], node: Basic, scope: Scope) -> Kernel:
