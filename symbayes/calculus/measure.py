@@ -9,12 +9,13 @@ from dataclasses import replace as updated
 from math import comb
 
 import sympy
-from sympy import Add, And, Basic, Derivative, Dummy, Expr, Integral, Mul, S, Subs, Sum, Tuple, exp, log, oo
+from sympy import Add, And, Basic, Derivative, Dummy, Expr, Integral, Max, Min, Mul, S, Subs, Sum, Tuple, exp, log, oo
 
 from symbayes.algebra import coefficients, collect, linear, tidy, without
 from symbayes.calculus.conditions import positive
 from symbayes.calculus.existence import NO_EXPECTATION, added, has_guard, is_exception, unguarded
 from symbayes.calculus.factors.kernel import EULER, Kernel
+from symbayes.calculus.knots import knots_of
 from symbayes.calculus.nodes import (
     Alternatives,
     Dirac,
@@ -137,6 +138,15 @@ class Measure:
             return self.share(part.kernel, NO_EXPECTATION if value.has(S.ImaginaryUnit) else value)
         if x.is_integer and part.upper - part.lower in (0, 1):
             return Add(*(self._over(piece.part, weight) for piece in self.solver.closed(part) or ()))
+        if not self.numeric and (value := self._between_knots(part, weight)) is not None:
+            return value
+        for end in (end for end in (part.lower, part.upper) if weight.has(log) and isinstance(end, (Max, Min))):
+            if 0 in end.args and not self.scope.varies(end):
+                # x·log(x) has a value at 0 only as a limit.
+                sides = (within_range(part.kernel, part, x).where(c, scope=part.outer) for c, _ in choices(end) or ())
+                halves = [half for side in sides if side for half in parts(side, x, part.outer)]
+                if not any(end in (half.lower, half.upper) for half in halves):
+                    return added([self._over(half, weight) for half in halves], self.scope)
         bases = {base for base, _ in part.kernel.powers}
         closed, left = [], []
         for function, coefficient in collect(self._prepared(weight, part, bases), frozenset((x,))).items():
@@ -152,6 +162,22 @@ class Measure:
                 return Generic(apart, existence.finite, Add(*self._standing(part, [(weight, S.One)])))
         is_whole = not closed and not any(isinstance(f, Integral) for term, _ in left for f in Mul.make_args(term))
         return added([*closed, *self._standing(part, [(weight, S.One)] if is_whole else left)], self.scope)
+
+    def _between_knots(self, part: Part, weight: Expr) -> Expr | None:
+        x = self.variable
+        if (knots := knots_of(part, x)) is None or free(weight) & self.scope.unknowns - {x}:
+            return None
+        inner = Add(*(self._over(stretch, weight) for stretch in knots.stretches))
+        if dimensions(inner) or has_guard(inner):
+            return None
+        tails = [
+            tail for kernel in knots.tails if kernel for tail in parts(within_range(kernel, part, x), x, part.outer)
+        ]
+        total = added([knots.total(inner), *(self._over(tail, weight) for tail in tails)], self.scope)
+        if has_guard(total) or part.scope.facts.direction(weight):
+            return total
+        # Symmetric data cancel the terms exactly, which only the integral's symmetry can show.
+        return Either(total, Add(*self._standing(part, [(weight, S.One)])))
 
     def _standing(self, part: Part, terms: list[tuple[Expr, Expr]]) -> Iterator[Expr]:
         """Integrals for terms, each a function with its coefficient. An inner integral joins the one round it."""

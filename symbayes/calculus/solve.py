@@ -11,6 +11,7 @@ from sympy import Add, Basic, Dummy, Expr, Integral, Max, Min, Mul, S, Sum, Tupl
 from symbayes.algebra import coefficients, collect, factors, linear, mentions, tidy
 from symbayes.calculus.existence import has_guard
 from symbayes.calculus.factors.kernel import EULER, Kernel
+from symbayes.calculus.knots import knots_of
 from symbayes.calculus.nodes import (
     Alternatives,
     Dirac,
@@ -107,6 +108,7 @@ class Solver:
             return self._enumerated(part)
         for split in (
             self._term_by_term,
+            self._between_knots,
             self._polynomial_moment,
             self._by_cases,
             self._multiplied_out,
@@ -211,6 +213,17 @@ class Solver:
                 found = self._all_closed(sides, part, splits - 1)
                 return None if any(piece.diverges for piece in found or ()) else found
         return None
+
+    def _between_knots(self, part: Part, splits: int) -> list[Piece] | None:
+        """A sample of Laplace draws, whose likelihood is exponential between one datum and the next."""
+        if (knots := knots_of(part, self.variable)) is None:
+            return None
+        found, areas = self._all_closed(knots.tails, part, splits), []
+        for stretch in knots.stretches:
+            if found is None or (pieces := self.closed(stretch, splits)) is None or any(p.convergence for p in pieces):
+                return None
+            areas += [piece.normaliser.expression(stretch.outer) for piece in pieces]
+        return [*(found or ()), Piece(part, Kernel({(knots.total(Add(*areas)), ()): S.One}), Grade.CLOSED)]
 
     def _at_zero(self, part: Part, splits: int) -> list[Piece] | None:
         """Splits the range at 0, on each side of which a power of the variable is monotone."""

@@ -36,7 +36,8 @@ def answer(posterior: Posterior, query: Basic) -> Basic:
     def answered(node: Basic, arguments: tuple[Basic, ...]) -> Basic:
         if not isinstance(node, Ask):
             return rebuild(node, arguments)
-        given = (_only_where(legal, part) for part in arguments[1:]) if node.name in _AVERAGES else arguments[1:]
+        random = 2 if node.name in _AVERAGES else int(node.name in _ALSO_OF_ATOMS)
+        given = (_only_where(legal, part) if k < random else part for k, part in enumerate(arguments[1:]))
         value = QUERIES[node.name](posterior, *given)
         value = value if isinstance(value, Tuple) else posterior.simplified(value)
         if node == bare or not isinstance(value, Expr) or is_matrix(value) or value in (oo, -oo):

@@ -157,13 +157,13 @@ class Compiler:
         return home.parameters.get(node) if home.counters else None
 
     def repeats(self, node: Basic) -> list[str] | None:
-        """The operands of the node's indices, where a loop round them runs over an index that it does not mention."""
+        """The operands of the node's indices, where a loop round them has a variable that it does not mention."""
         found, is_repeated, scope = list[str](), False, self._home(node)
         while scope.parent is not None:
             own = [operand for symbol, operand in scope.parameters.items() if symbol in free(node)]
             if scope.watched or (own and not scope.counters):
                 return None
-            found, is_repeated, scope = found + own, is_repeated or (scope.counters and not own), scope.parent
+            found, is_repeated, scope = found + own, is_repeated or not own, scope.parent
         return found if is_repeated and not scope.watched else None
 
     def constant(self, thing: Any) -> str:

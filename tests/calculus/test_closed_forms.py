@@ -1,11 +1,12 @@
 """Answers that must hold no integral, series or root, against searches and sums that share no code with them."""
 
 from functools import cache, partial, reduce
+from itertools import pairwise
 
 import numpy as np
 import pytest
 import sympy
-from scipy import signal, stats
+from scipy import integrate, signal, stats
 
 import symbayes as sb
 
@@ -129,3 +130,29 @@ def test_a_sum_of_uniforms_and_exponentials_agrees_with_convolution_on_a_grid(pi
         z = {"z": edges[place + 1]}
         assert closed(model, f"cdf({total}, z)", z) == pytest.approx(masses[: place + 1].sum(), abs=1e-5)
         assert closed(model, f"pdf({total}, z)", z) == pytest.approx(masses[place : place + 2].mean() / step, abs=1e-4)
+
+
+@pytest.mark.parametrize(
+    ("prior", "density"),
+    [
+        ("Flat()", lambda m: 1),
+        ("Normal(1, sd=2)", stats.norm(1, 2).pdf),
+        ("Exponential(rate=1/2)", stats.expon(0, 2).pdf),
+    ],
+)
+@pytest.mark.parametrize("x", [[0.25], [-1, 0.5, 0.5, 3], [7, 2, -1, 3, 2]])
+def test_the_location_of_a_laplace_sample_agrees_with_quadrature(prior, density, x):
+    def area(weight):
+        def height(m):
+            return weight(m) * density(m) * np.prod(np.exp(-abs(m - np.array(x)) / 2) / 4)
+
+        return sum(integrate.fixed_quad(np.vectorize(height), *ends, n=30)[0] for ends in pairwise(cuts))
+
+    cuts = sorted({-70, -20, 0, 1, 20, 70, *x})
+    model, total = f"m ~ {prior}; x[i] ~ Laplace(m, 2) for i in 1..n; observe x", area(lambda m: 1)
+    expected = {"evidence()": total, "E(m)": area(lambda m: m) / total, "cdf(m, 1)": area(lambda m: m <= 1) / total}
+    assert {query: closed(model, query, {"x": x}) for query in expected} == pytest.approx(expected, 1e-8)
+
+
+def test_symmetric_laplace_data_have_a_mean_of_exactly_0():
+    assert closed("m ~ Flat(); x[i] ~ Laplace(m, 1) for i in 1..3; observe x", "E(m)", {"x": [-1, 0, 1]}) == 0
