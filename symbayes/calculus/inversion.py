@@ -139,6 +139,8 @@ def roots(gap: Expr, variable: Basic, facts: Facts) -> list[tuple[Expr, Basic]] 
 def levelling(gap: Expr, variable: Basic, facts: Facts) -> list[Expr]:
     """Factors that may be 0, and then take the variable out of the gap."""
     variables = frozenset((variable,))
+    if sides := first_split(gap, variables):
+        return [factor for _, side in sides if variable in free(side) for factor in levelling(side, variable, facts)]
     _, scale, function = as_affine(gap, variables) or (S.Zero, S.One, gap)
     inner = [part for part in function.args if variable in free(part)]
     if function.is_Pow and inner == [function.exp]:

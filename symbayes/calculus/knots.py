@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from dataclasses import dataclass
 
-from sympy import Abs, Add, Basic, Dummy, Expr, Max, Min, S, Sum, Tuple
+from sympy import Abs, Add, Basic, Dummy, Expr, Max, Min, S, Sum, Tuple, oo
 
 from symbayes.algebra import collect, linear, tidy
 from symbayes.calculus.factors.kernel import EULER, Kernel
@@ -59,6 +59,10 @@ def knots_of(part: Part, x: Basic) -> Knots | None:
     # With no knots at all, the first tail is the whole range.
     for side, *where in ((-1, relation(x, "<", first)), (1, relation(x, ">", last), relation(plate.size, ">"))):
         intercept, slope = line_for(S(side))
+        if abs(part.lower if side < 0 else part.upper) is not oo and 0 in facts.signs(slope):
+            # The prior's slope may cancel the data's.
+            tails.append(times(intercept).where(*where, relation(slope, "=="), scope=part.outer))
+            where.append(relation(slope, "!="))
         tails.append(times(intercept + slope * x).where(*where, scope=part.outer))
     a, b, lower, upper = (Dummy(name, real=True) for name in ("a", "b", "lower", "upper"))
     following = Smallest(cases((knot, relation(knot, ">", here)), (last, True)), plate)
