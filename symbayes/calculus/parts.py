@@ -23,6 +23,7 @@ from symbayes.special import cases, free, replace
 
 MOST_ALTERNATIVES = 64
 MOST_PARTS = 512
+MOST_LISTED = 12
 
 
 class Unsolvable(UnsupportedError):
@@ -122,6 +123,19 @@ def _is_ruled_out(kernel: Kernel, variable: Basic, value: Expr, scope: Scope) ->
     return any(there.holds(c) is False for c, _ in own) or not Kernel({}, own).substitute({variable: value}, scope)
 
 
+def _listed(kernel: Kernel, variable: Basic, scope: Scope) -> list[Part] | None:
+    """A count with few values, one by one, where solving for it would round a continuous unknown."""
+    own = [condition for condition, plates in kernel.constraints if not plates and variable in free(condition)]
+    if all(symbol.is_integer for condition in own for symbol in free(condition) & scope.unknowns):
+        return None
+    bounds = [c for c in (*own, *implied(variable)) if is_bound(c, variable) and c.rhs.is_Integer]
+    lower = max((c.rhs for c in bounds if ">" in c.rel_op), default=-oo)
+    upper = min((c.rhs for c in bounds if "<" in c.rel_op), default=oo)
+    if upper - lower > MOST_LISTED:
+        return None
+    return [part for value in range(lower, upper + 1) for part in at_point(kernel, variable, S(value), scope)]
+
+
 def _pinned(kernel: Kernel, variable: Basic, scope: Scope) -> list[Part] | None:
     """The parts where an atom or an equation fixes the variable; None where there is neither."""
     atoms = [key for key in kernel.powers if isinstance(key[0], Dirac) and variable in free(key[0])]
@@ -139,7 +153,7 @@ def _pinned(kernel: Kernel, variable: Basic, scope: Scope) -> list[Part] | None:
                 found = None if levelling(gap, variable, scope.facts) else roots(gap, variable, scope.facts)
                 if found is not None:
                     return [p for x, c in found for p in at_point(rest.where(c, scope=scope), variable, x, scope)]
-        return None
+        return _listed(kernel, variable, scope)
     for key in sorted(atoms, key=lambda key: len(free(key[0]) & scope.unknowns)):
         gap = key[0].args[0]
         if (found := roots(gap, variable, facts)) is None:

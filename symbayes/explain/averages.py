@@ -19,6 +19,7 @@ from symbayes.calculus.nodes import Dirac, dimensions, indicator, restricted
 from symbayes.calculus.parts import parts
 from symbayes.calculus.plates import members
 from symbayes.calculus.questions import moments
+from symbayes.calculus.rules.table import TableConditional
 from symbayes.calculus.scope import Scope
 from symbayes.calculus.solve import Solver
 from symbayes.calculus.steps import Equation, Factors, Operator, Terms
@@ -126,6 +127,8 @@ def _in_turn(story: Narrative, found: Reduction, goal: Goal) -> None:
     steps = [step for step in found.substeps if isinstance(step, Reduction) and step.rule == "average"]
     if len(steps) < len(found.substeps) or not steps or is_matrix(found.before):
         return _in_general(story, found, goal)
+    if any(isinstance(step.substeps[0], TableConditional) for step in steps):
+        return _over_network(story, found, goal)
     is_told = not trace.sources or story.reordered(trace)
     lines, meanings, weight = [], dict[Basic, Any](), found.before if is_told else _restored(trace, found.before)
     laws: list[ToldLaw] = []
@@ -164,6 +167,11 @@ def _in_turn(story: Narrative, found: Reduction, goal: Goal) -> None:
     elif laws and len(laws) == 1 and integral[0] not in sides:
         sentence = ["Read off the probability of this value:"]
     return _conclude(page, goal, sentence, sides, lines, meanings=meanings)
+
+
+def _over_network(story: Narrative, found: Reduction, goal: Goal) -> None:
+    sentence = "Sum over the network with the quantity as a further factor, and divide by the sum without it:"
+    _conclude(story.page, goal, [sentence])
 
 
 def _averaged_over(step: Reduction) -> tuple[Conditional, Basic]:
@@ -333,6 +341,7 @@ _TITLES = {"P": "Probability", "Var": "Variance", "Cov": "Covariance", "SD": "St
 _WORDS = {
     "constant": "Nothing in it is random",
     "linearity": "The moment is linear, so take it term by term",
+    "cumulants": "The terms of the sums are independent, so their joint cumulants add up",
     "cases": "The members may be the same or differ, so take each case",
     "entry by entry": "Put the entries together",
     "mean": "Average over one unknown at a time, each given those that are left",
@@ -344,6 +353,7 @@ _NARRATORS: dict[str, Callable[[Narrative, Reduction, Goal], None]] = {
     "mean": _in_turn,
     "covariance": _by_total_covariance,
     "root": _root,
+    "sum out": _over_network,
     **dict.fromkeys(("single out", "project", "variance"), _passed_on),
     **dict.fromkeys(("moment of a vector", "moment of a law"), _of_named_law),
 }

@@ -97,6 +97,12 @@ def _in_general(story: Narrative, found: Reduction) -> ToldLaw | None:
     return _stated(story, found, [words])
 
 
+def _summed_out(story: Narrative, found: Reduction) -> ToldLaw | None:
+    if isinstance(found.after, marginals.ImplicitLaw):
+        return _as_average(story, found)
+    return _stated(story, found, ["Summing over the network, with the nodes that matter held at each value, gives"])
+
+
 def _name(story: Narrative, found: Reduction) -> Basic:
     """What the reader knows the quantity by."""
     page, quantity, own = story.page, found.before, story.labelled(found.before)
@@ -181,6 +187,7 @@ _WORDS = {
     "function of a vector": "The rules for functions of a vector give",
 }
 _NARRATORS: dict[str, Callable[[Narrative, Reduction], ToldLaw | None]] = {
+    "sum out": _summed_out,
     "own law": _own,
     "marginalise": _marginalised,
     "implicit": _as_average,

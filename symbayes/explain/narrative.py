@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Callable, Iterable, Sequence
 from contextlib import suppress
 from dataclasses import replace as updated
+from itertools import takewhile
 from typing import Any
 
 from sympy import Basic, Eq, Expr, Max, Min, Mul, Piecewise, S, Tuple
@@ -17,6 +18,7 @@ from symbayes.calculus.nodes import dimensions
 from symbayes.calculus.plates import members
 from symbayes.calculus.rewrite import Restatement
 from symbayes.calculus.rules.scans.path import Path
+from symbayes.calculus.rules.table import TableConditional
 from symbayes.calculus.solve import Grade
 from symbayes.calculus.steps import Equation, Given, Pdf
 from symbayes.calculus.strategies import Plan
@@ -92,6 +94,8 @@ class Narrative:
         for factor in joint.factors:
             own = (c for c in plan.trace.conditionals if factor.draw and c.unknown.symbol in factor.draw.symbols)
             if factor.draw and (conditional := next(own, None)) and not conditional.solved:
+                if isinstance(conditional, TableConditional):
+                    continue
                 pdf, law = own_density(factor.draw, plan.graph), factor.draw.law
                 if _is_given_data(conditional, plan.restatements):
                     pdf = page.pdf(pdf.subjects, page.unknowns(pdf.given))
@@ -103,7 +107,8 @@ class Narrative:
 
     def _tell_elimination(self, plan: Plan) -> None:
         page, joint = self.page, plan.joint
-        solved = [conditional for conditional in plan.trace.conditionals if conditional.solved]
+        first = takewhile(lambda each: not isinstance(each, TableConditional), plan.trace.conditionals)
+        solved = [conditional for conditional in first if conditional.solved]
         whole = tell_restated_joint(page, joint, self.written) if plan.restatements else tell_joint(page, joint)
         unknowns = [subject for subject in whole.subjects if subject in joint.base.unknowns]
         story = TraceStory(page, joint.kernel, plan.trace.scope, unknowns, lambda rest: joint_density(page, rest))
@@ -111,6 +116,8 @@ class Narrative:
         needs = [r for r in self.posterior.requirements if r.relation == "holds" and r not in joint.requirements]
         for conditional, law in story.integrate_all(solved[: len(solved) - len(tail)], needs):
             self.keep(conditional, law)
+        if joint.network.keys() & joint.base.unknowns:
+            self._tell_network()
         if tail:
             area = kernel = story.leave_standing(tail, needs)
             for conditional in tail:
@@ -122,6 +129,14 @@ class Narrative:
                 self.quadrature[id(conditional.local)] = law
         elif solved and not (joint.is_improper or plan.restatements):
             self._name_marginal(plan, story.value)
+
+    def _tell_network(self) -> None:
+        sentence = [
+            "The unknowns with finitely many values form a network. List each factor that mentions them as a table. To "
+            "sum over one of them, multiply the tables that mention it and add along its axis, which leaves one table. "
+            "A sum Σ over their names stands for the result of doing so for each in turn."
+        ]
+        self.page.add("Sum over the network", sentence)
 
     def _name_marginal(self, plan: Plan, density: Expr) -> None:
         graph, (datum, *others) = self.page.graph, self.page.data or [S.true]
@@ -194,6 +209,8 @@ class Narrative:
         """The laws that the expression is averaged over, children first. Empty unless each is of one scalar."""
         pairs: list[tuple[Conditional, Basic]] = [source[:2] for source in trace.sources]
         for each in () if pairs else trace.ancestry(expression):
+            if isinstance(each, TableConditional):
+                return []
             so_far = Tuple(expression, *(replace(Tuple(*c.local.parts), position(c, m)) for c, m in pairs))
             used = members(so_far, each.unknown.symbol) if each.unknown.plates else [each.unknown.symbol]
             if not used or not free(Tuple(*used)) <= free(so_far):

@@ -109,8 +109,12 @@ class Printer(ScalarPrinter):
             return listed(spelt(name.name) for name, _ in axes)
 
         tables = (subscript(Fence(listed(map(self.show, entries)), "[]"), names(axes)) for axes, entries in node.args)
-        every = dict.fromkeys(axis for axes in node.layout for axis in axes)
-        return Row(Limits(r"\sum", "Σ", names(every)), *tables, rank=Rank.LOOP, nameable=True)
+        every = sorted({axis for axes in node.layout for axis in axes}, key=lambda a: (len(a[0].name), a[0].name))
+        # Each axis is named on its tables, so a long list of them would add nothing.
+        below = (
+            names(every) if len(every) <= 3 else Row(names(every[:1]), Atom(r", \dots, ", ", …, "), names(every[-1:]))
+        )
+        return Row(Limits(r"\sum", "Σ", below), *tables, rank=Rank.LOOP, nameable=True)
 
     def _At(self, node: Expr) -> Box:
         body, symbols, values = node.args

@@ -43,11 +43,11 @@ def by_cumulants(trace: Trace, weight: Expr, mean: Callable[[Trace, Expr], Reduc
     if (others or plate.parents) and not has_all_moments(parts, light_unknowns(trace.conditionals, scope), scope):
         return NoMatch()
     total, finite = _conditional_mean(terms, sums, plate, trace)
-    work = Working(trace, [Reduction("cumulants", weight, total, trace, (plate,))])
+    work = Working(trace, [Reduction("average", weight, total, trace, (plate,))])
     value = work(mean(trace, total)) if scope.varies(total) else total
     is_square = scope.facts.nonnegative(weight) or scope.facts.nonnegative(sums.written)
     finite = S.true if scope.varies(finite) else finite
-    return work.gives("mean", weight, Generic(value, finite, oo if is_square else NO_EXPECTATION))
+    return work.gives("cumulants", weight, Generic(value, finite, oo if is_square else NO_EXPECTATION))
 
 
 def _conditional_mean(terms: dict[Expr, Expr], sums: Statistics, plate: Conditional, trace: Trace) -> tuple[Expr, Expr]:
