@@ -11,6 +11,7 @@ from symbayes.algebra import coefficients, tidy
 from symbayes.calculus.conditions import positive
 from symbayes.calculus.existence import added, unguarded
 from symbayes.calculus.factors.graph import Unknown
+from symbayes.calculus.factors.inflation import gathered
 from symbayes.calculus.factors.kernel import Kernel
 from symbayes.calculus.laws import law_of_pieces
 from symbayes.calculus.measure import Measure
@@ -80,6 +81,11 @@ class Conditional:
         shared, rests = Kernel.factored(kernels)
         total = Alternatives(*(rest.expression(self.outer) for rest in rests))
         return shared * Kernel.of(total, self.outer)
+
+    @property
+    def message(self) -> Kernel:
+        """What integrating out every member leaves to the other unknowns."""
+        return gathered(self.normaliser.within(self.unknown.plates), self.outer)
 
     @cached_property
     def convergence(self) -> dict[Expr, Piece]:

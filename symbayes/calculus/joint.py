@@ -13,6 +13,7 @@ from sympy import Add, And, Basic, Dummy, Expr, Integral, S, Sum, floor
 from symbayes.algebra import Facts, mentions
 from symbayes.calculus.factors.densities import expressions_of, kernel_of, support_of
 from symbayes.calculus.factors.graph import FactorGraph, Unknown
+from symbayes.calculus.factors.inflation import gathered
 from symbayes.calculus.factors.kernel import EULER, Kernel
 from symbayes.calculus.factors.table import mass_of, networked
 from symbayes.calculus.nodes import Alternatives, Dirac, branches, dimensions, negation, plateaus, relation
@@ -255,7 +256,7 @@ class Joint:
     @cached_property
     def kernel(self) -> Kernel:
         """Prior times likelihood."""
-        return Kernel.product(factor.whole for factor in self.bearing)
+        return gathered(Kernel.product(factor.whole for factor in self.bearing), self.base)
 
     @cached_property
     def loose(self) -> list[Unknown]:

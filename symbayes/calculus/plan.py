@@ -17,7 +17,6 @@ from symbayes.calculus.order import by_preference
 from symbayes.calculus.parts import MOST_PARTS, Unsolvable
 from symbayes.calculus.plates import localised, spans_plate_of
 from symbayes.calculus.rewrite import NoMatch
-from symbayes.calculus.rules.inflation import gathered
 from symbayes.calculus.rules.matrix import integrate_matrix
 from symbayes.calculus.rules.piecewise import integrate_piecewise
 from symbayes.calculus.rules.scalar import integrate_scalar
@@ -42,11 +41,7 @@ def eliminate(factors: FactorGraph, keep: Sequence[Sequence[Unknown]] = ()) -> T
     symbols = {unknown.symbol for unknown in kept}
     others = [u for u in factors.unknowns if u.symbol not in factors.states]
     first = [u for u in by_preference(others, factors.kernel) if u.symbol not in symbols]
-    left = updated(
-        factors,
-        kernel=gathered(factors.kernel, factors.scope),
-        unknowns=(*first, *kept, *(u for u in factors.unknowns if u.symbol in factors.states)),
-    )
+    left = updated(factors, unknowns=(*first, *kept, *(u for u in factors.unknowns if u.symbol in factors.states)))
     early = before_network(factors) if factors.states else {unknown.symbol for unknown in first}
     stages = [[u for u in first if (u.symbol in early) is side] for side in (True, False)]
     conditionals: list[Conditional] = []
@@ -61,8 +56,7 @@ def eliminate(factors: FactorGraph, keep: Sequence[Sequence[Unknown]] = ()) -> T
             pending.remove(unknown := found.unknown)
             left = updated(
                 left,
-                kernel=left.kernel.split(unknown.symbol)[1]
-                * gathered(found.normaliser.within(unknown.plates), left.scope),
+                kernel=left.kernel.split(unknown.symbol)[1] * found.message,
                 unknowns=tuple(other for other in left.unknowns if other is not unknown),
                 scope=left.scope.assuming(*(relation(gap, ">") for gap in found.convergence)),
             )

@@ -77,9 +77,7 @@ class TraceStory:
         return bool(self._ties(conditional.local)) and all(piece.part.is_point for piece in conditional.solved)
 
     def _remove(self, conditional: Conditional) -> None:
-        self.kernel = self.kernel.split(conditional.unknown.symbol)[1] * conditional.normaliser.within(
-            conditional.unknown.plates
-        )
+        self.kernel = self.kernel.split(conditional.unknown.symbol)[1] * conditional.message
         self.unknowns.remove(conditional.unknown.symbol)
 
     def _left(self, *first: Basic) -> Equation:

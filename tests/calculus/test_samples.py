@@ -136,3 +136,25 @@ def test_a_kernel_that_is_never_negative_is_accepted_although_no_rule_shows_it()
     wave = [mp.quad(lambda x, k=k: x**k * mp.sin(9 * x), [0, 1]) for k in (0, 1)]
     expected = 4 * mp.quad(lambda s: (1 - 2 / mp.e + s * wave[1]) / (1 - 1 / mp.e + s * wave[0]), [0, 0.25])
     assert mp.almosteq(sb.evaluate(model.query("E(x)"), digits=6), expected, 1e-5)
+
+
+@pytest.mark.parametrize("law", ["Poisson(q * r[i])", "Mixture([p, 1 - p], [Poisson(q), Point(0)])"])
+def test_the_derivation_of_a_zero_inflated_sample_verifies(law):
+    model = sb.Model(
+        f"p ~ Beta(2, 3); q ~ Gamma(2, rate=1); r[i] ~ Bernoulli(p){PLATE}; x[i] ~ {law}{PLATE}; observe x"
+    )
+    assert "Verified" in str(model.derive("E(q)").verify())
+
+
+@pytest.mark.parametrize(
+    ("part", "mean"),
+    [("Bernoulli(c)", 1 / 4), ("Poisson(c)", 1 / 4), ("Normal(c, sd=1)", 1 / 4), ("Exponential(rate=c)", 4)],
+)
+def test_a_mixture_whose_component_is_chosen_by_if(part, mean):
+    model = sb.Model(f"a ~ Bernoulli(1/3); c = 1/4 if a == 1 else 2/3; x ~ Mixture([1/3, 2/3], [Point(0), {part}])")
+    assert close(model.query("E(x * a)"), mean * 2 / 9)
+
+
+def test_a_switch_that_bounds_a_continuous_unknown_is_listed():
+    answer = sb.Model("a ~ Bernoulli(1/3); u ~ Exponential(rate=2); observe u > 1 + a^2").query("evidence()")
+    assert not answer.has(sympy.Integral) and close(answer, (2 * mp.exp(-2) + mp.exp(-4)) / 3)

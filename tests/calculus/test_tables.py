@@ -176,3 +176,22 @@ def test_a_label_picks_a_rate_however_it_is_spelt(law):
 def test_a_label_past_the_end_of_its_list_is_an_error():
     with pytest.raises(sb.ModelError, match="from 1 to 2"):
         sb.Model("c ~ Categorical([1/2, 1/4, 1/4])\ny ~ Normal([a, b][c], sd=1)")
+
+
+@pytest.mark.parametrize("subject", ["b3", "P(b3 == 1)", "E(mu)"])
+def test_a_network_has_a_derivation_that_verifies(subject):
+    model = sb.Model(chain(7) + "mu ~ Normal(b7, sd=1)\ny ~ Normal(mu, sd=1)\nobserve y")
+    derivation = model.derive(subject)
+    assert "Sum over the network" in str(derivation) and "Verified" in str(derivation.verify())
+
+
+def test_generated_code_sums_the_tables():
+    code = sb.lambdify(["p"], sb.Model(chain(40, "p")).query("P(b40 == 1)"))
+    assert code(0.25) == pytest.approx(float(stays(39, Fraction(1, 4))), rel=1e-13)
+
+
+def test_a_long_plate_of_switches_that_no_scan_covers_is_a_network():
+    text = (
+        "z[1] ~ Bernoulli(1/2); z[2] ~ Bernoulli(1/4); z[t] ~ Bernoulli(9/10 if z[t - 2] == 1 else 1/5) for t in 3..T"
+    )
+    assert close(sb.Model(text).given(T=80).query("P(z[80] == 1)"), stays(39, Fraction(1, 4)))
