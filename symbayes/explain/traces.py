@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field
 
-from sympy import And, Basic, Eq, Expr, Mul, oo
+from sympy import Add, And, Basic, Eq, Expr, Mul, oo
 
 from symbayes.algebra import cost
 from symbayes.calculus.conditional import Conditional
@@ -121,9 +121,13 @@ class TraceStory:
         if self.is_pinned(conditional):
             return self._substitute(conditional)
         found, before, value = self.conditional(conditional), self.node, self.value
+        others = self.visible.split(conditional.unknown.symbol)[1]
         self._remove(conditional)
         plates, x = conditional.unknown.plates, conditional.variable
-        ratio = [Ratio(before, repeated(found.pdf, plates))] if found.law is not None else []
+        # Where the data may rule out a value of a member, the ratio is 0/0; the sum over its values is not.
+        is_listed = plates and all(piece.part.is_point and x.is_integer for piece in conditional.solved)
+        is_listed = is_listed and any(piece.normaliser.constraints for piece in conditional.solved)
+        ratio = [Ratio(before, repeated(found.pdf, plates))] if found.law is not None and not is_listed else []
         if ratio and self.unknowns:
             sentence = ["Dividing by this conditional density integrates ", x, " out:"]
         elif ratio:
@@ -131,6 +135,10 @@ class TraceStory:
         else:
             sentence = ["That integrates ", x, " out. Put back the factors that were dropped:"]
         against = {self.node: value / repeated(found.density, plates), before: value, found.pdf: found.density}
+        if is_listed:
+            terms = (conditional.local.renamed({x: at}) for at in {piece.part.lower for piece in conditional.solved})
+            summed = Add(*(term.expression(self.scope) for term in terms))
+            against[self.node] = others.expression(self.scope) * repeated(summed, plates)
         title = "What is left" if self.unknowns else "Marginal density"
         needs = () if self.unknowns else conditions
         self.page.add(title, sentence, self._left(*ratio), against=against, conditions=needs, brief=self.brief)
