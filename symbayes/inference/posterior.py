@@ -17,7 +17,6 @@ from symbayes.calculus.questions.averaging import averaged
 from symbayes.calculus.questions.marginals import ImplicitLaw
 from symbayes.calculus.questions.members import nonempty
 from symbayes.calculus.rewrite import Restatement
-from symbayes.calculus.rules.vectorising import with_stacked_plates
 from symbayes.calculus.scope import Scope
 from symbayes.calculus.strategies import Plan, Planner
 from symbayes.calculus.sums import summed
@@ -37,7 +36,7 @@ from symbayes.special.matrices import as_matrix, is_matrix
 class Posterior:
     def __init__(self, graph: Graph, values: Mapping[str, Any] | None = None) -> None:
         """The values are used only by a plan that needs the sizes, and may still be missing from an answer."""
-        self.graph, self.values = with_stacked_plates(graph), values or {}
+        self.graph, self.values = graph, values or {}
         self._symbolic: Posterior | None = None
         self._is_step = False
 

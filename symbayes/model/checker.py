@@ -6,6 +6,7 @@ from collections.abc import Iterable, Iterator
 from sympy import Basic, Expr, Identity, S, Tuple, ZeroMatrix
 
 from symbayes.errors import ModelError
+from symbayes.model.coefficients import with_vector_coefficients
 from symbayes.model.conditions import Conditions
 from symbayes.model.outline import Outline, nearest
 from symbayes.model.reads import Part, divisor_rules, domain_rules, expressions_of, extreme, index_rules, parts
@@ -81,7 +82,7 @@ def check(statements: tuple[Statement, ...]) -> Graph:
     with at(statements[0].place):
         graph = _typed(model, conditions, Retyper(find_traits(conditions, needs, model.definitions)), statements)
     _check_possible(model, graph)
-    return graph
+    return with_vector_coefficients(graph)
 
 
 def _check_possible(model: ModelReader, graph: Graph) -> None:

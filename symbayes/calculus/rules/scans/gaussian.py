@@ -36,12 +36,12 @@ def _entry(name: str, *key: int) -> Basic:
 
 
 VARIANCE, LOGS, COVARIANCE = _entry("P"), _entry("L"), _entry("V")
-PRECISION, PULL = _entry("J"), _entry("h")
+PRECISION, INFORMATION = _entry("J"), _entry("h")
 STEPS_BACK = Dummy("r", integer=True, positive=True)
 
 
 @dataclass(frozen=True)
-class _Line:
+class _Linear:
     """Normal(offset + slope·state, var=noise)."""
 
     offset: Expr
@@ -49,13 +49,13 @@ class _Line:
     noise: Expr
 
     @staticmethod
-    def of(law: Distribution, state: Basic) -> _Line:
+    def of(law: Distribution, state: Basic) -> _Linear:
         if not isinstance(law, Normal):
             raise Mismatch
         found = coefficients(law.args[0], state, 1)
         if found is None or state in free(law.args[1]):
             raise Mismatch
-        return _Line(found[0], Add(*found[1:]), law.args[1])
+        return _Linear(found[0], Add(*found[1:]), law.args[1])
 
 
 class GaussianPath(Recurrence):
@@ -65,13 +65,13 @@ class GaussianPath(Recurrence):
 
     def __init__(self, markov: Markov, unknowns: frozenset[Basic]) -> None:
         super().__init__(markov, unknowns)
-        lines = [_Line.of(law, markov.state) for law in markov.laws]
+        factors = [_Linear.of(law, markov.state) for law in markov.laws]
         indices = {markov.time, *(plate.variable for reading in markov.readings for plate in reading.plates)}
-        self.scale = common_scale((line.noise for line in lines if line.noise != 0), unknowns, indices)
-        lines = [_Line(line.offset, line.slope, line.noise / self.scale) for line in lines]
-        self.start, self.move, *self.sensors = lines
-        self.shifts = unknowns - free(Tuple(*(part for line in lines for part in (line.slope, line.noise))))
-        functions = (function for line in lines for function in collect(line.offset, self.shifts))
+        self.scale = common_scale((factor.noise for factor in factors if factor.noise != 0), unknowns, indices)
+        factors = [_Linear(factor.offset, factor.slope, factor.noise / self.scale) for factor in factors]
+        self.start, self.move, *self.sensors = factors
+        self.shifts = unknowns - free(Tuple(*(part for factor in factors for part in (factor.slope, factor.noise))))
+        functions = (function for factor in factors for function in collect(factor.offset, self.shifts))
         self.basis = list(dict.fromkeys([S.One, *functions]))
         if mentions(Tuple(*self.basis), indices):
             raise Mismatch
@@ -80,7 +80,7 @@ class GaussianPath(Recurrence):
     def _part(self, offset: Expr, k: int) -> Expr:
         return collect(offset, self.shifts).get(self.basis[k], S.Zero)
 
-    def _over_readings(self, term: Callable[[_Line, list[Expr]], Expr]) -> Expr:
+    def _over_readings(self, term: Callable[[_Linear, list[Expr]], Expr]) -> Expr:
         """Σ term(sensor, the parts of its value less its offset) over the readings of the present state."""
         total = []
         for reading, sensor in zip(self.markov.readings, self.sensors, strict=True):
@@ -91,17 +91,17 @@ class GaussianPath(Recurrence):
     def _precision(self) -> Expr:
         return self._over_readings(lambda sensor, _: sensor.slope**2)
 
-    def _pull(self, k: int) -> Expr:
+    def _information(self, k: int) -> Expr:
         return self._over_readings(lambda sensor, gaps: sensor.slope * gaps[k])
 
-    def _advanced(self, line: _Line, before: Callable[[Basic], Expr], weights: Sequence[Expr]) -> Entries:
-        """Every entry after one more state is drawn from the line and read."""
+    def _advanced(self, factor: _Linear, before: Callable[[Basic], Expr], weights: Sequence[Expr]) -> Entries:
+        """Every entry after one more state is drawn from the factor and read."""
         places = range(len(self.basis))
-        spread = line.slope**2 * before(VARIANCE) + line.noise
-        guesses = [line.slope * before(_entry("m", k)) + self._part(line.offset, k) for k in places]
-        precision, pulls = self._precision(), list(map(self._pull, places))
+        spread = factor.slope**2 * before(VARIANCE) + factor.noise
+        guesses = [factor.slope * before(_entry("m", k)) + self._part(factor.offset, k) for k in places]
+        precision, informed = self._precision(), list(map(self._information, places))
         kept = 1 / (1 + spread * precision)
-        means = [kept * (guess + spread * pull) for guess, pull in zip(guesses, pulls, strict=True)]
+        means = [kept * (guess + spread * h) for guess, h in zip(guesses, informed, strict=True)]
         variance = S.Zero if spread == 0 else 1 / (1 / spread + precision)
         entries = {VARIANCE: variance, **{_entry("m", k): means[k] for k in places}, LOGS: before(LOGS) + log(1 / kept)}
         for j, k in combinations_with_replacement(places, 2):
@@ -111,9 +111,9 @@ class GaussianPath(Recurrence):
             )
         if weights:
             names = [_entry("C", weights.index(weight)) for weight in weights]
-            first, second = (line.slope * before(name) * kept for name in names)
+            first, second = (factor.slope * before(name) * kept for name in names)
             for k in places:
-                revision = first * (pulls[k] - precision * guesses[k])
+                revision = first * (informed[k] - precision * guesses[k])
                 entries[_entry("e", k)] = before(_entry("e", k)) + revision + weights[0] * means[k]
             entries |= {n: c + w * variance for n, c, w in zip(names, (first, second), weights, strict=True)}
             learnt = first * second * precision / kept
@@ -131,14 +131,16 @@ class GaussianPath(Recurrence):
         return S.Zero if result in zeros else self.markov.fold(kind, result, start, step, last)
 
     def _backwards(self, kind: type[Fold], result: Basic, k: int, first: Expr) -> Expr:
-        """The precision, or one part of the pull, that the readings after a time put on the state then."""
+        """The precision, or one part of the information, that the readings after a time put on the state then."""
         if first == self.length or not self.sensors:
             return S.Zero
         move, seen = self.move, PRECISION + self._precision()
         kept = 1 / (1 + move.noise * seen)
         step = {PRECISION: move.slope**2 * (seen if move.noise == 0 else (1 - kept) / move.noise)}
-        if result is PULL:
-            step[PULL] = move.slope * kept * (PULL + self._pull(k) - seen * self._part(move.offset, k))
+        if result is INFORMATION:
+            step[INFORMATION] = (
+                move.slope * kept * (INFORMATION + self._information(k) - seen * self._part(move.offset, k))
+            )
         earlier = replace(Tuple(*step.values()), {self.markov.time: self.length + 1 - STEPS_BACK})
         return kind(result, step, [S.Zero] * len(step), earlier, (STEPS_BACK, 1, self.length - first))
 
@@ -170,12 +172,12 @@ class GaussianPath(Recurrence):
         if isinstance(quantity, Element):
             return indicator(relation(time, "==", quantity.indices[0]))
         (member,) = (n for n in nodes(quantity) if isinstance(n, Element) and n.base == self.markov.symbol)
-        line = coefficients(replace(quantity.function, {member: self.markov.state}), self.markov.state, 1)
-        if line is None or len(line) != 2 or line[0] != 0 or self.scope.varies(Tuple(line[1], *member.indices)):
+        found = coefficients(replace(quantity.function, {member: self.markov.state}), self.markov.state, 1)
+        if found is None or len(found) != 2 or found[0] != 0 or self.scope.varies(Tuple(found[1], *member.indices)):
             raise Mismatch
         plates = tuple(Plate(*limit) for limit in reversed(quantity.limits))
         facts = Facts(ranges((Plate(time, S.One, self.markov.length),)))
-        return Meeting.of(member.indices, plates, [time], facts).total(Sum, line[1])
+        return Meeting.of(member.indices, plates, [time], facts).total(Sum, found[1])
 
     def _expected(self, quantity: Expr) -> Expr:
         return Add(*(function * self._part_of_mean(quantity, k) for k, function in enumerate(self.basis)))
@@ -185,7 +187,9 @@ class GaussianPath(Recurrence):
             return self._fold(Fold, _entry("e", k), *[self._weight(quantity)] * 2)
         (time,) = quantity.indices
         variance, kept = self._filtered(time)
-        return kept * (self._fold(Fold, _entry("m", k), last=time) + variance * self._backwards(Fold, PULL, k, time))
+        return kept * (
+            self._fold(Fold, _entry("m", k), last=time) + variance * self._backwards(Fold, INFORMATION, k, time)
+        )
 
     def _covariance(self, first: Expr, second: Expr) -> Expr:
         if first == second and isinstance(first, Element):

@@ -4,22 +4,22 @@ from __future__ import annotations
 
 from dataclasses import replace as updated
 
-from sympy import Basic, MatrixSymbol, S, Sum
+from sympy import Basic, MatrixSymbol, S, Sum, Tuple
 
 from symbayes.algebra.matrices import normalised
-from symbayes.calculus.factors.densities import expressions_of
 from symbayes.families import Flat, Normal
 from symbayes.families.multivariate_elliptical import MvNormal
+from symbayes.model.reads import expressions_of
 from symbayes.model.structure import Draw, Graph, Layout
 from symbayes.special import Diagonal, Element, Stack, free, nodes, rebuild, rewrite
 from symbayes.special.matrices import stack
 
 
-def with_stacked_plates(graph: Graph) -> Graph:
+def with_vector_coefficients(graph: Graph) -> Graph:
     """βⱼ ~ Normal for j in 1..p, in Xβ or Σⱼ xⱼβⱼ, cannot be integrated out member by member; as a vector it can."""
     for draw in graph.draws:
         if _is_stackable(draw, graph):
-            return with_stacked_plates(_stacked(draw, graph))
+            return with_vector_coefficients(_stacked(draw, graph))
     return graph
 
 
@@ -33,7 +33,7 @@ def _is_stackable(draw: Draw, graph: Graph) -> bool:
     if draw.nodes != (Element(symbol, draw.plates[0].variable),):
         return False
     # With a scale for each member, a sum over the index is left to the Gibbs steps of single members.
-    uses = Stack if plated & free(expressions_of(law)) else (Stack, Sum)
+    uses = Stack if plated & free(Tuple(*expressions_of(law))) else (Stack, Sum)
     return not any(symbol in other.symbols for other in others) and any(
         isinstance(node, uses) and symbol in free(node)
         for other in others
@@ -57,12 +57,11 @@ def _stacked(draw: Draw, graph: Graph) -> Graph:
         mean, variance = (stack(parameter, plate) for parameter in law.args)
         law = MvNormal.of(mean=normalised(mean), cov=normalised(Diagonal(variance)))
     whole = updated(draw, symbols=(vector,), nodes=(vector,), law=law, plates=())
+    draws = tuple(whole if other is draw else other for other in graph.draws)
     return updated(
-        graph,
+        updated(graph, draws=draws).map(change),
         symbols={**graph.symbols, symbol.name: vector},
-        draws=tuple(whole if other is draw else updated(other, law=other.law.map(change)) for other in graph.draws),
         definitions=tuple(updated(each, value=change(each.value)) for each in graph.definitions),
-        events=tuple(updated(event, condition=change(event.condition)) for event in graph.events),
         data_requirements={change(name): tuple(map(change, rules)) for name, rules in graph.data_requirements.items()},
         layouts={**graph.layouts, symbol.name: Layout(shape=(plate.upper, S.One))},
     )
