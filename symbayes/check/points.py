@@ -225,7 +225,7 @@ class Sampler:
         if isinstance(law, Counts):
             falls = [self.random.randrange(rows) for _ in range(int(rational(law.args[0], at)))]
             return [falls.count(row) for row in range(rows)]
-        if isinstance(law, Dirichlet):
+        if isinstance(law.components[0] if isinstance(law, Mixture) else law, Dirichlet):
             weights = [self._between(0.2, 1) for _ in range(rows)]
             return [weight / sum(weights) for weight in weights]
         if node.shape[1] != 1 and rows == columns:

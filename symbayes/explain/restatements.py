@@ -76,11 +76,19 @@ def _scanned(page: Page, step: Restatement) -> None:
         sentence = ["Each state of ", symbol, " takes finitely many values, so sum over one state after another."]
         page.add("The chain", [*sentence, " To hold a state at a value, drop its other values from that sum."])
     else:
-        whole = next(each for each in new if each.nodes[0].is_Matrix and each.symbols[0] not in page.graph.random)
-        left = Given(whole.nodes[0], *page.unknowns(own_density(whole, step.after).given), *page.data)
-        sentence = ["Stack the states of ", symbol, " into one vector", *_translations(step), ". Every density that"]
-        sentence += [" mentions it is normal, so their precisions add up to a banded matrix"]
-        _state_laws(page, "The chain", sentence, {left: whole}, step)
+        _stacked(page, step, "The chain", ["Stack the states of ", symbol], "banded")
+
+
+def _stacked(page: Page, step: Restatement, title: str, opening: list[Any], pattern: str) -> None:
+    whole = next(d for d in _new_draws(step) if d.nodes[0].is_Matrix and d.symbols[0] not in page.graph.random)
+    left = Given(whole.nodes[0], *page.unknowns(own_density(whole, step.after).given), *page.data)
+    sentence = [*opening, " into one vector", *_translations(step), ". Every density that mentions it is normal, so"]
+    _state_laws(page, title, [*sentence, f" their precisions add up to a {pattern} matrix"], {left: whole}, step)
+
+
+def _stacked_plates(page: Page, step: Restatement) -> None:
+    symbols = [draw.symbols[0] for draw in _new_draws(step) if isinstance(draw.law, Path)]
+    _stacked(page, step, "One normal vector", ["Stack ", *listed(symbols)], "sparse")
 
 
 def _filter(page: Page, path: GaussianPath) -> None:
@@ -110,4 +118,8 @@ def _filter(page: Page, path: GaussianPath) -> None:
     page.add("The Kalman filter", sentence, *lines, against=against)
 
 
-_NARRATORS: dict[str, Callable[[Page, Restatement], None]] = {"scan": _scanned, "unroll": _unrolled}
+_NARRATORS: dict[str, Callable[[Page, Restatement], None]] = {
+    "scan": _scanned,
+    "stack": _stacked_plates,
+    "unroll": _unrolled,
+}

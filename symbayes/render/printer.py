@@ -204,6 +204,8 @@ class Printer(ScalarPrinter):
         return subscript(Atom(r"\mathbf{e}", "e"), self.show(node.position))
 
     def _Selector(self, node: Any) -> Box:
+        if node.shape[1] == 1:
+            return self._Unit(node)
         return Fence(Row(self._Unit(node), infix(r"\otimes", "⊗"), self.show(sympy.Identity(node.shape[1]))))
 
     def _MatrixElement(self, node: Any) -> Box:

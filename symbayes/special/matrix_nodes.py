@@ -171,7 +171,8 @@ class Selector(MatrixNode):
     shape = property(lambda self: (self.args[1] * self.args[2], self.args[2]))
 
     def _sympystr(self, printer: Any) -> str:
-        return f"kron(unit({printer._print(self.position)}), I)"
+        unit = f"unit({printer._print(self.position)})"
+        return unit if self.shape[1] == 1 else f"kron({unit}, I)"
 
 
 class Sized(MatrixNode):

@@ -109,6 +109,13 @@ def test_flat_priors_must_be_determined_by_the_data(noise):
         number(sb.Model(text.format("Flat()")).query("E(a[1])"), {"y": DATA})
 
 
+def test_the_joint_law_of_two_members():
+    net, _, a, b = table()
+    law = sb.Model(EFFECTS.format(3) + TABLE.format(0, 1)).posterior("a[1]", "b[2]")
+    expected = stats.multivariate_normal(*net.moments(a[0], b[1])).pdf([0.5, 0.25])
+    assert number(law.pdf(**{"a[1]": 0.5, "b[2]": 0.25}), {"y": DATA}) == approx(expected)
+
+
 def test_generated_code():
     net, _, a, _ = table()
     exec(sb.code(sb.Model(EFFECTS.format(3) + TABLE.format(0, 1)).query("E(a[2])"), name="mean"), namespace := {})

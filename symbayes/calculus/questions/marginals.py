@@ -77,6 +77,9 @@ def joint_law_of(trace: Trace, *unknowns: Basic) -> Reduction:
     for rule in (marginalised, singled_out):
         if isinstance(found := rule(trace, asked), Reduction):
             trace, asked = found.trace, work(found)
+    is_in_vector = involves_matrix(trace, asked) and not any(map(is_matrix, asked))
+    if is_in_vector and isinstance(found := projected(trace, asked), Reduction):
+        trace, asked = found.trace, work(found)
     network = Network.of(trace, asked)
     originals = dict(zip(network.expression.args, unknowns, strict=True))
     if not originals.keys() <= network.scope.unknowns:

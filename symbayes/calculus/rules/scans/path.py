@@ -133,6 +133,7 @@ class Path(Distribution):
     """The joint law of a chain's states, given what is observed of it and the other unknowns."""
 
     family = latex_name = "Chain"
+    length: Expr
 
     def density(self, x: Expr) -> Expr:
         return Along(x, self.parameters["given"])

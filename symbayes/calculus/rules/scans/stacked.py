@@ -6,9 +6,9 @@ Its precision is a sum of one small term for each repeat of each statement, so t
 from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from dataclasses import replace as updated
-from functools import cached_property
+from functools import cached_property, partial
 from typing import Any
 
 from sympy import Add, Basic, Expr, Identity, MatrixExpr, MatrixSymbol, Mul, S, Tuple, ZeroMatrix, log, pi
@@ -32,7 +32,19 @@ from symbayes.calculus.sums import Plates, scaled
 from symbayes.families import Flat, Normal
 from symbayes.families.multivariate_elliptical import MvNormal
 from symbayes.model.structure import Draw, Graph
-from symbayes.special import Element, MatrixMean, MatrixSum, Member, Requirement, Stack, free, nodes, rebuild, rewrite
+from symbayes.special import (
+    Element,
+    MatrixMean,
+    MatrixSum,
+    Member,
+    Requirement,
+    Stack,
+    free,
+    nodes,
+    rebuild,
+    replace,
+    rewrite,
+)
 from symbayes.special.matrices import (
     as_matrix,
     as_scalar,
@@ -62,6 +74,8 @@ class Stacking:
     extents: dict[Basic, tuple[Expr, ...]]
     sizes: dict[Basic, Expr]
     """Of one member of each."""
+    picked: dict[Basic, Basic] = field(default_factory=dict, compare=False)
+    """The member that each expression from `in_whole` stands for."""
 
     @cached_property
     def symbols(self) -> frozenset[Basic]:
@@ -82,8 +96,9 @@ class Stacking:
     @cached_property
     def whole(self) -> MatrixSymbol:
         """No model can spell its name."""
-        names = (f"{s}[{', '.join(f'1..{n}' for n in ns)}]" if ns else str(s) for s, ns in self.extents.items())
-        return MatrixSymbol("; ".join(names), self.starts[-1] * self.block, 1)
+        first, *others = self.extents
+        name = f"({', '.join(map(str, self.extents))})" if others else f"{first}[1..{self.starts[-1]}]"
+        return MatrixSymbol(name, self.starts[-1] * self.block, 1)
 
     def _picked(self, symbol: Basic, indices: Sequence[Expr]) -> MatrixExpr:
         before, size = S.Zero, self.sizes[symbol]
@@ -108,7 +123,8 @@ class Stacking:
                 member = self._picked(node, ())
             else:
                 return rebuild(node, parts)
-            return member if is_matrix(node) else as_scalar(member)
+            self.picked[member := member if is_matrix(node) else as_scalar(member)] = node
+            return member
 
         return rewrite(expression, rule) if mentions(expression, self.symbols) else expression
 
@@ -128,7 +144,8 @@ class Stacking:
 class StackedPath(Path):
     """Each member is a linear function of the whole, which is an unknown of its own."""
 
-    def __init__(self, stacking: Stacking) -> None:
+    def __init__(self, stacking: Stacking, symbol: Basic) -> None:
+        self.length = Mul(*stacking.extents[symbol])
         self.stacking, self.parameters = stacking, {"given": Tuple(stacking.whole)}
 
 
@@ -248,11 +265,13 @@ def stacked(graph: Graph, symbols: Sequence[Basic], rule: str) -> Restatement | 
         volume = log(det(precision)) - count * log(2 * pi * scale)
         doubled = Add(*(each.constant for each in statements)) - quadratic(information, spread) / scale + volume
         new.insert(0, Draw(around.seen[0].symbols, around.seen[0].symbols, Observations(scaled(-S.Half, doubled))))
-    new += {draw.symbols: updated(draw, law=StackedPath(stacking)) for draw in around.own}.values()
+    new += {draw.symbols: updated(draw, law=StackedPath(stacking, draw.symbols[0])) for draw in around.own}.values()
     new += [updated(draw, law=draw.law.map(stacking.in_whole)) for draw in around.after]
     rules = _determined(statements, sparse, unknowns, names) if len(statements) < len(draws) else ()
     restated = updated(graph, draws=(*around.before, *new), requirements=(*graph.requirements, *rules))
-    return Restatement(rule, graph, restated, stacking.in_whole, conditions=rules)
+    return Restatement(
+        rule, graph, restated, stacking.in_whole, partial(replace, replacements=stacking.picked), conditions=rules
+    )
 
 
 def _determined(
