@@ -75,6 +75,7 @@ VALUES = [
     ("t ~ Binomial(3, w)", "cdf(c / t, 1/2)", {"w": 1, "c": 1}, 1),
     ("t ~ Uniform(0, 2); u ~ Bernoulli(w)", "cdf((t - c) / u, 0)", {"w": 1, "c": 1}, 0.5),
     ("t ~ Uniform(-1, s)", "E(log(abs(t)))", {"s": 1}, -1),
+    ("t ~ Density(1 / t^2, lower=c); observe t > 4", "evidence()", {"c": 2}, 0.5),
     (NORMAL, "cdf(c^t, 1)", {"c": 1}, 1),
     (SQUARE, "P(s / (s + 1 / ((1 / u if u > c else c) - c)) > -1)", {"c": 0}, 1),
     ("x ~ Bernoulli(1/2); y ~ Bernoulli(1/2); observe x >= y", "P(0^(x - y) == 1)", {}, 2 / 3),
