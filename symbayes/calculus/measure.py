@@ -31,7 +31,7 @@ from symbayes.calculus.nodes import (
 from symbayes.calculus.parts import Part, parts
 from symbayes.calculus.scope import Scope
 from symbayes.calculus.solve import Grade, Piece, Solver, within_range
-from symbayes.special import Either, Generic, cases, free, over, replace
+from symbayes.special import Either, Generic, cases, free, nodes, over, replace
 
 MOST_TERMS_SPLIT_TOGETHER = 2
 MOST_VALUES_LISTED = 6
@@ -151,7 +151,7 @@ class Measure:
         closed, left = [], []
         for function, coefficient in collect(self._prepared(weight, part, bases), frozenset((x,))).items():
             if not self.numeric and (value := self._closed(part, function)) is not None:
-                closed.append(coefficient * value)
+                closed.append(_scaled(coefficient, value))
             else:
                 left.append((function, coefficient))
         if len(closed) + len(left) > 1 and any(map(has_guard, closed)) and (left or not coefficients(weight, x)):
@@ -356,6 +356,14 @@ class Measure:
     def _under_sum(self, part: Part, rest: Expr, total: Expr) -> Expr | None:
         body = self._over(part.assuming(*ranges(total.limits)), rest * total.function)
         return None if dimensions(body) else over(Sum, body, *total.limits)
+
+
+def _scaled(coefficient: Expr, share: Expr) -> Expr:
+    """A coefficient such as log(c) may have a value only where the share is not 0."""
+    if not any(isinstance(node, log) or (node.is_Pow and not node.exp.is_Integer) for node in nodes(coefficient)):
+        return coefficient * share
+    cuts = (restricted(term) or (term, S.true) for term in Add.make_args(share))
+    return Add(*(cases((coefficient * value, condition), (0, True)) for value, condition in cuts))
 
 
 def _is_shift(gap: Expr, count: Basic, scope: Scope) -> bool:

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Callable
 
-from sympy import Abs, Basic, Expr, Mul, S, Tuple, oo
+from sympy import Abs, Add, Basic, Expr, Mul, S, Tuple, oo
 
 from symbayes.algebra import tidy
 from symbayes.calculus.existence import has_guard
@@ -55,7 +55,8 @@ def answer(posterior: Posterior, query: Basic) -> Basic:
     # An undefined part leaves the whole undefined, even if it is multiplied by 0 or divided by ∞.
     for ask, part in answers.items():
         if ask in asks and (has_guard(part) or dimensions(part)):
-            is_lost = ask not in inner and not set(nodes(value)).issuperset(Mul.make_args(part.as_coeff_Mul()[1]))
+            pieces = (factor for term in Add.make_args(part) for factor in Mul.make_args(term) if not factor.is_Number)
+            is_lost = ask not in inner and not set(nodes(value)).issuperset(pieces)
             finite = Requirement(Abs(part), "<", oo, f"a {ask.name}(...) that cancels must be finite")
             needs += [finite] if is_lost else [_is_defined(ask, part)] if has_guard(part) else []
     return posterior.finished(Where(value, *needs), query)

@@ -196,6 +196,8 @@ def extremum(kind: type[Expr], *candidates: Expr) -> Expr:
     """A `Max` or `Min` that compares only plain numbers. SymPy's own compares every pair, at length."""
     flat = [part for whole in candidates for part in (whole.args if isinstance(whole, kind) else (whole,))]
     numbers, others = sympy.sift(flat, lambda part: bool(part.is_Number), binary=True)
+    if sympy.nan in numbers:
+        return sympy.nan  # it may lie in a branch that is not taken
     best = kind(*numbers) if numbers else kind.identity
     kept = dict.fromkeys(others if best is kind.identity else [best, *others])
     if best is kind.zero or not others:

@@ -16,7 +16,7 @@ from symbayes.calculus.conditional import Conditional
 from symbayes.calculus.existence import Existence, added, has_guard, unguarded
 from symbayes.calculus.factors.kernel import Kernel
 from symbayes.calculus.network import distinct_members, position
-from symbayes.calculus.nodes import dimensions, relation
+from symbayes.calculus.nodes import Dirac, dimensions, relation
 from symbayes.calculus.questions.spread import bounds, has_all_moments, is_bounded, light_unknowns
 from symbayes.calculus.scope import Scope
 from symbayes.calculus.solve import Grade
@@ -90,6 +90,8 @@ class Averaging:
                     condition, is_whole = self._spread(conditional, weight, general, back)
                     existence, is_signed = existence & Existence.only_if(condition), not is_whole
                 value = conditional.average(general)
+                if general.has(Dirac) and value.has(S.NaN):
+                    raise UnsupportedError("this order of integration divides one atom by another")
                 if is_signed and conditional.variable.is_integer and dimensions(value) > dimensions(general):
                     # A series may converge only in the order of its terms.
                     is_plain = is_bounded(general, self.trace.supports) or self.trace.supports.facts.direction(weight)
