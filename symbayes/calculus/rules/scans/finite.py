@@ -8,8 +8,6 @@ from sympy import Basic, Expr, MatrixSymbol, Mul, Or, Product, S, Sum, Tuple, lo
 
 from symbayes.algebra import Facts, mentions
 from symbayes.algebra.matrices import Mismatch
-from symbayes.calculus.factors.densities import support_of
-from symbayes.calculus.factors.table import values_of
 from symbayes.calculus.nodes import indicator, relation
 from symbayes.calculus.rules.scans.path import Markov, Recurrence
 from symbayes.families import Bernoulli, Categorical, Distribution, Finite
@@ -27,19 +25,10 @@ class FinitePath(Recurrence):
         super().__init__(markov, unknowns)
         if not all(law.on_integers and law.normalised for law in (markov.start, markov.move)):
             raise Mismatch
-        self.lowest, self.highest = S(markov.move.support.lower), S(markov.move.support.upper)
-        # A start that is known, or nearly so, has fewer states than the steps have.
-        if values := (values_of(markov.start) and values_of(markov.move)):
-            values += values_of(markov.start)
-            self.lowest, self.highest = min(values), max(values)
-        elif not all(
-            map(
-                Facts().holds,
-                support_of(markov.move, markov.start.support.lower, False)
-                + support_of(markov.move, markov.start.support.upper, False),
-            )
-        ):
-            raise Mismatch
+        # A start that is known has fewer states than the steps have.
+        ends = [S(end) for law in (markov.start, markov.move) for end in (law.support.lower, law.support.upper)]
+        facts = Facts(markov.move.requirements())
+        self.lowest, self.highest = facts.smallest(*ends[::2]), facts.largest(*ends[1::2])
         self.size = self.highest - self.lowest + 1
         self.is_listed = self.size.is_Integer and self.size <= MOST_LISTED_STATES
         is_moving = mentions(Tuple(self.lowest, self.highest), {markov.time, markov.state, *unknowns})
