@@ -10,6 +10,7 @@ from typing import Any, Self
 
 from sympy import Basic, Expr, S, Tuple
 
+from symbayes.api import claims
 from symbayes.api.derivation import Derivation
 from symbayes.api.joint import JointLaw
 from symbayes.budget import DEFAULT, budgeted_methods, within
@@ -119,11 +120,13 @@ class Core:
         """The worked derivation of unknowns, expressions or queries such as "P(x > 0)"; by default, every unknown."""
         read = [read_query(self.graph, str(s)) if is_query(str(s)) else self.quantity(s) for s in subjects]
         self._require(rule for subject in read for rule in split(subject)[1])
-        return Derivation(*derivation(self.inference, read, self.values))
+        return Derivation(*derivation(self.inference, read, self.values), partial(claims.of_subjects, self, subjects))
 
     def gibbs(self) -> Derivation:
         """Every full conditional, as one derivation."""
-        return Derivation("Full conditional laws", full_conditionals(self.inference))
+        return Derivation(
+            "Full conditional laws", full_conditionals(self.inference), partial(claims.of_conditionals, self)
+        )
 
     def statistics(self) -> list[Basic]:
         """The sufficient statistics: the functions of the data through which alone they bear on the unknowns."""

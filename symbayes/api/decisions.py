@@ -8,6 +8,7 @@ from typing import Any
 
 from sympy import Basic, Dummy, Expr, Tuple, oo
 
+from symbayes.api.claims import answers
 from symbayes.api.derivation import Derivation
 from symbayes.api.reading import Reader, Text
 from symbayes.budget import budgeted_methods
@@ -18,6 +19,7 @@ from symbayes.inference.decisions.choices import BayesTest, best_of
 from symbayes.inference.frequentist.risk import Risk
 from symbayes.inference.objective.sampling import unfolded
 from symbayes.inference.posterior import Posterior
+from symbayes.model import Ask
 from symbayes.model.expressions import is_condition
 from symbayes.model.queries import action_symbol
 from symbayes.model.syntax import parse_expression
@@ -90,11 +92,19 @@ class Decisions(Reader):
         """The working of `bayes_action`, from the expected loss on."""
         problem, (ends, rules) = self._problem(loss, action), self._bounds(lower, upper)
         self._bayes_rule(self.inference, *problem, lower, upper)
-        return Derivation("The Bayes action", working.action_steps(self.inference, *problem, ends, rules))
+        best = Ask("bayes_action", *problem, *ends), lambda m: m.bayes_action(loss, action, lower=lower, upper=upper)
+        return Derivation(
+            "The Bayes action", working.action_steps(self.inference, *problem, ends, rules), answers(self, best)
+        )
 
     def derive_choice(self, losses: Mapping[Any, Text]) -> Derivation:
         """The working of `choose`."""
-        return Derivation("The best action", working.choice_steps(self.inference, self._listed(losses)))
+        listed = self._listed(losses)
+        expected = (
+            Tuple(*(Ask("E", loss) for loss in listed.values())),
+            lambda m: Tuple(*m.choose(losses).losses.values()),
+        )
+        return Derivation("The best action", working.choice_steps(self.inference, listed), answers(self, expected))
 
     def derive_rejection_region(self, null: Text, K0: Any = 1, K1: Any = 1) -> Derivation:
         """The working of `rejection_region`."""

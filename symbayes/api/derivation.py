@@ -46,8 +46,10 @@ class Derivation:
         return self.steps[place]
 
     def verify(self) -> Verification:
-        """Check every step numerically, by a route of its own. A step that fails raises a `VerificationError`."""
-        return verify(self.steps)
+        """Check every step, and the answer itself, by routes of their own. A failure raises a `VerificationError`."""
+        from symbayes.check.results import verify_result  # which needs SciPy, and so is slow to load
+
+        return verify(self.steps, map(verify_result, self._claims()))
 
     def latex(
         self,

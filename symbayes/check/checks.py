@@ -26,8 +26,8 @@ from symbayes.check.declared import (
     whole_of,
     with_atoms_apart,
 )
-from symbayes.check.points import ILLEGAL, Point, Sampler, is_met, placed, rational
-from symbayes.check.verification import VerificationError
+from symbayes.check.points import ILLEGAL, Point, Sampler, is_met, listed, placed, rational
+from symbayes.check.verification import RESTATED, VerificationError
 from symbayes.deferred import np
 from symbayes.errors import DomainError, ImproperPosteriorError, PrecisionError
 from symbayes.families import Distribution
@@ -157,7 +157,7 @@ class Reading:
                 trouble, stalled = str(error), stalled + isinstance(error, PrecisionError)
             except Disagreement as difference:
                 raise VerificationError(
-                    f"{before} {sign} {side} fails: {difference} at {_listed(point, sides)}"
+                    f"{before} {sign} {side} fails: {difference} at {listed(point, free(Tuple(*sides)))}"
                 ) from None
             if passed == wanted or stalled == MOST_FAILED_QUADRATURES:
                 break
@@ -170,6 +170,8 @@ class Reading:
         mine, theirs = expressions_of(law), expressions_of(reference)
         if law.family != reference.family or len(mine) != len(theirs):
             raise VerificationError(f"{law} is not {reference}")
+        if mine == theirs:
+            return RESTATED
         for first, second in zip(theirs, mine, strict=True):
             if first != second and isinstance(first, Expr):
                 self.checked(Equation(first, ()), first, "=", second)
@@ -273,10 +275,3 @@ def _is_at_point(left: Basic) -> bool:
 def _ends(bound: Basic, varied: tuple[Basic, ...]) -> list[tuple[Basic, Expr]]:
     pairs = (bound.args, bound.args[::-1]) if isinstance(bound, Relational) else ()
     return [(node, end) for node, end in pairs if node in varied]
-
-
-def _listed(point: Point, sides: list[Basic]) -> str:
-    names = sorted(symbol.name for symbol in free(Tuple(*sides)) if symbol.name in point)
-    values = (point[name].tolist() if hasattr(point[name], "tolist") else point[name] for name in names)
-    shown = (np.array(value, dtype=object).astype(str).astype(object) for value in values)
-    return ", ".join(f"{name} = {value.tolist()}".replace("'", "") for name, value in zip(names, shown, strict=True))

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -25,3 +25,5 @@ class Claim:
     """Whether it is given every other variable, and not the data alone."""
     estimates: Mapping[Basic, Basic] = field(default_factory=dict)
     """Constants that are set from the data."""
+    general: Callable[[], Claim] | None = None
+    """The same claim with no values given."""

@@ -112,7 +112,7 @@ def with_atoms_apart(kind: type[Basic], body: Expr, variable: Basic, lower: Expr
         gap, rest = atom.subjects[0], swapped(body, {atom: S.Zero})
         weight = swapped(body, {atom: S.One}) - rest
         weight = weight / Abs(gap.diff(variable)) if kind is Integral else weight
-        for root in _roots(gap, variable):
+        for root in roots(gap, variable):
             fits = [*between(root, lower, upper, closed=True), *([Eq(root, sympy.floor(root))] if kind is Sum else [])]
             value = swapped(weight, {variable: root})
             if not linear(gap, variable):
@@ -122,7 +122,7 @@ def with_atoms_apart(kind: type[Basic], body: Expr, variable: Basic, lower: Expr
     return Add(*terms), body
 
 
-def _roots(gap: Expr, variable: Basic) -> list[Expr]:
+def roots(gap: Expr, variable: Basic) -> list[Expr]:
     """Every real root, and perhaps other values."""
     plain, found = Dummy("t"), list[Expr]()
     for _, formula in branches(gap, frozenset((variable,))):

@@ -6,6 +6,7 @@ import math
 from collections.abc import Iterable, Iterator, Mapping
 from contextlib import suppress
 from fractions import Fraction
+from itertools import product
 from random import Random
 from typing import Any
 
@@ -23,12 +24,14 @@ from symbayes.special import Length, Plate, Requirement, SymmetricSymbol, Where,
 from symbayes.special.matrices import is_matrix
 
 Point = dict[str, Any]
-GRID = 1009
+GRID, LONGEST = 1009, 12
+MARGIN = Fraction(1, 4)
+"""How far from 0 a gap is put, on either side of a condition."""
 MOST_STARTS, BLIND_REPAIRS, MOST_REPAIRS, MOST_SIMULATIONS = 60, 30, 200, 20
 ILLEGAL = (DomainError, ImproperPosteriorError, PrecisionError)
 
 
-def rational(expression: Basic, point: Mapping[str, Any]) -> Any:
+def rational(expression: Basic, point: Mapping[str, Any], digits: int = 45) -> Any:
     """The value as fractions: exactly where they are short, so that it can land on an atom. An infinity is a float."""
 
     def fraction(value: Any) -> Any:
@@ -36,7 +39,7 @@ def rational(expression: Basic, point: Mapping[str, Any]) -> Any:
             return [fraction(entry) for entry in value]
         return float(value) if math.isinf(value) else Fraction(str(value)).limit_denominator(10**18)
 
-    return fraction(evaluate(expression, point, digits=45))
+    return fraction(evaluate(expression, point, digits=digits))
 
 
 def is_met(condition: Basic, point: Point) -> bool:
@@ -79,6 +82,45 @@ class Sampler:
             if number == len(self._found):
                 self._found.append(self._search(number))
             yield self._found[number]
+
+    def is_legal(self, point: Point) -> bool:
+        """Whether the model itself allows the point."""
+        return all(is_met(rule, point) for rule in self.graph.assumptions if not dimensions(rule))
+
+    def beside(self, gap: Expr, point: Point) -> tuple[Point, Point] | None:
+        """Legal points where the gap is just positive, and just not. A count may be made small to reach them."""
+        scalars = [
+            s
+            for s in sorted(free(gap), key=str)
+            if s.name in point.keys() - self.graph.layouts.keys() - self.fixed.keys()
+        ]
+        scalars = sorted(
+            (s for s in scalars if s in {*self.constants, *self.graph.observed}), key=lambda s: bool(s.is_integer)
+        )
+        sizes = self.counts | self.dimensions
+        kept = {s.name: point[s.name] for s in self.constants if s.name not in self.graph.layouts}
+
+        def moved(start: Point, symbol: Basic, value: Any) -> Point:
+            if symbol not in sizes:
+                return {**start, symbol.name: value}
+            if not 0 <= value <= LONGEST:
+                raise DomainError("no sample has that size")
+            return next(Sampler(self.graph, (), {**kept, **self.fixed, symbol.name: value}, self.constants).points(1))
+
+        for small, symbol in product((None, *(s for s in scalars if s.is_integer)), scalars):
+            with suppress(*ILLEGAL, UnsupportedError):
+                start = point if small is None else moved(point, small, int(small in sizes))
+                here = rational(gap, start)
+                slope = rational(gap, moved(start, symbol, start[symbol.name] + 1)) - here
+                if not slope:
+                    continue
+                edge, way = start[symbol.name] - here / slope, 1 if slope > 0 else -1
+                outer = way * math.floor(way * edge)
+                ends = (outer + way, outer) if symbol.is_integer else (edge + MARGIN / slope, edge - MARGIN / slope)
+                inside, outside = (moved(start, symbol, end) for end in ends)
+                if rational(gap, inside) > 0 >= rational(gap, outside) and all(map(self.is_legal, (inside, outside))):
+                    return inside, outside
+        return None
 
     def redrawn(self, point: Point, node: Basic) -> Point:
         """The point with one variable, or one member of a plate, drawn afresh."""
@@ -243,6 +285,13 @@ def placed(point: Point, node: Basic, value: Any) -> Point:
 
     name = whole_of(node).name
     return {**point, name: put(point.get(name), [int(rational(index, point)) for index in indices_in(node)])}
+
+
+def listed(point: Point, symbols: Iterable[Basic]) -> str:
+    names = sorted(symbol.name for symbol in symbols if symbol.name in point)
+    values = (point[name].tolist() if hasattr(point[name], "tolist") else point[name] for name in names)
+    shown = (np.array(value, dtype=object).astype(str).astype(object) for value in values)
+    return ", ".join(f"{name} = {value.tolist()}".replace("'", "") for name, value in zip(names, shown, strict=True))
 
 
 def _filled(sizes: list[int], entry: Any) -> Any:

@@ -9,6 +9,8 @@ from symbayes.budget import renew
 from symbayes.calculus.steps import Name, Step
 from symbayes.errors import SymbayesError
 
+RESTATED = "not checked: a restatement"
+
 
 class VerificationError(SymbayesError):
     """A step that fails its numerical check, or that could not be checked."""
@@ -19,17 +21,30 @@ class Verification:
     """What was checked: each step's title, with a line for each of its relations."""
 
     checked: tuple[tuple[str, tuple[str, ...]], ...]
+    results: tuple[tuple[str, tuple[str, ...]], ...] = ()
+    """Each answer, with a line for each thing about it that was held to the declared densities."""
+
+    @property
+    def relations(self) -> int:
+        """How many were checked. One that only repeats the model, or an earlier step, is not among them."""
+        return sum(line != RESTATED for _, lines in self.checked for line in lines)
 
     def __repr__(self) -> str:
-        total = sum(len(lines) for _, lines in self.checked)
         steps = [
             f"{number}. {title}: {'; '.join(dict.fromkeys(lines)) or 'no equation'}"
             for number, (title, lines) in enumerate(self.checked, 1)
         ]
-        return "\n".join([f"Verified {total} relations in {len(steps)} steps.", *steps])
+        results = [f"Result, {title}: {'; '.join(lines)}" for title, lines in self.results]
+        answers = f", and {_counted(len(results), 'result')}" if results else ""
+        head = f"Verified {_counted(self.relations, 'relation')} in {_counted(len(steps), 'step')}{answers}."
+        return "\n".join([head, *steps, *results])
 
 
-def verify(steps: Iterable[Step]) -> Verification:
+def _counted(number: int, noun: str) -> str:
+    return f"{number} {noun}{'s' * (number != 1)}"
+
+
+def verify(steps: Iterable[Step], results: Iterable[tuple[str, tuple[str, ...]]] = ()) -> Verification:
     """Check each step numerically. Raises an error that names the first step that fails or cannot be checked."""
     names: dict[Basic, Name] = {}
     checked = []
@@ -42,6 +57,7 @@ def verify(steps: Iterable[Step]) -> Verification:
             checked.append((step.title, tuple(step.check(step, names)) if step.check else ()))
         except SymbayesError as error:
             raise VerificationError(f"step {number} ({step.title}) is not verified: {error}") from error
-    if not any(lines for _, lines in checked):
+    report = Verification(tuple(checked), tuple(results))
+    if not report.relations and not report.results:
         raise VerificationError("there is no equation to check")
-    return Verification(tuple(checked))
+    return report
