@@ -16,24 +16,17 @@ from symbayes.model import read_query
 from symbayes.model.summaries import Summaries
 
 
-def claim(model: Any, subject: Basic, ask: Callable[[Any], Any], is_full_conditional: bool = False) -> Claim:
+def claim(model: Any, subject: Basic, ask: Callable[[Any], Any], **options: Any) -> Claim:
     """`ask` puts the question to a model."""
     bare = model._with(model.inference, {})
     bare.summaries = Summaries()
-    general = partial(claim, bare, subject, ask, is_full_conditional)
+    general = partial(claim, bare, subject, ask, **options)
     # Statistics leave no data to integrate against, so it is the formula for any data that is checked.
     if model.summaries.given:
         return general()
     estimates = {model.symbols[name]: value for name, value in getattr(model, "estimates", {}).items()}
-    return Claim(
-        model.inference.resolved,
-        subject,
-        ask(model),
-        model.values,
-        is_full_conditional,
-        estimates,
-        general if model.values else None,
-    )
+    options |= {"estimates": estimates, "general": general if model.values else None}
+    return Claim(model.inference.resolved, subject, ask(model), model.values, **options)
 
 
 def answers(model: Any, *questions: tuple[Basic, Callable[[Any], Any]]) -> Callable[[], Iterator[Claim]]:

@@ -7,6 +7,7 @@ from typing import Any, Self
 
 from sympy import Basic, Tuple
 
+from symbayes.api.claims import answers
 from symbayes.api.coverage import Sets
 from symbayes.api.decisions import Decisions
 from symbayes.api.derivation import Derivation
@@ -20,7 +21,7 @@ from symbayes.inference.empirical import Estimates
 from symbayes.inference.plug_in import PlugIn, Question
 from symbayes.inference.posterior import Posterior
 from symbayes.inference.queries import answer
-from symbayes.model import read_query
+from symbayes.model import Ask, read_query
 from symbayes.model.outline import suggestion
 from symbayes.model.values import known_names
 from symbayes.special import Where, free
@@ -92,7 +93,10 @@ class EmpiricalBayes(Model):
 
     def derive(self, *subjects: str | Basic) -> Derivation:
         """The marginal density and its maximum, then the posterior mean of each subject at the estimates."""
-        return Derivation("Empirical Bayes", estimation(self._fit, [self.quantity(each) for each in subjects]))
+        quantities = [self.quantity(each) for each in subjects]
+        fit = Ask("estimates", *self._fit.values), lambda m: Tuple(*m.estimates.values())
+        means = ((mean, lambda m, mean=mean: m._asked(answer, mean)) for mean in (Ask("E", q) for q in quantities))
+        return Derivation("Empirical Bayes", estimation(self._fit, quantities), answers(self, fit, *means))
 
     def prior(self) -> Self:
         raise ModelError("the estimates come from the data, so this model has no prior apart from them")

@@ -4,8 +4,9 @@ from __future__ import annotations
 
 from typing import Any
 
-from sympy import Basic
+from sympy import And, Basic, S
 
+from symbayes.api.claims import answers
 from symbayes.api.derivation import Derivation
 from symbayes.api.joint import JointLaw
 from symbayes.api.reading import Reader, Text
@@ -19,7 +20,8 @@ from symbayes.inference.objective.information import Information
 from symbayes.inference.objective.priors import KERNELS, on_allowed_values
 from symbayes.inference.objective.propriety import proper_when
 from symbayes.inference.objective.sampling import Likelihood, ancestors, data_of, roots
-from symbayes.special import Where
+from symbayes.model import Ask
+from symbayes.special import Requirement, Where
 
 
 @budgeted_methods
@@ -73,7 +75,13 @@ class ObjectivePriors(Reader):
 
     def derive_propriety(self) -> Derivation:
         """The working of `proper_when`."""
-        return Derivation("When the posterior is proper", working.propriety_steps(self.inference))
+
+        def mass(model: Any) -> Basic:
+            tests = And.make_args(model.proper_when())
+            return Where(S.One, *(Requirement(test, "holds", error="ImproperPosteriorError") for test in tests))
+
+        steps = working.propriety_steps(self.inference)
+        return Derivation("When the posterior is proper", steps, answers(self, (Ask("P", S.true), mass)))
 
     def _prior(self, kind: str, parameters: tuple[Text, ...]) -> Density:
         likelihood = self._likelihood(parameters)

@@ -2,16 +2,21 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Mapping, Sequence
+import copy
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from contextlib import suppress
 from functools import cached_property
+from operator import methodcaller
 from typing import Any
 
-from sympy import Add, Basic, Expr, S
+from sympy import Add, Basic, Expr, S, Tuple
 
+from symbayes.api.claims import claim
 from symbayes.api.derivation import Derivation
 from symbayes.api.reading import Reader
 from symbayes.budget import budgeted, budgeted_methods
-from symbayes.errors import ModelError
+from symbayes.check.claims import Claim
+from symbayes.errors import ImproperPosteriorError, ModelError
 from symbayes.explain import hypotheses as working
 from symbayes.families import Distribution, Mixture
 from symbayes.families.arguments import as_probabilities
@@ -132,7 +137,26 @@ class Hypotheses(Rivals):
 
     def derive(self) -> Derivation:
         """The working of the Bayes factors and the posterior probabilities."""
-        return Derivation("A test of hypotheses", working.hypothesis_steps(self._hypotheses, self._weights))
+        steps = working.hypothesis_steps(self._hypotheses, self._weights)
+        return Derivation("A test of hypotheses", steps, self._claims)
+
+    def _claims(self) -> Iterator[Claim]:
+        def on(model: Reader) -> Hypotheses:
+            other = copy.copy(self)
+            other._model = model
+            return other
+
+        kinds = ("_of_value" if each.point else "_of_equation" * each.is_massless for each in self._hypotheses)
+        supports = [Ask(f"support{kind}", each.event) for kind, each in zip(kinds, self._hypotheses, strict=True)]
+        chances = [Ask("P", each.event) for each in self._hypotheses]
+        if self._weights is not None:
+            terms = [weight * support for weight, support in zip(self._weights, supports, strict=True)]
+            chances = [term / Add(*terms) for term in terms]
+        names = ("the posterior probabilities", "the Bayes factor")
+        yield claim(self._model, Tuple(*chances), lambda m: Tuple(*on(m).probabilities.values()), title=names[0])
+        # An improper prior leaves the probabilities, but no Bayes factor.
+        with suppress(ImproperPosteriorError):
+            yield claim(self._model, supports[0] / supports[1], lambda m: on(m).bayes_factor(), title=names[1])
 
 
 @budgeted_methods
@@ -188,7 +212,11 @@ class Comparison(Rivals):
             working.Rival(str(name), model.inference, marginal, model.values)
             for (name, model), marginal in zip(self.models.items(), self._marginals, strict=True)
         ]
-        return Derivation("A comparison of models", working.comparison_steps(rivals, self._before))
+        return Derivation("A comparison of models", working.comparison_steps(rivals, self._before), self._claims)
+
+    def _claims(self) -> Iterator[Claim]:
+        for (name, model), marginal in zip(self.models.items(), self._marginals, strict=True):
+            yield claim(model, Ask("evidence"), methodcaller("bound", marginal), title=f"the evidence for {name}")
 
 
 def _seen(model: Reader) -> tuple[Any, ...]:

@@ -17,6 +17,7 @@ from sympy.core.relational import Relational
 from symbayes.calculus.factors.densities import expressions_of
 from symbayes.calculus.nodes import dimensions
 from symbayes.calculus.steps import Applied, Equation, Given, Maths, Name, Pdf, Step, Written
+from symbayes.check.conditioning import require_apart, require_listed
 from symbayes.check.declared import (
     ATOM,
     NEGLIGIBLE,
@@ -38,6 +39,8 @@ from symbayes.special import Element, cases, free, nodes, over, rebuild, rewrite
 DIGITS, TOLERANCE, ROUNDING, SECONDS = 9, 1e-7, 2e-5, 20
 POINTS, POINTS_BY_QUADRATURE, MOST_POINTS, VARIATIONS, MOST_VARIATIONS = 3, 2, 60, 4, 30
 MOST_FAILED_QUADRATURES = 3
+_MOMENTS = ("E", "Var", "SD", "Cov")
+_CONDITIONALS = (*_MOMENTS, "P", "pi")
 NEAR_ZERO = 1e-11
 """How close to 0 a side must come where the other is 0, which no quadrature can prove of a moment."""
 
@@ -63,11 +66,12 @@ class Checker:
 
     def __call__(self, step: Step, names: Mapping[Basic, Name]) -> Iterator[str]:
         reading = Reading(self, step, names)
+        lines = list(reading.relations(step))
         for equation in step.equations:
-            before: Maths = equation.left
-            for sign, side in equation.run:
-                yield reading.checked(equation, before, sign, side)
-                before = before if isinstance(side, Distribution) else side
+            reading.require_conditioning(equation)
+        if probes := [gap for gap in _convergence_gaps(step) if reading.is_sharp(step, gap)]:
+            lines[-1] += f", and on both sides of {', '.join(f'{gap} = 0' for gap in probes)}"
+        return iter(lines)
 
 
 class Reading:
@@ -78,6 +82,53 @@ class Reading:
         self.compared_integrands = False
         self.conditions = [self.plain(condition) for condition in step.conditions]
         self._values: dict[tuple[Basic, str], Any] = {}
+        self._probe: Point | None = None
+
+    def relations(self, step: Step) -> Iterator[str]:
+        for equation in step.equations:
+            before: Maths = equation.left
+            for sign, side in equation.run:
+                yield self.checked(equation, before, sign, side)
+                before = before if isinstance(side, Distribution) else side
+
+    def require_conditioning(self, equation: Equation) -> None:
+        left = equation.left
+        if not isinstance(left, Given) and getattr(left, "letter", "") not in _CONDITIONALS:
+            return
+        require_apart(left)
+        for sign, side in equation.run[-1:]:
+            # A kernel may keep a factor in any other variable, and a restatement says nothing new.
+            if sign != "∝" and not (isinstance(side, Distribution) and self.checker.meanings.get(left) == side):
+                parts = expressions_of(side) if isinstance(side, Distribution) else side
+                require_listed(left, self.plain(Tuple(parts, *equation.domain)), self.checker.sampler.graph.random)
+
+    def is_sharp(self, step: Step, gap: Expr) -> bool:
+        """Whether the step was seen to hold just inside a condition, and to break down just outside it."""
+        if max(dimensions(self._reference(equation)) for equation in step.equations) != 1:
+            return False
+        gap, start = self.plain(gap), next(self.points())
+        if dimensions(gap) or not (sides := self.checker.sampler.beside(gap, start)) or not self._is_met(sides[0]):
+            return False
+        try:
+            self._probe = sides[0]
+            list(self.relations(step))
+            self._probe, self._values = sides[1], {}
+            with suppress(VerificationError):
+                list(self.relations(step))
+                if all(abs(entry) != inf for value in self._values.values() for entry in np.ravel(value)):
+                    raise Disagreement
+        except Disagreement:
+            at = listed(sides[1], free(gap))
+            raise VerificationError(f"the condition {gap} > 0 is too strong: all is finite and true at {at}") from None
+        except Unevaluated:
+            return False
+        finally:
+            self._probe = None
+        return True
+
+    def _reference(self, equation: Equation) -> Basic:
+        meaning = self.checker.meanings.get(equation.left, equation.left)
+        return S.Zero if isinstance(meaning, Distribution) else self.plain(meaning)
 
     def plain(self, expression: Basic) -> Basic:
         """The expression as the oracle can evaluate it."""
@@ -162,7 +213,7 @@ class Reading:
             if passed == wanted or stalled == MOST_FAILED_QUADRATURES:
                 break
         if not passed:
-            raise VerificationError(f"{before} {sign} {side} could not be evaluated: {trouble}")
+            raise Unevaluated(f"{before} {sign} {side} could not be evaluated: {trouble}")
         route = "by quadrature" if by_quadrature else "by integrands" if self.compared_integrands else "by evaluation"
         return f"{sign} {'by ratios' if sign == '∝' else route} at {passed} point{'s' * (passed > 1)}"
 
@@ -180,12 +231,18 @@ class Reading:
         return "~ parameter by parameter"
 
     def points(self) -> Iterator[Point]:
+        if self._probe is not None:
+            yield self._probe
+            return
         for point in self.checker.sampler.points(MOST_POINTS):
             with suppress(*ILLEGAL):
                 for symbol, value in self.checker.defined.items():
                     point = placed(point, symbol, rational(self.plain(value), point))
-            if all(dimensions(condition) or is_met(condition, point) for condition in self.conditions):
+            if self._is_met(point):
                 yield point
+
+    def _is_met(self, point: Point) -> bool:
+        return all(dimensions(condition) or is_met(condition, point) for condition in self.conditions)
 
     def _pair(self, sides: list[Basic], point: Point, atol: float) -> list[Any]:
         """Where the earlier side has a value, the later one must have one too."""
@@ -264,8 +321,21 @@ class Reading:
         return placed(point, node, rational(value, other))
 
 
+class Unevaluated(VerificationError):
+    """A relation has a value at no point."""
+
+
 class Disagreement(Exception):
     """Two sides differ at a legal point."""
+
+
+def _convergence_gaps(step: Step) -> list[Expr]:
+    """What must be positive for a step that takes a moment or a normalising integral."""
+    lefts = [equation.left for equation in step.equations]
+    if not any(isinstance(left, (Given, Integral, Sum)) or getattr(left, "letter", "") in _MOMENTS for left in lefts):
+        return []
+    tests = (c.condition if getattr(c, "error", None) is ImproperPosteriorError else c for c in step.conditions)
+    return [test.gts - test.lts for test in tests if getattr(test, "rel_op", "") in ("<", ">")]
 
 
 def _is_at_point(left: Basic) -> bool:

@@ -25,5 +25,7 @@ class Claim:
     """Whether it is given every other variable, and not the data alone."""
     estimates: Mapping[Basic, Basic] = field(default_factory=dict)
     """Constants that are set from the data."""
+    title: str = ""
+    """What a report calls it, where that is not the subject."""
     general: Callable[[], Claim] | None = None
     """The same claim with no values given."""

@@ -8,7 +8,7 @@ from __future__ import annotations
 
 from sympy import Basic, Tuple
 
-from symbayes.calculus.steps import Applied, Given
+from symbayes.calculus.steps import Applied, Given, Pdf
 from symbayes.check.declared import whole_of
 from symbayes.check.verification import VerificationError
 from symbayes.special import Element, Length, Member, free, nodes
@@ -31,7 +31,7 @@ def require_listed(left: Applied | Given, side: Basic, variables: frozenset[Basi
     """The side mentions no variable, and no member of one, that the left does not list."""
     subjects, given = subjects_and_given(left)
     # A law or a moment is no function of its subject, as a density is.
-    is_density = isinstance(left, Applied) and type(left).__name__ == "Pdf"
+    is_density = isinstance(left, Pdf)
     listed = Tuple(*given, *subjects) if is_density else Tuple(*given)
     if strays := sorted(
         str(part) for part in _parts(side, variables) if not _is_among(part, _parts(listed, variables))

@@ -83,7 +83,7 @@ class Site:
 
 
 class Density:
-    """Of the subject and of all that bears on the data. Called on coordinates, it gives its logarithm and the values."""
+    """Of the subject and of all that bears on the data. A call gives its logarithm, and the values."""
 
     def __init__(
         self,

@@ -87,16 +87,15 @@ class Sampler:
         """Whether the model itself allows the point."""
         return all(is_met(rule, point) for rule in self.graph.assumptions if not dimensions(rule))
 
+    def movable(self, gap: Expr) -> list[Basic]:
+        """The single constants and data in it that have no fixed value, real ones first."""
+        own = free(gap) & {*self.constants, *self.graph.observed}
+        scalars = (s for s in own if s.name not in self.graph.layouts and s.name not in self.fixed)
+        return sorted(scalars, key=lambda symbol: (bool(symbol.is_integer), symbol.name))
+
     def beside(self, gap: Expr, point: Point) -> tuple[Point, Point] | None:
         """Legal points where the gap is just positive, and just not. A count may be made small to reach them."""
-        scalars = [
-            s
-            for s in sorted(free(gap), key=str)
-            if s.name in point.keys() - self.graph.layouts.keys() - self.fixed.keys()
-        ]
-        scalars = sorted(
-            (s for s in scalars if s in {*self.constants, *self.graph.observed}), key=lambda s: bool(s.is_integer)
-        )
+        scalars = self.movable(gap)
         sizes = self.counts | self.dimensions
         kept = {s.name: point[s.name] for s in self.constants if s.name not in self.graph.layouts}
 

@@ -83,14 +83,14 @@ class Reference:
 
     def probability(self, event: Basic) -> Array:
         value = self.mean(indicator(event))
-        is_seen = len(self.runs) == 1 or (self.covers_tails and 0 < value.min() and value.max() < 1 - 1e-12)
+        is_seen = len(self.runs) == 1 or (self.covers_tails and value.min() > 0 and value.max() < 1 - 1e-12)
         return value if is_seen else _blurred(value, UNSEEN)
 
     def quantile(self, quantity: Basic, level: Any) -> Array:
         def found(run: Nodes) -> Array:
             values, masses = self._masses(quantity, run)
             p = value_of(level, run.values)[0] if isinstance(level, Basic) else level
-            if not (0 < np.min(p) and np.max(p) < 1):
+            if not (np.min(p) > 0 and np.max(p) < 1):
                 raise UnsupportedError("no node lies at the very end of a range")
             return values[np.searchsorted(np.cumsum(masses)[:-1], p - 1e-12)]
 

@@ -55,7 +55,7 @@ class Comparison:
 def verify_result(claim: Claim) -> tuple[str, tuple[str, ...]]:
     """A title for the answer, and what was checked of it."""
     subject = rewrite(split(claim.subject)[0], _as_call)
-    title = f"the law of {subject}" if isinstance(claim.result, Distribution) else str(subject)
+    title = claim.title or (f"the law of {subject}" if isinstance(claim.result, Distribution) else str(subject))
     try:
         try:
             return title, tuple(ResultCheck(claim).lines())
@@ -147,7 +147,7 @@ class ResultCheck:
                 if isinstance(node, Generic) and node.args[2].has(S.Infinity, S.NegativeInfinity, Undefined):
                     tests += [(test, what) for test in And.make_args(node.args[1])]
         strict = [(t.gts - t.lts, what) for t, what in tests if getattr(t, "rel_op", "") in ("<", ">")]
-        return {gap: what for gap, what in reversed(strict) if free(gap) and not dimensions(gap)}
+        return {gap: what for gap, what in reversed(strict) if not dimensions(gap) and self.sampler.movable(gap)}
 
     @cached_property
     def _is_moment(self) -> bool:
@@ -207,16 +207,17 @@ class ResultCheck:
             if is_right or tolerance > LOOSEST * scale:
                 return tolerance / scale
         elif not is_said_finite and not is_finite:
-            if not (stated[0] * value[0] == -np.inf):
+            if stated[0] * value[0] != -np.inf:
                 return floor
         elif is_finite and not (reference.covers_tails and tolerance < scale / 10):
             return np.inf
         said = "undefined or improper" if np.isnan(stated).all() else _shown(stated)
         found = f"{_shown(value)} ± {tolerance:.1e}" if is_finite else "an integral that diverges"
         names = free(Tuple(self.whole, *self.proper)) | self.claim.graph.observed
+        at = listed(point, (s for s in names if s.name not in self.claim.values)) or "the given values"
         raise VerificationError(
             f"the {comparison.what} is said to be {'at least ' * comparison.is_bound}{said}, but "
-            f"{reference.integration.route} gives {found}, at {listed(point, (s for s in names if s.name not in self.claim.values)) or 'the given values'}"
+            f"{reference.integration.route} gives {found}, at {at}"
         )
 
     def _value(self, answer: Basic, point: Point, unit: float = 0, may_diverge: bool = False) -> Array:
