@@ -28,7 +28,8 @@ def _folded(operation: Callable[..., Array]) -> Callable[..., Array]:
 
 
 def _equal(left: Array, right: Array) -> Array:
-    return np.isclose(left, right, rtol=1e-14, atol=0)
+    close = np.isclose(left, right, rtol=1e-14, atol=0)
+    return close.reshape(len(close), -1).all(axis=1)
 
 
 def _product(*parts: Array) -> Array:
@@ -103,7 +104,7 @@ _FUNCTIONS: dict[str, Callable[..., Array]] = {
     "HurwitzZeta": special.zeta,
     "Hyp1F1": special.hyp1f1,
     "Hyp2F1": special.hyp2f1,
-    "Undefined": lambda: np.full(1, np.nan),
+    **dict.fromkeys(("Undefined", "ComplexInfinity", "ImaginaryUnit"), lambda: np.full(1, np.nan)),
     "Tuple": _stacked,
     "Transpose": lambda matrix: matrix.swapaxes(1, 2),
     "Scalar": lambda matrix: matrix[:, 0, 0],

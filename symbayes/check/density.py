@@ -13,7 +13,7 @@ from sympy import Add, And, Basic, Dummy, Eq, Expr, Integer, Or, S, Sum, Tuple
 
 from symbayes.budget import renew
 from symbayes.calculus.factors.densities import expressions_of
-from symbayes.calculus.nodes import plateaus
+from symbayes.calculus.nodes import dimensions, plateaus
 from symbayes.check.arrays import Array, Values, log_of, members, size_of, stretched, value_of
 from symbayes.check.declared import indices_in, roots, swapped, total, whole_of
 from symbayes.check.points import ILLEGAL, Point
@@ -123,9 +123,7 @@ class Density:
     @property
     def cost(self) -> int:
         """Roughly the work at one point, in scalar densities."""
-        return len(self.sites) + 100 * sum(
-            density.has(S.Infinity) and "Integral" in str(density) for density in self._densities.values()
-        )
+        return len(self.sites) + 100 * sum(map(dimensions, self._densities.values()))
 
     def __call__(self, coordinates: Coordinates) -> tuple[Array, Values]:
         renew()

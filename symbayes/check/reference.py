@@ -21,6 +21,7 @@ from symbayes.errors import UnsupportedError
 from symbayes.families import Point as Atom
 from symbayes.model import Ask, Graph
 from symbayes.special import free, nodes
+from symbayes.special.matrices import is_matrix
 
 CONVERGENT, BORDERLINE, DIVERGENT = 0.4, 0.75, 1.5
 """Ratios of the mass in one stretch of a tail to that in the stretch before it."""
@@ -109,6 +110,8 @@ class Reference:
         """The evidence, were the quantity seen to have that value too, over the evidence."""
         if self.is_discrete(quantity):
             return np.log(self.probability(Eq(quantity, at, evaluate=False)))
+        if is_matrix(quantity):
+            raise UnsupportedError("the density of a vector is checked only as part of its law")
         try:
             return self._another(equations=[quantity - at]).log_evidence - self.log_evidence
         except UnsupportedError:

@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterator
 from contextlib import suppress
 from dataclasses import dataclass
+from dataclasses import replace as updated
 from fractions import Fraction
 from functools import cached_property
 from typing import Any
@@ -70,7 +71,7 @@ def verify_result(claim: Claim) -> tuple[str, tuple[str, ...]]:
 
 def _substituted(general: Claim, claim: Claim) -> str:
     """Where the given values are beyond every route, the answer must at least be the checked formula at them."""
-    point = next(Sampler(claim.graph, (), claim.values).points(1))
+    point = next(Sampler(updated(claim.graph, events=()), (), claim.values).points(1))
 
     def numbers(result: Any) -> Array:
         is_law = isinstance(result, Distribution)
@@ -102,7 +103,9 @@ class ResultCheck:
         extra = (s for s in free(Tuple(self.subject, self.whole)) if not isinstance(s, Dummy))
         # Whether a requirement on the estimates holds is known only once they are put in.
         rules = [] if claim.estimates else [*self.needs, *self.proper]
-        self.sampler = Sampler(claim.graph, rules, claim.values, extra)
+        # Only a full conditional needs values of the unknowns at which the observed events hold.
+        graph = claim.graph if claim.is_full_conditional else updated(claim.graph, events=())
+        self.sampler = Sampler(graph, rules, claim.values, extra)
 
     def lines(self) -> list[str]:
         """What was checked. Raises a `VerificationError` where the answer is wrong or no route can tell."""
