@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import suppress
 from functools import partial
+from operator import methodcaller
 from typing import Any
 
 from sympy import Basic
@@ -37,9 +38,9 @@ def of_subjects(model: Any, subjects: Sequence[str | Basic]) -> Iterator[Claim]:
     """With no subject, the law of every unknown that has one."""
     for text in map(str, subjects):
         if is_query(text):
-            yield claim(model, read_query(model.graph, text), lambda m, text=text: m.query(text))
+            yield claim(model, read_query(model.graph, text), methodcaller("query", text))
         else:
-            yield claim(model, model.quantity(text), lambda m, text=text: m.posterior(text))
+            yield claim(model, model.quantity(text), methodcaller("posterior", text))
     for node in () if subjects else _unknowns(model):
         with suppress(UnsupportedError):
             yield from of_subjects(model, [node])
@@ -49,7 +50,7 @@ def of_conditionals(model: Any) -> Iterator[Claim]:
     # The page is in symbols, and the unknowns that it conditions on have to be drawn together with the data.
     model = model._with(model.inference, {})
     for node in _unknowns(model):
-        yield claim(model, node, lambda m, node=node: m.conditional(node), is_full_conditional=True)
+        yield claim(model, node, methodcaller("conditional", node), is_full_conditional=True)
 
 
 def _unknowns(model: Any) -> list[Basic]:

@@ -28,7 +28,7 @@ def _folded(operation: Callable[..., Array]) -> Callable[..., Array]:
 
 
 def _equal(left: Array, right: Array) -> Array:
-    close = np.isclose(left, right, rtol=1e-14, atol=0)
+    close: Array = np.isclose(left, right, rtol=1e-14, atol=0)
     return close.reshape(len(close), -1).all(axis=1)
 
 
@@ -244,4 +244,4 @@ def _integral(node: Integral, values: Values) -> Array:
         x, slope = stretched(np.full(1, np.sinh(t)), lower, upper)
         term = np.exp(log_of(body, {**values, variable: x}) + slope) * np.cosh(t) * step
         halves[place % 2] = halves[place % 2] + np.nan_to_num(term, posinf=0)
-    return np.where(np.isclose(*halves, rtol=1e-2, atol=0), sum(halves), np.nan)
+    return np.where(np.isclose(halves[0], halves[1], rtol=1e-2, atol=0), sum(halves), np.nan)

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Iterator, Mapping
 from contextlib import suppress
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from fractions import Fraction
 from itertools import product
 from math import inf
@@ -67,8 +67,10 @@ class Checker:
     def __call__(self, step: Step, names: Mapping[Basic, Name]) -> Iterator[str]:
         reading = Reading(self, step, names)
         lines = list(reading.relations(step))
+        # With every integral in place, so that a variable that is integrated out does not count as mentioned.
+        whole = Reading(replace(self, standing=frozenset()), step, names)
         for equation in step.equations:
-            reading.require_conditioning(equation)
+            whole.require_conditioning(equation)
         if probes := [gap for gap in _convergence_gaps(step) if reading.is_sharp(step, gap)]:
             lines[-1] += f", and on both sides of {', '.join(f'{gap} = 0' for gap in probes)}"
         return iter(lines)
@@ -107,23 +109,29 @@ class Reading:
         if max(dimensions(self._reference(equation)) for equation in step.equations) != 1:
             return False
         gap, start = self.plain(gap), next(self.points())
-        if dimensions(gap) or not (sides := self.checker.sampler.beside(gap, start)) or not self._is_met(sides[0]):
+        sampler = self.checker.sampler
+        if dimensions(gap) or not (sides := sampler.beside(gap, start)):
+            return False
+        inside, outside = sides
+        if not (
+            self._is_met(inside) and all(is_met(rule, inside) for rule in (*sampler.on_constants, *sampler.on_draws))
+        ):
             return False
         try:
-            self._probe = sides[0]
+            self._probe = inside
             list(self.relations(step))
-            self._probe, self._values = sides[1], {}
-            with suppress(VerificationError):
-                list(self.relations(step))
-                if all(abs(entry) != inf for value in self._values.values() for entry in np.ravel(value)):
-                    raise Disagreement
-        except Disagreement:
-            at = listed(sides[1], free(gap))
-            raise VerificationError(f"the condition {gap} > 0 is too strong: all is finite and true at {at}") from None
-        except Unevaluated:
-            return False
-        finally:
-            self._probe = None
+        except VerificationError as error:
+            raise VerificationError(f"just inside the condition {gap} > 0, {error}") from None
+        self._probe, self._values = outside, {}
+        try:
+            list(self.relations(step))
+            is_needed = any(abs(entry) == inf for value in self._values.values() for entry in np.ravel(value))
+        except VerificationError:
+            is_needed = True
+        self._probe = None
+        if not is_needed:
+            at = listed(outside, free(gap))
+            raise VerificationError(f"the condition {gap} > 0 is too strong: all is finite and true at {at}")
         return True
 
     def _reference(self, equation: Equation) -> Basic:
@@ -213,7 +221,7 @@ class Reading:
             if passed == wanted or stalled == MOST_FAILED_QUADRATURES:
                 break
         if not passed:
-            raise Unevaluated(f"{before} {sign} {side} could not be evaluated: {trouble}")
+            raise VerificationError(f"{before} {sign} {side} could not be evaluated: {trouble}")
         route = "by quadrature" if by_quadrature else "by integrands" if self.compared_integrands else "by evaluation"
         return f"{sign} {'by ratios' if sign == '∝' else route} at {passed} point{'s' * (passed > 1)}"
 
@@ -319,10 +327,6 @@ class Reading:
             if isinstance(part, Element) or whole_of(part).name not in sampler.graph.layouts:
                 other = self._redrawn(other, part)
         return placed(point, node, rational(value, other))
-
-
-class Unevaluated(VerificationError):
-    """A relation has a value at no point."""
 
 
 class Disagreement(Exception):

@@ -128,7 +128,7 @@ class Density:
     def __call__(self, coordinates: Coordinates) -> tuple[Array, Values]:
         renew()
         count = 2 if coordinates.reals is None else len(coordinates.reals)
-        values, terms = dict(self.known), []
+        values = dict(self.known)
         for name in {whole_of(site.node).name for site in self.sites if site.is_unknown}:
             values[name] = np.repeat(values[name], count, axis=0)
         height = np.zeros(count)
@@ -141,11 +141,11 @@ class Density:
                 whole[(slice(None), *site.position)] = value.reshape(-1, *whole.shape[1 + len(site.position) :])
                 height += slope
             if site.node == own[-1]:
-                terms = [self._log_density(law, own, at) if mass is None else mass(at)]
+                term = self._log_density(law, own, at) if mass is None else mass(at)
                 # A factor that is the same at every point is no part of a conditional, even if it is 0.
-                height += sum(term for term in terms if len(term) > 1 or self.only is None)
-        for event, at in self.events:
-            if len(holds := value_of(event, {**values, **at})) > 1 or self.only is None:
+                height += term if len(term) > 1 or self.only is None else 0
+        for event, indices in self.events:
+            if len(holds := value_of(event, {**values, **indices})) > 1 or self.only is None:
                 height += np.log(1.0 * holds)
         return np.where(np.isfinite(height), height, -np.inf), values
 
@@ -212,11 +212,11 @@ class Density:
             return *coordinates.within(*_ends(law, at), law.discrete), None
         atoms, rest = _atoms(law)
         picked = coordinates.choice(len(atoms) + len(rest))
-        options = [(value_of(value, at), np.zeros(1)) for value, _ in atoms]
+        options: list[tuple[Array, Array]] = [(value_of(value, at), np.zeros(1)) for value, _ in atoms]
         for place, (_, part) in enumerate(rest, len(atoms)):
             before = len(coordinates.is_line)
             x, slope = coordinates.within(*_ends(part, at), part.discrete)
-            idle = coordinates.idle() if len(coordinates.is_line) > before else -np.log(coordinates.counts[-1])
+            idle: Array = coordinates.idle() if len(coordinates.is_line) > before else -np.log(coordinates.counts[-1])
             options.append((x, np.where(picked == place, slope, idle)))
 
         def mass(now: Values) -> Array:

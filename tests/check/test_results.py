@@ -9,8 +9,9 @@ from sympy import Rational
 import symbayes as sb
 from symbayes.api.core import Core
 from symbayes.calculus.conditional import Conditional
-from symbayes.calculus.steps import Given
+from symbayes.calculus.steps import Given, Pdf
 from symbayes.calculus.strategies import Planner
+from symbayes.check.conditioning import subjects_and_given
 from symbayes.families.multivariate_wishart import InverseWishart
 from symbayes.inference import queries
 from symbayes.inference.posterior import Posterior
@@ -170,8 +171,12 @@ def with_given(derivation, name, change):
     """The steps, with another list of what the law of that variable is conditional on."""
     for step in derivation:
         for line in step.equations if step.title != "Model" else ():
-            if isinstance(line.left, Given) and str(line.left.args[0]).startswith(name):
-                left = Given(line.left.args[0], *change(*line.left.args))
+            if not isinstance(line.left, (Given, Pdf)) or line.run[-1][0] == "∝":
+                continue
+            (subject, *_), given = subjects_and_given(line.left)
+            if str(subject).startswith(name):
+                given = change(subject, *given)
+                left = Given(subject, *given) if isinstance(line.left, Given) else Pdf("pi", [subject], given)
                 check = replace(step.check, meanings={**step.check.meanings, left: step.check.meanings[line.left]})
                 earlier = [replace(each, equations=()) for each in derivation]
                 return sb.Derivation("", [*earlier, replace(step, equations=(replace(line, left=left),), check=check)])
