@@ -28,7 +28,7 @@ from symbayes.check.declared import (
     with_atoms_apart,
 )
 from symbayes.check.points import ILLEGAL, Point, Sampler, is_met, listed, placed, rational
-from symbayes.check.verification import RESTATED, VerificationError
+from symbayes.check.verification import RESTATED, Probe, VerificationError
 from symbayes.deferred import np
 from symbayes.errors import DomainError, ImproperPosteriorError, PrecisionError
 from symbayes.families import Distribution
@@ -64,16 +64,15 @@ class Checker:
     defined: Mapping[Basic, Basic] = field(default_factory=dict)
     """Random variables that the model lacks, each a function of those that it has."""
 
-    def __call__(self, step: Step, names: Mapping[Basic, Name]) -> Iterator[str]:
+    def __call__(self, step: Step, names: Mapping[Basic, Name]) -> Iterator[Any]:
         reading = Reading(self, step, names)
         lines = list(reading.relations(step))
         # With every integral in place, so that a variable that is integrated out does not count as mentioned.
         whole = Reading(replace(self, standing=frozenset()), step, names)
         for equation in step.equations:
             whole.require_conditioning(equation)
-        if probes := [gap for gap in _convergence_gaps(step) if reading.is_sharp(step, gap)]:
-            lines[-1] += f", and on both sides of {', '.join(f'{gap} = 0' for gap in probes)}"
-        return iter(lines)
+        probes = (reading.probed(step, condition, gap) for condition, gap in _convergence_gaps(step))
+        return iter([*lines, *filter(None, probes)])
 
 
 class Reading:
@@ -104,19 +103,19 @@ class Reading:
                 parts = expressions_of(side) if isinstance(side, Distribution) else side
                 require_listed(left, self.plain(Tuple(parts, *equation.domain)), self.checker.sampler.graph.random)
 
-    def is_sharp(self, step: Step, gap: Expr) -> bool:
-        """Whether the step was seen to hold just inside a condition, and to break down just outside it."""
+    def probed(self, step: Step, condition: Basic, gap: Expr) -> Probe | None:
+        """The step must hold just inside the condition, which it needs if it breaks down just outside."""
         if max(dimensions(self._reference(equation)) for equation in step.equations) != 1:
-            return False
+            return None
         gap, start = self.plain(gap), next(self.points())
         sampler = self.checker.sampler
         if dimensions(gap) or not (sides := sampler.beside(gap, start)):
-            return False
+            return None
         inside, outside = sides
         if not (
             self._is_met(inside) and all(is_met(rule, inside) for rule in (*sampler.on_constants, *sampler.on_draws))
         ):
-            return False
+            return None
         try:
             self._probe = inside
             list(self.relations(step))
@@ -129,10 +128,7 @@ class Reading:
         except VerificationError:
             is_needed = True
         self._probe = None
-        if not is_needed:
-            at = listed(outside, free(gap))
-            raise VerificationError(f"the condition {gap} > 0 is too strong: all is finite and true at {at}")
-        return True
+        return Probe(condition, is_needed, listed(outside, free(gap)))
 
     def _reference(self, equation: Equation) -> Basic:
         meaning = self.checker.meanings.get(equation.left, equation.left)
@@ -333,13 +329,13 @@ class Disagreement(Exception):
     """Two sides differ at a legal point."""
 
 
-def _convergence_gaps(step: Step) -> list[Expr]:
-    """What must be positive for a step that takes a moment or a normalising integral."""
+def _convergence_gaps(step: Step) -> list[tuple[Basic, Expr]]:
+    """Each condition, with what must be positive, of a step that takes a moment or a normalising integral."""
     lefts = [equation.left for equation in step.equations]
     if not any(isinstance(left, (Given, Integral, Sum)) or getattr(left, "letter", "") in _MOMENTS for left in lefts):
         return []
-    tests = (c.condition if getattr(c, "error", None) is ImproperPosteriorError else c for c in step.conditions)
-    return [test.gts - test.lts for test in tests if getattr(test, "rel_op", "") in ("<", ">")]
+    tests = {c: c.condition if getattr(c, "error", None) is ImproperPosteriorError else c for c in step.conditions}
+    return [(c, test.gts - test.lts) for c, test in tests.items() if getattr(test, "rel_op", "") in ("<", ">")]
 
 
 def _is_at_point(left: Basic) -> bool:

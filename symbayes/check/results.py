@@ -111,7 +111,8 @@ class ResultCheck:
         """What was checked. Raises a `VerificationError` where the answer is wrong or no route can tell."""
         with np.errstate(all="ignore"):
             is_fixed = all(s.name in self.claim.values for s in (*self.sampler.constants, *self.claim.graph.observed))
-            wanted = 1 if self.depth > 1 or (is_fixed and not self.claim.graph.plates) else POINTS
+            is_single = is_fixed and not self.claim.graph.plates
+            wanted = 1 if self.depth > 1 or is_single or self.claim.is_full_conditional else POINTS
             found, troubles = list[tuple[Point, Reference, dict[str, float]]](), list[str]()
             for point in self.sampler.points(MOST_POINTS if not is_fixed or self.claim.is_full_conditional else wanted):
                 try:

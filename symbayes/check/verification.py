@@ -1,7 +1,9 @@
 """Running every step's check."""
 
+from collections import Counter
 from collections.abc import Iterable
 from dataclasses import dataclass
+from typing import Any
 
 from sympy import Basic
 
@@ -14,6 +16,15 @@ RESTATED = "not checked: a restatement"
 
 class VerificationError(SymbayesError):
     """A step that fails its numerical check, or that could not be checked."""
+
+
+@dataclass(frozen=True)
+class Probe:
+    """What a step's check found just outside one of its conditions."""
+
+    condition: Basic
+    is_needed: bool
+    at: str
 
 
 @dataclass(frozen=True)
@@ -47,14 +58,23 @@ def _counted(number: int, noun: str) -> str:
 def verify(steps: Iterable[Step], results: Iterable[tuple[str, tuple[str, ...]]] = ()) -> Verification:
     """Check each step numerically. Raises an error that names the first step that fails or cannot be checked."""
     names: dict[Basic, Name] = {}
-    checked = []
-    for number, step in enumerate(steps, 1):
+    checked, listed = [], list(steps)
+    spare = Counter[Basic]()
+    for number, step in enumerate(listed, 1):
         renew()
         names.update({name.symbol: name for name in step.where})
         if step.equations and step.check is None:
             raise VerificationError(f"step {number} ({step.title}) has no check")
         try:
-            checked.append((step.title, tuple(step.check(step, names)) if step.check else ()))
+            found: list[Any] = list(step.check(step, names)) if step.check else []
+            lines = [line for line in found if isinstance(line, str)]
+            for probe in (probe for probe in found if isinstance(probe, Probe)):
+                lines[-1] += f", and on both sides of {probe.condition}" * probe.is_needed
+                # A step may carry the condition of the answer that it leads to, but then some step must need it.
+                spare[probe.condition] += not probe.is_needed
+                if spare[probe.condition] == sum(probe.condition in each.conditions for each in listed):
+                    raise VerificationError(f"{probe.condition} is too strong: all is finite and true at {probe.at}")
+            checked.append((step.title, tuple(lines)))
         except SymbayesError as error:
             raise VerificationError(f"step {number} ({step.title}) is not verified: {error}") from error
     report = Verification(tuple(checked), tuple(results))

@@ -143,7 +143,7 @@ def test_a_wrong_condition_on_a_step_is_caught(shift):
     model = sb.Model("v ~ InverseGamma(a, scale=b); assume a > 0")
     steps, a = list(model.derive("E(v)")), model.symbols["a"]
     place = next(k for k, step in enumerate(steps) if any(c.is_Relational for c in step.conditions))
-    assert "on both sides of a - 1 = 0" in repr(sb.Derivation("", steps).verify())
+    assert "on both sides of a > 1" in repr(sb.Derivation("", steps).verify())
     steps[place] = replace(steps[place], conditions=(a + shift > 1,))
     fails(sb.Derivation("", steps), f"step {place + 1}")
 
