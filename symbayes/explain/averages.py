@@ -135,18 +135,20 @@ def _in_turn(story: Narrative, found: Reduction, goal: Goal) -> None:
     for step in steps if is_told and len(steps) <= MOST_TOLD_AVERAGES and not is_exception(goal.value) else ():
         conditional, member = _averaged_over(step)
         own = story.laws([(conditional, member)])
-        if step is steps[-1] or dimensions(step.after) or own[0].variable is not None:
-            laws = own if step is steps[-1] and not is_matrix(member) else []
+        is_last = step is steps[-1] and not conditional.parents
+        if is_last or dimensions(step.after) or own[0].variable is not None:
+            laws = own if is_last and not is_matrix(member) else []
             break
         held = [node for node in variables_in(Tuple(step.before, step.after), trace) if node != member]
+        held = list(dict.fromkeys(page.shown(node) for node in (*held, *page.unknowns(own[0].pdf.given))))
         node, weight = _mean_of(story, step.before, held), step.after
         integral = [] if is_matrix(member) else [average(story, step.before, own)]
         lines.append(Equation.of(node, *integral, step.after))
         meanings |= {node: [*integral, step.after][0], own[0].pdf: own[0].density}
-    if not laws and not (lines and trace.sources):
+    if not laws and not (lines and trace.sources) and trace.scope.varies(weight) | bool(trace.sources):
         laws = story.ancestry(weight, trace)
         weight = _restored(trace, weight)
-    sides = [_mean_of(story, weight)] if lines else []
+    sides = [_mean_of(story, weight)] if lines and trace.scope.varies(weight) else []
     if laws and max(len(laws), dimensions(goal.value)) <= MOST_CHECKED_DIMENSIONS:
         integral = [average(story, weight, laws)]
         meanings |= {law.pdf: law.density for law in laws if law.pdf != 1} | dict.fromkeys(
@@ -266,7 +268,8 @@ def _by_total_covariance(story: Narrative, found: Reduction, goal: Goal) -> None
     product = sides[0] ** 2 if is_product and sides[0] == sides[1] else product_of(sides)
     side, meanings = Terms(whole, Factors(-1, product)) if is_product else whole, dict[Basic, Any]()
     word = "variance" if split.before[0] == split.before[1] else "covariance"
-    sentence: list[Any] = [f"A {word} is the mean of the product less the product of the means:"]
+    kind = "square less the square of the mean" if word == "variance" else "product less the product of the means"
+    sentence: list[Any] = [f"A {word} is the mean of the {kind}:"]
     if (first, second) != tuple(split.before):
         sentence = [f"The {word} is the mean of the conditional {word}, ", bare(within)[0]]
         sentence += [f", plus the {word} of the conditional mean" + "s" * (word != "variance") + ":"]
@@ -322,7 +325,11 @@ def _of_named_law(story: Narrative, found: Reduction, goal: Goal) -> None:
 def _in_general(story: Narrative, found: Reduction, goal: Goal) -> None:
     """The first few of the moments that it rests on, and then the answer."""
     page, steps = story.page, [step for step in found.substeps if isinstance(step, Reduction)]
-    simpler = [step for step in steps if isinstance(step.after, Basic) and not found.trace.scope.varies(step.after)]
+    simpler = [
+        step
+        for step in steps
+        if isinstance(step.after, Basic) and not found.trace.scope.varies(step.after) and step.rule != "cumulants"
+    ]
     for step in steps:
         if isinstance(step.after, Distribution):
             tell_marginal_vector(story, step)
@@ -332,7 +339,8 @@ def _in_general(story: Narrative, found: Reduction, goal: Goal) -> None:
             continue
         if isinstance(step.before, Basic) and page.adopt_indices(_restored(step.trace, step.before), step.conditions):
             tell_reduction(story, step, facts=_facts(found, goal))
-    words = _WORDS.get(found.rule, f"By the rule “{found.rule}”")
+    rule = next((step.rule for step in steps if step.rule == "cumulants"), found.rule)
+    words = _WORDS.get(rule, f"By the rule “{rule}”")
     alike = f"The other {len(simpler) - MOST_TOLD_PARTS} parts are found alike. " if simpler[MOST_TOLD_PARTS:] else ""
     _conclude(page, goal, [f"{alike}{words}:"])
 

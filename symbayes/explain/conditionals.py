@@ -34,7 +34,7 @@ from symbayes.explain.page import Page, given_as, listed
 from symbayes.explain.squares import Told, tell_scalar, tell_vector
 from symbayes.explain.wording import CONVENTIONS, INTEGRALS, family_phrase
 from symbayes.families import Bernoulli, Distribution, Family, Finite, Mixture, StudentT, Transformed, Truncated
-from symbayes.families.multivariate_elliptical import MvNormal
+from symbayes.families.multivariate_elliptical import MvNormal, MvStudentT
 from symbayes.families.multivariate_wishart import OfDefinite
 from symbayes.special import cases
 from symbayes.special.matrices import is_matrix
@@ -251,7 +251,7 @@ class ConditionalStory:
         constants = [v for v in values if isinstance(v, Expr) and not v.is_Atom and not self.scope.varies(v)]
         is_long = any(cost(page.abridged(value)) > LONGEST_PARAMETER for value in constants)
         # A Student scale is a root, which is best shown squared.
-        if not (isinstance(law, Family) and is_long) or self.plates or isinstance(law, StudentT):
+        if not (isinstance(law, Family) and is_long) or self.plates or isinstance(law, (StudentT, MvStudentT)):
             return law.map(self._tidied).specific()
         for role, value in law.parameters.items():
             if value in constants and not getattr(value, "is_symbol", False):
@@ -334,7 +334,12 @@ class ConditionalStory:
         return [c for c in domain_of(kernel) if not self.scope.facts.holds(c)]
 
     def _mass(self, piece: Piece) -> Expr:
-        return cases((self._share(piece.normaliser), And(*self._open(piece.normaliser))), (0, True))
+        plated = Kernel(
+            constraints=tuple(c for c in piece.normaliser.constraints if c[1] and c not in self.constant.constraints)
+        )
+        return plated.expression(self.scope) * cases(
+            (self._share(piece.normaliser), And(*self._open(piece.normaliser))), (0, True)
+        )
 
     def _how_split(self, pieces: list[Piece], masses: list[Basic]) -> list[Any]:
         x, points = self.x, [piece.part.lower for piece in pieces if piece.part.is_point]

@@ -5,7 +5,6 @@ from __future__ import annotations
 from collections.abc import Callable, Iterable, Sequence
 from contextlib import suppress
 from dataclasses import replace as updated
-from itertools import takewhile
 from typing import Any
 
 from sympy import Basic, Eq, Expr, Max, Min, Mul, Piecewise, S, Tuple
@@ -16,8 +15,8 @@ from symbayes.calculus.joint import Joint
 from symbayes.calculus.network import position
 from symbayes.calculus.nodes import dimensions
 from symbayes.calculus.plates import members
-from symbayes.calculus.rewrite import Restatement
 from symbayes.calculus.rules.scans.path import Path
+from symbayes.calculus.rules.scans.stacked import Stacked
 from symbayes.calculus.rules.table import TableConditional
 from symbayes.calculus.solve import Grade
 from symbayes.calculus.steps import Equation, Given, Pdf
@@ -93,22 +92,22 @@ class Narrative:
             tell_restatement(page, step)
         for factor in joint.factors:
             own = (c for c in plan.trace.conditionals if factor.draw and c.unknown.symbol in factor.draw.symbols)
-            if factor.draw and (conditional := next(own, None)) and not conditional.solved:
-                if isinstance(conditional, TableConditional):
-                    continue
+            if factor.draw and (conditional := next(own, None)) and not conditional.solved and has_law(conditional):
                 pdf, law = own_density(factor.draw, plan.graph), factor.draw.law
-                if _is_given_data(conditional, plan.restatements):
+                if isinstance(law, Stacked):  # which has the data in it already
                     pdf = page.pdf(pdf.subjects, page.unknowns(pdf.given))
-                if not isinstance(law, Path):
-                    ends = range_of(conditional)
-                    self.keep(conditional, ToldLaw(pdf, declared(factor, joint), ends, law if law.normalised else None))
+                named = law if law.normalised else None
+                self.keep(conditional, ToldLaw(pdf, declared(factor, joint), range_of(conditional), named))
         if joint.bearing:
             self._tell_elimination(plan)
 
     def _tell_elimination(self, plan: Plan) -> None:
         page, joint = self.page, plan.joint
-        first = takewhile(lambda each: not isinstance(each, TableConditional), plan.trace.conditionals)
-        solved = [conditional for conditional in first if conditional.solved]
+        solved = [
+            conditional
+            for conditional in plan.trace.conditionals
+            if conditional.solved or isinstance(conditional, TableConditional)
+        ]
         whole = tell_restated_joint(page, joint, self.written) if plan.restatements else tell_joint(page, joint)
         unknowns = [subject for subject in whole.subjects if subject in joint.base.unknowns]
         story = TraceStory(page, joint.kernel, plan.trace.scope, unknowns, lambda rest: joint_density(page, rest))
@@ -116,8 +115,6 @@ class Narrative:
         needs = [r for r in self.posterior.requirements if r.relation == "holds" and r not in joint.requirements]
         for conditional, law in story.integrate_all(solved[: len(solved) - len(tail)], needs):
             self.keep(conditional, law)
-        if joint.network.keys() & joint.base.unknowns:
-            self._tell_network()
         if tail:
             area = kernel = story.leave_standing(tail, needs)
             for conditional in tail:
@@ -129,14 +126,6 @@ class Narrative:
                 self.quadrature[id(conditional.local)] = law
         elif solved and not (joint.is_improper or plan.restatements):
             self._name_marginal(plan, story.value)
-
-    def _tell_network(self) -> None:
-        sentence = [
-            "The unknowns with finitely many values form a network. List each factor that mentions them as a table. To "
-            "sum over one of them, multiply the tables that mention it and add along its axis, which leaves one table. "
-            "A sum Σ over their names stands for the result of doing so for each in turn."
-        ]
-        self.page.add("Sum over the network", sentence)
 
     def _name_marginal(self, plan: Plan, density: Expr) -> None:
         graph, (datum, *others) = self.page.graph, self.page.data or [S.true]
@@ -208,15 +197,15 @@ class Narrative:
     def ancestry(self, expression: Basic, trace: Trace) -> list[ToldLaw]:
         """The laws that the expression is averaged over, children first. Empty unless each is of one scalar."""
         pairs: list[tuple[Conditional, Basic]] = [source[:2] for source in trace.sources]
+        if not pairs and not all(map(has_law, trace.ancestry(expression))):
+            return []
         for each in () if pairs else trace.ancestry(expression):
-            if isinstance(each, TableConditional):
-                return []
             so_far = Tuple(expression, *(replace(Tuple(*c.local.parts), position(c, m)) for c, m in pairs))
             used = members(so_far, each.unknown.symbol) if each.unknown.plates else [each.unknown.symbol]
             if not used or not free(Tuple(*used)) <= free(so_far):
                 return []
             pairs += [(each, member) for member in used]
-        is_plain = not any(is_matrix(member) or isinstance(each.unknown.prior, Path) for each, member in pairs)
+        is_plain = not any(is_matrix(member) for _, member in pairs)
         return self.laws(pairs) if is_plain and len(pairs) <= MOST_LISTED_LAWS else []
 
     def labelled(self, expression: Basic) -> Basic:
@@ -247,6 +236,7 @@ class Narrative:
         if is_open or any(source.grade is Grade.NUMERIC for source, _, _ in trace.sources):
             return False
         laws = self.laws([source[:2] for source in trace.sources])
+        page.areas |= page.matrix_names
         values = dict(trace.definitions)
         is_linear = laws and not values and all(isinstance(each.named, Normal) for each in trace.conditionals)
         for symbol, value in trace.abbreviations.items():
@@ -328,10 +318,6 @@ class Narrative:
         return name_parameter(self.page, value, *next(roles, ("c", None)), **getattr(symbol, "assumptions0", {}))
 
 
-def _is_given_data(conditional: Conditional, restatements: Sequence[Restatement]) -> bool:
-    """Whether it is the new unknown of a scan, whose law has the chain's data in it already."""
-    symbol = conditional.unknown.symbol
-    return any(
-        step.rule == "scan" and symbol.is_Matrix and symbol in step.after.random - step.before.random
-        for step in restatements
-    )
+def has_law(conditional: Conditional) -> bool:
+    """The states of a chain, and the unknowns of a network, have a law only all together."""
+    return not (isinstance(conditional, TableConditional) or isinstance(conditional.unknown.prior, Path))

@@ -109,7 +109,12 @@ def tell_restated_joint(page: Page, joint: Joint, written: Joint) -> Pdf:
     elif unknowns:
         page.add("Joint density", ["Multiply the densities that are left:"], line, against={whole: meaning})
     else:
-        page.add("Marginal density", ["With every state integrated out, that leaves:"], line, against={whole: meaning})
+        page.add(
+            "Marginal density",
+            ["Nothing observed depends on an unknown that is left, so:"],
+            line,
+            against={whole: meaning},
+        )
     page.settle(whole, value)
     return whole
 

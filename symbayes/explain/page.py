@@ -19,7 +19,6 @@ from symbayes.check.declared import delta, swapped, whole_of
 from symbayes.check.points import Sampler
 from symbayes.explain.recursions import Recursions
 from symbayes.families import Distribution
-from symbayes.model import Draw, Layout
 from symbayes.special import (
     DefiniteSymbol,
     Element,
@@ -50,6 +49,8 @@ class Page:
         self.short_forms: dict[Basic, Basic] = {}
         self.areas: dict[Basic, Basic] = {}
         """The name Z of each long normaliser, which stands for it in later steps."""
+        self.matrix_names: dict[Basic, Basic] = {}
+        """The names that a completed square gave to constant matrices. A second elimination is shown in them."""
         self.standing: set[Basic] = set()
         self.defined: dict[Basic, Basic] = {}
         self._taken = {_spelling(symbol.name) for symbol in (*self.graph.symbols.values(), *sampler.constants)}
@@ -59,14 +60,12 @@ class Page:
         self._unsaid: list[Name] = []
         self._points: dict[str, Basic] = {}
         self.recursions = Recursions(self.symbol, self.index)
+        self.recursions.length = next((plate.upper for plate in self.plates if plate.lower == 2), None)
 
-    def widen(
-        self, draws: Iterable[Draw] = (), layouts: Mapping[str, Layout] = {}, fixed: Mapping[str, Any] = {}
-    ) -> None:
-        """Later steps are checked with values for these draws too, and with the fixed values."""
-        old = self.sampler
-        graph = updated(old.graph, draws=(*old.graph.draws, *draws), layouts={**layouts, **old.graph.layouts})
-        self.sampler = Sampler(graph, [*old.on_constants, *old.on_draws], {**old.fixed, **fixed}, old.constants)
+    def widen(self, fixed: Mapping[str, Any] | None = None, **changes: Any) -> None:
+        """Later steps are checked with these values, at points drawn from the model with these changes."""
+        old, rules = self.sampler, [*self.sampler.on_constants, *self.sampler.on_draws]
+        self.sampler = Sampler(updated(old.graph, **changes), rules, {**old.fixed, **(fixed or {})}, old.constants)
 
     def point(self, name: str, **traits: Any) -> Basic:
         """A free constant, at several values of which the steps are checked."""

@@ -39,7 +39,7 @@ def tell_new_unknowns(story: Narrative, found: Reduction) -> None:
             story.introduce(x, values[x], "q")
         else:
             page.stand_ins[x] = name = page.symbol("u", "w", "v", **x.assumptions0)
-            page.widen([Draw((name,), (name,), page.shown(each.law, abridged=False))])
+            page.widen(draws=(*page.sampler.graph.draws, Draw((name,), (name,), page.shown(each.law, abridged=False))))
     equal = [(x, value) for x, value in values.items() if x in page.stand_ins and not page.is_variable(value)]
     pairs = zip(_sides(found.before), _sides(found.after), strict=True) if len(equal) < len(new) else ()
     changes = [(a, " is ", b) for a, b in dict.fromkeys(pairs) if page.shown(a) != page.shown(b)]

@@ -4,13 +4,16 @@ from __future__ import annotations
 
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field
+from itertools import product
 
 from sympy import Add, And, Basic, Eq, Expr, Mul, oo
 
 from symbayes.algebra import cost
 from symbayes.calculus.conditional import Conditional
 from symbayes.calculus.factors.kernel import Kernel
+from symbayes.calculus.factors.table import outcomes
 from symbayes.calculus.nodes import Dirac
+from symbayes.calculus.rules.table import TableConditional
 from symbayes.calculus.scope import Scope
 from symbayes.calculus.steps import Equation, Pdf, Ratio
 from symbayes.check.declared import delta, density_of, repeated, total
@@ -20,7 +23,7 @@ from symbayes.explain.page import Page, listed
 from symbayes.special import Requirement, cases, free, replace
 
 WHOLE_LINE = (-oo, oo)
-MOST_TOLD = 5
+MOST_TOLD, MOST_CHECKED_TERMS = 5, 64
 
 
 @dataclass
@@ -96,6 +99,10 @@ class TraceStory:
         self, conditionals: Sequence[Conditional], conditions: Sequence[Requirement] = ()
     ) -> Iterator[tuple[Conditional, ToldLaw]]:
         """Each with its law. Of many, only the first and the last are worked. The last is always in a brief."""
+        if places := [k for k, each in enumerate(conditionals) if isinstance(each, TableConditional)]:
+            yield from self.integrate_all(conditionals[: places[0]])
+            self._sum_network([each for each in conditionals if isinstance(each, TableConditional)])
+            conditionals = conditionals[places[-1] + 1 :]
         if len(conditionals) > MOST_TOLD and not self.tied:
             yield conditionals[0], self.conditional(conditionals[0])
             self._summarise(conditionals[:-1])
@@ -104,6 +111,23 @@ class TraceStory:
             self.brief |= conditional is conditionals[-1]
             yield conditional, self.integrate_out(conditional, conditions)
         self.brief = True
+
+    def _sum_network(self, network: Sequence[TableConditional]) -> None:
+        """All at once. A small sum is checked term by term."""
+        tables, meaning = network[0].tables, self.value
+        symbols = [each.unknown.symbol for each in network if each.unknown.symbol in self.unknowns]
+        self.kernel = self.kernel.split(*symbols)[1] * Kernel.of(tables.total, self.scope)
+        self.unknowns = [unknown for unknown in self.unknowns if unknown not in symbols]
+        if outcomes(symbols, tables.states) <= MOST_CHECKED_TERMS:
+            cells = product(*(tables.states[symbol] for symbol in symbols))
+            meaning = Add(*(replace(meaning, dict(zip(symbols, cell, strict=True))) for cell in cells))
+        else:
+            meaning = self.value
+        names = listed(symbols) if 0 < len(symbols) <= MOST_TOLD else [f"{len(symbols)} unknowns"]
+        sentence = ["Each factor in ", *names, " is a finite table. To sum over one of them, multiply only the tables "]
+        sentence += ["that mention it, and add up its values. Doing so for each in turn leaves:"]
+        if symbols:
+            self.page.add("Sum over the network", sentence, self._left(), against={self.node: meaning})
 
     def _summarise(self, conditionals: Sequence[Conditional]) -> None:
         """The check is Bayes' rule at a point: the joint density over the conditional ones is what is left."""
@@ -208,7 +232,12 @@ def standing_tail(conditionals: Sequence[Conditional]) -> list[Conditional]:
     """The last conditionals, as far back as each is one plain integral that quadrature must do."""
     tail: list[Conditional] = []
     for conditional in reversed(conditionals):
-        if not is_standing(conditional) or conditional.unknown.plates or len(conditional.solved) > 1:
+        if (
+            isinstance(conditional, TableConditional)
+            or not is_standing(conditional)
+            or conditional.unknown.plates
+            or len(conditional.solved) > 1
+        ):
             break
         tail.insert(0, conditional)
     return tail

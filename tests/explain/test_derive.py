@@ -1,10 +1,17 @@
 """What derivations say."""
 
+import tomllib
+from functools import cache
+from pathlib import Path
+
 import pytest
 import sympy
 
 import symbayes as sb
 from symbayes.calculus.steps import Given, Operator
+from symbayes.explain.averages import bare
+from symbayes.inference.queries import answer
+from symbayes.model import read_query
 
 IQ = "theta ~ Normal(mu, var=tau^2); x ~ Normal(theta, var=sigma^2); observe x"
 BINOMIAL = "p ~ Beta(a, b); x ~ Binomial(n, p); odds = p / (1 - p); observe x"
@@ -195,3 +202,129 @@ def test_gibbs_gives_every_full_conditional(text, expected):
 def test_refusals_name_the_cause(ask, error, words):
     with pytest.raises(error, match=words):
         ask()
+
+
+def opened(steps, expression):
+    """With the derivation's names written out."""
+    known = {name.symbol: name.value for step in steps for name in step.where} | dict(steps[-1].check.meanings)
+    while (longer := expression.xreplace(known)) != expression:
+        expression = longer
+    return expression
+
+
+QUERIES = {
+    f"{case['id']} {check['query']}": (case, check["query"])
+    for path in sorted((Path(__file__).parents[1] / "cases").glob("*.toml"))
+    for case in tomllib.loads(path.read_text(encoding="utf-8"))["case"]
+    for check in case["checks"]
+    if "model" in case and "query" in check and "raises" not in check
+}
+read = cache(sb.Model)
+
+
+def test_every_query_of_every_case_is_derived_and_ends_in_its_answer():
+    wrong = []
+    for label, (case, query) in QUERIES.items():
+        model = read(case["model"])
+        steps = model.derive(query)
+        last = opened(steps, steps[-1].equations[-1].run[-1][1])
+        expected = bare(answer(model.inference, read_query(model.graph, query)))[0]
+        assert all(step.check for step in steps if step.equations), label
+        if last != expected and not last.dummy_eq(expected):
+            values = case.get("values", {})
+            if sb.evaluate(last, values, digits=6) != sb.evaluate(expected, values, digits=6):
+                wrong.append(label)
+    assert not wrong
+
+
+CROSSED = """
+    row[i] ~ Normal(0, sd=1) for i in 1..I
+    column[j] ~ Normal(0, sd=1) for j in 1..J
+    y[i, j] ~ Normal(row[i] + column[j], sd=1) for i in 1..I, j in 1..J
+    observe y
+"""
+HIDDEN = """
+    z[1] ~ Bernoulli(1 / 2); z[t] ~ Bernoulli(a if z[t - 1] == 1 else b) for t in 2..T
+    y[t] ~ Normal(z[t], sd=1) for t in 1..T; observe y
+"""
+SCALED = """
+    v ~ InverseGamma(a, b); z[1] ~ Normal(0, var=v); z[t] ~ Normal(c[t] * z[t - 1], var=v) for t in 2..T
+    y[t] ~ Normal(z[t], var=v) for t in 1..T; observe y
+"""
+GROUPS = "m ~ Normal(0, sd=1); t[j] ~ Normal(m, sd=1) for j in 1..J; y[j] ~ Normal(t[j], sd=1) for j in 1..J; observe y"
+COUNTS = "r ~ Gamma(a, rate=b); x ~ Poisson(r); y ~ Poisson(r); observe x"
+SPIKE = "t ~ Mixture([w, 1 - w], [Point(0), Normal(0, sd=s)]); x ~ Normal(t, sd=1); observe x"
+NETWORK = "; ".join(
+    ["b1 ~ Bernoulli(0.3)", *(f"b{k + 1} ~ Bernoulli(0.2 if b{k} == 1 else 0.6)" for k in range(1, 9)), "observe b8"]
+)
+
+
+@pytest.mark.parametrize(
+    ("text", "subject", "title"),
+    [
+        (IQ, "bayes_factor(theta > 0)", "Bayes factor"),
+        (IQ, "sqrt(E((theta - E(theta))^2))", "Result"),
+        (COUNTS, "median(y)", "Quantiles"),
+        (SPIKE, "quantile(t, 0.4)", "Quantiles"),
+        ("a ~ Normal(0, sd=1); b ~ Exponential(rate=1)", "max(a, b)", "Distribution function"),
+        (GROUPS, "sum(t)", "The unknowns in question"),
+        (GROUPS, "E(sum(t[j]^2 for j in 1..J))", "Expectation"),
+        (CHAIN, "z[1]", "The Kalman filter"),
+        (CHAIN, "Cov(z[1], z[T])", "Recursion"),
+        (SCALED, "E(z[T])", "Recursion"),
+        (HIDDEN, "z[2]", "The chain"),
+        (VECTOR, "E(theta.T @ theta)", "Expectation"),
+        (NETWORK, "P(b9 == 1)", "Sum over the network"),
+        ("N ~ Poisson(r); M ~ Poisson(s); x ~ Binomial(N + M, p); observe x", "E(M)", "The model restated"),
+        (
+            "r ~ Gamma(a, rate=b); t[j] ~ Exponential(rate=r) for j in 1..J; s = sum(t); observe s",
+            "r",
+            "The model restated",
+        ),
+    ],
+)
+def test_each_kind_of_rewrite_is_told_and_verifies(text, subject, title):
+    steps = sb.Model(text).derive(subject)
+    assert title in titles(steps)
+    assert steps.verify()
+
+
+def test_a_smoothed_state_gets_its_numbers():
+    # The states have precision [[3, -1], [-1, 2]], and the data give them the information (1, 5).
+    steps = sb.Model(CHAIN).given(m=0, s=1, q=1, r=1, y=[1, 5]).derive("E(z[1])")
+    assert str(sides(steps, Operator, "E")[-1]) == "1.40000"
+
+
+def test_an_infinite_moment_says_where_it_diverges():
+    steps = sb.Model("t ~ Pareto(shape=2, minimum=1)").derive("E(t^2)")
+    assert sides(steps, Operator, "E")[-1] is sympy.oo
+    assert "towards ∞" in steps.text(width=200)
+
+
+def test_a_crossed_table_is_derived_from_every_entry_point():
+    model = sb.Model(CROSSED).given(y=[[1, 2], [0, 1]])
+    for steps in (model.derive("row[1]"), model.test("row[1] > 0").derive(), model.derive_action("(row[1] - a)^2")):
+        assert steps.verify()
+
+
+def test_many_like_steps_are_summarised():
+    lines = ["t1 ~ Normal(0, sd=1)", *(f"t{k + 1} ~ Normal(t{k}, sd=1)" for k in range(1, 20)), "observe t20"]
+    steps = sb.Model("; ".join(lines)).derive("evidence()")
+    assert len(steps) < 12
+    assert steps.verify()
+
+
+def test_the_information_in_a_chain_is_derived():
+    model = sb.Model(
+        "q ~ Normal(0, sd=1); z[1] ~ Normal(0, sd=1); z[t] ~ Normal(q * z[t - 1], sd=1) for t in 2..T; observe z"
+    )
+    assert model.derive_information("q").verify()
+
+
+def test_a_full_conditional_is_given_the_data_and_not_itself():
+    model = sb.Model("""
+        vector a[K]; w ~ Dirichlet(a); m ~ Normal(0, sd=1)
+        z[i] ~ Categorical(w) for i in 1..n; y[i] ~ Normal(m * z[i], sd=1) for i in 1..n; observe y
+    """)
+    left = next(line.left for step in model.gibbs()[1:] for line in step.equations if isinstance(line.left, Given))
+    assert list(map(str, left.args)) == ["w", "z", "y"]
