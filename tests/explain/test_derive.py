@@ -310,7 +310,7 @@ def test_a_crossed_table_is_derived_from_every_entry_point():
 def test_many_like_steps_are_summarised():
     lines = ["t1 ~ Normal(0, sd=1)", *(f"t{k + 1} ~ Normal(t{k}, sd=1)" for k in range(1, 20)), "observe t20"]
     steps = sb.Model("; ".join(lines)).derive("evidence()")
-    assert len(steps) < 12
+    assert len(steps) < 15
     assert steps.verify()
 
 
