@@ -139,3 +139,9 @@ def test_two_priors_for_a_normal_vector(prior):
 def test_a_vector_has_no_moment_where_an_entry_has_none(text, query):
     with pytest.raises(sb.DomainError, match="undefined"):
         number(sb.Model(text).query(query), {"p": 2} if "(p)" in text else {})
+
+
+def test_a_long_vector_that_each_datum_sees_differently_is_refused():
+    text = "matrix X[n, p]; m ~ MvNormal(zeros(p), cov=I(p)); y[i] ~ Poisson(exp(X[i] @ m)) for i in 1..n; observe y"
+    with pytest.raises(sb.UnsupportedError, match="no rule integrates"):
+        sb.Model(text).query("E(m)")

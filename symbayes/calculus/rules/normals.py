@@ -62,7 +62,7 @@ def project_normals(graph: Graph, values: Mapping[str, Any]) -> Restatement | No
     laws, children = _normals(graph)
     normals, needed = frozenset(law.variable for law in laws), bearing(graph)
     seen = [draw for draw in children if needed.intersection(draw.symbols)]
-    projection = _Projection(laws, graph.random - graph.observed)
+    projection = _Projection(laws, graph.random - graph.observed | {plate.variable for plate in graph.plates})
     rest = updated(graph, draws=tuple(seen)).map(projection.written)
     statements = [*(expressions_of(d.law) for d in rest.draws), *(event.condition for event in rest.events)]
     statements += [each.value for each in rest.definitions if each.symbol in graph.observed]
@@ -119,8 +119,9 @@ def _normals(graph: Graph) -> tuple[list[NormalLaw], list[Draw]]:
 class _Projection:
     """Gives a name to each linear function of the normal unknowns that it meets."""
 
-    def __init__(self, laws: list[NormalLaw], unknowns: frozenset[Basic]) -> None:
-        self.laws, self.normals, self.unknowns = laws, frozenset(law.variable for law in laws), unknowns
+    def __init__(self, laws: list[NormalLaw], varying: frozenset[Basic]) -> None:
+        """No coefficient may mention what is `varying`: the unknowns, and the indices of plates."""
+        self.laws, self.normals, self.varying = laws, frozenset(law.variable for law in laws), varying
         self.names: dict[Expr, Basic] = {}
 
     def written(self, node: Basic) -> Basic:
@@ -132,8 +133,7 @@ class _Projection:
             terms = collect(normalised(node, self.normals), self.normals)
             constant = terms.pop(1, 0)
             line = Add(*(slope * part for part, slope in terms.items()))
-            is_fixed = not any(s.is_Dummy or s in self.unknowns - self.normals for s in free(line))
-            if is_fixed:
+            if not mentions(line, self.varying - self.normals):
                 sign = -1 if line.could_extract_minus_sign() else 1
                 return constant + sign * self.names.setdefault(sign * line, Dummy("t", real=True))
         return rebuild(node, tuple(map(self.written, node.args)))
