@@ -79,6 +79,14 @@ def test_an_interaction_and_a_chain_among_the_effects():
     assert number(model.query("log_evidence()"), {"y": DATA}) == approx(net.log_evidence())
 
 
+def test_an_effect_that_only_some_cells_have():
+    net = Network()
+    a, b = [net.normal(0, 1) for _ in range(5)], [net.normal(1, 2) for _ in range(4)]
+    net.observe([net.normal(a[k] + b[j] * (k > j), 1) for k in range(5) for j in range(4)], DATA.ravel())
+    model = sb.Model(EFFECTS.format(1) + TABLE.format(0, 1).replace("b[l]", "(b[l] if k > l else 0)"))
+    assert number(model.query("E(b)"), {"y": DATA}) == approx(net.moments(*b)[0])
+
+
 def test_a_common_variance_is_conjugate():
     net, _, a, _ = table(1)
     model = sb.Model("v ~ InverseGamma(3, 2)\n" + EFFECTS.format("v") + TABLE.format(0, "v"))

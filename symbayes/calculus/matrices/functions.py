@@ -125,10 +125,10 @@ def as_scalars(expression: Basic, variable: MatrixExpr, law: Multivariate) -> tu
     value = visit(expression)
     if len(others) + bool(rows) > 1:
         raise Mismatch
-    return value, list(others.values()) or _linear_laws(rows, law)
+    return value, list(others.values()) or linear_laws(rows, law)
 
 
-def _linear_laws(rows: dict[MatrixExpr, Dummy], law: Multivariate) -> Scalars:
+def linear_laws(rows: dict[MatrixExpr, Dummy], law: Multivariate) -> Scalars:
     """Each linear function given those before it."""
     if not isinstance(law, Elliptical) or (len(rows) > 1 and not isinstance(law, MvNormal)):
         raise Mismatch

@@ -14,6 +14,7 @@ from symbayes.algebra import collect, mentions, tidy
 from symbayes.algebra.matrices import normalised
 from symbayes.calculus.factors.densities import expressions_of
 from symbayes.calculus.factors.gaussian import Loadings, NormalLaw, in_turn
+from symbayes.calculus.matrices.functions import linear_laws
 from symbayes.calculus.nodes import is_loop, relation
 from symbayes.calculus.rewrite import NoMatch, Restatement
 from symbayes.calculus.rules.scans.path import bearing, parents
@@ -22,7 +23,8 @@ from symbayes.families.multivariate_elliptical import MvNormal
 from symbayes.model.structure import Draw, Graph
 from symbayes.oracle import substitute
 from symbayes.special import Requirement, free, rebuild, replace
-from symbayes.special.matrices import add, element, has_matrix, is_matrix, product
+from symbayes.special.matrices import add, has_matrix, is_matrix, product, transpose
+from symbayes.special.matrix_nodes import Unit
 
 MOST_SCALARS = 3
 """Quadrature goes no further."""
@@ -39,10 +41,8 @@ def split_vectors(graph: Graph, values: Mapping[str, Any]) -> Restatement | NoMa
             draws.append(draw)
             continue
         entries = [Symbol(f"{vector}[{k + 1}]", real=True) for k in range(size)]
-        means = [normalised(element(law.args[0], k + 1)) for k in range(size)]
-        spread = {(j, k): normalised(element(law.args[1], j + 1, k + 1)) for k in range(size) for j in range(k + 1)}
-        for entry, moments in zip(entries, in_turn(means, lambda *at, s=spread: s[at], entries, tidy), strict=True):
-            draws.append(Draw((entry,), (entry,), Normal.of(mean=moments[0], var=moments[1])))
+        rows = {transpose(Unit(k, vector.shape[0])): entry for k, entry in enumerate(entries, 1)}
+        draws += [Draw((entry,), (entry,), given) for entry, given in linear_laws(rows, law)]
         swaps[vector] = ImmutableMatrix(entries)
 
     def translate(expression: Basic) -> Basic:

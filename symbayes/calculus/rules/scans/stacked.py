@@ -17,6 +17,7 @@ from symbayes.algebra import mentions
 from symbayes.algebra.matrices import Mismatch, Square, affine, linear_form, normalised, terms
 from symbayes.algebra.matrices.forms import over_plates
 from symbayes.calculus.factors.densities import expressions_of
+from symbayes.calculus.nodes import choices, indicator
 from symbayes.calculus.plates import indices_of, members
 from symbayes.calculus.rewrite import NoMatch, Restatement
 from symbayes.calculus.rules.scans.path import (
@@ -132,6 +133,8 @@ class Stacking:
         """(B, c) with vector = B·whole + c."""
 
         def rule(node: Basic, parts: tuple[Basic, ...]) -> Basic:
+            if node.is_Piecewise and self.whole in free(node):
+                return Add(*(indicator(when) * value for when, value in choices(node) or ()))
             if not (isinstance(node, Stack) and self.whole in free(node)):
                 return rebuild(node, parts)
             (row, constant), plate = linear_form(parts[0], self.whole), node.plate
