@@ -11,6 +11,7 @@ from symbayes.errors import DomainError, UnsupportedError
 from symbayes.oracle import sums
 from symbayes.oracle.compiler import Compiler, rule
 from symbayes.oracle.engines import Engine
+from symbayes.oracle.functions.arithmetic import power
 from symbayes.oracle.functions.elementary import largest, smallest
 from symbayes.oracle.logic import RELATIONS, require
 from symbayes.oracle.numbers import NEGATIVE_OO, ONE, OO, ZERO, Number, Pole, is_integer, show, whole
@@ -161,7 +162,9 @@ def compile_loop(compiler: Compiler, node: Basic) -> str:
                 _remembered, compiler.value(Memory()), f"lambda: {source}", repr(compiler.fresh()), *key
             )
         return source
-    if kind is not Product and sums.sequence_of(body, index) is not None:
+    if kind is Product:
+        return compiler.call(_data_product, term, indices, _sequence(compiler, body, index))
+    if sums.sequence_of(body, index) is not None:
         return compiler.call(
             _data_extreme, term, indices, _sequence(compiler, body, index), compiler.constant(REDUCTIONS[kind])
         )
@@ -193,6 +196,12 @@ def _data_total(engine: Engine, body: Body, indices: range, table: Any, sequence
     if result is None:
         result = total(engine, body, indices)
     return result / len(indices) if averaged and indices else result
+
+
+def _data_product(engine: Engine, body: Body, indices: range, sequence: Any) -> Number:
+    if not (groups := sums.distinct(sequence, indices)):
+        return product(engine, body, indices)
+    return product(engine, lambda k: power(engine, body(groups[k][0]), fmpq(groups[k][1])), range(len(groups)))
 
 
 def _data_extreme(engine: Engine, body: Body, indices: range, sequence: Any, reduction: Any) -> Number:

@@ -115,12 +115,15 @@ def extremes(sequence: Any, indices: range) -> list[int] | None:
 def distinct(sequence: Any, indices: range) -> list[tuple[int, int]] | None:
     """An index and a count for each distinct entry, where entries repeat much, as counts do."""
     entries = window(sequence, indices)
-    if entries is None or entries.dtype == object:
+    if entries is None:
         return None
     key = "distinct", indices
     if key not in sequence.statistics:
-        repeats = len(np.unique(entries[:1024])) * 2 < len(entries[:1024]) or entries.dtype.kind == "i"
-        _, places, counts = np.unique(entries if repeats else entries[:0], return_index=True, return_counts=True)
+        repeats = len(set(entries[:1024].tolist())) * 2 < len(entries[:1024]) or entries.dtype.kind == "i"
+        kept = entries if repeats else entries[:0]
+        # Exact numbers are told apart by their text, which sorts far faster than they do.
+        labels = kept.astype(str) if kept.dtype == object else kept
+        _, places, counts = np.unique(labels, return_index=True, return_counts=True)
         sequence.statistics[key] = list(zip((places + indices[0]).tolist(), counts.tolist(), strict=True)) or None
     return sequence.statistics[key]
 

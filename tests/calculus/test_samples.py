@@ -158,3 +158,10 @@ def test_a_mixture_whose_component_is_chosen_by_if(part, mean):
 def test_a_switch_that_bounds_a_continuous_unknown_is_listed():
     answer = sb.Model("a ~ Bernoulli(1/3); u ~ Exponential(rate=2); observe u > 1 + a^2").query("evidence()")
     assert not answer.has(sympy.Integral) and close(answer, (2 * mp.exp(-2) + mp.exp(-4)) / 3)
+
+
+def test_a_product_over_repeated_counts_takes_each_value_once():
+    counts = [0, 3, 1, 0, 0, 2, 3] * 30
+    model = sb.Model(f"c ~ Bernoulli(1/2); x[i] ~ Mixture([1/2, 1/2], [Poisson(1), Poisson(2 + c)]){PLATE}; observe x")
+    masses = [mp.fprod((mp.exp(-1) + mp.exp(-r) * r**k) / factorial(k) / 2 for k in counts) for r in (2, 3)]
+    assert close(model.query("P(c == 1)"), masses[1] / sum(masses), {"x": list(map(str, counts))})
