@@ -15,7 +15,7 @@ from symbayes.calculus.factors.kernel import Kernel
 from symbayes.calculus.matrices.conditional import MatrixConditional
 from symbayes.calculus.nodes import Alternatives, dimensions
 from symbayes.calculus.products import polished
-from symbayes.calculus.recognisers.continuous import completed_square, is_gaussian
+from symbayes.calculus.recognisers.continuous import is_gaussian
 from symbayes.calculus.solve import Grade, Piece
 from symbayes.calculus.steps import Equation, Factors, Maths, Pdf, Ratio
 from symbayes.check.checks import UpToConstant
@@ -185,12 +185,11 @@ class ConditionalStory:
                 against={density: self.restricted / Abs(definition.diff(self.x))},
                 varied=[self.x],
             )
-        if not is_gaussian(shape) or piece.match.remainder is None or shape.variable.is_integer:
+        if (square := piece.match.square) is None:
             return Told()
         if len(uncancelled(shape.terms)) == 1:
             return Told()
         self._tell_kernel()
-        square = completed_square(shape)
         return tell_scalar(page, shape.terms, shape.variable, (square.precision, square.centre, square.log_height))
 
     def _matrix_square(self, conditional: MatrixConditional) -> Told:

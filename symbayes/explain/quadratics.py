@@ -8,7 +8,7 @@ import sympy
 from sympy import Add, Basic, Expr, Indexed, MatrixSymbol, S, Sum, Symbol, Tuple
 
 from symbayes.algebra import Facts, coefficients, tidy
-from symbayes.algebra.matrices import Mismatch, Quadratic, normalised
+from symbayes.algebra.matrices import Mismatch, Quadratic
 from symbayes.calculus.factors.gaussian import completed
 from symbayes.calculus.scope import Scope
 from symbayes.calculus.steps import Equation, Factors, Ratio, Step, Terms
@@ -19,7 +19,7 @@ from symbayes.explain.page import Page
 from symbayes.explain.squares import TITLE, by_power, scalar_lines, vector_lines
 from symbayes.model import Graph, Layout
 from symbayes.special import DefiniteSymbol, Element, Plate, Requirement, free, nodes, rebuild, rewrite
-from symbayes.special.matrices import as_scalar, chain, difference, inverse, is_matrix, quadratic, total, trace
+from symbayes.special.matrices import as_scalar, chain, difference, inverse, is_matrix, quadratic, trace
 
 UNSTATED_LENGTH = 8
 
@@ -119,8 +119,9 @@ def _of_vector(page: Page, expression: Expr, x: Basic) -> tuple[Expr, Basic, Bas
     except Mismatch:
         raise ModelError(f"{expression} is not a quadratic form in a column vector {x}") from None
     curvature = done.precision if done.precision.is_symbol else page.name(done.precision, "M", "K", "Q")
-    pull = normalised(total(*(square.information for square in form.squares), *form.linear))
-    centre = done.centre if done.centre.is_symbol else page.name(chain(inverse(curvature), pull), "m", "c", "h")
+    centre = (
+        done.centre if done.centre.is_symbol else page.name(chain(inverse(curvature), form.information), "m", "c", "h")
+    )
     sentence = ["Multiply out the quadratic in ", x, " and complete the square, for which ", curvature]
     line = Equation.of(expression, *vector_lines(form, curvature, centre, done))
     page.add(TITLE, [*sentence, " must have an inverse:"], line)

@@ -11,7 +11,7 @@ from symbayes.algebra import coefficients, tidy
 from symbayes.algebra.matrices import Quadratic, Square, normalised
 from symbayes.algebra.matrices import terms as words_of
 from symbayes.algebra.matrices.words import written
-from symbayes.calculus.factors.gaussian import Gaussian
+from symbayes.calculus.factors.gaussian import Gaussian, Update
 from symbayes.calculus.steps import Equation, Factors, Ratio, Terms
 from symbayes.explain.kernels import is_square, product_of, sum_of, uncancelled
 from symbayes.explain.page import Page
@@ -87,8 +87,7 @@ def _weighted_mean(terms: Sequence[Expr], x: Basic, precision: Expr) -> tuple[Ba
 
 def vector_lines(form: Quadratic, precision: MatrixExpr, centre: MatrixExpr, done: Gaussian) -> list[Basic]:
     """The quadratic multiplied out, and then completed."""
-    x = form.vector
-    pull = normalised(total(*(square.information for square in form.squares), *form.linear))
+    x, pull = form.vector, form.information
     fixed = [normalised(quadratic(square.target, square.weight)) for square in form.squares]
     cross = [] if pull.is_ZeroMatrix else [-2 * as_scalar(chain(transpose(x), pull))]
     expanded = sum_of([quadratic(x, precision), *cross, *fixed, *Add.make_args(form.constant)])
@@ -97,7 +96,10 @@ def vector_lines(form: Quadratic, precision: MatrixExpr, centre: MatrixExpr, don
 
 def tell_vector(page: Page, exponent: Expr, x: MatrixExpr, done: Gaussian) -> Told:
     whole = Add(*map(_doubled_form, Add.make_args(exponent)))
-    form, unknowns = Quadratic.of(whole, x), page.graph.random - page.graph.observed
+    form, unknowns = (
+        Quadratic(x, list(done.squares), list(done.linear), done.constant),
+        page.graph.random - page.graph.observed,
+    )
     form.squares.sort(key=lambda square: not free(square.target).isdisjoint(page.graph.observed))
     squares = sum_of([*(square.at(x) for square in form.squares), *Add.make_args(form.constant)])
     has_sums = any(isinstance(node, Sum) and x in free(node) for node in nodes(whole))
@@ -115,9 +117,8 @@ def tell_vector(page: Page, exponent: Expr, x: MatrixExpr, done: Gaussian) -> To
         scale, core = (scale, core) if free(scale) & unknowns else (S.One, done.precision)
         name = page.name(core, f"Lambda_{mark}", f"P_{mark}", f"K_{mark}", definite=True)
         precision, covariance = chain(scale, name), chain(1 / scale, inverse(name))
-    pull = normalised(total(*(square.information for square in form.squares), *form.linear))
     value = (
-        normalised(chain(inverse(name), normalised(chain(1 / scale, pull))))
+        normalised(chain(inverse(name), normalised(chain(1 / scale, form.information))))
         if isinstance(core, MatAdd)
         else done.centre
     )
@@ -130,14 +131,9 @@ def tell_vector(page: Page, exponent: Expr, x: MatrixExpr, done: Gaussian) -> To
     start = [whole] if form.linear else [whole, squares] if has_sums else [squares]
     sentence = ["The exponent is ", -S.Half, " times a quadratic in ", x, ". Multiply it out and complete the square:"]
     page.add(TITLE, sentence, Equation.of(*start, *vector_lines(form, precision, centre, done)), brief=False)
-    is_update = len(form.squares) == 2 and not form.linear and isinstance(form.squares[0].design, Identity)
-    if (
-        is_update
-        and isinstance(core, MatAdd)
-        and free(done.precision).isdisjoint(unknowns)
-        and not free(form.squares[1].target) & unknowns
-    ):
-        _tell_other_form(page, form.squares, precision, centre)
+    update = done.covariance_form if isinstance(core, MatAdd) else None
+    if update and free(Tuple(done.precision, done.squares[1].target)).isdisjoint(unknowns):
+        _tell_other_form(page, done.squares, update, precision, centre)
     return Told({done.centre: centre, done.covariance: covariance})
 
 
@@ -145,25 +141,21 @@ def _doubled_form(term: Expr) -> Expr:
     return over(Sum, -2 * term.function, *term.limits) if isinstance(term, Sum) else -2 * term
 
 
-def _tell_other_form(page: Page, squares: list[Square], precision: MatrixExpr, centre: MatrixExpr) -> None:
+def _tell_other_form(
+    page: Page, squares: Sequence[Square], update: Update, precision: MatrixExpr, centre: MatrixExpr
+) -> None:
     """The mean and covariance with one inverse, that of a sum of covariances."""
     prior, datum = squares
-    before, noise = (normalised(inverse(square.weight)) for square in squares)
-    if any(isinstance(square.weight, MatAdd) for square in squares):
-        return
     both = inverse(total(prior.weight, normalised(datum.precision)))
-    gap = normalised(datum.gap(prior.target))
     if isinstance(datum.design, Identity):
+        before, noise, gap = update.prior_covariance, normalised(inverse(datum.weight)), update.innovation
         shared = inverse(total(before, noise))
         covariances = [chain(before, shared, noise), difference(noise, chain(noise, shared, noise))]
         mean = difference(datum.target, chain(noise, shared, gap))
         factored = chain(datum.weight, total(before, noise), prior.weight)
         sentence = ["Since ", factored, " equals ", precision, ", one inverse is enough:"]
     else:
-        reach = chain(before, transpose(datum.design))
-        shared = inverse(total(noise, chain(datum.design, reach)))
-        covariances = [difference(before, chain(reach, shared, transpose(reach)))]
-        mean = total(prior.target, chain(reach, shared, gap))
+        covariances, mean = [update.covariance], update.centre
         sentence = ["Woodbury's identity gives the same two in terms of covariances:"]
     lines = Equation.of(inverse(precision), both, *covariances), Equation.of(centre, mean)
     page.add("The covariance form", sentence, *lines, brief=False)
