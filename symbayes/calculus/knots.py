@@ -18,6 +18,8 @@ from symbayes.special.held import extremum
 class Knots:
     tails: list[Kernel]
     """Before the first knot, and after the last."""
+    middle: list[Basic]
+    """That the variable lies between those two."""
     stretches: list[Part]
     """From one knot to the next, for each sign of the slope, in symbols that `total` writes out."""
     values: dict[Basic, Expr]
@@ -77,6 +79,6 @@ def knots_of(part: Part, x: Basic) -> Knots | None:
         scope = outer.assuming(*where, relation(x, ">", lower), relation(x, "<", upper))
         stretch = times(a + b * x * int(sign != "==")).where(*where, scope=outer)
         stretches.append(Part(stretch, lower, upper, scope, outer))
-    return Knots(
-        tails, stretches, values, plate._replace(variable=j), over(Sum, indicator(relation(knot, "==", here)), plate)
-    )
+    middle = [relation(x, ">", first), relation(x, "<", last)]
+    ties = over(Sum, indicator(relation(knot, "==", here)), plate)
+    return Knots(tails, middle, stretches, values, plate._replace(variable=j), ties)

@@ -223,7 +223,10 @@ class Solver:
             if found is None or (pieces := self.closed(stretch, splits)) is None or any(p.convergence for p in pieces):
                 return None
             areas += [piece.normaliser.expression(stretch.outer) for piece in pieces]
-        return [*(found or ()), Piece(part, Kernel({(knots.total(Add(*areas)), ()): S.One}), Grade.CLOSED)]
+        total, x = Kernel({(knots.total(Add(*areas)), ()): S.One}), self.variable
+        middle = parts(within_range(part.kernel, part, x).where(*knots.middle, scope=part.outer), x, part.outer)
+        rest = (Piece(m, total * Kernel(constraints=m.kernel.constraints), Grade.CLOSED) for m in middle)
+        return [*(found or ()), *rest] if len(middle) < 2 else None
 
     def _at_zero(self, part: Part, splits: int) -> list[Piece] | None:
         """Splits the range at 0, on each side of which a power of the variable is monotone."""

@@ -96,6 +96,9 @@ class Planner:
                     found if isinstance(found, NoMatch) else Plan(self.graph, (found, *_restated(found.after)))
                 )
             yield self._fallbacks[rule]
+        if any(step.rule == "thin" for step in self.first.restatements):
+            # A joint law is of the counts themselves, which that rule replaces by sums.
+            yield Plan(self.graph)
 
     def ask(self, question: Callable[[Plan], Result], is_final: Callable[[Result], bool] = lambda _: True) -> Result:
         """The first final answer; failing that, the first answer."""

@@ -156,3 +156,18 @@ def test_the_location_of_a_laplace_sample_agrees_with_quadrature(prior, density,
 
 def test_symmetric_laplace_data_have_a_mean_of_exactly_0():
     assert closed("m ~ Flat(); x[i] ~ Laplace(m, 1) for i in 1..3; observe x", "E(m)", {"x": [-1, 0, 1]}) == 0
+
+
+def test_counts_at_many_sites_are_thinned_site_by_site():
+    model = (
+        "a[i] ~ Poisson(r[i]) for i in 1..n; b[i] ~ Poisson(3) for i in 1..n; "
+        "y[i] ~ Binomial(a[i] + b[i], 1/4) for i in 1..n; z[i] ~ Binomial(a[i], 1/2) for i in 1..n; observe y, z"
+    )
+    data, a, b = {"r": [6, 9], "y": [3, 1], "z": [2, 5]}, COUNTS[:, None], COUNTS
+    first, second = (
+        stats.poisson(r).pmf(a) * stats.poisson(3).pmf(b) * stats.binom.pmf(y, a + b, 0.25) * stats.binom.pmf(z, a, 0.5)
+        for r, y, z in zip(*data.values(), strict=True)
+    )
+    assert closed(model, "evidence()", data) == pytest.approx(first.sum() * second.sum(), 1e-9)
+    means = (first * b).sum() / first.sum() + (second * a).sum() / second.sum()
+    assert closed(model, "E(b[1] + a[2])", data) == pytest.approx(means, 1e-9)

@@ -85,6 +85,13 @@ VALUES = [
     ("t ~ Uniform(0, 1); u ~ Point(c)", "E(t * log(abs(u)))", {"c": 2}, log(2) / 2),
     ("t ~ Uniform(0, 1)", "1 - E(1 / (t - c) + exp(t^2))", {"c": 0}, -inf),
     ("t ~ Uniform(-1, s); u ~ Bernoulli(1/4)", "cdf(u / log(abs(t)), 0)", {"s": 3}, 7 / 8),
+    (
+        "t[i] ~ Density(exp(-t[i]^4 + t[i]), lower=0, upper=1) for i in 1..2",
+        "E(t[1] * exp(t[2] * t[1]))",
+        {},
+        quad(lambda s, t: s * e ** (s * t + s + t - s**4 - t**4), [0, 1], [0, 1], maxdegree=4)
+        / quad(lambda t: e ** (t - t**4), [0, 1]) ** 2,
+    ),
     (NORMAL, "cdf(c^t, 1)", {"c": 1}, 1),
     (SQUARE, "P(s / (s + 1 / ((1 / u if u > c else c) - c)) > -1)", {"c": 0}, 1),
     ("x ~ Bernoulli(1/2); y ~ Bernoulli(1/2); observe x >= y", "P(0^(x - y) == 1)", {}, 2 / 3),

@@ -9,7 +9,7 @@ from functools import cached_property, partial, reduce
 from math import inf
 from operator import and_
 
-from sympy import Abs, Add, And, Basic, Dummy, Expr, Integral, Mul, Or, S, oo, sqrt
+from sympy import Abs, Add, And, Basic, Dummy, Expr, Integral, Mul, Or, S, Sum, oo, sqrt
 
 from symbayes.algebra import coefficients, collect, tidy
 from symbayes.calculus.conditional import Conditional
@@ -23,14 +23,18 @@ from symbayes.calculus.solve import Grade
 from symbayes.calculus.trace import Reduction, Trace, Working
 from symbayes.errors import UnsupportedError
 from symbayes.families.moments import generic_value
-from symbayes.special import Generic, free, nodes, replace
+from symbayes.special import Generic, free, nodes, rebuild, replace
 
 
 def _in_general(conditional: Conditional, weight: Expr, member: Basic) -> tuple[Expr, dict[Basic, Basic]]:
     """The weight in the conditional's variable, and the swaps that turn a result back into the member's."""
     if not conditional.unknown.plates:
         return weight, {}
-    at = position(conditional, member)
+    at, x = position(conditional, member), conditional.variable
+    # An integral over another member runs over the same variable, and would capture this one.
+    loops = (n for n in nodes(weight) if isinstance(n, (Integral, Sum)) and x in n.variables and n.has(member))
+    fresh = partial(replace, replacements={x: Dummy(x.name, **x.assumptions0)})
+    weight = replace(weight, {loop: rebuild(loop, tuple(map(fresh, loop.args))) for loop in loops})
     # The plate's own indices may be in use in the weight, for another member.
     aside = {index: Dummy("i", integer=True) for index in at if index in free(weight) and at[index] != index}
     return replace(replace(weight, {member: conditional.variable}), aside), {
