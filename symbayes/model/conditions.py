@@ -15,7 +15,7 @@ from symbayes.model.domains import Budget, Eliminator, Leaves, Rules, guarded, s
 from symbayes.model.parents import Parents
 from symbayes.model.scope import Need, at
 from symbayes.model.structure import Draw
-from symbayes.special import Element, Length, Requirement, free, rebuild, rewrite
+from symbayes.special import Element, Length, Member, Requirement, free, rebuild, rewrite
 from symbayes.special.matrices import element, is_matrix
 from symbayes.special.matrix_nodes import Stack
 
@@ -36,9 +36,23 @@ def _entrywise(node: Basic, parts: tuple[Basic, ...]) -> Basic:
 
 def _holds_in_each_case(rule: Requirement) -> bool:
     """Whether it is about a choice among plain numbers that all meet it, such as a table of probabilities."""
-    if isinstance(rule.left, sympy.Piecewise):
-        return all(_holds_in_each_case(Requirement(value, *rule.args[1:])) for value, _ in rule.left.args)
-    return rule.decided() is True
+    values = _choices(rule.left)
+    if not values:
+        return rule.decided() is True
+    return all(_holds_in_each_case(Requirement(value, *rule.args[1:])) for value in dict.fromkeys(values))
+
+
+def _choices(value: Basic) -> list[Basic]:
+    """What a case distinction, an entry of a written table or the sum of one of its rows may be."""
+    if isinstance(value, sympy.Piecewise):
+        return [option for option, _ in value.args]
+    entry = value.function if isinstance(value, sympy.Sum) else value
+    table = entry.base.base if isinstance(entry, Element) and isinstance(entry.base, Member) else None
+    if isinstance(table, sympy.MatrixBase) and entry is not value:
+        is_whole = value.limits == ((entry.indices[0], 1, table.cols),) and entry.indices[0] not in free(entry.base)
+        return [sympy.Add(*row) for row in table.tolist()] if is_whole else []
+    table = entry.base if isinstance(value, Element) and table is None else table
+    return table.flat() if isinstance(table, sympy.MatrixBase) else []
 
 
 def _key(rule: Requirement) -> tuple[Basic, ...]:

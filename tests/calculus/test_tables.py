@@ -195,3 +195,9 @@ def test_a_long_plate_of_switches_that_no_scan_covers_is_a_network():
         "z[1] ~ Bernoulli(1/2); z[2] ~ Bernoulli(1/4); z[t] ~ Bernoulli(9/10 if z[t - 2] == 1 else 1/5) for t in 3..T"
     )
     assert close(sb.Model(text).given(T=80).query("P(z[80] == 1)"), stays(39, Fraction(1, 4)))
+
+
+@pytest.mark.parametrize("row", ["[1/2, 1/3]", "[3/2, -1/2]"])
+def test_a_row_of_a_table_that_is_no_law_is_an_error(row):
+    with pytest.raises(sb.SymbayesError, match="probs"):
+        sb.evaluate(sb.Model(f"a ~ Categorical([1/2, 1/2]); b ~ Categorical([[1/4, 3/4], {row}][a])").query("E(b)"))

@@ -73,6 +73,8 @@ def at(expression: Expr, values: Mapping[Basic, Basic]) -> Expr:
             return Element(row.base, *row.indices, parts[1])
         return rebuild(node, parts)
 
+    if expression.is_Rational:
+        return expression
     if isinstance(expression, Piecewise):
         # Most entries are reached by tests of single labels, and need none of the other branches rebuilt.
         for value, test in (pair.args for pair in expression.args):
@@ -80,6 +82,10 @@ def at(expression: Expr, values: Mapping[Basic, Basic]) -> Expr:
                 break
             if test is S.true or values[test.lhs] == test.rhs:
                 return at(value, values)
+    if isinstance(expression, Element) and isinstance(table := getattr(expression.base, "base", None), MatrixBase):
+        row, column = (replace(index, values) for index in (*expression.base.indices, *expression.indices))
+        if row.is_Integer and column.is_Integer and 0 < row <= table.rows and 0 < column <= table.cols:
+            return at(table[row - 1, column - 1], values)
     found = replace(expression, values)
     return found if found.is_Rational else rewrite(found, looked_up)
 
