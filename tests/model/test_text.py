@@ -222,7 +222,7 @@ def test_an_illegal_literal_is_a_domain_error_with_a_place():
         f"x ~ Point({'exp(' * 200}a{')' * 200})",
         f"x ~ Point({'-' * 20_000}a)",
         "x ~ Flat()\n" + "#" * 200_000,
-        "".join(f"x{k} ~ Flat()\n" for k in range(2000)),
+        "".join(f"x{k} ~ Flat()\n" for k in range(2001)),
         "x ~ Flat(); a0 = 3\n" + "".join(f"a{k + 1} = a{k} * a{k}\n" for k in range(60)),
         "a0 ~ Flat()\n" + "".join(f"a{k + 1} = sin(a{k}) + cos(a{k})\n" for k in range(60)),
     ],
