@@ -67,7 +67,7 @@ class Page:
         lines = "\n".join(line for line in path.read_text("utf-8").splitlines() if not line.startswith("#"))
         latex = f"\\begin{{Verbatim}}\n{lines}\n\\end{{Verbatim}}"
         self.blocks.append(Forms(textwrap.indent(lines, "      "), f"```text\n{lines}\n```", latex))
-        return sb.Model.read(path)
+        return sb.Model.read(path, timeout=600)
 
     def work(self, derivation: sb.Derivation, start: str = "", stop: str = "", brief: bool = False) -> None:
         """A derivation, or the part of it from the step called `start` to just before the one called `stop`."""

@@ -39,7 +39,7 @@ def build(samples: Sequence[tuple[int, ...]] = tuple(INTERVALS)) -> Page:
         posterior is symmetric about $1/2$, so the true ends add to 1.""")
     rows = []
     for n, x0, x1, x2 in samples:
-        ends = sb.evaluate(model.given(n=n, x0=x0, x1=x1, x2=x2).query("interval(theta, 0.95)"), digits=6)
+        ends = sb.evaluate(model.given(n=n, x0=x0, x1=x1, x2=x2).query("interval(theta, 0.95)"), digits=6, timeout=600)
         rows.append([n, [x0, x1, x2], ends, INTERVALS[n, x0, x1, x2]])
     page.table(["$n$", "$(x₀, x₁, x₂)$", "Interval for $θ$", "Printed"], rows, ".5f")
 

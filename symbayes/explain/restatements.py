@@ -15,7 +15,7 @@ from symbayes.calculus.rules.scans.path import Observations, Path, Recurrence
 from symbayes.calculus.rules.scans.stacked import Stacked
 from symbayes.calculus.steps import Equation, Given, Pdf
 from symbayes.check.checks import UpToConstant
-from symbayes.check.declared import density_of, total
+from symbayes.check.declared import density_of, total, whole_of
 from symbayes.errors import UnsupportedError
 from symbayes.explain.opening import own_density
 from symbayes.explain.page import Page, listed
@@ -105,7 +105,8 @@ def _stacked(page: Page, step: Restatement) -> None:
 def _filter(page: Page, path: GaussianPath) -> None:
     """By induction: the check takes the law at one time through the model's own densities to the next."""
     markov, t = path.markov, page.index("t")
-    seen = [Pdf("D", [t])] if markov.readings else []
+    data = list(dict.fromkeys(whole_of(reading.node) for reading in markov.readings))
+    seen = [Pdf(f"D_{t}", data)] if data else []
     others = [page.shown(other) for other in path.parameters["given"]]
     lines, against = [], {}
     for time, plates in ((S.One, ()), (t, (Plate(t, S(2), path.length),))):
@@ -120,7 +121,7 @@ def _filter(page: Page, path: GaussianPath) -> None:
             prior = total(density_of(path.filtered(t - 1), old) * density_of(markov.move, state), old, -oo, oo)
         readings = (each.meeting.total(Product, each.law.under(()).pdf(each.node)) for each in markov.readings)
         reference = replace(prior * replace(Mul(*readings), {old: state}), {markov.time: time})
-        left = Given(state, *others, *(replace(each, {t: time}) for each in seen))
+        left = Given(state, *others, *(Pdf(f"D_{time}", data) for _ in seen))
         lines.append(Equation.of(left, path.filtered(time), relation="~", plates=plates))
         against[left] = UpToConstant(reference)
     sentence = ["Given ", *seen, ", the data up to time ", t, ", each"] if seen else ["Each"]

@@ -9,6 +9,7 @@ import sympy
 
 import symbayes as sb
 from symbayes.calculus.steps import Given, Operator
+from symbayes.check.declared import swapped
 from symbayes.explain.averages import bare
 from symbayes.inference.queries import answer
 from symbayes.model import read_query
@@ -207,13 +208,13 @@ def test_refusals_name_the_cause(ask, error, words):
 def opened(steps, expression):
     """With the derivation's names written out."""
     known = {name.symbol: name.value for step in steps for name in step.where} | dict(steps[-1].check.meanings)
-    while (longer := expression.xreplace(known)) != expression:
+    while (longer := swapped(expression, known)) != expression:
         expression = longer
     return expression
 
 
 QUERIES = {
-    f"{case['id']} {check['query']}": (case, check["query"])
+    (case["model"], check["query"]): case
     for path in sorted((Path(__file__).parents[1] / "cases").glob("*.toml"))
     for case in tomllib.loads(path.read_text(encoding="utf-8"))["case"]
     for check in case["checks"]
@@ -223,18 +224,14 @@ read = cache(sb.Model)
 
 
 def test_every_query_of_every_case_is_derived_and_ends_in_its_answer():
-    wrong = []
-    for label, (case, query) in QUERIES.items():
-        model = read(case["model"])
+    for (text, query), case in QUERIES.items():
+        model = read(text)
         steps = model.derive(query)
         last = opened(steps, steps[-1].equations[-1].run[-1][1])
         expected = bare(answer(model.inference, read_query(model.graph, query)))[0]
-        assert all(step.check for step in steps if step.equations), label
-        if last != expected and not last.dummy_eq(expected):
-            values = case.get("values", {})
-            if sb.evaluate(last, values, digits=6) != sb.evaluate(expected, values, digits=6):
-                wrong.append(label)
-    assert not wrong
+        assert all(step.check for step in steps if step.equations), (case["id"], query)
+        # Each asking brings bound variables of its own, which print alike.
+        assert last == expected or sb.text(last) == sb.text(expected), (case["id"], query)
 
 
 CROSSED = """
