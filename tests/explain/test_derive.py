@@ -213,25 +213,24 @@ def opened(steps, expression):
     return expression
 
 
-QUERIES = {
-    (case["model"], check["query"]): case
-    for path in sorted((Path(__file__).parents[1] / "cases").glob("*.toml"))
-    for case in tomllib.loads(path.read_text(encoding="utf-8"))["case"]
-    for check in case["checks"]
-    if "model" in case and "query" in check and "raises" not in check
-}
 read = cache(sb.Model)
+QUERIES = {}
+for path in sorted((Path(__file__).parents[1] / "cases").glob("*.toml")):
+    for case in (case for case in tomllib.loads(path.read_text(encoding="utf-8"))["case"] if "model" in case):
+        asked = QUERIES.setdefault(case["model"], (case["id"], {}))[1]
+        asked |= {check["query"]: None for check in case["checks"] if "raises" not in check}
 
 
-def test_every_query_of_every_case_is_derived_and_ends_in_its_answer():
-    for (text, query), case in QUERIES.items():
+@pytest.mark.parametrize("text", QUERIES, ids=[name for name, _ in QUERIES.values()])
+def test_every_query_of_every_case_is_derived_and_ends_in_its_answer(text):
+    for query in QUERIES[text][1]:
         model = read(text)
         steps = model.derive(query)
         last = opened(steps, steps[-1].equations[-1].run[-1][1])
         expected = bare(answer(model.inference, read_query(model.graph, query)))[0]
-        assert all(step.check for step in steps if step.equations), (case["id"], query)
+        assert all(step.check for step in steps if step.equations), query
         # Each asking brings bound variables of its own, which print alike.
-        assert last == expected or sb.text(last) == sb.text(expected), (case["id"], query)
+        assert last == expected or sb.text(last) == sb.text(expected), query
 
 
 CROSSED = """
