@@ -189,7 +189,7 @@ class Reading:
         domain = self.plain(And(*equation.domain))
         sides = [self.plain(part) for part in (before, side)]
         if sign == "=" and sides[0] == sides[1] and domain is S.true:
-            return "= as the same formula"
+            return RESTATED
         if domain is not S.true:
             # A density is 0 outside its domain, and that is checked too.
             sides = [
