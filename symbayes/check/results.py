@@ -103,6 +103,8 @@ class ResultCheck:
         extra = (s for s in free(Tuple(self.subject, self.whole)) if not isinstance(s, Dummy))
         # Whether a requirement on the estimates holds is known only once they are put in.
         rules = [] if claim.estimates else [*self.needs, *self.proper]
+        # Nor are the indices drawn until the constants have been.
+        rules = [rule for rule in rules if free(rule).isdisjoint(plate.variable for plate in claim.graph.plates)]
         # Only a full conditional needs values of the unknowns at which the observed events hold.
         graph = claim.graph if claim.is_full_conditional else updated(claim.graph, events=())
         self.sampler = Sampler(graph, rules, claim.values, extra)
