@@ -13,11 +13,13 @@ import numpy as np
 from scipy import special
 from sympy import Basic, Integral, MatrixBase, MatrixSymbol, Piecewise, Tuple
 
+from symbayes.calculus.nodes import dimensions
 from symbayes.errors import UnsupportedError
-from symbayes.special import Element, Generic, Held, Length, Member, MultiGamma
+from symbayes.special import Element, Generic, Held, Length, Member, MultiGamma, free
 from symbayes.special.matrices import is_matrix
 from symbayes.special.requirements import Wrapper
 
+LARGEST_BATCH, _IS_NESTED = 2**16, object()
 Array = Any
 Values = Mapping[Any, Array]
 """By name, or by the node itself for a bound variable."""
@@ -64,6 +66,8 @@ def _chosen(options: Iterable[tuple[Array, Array]]) -> Array:
 
 _FUNCTIONS: dict[str, Callable[..., Array]] = {
     "Add": _folded(np.add),
+    "Alternatives": _folded(np.add),
+    "Convergent": lambda integral, *_: integral,
     "Mul": _product,
     "Pow": _power,
     "MatPow": _power,
@@ -190,6 +194,12 @@ def log_of(node: Basic, values: Values) -> Array:
     return np.log(abs(value_of(node, values)))
 
 
+def floats(point: Mapping[str, Any]) -> Values:
+    """One point."""
+    listed = {name: value.tolist() if hasattr(value, "tolist") else value for name, value in point.items()}
+    return {name: np.array(value, dtype=float)[None] for name, value in listed.items()}
+
+
 def size_of(node: Basic, values: Values) -> int:
     size = value_of(node, values)
     if len(size) > 1 or not np.isfinite(size[0]):
@@ -233,15 +243,20 @@ def _indexed(whole: Array, indices: Iterable[Basic], values: Values) -> Array:
 
 
 def _integral(node: Integral, values: Values) -> Array:
-    """The normaliser of a kernel, by two interleaved trapezoid rules; NaN where they differ."""
+    """By two interleaved trapezoid rules; NaN where they differ."""
     *inner, (variable, *ends) = node.limits
-    body, (lower, upper) = (
-        Integral(node.function, *inner) if inner else node.function,
-        (value_of(e, values) for e in ends),
-    )
-    halves, step = [np.zeros(1), np.zeros(1)], 1 / 40
-    for place, t in enumerate(np.arange(-4, 4, step)):
-        x, slope = stretched(np.full(1, np.sinh(t)), lower, upper)
-        term = np.exp(log_of(body, {**values, variable: x}) + slope) * np.cosh(t) * step
-        halves[place % 2] = halves[place % 2] + np.nan_to_num(term, posinf=0)
-    return np.where(np.isclose(halves[0], halves[1], rtol=1e-2, atol=0), sum(halves), np.nan)
+    body = Integral(node.function, *inner) if inner else node.function
+    own = {key: values[key] for symbol in free(node) for key in (symbol, symbol.name) if key in values}
+    count = max(map(len, own.values()), default=1)
+    # Nested integrals multiply the number of nodes, so they get fewer.
+    step = 1 / 10 if dimensions(node) > 1 or _IS_NESTED in values else 1 / 40
+    halves, size = [np.zeros(count), np.zeros(count)], np.zeros(count)
+    for half, places in enumerate(np.arange(-4, 4, step).reshape(-1, 2).T):
+        for chunk in np.array_split(places, min(len(places), 1 + len(places) * count // LARGEST_BATCH)):
+            at = {key: np.concatenate([value] * len(chunk)) if len(value) > 1 else value for key, value in own.items()}
+            t = np.repeat(chunk, count)
+            x, slope = stretched(np.sinh(t), *(value_of(end, at) for end in ends))
+            term = value_of(body, {**at, variable: x, _IS_NESTED: x}) * np.exp(slope) * np.cosh(t) * step
+            term = np.nan_to_num(term, posinf=0, neginf=0).reshape(len(chunk), count)
+            halves[half], size = halves[half] + term.sum(axis=0), size + abs(term).sum(axis=0)
+    return np.where(abs(halves[0] - halves[1]) <= size / 100, sum(halves), np.nan)

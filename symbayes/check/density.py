@@ -14,7 +14,7 @@ from sympy import Add, And, Basic, Dummy, Eq, Expr, Integer, Or, S, Sum, Tuple
 from symbayes.budget import renew
 from symbayes.calculus.factors.densities import expressions_of
 from symbayes.calculus.nodes import dimensions, plateaus
-from symbayes.check.arrays import Array, Values, log_of, members, size_of, stretched, value_of
+from symbayes.check.arrays import Array, Values, floats, log_of, members, size_of, stretched, value_of
 from symbayes.check.declared import indices_in, roots, swapped, total, whole_of
 from symbayes.check.points import ILLEGAL, Point
 from symbayes.errors import UnsupportedError
@@ -97,7 +97,7 @@ class Density:
     ) -> None:
         """With `only`, all else is known. Each of the `equations` is a gap that is observed to be 0."""
         self.graph, self.point, self.only = graph, point, only
-        self.known = {name: _floats(value) for name, value in point.items()}
+        self.known = floats(point)
         self._densities: dict[tuple[Distribution, Basic], Expr] = {}
         seen = [] if is_prior else [each for each in graph.definitions if each.symbol in graph.observed]
         events = [] if is_prior else [(event.condition, event.plates) for event in graph.events]
@@ -279,12 +279,6 @@ class Density:
             if np.isfinite(value := float(evaluate(area, self.point, digits=10))):
                 return area if free(area) & {*self.graph.random, *(p.variable for p in self.graph.plates)} else S(value)
         return None
-
-
-def _floats(value: Any) -> Array:
-    if isinstance(value, Basic):
-        value = evaluate(value, digits=17)
-    return np.array(value.tolist() if hasattr(value, "tolist") else value, dtype=float)[None]
 
 
 def _is_variable(node: Basic, graph: Graph) -> bool:

@@ -17,7 +17,7 @@ from sympy import And, Basic, Dummy, Expr, ImmutableMatrix, Or, Rational, S, Sym
 from symbayes.budget import renew
 from symbayes.calculus.factors.densities import expressions_of
 from symbayes.calculus.nodes import dimensions, relation
-from symbayes.check.arrays import Array
+from symbayes.check.arrays import Array, floats, value_of
 from symbayes.check.claims import Claim
 from symbayes.check.integration import Frame
 from symbayes.check.points import ILLEGAL, Point, Sampler, is_met, listed, rational
@@ -36,6 +36,7 @@ SCATTER = 3
 """The tolerance, in standard deviations of the runs: over eight standard errors of their mean."""
 LOOSEST = 0.25
 """A comparison with a larger relative tolerance shows nothing."""
+NESTED_ERROR = 0.01
 EDGE, EDGE_ERROR = Fraction(1, 10**4), 0.02
 """What stands for an estimate of 0 that the model's densities do not allow, and the error that this brings."""
 _MOMENTS = ("E", "Var", "SD", "Cov", "evidence", "log_evidence")
@@ -178,7 +179,7 @@ class ResultCheck:
     def _checked(self, point: Point, frame: Frame | None = None, only: str = "") -> tuple[Reference, dict[str, float]]:
         """The relative tolerance of each comparison that shows something; or of the `only` one asked for."""
         renew()
-        claim, floor = self.claim, 10.0 ** (2 - self.digits)
+        claim, floor = self.claim, 10.0 ** (2 - self.digits) if self.depth < 3 else NESTED_ERROR
         for symbol, estimate in claim.estimates.items():
             point = {**point, symbol.name: rational(estimate, point, 12)}
             if point[symbol.name] == 0 and not self.sampler.is_legal(point):
@@ -228,6 +229,11 @@ class ResultCheck:
 
     def _value(self, answer: Basic, point: Point, unit: float = 0, may_diverge: bool = False) -> Array:
         """NaN where the answer says that there is none."""
+        if dimensions(answer) > 2:
+            # The oracle would take minutes over these, and a few digits are enough.
+            if not np.isfinite(value := value_of(answer, floats(point))[0]).all():
+                raise UnsupportedError("its nested integrals could not be evaluated")
+            return value
         atol = unit * 10.0**-self.digits
         try:
             return np.array(evaluate(answer, point, digits=self.digits, atol=atol, timeout=SECONDS), dtype=float)

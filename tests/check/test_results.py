@@ -225,3 +225,14 @@ def test_a_wrong_estimate_is_caught(monkeypatch):
     right = type(model).estimates.fget
     monkeypatch.setattr(type(model), "estimates", property(lambda own: {"v": right(own)["v"] * Rational(11, 10)}))
     fails(steps, "log evidence")
+
+
+def test_a_law_of_three_nested_integrals_is_checked(monkeypatch):
+    model = sb.Model(
+        "p ~ Uniform(0, 1); V ~ Density(1 / (1 + V)^2, lower=0);"
+        "mu[i] ~ Mixture([p, 1 - p], [Point(0), Normal(0, var=V)]) for i in 1..m;"
+        "x[i] ~ Normal(mu[i], var=1) for i in 1..m; observe x"
+    )
+    assert answer_of(model, "mu").verify()
+    scale(monkeypatch, sb.Distribution, "cdf", Rational(6, 5))
+    fails(answer_of(model, "mu"), "is said to be")
