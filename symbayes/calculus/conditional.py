@@ -5,7 +5,7 @@ from __future__ import annotations
 from dataclasses import dataclass
 from functools import cached_property
 
-from sympy import Basic, Expr, S, oo
+from sympy import Add, Basic, Expr, S, oo
 
 from symbayes.algebra import coefficients, tidy
 from symbayes.calculus.conditions import positive
@@ -19,7 +19,7 @@ from symbayes.calculus.nodes import Alternatives, dimensions
 from symbayes.calculus.scope import Scope
 from symbayes.calculus.solve import Grade, Known, Piece, Solver
 from symbayes.families import Distribution, Family, Mixture
-from symbayes.special import Requirement
+from symbayes.special import Requirement, free
 
 
 @dataclass(frozen=True)
@@ -144,6 +144,10 @@ class Conditional:
                     # The highest power diverges first, and outgrows the others.
                     lower = [unguarded(term, self.scope)[0] for term in lower]
                 return added([*lower, top], self.scope)
+        others = Add(*(term for term in Add.make_args(weight) if self.variable not in free(term)))
+        if self.unknown.plates and self.grade is Grade.NUMERIC and free(others) and weight.is_Add:
+            # Inside this member's integral, those of the other members would nest.
+            return added([others, self.measure.average(weight - others)], self.scope)
         return self.measure.average(weight)
 
     def propriety(self) -> list[Requirement]:

@@ -13,7 +13,7 @@ from symbayes.special import free
 
 
 @dataclass(frozen=True)
-class Line:
+class LinearFactor:
     """(intercept + slope·variable)^exponent, with a base that is not negative on the range."""
 
     intercept: Expr
@@ -33,7 +33,7 @@ class Line:
 
 @dataclass(frozen=True)
 class Shape:
-    """constant × exp(offset + Σ coefficient·statistic) × Π lines × Π curves, between `lower` and `upper`."""
+    """constant × exp(offset + Σ coefficient·statistic) × Π linear factors × Π curves, between `lower` and `upper`."""
 
     variable: Basic
     lower: Expr
@@ -44,7 +44,7 @@ class Shape:
     constant: Kernel
     offset: Expr
     statistics: dict[Expr, Expr]
-    lines: tuple[Line, ...]
+    lines: tuple[LinearFactor, ...]
     curves: dict[Expr, Expr]
     """Base → exponent, for bases that are not linear."""
 
@@ -68,7 +68,7 @@ class Shape:
             if base is EULER or (exponent := tidy(exponent)) == 0:
                 continue
             if line := linear(base, variable):
-                lines.append(Line(*line, exponent))
+                lines.append(LinearFactor(*line, exponent))
             else:
                 curves[base] = exponent
         return Shape(variable, lower, upper, scope, local, constant * freed, offset, statistics, tuple(lines), curves)
@@ -100,15 +100,21 @@ class Shape:
     def coefficient(self, statistic: Expr) -> Expr:
         return tidy(self.statistics.get(statistic, S.Zero))
 
-    def rising(self, line: Line) -> bool | None:
-        """Whether the line's slope is positive; None where that is not known. A slope of 0 is left to a limit."""
+    def rising(self, line: LinearFactor) -> bool | None:
+        """Whether the factor's slope is positive; None where that is not known. A slope of 0 is left to a limit."""
         if line.vanishes_at(self.lower) or line.vanishes_at(self.upper):
             return line.vanishes_at(self.lower)
         direction = self.facts.direction(line.slope)
         return None if direction is None else direction > 0
 
-    def at_ends(self) -> tuple[Line, Line, list[Line]]:
-        """The lines that vanish at the lower and the upper end, made up with exponent 0 if absent, and the rest."""
-        first = next((line for line in self.lines if line.vanishes_at(self.lower)), Line(-self.lower, S.One, S.Zero))
-        last = next((line for line in self.lines if line.vanishes_at(self.upper)), Line(self.upper, -S.One, S.Zero))
+    def at_ends(self) -> tuple[LinearFactor, LinearFactor, list[LinearFactor]]:
+        """The linear factors that vanish at each end, made up with exponent 0 if absent, and the rest."""
+        first = next(
+            (line for line in self.lines if line.vanishes_at(self.lower)),
+            LinearFactor(-self.lower, S.One, S.Zero),
+        )
+        last = next(
+            (line for line in self.lines if line.vanishes_at(self.upper)),
+            LinearFactor(self.upper, -S.One, S.Zero),
+        )
         return first, last, [line for line in self.lines if line is not first and line is not last]

@@ -8,7 +8,7 @@ from sympy import Abs, Add, Expr, S, cos, pi, sin, sqrt
 from symbayes.algebra import coefficients, linear, square_root, tidy
 from symbayes.calculus.factors.gaussian import Gaussian, of_scalar
 from symbayes.calculus.recognisers.match import DIVERGENT, Match, Rule, all_positive, on_range, same, scale_of
-from symbayes.calculus.shape import Line, Shape
+from symbayes.calculus.shape import LinearFactor, Shape
 from symbayes.families import (
     GIG,
     Beta,
@@ -46,17 +46,17 @@ def normal(shape: Shape) -> Match | None:
     return on_range(Match("Normal", volume, law, (precision,), square.log_height, square=square), shape)
 
 
-def origin_line(shape: Shape) -> Line | None:
+def origin_factor(shape: Shape) -> LinearFactor | None:
     """The one power of the distance from a point at or below the range; exponent 0 where there is none."""
     if shape.curves or len(shape.lines) > 1 or not shape.bounded_below:
         return None
-    line = shape.lines[0] if shape.lines else Line(-shape.lower, S.One, S.Zero)
+    line = shape.lines[0] if shape.lines else LinearFactor(-shape.lower, S.One, S.Zero)
     return line if shape.rising(line) else None
 
 
 def gamma_family(shape: Shape) -> Match | None:
     """(x − c)^(a−1) exp(−bx)."""
-    if shape.statistics.keys() != {shape.variable} or (line := origin_line(shape)) is None:
+    if shape.statistics.keys() != {shape.variable} or (line := origin_factor(shape)) is None:
         return None
     order, rate = tidy(line.exponent + 1), tidy(-shape.coefficient(shape.variable))
     # Away from an end of the support, a parameter's sign no longer decides whether the integral converges.
@@ -105,8 +105,8 @@ def generalised_inverse_gaussian(shape: Shape) -> Match | None:
     return on_range(Match("GIG", normaliser, GIG.of(p=order, a=a, b=b), (a, b)), shape)
 
 
-def _only_lines(shape: Shape) -> tuple[list[Line], list[Line]] | None:
-    """The rising and the falling lines of a kernel that has nothing else."""
+def _only_linear(shape: Shape) -> tuple[list[LinearFactor], list[LinearFactor]] | None:
+    """The rising and the falling linear factors of a kernel that has nothing else."""
     sides = [shape.rising(line) for line in shape.lines]
     if shape.statistics or shape.curves or None in sides or not shape.bounded_below:
         return None
@@ -114,14 +114,14 @@ def _only_lines(shape: Shape) -> tuple[list[Line], list[Line]] | None:
     return [line for line, up in pairs if up], [line for line, up in pairs if not up]
 
 
-def beta_area(first: Line, last: Line, a: Expr, b: Expr, width: Expr) -> Expr:
-    """The integral of two lines, of exponents a − 1 and b − 1, from the root of one to the root of the other."""
+def beta_area(first: LinearFactor, last: LinearFactor, a: Expr, b: Expr, width: Expr) -> Expr:
+    """The integral of two linear factors, of exponents a − 1 and b − 1, between their roots."""
     return scale_of(first, last) * power(width, a + b - 1) * (1 / (a * b) if S.One in (a, b) else beta(a, b))
 
 
 def beta_family(shape: Shape) -> Match | None:
     """(x − c)^(a−1) (d − x)^(b−1)."""
-    sides = _only_lines(shape)
+    sides = _only_linear(shape)
     if sides is None or not shape.bounded_above or max(map(len, sides)) > 1:
         return None
     first, last, _ = shape.at_ends()
@@ -136,7 +136,7 @@ def beta_family(shape: Shape) -> Match | None:
 
 def pareto(shape: Shape) -> Match | None:
     """(x − c)^(−a−1), on a range that starts above c."""
-    sides = _only_lines(shape)
+    sides = _only_linear(shape)
     if sides is None or shape.bounded_above or len(shape.lines) != 1 or not sides[0]:
         return None
     (line,) = shape.lines
@@ -151,7 +151,7 @@ def pareto(shape: Shape) -> Match | None:
 
 def beta_prime(shape: Shape) -> Match | None:
     """(x − c)^(a−1) (x − c + s)^(−a−b)."""
-    sides = _only_lines(shape)
+    sides = _only_linear(shape)
     if sides is None or len(sides[0]) != 2 or sides[1]:
         return None
     for near, far in (sides[0], sides[0][::-1]):

@@ -14,11 +14,11 @@ from symbayes.calculus.recognisers.continuous import (
     beta_area,
     completed_square,
     is_gaussian,
-    origin_line,
+    origin_factor,
     quadratic_curve,
 )
 from symbayes.calculus.recognisers.match import Match, Rule, all_positive, scale_of
-from symbayes.calculus.shape import Line, Shape
+from symbayes.calculus.shape import LinearFactor, Shape
 from symbayes.special import (
     AppellF1,
     BetaExceeds,
@@ -54,12 +54,12 @@ def _is_exponential(shape: Shape) -> bool:
 
 
 def _may_vanish(start: Expr, shape: Shape) -> bool:
-    """A line's value at an end such as max(0, x − h) is 0 for ordinary data, where these formulas are singular."""
+    """A linear factor is 0 for ordinary data at an end such as max(0, x − h), where these formulas are singular."""
     return start.has(Max, Min) and not shape.facts.positive(start)
 
 
-def _beta_part(shape: Shape, first: Line, last: Line) -> tuple[Expr, Expr, Expr]:
-    """(a, b, the integral of the two lines that vanish at the ends)."""
+def _beta_part(shape: Shape, first: LinearFactor, last: LinearFactor) -> tuple[Expr, Expr, Expr]:
+    """(a, b, the integral of the two linear factors that vanish at the ends)."""
     a, b = tidy(first.exponent + 1), tidy(last.exponent + 1)
     return a, b, beta_area(first, last, a, b, tidy(shape.upper - shape.lower))
 
@@ -90,7 +90,7 @@ def power_law(shape: Shape) -> Match | None:
 
 def upper_gamma(shape: Shape) -> Match | None:
     """(x − c)^(a−1) exp(−bx) from above c, for any a."""
-    if not _is_exponential(shape) or (line := origin_line(shape)) is None:
+    if not _is_exponential(shape) or (line := origin_factor(shape)) is None:
         return None
     order, rate = tidy(line.exponent + 1), tidy(-shape.coefficient(shape.variable))
     if shape.bounded_above and (line.vanishes_at(shape.lower) or not shape.facts.positive(rate)):
@@ -118,7 +118,7 @@ def kummer(shape: Shape) -> Match | None:
 
 def kummer_difference(shape: Shape) -> Match | None:
     """(x − c)^(a−1) exp(zx) on a finite range above c, for z of either sign."""
-    if not (_is_exponential(shape) and _is_finite(shape)) or (line := origin_line(shape)) is None:
+    if not (_is_exponential(shape) and _is_finite(shape)) or (line := origin_factor(shape)) is None:
         return None
     a, rate = tidy(line.exponent + 1), shape.coefficient(shape.variable)
     if not shape.facts.positive(a):
@@ -165,7 +165,7 @@ def tricomi(shape: Shape) -> Match | None:
 
 def parabolic_cylinder(shape: Shape) -> Match | None:
     """t^(a−1) exp(bx − cx²), for t = x − lower > 0."""
-    if not (is_gaussian(shape) and _is_half_line(shape)) or (line := origin_line(shape)) is None:
+    if not (is_gaussian(shape) and _is_half_line(shape)) or (line := origin_factor(shape)) is None:
         return None
     if not line.vanishes_at(shape.lower):
         return None

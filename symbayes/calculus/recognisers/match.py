@@ -10,7 +10,7 @@ from sympy import Dummy, Expr, Max, S, oo
 from symbayes.algebra import is_zero, tidy
 from symbayes.calculus.factors.gaussian import Gaussian
 from symbayes.calculus.nodes import relation
-from symbayes.calculus.shape import Line, Shape
+from symbayes.calculus.shape import LinearFactor, Shape
 from symbayes.families import Distribution, Support, Transformed, Truncated
 from symbayes.special import Either, Generic, cases, power
 from symbayes.special.held import extremum
@@ -47,8 +47,8 @@ Rule = Callable[[Shape], Match | None]
 DIVERGENT = Match("divergent", S.One, convergence=(S.Zero,))
 
 
-def scale_of(*lines: Line) -> Expr:
-    """Π |slope|^exponent, for lines that vanish at a finite point on a known side."""
+def scale_of(*lines: LinearFactor) -> Expr:
+    """Π |slope|^exponent, for linear factors that vanish at a finite point on a known side."""
     return S.One if not lines else power(abs(lines[0].slope), lines[0].exponent) * scale_of(*lines[1:])
 
 
@@ -57,8 +57,8 @@ def moved(law: Distribution, shift: Expr, scale: Expr = S.One) -> Distribution:
     if named := law.affine(scale, shift):
         return named
     x, ends = Dummy("x", real=True), law.support
-    image = Support(*(end if end in (oo, -oo) else tidy(shift + scale * end) for end in (ends.lower, ends.upper)))
-    return Transformed(law, x, shift + scale * x, (x - shift) / scale, True, image)
+    support = Support(*(end if end in (oo, -oo) else tidy(shift + scale * end) for end in (ends.lower, ends.upper)))
+    return Transformed(law, x, shift + scale * x, (x - shift) / scale, True, support)
 
 
 def same(first: Expr, second: Expr) -> bool:

@@ -101,11 +101,11 @@ def undone(match: Match, change: Change, original: Shape) -> Match:
     inner = change.shape
     offset = inner.offset if match.remainder is None else match.remainder
     normaliser = match.normaliser * inner.constant.expression(inner.scope)
-    law = match.law and _image(match.law, change, original)
+    law = match.law and _transformed(match.law, change, original)
     return updated(match, normaliser=normaliser, law=law, remainder=offset, changes=(change, *match.changes))
 
 
-def _image(law: Distribution, change: Change, original: Shape) -> Distribution:
+def _transformed(law: Distribution, change: Change, original: Shape) -> Distribution:
     u, x = change.shape.variable, original.variable
     if law.family == "Normal" and change.inverse == exp(u):
         return LogNormal.of(mu=law.parameters["mean"], var=law.parameters["var"])
