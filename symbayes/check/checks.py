@@ -339,7 +339,8 @@ def _convergence_gaps(step: Step) -> list[tuple[Basic, Expr]]:
 
 
 def _is_at_point(left: Basic) -> bool:
-    return isinstance(left, Pdf) and any(subject.is_Equality for subject in left.subjects)
+    """Also true of an action, which is written as a density is."""
+    return isinstance(left, Pdf) and (left.letter == "delta_pi" or any(each.is_Equality for each in left.subjects))
 
 
 def _ends(bound: Basic, varied: tuple[Basic, ...]) -> list[tuple[Basic, Expr]]:

@@ -229,6 +229,14 @@ def test_every_query_of_every_case_is_derived_and_ends_in_its_answer(text):
         last = opened(steps, steps[-1].equations[-1].run[-1][1])
         expected = bare(answer(model.inference, read_query(model.graph, query)))[0]
         assert all(step.check for step in steps if step.equations), query
+        # A name may let SymPy simplify, so the answer goes through the same names.
+        short = {
+            opened(steps, name.value): name.symbol
+            for step in steps
+            for name in step.where
+            if isinstance(name.value, sympy.Sum)
+        }
+        expected = expected if last == expected else opened(steps, swapped(expected, short))
         # Each asking brings bound variables of its own, which print alike.
         assert last == expected or sb.text(last) == sb.text(expected), query
 
