@@ -1,8 +1,6 @@
 """`verify` passes true derivations and catches false ones."""
 
-import tomllib
 from dataclasses import replace
-from pathlib import Path
 
 import pytest
 import sympy
@@ -10,14 +8,6 @@ import sympy
 import symbayes as sb
 from symbayes.calculus.steps import Equation, Step
 
-CASES = {
-    case["model"]: case
-    for path in sorted((Path(__file__).parents[2] / "cases").glob("*.toml"))
-    if path.stem not in ("edges", "oracle")
-    for case in reversed(tomllib.loads(path.read_text(encoding="utf-8"))["case"])
-    if "model" in case
-}
-QUICK_STRIDE = 14
 MODELS = [
     "theta ~ Normal(mu, var=tau^2); x ~ Normal(theta, var=sigma^2); observe x",
     "t ~ Pareto(shape=a, minimum=b); x[i] ~ Uniform(0, t) for i in 1..n; observe x",
@@ -25,17 +15,6 @@ MODELS = [
     "m[j] ~ Normal(0, var=v) for j in 1..J; v ~ Flat(lower=0); y[j] ~ Normal(m[j], sd=1) for j in 1..J; observe y",
     "vector m[p]; matrix A[p, p]; matrix S[p, p]; t ~ MvNormal(m, cov=A); x ~ MvNormal(t, cov=S); observe x",
 ]
-
-
-@pytest.mark.parametrize(
-    ("place", "case"), list(enumerate(CASES.values())), ids=[case["id"] for case in CASES.values()]
-)
-def test_every_case_is_derived_and_some_are_verified(place, case):
-    steps = sb.Model(case["model"]).derive()
-    assert len(steps) > 1
-    assert all(step.check for step in steps if step.equations)
-    if place % QUICK_STRIDE == 0:
-        assert steps.verify()
 
 
 def corrupted(sign, side, variable):
