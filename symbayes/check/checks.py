@@ -16,7 +16,7 @@ from sympy.core.relational import Relational
 
 from symbayes.calculus.factors.densities import expressions_of
 from symbayes.calculus.nodes import dimensions
-from symbayes.calculus.steps import Applied, Equation, Given, Maths, Name, Pdf, Step, Written
+from symbayes.calculus.steps import Applied, Equation, Given, Maths, Name, Operator, Pdf, Step, Written
 from symbayes.check.conditioning import require_apart, require_listed
 from symbayes.check.declared import (
     ATOM,
@@ -97,11 +97,14 @@ class Reading:
         if not isinstance(left, Given) and getattr(left, "letter", "") not in _CONDITIONALS:
             return
         require_apart(left)
+        graph = self.checker.sampler.graph
+        # A frequentist's P(C) is at a fixed parameter, which by custom goes unsaid.
+        variables = graph.observed if isinstance(left, Operator) and not left.given else graph.random
         for sign, side in equation.run[-1:]:
             # A kernel may keep a factor in any other variable, and a restatement says nothing new.
             if sign != "∝" and not (isinstance(side, Distribution) and self.checker.meanings.get(left) == side):
                 parts = expressions_of(side) if isinstance(side, Distribution) else side
-                require_listed(left, self.plain(Tuple(parts, *equation.domain)), self.checker.sampler.graph.random)
+                require_listed(left, self.plain(Tuple(parts, *equation.domain)), variables)
 
     def probed(self, step: Step, condition: Basic, gap: Expr) -> Probe | None:
         """The step must hold just inside the condition, which it needs if it breaks down just outside."""
@@ -189,7 +192,7 @@ class Reading:
         domain = self.plain(And(*equation.domain))
         sides = [self.plain(part) for part in (before, side)]
         if sign == "=" and sides[0] == sides[1] and domain is S.true:
-            return RESTATED
+            return "= as the same formula"
         if domain is not S.true:
             # A density is 0 outside its domain, and that is checked too.
             sides = [

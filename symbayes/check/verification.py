@@ -37,7 +37,7 @@ class Verification:
 
     @property
     def relations(self) -> int:
-        """How many were checked. One that only repeats the model, or an earlier step, is not among them."""
+        """How many were checked. One that only repeats the model is not among them."""
         return sum(line != RESTATED for _, lines in self.checked for line in lines)
 
     def __repr__(self) -> str:
