@@ -30,8 +30,8 @@ def build() -> Page:
     page.work(page.model("kalman_step").derive("s1"))
 
     page.section("A whole chain")
-    page.say("Every state at once, given all the data: the smoother.")
-    page.work(page.model("kalman").derive("s[t]"))
+    page.say("The smoother takes every state at once. One state is a block of this vector.")
+    page.work(page.model("kalman").derive("s[t]"), stop="A function of the vector")
     return page
 
 

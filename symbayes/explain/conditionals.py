@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
 
-from sympy import Abs, Add, And, Basic, Expr, Function, Max, Min, Mul, oo
+from sympy import Abs, Add, And, Basic, Expr, Function, Max, Min, Mul, S, oo
 
 from symbayes.algebra import cost, tidy
 from symbayes.calculus.conditional import Conditional
@@ -69,7 +69,9 @@ def range_of(conditional: Conditional) -> Range:
     if not conditional.solved and conditional.unknown.prior is not None:
         return conditional.unknown.prior.support.lower, conditional.unknown.prior.support.upper
     lowers, uppers = zip(*((piece.part.lower, piece.part.upper) for piece in conditional.pieces), strict=True)
-    return Min(*lowers), Max(*uppers)
+    # A part leaves unsaid what the variable's own symbol says.
+    is_cut = -oo in lowers and conditional.variable.is_nonnegative
+    return S.Zero if is_cut else Min(*lowers), Max(*uppers)
 
 
 def is_standing(conditional: Conditional) -> bool:

@@ -236,7 +236,6 @@ class Narrative:
         if is_open or any(source.grade is Grade.NUMERIC for source, _, _ in trace.sources):
             return False
         laws = self.laws([source[:2] for source in trace.sources])
-        page.areas |= page.matrix_names
         values = dict(trace.definitions)
         is_linear = laws and not values and all(isinstance(each.named, Normal) for each in trace.conditionals)
         for symbol, value in trace.abbreviations.items():
@@ -257,7 +256,9 @@ class Narrative:
         else:
             for symbol, value in trace.definitions:
                 self.introduce(symbol, value, "q" if symbol == last.variable else "y")
+            areas, page.areas = page.areas, page.areas | page.matrix_names
             self._tell_second_elimination(trace, laws)
+            page.areas = areas
         self.told.setdefault(key, trace)
         return True
 

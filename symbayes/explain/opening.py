@@ -111,7 +111,7 @@ def tell_restated_joint(page: Page, joint: Joint, written: Joint) -> Pdf:
     else:
         page.add(
             "Marginal density",
-            ["Nothing observed depends on an unknown that is left, so:"],
+            ["That has integrated out every unknown that the data bear on, and leaves:"],
             line,
             against={whole: meaning},
         )
