@@ -310,7 +310,10 @@ class Narrative:
         if last.named is None and not isinstance(last.law, Family):
             self.keep(last, ToldLaw(story.pdf_of(last), story.value, range_of(last)))
         else:
-            self.keep(last, story.conditional(last))
+            found = story.conditional(last)
+            self.keep(
+                last, updated(found, law=page.shown(found.law)) if found.law and is_matrix(last.variable) else found
+            )
 
     def _abbreviation(self, symbol: Basic, value: Basic, trace: Trace) -> Basic:
         """A name for a constant in an updated law, after the parameter that it is."""
