@@ -190,8 +190,11 @@ class Measure:
             kernel = Kernel.product([part.kernel, *(Kernel({(base, ()): order}) for base, order in powers)])
             outside, inside = Add(*weights).as_independent(self.variable, as_Add=False)
             value = self.share(self.solver.numeric(updated(part, kernel=kernel), inside).normaliser, outside)
-            # The integral may diverge over a component of a mixture that has no weight.
+            # The integral may diverge over a component of a mixture that has no weight, or beside a factor of 0.
             is_present = self.scope.varies(mixing := self._mixing_weight(part)) or mixing == 1
+            has_pole = any(node.is_Pow and node.exp.is_negative for node in nodes(inside))
+            if has_pole and not self.scope.varies(outside) and 0 in self.scope.facts.signs(outside):
+                value = Generic(value, relation(outside, "!="), 0)
             yield value if is_present else Generic(value, relation(mixing, "!="), 0)
 
     def _prepared(self, weight: Expr, part: Part, bases: set[Expr]) -> Expr:

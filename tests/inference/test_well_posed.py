@@ -92,6 +92,7 @@ VALUES = [
         quad(lambda s, t: s * e ** (s * t + s + t - s**4 - t**4), [0, 1], [0, 1], maxdegree=4)
         / quad(lambda t: e ** (t - t**4), [0, 1]) ** 2,
     ),
+    ("t ~ Normal(0, sd=s)", "E((t + c) / t if t / (t + c) > 0 else 0)", {"s": 1, "c": 0}, 1),
     (NORMAL, "cdf(c^t, 1)", {"c": 1}, 1),
     (SQUARE, "P(s / (s + 1 / ((1 / u if u > c else c) - c)) > -1)", {"c": 0}, 1),
     ("x ~ Bernoulli(1/2); y ~ Bernoulli(1/2); observe x >= y", "P(0^(x - y) == 1)", {}, 2 / 3),
