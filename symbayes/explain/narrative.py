@@ -49,6 +49,7 @@ class Narrative:
         indices = {plate.variable for plate in graph.plates}
         needs = [*posterior.requirements, *(r for r in index_requirements(graph, own) if free(r).isdisjoint(indices))]
         needs += [rule if isinstance(rule, Requirement) else Requirement(rule, "holds") for rule in rules]
+        needs += _possible_data(posterior)
         vectors = {symbol.name: Layout((), symbol.shape) for symbol in free(own) if is_matrix(symbol)}
         self.page = Page(Sampler(updated(graph, layouts=vectors | graph.layouts), needs, extra=free(own)))
         self.written = Joint(graph) if posterior.planner.first.restatements else posterior.joint
@@ -320,6 +321,18 @@ class Narrative:
         named = ((each.named, each.unknown.prior) for each, _, _ in trace.sources if each.is_plain and each.named)
         roles = ((role, prior) for law, prior in named for role, own in law.parameters.items() if own == value)
         return name_parameter(self.page, value, *next(roles, ("c", None)), **getattr(symbol, "assumptions0", {}))
+
+
+def _possible_data(posterior: Posterior) -> list[Requirement]:
+    """One observed count may rule out values of another, as a flag does, and the checks must avoid those."""
+    joint = posterior.joint
+    counts = {symbol for symbol in joint.graph.observed if symbol.is_integer}
+    tied = [f for f in joint.bearing if f.draw and f.plates and len(f.kernel.symbols & counts) > 1]
+    return [
+        Requirement(factor.whole.expression(joint.base), ">", 0)
+        for factor in tied
+        if not posterior.planner.first.restatements
+    ]
 
 
 def has_law(conditional: Conditional) -> bool:
