@@ -289,6 +289,10 @@ class _Builder:
         if not base.is_Add or not (exponent.is_Number or self.scope.varies(base)):
             return [(base, 1)]
         constant, found = factors(base)
+        # 1 + exp(10x) is plainly positive, but its factors have terms of both signs and look as if they could be 0.
+        direction = self.scope.facts.direction
+        if len(found) > 1 and base.has(exp) and not all(direction(part) for part, _ in found) and direction(base):
+            return [(base, 1)]
         return [(constant, 1), *found]
 
     def _opened(self, base: Expr, exponent: Expr, plates: Plates) -> bool:
