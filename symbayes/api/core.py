@@ -36,6 +36,7 @@ from symbayes.model import (
     read_text,
     requirements_of,
 )
+from symbayes.model.equations import with_stated_data
 from symbayes.model.summaries import Summaries, is_statistic
 from symbayes.oracle import evaluate, substitute
 from symbayes.oracle.inputs import as_dict
@@ -53,10 +54,12 @@ class Core:
         if not isinstance(source, (str, Mapping)):
             raise ModelError(f"a model is text, or a mapping from variables to laws, not {type(source).__name__}")
         read: Any = read_model if isinstance(source, str) else build_graph
-        self.inference: Posterior = within(timeout, lambda: ObjectivePosterior(read(source, **options)))
+        graph, stated = within(timeout, lambda: with_stated_data(read(source, **options)))
+        self.inference: Posterior = within(timeout, lambda: ObjectivePosterior(graph))
         if timeout is not DEFAULT:
             self.timeout = timeout
-        self.values: dict[str, Any] = {}
+        self.values: dict[str, Any] = check_values(graph, stated) if stated else {}
+        self._stated = dict(self.values)
         self.summaries = Summaries()
         self.source = source if isinstance(source, str) and not options else None
         """The text, where it alone states this model."""
@@ -84,6 +87,11 @@ class Core:
         new = as_dict(values) | named
         statistics = {key: new.pop(key) for key in list(new) if is_statistic(key)}
         model = self._with(self.inference, check_values(self.graph, {**self.values, **new}))
+        for name, value in self._stated.items():
+            if model.values.get(name, value) != value:
+                raise ModelError(
+                    f"the model observes {name} == {value}; write `observe {name}` to give it other values"
+                )
         if statistics or self.summaries.given:
             model.summaries, model.source = self.summaries.extended(self.graph, statistics, model.values), None
         return model
