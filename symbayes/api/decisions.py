@@ -19,12 +19,12 @@ from symbayes.inference.decisions.choices import BayesTest, best_of
 from symbayes.inference.frequentist.risk import Risk
 from symbayes.inference.objective.sampling import unfolded
 from symbayes.inference.posterior import Posterior
-from symbayes.model import Ask
+from symbayes.model import Ask, read_quantity
 from symbayes.model.expressions import is_condition
 from symbayes.model.queries import action_symbol
 from symbayes.model.syntax import parse_expression
 from symbayes.oracle import evaluate
-from symbayes.special import Requirement, Where, free
+from symbayes.special import Length, Requirement, Where, free
 from symbayes.special.matrices import is_matrix
 
 
@@ -169,4 +169,6 @@ class Decisions(Reader):
         chosen = inference.finished(self._bayes_rule(inference, value, symbol)) if rule is None else self._read(rule)
         if isinstance(symbol, Tuple) or not isinstance(chosen, Expr) or is_matrix(chosen) != is_matrix(symbol):
             raise ModelError("a rule gives one action, a number or a vector, shaped as the loss needs it")
-        return Risk(inference, value, symbol, unfolded(chosen, inference.values))
+        written = read_quantity(self.graph, rule)[1] if isinstance(rule, str) else ()
+        legal = tuple(each for each in written if not each.has(Ask, Length))
+        return Risk(inference, value, symbol, unfolded(chosen, inference.values), legal)

@@ -319,7 +319,7 @@ def test_a_sum_with_shared_members_or_an_atom_is_not_averaged_as_if_it_had_none(
         NORMALS.risk("(m - a)^2", "1 if sum(max(x[i], 0) for i in 1..n) > 0 else 0")
 
 
-@pytest.mark.parametrize("rule", ["1 / mean(x)", "log(sum(x))"])
+@pytest.mark.parametrize("rule", ["1 / mean(x)", "log(sum(x))", "mean(x) / mean(x)"])
 def test_a_rule_must_be_defined_for_almost_every_sample(rule):
     with pytest.raises(sb.DomainError, match="positive probability"):
         sb.Model("l ~ Gamma(2, rate=1); x[i] ~ Poisson(l)" + SAMPLE).risk("(l - a)^2", rule)

@@ -29,6 +29,8 @@ class Risk:
     action: Basic
     rule: Basic
     """A function of the data. It may carry conditions."""
+    legal: tuple[Requirement, ...] = ()
+    """That each operation in the rule is legal as it was written, before any of them cancelled."""
 
     @cached_property
     def data(self) -> frozenset[Basic]:
@@ -65,7 +67,7 @@ class Risk:
                 raise DomainError(f"the rule has no value for some data, as it needs {rule}; see `formula`")
         plates = (plate for draw in self.sampling.graph.draws for plate in draw.plates)
         message = "a risk needs at least one observation"
-        rules += almost_surely(self.sampling, requirements_of(self.incurred))
+        rules += almost_surely(self.sampling, dict.fromkeys([*self.legal, *requirements_of(self.incurred)]))
         return [*rules, *(Requirement(plate.size, ">", 0, message) for plate in plates)]
 
     def _is_assumed(self, rule: Requirement) -> bool:
