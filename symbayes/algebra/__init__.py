@@ -4,19 +4,3 @@ from symbayes.algebra.facts import Facts
 from symbayes.algebra.polynomials import cancelled, coefficients, collect, linear, mentions, without
 from symbayes.algebra.rational import is_zero, size
 from symbayes.algebra.textbook import cost, factors, square_root, tidy
-
-__all__ = [
-    "Facts",
-    "cancelled",
-    "coefficients",
-    "collect",
-    "cost",
-    "factors",
-    "is_zero",
-    "linear",
-    "mentions",
-    "size",
-    "square_root",
-    "tidy",
-    "without",
-]

@@ -12,26 +12,6 @@ from symbayes.model.structure import Ask, Definition, Draw, Event, Graph, Layout
 from symbayes.model.syntax import parse_model
 from symbayes.model.values import check_values
 
-__all__ = [
-    "Ask",
-    "Definition",
-    "Draw",
-    "Event",
-    "Graph",
-    "Layout",
-    "build_graph",
-    "check_values",
-    "index_requirements",
-    "read_data",
-    "read_expression",
-    "read_model",
-    "read_quantity",
-    "read_query",
-    "read_text",
-    "requirements_of",
-    "without_observations",
-]
-
 
 def read_model(text: str, /, **laws: Distribution) -> Graph:
     """The model that a text states. A law passed as `previous=law` is used as `theta ~ previous`."""

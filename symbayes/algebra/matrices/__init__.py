@@ -3,19 +3,3 @@
 from symbayes.algebra.matrices.forms import Mismatch, Quadratic, Square, affine, linear_form, trace_form
 from symbayes.algebra.matrices.identities import factored, is_zero_matrix, simplified, woodbury
 from symbayes.algebra.matrices.normal import entry_sum, normalised, terms
-
-__all__ = [
-    "Mismatch",
-    "Quadratic",
-    "Square",
-    "affine",
-    "entry_sum",
-    "factored",
-    "is_zero_matrix",
-    "linear_form",
-    "normalised",
-    "simplified",
-    "terms",
-    "trace_form",
-    "woodbury",
-]

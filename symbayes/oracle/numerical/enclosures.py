@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Mapping
 from contextlib import suppress
-from functools import cache, lru_cache, reduce, wraps
+from functools import cache, reduce, wraps
 from math import inf
 from typing import Any, NamedTuple
 
@@ -18,44 +18,35 @@ from symbayes.oracle.engines import Engine
 from symbayes.oracle.numbers import ZERO, Infinite, Number, Undecided
 from symbayes.oracle.numerical import jets
 from symbayes.oracle.numerical.bulk import LOG_GAMMAS, column
+from symbayes.oracle.numerical.elementary import (
+    HIGHEST_WHOLE_POWER,
+    by_moments,
+    confined,
+    defined,
+    factors_of,
+    is_exponential,
+    may_overflow,
+)
 from symbayes.oracle.numerical.formulas import Values, formula, peel
 from symbayes.oracle.numerical.jets import SMOOTH_STEP, UNKNOWN, Array, Jet
 from symbayes.oracle.numerical.segments import size
 from symbayes.special import (
     BetaI,
     Data,
-    Either,
     Element,
     Expm1,
     GammaP,
     GammaQ,
-    Generic,
     Log1p,
-    NormalDensity,
     Phi,
-    Shortcut,
     Undefined,
-    Where,
     free,
-    over,
 )
 
 NOTHING = Jet(0.0, 0.0)
-HIGHEST_WHOLE_POWER, LONGEST_LOOP, LONG_POLYNOMIAL_LOOP = 8, 200_000, 500
+LONGEST_LOOP, LONG_POLYNOMIAL_LOOP = 200_000, 500
 MOST_RIVALS = 16
 _ANY = Dummy()
-
-
-def _exp(x: Basic) -> Basic:
-    return sympy.exp(x, evaluate=False)
-
-
-def _cases(*branches: tuple[Any, Any]) -> Basic:
-    return sympy.Piecewise(*branches, evaluate=False)
-
-
-def _extreme(relation: Any) -> Callable[..., Basic]:
-    return lambda *xs: reduce(lambda x, y: _cases((x, relation(x, y, evaluate=False)), (y, True)), xs)
 
 
 _FUNCTIONS: dict[type, Callable[..., Jet]] = {
@@ -67,41 +58,6 @@ _FUNCTIONS: dict[type, Callable[..., Jet]] = {
     GammaQ: lambda a, x: jets.incomplete_gamma(a, x, upper=True),
     BetaI: jets.incomplete_beta,
 }
-# Each of these is bounded as the expression that defines it.
-_DEFINITIONS: dict[type, Callable[..., Basic]] = {
-    sympy.tan: lambda x: sympy.sin(x) / sympy.cos(x),
-    sympy.cot: lambda x: sympy.cos(x) / sympy.sin(x),
-    sympy.sec: lambda x: 1 / sympy.cos(x),
-    sympy.csc: lambda x: 1 / sympy.sin(x),
-    sympy.sinh: lambda x: (Expm1(x) - Expm1(-x)) / 2,
-    sympy.cosh: lambda x: (_exp(x) + _exp(-x)) / 2,
-    sympy.tanh: lambda x: 1 - 2 / (1 + _exp(2 * x)),
-    sympy.sech: lambda x: 2 / (_exp(x) + _exp(-x)),
-    sympy.asinh: lambda x: sympy.sign(x) * sympy.log(abs(x) + sympy.sqrt(1 + x**2)),
-    sympy.atanh: lambda x: (Log1p(x) - Log1p(-x)) / 2,
-    sympy.asin: lambda x: 2 * sympy.atan(x / (1 + sympy.sqrt(1 - x**2))),
-    sympy.acos: lambda x: 2 * sympy.atan(sympy.sqrt(1 - x) / sympy.sqrt(1 + x)),
-    sympy.erf: lambda x: 2 * Phi(sympy.sqrt(2) * x) - 1,
-    sympy.erfc: lambda x: 2 * Phi(-sympy.sqrt(2) * x),
-    NormalDensity: lambda x: _exp(-(x**2) / 2) / sympy.sqrt(2 * sympy.pi),
-    sympy.ceiling: lambda x: -sympy.floor(-x, evaluate=False),
-    sympy.frac: lambda x: x - sympy.floor(x, evaluate=False),
-    sympy.Mod: lambda x, y: x - y * sympy.floor(x / y, evaluate=False),
-    sympy.sign: lambda x: _cases((1, sympy.Gt(x, 0, evaluate=False)), (-1, True)),
-    sympy.Heaviside: lambda x, *_: _cases((1, sympy.Gt(x, 0, evaluate=False)), (0, True)),
-    sympy.KroneckerDelta: lambda x, y: _cases((1, sympy.Eq(x, y, evaluate=False)), (0, True)),
-    sympy.DiracDelta: lambda *_: S.Zero,
-    sympy.Max: _extreme(sympy.Gt),
-    sympy.Min: _extreme(sympy.Lt),
-    Generic: lambda value, condition, otherwise: _cases((value, condition), (otherwise, True)),
-    Shortcut: lambda _, value: value,
-    **dict.fromkeys((Where, Either, sympy.UnevaluatedExpr, sympy.re), lambda value, *_: value),
-}
-
-
-@lru_cache(maxsize=1 << 12)
-def _defined(node: Basic) -> Basic:
-    return _defined(_DEFINITIONS[type(node)](*node.args)) if type(node) in _DEFINITIONS else node
 
 
 class Opaque(Exception):
@@ -165,7 +121,7 @@ def _remembered(method: Callable[[Any, Basic], Any]) -> Callable[[Any, Basic], A
     @wraps(method)
     def remembered(self: "Enclosure", node: Basic) -> Any:
         if (method, node) not in self.known:
-            self.known[method, node] = method(self, _defined(node))
+            self.known[method, node] = method(self, defined(node))
         return self.known[method, node]
 
     return remembered
@@ -228,11 +184,11 @@ class Enclosure:
 
     def _product(self, node: Basic) -> Jet:
         """Factors that may overflow are multiplied on the log scale, where one may make up for another."""
-        factors = _factors(node)
+        factors = factors_of(node)
         steep = [
             x
             for x in factors
-            if _is_exponential(x) and not (x.is_Pow and x.exp.is_Integer and abs(x.exp) <= HIGHEST_WHOLE_POWER)
+            if is_exponential(x) and not (x.is_Pow and x.exp.is_Integer and abs(x.exp) <= HIGHEST_WHOLE_POWER)
         ]
         if len(steep) < 2:
             return reduce(jets.multiply, map(self.value, factors))
@@ -298,7 +254,7 @@ class Enclosure:
             return jets.hull(
                 [(possible, self.logarithm(branch)) for possible, branch in self._branches(node)], self.constants.is_cut
             )
-        if node.is_Add and _may_overflow(node):
+        if node.is_Add and may_overflow(node):
             signs = [self.sign(term) for term in node.args]
             if np.any(alike := abs(sum(signs)) == len(signs)):
                 summed = reduce(jets.log_add, map(self.logarithm, node.args))
@@ -319,7 +275,7 @@ class Enclosure:
         if isinstance(node, (sympy.exp, Phi)):
             return np.int64(1)
         if isinstance(node, (Integral, Sum)) and peel(node)[1][0] in self.variables:
-            return self.sign(_confined(node))
+            return self.sign(confined(node))
         if node.is_Mul:
             return reduce(np.multiply, map(self.sign, node.args))
         if node.is_Pow:
@@ -406,7 +362,7 @@ class Enclosure:
         if type(first) is not fmpq or type(last) is not fmpq:
             raise Opaque
         indices = range(int(first), int(last) + 1)
-        if bound is Enclosure.value and len(indices) > LONG_POLYNOMIAL_LOOP and (short := _by_moments(node)):
+        if bound is Enclosure.value and len(indices) > LONG_POLYNOMIAL_LOOP and (short := by_moments(node)):
             return self.value(short)
         sequence = sums.only_sequence(body, index)
         groups = sequence in self.constants.values and sums.distinct(self.constants.values[sequence], indices)
@@ -428,7 +384,7 @@ class Enclosure:
     def size(self, node: Basic) -> Size:
         """An integral or series over a variable of the cells counts as its body."""
         if isinstance(node, (Integral, Sum)) and peel(node)[1][0] in self.variables:
-            return self.size(_confined(node))
+            return self.size(confined(node))
         if self._is_constant(node):
             return Size(self.logarithm(node).high, 0.0)
         if isinstance(node, sympy.Piecewise):
@@ -449,7 +405,7 @@ class Enclosure:
         if node.is_Mul:
             return self._size_of_product(node)
         try:
-            if _is_exponential(node):
+            if is_exponential(node):
                 return self._size_of_exponential([self.logarithm(node)])
             x = self.value(node)
         except Opaque:
@@ -462,7 +418,7 @@ class Enclosure:
         terms = list(map(self.size, node.args))
         height = reduce(np.logaddexp, (term.height for term in terms))
         share = sum(jets.scaled(term.share, np.fmin(np.exp(term.height - height), 1)) for term in terms)
-        if not _may_overflow(node) or any(term.as_coeff_Mul()[0].is_negative for term in node.args):
+        if not may_overflow(node) or any(term.as_coeff_Mul()[0].is_negative for term in node.args):
             with suppress(Opaque):
                 # The terms may cancel; at a point, down to their rounding errors.
                 x = self.value(node)
@@ -474,9 +430,9 @@ class Enclosure:
 
     def _size_of_product(self, node: Basic) -> Size:
         exponents, sizes = [], []
-        for factor in _factors(node):
+        for factor in factors_of(node):
             try:
-                if _is_exponential(factor):
+                if is_exponential(factor):
                     exponents.append(self.logarithm(factor))
                     continue
             except Opaque:
@@ -493,41 +449,3 @@ class Enclosure:
         noise = np.where(jets.WHOLE_ROWS[: len(x.low)], 0.0, np.fmax(x.high - x.low, 0.0)) if np.ndim(x.low) == 2 else 0
         is_smooth = (jets.bend(x) <= SMOOTH_STEP) & (noise < 1 / 16)
         return Size(x.high + np.where(noise < inf, 8 * noise, 0), np.where(is_smooth, np.fmin(x.rough, 1.0), 1.0))
-
-
-@lru_cache(maxsize=256)
-def _confined(node: Basic) -> Basic:
-    """The body of an integral or series, and 0 beyond those of its limits that move."""
-    body, (variable, lower, upper) = peel(node)
-    gaps = [side * (variable - end) for end, side in ((lower, 1), (upper, -1)) if free(end)]
-    return _cases((body, sympy.And(*(sympy.Ge(gap, 0) for gap in gaps))), (0, True)) if gaps else body
-
-
-def _factors(node: Basic) -> list[Basic]:
-    node = _defined(node)
-    return [factor for part in node.args for factor in _factors(part)] if node.is_Mul else [node]
-
-
-def _is_exponential(node: Basic) -> bool:
-    """Whether a factor is best bounded through its logarithm."""
-    if node.is_Pow:
-        return not (node.exp.is_Integer and 0 < node.exp <= HIGHEST_WHOLE_POWER)
-    return isinstance(node, (sympy.exp, Phi, Product, *LOG_GAMMAS))
-
-
-@lru_cache(maxsize=1 << 12)
-def _may_overflow(node: Basic) -> bool:
-    if node.is_Add or node.is_Mul:
-        return any(map(_may_overflow, node.args))
-    return _is_exponential(_defined(node)) or isinstance(node, (NormalDensity, sympy.erfc, sympy.cosh))
-
-
-@lru_cache(maxsize=256)
-def _by_moments(loop: Basic) -> Basic | None:
-    """A sum of a polynomial in data, in terms of the data's power sums."""
-    body, limit = peel(loop)
-    terms = sums.polynomial(body, limit[0])
-    if terms is None or not all(isinstance(sequence, (sympy.Symbol, Data)) for key in terms for sequence in key):
-        return None
-    moments = {key: over(Sum, sympy.Mul(*(Element(sequence, limit[0]) for sequence in key)), limit) for key in terms}
-    return sympy.Add(*(weight * moments[key] for key, weight in terms.items())) if len(terms) > 1 else None

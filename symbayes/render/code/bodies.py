@@ -3,9 +3,10 @@
 from collections.abc import Hashable, Iterator
 
 from symbayes.render.code.bounds import Bounds
+from symbayes.render.code.c_writer import CWriter
 from symbayes.render.code.operations import ZERO, Op, plus
 from symbayes.render.code.rounding import Bounded
-from symbayes.render.code.writers import ArrayWriter, CWriter, MpmathWriter, NumpyWriter, Writer, grouped
+from symbayes.render.code.writers import ArrayWriter, MpmathWriter, NumpyWriter, Writer, grouped
 
 _NOTE = "A bound on the rounding error, in roundoffs."
 
