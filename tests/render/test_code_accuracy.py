@@ -216,3 +216,10 @@ def test_a_large_error_inside_is_not_lost_in_a_function_that_levels_off(run, lan
     noise = (a + c) ** 2 - a**2 - 2 * a * c
     got = run(1 + 2**-50 * sympy.tanh(noise) * b, language, a=1e15 / 3, c=0.1, b=1000)
     assert is_right_or_refused_in_c(got, 1 + 2**-50 * 1000 * math.tanh(0.01), language)
+
+
+@pytest.mark.parametrize("language", LANGUAGES)
+@pytest.mark.parametrize(("bound", "expected"), [(-1, 0), (8, -math.expm1(-2))])
+def test_a_root_in_a_condition_is_taken_only_where_it_matters(run, language, bound, expected):
+    chance = sb.Model("t ~ Exponential(rate=r)").query("P(t^3 - c <= 0)")
+    assert run(chance, language, r=1, c=bound) == pytest.approx(expected, rel=1e-14)

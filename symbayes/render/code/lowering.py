@@ -186,6 +186,17 @@ class Lowering:
 
     @translate.register(sympy.And)
     @translate.register(sympy.Or)
+    def _connective(self, node: Basic) -> Op:
+        """A condition with a root or a logarithm is reached last, and only if the others leave the matter open."""
+        first, *others = sorted(node.args, key=_may_be_undefined)
+        result, is_and = self(first), isinstance(node, sympy.And)
+        for other in others:
+            if _may_be_undefined(other):
+                result = choose(result, self(other), FALSE) if is_and else choose(result, TRUE, self(other))
+            else:
+                result = op(type(node).__name__, result, self(other))
+        return result
+
     @translate.register(sympy.Max)
     @translate.register(sympy.Min)
     def _associative(self, node: Basic) -> Op:
@@ -377,3 +388,7 @@ class Lowering:
         else:
             raise refusal(f"an answer that holds {type(node).__name__}")
         return op("root", self(x), rise, self(lower), self(upper))
+
+
+def _may_be_undefined(condition: Basic) -> bool:
+    return any(isinstance(n, sympy.log) or (n.is_Pow and not n.exp.is_integer) for n in special.nodes(condition))
