@@ -15,7 +15,7 @@ from symbayes.calculus.steps import Pdf
 from symbayes.errors import UnsupportedError
 from symbayes.families import Distribution, Mixture
 from symbayes.inference.ranges import between
-from symbayes.special import Element, Member, Plate, cases, free, nodes, over, rebuild, rewrite
+from symbayes.special import Element, Member, Plate, cases, free, nodes, over, rebuild, replace, rewrite
 from symbayes.special.matrices import is_matrix
 
 ATOM = S(10) ** 40
@@ -111,10 +111,13 @@ def with_atoms_apart(kind: type[Basic], body: Expr, variable: Basic, lower: Expr
     for atom in sorted((node for node in nodes(body) if is_delta(node) and variable in free(node)), key=str):
         gap, rest = atom.subjects[0], swapped(body, {atom: S.Zero})
         weight = swapped(body, {atom: S.One}) - rest
+        if kind is Sum and (upper - lower).is_Integer:
+            body = rest + weight * indicator(Eq(gap, 0, evaluate=False))
+            continue
         weight = weight / Abs(gap.diff(variable)) if kind is Integral else weight
         for root in roots(gap, variable):
             fits = [*between(root, lower, upper, closed=True), *([Eq(root, sympy.floor(root))] if kind is Sum else [])]
-            value = swapped(weight, {variable: root})
+            value = replace(weight, {variable: root})
             if not linear(gap, variable):
                 value = cases((value, Abs(swapped(gap, {variable: root})) < NEGLIGIBLE), (0, True))
             terms.append(cases((value, And(*fits)), (0, True)))

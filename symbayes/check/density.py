@@ -13,7 +13,7 @@ from sympy import Add, And, Basic, Dummy, Eq, Expr, Integer, Or, S, Sum, Tuple
 
 from symbayes.budget import renew
 from symbayes.calculus.factors.densities import expressions_of
-from symbayes.calculus.nodes import dimensions, plateaus
+from symbayes.calculus.nodes import branches, dimensions, plateaus
 from symbayes.check.arrays import Array, Values, floats, log_of, members, size_of, stretched, value_of
 from symbayes.check.declared import indices_in, roots, swapped, total, whole_of
 from symbayes.check.points import ILLEGAL, Point
@@ -69,7 +69,7 @@ class Coordinates:
         return np.floor(x) if is_integer else x, slope
 
 
-@dataclass
+@dataclass(eq=False)
 class Site:
     """One variable, or one member of a plate."""
 
@@ -123,7 +123,7 @@ class Density:
     @property
     def cost(self) -> int:
         """Roughly the work at one point, in scalar densities."""
-        return len(self.sites) + 100 * sum(map(dimensions, self._densities.values()))
+        return 1 + len(self.sites) + 100 * sum(map(dimensions, self._densities.values()))
 
     def __call__(self, coordinates: Coordinates) -> tuple[Array, Values]:
         renew()
@@ -174,17 +174,26 @@ class Density:
         gap = self._written_out(swapped(value - datum, fixed))
         own = {(whole_of(n), self._position(n, {})): n for n in nodes(gap) if _is_variable(n, self.graph)}
         sites = [s for s in self.sites if s.is_unknown and not s.tie and (whole_of(s.node), s.position) in own]
-        sites = [s for s in sites if not s.draw.law.discrete and not is_matrix(s.node)]
         levels = [Eq(datum, level, evaluate=False) for _, level in plateaus(value, frozenset(self.unknowns))]
         is_atom = any(value_of(level, {**self.known, **at})[0] for level in levels)
         if is_atom or all(s.draw.law.discrete for s in self.sites if s.is_unknown and whole_of(s.node) in free(gap)):
             self.events.append((Eq(value, datum, evaluate=False), at))
-        elif sites and sites[-1].draw.law.continuous:
-            site, variable = sites[-1], Dummy("t", real=True)
+            return
+        scalars = [s for s in sites if not s.draw.law.discrete and not is_matrix(s.node)]
+        if scalars and (site := scalars[-1]).draw.law.continuous:
+            variable = Dummy("t", real=True)
             gap = swapped(gap, {own[whole_of(site.node), site.position]: variable})
-            site.tie = gap, variable, roots(gap, variable)
-        else:
-            raise UnsupportedError(f"it cannot solve {value} = {datum} for an unknown")
+            # A branch that other unknowns alone can meet, as max(x, y) has, would be left out.
+            formulas = (formula for _, formula in branches(gap, frozenset((variable, *self.unknowns))))
+            is_whole = all(variable in free(formula) or free(formula).isdisjoint(self.unknowns) for formula in formulas)
+            later = self.sites[self.sites.index(site) + 1 :]
+            needed = [s for s in later if s in sites]
+            # The others must have their values first, so they move ahead of it if they do not depend on it.
+            if is_whole and all(free(expressions_of(s.draw.law)).isdisjoint(self.unknowns) for s in needed):
+                self.sites = [*needed, *(s for s in self.sites if s not in needed)]
+                site.tie = gap, variable, roots(gap, variable)
+                return
+        raise UnsupportedError(f"it cannot solve {value} = {datum} for an unknown")
 
     def _written_out(self, expression: Basic) -> Basic:
         def rule(node: Basic, parts: tuple[Basic, ...]) -> Basic:

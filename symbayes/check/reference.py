@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from dataclasses import replace as updated
 from functools import cached_property
 from typing import Any
@@ -11,7 +11,7 @@ import numpy as np
 from scipy import special
 from sympy import And, Basic, Eq, Expr, Le, Not, S, Tuple
 
-from symbayes.calculus.nodes import indicator, relation
+from symbayes.calculus.nodes import branches, indicator, plateaus, relation
 from symbayes.check.arrays import Array, log_of, value_of
 from symbayes.check.declared import whole_of
 from symbayes.check.density import Density
@@ -19,7 +19,7 @@ from symbayes.check.integration import RUNS, Frame, Nodes, integrated, tail_rati
 from symbayes.check.points import Point
 from symbayes.errors import UnsupportedError
 from symbayes.families import Point as Atom
-from symbayes.model import Ask, Graph
+from symbayes.model import Ask, Event, Graph
 from symbayes.special import free, nodes
 from symbayes.special.matrices import is_matrix
 
@@ -113,11 +113,20 @@ class Reference:
         if is_matrix(quantity):
             raise UnsupportedError("the density of a vector is checked only as part of its law")
         try:
-            return self._another(equations=[quantity - at]).log_evidence - self.log_evidence
+            return special.logsumexp(list(self._log_shares(quantity, at)), axis=0) - self.log_evidence
         except UnsupportedError:
             width = self.spread(quantity) / 10
             near, far = (self.probability(Le(abs(quantity - at), k * width)) / (2 * k * width) for k in (1, 2))
             return np.log(_blurred(near, 2 * abs(near - far).mean()))
+
+    def _log_shares(self, quantity: Expr, at: Expr) -> Iterator[Array]:
+        """One for each branch, as of max(x, y), since each may have to be solved for another unknown."""
+        cases = branches(quantity, unknowns := frozenset(self.density.unknowns))
+        for when, formula in [(S.true, quantity)] if plateaus(quantity, unknowns) else cases:
+            graph = updated(self.graph, events=(*self.graph.events, Event(when)))
+            yield Reference(
+                graph, self.point, self.subject, **self.options | {"equations": [formula - at]}
+            ).log_evidence
 
     def entropy(self, quantity: Basic) -> Array:
         if self.is_discrete(quantity):

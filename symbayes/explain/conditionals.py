@@ -305,7 +305,9 @@ class ConditionalStory:
             masses[mass] = value = Add(*(self._mass(piece) for piece in (first, *others)))
             part = first.part
             if part.is_point:
-                against[mass] = total(self.restricted, x, part.lower, part.lower)
+                # A point that may be another, or lie in a range of counts, has only a share of the kernel there.
+                is_apart = all((part.lower - at).is_Number if kind is True else not x.is_integer for at, kind in groups)
+                against[mass] = total(self.restricted, x, part.lower, part.lower) if is_apart else value
                 lines.append(self._equation(mass, value))
             else:
                 own = part.kernel.collapsed(part.scope) / self.constant

@@ -26,6 +26,7 @@ from symbayes.render.boxes import (
 from symbayes.render.names import Names
 from symbayes.render.products import ONE, multiplied
 from symbayes.render.scalars import RELATIONS
+from symbayes.render.stacks import Grid
 
 SHORTEST_NAMED = 0.2
 """The share of a line that a part must fill to be worth a name."""
@@ -139,7 +140,10 @@ class Layout:
         limit = room - self._width(_INDENT)
         for run in self._unbreakable(side, limit):
             if sum(map(self._width, run)) > limit:
-                present = {_key(part) for part in side.walk()} - {_key(side)}
+                # A name stands for a value, and the condition of a case is none.
+                grids = (box for box in side.walk() if isinstance(box, Grid) and box.kind == "cases")
+                tests = (x for grid in grids for _, test in grid.rows for x in test.walk() if not x.nameable)
+                present = {_key(part) for part in side.walk()} - {_key(side), *map(_key, tests)}
                 inner = [x for piece in run for x in piece.walk() if x.parts and _key(x) in present]
                 wide = [x for x in inner if self._width(x) > SHORTEST_NAMED * self.width and x not in run]
                 if wide := [x for x in wide if x.nameable] or wide:

@@ -83,7 +83,9 @@ def test_a_positive_and_a_negative_term_may_cancel():
 
 
 @pytest.mark.parametrize(
-    "function", [sympy.gamma, sympy.factorial, sympy.log, sympy.loggamma, sympy.erf, sympy.cos, sympy.sqrt], ids=str
+    "function",
+    [sympy.gamma, sympy.factorial, sympy.log, sympy.loggamma, sympy.erf, sympy.cos, sympy.sqrt],
+    ids=lambda f: f.__name__,
 )
 @pytest.mark.parametrize("point", ["-5/2", "-3/2", "-1/2", "1/2", "1", "1000001/1000000", "3"])
 def test_signs_of_functions(function, point):

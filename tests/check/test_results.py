@@ -236,3 +236,18 @@ def test_a_law_of_three_nested_integrals_is_checked(monkeypatch):
     assert answer_of(model, "mu").verify()
     scale(monkeypatch, sb.Distribution, "cdf", Rational(6, 5))
     fails(answer_of(model, "mu"), "is said to be")
+
+
+@pytest.mark.parametrize(
+    ("text", "subject"),
+    [
+        ("x ~ Normal(0, sd=1); y ~ Normal(0, sd=1); r = max(x, y)", "pdf(r, t)"),
+        ("x ~ Normal(0, sd=1); c[i] ~ Bernoulli(1/2) for i in 1..3; r = x + sum(c)", "pdf(r, t)"),
+        ("a ~ Bernoulli(1/2); c ~ Bernoulli(1/2); r = 1 if a == 0 else 20 + c", "pdf(r, 1)"),
+        ("g ~ Bernoulli(p); h ~ Bernoulli(p); u ~ Uniform(0, 1); e = g if u > 1/3 else h; observe e", "E(g)"),
+        ("n ~ Poisson(l); y ~ Binomial(n, p); z ~ Binomial(n, p); observe y, z", "n"),
+        ("x ~ Uniform(0, 1); u = x", "P(x == u)"),
+    ],
+)
+def test_a_right_page_with_branches_or_tied_counts_passes(text, subject):
+    assert sb.Model(text).derive(subject).verify().results
