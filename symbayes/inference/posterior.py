@@ -28,8 +28,8 @@ from symbayes.families.formulas import log_of
 from symbayes.inference import requirements
 from symbayes.model import without_observations
 from symbayes.model.parents import owner
-from symbayes.model.structure import Graph
-from symbayes.special import Requirement, Where, replace
+from symbayes.model.structure import Ask, Graph
+from symbayes.special import Requirement, Where, nodes, replace
 from symbayes.special.matrices import as_matrix, is_matrix
 
 
@@ -108,8 +108,8 @@ class Posterior:
     def requirements_for(self, subject: Basic) -> list[Requirement]:
         found = [*requirements.bearing_on(subject, self.plan, self.requirements), *nonempty(self.trace, subject)]
         # The evidence of impossible data is 0, and they have no posterior.
-        is_posterior = self.scope.varies(subject) and not self._is_step
-        if is_posterior:
+        asks = (node for node in nodes(subject) if isinstance(node, Ask) and not node.name.endswith("evidence"))
+        if (self.scope.varies(subject) or next(asks, None) is not None) and not self._is_step:
             found += [*requirements.possibility(self.plan.joint), *requirements.finite_at_the_edge(self.trace)]
         return found
 

@@ -179,3 +179,10 @@ def test_a_kernel_must_be_proper_for_every_parent(model, values):
 def test_an_answer_is_no_random_variable():
     with pytest.raises(sb.ModelError, match="about no random variable"):
         sb.Model("p ~ Beta(2, 3)").query("P(P(p > 0.6) > 0.9)")
+
+
+def test_impossible_data_leave_even_a_certain_event_without_a_probability():
+    model = sb.Model("t ~ Beta(2, 2); y ~ Binomial(2, w * t); observe y")
+    assert sb.evaluate(model.query("evidence()"), {"w": 0, "y": 1}) == 0
+    with pytest.raises(sb.DomainError, match="impossible"):
+        sb.evaluate(model.query("P(t <= -1)"), {"w": 0, "y": 1})
