@@ -12,6 +12,7 @@ from click.testing import CliRunner
 import symbayes as sb
 from symbayes import budget
 from symbayes.cli import main
+from symbayes.inference.queries import QUERIES
 
 COIN = "p ~ Beta(a, b); x ~ Binomial(n, p); observe x"
 # The probability of the last node is a polynomial with far too many terms.
@@ -175,7 +176,9 @@ def test_every_command_stops(arguments, monkeypatch):
     assert "time ran out" in result.stderr
 
 
-def test_a_quick_query_is_answered_after_a_slow_one():
-    result = CliRunner().invoke(main, ["eval", "-", "E(x23)", "E(x0)", "--timeout", "2"], input=DENSE)
-    assert "E(x23): time ran out" in result.stderr
-    assert result.stdout.startswith("E(x0) = 0.5")
+def test_a_quick_query_is_answered_after_a_slow_one(monkeypatch):
+    sb.evaluate(sb.Model("x ~ Bernoulli(1/2)").query("E(x)"))  # loads what the command needs
+    monkeypatch.setitem(QUERIES, "Var", lambda *_: spin())
+    result = CliRunner().invoke(main, ["eval", "-", "Var(x)", "E(x)", "--timeout", "2"], input="x ~ Bernoulli(1/2)")
+    assert "Var(x): time ran out" in result.stderr
+    assert result.stdout.startswith("E(x) = 0.5")

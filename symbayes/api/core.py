@@ -127,7 +127,10 @@ class Core:
     def derive(self, *subjects: str | Basic) -> Derivation:
         """The worked derivation of unknowns, expressions or queries such as "P(x > 0)"; by default, every unknown."""
         read = [read_query(self.graph, str(s)) if is_query(str(s)) else self.quantity(s) for s in subjects]
-        self._require(rule for subject in read for rule in split(subject)[1])
+        # What is still open is a condition of the answer, and no reason to withhold its steps.
+        (model := self._asking())._require(rule for subject in read for rule in split(subject)[1])
+        if not free(known := model.bound(S.One)) and known != 1:
+            evaluate(known, digits=3)
         return Derivation(*derivation(self.inference, read, self.values), partial(claims.of_subjects, self, subjects))
 
     def gibbs(self) -> Derivation:

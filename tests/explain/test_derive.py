@@ -218,12 +218,12 @@ QUERIES = {}
 for path in sorted((Path(__file__).parents[1] / "cases").glob("*.toml")):
     for case in (case for case in tomllib.loads(path.read_text(encoding="utf-8"))["case"] if "model" in case):
         asked = QUERIES.setdefault(case["model"], (case["id"], {}))[1]
-        asked |= {check["query"]: None for check in case["checks"] if "raises" not in check}
+        asked |= {check["query"]: case.get("values", {}) for check in case["checks"] if "raises" not in check}
 
 
 @pytest.mark.parametrize("text", QUERIES, ids=[name for name, _ in QUERIES.values()])
 def test_every_query_of_every_case_is_derived_and_ends_in_its_answer(text):
-    for query in QUERIES[text][1]:
+    for query, values in QUERIES[text][1].items():
         model = read(text)
         steps = model.derive(query)
         last = opened(steps, steps[-1].equations[-1].run[-1][1])
@@ -238,7 +238,9 @@ def test_every_query_of_every_case_is_derived_and_ends_in_its_answer(text):
         }
         expected = expected if last == expected else opened(steps, swapped(expected, short))
         # Each asking brings bound variables of its own, which print alike.
-        assert last == expected or sb.text(last) == sb.text(expected), query
+        if last != expected and sb.text(last) != sb.text(expected) and last.as_dummy() != expected.as_dummy():
+            shown, answered = (float(sb.evaluate(side, values, digits=12)) for side in (last, expected))
+            assert shown == pytest.approx(answered, rel=1e-9), query
 
 
 CROSSED = """

@@ -42,8 +42,13 @@ def derivations():
         case for path in sorted(ROOT.glob("tests/cases/*.toml")) for case in tomllib.loads(path.read_text())["case"]
     ]
     sound = (case for case in cases if "model" in case and not all("raises" in check for check in case["checks"]))
-    models = {case["model"]: case["id"] for case in sound if "observe" in case["model"]} | {AWKWARD: "awkward-names"}
-    return {name: sb.Model(text).derive() for text, name in models.items()}
+    models = {case["model"]: case for case in sound if "observe" in case["model"]}
+    found = {"awkward-names": sb.Model(AWKWARD).derive()}
+    for text, case in models.items():
+        # Some of these have very many unknowns, or none.
+        queries = [check["query"] for check in case["checks"] if "raises" not in check]
+        found[case["id"]] = sb.Model(text).derive(*queries[: case["group"] in ("faults", "public")])
+    return found
 
 
 def test_every_derivation_compiles_with_no_line_off_the_page(derivations, tmp_path):

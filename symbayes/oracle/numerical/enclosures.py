@@ -1,6 +1,6 @@
 """Bounds on an expression over many cells at once: on its values, its sign, and the part that samples may miss."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from contextlib import suppress
 from functools import cache, reduce, wraps
 from math import inf
@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 import numpy as np
 import sympy
 from flint import fmpq
-from sympy import Basic, Dummy, Integral, Product, S, Sum
+from sympy import Basic, Dummy, Integral, Mul, Product, S, Sum
 from sympy.core.relational import Relational
 
 from symbayes.errors import DomainError
@@ -188,11 +188,14 @@ class Enclosure:
         steep = [
             x
             for x in factors
-            if is_exponential(x) and not (x.is_Pow and x.exp.is_Integer and abs(x.exp) <= HIGHEST_WHOLE_POWER)
+            if is_exponential(x)
+            and not (
+                x.is_Pow and x.exp.is_Integer and abs(x.exp) <= HIGHEST_WHOLE_POWER and type(x.base) not in LOG_GAMMAS
+            )
         ]
         if len(steep) < 2:
             return reduce(jets.multiply, map(self.value, factors))
-        magnitude = jets.exp(self._sharpened(jets.add(*map(self.logarithm, steep))))
+        magnitude = jets.exp(self._sharpened(jets.add(*self._logarithms(steep))))
         first = self._signed(magnitude, reduce(np.multiply, map(self.sign, steep)))
         return reduce(jets.multiply, (self.value(x) for x in factors if x not in steep), first)
 
@@ -235,19 +238,14 @@ class Enclosure:
             if number is None or type(number) is Infinite or not (number > 0 or number < 0):
                 return jets.log(jets.absolute(self.value(node)))
             return jets.constant(floats(abs(self.constants.engine.ball(number)).log()))
-        if node.is_Mul:
-            return self._sharpened(jets.add(*map(self.logarithm, node.args)))
+        if node.is_Mul or type(node) in LOG_GAMMAS:
+            return self._sharpened(jets.add(*self._logarithms(Mul.make_args(node))))
         if node.is_Pow:
             return jets.multiply(self.logarithm(node.base), self.value(node.exp))
         if isinstance(node, sympy.exp):
             return self.value(node.args[0])
         if isinstance(node, Phi):
             return jets.log_phi(self.value(node.args[0]))
-        if type(node) in LOG_GAMMAS:
-            parts = [
-                (sign, self.value(sympy.loggamma(x, evaluate=False))) for sign, x in LOG_GAMMAS[type(node)](*node.args)
-            ]
-            return self._sharpened(jets.add(*(part if sign > 0 else -part for sign, part in parts)))
         if isinstance(node, Product):
             return self._looped(node, Enclosure.logarithm)
         if isinstance(node, sympy.Piecewise):
@@ -260,6 +258,27 @@ class Enclosure:
                 summed = reduce(jets.log_add, map(self.logarithm, node.args))
                 return summed if np.all(alike) else jets.hull([(alike, summed), (~alike, self._log_of_value(node))])
         return self._log_of_value(node)
+
+    def _logarithms(self, factors: Iterable[Basic]) -> list[Jet]:
+        """Terms that add up to the logarithm of the product. Gamma functions that all but cancel go in pairs."""
+        terms, above, below = [], [], []
+        for factor in factors:
+            base, order = (factor.base, -1) if factor.is_Pow and factor.exp == -1 else (factor, 1)
+            if type(base) not in LOG_GAMMAS or self._is_constant(base):
+                terms.append(self.logarithm(factor))
+                continue
+            for sign, x in LOG_GAMMAS[type(base)](*base.args):
+                (above if sign == order else below).append(x)
+        for x in above:
+            y = next((y for y in below if not self._is_constant(y) and self._is_constant(x - y)), None)
+            if y is None:
+                terms.append(self.value(sympy.loggamma(x, evaluate=False)))
+                continue
+            below.remove(y)
+            for side in map(self.value, (x, y)):
+                self._note(side, side.low <= 0)
+            terms.append(jets.log_gamma_ratio(self.value(x), self.value(y), self.value(x - y)))
+        return [*terms, *(-self.value(sympy.loggamma(y, evaluate=False)) for y in below)]
 
     def _log_of_value(self, node: Basic) -> Jet:
         x = self.value(node)
@@ -429,16 +448,17 @@ class Enclosure:
         return Size(height, share)
 
     def _size_of_product(self, node: Basic) -> Size:
-        exponents, sizes = [], []
+        steep, sizes = [], []
         for factor in factors_of(node):
             try:
                 if is_exponential(factor):
-                    exponents.append(self.logarithm(factor))
+                    self.logarithm(factor)  # to see that it has bounds
+                    steep.append(factor)
                     continue
             except Opaque:
                 pass  # its size notes that
             sizes.append(self.size(factor))
-        sizes += [self._size_of_exponential(exponents)] if exponents else []
+        sizes += [self._size_of_exponential(self._logarithms(steep))] if steep else []
         vanishes = reduce(np.logical_or, (x.height == -inf for x in sizes))
         height = np.where(vanishes, -inf, np.fmin(sum(x.height for x in sizes), inf))
         return Size(height, np.minimum(sum(x.share for x in sizes), 1.0))

@@ -284,6 +284,26 @@ def log_gamma(x: Jet) -> Jet:
     return compose(x, values, derivative, is_proportionate(x))
 
 
+def log_gamma_ratio(x: Jet, y: Jet, gap: Jet) -> Jet:
+    """log Γ(x) − log Γ(y), where x − y is the constant gap. Far out it is gap × ψ(ξ), in which nothing cancels."""
+    from scipy.special import digamma  # slow to load
+
+    near, both = (
+        add(log_gamma(x), -log_gamma(y)),
+        x._replace(low=np.minimum(x.low, y.low), high=np.maximum(x.high, y.high)),
+    )
+    trigamma = outwards(1 / both.high, 1 / (both.low - 1))
+    values = times(gap, between(digamma, both, 8 * ROUNDING))
+    far = compose(both, values, times(gap, trigamma), is_proportionate(both))
+    is_far = both.low > 100 * (1 + largest(gap) ** 2)
+
+    def either(one: Any, other: Any) -> Any:
+        return tuple(np.where(is_far, a, b) for a, b in zip(one, other, strict=True))
+
+    low, high, rough = either((far.low, far.high, far.rough), (near.low, near.high, near.rough))
+    return Jet(low, high, far.slope and either(far.slope, near.slope), rough)
+
+
 def log_phi(x: Jet) -> Jet:
     from scipy.special import erfcx, log_ndtr  # slow to load
 

@@ -23,6 +23,7 @@ s, t = sympy.symbols("s t", real=True)
         Max(t, s**2) - floor(t) + Mod(3 * s, 2) * tanh(t),
         Piecewise((exp(t), (t > s) & (s < 1)), (t * s, Abs(t) > 2), (0, True)),
         gamma(1 + t**2) * erfc(s - t) - loggamma(Abs(s) + 0.1),
+        gamma(400 * t**2 + 1) / gamma(400 * t**2 + 2.5) * sympy.beta(900 * s**2 + 1, 0.5),
         (t - 1) ** 11 * s**-3,
     ],
 )
