@@ -114,7 +114,7 @@ class Printer(ScalarPrinter):
         below = (
             names(every) if len(every) <= 3 else Row(names(every[:1]), Atom(r", \dots, ", ", …, "), names(every[-1:]))
         )
-        return Row(Limits(r"\sum", "Σ", below), *tables, rank=Rank.LOOP, nameable=True)
+        return Row(Limits(r"\sum", "Σ", below), multiplied(list(tables)), rank=Rank.LOOP, nameable=True)
 
     def _At(self, node: Expr) -> Box:
         body, symbols, values = node.args
