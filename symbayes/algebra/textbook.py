@@ -12,7 +12,7 @@ from flint import fmpq
 from sympy import Add, Basic, Expr, Function, Integral, Mul, Piecewise, Rational, S
 
 from symbayes.algebra.rational import Intractable, Polynomial, Ring, factor_ratio, lowest_terms, number, size
-from symbayes.special import Either, Generic, Where, cases, rebuild
+from symbayes.special import Either, Generic, Where, cases, mul, power, rebuild
 
 SPLIT_DEPTH = 2
 SPLITS_TRIED = 3
@@ -137,7 +137,9 @@ class _Writer:
         parts = len(factors) + (abs(constant) != 1 or all(k < 0 for _, k in factors))
         total = sum(form[0] + (abs(k) > 1) for form, k in factors) + parts - 1
         total += 0.5 * (constant.q != 1) + 0.1 * (constant < 0)
-        return total, lambda: Mul(number(constant), *(build() ** k for (_, build), k in factors))
+        return total, lambda: mul(
+            number(constant), *(power(build(), k) if k == -1 else build() ** k for (_, build), k in factors)
+        )
 
 
 def _rough_size(top: Polynomial, bottom: Polynomial) -> int:

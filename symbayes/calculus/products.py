@@ -10,7 +10,7 @@ from sympy import Add, Basic, Expr, Mul, S, exp
 
 from symbayes.algebra import cost, tidy, without
 from symbayes.calculus.nodes import Alternatives
-from symbayes.special import Phi, gamma, power, rebuild, rewrite, unhold
+from symbayes.special import Phi, gamma, mul, power, rebuild, rewrite, unhold
 from symbayes.special.tables import SumProduct
 
 LONGEST_RISING_PRODUCT = 8
@@ -71,7 +71,8 @@ def _with_gammas_cancelled(product: Expr) -> Expr:
     options = [product]
     for opened in ([entry for entry in special if not entry[0].has(sympy.binomial, sympy.factorial)], special):
         pieces = [(argument, sign * int(order)) for _, found, order in opened for argument, sign in found or ()]
-        options.append(product / Mul(*(factor for factor, _, _ in opened)) * _cancel_gammas(pieces))
+        taken = {factor for factor, _, _ in opened}
+        options.append(mul(*(f for f in Mul.make_args(product) if f not in taken), _cancel_gammas(pieces)))
     return min(
         options,
         key=lambda option: cost(option) + 3 * sum(bool(gamma_parts(f.as_base_exp()[0])) for f in Mul.make_args(option)),

@@ -41,6 +41,7 @@ from symbayes.special.held import (
     guarded,
     kind_of,
     log,
+    mul,
     over,
     polygamma,
     power,

@@ -3,7 +3,7 @@
 SymPy's own do both: `gamma(10**9)` does not return, and `Abs(loggamma(1000001/1000000))` is 0.
 """
 
-from functools import lru_cache, partial
+from functools import cmp_to_key, lru_cache, partial
 from typing import Any
 
 import sympy
@@ -19,6 +19,8 @@ from symbayes.special.opaque import Opaque, as_operand, as_result, reads_digits
 LARGEST_EXACT_ARGUMENT = 200
 LARGEST_EXACT_POWER_BITS = 4096
 LARGEST_ROOT_BITS = 64
+_SPARE = sympy.Dummy()
+"""A further factor, so that SymPy does not multiply a number into a lone sum."""
 
 
 class Held(AtomicExpr):
@@ -72,12 +74,20 @@ def _hold_large(argument: Expr) -> Expr:
     )
 
 
+def _is_plain(base: Expr) -> bool:
+    """Whether it is a scalar symbol, or a sum in symbols, whose powers SymPy never rewrites."""
+    is_sum = base.is_Add and free(base) and not base.has(sympy.I, sympy.Float, sympy.oo, -sympy.oo, sympy.zoo)
+    return bool(base.is_commutative and (base.is_Symbol or is_sum))
+
+
 def power(base: Expr, exponent: Expr) -> Expr:
     base, exponent = sympy.S(base), sympy.S(exponent)
     if base is sympy.S.One and not exponent.has(sympy.oo, -sympy.oo, sympy.zoo, sympy.nan):
         return base  # SymPy takes milliseconds to find that the exponent is finite
     if base is sympy.S.Zero and not exponent.is_number:
         return Pow(base, exponent, evaluate=False)  # SymPy takes 0^(−k) for a pole, even where k is 0
+    if _is_plain(base) and (exponent is sympy.S.NegativeOne or (free(exponent) and not exponent.has(sympy.log))):
+        return Pow(base, exponent, evaluate=False)  # SymPy takes up to a millisecond to leave it as it is
     if not exponent.is_Rational or exponent in (1, -1):
         return Pow(base, exponent)
     numbers = [factor.as_base_exp()[0] for factor in sympy.Mul.make_args(base)]
@@ -89,6 +99,19 @@ def power(base: Expr, exponent: Expr) -> Expr:
         coefficient, rest = base.as_coeff_Mul()
         return Pow(Held(coefficient) * rest, exponent)
     return Pow(base, exponent)
+
+
+def mul(*factors: Expr) -> Expr:
+    """`Mul`. Powers of distinct symbolic bases cannot combine, so they skip its rebuilding of every power."""
+    parts = [part for factor in factors for part in sympy.Mul.make_args(factor)]
+    apart = [part for part in parts if isinstance(part, sympy.exp) or (part.is_Pow and _is_plain(part.base))]
+    if not apart or not all(part.is_commutative and (part.is_Rational or part.args or free(part)) for part in parts):
+        return sympy.Mul(*factors)
+    coefficient, rest = sympy.Mul(*(part for part in parts if part not in apart), _SPARE).as_coeff_mul()
+    found = sorted((*apart, *(part for part in rest if part is not _SPARE)), key=cmp_to_key(Basic.compare))
+    if not coefficient or len({part.as_base_exp()[0] for part in found}) < len(found) or _SPARE not in rest:
+        return sympy.Mul(*factors)
+    return sympy.Mul._from_args([coefficient, *found] if coefficient != 1 else found, True)
 
 
 def exp(argument: Expr) -> Expr:
@@ -224,6 +247,7 @@ def _operand(argument: Expr) -> Expr:
 _CONSTRUCTORS: dict[type, Any] = {
     Opaque: lambda constant: constant if constant.is_Number else as_operand(constant),
     Pow: power,
+    sympy.Mul: mul,
     sympy.exp: exp,
     sympy.gamma: gamma,
     sympy.factorial: factorial,

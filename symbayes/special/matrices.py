@@ -42,7 +42,7 @@ from sympy import (
 )
 
 from symbayes.errors import ModelError, UnsupportedError
-from symbayes.special.held import over
+from symbayes.special.held import mul, over
 from symbayes.special.matrix_nodes import (
     Chain,
     DefiniteMember,
@@ -170,7 +170,7 @@ def product(*factors: Any) -> Basic:
     parts = [_operand(factor) for factor in factors]
     if len(parts) == 2 and all(map(is_matrix, parts)) and parts[0].shape == parts[1].shape and parts[0].shape[1] == 1:
         parts[0] = transpose(parts[0])
-    return _collapsed(chain(*parts, match=same_size)) if any(map(is_matrix, parts)) else Mul(*parts)
+    return _collapsed(chain(*parts, match=same_size)) if any(map(is_matrix, parts)) else mul(*map(S, parts))
 
 
 def add(*terms: Any) -> Basic:

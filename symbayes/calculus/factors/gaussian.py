@@ -20,7 +20,7 @@ from symbayes.algebra.matrices.identities import simplified
 from symbayes.algebra.matrices.normal import normalised, terms
 from symbayes.algebra.matrices.words import written
 from symbayes.calculus.scope import Scope
-from symbayes.special import over
+from symbayes.special import over, power
 from symbayes.special import replace as substituted
 from symbayes.special.matrices import (
     DEFINITE,
@@ -182,12 +182,16 @@ def of_scalar(exponent: Sequence[Expr], x: Basic, polynomial: Sequence[Expr], sc
         target, slope, weight = square.target, square.design, square.weight
         if precision != 0:
             both = precision + weight * slope**2
-            joint = 1 / tidy(1 / weight + slope**2 / precision) if positive(weight) else tidy(weight * precision / both)
+            joint = (
+                power(tidy(1 / weight + slope**2 / precision), -1)
+                if positive(weight)
+                else tidy(weight * precision / both)
+            )
             rest += -2 * (tidy(-joint / 2) * tidy((slope * centre - target) ** 2))
         is_first = precision == 0
         precision, information = tidy(precision + weight * slope**2), information + weight * slope * target
-        centre = tidy(target / slope if is_first else information / precision)
-    return Gaussian(precision, tidy(1 / precision), centre, information, precision, rest, None, tuple(squares))
+        centre = tidy(target / slope if is_first else product(information, power(precision, -1)))
+    return Gaussian(precision, tidy(power(precision, -1)), centre, information, precision, rest, None, tuple(squares))
 
 
 def _as_square(term: Expr, x: Basic) -> Square | None:

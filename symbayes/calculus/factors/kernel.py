@@ -17,7 +17,7 @@ from symbayes.calculus.products import LONGEST_RISING_PRODUCT
 from symbayes.calculus.scope import Scope
 from symbayes.calculus.sums import Plates, scaled, summed
 from symbayes.families.formulas import Powers
-from symbayes.special import NormalDensity, Phi, Plate, cases, free, over, power, replace, unhold
+from symbayes.special import NormalDensity, Phi, Plate, cases, free, mul, over, power, replace, unhold
 from symbayes.special.matrices import has_matrix
 
 EULER = S.Exp1
@@ -213,9 +213,8 @@ class Kernel:
         parts += [over(Product, indicator(c), *reversed(plates)) for c, plates in self.constraints if plates]
         # In any product, SymPy searches an exponent for logarithms again, along every path through it.
         is_small = all(size(part) < LARGEST_EVALUATED_EXPONENT for part in parts if isinstance(part, exp))
-        return cases(
-            (Mul(*parts, evaluate=is_small), And(*(c for c, plates in self.constraints if not plates))), (0, True)
-        )
+        value = mul(*parts) if is_small else Mul(*parts, evaluate=False)
+        return cases((value, And(*(c for c, plates in self.constraints if not plates))), (0, True))
 
 
 ZERO = Kernel(sign=0)

@@ -22,7 +22,7 @@ from symbayes.families import (
     StudentT,
     VonMises,
 )
-from symbayes.special import BesselI, BesselK, beta, gamma, power
+from symbayes.special import BesselI, BesselK, beta, gamma, mul, power
 
 
 def completed_square(shape: Shape) -> Gaussian:
@@ -67,7 +67,9 @@ def gamma_family(shape: Shape) -> Match | None:
     if shape.bounded_above and not (shape.facts.positive if from_origin else shape.facts.nonnegative)(rate):
         return None
     convergence = (order,) if shape.bounded_above else (order, rate)
-    normaliser = scale_of(line) * sympy.exp(-rate * line.root if line.root else 0) * gamma(order) * power(rate, -order)
+    normaliser = mul(
+        scale_of(line), sympy.exp(-rate * line.root if line.root else 0), gamma(order), power(rate, -order)
+    )
     return on_range(Match("Gamma", normaliser, Gamma.of(shape=order, rate=rate), convergence), shape, line.root)
 
 
@@ -88,7 +90,7 @@ def inverse_gamma(shape: Shape) -> Match | None:
     if order.is_nonpositive:
         return DIVERGENT
     law = InverseGamma.of(shape=order, scale=scale)
-    return on_range(Match("InverseGamma", gamma(order) * power(scale, -order), law, (order, scale)), shape)
+    return on_range(Match("InverseGamma", mul(gamma(order), power(scale, -order)), law, (order, scale)), shape)
 
 
 def generalised_inverse_gaussian(shape: Shape) -> Match | None:
