@@ -18,7 +18,7 @@ from symbayes.model import functions
 from symbayes.model.limits import bounded, moderate, number
 from symbayes.model.outline import unrolled
 from symbayes.model.scope import Scope, at
-from symbayes.model.syntax import Term
+from symbayes.model.syntax import MISPLACED, Term
 from symbayes.special import Largest, Mean, Plate, Requirement, Smallest, cases, matrices, nodes, over, power
 from symbayes.special.matrices import as_matrix, as_scalar, described, is_matrix
 from symbayes.special.matrix_nodes import MatrixMean, Stack
@@ -176,6 +176,17 @@ class Reader:
 
     _loop = _generator
 
+    def _given(self, term: Term) -> Basic:
+        raise ModelError(f"unexpected `|`: {MISPLACED['_BAR']}")
+
+    _barred = _bits = _given
+
+    def _bit(self, term: Term) -> Basic:
+        raise ModelError(f"unexpected `&`: {MISPLACED['_AMPERSAND']}")
+
+    def _bundle(self, term: Term) -> Basic:
+        raise ModelError("a list is written in square brackets")
+
     def _signed(self, term: Term) -> Basic:
         if term.value == "√":
             return power(self.scalar(term.parts[0]), S.Half)
@@ -252,6 +263,8 @@ class Reader:
 
     def _call(self, term: Term) -> Basic:
         name, arguments = term.value, term.parts
+        if arguments and arguments[-1].kind == "given":
+            return self.value(arguments[-1])
         if name in functions.REDUCTIONS:
             return self._reduction(name, arguments)
         if name in functions.MATRIX_FUNCTIONS:

@@ -19,7 +19,9 @@ MOST_TERMS = 1000
 MOST_OPERANDS = 200
 
 GRAMMAR = """
-start: (statement | _END)* | _ALONE choice
+start: (statement | _END)* | _ALONE choice | _ALONE barred
+barred: choice given
+given: _BAR argument (_COMMA argument)*
 ?statement: items _TILDE choice loops _END -> draw
     | items _EQUALS choice loops _END -> define
     | (OBSERVE | ASSUME | DECLARE) items loops _END -> keyworded
@@ -40,15 +42,21 @@ arguments: | argument (_COMMA argument)* _COMMA?
 ?power: postfix | postfix POWER signed
 ?postfix: NAME -> name
     | NUMBER -> number
-    | _OPEN choice _CLOSE
+    | _OPEN bits _CLOSE
+    | _OPEN bits (_COMMA bits)+ _CLOSE -> bundle
     | BRACKET arguments _UNBRACKET -> list
-    | NAME _OPEN arguments _CLOSE -> call
+    | NAME _OPEN arguments given? _CLOSE -> call
     | postfix BRACKET items _UNBRACKET -> index
     | postfix TRANSPOSE -> transpose
     | postfix RAISED -> raised
 
+// Conditions as SymPy prints them, inside the text of an answer.
+?bits: bit (_BAR bit)*
+?bit: choice (_AMPERSAND choice)*
+
 %declare NAME NUMBER RAISED SIGN TIMES POWER ROOT COMPARE TRANSPOSE BRACKET NOT OBSERVE ASSUME DECLARE
 %declare _ALONE _END _TILDE _EQUALS _COMMA _OPEN _CLOSE _UNBRACKET _RANGE _FOR _IN _IF _ELSE _AND _OR
+%declare _BAR _AMPERSAND
 """
 
 
@@ -102,6 +110,7 @@ class _Builder(Transformer):
 
     start = loops = items = staticmethod(tuple)
     choice, either, both, generator = map(_joined, ("choice", "or", "and", "generator"))
+    barred, bundle, bits, bit = map(_joined, ("barred", "bundle", "bits", "bit"))
     comparison, sum, product, power = map(_with_operators, ("comparison", "sum", "product", "power"))
     name, number, keyword, loop, negation, signed = map(_headed, ("name", "number", "keyword", "loop", "not", "signed"))
 
@@ -124,7 +133,10 @@ class _Builder(Transformer):
         return tuple(gathered)
 
     def call(self, parts: Any) -> Term:
-        return Term("call", parts[0].value.text, parts[1], parts[0].value.place)
+        return Term("call", parts[0].value.text, (*parts[1], *parts[2:]), parts[0].value.place)
+
+    def given(self, parts: Any) -> Term:
+        return Term("given", None, self.arguments(parts), parts[0].place)
 
     def list(self, parts: Any) -> Term:
         return Term("list", None, parts[1], parts[0].value.place)
@@ -170,6 +182,10 @@ def _parse(given: list[Word]) -> Any:
         raise _explained(error, given) from None
 
 
+MISPLACED = {
+    "_BAR": "write `or`, or abs(...); a bar comes once, last in a query, as in E(x | theta)",
+    "_AMPERSAND": "write `and`",
+}
 _HABITS = (
     (r"<-", "a derived quantity is written with `=`"),
     (r"^\s*for\b", "a plate follows its statement: `x[i] ~ ... for i in 1..n`"),
@@ -193,6 +209,8 @@ def _explained(error: UnexpectedToken, given: list[Word]) -> ModelError:
 
 
 def _likely_fix(word: Word, expected: set[str]) -> str:
+    if word.kind in MISPLACED:
+        return MISPLACED[word.kind]
     if "NUMBER" in expected:
         return "expected a name, a number or a bracket"
     if "_ELSE" in expected:

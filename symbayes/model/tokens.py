@@ -61,6 +61,8 @@ _SIGNS = {
     ("_RANGE", ".."): ".. ... …",
     ("_IN", "in"): "∈",
     ("_COMMA", ","): ",",
+    ("_BAR", "|"): "| ∣",
+    ("_AMPERSAND", "&"): "&",
     ("_END", ";"): ";",
     ("_OPEN", "("): "(",
     ("_CLOSE", ")"): ")",
@@ -71,8 +73,6 @@ _SPELLINGS = {spelling: meaning for meaning, spellings in _SIGNS.items() for spe
 _KEYWORDS = {"for": "_FOR", "in": "_IN", "if": "_IF", "else": "_ELSE", "and": "_AND", "or": "_OR", "not": "NOT"}
 _OPENERS = {"observe": "OBSERVE", "assume": "ASSUME", "vector": "DECLARE", "matrix": "DECLARE"}
 _FOREIGN = {
-    "&": "write `and`",
-    "|": "write `or`, or abs(...); a query is always conditional on what is observed",
     "!": "write `not`, or factorial(...)",
     "{": "a plate is written `x[i] ~ ... for i in 1..n`",
     ":": "a range is written 1..n",

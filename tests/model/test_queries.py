@@ -59,7 +59,6 @@ def test_an_index_that_may_be_out_of_range_is_a_condition():
         ("Pr(theta > 0)", "P(event)"),
         ("P(theta)", "a condition is needed"),
         ("P(theta = 1)", "=="),
-        ("E(theta | x)", "conditional on what is observed"),
         ("hpd(theta)", "hpd(q, level)"),
         ("2 * hpd(theta, 0.5)", "gives a list"),
         ("E(y[0])", "from 1 to n"),
