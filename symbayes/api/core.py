@@ -12,12 +12,12 @@ from sympy import Basic, Expr, S, Tuple
 
 from symbayes.api import claims
 from symbayes.api.derivation import Derivation
+from symbayes.api.gibbs import GibbsSampler
 from symbayes.api.joint import JointLaw
 from symbayes.budget import DEFAULT, budgeted_methods, within
 from symbayes.calculus.joint import Joint
 from symbayes.errors import ModelError, UnsupportedError
 from symbayes.explain.derivations import derivation, is_query
-from symbayes.explain.gibbs import full_conditionals
 from symbayes.explain.opening import sufficient_statistics
 from symbayes.families import Distribution
 from symbayes.inference.conditionals import conditional_law
@@ -133,11 +133,9 @@ class Core:
             evaluate(known, digits=3)
         return Derivation(*derivation(self.inference, read, self.values), partial(claims.of_subjects, self, subjects))
 
-    def gibbs(self) -> Derivation:
+    def gibbs(self) -> GibbsSampler:
         """Every full conditional, as one derivation."""
-        return Derivation(
-            "Full conditional laws", full_conditionals(self.inference), partial(claims.of_conditionals, self)
-        )
+        return GibbsSampler(self)
 
     def statistics(self) -> list[Basic]:
         """The sufficient statistics: the functions of the data through which alone they bear on the unknowns."""

@@ -167,3 +167,7 @@ class Step:
     """Whether a brief derivation keeps the step. It must still show the `where` names of the steps that it drops."""
     check: Check | None = None
     """A step with equations and no check fails verification."""
+    heading: Sentence = ()
+    """Opens a part of the document at this step."""
+    algorithm: tuple[Step, ...] = ()
+    """Numbered lines, set in a box after the sentence. They repeat what earlier steps have shown."""

@@ -35,6 +35,7 @@ def full_conditionals(posterior: Posterior) -> list[Step]:
     tell_model(page, joint)
     source = page.meanings[tell_joint(page, joint, joint.factors)]
     for unknown in joint.unknowns:
+        page.heading("The step for ", unknown.node)
         step = posterior.given_all_but(unknown.symbol)
         if not has_neighbours(step, unknown.symbol):
             _tell(page, step.trace.conditionals[0], unknown.node, source)

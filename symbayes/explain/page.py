@@ -59,6 +59,7 @@ class Page:
         self._names: dict[Basic, Basic] = {}
         self._unsaid: list[Name] = []
         self._points: dict[str, Basic] = {}
+        self._heading: Sentence = ()
         self.recursions = Recursions(self.symbol, self.index)
         self.recursions.length = next((plate.upper for plate in self.plates if plate.lower == 2), None)
 
@@ -238,16 +239,7 @@ class Page:
 
         In a step that `is_numerical`, each integral needs its value, and not just its integrand.
         """
-        shown = tuple(
-            Equation(
-                self.shown(equation.left),
-                tuple((sign, self.shown(side)) for sign, side in equation.run),
-                equation.plates,
-                tuple(map(self.shown, equation.domain)),
-            )
-            for equation in equations
-        )
-        words: Sentence = tuple(part if isinstance(part, str) else self.shown(part) for part in sentence)
+        shown, words = tuple(map(self._shown_equation, equations)), self._words(sentence)
         needs = tuple(map(self.shown, _strongest(conditions)))
         own = self._entries(against or {})
         self._tell_recursions()
@@ -260,8 +252,28 @@ class Page:
             frozenset((*(() if is_numerical else self.standing), *map(self.shown, standing))),
             dict(self.defined),
         )
-        self.steps.append(Step(title, words, shown, tuple(self._unsaid), needs, brief, check))
-        self._unsaid.clear()
+        self._append(Step(title, words, shown, (), needs, brief, check))
+
+    def heading(self, *words: Any) -> None:
+        """The next step opens a part of the document with this heading, of text and maths."""
+        self._heading = self._words(words)
+
+    def algorithm(self, sentence: Iterable[Any], lines: Iterable[tuple[Iterable[Any], Iterable[Equation]]]) -> None:
+        """Ends the document with a box of numbered lines, each a sentence and equations that it has derived."""
+        steps = tuple(Step("", self._words(words), tuple(map(self._shown_equation, own))) for words, own in lines)
+        self.heading("The algorithm")
+        self._append(Step("One sweep", self._words(sentence), algorithm=steps))
+
+    def _append(self, step: Step) -> None:
+        self.steps.append(updated(step, where=tuple(self._unsaid), heading=self._heading))
+        self._unsaid, self._heading = [], ()
+
+    def _words(self, sentence: Iterable[Any]) -> Sentence:
+        return tuple(part if isinstance(part, str) else self.shown(part) for part in sentence)
+
+    def _shown_equation(self, equation: Equation) -> Equation:
+        run = tuple((sign, self.shown(side)) for sign, side in equation.run)
+        return Equation(self.shown(equation.left), run, equation.plates, tuple(map(self.shown, equation.domain)))
 
     def _tell_recursions(self) -> None:
         """Defines the sequences that the coming step is the first to use."""

@@ -21,6 +21,11 @@ class Update(NamedTuple):
     plates: tuple[Plate, ...] = ()
     in_turn: bool = False
     """Whether a member reads other members of the same target, so that they cannot be updated at once."""
+    own_terms: tuple[Update, ...] = ()
+    """For each total that an earlier update has set, this member's part of it, at every index of the total's plates.
+
+    It is subtracted before the member is drawn, so that `value` reads the total without it, and added again after.
+    """
 
 
 @dataclass(frozen=True)

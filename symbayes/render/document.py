@@ -8,7 +8,7 @@ from typing import Any
 
 from sympy import Basic
 
-from symbayes.calculus.steps import Equation, Given, Name, Pdf, Step
+from symbayes.calculus.steps import Equation, Given, Name, Pdf, Sentence, Step
 from symbayes.render.boxes import Atom, Box, Joint, Print, Style, joined, listed
 from symbayes.render.laws import expressions_in
 from symbayes.render.layout import APART, Formula, Layout, Lines
@@ -18,6 +18,8 @@ from symbayes.special import Element, Member, free, nodes
 
 WIDEST_INLINE = 0.5
 """The share of a line that maths may fill inside a sentence; more is displayed."""
+BOXED = 0.88
+"""The share of a line that is left inside an algorithm's box."""
 _BESIDE = Joint(Atom(r",\quad ", ",  ", 15), 0, closing=Atom(","))
 
 Paragraph = tuple[str | Print, ...]
@@ -33,11 +35,14 @@ class Display:
 class Section:
     title: str
     blocks: tuple[Paragraph | Display, ...]
+    heading: Paragraph = ()
+    algorithm: tuple[Section, ...] = ()
 
 
 def _maths(steps: Iterable[Step]) -> Iterator[Any]:
     for step in steps:
-        yield from (item for item in step.sentence if not isinstance(item, str))
+        yield from (item for item in (*step.heading, *step.sentence) if not isinstance(item, str))
+        yield from _maths(step.algorithm)
         yield from step.conditions
         for name in step.where:
             yield from (name.symbol, name.value, *name.plates)
@@ -58,6 +63,7 @@ def printer_for(steps: tuple[Step, ...], symbols: Mapping[Any, str] | None) -> P
     unknowns = _names_of(x for node in densities if node.letter == "pi" for x in node.subjects)
     data = _names_of(x for node in densities for x in node.subjects)
     data |= _names_of(x for node in found if isinstance(node, Given) for x in node.args[1:])
+    steps = (*steps, *(line for step in steps for line in step.algorithm))
     plates = [plate for step in steps for equation in step.equations for plate in equation.plates]
     plates += [plate for step in steps for name in step.where for plate in name.plates]
     return Printer(things, symbols, unknowns, data - unknowns, {plate[0].name for plate in plates})
@@ -66,7 +72,9 @@ def printer_for(steps: tuple[Step, ...], symbols: Mapping[Any, str] | None) -> P
 def shortened(steps: tuple[Step, ...]) -> tuple[Step, ...]:
     """The brief steps. A name from a step that is dropped is defined where it is next used."""
     kept, waiting = [], list[Name]()
+    heading: Sentence = ()
     for step in steps:
+        heading = step.heading or heading
         if not step.brief:
             waiting += step.where
             continue
@@ -77,7 +85,8 @@ def shortened(steps: tuple[Step, ...]) -> tuple[Step, ...]:
                 needed.insert(0, name)
                 used |= free(name.value)
         waiting = [name for name in waiting if name not in needed]
-        kept.append(replace(step, where=(*needed, *step.where)))
+        kept.append(replace(step, where=(*needed, *step.where), heading=heading))
+        heading = ()
     return tuple(kept)
 
 
@@ -94,7 +103,14 @@ class Composer:
         if conditions := self.printer.conjunction(step.conditions):
             words = ["This assumes that ", *[", "] * (len(conditions) - 2), *[" and "] * (len(conditions) > 1)]
             blocks += self._prose((*(x for pair in zip(words, conditions, strict=True) for x in pair), "."))
-        return Section(step.title, tuple(blocks))
+        heading = tuple(x if isinstance(x, str) else self.printer.show(x).set(self.inline) for x in step.heading)
+        return Section(step.title, tuple(blocks), heading, tuple(map(self._in_box, step.algorithm)))
+
+    def _in_box(self, line: Step) -> Section:
+        outer, self.layout.width = self.layout.width, self.layout.width * BOXED
+        section = self.section(line)
+        self.layout.width = outer
+        return section
 
     def displayed(self, formulas: list[Formula], names: list[Formula], stop: str = ".") -> list[Paragraph | Display]:
         """Formulas, then "where" and the names given, with any that are needed to make them fit."""

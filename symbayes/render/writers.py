@@ -12,7 +12,7 @@ from itertools import count
 from pathlib import Path
 from typing import Any
 
-from symbayes.calculus.steps import Equation, Step
+from symbayes.calculus.steps import Equation, Sentence, Step
 from symbayes.errors import ModelError, UnsupportedError
 from symbayes.render.boxes import Box, Style
 from symbayes.render.document import Display, Paragraph, Section
@@ -62,17 +62,34 @@ def _latex_display(display: Display, labels: Iterator[str] | None) -> str:
     return f"\\begin{{{environment}}}\n  {body}\n\\end{{{environment}}}"
 
 
+def _latex_blocks(section: Section, labels: Iterator[str] | None) -> list[str]:
+    return [_latex_display(b, labels) if isinstance(b, Display) else _paragraph(b, in_prose) for b in section.blocks]
+
+
+def _latex_box(lines: tuple[Section, ...]) -> list[str]:
+    """A frame of rules round each line, since a page may break between the lines but not inside one \\fbox."""
+    if not lines:
+        return []
+    rows = [
+        "\\hbox to\\linewidth{\\vrule\\hfil\\vbox{\\hsize=.96\\linewidth\\linewidth=\\hsize\\kern4pt\n"
+        + "\n".join([f"\\noindent {number}.", *_latex_blocks(line, None)])
+        + "\n\\par\\kern4pt}\\hfil\\vrule}"
+        for number, line in enumerate(lines, 1)
+    ]
+    between = "\n\\penalty500\\nointerlineskip\n"
+    return ["\\par\\nopagebreak\\medskip\\hrule\\nobreak", between.join(rows), "\\hrule\\medskip"]
+
+
 def as_latex(title: str, sections: Iterable[Section], numbered: bool, label: str | None) -> str:
     if label is not None and not _LABEL.fullmatch(label):
         raise ModelError(f"a label holds only letters, digits, ':', '.' and '-', unlike {label!r}")
     labels = (f" \\label{{{label}:{k}}}" if label else "" for k in count(1)) if numbered else None
     parts = []
     for section in sections:
-        blocks = [
-            _latex_display(block, labels) if isinstance(block, Display) else _paragraph(block, in_prose)
-            for block in section.blocks
-        ]
-        parts.append("\n".join([f"\\paragraph{{{in_prose(section.title)}.}}", *blocks]))
+        if section.heading:
+            parts.append(f"\\subsubsection*{{\\boldmath {_paragraph(section.heading, in_prose)}}}")
+        lead = f"\\paragraph{{{in_prose(section.title)}.}}"
+        parts.append("\n".join([lead, *_latex_blocks(section, labels), *_latex_box(section.algorithm)]))
     heading = f"\\subsection*{{{in_prose(title)}}}\n\n" if title else ""
     # Inline maths leaves TeX few places to break a line; the group lets it stretch spaces instead.
     opening = "\\begingroup\\allowdisplaybreaks\\sloppy\n"
@@ -88,19 +105,27 @@ def as_markdown(title: str, sections: Iterable[Section], numbered: bool) -> str:
     numbers = count(1)
     parts = [f"### {in_markdown(title)}"] if title else []
     for section in sections:
-        blocks = []
-        for block in section.blocks:
-            if not isinstance(block, Display):
-                blocks.append(_paragraph(block, in_markdown))
-            elif numbered:
-                singles = (aligned(Display((lines,))) for lines in block.equations)
-                blocks += [f"$$\n{formula} \\tag{{{next(numbers)}}}\n$$" for formula in singles]
-            else:
-                blocks.append(f"$$\n{aligned(block)}\n$$")
-        heading = f"**{in_markdown(section.title)}.**"
-        leads = bool(blocks) and not isinstance(section.blocks[0], Display)
-        parts += [f"{heading} {blocks[0]}", *blocks[1:]] if leads else [heading, *blocks]
+        parts += [f"#### {_paragraph(section.heading, in_markdown)}"] if section.heading else []
+        parts += _markdown_blocks(section, section.title, numbers if numbered else None)
+        # A block quote is the only frame that Markdown has.
+        lines = [block for k, line in enumerate(section.algorithm, 1) for block in _markdown_blocks(line, str(k), None)]
+        parts += ["\n".join(f"> {row}".rstrip() for row in "\n\n".join(lines).split("\n"))] if lines else []
     return "\n\n".join(parts) + "\n"
+
+
+def _markdown_blocks(section: Section, title: str, numbers: Iterator[int] | None) -> list[str]:
+    blocks = []
+    for block in section.blocks:
+        if not isinstance(block, Display):
+            blocks.append(_paragraph(block, in_markdown))
+        elif numbers:
+            singles = (aligned(Display((lines,))) for lines in block.equations)
+            blocks += [f"$$\n{formula} \\tag{{{next(numbers)}}}\n$$" for formula in singles]
+        else:
+            blocks.append(f"$$\n{aligned(block)}\n$$")
+    heading = f"**{in_markdown(title)}.**"
+    leads = bool(blocks) and not isinstance(section.blocks[0], Display)
+    return [f"{heading} {blocks[0]}", *blocks[1:]] if leads else [heading, *blocks]
 
 
 def plain_lines(display: Display, numbers: Iterator[int] | None = None) -> list[str]:
@@ -117,16 +142,33 @@ def as_text(title: str, sections: Iterable[Section], numbered: bool, width: int)
     numbers = count(1) if numbered else None
     parts = [f"{title}\n{'=' * len(title)}"] if title else []
     for place, section in enumerate(sections, 1):
-        rows = [f"{place}. {section.title}"]
-        for block in section.blocks:
-            if isinstance(block, Display):
-                rows += ["", *(f"      {row}" for row in plain_lines(block, numbers)), ""]
-            else:
-                text = "".join(x if isinstance(x, str) else x.source.replace(" ", _NO_BREAK) for x in block)
-                wrapped = textwrap.wrap(text, width - 3, break_long_words=False, break_on_hyphens=False)
-                rows += [f"   {row.replace(_NO_BREAK, ' ')}" for row in wrapped]
-        parts.append("\n".join(rows).replace("\n\n\n", "\n\n").rstrip())
+        if heading := "".join(x if isinstance(x, str) else x.source for x in section.heading):
+            parts.append(f"{heading}\n{'-' * len(heading)}")
+        lead = f"{place}. {section.title}"
+        parts.append("\n".join([lead, *_text_rows(section, numbers, width), *_text_box(section.algorithm, width)]))
     return "\n\n".join(parts)
+
+
+def _text_rows(section: Section, numbers: Iterator[int] | None, width: int) -> list[str]:
+    rows = []
+    for block in section.blocks:
+        if isinstance(block, Display):
+            rows += ["", *(f"      {row}" for row in plain_lines(block, numbers)), ""]
+        else:
+            text = "".join(x if isinstance(x, str) else x.source.replace(" ", _NO_BREAK) for x in block)
+            wrapped = textwrap.wrap(text, width - 3, break_long_words=False, break_on_hyphens=False)
+            rows += [f"   {row.replace(_NO_BREAK, ' ')}" for row in wrapped]
+    return "\n".join(rows).replace("\n\n\n", "\n\n").rstrip().splitlines()
+
+
+def _text_box(lines: tuple[Section, ...], width: int) -> list[str]:
+    """Open on the right, where accents and subscripts would make the edge ragged."""
+    rows: list[str] = []
+    for number, line in enumerate(lines, 1):
+        first, *rest = _text_rows(line, None, width - 6)
+        rows += [*[""] * bool(rows), f"{number}. {first.lstrip()}", *rest]
+    rule = "─" * (width - 4)
+    return ["", f"   ┌{rule}", *(f"   │ {row}".rstrip() for row in rows), f"   └{rule}"] if rows else []
 
 
 def as_record(step: Step, printer: Printer) -> dict[str, Any]:
@@ -142,15 +184,18 @@ def as_record(step: Step, printer: Printer) -> dict[str, Any]:
             "for": [*map(both, (*map(printer.show, equation.domain), *map(printer.span, equation.plates)))],
         }
 
-    def sentence(style: Style) -> Paragraph:
-        return tuple(item if isinstance(item, str) else printer.show(item).set(style) for item in step.sentence)
+    def prose(sentence: Sentence) -> dict[str, str]:
+        def items(style: Style) -> Paragraph:
+            return tuple(item if isinstance(item, str) else printer.show(item).set(style) for item in sentence)
+
+        text = "".join(item if isinstance(item, str) else item.source for item in items(Style.PLAIN))
+        return {"latex": _paragraph(items(Style.INLINE), in_prose), "text": text}
 
     return {
+        **({"heading": prose(step.heading)} if step.heading else {}),
+        **({"algorithm": [as_record(line, printer) for line in step.algorithm]} if step.algorithm else {}),
         "title": step.title,
-        "sentence": {
-            "latex": _paragraph(sentence(Style.INLINE), in_prose),
-            "text": "".join(item if isinstance(item, str) else item.source for item in sentence(Style.PLAIN)),
-        },
+        "sentence": prose(step.sentence),
         "equations": list(map(record, step.equations)),
         "where": [record(Equation(name.symbol, (("=", name.value),), name.plates)) for name in step.where],
         "conditions": [both(printer.show(condition)) for condition in step.conditions],
