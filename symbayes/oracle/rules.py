@@ -1,3 +1,3 @@
 """Importing this registers the rule of every node. The compiler does so when it is first used."""
 
-from symbayes.oracle import folds, functions, inexact, logic, loops, matrices, numerical, roots, tables  # noqa: F401
+from symbayes.oracle import folds, functions, inexact, iterations, logic, loops, matrices, numerical, roots, tables  # noqa: F401
