@@ -21,6 +21,7 @@ from symbayes.explain.derivations import derivation, is_query
 from symbayes.explain.opening import sufficient_statistics
 from symbayes.families import Distribution
 from symbayes.inference.conditionals import conditional_law
+from symbayes.inference.conditioning import Conditioned, Nested
 from symbayes.inference.objective.priors import ObjectivePosterior
 from symbayes.inference.posed import almost_surely
 from symbayes.inference.posterior import Posterior
@@ -37,6 +38,7 @@ from symbayes.model import (
     requirements_of,
 )
 from symbayes.model.equations import with_stated_data
+from symbayes.model.queries import read_bar
 from symbayes.model.summaries import Summaries, is_statistic
 from symbayes.oracle import evaluate, substitute
 from symbayes.oracle.inputs import as_dict
@@ -106,15 +108,26 @@ class Core:
         return self.bound(answer(self.inference, read_query(self.graph, text)))
 
     def posterior(self, *quantities: str | Basic) -> Any:
-        """The law of an unknown or an expression, given what is observed; of several unknowns, their joint law."""
-        model = self._asking()
+        """The law of an unknown or an expression, given what is observed; of several unknowns, their joint law.
+
+        A bar may come last, as in "mu | tau" or "theta | theta > 0". The unknowns after it stay as symbols.
+        """
+        model, (quantities, bar) = self._asking(), read_bar(self.graph, quantities)
+        if bar.given:
+            model.inference = Nested(self.inference, answer).given(bar)[0]
         nodes = [model.quantity(quantity) for quantity in quantities]
         nodes = nodes or [u.node for u in self.inference.joint.unknowns if u.symbol in self.graph.random]
-        posterior, asked = self._asked_of(Tuple(*nodes))
+        posterior, (asked, bar) = self._asked_of(Tuple(Tuple(*nodes), bar))
+        posterior, needs = Nested(posterior, answer).given(bar)
         if len(nodes) == 1:
-            return model._law(finished_law(posterior, asked[0]))
-        rules = posterior.requirements_for(asked)
-        return JointLaw({node: self._law(law.under(rules)) for node, law in posterior.joint_law(list(asked)).items()})
+            laws = {nodes[0]: finished_law(posterior, asked[0])}
+        else:
+            rules = posterior.requirements_for(asked)
+            laws = {node: law.under(rules) for node, law in posterior.joint_law(list(asked)).items()}
+        for node, law in laws.items():
+            law = law.under((*law.conditions, *needs, *(model._conditions or ())))
+            laws[node] = self._law(law.map(posterior.restore) if isinstance(posterior, Conditioned) else law)
+        return laws[nodes[0]] if len(nodes) == 1 else JointLaw(laws)
 
     def marginal(self, quantity: str | Basic) -> Distribution:
         """The law of a variable before anything is observed: for a datum, its prior predictive law."""
@@ -151,6 +164,10 @@ class Core:
                 self._require(rule.within(self.graph.plates) for rule in requirements_of(value))
                 return value
         expression, rules = read_quantity(self.graph, str(text))
+        if expression.has(Ask):
+            before = self.inference.before if isinstance(self.inference, Conditioned) else self.inference
+            (expression, own), rules = Nested(before, answer).inner(Tuple(expression, Tuple(*rules)))
+            rules += own
         if isinstance(expression, Tuple) or free(expression).isdisjoint(self.graph.random):
             raise ModelError(f"{text} is not a random variable of the model, or an expression in them")
         if not isinstance(expression, Expr):

@@ -4,6 +4,7 @@ from symbayes import families
 from symbayes.api.citizens import code, diff, lambdify, same
 from symbayes.api.decisions import Choice
 from symbayes.api.derivation import Derivation
+from symbayes.api.divergence import kl
 from symbayes.api.model import Model
 from symbayes.api.rivals import Comparison
 from symbayes.api.squares import CompletedSquare, complete_square
@@ -46,6 +47,7 @@ __all__ = [
     "diff",
     "evaluate",
     "formula",
+    "kl",
     "lambdify",
     "latex",
     "same",

@@ -103,7 +103,7 @@ def entropy(law: Any) -> Expr | None:
 
 def kl(first: Distribution, second: Distribution) -> Expr:
     """The mean of log(first/second) under the first, for laws with one support, one h and the same statistics."""
-    x, other = _variable(first), _variable(second)
+    x, other = variable_of(first), variable_of(second)
     ranges = [(law.support.lower, law.support.upper, law.discrete) for law in (first, second)]
     is_alike = ranges[0] == ranges[1] and getattr(x, "shape", ()) == getattr(other, "shape", ())
     q, p = (form_of(law, x) if is_alike else None for law in (first, second))
@@ -113,7 +113,7 @@ def kl(first: Distribution, second: Distribution) -> Expr:
     return Where(tidy(q.expected_log_kernel(q.means) - p.expected_log_kernel(q.means)), *rules)
 
 
-def _variable(law: Any) -> Basic:
+def variable_of(law: Any) -> Basic:
     if not hasattr(law, "shape"):
         return law._dummy()
     return (MatrixSymbol if law.axes == 1 else DefiniteSymbol)("the variable", *law.shape)
@@ -139,16 +139,16 @@ def _gathered(terms: Iterable[tuple[Basic, Basic]]) -> dict[Basic, Basic]:
     return found
 
 
-def _logarithm(value: Expr, is_positive: Callable[[Expr], bool]) -> Expr:
+def logarithm(value: Expr, is_positive: Callable[[Expr], bool]) -> Expr:
     """Of a positive value, factor by factor as far as the factors are known to be positive."""
     if isinstance(value, exp):
         return value.args[0]
     if value.is_Pow and is_positive(value.base):
-        return value.exp * _logarithm(value.base, is_positive)
+        return value.exp * logarithm(value.base, is_positive)
     if isinstance(value, Product) and is_positive(value.function):
-        return over(Sum, _logarithm(value.function, is_positive), *value.limits)
+        return over(Sum, logarithm(value.function, is_positive), *value.limits)
     known, others = sift(value.args, is_positive, binary=True) if value.is_Mul else ((), (value,))
-    return Add(*(_logarithm(factor, is_positive) for factor in known), log(Mul(*others)))
+    return Add(*(logarithm(factor, is_positive) for factor in known), log(Mul(*others)))
 
 
 class _Generic(NamedTuple):
@@ -168,7 +168,7 @@ def _generic(family: Any) -> _Generic | None:
     symbols = {each.name: each.domain.symbol(f"the {each.name}", SIZE) for each in getattr(family, "declared", ())}
     if not symbols or None in symbols.values() or not (law := family.of(**symbols)).normalised:
         return None
-    form = (_matrix_form if is_matrix(x := _variable(law)) else _scalar_form)(law, x)
+    form = (_matrix_form if is_matrix(x := variable_of(law)) else _scalar_form)(law, x)
     return _Generic(form, x, law.args) if form else None
 
 
@@ -181,7 +181,7 @@ def _scalar_form(law: Any, x: Basic) -> Form | None:
     )
     if (density := law.density(x)).has(Piecewise):
         return None
-    terms = collect(_logarithm(density, facts.positive), frozenset((x,)))
+    terms = collect(logarithm(density, facts.positive), frozenset((x,)))
     partition, fixed = -terms.pop(S.One, S.Zero), free(Tuple(*terms, ends.lower, ends.upper))
     moving = [symbol for symbol in inside if symbol not in fixed and not partition.diff(symbol).has(Derivative)]
     natural = {statistic: eta for statistic, eta in terms.items() if mentions(eta, set(moving))}
@@ -207,7 +207,7 @@ def _inside(x: Expr, lower: Expr, upper: Expr, closed: bool = False) -> list[Req
 
 def _matrix_form(law: Any, x: Basic) -> Form | None:
     # Inside the support, every factor of these densities is positive.
-    whole = normalised(_logarithm(law.density(x), lambda _: True), frozenset((x,)))
+    whole = normalised(logarithm(law.density(x), lambda _: True), frozenset((x,)))
     natural, means, rest, edges = [], {}, [], []
     for function, coefficient, plate in _terms(whole, x):
         statistic, eta = _as_inner_product(function, coefficient, x)

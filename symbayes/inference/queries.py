@@ -12,10 +12,12 @@ from symbayes.calculus.flatness import flattened
 from symbayes.calculus.nodes import dimensions, negation
 from symbayes.errors import ModelError
 from symbayes.families import Distribution, Transformed
+from symbayes.inference.conditioning import Nested, is_defined
 from symbayes.inference.decisions.actions import bayes_action
+from symbayes.inference.divergence import information_gain
 from symbayes.inference.posed import almost_surely, without_illegal_atoms
 from symbayes.inference.posterior import Posterior
-from symbayes.model.structure import Ask
+from symbayes.model.structure import Ask, Bar
 from symbayes.special import Generic, Requirement, Where, cases, free, nodes, rebuild, rewrite
 from symbayes.special.matrices import is_matrix
 from symbayes.special.requirements import split
@@ -27,6 +29,11 @@ _AVERAGES = ("E", "Var", "SD", "Cov", "P")
 
 def answer(posterior: Posterior, query: Basic) -> Basic:
     """The query with each call answered, once it is known to be defined."""
+    return Nested(posterior, _answer).answer(query) if query.has(Bar) else _answer(posterior, query)
+
+
+def _answer(posterior: Posterior, query: Basic) -> Basic:
+    """For a query with no bar."""
     bare, rules = split(query)
     asks = [node for node in nodes(bare) if isinstance(node, Ask)]
     inner = set().union(*(nodes(Tuple(*ask.arguments)) for ask in asks))
@@ -44,7 +51,7 @@ def answer(posterior: Posterior, query: Basic) -> Basic:
             return value
         answers[node] = value
         # Inside a `Where`, SymPy cannot cancel it against another that may diverge.
-        return Where(value, _is_defined(node, value)) if has_guard(value) and node not in inner else value
+        return Where(value, is_defined(node, value)) if has_guard(value) and node not in inner else value
 
     rules = tuple(rewrite(rule, answered) for rule in rules)
     needs = almost_surely(posterior, rules)
@@ -58,7 +65,7 @@ def answer(posterior: Posterior, query: Basic) -> Basic:
             pieces = (factor for term in Add.make_args(part) for factor in Mul.make_args(term) if not factor.is_Number)
             is_lost = ask not in inner and not set(nodes(value)).issuperset(pieces)
             finite = Requirement(Abs(part), "<", oo, f"a {ask.name}(...) that cancels must be finite")
-            needs += [finite] if is_lost else [_is_defined(ask, part)] if has_guard(part) else []
+            needs += [finite] if is_lost else [is_defined(ask, part)] if has_guard(part) else []
     return posterior.finished(Where(value, *needs), query)
 
 
@@ -77,10 +84,6 @@ def finished_law(posterior: Posterior, quantity: Basic) -> Distribution:
         moments = {"mean": posterior.expectation(quantity), "variance": posterior.variance(quantity)}
         law.derived = {name: posterior.simplified(moment) for name, moment in moments.items()}
     return law
-
-
-def _is_defined(ask: Ask, value: Expr) -> Requirement:
-    return Requirement(value, "<=", oo, f"{ask.name}({', '.join(map(str, ask.arguments))}) must be defined")
 
 
 def _of_law(method: str) -> Answerer:
@@ -130,5 +133,6 @@ QUERIES: dict[str, Answerer] = {
     "log_evidence": Posterior.log_evidence,
     "bayes_factor": bayes_factor,
     "bayes_action": bayes_action,
+    "KL": information_gain,
     **{name: _of_law(name) for name in (*_ALSO_OF_ATOMS, "pdf", "logpdf", "mode", "entropy", "hpd")},
 }

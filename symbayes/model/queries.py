@@ -1,9 +1,12 @@
 """Reads queries, and other expressions, in the names of a model."""
 
-from collections.abc import Callable, Container, Iterable, Iterator, Mapping
-from contextlib import ExitStack
+from collections.abc import Callable, Container, Iterable, Iterator, Mapping, Sequence
+from contextlib import ExitStack, contextmanager
+from dataclasses import dataclass, field
+from itertools import accumulate, pairwise
+from typing import Any
 
-from sympy import Abs, And, Basic, Dummy, MatrixSymbol, Not, Or, S, Tuple, oo
+from sympy import Abs, And, Basic, Dummy, Eq, MatrixSymbol, Not, Or, S, Tuple, oo
 
 from symbayes.algebra import Facts
 from symbayes.errors import DomainError, ModelError
@@ -11,13 +14,13 @@ from symbayes.model import functions
 from symbayes.model.domains import guarded
 from symbayes.model.expressions import Reader, is_condition
 from symbayes.model.outline import suggestion
-from symbayes.model.parents import Parents
+from symbayes.model.parents import Parents, owner
 from symbayes.model.reads import Part, index_rules, is_partial, legality, parts
 from symbayes.model.scope import Need, Scope, at
-from symbayes.model.structure import Ask, Graph
+from symbayes.model.structure import Ask, Bar, Graph
 from symbayes.model.syntax import Term, parse_expression
-from symbayes.model.tokens import Place
-from symbayes.special import Element, Length, Requirement, Where, free, nodes
+from symbayes.model.tokens import Place, words
+from symbayes.special import Element, Length, Requirement, Where, free, nodes, rebuild, rewrite
 from symbayes.special.matrices import is_matrix
 from symbayes.special.matrix_nodes import Sized
 
@@ -28,6 +31,7 @@ SIGNATURES = {
     **dict.fromkeys(("interval", "hpd"), ("q", "level")),
     **dict.fromkeys(("P", "bayes_factor"), ("event",)),
     **dict.fromkeys(("evidence", "log_evidence"), ()),
+    "KL": ("q",),
     "Cov": ("q1", "q2"),
     "bayes_action": ("loss", "a"),
 }
@@ -73,6 +77,14 @@ def action_symbol(graph: Graph, name: str, loss: Term) -> Basic:
     return Dummy(name, real=True)
 
 
+@dataclass
+class Level:
+    """What was read inside one call, or outside all, apart from what is inside the calls there."""
+
+    restricted: dict[Part, Place] = field(default_factory=dict)
+    asked: list[Part] = field(default_factory=list)
+
+
 class QueryReader(Reader):
     """A name that the model lacks is a new real constant."""
 
@@ -93,6 +105,9 @@ class QueryReader(Reader):
         self.random_names = {symbol.name for symbol in graph.random}
         self.random_names |= {name for name, each in scope.definitions.items() if free(each.value) & graph.random}
         self.asked: list[Part] = []
+        """The calls at the level that is being read."""
+        self.levels: dict[Basic, tuple[Level, Level]] = {}
+        """For each call, the level of its arguments and that of what follows its bar."""
 
     def defines(self, name: str) -> bool:
         return super().defines(name) or name in self.random_names
@@ -126,22 +141,77 @@ class QueryReader(Reader):
             raise ModelError(f"mean averages a sequence; the posterior mean is E({name})")
         if term.value not in SIGNATURES:
             return super()._call(term)
-        slots = SIGNATURES[term.value]
-        if len(term.parts) != len(slots):
+        written = [part for part in term.parts if part.kind != "given"]
+        slots = SIGNATURES[term.value] * (max(len(written), 1) if term.value == "KL" else 1)
+        if len(written) != len(slots) or (term.parts and not slots):
             raise ModelError(f"write {term.value}({', '.join(slots)})")
+        with self._level() as after:
+            bar = [self.bar(part) for part in term.parts if part.kind == "given"]
         outer = self.scope.bound
         if "a" in slots:
-            if term.parts[1].kind != "name":
-                raise term.parts[1].place.error("the action is a name, as in bayes_action((theta - a)^2, a)")
-            action = term.parts[1].value
-            self.scope.bound = {**outer, action: action_symbol(self.graph, action, term.parts[0])}
-        arguments = [self._slot(slot, part, term.value) for slot, part in zip(slots, term.parts, strict=True)]
+            if written[1].kind != "name":
+                raise written[1].place.error("the action is a name, as in bayes_action((theta - a)^2, a)")
+            action = written[1].value
+            self.scope.bound = {**outer, action: action_symbol(self.graph, action, written[0])}
+        with self._level() as inside:
+            arguments = [self._slot(slot, part, term.value, bar) for slot, part in zip(slots, written, strict=True)]
         self.scope.bound = outer
         if "a" in slots and arguments[1] not in free(arguments[0]):
-            raise term.parts[1].place.error(f"the loss does not depend on the action {term.parts[1].value}")
-        ask, shape = Ask(term.value, *arguments), _shape_of(term.value, arguments)
+            raise written[1].place.error(f"the loss does not depend on the action {written[1].value}")
+        ask, shape = Ask(term.value, *arguments, *bar), _shape_of(term.value, arguments)
+        for kept, level in zip(self.levels.setdefault(ask, (Level(), Level())), (inside, after), strict=True):
+            kept.restricted |= level.restricted
+            kept.asked += level.asked
         self.asked.append(Part(ask, self.scope.plates, And(*self.scope.guards)))
         return Sized(ask, *shape) if shape else ask
+
+    @contextmanager
+    def _level(self) -> Iterator[Level]:
+        outer, level = (self.scope.restricted, self.asked), Level()
+        self.scope.restricted, self.asked = level.restricted, level.asked
+        yield level
+        self.scope.restricted, self.asked = outer
+
+    def bar(self, term: Term) -> Bar:
+        """An item is reached only where the events before it hold: `| t > 0, log(t) < 1`."""
+        found = []
+        with ExitStack() as guards:
+            for part in term.parts:
+                before = len(self.asked)
+                found.append(item := self._item(part))
+                self._require_random(part, self.asked[before:], "what follows a bar")
+                if is_condition(item) and free(item).isdisjoint(each.symbol for each in self.graph.definitions):
+                    guards.enter_context(self.scope.where(item))
+        return Bar(dict.fromkeys(found))
+
+    def _item(self, term: Term) -> Basic:
+        """A name stays whole: a plate is not made a vector, and a derived quantity is not written out."""
+        if term.kind == "keyword":
+            raise term.place.error(f"equality is written `{term.value} == ...`")
+        if self._is_variable(term):
+            definition = self.scope.definitions.get(term.value)
+            is_event = definition is not None and is_condition(definition.value)
+            for part in () if definition is None or is_event else definition.partial:
+                self.scope.restricted.setdefault(part, term.place)
+            return self.value(term) if is_event else self.graph.symbols[term.value]
+        if term.kind == "comparison" and [sign.text for sign in term.value] == ["=="]:
+            for name, other in (term.parts, term.parts[::-1]):
+                is_derived = self._is_variable(name) and name.value in self.scope.definitions
+                is_number = is_derived and name.value not in self.graph.layouts and not is_condition(self.value(name))
+                if is_number and free(value := self.scalar(other)).isdisjoint(self.unknowns):
+                    return Eq(self.graph.symbols[name.value], value, evaluate=False)
+        value = self.value(term)
+        if isinstance(value, Tuple):
+            raise term.place.error("separate what follows a bar by commas, with no brackets")
+        return value
+
+    def _is_variable(self, term: Term) -> bool:
+        return term.kind == "name" and term.value in self.random_names and term.value not in self.scope.bound
+
+    def known(self, bars: Iterable[Bar | None]) -> frozenset[Basic]:
+        """The variables, members and expressions that these bars give values to, and that an answer may mention."""
+        items = (item for bar in bars if bar is not None for item in bar.given)
+        return frozenset(item for item in items if not is_condition(item) and item not in self.graph.observed)
 
     def _and(self, term: Term) -> Basic:
         return And(*self._in_turn(term.parts, lambda condition: condition))
@@ -159,12 +229,39 @@ class QueryReader(Reader):
     def requirements(self, value: Basic, term: Term) -> list[Requirement]:
         """What gives the value a meaning. One that mentions an unknown must hold with probability 1.
 
-        The oracle checks what it has to evaluate, so only what is inside a query, or has cancelled, needs a rule.
+        Where there is a bar, the rules for what is inside each call are left to `with_rules`.
         """
-        found, kept = self.index_requirements(value, term), set(nodes(value))
-        evaluated = kept.difference(*(nodes(Tuple(*part.node.arguments)) for part in self.asked)) if self.asked else ()
-        needs = [(legality(part.node), part) for part in self.scope.restricted if part.node not in evaluated]
-        for part in self.asked:
+        whole = Level(dict(self.scope.restricted), list(self.asked))
+        for inside, _ in () if self.has_bar else self.levels.values():
+            whole.restricted |= inside.restricted
+            whole.asked += inside.asked
+        return [*self.index_requirements(value, term), *self._rules(whole, value, is_evaluated=True)]
+
+    @property
+    def has_bar(self) -> bool:
+        """`KL` counts, since it too is about two posteriors."""
+        return any(ask.bar is not None or ask.name == "KL" for ask in self.levels)
+
+    def with_rules(self, value: Basic) -> Basic:
+        """With each call carrying its own requirements, since each is about the law given its own bar."""
+
+        def attached(node: Basic, arguments: tuple[Basic, ...]) -> Basic:
+            if node not in self.levels:
+                return rebuild(node, arguments)
+            written, sides = (node.arguments, node.bar.given if node.bar else ()), self.levels[node]
+            rules = (map(self.with_rules, self._rules(a, Tuple(*b))) for a, b in zip(sides, written, strict=True))
+            ask = Ask(*arguments)
+            return Ask(ask.name, *ask.arguments, Bar(ask.bar.given if ask.bar else (), *rules))
+
+        return rewrite(value, attached) if self.has_bar else value
+
+    def _rules(self, level: Level, value: Basic, is_evaluated: bool = False) -> list[Requirement]:
+        """The oracle checks what it has to evaluate, so only what is inside a call, or has cancelled, needs a rule."""
+        found, kept = [], set(nodes(value))
+        is_evaluated &= bool(level.asked) and not self.has_bar
+        evaluated = kept.difference(*(nodes(Tuple(*p.node.arguments)) for p in level.asked)) if is_evaluated else ()
+        needs = [(legality(part.node), part) for part in level.restricted if part.node not in evaluated]
+        for part in level.asked:
             if part.node not in kept and part.node.name not in _LIST_DEPTHS and not any(map(is_matrix, part.node.args)):
                 needs.append(
                     (Requirement(Abs(part.node), "<", oo, f"a {part.node.name}(...) that cancels must be finite"), part)
@@ -175,7 +272,8 @@ class QueryReader(Reader):
             found.append(rule.within(plates))
         return found
 
-    def _slot(self, slot: str, term: Term, query: str) -> Basic:
+    def _slot(self, slot: str, term: Term, query: str, bars: list[Bar]) -> Basic:
+        before = len(self.asked)
         if term.kind == "keyword" and term.value == slot and slot not in _RANDOM_SLOTS:
             term = term.parts[0]
         if slot == "event":
@@ -185,22 +283,31 @@ class QueryReader(Reader):
         else:
             value = self.value(term) if slot == "at" and term.kind == "list" else self.operand(term)
         if slot not in _RANDOM_SLOTS:
-            self.check_known(value, term)
-            return value
+            self.check_known(value, term, self.known(bars))
+        else:
+            self._require_random(term, self.asked[before:], f"this {query}(...)")
+        return value
+
+    def _require_random(self, term: Term, calls: list[Part], what: str) -> None:
+        """An inner answer is a function of the unknowns after its bar, and otherwise a constant."""
         names = [
             name for name in _terms(term, SIGNATURES) if name.kind == "name" and name.value not in self.scope.bound
         ]
-        if not any(name.value in self.random_names for name in names):
-            hints = ((name, suggestion(name.value, sorted(self.random_names))) for name in names)
-            place, hint = next(((name.place, hint) for name, hint in hints if hint), (term.place, ""))
-            listed = ", ".join(name for name in self.graph.symbols if name in self.random_names)
-            raise place.error(f"this {query}(...) is about no random variable{hint or f'; the model has {listed}'}")
-        return value
+        if any(name.value in self.random_names for name in names) or self.known(part.node.bar for part in calls):
+            return
+        hints = ((name, suggestion(name.value, sorted(self.random_names))) for name in names)
+        place, hint = next(((name.place, hint) for name, hint in hints if hint), (term.place, ""))
+        listed = ", ".join(name for name in self.graph.symbols if name in self.random_names)
+        if calls and not hint:
+            hint = f": an inner {calls[0].node.name}(...) varies only with the unknowns after its bar"
+        raise place.error(f"{what} is about no random variable{hint or f'; the model has {listed}'}")
 
-    def check_known(self, value: Basic, term: Term) -> None:
+    def check_known(self, value: Basic, term: Term, known: frozenset[Basic] = frozenset()) -> None:
         pending = [value]
         while pending:
             node = pending.pop()
+            if node in known or owner(node) in known:
+                continue
             if node in self.unknowns:
                 raise term.place.error(f"{node} is unknown, so it has no one value; ask about it, as in E({node})")
             if not isinstance(node, Ask) and free(node) & self.unknowns:
@@ -237,14 +344,14 @@ def read_query(graph: Graph, text: str) -> Basic:
     term = parse_expression(text)
     reader = QueryReader(graph, term)
     value = reader.value(term)
-    reader.check_known(value, term)
+    reader.check_known(value, term, reader.known(part.node.bar for part in reader.asked))
     if not reader.asked:
         raise term.place.error(f"this asks nothing; a query calls one of {', '.join(SIGNATURES)}")
     if is_condition(value):
         value = reader.operand(term)
     elif isinstance(value, Sized) and isinstance(value.args[0], Ask):
         value = value.args[0]
-    return Where(value, *reader.requirements(value, term))
+    return reader.with_rules(Where(value, *reader.requirements(value, term)))
 
 
 def read_expression(graph: Graph, text: str) -> Basic:
@@ -258,7 +365,24 @@ def read_quantity(graph: Graph, text: str, bound: Mapping[str, Basic] | None = N
     reader = QueryReader(graph, term)
     reader.scope.bound = dict(bound or {})
     value = reader.value(term)
-    return value, reader.requirements(value, term)
+    return reader.with_rules(value), list(map(reader.with_rules, reader.requirements(value, term)))
+
+
+def read_bar(graph: Graph, subjects: Sequence[Any]) -> tuple[tuple[Any, ...], Bar]:
+    """The subjects of ("mu", "v | tau") or of ("mu, v | tau",), and the bar. With none, the bar is empty."""
+    if not subjects or not isinstance(text := subjects[-1], str):
+        return tuple(subjects), Bar()
+    starts, cuts, depth = [0, *accumulate(map(len, text.splitlines(keepends=True)))], [-1], 0
+    for word in words(text, statements=False):
+        depth += (word.kind in ("_OPEN", "BRACKET")) - (word.kind in ("_CLOSE", "_UNBRACKET"))
+        if not depth and word.kind in ("_COMMA", "_BAR"):
+            cuts.append(starts[(word.place.line or 1) - 1] + (word.place.column or 1) - 1)
+        if not depth and word.kind == "_BAR":
+            term = parse_expression(" " * (cuts[-2] + 1) + text[cuts[-2] + 1 :]).parts[1]
+            bar = (reader := QueryReader(graph, term)).bar(term)
+            bar = reader.with_rules(Bar(bar.given, (), reader.requirements(bar.args[0], term)))
+            return (*subjects[:-1], *(text[start + 1 : end].strip() for start, end in pairwise(cuts))), bar
+    return tuple(subjects), Bar()
 
 
 def requirements_of(expression: Basic) -> list[Requirement]:

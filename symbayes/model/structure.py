@@ -6,7 +6,7 @@ from collections.abc import Callable
 from dataclasses import dataclass, field, replace
 from typing import Any
 
-from sympy import Basic, Expr, S
+from sympy import Basic, Expr, S, Tuple
 from sympy.core.symbol import Str
 
 from symbayes.families import Distribution
@@ -118,8 +118,22 @@ class Graph:
         return (*self.requirements, *on_data)
 
 
+class Bar(Basic):
+    """What follows the bar of a call, with the requirements that must hold with probability 1 given it.
+
+    Where a query has a bar anywhere, each of its calls has one of these, if only an empty one.
+    """
+
+    def __new__(cls, given: Any = (), rules: Any = (), own_rules: Any = ()) -> Bar:
+        return Basic.__new__(cls, Tuple(*given), Tuple(*rules), Tuple(*own_rules))
+
+    given = property(lambda self: self.args[0].args, doc="Variables, members, expressions and events.")
+    rules = property(lambda self: self.args[1].args, doc="What gives the call's arguments a meaning.")
+    own_rules = property(lambda self: self.args[2].args, doc="What gives a meaning to `given` itself.")
+
+
 class Ask(Node):
-    """One call in a query: Ask("E", q), Ask("hpd", q, level), Ask("bayes_action", loss, a)."""
+    """One call in a query: Ask("E", q), Ask("hpd", q, level), Ask("bayes_action", loss, a). A `Bar` may come last."""
 
     def __new__(cls, name: str | Str, *arguments: Any) -> Expr:
         return Expr.__new__(cls, name if isinstance(name, Str) else Str(name), *map(S, arguments))
@@ -130,4 +144,8 @@ class Ask(Node):
 
     @property
     def arguments(self) -> tuple[Basic, ...]:
-        return self.args[1:]
+        return self.args[1:] if self.bar is None else self.args[1:-1]
+
+    @property
+    def bar(self) -> Bar | None:
+        return self.args[-1] if isinstance(self.args[-1], Bar) else None
