@@ -17,6 +17,7 @@ from symbayes.check.declared import indices_in, whole_of
 from symbayes.deferred import np
 from symbayes.errors import DomainError, ImproperPosteriorError, PrecisionError, UnsupportedError
 from symbayes.families import Distribution, Mixture
+from symbayes.families.built import Potential
 from symbayes.families.multivariate_simplex import Counts, Dirichlet
 from symbayes.model import Draw, Graph
 from symbayes.oracle import evaluate, holds
@@ -223,7 +224,7 @@ class Sampler:
     def _simulated(self, constants: Point) -> Point:
         point = dict(constants)
         for draw in self.graph.draws:
-            for node in draw.nodes:
+            for node in () if isinstance(draw.law, Potential) else draw.nodes:
                 point = self._written(point, node, draw, lambda at, d=draw, n=node: self._outcome(d.law, n, at))
         for each in self.graph.definitions:
             if each.symbol in self.graph.observed:

@@ -17,6 +17,7 @@ from symbayes.check.declared import declared, declared_joint, repeated, whole_of
 from symbayes.explain.kernels import between, constant_first, domain_of, product_of, written
 from symbayes.explain.page import Page, listed
 from symbayes.families import Family, Mixture
+from symbayes.families.built import Potential
 from symbayes.model import Draw, Graph
 from symbayes.special import (
     Largest,
@@ -45,6 +46,9 @@ def own_density(draw: Draw, graph: Graph) -> Pdf:
     order = {symbol: place for place, each in enumerate(graph.draws) for symbol in each.symbols}
     parents = sorted({*members, *wholes} - set(draw.nodes), key=lambda p: (order.get(whole_of(p), 0), str(p)))
     has_children = any(draw.symbols[0] in free(expressions_of(d.law)) for d in graph.draws if d is not draw)
+    if isinstance(draw.law, Potential):
+        place = [each for each in graph.draws if isinstance(each.law, Potential)].index(draw) + 1
+        return Pdf(f"psi_{place}", [*parents, *(plate.variable for plate in draw.plates)] or [S.One], ())
     is_datum = draw.symbols[0] in graph.observed or (parents and not has_children)
     return Pdf("f" if is_datum else "pi", draw.nodes, parents)
 
@@ -56,7 +60,10 @@ def tell_model(page: Page, joint: Joint) -> None:
         draw = factor.draw
         assert draw is not None
         density, law = own_density(draw, graph), draw.law
-        if law.normalised or isinstance(law, Mixture):
+        if isinstance(law, Potential):
+            equations.append(Equation.of(density, law.weight, plates=draw.plates))
+            against[density] = law.weight
+        elif law.normalised or isinstance(law, Mixture):
             left = Given(draw.nodes[0], *density.given)
             equations.append(Equation.of(left, law, relation="~", plates=draw.plates))
             against[left] = law
@@ -70,7 +77,10 @@ def tell_model(page: Page, joint: Joint) -> None:
         equations.append(Equation.of(each.node, each.value, plates=each.plates))
         against[each.node] = each.value
     rules = [rule for rule in graph.requirements if _is_worth_stating(rule, graph)]
-    seen = [", and ", *listed(page.data), f" {'is' if len(page.data) == 1 else 'are'} observed"] if page.data else []
+    weights = [draw.symbols[0] for draw in graph.draws if isinstance(draw.law, Potential)]
+    data = [each for each in page.data if each not in weights]
+    seen = [", and ", *listed(data), f" {'is' if len(data) == 1 else 'are'} observed"] if data else []
+    seen += [". The factors ", weights[0], " multiply the density, and count as given"] if weights else []
     opening = ["The variables have these laws", *seen, ":"]
     page.add("Model", opening, *equations, against=against, conditions=rules)
 

@@ -19,6 +19,7 @@ from symbayes.check.declared import delta, swapped, whole_of
 from symbayes.check.points import Sampler
 from symbayes.explain.recursions import Recursions
 from symbayes.families import Distribution
+from symbayes.families.built import Potential
 from symbayes.special import (
     DefiniteSymbol,
     Element,
@@ -107,7 +108,10 @@ class Page:
     @property
     def data(self) -> list[Basic]:
         graph = self.graph
-        named = [symbol for draw in graph.draws for symbol in draw.symbols] + [d.symbol for d in graph.definitions]
+        # One letter stands for all the bare factors.
+        weights = [draw for draw in graph.draws if isinstance(draw.law, Potential)]
+        draws = [draw for draw in graph.draws if not isinstance(draw.law, Potential)] + weights[:1]
+        named = [symbol for draw in draws for symbol in draw.symbols] + [d.symbol for d in graph.definitions]
         return [*dict.fromkeys(s for s in named if s in graph.observed), *(event.condition for event in graph.events)]
 
     @property
@@ -281,7 +285,7 @@ class Page:
         self.meanings |= found.meanings
         if found.unsaid:
             roles = [piece for node, role in found.roles for piece in ("; ", node, f" for {role}")][1:]
-            sentence = ("Write ", *roles, ". Then:") if roles else ("In the same way, carry these along the chain:",)
+            sentence = ("Write ", *roles, ". Then:") if roles else ("Work these out step by step:",)
             check = Checker(self.sampler, dict(self.meanings))
             self.steps.append(Step("Recursion", sentence, tuple(found.unsaid), check=check))
             found.unsaid, found.roles = [], []

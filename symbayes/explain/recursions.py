@@ -9,6 +9,7 @@ from sympy import Basic, S, Tuple
 from symbayes.calculus.steps import Equation
 from symbayes.check.declared import swapped
 from symbayes.special import Element, Fold, Plate, free, nodes, replace
+from symbayes.special.sequences import Recurrence
 
 _ROLES = {
     "P": "the variance of a state given the data so far",
@@ -78,7 +79,8 @@ class Recursions:
             self.unsaid.append(Equation.of(member(entry, first - 1, *place), before, plates=plates))
             span = Plate(t, first, last if self.length is None else self.length + first - 2)
             self.unsaid.append(Equation.of(member(entry, t, *place), then, plates=(span, *plates)))
-            self.roles += [(member(entry, t, *place), role)] if (role := self._roles.pop(_stem(entry), None)) else []
+            role = None if isinstance(fold, Recurrence) else self._roles.pop(_stem(entry), None)
+            self.roles += [(member(entry, t, *place), role)] if role else []
         return at(result, S(last))
 
 

@@ -12,6 +12,7 @@ from sympy.core.symbol import Str
 
 from symbayes.algebra import Facts
 from symbayes.errors import ModelError
+from symbayes.families.distribution import Distribution
 from symbayes.families.family import Family
 from symbayes.families.formulas import when
 from symbayes.families.parameters import BOUND, Domain, Parameter
@@ -141,6 +142,22 @@ class Flat(Unnormalised):
 
     def density(self, x: Expr) -> Expr:
         return S.One
+
+
+class Potential(Distribution):
+    """The law of a nameless datum that stands for a bare factor: its density, whatever its value, is the weight."""
+
+    family = "Potential"
+
+    def __init__(self, weight: Expr) -> None:
+        self.parameters = {"weight": weight}
+
+    @property
+    def weight(self) -> Expr:
+        return self.parameters["weight"]
+
+    def density(self, x: Expr) -> Expr:
+        return self.weight
 
 
 class Objective(Unnormalised):

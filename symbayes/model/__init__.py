@@ -3,7 +3,9 @@
 from collections.abc import Mapping
 from typing import Any
 
+from symbayes.errors import UnsupportedError
 from symbayes.families import Distribution
+from symbayes.families.built import Potential
 from symbayes.model.checker import check
 from symbayes.model.datafiles import read_data, read_text
 from symbayes.model.objects import statements_of, with_laws
@@ -11,6 +13,7 @@ from symbayes.model.queries import index_requirements, read_expression, read_qua
 from symbayes.model.structure import Ask, Definition, Draw, Event, Graph, Layout
 from symbayes.model.syntax import parse_model
 from symbayes.model.values import check_values
+from symbayes.special import free
 
 
 def read_model(text: str, /, **laws: Distribution) -> Graph:
@@ -33,4 +36,11 @@ def build_graph(
 
 def without_observations(graph: Graph) -> Graph:
     """The same model with nothing observed. It is checked again: a parent that was data may now leave its domain."""
-    return check(tuple(statement for statement in graph.statements if statement.kind != "observe"))
+    weights = [draw for draw in graph.draws if isinstance(draw.law, Potential)]
+    lines = {statement.place.line for statement in graph.statements if statement.kind == "factor"}
+    random = [draw for draw in weights if free(draw.law.weight) & graph.random]
+    if found := [*random, *(event for event in graph.events if event.line in lines)]:
+        raise UnsupportedError(
+            f"the factor on line {found[0].line} may be prior or likelihood, so the prior is not known"
+        )
+    return check(tuple(statement for statement in graph.statements if statement.kind not in ("observe", "factor")))

@@ -2,11 +2,13 @@
 
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Iterator
+from dataclasses import replace as updated
 
-from sympy import Basic, Expr, Identity, S, Tuple, ZeroMatrix
+from sympy import Basic, Expr, Ge, Identity, S, Tuple, ZeroMatrix
 
 from symbayes.errors import ModelError
 from symbayes.model.coefficients import with_vector_coefficients
+from symbayes.model.computed import data_reader
 from symbayes.model.conditions import Conditions
 from symbayes.model.outline import Outline, nearest
 from symbayes.model.reads import Part, divisor_rules, domain_rules, expressions_of, extreme, index_rules, parts
@@ -17,20 +19,26 @@ from symbayes.model.structure import Definition, Draw, Event, Graph, Layout
 from symbayes.model.syntax import Statement
 from symbayes.model.tokens import IllegalValue, Place
 from symbayes.model.traits import Retyper, find_traits
+from symbayes.model.values import known_names
 from symbayes.special import Element, Length, Plate, Requirement, free, replace
 
 Item = Draw | Definition | Event
 
 
 def check(statements: tuple[Statement, ...]) -> Graph:
-    outline = Outline(statements)
+    outline = Outline(tuple(statement for statement in statements if statement.kind != "data"))
     model = ModelReader(outline)
     symbols = model.scope.symbols
-    conditions = Conditions(model.draws, frozenset(symbols[name] for name in outline.observed))
+    weighted = [factor.item for factor in model.factors if isinstance(factor.item, Draw)]
+    model.draws += weighted
+    observed = frozenset((*(symbols[name] for name in outline.observed), *(draw.symbols[0] for draw in weighted)))
+    conditions = Conditions(model.draws, observed)
+    conditions.restricting = model.restricting
+    regions = [factor.item for factor in model.factors if isinstance(factor.item, Event)]
     written: list[tuple[Item, list[Basic]]] = [
         *((draw, expressions_of(draw.law)) for draw in model.draws),
         *((definition, [definition.value]) for definition in model.definitions),
-        *((event, [event.condition]) for event in (*model.events, *model.assumed)),
+        *((event, [event.condition]) for event in (*model.events, *regions, *model.assumed)),
     ]
     # A derived quantity that is neither observed nor used by a law restricts nothing but indices.
     binding = [
@@ -77,12 +85,42 @@ def check(statements: tuple[Statement, ...]) -> Graph:
     conditions.settle(needs, lenient)
     for draw in model.draws:
         conditions.add_support(draw)
+    _restrict(model, conditions)
     for need in divisors:
         conditions.add_unless_known(need)
     with at(statements[0].place):
         graph = _typed(model, conditions, Retyper(find_traits(conditions, needs, model.definitions)), statements)
     _check_possible(model, graph)
-    return with_vector_coefficients(graph)
+    return with_vector_coefficients(_with_computed(graph, statements))
+
+
+def _restrict(model: ModelReader, conditions: Conditions) -> None:
+    """The density is 0 where a factor is negative, false or undefined, unless that is shown never to be so."""
+    for item, signs in model.factors:
+        if not conditions.shown(signs, at_once=isinstance(item, Event)):
+            condition = (
+                item.condition if isinstance(item, Event) else Ge(*item.law.parameters.values(), 0, evaluate=False)
+            )
+            conditions.restrictions.append(Event(condition, item.plates, item.line))
+    for event in dict.fromkeys(conditions.restrictions):
+        model.events.append(event)
+        model.places[id(event)] = Place(event.line)
+
+
+def _with_computed(graph: Graph, statements: tuple[Statement, ...]) -> Graph:
+    """`data` statements are read apart. To the model their names are constants, or observed variables."""
+    if (reader := data_reader(statements)) is None:
+        return graph
+    known = known_names(graph)
+    for name, place in reader.outline.places.items():
+        if name in graph.symbols and name not in known:
+            raise place.error(f"a `data` statement holds only names that take values, and {name} takes none")
+    symbols, layouts = reader.scope.symbols, reader.scope.layouts
+    return updated(
+        graph,
+        symbols=graph.symbols | {name: symbol for name, symbol in symbols.items() if name not in graph.symbols},
+        layouts=graph.layouts | {name: layout for name, layout in layouts.items() if name not in graph.symbols},
+    )
 
 
 def _check_possible(model: ModelReader, graph: Graph) -> None:
@@ -173,7 +211,8 @@ def _check_roles(model: ModelReader, conditions: Conditions, written: list[tuple
                     "condition on the event with `observe`, or truncate its law with lower= or upper="
                 )
         elif not any(symbol in conditions.variables for symbol in mentioned) and (
-            isinstance(item, Event) or (isinstance(item, Definition) and item.symbol in conditions.observed)
+            any(item is event for event in model.events)
+            or (isinstance(item, Definition) and item.symbol in conditions.observed)
         ):
             raise place.error("what is observed here is not random; state a fact about constants with `assume`")
 

@@ -1,7 +1,7 @@
 """Sorts what a model's statements need into requirements on the constants and requirements on the data."""
 
 from collections import defaultdict
-from collections.abc import Iterable, Iterator
+from collections.abc import Container, Iterable, Iterator
 
 import sympy
 from sympy import Basic, Expr, Max, Min, Mul, S, oo
@@ -14,7 +14,8 @@ from symbayes.model.covariances import definite
 from symbayes.model.domains import Budget, Eliminator, Leaves, Rules, guarded, sign_rule
 from symbayes.model.parents import Parents
 from symbayes.model.scope import Need, at
-from symbayes.model.structure import Draw
+from symbayes.model.structure import Draw, Event
+from symbayes.model.tokens import Place
 from symbayes.special import Element, Length, Member, Requirement, free, rebuild, rewrite
 from symbayes.special.matrices import element, is_matrix
 from symbayes.special.matrix_nodes import Stack
@@ -74,6 +75,9 @@ class Conditions:
         self.unknowns = frozenset(self.parents.draws) - observed
         self.variables = dict.fromkeys([*self.parents.draws, *sorted(observed, key=str)])
         self.on: dict[Basic | None, dict[tuple[Basic, ...], Requirement]] = defaultdict(dict)
+        self.restricting: Container[Place] = ()
+        """Where a need that cannot be shown restricts the unknowns, and is no error."""
+        self.restrictions: list[Event] = []
         self._facts = Facts()
         self._unlearnt: Rules = []
 
@@ -150,10 +154,42 @@ class Conditions:
             raise DomainError(f"{need.rule.message}, but {need.rule} is false")
         return [need.rule]
 
+    def shown(self, needs: Iterable[Need], *, at_once: bool) -> bool:
+        """Whether they hold for all values of the unknowns: `at_once`, or under requirements, which are then taken."""
+        found = []
+        for need in needs:
+            try:
+                found.append((need, self._tidied(need) if self._is_fixed(need) else self._proof(need)))
+            except Leaves:
+                return False
+        if at_once and any(not self.facts.holds(rule) for _, rules in found for rule in rules):
+            return False
+        for need, rules in found:
+            self._take(need, rules)
+        return True
+
     def _eliminate(self, need: Need, *, lenient: bool = False) -> None:
         rule = need.rule
+        try:
+            return self._take(need, self._proof(need))
+        except Leaves as failure:
+            certain = failure.certain
+        if need.place in self.restricting and rule.relation in _SIGNED:
+            rule = rule.within(plate for plate in need.plates if plate not in rule.plates)
+            plates = dict.fromkeys((*need.plates, *need.rule.plates)) if need.guard is not S.true else rule.plates
+            self.restrictions.append(Event(~need.guard | rule.condition, tuple(plates), need.place.line))
+        elif certain or not lenient:
+            names = " and ".join(sorted(map(str, free(rule) & self.unknowns)))
+            verdict = f"fails for some values of {names}" if certain else f"cannot be shown for every value of {names}"
+            fix = "choose a law with the right range, truncate it with lower= or upper=, or transform it, as with exp"
+            raise need.place.error(f"{rule.message}, but `{rule}` {verdict}; {fix}")
+        return None
+
+    def _proof(self, need: Need) -> Rules:
+        """Requirements under which a need holds for every value of the unknowns."""
+        rule = need.rule
         if (is_simple(rule) and self.parents.implies(rule)) or _holds_in_each_case(rule):
-            return None
+            return []
         restrictions = sympy.And(need.guard, *self.parents.restrictions(free(rule)))
         ranges = [
             Requirement(plate.variable, relation, end)
@@ -176,15 +212,10 @@ class Conditions:
             eliminator = Eliminator(self.parents, unknowns, known, Budget())
             try:
                 with at(need.place):
-                    return self._take(need, self._met(rule, eliminator.assuming(restrictions)))
+                    return self._met(rule, eliminator.assuming(restrictions))
             except Leaves as failure:
                 certain = failure.certain
-        if certain or not lenient:
-            names = " and ".join(sorted(map(str, free(rule) & self.unknowns)))
-            verdict = f"fails for some values of {names}" if certain else f"cannot be shown for every value of {names}"
-            fix = "choose a law with the right range, truncate it with lower= or upper=, or transform it, as with exp"
-            raise need.place.error(f"{rule.message}, but `{rule}` {verdict}; {fix}")
-        return None
+        raise Leaves(certain=certain)
 
     def _met(self, rule: Requirement, eliminator: Eliminator) -> Rules:
         left_free = {symbol for symbol in free(rule) if self.parents.is_free(symbol)}

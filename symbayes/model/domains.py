@@ -23,9 +23,10 @@ from symbayes.model.parents import Parents, Span, owner
 from symbayes.model.reads import branches, plates_of
 from symbayes.model.shares import plain_sums, totals
 from symbayes.model.structure import Graph
-from symbayes.special import Element, Length, Phi, Requirement, free, nodes, replace
+from symbayes.special import Element, Length, Phi, Plate, Requirement, free, nodes, replace
 from symbayes.special.matrices import index_over, is_matrix
 from symbayes.special.matrix_nodes import Member
+from symbayes.special.sequences import Recurrence
 
 MOST_STEPS = 400
 Rules = list[Requirement]
@@ -34,6 +35,7 @@ _BOUNDED = {
     sympy.sin: Span(-S.One, S.One),
     sympy.cos: Span(-S.One, S.One),
     sympy.erf: Span(-S.One, S.One),
+    sympy.tanh: Span(-S.One, S.One),
     sympy.atan: Span(-sympy.pi / 2, sympy.pi / 2),
     Phi: Span(S.Zero, S.One),
 }
@@ -109,6 +111,8 @@ class Eliminator:
                 return self._product(value, relation == ">")
             shift, rest = value.as_coeff_Add()
             return [rule if relation == "integer" else Requirement(rest, relation, -shift)]
+        if isinstance(value, Recurrence) and relation in (">", ">="):
+            return self._induction(value, relation)
         if (forked := self._fork(value, relation)) is not None:
             return forked
         if relation in (">", ">="):
@@ -117,6 +121,23 @@ class Eliminator:
 
     def above(self, value: Expr, strict: bool) -> Rules:
         return self.meet(value, ">" if strict else ">=")
+
+    def _induction(self, fold: Recurrence, relation: str) -> Rules:
+        """A state keeps its sign if it starts with it, and no step loses it."""
+        result, states, start, step, clock = fold.args
+        if result not in states:
+            raise Leaves(certain=False)
+        signed = Dummy(result.name, **{"positive" if relation == ">" else "nonnegative": True})
+        place = states.index(result)
+        then = replace(step[place], {result: signed})
+        inner = changed(self, facts=self.facts.assuming(*self.parents.facts([then])))
+        try:
+            rules = inner.meet(then, relation)
+        except Leaves:
+            raise Leaves(certain=False) from None
+        if any(not free(rule).isdisjoint((signed, *states)) for rule in rules):
+            raise Leaves(certain=False)
+        return [*self.meet(start[place], relation), *(rule.within([Plate(*clock)]) for rule in rules)]
 
     def _outer(self, value: Basic) -> Iterator[Basic]:
         """The random parts that no loop or index encloses, outermost first."""

@@ -15,6 +15,7 @@ from symbayes.families import Distribution, Mixture, parameters
 from symbayes.families import multivariate_base as multivariate
 from symbayes.families.mixture import Laws
 from symbayes.model import functions
+from symbayes.model.factors import LAW_FUNCTIONS, bases_of, of_law
 from symbayes.model.limits import bounded, moderate, number
 from symbayes.model.outline import unrolled
 from symbayes.model.scope import Scope, at
@@ -53,6 +54,8 @@ class Reader:
 
     def __init__(self, scope: Scope) -> None:
         self.scope = scope
+        self.bases: set[Basic] = set()
+        """What the densities read so far are made of, none of it negative."""
 
     def value(self, term: Term) -> Basic:
         with at(term.place):
@@ -265,6 +268,8 @@ class Reader:
         name, arguments = term.value, term.parts
         if arguments and arguments[-1].kind == "given":
             return self.value(arguments[-1])
+        if name in LAW_FUNCTIONS:
+            return self._of_law(term)
         if name in functions.REDUCTIONS:
             return self._reduction(name, arguments)
         if name in functions.MATRIX_FUNCTIONS:
@@ -275,6 +280,20 @@ class Reader:
         function, counts = functions.SCALAR_FUNCTIONS[name]
         check_count(term, counts)
         return function(*map(self.scalar, arguments))
+
+    def _of_law(self, term: Term) -> Basic:
+        if len(term.parts) != 2 or term.parts[0].kind != "call":
+            raise ModelError(f"in a model, {term.value} takes a law and a value: {term.value}(Normal(0, sd=1), x)")
+        law, point = self.law(term.parts[0]), self.operand(term.parts[1])
+        value, rules = of_law(term.value, law, point, self.is_known(point))
+        for rule in rules:
+            self.scope.need(rule, term.place)
+        self.bases |= bases_of(value) if term.value != "logpdf" else set()
+        return value
+
+    def is_known(self, value: Basic) -> bool:
+        """Whether it is certain to hold no unknown."""
+        return False
 
     def unknown_function(self, name: str) -> ModelError:
         return functions.unknown_function(name)

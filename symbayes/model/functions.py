@@ -10,7 +10,20 @@ from symbayes.errors import ModelError
 from symbayes.families import FAMILIES
 from symbayes.model.limits import moderate
 from symbayes.model.outline import suggestion
-from symbayes.special import Phi, binomial, factorial, gamma, matrices, power
+from symbayes.special import (
+    Phi,
+    PhiInverse,
+    beta,
+    binomial,
+    ceiling,
+    factorial,
+    floor,
+    gamma,
+    matrices,
+    polygamma,
+    power,
+    rebuild,
+)
 from symbayes.special.held import exp, extremum
 
 MOST_COMPARED = 10
@@ -42,6 +55,19 @@ SCALAR_FUNCTIONS: dict[str, tuple[Callable[..., Basic], tuple[int, ...]]] = {
     "Phi": (_of_moderate(Phi), (1,)),
     "logit": (lambda p: sympy.log(p / (1 - p)), (1,)),
     "expit": (lambda z: 1 / (1 + exp(moderate(-z))), (1,)),
+    "log1p": (lambda x: sympy.log(1 + x), (1,)),
+    "expm1": (_of_moderate(lambda x: exp(x) - 1), (1,)),
+    "lgamma": (_of_moderate(lambda x: rebuild(sympy.loggamma(S.Half, evaluate=False), (x,))), (1,)),
+    "digamma": (_of_moderate(lambda x: polygamma(0, x)), (1,)),
+    "trigamma": (_of_moderate(lambda x: polygamma(1, x)), (1,)),
+    "beta": (_of_moderate(beta), (2,)),
+    "erfc": (_of_moderate(lambda x: 2 * Phi(-sympy.sqrt(2) * x)), (1,)),
+    "probit": (PhiInverse, (1,)),
+    "floor": (floor, (1,)),
+    "ceiling": (ceiling, (1,)),
+    "atan2": (lambda y, x: sympy.atan2(y, x, evaluate=bool(y.is_Number and x.is_Number)), (2,)),
+    **{name: (_of_moderate(getattr(sympy, name)), (1,)) for name in ("tan", "sinh", "cosh", "tanh")},
+    **{name: (getattr(sympy, name), (1,)) for name in ("asin", "acos", "asinh", "acosh", "atanh", "sign")},
     "I": (matrices.identity, (1,)),
     "zeros": (matrices.zeros, (1, 2)),
 }
@@ -57,10 +83,10 @@ _OTHER_FUNCTIONS = {
     "log(x)": "ln Log",
     "log(x) / log(10)": "log10",
     "log(x) / log(2)": "log2",
-    "log(1 + x)": "log1p",
-    "log(gamma(x))": "lgamma loggamma gammaln loggam",
+    "lgamma(x)": "gammaln loggam",
     "gamma(x)": "Γ tgamma",
-    "sin(x) / cos(x)": "tan",
+    "ceiling(x)": "ceil",
+    "probit(p)": "inv_Phi qnorm",
     "atan(x)": "arctan",
     "Phi(x)": "Φ phi pnorm",
     "expit(x)": "inv_logit ilogit invlogit sigmoid logistic plogis",

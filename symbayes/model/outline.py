@@ -43,7 +43,7 @@ def unrolled(generator: Term) -> tuple[Term, tuple[Term, ...]]:
 class Outline:
     """The statements by kind, and the names that each one reads."""
 
-    def __init__(self, statements: tuple[Statement, ...]) -> None:
+    def __init__(self, statements: tuple[Statement, ...], *, is_random: bool = True) -> None:
         if len(statements) > MOST_STATEMENTS:
             raise statements[MOST_STATEMENTS].place.error(f"a model has at most {MOST_STATEMENTS} statements")
         self.draws: dict[str, list[Statement]] = {}
@@ -52,6 +52,7 @@ class Outline:
         self.observed: dict[str, tuple[Term, Statement]] = {}
         self.events: list[tuple[Term, Statement]] = []
         self.assumptions: list[tuple[Term, Statement]] = []
+        self.factors: list[tuple[Term, Statement]] = []
         self.places: dict[str, Place] = {}
         """Where each name is first written."""
         self.ranks: dict[str, int] = {}
@@ -64,7 +65,9 @@ class Outline:
         for statement in statements:
             self.reads[statement] = {}
             self._file(statement)
-        if not self.draws:
+        self.recurrences = self._recurrences()
+        """For a derived sequence that reads itself, the statements of all those in its circle."""
+        if is_random and not self.draws:
             place = statements[0].place if statements else Place()
             raise place.error("the model has no random variable; write one as `theta ~ Normal(0, sd=1)`")
         self._check_observed()
@@ -76,8 +79,9 @@ class Outline:
             named = subject.kind == "name" or (subject.kind == "index" and subject.parts[0].kind == "name")
             if statement.kind == "observe" and named:
                 self.observed[head(subject)[0]] = subject, statement
-            elif statement.kind in ("observe", "assume"):
-                (self.events if statement.kind == "observe" else self.assumptions).append((subject, statement))
+            elif statement.kind in ("observe", "assume", "factor"):
+                lists = {"observe": self.events, "assume": self.assumptions, "factor": self.factors}
+                lists[statement.kind].append((subject, statement))
                 self._scan(subject, loops, statement)
             else:
                 name, indices = head(subject)
@@ -142,6 +146,27 @@ class Outline:
             self._scan(part, bound, statement)
         return None
 
+    def _recurrences(self) -> dict[str, list[Statement]]:
+        """Each circle then counts as one statement, which reads all that any of its own do."""
+        plated = {name: statement for name, statement in self.definitions.items() if statement.loops}
+
+        def reached(name: str) -> set[str]:
+            found, pending = set[str](), [name]
+            while pending:
+                new = (self.reads[plated[pending.pop()]].keys() & plated.keys()) - found
+                found |= new
+                pending += new
+            return found
+
+        below = {name: reached(name) for name in plated}
+        circles = {
+            name: [n for n in plated if n in below[name] and name in below[n]] for name in plated if name in below[name]
+        }
+        for name, circle in circles.items():
+            reads = {other: place for member in circle for other, place in self.reads[plated[member]].items()}
+            self.reads[plated[name]] = {other: place for other, place in reads.items() if other not in circle}
+        return {name: [plated[member] for member in circle] for name, circle in circles.items()}
+
     def is_constant(self, name: str) -> bool:
         return name not in self.draws and name not in self.definitions
 
@@ -202,7 +227,7 @@ class Outline:
             sorter.prepare()
         except CycleError as error:
             cycle = error.args[1][::-1]
-            hint = "only a random chain may read its own earlier elements, as in `z[t] ~ Normal(z[t - 1], sd=q)`"
+            hint = "only a sequence may read its own earlier elements, as in `z[t] ~ Normal(z[t - 1], sd=q)`"
             if any(each.value and each.value.kind == "law" for name in cycle for each in self.draws.get(name, ())):
                 hint = "if a prior is written in earlier data, give those their values first, or rename the new data"
             raise self.places[cycle[0]].error(f"{cycle[0]} depends on itself ({' → '.join(cycle)}); {hint}") from None

@@ -4,15 +4,15 @@ from collections.abc import Iterable, Iterator
 from typing import NamedTuple
 
 import sympy
-from sympy import Basic, Expr, Piecewise, Product, S, Sum
+from sympy import Basic, Expr, Piecewise, Product, S, Sum, Tuple
 
 from symbayes.algebra import linear
 from symbayes.families import Distribution
 from symbayes.model.structure import Layout
-from symbayes.special import Element, Generic, Plate, Requirement, free, replace
+from symbayes.special import Element, Generic, PhiInverse, Plate, Requirement, free, replace
 from symbayes.special.matrices import is_matrix
 from symbayes.special.matrix_nodes import MatrixLoop, Member
-from symbayes.special.sequences import Loop
+from symbayes.special.sequences import Loop, Recurrence
 
 
 class Part(NamedTuple):
@@ -68,6 +68,13 @@ def parts(expressions: Iterable[Basic], plates: tuple[Plate, ...] = ()) -> Itera
             outer = [plate for plate in plates if plate not in inner]
             pending.append(Part(node.args[0], (*outer, *inner), guard))
             pending += [Part(limit, plates, guard) for limit in node.args[1:]]
+        elif isinstance(node, Recurrence):
+            _, states, start, step, clock = node.args
+            steps = parts([step], (*plates, Plate(*clock)))
+            yield from (
+                Part(*each[:2], each.guard & guard) for each in steps if free(Tuple(*each[::2])).isdisjoint(states)
+            )
+            pending += [Part(each, plates, guard) for each in (start, clock)]
         elif not hasattr(node, "bound_symbols"):
             pending += [Part(argument, plates, guard) for argument in node.args]
 
@@ -115,6 +122,13 @@ def domain_rules(node: Basic) -> Iterator[Requirement]:
     """That a logarithm or a root is real."""
     if isinstance(node, sympy.log):
         yield Requirement(node.args[0], ">", 0, f"{node} needs a positive argument")
+    elif isinstance(node, (sympy.asin, sympy.acos, sympy.atanh, PhiInverse)):
+        x, closed = node.args[0], "=" * isinstance(node, (sympy.asin, sympy.acos))
+        inside = x * (1 - x) if isinstance(node, PhiInverse) else 1 - x**2
+        yield Requirement(inside, ">" + closed, 0, f"{node} must be real and finite")
+    elif isinstance(node, (sympy.acosh, sympy.loggamma)):
+        relation, end = (">=", 1) if isinstance(node, sympy.acosh) else (">", 0)
+        yield Requirement(node.args[0], relation, end, f"{node} must be real and finite")
     elif node.is_Pow and node.exp.is_Rational and not node.exp.is_Integer:
         yield Requirement(node.base, ">" if node.exp < 0 else ">=", 0, f"{node} must be real")
     elif node.is_Pow and not node.exp.is_Rational and not node.base.is_Number:
@@ -125,7 +139,7 @@ def is_partial(node: Basic) -> bool:
     """Whether it is an operation that some real arguments leave without a value."""
     if node.is_Pow:
         return not (node.exp.is_Integer and node.exp > 0)
-    return isinstance(node, (sympy.log, sympy.gamma, sympy.factorial))
+    return isinstance(node, (sympy.gamma, sympy.factorial)) or next(domain_rules(node), None) is not None
 
 
 def legality(node: Basic) -> Requirement:

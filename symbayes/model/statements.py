@@ -13,15 +13,17 @@ from symbayes.errors import ModelError
 from symbayes.families import Distribution, Mixture, Support
 from symbayes.families.built import Flat, Kernel, Unnormalised
 from symbayes.model.expressions import Reader, is_condition
+from symbayes.model.factors import Factor, factor_of
 from symbayes.model.outline import Outline, head
 from symbayes.model.reads import expressions_of, extreme, parts
+from symbayes.model.recurrences import solved
 from symbayes.model.scales import scales_in
 from symbayes.model.scope import Scope, at, node_indices
 from symbayes.model.structure import Definition, Draw, Event, Layout
 from symbayes.model.syntax import Statement, Term
 from symbayes.model.tokens import Place
 from symbayes.special import Element, Length, Plate, Requirement, cases, free
-from symbayes.special.matrices import as_matrix, is_matrix, same_size
+from symbayes.special.matrices import as_matrix, as_scalar, is_matrix, same_size
 from symbayes.special.matrix_nodes import Member
 
 
@@ -38,11 +40,15 @@ class ModelReader(Reader):
         self.places: dict[int, Place] = {}
         self._declared: dict[str, Layout] = {}
         """The declared shape of a name that a plate defines: of the whole, or of each member."""
+        self.restricting: set[Place] = set()
+        """Where an operation with no value makes the density 0, and is no error."""
         self._introduce_names()
         for statement in outline.order():
-            with at(statement.place), self.loops(statement.loops) as plates:
-                read = (self._draw if statement.kind == "~" else self._define)(statement, plates)
-            self.places[id(read)] = statement.place
+            name = head(statement.subjects[0])[0]
+            if name not in outline.recurrences:
+                self._read(statement)
+            elif name not in self.scope.definitions:
+                self._recur(outline.recurrences[name])
         for name in outline.draws:
             self._check_coverage(name)
         for name, declared in self._declared.items():
@@ -58,8 +64,47 @@ class ModelReader(Reader):
                     self.places[id(found[-1])] = term.place
                     if found is self.assumed:
                         self._assume(term, found[-1].condition)
+        self.factors = [self._factor(term, statement) for term, statement in outline.factors]
         for name, (subject, statement) in outline.observed.items():
             self._check_whole(name, subject, statement)
+
+    def _read(self, statement: Statement) -> Draw | Definition:
+        with at(statement.place), self.loops(statement.loops) as plates:
+            read = (self._draw if statement.kind == "~" else self._define)(statement, plates)
+        self.places[id(read)] = statement.place
+        return read
+
+    def _recur(self, statements: list[Statement]) -> None:
+        count, scope = len(self.definitions), self.scope
+        for statement in statements:
+            self._read(statement)
+        written = self.definitions[count:]
+        own = {each.symbol for each in written}
+        with at(statements[0].place):
+            if any(symbol.name in self.outline.observed for symbol in own):
+                raise ModelError("a recurrence cannot be observed; give its terms a density with `factor`")
+            self.definitions[count:] = solved(written)
+        scope.needs = [need for need in scope.needs if own.isdisjoint(free(Tuple(need.rule, need.guard)))]
+        for each, statement in zip(self.definitions[count:], statements, strict=True):
+            scope.definitions[each.symbol.name], scope.restricted_in[each.symbol.name] = each, []
+            self.places[id(each)] = statement.place
+
+    def _factor(self, term: Term, statement: Statement) -> Factor:
+        scope = self.scope
+        with self.loops(statement.loops) as plates:
+            counts = len(scope.needs), len(scope.restricted)
+            value = self.value(term)
+            with at(term.place):
+                factor = factor_of(
+                    value if is_condition(value) else as_scalar(as_matrix(value)), plates, term.place, self.bases
+                )
+        self.restricting |= {term.place, *(need.place for need in scope.needs[counts[0] :])}
+        self.restricting.update(list(scope.restricted.values())[counts[1] :])
+        self.places[id(factor.item)] = term.place
+        return factor
+
+    def is_known(self, value: Basic) -> bool:
+        return all(s.name in self.outline.observed or s.name not in self.outline.draws for s in free(value))
 
     def defines(self, name: str) -> bool:
         return super().defines(name) or not self.outline.is_constant(name)
@@ -222,7 +267,7 @@ class ModelReader(Reader):
         definition = Definition(
             self.scope.symbols[name], self._node(name, indices), value, plates, statement.place.line
         )
-        if name not in self.outline.observed:
+        if name not in self.outline.observed and name not in self.outline.recurrences:
             self.scope.definitions[name] = definition
         self.definitions.append(definition)
         return definition

@@ -24,7 +24,8 @@ barred: choice given
 given: _BAR argument (_COMMA argument)*
 ?statement: items _TILDE choice loops _END -> draw
     | items _EQUALS choice loops _END -> define
-    | (OBSERVE | ASSUME | DECLARE) items loops _END -> keyworded
+    | DATA items _EQUALS choice loops _END -> computed
+    | (OBSERVE | ASSUME | DECLARE | FACTOR) items loops _END -> keyworded
 loops: (_FOR loop (_COMMA loop)*)*
 loop: NAME _IN sum _RANGE sum
 items: choice (_COMMA choice)*
@@ -55,6 +56,7 @@ arguments: | argument (_COMMA argument)* _COMMA?
 ?bit: choice (_AMPERSAND choice)*
 
 %declare NAME NUMBER RAISED SIGN TIMES POWER ROOT COMPARE TRANSPOSE BRACKET NOT OBSERVE ASSUME DECLARE
+%declare FACTOR DATA
 %declare _ALONE _END _TILDE _EQUALS _COMMA _OPEN _CLOSE _UNBRACKET _RANGE _FOR _IN _IF _ELSE _AND _OR
 %declare _BAR _AMPERSAND
 """
@@ -119,6 +121,9 @@ class _Builder(Transformer):
 
     def define(self, parts: Any) -> Statement:
         return Statement("=", *parts)
+
+    def computed(self, parts: Any) -> Statement:
+        return Statement("data", *parts[1:])
 
     def keyworded(self, parts: Any) -> Statement:
         return Statement(parts[0].value.text, parts[1], None, parts[2])

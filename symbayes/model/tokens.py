@@ -72,6 +72,7 @@ _SIGNS = {
 _SPELLINGS = {spelling: meaning for meaning, spellings in _SIGNS.items() for spelling in spellings.split()}
 _KEYWORDS = {"for": "_FOR", "in": "_IN", "if": "_IF", "else": "_ELSE", "and": "_AND", "or": "_OR", "not": "NOT"}
 _OPENERS = {"observe": "OBSERVE", "assume": "ASSUME", "vector": "DECLARE", "matrix": "DECLARE"}
+_OPENERS |= {"factor": "FACTOR", "data": "DATA"}
 _FOREIGN = {
     "!": "write `not`, or factorial(...)",
     "{": "a plate is written `x[i] ~ ... for i in 1..n`",
@@ -110,7 +111,7 @@ def words(text: str, *, statements: bool) -> Iterator[Word]:
             if match.lastgroup == "space":
                 continue
             word = _word(match, Place(line, match.start() + 1, source))
-            # These four words are names everywhere but at the head of their own statement.
+            # These words are names everywhere but at the head of their own statement.
             if starting and word.text in _OPENERS and _BEFORE_A_STATEMENT_BODY.match(source, match.end()):
                 word = word._replace(kind=_OPENERS[word.text])
             if word.kind in ("_OPEN", "BRACKET"):

@@ -12,6 +12,7 @@ from sympy import Add, Basic, Expr, S, Sum, Tuple
 from symbayes.algebra import linear
 from symbayes.deferred import np
 from symbayes.errors import DomainError, ModelError
+from symbayes.model.computed import computed_values
 from symbayes.model.outline import suggestion
 from symbayes.model.parents import owner
 from symbayes.model.structure import Graph, Layout
@@ -42,9 +43,12 @@ def check_values(graph: Graph, values: Mapping[Any, Any]) -> dict[str, Any]:
     given = {_name(graph, key): value for key, value in by_name(values).items()}
     checked = {name: _shaped(name, _exact(value, name), graph.layouts.get(name)) for name, value in given.items()}
     for symbol in graph.observed:
-        if _has_infinity(checked.get(symbol.name)):
+        if not symbol.is_Dummy and _has_infinity(checked.get(symbol.name)):
             raise DomainError(f"{symbol.name} is observed, so it must be finite")
     _infer_sizes(graph, checked)
+    if computed := computed_values(graph.statements, checked):
+        checked |= {name: _shaped(name, value, graph.layouts.get(name)) for name, value in computed.items()}
+        _infer_sizes(graph, checked)
     checked |= {name: x.as_tuple() for name, x in checked.items() if type(x) is Data and has_expressions(x)}
     ready = [rule for rule in graph.assumptions if all(symbol.name in checked for symbol in free(rule))]
     for rule in ready:

@@ -181,3 +181,7 @@ class PositiveFold(NonnegativeFold):
     """One whose value is always positive."""
 
     is_positive = True
+
+
+class Recurrence(Fold):
+    """One that a model states, in scalars."""
