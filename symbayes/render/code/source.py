@@ -138,12 +138,23 @@ def _assumed(symbols: list[Basic], ranks: dict[str, int], stated: list[Requireme
                 yield Requirement(subject, relation, 0, "", plates)
 
 
+def spelt(name: str) -> str:
+    """In ASCII: μ is mu."""
+    return "".join(c if c.isascii() else unicodedata.name(c, "u").split()[-1].lower() for c in name)
+
+
+def unquoted(source: str) -> str:
+    """Without its strings, which hold users' text."""
+    return re.sub(r"""'(?:[^'\\\n]|\\.)*'|"(?:[^"\\\n]|\\.)*\"""", "", source)
+
+
 def _identifiers(names: list[str]) -> list[str]:
     """ASCII letters and digits with a closing underscore, which no keyword, library name or generated name has."""
     found: list[str] = []
     for name in names:
-        spelt = "".join(c if c.isascii() else unicodedata.name(c, "u").split()[-1].lower() for c in name)
-        stem = re.sub(r"^(?:[^A-Za-z]|sb_|mp_)+", "", re.sub(r"[^A-Za-z0-9]+", "_", spelt)).rstrip("_")[:40] or "x"
+        stem = (
+            re.sub(r"^(?:[^A-Za-z]|sb_|mp_)+", "", re.sub(r"[^A-Za-z0-9]+", "_", spelt(name))).rstrip("_")[:40] or "x"
+        )
         found.append(next(each for k in range(len(names) + 1) if (each := f"{stem}{k or ''}_") not in found))
     return found
 
@@ -151,7 +162,7 @@ def _identifiers(names: list[str]) -> list[str]:
 def _source(function: Function, name: str) -> str:
     is_c = function.language == "c"
     own = (_c_functions if is_c else _python_functions)(function, _PLACEHOLDER)
-    code_only = re.sub(r"""'(?:[^'\\\n]|\\.)*'|"(?:[^"\\\n]|\\.)*\"""", "", "\n".join(own))
+    code_only = unquoted("\n".join(own))
     helpers = helpers_for(code_only, is_c)
     words = set(re.findall(r"(?<![.\w])\w+(?=\()|\b(?:np|mp|sc)\b", "\n".join([code_only, *helpers])))
     reserved = words.union(_C_KEYWORDS.split() if is_c else [*keyword.kwlist, "mp", "np"])

@@ -1,0 +1,432 @@
+"""A formula at general indices as operations on whole arrays."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Iterable, Mapping, Sequence
+from functools import reduce, singledispatchmethod
+from itertools import count
+
+import sympy
+from sympy import And, Basic, Eq, Expr, Mul, S, Sum, Tuple
+from sympy.core.relational import Relational
+
+from symbayes import special
+from symbayes.calculus.nodes import restricted
+from symbayes.render.code.functions import FUNCTIONS
+from symbayes.render.code.lowering import refusal
+from symbayes.render.code.sweeps import entries
+from symbayes.render.code.sweeps.contraction import contracted
+from symbayes.render.code.sweeps.entries import Call, Grouped, LogSum
+from symbayes.render.code.sweeps.terms import (
+    ATOM,
+    LOOSE,
+    POWER,
+    PRODUCT,
+    SUM,
+    Array,
+    Axes,
+    Axis,
+    Term,
+    Terms,
+    aligned,
+    common_axes,
+    volume,
+)
+from symbayes.render.code.sweeps.variables import Variables
+from symbayes.special import Element, Plate, cases, free
+from symbayes.special.matrices import index_over, is_matrix
+from symbayes.special.requirements import Wrapper
+
+Indices = Mapping[Basic, Axis | Array]
+"""What each index stands for: an axis, or the values that it takes, counted from 1."""
+
+_PLAIN = {
+    **{name: each.numpy for name, each in FUNCTIONS.items() if each.numpy and not re.search(r"sb_|real\(", each.numpy)},
+    "loggamma": "sc.gammaln({0})",
+    "GammaQ": "sc.gammaincc({0}, {1})",
+    "BetaI": "sc.betainc({0}, {1}, {2})",
+    "Pi": "np.pi",
+    "Exp1": "np.e",
+    "EulerGamma": "np.euler_gamma",
+    "BooleanTrue": "True",
+    "BooleanFalse": "False",
+    "Infinity": "np.inf",
+    "NegativeInfinity": "-np.inf",
+    **dict.fromkeys(("NaN", "ComplexInfinity"), "np.nan"),
+}
+
+
+class Vectoriser:
+    def __init__(self, variables: Variables) -> None:
+        self.variables, self.terms = variables, Terms()
+        self._ranks: dict[tuple[Expr, Expr], int] = {}
+
+    def __call__(self, node: Basic, at: Indices) -> Array:
+        return self._translate(node, at)
+
+    def log(self, node: Expr, at: Indices) -> Array:
+        return self(entries.log_size(node, self.variables), at)
+
+    def within(self, plates: Iterable[Plate], at: Indices) -> tuple[Indices, Axes]:
+        """With an axis for the index of each plate."""
+        at, axes = dict(at), []
+        for index, lower, upper in plates:
+            if any(isinstance(at.get(symbol), Axis) for symbol in free(Tuple(lower, upper))):
+                raise refusal("a scheme over a ragged plate")
+            taken = {axis for own in at.values() for axis in ([own] if isinstance(own, Axis) else own.axes)}
+            rank = self._ranks.setdefault((lower, upper), len(self._ranks))
+            choices = (Axis(self.variables.is_long(upper), rank, copy, S(lower), S(upper)) for copy in count())
+            axes.append(next(axis for axis in choices if axis not in taken))
+            if index in at:  # an inner loop reuses the name, but the outer axis is still in use
+                at[sympy.Dummy()] = at[index]
+            at[index] = axes[-1]
+        return at, tuple(axes)
+
+    def shape(self, axes: Axes, at: Indices) -> Term:
+        sizes = [self(axis.size, at).term for axis in axes]
+        return sizes[0] if len(sizes) == 1 else self.listed(sizes)
+
+    def listed(self, parts: Sequence[Term]) -> Term:
+        slots = ", ".join(f"{{{place}}}" for place in range(len(parts)))
+        return self.terms(f"({slots}{',' * (len(parts) == 1)})", *parts, stem="")
+
+    def filled(self, array: Array, axes: Axes, at: Indices) -> Term:
+        """The array with exactly these axes."""
+        term = aligned(self.terms, array, axes)
+        return term if len(array.axes) == len(axes) else self.terms("np.full({0}, {1})", self.shape(axes, at), term)
+
+    def whole(self, node: Basic, at: Indices) -> tuple[Array, Axes]:
+        """A scalar, vector or matrix, with its own axes last; and those axes."""
+        body, plates = entries.general_entry(node, self.variables)
+        at, own = self.within(plates, at)
+        array = self(body, at)
+        axes = (*(axis for axis in array.axes if axis not in own), *own)
+        return Array(self.filled(array, axes, at), axes), own
+
+    def applied(self, template: str, *arrays: Array, binding: int = ATOM) -> Array:
+        axes = common_axes(arrays)
+        return Array(self.terms(template, *(aligned(self.terms, each, axes) for each in arrays), binding=binding), axes)
+
+    @singledispatchmethod
+    def _translate(self, node: Basic, at: Indices) -> Array:
+        if entries.is_extreme(node) and type(node).__name__ not in _PLAIN:
+            return self.applied("np.exp({0})", self.log(node, at))
+        if (template := _PLAIN.get(type(node).__name__)) is None:
+            raise refusal("an integral" if isinstance(node, sympy.Integral) else f"a scheme with {type(node).__name__}")
+        arrays = [self(part, at) for part in node.args]
+        if isinstance(node, (sympy.Max, sympy.Min, And, sympy.Or)):
+            return reduce(lambda x, y: self.applied(template, x, y, binding=LOOSE), arrays)
+        return self.applied(
+            template, *arrays, binding=ATOM if re.fullmatch(r"[\w.]+(\([^()]*\))?", template) else LOOSE
+        )
+
+    @_translate.register(sympy.Rational)
+    @_translate.register(special.Held)
+    def _number(self, node: Expr, at: Indices) -> Array:
+        value = special.unhold(node)
+        text = str(value.p) if value.q == 1 and abs(value.p) < 2**53 else repr(float(value))
+        return Array(self.terms(text, binding=ATOM if value >= 0 else PRODUCT))
+
+    @_translate.register(sympy.Symbol)
+    def _symbol(self, node: Basic, at: Indices) -> Array:
+        if isinstance(bound := at.get(node), Axis):
+            ends = (self(end, at).term for end in (bound.lower, bound.upper + 1))
+            return Array(self.terms("np.arange({0}, {1})", *ends, stem="index"), (bound,))
+        return bound or Array(self.variables.read(node))
+
+    @_translate.register(Wrapper)
+    @_translate.register(Grouped)
+    @_translate.register(special.Shortcut)
+    @_translate.register(sympy.UnevaluatedExpr)
+    def _wrapped(self, node: Basic, at: Indices) -> Array:
+        is_generic = isinstance(node, special.Generic)
+        return self(cases(node.args[:2], (node.args[2], True)) if is_generic else node.args[0], at)
+
+    @_translate.register(special.Undefined)
+    def _undefined(self, node: Basic, at: Indices) -> Array:
+        return self(S.NaN, at)
+
+    @_translate.register(Relational)
+    def _relation(self, node: Relational, at: Indices) -> Array:
+        return self.applied(f"{{0:1}} {node.rel_op} {{1:1}}", *(self(side, at) for side in node.args), binding=LOOSE)
+
+    @_translate.register(sympy.KroneckerDelta)
+    def _delta(self, node: Basic, at: Indices) -> Array:
+        return self(entries.delta(*node.args[:2]), at)
+
+    @_translate.register(sympy.Piecewise)
+    def _cases(self, node: Basic, at: Indices) -> Array:
+        result = self(S.NaN, at)
+        for value, condition in reversed(node.args):
+            own = self(value, at)
+            result = (
+                own
+                if condition is S.true
+                else self.applied("np.where({0}, {1}, {2})", self(condition, at), own, result)
+            )
+        return result
+
+    @_translate.register(sympy.log)
+    def _log(self, node: Basic, at: Indices) -> Array:
+        if node.args[0].is_number:
+            return self.applied("np.log({0})", self(node.args[0], at))
+        return self.log(node.args[0], at)
+
+    @_translate.register(sympy.polygamma)
+    def _polygamma(self, node: Basic, at: Indices) -> Array:
+        template = "sc.digamma({1})" if node.args[0] == 0 else "sc.polygamma({0}, {1})"
+        return self.applied(template, *(self(part, at) for part in node.args))
+
+    @_translate.register(sympy.Add)
+    def _add(self, node: Expr, at: Indices) -> Array:
+        signs = [bool(term.as_coeff_Mul()[0] < 0) for term in node.args]
+        parts = [(self(-term if minus else term, at), minus) for term, minus in zip(node.args, signs, strict=True)]
+        (total, is_negative), *others = sorted(parts, key=lambda part: (*_cost(part[0]), part[1]))
+        for part, minus in others:
+            if is_negative and not minus:
+                total, is_negative = self.applied("{0:1} - {1:2}", part, total, binding=SUM), False
+            else:
+                total = self.applied(
+                    "{0:1} + {1:1}" if minus == is_negative else "{0:1} - {1:2}", total, part, binding=SUM
+                )
+        return self.applied("-{0:3}", total, binding=PRODUCT) if is_negative else total
+
+    @_translate.register(sympy.Mul)
+    def _multiply(self, node: Expr, at: Indices) -> Array:
+        extreme = [
+            factor for factor in node.args if entries.is_extreme(factor) and self.variables.is_nonnegative(factor)
+        ]
+        if len(extreme) > 1:
+            # What stands beside an extreme factor in a sum also stands beside it here, so both share one logarithm.
+            rest, positive = sympy.sift(node.args, lambda each: not self.variables.is_nonnegative(each), binary=True)
+            return self.product([self.applied("np.exp({0})", self.log(Mul(*positive), at))], rest, at)
+        return self.product([], node.args, at)
+
+    def product(self, arrays: list[Array], factors: Iterable[Expr], at: Indices) -> Array:
+        """The smallest factors are multiplied first."""
+        parts, is_negative = [(array, False) for array in arrays], False
+        for factor in factors:
+            if factor.is_Rational:
+                is_negative ^= factor.p < 0
+                parts += [(self(S(n), at), below) for n, below in ((abs(factor.p), False), (factor.q, True)) if n != 1]
+            else:
+                below = bool(factor.is_Pow and factor.exp.is_Rational and factor.exp < 0)
+                parts.append((self(special.power(factor.base, -factor.exp) if below else factor, at), below))
+        (total, is_below), *others = sorted(parts, key=lambda part: (*_cost(part[0]), part[1])) or [
+            (self(S.One, at), False)
+        ]
+        for part, below in others:
+            if is_below and not below:
+                total, is_below = self.applied("{0:2} / {1:3}", part, total, binding=PRODUCT), False
+            else:
+                total = self.applied(
+                    "{0:2} * {1:3}" if below == is_below else "{0:2} / {1:3}", total, part, binding=PRODUCT
+                )
+        total = self.applied("1 / {0:3}", total, binding=PRODUCT) if is_below else total
+        return self.applied("-{0:2}", total, binding=PRODUCT) if is_negative else total
+
+    @_translate.register(sympy.Pow)
+    def _power(self, node: Expr, at: Indices) -> Array:
+        if node.exp.is_Rational and node.exp < 0:
+            return self.product([], [node], at)
+        if node.exp == S.Half:
+            return self.applied("np.sqrt({0})", self(node.base, at))
+        if node.exp == 2:
+            return self.applied("{0:4} ** 2", self(node.base, at), binding=POWER)
+        return self.applied("np.float_power({0}, {1})", self(node.base, at), self(node.exp, at))
+
+    @_translate.register(special.Scalar)
+    def _scalar(self, node: special.Scalar, at: Indices) -> Array:
+        return self(entries.entry(node.matrix, S.One, S.One, self.variables), at)
+
+    @_translate.register(special.Trace)
+    def _trace(self, node: special.Trace, at: Indices) -> Array:
+        plate = index_over(node.matrix.shape[0])
+        diagonal = entries.entry(node.matrix, plate.variable, plate.variable, self.variables)
+        return self(entries.summed(diagonal, plate), at)
+
+    @_translate.register(special.Det)
+    def _det(self, node: special.Det, at: Indices) -> Array:
+        return self(Call("np.linalg.det({0})", (), node.matrix), at)
+
+    @_translate.register(special.Length)
+    def _length(self, node: special.Length, at: Indices) -> Array:
+        return Array(self.terms(f"{{0:4}}.shape[{int(node.args[1]) - 1}]", self.variables.read(node.args[0]), stem=""))
+
+    @_translate.register(Call)
+    def _call(self, node: Call, at: Indices) -> Array:
+        """The result's own axes come last, and are not among those that the array lists."""
+        wholes = [self.whole(operand, at) for operand in node.args[2:]]
+        batch = common_axes([Array(array.term, array.axes[: len(array.axes) - len(own)]) for array, own in wholes])
+        operands = (aligned(self.terms, array, (*batch, *own)) for array, own in wholes)
+        return Array(self.terms(node.args[0].name, *operands, stem="W" if node.args[1] else "t"), batch)
+
+    @_translate.register(Element)
+    def _element(self, node: Element, at: Indices) -> Array:
+        base, places = node.base, node.indices
+        if isinstance(base, Element):
+            return self(Element(base.base, *base.indices, *places), at)
+        if isinstance(base, Tuple) and free(base):
+            members = (Element(member, *places[1:]) if places[1:] else member for member in base)
+            options = [(member, Eq(places[0], k, evaluate=False)) for k, member in enumerate(members, 1)]
+            return self(cases(*options[:-1], (options[-1][0], True)), at)
+        if is_matrix(base) and not base.is_symbol:
+            return self(entries.entry(base, *(*places, S.One)[:2], self.variables), at)
+        if isinstance(base, (Tuple, special.Data)):
+            table = base.array.astype(float) if isinstance(base, special.Data) else sympy.Array(base).evalf(17)
+            literal = self.terms("np.array({0})", self.terms(str(table.tolist())), stem="table")
+            return self.indexed(Array(literal), tuple(map(S, table.shape)), places, at)
+        if isinstance(base, Call):
+            return self.indexed(self(base, at), base.args[1].args, places, at)
+        return self.indexed(Array(self.variables.read(base)), self.variables.extents(base), places, at)
+
+    def indexed(self, base: Array, extents: Sequence[Expr | None], places: Sequence[Expr], at: Indices) -> Array:
+        """By slices where the places are axes, and by arrays of positions otherwise."""
+        sizes = [*extents, *[None] * len(places)][: len(places)]
+        slices = [self._slice(place, size, at) for place, size in zip(places, sizes, strict=True)]
+        slots = [Array(self.terms(":"), (axis,)) for axis in base.axes]
+        slots += [cut or self.position(place, size, at) for cut, place, size in zip(slices, places, sizes, strict=True)]
+        axes = tuple(axis for slot in slots for axis in slot.axes)
+        picked = [slot for slot, cut in zip(slots[len(base.axes) :], slices, strict=True) if not cut]
+        if len(set(axes)) < len(axes) or (len(picked) > 1 and any(slot.axes for slot in picked)):
+            slots = [Array(self.terms("np.arange({0})", self.shape((axis,), at)), (axis,)) for axis in base.axes]
+            slots += [self.position(place, size, at) for place, size in zip(places, sizes, strict=True)]
+            axes = common_axes(slots)
+            slots = [Array(aligned(self.terms, slot, axes)) for slot in slots]
+        parts = [slot.term for slot in slots]
+        while parts and parts[-1].template == ":":
+            parts.pop()
+        inside = ", ".join(f"{{{place + 1}}}" for place in range(len(parts)))
+        stem = "t" if any(slot.axes for slot in picked) else ""
+        return Array(self.terms(f"{{0:4}}[{inside}]", base.term, *parts, stem=stem) if parts else base.term, axes)
+
+    def _slice(self, place: Expr, extent: Expr | None, at: Indices) -> Array | None:
+        shift, index = place.as_coeff_Add()
+        if not isinstance(axis := at.get(index), Axis):
+            return None
+        first, last = axis.lower + shift, axis.upper + shift
+        if (first, last) == (1, extent):
+            return Array(self.terms(":"), (axis,))
+        if shift and not ((first - 1).is_nonnegative and extent is not None and (extent - last).is_nonnegative):
+            return None
+        return Array(self.terms("{0}:{1}", self(first - 1, at).term, self(last, at).term, stem=""), (axis,))
+
+    def position(self, place: Expr, extent: Expr | None, at: Indices) -> Array:
+        """Counted from 0. A place that is computed can be out of range in a branch that is not taken."""
+        array = self(place - 1, at)
+        term = array.term
+        if not self.variables.is_whole(place, at):
+            term = self.terms("np.int_({0})", term)
+        if extent is not None and not (place.is_Atom or isinstance(place, Element)):
+            term = self.terms("np.clip({0}, 0, {1})", term, self(extent - 1, at).term)
+        return Array(term, array.axes)
+
+    @_translate.register(special.Mean)
+    def _mean(self, node: special.Mean, at: Indices) -> Array:
+        return self(entries.summed(node.body, node.plate) / sympy.Max(node.plate.size, 1), at)
+
+    @_translate.register(special.Largest)
+    @_translate.register(special.Smallest)
+    @_translate.register(LogSum)
+    def _reduction(self, node: special.Largest, at: Indices) -> Array:
+        inner, (axis,) = self.within([node.plate], at)
+        body = self(node.body, inner)
+        axes = body.axes if axis in body.axes else (axis, *body.axes)
+        name = {special.Largest: "np.max", special.Smallest: "np.min", LogSum: "_log_sum_exp"}[type(node)]
+        extra = {"np.max": ", initial=-np.inf", "np.min": ", initial=np.inf"}.get(name, "")
+        term = self.terms(f"{name}({{0}}, axis={axes.index(axis)}{extra})", self.filled(body, axes, inner))
+        return Array(term, tuple(other for other in axes if other != axis))
+
+    @_translate.register(sympy.Product)
+    def _product(self, node: Expr, at: Indices) -> Array:
+        return self.applied("np.exp({0})", self.log(node, at))
+
+    @_translate.register(Sum)
+    def _sum(self, node: Expr, at: Indices) -> Array:
+        plates = [Plate(*limit) for limit in reversed(node.limits)]
+        if any(end.is_infinite for plate in plates for end in plate[1:]):
+            raise refusal("an infinite series")
+        body = node.function
+        if body.is_Add and any(
+            len(term.as_coeff_Mul()[1].as_ordered_factors()) > 1 or restricted(term) for term in body.args
+        ):
+            return self(sympy.Add(*(special.over(Sum, term, *node.limits) for term in body.args)), at)
+        factors, equalities = separated(body)
+        at, axes = self.within(plates, at)
+        return self._total(factors, equalities, dict(zip((plate.variable for plate in plates), axes, strict=True)), at)
+
+    def _total(self, factors: list[Expr], equalities: list[Eq], summed: dict[Basic, Axis], at: Indices) -> Array:
+        """An indicator that an index equals a label picks entries, or sorts them into groups. It is never formed."""
+        at, groups = dict(at), list[tuple[Axis, Array]]()
+        outside = [factor for factor in factors if free(factor).isdisjoint(summed)]
+        factors, outer = [factor for factor in factors if factor not in outside], dict(at)
+        own = set(summed)
+        for equality in equalities:
+            pairs = [pair for pair in (equality.args, equality.args[::-1]) if self.is_label_for(*pair, at)]
+            if picks := [(index, label) for index, label in pairs if index in summed]:
+                index, label = picks[0]
+                del summed[index]
+                at[index] = at[label] if label in at else self(label, at)
+            elif pairs and any(axis in summed.values() for axis in self(pairs[0][1], at).axes):
+                index, label = pairs[0]
+                groups.append((at[index], self.position(label, None, at)))  # type: ignore[arg-type]
+                at[index] = self(label, at)
+            else:
+                (outside if free(equality).isdisjoint(own) else factors).append(entries.delta(*equality.args))
+        arrays = [self(factor, at) for factor in factors]
+        used = {axis for array in (*arrays, *(label for _, label in groups)) for axis in array.axes}
+        outside += [axis.size for axis in summed.values() if axis not in used]
+        gone = [axis for axis in summed.values() if axis in used]
+        if groups:
+            return self.product([self._grouped(arrays, groups, gone, at)], outside, outer)
+        return self.product([contracted(self.terms, arrays, gone)] if arrays else [], outside, outer)
+
+    def is_label_for(self, index: Basic, label: Expr, at: Indices) -> bool:
+        if not isinstance(axis := at.get(index), Axis) or index in free(label):
+            return False
+        other = at.get(label)
+        ends = (other.lower, other.upper) if isinstance(other, Axis) else self.variables.range_of(label)
+        return ends == (axis.lower, axis.upper) and axis.lower == 1
+
+    def _grouped(self, arrays: list[Array], groups: list[tuple[Axis, Array]], gone: list[Axis], at: Indices) -> Array:
+        along = common_axes([label for _, label in groups])
+        for axis in along:
+            if axis not in gone:
+                groups.append((axis, Array(self.terms("np.arange({0})", self.shape((axis,), at)), (axis,))))
+        weights = contracted(self.terms, arrays, set(gone) - set(along)) if arrays else None
+        rest = tuple(axis for axis in weights.axes if axis not in along) if weights else ()
+        labels = [aligned(self.terms, label, along) for _, label in groups]
+        own = tuple(axis for axis, _ in groups)
+        values = [self.filled(weights, (*rest, *along), at)] if weights else []
+        if len(groups) == len(along) == 1 and not rest:
+            template = "np.bincount({0}, {2}, minlength={1})" if values else "np.bincount({0}, minlength={1})"
+            return Array(self.terms(template, labels[0], self.shape(own, at), *values), own)
+        sizes = self.listed([self.shape((axis,), at) for axis in own])
+        call = "_totals({0}, {1}, {2})" if values else "_totals({0}, {1})"
+        return Array(self.terms(call, self.listed(labels), sizes, *values), (*rest, *own))
+
+
+def _cost(array: Array) -> tuple[int, int]:
+    return volume(array.axes), array.term.depth
+
+
+def separated(product: Expr) -> tuple[list[Expr], list[Eq]]:
+    """Its factors, and apart from them the equalities that it is 0 without."""
+    factors, equalities = [], []
+    for factor in Mul.make_args(product):
+        value, condition = restricted(factor) or (factor, S.true)
+        if isinstance(factor, sympy.KroneckerDelta):
+            equalities.append(Eq(*factor.args[:2], evaluate=False))
+        elif all(isinstance(part, Eq) for part in And.make_args(condition)) and _is_finite(value):
+            inner, more = separated(value)
+            factors += inner
+            equalities += [*more, *sorted(And.make_args(condition), key=str)]
+        elif factor != 1:
+            factors.append(factor)
+    return factors, equalities
+
+
+def _is_finite(value: Expr) -> bool:
+    """Whether it may be multiplied by 0 where its case does not apply."""
+    return not any(node.is_Pow and not node.exp.is_positive for node in special.nodes(value))
