@@ -24,7 +24,13 @@ def code(answer: Any, language: str = "numpy", *, arguments: Any = None, name: s
     It takes `arguments` in order: by default every symbol, sorted by name, except the sizes that follow from the
     data. Outside the answer's conditions Python code raises `ValueError`, and C code gives NaN. The code bounds its
     own rounding error; where that is too large, Python code raises the precision and C code gives NaN.
+
+    For `model.gibbs()`, `model.variational()` or `model.em()` it is a NumPy module that runs the scheme.
     """
+    if hasattr(type(answer), "sweep"):
+        from symbayes.render.code.sweeps.module import module
+
+        return module(answer.sweep, language)
     from symbayes.render.code.source import code as written
 
     return written(answer, language, arguments=arguments, name=name)
