@@ -58,7 +58,7 @@ def _paired(terms: Terms, first: Array, second: Array, kept: set[Axis]) -> Array
         parts = (aligned(terms, first, (*left, *shared)), aligned(terms, second, (*shared, *right)))
         return Array(terms("{0:2} @ {1:3}", *parts, binding=PRODUCT), (*left, *right))
     short, long = iter(_SHORT_LETTERS), iter(_LONG_LETTERS)
-    letters = {axis: next(long if axis.is_long else short) for axis in dict.fromkeys((*first.axes, *second.axes))}
+    letters = {axis: next(long if axis.is_long else short) for axis in sorted({*first.axes, *second.axes})}
 
     def spelt(own: Axes) -> str:
         return "".join(letters[axis] for axis in own)

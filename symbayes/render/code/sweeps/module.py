@@ -109,7 +109,8 @@ class Module:
         values = {_text(name): self.variables.read(self.targets[name]) for name in names} | more
         slots = ", ".join(f"{{{2 * k}}}: {{{2 * k + 1}}}" for k in range(len(values)))
         self.code.add(
-            f"return {{{{{slots}}}}}", *(t for name, value in values.items() for t in (Term(repr(name)), value))
+            f"return {{{{{slots}}}}}" if values else "return {}",
+            *(t for name, value in values.items() for t in (Term(repr(name)), value)),
         )
 
     def _check(self, rules: Iterable[Requirement], wanted: set[Any]) -> None:
