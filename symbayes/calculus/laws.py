@@ -3,7 +3,9 @@
 from __future__ import annotations
 
 import copy
+from collections.abc import Sequence
 from functools import cached_property
+from itertools import combinations
 from typing import Any, Self
 
 from sympy import And, Basic, Dummy, Expr, Max, Min, Or, Piecewise, S
@@ -20,7 +22,8 @@ from symbayes.calculus.shape import Shape
 from symbayes.calculus.solve import Grade, Piece, Solver, within_range
 from symbayes.families import Bernoulli, Categorical, Distribution, Finite, Mixture, Support
 from symbayes.families.support import Change
-from symbayes.special import Either, Generic, Stack, replace
+from symbayes.families.truncated import Truncated, TruncatedByCase
+from symbayes.special import Either, Generic, Stack, cases, replace
 from symbayes.special.matrices import index_over
 
 
@@ -164,6 +167,8 @@ def law_of_pieces(measure: Measure, pieces: list[Piece], prior: Distribution | N
         if (pieces[0].part.lower, pieces[0].part.upper) == label[1:] and not pieces[0].part.kernel.constraints:
             share = replace(measure.share(pieces[0].part.kernel), {measure.variable: label.variable})
             return Categorical.of(probs=Stack(share, label))
+    if (law := truncated_by_case(pieces)) is not None:
+        return law
     if len(pieces) == 1 or not (any(points) or is_mixture):
         return KernelLaw(measure, pieces)
     weights = [measure.share(piece.normaliser) for piece in pieces]
@@ -178,6 +183,20 @@ def law_of_pieces(measure: Measure, pieces: list[Piece], prior: Distribution | N
     if masses.keys() == {0, 1} and not isinstance(prior, Finite):
         return Bernoulli.of(p=masses[S.One])
     return Finite.of(values=list(masses), probs=list(masses.values()))
+
+
+def truncated_by_case(pieces: Sequence[Piece]) -> Truncated | None:
+    """Where the pieces are ranges of one law, and what is given leaves just one of them."""
+    laws = [piece.law for piece in pieces if isinstance(piece.law, Truncated)]
+    if not 1 < len(laws) == len(pieces) or len({law.base for law in laws}) > 1:
+        return None
+    tests = [And(*(c for c, plates in piece.normaliser.constraints if not plates)) for piece in pieces]
+    facts = pieces[0].part.outer.facts
+    if any(facts.assuming(first).holds(second) is not False for first, second in combinations(tests, 2)):
+        return None
+    tests[-1] = S.true
+    ends = (cases(*zip([getattr(law, end) for law in laws], tests, strict=True)) for end in ("lower", "upper"))
+    return TruncatedByCase.of(laws[0].base, *ends)
 
 
 def _own_law(piece: Piece, whole: Measure) -> KernelLaw:

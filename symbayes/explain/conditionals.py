@@ -12,6 +12,7 @@ from symbayes.algebra import cost, tidy
 from symbayes.calculus.conditional import Conditional
 from symbayes.calculus.conditions import positive
 from symbayes.calculus.factors.kernel import Kernel
+from symbayes.calculus.laws import truncated_by_case
 from symbayes.calculus.matrices.conditional import MatrixConditional
 from symbayes.calculus.nodes import Alternatives, dimensions
 from symbayes.calculus.products import polished
@@ -127,6 +128,8 @@ class ConditionalStory:
         conditional = self.conditional
         if isinstance(conditional, MatrixConditional):
             return self._named(conditional.law, self._matrix_square(conditional))
+        if (law := truncated_by_case(conditional.solved)) is not None:
+            return self._restricted(law)
         piece, *others = conditional.solved
         told = Told() if others else self._rearranged(piece)
         if not others and piece.law is not None:
@@ -242,6 +245,15 @@ class ConditionalStory:
         self._add("Recognise the family", [*sentence, ":"], *lines, against=against, conditions=needs)
         means = told.other_centres if short.family == "Normal" else ()
         return ToldLaw(self.pdf, density_of(full, x), self.ends, short, means)
+
+    def _restricted(self, law: Truncated) -> ToldLaw:
+        """A law whose range is picked by what is given."""
+        left, law = given_as(self.pdf), law.map(self._tidied)
+        opening, kernel = self._kernel()
+        sentence = [*opening, ". What is given only sets its range, so this is ", family_phrase(law), ":"]
+        against = {self.pdf: self.source, left: self._normalised()}
+        self._add("Recognise the family", sentence, kernel, self._equation(left, law, relation="~"), against=against)
+        return ToldLaw(self.pdf, density_of(law, self.x), self.ends, law)
 
     def _tidied(self, expression: Basic) -> Basic:
         return polished(self.scope.facts.refine(expression))

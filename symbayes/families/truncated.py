@@ -228,6 +228,46 @@ class Truncated(Distribution):
         return frozen(self, curves(own) if own else restricted(curves(self.base._scipy(stats)), *ends))
 
 
+def _by_case(name: str) -> Callable[..., Expr]:
+    def formula(self: TruncatedByCase, *arguments: Any) -> Expr:
+        return cases(*((getattr(law, name)(*arguments), when) for law, when in self.sides))
+
+    return formula
+
+
+class TruncatedByCase(Truncated):
+    """One whose range is picked by a datum, as a probit latent's is. Each case has its own formulas, since an end may
+    be infinite in some of them."""
+
+    @property
+    def sides(self) -> list[tuple[Truncated, Basic]]:
+        lowers, uppers = (end.args if end.is_Piecewise else [(end, S.true)] for end in (self.lower, self.upper))
+        return [
+            (Truncated.of(self.base, lower, upper), first & second)
+            for lower, first in lowers
+            for upper, second in uppers
+            if first == second or len(lowers) == 1 or len(uppers) == 1 or _tests(lowers) != _tests(uppers)
+        ]
+
+    @property
+    def normaliser(self) -> Expr:
+        return cases(*((law.normaliser, when) for law, when in self.sides))
+
+    _pdf, _cdf, _sf, _mass, _between = map(_by_case, ("_pdf", "_cdf", "_sf", "_mass", "_between"))
+    _moment, _mean, _variance, _expect = map(_by_case, ("_moment", "_mean", "_variance", "_expect"))
+    _quantile, _mode, _entropy = map(_by_case, ("_quantile", "_mode", "_entropy"))
+
+    def _hpd(self, level: Expr) -> Basic:
+        sets = [(law._hpd(level), when) for law, when in self.sides]
+        if not all(isinstance(pieces, Tuple) and len(pieces) == 1 for pieces, _ in sets):
+            return self._level_set(level)
+        return Tuple(tuple(cases(*((pieces[0][end], when) for pieces, when in sets)) for end in (0, 1)))
+
+
+def _tests(options: Any) -> list[Basic]:
+    return [when for _, when in options]
+
+
 def _at_most(first: Expr, second: Expr) -> Basic:
     # Left for the oracle to decide: SymPy would compare the two at a fixed precision.
     return sympy.Le(first, second, evaluate=False)

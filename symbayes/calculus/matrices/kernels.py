@@ -2,12 +2,14 @@
 
 from __future__ import annotations
 
+from collections.abc import Sequence
 from dataclasses import dataclass
+from typing import Any
 
 import sympy
-from sympy import Add, Basic, Expr, MatrixExpr, Mul, Product, S, Sum, ZeroMatrix, exp, log, pi
+from sympy import Add, Basic, Dummy, Eq, Expr, MatrixExpr, Mul, Product, S, Sum, Tuple, ZeroMatrix, exp, log, pi
 
-from symbayes.algebra import mentions, tidy
+from symbayes.algebra import linear, mentions, tidy
 from symbayes.algebra.matrices import (
     Mismatch,
     Quadratic,
@@ -27,12 +29,25 @@ from symbayes.calculus.nodes import Dirac, relation
 from symbayes.calculus.scope import Scope
 from symbayes.calculus.sums import Plates, summed
 from symbayes.families import Distribution
-from symbayes.families.multivariate_base import entry
+from symbayes.families.multivariate_base import Multivariate, entries, entry
 from symbayes.families.multivariate_elliptical import MvNormal, MvStudentT
-from symbayes.families.multivariate_simplex import Counts, Dirichlet, DirichletMultinomial, across
+from symbayes.families.multivariate_simplex import Counts, Dirichlet, DirichletMultinomial, Multinomial, across
 from symbayes.families.multivariate_wishart import InverseWishart, Wishart
-from symbayes.special import Det, Element, MatrixSum, MultiGamma, SymmetricSymbol, gamma, over, power
-from symbayes.special.matrices import DEFINITE, chain, definiteness, det, inverse, ones, total, transpose
+from symbayes.special import (
+    Det,
+    Element,
+    MatrixSum,
+    MultiGamma,
+    Plate,
+    Stack,
+    SymmetricSymbol,
+    factorial,
+    gamma,
+    over,
+    power,
+    replace,
+)
+from symbayes.special.matrices import DEFINITE, chain, definiteness, det, index_over, inverse, ones, total, transpose
 from symbayes.special.matrix_nodes import Unit
 
 
@@ -126,6 +141,8 @@ def integrated(kernel: Kernel, variable: MatrixExpr, prior: Distribution | None,
         return _dirichlet_multinomial(
             kernel.substitute({entry_sum(variable): prior.args[0]}, scope), variable, prior, scope
         )
+    if prior is not None and not isinstance(prior, Multivariate) and prior.on_integers:
+        return _multinomial(kernel, variable, scope)
     integrand = Integrand.of(kernel, variable, scope)
     if isinstance(prior, Dirichlet):
         return _dirichlet(integrand)
@@ -239,7 +256,7 @@ def _gathered(parts: list[MatrixExpr], size: Expr) -> MatrixExpr:
 
 
 def _dirichlet(integrand: Integrand) -> Integrated:
-    """∏ θⱼ^aⱼ on the simplex. A category that is still unknown comes out as a factor: B(α + eₖ) = B(α) αₖ/Σα."""
+    """∏ θⱼ^aⱼ on the simplex. A single draw comes out as a factor: B(α + eₖ) = B(α) αₖ/Σα."""
     if integrand.exponent != 0:
         raise Mismatch
     size, fixed = integrand.size, [ones(integrand.size)]
@@ -250,7 +267,7 @@ def _dirichlet(integrand: Integrand) -> Integrated:
     ]
     for (share, multiplicity), plates, outer in factors:
         base, order = share.args[0] if isinstance(share, sympy.Abs) else share, multiplicity * outer
-        is_draw = not plates and order == 1 and isinstance(base, Element) and integrand.scope.varies(base.indices[0])
+        is_draw = not plates and order == 1 and isinstance(base, Element) and not base.indices[0].is_Integer
         (draws if is_draw else fixed).append(_placed(base, order, plates, integrand.variable))
     alpha = _gathered(fixed, size)
     volume = Kernel.of(Dirichlet.of(alpha=alpha).normaliser(), integrand.scope)
@@ -258,6 +275,41 @@ def _dirichlet(integrand: Integrand) -> Integrated:
         volume *= Kernel.of(entry(alpha, unit.position) / entry_sum(alpha), integrand.scope)
         alpha = normalised(total(alpha, unit))
     return Integrated(Dirichlet.of(alpha=alpha), volume)
+
+
+def _multinomial(kernel: Kernel, counts: MatrixExpr, scope: Scope) -> Integrated:
+    """∏ λⱼ^xⱼ/xⱼ!, on counts whose total is observed."""
+    plate = entries(counts)
+    count, whole = Element(counts, plate.variable), Dummy("N", integer=True)
+    if len(kernel.constraints) != 1 or kernel.constraints[0][1] or not isinstance(tie := kernel.conditions[0], Eq):
+        raise Mismatch
+    sums = {s: whole for s in tie.atoms(Sum) if _along(s.function, s.limits, plate) == count}
+    gap = linear(replace(tie.lhs - tie.rhs, sums), whole)
+    rates, rest, factorials = [], [], S.Zero
+    for (base, plates), order in kernel.powers.items():
+        base, order = (_along(part, plates, plate) for part in (base, order))
+        if base == factorial(count):
+            factorials += order
+        elif (line := linear(replace(order, {count: whole}), whole)) and not mentions(Tuple(base, *line), {counts}):
+            rates.append(exp(line[1]) if base is EULER else power(base, line[1]))
+            rest.append(Kernel({(base, (plate,)): line[0]}))
+        else:
+            raise Mismatch
+    if factorials != -1 or not gap or abs(gap[1]) != 1 or mentions(gap[0], {counts}):
+        raise Mismatch
+    trials, rate = -gap[0] / gap[1], Mul(*rates)
+    other = index_over(plate.upper)
+    rates_total = over(Sum, replace(rate, {plate.variable: other.variable}), other)
+    volume = Kernel({(rates_total, ()): trials, (factorial(trials), ()): S.NegativeOne})
+    law = Multinomial.of(n=trials, probs=Stack(rate / rates_total, plate))
+    return Integrated(law, Kernel.product([volume, *rest]).where(relation(trials, ">="), scope=scope))
+
+
+def _along(body: Expr, limits: Sequence[Any], plate: Plate) -> Expr:
+    """The body of a loop over a vector's entries, in the plate's index."""
+    if len(limits) != 1 or tuple(limits[0][1:]) != plate[1:]:
+        raise Mismatch
+    return replace(body, {limits[0][0]: plate.variable})
 
 
 def _dirichlet_multinomial(kernel: Kernel, counts: MatrixExpr, prior: Counts, scope: Scope) -> Integrated:
