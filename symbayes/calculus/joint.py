@@ -8,7 +8,7 @@ from functools import cached_property
 from itertools import product
 from typing import cast
 
-from sympy import Add, And, Basic, Dummy, Expr, Integral, S, Sum, floor
+from sympy import Add, And, Basic, Dummy, Expr, Integral, Max, Min, S, Sum, floor
 
 from symbayes.algebra import Facts, mentions
 from symbayes.calculus.factors.densities import expressions_of, kernel_of, support_of
@@ -195,7 +195,11 @@ class Joint:
 
     def _observed(self, definition: Definition, scope: Scope) -> Factor:
         node, value = definition.node, definition.value
-        if not (levels := plateaus(value, scope.unknowns)):
+        levels = plateaus(value, scope.unknowns)
+        if definition.plates and isinstance(value, (Max, Min)) and len(free(value) & scope.unknowns) == 1:
+            # A count can be censored too.
+            levels = levels or [side for side in branches(value, scope.unknowns) if not scope.varies(side[1])]
+        if not levels:
             return Factor(tie(node, value, scope), definition.plates)
         # As in a mixture, a value that lands on an atom came from it: max(x, 0) is censored at 0.
         slopes = [side for side in branches(value, scope.unknowns) if side not in levels]

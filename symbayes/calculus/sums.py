@@ -8,7 +8,7 @@ from sympy import Add, Eq, Expr, Mul, S, Sum
 from sympy.core.relational import Relational
 
 from symbayes.algebra import collect, linear, mentions, without
-from symbayes.calculus.nodes import relation, restricted
+from symbayes.calculus.nodes import indicator, relation, restricted
 from symbayes.calculus.scope import Scope
 from symbayes.special import Generic, Largest, Mean, Plate, Smallest, free, over
 
@@ -18,7 +18,16 @@ Plates = tuple[Plate, ...]
 def summed(expression: Expr, plates: Plates, scope: Scope) -> Expr:
     """Σ over the plates, outermost first."""
     for plate in reversed(plates):
-        expression = Add(*(_sum_term(term, plate, scope) for term in Add.make_args(expression)))
+        terms = Add.make_args(_counting_misses(expression, scope))
+        expression = Add(*(_sum_term(term, plate, scope) for term in terms))
+    return expression
+
+
+def _counting_misses(expression: Expr, scope: Scope) -> Expr:
+    """1 − [yᵢ = cᵢ] as [yᵢ ≠ cᵢ], whose sum is plainly not negative: the number of values that were not censored."""
+    number, rest = S(expression).as_coeff_Add()
+    if number and (cut := restricted(-rest / number)) and cut[0] == 1 and isinstance(cut[1], Eq):
+        return expression if scope.varies(cut[1]) else number * indicator(cut[1].negated)
     return expression
 
 

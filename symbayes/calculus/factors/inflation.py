@@ -1,16 +1,16 @@
-"""Gathers the members of a sample that may have come from an atom, such as the zeros of a zero-inflated one."""
+"""Gathers the members of a sample that may have come from an atom, as zero-inflated and censored ones may."""
 
 from __future__ import annotations
 
-from sympy import And, Basic, Eq, S, Sum, Tuple
+from sympy import Add, And, Basic, Eq, Expr, Max, Min, S, Sum, Tuple
 from sympy.utilities.iterables import sift
 
 from symbayes.algebra import mentions
 from symbayes.calculus.factors.kernel import Constraint, Kernel
-from symbayes.calculus.nodes import Alternatives, indicator, negation, relation
+from symbayes.calculus.nodes import Alternatives, Dirac, indicator, negation, relation
 from symbayes.calculus.scope import Scope
 from symbayes.calculus.sums import Plates, scaled
-from symbayes.special import Element, over, rebuild, rewrite
+from symbayes.special import Element, free, nodes, over, rebuild, rewrite
 
 
 def gathered(kernel: Kernel, scope: Scope) -> Kernel:
@@ -21,9 +21,42 @@ def gathered(kernel: Kernel, scope: Scope) -> Kernel:
     for (base, plates), exponent in kernel.powers.items():
         if plates and exponent == 1 and isinstance(base, Alternatives) and scope.varies(base):
             terms = [Kernel.signed(term, scope) for term in base.args]
-            if (found := _split_at_atom(terms, plates, scope)) is not None:
+            if (found := _censored(terms, plates, scope) or _split_at_atom(terms, plates, scope)) is not None:
                 kernel = kernel.without((base, plates)) * found
     return kernel
+
+
+def _censored(terms: list[Kernel], plates: Plates, scope: Scope) -> Kernel | None:
+    """Πᵢ(S·[yᵢ = cᵢ] + f·[yᵢ ≠ cᵢ]) is Πᵢ S^[yᵢ = cᵢ] f^[yᵢ ≠ cᵢ], whose factors gather like any other likelihood."""
+    if len(terms) != 2 or not all(_is_integrated(term, scope) for term in terms):
+        return None
+    for atom, rest in (terms, terms[::-1]):
+        here, elsewhere = scope.assuming(*atom.conditions), scope.assuming(*rest.conditions)
+        for test in sorted((c for c in atom.conditions if isinstance(c, Eq)), key=lambda c: c.rhs.is_Number):
+            if negation(test) not in rest.conditions and elsewhere.facts.holds(test) is not False:
+                continue
+            # With both written in the datum, the times at risk add up to one total, even where a limit is infinite.
+            there = Kernel(atom.powers).substitute({test.rhs: test.lhs}, here) if free(test.rhs) else atom
+            clipped = (node for node in nodes(Tuple(*there.parts)) if isinstance(node, (Max, Min)))
+            datum = next((node for node in clipped if elsewhere.facts.refine(node) == test.lhs), test.lhs)
+            other = Kernel(rest.powers).renamed({test.lhs: datum})
+            shared = Kernel({key: _common(e, other.powers.get(key, S.Zero)) for key, e in there.powers.items()})
+            kernel = shared.where(*(c for c in rest.conditions if here.facts.holds(c)), scope=scope)
+            for own, term, on in ((there, atom, test), (other, rest, negation(test))):
+                needs = (c for c in term.conditions if c not in kernel.conditions)
+                kernel *= (Kernel(own.powers) / shared).where(*needs, scope=scope.assuming(on)).when(on)
+            return kernel.within(plates)
+    return None
+
+
+def _is_integrated(term: Kernel, scope: Scope) -> bool:
+    """Whether the data alone decide where it is 0. Until the censored value is integrated out, they do not."""
+    is_plain = term.sign == 1 and not any(base.has(Dirac) for base, _ in term.powers)
+    return is_plain and not any(plates or scope.varies(test) for test, plates in term.constraints)
+
+
+def _common(first: Expr, second: Expr) -> Expr:
+    return Add(*set(Add.make_args(first)).intersection(Add.make_args(second)))
 
 
 def _is_pinned(term: Kernel, scope: Scope) -> bool:
