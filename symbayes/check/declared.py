@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable
 
 import sympy
 from sympy import Abs, Add, And, Basic, Dummy, Eq, Expr, Integral, Mul, Or, Product, S, Sum
@@ -15,8 +15,9 @@ from symbayes.calculus.steps import Pdf
 from symbayes.errors import UnsupportedError
 from symbayes.families import Distribution, Mixture
 from symbayes.inference.ranges import between
-from symbayes.special import Element, Member, Plate, cases, free, nodes, over, rebuild, replace, rewrite
+from symbayes.special import Element, Member, Plate, cases, free, nodes, over, replace
 from symbayes.special.matrices import is_matrix
+from symbayes.special.traversal import swapped as swapped
 
 ATOM = S(10) ** 40
 """The value of δ(0): so large that an atom outweighs any density."""
@@ -30,11 +31,6 @@ def whole_of(node: Basic) -> Basic:
 
 def indices_in(node: Basic) -> tuple[Basic, ...]:
     return tuple(node.indices) if isinstance(node, (Element, Member)) else ()
-
-
-def swapped(expression: Basic, replacements: Mapping[Basic, Basic]) -> Basic:
-    """Unlike `replace`, it reaches bound variables too: a name for a member of a plate holds under its product."""
-    return rewrite(expression, lambda node, parts: replacements[node] if node in replacements else rebuild(node, parts))
 
 
 def difference(value: Expr, node: Basic) -> Expr:

@@ -54,3 +54,8 @@ def replace(expression: Basic, replacements: Mapping[Basic, Basic]) -> Basic:
         return done[node]
 
     return visit(expression)
+
+
+def swapped(expression: Basic, replacements: Mapping[Basic, Basic]) -> Basic:
+    """Unlike `replace`, it reaches bound variables too: a name for a member of a plate holds under its product."""
+    return rewrite(expression, lambda node, parts: replacements[node] if node in replacements else rebuild(node, parts))

@@ -1,0 +1,1 @@
+"""The expected log density under independent factors, in named expectations."""

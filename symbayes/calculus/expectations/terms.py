@@ -1,0 +1,189 @@
+"""A model's log density as a sum of terms, in which no label is an index and no two members may coincide."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Iterator, Mapping
+from dataclasses import replace as updated
+from itertools import combinations
+from typing import NamedTuple
+
+from sympy import Abs, Add, And, Basic, Expr, MatrixBase, Mul, Or, S, Sum, Tuple, factorial, gamma, log, loggamma
+
+from symbayes.algebra import mentions
+from symbayes.calculus.factors.graph import Unknown
+from symbayes.calculus.factors.kernel import EULER, Constraint, Kernel
+from symbayes.calculus.joint import Factor, Joint
+from symbayes.calculus.nodes import Alternatives, indicator, negation, ranges, relation, restricted
+from symbayes.calculus.plates import indices_of, members
+from symbayes.calculus.scope import Scope
+from symbayes.calculus.sums import Plates, scaled
+from symbayes.families import Bernoulli, Categorical, DiscreteUniform
+from symbayes.families.multivariate_simplex import Dirichlet
+from symbayes.model.structure import Graph
+from symbayes.special import Element, Member, Plate, free, nodes, over, rebuild, rewrite
+from symbayes.special.matrices import index_over
+
+
+class Term(NamedTuple):
+    """A value, summed over plates that are listed outermost first."""
+
+    value: Expr
+    plates: Plates = ()
+
+    @property
+    def whole(self) -> Expr:
+        return over(Sum, self.value, *reversed(self.plates)) if self.plates else self.value
+
+
+def unknowns_of(graph: Graph) -> dict[Basic, Unknown]:
+    """Each unknown at its general member, over all that its statements define, with the last statement's law."""
+    found: dict[Basic, Unknown] = {}
+    for draw in graph.draws:
+        for symbol, node in zip(draw.symbols, draw.nodes, strict=True):
+            plates = draw.plates
+            if node != symbol and (symbol in found or indices_of(node) != tuple(p.variable for p in plates)):
+                pairs = zip(indices_of(node), graph.layouts[symbol.name].extents, strict=True)
+                plates = tuple(Plate(k, S.One, size) if k.is_Symbol else index_over(size) for k, size in pairs)
+                node = at_indices(node, [plate.variable for plate in plates])
+            found[symbol] = Unknown(symbol, node, plates, draw.law)
+    return {symbol: unknown for symbol, unknown in found.items() if symbol not in graph.observed}
+
+
+def at_indices(member: Basic, indices: Iterable[Basic]) -> Basic:
+    is_array = isinstance(member, Member)
+    return member.func(member.base, indices, *member.shape) if is_array else Element(member.base, *indices)
+
+
+def occurrences(expression: Basic, unknown: Unknown) -> list[Basic]:
+    """The unknown itself, or those of its members that the expression mentions."""
+    if unknown.plates:
+        return members(expression, unknown.symbol)
+    return [unknown.symbol] if unknown.symbol in free(expression) else []
+
+
+def label_count(unknown: Unknown) -> Expr | None:
+    """K, for an unknown whose values are the labels 1 to K."""
+    law = unknown.prior
+    return S(law.support.upper) if isinstance(law, (Categorical, DiscreteUniform)) and law.support.lower == 1 else None
+
+
+def is_binary(unknown: Unknown) -> bool:
+    return isinstance(unknown.prior, Bernoulli)
+
+
+def spare_index(graph: Graph, size: Expr, taken: Iterable[Basic]) -> Plate:
+    """An index from 1 to the size: the model's own, where it has one that is not taken."""
+    busy = set(taken)
+    own = (plate for plate in graph.plates if plate[1:] == (1, size) and plate.variable not in busy)
+    return next(own, None) or index_over(size, "k")
+
+
+def logarithm(base: Expr) -> Expr:
+    if isinstance(base, (gamma, factorial)):
+        return loggamma(base.args[0] + int(isinstance(base, factorial)), evaluate=False)
+    return S.One if base is EULER else log(base)
+
+
+def with_logs_opened(value: Expr, scope: Scope) -> Expr:
+    """With the logarithm of each product as a sum."""
+
+    def rule(node: Basic, parts: tuple[Basic, ...]) -> Basic:
+        if not isinstance(node, log):
+            return rebuild(node, parts)
+        powers = Kernel.of(parts[0], scope).powers.items()
+        return Add(*(Term(exponent * logarithm(base), plates).whole for (base, plates), exponent in powers))
+
+    return rewrite(value, rule)
+
+
+class LogDensity:
+    """The sum of the `terms` where the `constraints` hold, with every constant.
+
+    A label z that picks a parameter is written out: f(z) is Σₖ 1{z = k} f(k), or z f(1) + (1 − z) f(0).
+    """
+
+    def __init__(self, graph: Graph) -> None:
+        self.graph, self.unknowns = graph, unknowns_of(graph)
+        self.labels = {s: u for s, u in self.unknowns.items() if label_count(u) is not None or is_binary(u)}
+        # Taken as known, a label leaves each density in the shape that its statement gave it.
+        self.joint = Joint(updated(graph, observed=graph.observed.union(self.labels)))
+        self.scope = self.joint.supports
+        self.terms: list[Term] = []
+        self.statements: list[tuple[Factor, list[Term]]] = []
+        self.constraints: list[Constraint] = []
+        for factor in self.joint.factors:
+            self.constraints += factor.whole.constraints
+            before = len(self.terms)
+            for (base, plates), exponent in factor.whole.powers.items():
+                if (event := _as_event(base, exponent)) is not None:
+                    self.constraints.append((event, plates))
+                    continue
+                for part in Add.make_args(exponent) if base is EULER else [exponent]:
+                    self._add(base, part, S.One, plates, frozenset())
+            self.statements.append((factor, self.terms[before:]))
+
+    def _add(self, base: Expr, exponent: Expr, weight: Expr, plates: Plates, apart: frozenset[Basic]) -> None:
+        """`apart` holds the pairs of members that the weight keeps distinct."""
+        written = Tuple(base, exponent)
+        scope = self.scope.assuming(*ranges(plates))
+        found = {s: [m for m in occurrences(written, u) if free(m) <= free(written)] for s, u in self.unknowns.items()}
+        for first, second in (pair for own in found.values() for pair in combinations(own, 2)):
+            pairs = [(a, b) for a, b in zip(indices_of(first), indices_of(second), strict=True) if a != b]
+            is_settled = frozenset((first, second)) in apart or mentions(Tuple(*pairs), set(self.labels))
+            if not is_settled and all(0 in scope.facts.signs(a - b) for a, b in pairs):
+                same = And(*(relation(a, "==", b) for a, b in pairs))
+                self._put({second: first}, written, weight * indicator(same), plates, apart, same)
+                apart |= {frozenset((first, second))}
+                weight *= indicator(negation(same))
+        picked = [(m, u) for s, u in self.labels.items() for m in found[s] if m == s or not self._is_picked(m)]
+        if not picked:
+            value = scaled(weight, Add(*(part * exponent for part in _logs(base, self.unknowns))))
+            self.terms += [Term(part, plates) for part in Add.make_args(value)]
+            return
+        member, unknown = picked[0]
+        for value, share, own in self._values(member, unknown, written, plates):
+            self._put({member: value}, written, weight * share, (*own, *plates), apart, relation(member, "==", value))
+
+    def _is_picked(self, member: Basic) -> bool:
+        return mentions(Tuple(*indices_of(member)), set(self.labels))
+
+    def _values(
+        self, member: Basic, unknown: Unknown, written: Basic, plates: Plates
+    ) -> Iterator[tuple[Expr, Expr, Plates]]:
+        """Each value of a label, its indicator, and the plate that it runs over."""
+        if (size := label_count(unknown)) is None:
+            yield from ((S.One, member, ()), (S.Zero, 1 - member, ()))
+        elif size.is_Integer and any(_is_listed(node) and node.has(member) for node in nodes(written)):
+            yield from ((S(k), indicator(relation(member, "==", k)), ()) for k in range(1, size + 1))
+        else:
+            bound = (index for node in nodes(written) for index in getattr(node, "bound_symbols", ()))
+            plate = spare_index(self.graph, size, [*bound, *(p.variable for p in plates)])
+            yield plate.variable, indicator(relation(member, "==", plate.variable)), (plate,)
+
+    def _put(
+        self, swap: Mapping[Basic, Basic], written: Tuple, weight: Expr, plates: Plates, apart: frozenset, when: Basic
+    ) -> None:
+        kernel = Kernel({(written[0], ()): written[1]}).substitute(swap, self.scope)
+        self.constraints += [(Or(negation(when), c), plates) for c in (kernel.conditions if kernel else [S.false])]
+        for (base, inner), exponent in kernel.powers.items():
+            self._add(base, exponent, weight, (*plates, *inner), apart)
+
+
+def _is_listed(node: Basic) -> bool:
+    return node.is_Piecewise or (isinstance(node, (Element, Member)) and isinstance(node.base, (Tuple, MatrixBase)))
+
+
+def _as_event(base: Expr, exponent: Expr) -> Basic | None:
+    """A sum of the indicators of disjoint events is the indicator of their union."""
+    parts = [restricted(part) for part in base.args] if isinstance(base, Alternatives) and exponent == 1 else [None]
+    return Or(*(part[1] for part in parts if part)) if all(part and part[0] == 1 for part in parts) else None
+
+
+def _logs(base: Expr, unknowns: Mapping[Basic, Unknown]) -> list[Expr]:
+    """A kernel does not know that the entries of a vector of shares are positive, and leaves their product whole."""
+    pairs = [factor.as_base_exp() for factor in Mul.make_args(base)]
+    pairs = [(share.args[0] if isinstance(share, Abs) else share, order) for share, order in pairs]
+    shares = {symbol for symbol, unknown in unknowns.items() if isinstance(unknown.prior, Dirichlet)}
+    if all(isinstance(share, Element) and mentions(share.base, shares) for share, _ in pairs):
+        return [order * log(share) for share, order in pairs]
+    return [logarithm(base)]
