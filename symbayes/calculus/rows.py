@@ -2,6 +2,9 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable
+from functools import partial
+
 from sympy import Basic, MatrixSymbol
 
 from symbayes.calculus.conditional import Conditional
@@ -15,8 +18,8 @@ from symbayes.calculus.scope import Scope
 from symbayes.special import Element, Member, rebuild, rewrite
 
 
-def row_conditional(kernel: Kernel, unknown: Unknown, scope: Scope) -> Conditional | NoMatch:
-    """The law of the general row of a plate of scalars, such as s[i, j] of s[i, j, k], given all else in the kernel."""
+def as_rows(unknown: Unknown) -> tuple[Unknown, Callable[[Basic], Basic]] | NoMatch:
+    """The general row of a plate of scalars, such as s[i, j] of s[i, j, k]; and what writes an expression in rows."""
     symbol, plates = unknown.symbol, unknown.plates
     is_whole = plates and plates[-1].lower == 1 and indices_of(unknown.node)[-1] == plates[-1].variable
     # A vector would forget the sign that a real symbol carries.
@@ -35,7 +38,15 @@ def row_conditional(kernel: Kernel, unknown: Unknown, scope: Scope) -> Condition
 
     node = row_of(unknown.node)
     row = Unknown(symbol if isinstance(node, Member) else node, node, plates[:-1], unknown.prior)
-    if isinstance(found := localised(kernel.map(lambda part: rewrite(part, rule)), row), NoMatch):
+    return row, partial(rewrite, rule=rule)
+
+
+def row_conditional(kernel: Kernel, unknown: Unknown, scope: Scope) -> Conditional | NoMatch:
+    """The law of the general row, given all else in the kernel."""
+    if isinstance(rows := as_rows(unknown), NoMatch):
+        return rows
+    row, in_rows = rows
+    if isinstance(found := localised(kernel.map(in_rows), row), NoMatch):
         return found
     scope = scope.including(row.variable).assuming(*ranges(row.plates))
     return integrate(FactorGraph(found[0], (row,), scope), row)

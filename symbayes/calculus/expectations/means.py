@@ -115,7 +115,7 @@ def by_moments(value: Expr, node: Basic, centre: Basic, spread: Basic) -> Expr:
 
 
 def monomials(value: Expr, symbol: Basic) -> Iterator[tuple[Expr, list[tuple[Basic, Plates]], Plates]]:
-    """Of a polynomial in a sequence: the coefficient, each member with the sums that were opened for it, and all those."""
+    """Of a polynomial in a sequence: the coefficient, each member with the sums opened for it, and all of them."""
     for function, coefficient in collect(value, frozenset((symbol,))).items():
         powers = [factor.as_base_exp() for factor in Mul.make_args(function) if factor is not S.One]
         if not all(order.is_Integer and 0 < order <= 2 for _, order in powers):
@@ -145,9 +145,9 @@ class Expectations:
     The members of a `dependent` plate are not, so a function of several of them gets one name.
     """
 
-    def __init__(self, graph: Graph, dependent: Iterable[Basic] = (), names: Names | None = None) -> None:
+    def __init__(self, graph: Graph, dependent: Iterable[Basic] = ()) -> None:
         self.graph, self.unknowns, self.dependent = graph, unknowns_of(graph), frozenset(dependent)
-        self.names = names or Names(graph)
+        self.names = Names(graph)
         self.named: dict[tuple[str, Basic], Statistic] = {}
         self._entries: dict[Basic, Plate] = {}
 

@@ -2,25 +2,30 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from dataclasses import replace as updated
+from functools import cache, reduce
 from itertools import combinations
 from typing import NamedTuple
 
 from sympy import Abs, Add, And, Basic, Expr, MatrixBase, Mul, Or, S, Sum, Tuple, factorial, gamma, log, loggamma
 
 from symbayes.algebra import mentions
+from symbayes.algebra.matrices import normalised
 from symbayes.calculus.factors.graph import Unknown
 from symbayes.calculus.factors.kernel import EULER, Constraint, Kernel
 from symbayes.calculus.joint import Factor, Joint
 from symbayes.calculus.nodes import Alternatives, indicator, negation, ranges, relation, restricted
 from symbayes.calculus.plates import indices_of, members
+from symbayes.calculus.rewrite import NoMatch
+from symbayes.calculus.rows import as_rows
 from symbayes.calculus.scope import Scope
 from symbayes.calculus.sums import Plates, scaled
+from symbayes.errors import UnsupportedError
 from symbayes.families import Bernoulli, Categorical, DiscreteUniform
 from symbayes.families.multivariate_simplex import Dirichlet
 from symbayes.model.structure import Graph
-from symbayes.special import Element, Member, Plate, free, nodes, over, rebuild, rewrite
+from symbayes.special import Element, Member, Plate, free, nodes, over, rebuild, replace, rewrite
 from symbayes.special.matrices import index_over
 
 
@@ -78,6 +83,24 @@ def spare_index(graph: Graph, size: Expr, taken: Iterable[Basic]) -> Plate:
     return next(own, None) or index_over(size, "k")
 
 
+def alike(value: Expr) -> Expr:
+    """With the new indices of its sums named by their depth, so that equal sums are the same expression."""
+
+    def rule(node: Basic, parts: tuple[Basic, ...]) -> Basic:
+        node = rebuild(node, parts)
+        if not (isinstance(node, Sum) and len(node.limits) == 1 and (index := node.limits[0][0]).is_Dummy):
+            return node
+        own = _index(index.name, sum(isinstance(inner, Sum) for inner in nodes(node)))
+        return node if node.has(own) else over(Sum, replace(node.function, {index: own}), (own, *node.limits[0][1:]))
+
+    return rewrite(value, rule)
+
+
+@cache
+def _index(name: str, depth: int) -> Basic:
+    return index_over(S.One, name).variable
+
+
 def logarithm(base: Expr) -> Expr:
     if isinstance(base, (gamma, factorial)):
         return loggamma(base.args[0] + int(isinstance(base, factorial)), evaluate=False)
@@ -111,6 +134,7 @@ class LogDensity:
         self.terms: list[Term] = []
         self.statements: list[tuple[Factor, list[Term]]] = []
         self.constraints: list[Constraint] = []
+        self._translations: list[Callable[[Basic], Basic]] = []
         for factor in self.joint.factors:
             self.constraints += factor.whole.constraints
             before = len(self.terms)
@@ -121,6 +145,27 @@ class LogDensity:
                 for part in Add.make_args(exponent) if base is EULER else [exponent]:
                     self._add(base, part, S.One, plates, frozenset())
             self.statements.append((factor, self.terms[before:]))
+
+    def as_rows(self, symbol: Basic) -> Basic:
+        """Restates a plate of scalars as vectors along its last index, and gives their symbol."""
+        if symbol in self.labels or isinstance(found := as_rows(self.unknowns[symbol]), NoMatch):
+            raise UnsupportedError(
+                f"no rule gives one joint law to the members of {symbol}, which depend on one another"
+            )
+        row, in_rows = found
+        self._translations.append(in_rows)
+        self.unknowns = dict((row.symbol, row) if s == symbol else (s, u) for s, u in self.unknowns.items())
+        self.constraints = [(in_rows(condition), plates) for condition, plates in self.constraints]
+        self.statements = [
+            (f, [Term(normalised(in_rows(t.value)), t.plates) for t in own]) for f, own in self.statements
+        ]
+        self.terms = [term for _, own in self.statements for term in own]
+        self.scope = updated(self.scope, unknowns=self.scope.unknowns - {symbol} | {row.symbol})
+        return row.symbol
+
+    def translated(self, expression: Basic) -> Basic:
+        """An expression in the model's unknowns, written in these."""
+        return reduce(lambda value, change: normalised(change(value)), self._translations, expression)
 
     def _add(self, base: Expr, exponent: Expr, weight: Expr, plates: Plates, apart: frozenset[Basic]) -> None:
         """`apart` holds the pairs of members that the weight keeps distinct."""

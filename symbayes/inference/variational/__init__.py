@@ -1,0 +1,1 @@
+"""Variational inference by coordinate ascent, over mean-field and structured families."""

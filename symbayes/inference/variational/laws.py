@@ -1,0 +1,213 @@
+"""The best law for one factor of q: the expected log density under the other factors, matched by the engine's rules."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import dataclass
+from dataclasses import replace as updated
+
+from sympy import Add, And, Basic, Eq, Expr, Mul, S, Sum, exp, log, loggamma
+
+from symbayes.algebra import Facts, collect, mentions
+from symbayes.algebra.matrices import normalised
+from symbayes.calculus.conditional import Conditional
+from symbayes.calculus.expectations.means import Expectations, Inseparable
+from symbayes.calculus.expectations.sums import Totals, regrouped
+from symbayes.calculus.expectations.terms import LogDensity, Term, is_binary, label_count, occurrences
+from symbayes.calculus.factors.densities import support_of
+from symbayes.calculus.factors.graph import FactorGraph, Unknown
+from symbayes.calculus.factors.kernel import EULER, Constraint, Kernel
+from symbayes.calculus.nodes import indicator, negation, ranges, restricted
+from symbayes.calculus.plan import eliminate
+from symbayes.calculus.plates import indices_of
+from symbayes.calculus.scope import Scope
+from symbayes.errors import UnsupportedError
+from symbayes.families import Bernoulli, Categorical, Distribution, Family, Mixture, Transformed, Truncated
+from symbayes.families.multivariate_simplex import Dirichlet
+from symbayes.inference.variational.members import OneMember, is_coupled
+from symbayes.special import Element, Stack, cases, factorial, free, gamma, nodes, over, replace
+from symbayes.special.matrices import index_over, is_matrix
+
+
+@dataclass(frozen=True)
+class Optimum:
+    """A factor's best law, in the expectations of the others."""
+
+    laws: dict[Basic, Distribution]
+    """For each unknown, given the later ones."""
+    log_kernel: Expr
+    """Of the general member, up to a constant. For a label, it is the log weight of the value k."""
+
+
+def named(law: Distribution) -> Family | None:
+    """The family of which the law is a member, a truncation or a transform."""
+    if isinstance(law, (Truncated, Transformed)):
+        return named(law.base)
+    return law if isinstance(law, Family) and law.normalised and not isinstance(law, Mixture) else None
+
+
+class Optimiser:
+    def __init__(self, density: LogDensity, expectations: Expectations, totals: Totals) -> None:
+        self.density, self.expectations, self.totals = density, expectations, totals
+
+    def __call__(self, unknowns: Sequence[Unknown], others: Sequence[Basic]) -> Optimum:
+        """The others are averaged over in the order given."""
+        own = frozenset(unknown.symbol for unknown in unknowns)
+        subject = f"q({', '.join(map(str, unknowns))}) has no conjugate update"
+        rules = [rule for rule in self.density.constraints if mentions(rule[0], own)]
+        for condition, _ in (rule for rule in rules if mentions(rule[0], set(others))):
+            raise UnsupportedError(f"{subject}: the condition {condition} ties it to another factor")
+        try:
+            terms = [
+                part
+                for term in self.density.terms
+                if mentions(term.value, own)
+                for part in self.expectations.mean(term, others)
+                if mentions(part.value, own)
+            ]
+            return self._best(unknowns, terms, rules)
+        except Inseparable as failure:
+            reason = f"the log density holds {failure.function}, which is no sum of products of one unknown's functions"
+            raise UnsupportedError(f"{subject}: {reason}") from None
+        except UnsupportedError as refusal:
+            raise UnsupportedError(f"{subject}: {str(refusal).partition('; `')[0]}") from None
+
+    def _best(self, unknowns: Sequence[Unknown], terms: list[Term], rules: list[Constraint]) -> Optimum:
+        first, *others = unknowns
+        if others and (labels := [u for u in unknowns if u.symbol in self.density.labels]):
+            raise UnsupportedError(f"no rule keeps the label {labels[0]} in one factor with what it picks or weighs")
+        if label_count(first) is not None:
+            return self._of_label(first, terms, rules)
+        if is_binary(first):
+            return self._of_switch(first, terms, rules)
+        if others or is_matrix(first.node) or not any(is_coupled(term, first) for term in terms):
+            return self._of_plates(unknowns, terms, rules)
+        return self._of_member(first, terms, rules)
+
+    def _scope(self, unknowns: Iterable[Unknown]) -> Scope:
+        return updated(self.density.scope, unknowns=frozenset(u.symbol for u in unknowns))
+
+    def _allowed(self, unknown: Unknown, rules: list[Constraint], value: Expr, facts: Facts) -> Basic:
+        """That the general member may take the value."""
+        reader, misses = OneMember(unknown, self.expectations), []
+        for condition, plates in rules:
+            member, *others = occurrences(condition, unknown)
+            if others or not free(member) <= free(condition):
+                raise UnsupportedError(f"the condition {condition} ties its members together")
+            if not facts.holds(replace(condition, {member: value})):
+                miss = indicator(negation(replace(condition, {member: unknown.variable})))
+                whole = reader.total(miss, indices_of(member) if unknown.plates else (), plates)
+                misses.append(replace(whole, {unknown.variable: value}))
+        return And(*(negation(test[1]) if (test := restricted(miss)) else Eq(miss, 0) for miss in misses))
+
+    def _of_label(self, unknown: Unknown, terms: list[Term], rules: list[Constraint]) -> Optimum:
+        plate = self.expectations.entries(unknown)
+        weight = OneMember(unknown, self.expectations).log_weight(terms, plate)
+        allowed = self._allowed(unknown, rules, plate.variable, self.density.scope.facts.assuming(*ranges([plate])))
+        weight = cases((weight, allowed), (S.NegativeInfinity, True))
+        return Optimum({unknown.symbol: Categorical.of(probs=Stack(shares(weight, plate), plate))}, weight)
+
+    def _of_switch(self, unknown: Unknown, terms: list[Term], rules: list[Constraint]) -> Optimum:
+        x, found = unknown.variable, OneMember(unknown, self.expectations).natural(terms)
+        odds = Add(*(c * (replace(f, {x: S.One}) - replace(f, {x: S.Zero})) for f, c in found.items()))
+        off, on = (self._allowed(unknown, rules, value, self.density.scope.facts) for value in (S.Zero, S.One))
+        chance = cases((1, negation(off)), (0, negation(on)), (1 / (1 + exp(-odds, evaluate=False)), True))
+        return Optimum({unknown.symbol: Bernoulli.of(p=chance)}, unknown.node * odds)
+
+    def _of_member(self, unknown: Unknown, terms: list[Term], rules: list[Constraint]) -> Optimum:
+        x, law = unknown.variable, unknown.prior
+        assert law is not None
+        scope = self._scope([alone := Unknown(x, x, (), law)]).assuming(*ranges(unknown.plates))
+        bounds = support_of(law, x, law.continuous)
+        if not all(replace(c, dict.fromkeys(occurrences(c, unknown), x)) in bounds for c, _ in rules):
+            raise UnsupportedError("its members depend on one another, and their ranges differ")
+        parts = [Term(f * c) for f, c in OneMember(unknown, self.expectations).natural(terms).items()]
+        kernel = _kernel(parts, frozenset((x,))).where(*bounds, scope=scope)
+        (found,) = eliminate(FactorGraph(kernel, (alone,), scope)).conditionals
+        log_kernel = replace(Add(*(part.value for part in parts)), {x: unknown.node})
+        return Optimum({unknown.symbol: _law_of(found, {x: unknown.node})}, log_kernel)
+
+    def _of_plates(self, unknowns: Sequence[Unknown], terms: list[Term], rules: list[Constraint]) -> Optimum:
+        own, parts = frozenset(unknown.symbol for unknown in unknowns), []
+        for term in terms:
+            kept: list = []
+            for unknown in unknowns:
+                term = self.gathered(term, unknown, kept)
+            parts += [part for part in self.totals.summed(term, tuple(kept)) if mentions(part.value, own)]
+        kernel = _kernel(parts, own) * Kernel(constraints=tuple(rules))
+        found = eliminate(FactorGraph(kernel, tuple(unknowns), self._scope(unknowns))).conditionals
+        back = {each.variable: each.unknown.node for each in found}
+        laws = {each.unknown.symbol: _law_of(each, back) for each in found}
+        shared = set.intersection(*(set(unknown.plates) for unknown in unknowns))
+        log_kernel = gathered_terms(Term(p.value, tuple(q for q in p.plates if q not in shared)) for p in parts)
+        return Optimum({u: law.map(self._with_sums(u)) for u, law in laws.items()}, log_kernel)
+
+    def _with_sums(self, symbol: Basic):  # type: ignore[no-untyped-def]
+        return lambda part: self.totals.within(part, self.density.unknowns[symbol].plates)
+
+    def gathered(self, term: Term, unknown: Unknown, kept: list) -> Term:
+        """The term in the unknown's general member, or its general entry. Their plates are added to `kept`."""
+        found = occurrences(term.value, unknown)
+        if len(found) != 1 or not free(found[0]) <= free(term.value):
+            return term
+        (node,), general, plates = found, unknown.node, unknown.plates
+        indices = indices_of(node) if plates else ()
+        entries = [each for each in nodes(term.value) if isinstance(each, Element) and each.base == node]
+        is_by_entry = isinstance(unknown.prior, Dirichlet) or (is_matrix(node) and unknown.prior.on_integers)
+        if is_by_entry and len(entries) == 1 and not entries[0].indices[0].is_Integer:
+            plate = self.expectations.entries(unknown)
+            node, general = entries[0], Element(general, plate.variable)
+            indices, plates = (*indices, *node.indices), (*plates, plate)
+        kept += plates
+        return regrouped(term, node, indices, general, plates) if plates else term
+
+
+def shares(log_weight: Expr, plate: Basic) -> Expr:
+    """exp(log weight) over its sum along the plate."""
+    index, _, size = plate
+    weight, other = exp(log_weight, evaluate=False), index_over(size, "l")
+    return weight / over(Sum, exp(replace(log_weight, {index: other.variable}), evaluate=False), other)
+
+
+def gathered_terms(terms: Iterable[Term]) -> Expr:
+    """With one sum for all the terms that have the same plates."""
+    groups: dict[frozenset, list[Term]] = {}
+    for term in terms:
+        groups.setdefault(frozenset(term.plates), []).append(term)
+    sums = (Term(Add(*(term.value for term in group)), group[0].plates) for group in groups.values())
+    return Add(*(each.whole for each in sums if each.value != 0))
+
+
+def _kernel(terms: Iterable[Term], own: frozenset[Basic]) -> Kernel:
+    return Kernel.product(Kernel({(base, t.plates): order}) for t in terms for base, order in _powers(t.value, own))
+
+
+def _powers(value: Expr, own: frozenset[Basic]) -> Iterator[tuple[Expr, Expr]]:
+    for term in Add.make_args(value):
+        factors = Mul.make_args(term)
+        inside = [factor for factor in factors if mentions(factor, own)]
+        rest = Mul(*(factor for factor in factors if factor not in inside))
+        if len(inside) == 1 and isinstance(inside[0], log):
+            yield inside[0].args[0], rest
+        elif len(inside) == 1 and isinstance(inside[0], loggamma):
+            count = inside[0].args[0] - 1
+            yield (factorial(count) if isinstance(count, Element) or count.is_Symbol else gamma(count + 1)), rest
+        else:
+            yield EULER, term
+
+
+def _law_of(conditional: Conditional, back: dict[Basic, Basic]) -> Distribution:
+    law = conditional.law
+    if named(law) is None:
+        x = conditional.variable
+        exponents = conditional.local.powers.items()
+        logs = Add(*(order * (1 if base is EULER else log(base)) for (base, _), order in exponents))
+        statistics = [replace(f, back) for f in collect(logs, frozenset((x,))) if f is not S.One]
+        raise UnsupportedError(f"no family has the statistics {', '.join(sorted(map(str, statistics)))}")
+    opened = frozenset(each for each in conditional.parents if is_matrix(back.get(each, each)) or each.is_Symbol)
+
+    def finished(part: Basic) -> Basic:
+        part = replace(part, back)
+        return normalised(part, opened) if is_matrix(part) and mentions(part, opened) else part
+
+    return law.under(()).map(finished)
