@@ -37,7 +37,9 @@ from symbayes.model import (
     read_text,
     requirements_of,
 )
+from symbayes.model.columns import frame_values
 from symbayes.model.equations import with_stated_data
+from symbayes.model.groups import Groups, numbered
 from symbayes.model.queries import read_bar
 from symbayes.model.summaries import Summaries, is_statistic
 from symbayes.oracle import evaluate, substitute
@@ -63,6 +65,7 @@ class Core:
         self.values: dict[str, Any] = check_values(graph, stated) if stated else {}
         self._stated = dict(self.values)
         self.summaries = Summaries()
+        self.groups: Groups = {}
         self.source = source if isinstance(source, str) and not options else None
         """The text, where it alone states this model."""
 
@@ -85,10 +88,20 @@ class Core:
         return list(self.graph.assumptions)
 
     def given(self, values: Mapping[Any, Any] | None = None, /, **named: Any) -> Self:
-        """The same model with values for some or all of its constants and data, or for statistics such as "mean(x)"."""
-        new = as_dict(values) | named
+        """The same model with values for some or all of its constants and data, or for statistics such as "mean(x)".
+
+        `values` is a mapping, or a data frame. Groups may be named by text, and are numbered as they first appear.
+        """
+        new = (frame_values(values, self.graph) if hasattr(values, "columns") else as_dict(values)) | named
+        new, groups = numbered(self.graph, new, self.groups)
         statistics = {key: new.pop(key) for key in list(new) if is_statistic(key)}
-        model = self._with(self.inference, check_values(self.graph, {**self.values, **new}))
+        checked = check_values(self.graph, {**self.values, **new})
+        if counts := {
+            str(size): len(names) for size, names in groups.items() if size.is_Symbol and str(size) not in checked
+        }:
+            checked = check_values(self.graph, checked | counts)
+        model = self._with(self.inference, checked)
+        model.groups = groups
         for name, value in self._stated.items():
             if model.values.get(name, value) != value:
                 raise ModelError(

@@ -2,8 +2,9 @@
 
 from __future__ import annotations
 
+import re
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from html import escape
 from io import StringIO
 from itertools import islice, product
@@ -40,13 +41,16 @@ class Summary:
     families: dict[str, str | None]
     level: float
     remarks: tuple[str, ...] = ()
+    titles: dict[str, str] = field(default_factory=dict)
+    """Members by the names of their groups, where the data name them: `theta[north]` for `theta[1]`."""
 
     def __getitem__(self, quantity: str) -> dict[str, Outcome]:
-        return self.cells[quantity]
+        return self.cells[next((name for name, title in self.titles.items() if title == quantity), quantity)]
 
     def records(self) -> list[dict[str, Any]]:
         return [
-            {"quantity": name, "family": self.families[name]} | {column: cell.record() for column, cell in row.items()}
+            {"quantity": self.titles.get(name, name), "family": self.families[name]}
+            | {column: cell.record() for column, cell in row.items()}
             for name, row in self.cells.items()
         ]
 
@@ -56,7 +60,7 @@ class Summary:
         rows = [["", "family", "mean", "sd", "median", "mode", f"{share} interval", f"{share} HPD"]]
         reasons: dict[str, int] = {}
         for name, row in self.cells.items():
-            rows.append([name, self.families[name] or "-"])
+            rows.append([self.titles.get(name, name), self.families[name] or "-"])
             for cell in row.values():
                 mark = f" ({reasons.setdefault(str(cell.error), len(reasons) + 1)})" if cell.error else ""
                 rows[-1].append(("~" if cell.status == "estimated" else "") + str(cell) + mark)
@@ -128,7 +132,7 @@ def summarise(model: Core, quantities: Sequence[Any], level: Any, digits: int, t
     errors = [cell.error for row in cells.values() for cell in row.values()]
     if errors[0] is not None and all(errors):
         raise errors[0]
-    return Summary(cells, families, float(share), tuple(remarks))
+    return Summary(cells, families, float(share), tuple(remarks), {name: _title(model, name) for name in names})
 
 
 def _members(model: Core, name: str) -> Iterator[str]:
@@ -142,6 +146,15 @@ def _members(model: Core, name: str) -> Iterator[str]:
     ranges = (range(1, min(1 if free(size) else int(evaluate(size)), MOST_MEMBERS + 1) + 1) for size in sizes)
     for indices in product(*ranges):
         yield f"{name}[{', '.join(map(str, indices))}]"
+
+
+def _title(model: Core, member: str) -> str:
+    found = re.fullmatch(r"(\w+)\[([0-9, ]+)\]", member)
+    if not found or not model.groups or found[1] not in model.graph.layouts:
+        return member
+    places = zip(map(int, found[2].split(",")), model.graph.layouts[found[1]].sizes, strict=False)
+    shown = (dict(enumerate(model.groups.get(size, ()), 1)).get(place, str(place)) for place, size in places)
+    return f"{found[1]}[{', '.join(shown)}]"
 
 
 def _family(model: Core, name: str, timeout: float) -> str | None:

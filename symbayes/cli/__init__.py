@@ -18,6 +18,10 @@ INTERRUPTED = 130
 class Commands(click.Group):
     """Ends a user's mistake, and Ctrl-C, with a message and an exit status."""
 
+    def main(self, *arguments: Any, **options: Any) -> Any:  # type: ignore[override]
+        # On Windows, Click would take the query a*b for a pattern of file names.
+        return super().main(*arguments, **options, windows_expand_args=False)
+
     def invoke(self, context: click.Context) -> Any:
         try:
             return super().invoke(context)

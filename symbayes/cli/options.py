@@ -49,7 +49,7 @@ def _settings(context: click.Context, option: click.Parameter, texts: Iterable[s
 
 def value_options(command: Callable[..., None]) -> Callable[..., None]:
     set_help = "A value: 0.1, 1/3, [1,2,3] or [[2,0],[0,1]]. Decimals are exact. Overrides --data."
-    command = click.option("--data", multiple=True, metavar="FILE", help="Values, as JSON or CSV.")(command)
+    command = click.option("--data", multiple=True, metavar="FILE", help="Values, as JSON, CSV or a workbook.")(command)
     return click.option("--set", "settings", multiple=True, metavar="NAME=VALUE", callback=_settings, help=set_help)(
         command
     )

@@ -15,7 +15,6 @@ from symbayes.model.outline import Outline
 from symbayes.model.statements import ModelReader
 from symbayes.model.structure import Definition
 from symbayes.model.syntax import Statement
-from symbayes.oracle.listing import listed
 from symbayes.special import Data, free
 
 
@@ -33,8 +32,12 @@ def inputs_of(definition: Definition) -> set[str]:
 
 def computed_values(statements: tuple[Statement, ...], values: dict[str, Any]) -> dict[str, fmpq | Data]:
     """Those whose inputs are all there."""
-    found, reader = {}, data_reader(statements)
-    for each in reader.definitions if reader else ():
+    if (reader := data_reader(statements)) is None:
+        return {}
+    from symbayes.oracle.listing import listed  # loads NumPy
+
+    found = {}
+    for each in reader.definitions:
         if inputs_of(each) <= values.keys():
             order: tuple[Basic, ...] = getattr(each.node, "indices", ())
             try:

@@ -1,60 +1,89 @@
-"""Reads a model's values from a data file: JSON in CmdStan's layout, or CSV with one column a sequence."""
+"""Reads a model's values from a data file: JSON in CmdStan's layout, or a table with one column a sequence."""
 
+import csv
 import json
 from collections import Counter
 from functools import partial
-from io import TextIOWrapper
+from io import BytesIO, StringIO
 from itertools import islice
 from os import PathLike
 from pathlib import Path
 from typing import Any, BinaryIO
 
 from symbayes.errors import DomainError, UnsupportedError
+from symbayes.model.columns import Names
 from symbayes.model.structure import Graph
-from symbayes.model.tables import Names, read_table
-from symbayes.model.values import known_names
+from symbayes.model.tables import find_header, read_table
 from symbayes.oracle.inputs import MOST_DIMENSIONS
 from symbayes.oracle.options import require_kind
 
 LARGEST_FILE, PIECE = 200_000_000, 1_000_000
+WORKBOOKS = (".xlsx", ".xlsm", ".xls", ".ods")
 
 
-def read_text(path: str | PathLike[str], stream: BinaryIO | None = None) -> str:
-    """A file's text, without any byte-order mark. With a stream, the path only names it."""
+def _read_bytes(path: str | PathLike[str], stream: BinaryIO | None = None) -> bytes:
     require_kind(path, (str, PathLike), "a file is named by its path")
     try:
-        with TextIOWrapper(stream or Path(path).open("rb"), encoding="utf-8-sig") as file:
+        with stream or Path(path).open("rb") as file:
             # One read of the largest size would reserve that much memory for any file.
-            pieces = list(islice(iter(partial(file.read, PIECE), ""), LARGEST_FILE // PIECE + 1))
-    except UnicodeDecodeError:
-        raise DomainError(f"{path} is not UTF-8 text; save it as UTF-8") from None
+            pieces = list(islice(iter(partial(file.read, PIECE), b""), LARGEST_FILE // PIECE + 1))
     except OSError as error:
         raise DomainError(f"cannot read {path}: {error.strerror}") from None
     if len(pieces) > LARGEST_FILE // PIECE:
         raise UnsupportedError(f"{path} is larger than {LARGEST_FILE // 10**6} MB")
-    return "".join(pieces)
+    return b"".join(pieces)
+
+
+def read_text(path: str | PathLike[str], stream: BinaryIO | None = None) -> str:
+    """A UTF-8 file's text, without any byte-order mark. With a stream, the path only names it."""
+    try:
+        return StringIO(_read_bytes(path, stream).decode("utf-8-sig"), newline=None).read()
+    except UnicodeDecodeError:
+        raise DomainError(f"{path} is not UTF-8 text; save it as UTF-8") from None
 
 
 def read_data(path: str | PathLike[str], graph: Graph) -> dict[str, Any]:
-    """The file's values for the names that the model takes, ready for `check_values`. Decimals stay exact text."""
-    text, names = read_text(path), Names(known_names(graph))
-    is_json = Path(path).suffix.lower() == ".json" or text.lstrip().startswith("{")
+    """The file's values for the names that the model takes, ready for `given`. Decimals stay exact text."""
+    from bs4 import UnicodeDammit  # slow to load
+
+    content, names, suffix = _read_bytes(path), Names(graph), Path(path).suffix.lower()
     try:
-        return _read_json(text, names) if is_json else _by_layout(read_table(text, names), graph)
+        if suffix in WORKBOOKS:
+            return _read_workbook(content, names)
+        text = UnicodeDammit(content, user_encodings=["utf-8", "windows-1252"]).unicode_markup or ""
+        return (_read_json if suffix == ".json" or text.lstrip().startswith("{") else read_table)(text, names)
     except DomainError as error:
         raise DomainError(f"{path}: {error}") from None
 
 
-def _by_layout(columns: dict[str, list[Any]], graph: Graph) -> dict[str, Any]:
-    """A scalar is a column of one value. A constant may repeat it down the column."""
-    values: dict[str, Any] = dict(columns)
-    for name, column in columns.items():
-        if name not in graph.layouts:
-            repeated = graph.symbols[name] not in graph.observed and all(value == column[0] for value in column)
-            if not column or (len(column) > 1 and not repeated) or isinstance(column[0], list):
-                raise DomainError(f"{name} is one number in the model, but column {name} has {len(column)} values")
-            values[name] = column[0]
+def _read_workbook(content: bytes, names: Names) -> dict[str, Any]:
+    """Each sheet that has a column of the model's is read as the text that Excel would save."""
+    from python_calamine import CalamineError, load_workbook
+
+    values: dict[str, Any] = {}
+    try:
+        book = load_workbook(BytesIO(content))
+        opened = (book.get_sheet_by_name(title, load_merged_cells=False) for title in book.sheet_names)
+        sheets = {sheet.name: sheet.to_python(skip_empty_area=False) for sheet in opened}
+    except CalamineError as error:
+        raise DomainError(f"this is not readable as a workbook: {error}") from None
+    for title, rows in sheets.items():
+        csv.writer(page := StringIO(), delimiter="\t").writerows(map(_shown, row) for row in rows)
+        try:
+            found = read_table(page.getvalue(), names) if find_header(page.getvalue(), names) else {}
+        except DomainError as error:
+            raise DomainError(f"sheet {title}: {error}") from None
+        if twice := sorted(found.keys() & values.keys()):
+            raise DomainError(f"{twice[0]} is in sheet {title}, and in an earlier sheet too; keep one")
+        values |= found
+    if not values:
+        raise names.none_found("column in a header row")
     return values
+
+
+def _shown(cell: Any) -> str:
+    """A spreadsheet's numbers have 15 digits."""
+    return f"{cell:.15g}" if isinstance(cell, float) else str(cell)
 
 
 def _unique(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
@@ -82,16 +111,16 @@ def _read_json(text: str, names: Names) -> dict[str, Any]:
     if not values:
         raise names.none_found("key")
     for name, value in values.items():
-        _check_entries(name, value, ())
+        _check_entries(name, value, (), name in names.observed)
     return values
 
 
-def _check_entries(name: str, value: Any, position: tuple[int, ...]) -> None:
+def _check_entries(name: str, value: Any, position: tuple[int, ...], is_observed: bool) -> None:
     if len(position) > MOST_DIMENSIONS:
         raise DomainError(f"{name} is nested more than {MOST_DIMENSIONS} deep")
-    if value is None or isinstance(value, dict):
+    if (value is None and not (is_observed and position)) or isinstance(value, dict):
         found = "null; fill it in or remove it" if value is None else "an object, not a number or an array"
         raise DomainError(f"{name}{list(position) or ''} is {found}")
     if isinstance(value, list) and not set(map(type, value)) <= {int, str}:
         for index, entry in enumerate(value, start=1):
-            _check_entries(name, entry, (*position, index))
+            _check_entries(name, entry, (*position, index), is_observed)

@@ -34,10 +34,61 @@ def read(tmp_path):
         "Trial 7: x, y\n\n X , Y \n\n0.1, 3\n,\n-1.2345e3,\n\n",
         'id,y,note,x\n1,3,"fine, really",.1\n2,,NA,-1234.50\n',
         '{"x": [0.1, -1234.5], "y": [3], "note": null}',
+        "Größe;x;y\r\né;0,1;3\r\nü;-1\u00a0234,5;\r\n".encode("cp1252"),
+        "x\ty\r\n0.1\t3\r\n-1234.5\r\n".encode("utf-16"),
     ],
 )
 def test_files_as_people_save_them(read, text):
     assert read(text) == {"x": [fmpq(1, 10), fmpq(-2469, 2)], "y": [3]}
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        '"x"\n"1" 110\n"2" 95\n',
+        '"note" "x"\n"7" "a b" 110\n"3" "c" 95\n',
+        '"x"\n"1",110\n"2",95\n',
+        "x\n1\t110\n2\t95\n",
+        "id x\n1 7 110\n2 8 95\n",
+        "  id    x \n   7  110 \n   8   95 \n",
+        '"X.1","X","x"\n1,1,110\n2,2,95\n',
+        "Values of x and y\nx\n110\n95\n",
+    ],
+)
+def test_tables_from_r_and_with_spaces(read, text):
+    assert read(text) == {"x": [110, 95]}
+
+
+def test_a_workbook(read, tmp_path):
+    book = pytest.importorskip("openpyxl").Workbook()
+    book.active.append(["Read me first"])
+    for title, rows in {"one": [["Trial 7"], [], ["id", "x"], [1, 0.1], [2, -1234.5]], "two": [["y"], [3]]}.items():
+        sheet = book.create_sheet(title)
+        for row in rows:
+            sheet.append(row)
+    book.save(path := tmp_path / "book.xlsx")
+    assert read(path.read_bytes(), ".xlsx") == {"x": [fmpq(1, 10), fmpq(-2469, 2)], "y": [3]}
+    book.copy_worksheet(sheet).title = "three"
+    book.save(path)
+    with pytest.raises(DomainError, match="y is in sheet three, and in an earlier sheet"):
+        read(path.read_bytes(), ".xlsx")
+    with pytest.raises(DomainError, match="not readable as a workbook"):
+        read("x\n1\n", ".xlsx")
+
+
+@pytest.mark.parametrize(
+    ("text", "x"),
+    [
+        ("id,x\n1,4\n2,NA\n3,5\n", ["4", None, "5"]),
+        ("id,x\n1,4\n2,\n3,5\n", ["4", None, "5"]),
+        ('x\n4\n""\n5\n', ["4", None, "5"]),
+        ("year,x\n1990,4\n1991,5\n1992,\n", ["4", "5", None]),
+        ('{"x": [4, null]}', [4, None]),
+    ],
+)
+def test_a_gap_in_observed_data_is_a_missing_value(tmp_path, text, x):
+    (path := tmp_path / "data.csv").write_text(text)
+    assert read_data(path, GRAPH) == {"x": x}
 
 
 def test_one_column_with_decimal_commas(read):
@@ -64,9 +115,17 @@ def test_long_numbers_stay_exact(read):
 @pytest.mark.parametrize(
     ("content", "message"),
     [
-        ("x,y\n1,1\n,2\n3,3\n", "row 3, column x is empty"),
-        ('x\n1\n""\n3\n', "row 3, column x is empty"),
-        ("x,y\n1,NA\n", "row 2, column y: 'NA' is not a number"),
+        ("A.1,A.2\n1,1\n,2\n3,3\n", "row 3, column A.1 is empty"),
+        ("A.1,A.2\n1,NA\n", "row 2, column A.2 is 'NA', but only observed data may be missing"),
+        ("x,y\n1,none\n", "row 2, column y: 'none' is not a number"),
+        ("x\n1 110\n2 125\n", "a row number and a value"),
+        ("x y\n1 2\n3\n", "row 3 has 1 of 2 values"),
+        ('"X","y"\n1,110\n2,125\n', "R's row numbers"),
+        ("id,x\n1,4\n2,5\nSumme,9\n", r"row 4 \(Summe\) looks like a total"),
+        ("id,x\n1,4\n2,5\n,9\n", "row 4 looks like a total"),
+        ("id,x\n1,4\n2,5\n3,9\nMediana,5\n", "looks like a total"),
+        ("site,x\nA,4.5\nB,5.2\n合計,9.7\n", "looks like a total"),
+        ("site,x\nA,41.5\nB,5.2\nC,3\nMoyenne,16.57\n", "looks like a total"),
         ('x,y\n"1,234",1\n', "row 2, column x: 1,234 could be 1.234 or 1234"),
         ("x;y\n1.234;2\n", "row 2, column x: 1.234 could be"),
         ("x;y\n1.234;2,5\n", "row 2, column x: 1.234 could be"),
@@ -74,8 +133,8 @@ def test_long_numbers_stay_exact(read):
         ("x\n10³\n", "row 2, column x: '10³' is not a number"),
         ("x,y\n1,5,2\n", "row 2 has a value in column 3"),
         ("id,x\n1,4\n2,5\nTotal,9\n", "row 4 is labelled 'Total'"),
-        ("id,x\n1,4\n2,\n", r"row 3 \(2\) has no value"),
-        ("year,x\n1990,4\n1991,5\n1992,\n", r"row 4 \(1992\) has no value"),
+        ("id,A.1\n1,4\n2,\n", r"row 3 \(2\) has no value"),
+        ("id,x\n1,4\n2,5\nSource: us,\n", r"row 4 \(Source: us\) has no value"),
         ("1,2\nx,y\n3,4\n", "row 1 holds data"),
         ("x,y\n1,2\nx,y\n3,4\n", "row 3, column x"),
         ('x,note\n1,"open\n2,b\n3,c\n', "quote"),
@@ -83,9 +142,8 @@ def test_long_numbers_stay_exact(read):
         ("u,v\n1,2\n", "no column"),
         ("x,y\n", "no rows"),
         ("s\n1\n2\n", "s is one number"),
-        ("x\n1\n".encode("utf-16"), "not UTF-8"),
-        ('{"x": [1, null]}', r"x\[2\] is null"),
-        ('{"x": [1, NaN]}', r"x\[2\]"),
+        ('{"A": [[1, null]]}', r"A\[1, 2\] is null"),
+        ('{"A": [[1, NaN]]}', r"A\[1, 2\]"),
         ('{"x": [1], "x": [2]}', "given twice"),
         ('{"x": [1,]}', "line 1, column"),
     ],

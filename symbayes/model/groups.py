@@ -1,0 +1,59 @@
+"""Groups that the data name by text, numbered in order of first appearance."""
+
+from collections.abc import Mapping
+from itertools import zip_longest
+from typing import Any
+
+from sympy import Basic
+
+from symbayes.deferred import np
+from symbayes.errors import DomainError
+from symbayes.model.cells import is_missing, is_text
+from symbayes.model.structure import Graph
+from symbayes.special import Element
+
+Groups = dict[Basic, tuple[str, ...]]
+"""For the size of a plate, the names of its members."""
+
+
+def label_ranges(graph: Graph) -> dict[str, Basic]:
+    """Each sequence of whole numbers that lie from 1 to some size, with that size."""
+    ends: dict[tuple[str, str], Basic] = {}
+    for rule in graph.assumptions:
+        flipped = {"<=": ">=", ">=": "<="}.get(rule.relation, "")
+        for member, relation, end in ((rule.left, rule.relation, rule.right), (rule.right, flipped, rule.left)):
+            if isinstance(member, Element) and member.base.is_Symbol and member.is_integer:
+                ends.setdefault((member.base.name, relation), end)
+    return {name: end for (name, relation), end in ends.items() if relation == "<=" and ends.get((name, ">=")) == 1}
+
+
+def numbered(graph: Graph, values: Mapping[Any, Any], earlier: Groups) -> tuple[dict[Any, Any], Groups]:
+    """The values with each group's name replaced by its number. Columns that index one plate share their numbers."""
+    ranges, groups, changed = label_ranges(graph), dict(earlier), dict(values)
+    columns: dict[Basic, dict[Any, list[str | None]]] = {}
+    for key, value in values.items():
+        if str(key) in ranges and (entries := _names(str(key), value)):
+            columns.setdefault(ranges[str(key)], {})[key] = entries
+    for size, own in columns.items():
+        in_order = (name for row in zip_longest(*own.values()) for name in row if name is not None)
+        groups[size] = tuple(dict.fromkeys([*earlier.get(size, ()), *in_order]))
+        numbers = {name: number for number, name in enumerate(groups[size], 1)}
+        changed |= {key: [numbers.get(name) for name in entries] for key, entries in own.items()}  # type: ignore[arg-type]
+    return changed, groups
+
+
+def _names(name: str, value: Any) -> list[str | None]:
+    """The entries as text, if they are text."""
+    if isinstance(value, (str, Basic)) or getattr(getattr(value, "dtype", None), "kind", "O") in "biuf":
+        return []
+    entries = np.asarray(value, dtype=object)
+    if entries.ndim != 1 or not any(is_text(entry) for entry in {e for e in entries if isinstance(e, str)}):
+        return []
+    texts = [None if entry is None or is_missing(text := str(entry).strip()) else text for entry in entries]
+    spellings: dict[str, str] = {}
+    for text in dict.fromkeys(filter(None, texts)):
+        if not is_text(text):
+            raise DomainError(f"{name} holds both names and numbers, such as {text}; write all its groups one way")
+        if (other := spellings.setdefault(text.casefold(), text)) != text:
+            raise DomainError(f"{name} holds both {other!r} and {text!r}; spell one group one way, and two apart")
+    return texts
