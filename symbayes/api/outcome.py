@@ -36,7 +36,7 @@ class Outcome:
         if self.error is not None:
             kinds = {DomainError: "undefined", ImproperPosteriorError: "improper"}
             return next((word for kind, word in kinds.items() if isinstance(self.error, kind)), "refused")
-        return "formula" if self.value is None else "proved" if _is_proved(self.value) else "estimated"
+        return "formula" if self.value is None else "estimated" if self.reason else "proved"
 
     @cached_property
     def conditions(self) -> list[str]:
@@ -50,7 +50,13 @@ class Outcome:
         if self.answer is not None:
             missing = sorted(symbol.name for symbol in free(self.answer))
             return head | {"formula": str(self), "conditions": self.conditions, "missing": missing}
-        return head | {"value": _each(str, self.value), "error_bound": _each(_error_bound, self.value)}
+        head |= {"value": _each(str, self.value), "error_bound": _each(_error_bound, self.value)}
+        return head | {"reason": self.reason} if self.reason else head
+
+    @property
+    def reason(self) -> str:
+        """Why the value is estimated, and not proved."""
+        return _reason(self.value)
 
     def __str__(self) -> str:
         return self._text
@@ -101,8 +107,8 @@ def _listed(value: Any) -> str:
     return _OneLine().doprint(value) if isinstance(value, Basic) else str(value)
 
 
-def _is_proved(value: Any) -> bool:
-    return all(map(_is_proved, value)) if isinstance(value, list) else getattr(value, "proved", True)
+def _reason(value: Any) -> str:
+    return next(filter(None, map(_reason, value)), "") if isinstance(value, list) else getattr(value, "reason", "")
 
 
 def _error_bound(value: Any) -> str:

@@ -43,6 +43,8 @@ def evaluate(
             lines = [f"{query} = {result}" + (f"  ({result.status})" if result.value is not None else "")]
             lines += [f"  {'and' if place else 'where':>5} {text}" for place, text in enumerate(result.conditions)]
             emit("\n".join(lines))
+            if result.reason:
+                click.echo(f"Note: {query}: {result.reason}", err=True)
     if as_json:
         emit(json.dumps([result.record() for result in results], indent=2, ensure_ascii=False))
     if any(result.error for result in results):

@@ -25,6 +25,7 @@ class Engine:
     digits:    the decimal digits that the user asked for.
     careful:   whether an earlier run failed, so that exact routes are worth their cost.
     estimated: set it to True where a radius is an estimate and not a proof.
+    reason:    why it is an estimate, in words for the user.
     given_bits: the accuracy of the coarsest `Value` that was passed in; infinite until the run meets one.
     sums:      in the search for a limit, each watched sum's value and then its terms.
     """
@@ -36,6 +37,7 @@ class Engine:
     goal: int
     careful = False
     estimated = False
+    reason = ""
     given_bits: float = inf
     sums: dict[Any, tuple[Number, ...]] | None = None
 
@@ -147,6 +149,7 @@ class MpmathEngine(Engine):
     ball = staticmethod(Interval.of)
     pi = staticmethod(interval.pi)
     estimated = True
+    reason = "mpmath's special functions are trusted, not proved"
 
     @staticmethod
     def exchange(bits: int) -> int:

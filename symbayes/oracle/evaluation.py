@@ -67,7 +67,7 @@ def to_value(engine: Engine, result: Any, tolerance: fmpq = ZERO) -> Any:
     if kind is fmpq:
         result = engine.ball(result)
     elif kind is Infinite:
-        return make_value(finf if result is OO else fninf, fzero, not engine.estimated, digits)
+        return make_value(finf if result is OO else fninf, fzero, not engine.estimated, digits, engine.reason)
     elif kind is bool:
         return result
     elif kind is list or hasattr(result, "tolist"):
@@ -81,13 +81,13 @@ def to_value(engine: Engine, result: Any, tolerance: fmpq = ZERO) -> Any:
         if not (is_best or (tolerance and result.rad() * 2 <= tolerance)):
             raise Shortfall(accuracy)
         if result.contains(0):
-            return make_value(fzero, raw(result.abs_upper()), not engine.estimated, digits)
+            return make_value(fzero, raw(result.abs_upper()), not engine.estimated, digits, engine.reason)
         digits = max(1, min(digits, accuracy * 1000 // 3322))
-        return make_value(raw(result.mid()), raw(result.rad()), not engine.estimated, digits)
+        return make_value(raw(result.mid()), raw(result.rad()), not engine.estimated, digits, engine.reason)
     number = raw(result.mid())
     # A power of two above the radius costs far less to build than the radius.
     error = fzero if result.is_exact() else (0, MPZ_ONE, number[2] + number[3] - accuracy, 1)
-    return make_value(number, error, not engine.estimated, digits)
+    return make_value(number, error, not engine.estimated, digits, engine.reason)
 
 
 def tolerant(atol: Any) -> Finish:

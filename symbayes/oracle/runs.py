@@ -145,7 +145,7 @@ def _persist(
         elif isinstance(doubt, Undecided):
             engine.goal += max(needed - accuracy + GUARD_BITS, lost // 2) if accuracy > 0 else engine.goal
         engine.bits = engine.goal + GUARD_BITS + (engine.goal - needed) // 4
-        engine.careful, engine.estimated = True, type(engine).estimated
+        engine.careful, engine.estimated, engine.reason = True, type(engine).estimated, type(engine).reason
         engine.exchange(engine.bits)
         try:
             return finish(engine, _result(program, arguments, engine))

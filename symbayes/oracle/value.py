@@ -48,9 +48,10 @@ def as_text(number: Raw, digits: int) -> str:
     return f"{'-' * number[0]}{mantissa}e{mpz(exponent + int(shift)):+d}"
 
 
-def make_value(number: Raw, error: Raw, proved: bool, digits: int) -> "Value":
+def make_value(number: Raw, error: Raw, proved: bool, digits: int, reason: str = "") -> "Value":
     value = _new(Value)
     value._mpf_, value._error, value.proved, value.digits = number, error, proved, digits
+    value.reason = "" if proved else reason or "a step of its calculation has no proved bound"
     return value
 
 
@@ -77,7 +78,8 @@ def _arithmetic(name: str, swap: bool = False) -> Callable[["Value", Any], Any]:
         error = mpf_sub(high, low, 30, "c")
         if error[1]:
             digits = max(1, min(digits, int(middle[2] + middle[3] - error[2] - error[3] - 2) * 1000 // 3322))
-        return make_value(middle, error, self.proved and getattr(other, "proved", True), digits)
+        reason = self.reason or getattr(other, "reason", "")
+        return make_value(middle, error, not reason, digits, reason)
 
     return method
 
@@ -101,15 +103,16 @@ def _ends(x: Any, bits: int) -> tuple[Raw, Raw] | None:
 class Value(mpmath.mpf):
     """An `mpmath.mpf` that keeps its `digits` whatever mpmath's precision is.
 
-    The true value lies within `error` of it: for certain if `proved`, and else by a running estimate.
+    The true value lies within `error` of it: for certain if `proved`, and else by a running estimate, with a `reason`.
     Arithmetic carries the error along, and drops the digits that it spoils.
     """
 
-    __slots__ = ("_error", "_identity", "digits", "proved")
+    __slots__ = ("_error", "_identity", "digits", "proved", "reason")
     _error: Raw
     _identity: int
     digits: int
     proved: bool
+    reason: str
 
     def __new__(cls, number: Any = 0) -> "Value":
         if type(number) is Value:
@@ -122,7 +125,7 @@ class Value(mpmath.mpf):
 
     def __reduce__(self) -> tuple[Any, ...]:
         number, error = ((part[0], int(part[1]), *part[2:]) for part in (self._mpf_, self._error))
-        return _restore, (number, error, self.proved, self.digits)
+        return _restore, (number, error, self.proved, self.digits, self.reason)
 
     def __str__(self) -> str:
         return as_text(self._mpf_, self.digits)
@@ -172,7 +175,7 @@ class Value(mpmath.mpf):
         return sympy.Float._new(self._mpf_, max(libmp.dps_to_prec(self.digits), self._mpf_[3]), zero=False)
 
     def __neg__(self) -> "Value":
-        return make_value(libmp.mpf_neg(self._mpf_), self._error, self.proved, self.digits)
+        return make_value(libmp.mpf_neg(self._mpf_), self._error, self.proved, self.digits, self.reason)
 
     def __pos__(self) -> "Value":
         return self
@@ -187,9 +190,9 @@ class Value(mpmath.mpf):
     __pow__, __rpow__ = _arithmetic("pow"), _arithmetic("pow", swap=True)
 
 
-def _restore(number: Raw, error: Raw, proved: bool, digits: int) -> Value:
+def _restore(number: Raw, error: Raw, proved: bool, digits: int, reason: str = "") -> Value:
     number, error = ((part[0], libmp.MPZ(part[1]), *part[2:]) for part in (number, error))
-    return make_value(number, error, proved, digits)
+    return make_value(number, error, proved, digits, reason)
 
 
 converter[Value] = Value._sympy_
