@@ -16,6 +16,7 @@ from sympy import Basic, Integral, MatrixBase, MatrixSymbol, Piecewise, Tuple
 from symbayes.calculus.nodes import dimensions
 from symbayes.errors import UnsupportedError
 from symbayes.special import Element, Generic, Held, Length, Member, MultiGamma, free
+from symbayes.special.array_nodes import Tabulated
 from symbayes.special.matrices import is_matrix
 from symbayes.special.requirements import Wrapper
 
@@ -55,6 +56,17 @@ def _power(base: Array, exponent: Array) -> Array:
 
 def _stacked(*parts: Array) -> Array:
     return np.stack(np.broadcast_arrays(*parts), axis=1)
+
+
+def _kron(first: Array, second: Array) -> Array:
+    whole = first[:, :, None, :, None] * second[:, None, :, None, :]
+    return whole.reshape(len(whole), first.shape[1] * second.shape[1], -1)
+
+
+def _block(width: Array, *parts: Array) -> Array:
+    step, count = int(width[0]), max(map(len, parts))
+    blocks = [np.broadcast_to(part, (count, *part.shape[1:])) for part in parts]
+    return np.block([blocks[start : start + step] for start in range(0, len(blocks), step)])
 
 
 def _chosen(options: Iterable[tuple[Array, Array]]) -> Array:
@@ -122,6 +134,10 @@ _FUNCTIONS: dict[str, Callable[..., Array]] = {
     "Identity": lambda size: np.eye(int(size[0]))[None],
     "ZeroMatrix": lambda rows, columns: np.zeros((1, int(rows[0]), int(columns[0]))),
     "Unit": lambda place, size: 1.0 * (np.arange(1, size[0] + 1)[:, None] == place[:, None, None]),
+    "Window": lambda first, count, size: np.eye(int(count[0]), int(size[0]), int(first[0]) - 1)[None],
+    "Vec": lambda matrix: matrix.swapaxes(1, 2).reshape(len(matrix), -1, 1),
+    "Kron": _kron,
+    "Block": _block,
     "Sized": lambda matrix, rows, _: matrix.reshape(len(matrix), int(rows[0]), -1),
 }
 _LOOPS: dict[str, Callable[[list[Array]], Array]] = {
@@ -173,6 +189,9 @@ def value_of(node: Basic, values: Values) -> Array:
         return value_of(node.as_product(), values)
     if isinstance(node, Integral):
         return _integral(node, values)
+    if isinstance(node, Tabulated):
+        entries = _stacked(*(value_of(node.body, at) for at in members(node.plates, values)))
+        return entries.reshape(len(entries), size_of(node.shape[0], values), -1)
     if loop := _entry(_LOOPS, node):
         return loop([value_of(node.args[0], at) for at in members(node.args[:0:-1], values)])
     if function := _entry(_FUNCTIONS, node):

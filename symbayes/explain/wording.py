@@ -43,6 +43,8 @@ _COMMON_NOUNS = {
     "DiscreteUniform": "discrete uniform",
     "Point": "one-point",
     "Mixture": "mixture",
+    "MatrixNormal": "matrix normal",
+    "MatrixT": "matrix t",
     "MvNormal": "multivariate normal",
     "MvStudentT": "multivariate t",
     "Multinomial": "multinomial",

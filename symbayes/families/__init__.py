@@ -11,6 +11,7 @@ from symbayes.families.finite import Categorical, Finite, Point
 from symbayes.families.mixture import Mixture
 from symbayes.families.multivariate_base import Multivariate
 from symbayes.families.multivariate_elliptical import MvNormal, MvStudentT
+from symbayes.families.multivariate_matrix import MatrixNormal, MatrixT
 from symbayes.families.multivariate_simplex import Dirichlet, DirichletMultinomial, Multinomial
 from symbayes.families.multivariate_wishart import InverseWishart, Wishart
 from symbayes.families.parameters import Domain, Parameter
@@ -58,6 +59,8 @@ __all__ = [
     "Logistic",
     "Lomax",
     "Mass",
+    "MatrixNormal",
+    "MatrixT",
     "Mixture",
     "Multinomial",
     "Multivariate",

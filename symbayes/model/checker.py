@@ -21,6 +21,7 @@ from symbayes.model.tokens import IllegalValue, Place
 from symbayes.model.traits import Retyper, find_traits
 from symbayes.model.values import known_names
 from symbayes.special import Element, Length, Plate, Requirement, free, replace
+from symbayes.special.array_nodes import Tabulated
 
 Item = Draw | Definition | Event
 
@@ -142,7 +143,7 @@ def _real_rules(node: Basic, conditions: Conditions, needs: list[Need]) -> Itera
 
 
 def _dimension_rules(node: Basic) -> Iterator[Requirement]:
-    if isinstance(node, (Identity, ZeroMatrix)):
+    if isinstance(node, (Identity, ZeroMatrix, Tabulated)):
         yield from _dimensions(node.shape)
 
 

@@ -17,6 +17,7 @@ from symbayes.model.scope import Need, at
 from symbayes.model.structure import Draw, Event
 from symbayes.model.tokens import Place
 from symbayes.special import Element, Length, Member, Requirement, free, rebuild, rewrite
+from symbayes.special.array_nodes import Kron, SymmetricTabulated
 from symbayes.special.matrices import element, is_matrix
 from symbayes.special.matrix_nodes import Stack
 
@@ -120,7 +121,8 @@ class Conditions:
             self._take(need, [need.rule])
 
     def _is_fixed(self, need: Need) -> bool:
-        return free(need.rule).isdisjoint(self.unknowns)
+        # The form of these shows what makes them definite.
+        return free(need.rule).isdisjoint(self.unknowns) and not isinstance(need.rule.left, (SymmetricTabulated, Kron))
 
     def _take(self, need: Need, rules: Rules) -> None:
         for rule in rules:

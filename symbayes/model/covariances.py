@@ -1,15 +1,28 @@
 """Turns "positive definite", said of a random matrix, into requirements on the constants."""
 
+from contextlib import suppress
 from itertools import combinations
 
-from sympy import Basic, Inverse, MatrixBase, S, Transpose
+from sympy import Add, Basic, Inverse, MatrixBase, S, Transpose
 
 from symbayes.algebra import cancelled
-from symbayes.algebra.matrices import normalised
+from symbayes.algebra.matrices import Mismatch, normalised
+from symbayes.algebra.matrices.kernels import Kernels
 from symbayes.model.domains import Eliminator, Leaves, Rules
 from symbayes.model.parents import owner
-from symbayes.special import Requirement, replace
-from symbayes.special.matrices import DEFINITE, SEMIDEFINITE, chain, definiteness, element, index_over, split, transpose
+from symbayes.special import Requirement, free, replace
+from symbayes.special.array_nodes import Block, Kron, SymmetricTabulated, Window
+from symbayes.special.matrices import (
+    DEFINITE,
+    SEMIDEFINITE,
+    chain,
+    definiteness,
+    element,
+    index_over,
+    is_symmetric,
+    split,
+    transpose,
+)
 from symbayes.special.matrix_nodes import Diagonal, Sized
 
 LARGEST_WRITTEN_COVARIANCE = 4
@@ -23,6 +36,12 @@ def definite(matrix: Basic, eliminator: Eliminator, *, strict: bool = True) -> R
         return definite(matrix.args[0], eliminator, strict=strict or isinstance(matrix, Inverse))
     if isinstance(matrix, Diagonal):
         return _positive_entries(matrix.args[0], eliminator, strict)
+    if isinstance(matrix, Kron):
+        return [rule for part in matrix.args for rule in definite(part, eliminator, strict=strict)]
+    # With known values, a sum of kernels may be definite where none of its terms is.
+    if isinstance(matrix, SymmetricTabulated) and (eliminator.is_random(matrix) or not (strict and matrix.body.is_Add)):
+        with suppress(Mismatch):
+            return _kernel(matrix, eliminator, strict)
     if not eliminator.is_random(matrix) and (strict or not matrix.is_MatMul):
         return [Requirement(matrix, "positive definite")]
     if matrix.is_MatAdd and (choice := next((c for c, _ in map(split, matrix.args) if c.is_Piecewise), None)):
@@ -35,11 +54,25 @@ def definite(matrix: Basic, eliminator: Eliminator, *, strict: bool = True) -> R
         return [rule for term in matrix.args for rule in definite(term, eliminator, strict=strict and term is anchor)]
     if matrix.is_MatMul:
         return _product(matrix, eliminator, strict)
+    rows = list(enumerate(matrix.grid)) if isinstance(matrix, Block) and is_symmetric(matrix) else []
+    if rows and all(part.is_ZeroMatrix for k, row in rows for part in row[:k]):
+        return [rule for k, row in rows for rule in definite(row[k], eliminator, strict=strict)]
     if isinstance(matrix, MatrixBase):
         return _written(matrix, eliminator)
     if eliminator.parents.laws(owner(matrix)):
         return []  # Wishart laws and kernels alike live on the positive-definite matrices.
     raise Leaves(certain=False)
+
+
+def _kernel(matrix: SymmetricTabulated, eliminator: Eliminator, strict: bool) -> Rules:
+    """By the form of its formula, which spares the values a factorisation that rounding would defeat."""
+    (rows, columns), proof = matrix.plates, Kernels(*matrix.plates).semidefinite(matrix.body)
+    distance = Add(*(each for each in proof.distances if not eliminator.is_random(each)))
+    if strict and distance == 0:
+        raise Mismatch
+    rules = [rule.within(plates) for sign, plates in proof.signs for rule in eliminator.above(sign, strict)]
+    pairs = rows, columns._replace(upper=rows.variable - 1)
+    return [*rules, Requirement(distance, ">").within(pairs)] if strict and free(distance) else rules
 
 
 def _positive_entries(vector: Basic, eliminator: Eliminator, strict: bool) -> Rules:
@@ -60,7 +93,7 @@ def _product(matrix: Basic, eliminator: Eliminator, strict: bool) -> Rules:
         return [*rules, Requirement(rest, "positive definite")]
     if len(factors) % 2:
         rules += definite(factors[half], eliminator, strict=strict)
-    if strict and half:
+    if strict and not all(isinstance(factor, Window) for factor in factors[:half]):
         outer = chain(*factors[:half])
         if isinstance(outer, Diagonal):
             return rules + _positive_entries(outer.args[0], eliminator, strict)

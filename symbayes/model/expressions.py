@@ -15,12 +15,14 @@ from symbayes.families import Distribution, Mixture, parameters
 from symbayes.families import multivariate_base as multivariate
 from symbayes.families.mixture import Laws
 from symbayes.model import functions
+from symbayes.model.arrays import listed, slice_of
 from symbayes.model.factors import LAW_FUNCTIONS, bases_of, of_law
 from symbayes.model.limits import bounded, moderate, number
 from symbayes.model.outline import unrolled
 from symbayes.model.scope import Scope, at
 from symbayes.model.syntax import MISPLACED, Term
 from symbayes.special import Largest, Mean, Plate, Requirement, Smallest, cases, matrices, nodes, over, power
+from symbayes.special.array_nodes import Block, Window
 from symbayes.special.matrices import as_matrix, as_scalar, described, is_matrix
 from symbayes.special.matrix_nodes import MatrixMean, Stack
 from symbayes.special.requirements import RELATIONS
@@ -127,16 +129,21 @@ class Reader:
         return self._named(term, ())
 
     def _named(self, term: Term, indices: Sequence[Expr]) -> Basic:
-        return self.scope.value(term.value, indices, term.place)
+        return self.scope.value(term.value, indices, term.place, self.is_known)
 
     def _index(self, term: Term) -> Basic:
         base, *written = term.parts
         while base.kind == "index" and _root(base).kind == "list":
             base, *written = *base.parts, *written
+        if any(part.kind == "range" for part in written):
+            return slice_of(self, base, written)
         indices = [self.scalar(part) for part in written]
         if base.kind == "name":
             return self._named(base, indices)
-        return self.scope.picked(self.value(base), indices, term.place)
+        value = self.value(base)
+        if isinstance(value, Block) and base.kind == "list":
+            raise ModelError("a list of vectors or matrices is one block matrix; choose among them with `if`")
+        return self.scope.picked(value, indices, term.place)
 
     def _object(self, term: Term) -> Any:
         return term.value(*map(self.value, term.parts))
@@ -162,14 +169,10 @@ class Reader:
         return value
 
     def _list(self, term: Term) -> Basic:
-        if len(term.parts) == 1 and term.parts[0].kind == "generator":
-            body, loops = unrolled(term.parts[0])
-            if len(loops) == 1:
-                with self.loops(loops) as (plate,):
-                    return matrices.stack(self.scalar(body), plate)
-        if not term.parts:
-            raise ModelError("the list is empty")
-        return Tuple(*(self.value(part) if part.kind == "list" else self.scalar(part) for part in term.parts))
+        return listed(self, term)
+
+    def _range(self, term: Term) -> Basic:
+        raise ModelError("a slice is read, and never defined or drawn; give that part a name of its own")
 
     def _keyword(self, term: Term) -> Basic:
         raise ModelError(f"only a family takes a named argument; equality is written `{term.value} == ...`")
@@ -273,8 +276,8 @@ class Reader:
         if name in functions.REDUCTIONS:
             return self._reduction(name, arguments)
         if name in functions.MATRIX_FUNCTIONS:
-            check_count(term, (1,))
-            return functions.MATRIX_FUNCTIONS[name]((self.whole if name == "diag" else self.matrix)(arguments[0]))
+            check_count(term, (1 + (name == "kron"),))
+            return functions.MATRIX_FUNCTIONS[name](*map(self.whole if name == "diag" else self.matrix, arguments))
         if name not in functions.SCALAR_FUNCTIONS:
             raise self.unknown_function(name)
         function, counts = functions.SCALAR_FUNCTIONS[name]
@@ -384,6 +387,8 @@ def entry_of(vector: Basic, index: Expr) -> Expr:
     if vector.is_MatAdd:
         return Add(*(entry_of(term, index) for term in vector.args))
     scale, factors = matrices.split(vector)
+    if isinstance(factors[0], Window):
+        return scale * entry_of(matrices.chain(*factors[1:]), index + factors[0].first - 1)
     return matrices.element(vector, index) if scale == 1 else scale * entry_of(matrices.chain(*factors), index)
 
 

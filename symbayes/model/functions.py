@@ -13,6 +13,7 @@ from symbayes.model.outline import suggestion
 from symbayes.special import (
     Phi,
     PhiInverse,
+    arrays,
     beta,
     binomial,
     ceiling,
@@ -69,13 +70,16 @@ SCALAR_FUNCTIONS: dict[str, tuple[Callable[..., Basic], tuple[int, ...]]] = {
     **{name: (_of_moderate(getattr(sympy, name)), (1,)) for name in ("tan", "sinh", "cosh", "tanh")},
     **{name: (getattr(sympy, name), (1,)) for name in ("asin", "acos", "asinh", "acosh", "atanh", "sign")},
     "I": (matrices.identity, (1,)),
+    "ones": (matrices.filled, (1, 2)),
     "zeros": (matrices.zeros, (1, 2)),
 }
-MATRIX_FUNCTIONS: dict[str, Callable[[Any], Basic]] = {
+MATRIX_FUNCTIONS: dict[str, Callable[..., Basic]] = {
     "inv": matrices.inverse,
     "det": matrices.det,
     "trace": matrices.trace,
     "diag": matrices.diag,
+    "kron": arrays.kron,
+    "vec": arrays.vec,
 }
 REDUCTIONS = ("sum", "prod", "mean", "max", "min")
 
@@ -97,6 +101,7 @@ _OTHER_FUNCTIONS = {
     "inv(A)": "inverse solve",
     "trace(A)": "tr",
     "I(n)": "eye identity",
+    "kron(A, B)": "kronecker",
     "X.T": "t transpose",
     "a.T @ b": "dot inprod dot_product",
 }
@@ -129,6 +134,8 @@ _OTHER_FAMILIES = {
     "Point": "dirac delta δ",
     "MvNormal": "mnorm mvn multinormal multivariatenormal",
     "MvStudentT": "mt multistudentt multivariatet",
+    "MatrixNormal": "mn matnormal matrixnorm",
+    "MatrixT": "matrixstudentt",
     "Dirichlet": "dir dirch dirich",
     "Multinomial": "multi multinom",
     "Wishart": "wish w",

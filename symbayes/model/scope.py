@@ -1,24 +1,28 @@
 """What names stand for: symbols, sequences, derived quantities and the indices of plates."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, field
 from itertools import count, product
 from typing import NamedTuple
 
 import sympy
-from sympy import Basic, Expr, S, Symbol, Tuple
+from sympy import Basic, Expr, Mul, S, Symbol, Tuple
 
-from symbayes.algebra import Facts
+from symbayes.algebra import Facts, without
+from symbayes.algebra.matrices.kernels import Kernels
 from symbayes.errors import DomainError, ModelError
 from symbayes.model.limits import substituted
 from symbayes.model.reads import Part, branches, is_partial
 from symbayes.model.structure import Definition, Layout
 from symbayes.model.tokens import IllegalValue, Place
 from symbayes.special import Element, Length, Plate, Requirement, cases, free, nodes, rebuild, replace, rewrite
-from symbayes.special.matrices import element, is_matrix, sequence_vector, stack
+from symbayes.special.array_nodes import SymmetricTabulated, Tabulated
+from symbayes.special.arrays import tabulated
+from symbayes.special.matrices import chain, element, is_matrix, sequence_vector, stack
 from symbayes.special.matrix_nodes import DefiniteMember, Member
 
+Known = Callable[[Basic], bool]
 NUMBERS = {"pi": sympy.pi, "π": sympy.pi, "oo": S.Infinity, "inf": S.Infinity}
 
 
@@ -120,8 +124,8 @@ class Scope:
     def rank(self, name: str) -> int:
         return len(self.layouts[name].extents) if name in self.layouts and name not in self.bound else 0
 
-    def value(self, name: str, indices: Sequence[Expr], place: Place) -> Basic:
-        """`name[indices]`. A sequence of scalars with its last index left out is a vector."""
+    def value(self, name: str, indices: Sequence[Expr], place: Place, is_known: Known = lambda _: True) -> Basic:
+        """`name[indices]`. A sequence of scalars with its last index left out is a vector, or with two a matrix."""
         if name in self.bound or (name in NUMBERS and name not in self.symbols):
             return indexed(self.bound.get(name, NUMBERS.get(name)), indices)
         if indices and self.is_new(name):
@@ -130,6 +134,13 @@ class Scope:
         if len(indices) >= rank:
             return self.picked(self._member(name, indices[:rank], place), indices[rank:], place)
         layout = self.layouts[name]
+        if len(indices) == rank - 2 and name in self.definitions and not layout.shape:
+            rows = self.plate("i", S.One, layout.extents[-2], frozenset().union(*map(free, indices)))
+            with self.inside("", rows):
+                columns = self.plate("j", S.One, layout.extents[-1], frozenset().union(*map(free, indices)))
+                with self.inside("", columns):
+                    entry = self._member(name, [*indices, rows.variable, columns.variable], place)
+            return table(entry, rows, columns, is_known)
         if len(indices) < rank - 1 or layout.shape:
             declare = f", or declare it with `matrix {name}[n, p]`" if layout.extents[1:] and not layout.shape else ""
             raise ModelError(f"{name} is a sequence: write {name}[{', '.join('ijklmnop'[:rank])}]{declare}")
@@ -203,6 +214,19 @@ class Scope:
             if set(loops).isdisjoint(self.plates):
                 self.note(substituted(node, swaps), place, substituted(guard, swaps), loops)
         return substituted(value, swaps)
+
+
+def table(body: Expr, rows: Plate, columns: Plate, is_known: Known) -> Basic:
+    """The matrix of a formula. An unknown factor of every entry stands outside, where it can be conjugate."""
+    indices = {rows.variable, columns.variable}
+    if rows.variable in free(columns.size):
+        raise ModelError("the rows of this table differ in length, so it is no matrix")
+    outside = [
+        part for part in Mul.make_args(body) if free(part) and free(part).isdisjoint(indices) and not is_known(part)
+    ]
+    body = without(body, *outside)
+    kind = SymmetricTabulated if Kernels(rows, columns).is_symmetric(body) else Tabulated
+    return chain(*outside, tabulated(body, rows, columns, kind))
 
 
 def _is_label(index: Expr, label: int) -> Basic:

@@ -29,6 +29,8 @@ given: _BAR argument (_COMMA argument)*
 loops: (_FOR loop (_COMMA loop)*)*
 loop: NAME _IN sum _RANGE sum
 items: choice (_COMMA choice)*
+places: place (_COMMA place)*
+?place: choice | sum _RANGE sum -> range
 arguments: | argument (_COMMA argument)* _COMMA?
 ?argument: choice | NAME _EQUALS choice -> keyword | loop | argument _FOR loop -> generator
 
@@ -47,7 +49,7 @@ arguments: | argument (_COMMA argument)* _COMMA?
     | _OPEN bits (_COMMA bits)+ _CLOSE -> bundle
     | BRACKET arguments _UNBRACKET -> list
     | NAME _OPEN arguments given? _CLOSE -> call
-    | postfix BRACKET items _UNBRACKET -> index
+    | postfix BRACKET places _UNBRACKET -> index
     | postfix TRANSPOSE -> transpose
     | postfix RAISED -> raised
 
@@ -110,9 +112,10 @@ def _headed(kind: str) -> Any:
 class _Builder(Transformer):
     """One method a rule. A token's value is its `Word`."""
 
-    start = loops = items = staticmethod(tuple)
+    start = loops = items = places = staticmethod(tuple)
     choice, either, both, generator = map(_joined, ("choice", "or", "and", "generator"))
     barred, bundle, bits, bit = map(_joined, ("barred", "bundle", "bits", "bit"))
+    range = _joined("range")
     comparison, sum, product, power = map(_with_operators, ("comparison", "sum", "product", "power"))
     name, number, keyword, loop, negation, signed = map(_headed, ("name", "number", "keyword", "loop", "not", "signed"))
 
@@ -220,7 +223,7 @@ def _likely_fix(word: Word, expected: set[str]) -> str:
         return "expected a name, a number or a bracket"
     if "_ELSE" in expected:
         return "a choice is written `a if condition else b`"
-    if "_RANGE" in expected or expected in ({"_IN"}, {"NAME"}):
+    if ("_RANGE" in expected and "_UNBRACKET" not in expected) or expected in ({"_IN"}, {"NAME"}):
         return "a plate is written `for i in 1..n`"
     if word.kind in ("NAME", "NUMBER", "_OPEN", "ROOT"):
         return "is a `*` or a `,` missing before it?"

@@ -12,6 +12,7 @@ from symbayes.model.parents import Span, owner
 from symbayes.model.scope import Need
 from symbayes.model.structure import Definition, Layout
 from symbayes.special import Element, Length, Requirement, free, rebuild
+from symbayes.special.array_nodes import DefiniteTabulated, SymmetricTabulated
 from symbayes.special.matrices import is_matrix, marked
 from symbayes.special.matrix_nodes import DefiniteMember, DefiniteSymbol, Member, SymmetricSymbol
 
@@ -105,7 +106,9 @@ def _of_span(span: Span, facts: Facts, traits: Traits, attained: bool) -> set[st
 def _mark(covariance: Basic, traits: Traits, conditions: Conditions) -> None:
     for old, new in marked(covariance).items():
         symbol = owner(old)
-        if symbol in conditions.unknowns or symbol is old:
+        if isinstance(new, DefiniteTabulated):
+            traits[str(old)].add("definite")
+        elif symbol in conditions.unknowns or symbol is old:
             firm = isinstance(new, (DefiniteSymbol, DefiniteMember)) or symbol in conditions.unknowns
             traits[symbol.name].add("definite" if firm else "symmetric")
             if not firm:
@@ -138,6 +141,8 @@ class Retyper:
             return (DefiniteSymbol if "definite" in marks else SymmetricSymbol)(*parts)
         if isinstance(node, Member) and node.base.is_Symbol and "definite" in self.traits.get(node.base.name, ()):
             return DefiniteMember(*parts)
+        if isinstance(node, SymmetricTabulated) and str(node) in self.traits:
+            return DefiniteTabulated(*parts)
         return rebuild(node, parts)
 
     def layout(self, name: str, layout: Layout) -> Layout:

@@ -15,6 +15,7 @@ from symbayes.errors import DomainError, UnsupportedError
 from symbayes.oracle import loops
 from symbayes.oracle import matrix_blocks as blocks
 from symbayes.oracle import matrix_grids as grids
+from symbayes.oracle import matrix_parts as built
 from symbayes.oracle import matrix_values as values
 from symbayes.oracle.compiler import Compiler, rule
 from symbayes.oracle.engines import Engine
@@ -23,6 +24,7 @@ from symbayes.oracle.matrix_blocks import Blocks, Elimination
 from symbayes.oracle.matrix_values import Dense, Lazy, Matrix
 from symbayes.oracle.numbers import ONE, ZERO, Number
 from symbayes.special import Data, Element, Length, MultiGamma, free
+from symbayes.special.array_nodes import Block, Kron, SymmetricTabulated, Tabulated, Vec, Window
 from symbayes.special.matrices import is_matrix, is_symmetric, matrix_power, split
 from symbayes.special.matrix_nodes import (
     Det,
@@ -223,6 +225,28 @@ def _compile_explicit(compiler: Compiler, node: ImmutableMatrix) -> str:
 @rule(Sized)
 def _compile_sized(compiler: Compiler, node: Sized) -> str:
     return compiler.call(_shaped, compiler.constant(node), compiler.value(node.args[0]), *_sizes(compiler, *node.shape))
+
+
+@rule(Tabulated)
+def _compile_table(compiler: Compiler, node: Tabulated) -> str:
+    body = compiler.function(node.body, *node.bound_symbols, counters=True)
+    ranges = (loops.compile_range(compiler, *plate[1:]) for plate in node.plates)
+    return compiler.call(built.table, body, *ranges, str(isinstance(node, SymmetricTabulated)))
+
+
+@rule(Window)
+def _compile_window(compiler: Compiler, node: Window) -> str:
+    return compiler.call(built.window, *(loops.position(compiler, size) for size in node.args))
+
+
+@rule(Block)
+def _compile_block(compiler: Compiler, node: Block) -> str:
+    rows = (compiler.pack(operand(compiler, part) for part in row) for row in node.grid)
+    return compiler.call(built.block, compiler.constant(node), compiler.pack(rows))
+
+
+of_matrices(Kron)(lambda engine, _, first, second: built.kron(engine, first, second))
+of_matrices(Vec)(lambda engine, _, matrix: built.vec(engine, matrix))
 
 
 @rule(Member)

@@ -37,6 +37,9 @@ from symbayes.render.products import ONE, added, minus, multiplied, without_sign
 from symbayes.render.scalars import CONSTANTS, IN, ScalarPrinter, related, run_together
 from symbayes.render.stacks import Grid, Limits
 from symbayes.special import Element, Member, free
+from symbayes.special.array_nodes import Window
+from symbayes.special.arrays import slices_in
+from symbayes.special.matrices import transpose
 
 _MID, _COLON, _TOP = Atom(r" \mid ", " | ", 8.4), Atom(" : ", width=8.4), Atom(r"\top", "⊤", 7.8)
 
@@ -159,6 +162,12 @@ class Printer(ScalarPrinter):
 
     # Vectors and matrices
 
+    def _indexed(self, base: Basic, indices: list[Box], bold: bool) -> Box:
+        """[K⁻¹]ᵢᵢ keeps its brackets, or it would read as the reciprocal of Kᵢᵢ."""
+        if not isinstance(base, (sympy.MatPow, sympy.Transpose, sympy.MatMul)):
+            return super()._indexed(base, indices, bold)
+        return subscript(Fence(self.show(base), "[]"), run_together(indices))
+
     def _MatAdd(self, node: Expr) -> Box:
         ordered = sorted(node.args, key=lambda term: term.is_symbol and self.order.role(term) == DATUM)
         terms = [without_sign(self.show(term)) for term in ordered]
@@ -166,9 +175,49 @@ class Printer(ScalarPrinter):
 
     def _MatMul(self, node: Expr) -> Box:
         negative, scale = without_sign(self.show(sympy.Mul(*(x for x in node.args if not x.is_Matrix))))
-        factors = [self.show(x) for x in node.args if x.is_Matrix]
+        factors = self._sliced([x for x in node.args if x.is_Matrix])
         box = multiplied(factors if scale.set(Style.PLAIN).source == "1" else [scale, *factors])
         return minus(box) if negative else box
+
+    def _sliced(self, factors: list[Expr]) -> list[Box]:
+        """The factors, with each window written as the range of rows or columns that it cuts out: K₁:ₘ,₁:ₘ."""
+        boxes = []
+        for rows, matrix, columns in slices_in(factors):
+            marks = [self._range(cut) for cut in (rows, columns) if cut is not None or 1 not in matrix.shape]
+            if rows is None and columns is None:
+                boxes.append(self.show(matrix))
+            elif matrix.shape[0] == 1:
+                boxes.append(superscript(self._indexed(transpose(matrix), marks, True), _TOP))
+            else:
+                boxes.append(self._indexed(matrix, [listed(marks, Atom(","))], bold=True))
+        return boxes
+
+    def _range(self, cut: Any) -> Box:
+        if not isinstance(cut, Window):
+            return Atom(r"{\cdot}", "·") if cut is None else self.show(cut.position)
+        ends = [self.show(end) for end in (cut.first, cut.last)]
+        first, last = (Fence(box) if end.is_Add else box for box, end in zip(ends, (cut.first, cut.last), strict=True))
+        return Row(first, Atom("{:}", ":"), last)
+
+    def _Window(self, node: Window) -> Box:
+        return subscript(Atom(r"\mathbf{I}", "I"), listed((self._range(node), self._range(None)), Atom(",")))
+
+    def _Tabulated(self, node: Any) -> Box:
+        letters = [self.names.letter(index) for index in node.bound_symbols]
+        firsts, lasts = (listed((self.show(p[end]) for p in node.plates), Atom(",")) for end in (1, 2))
+        below = Row(listed(letters, Atom(",")), Atom("="), firsts)
+        box = Scripts(Fence(self.show(node.body), "[]"), below, lasts)
+        return Row(box, rank=Rank.POWER, binds=letters, nameable=True)
+
+    def _Block(self, node: Any) -> Box:
+        return Grid("pmatrix", [list(map(self.show, row)) for row in node.grid])
+
+    def _Kron(self, node: Expr) -> Box:
+        left, right = (Operand(self.show(part), Rank.PRODUCT) for part in node.args)
+        return Fence(Row(left, infix(r"\otimes", "⊗"), right))
+
+    def _Vec(self, node: Expr) -> Box:
+        return call(operator("vec"), self.show(node.args[0]))
 
     def _facing_forwards(self, form: Expr) -> Box | None:
         """(β − m)ᵀA(β − m), where the quadratic form was given in m − β."""

@@ -42,6 +42,7 @@ from sympy import (
 )
 
 from symbayes.errors import ModelError, UnsupportedError
+from symbayes.special.array_nodes import Block, DefiniteTabulated, Kron, SymmetricTabulated, Tabulated, Vec, Window
 from symbayes.special.held import mul, over
 from symbayes.special.matrix_nodes import (
     Chain,
@@ -213,6 +214,8 @@ def transpose(value: Any) -> Basic:
         return chain(coefficient, *map(transpose, reversed(factors)))
     if isinstance(value, (ZeroMatrix, MatrixBase)):
         return value.T
+    if isinstance(value, Kron):
+        return Kron(*map(transpose, value.args))
     return value.arg if isinstance(value, Transpose) else Transpose(value)
 
 
@@ -257,6 +260,12 @@ def zeros(rows: Any, columns: Any = 1) -> MatrixExpr:
 
 def ones(size: Expr) -> MatrixExpr:
     return Stack(S.One, (ENTRY, 1, size))
+
+
+def filled(rows: Any, columns: Any = 1) -> MatrixExpr:
+    """A vector or matrix of ones."""
+    column = ones(_dimension(rows))
+    return column if columns == 1 else chain(column, transpose(ones(_dimension(columns))))
 
 
 def diag(value: Any) -> MatrixExpr:
@@ -304,7 +313,7 @@ def element(value: Any, *indices: Any) -> Basic:
         return S.Zero
     if isinstance(matrix, Stack):
         return replace(matrix.body, {matrix.plate.variable: positions[0] + matrix.plate.lower - 1})
-    return Element(matrix, *positions)
+    return matrix.at(*positions) if isinstance(matrix, Tabulated) else Element(matrix, *positions)
 
 
 def name_of(matrix: MatrixExpr) -> MatrixSymbol:
@@ -328,6 +337,12 @@ def marked(covariance: MatrixExpr, definite: bool = True) -> dict[Basic, Basic]:
         return {old: new for term in middle.args for old, new in marked(term, definite=False).items()}
     if isinstance(middle, (Inverse, Transpose)):
         return marked(middle.arg, definite)
+    if isinstance(middle, (Kron, Block)):
+        parts = middle.args if isinstance(middle, Kron) else [row[k] for k, row in enumerate(middle.grid) if row[k:]]
+        marks = (marked(part, definite and split(part)[0] == 1) for part in parts)
+        return {old: new for found in marks for old, new in found.items()}
+    if isinstance(middle, SymmetricTabulated) and definite:
+        return {middle: DefiniteTabulated(*middle.args)}
     if isinstance(middle, MatrixSymbol) and not isinstance(middle, DefiniteSymbol):
         return {middle: (DefiniteSymbol if definite else SymmetricSymbol)(*middle.args)}
     return {middle: DefiniteMember(*middle.args)} if isinstance(middle, Member) and definite else {}
@@ -340,8 +355,12 @@ def _is_sandwich(factors: tuple[MatrixExpr, ...]) -> bool:
 @lru_cache(maxsize=1 << 12)
 def is_symmetric(matrix: MatrixExpr) -> bool:
     """Whether its structure shows it to be symmetric."""
-    if isinstance(matrix, (SymmetricSymbol, DefiniteMember, DefiniteSized, Identity, Diagonal)):
+    if isinstance(matrix, (SymmetricSymbol, DefiniteMember, DefiniteSized, SymmetricTabulated, Identity, Diagonal)):
         return True
+    if isinstance(matrix, Kron):
+        return all(map(is_symmetric, matrix.args))
+    if isinstance(matrix, Block):
+        return matrix.grid == [tuple(map(transpose, column)) for column in zip(*matrix.grid, strict=True)]
     if isinstance(matrix, (ZeroMatrix, MatrixBase)):
         return bool(matrix == matrix.T)
     if isinstance(matrix, MatMul):
@@ -365,7 +384,8 @@ def declared(value: Basic) -> int:
     if isinstance(value, MatrixBase):
         return DEFINITE if is_plainly_definite(value) else UNKNOWN
     if is_matrix(value):
-        return DEFINITE if isinstance(value, (DefiniteSymbol, DefiniteMember, DefiniteSized, Identity)) else UNKNOWN
+        is_marked = isinstance(value, (DefiniteSymbol, DefiniteMember, DefiniteSized, DefiniteTabulated, Identity))
+        return DEFINITE if is_marked else UNKNOWN
     return DEFINITE if value.is_positive else SEMIDEFINITE if value.is_nonnegative else UNKNOWN
 
 
@@ -377,11 +397,14 @@ def definiteness(matrix: MatrixExpr, known: Callable[[Basic], int] = declared) -
         coefficient, factors = split(matrix)
         if _is_sandwich(factors):
             core = definiteness(factors[len(factors) // 2], known) if len(factors) % 2 else DEFINITE
-            shape = max(min(core, DEFINITE if len(factors) == 1 else SEMIDEFINITE), known(chain(*factors)))
+            is_full = all(isinstance(factor, Window) for factor in factors[: len(factors) // 2])
+            shape = max(min(core, DEFINITE if is_full else SEMIDEFINITE), known(chain(*factors)))
             level = min(known(coefficient), shape)
     elif isinstance(matrix, MatAdd):
         levels = [definiteness(term, known) for term in matrix.args]
         level = min(levels) and max(levels)
+    elif isinstance(matrix, Kron):
+        level = min(definiteness(part, known) for part in matrix.args)
     elif isinstance(matrix, Inverse):
         level = definiteness(matrix.arg, known) and DEFINITE
     elif isinstance(matrix, Diagonal) and isinstance(matrix.args[0], Stack):
@@ -414,8 +437,14 @@ def derivative(value: Basic, symbol: Basic) -> Basic:
         return chain(-1, value, derivative(value.arg, symbol), value)
     if isinstance(value, MatAdd):
         return total(*(derivative(term, symbol) for term in value.args))
-    if isinstance(value, (Transpose, Diagonal, MatrixLoop, Sized)):
-        return value.func(derivative(value.args[0], symbol), *value.args[1:])
+    if isinstance(value, Kron):
+        first, second = value.args
+        return total(Kron(derivative(first, symbol), second), Kron(first, derivative(second, symbol)))
+    if isinstance(value, Block):
+        return Block(value.args[0], *(derivative(part, symbol) for part in value.args[1:]))
+    if isinstance(value, (Transpose, Diagonal, MatrixLoop, Sized, Vec)):
+        kind = SymmetricTabulated if isinstance(value, DefiniteTabulated) else value.func
+        return kind(derivative(value.args[0], symbol), *value.args[1:])
     if isinstance(value, (MatrixSymbol, Member, Identity, ZeroMatrix)):
         raise UnsupportedError(f"cannot differentiate {value} with respect to {symbol}")
     return value._eval_derivative(symbol)

@@ -7,7 +7,7 @@ from dataclasses import dataclass, field
 
 from sympy import Add, Basic, Expr, Identity, Inverse, MatrixExpr, Mul, S, Sum, Transpose, ZeroMatrix
 
-from symbayes.algebra.matrices.normal import as_product, normalised, terms, whole_of
+from symbayes.algebra.matrices.normal import as_product, normalised, rows_of, terms
 from symbayes.algebra.matrices.words import Word, transposed, written
 from symbayes.algebra.polynomials import collect, mentions
 from symbayes.special import Element, Mean, Plate, over
@@ -61,19 +61,19 @@ def over_plates(value: Basic, plates: tuple[Plate, ...]) -> Basic:
     return value
 
 
-def _parts(expression: Expr, variable: Basic, plates: tuple[Plate, ...] = (), scale: Expr = S.One) -> Iterator[tuple]:
+def summands(expression: Expr, variable: Basic, plates: tuple[Plate, ...] = (), scale: Expr = S.One) -> Iterator[tuple]:
     """(plates, scale, part) for each part of a sum, looking inside sums over plates and free multiples."""
     inside = [factor for factor in Mul.make_args(expression) if mentions(factor, {variable})]
     if len(inside) == 1 and expression.is_Mul:
         outside = Mul(*(factor for factor in expression.args if factor is not inside[0]))
-        yield from _parts(inside[0], variable, plates, scale * outside)
+        yield from summands(inside[0], variable, plates, scale * outside)
     elif inside and expression.is_Add:
         for term in expression.args:
-            yield from _parts(term, variable, plates, scale)
+            yield from summands(term, variable, plates, scale)
     elif inside and isinstance(expression, (Sum, Mean)):
         inner = tuple(Plate(*limit) for limit in reversed(expression.args[1:]))
         share = 1 / inner[0].size if isinstance(expression, Mean) else 1
-        yield from _parts(expression.args[0], variable, plates + inner, scale * share)
+        yield from summands(expression.args[0], variable, plates + inner, scale * share)
     else:
         yield plates, scale, expression
 
@@ -81,7 +81,7 @@ def _parts(expression: Expr, variable: Basic, plates: tuple[Plate, ...] = (), sc
 def linear_form(expression: Expr, vector: MatrixExpr) -> tuple[MatrixExpr, Expr]:
     """(row, constant) with expression = row·vector + constant."""
     rows, constants = [ZeroMatrix(1, vector.shape[0])], []
-    for plates, scale, part in _parts(normalised(expression, frozenset((vector,))), vector):
+    for plates, scale, part in summands(normalised(expression, frozenset((vector,))), vector):
         if not mentions(part, {vector}):
             constants.append(over_plates(scale * part, plates))
             continue
@@ -144,7 +144,7 @@ class Quadratic:
     def of(cls, expression: Expr, vector: MatrixExpr) -> Quadratic:
         form = cls(vector)
         loose: dict[tuple[Plate, ...], Expr] = {}
-        for plates, scale, part in _parts(normalised(expression), vector):
+        for plates, scale, part in summands(normalised(expression), vector):
             if not mentions(part, {vector}):
                 form.constant += over_plates(scale * part, plates)
             elif (square := _as_square(part, scale, vector)) is not None:
@@ -220,7 +220,7 @@ class Quadratic:
             if len(factors) == 1 and (middle := middle_of(function, vector)) is not None:
                 precisions.append(chain(scale, middle))
             elif len(factors) == 1 and isinstance(function, Sum):
-                for inner, weight, part in _parts(function, vector, plates, scale):
+                for inner, weight, part in summands(function, vector, plates, scale):
                     self._add_expanded(weight * part, inner)
             elif len(factors) == 1:
                 linear.append(chain(-scale / 2, transpose(linear_form(function, vector)[0])))
@@ -286,7 +286,7 @@ def _stacked_rows(row: MatrixExpr, plate: Plate) -> MatrixExpr | None:
         column, varying = stack(coefficient, plate), [atom for atom in word if mentions(atom, {plate.variable})]
         if not varying:
             parts.append(chain(column, written(word, S.One)))
-        elif varying == [word[0]] and (rows := whole_of(transpose(word[0]), plate)) is not None:
+        elif varying == [word[0]] and (rows := rows_of(transpose(word[0]), plate)) is not None:
             parts.append(chain(Diagonal(column), rows, *word[1:]))
         else:
             return None
@@ -297,7 +297,7 @@ def trace_form(expression: Expr, matrix: MatrixExpr) -> tuple[MatrixExpr, Matrix
     """Symmetric (A, B) and c with expression = tr(AW) + tr(BW⁻¹) + c, for a symmetric matrix W."""
     zero = ZeroMatrix(*matrix.shape)
     found, constants = {matrix: [zero], Inverse(matrix): [zero]}, []
-    for plates, scale, part in _parts(normalised(expression, frozenset((matrix,))), matrix):
+    for plates, scale, part in summands(normalised(expression, frozenset((matrix,))), matrix):
         if not mentions(part, {matrix}):
             constants.append(over_plates(scale * part, plates))
             continue

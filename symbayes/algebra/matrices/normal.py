@@ -11,7 +11,7 @@ from collections import defaultdict
 from collections.abc import Iterable
 from dataclasses import dataclass
 from functools import lru_cache, reduce
-from itertools import pairwise
+from itertools import pairwise, product
 from math import gcd, lcm
 
 from sympy import (
@@ -33,6 +33,7 @@ from sympy import (
     ZeroMatrix,
 )
 
+from symbayes.algebra.matrices.products import merged
 from symbayes.algebra.matrices.words import (
     Word,
     bare,
@@ -49,11 +50,14 @@ from symbayes.algebra.rational import Intractable
 from symbayes.algebra.textbook import cost, factors, tidy
 from symbayes.errors import DomainError, UnsupportedError
 from symbayes.special import Element, Fold, Plate, Requirement, cases, free, nodes, over, power, rebuild, replace
+from symbayes.special.array_nodes import Block, Kron, Tabulated, Vec, Window
+from symbayes.special.arrays import kron, vec, window
 from symbayes.special.matrices import (
     ENTRY,
     chain,
     element,
     has_matrix,
+    inverse,
     is_matrix,
     same_size,
     split,
@@ -97,11 +101,12 @@ class Terms:
             raise Intractable
         _require_alike(self.shape[1], other.shape[0])
         products = (
-            (*_without_scalars(cancelled(left + right)), first * second)
+            (word, scale * first * second)
             for left, first in self.words.items()
             for right, second in other.words.items()
+            for word, scale in _product(cancelled(left + right), opened)
         )
-        return Terms.of((self.shape[0], other.shape[1]), ((word, a * b) for word, a, b in products))
+        return Terms.of((self.shape[0], other.shape[1]), products)
 
     def transposed(self) -> Terms:
         return Terms(self.shape[::-1], {transposed(word): value for word, value in self.words.items()})
@@ -111,15 +116,23 @@ class Terms:
         parts.sort(key=lambda part: _is_negative(part[0]))
         return total(ZeroMatrix(*self.shape), *(_term(value, word, self.shape[0]) for value, word in parts))
 
+    @property
+    def _transposes(self) -> int:
+        return sum(plainness(word)[0] for word in self.words)
+
     def bracketed(self) -> tuple[Expr, Word]:
         """The whole as one scalar times one word. Proportional sums give the same word."""
         if len(self.words) <= 1:
             return next(((value, word) for word, value in self.words.items()), (S.Zero, (ZeroMatrix(*self.shape),)))
-        if self.shape[0] == 1 != self.shape[1]:
+        if self.shape[1] != 1 and (self.shape[0] == 1 or self.transposed()._transposes < self._transposes):
             scale, word = self.transposed().bracketed()
             return scale, transposed(word)
         content = _content([self.words[word] for word in sorted(self.words, key=order)], self.shape[1] == 1)
         return content, (self.scaled(1 / content).expression(),)
+
+
+def _product(word: Word, opened: Opened) -> Iterable[tuple[Word, Expr]]:
+    return [_without_scalars(word)] if (plain := merged(word)) is None else terms(plain, opened).words.items()
 
 
 def _require_alike(*sizes: Expr) -> None:
@@ -196,7 +209,12 @@ def _inner(word: Word) -> Expr:
 def _has_plain_entries(term: MatrixExpr) -> bool:
     """Whether an entry needs no matrix product: the term is one atom, or an outer product."""
     word = split(term)[1]
-    return len(word) == 1 or (len(word) == 2 and word[0].shape[1] == 1)
+    return len(word) == 1 or (len(word) == 2 and word[0].shape[1] == 1) or _is_cut(word)
+
+
+def _is_cut(word: Word) -> bool:
+    """Whether an entry of the product reads best as one of slices: K₅,₁:ₘ A K₁:ₘ,₅."""
+    return len(word) > 1 and any(isinstance(bare(atom), (Tabulated, Window)) for atom in word)
 
 
 def _entry(word: Word, *position: Expr) -> Expr:
@@ -210,6 +228,8 @@ def _entry(word: Word, *position: Expr) -> Expr:
         return element(atom.arg, *position[::-1])
     if len(word) == 1 and isinstance(atom, MatrixSum):
         return over(Sum, normalised(element(atom.body, *position)), atom.plate)
+    if _is_cut(word):
+        return Scalar(as_product(Element(chain(*word), *position)))
     return element(chain(*word), *position)
 
 
@@ -265,11 +285,30 @@ def terms(matrix: MatrixExpr, opened: Opened = NOTHING) -> Terms:
         scale, word = terms(matrix.args[0]).bracketed()
         plain = not word or (len(word) == 1 and isinstance(word[0], Stack) and word[0].body == 1)
         return Terms.of(matrix.shape, [(() if plain else (Diagonal(chain(*word)),), scale)])
+    if isinstance(matrix, (Kron, Vec)):
+        return _multilinear(matrix, opened)
+    if isinstance(matrix, Block):
+        return _single(Block(matrix.args[0], *map(normalised, matrix.args[1:])))
     if isinstance(matrix, MatrixBase):
         return _explicit(matrix, opened)
     if isinstance(matrix, Member) and is_matrix(matrix.base) and not matrix.base.is_symbol:
         return terms(chain(transpose(matrix.base), Unit(*matrix.indices, matrix.base.shape[0])), opened)
     return _single(matrix)
+
+
+def _multilinear(matrix: Kron | Vec, opened: Opened) -> Terms:
+    """With the scalars of each part outside it."""
+    found = Terms(matrix.shape, {})
+    for choice in product(*(_factor(part, opened).words.items() for part in matrix.args)):
+        parts = (written(word, part.shape[0]) for (word, _), part in zip(choice, matrix.args, strict=True))
+        whole = (kron if isinstance(matrix, Kron) else vec)(*parts)
+        found += (_single if isinstance(whole, (Kron, Vec)) else terms)(whole).scaled(Mul(*(c for _, c in choice)))
+    return found
+
+
+def _factors_of(word: Word) -> tuple[MatrixExpr, ...]:
+    """Those of a Kronecker product of square matrices."""
+    return word[0].args if len(word) == 1 and isinstance(word[0], Kron) and is_square(word[0].args[0]) else ()
 
 
 def _with_numbers_added(found: Terms) -> Terms:
@@ -304,6 +343,8 @@ def _inverse(matrix: MatrixExpr) -> Terms:
         raise DomainError(f"{matrix} is zero, so it has no inverse")
     if (explicit := _small_explicit(word)) is not None and (volume := tidy(explicit.det(method="berkowitz"))) != 0:
         return terms(explicit.adjugate().applyfunc(tidy)).scaled(1 / (scale * volume))
+    if parts := _factors_of(word):
+        return terms(Kron(*map(inverse, parts))).scaled(1 / scale)
     return Terms(matrix.shape, {inverted(word): 1 / scale})
 
 
@@ -356,6 +397,19 @@ def whole_of(row: MatrixExpr, plate: Plate) -> MatrixExpr | None:
         return Identity(plate.upper)
     is_row = isinstance(row, Member) and is_matrix(row.base) and row.indices == (plate.variable,)
     return row.base if is_row and same_size(row.base.shape[0], plate.upper) else None
+
+
+def rows_of(row: MatrixExpr, plate: Plate) -> MatrixExpr | None:
+    """The same as `whole_of`, where the plate may reach only some of the rows."""
+    if isinstance(row, Unit):
+        index, base = row.position, Identity(row.shape[0])
+    elif isinstance(row, Member) and is_matrix(row.base):
+        (index,), base = row.indices, row.base
+    else:
+        return None
+    if mentions(shift := index - plate.variable, {plate.variable}) or mentions(base, {plate.variable}):
+        return None
+    return chain(window(plate.lower + shift, plate.upper + shift, base.shape[0]), base)
 
 
 def _summed(loop: MatrixSum | MatrixMean, opened: Opened) -> Terms:
@@ -425,6 +479,8 @@ def _determinant(matrix: MatrixExpr) -> Expr:
         return scale**explicit.rows * tidy(explicit.det(method="berkowitz"))
     parts = [bare(atom) for atom in word] if all(map(is_square, word)) else [chain(*word)]
     values = (1 / _determinant(part.arg) if isinstance(part, Inverse) else Det(part) for part in parts)
+    if sides := _factors_of(word):
+        values = (power(_determinant(side), other.shape[0]) for side, other in (sides, sides[::-1]))
     constant, found = factors(scale)
     return Mul(*(power(base, k * matrix.shape[0]) for base, k in ((constant, 1), *found)), *values)
 
@@ -432,6 +488,8 @@ def _determinant(matrix: MatrixExpr) -> Expr:
 def _trace(word: Word, size: Expr) -> Expr:
     if not word:
         return size
+    if sides := _factors_of(word):
+        return Mul(*(normalised(Trace(side)) for side in sides))
     turns = [word[k:] + word[:k] for k in range(len(word))]
     for turn in turns:
         if turn[0].shape[0] == 1 or cancelled(turn) != turn:

@@ -11,7 +11,22 @@ from dataclasses import dataclass, replace
 from itertools import combinations
 from typing import NamedTuple
 
-from sympy import Add, Basic, Dummy, Expr, Identity, MatAdd, MatrixExpr, Mul, S, Sum, Tuple, ZeroMatrix
+from sympy import (
+    Add,
+    Basic,
+    Dummy,
+    Expr,
+    Identity,
+    Inverse,
+    MatAdd,
+    MatrixExpr,
+    MatrixSymbol,
+    Mul,
+    S,
+    Sum,
+    Tuple,
+    ZeroMatrix,
+)
 
 from symbayes.algebra import coefficients, mentions, tidy
 from symbayes.algebra import linear as as_line
@@ -20,8 +35,9 @@ from symbayes.algebra.matrices.identities import simplified
 from symbayes.algebra.matrices.normal import normalised, terms
 from symbayes.algebra.matrices.words import written
 from symbayes.calculus.scope import Scope
-from symbayes.special import over, power
+from symbayes.special import Diagonal, MatrixMean, nodes, over, power
 from symbayes.special import replace as substituted
+from symbayes.special.array_nodes import Kron, SymmetricTabulated, Window
 from symbayes.special.matrices import (
     DEFINITE,
     chain,
@@ -245,14 +261,34 @@ def _unscaled(square: Square, known: Known) -> tuple[Expr, MatrixExpr] | None:
     return (scale, core) if known(scale) and definiteness(core, known) == DEFINITE else None
 
 
+def _is_kernel(matrix: MatrixExpr) -> bool:
+    return any(isinstance(node, SymmetricTabulated) for node in nodes(matrix))
+
+
+def _is_process(covariance: MatrixExpr, square: Square) -> bool:
+    """Whether the prior is a kernel matrix, or a named covariance of values that are seen with independent errors.
+
+    Such a matrix is nearly singular, so it is never inverted: the update takes the covariance form.
+    """
+    prior, noise = (terms(matrix).bracketed() for matrix in (covariance, square.weight))
+    is_seen_once = isinstance(square.design, (Identity, Window)) and not square.target.has(MatrixMean)
+    is_independent = all(isinstance(getattr(atom, "arg", atom), Diagonal) for atom in noise[1])
+    is_named = len(prior[1]) == 1 and isinstance(prior[1][0], (MatrixSymbol, Kron))
+    return (_is_kernel(covariance) and not isinstance(prior[1][0], Inverse)) or (
+        is_named and is_seen_once and is_independent
+    )
+
+
 def _updated(state: Gaussian, square: Square, scale: Expr, core: MatrixExpr) -> Gaussian:
     design, gap = square.design, square.gap(state.centre)
     reach = chain(state.covariance, transpose(design))
     spread = normalised(total(inverse(core), chain(scale, design, reach)))
+    # A prediction kᵀK⁻¹f undoes the K in the covariance of f.
+    spread = simplified(spread) if isinstance(state.covariance, MatAdd) and design.has(Inverse) else spread
     precision = normalised(total(state.precision, square.precision))
     is_plain = len(terms(precision).words) == 1
     determinant = normalised(det(precision) if is_plain else state.determinant * det(core) * det(spread))
-    if isinstance(state.covariance, MatAdd) and not is_plain:
+    if (isinstance(state.covariance, MatAdd) and not is_plain) or _is_process(state.covariance, square):
         # Kalman's form, which never inverts a covariance that is a sum.
         update = Update(state.centre, state.covariance, reach, spread, gap, scale)
         covariance, centre = normalised(update.covariance), normalised(update.centre)
@@ -292,17 +328,17 @@ def completed(form: Quadratic, known: Known = declared, unknowns: frozenset[Basi
     def stage(square: Square) -> bool:
         return mentions(square.target, unknowns) or mentions(square.design, unknowns)
 
+    def precedence(square: Square) -> tuple[bool, ...]:
+        covariance = normalised(inverse(square.weight))
+        is_process = any(_is_process(covariance, other) for other in form.squares if other is not square)
+        return not is_process, stage(square), not isinstance(covariance, MatAdd)
+
     squares = sorted(form.squares, key=stage)
     if not squares:
         raise Mismatch
     awkward = [square for square in squares if _unscaled(square, known) is None]
     anchors = [square for square in squares if _is_anchor(square, known)]
-    if anchors and not awkward and not form.linear:
-        first = [
-            min(anchors, key=lambda square: (stage(square), not isinstance(normalised(inverse(square.weight)), MatAdd)))
-        ]
-    else:
-        first = list(squares)
+    first = [min(anchors, key=precedence)] if anchors and not awkward and not form.linear else list(squares)
     state = _together(first, form.linear, known)
     if not form.linear and (least := _of_g_prior(first, known)) is not None:
         state = replace(state, remainder=least)
@@ -315,12 +351,12 @@ def completed(form: Quadratic, known: Known = declared, unknowns: frozenset[Basi
     return replace(state, squares=(*first, *squares), linear=tuple(form.linear), constant=form.constant)
 
 
-def _trace_against(weight: MatrixExpr, matrix: MatrixExpr) -> Expr:
+def trace_against(weight: MatrixExpr, matrix: MatrixExpr) -> Expr:
     """tr(WM), with sums over plates outside the trace."""
     parts = []
     for word, scale in terms(matrix).words.items():
         if len(word) == 1 and isinstance(word[0], MatrixSum):
-            parts.append(scale * over(Sum, _trace_against(weight, word[0].body), word[0].plate))
+            parts.append(scale * over(Sum, trace_against(weight, word[0].body), word[0].plate))
         else:
             parts.append(scale * trace(chain(weight, *word)))
     return Add(*parts)
@@ -331,7 +367,7 @@ def completed_outer(
 ) -> tuple[Expr, MatrixExpr, MatrixExpr]:
     """(κ, m, S) with matrix = S + κ(θ − m)(θ − m)ᵀ: the square is completed under the trace against any weight."""
     weight = DefiniteSymbol(str(Dummy("W")), *matrix.shape)
-    done = completed(Quadratic.of(_trace_against(weight, matrix), vector), known)
+    done = completed(Quadratic.of(trace_against(weight, matrix), vector), known)
     scale, word = terms(done.precision).bracketed()
     rest, inverted, constant = trace_form(done.remainder, weight)
     if word != (weight,) or constant != 0 or not isinstance(inverted, ZeroMatrix) or mentions(done.centre, {weight}):

@@ -4,10 +4,10 @@ from __future__ import annotations
 
 from contextlib import suppress
 
-from sympy import Add, Basic, Dummy, Expr, Inverse, MatrixExpr, S, ZeroMatrix
+from sympy import Add, Basic, Dummy, Expr, Inverse, MatrixExpr, S, Tuple, ZeroMatrix
 from sympy.core.relational import Relational
 
-from symbayes.algebra import Facts, cancelled, is_zero, mentions, tidy
+from symbayes.algebra import Facts, cancelled, collect, is_zero, mentions, tidy
 from symbayes.algebra.matrices import (
     Mismatch,
     Quadratic,
@@ -20,17 +20,21 @@ from symbayes.algebra.matrices import (
     terms,
     trace_form,
 )
+from symbayes.algebra.matrices.forms import word_of
 from symbayes.algebra.matrices.words import transposed, written
 from symbayes.calculus import conditions
 from symbayes.calculus.factors.gaussian import in_turn
+from symbayes.calculus.matrices.rectangular import around, fresh, in_vector, linear_parts
 from symbayes.calculus.nodes import is_loop, relation
 from symbayes.families import Beta, BetaBinomial, Binomial, Distribution, Normal
 from symbayes.families.multivariate_base import Multivariate, entry
 from symbayes.families.multivariate_elliptical import Elliptical, MvNormal
+from symbayes.families.multivariate_matrix import MatrixNormal, OfRectangular
 from symbayes.families.multivariate_simplex import Composition, Dirichlet, Multinomial
 from symbayes.families.multivariate_wishart import OfDefinite
 from symbayes.special import Element, free, nodes, rebuild, replace
-from symbayes.special.matrices import as_scalar, chain, is_matrix, transpose
+from symbayes.special.arrays import vec
+from symbayes.special.matrices import as_matrix, as_scalar, chain, is_matrix, transpose
 
 Scalars = list[tuple[Dummy, Distribution]]
 """Each law may mention the symbols before it."""
@@ -43,6 +47,8 @@ def law_of_function(expression: Basic, variable: MatrixExpr, law: Multivariate) 
     law, expression = law.under(()), normalised(expression)
     if isinstance(law, OfDefinite):
         return _of_definite(expression, variable, law)
+    if isinstance(law, OfRectangular):
+        return _of_rectangular(expression, variable, law)
     if isinstance(law, Elliptical):
         with suppress(Mismatch):
             return law.linear(*affine(expression, variable))
@@ -76,6 +82,33 @@ def _distance(expression: Expr, vector: MatrixExpr, law: Elliptical) -> Distribu
     return _named(standard.affine(tidy(scale * ratio[()]), form.constant))
 
 
+def _of_rectangular(expression: Basic, matrix: MatrixExpr, law: OfRectangular) -> Distribution:
+    """ABC + D, or its transpose; and for a normal matrix, any linear function of its entries."""
+    if not is_matrix(expression):
+        parts = collect(normalised(expression, frozenset((matrix,))), frozenset((matrix,)))
+        shift = as_matrix(parts.pop(S.One, S.Zero))
+        word = word_of(*parts) if len(parts) == 1 else ()
+        word = word if matrix in word else transposed(word)
+        if word.count(matrix) == 1 and word[0].shape[0] == 1:
+            left, right = around(word, matrix)
+            if not mentions(Tuple(left, right), {matrix}):
+                return law.linear(chain(*parts.values(), left), right, shift)
+    elif (found := linear_parts(expression, matrix)) and len(found[0]) == 1:
+        return law.linear(*found[0][0], found[1])
+    elif (found := linear_parts(transpose(expression), matrix)) and len(found[0]) == 1:
+        turned = law.of(**law.parameters | {"mean": transpose(law.centre), "rows": law.columns, "columns": law.rows})
+        return turned.linear(*map(transpose, (*found[0][0][::-1], found[1])))
+    return law_of_function(*_stacked(expression, matrix, law))
+
+
+def _stacked(expression: Basic, matrix: MatrixExpr, law: OfRectangular) -> tuple[Basic, MatrixExpr, MvNormal]:
+    """The expression in vec B, that vector, and its law."""
+    if not isinstance(law, MatrixNormal):
+        raise Mismatch
+    vector = fresh("column", law.shape[0] * law.shape[1])
+    return in_vector(expression, matrix, vector), vector, MvNormal.of(mean=vec(law.centre), cov=law.vec_covariance())
+
+
 def _of_definite(expression: Basic, matrix: MatrixExpr, law: OfDefinite) -> Distribution:
     if is_matrix(expression):
         scale, word = terms(expression).bracketed()
@@ -97,6 +130,8 @@ def _of_definite(expression: Basic, matrix: MatrixExpr, law: OfDefinite) -> Dist
 def as_scalars(expression: Basic, variable: MatrixExpr, law: Multivariate) -> tuple[Basic, Scalars]:
     """A scalar or an event in terms of scalar variables, and their laws."""
     law, expression = law.under(()), normalised(expression)
+    if isinstance(law, MatrixNormal):
+        return as_scalars(*_stacked(expression, variable, law))
     if isinstance(law, Composition):
         return _broken_stick(normalised(expression, frozenset((variable,))), variable, law)
     rows: dict[MatrixExpr, Dummy] = {}
@@ -167,23 +202,23 @@ def _broken_stick(expression: Basic, vector: MatrixExpr, law: Composition) -> tu
     remaining, scalars, parts = Add(*weights.values()), [], {}
     is_shares = isinstance(law, Dirichlet)
 
-    def fresh(part: Distribution) -> Dummy:
+    def drawn(part: Distribution) -> Dummy:
         symbol = Dummy("b", positive=True) if is_shares else Dummy("k", integer=True, nonnegative=True)
         scalars.append((symbol, part))
         return symbol
 
     whole = S.One if isinstance(law, Multinomial) else entry_sum(law.weights)
-    left = (S.One if is_shares else law.args[0]) if is_zero(whole - remaining) else fresh(law.aggregate(remaining))
+    left = (S.One if is_shares else law.args[0]) if is_zero(whole - remaining) else drawn(law.aggregate(remaining))
     totals = len(scalars)
     *firsts, last = weights
     for x in firsts:
         remaining -= weights[x]
         if is_shares:
-            share = fresh(Beta.of(a=weights[x], b=remaining))
+            share = drawn(Beta.of(a=weights[x], b=remaining))
             parts[x], left = left * share, left * (1 - share)
         else:
             shared = Binomial.of(n=left, p=weights[x] / (weights[x] + remaining))
-            parts[x] = fresh(
+            parts[x] = drawn(
                 shared if isinstance(law, Multinomial) else BetaBinomial.of(n=left, a=weights[x], b=remaining)
             )
             left -= parts[x]

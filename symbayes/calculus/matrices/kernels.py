@@ -22,18 +22,21 @@ from symbayes.algebra.matrices import (
     trace_form,
 )
 from symbayes.algebra.matrices.words import written
-from symbayes.calculus.factors.gaussian import Gaussian, Update, completed, completed_outer
+from symbayes.calculus.factors.gaussian import Gaussian, Update, completed, completed_outer, trace_against
 from symbayes.calculus.factors.kernel import EULER, Kernel
 from symbayes.calculus.matrices.knowledge import Knowledge
+from symbayes.calculus.matrices.rectangular import ByColumns, completed_by_columns
 from symbayes.calculus.nodes import Dirac, relation
 from symbayes.calculus.scope import Scope
 from symbayes.calculus.sums import Plates, summed
 from symbayes.families import Distribution
 from symbayes.families.multivariate_base import Multivariate, entries, entry
 from symbayes.families.multivariate_elliptical import MvNormal, MvStudentT
+from symbayes.families.multivariate_matrix import MatrixNormal, MatrixT
 from symbayes.families.multivariate_simplex import Counts, Dirichlet, DirichletMultinomial, Multinomial, across
 from symbayes.families.multivariate_wishart import InverseWishart, Wishart
 from symbayes.special import (
+    DefiniteSymbol,
     Det,
     Element,
     MatrixSum,
@@ -112,6 +115,9 @@ class Integrand:
             raise Divergent
         return completed(form, Knowledge.of(self.scope), self.scope.unknowns)
 
+    def by_columns(self, quadratic: Expr) -> ByColumns:
+        return completed_by_columns(quadratic, self.variable, Knowledge.of(self.scope), self.scope.unknowns)
+
     def product(self, *factors: tuple[Expr, Expr], given: tuple[Expr, ...] = ()) -> Kernel:
         """The kernel of a product of powers. Each determinant in a base is positive."""
         scope = self.scope.assuming(*(relation(gap, ">") for gap in given))
@@ -129,7 +135,7 @@ class Integrand:
         if matrix is None or definiteness(matrix, known) == DEFINITE:
             return (), ()
         scale, word = terms(matrix).bracketed()
-        core = written(word, self.size)
+        core = written(word, matrix.shape[0])
         if definiteness(core, known) == DEFINITE:
             return (scale,), ()
         return (), (core if known(scale) == DEFINITE else matrix,)
@@ -149,7 +155,7 @@ def integrated(kernel: Kernel, variable: MatrixExpr, prior: Distribution | None,
     if isinstance(variable, SymmetricSymbol):
         return _wishart(integrand)
     if variable.shape[1] != 1:
-        raise Mismatch
+        return _matrix_t(integrand) if integrand.powers else _matrix_normal(integrand)
     ties = [(base, plates, order) for base, plates, order in integrand.powers if isinstance(base, Dirac)]
     return _normal(integrand) if ties == integrand.powers else _student(integrand)
 
@@ -194,6 +200,45 @@ def _student(integrand: Integrand) -> Integrated:
     factors += [(pi, size / 2), (gamma(df / 2), S.One), (gamma(-order), S.NegativeOne)]
     law = MvStudentT.of(df=df, loc=centre, shape=factored(chain(rest / df, spread)))
     return Integrated(law, integrand.product(*factors, given=(*positive, df)), (*positive, df), definite, base, done)
+
+
+def _matrix_normal(integrand: Integrand) -> Integrated:
+    """exp(−tr(Ω·G)/2), for a matrix G that is quadratic in the unknown."""
+    if integrand.exponent == 0:
+        raise Divergent
+    found = integrand.by_columns(integrand.doubled)
+    done, size = found.square, integrand.size * integrand.variable.shape[1]
+    positive, definite = map(tuple.__add__, integrand.doubts(done.doubtful), integrand.doubts(found.weight))
+    height, width = done.centre.shape
+    factors = (2 * pi, size / 2), (done.determinant, -S.Half * width), (normalised(det(found.weight)), -S.Half * height)
+    volume = integrand.product(*factors, given=positive)
+    volume *= Kernel.of(exp(done.log_height, evaluate=False), integrand.scope)
+    law = MatrixNormal.of(**found.oriented(normalised(inverse(found.weight))))
+    return Integrated(law, volume, positive, definite, integrand.doubled, done)
+
+
+def _matrix_t(integrand: Integrand) -> Integrated:
+    """det(G)^(−a), for a matrix G that is quadratic in the unknown."""
+    base, order = integrand.only_power()
+    if integrand.exponent != 0 or not isinstance(base, Det):
+        raise Mismatch
+    weight = DefiniteSymbol(str(Dummy("W")), *base.matrix.shape)
+    found = integrand.by_columns(trace_against(weight, base.matrix))
+    if found.weight != weight:
+        raise Mismatch
+    done, scatter = found.square, simplified(total(trace_form(found.constant, weight)[0], found.scatter))
+    height, width = map(S, done.centre.shape)
+    df, half = tidy(1 - 2 * order - height - width), tidy(-order - height / 2)
+    positive, definite = map(tuple.__add__, integrand.doubts(done.doubtful), integrand.doubts(scatter))
+    volume = integrand.product(
+        (pi, height * width / 2),
+        (done.determinant, -width / 2),
+        (normalised(det(scatter)), -half),
+        (MultiGamma(width, half), S.One),
+        (MultiGamma(width, -order), S.NegativeOne),
+        given=(*positive, df),
+    )
+    return Integrated(MatrixT.of(df=df, **found.oriented(scatter)), volume, (*positive, df), definite)
 
 
 def _wishart(integrand: Integrand) -> Integrated:

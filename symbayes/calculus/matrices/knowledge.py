@@ -2,15 +2,18 @@
 
 from __future__ import annotations
 
+from contextlib import suppress
 from dataclasses import dataclass
 from functools import lru_cache
 
 from sympy import Basic, Inverse, MatrixExpr
 
 from symbayes.algebra import Facts
-from symbayes.algebra.matrices import terms
+from symbayes.algebra.matrices import Mismatch, terms
+from symbayes.algebra.matrices.kernels import Kernels
 from symbayes.algebra.matrices.words import written
 from symbayes.calculus.scope import Scope
+from symbayes.special.array_nodes import SymmetricTabulated
 from symbayes.special.matrices import DEFINITE, SEMIDEFINITE, UNKNOWN, declared, is_matrix
 
 
@@ -34,6 +37,10 @@ class Knowledge:
         return Knowledge(scope.facts, frozenset().union(*map(_spellings, scope.definite)))
 
     def __call__(self, value: Basic) -> int:
+        if type(value) is SymmetricTabulated and value not in self.definite:
+            with suppress(Mismatch):
+                signs = Kernels(*value.plates).semidefinite(value.body).signs
+                return SEMIDEFINITE if all(self.facts.nonnegative(sign) for sign, _ in signs) else UNKNOWN
         if is_matrix(value):
             return DEFINITE if value in self.definite else declared(value)
         return DEFINITE if self.facts.positive(value) else SEMIDEFINITE if self.facts.nonnegative(value) else UNKNOWN

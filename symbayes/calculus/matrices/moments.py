@@ -21,13 +21,16 @@ from symbayes.algebra.matrices import (
 )
 from symbayes.algebra.matrices.forms import middle_of, symmetrised
 from symbayes.algebra.matrices.words import written
+from symbayes.calculus.matrices.rectangular import fresh, in_vector
 from symbayes.families.formulas import digamma, rising
 from symbayes.families.moments import generic_value, inside
 from symbayes.families.multivariate_base import Multivariate, entry
 from symbayes.families.multivariate_elliptical import MvNormal, MvStudentT
+from symbayes.families.multivariate_matrix import MatrixNormal, MatrixT, OfRectangular
 from symbayes.families.multivariate_simplex import Dirichlet
 from symbayes.families.multivariate_wishart import OfDefinite
 from symbayes.special import Det, Element, Generic, Mean, cases, gamma, over, replace, undefined
+from symbayes.special.array_nodes import Kron
 from symbayes.special.matrices import as_scalar, chain, is_matrix, total, trace, transpose
 
 HIGHEST_DEGREE = 8
@@ -86,14 +89,15 @@ def _of_polynomial(expression: Basic, vector: MatrixExpr, law: Multivariate) -> 
     if not is_matrix(mean):
         return mean
     opened, centred = frozenset((noise,)), replace(expression, {vector: total(mean, noise)})
+    column = noise if vector.shape[1] == 1 else fresh("column", vector.shape[0] * vector.shape[1])
 
     def of_monomial(function: Expr) -> Expr:
         rows, middles = [], []
         for factor in _multiplicities(function):
-            if (middle := middle_of(factor, noise)) is not None:
+            if (middle := middle_of(factor, column)) is not None:
                 middles.append(symmetrised(middle))
             else:
-                row, constant = linear_form(factor, noise)
+                row, constant = linear_form(factor, column)
                 if constant != 0:
                     raise Mismatch
                 rows.append(row)
@@ -104,7 +108,8 @@ def _of_polynomial(expression: Basic, vector: MatrixExpr, law: Multivariate) -> 
         return scale * _pairings(rows, middles, spread)
 
     def of_scalar(scalar: Expr) -> Expr:
-        return _termwise(normalised(scalar, opened), noise, of_monomial)
+        scalar = scalar if column is noise else in_vector(scalar, noise, column)
+        return _termwise(normalised(scalar, frozenset((column,))), column, of_monomial)
 
     if is_matrix(expression):
         found, parts = terms(centred, opened), [ZeroMatrix(*expression.shape)]
@@ -118,9 +123,9 @@ def _of_polynomial(expression: Basic, vector: MatrixExpr, law: Multivariate) -> 
         value = simplified(total(*parts))
     else:
         value = tidy(simplified(of_scalar(centred)))
-    if not isinstance(law, MvStudentT):
+    if not isinstance(law, (MvStudentT, MatrixT)):
         return value
-    message = f"MvStudentT has moments of order {max(degrees)} only for df > {max(degrees)}"
+    message = f"{law.family} has moments of order {max(degrees)} only for df > {max(degrees)}"
     return Generic(value, law.args[0] > max(degrees), undefined(message))
 
 
@@ -129,9 +134,12 @@ def _pair_law(law: Multivariate, degree: int) -> tuple[Expr, MatrixExpr]:
     if isinstance(law, MvStudentT):
         df = law.args[0]
         return prod((df / (df - 2 * k) for k in range(1, degree // 2 + 1) if df != 2 * k), start=S.One), law.spread
-    if degree > 2 and not isinstance(law, MvNormal):
+    if degree > 2 and not isinstance(law, (MvNormal, MatrixNormal)):
         raise Mismatch
-    return S.One, law.variance()
+    spread = generic_value(law.vec_covariance()) if isinstance(law, OfRectangular) else law.variance()
+    if not is_matrix(spread):
+        raise Mismatch
+    return S.One, spread
 
 
 def _pairings(rows: list[MatrixExpr], middles: list[MatrixExpr], spread: MatrixExpr) -> Expr:
@@ -219,7 +227,8 @@ def _of_matrix(expression: Basic, matrix: MatrixExpr, law: OfDefinite) -> Basic:
     found, parts = terms(expression, opened), [ZeroMatrix(*expression.shape)]
     for word, coefficient in found.words.items():
         body = written(word, found.shape[0])
-        random = [atom for atom in word if mentions(atom, opened)]
+        sides = (side for atom in word for side in (atom.args if isinstance(atom, Kron) else (atom,)))
+        random = [side for side in sides if mentions(side, opened)]
         if not random:
             parts.append(chain(_termwise(coefficient, matrix, of_function), body))
         elif random in ([matrix], [Inverse(matrix)]) and not mentions(coefficient, opened):

@@ -12,6 +12,7 @@ from symbayes.algebra.matrices import Mismatch, affine, normalised, simplified, 
 from symbayes.calculus.conditional import Conditional
 from symbayes.calculus.matrices.conditional import new_conditionals
 from symbayes.calculus.matrices.functions import Scalars, as_scalars, law_of_function
+from symbayes.calculus.matrices.rectangular import fresh, in_vector
 from symbayes.calculus.network import Network, distinct_members, position
 from symbayes.calculus.plan import eliminate
 from symbayes.calculus.rewrite import NoMatch
@@ -21,6 +22,8 @@ from symbayes.errors import UnsupportedError
 from symbayes.families.moments import generic_value, inside
 from symbayes.families.multivariate_base import Multivariate
 from symbayes.families.multivariate_elliptical import MvNormal
+from symbayes.families.multivariate_matrix import OfRectangular
+from symbayes.families.multivariate_wishart import OfDefinite
 from symbayes.special import free, replace
 from symbayes.special.matrices import chain, has_matrix, is_matrix, name_of, total, transpose
 
@@ -142,10 +145,14 @@ def peeled_covariance(
 ) -> tuple[Basic, ...]:
     """The covariance of two linear maps of a vector given the later unknowns, and their means."""
     member, name, law = vectors_in(trace, conditional, Tuple(first, second))[0]
-    if law.shape[1] != 1 or not is_matrix(centre := generic_value(law.mean())):
+    if isinstance(law, OfDefinite) or not is_matrix(centre := generic_value(law.mean())):
         raise Mismatch
-    left, right = (affine(replace(side, {member: name}), name)[0] for side in (first, second))
+    sides, variance = [replace(side, {member: name}) for side in (first, second)], law.variance
+    if isinstance(law, OfRectangular):
+        column = fresh("column", law.shape[0] * law.shape[1])
+        sides, name, variance = [in_vector(side, name, column) for side in sides], column, law.vec_covariance
+    left, right = (affine(side, name)[0] for side in sides)
     if mentions(Tuple(left, right), {conditional.unknown.symbol}):
         raise Mismatch
-    within = inside(law.variance(), lambda spread: normalised(chain(left, spread, transpose(right))))
+    within = inside(variance(), lambda spread: normalised(chain(left, spread, transpose(right))))
     return within, *(normalised(replace(side, {member: centre})) for side in (first, second))

@@ -144,6 +144,9 @@ FUNCTIONS: dict[str, Translation] = {
         "np.eye(int({g1} * {g2}), int({2}), int((1 - {g0}) * {g2}))",
         "mp.eye(int({g1} * {g2}))[:, int(({g0} - 1) * {g2}) : int({g0} * {g2})]",
     ),
+    "window": T(
+        "np.eye(int({1}), int({2}), int({g0} - 1))", "mp.eye(int({2}))[int({g0} - 1) : int({g0} + {g1} - 1), :]"
+    ),
     "placed": _helper("placed({0}, {1}, {2})"),
     "sized": _helper("sized({0}, {1}, {2})"),
     "cell": T("sb_entry({0}, {1}, {2})", "mp_cell({0}, {1}, {2})"),

@@ -28,6 +28,8 @@ from symbayes.render.code.operations import (
     subtract,
 )
 from symbayes.special import Element, Requirement, Root, cases, matrix_nodes, unhold
+from symbayes.special.array_nodes import Block, Kron, Tabulated, Vec, Window
+from symbayes.special.arrays import as_sum
 from symbayes.special.requirements import RELATIONS
 from symbayes.special.sequences import Loop
 from symbayes.special.tables import SumProduct, contracted
@@ -46,6 +48,7 @@ OF_MATRICES = {
     matrix_nodes.Unit: "unit",
     matrix_nodes.Selector: "selector",
     matrix_nodes.Sized: "sized",
+    Window: "window",
 }
 
 
@@ -329,6 +332,13 @@ class Lowering:
             step = op("matrix sum", total, term)
         result = divide(total, op("Max", self(node.plate.size), ONE)) if isinstance(node, special.MatrixMean) else total
         return op("fold", index, lower, upper, result, total, op("zeros", *map(self, node.shape)), step)
+
+    @translate.register(Tabulated)
+    @translate.register(Block)
+    @translate.register(Kron)
+    @translate.register(Vec)
+    def _built(self, node: Tabulated | Block | Kron | Vec) -> Op:
+        return self(as_sum(node))
 
     @translate.register(sympy.MatrixBase)
     @translate.register(sympy.ImmutableMatrix)

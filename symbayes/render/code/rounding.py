@@ -33,6 +33,7 @@ _EXACT = {
     *(
         "unit",
         "selector",
+        "window",
         "And",
         "Or",
         "Not",
