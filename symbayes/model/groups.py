@@ -3,6 +3,7 @@
 from collections.abc import Mapping
 from itertools import zip_longest
 from typing import Any
+from unicodedata import normalize
 
 from sympy import Basic
 
@@ -49,9 +50,12 @@ def _names(name: str, value: Any) -> list[str | None]:
     entries = np.asarray(value, dtype=object)
     if entries.ndim != 1 or not any(is_text(entry) for entry in {e for e in entries if isinstance(e, str)}):
         return []
-    texts = [None if entry is None or is_missing(text := str(entry).strip()) else text for entry in entries]
+    tidied = (" ".join(normalize("NFC", str("" if entry is None else entry)).split()) for entry in entries)
+    texts = [None if is_missing(text) else text for text in tidied]
     spellings: dict[str, str] = {}
     for text in dict.fromkeys(filter(None, texts)):
+        if not text.isprintable():
+            raise DomainError(f"{name} holds {text!r:.60}, which has a character that does not show; remove it")
         if not is_text(text):
             raise DomainError(f"{name} holds both names and numbers, such as {text}; write all its groups one way")
         if (other := spellings.setdefault(text.casefold(), text)) != text:

@@ -182,6 +182,7 @@ class Vectoriser:
     def _add(self, node: Expr, at: Indices) -> Array:
         signs = [bool(term.as_coeff_Mul()[0] < 0) for term in node.args]
         parts = [(self(-term if minus else term, at), minus) for term, minus in zip(node.args, signs, strict=True)]
+        parts = [_unsigned(*part) for part in parts]
         (total, is_negative), *others = sorted(parts, key=lambda part: (*_cost(part[0]), part[1]))
         for part, minus in others:
             if is_negative and not minus:
@@ -190,7 +191,7 @@ class Vectoriser:
                 total = self.applied(
                     "{0:1} + {1:1}" if minus == is_negative else "{0:1} - {1:2}", total, part, binding=SUM
                 )
-        return self.applied("-{0:3}", total, binding=PRODUCT) if is_negative else total
+        return self.applied("-{0:2}", total, binding=PRODUCT) if is_negative else total
 
     @_translate.register(sympy.Mul)
     def _multiply(self, node: Expr, at: Indices) -> Array:
@@ -351,7 +352,10 @@ class Vectoriser:
         if body.is_Add and any(
             len(term.as_coeff_Mul()[1].as_ordered_factors()) > 1 or restricted(term) for term in body.args
         ):
-            return self(sympy.Add(*(special.over(Sum, term, *node.limits) for term in body.args)), at)
+            terms = (term.as_coeff_Mul() for term in body.args)
+            return self(sympy.Add(*(scale * special.over(Sum, rest, *node.limits) for scale, rest in terms)), at)
+        if body.is_Mul and body.args[0].is_Number:
+            return self(body.args[0] * special.over(Sum, body.as_coeff_Mul()[1], *node.limits), at)
         factors, equalities = separated(body)
         at, axes = self.within(plates, at)
         return self._total(factors, equalities, dict(zip((plate.variable for plate in plates), axes, strict=True)), at)
@@ -405,6 +409,12 @@ class Vectoriser:
         sizes = self.listed([self.shape((axis,), at) for axis in own])
         call = "_totals({0}, {1}, {2})" if values else "_totals({0}, {1})"
         return Array(self.terms(call, self.listed(labels), sizes, *values), (*rest, *own))
+
+
+def _unsigned(array: Array, is_negative: bool) -> tuple[Array, bool]:
+    if array.term.template == "-{0:2}":
+        return Array(array.term.args[0], array.axes), not is_negative
+    return array, is_negative
 
 
 def _cost(array: Array) -> tuple[int, int]:

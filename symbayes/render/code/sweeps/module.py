@@ -8,7 +8,7 @@ from collections import Counter
 from collections.abc import Iterable, Iterator
 from typing import Any
 
-from sympy import Basic, Expr, S, Tuple
+from sympy import Basic, Dummy, Expr, S, Tuple
 
 from symbayes.errors import UnsupportedError
 from symbayes.families import Distribution
@@ -48,6 +48,7 @@ class Module:
         self.code = Statements(self.variables)
         self.is_sampler = any(isinstance(update.value, Distribution) for update in sweep.updates)
         self.targets = {key(update.target): whole_of(update.target) for update in (*sweep.start, *sweep.updates)}
+        unknowns = {key(symbol): symbol for symbol in self.graph.random - self.graph.observed}
         self.data: list[str] = []
         self.carried: dict[Any, Basic] = {}
         """What the function in hand reads from the state that it is given."""
@@ -56,6 +57,7 @@ class Module:
         self._sizes = plate_sizes(Tuple(*self.graph.assumptions))
         for name in self.targets:
             self._describe([each for each in (*sweep.start, *sweep.updates) if key(each.target) == name])
+        self.targets |= unknowns
 
     def _describe(self, updates: list[Update]) -> None:
         """Notes the shape and the sign of a target that the model does not have."""
@@ -82,7 +84,7 @@ class Module:
             self.carried[name] = symbol
             value = f"_read(state, {reading})" if self._is_start else f"state[{_text(name)!r}]"
             term = self.variables.written(symbol, 1)
-            code.open[1].insert(len(self.carried) - 1, Term(f"{term.template} = {{0}}", (Term(value),)))
+            code.open[1].insert(len(self.carried) - 1, Term(f"{term.template} = {{0}}", (Term(value),), stem=""))
             return term
         for source, axis in self._sizes.get(name, ()):
             if source not in self.targets:
@@ -92,24 +94,27 @@ class Module:
         self.data.append(name)
         return code.assign(symbol, Term(f"_read(data, {reading})"), 0)
 
-    def _run(self, updates: Iterable[Update]) -> None:
+    def _run(self, updates: tuple[Update, ...]) -> None:
         once = Counter(key(update.target) for update in (*self.sweep.start, *self.sweep.updates))
+        own = Counter(key(each.target) for update in updates for each in (update, *update.own_terms))
         for update in updates:
             symbol, name = whole_of(update.target), key(update.target)
             is_new = name not in self.variables.values and name not in self.graph.symbols
             if is_new and (update.in_turn or not is_whole_array(update, self.variables)) and not self._is_started(name):
                 sizes = [self.code(size, {}).term for size in self.variables.extents(symbol)]
                 self.code.assign(symbol, Term("np.zeros({0})", (self.code.listed(sizes),), 1))
-            self.code.update(update, is_constant=once[name] == 1 and is_new and not self._is_start)
+            self.code.update(
+                update, is_last=own[name] == 1, is_constant=once[name] == 1 and is_new and not self._is_start
+            )
 
     def _is_started(self, name: Any) -> bool:
         return not self._is_start and any(key(update.target) == name for update in self.sweep.start)
 
     def _returned(self, names: Iterable[Any], **more: Term) -> None:
         values = {_text(name): self.variables.read(self.targets[name]) for name in names} | more
-        slots = ", ".join(f"{{{2 * k}}}: {{{2 * k + 1}}}" for k in range(len(values)))
+        slots = "".join(f"\n    {{{2 * k}}}: {{{2 * k + 1}}}," for k in range(len(values)))
         self.code.add(
-            f"return {{{{{slots}}}}}" if values else "return {}",
+            f"return {{{{{slots}\n}}}}" if values else "return {}",
             *(t for name, value in values.items() for t in (Term(repr(name)), value)),
         )
 
@@ -131,7 +136,9 @@ class Module:
             self._run(sweep.updates)
             shown = [key(each.target) for each in sweep.updates]
             shown = [name for name in shown if not self.is_sampler or name in self.graph.symbols]
-            more = {} if sweep.objective is None else {"objective": code(sweep.objective, {}).term}
+            more = {}
+            if sweep.objective is not None:
+                more["objective"] = code.assign(Dummy("objective"), code(sweep.objective, {}).term)
             self._returned(dict.fromkeys([*shown, *self.carried]), **more)
         needed, self.carried, self._is_start = self.carried, {}, True
         for name in self.targets:

@@ -32,19 +32,19 @@ class Statements(Vectoriser):
         return len(self.open) - 1
 
     def add(self, template: str, *parts: Term, depth: int = -1) -> None:
-        self.open[depth].append(Term(template, parts))
+        self.open[depth].append(Term(template, parts, stem=""))
 
     @contextmanager
     def block(self, head: str, *parts: Term) -> Iterator[None]:
         self.open.append(body := [])
         yield
         self.open.pop()
-        self.open[-1].append(Block(Term(head, parts), body))
+        self.open[-1].append(Block(Term(head, parts, stem=""), body))
 
-    def assign(self, symbol: Basic, value: Term, depth: int | None = None) -> Term:
+    def assign(self, symbol: Basic, value: Term, depth: int | None = None, is_last: bool = False) -> Term:
         depth = self.depth if depth is None else depth
         name = self.variables.written(symbol, depth)
-        self.add(f"{name.template} = {{0}}", value, depth=depth)
+        self.open[depth].append(Term(f"{name.template} = {{0}}", (value,), stem=name.template * is_last))
         return name
 
     def require(self, rule: Requirement) -> None:
@@ -62,13 +62,13 @@ class Statements(Vectoriser):
             test = entries.Call("({0:2} % 1 == 0)", (), rule.left)
         self.add("_require({0}, {1})", self(test, at).term, Term(repr(rule.message or f"{rule} must hold")))
 
-    def update(self, update: Update, is_constant: bool = False) -> None:
-        """`is_constant` allows one that reads no state to be made once, before the sweeps."""
+    def update(self, update: Update, is_last: bool, is_constant: bool) -> None:
+        """`is_last` says that nothing changes the target afterwards, and `is_constant` that it may be set just once."""
         symbol = whole_of(update.target)
         if not update.in_turn and is_whole_array(update, self.variables):
             value = self._value(update, update.plates, {})
             is_hoisted = is_constant and not value.term.depth
-            self.assign(symbol, value.term, 0 if is_hoisted else None)
+            self.assign(symbol, value.term, 0 if is_hoisted else None, is_last)
             return
         changed = list(dict.fromkeys([symbol, *(whole_of(own.target) for own in update.own_terms)]))
         for each in changed:

@@ -26,7 +26,10 @@ class Term:
     """How many loops it must stand inside."""
     binding: int = ATOM
     stem: str = "t"
-    """Of its name, if it gets one. A term with none is cheap enough to repeat."""
+    """Of its name, if it gets one. A term with none is cheap enough to repeat.
+
+    Of an assignment, it is the variable, if that keeps its value and so can stand for it.
+    """
 
 
 class Terms:
@@ -128,7 +131,12 @@ class Printer:
         self._open.append(lines := [])
         for statement in statements:
             head = statement.head if isinstance(statement, Block) else statement
-            own = [self._filled(head, len(self._open) - 1)]
+            depth = len(self._open) - 1
+            if head.stem and head.args[0].args and head.args[0].depth == depth and head.args[0] not in self._names:
+                own = [head.template.format(self._filled(head.args[0], depth))]
+                self._names[head.args[0]] = head.stem
+            else:
+                own = self._filled(head, depth).split("\n")
             if isinstance(statement, Block):
                 own += [f"    {line}" for line in self._block(statement.body)]
             lines += own
