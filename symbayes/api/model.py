@@ -12,6 +12,7 @@ from symbayes.api.coverage import Sets
 from symbayes.api.decisions import Decisions
 from symbayes.api.derivation import Derivation
 from symbayes.api.hypotheses import TestsOfHypotheses
+from symbayes.api.laplace import Laplace
 from symbayes.api.objective import ObjectivePriors
 from symbayes.budget import budgeted_methods
 from symbayes.errors import ModelError
@@ -38,6 +39,15 @@ class Model(Decisions, TestsOfHypotheses, Sets, ObjectivePriors):
     def empirical_bayes(self, *names: str | Basic) -> EmpiricalBayes:
         """The model with the named constants set to the values that make the data most likely; see `.estimates`."""
         return EmpiricalBayes(self, names)
+
+    def laplace(self, start: Mapping[Any, Any] | None = None) -> Laplace:
+        """The normal law at the joint mode, in the unknowns as written. With a `start`, at the mode uphill from it.
+
+        >>> model = Model("p ~ Beta(2, 2); k ~ Binomial(8, p); observe k").given(k=3)
+        >>> round(float(model.laplace().query("Var(p)")), 6)
+        0.024
+        """
+        return Laplace(self, start)
 
 
 @budgeted_methods

@@ -14,7 +14,7 @@ from symbayes.families import Distribution
 from symbayes.special import Requirement
 
 Maths: TypeAlias = Basic | Distribution
-Relation = Literal["=", "∝", "~", "≤", "≈"]
+Relation = Literal["=", "∝", "~", "≤", "≈", "←"]
 Sentence = tuple[str | Maths, ...]
 """Plain text, which carries its own spaces and punctuation, and inline maths."""
 

@@ -2,14 +2,16 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Collection, Iterable, Mapping
+from dataclasses import replace as updated
 from typing import Any
 
 from sympy import Basic, S, Tuple, oo
 
 from symbayes.errors import ModelError
 from symbayes.inference.sweeps import Sweep, Update
-from symbayes.oracle.inputs import as_expression, exact
+from symbayes.model import Graph, check_values
+from symbayes.oracle.inputs import as_expression, by_name, exact
 from symbayes.oracle.options import positive_count
 from symbayes.special.solutions import Iteration, read_first, whole_of
 
@@ -27,6 +29,20 @@ def fitted(sweep: Sweep, start: Mapping[Basic, Any], steps: int | None = None) -
         raise ModelError(f"the start needs a value for {', '.join(map(str, missing))}")
     given = {symbol: _atom(value, symbol.name) for symbol, value in start.items()}
     return Iteration(Tuple(*inputs), Tuple(*outputs), first, updates, count).results(given)
+
+
+def checked_start(
+    graph: Graph, values: Mapping[str, Any], start: Any, symbols: Collection[Basic], whole: bool = True
+) -> dict[Basic, Any]:
+    """Exact values for some of the symbols or, if `whole`, for all. Each must be legal beside the model's values."""
+    given, names = by_name(start), {symbol.name: symbol for symbol in symbols}
+    if strays := [str(name) for name in given if name not in names]:
+        raise ModelError(f"the start cannot give {strays[0]}; it takes {', '.join(names)}")
+    if whole and (missing := [name for name in names if name not in given]):
+        raise ModelError(f"the start needs a value for {', '.join(missing)}")
+    seen = updated(graph, observed=graph.observed | (graph.random & {names[name] for name in given}))
+    checked = check_values(seen, {**values, **given}) if given else {}
+    return {names[name]: checked[name] for name in given}
 
 
 def _stated(updates: Iterable[Update]) -> Tuple:

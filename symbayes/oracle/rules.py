@@ -1,3 +1,15 @@
 """Importing this registers the rule of every node. The compiler does so when it is first used."""
 
-from symbayes.oracle import folds, functions, inexact, iterations, logic, loops, matrices, numerical, roots, tables  # noqa: F401
+from symbayes.oracle import (  # noqa: F401
+    folds,
+    functions,
+    inexact,
+    iterations,
+    logic,
+    loops,
+    matrices,
+    numerical,
+    peaks,
+    roots,
+    tables,
+)

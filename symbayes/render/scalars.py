@@ -56,6 +56,7 @@ RELATIONS = {
     "~": infix(r"\sim", "~"),
     "≤": infix(r"\le", "≤"),
     "≈": infix(r"\approx", "≈"),
+    "←": infix(r"\leftarrow", "←", 3),
 }
 CONSTANTS = {
     S.Pi: Atom(r"\pi", "π"),

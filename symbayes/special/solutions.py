@@ -55,6 +55,16 @@ class Iteration(Method):
     steps = property(lambda self: self.content[4])
 
 
+class Maximum(Method):
+    """Maximum(inputs, outputs, vectors, starts, unpacking, height, gradient, hessian, is_global) is a smooth peak.
+
+    `unpacking` holds updates, as in an `Iteration`, that give the formulas' variables from the vectors. The gradient
+    has a block for each vector, and the Hessian one for each pair on or above the diagonal. The outputs are the vectors
+    joined, the inverse of minus the Hessian, the first coordinate, the height, that inverse's determinant, and for each
+    vector the matrix that picks it out.
+    """
+
+
 class Solution(Basic):
     """Solution(method, *values) is the list of a method's outputs at these values of its inputs."""
 
