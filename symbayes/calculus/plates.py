@@ -5,12 +5,12 @@ from __future__ import annotations
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
-from sympy import Add, And, Basic, Dummy, Expr, Product, S, Sum, Tuple
+from sympy import Add, And, Basic, Dummy, Expr, Piecewise, Product, S, Sum, Tuple
 
 from symbayes.algebra import Facts
 from symbayes.calculus.factors.graph import Unknown
 from symbayes.calculus.factors.kernel import EULER, Kernel
-from symbayes.calculus.nodes import ranges, relation
+from symbayes.calculus.nodes import Dirac, ranges, relation
 from symbayes.calculus.rewrite import NoMatch
 from symbayes.calculus.sums import Plates
 from symbayes.special import Element, Member, Plate, cases, free, nodes, over, replace
@@ -36,6 +36,8 @@ def localised(kernel: Kernel, unknown: Unknown) -> tuple[Kernel, Kernel] | NoMat
         if len(found) != 1 or not free(found[0]) <= free(written):
             return NoMatch(f"the members of {unknown.symbol} depend on one another")
         own.append(_of_member(factor, found[0], plates, unknown))
+        if found[0] != unknown.node and any(b.has(Dirac) and e.has(Piecewise) for (b, _), e in own[-1].powers.items()):
+            return NoMatch(f"an equation holds for some members of {unknown.symbol} and not for others")
     return Kernel.product(own), rest
 
 

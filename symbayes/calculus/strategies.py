@@ -16,6 +16,7 @@ from symbayes.calculus.matrices.conditional import prior_conditional
 from symbayes.calculus.plan import eliminate, local_scope
 from symbayes.calculus.rewrite import NoMatch, Restatement
 from symbayes.calculus.rules.labelling import label_mixture
+from symbayes.calculus.rules.members import draw_members
 from symbayes.calculus.rules.normals import project_normals, split_vectors
 from symbayes.calculus.rules.scans.finding import scan
 from symbayes.calculus.rules.scans.stacked import stack_normals
@@ -26,11 +27,24 @@ from symbayes.calculus.trace import Trace
 from symbayes.errors import UnsupportedError
 from symbayes.model.structure import Graph
 
+
+def members_drawn(graph: Graph, values: Mapping[str, Any]) -> Restatement | NoMatch:
+    return draw_members(graph, lambda rest: Plan(rest).trace)
+
+
 Result = TypeVar("Result")
 Rule = Callable[[Graph, Mapping[str, Any]], Restatement | NoMatch]
 WHOLE: tuple[Rule, ...] = (label_mixture, scan, thin)
 """Applied for as long as they match. They leave every size a symbol, so one plan serves all values."""
-FALLBACKS: tuple[Rule, ...] = (summarise, unroll_if_short, stack_normals, split_vectors, project_normals, unroll)
+FALLBACKS: tuple[Rule, ...] = (
+    summarise,
+    unroll_if_short,
+    stack_normals,
+    split_vectors,
+    project_normals,
+    unroll,
+    members_drawn,
+)
 """Each is tried on the model as written, where the plans before it give no answer."""
 
 
