@@ -5,6 +5,8 @@ from __future__ import annotations
 from collections.abc import Callable, Iterable
 from contextlib import suppress
 from functools import partial
+from math import ulp
+from numbers import Real
 from typing import Any
 
 from flint import arb, fmpq
@@ -12,23 +14,25 @@ from sympy import Eq, Indexed, KroneckerDelta, Ne
 
 from symbayes.budget import within
 from symbayes.deferred import np
-from symbayes.errors import DomainError
+from symbayes.errors import DomainError, ImproperPosteriorError
 from symbayes.oracle.engines import Engine
 from symbayes.oracle.evaluation import prepare, simplified, tolerant
 from symbayes.oracle.inputs import NotRational, as_array, as_expression, exact
 from symbayes.oracle.numbers import Infinite, Undecided, magnitude
 from symbayes.oracle.options import names_of
 from symbayes.oracle.program import Program, program_of
-from symbayes.oracle.runs import Finish, Shortfall, solve
+from symbayes.oracle.runs import SHALLOW, Finish, Shortfall, first_tries, solve
 from symbayes.special import Element, Length, Requirement, nodes
 
 _SCALARS = {int, float, str}
+CHUNK = 1024
 
 
 class Oracle:
     """`Oracle(expression, names)(*values)` is the correctly rounded float. Arrays broadcast.
 
-    An argument that the expression indexes is one sequence of data, and does not broadcast.
+    An argument that the expression indexes is one sequence of data, and does not broadcast. With `illegal="nan"`,
+    a point outside the domain gives NaN and not an error.
     """
 
     def __init__(
@@ -39,7 +43,11 @@ class Oracle:
         dtype: Any = "float64",
         engine: str = "auto",
         timeout: float | None = 60,
+        illegal: str = "raise",
     ) -> None:
+        if illegal not in ("raise", "nan"):
+            raise DomainError(f'illegal is "raise" or "nan", not {illegal!r}')
+        self.illegal = illegal
         self.expression = as_expression(expression)
         self.names = names_of(names)
         self.dtype, self.engine, self.timeout = _float_type(dtype), engine, timeout
@@ -57,7 +65,7 @@ class Oracle:
         self._round = _rounder(self.dtype)
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return partial(Oracle, dtype=self.dtype, engine=self.engine, timeout=self.timeout), (
+        return partial(Oracle, dtype=self.dtype, engine=self.engine, timeout=self.timeout, illegal=self.illegal), (
             self.expression,
             self.names,
         )
@@ -77,7 +85,7 @@ class Oracle:
             ]
             if spread:
                 return self._broadcast(list(values), spread, kind, finish)
-        result = self._solve(values, 17, self.engine, self.timeout, finish)
+        result = self._rounded(values, finish)
         if type(result) is list:
             return np.array(result, dtype=kind)
         return result if kind.itemsize == 8 else kind.type(result)
@@ -124,20 +132,56 @@ class Oracle:
         for place, name in enumerate(self.names):
             if name in self.sequences:
                 values[place] = exact(values[place], name)
-        results = []
-        for point in zip(*(np.broadcast_to(array, points.shape).ravel().tolist() for array in arrays), strict=True):
-            for place, value in zip(spread, point, strict=True):
-                values[place] = value
-            results.append(self._solve(values, 17, self.engine, self.timeout, finish))
+        columns = {
+            place: np.broadcast_to(array, points.shape).ravel() for place, array in zip(spread, arrays, strict=True)
+        }
+        results = self._first_tries(values, columns, finish) or [None] * points.size
+        for row in [row for row, result in enumerate(results) if result is None]:
+            for place, column in columns.items():
+                values[place] = column[row : row + 1].tolist()[0]
+            results[row] = self._rounded(values, finish)
+        if self.illegal == "nan" and (legal := next((x for x in results if type(x) is list), None)):
+            results = [x if type(x) is list else np.full(np.shape(legal), x) for x in results]
         table = np.array(results, dtype=kind)
         return table.reshape(points.shape + table.shape[1:])
 
+    def _first_tries(self, values: list[Any], columns: dict[int, np.ndarray], finish: Finish) -> list[Any]:
+        """Most points need one run. What is checked before a run is checked here for whole columns."""
+        program, size = self._program, len(next(iter(columns.values())))
+        if not (self._places and self._takes_balls and self.engine == "auto" and program.thunk_count <= SHALLOW):
+            return []
+        inputs = [np.broadcast_to(columns.get(place, values[place]), size) for place, _ in self._places]
+        if any(column.dtype.kind not in "fi" or column.itemsize > 8 for column in inputs):
+            return []
+        is_plain = np.logical_and.reduce(
+            [*map(np.isfinite, inputs), *(test(inputs[place], 0) for place, _, test in program.assumptions)]
+        )
+        results, rows = [None] * size, np.flatnonzero(is_plain)
+        for start in range(0, len(rows), CHUNK):
+            chunk = rows[start : start + CHUNK]
+            balls = ([arb(x) if x % 1 else fmpq(int(x)) for x in column[chunk].tolist()] for column in inputs)
+            found = first_tries(program, zip(*balls, strict=True), self.timeout, finish)
+            for row, result in zip(chunk.tolist(), found, strict=True):
+                results[row] = result
+        return results
+
+    def _rounded(self, values: Any, finish: Finish) -> Any:
+        try:
+            return self._solve(values, 17, self.engine, self.timeout, finish)
+        except (DomainError, ImproperPosteriorError):
+            is_numeric = all(
+                isinstance(x, Real) or name in self.sequences for name, x in zip(self.names, values, strict=False)
+            )
+            if self.illegal == "nan" and is_numeric and len(values) == len(self.names):
+                return np.nan
+            raise
+
 
 def _tests_equality(node: Any) -> bool:
-    """Such a test tells a float from its decimal only if both are rationals."""
-    return isinstance(node, (Eq, Ne, KroneckerDelta)) or (
-        isinstance(node, Requirement) and node.relation in ("==", "!=")
-    )
+    """Such a test tells a float from its decimal only if both are rationals. No whole number has a decimal apart."""
+    if isinstance(node, Requirement) and node.relation in ("==", "!="):
+        return not node.right.is_integer
+    return isinstance(node, (Eq, Ne, KroneckerDelta)) and not any(side.is_integer for side in node.args[:2])
 
 
 def _float_type(dtype: Any) -> np.dtype:
@@ -170,6 +214,10 @@ def _rounder(kind: np.dtype) -> Callable[[Engine, Any], Any]:
         return nearest(mantissa << max(exponent, 0), 1 << max(-exponent, 0))
 
     def finish(engine: Engine, result: Any) -> Any:
+        # Below a power of two the floats are twice as close, so the spacing is taken just below.
+        near = float(result) if type(result) is arb and precision == 53 else 0.0
+        if 1e-290 < abs(near) < 1e308 and abs(result - near) < 0.5 * ulp(near * (1 - 2**-53)):
+            return near
         if type(result) is fmpq:
             return nearest(int(result.p), int(result.q))
         if type(result) in (Infinite, bool):

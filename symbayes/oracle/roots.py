@@ -155,6 +155,8 @@ class Search:
                     return engine.around(self.high, self.high * self.tolerance)
             if reach > NEXT_TO_ZERO and (self.high is OO or self.low is NEGATIVE_OO):
                 return self._endless()
+            if reach > NEXT_TO_ZERO and (is_zero(self.low) or is_zero(self.high)):
+                return self.bracket()  # nearer to 0 than any digits could be found
             x, steps = self._split(reach), [OO, OO]
             reach = reach * 3 if reach < NEXT_TO_ZERO * 3 else reach
 

@@ -2,7 +2,7 @@
 
 import os
 import sys
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from threading import RLock
 from time import monotonic
 from typing import Any
@@ -19,6 +19,8 @@ from symbayes.oracle.value import bits_for
 MAX_DIGITS = 100_000
 # The ball must be this much tighter than the last digit, and the first run carries this much more again.
 MARGIN_BITS, GUARD_BITS = 10, 30
+# With these, about one float in a thousand is too near a tie to round.
+FLOAT_GOAL_BITS, FLOAT_BITS = 63, 80
 # Cancellation may cost this many bits; in quadrature and root finding, whose runs are slow, far fewer.
 MAX_LOST_BITS, MAX_LOST_BITS_ITERATING = 1 << 15, 1 << 9
 # A program with fewer thunks cannot overflow the stack.
@@ -89,6 +91,25 @@ def solve(
             engine.exchange(outside)
             if depth:
                 sys.setrecursionlimit(depth)
+
+
+def first_tries(program: Program, points: Iterable[Any], timeout: float | None, finish: Finish) -> list[Any]:
+    """One quick run at each point, for a float. It leaves None where that settles nothing."""
+    results, run, allowed = [], program.run, seconds(timeout)
+    with _locks[0]:
+        engine = ENGINES["auto"](17, 0)
+        engine.goal, engine.bits = FLOAT_GOAL_BITS, FLOAT_BITS
+        outside = engine.exchange(engine.bits)
+        try:
+            for point in points:
+                engine.deadline = monotonic() + allowed
+                try:
+                    results.append(finish(engine, run(engine, *point)))
+                except (Undecided, DomainError):
+                    results.append(None)
+        finally:
+            engine.exchange(outside)
+    return results
 
 
 def run_once(program: Program, arguments: list[Any], timeout: float) -> Any:

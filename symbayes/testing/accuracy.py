@@ -85,6 +85,28 @@ def measurements(function: Callable[..., Any], oracle: Oracle, point: Point, tru
     ]
 
 
+def called_once(function: Callable[..., Any], oracle: Oracle, points: list[Point]) -> list[Callable[..., Any]]:
+    """For each point, a function that gives its row of one call on whole columns."""
+    columns = dict(zip(oracle.names, zip(*points, strict=True), strict=True))
+    if any(
+        not np.array_equal(x, columns[name][0]) for name in oracle.sequences & columns.keys() for x in columns[name]
+    ):
+        raise DomainError("a vectorised function takes one sequence of data, so it must be the same at every point")
+    with np.errstate(all="ignore"):
+        got = function(*(own[0] if name in oracle.sequences else np.array(own) for name, own in columns.items()))
+    rows = np.stack(got, axis=1) if isinstance(got, tuple) else np.asarray(got)
+    if rows.shape[:1] != (len(points),):
+        raise DomainError(f"for {len(points)} points the function returns an array of shape {rows.shape}")
+    return [lambda *_, row=row: row for row in rows]
+
+
+def measured(
+    function: Callable[..., Any], oracle: Oracle, points: list[Point], truths: list[Any], vectorised: bool
+) -> list[list[Measurement]]:
+    functions = called_once(function, oracle, points) if vectorised and points else [function] * len(points)
+    return [measurements(one, oracle, point, true) for one, point, true in zip(functions, points, truths, strict=True)]
+
+
 def _errors(got: float, true: Any, dtype: np.dtype) -> tuple[float, float, float]:
     """In ulps, relative and absolute."""
     if isinstance(true, UNDEFINED):
@@ -160,12 +182,14 @@ def assert_accurate(
     *,
     rtol: float | None = None,
     atol: float | None = None,
+    vectorised: bool = False,
     executor: Executor | None = None,
 ) -> Measurement:
     """Raise `AssertionError` unless `function(*point)` meets one of the bounds at every point; return the worst.
 
     With no bound given it is 4 ulps of the oracle's dtype. NaN, or an exception, is right only where the quantity is
     undefined. An infinity is right where the true value is that infinity or overflows to it. Zero has no sign.
+    A `vectorised` function is called once, with an array for each argument.
     """
     __tracebackhide__ = True  # for pytest
     require_subjects(function, oracle)
@@ -181,7 +205,7 @@ def assert_accurate(
             raise type(true)(f"the oracle has no value at {dict(zip(oracle.names, point, strict=True))}: {true}")
     if all(isinstance(true, UNDEFINED) for true in truths):
         raise DomainError(f"the quantity is undefined at every input, so nothing is tested: {truths[0]}")
-    calls = [measurements(function, oracle, *pair) for pair in zip(points, truths, strict=True)]
+    calls = measured(function, oracle, points, truths, vectorised)
     failing = [[one for one in call if all(getattr(one, k) > bound for k, bound in bounds.items())] for call in calls]
     failures = sorted((max(call, key=in_ulps) for call in failing if call), key=in_ulps, reverse=True)
     if failures:

@@ -1,11 +1,9 @@
 """Spreads one job over many points: in this process, on every core, or on the caller's executor."""
 
 import multiprocessing
-import os
 import signal
-import sys
 from collections.abc import Callable, Iterator, Sequence
-from concurrent.futures import Executor, ProcessPoolExecutor
+from concurrent.futures import Executor
 from contextlib import contextmanager
 from time import perf_counter
 from typing import Any, Self
@@ -14,32 +12,14 @@ from symbayes.errors import DomainError
 from symbayes.oracle.options import require_kind
 
 TRIAL_SECONDS = 0.1
-WORTH_A_POOL_SECONDS = 1.0
+WORTH_A_POOL_SECONDS = 3.0
 CHUNK_SECONDS = 0.2
 FEWEST_CHUNKS = 16
 Progress = Callable[[int, int], None]
 
 
-# In a worker of this module's own pool. Ctrl-C reaches it too, and a worker that died of it could hang the pool.
-_busy = _interrupted = False
-
-
-def _interrupt(*_: Any) -> None:
-    global _interrupted
-    _interrupted = True
-    if _busy:
-        raise KeyboardInterrupt
-
-
 def _run(job: Callable[[Any], Any], points: Sequence[Any]) -> list[Any]:
-    global _busy
-    try:
-        _busy = True
-        if _interrupted:
-            raise KeyboardInterrupt
-        return [job(point) for point in points]
-    finally:
-        _busy = False
+    return [job(point) for point in points]
 
 
 def reporter(progress: Progress | None) -> Progress:
@@ -54,14 +34,14 @@ class Workers:
         if executor is not None and not hasattr(executor, "submit"):
             raise DomainError(f"executor must be a concurrent.futures.Executor, not {executor!r}")
         self.executor, self.progress = executor, reporter(progress)
-        self._own: Executor | None = None
+        self._own: Any = None
 
     def __enter__(self) -> Self:
         return self
 
     def __exit__(self, *_: Any) -> None:
         if self._own is not None:
-            self._own.shutdown(cancel_futures=True)
+            self._own.shutdown(kill_workers=True)
 
     def map(self, job: Callable[[Any], Any], points: Sequence[Any]) -> list[Any]:
         """The job's result at each point, in order. The job must pickle."""
@@ -92,13 +72,15 @@ class Workers:
 
 
 def _pool() -> Executor | None:
-    on_linux = sys.platform == "linux"
-    cores = len(os.sched_getaffinity(0)) if on_linux else os.cpu_count() or 1
-    if cores == 1 or multiprocessing.current_process().daemon:
+    """Its workers are new processes: none is forked beside a thread, and none runs the caller's script again."""
+    import loky  # slow to load
+
+    if loky.cpu_count() == 1 or multiprocessing.current_process().daemon:
         return None
-    # A forked worker starts with the compiled program, and never runs the caller's script again.
-    context = multiprocessing.get_context("fork" if on_linux else None)
-    return ProcessPoolExecutor(cores, context, initializer=signal.signal, initargs=(signal.SIGINT, _interrupt))
+    # Ctrl-C reaches the workers too, and it is for this process to stop them.
+    return loky.ProcessPoolExecutor(
+        loky.cpu_count(), initializer=signal.signal, initargs=(signal.SIGINT, signal.SIG_IGN)
+    )
 
 
 @contextmanager
@@ -110,14 +92,6 @@ def progress_bar(label: str) -> Iterator[Progress]:
 
     console = Console(stderr=True)
     columns = *Bar.get_default_columns(), MofNCompleteColumn()
-    # Refreshed by hand: a process that has a drawing thread should not fork.
-    with Bar(*columns, console=console, transient=True, auto_refresh=False, disable=not console.is_terminal) as bar:
-        task, drawn = bar.add_task(label, total=None), 0.0
-
-        def advance(done: int, total: int) -> None:
-            nonlocal drawn
-            if (now := console.get_time()) > drawn + 0.1:
-                drawn = now
-                bar.update(task, completed=done, total=total, refresh=True)
-
-        yield advance
+    with Bar(*columns, console=console, transient=True, disable=not console.is_terminal) as bar:
+        task = bar.add_task(label, total=None)
+        yield lambda done, total: bar.update(task, completed=done, total=total)

@@ -21,7 +21,7 @@ from symbayes.testing.accuracy import (
     Point,
     flattened,
     in_ulps,
-    measurements,
+    measured,
     require_subjects,
     truth,
 )
@@ -90,12 +90,14 @@ def audit(
     *,
     samples: int = 2000,
     seed: int = 0,
+    vectorised: bool = False,
     executor: Executor | None = None,
     progress: Progress | None = None,
 ) -> Audit:
     """Try `samples` points: half spread over the domain, and half close to the worst so far.
 
-    The domain maps a name to `(lower, upper)`, a `Range`, a list of values or one value.
+    The domain maps a name to `(lower, upper)`, a `Range`, a list of values or one value. A `vectorised` function is
+    called with arrays, once for each of the 11 rounds of the search.
     """
     require_subjects(function, oracle)
     samples = positive_count(samples, "samples")
@@ -113,11 +115,9 @@ def audit(
             )
             fresh = {key: point for point in drawn if (key := repr(point)) not in truths}
             truths.update(zip(fresh, workers.map(partial(truth, oracle), list(fresh.values())), strict=True))
-            found += [
-                max(measurements(function, oracle, point, truths[key]), key=in_ulps)
-                for key, point in fresh.items()
-                if not isinstance(truths[key], SymbayesError)
-            ]
+            legal = {key: point for key, point in fresh.items() if not isinstance(truths[key], SymbayesError)}
+            calls = measured(function, oracle, list(legal.values()), [truths[key] for key in legal], vectorised)
+            found += [max(call, key=in_ulps) for call in calls]
             found.sort(key=in_ulps, reverse=True)
             tried += count
             workers.progress(0, count)

@@ -5,7 +5,7 @@ from collections.abc import Mapping
 from concurrent.futures import Executor
 from dataclasses import dataclass
 from functools import cached_property, partial
-from itertools import islice, product, repeat
+from itertools import islice, product, repeat, zip_longest
 from os import PathLike
 from typing import Any, NamedTuple
 
@@ -40,6 +40,16 @@ class Row(NamedTuple):
     float64: float
     """The same, correctly rounded."""
     status: str
+
+    def __eq__(self, other: object) -> bool:
+        """The NaN of a row that has no value equals itself."""
+        return isinstance(other, tuple) and all(a == b or (a != a and b != b) for a, b in zip_longest(self, other))
+
+    def __ne__(self, other: object) -> bool:
+        return not self == other
+
+    def __hash__(self) -> int:
+        return hash((self.inputs, self.value, self.status))
 
 
 @dataclass(frozen=True)

@@ -3,7 +3,7 @@
 from typing import Any
 
 import sympy
-from flint import fmpq
+from flint import arb, fmpq
 from sympy import Basic, S
 
 from symbayes.errors import DomainError
@@ -173,6 +173,8 @@ def _pole(n: int) -> Number:
 
 
 def power(engine: Engine, x: Number, y: Number) -> Number:
+    if type(x) is type(y) is arb and x > 0 and not engine.careful:
+        return x**y
     if type(x) is Infinite or type(y) is Infinite:
         return _infinite_power(x, y)
     if (n := whole(y)) is not None:
