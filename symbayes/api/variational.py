@@ -14,11 +14,13 @@ from symbayes.budget import budgeted_methods
 from symbayes.errors import ModelError
 from symbayes.families import Distribution
 from symbayes.inference.fits import fitted
+from symbayes.inference.objective.priors import ObjectivePosterior
 from symbayes.inference.posterior import Posterior
 from symbayes.inference.queries import answer, finished_law
 from symbayes.inference.sweeps import Sweep
 from symbayes.inference.variational.scheme import Scheme
 from symbayes.model import Ask, check_values, read_query
+from symbayes.model.checker import as_written
 from symbayes.model.outline import suggestion
 from symbayes.special import Where, nodes, replace
 from symbayes.special.solutions import whole_of
@@ -29,8 +31,10 @@ class Variational:
     """The best factors of q, each in the expectations of the others, and the evidence lower bound that they raise."""
 
     def __init__(self, model: Any, groups: Sequence[str]) -> None:
-        self.model = model
-        graph = model.inference.resolved
+        written = as_written(model.graph.statements)
+        is_stacked = written.symbols != model.graph.symbols
+        self.model = model._with(ObjectivePosterior(written), model.values) if is_stacked else model
+        graph = self.model.inference.resolved
         if not all(isinstance(group, str) for group in groups):
             raise ModelError('name the unknowns of each factor in one string, as in variational("mu, Lambda", "z")')
         named = [[_unknown(graph, name.strip()) for name in group.split(",")] for group in groups]

@@ -27,6 +27,11 @@ Item = Draw | Definition | Event
 
 
 def check(statements: tuple[Statement, ...]) -> Graph:
+    return with_vector_coefficients(as_written(statements))
+
+
+def as_written(statements: tuple[Statement, ...]) -> Graph:
+    """With no plate read as a vector."""
     outline = Outline(tuple(statement for statement in statements if statement.kind != "data"))
     model = ModelReader(outline)
     symbols = model.scope.symbols
@@ -92,7 +97,7 @@ def check(statements: tuple[Statement, ...]) -> Graph:
     with at(statements[0].place):
         graph = _typed(model, conditions, Retyper(find_traits(conditions, needs, model.definitions)), statements)
     _check_possible(model, graph)
-    return with_vector_coefficients(_with_computed(graph, statements))
+    return _with_computed(graph, statements)
 
 
 def _restrict(model: ModelReader, conditions: Conditions) -> None:

@@ -102,6 +102,11 @@ class _TwoMoments:
         return self.spread
 
 
+def stand_in(node: Basic, name: str) -> Basic:
+    """A symbol of the node's shape. No model can spell a name with a prime."""
+    return MatrixSymbol(name, *node.shape) if is_matrix(node) else Symbol(name, real=True)
+
+
 def by_moments(value: Expr, node: Basic, centre: Basic, spread: Basic) -> Expr:
     """E f(x) = f(E x) + tr(f″ Var x)/2 for a quadratic f, which keeps a square whole. `Mismatch` for any other f."""
     if is_matrix(node):
@@ -149,6 +154,7 @@ class Expectations:
         self.graph, self.unknowns, self.dependent = graph, unknowns_of(graph), frozenset(dependent)
         self.names = Names(graph)
         self.named: dict[tuple[str, Basic], Statistic] = {}
+        self._constants = graph.symbols.keys() - {s.name for s in (*self.unknowns, *(p.variable for p in graph.plates))}
         self._entries: dict[Basic, Plate] = {}
 
     def mean(self, term: Term, symbols: Iterable[Basic]) -> list[Term]:
@@ -190,11 +196,9 @@ class Expectations:
         elif len(entries) == 1 and member.shape[1] == 1:
             plates += (plate := self.entries(unknown),)
             at[plate.variable], general = entries[0].indices[0], {entries[0]: Element(unknown.node, plate.variable)}
-        others = free(replace(function, {old: Dummy() for old in general if not is_matrix(old)}))
-        others -= free(member) if is_matrix(member) and member in general else set()
-        if any(s.is_Dummy is False and (s in self.graph.random or s in self.names.symbols) for s in others) or (
-            others & {plate.variable for plate in self.graph.plates}
-        ):
+        rest = free(replace(function, {old: stand_in(old, "held'") for old in general}))
+        own = {plate.variable for plate in unknown.plates if member == unknown.node}
+        if not all(s in own or s.name == "held'" or (not s.is_Dummy and s.name in self._constants) for s in rest):
             raise Inseparable(function, unknown.symbol)
         return replace(self.moment(kind, replace(function, general), unknown, plates), at)
 
@@ -233,12 +237,10 @@ class Expectations:
         if is_summed:
             require_distinct(found, Scope(Facts(ranges(plates)), frozenset()))
         # The other members are set aside as constants, and then take their turn.
-        aside = {m: MatrixSymbol(f"{m}'", *m.shape) if is_matrix(m) else Dummy(real=True) for m in found[1:]}
+        aside = {member: stand_in(member, f"{member}'") for member in found[1:]}
         if label_count(unknown) is not None:
             aside = {factor: Dummy(real=True) for factor in Mul.make_args(core) if not factor.has(found[0])}
         first = self._over(replace(core, aside), unknown, plates)
-        if any(mentions(statistic.function, set(aside.values())) for statistic in self.named.values()):
-            raise Mismatch
         return self._over(replace(first, {new: old for old, new in aside.items()}), unknown, plates)
 
     def _of_member(self, core: Expr, member: Basic, unknown: Unknown) -> Expr:

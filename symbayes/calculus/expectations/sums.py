@@ -10,7 +10,7 @@ from sympy import Add, Basic, Dummy, Expr, MatAdd, MatrixSymbol, Mul, S, Sum, Tu
 
 from symbayes.algebra import Facts, mentions
 from symbayes.algebra.matrices import Mismatch, normalised
-from symbayes.calculus.expectations.means import Names, by_moments
+from symbayes.calculus.expectations.means import Names, by_moments, stand_in
 from symbayes.calculus.expectations.terms import Term
 from symbayes.calculus.nodes import indicator, ranges, relation
 from symbayes.calculus.plates import Meeting
@@ -52,7 +52,7 @@ def regrouped(term: Term, node: Basic, indices: tuple[Basic, ...], general: Basi
         return Term(term.value, (*own, *(plate for plate in term.plates if plate not in own)))
     targets = [plate.variable for plate in own]
     meeting = Meeting.of(indices, term.plates, targets, Facts(ranges(own)), only_covering=True)
-    held = MatrixSymbol("x'", *node.shape) if is_matrix(node) else Dummy(real=True)
+    held = stand_in(node, "x'")
     value = replace(replace(replace(term.value, {node: held}), meeting.swaps), {held: general})
     return Term(indicator(meeting.condition) * value, (*own, *meeting.plates))
 
@@ -199,8 +199,8 @@ class Totals:
                     return replace(total.target, at)
         if self.is_closed:
             return None
-        sources = sorted(s.name.removeprefix("E_") for s in free(value) & self.names.symbols)
-        long = "_".join([spelling or "sum", *sources[:2]])
+        sources = sorted(s.name.removeprefix("E_").removeprefix("sum_") for s in free(value) & self.names.symbols)
+        long = "_".join([spelling or "sum", *list(dict.fromkeys(sources))[:2]])
         if is_matrix(value):
             traits = {"definite": spelling == "S" or is_symmetric(value)}
         else:

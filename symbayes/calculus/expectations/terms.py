@@ -2,21 +2,24 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterable, Iterator, Mapping
+from collections.abc import Callable, Hashable, Iterable, Iterator, Mapping
+from contextlib import suppress
 from dataclasses import replace as updated
 from functools import cache, reduce
 from itertools import combinations
 from typing import NamedTuple
 
-from sympy import Abs, Add, And, Basic, Expr, MatrixBase, Mul, Or, S, Sum, Tuple, factorial, gamma, log, loggamma
+from sympy import Add, And, Basic, Expr, MatrixBase, Or, S, Sum, Tuple, factorial, gamma, log, loggamma
 
 from symbayes.algebra import mentions
-from symbayes.algebra.matrices import normalised
+from symbayes.algebra.matrices import Mismatch, linear_form, normalised
+from symbayes.calculus.factors.densities import support_of
 from symbayes.calculus.factors.graph import Unknown
 from symbayes.calculus.factors.kernel import EULER, Constraint, Kernel
 from symbayes.calculus.joint import Factor, Joint
 from symbayes.calculus.nodes import Alternatives, indicator, negation, ranges, relation, restricted
 from symbayes.calculus.plates import indices_of, members
+from symbayes.calculus.products import gamma_parts
 from symbayes.calculus.rewrite import NoMatch
 from symbayes.calculus.rows import as_rows
 from symbayes.calculus.scope import Scope
@@ -26,7 +29,7 @@ from symbayes.families import Bernoulli, Categorical, DiscreteUniform
 from symbayes.families.multivariate_simplex import Dirichlet
 from symbayes.model.structure import Graph
 from symbayes.special import Element, Member, Plate, free, nodes, over, rebuild, replace, rewrite
-from symbayes.special.matrices import index_over
+from symbayes.special.matrices import as_scalar, chain, index_over, is_matrix, name_of
 
 
 class Term(NamedTuple):
@@ -80,7 +83,9 @@ def spare_index(graph: Graph, size: Expr, taken: Iterable[Basic]) -> Plate:
     """An index from 1 to the size: the model's own, where it has one that is not taken."""
     busy = set(taken)
     own = (plate for plate in graph.plates if plate[1:] == (1, size) and plate.variable not in busy)
-    return next(own, None) or index_over(size, "k")
+    names = {*graph.symbols, *(plate.variable.name for plate in graph.plates), *(index.name for index in busy)}
+    letter = next((letter for letter in "klvuh" if letter not in names), None)
+    return next(own, None) or (Plate(_index(letter, size), S.One, size) if letter else index_over(size, "k"))
 
 
 def alike(value: Expr) -> Expr:
@@ -90,14 +95,14 @@ def alike(value: Expr) -> Expr:
         node = rebuild(node, parts)
         if not (isinstance(node, Sum) and len(node.limits) == 1 and (index := node.limits[0][0]).is_Dummy):
             return node
-        own = _index(index.name, sum(isinstance(inner, Sum) for inner in nodes(node)))
+        own = _index(index.name, (sum(isinstance(inner, Sum) for inner in nodes(node)),))
         return node if node.has(own) else over(Sum, replace(node.function, {index: own}), (own, *node.limits[0][1:]))
 
     return rewrite(value, rule)
 
 
 @cache
-def _index(name: str, depth: int) -> Basic:
+def _index(name: str, key: Hashable) -> Basic:
     return index_over(S.One, name).variable
 
 
@@ -157,7 +162,8 @@ class LogDensity:
         self.unknowns = dict((row.symbol, row) if s == symbol else (s, u) for s, u in self.unknowns.items())
         self.constraints = [(in_rows(condition), plates) for condition, plates in self.constraints]
         self.statements = [
-            (f, [Term(normalised(in_rows(t.value)), t.plates) for t in own]) for f, own in self.statements
+            (f, [Term(self._with_inner_products(normalised(in_rows(t.value))), t.plates) for t in own])
+            for f, own in self.statements
         ]
         self.terms = [term for _, own in self.statements for term in own]
         self.scope = updated(self.scope, unknowns=self.scope.unknowns - {symbol} | {row.symbol})
@@ -177,20 +183,62 @@ class LogDensity:
             is_settled = frozenset((first, second)) in apart or mentions(Tuple(*pairs), set(self.labels))
             if not is_settled and all(0 in scope.facts.signs(a - b) for a, b in pairs):
                 same = And(*(relation(a, "==", b) for a, b in pairs))
-                self._put({second: first}, written, weight * indicator(same), plates, apart, same)
+                self._add_tie(first, second, written, weight, plates, apart)
                 apart |= {frozenset((first, second))}
                 weight *= indicator(negation(same))
         picked = [(m, u) for s, u in self.labels.items() for m in found[s] if m == s or not self._is_picked(m)]
         if not picked:
-            value = scaled(weight, Add(*(part * exponent for part in _logs(base, self.unknowns))))
-            self.terms += [Term(part, plates) for part in Add.make_args(value)]
+            value = scaled(weight, Add(*(part * exponent for part in self._logs(base, found, scope))))
+            self.terms += [Term(self._with_inner_products(part), plates) for part in Add.make_args(value)]
             return
         member, unknown = picked[0]
         for value, share, own in self._values(member, unknown, written, plates):
             self._put({member: value}, written, weight * share, (*own, *plates), apart, relation(member, "==", value))
 
+    def _add_tie(
+        self, first: Basic, second: Basic, written: Tuple, weight: Expr, plates: Plates, apart: frozenset
+    ) -> None:
+        """The repeats in which the two are one member. Of two indices over one range, only one is left."""
+        pairs = [(a, b) for a, b in zip(indices_of(first), indices_of(second), strict=True) if a != b]
+        spans = {plate.variable: Tuple(*plate[1:]) for plate in plates}
+        merged = {b: a for a, b in pairs if {a, b} <= spans.keys() and spans[a] == spans[b]}
+        merged = {} if mentions(Tuple(*spans.values()), set(merged)) else merged
+        same = And(*(relation(a, "==", b) for a, b in pairs if b not in merged))
+        written, weight = (replace(replace(part, {second: first}), merged) for part in (written, weight))
+        kept = tuple(plate for plate in plates if plate.variable not in merged)
+        self._add(written[0], written[1], weight * indicator(same), kept, apart)
+
     def _is_picked(self, member: Basic) -> bool:
         return mentions(Tuple(*indices_of(member)), set(self.labels))
+
+    def _logs(self, base: Expr, found: Mapping[Basic, list[Basic]], scope: Scope) -> list[Expr]:
+        """The terms of its logarithm. A kernel leaves a product whole where it does not know the factors' signs."""
+        if not mentions(base, set(self.unknowns)):
+            return [logarithm(base)]
+        if gammas := gamma_parts(base):
+            return [order * loggamma(argument, evaluate=False) for argument, order in gammas]
+        signs = []
+        for law, member in ((self.unknowns[s].prior, member) for s, own in found.items() for member in own):
+            entries = (node for node in nodes(base) if isinstance(node, Element) and node.base == member)
+            signs += [relation(entry, ">") for entry in entries if isinstance(law, Dirichlet)]
+            bounds = support_of(law, member, True) if law and law.continuous else []
+            signs += [bound for bound in bounds if bound.rhs.is_number]
+        powers = Kernel.of(base, scope.assuming(*signs)).powers.items()
+        return [Term(order * logarithm(part), plates).whole for (part, plates), order in powers]
+
+    def _with_inner_products(self, value: Expr) -> Expr:
+        """Σⱼ xⱼβⱼ as xᵀβ, for a vector β."""
+
+        def rule(node: Basic, parts: tuple[Basic, ...]) -> Basic:
+            node = rebuild(node, parts)
+            found = (m for u in self.unknowns.values() if isinstance(node, Sum) for m in occurrences(node, u))
+            for vector in (m for m in found if is_matrix(m) and m.shape[1] == 1 and free(m) <= free(node)):
+                with suppress(Mismatch):
+                    row, rest = linear_form(replace(node, {vector: (name := name_of(vector))}), name)
+                    return normalised(as_scalar(chain(row, vector))) + rest
+            return node
+
+        return rewrite(value, rule)
 
     def _values(
         self, member: Basic, unknown: Unknown, written: Basic, plates: Plates
@@ -222,13 +270,3 @@ def _as_event(base: Expr, exponent: Expr) -> Basic | None:
     """A sum of the indicators of disjoint events is the indicator of their union."""
     parts = [restricted(part) for part in base.args] if isinstance(base, Alternatives) and exponent == 1 else [None]
     return Or(*(part[1] for part in parts if part)) if all(part and part[0] == 1 for part in parts) else None
-
-
-def _logs(base: Expr, unknowns: Mapping[Basic, Unknown]) -> list[Expr]:
-    """A kernel does not know that the entries of a vector of shares are positive, and leaves their product whole."""
-    pairs = [factor.as_base_exp() for factor in Mul.make_args(base)]
-    pairs = [(share.args[0] if isinstance(share, Abs) else share, order) for share, order in pairs]
-    shares = {symbol for symbol, unknown in unknowns.items() if isinstance(unknown.prior, Dirichlet)}
-    if all(isinstance(share, Element) and mentions(share.base, shares) for share, _ in pairs):
-        return [order * log(share) for share, order in pairs]
-    return [logarithm(base)]

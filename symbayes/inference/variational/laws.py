@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterable, Iterator, Sequence
+from contextlib import suppress
 from dataclasses import dataclass
 from dataclasses import replace as updated
 
@@ -70,7 +71,7 @@ class Optimiser:
             reason = f"the log density holds {failure.function}, which is no sum of products of one unknown's functions"
             raise UnsupportedError(f"{subject}: {reason}") from None
         except UnsupportedError as refusal:
-            raise UnsupportedError(f"{subject}: {str(refusal).partition('; `')[0]}") from None
+            raise UnsupportedError(f"{subject}: {refusal}") from None
 
     def _best(self, unknowns: Sequence[Unknown], terms: list[Term], rules: list[Constraint]) -> Optimum:
         first, *others = unknowns
@@ -85,7 +86,7 @@ class Optimiser:
         return self._of_member(first, terms, rules)
 
     def _scope(self, unknowns: Iterable[Unknown]) -> Scope:
-        return updated(self.density.scope, unknowns=frozenset(u.symbol for u in unknowns))
+        return updated(self.density.joint.base, unknowns=frozenset(u.symbol for u in unknowns))
 
     def _allowed(self, unknown: Unknown, rules: list[Constraint], value: Expr, facts: Facts) -> Basic:
         """That the general member may take the value."""
@@ -123,7 +124,7 @@ class Optimiser:
             raise UnsupportedError("its members depend on one another, and their ranges differ")
         parts = [Term(f * c) for f, c in OneMember(unknown, self.expectations).natural(terms).items()]
         kernel = _kernel(parts, frozenset((x,))).where(*bounds, scope=scope)
-        (found,) = eliminate(FactorGraph(kernel, (alone,), scope)).conditionals
+        (found,) = _matched(FactorGraph(kernel, (alone,), scope), parts)
         log_kernel = replace(Add(*(part.value for part in parts)), {x: unknown.node})
         return Optimum({unknown.symbol: _law_of(found, {x: unknown.node})}, log_kernel)
 
@@ -135,7 +136,7 @@ class Optimiser:
                 term = self.gathered(term, unknown, kept)
             parts += [part for part in self.totals.summed(term, tuple(kept)) if mentions(part.value, own)]
         kernel = _kernel(parts, own) * Kernel(constraints=tuple(rules))
-        found = eliminate(FactorGraph(kernel, tuple(unknowns), self._scope(unknowns))).conditionals
+        found = _matched(FactorGraph(kernel, tuple(unknowns), self._scope(unknowns)), parts)
         back = {each.variable: each.unknown.node for each in found}
         laws = {each.unknown.symbol: _law_of(each, back) for each in found}
         shared = set.intersection(*(set(unknown.plates) for unknown in unknowns))
@@ -190,20 +191,24 @@ def _powers(value: Expr, own: frozenset[Basic]) -> Iterator[tuple[Expr, Expr]]:
         if len(inside) == 1 and isinstance(inside[0], log):
             yield inside[0].args[0], rest
         elif len(inside) == 1 and isinstance(inside[0], loggamma):
-            count = inside[0].args[0] - 1
-            yield (factorial(count) if isinstance(count, Element) or count.is_Symbol else gamma(count + 1)), rest
+            (argument,) = inside[0].args
+            yield (factorial(argument - 1) if 1 in Add.make_args(argument) else gamma(argument)), rest
         else:
             yield EULER, term
 
 
+def _matched(factors: FactorGraph, terms: list[Term]) -> tuple[Conditional, ...]:
+    with suppress(UnsupportedError):
+        found = eliminate(factors).conditionals
+        if all(named(conditional.law) for conditional in found):
+            return found
+    own = frozenset(unknown.symbol for unknown in factors.unknowns)
+    statistics = {str(f).lstrip("_") for term in terms for f in collect(term.value, own) if f is not S.One}
+    raise UnsupportedError(f"its log density is linear in {', '.join(sorted(statistics))}, as no named family's is")
+
+
 def _law_of(conditional: Conditional, back: dict[Basic, Basic]) -> Distribution:
     law = conditional.law
-    if named(law) is None:
-        x = conditional.variable
-        exponents = conditional.local.powers.items()
-        logs = Add(*(order * (1 if base is EULER else log(base)) for (base, _), order in exponents))
-        statistics = [replace(f, back) for f in collect(logs, frozenset((x,))) if f is not S.One]
-        raise UnsupportedError(f"no family has the statistics {', '.join(sorted(map(str, statistics)))}")
     opened = frozenset(each for each in conditional.parents if is_matrix(back.get(each, each)) or each.is_Symbol)
 
     def finished(part: Basic) -> Basic:

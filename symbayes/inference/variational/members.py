@@ -7,7 +7,7 @@ from collections.abc import Iterable, Iterator
 
 from sympy import Add, Basic, Dummy, Expr, Mul, Or, S, Sum
 
-from symbayes.algebra import Facts, collect, mentions
+from symbayes.algebra import Facts, collect, mentions, without
 from symbayes.algebra.matrices import Mismatch, normalised
 from symbayes.calculus.expectations.means import Expectations, Inseparable, as_vector, label_value, monomials
 from symbayes.calculus.expectations.terms import Term, alike, occurrences
@@ -65,7 +65,11 @@ class OneMember:
         meeting = Meeting.of(indices, plates, targets, facts := Facts(ranges(own)))
         if facts.holds(meeting.condition) is False:
             return S.Zero
-        return Add(*(meeting.total(Sum, part) for part in Add.make_args(body)))
+        found = []
+        for part in Add.make_args(body):
+            inside = [f for f in Mul.make_args(part) if mentions(f, {plate.variable for plate in plates})]
+            found.append(without(part, *inside) * meeting.total(Sum, Mul(*inside)))
+        return Add(*found)
 
     def _indices(self, member: Basic) -> tuple[Basic, ...]:
         return indices_of(member) if self.own else ()

@@ -19,6 +19,7 @@ from symbayes.calculus.factors.graph import Unknown
 from symbayes.calculus.matrices.conditional import new_conditionals
 from symbayes.calculus.matrices.moments import expected
 from symbayes.calculus.nodes import indicator, ranges, relation
+from symbayes.calculus.products import polished
 from symbayes.calculus.scope import Scope
 from symbayes.calculus.sums import Plates
 from symbayes.errors import UnsupportedError
@@ -70,7 +71,7 @@ class Parameters(Expectations):
         if is_matrix(x):
             return expected(weight, x, law)
         (conditional,) = new_conditionals([(x, law)], scope.assuming(*ranges(unknown.plates)))
-        return conditional.average(weight)
+        return polished(conditional.average(weight))
 
     def freeze(self, unknown: Unknown, optimum: Optimum) -> None:
         """Names the parameters of its best law. A second call keeps the names, and replaces the updates."""

@@ -237,7 +237,7 @@ class Scheme:
             for place in {max(sources) if k is None else k for k in latest} if sources else ():
                 after[place].append(update)
         updates = tuple(u for factor, sums in zip(order, after, strict=True) for u in (*self.updates[factor], *sums))
-        read: set[Basic] = set()
+        read = set(free(self.elbo))
         for update in reversed(updates):
             read = read - {whole_of(update.target)} | free(update.value)
         for update in reversed(first):
