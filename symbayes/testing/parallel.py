@@ -67,7 +67,7 @@ class Workers:
                 results += future.result()
                 self.progress(len(results), len(points))
         finally:
-            for future in futures:
+            for future in futures if executor is not self._own else ():
                 future.cancel()
 
 
