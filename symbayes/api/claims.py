@@ -8,13 +8,20 @@ from functools import partial
 from operator import methodcaller
 from typing import Any
 
-from sympy import Basic
+from sympy import Basic, S, Sum, log
 
 from symbayes.check.claims import Claim
+from symbayes.check.declared import density_of
 from symbayes.errors import UnsupportedError
 from symbayes.explain.derivations import is_query
+from symbayes.inference.divergence import comparisons, retyped
+from symbayes.inference.nesting import Nested, Stage, named
+from symbayes.inference.queries import answer, finished_law
 from symbayes.model import read_query
+from symbayes.model.structure import Ask, Bar
 from symbayes.model.summaries import Summaries
+from symbayes.special import formula, over
+from symbayes.special.requirements import split
 
 
 def claim(model: Any, subject: Basic, ask: Callable[[Any], Any], **options: Any) -> Claim:
@@ -37,13 +44,37 @@ def answers(model: Any, *questions: tuple[Basic, Callable[[Any], Any]]) -> Calla
 def of_subjects(model: Any, subjects: Sequence[str | Basic]) -> Iterator[Claim]:
     """With no subject, the law of every unknown that has one."""
     for text in map(str, subjects):
-        if is_query(text):
+        if is_query(text) and (query := read_query(model.graph, text)).has(Bar):
+            yield from of_stages(model, query)
+        elif is_query(text):
             yield claim(model, read_query(model.graph, text), methodcaller("query", text))
         else:
             yield claim(model, model.quantity(text), methodcaller("posterior", text))
     for node in () if subjects else _unknowns(model):
         with suppress(UnsupportedError):
             yield from of_subjects(model, [node])
+
+
+def of_stages(model: Any, query: Basic) -> Iterator[Claim]:
+    """Each call of a query with a bar, in the model that observes what the call is given."""
+    (nested := Nested(model.inference, answer)).answer(query)
+    for stage in nested.stages.values():
+        seen, title = model._seen(stage.posterior), named(stage.call)
+        if stage.call.name == "KL":
+            yield from _of_divergence(model, stage, title)
+        elif stage.call.name != "solve":
+            yield claim(seen, stage.query, lambda m, q=stage.query: m.bound(answer(m.inference, q)), title=title)
+
+
+def _of_divergence(model: Any, stage: Stage, title: str) -> Iterator[Claim]:
+    """Each of the two laws, and then the mean of the logarithm of their ratio."""
+    weight = S.Zero
+    for each in comparisons(stage.posterior, split(stage.query)[0].arguments):
+        for side, node in ((each.new, each.quantity), (each.old, retyped(each.new, each.old)(each.quantity))):
+            yield claim(model._seen(side), node, lambda m, node=node: m._law(finished_law(m.inference, node)))
+        new, old = (log(formula(density_of(law.under(()), each.quantity))) for law in each.laws)
+        weight += over(Sum, new - old, *each.plates) if each.plates else new - old
+    yield claim(model._seen(stage.posterior), Ask("E", weight), methodcaller("bound", stage.answer), title=title)
 
 
 def of_conditionals(model: Any) -> Iterator[Claim]:

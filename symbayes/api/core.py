@@ -21,7 +21,8 @@ from symbayes.explain.derivations import derivation, is_query
 from symbayes.explain.opening import sufficient_statistics
 from symbayes.families import Distribution
 from symbayes.inference.conditionals import conditional_law
-from symbayes.inference.conditioning import Conditioned, Nested
+from symbayes.inference.conditioning import Conditioned
+from symbayes.inference.nesting import Nested
 from symbayes.inference.objective.priors import ObjectivePosterior
 from symbayes.inference.posed import almost_surely
 from symbayes.inference.posterior import Posterior
@@ -42,7 +43,8 @@ from symbayes.model.equations import with_stated_data
 from symbayes.model.groups import Groups, numbered
 from symbayes.model.queries import read_bar
 from symbayes.model.summaries import Summaries, is_statistic
-from symbayes.oracle import evaluate, substitute
+from symbayes.model.syntax import parse_expression
+from symbayes.oracle import evaluate, exact, substitute
 from symbayes.oracle.inputs import as_dict
 from symbayes.special import Length, Requirement, Where, free
 from symbayes.special.requirements import split
@@ -120,6 +122,18 @@ class Core:
         """The answer to a query such as "E(theta)", as a SymPy expression that carries its conditions."""
         return self.bound(answer(self.inference, read_query(self.graph, text)))
 
+    def solve(self, condition: str, name: str | Basic) -> Basic:
+        """The least value of a constant at which a condition on queries holds; with `==`, its least root.
+
+        It is a whole number where the model needs one. The query `solve(condition, name)` is the same.
+
+        >>> import symbayes as sb
+        >>> sb.evaluate(sb.Model("y ~ Binomial(n, 0.1)").solve("P(y >= 1) >= 0.95", "n")) == 29
+        True
+        """
+        parse_expression(condition)  # so that an error is shown in the text as it was given
+        return self.query(f"solve({condition}\n, {name})")
+
     def posterior(self, *quantities: str | Basic) -> Any:
         """The law of an unknown or an expression, given what is observed; of several unknowns, their joint law.
 
@@ -152,6 +166,9 @@ class Core:
 
     def derive(self, *subjects: str | Basic) -> Derivation:
         """The worked derivation of unknowns, expressions or queries such as "P(x > 0)"; by default, every unknown."""
+        subjects, bar = read_bar(self.graph, subjects)
+        if bar.given:
+            return self._seen(Nested(self.inference, answer).given(bar)[0]).derive(*subjects)
         read = [read_query(self.graph, str(s)) if is_query(str(s)) else self.quantity(s) for s in subjects]
         # What is still open is a condition of the answer, and no reason to withhold its steps.
         (model := self._asking())._require(rule for subject in read for rule in split(subject)[1])
@@ -223,6 +240,12 @@ class Core:
     def _law(self, law: Distribution) -> Distribution:
         law = law.under((*self._conditions, *law.conditions)) if self._conditions else law
         return law.map(partial(_bound, self.summaries, self.values)) if self.values or self.summaries.given else law
+
+    def _seen(self, posterior: Posterior) -> Self:
+        """The model that observes what follows a bar, with the numbers that its equations give."""
+        fixed = posterior.fixed.items() if isinstance(posterior, Conditioned) else ()
+        values = {**posterior.values, **{symbol.name: exact(value) for symbol, value in fixed if value.is_Rational}}
+        return self._with(Posterior(posterior.resolved), values)
 
     def _with(self, inference: Posterior, values: dict[str, Any]) -> Self:
         model = copy.copy(self)

@@ -12,6 +12,7 @@ from symbayes.calculus.nodes import dimensions
 from symbayes.calculus.steps import Step
 from symbayes.check.declared import whole_of
 from symbayes.errors import ModelError
+from symbayes.explain.conditioning import tell_nested
 from symbayes.explain.laws import tell_law
 from symbayes.explain.moments import tell_moments
 from symbayes.explain.narrative import Narrative
@@ -21,6 +22,7 @@ from symbayes.explain.values import Result, Results, tell_values
 from symbayes.inference.posterior import Posterior
 from symbayes.model import Ask
 from symbayes.model.queries import SIGNATURES
+from symbayes.model.structure import Bar
 from symbayes.oracle import evaluate
 from symbayes.special import Where, free
 
@@ -41,7 +43,9 @@ def derivation(posterior: Posterior, subjects: Sequence[Basic], values: Mapping[
         raise ModelError(f"{seen[0]} is observed; for its marginal law, derive it from the model's prior()")
     story = Narrative(posterior, subjects)
     for subject in subjects:
-        if subject.has(Ask):
+        if subject.has(Bar):
+            results |= tell_nested(story, subject)
+        elif subject.has(Ask):
             results |= tell_query(story, subject)
         elif found := tell_law(story, subject):
             if found.law is not None:
@@ -54,6 +58,8 @@ def derivation(posterior: Posterior, subjects: Sequence[Basic], values: Mapping[
         tell_values(story.page, results, values)
     if len(subjects) == 1 and isinstance(subjects[0], Ask) and subjects[0].name == "bayes_action":
         return "The Bayes action", story.page.steps
+    if len(subjects) == 1 and subjects[0].has(Bar):
+        return "The answer to a query", story.page.steps
     return "The posterior distribution" if story.page.data else "The prior distribution", story.page.steps
 
 

@@ -69,6 +69,11 @@ class Page:
         old, rules = self.sampler, [*self.sampler.on_constants, *self.sampler.on_draws]
         self.sampler = Sampler(updated(old.graph, **changes), rules, {**old.fixed, **(fixed or {})}, old.constants)
 
+    def share_names(self, other: Page) -> None:
+        """For two pages of one document, so that no name has two meanings in it."""
+        other._taken |= self._taken
+        self._taken, self._statistics, self._names = other._taken, other._statistics, other._names
+
     def point(self, name: str, **traits: Any) -> Basic:
         """A free constant, at several values of which the steps are checked."""
         if (key := f"{name} {traits}") not in self._points:

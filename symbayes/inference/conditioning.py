@@ -2,29 +2,23 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterable, Iterator, Mapping
-from dataclasses import dataclass
+from collections.abc import Iterable, Mapping
 from dataclasses import replace as updated
 from functools import cached_property, lru_cache
 from itertools import count
 from typing import Any, Self
 
-from sympy import And, Basic, Dummy, Eq, Expr, Integral, MatrixSymbol, Or, S, Sum, Symbol, Tuple, oo
+from sympy import And, Basic, Eq, MatrixSymbol, S, Symbol
 
-from symbayes.calculus.conditions import simplified
-from symbayes.calculus.existence import has_guard, unguarded
-from symbayes.calculus.nodes import as_plain_sums, dimensions, indicator
-from symbayes.errors import DomainError, ImproperPosteriorError, UnsupportedError
-from symbayes.inference.posed import almost_surely
+from symbayes.calculus.rewrite import Restatement
+from symbayes.calculus.strategies import Plan, Planner, members_drawn
+from symbayes.errors import DomainError, UnsupportedError
 from symbayes.inference.posterior import Posterior
-from symbayes.inference.requirements import IMPOSSIBLE
 from symbayes.model.expressions import is_condition
-from symbayes.model.reads import parts
 from symbayes.model.scope import node_indices
-from symbayes.model.structure import Ask, Bar, Definition, Event, Graph, Layout
-from symbayes.special import Element, Member, Requirement, Where, free, nodes, rebuild, replace, rewrite
+from symbayes.model.structure import Definition, Event, Graph, Layout
+from symbayes.special import Element, Member, Requirement, free, rebuild, replace, rewrite
 from symbayes.special.matrices import is_matrix
-from symbayes.special.requirements import split
 
 _TRAITS = {"integer": "integer", "positive": ">", "nonnegative": ">="}
 
@@ -109,6 +103,17 @@ class Conditioned(Posterior):
         return type(self)(self.before.with_values(values), self.given)
 
     @cached_property
+    def planner(self) -> Planner:
+        found = members_drawn(self.graph, {}) if self.stand_ins else None
+        return Planner(self.graph, self.values, Plan(self.graph, (found,)) if isinstance(found, Restatement) else None)
+
+    @property
+    def without_events(self) -> Posterior:
+        equations = (Eq(self.stand_ins.get(s, s), value, evaluate=False) for s, value in self.fixed.items())
+        given = (*(item for item in self.given if not is_condition(item)), *equations)
+        return conditioned(self.before, given) if given else self.before
+
+    @cached_property
     def prior(self) -> Posterior:
         return self.before.prior
 
@@ -150,163 +155,3 @@ def _fresh(value: Basic, graph: Graph) -> str:
 def conditioned(posterior: Posterior, given: tuple[Basic, ...]) -> Conditioned:
     """Calls with one bar share one elimination."""
     return Conditioned(posterior, given)
-
-
-def is_defined(ask: Ask, value: Expr) -> Requirement:
-    return Requirement(value, "<=", oo, f"{ask.name}({', '.join(map(str, ask.arguments))}) must be defined")
-
-
-@dataclass(frozen=True)
-class Stage:
-    """One call with the answers inside it put in, as a query with no bar to the posterior that its bar gives."""
-
-    call: Ask
-    """As it was written."""
-    posterior: Posterior
-    query: Basic
-    answer: Basic
-
-
-class Nested:
-    """Answers the calls of a query from the inside out. An inner answer is a random variable to the call round it."""
-
-    def __init__(self, posterior: Posterior, plain: Callable[[Posterior, Basic], Basic]) -> None:
-        """`plain` answers a query with no bar."""
-        self.posterior, self.plain = posterior, plain
-        self.stages: dict[Ask, Stage] = {}
-        """Each after those that it rests on."""
-
-    def answer(self, query: Basic) -> Basic:
-        bare = split(query)[0]
-
-        def outermost(call: Ask) -> tuple[Basic, Iterable[Requirement]]:
-            stage = self._stage(call)
-            restore = stage.posterior.restore if isinstance(stage.posterior, Conditioned) else S
-            if isinstance(stage.answer, Tuple):
-                return restore(stage.answer), ()
-            value, rules = split(restore(stage.answer))
-            # Inside a `Where`, SymPy cannot cancel it against another that may diverge.
-            is_doubtful = call != bare and not is_matrix(value) and (has_guard(value) or dimensions(value))
-            return Where(
-                value, Requirement(value, "<=", oo, f"{_named(call)} must be defined")
-            ) if is_doubtful else value, rules
-
-        value, rules = _with_calls(query, outermost)
-        return Where(value, *rules)
-
-    def inner(self, expression: Basic, may_be_infinite: bool = False) -> tuple[Basic, list[Requirement]]:
-        """The expression with its calls answered, and what must then hold with probability 1."""
-        return _with_calls(expression, lambda call: self._random_variable(call, may_be_infinite))
-
-    def given(self, bar: Bar) -> tuple[Posterior, list[Requirement]]:
-        """The posterior given what follows the bar, and what that needs of the constants and of the given values."""
-        if not bar.given:
-            return self.posterior, []
-        (given, own), rules = self.inner(Tuple(bar.args[0], bar.args[2]))
-        known = tuple(item for item in given if not is_condition(item))
-        needs = almost_surely(conditioned(self.posterior, known), [*own, *rules]) if own or rules else []
-        return conditioned(self.posterior, tuple(given)), needs
-
-    def _stage(self, call: Ask) -> Stage:
-        if call not in self.stages:
-            bar = call.bar or Bar()
-            here, needs = self.given(bar)
-            # The mean of a quantity that may be infinite is defined; most other uses of it are not.
-            is_mean = call.name == "E" and isinstance(call.arguments[0], Ask)
-            arguments, inside = self.inner(Tuple(*call.arguments), is_mean)
-            own, further = self.inner(bar.args[1])
-            query = Where(Ask(call.name, *arguments), *own, *inside, *further, *needs)
-            try:
-                found = self.plain(here, here.translate(query) if isinstance(here, Conditioned) else query)
-            except DomainError as error:
-                if str(error) != IMPOSSIBLE or not bar.given:
-                    raise
-                raise DomainError(f"what follows the bar in {_named(call)} has probability 0") from None
-            self.stages[call] = Stage(call, here, query, found)
-        return self.stages[call]
-
-    def _random_variable(self, call: Ask, may_be_infinite: bool) -> tuple[Basic, list[Requirement]]:
-        stage = self._stage(call)
-        here, leaves = stage.posterior, [node for node in nodes(stage.answer) if isinstance(node, Where)]
-        outermost = {node: node.args[0] for node in leaves} if isinstance(stage.answer, Tuple) else {}
-        value, rules = split(stage.answer)
-        value, rules = replace(value, outermost), [*rules, *(rule for node in outermost for rule in node.args[1:])]
-        if not isinstance(here, Conditioned):
-            return value, rules
-        if here.symbols:
-            rules = [*self._not_automatic(here, rules), *self._possible(here, call)]
-            value = here.simplified(as_plain_sums(value, here.symbols))
-        if here.symbols and isinstance(value, Expr) and not is_matrix(value) and has_guard(value):
-            formula, existence = unguarded(value)
-            legal, word = (existence.defined, "defined") if may_be_infinite else (existence.finite, "finite")
-            rules.append(Requirement(legal, "holds", 0, f"{_named(call)} must be {word}"))
-            value = updated(existence, reason=S.Zero).around(formula) if may_be_infinite else formula
-        return here.written_out(_apart(value, self.posterior.resolved.random)), [here.written_out(r) for r in rules]
-
-    def _not_automatic(self, here: Conditioned, rules: Iterable[Requirement]) -> Iterator[Requirement]:
-        """Values drawn from a proper posterior are possible with probability 1, and leave a proper posterior."""
-        automatic = set(here.requirements_for(Tuple(Ask("E", Tuple(*here.graph.random)))))
-        yield from (rule for rule in rules if rule not in automatic or free(rule).isdisjoint(here.symbols))
-        if self.posterior.joint.is_improper:
-            yield from (rule for rule in self.posterior.requirements if rule.error is ImproperPosteriorError)
-
-    def _possible(self, here: Conditioned, call: Ask) -> Iterator[Requirement]:
-        """That the events after the bar have positive probability, given the values there."""
-        if here.events:
-            known = [item for item in here.given if not is_condition(item)]
-            wider = conditioned(
-                self.posterior, (*known, *(Eq(here.stand_ins.get(s, s), v) for s, v in here.fixed.items()))
-            )
-            chance = wider.simplified(wider.expectation(indicator(And(*here.events))))
-            rule = simplified(chance > 0, wider.scope.facts)
-            yield Requirement(rule, "holds", 0, f"the event after the bar in {_named(call)} must be possible")
-        yield from (
-            r for r in here.graph.assumptions if not free(r).isdisjoint(here.fixed) and free(r).isdisjoint(here.symbols)
-        )
-
-
-def _named(call: Ask) -> str:
-    """The call as it is written."""
-
-    def written(node: Basic, arguments: tuple[Basic, ...]) -> Basic:
-        if not isinstance(node, Ask):
-            return rebuild(node, arguments)
-        ask = Ask(*arguments)
-        lists = (", ".join(map(str, items)) for items in (ask.arguments, ask.bar.given if ask.bar else ()) if items)
-        return Symbol(f"{ask.name}({' | '.join(lists)})", real=True)
-
-    return str(rewrite(call, written))
-
-
-def _with_calls(
-    expression: Basic, answered: Callable[[Ask], tuple[Basic, Iterable[Requirement]]]
-) -> tuple[Basic, list[Requirement]]:
-    """With an answer in place of each outermost call; and the answers' requirements, where each call is reached."""
-    calls, pending = {}, [expression]
-    while pending:
-        if isinstance(node := pending.pop(), Ask):
-            calls[node] = Dummy(real=True)
-        elif node.has(Ask):
-            pending += reversed(node.args)
-    found = {call: answered(call) for call in calls}
-    values, rules = {call: value for call, (value, _) in found.items()}, []
-    reached = [part for part in parts([expression]) if part.node in found]
-    places = {part.node for part in reached}
-    for call, plates, guard in [*reached, *((call, (), S.true) for call in found if call not in places)]:
-        guard = replace(guard, values)
-        for rule in found[call][1]:
-            if guard is not S.true and rule.relation not in ("symmetric", "positive definite"):
-                rule = Requirement(Or(~guard, rule.condition), "holds", 0, *rule.args[3:])
-            rules.append(rule.within(plates))
-    return replace(expression, values), rules
-
-
-def _apart(value: Basic, variables: frozenset[Basic]) -> Basic:
-    """An integral over an unknown gets a variable of its own, which the call round it cannot mistake for that one."""
-
-    def rule(node: Basic, arguments: tuple[Basic, ...]) -> Basic:
-        own = variables.intersection(node.variables) if isinstance(node, (Integral, Sum)) else ()
-        fresh = {symbol: Dummy(symbol.name, **symbol.assumptions0) for symbol in own}
-        return rebuild(node, tuple(replace(argument, fresh) for argument in arguments) if fresh else arguments)
-
-    return rewrite(value, rule)

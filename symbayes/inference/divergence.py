@@ -5,9 +5,9 @@ from __future__ import annotations
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import suppress
 from functools import partial
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
-from sympy import Add, And, Basic, Dummy, Expr, Piecewise, S, Sum, oo
+from sympy import Add, And, Basic, Dummy, Expr, Integral, Piecewise, S, Sum, exp, oo
 
 from symbayes.algebra import Facts
 from symbayes.algebra.matrices import normalised
@@ -23,15 +23,15 @@ from symbayes.calculus.trace import Trace
 from symbayes.errors import DomainError, ModelError, UnsupportedError
 from symbayes.families import Distribution, Family, Mixture, Truncated, expfam
 from symbayes.families.arguments import undecided
-from symbayes.families.formulas import log_of
+from symbayes.families.formulas import digamma, log_of, root
 from symbayes.families.multivariate_base import Multivariate
-from symbayes.families.multivariate_elliptical import Elliptical
+from symbayes.families.multivariate_elliptical import Elliptical, MvStudentT
 from symbayes.families.multivariate_wishart import OfDefinite
 from symbayes.inference.conditioning import Conditioned, conditioned
 from symbayes.inference.posterior import Posterior
 from symbayes.model.parents import owner
-from symbayes.special import Generic, Plate, Requirement, Stack, Where, free, over, replace
-from symbayes.special.matrices import is_matrix
+from symbayes.special import Generic, Plate, Requirement, Stack, Where, free, log, over, power, replace
+from symbayes.special.matrices import chain, det, difference, inverse, is_matrix, quadratic, total
 from symbayes.special.requirements import split
 
 Laws = Sequence[tuple[Basic, Distribution]]
@@ -173,11 +173,30 @@ def _of_arrays(p: Distribution, q: Distribution) -> Expr:
         return expfam.kl(p, q)
     if not any(isinstance(p, kind) and isinstance(q, kind) for kind in (Elliptical, OfDefinite)):
         raise UnsupportedError(f"no rule gives the divergence of a {q.family} law from a {p.family} law")
+    if isinstance(q, MvStudentT):
+        return _cross_entropy_of_student(p, q) - p._entropy()
     x = expfam.variable_of(p)
     trace = _trace([(x, p)], q.requirements())
     weight = normalised(-expfam.logarithm(q.density(x), lambda _: True), frozenset((x,)))
     cross, existence = unguarded(moments.mean(trace, weight).after)
     return Generic(cross - p._entropy(), existence.finite, oo)
+
+
+def _cross_entropy_of_student(p: Any, q: MvStudentT) -> Expr:
+    """One integral for any dimension, by Frullani's log Y = ∫ (e⁻ᵗ − e^(−tY))/t dt.
+
+    A draw from p is its centre plus z/√w, for a normal z and a gamma w that is 1 where p is normal. With Q for q's
+    quadratic form, Y = w (df + Q) has a Laplace transform in closed form.
+    """
+    t, df = Dummy("t", positive=True), q.args[0]
+    wider = total(q.spread, chain(2 * t, p.spread))
+    rate = t * (df + quadratic(difference(p.centre, q.centre), inverse(wider)))
+    half = p.args[0] / 2 if isinstance(p, MvStudentT) else None
+    transform, mean_log = (
+        (exp(-rate), 0) if half is None else (power(1 + rate / half, -half), digamma(half) - log(half))
+    )
+    integral = over(Integral, (exp(-t) - root(det(q.spread) / det(wider)) * transform) / t, (t, S.Zero, oo))
+    return (df + q.shape[0]) / 2 * (integral - mean_log - log(df)) - log(q._height())
 
 
 def joint_kl(p: Mapping[Basic, Distribution], q: Mapping[Basic, Distribution]) -> Expr:

@@ -12,9 +12,9 @@ from symbayes.calculus.flatness import flattened
 from symbayes.calculus.nodes import dimensions, negation
 from symbayes.errors import ModelError
 from symbayes.families import Distribution, Transformed
-from symbayes.inference.conditioning import Nested, is_defined
 from symbayes.inference.decisions.actions import bayes_action
 from symbayes.inference.divergence import information_gain
+from symbayes.inference.nesting import Nested
 from symbayes.inference.posed import almost_surely, without_illegal_atoms
 from symbayes.inference.posterior import Posterior
 from symbayes.model.structure import Ask, Bar
@@ -51,7 +51,7 @@ def _answer(posterior: Posterior, query: Basic) -> Basic:
             return value
         answers[node] = value
         # Inside a `Where`, SymPy cannot cancel it against another that may diverge.
-        return Where(value, is_defined(node, value)) if has_guard(value) and node not in inner else value
+        return Where(value, _is_defined(node, value)) if has_guard(value) and node not in inner else value
 
     rules = tuple(rewrite(rule, answered) for rule in rules)
     needs = almost_surely(posterior, rules)
@@ -65,7 +65,7 @@ def _answer(posterior: Posterior, query: Basic) -> Basic:
             pieces = (factor for term in Add.make_args(part) for factor in Mul.make_args(term) if not factor.is_Number)
             is_lost = ask not in inner and not set(nodes(value)).issuperset(pieces)
             finite = Requirement(Abs(part), "<", oo, f"a {ask.name}(...) that cancels must be finite")
-            needs += [finite] if is_lost else [is_defined(ask, part)] if has_guard(part) else []
+            needs += [finite] if is_lost else [_is_defined(ask, part)] if has_guard(part) else []
     return posterior.finished(Where(value, *needs), query)
 
 
@@ -84,6 +84,10 @@ def finished_law(posterior: Posterior, quantity: Basic) -> Distribution:
         moments = {"mean": posterior.expectation(quantity), "variance": posterior.variance(quantity)}
         law.derived = {name: posterior.simplified(moment) for name, moment in moments.items()}
     return law
+
+
+def _is_defined(ask: Ask, value: Expr) -> Requirement:
+    return Requirement(value, "<=", oo, f"{ask.name}({', '.join(map(str, ask.arguments))}) must be defined")
 
 
 def _of_law(method: str) -> Answerer:

@@ -5,6 +5,7 @@ from symbayes.oracle import (  # noqa: F401
     functions,
     inexact,
     iterations,
+    least,
     logic,
     loops,
     matrices,

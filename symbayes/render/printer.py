@@ -145,6 +145,10 @@ class Printer(ScalarPrinter):
         x, function, lower, upper = node.args
         return self._set(Atom(r"\inf", "inf", 14), x, lower, upper, related(self.show(function), ">=", Atom("0")))
 
+    def _Least(self, node: Expr) -> Box:
+        x, condition, lower, upper = node.args
+        return self._set(Atom(r"\inf", "inf", 14), x, lower, upper, self.show(condition))
+
     def _Quantile(self, node: Expr) -> Box:
         x, cdf, _, _, lower, upper, p, *_ = node.args
         return self._set(Atom(r"\inf", "inf", 14), x, lower, upper, related(self.show(cdf), ">=", self._probability(p)))

@@ -43,6 +43,16 @@ class IntegerQuantile(Quantile):
     is_integer = True
 
 
+class Least(Root):
+    """Least(x, condition, lower, upper) is inf{x in [lower, upper]: condition}, over the integers where x is one.
+
+    The condition need not hold from there on. It is an equation, or inequalities joined by `And` and `Or`.
+    """
+
+    def _eval_is_integer(self) -> bool | None:
+        return self.args[0].is_integer
+
+
 class ArgMax(Root):
     """ArgMax(x, f, lower, upper) is the global maximiser of f on the closed range; an error where it is not unique."""
 
