@@ -220,7 +220,19 @@ def log_of(node: Basic, values: Values) -> Array:
 def floats(point: Mapping[str, Any]) -> Values:
     """One point."""
     listed = {name: value.tolist() if hasattr(value, "tolist") else value for name, value in point.items()}
-    return {name: np.array(value, dtype=float)[None] for name, value in listed.items()}
+    return {name: _padded(value)[None] for name, value in listed.items()}
+
+
+def _padded(value: Any) -> Array:
+    """A table of floats, with NaN past the end of each row of a ragged one."""
+    if not isinstance(value, list) or not any(isinstance(row, list) for row in value):
+        return np.array(value, dtype=float)
+    rows = list(map(_padded, value))
+    deepest = [row for row in rows if row.ndim == max(each.ndim for each in rows)]
+    table = np.full((len(rows), *np.max([row.shape for row in deepest], axis=0)), np.nan)
+    for place, row in enumerate(rows):
+        table[(place, *map(slice, row.shape))] = row if row.size else np.nan
+    return table
 
 
 def size_of(node: Basic, values: Values) -> int:

@@ -18,8 +18,10 @@ from symbayes.deferred import np
 from symbayes.errors import DomainError, ImproperPosteriorError, PrecisionError, UnsupportedError
 from symbayes.families import Distribution, Mixture
 from symbayes.families.built import Potential
+from symbayes.families.multivariate_matrix import OfRectangular
 from symbayes.families.multivariate_simplex import Counts, Dirichlet
 from symbayes.model import Draw, Graph
+from symbayes.model.arrangements import Ragged
 from symbayes.oracle import evaluate, holds
 from symbayes.special import Length, Plate, Requirement, SymmetricSymbol, Where, free, nodes
 from symbayes.special.matrices import is_matrix
@@ -195,10 +197,24 @@ class Sampler:
 
         if layout is None:
             return entry()
-        sizes = self._sizes(layout.sizes, point)
         if layout.definite or isinstance(symbol, SymmetricSymbol) or (is_repair and high < 1 and _is_square(layout)):
+            sizes = self._sizes(layout.sizes, point)
             return _filled(sizes[: len(layout.extents)], lambda: self._definite(sizes[-1]))
-        return _filled(sizes, entry)
+        return self._table(symbol.name, point, entry)
+
+    def _table(self, name: str, point: Point, entry: Any) -> Any:
+        """A value of the name's shape, whose rows have their own lengths where it is ragged."""
+        layout, ragged = self.graph.layouts[name], self.graph.arrangements.get(name)
+        if not isinstance(ragged, Ragged):
+            return _filled(self._sizes(layout.sizes, point), entry)
+
+        def row(places: list[int]) -> Any:
+            if len(places) == len(ragged.axes):
+                return _filled(self._sizes(layout.sizes[len(places) :], point), entry)
+            size = ragged.length(list(map(S, places)))
+            return [row([*places, k + 1]) for k in range(LONGEST if size.has(Length) else int(rational(size, point)))]
+
+        return row([])
 
     def _sizes(self, sizes: Iterable[Expr], point: Point) -> list[int]:
         # A length that the model leaves open only has to reach the indices in use.
@@ -239,7 +255,7 @@ class Sampler:
         if name in self.fixed:
             return point
         if indices_in(node) and name not in point:
-            point = {**point, name: _filled(self._sizes(self.graph.layouts[name].sizes, point), lambda: 1)}
+            point = {**point, name: self._table(name, point, lambda: 1)}
         for at in list(self._members(statement.plates, point)):
             at = {**at, name: point[name]} if name in point else at
             point = {**point, name: placed(at, node, outcome(at))[name]}
@@ -270,7 +286,7 @@ class Sampler:
         if isinstance(law.components[0] if isinstance(law, Mixture) else law, Dirichlet):
             weights = [self._between(0.2, 1) for _ in range(rows)]
             return [weight / sum(weights) for weight in weights]
-        if node.shape[1] != 1 and rows == columns:
+        if node.shape[1] != 1 and rows == columns and not isinstance(law, OfRectangular):
             return self._definite(rows)
         return _filled([rows] if node.shape[1] == 1 else [rows, columns], lambda: self._between(-1, 2))
 

@@ -6,14 +6,15 @@ from dataclasses import replace as updated
 
 from sympy import Basic, Expr, Ge, Identity, S, Tuple, ZeroMatrix
 
-from symbayes.errors import ModelError
+from symbayes.model.arrangements import Arrangement, Ragged
 from symbayes.model.coefficients import with_vector_coefficients
 from symbayes.model.computed import data_reader
 from symbayes.model.conditions import Conditions
+from symbayes.model.gaps import read_statements
 from symbayes.model.outline import Outline, nearest
 from symbayes.model.reads import Part, divisor_rules, domain_rules, expressions_of, extreme, index_rules, parts
 from symbayes.model.scales import squared_scales
-from symbayes.model.scope import Need, at
+from symbayes.model.scope import Need, at, node_indices
 from symbayes.model.statements import ModelReader, kernels_of
 from symbayes.model.structure import Definition, Draw, Event, Graph, Layout
 from symbayes.model.syntax import Statement
@@ -33,7 +34,7 @@ def check(statements: tuple[Statement, ...]) -> Graph:
 def as_written(statements: tuple[Statement, ...]) -> Graph:
     """With no plate read as a vector."""
     outline = Outline(tuple(statement for statement in statements if statement.kind != "data"))
-    model = ModelReader(outline)
+    model = read_statements(outline)
     symbols = model.scope.symbols
     weighted = [factor.item for factor in model.factors if isinstance(factor.item, Draw)]
     model.draws += weighted
@@ -55,16 +56,16 @@ def as_written(statements: tuple[Statement, ...]) -> Graph:
     _check_roles(model, conditions, written)
     _check_slips(model, conditions, binding)
     reads = [
-        (item, part)
-        for item, expressions in written
-        for part in parts([*expressions, *(Tuple(*plate[1:]) for plate in item.plates)], item.plates)
+        (item, part) for item, expressions in written for part in parts([*expressions, *_indexing(item)], item.plates)
     ]
     bound = {id(item) for item, _ in binding}
     needs = [*_size_needs(model, conditions, [part for _, part in reads]), *model.scope.needs]
     lenient, divisors = [], []
     for item, part in reads:
         place = model.places[id(item)]
-        needs += [Need(rule, place, *part[1:]) for rule in index_rules(part, model.scope.layouts)]
+        needs += [
+            Need(rule, place, *part[1:]) for rule in index_rules(part, model.scope.layouts, model.scope.arrangements)
+        ]
         needs += [Need(rule, place, *part[1:]) for rule in _dimension_rules(part.node)]
         if id(item) in bound:
             needs += [Need(rule, place, *part[1:]) for rule in _real_rules(part.node, conditions, needs)]
@@ -98,6 +99,12 @@ def as_written(statements: tuple[Statement, ...]) -> Graph:
         graph = _typed(model, conditions, Retyper(find_traits(conditions, needs, model.definitions)), statements)
     _check_possible(model, graph)
     return _with_computed(graph, statements)
+
+
+def _indexing(item: Item) -> list[Basic]:
+    """The ends of its plates, and the indices on its left."""
+    left = item.nodes if isinstance(item, Draw) else (item.node,) if isinstance(item, Definition) else ()
+    return [*(Tuple(*plate[1:]) for plate in item.plates), *(index for node in left for index in node_indices(node))]
 
 
 def _restrict(model: ModelReader, conditions: Conditions) -> None:
@@ -174,17 +181,21 @@ def _size_needs(model: ModelReader, conditions: Conditions, reads: list[Part]) -
         yield from (Need(rule, place) for rule in _dimensions(layout.shape))
         if name in scope.definitions:
             continue
-        if model.outline.is_constant(name):
+        if model.outline.is_constant(name) and symbol not in conditions.variables:
+            scope.arrangements |= _ragged_constant(symbol, reads, scope.arrangements)
             axes = range(1, len(layout.extents) + 1)
             layout = Layout(tuple(_extent(tops[symbol, axis], Length(symbol, axis)) for axis in axes), layout.shape)
             scope.layouts[name] = layout
+        if isinstance(ragged := scope.arrangements.get(name), Ragged):
+            for rule in ragged.requirements(symbol):
+                conditions.add(rule, symbol if symbol in conditions.variables else None)
+            continue
         sizes = layout.sizes
         wanted = "{} must be {}×{}".format(name, *sizes) if len(sizes) == 2 else ""
         for axis, size in enumerate(sizes, start=1):
             if size != Length(symbol, axis):
                 message = wanted or f"{name} must have {size} values" + f" along axis {axis}" * (len(sizes) > 1)
-                with at(place):
-                    rule = _length_rule(symbol, axis, size, message, scope.indices)
+                rule = Requirement(Length(symbol, axis), "==", size, message)
                 conditions.add(rule, symbol if symbol in conditions.variables else None)
 
 
@@ -195,12 +206,15 @@ def _extent(tops: dict[Expr, bool], otherwise: Expr) -> Expr:
     return plated[0] if len(plated) == 1 else otherwise
 
 
-def _length_rule(symbol: Basic, axis: int, size: Expr, message: str, plates: dict[Basic, Plate]) -> Requirement:
-    if not free(size).isdisjoint(plates):
-        raise ModelError(
-            f"the plate of {symbol} has a size that varies; write one flat plate with an index: theta[g[i]]"
-        )
-    return Requirement(Length(symbol, axis), "==", size, message)
+def _ragged_constant(symbol: Basic, reads: list[Part], known: dict[str, Arrangement]) -> dict[str, Arrangement]:
+    """A constant that is indexed as a ragged plate is may be ragged too, or a table whose other entries go unread."""
+    used = {node.indices for node, _, _ in reads if isinstance(node, Element) and node.base == symbol}
+    for ragged in known.values():
+        if isinstance(ragged, Ragged) and (indices := tuple(axis.variable for axis in ragged.axes)) in used:
+            rows = (Length(Element(symbol, *indices[:depth])) for depth in range(1, len(indices)))
+            axes = ragged.axes[0], *(axis._replace(upper=row) for axis, row in zip(ragged.axes[1:], rows, strict=True))
+            return {symbol.name: Ragged(axes, (S.Zero,) * len(axes))}
+    return {}
 
 
 def _check_roles(model: ModelReader, conditions: Conditions, written: list[tuple[Item, list[Basic]]]) -> None:
@@ -278,4 +292,5 @@ def _typed(model: ModelReader, conditions: Conditions, typed: Retyper, statement
         layouts={name: typed.layout(name, layout) for name, layout in scope.layouts.items()},
         plates=plates(scope.indices.values()),
         statements=statements,
+        arrangements={name: each.map(typed) for name, each in scope.arrangements.items()},
     )

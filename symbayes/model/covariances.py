@@ -40,7 +40,7 @@ def definite(matrix: Basic, eliminator: Eliminator, *, strict: bool = True) -> R
         return [rule for part in matrix.args for rule in definite(part, eliminator, strict=strict)]
     # With known values, a sum of kernels may be definite where none of its terms is.
     if isinstance(matrix, SymmetricTabulated) and (eliminator.is_random(matrix) or not (strict and matrix.body.is_Add)):
-        with suppress(Mismatch):
+        with suppress(Mismatch, Leaves):
             return _kernel(matrix, eliminator, strict)
     if not eliminator.is_random(matrix) and (strict or not matrix.is_MatMul):
         return [Requirement(matrix, "positive definite")]

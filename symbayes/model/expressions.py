@@ -1,6 +1,6 @@
 """From the syntax tree to SymPy expressions and laws."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import ExitStack, contextmanager
 from functools import partial
 from itertools import pairwise
@@ -21,7 +21,7 @@ from symbayes.model.limits import bounded, moderate, number
 from symbayes.model.outline import unrolled
 from symbayes.model.scope import Scope, at
 from symbayes.model.syntax import MISPLACED, Term
-from symbayes.special import Largest, Mean, Plate, Requirement, Smallest, cases, matrices, nodes, over, power
+from symbayes.special import Largest, Mean, Plate, Requirement, Smallest, cases, free, matrices, nodes, over, power
 from symbayes.special.array_nodes import Block, Window
 from symbayes.special.matrices import as_matrix, as_scalar, described, is_matrix
 from symbayes.special.matrix_nodes import MatrixMean, Stack
@@ -107,7 +107,10 @@ class Reader:
         return value
 
     @contextmanager
-    def loops(self, loops: Sequence[Term]) -> Iterator[tuple[Plate, ...]]:
+    def loops(
+        self, loops: Sequence[Term], narrowed: Mapping[str, tuple[Expr, ...]] | None = None, *, from_one: bool = False
+    ) -> Iterator[tuple[Plate, ...]]:
+        """A loop may be `narrowed` to other ends and an offset. `from_one` moves a ragged row back to start at 1."""
         with ExitStack() as entered:
             plates = []
             for loop in loops:
@@ -116,10 +119,17 @@ class Reader:
                 lower, upper = ends = [self.scalar(end) for end in loop.parts]
                 for end, term in zip(ends, loop.parts, strict=True):
                     self.scope.need(Requirement(end, "integer", 0, "a plate's ends must be integers"), term.place)
+                offset = lower - 1 if from_one and not free(lower).isdisjoint(self.scope.indices) else S.Zero
+                if narrowed and loop.value in narrowed:
+                    lower, upper, offset = narrowed[loop.value]
+                    if lower == upper and lower != 1:
+                        entered.enter_context(self.scope.binding(loop.value, lower))
+                        continue
                 message = "a plate's size must not be negative"
                 self.scope.need(Requirement(upper, ">=", lower - 1, message), loop.parts[1].place)
-                plates.append(self.scope.plate(loop.value.partition("'")[0], lower, upper))
+                plates.append(self.scope.plate(loop.value.partition("'")[0], lower - offset, upper - offset))
                 entered.enter_context(self.scope.inside(loop.value, plates[-1]))
+                entered.enter_context(self.scope.binding(loop.value, plates[-1].variable + offset))
             yield tuple(plates)
 
     def _number(self, term: Term) -> Basic:
@@ -329,8 +339,9 @@ class Reader:
     def _over_members(self, name: str, sequence: Term, extents: Sequence[Expr]) -> Basic:
         with ExitStack() as entered:
             plates = []
-            for extent in extents:
-                plates.append(self.scope.plate("i", S.One, extent))
+            for _ in extents:
+                ends = self.scope.ends(sequence.value, [plate.variable for plate in plates])
+                plates.append(self.scope.plate("i", *ends))
                 entered.enter_context(self.scope.inside("", plates[-1]))
             return _reduced(name, self._named(sequence, [plate.variable for plate in plates]), plates)
 

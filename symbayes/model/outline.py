@@ -50,6 +50,8 @@ class Outline:
         self.definitions: dict[str, Statement] = {}
         self.declarations: dict[str, tuple[Term, ...]] = {}
         self.observed: dict[str, tuple[Term, Statement]] = {}
+        self.sightings: dict[str, list[tuple[Term, Statement]]] = defaultdict(list)
+        """Each place where a name, or a part of it, is observed."""
         self.events: list[tuple[Term, Statement]] = []
         self.assumptions: list[tuple[Term, Statement]] = []
         self.factors: list[tuple[Term, Statement]] = []
@@ -79,6 +81,9 @@ class Outline:
             named = subject.kind == "name" or (subject.kind == "index" and subject.parts[0].kind == "name")
             if statement.kind == "observe" and named:
                 self.observed[head(subject)[0]] = subject, statement
+                self.sightings[head(subject)[0]].append((subject, statement))
+                for index in head(subject)[1]:
+                    self._scan(index, loops, statement)
             elif statement.kind in ("observe", "assume", "factor"):
                 lists = {"observe": self.events, "assume": self.assumptions, "factor": self.factors}
                 lists[statement.kind].append((subject, statement))

@@ -52,7 +52,7 @@ def owner(node: Basic) -> Basic:
 
 def _misses(own: Expr, index: Expr, starts: dict[Basic, Expr]) -> bool:
     """Whether a statement's left side plainly does not cover an index."""
-    return bool(index.is_Integer and (own != index if own.is_Integer else (starts[own] - index).is_positive))
+    return bool(index.is_Integer and (own != index if own.is_Integer else (starts.get(own, own) - index).is_positive))
 
 
 class Parents:

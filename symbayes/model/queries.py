@@ -95,6 +95,7 @@ class QueryReader(Reader):
             {each.symbol.name: each for each in graph.definitions if each.symbol not in graph.observed},
             {plate.variable: plate for plate in graph.plates},
         )
+        scope.arrangements, scope.values = graph.arrangements, graph.values
         loops = {term.value for term in _terms(whole) if term.kind == "loop"}
         scope.reserved = {term.value for term in _terms(whole) if term.kind == "name"} - loops
         # An index of the model whose name the query uses for a constant cannot be shared.
@@ -320,7 +321,11 @@ class QueryReader(Reader):
 
     def index_requirements(self, value: Basic, term: Term) -> list[Requirement]:
         """What the model does not already hold of the indices."""
-        rules = ((rule, part) for part in parts([value]) for rule in index_rules(part, self.scope.layouts))
+        rules = (
+            (rule, part)
+            for part in parts([value])
+            for rule in index_rules(part, self.scope.layouts, self.scope.arrangements)
+        )
         needs = [*self.scope.needs, *(Need(rule, term.place, *part[1:]) for rule, part in rules)]
         facts = Facts(self.graph.assumptions if needs else ())
         found = []

@@ -8,6 +8,7 @@ from sympy import Basic, Expr, Piecewise, Product, S, Sum, Tuple
 
 from symbayes.algebra import linear
 from symbayes.families import Distribution
+from symbayes.model.arrangements import Arrangement, Ragged
 from symbayes.model.structure import Layout
 from symbayes.special import Element, Generic, PhiInverse, Plate, Requirement, free, replace
 from symbayes.special.matrices import is_matrix
@@ -89,7 +90,7 @@ def extreme(index: Expr, plates: Iterable[Plate], *, top: bool) -> Expr:
     return index
 
 
-def index_rules(part: Part, layouts: dict[str, Layout]) -> Iterator[Requirement]:
+def index_rules(part: Part, layouts: dict[str, Layout], arrangements: dict[str, Arrangement]) -> Iterator[Requirement]:
     """That each index of an element is a whole number within its extent."""
     node = part.node
     if not isinstance(node, (Element, Member)):
@@ -98,6 +99,8 @@ def index_rules(part: Part, layouts: dict[str, Layout]) -> Iterator[Requirement]
         extents = node.base.shape
     elif getattr(node.base, "name", None) in layouts:
         extents = layouts[node.base.name].extents
+        if isinstance(ragged := arrangements.get(node.base.name), Ragged):
+            extents = [ragged.length(node.indices[:axis]) for axis in range(len(extents))]
     else:
         return
     # Under a guard, some indices of the plate are never reached.
@@ -108,7 +111,10 @@ def index_rules(part: Part, layouts: dict[str, Layout]) -> Iterator[Requirement]
             yield Requirement(index, "integer", 0, message)
         if not (extreme(index, part.plates, top=False) - 1).is_nonnegative:
             yield Requirement(extreme(index, plates, top=False), ">=", 1, message)
-        if not (extent - extreme(index, part.plates, top=True)).is_nonnegative:
+        if not free(S(extent)).isdisjoint(plate.variable for plate in part.plates):
+            if not extreme(extent - index, part.plates, top=False).is_nonnegative:
+                yield Requirement(extent, ">=", index, message)
+        elif not (extent - extreme(index, part.plates, top=True)).is_nonnegative:
             yield Requirement(extent, ">=", extreme(index, plates, top=True), message)
 
 

@@ -1,10 +1,10 @@
 """What names stand for: symbols, sequences, derived quantities and the indices of plates."""
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, field
 from itertools import count, product
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import sympy
 from sympy import Basic, Expr, Mul, S, Symbol, Tuple
@@ -12,14 +12,16 @@ from sympy import Basic, Expr, Mul, S, Symbol, Tuple
 from symbayes.algebra import Facts, without
 from symbayes.algebra.matrices.kernels import Kernels
 from symbayes.errors import DomainError, ModelError
+from symbayes.model.arrangements import Arrangement, Partial, Ragged, Scattered
 from symbayes.model.limits import substituted
-from symbayes.model.reads import Part, branches, is_partial
+from symbayes.model.reads import Part, branches, extreme, is_partial
 from symbayes.model.structure import Definition, Layout
 from symbayes.model.tokens import IllegalValue, Place
+from symbayes.oracle import holds
 from symbayes.special import Element, Length, Plate, Requirement, cases, free, nodes, rebuild, replace, rewrite
 from symbayes.special.array_nodes import SymmetricTabulated, Tabulated
 from symbayes.special.arrays import tabulated
-from symbayes.special.matrices import chain, element, is_matrix, sequence_vector, stack
+from symbayes.special.matrices import chain, element, is_matrix, sequence_vector, stack, total
 from symbayes.special.matrix_nodes import DefiniteMember, Member
 
 Known = Callable[[Basic], bool]
@@ -67,6 +69,8 @@ class Scope:
     """Each logarithm, power and divisor as it is read. SymPy may cancel it later, as in exp(log(t))."""
     restricted_in: dict[str, list[Part]] = field(default_factory=dict)
     """Those of each definition, which count only where it is used."""
+    arrangements: dict[str, Arrangement] = field(default_factory=dict)
+    values: Mapping[str, Any] = field(default_factory=dict)
 
     def need(self, rule: Requirement, place: Place) -> None:
         if not rule.decided() and not (rule.left in self.indices and Facts().holds(rule)):
@@ -104,6 +108,12 @@ class Scope:
         self.bound, self.plates = outer
 
     @contextmanager
+    def binding(self, name: str, value: Expr) -> Iterator[None]:
+        outer, self.bound = self.bound, {**self.bound, name: value}
+        yield
+        self.bound = outer
+
+    @contextmanager
     def where(self, condition: Basic) -> Iterator[None]:
         outer, self.guards = self.guards, (*self.guards, condition)
         yield
@@ -121,6 +131,14 @@ class Scope:
         symbol = self.symbol(name)
         self.layouts[name] = Layout(tuple(Length(symbol, axis + 1) for axis in range(rank)), shape)
 
+    def ends(self, name: str, indices: Sequence[Expr]) -> tuple[Expr, Expr]:
+        """The first and last index along the axis that follows these."""
+        found = self.arrangements.get(name)
+        if isinstance(found, Ragged) and len(indices) < len(found.axes):
+            return found.ends(indices)
+        is_gapped = isinstance(found, Partial) and found.axis == len(indices)
+        return S.One, found.stretches[-1].upper if is_gapped else self.layouts[name].sizes[len(indices)]
+
     def rank(self, name: str) -> int:
         return len(self.layouts[name].extents) if name in self.layouts and name not in self.bound else 0
 
@@ -128,6 +146,7 @@ class Scope:
         """`name[indices]`. A sequence of scalars with its last index left out is a vector, or with two a matrix."""
         if name in self.bound or (name in NUMBERS and name not in self.symbols):
             return indexed(self.bound.get(name, NUMBERS.get(name)), indices)
+        name = getattr(self.arrangements.get(name), "whole", "") or name
         if indices and self.is_new(name):
             self.declare_sequence(name, len(indices))
         symbol, rank = self.symbol(name), self.rank(name)
@@ -140,16 +159,18 @@ class Scope:
                 columns = self.plate("j", S.One, layout.extents[-1], frozenset().union(*map(free, indices)))
                 with self.inside("", columns):
                     entry = self._member(name, [*indices, rows.variable, columns.variable], place)
+            if not free(Tuple(*layout.extents)).isdisjoint(self.indices):
+                raise ModelError(f"the rows of {name} differ in length, so it is no matrix")
             return table(entry, rows, columns, is_known)
         if len(indices) < rank - 1 or layout.shape:
             declare = f", or declare it with `matrix {name}[n, p]`" if layout.extents[1:] and not layout.shape else ""
             raise ModelError(f"{name} is a sequence: write {name}[{', '.join('ijklmnop'[:rank])}]{declare}")
         extent = layout.extents[-1]
-        if name not in self.definitions and rank == 1:
+        if name not in self.definitions and name not in self.arrangements and rank == 1:
             if extent != Length(symbol):
                 self.need(Requirement(Length(symbol), "==", extent, f"{name} must have {extent} values"), place)
             return sequence_vector(symbol, extent)
-        plate = self.plate("i", S.One, extent, frozenset().union(*map(free, indices)))
+        plate = self.plate("i", *self.ends(name, indices), frozenset().union(*map(free, indices)))
         with self.inside("", plate):
             return stack(self._member(name, [*indices, plate.variable], place), plate)
 
@@ -184,6 +205,37 @@ class Scope:
                 self.need(Requirement(index, relation, end, message), place)
 
     def _member(self, name: str, indices: Sequence[Expr], place: Place) -> Basic:
+        found = self.arrangements.get(name)
+        if isinstance(found, Partial):
+            return self._in_stretches(found, indices, place)
+        if isinstance(found, Scattered):
+            is_listed = all(indices[axis] == index for axis, index in found.indices)
+            test = S.true if is_listed else self._settled(found.includes(indices))
+            return chosen((self._kept(name, indices, place), test), (self._kept(found.other, indices, place), S.true))
+        return self._kept(name, found.kept(indices) if found else indices, place)
+
+    def _settled(self, test: Basic) -> Basic:
+        return S(holds(test, self.values)) if all(symbol.name in self.values for symbol in free(test)) else test
+
+    def _in_stretches(self, part: Partial, indices: Sequence[Expr], place: Place) -> Basic:
+        """The member, from whichever stretch holds it."""
+        index, before, after = indices[part.axis], indices[: part.axis], indices[part.axis + 1 :]
+        least, most = (extreme(index, self.plates, top=top) for top in (False, True))
+        # No stretch ends before the one before it, so one that is passed for certain takes those with it.
+        passed = [k for k, each in enumerate(part.stretches[:-1], 1) if _exceeds(least, each.upper)]
+        options, earlier = [], S.true
+        for each in part.stretches[max(passed, default=0) :]:
+            is_last = each is part.stretches[-1] or _exceeds(each.upper + 1, most)
+            if (test := S.true if is_last else self._settled(sympy.Le(index, each.upper, evaluate=False))) is S.false:
+                continue
+            with self.where(earlier & test):
+                options.append((self._kept(each.name, [*before, index - each.offset, *after], place), test))
+            if test is S.true:
+                break
+            earlier &= ~test
+        return chosen(*options)
+
+    def _kept(self, name: str, indices: Sequence[Expr], place: Place) -> Basic:
         if name in self.definitions:
             return self._written_out(self.definitions[name], indices, place)
         symbol = self.symbols[name]
@@ -227,6 +279,21 @@ def table(body: Expr, rows: Plate, columns: Plate, is_known: Known) -> Basic:
     body = without(body, *outside)
     kind = SymmetricTabulated if Kernels(rows, columns).is_symmetric(body) else Tabulated
     return chain(*outside, tabulated(body, rows, columns, kind))
+
+
+def chosen(*options: tuple[Basic, Basic]) -> Basic:
+    """The first scalar or matrix whose condition holds."""
+    (value, test), *others = options
+    if test in (S.true, S.false):
+        return value if test else chosen(*others)
+    if not is_matrix(value):
+        return cases(*options)
+    return total(chain(cases((1, test), (0, True)), value), chain(cases((0, test), (1, True)), chosen(*others)))
+
+
+def _exceeds(index: Expr, end: Expr) -> bool:
+    """Whether it plainly does."""
+    return bool((index - end).is_Integer and index - end > 0)
 
 
 def _is_label(index: Expr, label: int) -> Basic:

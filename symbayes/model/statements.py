@@ -1,6 +1,6 @@
 """Reads a model's statements into draws, definitions and events, on symbols that are only known to be real."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from dataclasses import replace as changed
 from itertools import combinations
 from math import prod
@@ -12,6 +12,7 @@ from sympy.core.relational import Relational
 from symbayes.errors import ModelError
 from symbayes.families import Distribution, Mixture, Support
 from symbayes.families.built import Flat, Kernel, Unnormalised
+from symbayes.model.arrangements import Ragged
 from symbayes.model.expressions import Reader, is_condition
 from symbayes.model.factors import Factor, factor_of
 from symbayes.model.outline import Outline, head
@@ -49,13 +50,7 @@ class ModelReader(Reader):
                 self._read(statement)
             elif name not in self.scope.definitions:
                 self._recur(outline.recurrences[name])
-        for name in outline.draws:
-            self._check_coverage(name)
-        for name, declared in self._declared.items():
-            layout = self.scope.layouts[name]
-            if not (_same_sizes(declared.sizes, layout.sizes) or _same_sizes(declared.shape, layout.shape)):
-                sizes = ("×".join(map(str, each.sizes)) for each in (declared, layout))
-                raise outline.places[name].error("{} is declared as {}, but its plate gives {}".format(name, *sizes))
+        self._check_layouts()
         self.draws = [self._narrowed(draw) for draw in self.draws]
         for found, written in ((self.events, outline.events), (self.assumed, outline.assumptions)):
             for term, statement in written:
@@ -65,14 +60,34 @@ class ModelReader(Reader):
                     if found is self.assumed:
                         self._assume(term, found[-1].condition)
         self.factors = [self._factor(term, statement) for term, statement in outline.factors]
-        for name, (subject, statement) in outline.observed.items():
-            self._check_whole(name, subject, statement)
 
-    def _read(self, statement: Statement) -> Draw | Definition:
-        with at(statement.place), self.loops(statement.loops) as plates:
+    def _read(self, statement: Statement, narrowed: Mapping[str, tuple[Expr, ...]] | None = None) -> None:
+        is_kept = statement.kind == "~" or head(statement.subjects[0])[0] in self.outline.observed
+        with at(statement.place), self.loops(statement.loops, narrowed, from_one=is_kept) as plates:
+            if is_kept and any(not free(Tuple(*plate[1:])).isdisjoint(self.scope.indices) for plate in plates):
+                self._arrange(statement, plates)
             read = (self._draw if statement.kind == "~" else self._define)(statement, plates)
         self.places[id(read)] = statement.place
-        return read
+
+    def _arrange(self, statement: Statement, plates: tuple[Plate, ...]) -> None:
+        for name, indices in map(head, statement.subjects):
+            is_alone = len(self.outline.draws.get(name, ())) < 2 and plates[0].lower == 1
+            if not is_alone or [index.value for index in indices] != [loop.value for loop in statement.loops]:
+                raise ModelError(f"a ragged plate is one statement from 1, with the indices of {name} in their order")
+            offsets = (
+                self.scope.bound[loop.value] - p.variable for loop, p in zip(statement.loops, plates, strict=True)
+            )
+            self.scope.arrangements[name] = Ragged(plates, tuple(offsets))
+
+    def _check_layouts(self) -> None:
+        outline = self.outline
+        for name in outline.draws:
+            self._check_coverage(name)
+        for name, declared in self._declared.items():
+            layout = self.scope.layouts[name]
+            if not (_same_sizes(declared.sizes, layout.sizes) or _same_sizes(declared.shape, layout.shape)):
+                sizes = ("×".join(map(str, each.sizes)) for each in (declared, layout))
+                raise outline.places[name].error("{} is declared as {}, but its plate gives {}".format(name, *sizes))
 
     def _recur(self, statements: list[Statement]) -> None:
         count, scope = len(self.definitions), self.scope
@@ -166,6 +181,8 @@ class ModelReader(Reader):
         if name in self.scope.bound:
             raise subject.place.error(f"{name} is the index of this plate, so it cannot be defined in it")
         indices = list(map(self.scalar, terms))
+        if isinstance(ragged := self.scope.arrangements.get(name), Ragged):
+            return name, ragged.kept(indices)
         variables = [plate.variable for plate in plates]
         for index, term in zip(indices, terms, strict=True):
             if index.is_Symbol and index not in variables:
@@ -194,6 +211,9 @@ class ModelReader(Reader):
         if not indices:
             return
         layout = self.scope.layouts[name]
+        if isinstance(ragged := self.scope.arrangements.get(name), Ragged):
+            self.scope.layouts[name] = Layout(ragged.extents, layout.shape)
+            return
         extents = []
         for index, extent in zip(indices, layout.extents, strict=True):
             top = next((plate.upper for plate in plates if plate.variable == index), index)
@@ -231,8 +251,11 @@ class ModelReader(Reader):
             self.scope.need(rule, statement.value.place)
         symbols = tuple(self.scope.symbols[name] for name, _ in subjects)
         self.draws.append(Draw(symbols, nodes, law.under(()), plates, statement.place.line))
-        _check_earlier(self.draws[-1])
+        self._check_order(self.draws[-1])
         return self.draws[-1]
+
+    def _check_order(self, draw: Draw) -> None:
+        _check_earlier(draw)
 
     def _narrowed(self, draw: Draw) -> Draw:
         """One `lower=` cannot say that sigma is positive and mu is not, so a joint kernel is cut to what is allowed."""
@@ -283,7 +306,7 @@ class ModelReader(Reader):
         """That the statements of one sequence give each element exactly one law."""
         symbol = self.scope.symbols[name]
         boxes = []
-        for draw in self.draws if self.scope.rank(name) else ():
+        for draw in self.draws if self.scope.rank(name) and name not in self.scope.arrangements else ():
             if symbol in draw.symbols and (indices := node_indices(draw.nodes[draw.symbols.index(symbol)])):
                 own = {plate.variable: plate[1:] for plate in draw.plates}
                 boxes.append((tuple(own.get(index, (index, index)) for index in indices), self.places[id(draw)]))
@@ -307,15 +330,6 @@ class ModelReader(Reader):
                 raise place.error(f"these elements of {name} are defined twice")
         if boxes and len(boxes) != prod(len(set(axis)) for axis in zip(*(box for box, _ in boxes), strict=True)):
             raise boxes[-1][1].error(f"some elements of {name} have no law")
-
-    def _check_whole(self, name: str, subject: Term, statement: Statement) -> None:
-        with self.loops(statement.loops) as plates:
-            ranges = {plate.variable: plate[1:] for plate in plates}
-            covered = [ranges.get(self.scalar(index)) for index in head(subject)[1]]
-        if covered and covered != [(1, extent) for extent in self.scope.layouts.get(name, Layout()).extents]:
-            raise subject.place.error(
-                f"write `observe {name}` to observe all of {name}; give any other part its own name"
-            )
 
 
 def _same_sizes(first: tuple[Expr, ...], second: tuple[Expr, ...]) -> bool:

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field, replace
 from typing import Any
 
@@ -10,6 +10,7 @@ from sympy import Basic, Expr, S, Tuple
 from sympy.core.symbol import Str
 
 from symbayes.families import Distribution
+from symbayes.model.arrangements import Arrangement
 from symbayes.special import Plate, Requirement
 from symbayes.special.base import Node
 
@@ -91,6 +92,10 @@ class Graph:
     """Every index symbol, with its range."""
     statements: tuple[Any, ...] = field(default=(), compare=False, repr=False)
     """What it was checked from."""
+    arrangements: dict[str, Arrangement] = field(default_factory=dict)
+    """For each ragged or partly observed name. The layout of a ragged one is the smallest table that holds it."""
+    values: Mapping[str, Any] = field(default_factory=dict, compare=False, repr=False)
+    """What tells a query whether a member that it names is observed."""
 
     @property
     def random(self) -> frozenset[Basic]:

@@ -12,6 +12,8 @@ from sympy import Add, Basic, Expr, S, Sum, Tuple
 from symbayes.algebra import linear
 from symbayes.deferred import np
 from symbayes.errors import DomainError, ModelError
+from symbayes.model.arrangements import Ragged
+from symbayes.model.blanks import check_blanks, filled
 from symbayes.model.computed import computed_values
 from symbayes.model.outline import suggestion
 from symbayes.model.parents import owner
@@ -20,7 +22,7 @@ from symbayes.model.tokens import plain_name
 from symbayes.oracle import evaluate, exact
 from symbayes.oracle.inputs import as_table, by_name, has_expressions
 from symbayes.oracle.numbers import Infinite
-from symbayes.special import Data, Element, Length, Requirement, Where, free
+from symbayes.special import Data, Element, Largest, Length, Requirement, Where, free
 from symbayes.special.data import as_number
 
 _ARRAY_TESTS: dict[str, Callable[[np.ndarray, int], np.ndarray]] = {
@@ -41,7 +43,13 @@ def known_names(graph: Graph) -> list[str]:
 def check_values(graph: Graph, values: Mapping[Any, Any]) -> dict[str, Any]:
     """The values as exact numbers, with the sizes that follow from them. Some or all of the values may be given."""
     given = {_name(graph, key): value for key, value in by_name(values).items()}
-    checked = {name: _shaped(name, _exact(value, name), graph.layouts.get(name)) for name, value in given.items()}
+    checked = {
+        name: _shaped(name, _exact(filled(graph, name, value), name), graph.layouts.get(name))
+        for name, value in given.items()
+    }
+    for name, value in checked.items():
+        if isinstance(value, Data) and not isinstance(graph.arrangements.get(name), Ragged):
+            value.require_rectangular(name)
     for symbol in graph.observed:
         if not symbol.is_Dummy and _has_infinity(checked.get(symbol.name)):
             raise DomainError(f"{symbol.name} is observed, so it must be finite")
@@ -50,6 +58,7 @@ def check_values(graph: Graph, values: Mapping[Any, Any]) -> dict[str, Any]:
         checked |= {name: _shaped(name, value, graph.layouts.get(name)) for name, value in computed.items()}
         _infer_sizes(graph, checked)
     checked |= {name: x.as_tuple() for name, x in checked.items() if type(x) is Data and has_expressions(x)}
+    check_blanks(graph, checked)
     ready = [rule for rule in graph.assumptions if all(symbol.name in checked for symbol in free(rule))]
     for rule in ready:
         _renormalise(rule, given, checked)
@@ -125,7 +134,7 @@ def _infer_sizes(graph: Graph, checked: dict[str, Any]) -> None:
         for name, layout in graph.layouts.items()
         if name in checked
         for axis, (size, length) in enumerate(zip(layout.sizes, checked[name].array.shape, strict=False))
-        if not size.has(Length)
+        if not size.has(Length, Largest)
     ]
     for name, axis, size, length in sorted(lengths, key=lambda entry: len(free(entry[2]))):
         known = {s: as_number(checked[s.name]) for s in free(size) if type(checked.get(s.name)) is fmpq}

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 import re
 from collections.abc import Mapping, Sequence
 from decimal import Decimal
@@ -20,6 +21,7 @@ from symbayes.special.data import as_number
 
 MAX_DECIMAL_EXPONENT = 100_000
 MOST_DIMENSIONS = 10
+MOST_PADDED_ENTRIES = 50_000_000
 MOST_DIGITS_IN_ALL = 200_000_000
 _BITS_IN_DIGIT = 3.33
 _DECIMAL = re.compile(r"([+-]?)(?=\.?[0-9])([0-9]*)(?:\.([0-9]*))?(?:[eE]([+-]?)0*([0-9]+))?")
@@ -197,6 +199,8 @@ def _sequence(items: Any, name: str) -> Data:
         if (bits := bits + _bits(entries[-1])) > MOST_DIGITS_IN_ALL * _BITS_IN_DIGIT:
             raise UnsupportedError(f"written out, {name} has more than {MOST_DIGITS_IN_ALL:,} digits in all")
     shapes = [entry.array.shape if type(entry) is Data else () for entry in entries]
+    if all(shapes) and (len(set(shapes)) > 1 or any(entry.rows for entry in entries)):
+        return _ragged(entries, name)
     for place, shape in enumerate(shapes, 1):
         if shape != shapes[0]:
             raise DomainError(f"{name} is ragged: entry {place} has shape {shape}, and entry 1 has shape {shapes[0]}")
@@ -205,6 +209,23 @@ def _sequence(items: Any, name: str) -> Data:
     if len({entry.array.dtype for entry in entries}) == 1:
         return Data(np.stack([entry.array for entry in entries]))
     return Data(np.array([entry.tolist() for entry in entries], dtype=object))
+
+
+def _ragged(rows: list[Data], name: str) -> Data:
+    arrays = [row.array for row in rows if row.array.size] or [np.zeros(0, np.int64)]
+    if len({array.ndim for array in arrays}) > 1:
+        raise DomainError(f"{name} is ragged: its entries are not all nested to one depth")
+    shape = len(rows), *map(max, zip(*(array.shape for array in arrays), strict=True))
+    if math.prod(shape) > MOST_PADDED_ENTRIES:
+        raise UnsupportedError(f"as a table, {name} is past {MOST_PADDED_ENTRIES:,} entries; write one flat plate")
+    is_mixed = len({array.dtype for array in arrays}) > 1
+    tables = [np.array(Data(row.array).tolist(), dtype=object) if is_mixed else row.array for row in rows]
+    filler = next((table.flat[:1] for table in tables if table.size), np.zeros(1, np.int64))
+    padded = np.full(shape, filler[0], filler.dtype)
+    for place, table in enumerate(tables):
+        if table.size:
+            padded[(place, *map(slice, table.shape))] = table
+    return Data(padded, tuple(rows))
 
 
 def _bits(entry: Any) -> int:

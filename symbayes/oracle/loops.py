@@ -99,6 +99,8 @@ def compile_length(compiler: Compiler, node: Length) -> str:
 def length(engine: Engine, name: str, entry: Any, axis: int) -> fmpq:
     if type(entry) is list:
         return fmpq(len(entry)) if axis == 1 or not entry else length(engine, name, entry[0], axis - 1)
+    if type(entry) is Data and axis > 1:
+        entry.require_rectangular(name)
     if type(entry) is Data and (axis <= entry.array.ndim or not entry.array.size):
         return fmpq(entry.array.shape[axis - 1] if axis <= entry.array.ndim else 0)
     raise DomainError(f"{name} must be a sequence" if axis == 1 else f"{name} must have {axis} dimensions")

@@ -55,6 +55,7 @@ def loaded(engine: Engine, node: Basic, value: Any) -> Matrix:
     if type(value) is not Data:
         return Dense(grids.grid_of(engine, 1, 1, [value]))
     if Dense not in value.statistics:
+        value.require_rectangular(f"{node!s:.80}")
         array = value.array
         if array.ndim > 2:
             raise DomainError(f"{node!s:.80} must be a vector or matrix, but its value has {array.ndim} dimensions")

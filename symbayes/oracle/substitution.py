@@ -112,6 +112,7 @@ def _as_matrix(symbol: Basic, value: Any, is_exact: bool) -> Basic:
         raise DomainError(f"{symbol} ({given}) has the wrong shape: it must be {rows}×{columns}")
     if type(value) is not Data:
         return sympy.ImmutableMatrix([symbolic(value)])
+    value.require_rectangular(symbol.name)
     if is_exact and value.array.size > MOST_ENTRIES_WRITTEN_IN:
         return Sized(value, *found[:2])
     return sympy.ImmutableMatrix(*found[:2], Data(value.array.ravel()).as_tuple())

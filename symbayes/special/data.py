@@ -10,34 +10,44 @@ from sympy import Rational, Tuple
 from sympy.core.expr import AtomicExpr
 
 from symbayes.deferred import np
+from symbayes.errors import DomainError
 from symbayes.special.base import not_text
 
 LONGEST_PRINTED = 12
 
 
 class Data(AtomicExpr):
-    """An immutable rectangular array of exact numbers. `symbayes.oracle.exact` makes one from a user's sequence.
+    """An immutable array of exact numbers. `symbayes.oracle.exact` makes one from a user's sequence.
 
-    `array` holds finite float64 or int64 numbers, or exact objects.
+    `array` holds finite float64 or int64 numbers, or exact objects. Where the `rows` differ in length, it is padded
+    with copies of one entry. So it is at the `blanks`, the places in a partly observed plate that were given no value.
     """
 
     is_commutative = True
     is_number = False
     array: np.ndarray
+    rows: tuple[Data, ...]
+    blanks: frozenset[tuple[int, ...]]
 
-    def __new__(cls, array: np.ndarray) -> Data:
+    def __new__(cls, array: np.ndarray, rows: tuple[Data, ...] = (), blanks: frozenset = frozenset()) -> Data:
         data = AtomicExpr.__new__(cls)
-        data.array = array
+        data.array, data.rows, data.blanks = array, rows, blanks
         array.flags.writeable = False
         return data
 
-    def __reduce_ex__(self, protocol: Any) -> tuple[type, tuple[np.ndarray]]:
-        return Data, (self.array,)
+    def __reduce_ex__(self, protocol: Any) -> tuple[type, tuple[Any, ...]]:
+        return Data, (self.array, self.rows, self.blanks)
+
+    def require_rectangular(self, name: str) -> None:
+        for place, row in enumerate(self.rows, 1):
+            if (shape := row.array.shape) != (first := self.rows[0].array.shape):
+                raise DomainError(f"{name} is ragged: entry {place} has shape {shape}, and entry 1 has shape {first}")
+            row.require_rectangular(f"{name}[{place}]")
 
     @cached_property
     def _content(self) -> tuple[Any, ...]:
         body = str(self.array.tolist()).encode() if self.array.dtype == object else self.array.tobytes()
-        return self.array.shape, self.array.dtype.kind, body
+        return self.array.shape, self.array.dtype.kind, body, tuple(row._content for row in self.rows)
 
     def _hashable_content(self) -> tuple[Any, ...]:
         return self._content
@@ -55,7 +65,7 @@ class Data(AtomicExpr):
     def entries(self) -> list[Any]:
         """Every `fmpq` of a sequence, or every row of a table."""
         if self.array.ndim > 1:
-            return [Data(row) for row in self.array]
+            return list(self.rows) or [Data(row) for row in self.array]
         items = self.array.tolist()
         return items if self.array.dtype == object else [fmpq(*item.as_integer_ratio()) for item in items]
 

@@ -182,7 +182,7 @@ def test_shapes_follow_from_laws():
         ("x[i] ~ Flat() for i in 0..n", 1, "start at 1"),
         ("x[i] ~ Flat() for i in 1..n; y ~ Normal(x, sd=1)", 41, "write x[i]"),
         ("x[i] ~ Flat() for i in 1..n; y ~ Normal(x[i], sd=1)", 43, "no plate here"),
-        ("x[i] ~ Flat() for i in 1..n; observe x[1]", 38, "observe x"),
+        ("x[i] ~ Flat() for i in 1..n; observe x[1, 2]", 38, "observe x"),
         ("N ~ Poisson(1); x[i] ~ Flat() for i in 1..N", 17, "not observed"),
         ("z[t] ~ Normal(z[t - 1], sd=1) for t in 2..T", 1, "z[1] has no law"),
         ("z[t] ~ Normal(z[t - 1], sd=1) for t in 1..T", 1, "from 1 to T"),

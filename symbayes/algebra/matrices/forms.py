@@ -11,11 +11,14 @@ from symbayes.algebra.matrices.normal import as_product, normalised, rows_of, te
 from symbayes.algebra.matrices.words import Word, transposed, written
 from symbayes.algebra.polynomials import collect, mentions
 from symbayes.special import Element, Mean, Plate, over
+from symbayes.special.arrays import tabulated
 from symbayes.special.matrices import (
     as_matrix,
     as_scalar,
     chain,
     difference,
+    element,
+    index_over,
     is_matrix,
     is_symmetric,
     quadratic,
@@ -106,6 +109,13 @@ def affine(value: Basic, vector: MatrixExpr) -> tuple[MatrixExpr, MatrixExpr]:
             designs.append(chain(_free_product(word, vector, size), row))
             offsets.append(chain(constant, written(word, size)))
     return normalised(total(*designs)), normalised(total(*offsets))
+
+
+def affine_rows(value: Expr, vector: MatrixExpr, plate: Plate) -> tuple[MatrixExpr, MatrixExpr]:
+    """The same for the vector of a scalar's values over a plate."""
+    row, constant = linear_form(value, vector)
+    design = _stacked_rows(row, plate) or tabulated_rows(row, plate)
+    return normalised(design), normalised(stack(constant, plate))
 
 
 @dataclass(frozen=True)
@@ -291,6 +301,13 @@ def _stacked_rows(row: MatrixExpr, plate: Plate) -> MatrixExpr | None:
         else:
             return None
     return total(*parts)
+
+
+def tabulated_rows(row: MatrixExpr, plate: Plate) -> MatrixExpr:
+    """The matrix with this row for each index, entry by entry."""
+    scale, word = terms(transpose(row)).bracketed()
+    across, sign = index_over(S(row.shape[1]), "k"), -1 if scale.could_extract_minus_sign() else 1
+    return chain(sign, tabulated(normalised(sign * scale * element(chain(*word), across.variable)), plate, across))
 
 
 def trace_form(expression: Expr, matrix: MatrixExpr) -> tuple[MatrixExpr, MatrixExpr, Expr]:

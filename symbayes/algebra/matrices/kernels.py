@@ -129,6 +129,7 @@ class Kernels:
 
     def _power(self, base: Expr, order: Expr) -> Proof:
         if not self._count(base):
+            base, order = (1 / base, -order) if order.could_extract_minus_sign() else (base, order)
             # A correlation may be negative where the lags are whole numbers.
             is_lag = order == Abs(self.rows.variable - self.columns.variable)
             return Proof.of(*([1 + base] if is_lag else [base]), 1 - base) + self._distance(order)

@@ -21,6 +21,7 @@ from symbayes.algebra.matrices import (
     terms,
     trace_form,
 )
+from symbayes.algebra.matrices.forms import affine_rows
 from symbayes.algebra.matrices.words import written
 from symbayes.calculus.factors.gaussian import Gaussian, Update, completed, completed_outer, trace_against
 from symbayes.calculus.factors.kernel import EULER, Kernel
@@ -168,9 +169,9 @@ def _normal(integrand: Integrand) -> Integrated:
     rest = Kernel.of(exp(done.log_height, evaluate=False), integrand.scope)
     law = MvNormal.of(mean=done.centre, cov=done.covariance)
     for tie, plates, order in integrand.powers:
-        if plates or order != 1:
+        if plates[1:] or order != 1:
             raise Mismatch
-        design, offset = affine(tie.args[0], integrand.variable)
+        design, offset = (affine_rows if plates else affine)(tie.args[0], integrand.variable, *plates)
         reach = chain(law.spread, transpose(design))
         seen = MvNormal.of(mean=total(chain(design, law.centre), offset), cov=normalised(chain(design, reach)))
         rest *= Kernel.of(seen.density(ZeroMatrix(*offset.shape)), integrand.scope)

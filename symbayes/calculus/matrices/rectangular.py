@@ -5,23 +5,21 @@ from __future__ import annotations
 from dataclasses import dataclass
 from dataclasses import replace as updated
 
-from sympy import Add, Basic, Dummy, Expr, MatrixExpr, MatrixSymbol, S, Transpose, ZeroMatrix
+from sympy import Add, Basic, Dummy, Expr, MatrixExpr, MatrixSymbol, Transpose, ZeroMatrix
 
 from symbayes.algebra import mentions
 from symbayes.algebra.matrices import Mismatch, Quadratic, affine, normalised, simplified, terms
-from symbayes.algebra.matrices.forms import over_plates, summands, word_of
+from symbayes.algebra.matrices.forms import over_plates, summands, tabulated_rows, word_of
 from symbayes.algebra.matrices.identities import weight as length
 from symbayes.algebra.matrices.words import Word, transposed, written
 from symbayes.calculus.factors.gaussian import Gaussian, Known, completed
 from symbayes.special import Diagonal, Element, MatrixMean, Plate, Scalar, Trace, rebuild, replace
 from symbayes.special.array_nodes import Vec
-from symbayes.special.arrays import kron, tabulated, vec
+from symbayes.special.arrays import kron, vec
 from symbayes.special.matrices import (
     as_scalar,
     chain,
     difference,
-    element,
-    index_over,
     is_matrix,
     is_symmetric,
     quadratic,
@@ -120,14 +118,7 @@ def _joined(target: MatrixExpr, design: MatrixExpr, weight: MatrixExpr, plate: P
         return mean, design, chain(plate.size, weight), chain(transpose(gap), weight, gap)
     if weight.shape != (1, 1):
         raise Mismatch
-    return _rows(target, plate), _rows(design, plate), Diagonal(stack(as_scalar(weight), plate)), None
-
-
-def _rows(row: MatrixExpr, plate: Plate) -> MatrixExpr:
-    """The matrix with this row for each index."""
-    scale, word = terms(transpose(row)).bracketed()
-    across, sign = index_over(S(row.shape[1]), "k"), -1 if scale.could_extract_minus_sign() else 1
-    return chain(sign, tabulated(normalised(sign * scale * element(chain(*word), across.variable)), plate, across))
+    return tabulated_rows(target, plate), tabulated_rows(design, plate), Diagonal(stack(as_scalar(weight), plate)), None
 
 
 def linear_parts(value: MatrixExpr, matrix: MatrixExpr) -> tuple[list[tuple[MatrixExpr, ...]], MatrixExpr] | None:

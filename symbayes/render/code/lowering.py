@@ -374,6 +374,8 @@ class Lowering:
     @translate.register(special.Length)
     def _length(self, node: special.Length) -> Op:
         base, axis = node.args
+        if isinstance(base, Element):
+            raise refusal("a ragged plate, whose values are no array")
         if isinstance(base, Tuple):
             return self(special.Length(base[0], axis - 1))
         return (
