@@ -41,9 +41,9 @@ from symbayes.model import (
 from symbayes.model.columns import frame_values
 from symbayes.model.equations import with_stated_data
 from symbayes.model.groups import Groups, numbered
+from symbayes.model.printed import parse_expression
 from symbayes.model.queries import read_bar
 from symbayes.model.summaries import Summaries, is_statistic
-from symbayes.model.syntax import parse_expression
 from symbayes.oracle import evaluate, exact, substitute
 from symbayes.oracle.inputs import as_dict
 from symbayes.special import Length, Requirement, Where, free

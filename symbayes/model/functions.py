@@ -25,7 +25,10 @@ from symbayes.special import (
     power,
     rebuild,
 )
+from symbayes.special import functions as special_functions
+from symbayes.special.base import Special
 from symbayes.special.held import exp, extremum
+from symbayes.special.matrix_nodes import MultiGamma, Unit
 
 MOST_COMPARED = 10
 
@@ -72,6 +75,16 @@ SCALAR_FUNCTIONS: dict[str, tuple[Callable[..., Basic], tuple[int, ...]]] = {
     "I": (matrices.identity, (1,)),
     "ones": (matrices.filled, (1, 2)),
     "zeros": (matrices.zeros, (1, 2)),
+}
+# Those that answers are printed with, so that the text of an answer can be read back.
+SCALAR_FUNCTIONS |= {
+    kind.__name__: (_of_moderate(kind), tuple(map(int, kind.nargs)))
+    for kind in (*vars(special_functions).values(), MultiGamma)
+    if isinstance(kind, type) and issubclass(kind, Special) and kind.nargs.is_FiniteSet
+} | {
+    "loggamma": SCALAR_FUNCTIONS["lgamma"],
+    "polygamma": (_of_moderate(polygamma), (2,)),
+    "unit": (Unit, (2,)),
 }
 MATRIX_FUNCTIONS: dict[str, Callable[..., Basic]] = {
     "inv": matrices.inverse,

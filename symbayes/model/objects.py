@@ -1,6 +1,6 @@
 """Turns SymPy expressions and laws into the syntax tree, so that they meet the same checks as text."""
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import replace as changed
 from functools import partial
 from itertools import count
@@ -16,9 +16,10 @@ from symbayes.families.arguments import as_expression
 from symbayes.families.built import Kernel
 from symbayes.model.limits import bounded
 from symbayes.model.outline import head
+from symbayes.model.printed import parse_expression
 from symbayes.model.reads import plates_of
 from symbayes.model.scope import NUMBERS
-from symbayes.model.syntax import Statement, Term, parse_expression
+from symbayes.model.syntax import Statement, Term
 from symbayes.special import Element, Largest, Length, Mean, Smallest, free, matrices, rebuild
 from symbayes.special.matrix_nodes import MatrixMean, MatrixSum, Member
 
@@ -114,6 +115,16 @@ class Translator:
         parts = tuple(self._term(bounded(part), {}, True) for part in found)
         return Term("law", partial(_mapped, law, tuple(found)), parts)
 
+    def factored(self, subjects: tuple[Term, ...], joint: Any, loops: tuple[Term, ...]) -> Iterator[Statement]:
+        """A joint law as one statement for each variable, given those before it. Variables match by name."""
+        written = {_spelling(subject): subject for subject in subjects}
+        if written.keys() != set(names := list(map(str, joint.factors))) or len(written) != len(subjects):
+            raise subjects[0].place.error(f"this joint law is of {', '.join(names)}; write those names before the `~`")
+        for name, law in zip(names, joint.factors.values(), strict=True):
+            indices = {index.value for index in head(written[name])[1]}
+            own = tuple(loop for loop in loops if loop.value in indices)
+            yield Statement("~", (written[name],), changed(self.law(law), place=written[name].place), own)
+
     def loops(self, plates: Iterable[Any]) -> tuple[Term, ...]:
         loops = []
         for plate in plates:
@@ -136,6 +147,11 @@ class Translator:
             if name not in declared
         ]
         return (*statements, *declarations)
+
+
+def _spelling(subject: Term) -> str:
+    name, indices = head(subject)
+    return f"{name}[{', '.join(str(index.value) for index in indices)}]" if indices else name
 
 
 def _is_spelt_out(law: Distribution) -> bool:
@@ -176,8 +192,15 @@ def _claimed(term: Term, symbol: Basic, claims: bool) -> Term:
 def with_laws(statements: tuple[Statement, ...], laws: Mapping[str, Any]) -> tuple[Statement, ...]:
     """The statements, with each law in the place of its name."""
     translator = Translator()
-    terms = {name: translator.law(law) for name, law in laws.items()}
-    unused = set(terms)
+    joint = {name: law for name, law in laws.items() if hasattr(law, "factors")}
+    terms = {name: translator.law(law) for name, law in laws.items() if name not in joint}
+    unused = set(laws)
+
+    def factored(each: Statement) -> Iterable[Statement]:
+        if each.kind != "~" or each.value is None or each.value.kind != "name" or each.value.value not in joint:
+            return [each]
+        unused.discard(each.value.value)
+        return translator.factored(each.subjects, joint[each.value.value], each.loops)
 
     def placed(term: Term) -> Term:
         if term.kind == "name" and term.value in terms:
@@ -186,6 +209,7 @@ def with_laws(statements: tuple[Statement, ...], laws: Mapping[str, Any]) -> tup
         return changed(term, parts=tuple(map(placed, term.parts)))
 
     statements = tuple(each if each.value is None else changed(each, value=placed(each.value)) for each in statements)
+    statements = tuple(part for each in statements for part in factored(each))
     if unused:
         raise ModelError(f"the model does not use {min(unused)}; write `theta ~ {min(unused)}`")
     return translator.completed(statements)
@@ -206,7 +230,10 @@ def statements_of(variables: Any, observe: Any, assume: Any, define: Any) -> tup
             value, plates = _with_plates(entry)
             keys = key if isinstance(key, tuple) and key else (key,)
             subjects = tuple(translator.term(each, claims=False) for each in keys)
-            statements.append(Statement(sign, subjects, read(value), translator.loops(plates)))
+            if sign == "~" and hasattr(value, "factors"):
+                statements += translator.factored(subjects, value, translator.loops(plates))
+            else:
+                statements.append(Statement(sign, subjects, read(value), translator.loops(plates)))
     for keyword, entries in (("observe", observe), ("assume", assume)):
         several = isinstance(entries, (list, tuple, set, frozenset)) and not _with_plates(entries)[1]
         for value, plates in map(_with_plates, entries if several else [entries]):

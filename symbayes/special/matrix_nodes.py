@@ -5,6 +5,7 @@ from typing import Any
 
 import sympy
 from sympy import Basic, Dummy, Expr, MatAdd, MatMul, MatrixExpr, MatrixSymbol, Product, S, Symbol, Tuple, pi
+from sympy.printing.precedence import PRECEDENCE
 
 from symbayes.special.base import Node, Special, Typeset
 from symbayes.special.held import gamma, over, power
@@ -45,6 +46,21 @@ class Chain(WholeMatrix, MatMul):
         parts = matrices if scale == -1 else [-scale, *matrices]
         return Chain(*parts) if len(parts) > 1 else parts[0]
 
+    def _sympystr(self, printer: Any) -> str:
+        scale = sympy.Mul(*(part for part in self.args if not part.is_Matrix))
+        word = " @ ".join(_written(part, printer, PRECEDENCE["Mul"]) for part in self.args if part.is_Matrix)
+        if scale.as_coeff_Mul()[0] < 0:
+            return f"-{word}" if scale == -1 else f"-{printer.parenthesize(-scale, PRECEDENCE['Mul'], True)}*{word}"
+        return word if scale == 1 else f"{printer.parenthesize(scale, PRECEDENCE['Mul'], True)}*{word}"
+
+
+def _written(matrix: MatrixExpr, printer: Any, level: int) -> str:
+    """In the model's notation, so that it can be read back."""
+    if isinstance(matrix, (sympy.Identity, sympy.ZeroMatrix)):
+        sizes = ", ".join(map(printer._print, matrix.shape[: 1 if matrix.is_Identity else 2]))
+        return f"{'I' if matrix.is_Identity else 'zeros'}({sizes})"
+    return str(printer.parenthesize(matrix, level)).replace("\n", "")
+
 
 class Total(WholeMatrix, MatAdd):
     """A sum of matrices that prints its terms in the order given."""
@@ -55,9 +71,9 @@ class Total(WholeMatrix, MatAdd):
         text = ""
         for term in self.args:
             if term.is_MatMul and not term.args[0].is_Matrix and term.args[0].as_coeff_Mul()[0] < 0:
-                text += " - " + printer.parenthesize(-term, sympy.printing.precedence.PRECEDENCE["Add"])
+                text += " - " + _written(-term, printer, PRECEDENCE["Add"])
             else:
-                text += " + " + printer._print(term).replace("\n", "")
+                text += " + " + _written(term, printer, 0)
         return text[3:] if text[1] == "+" else f"-{text[3:]}"
 
 
@@ -161,7 +177,7 @@ class Unit(MatrixNode):
     shape = property(lambda self: (self.args[1], S.One))
 
     def _sympystr(self, printer: Any) -> str:
-        return f"unit({printer._print(self.position)})"
+        return f"unit({printer._print(self.position)}, {printer._print(self.shape[0])})"
 
 
 class Selector(MatrixNode):
@@ -171,8 +187,8 @@ class Selector(MatrixNode):
     shape = property(lambda self: (self.args[1] * self.args[2], self.args[2]))
 
     def _sympystr(self, printer: Any) -> str:
-        unit = f"unit({printer._print(self.position)})"
-        return unit if self.shape[1] == 1 else f"kron({unit}, I)"
+        unit = f"unit({printer._print(self.position)}, {printer._print(self.args[1])})"
+        return unit if self.shape[1] == 1 else f"kron({unit}, I({printer._print(self.shape[1])}))"
 
 
 class Sized(MatrixNode):

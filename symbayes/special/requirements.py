@@ -14,9 +14,10 @@ from symbayes.special.held import rebuild
 from symbayes.special.matrices import derivative, is_matrix, is_plainly_definite
 from symbayes.special.matrix_nodes import MatrixNode
 from symbayes.special.sequences import Plate
-from symbayes.special.traversal import free, nodes, rewrite
+from symbayes.special.traversal import free, nodes, replace, rewrite
 
 RELATIONS = {">": sympy.Gt, ">=": sympy.Ge, "<": sympy.Lt, "<=": sympy.Le, "==": sympy.Eq, "!=": sympy.Ne}
+_EULER = sympy.Symbol("exp(1)", positive=True)
 
 
 class Requirement(Typeset, Basic):
@@ -116,7 +117,8 @@ class Wrapper(Node):
 
     @budgeted
     def _sympystr(self, printer: Any) -> str:
-        return printer._print(self.args[0])
+        # In the notation, E would be read back as a constant of that name.
+        return printer._print(replace(self.args[0], {S.Exp1: _EULER}) if S.Exp1 in nodes(self) else self.args[0])
 
 
 class Where(Wrapper):
