@@ -15,10 +15,11 @@ from symbayes.model.domains import guarded
 from symbayes.model.expressions import Reader, is_condition
 from symbayes.model.outline import suggestion
 from symbayes.model.parents import Parents, owner
+from symbayes.model.printed import parse_expression
 from symbayes.model.reads import Part, index_rules, is_partial, legality, parts
 from symbayes.model.scope import Need, Scope, at
 from symbayes.model.structure import Ask, Bar, Graph
-from symbayes.model.syntax import Term, parse_expression
+from symbayes.model.syntax import Term
 from symbayes.model.tokens import Place, words
 from symbayes.special import Element, Length, Requirement, Where, free, nodes, rebuild, rewrite
 from symbayes.special.matrices import is_matrix
@@ -32,6 +33,7 @@ SIGNATURES = {
     **dict.fromkeys(("P", "bayes_factor"), ("event",)),
     **dict.fromkeys(("evidence", "log_evidence"), ()),
     "KL": ("q",),
+    "solve": ("condition", "n"),
     "Cov": ("q1", "q2"),
     "bayes_action": ("loss", "a"),
 }
@@ -142,6 +144,8 @@ class QueryReader(Reader):
             raise ModelError(f"mean averages a sequence; the posterior mean is E({name})")
         if term.value not in SIGNATURES:
             return super()._call(term)
+        if term.value == "solve":
+            return self._solve(term)
         written = [part for part in term.parts if part.kind != "given"]
         slots = SIGNATURES[term.value] * (max(len(written), 1) if term.value == "KL" else 1)
         if len(written) != len(slots) or (term.parts and not slots):
@@ -160,11 +164,29 @@ class QueryReader(Reader):
         if "a" in slots and arguments[1] not in free(arguments[0]):
             raise written[1].place.error(f"the loss does not depend on the action {written[1].value}")
         ask, shape = Ask(term.value, *arguments, *bar), _shape_of(term.value, arguments)
+        self._keep(ask, inside, after)
+        return Sized(ask, *shape) if shape else ask
+
+    def _solve(self, term: Term) -> Basic:
+        if len(term.parts) != 2 or term.parts[1].kind != "name":
+            raise ModelError("write solve(condition, n), where n names a constant; the inverse of a matrix is inv(A)")
+        with self._level() as inside:
+            condition = self.condition(term.parts[0])
+        if not inside.asked:
+            raise ModelError("the condition asks nothing; write one such as P(d > c) >= 0.8")
+        self.check_known(condition, term, self.known(part.node.bar for part in inside.asked))
+        if (name := term.parts[1].value) not in self.scope.symbols:
+            raise ModelError(f"the model has no {name}{suggestion(name, self.scope.symbols)}")
+        if self.defines(name) or name in self.scope.layouts:
+            raise ModelError(f"{name} is not a single constant, so it cannot be solved for")
+        self._keep(ask := Ask("solve", condition, self.scope.symbols[name]), inside, Level())
+        return ask
+
+    def _keep(self, ask: Ask, inside: Level, after: Level) -> None:
         for kept, level in zip(self.levels.setdefault(ask, (Level(), Level())), (inside, after), strict=True):
             kept.restricted |= level.restricted
             kept.asked += level.asked
         self.asked.append(Part(ask, self.scope.plates, And(*self.scope.guards)))
-        return Sized(ask, *shape) if shape else ask
 
     @contextmanager
     def _level(self) -> Iterator[Level]:
@@ -240,8 +262,8 @@ class QueryReader(Reader):
 
     @property
     def has_bar(self) -> bool:
-        """`KL` counts, since it too is about two posteriors."""
-        return any(ask.bar is not None or ask.name == "KL" for ask in self.levels)
+        """`KL` and `solve` count, since they too are about more than one posterior."""
+        return any(ask.bar is not None or ask.name in ("KL", "solve") for ask in self.levels)
 
     def with_rules(self, value: Basic) -> Basic:
         """With each call carrying its own requirements, since each is about the law given its own bar."""
