@@ -14,6 +14,7 @@ from symbayes.api.derivation import Derivation
 from symbayes.api.hypotheses import TestsOfHypotheses
 from symbayes.api.laplace import Laplace
 from symbayes.api.objective import ObjectivePriors
+from symbayes.api.variational import Variational
 from symbayes.budget import budgeted_methods
 from symbayes.errors import ModelError
 from symbayes.explain.empirical import estimation
@@ -48,6 +49,17 @@ class Model(Decisions, TestsOfHypotheses, Sets, ObjectivePriors):
         0.024
         """
         return Laplace(self, start)
+
+    def variational(self, *factors: str) -> Variational:
+        """The law q = Π qⱼ closest to the posterior, by coordinate ascent: log qⱼ = E log p(data, unknowns) + constant.
+
+        A string names the unknowns that share a factor. Every other unknown, or member of a plate, has its own.
+
+        >>> model = Model("t ~ Gamma(a, rate=b); m ~ Normal(0, prec=t); x ~ Normal(m, var=1); observe x")
+        >>> model.variational().factors["m"]
+        Normal(mean=x/(E_t + 1), var=1/(E_t + 1))
+        """
+        return Variational(self, factors)
 
 
 @budgeted_methods

@@ -9,9 +9,11 @@ from typing import Any
 
 from sympy import Basic, Tuple
 
+from symbayes.api.derivation import Derivation
 from symbayes.api.joint import JointLaw
 from symbayes.budget import budgeted_methods
 from symbayes.errors import ModelError
+from symbayes.explain.variational import variational_updates
 from symbayes.families import Distribution
 from symbayes.inference.fits import fitted
 from symbayes.inference.objective.priors import ObjectivePosterior
@@ -67,6 +69,10 @@ class Variational:
     def sweep(self) -> Sweep:
         """One pass over the factors, in symbols. It starts from the labels, if there are any and they are enough."""
         return self.scheme.sweep(self.scheme.usual_start)
+
+    def derive(self) -> Derivation:
+        """Each factor's update, the ELBO and the algorithm, as worked steps."""
+        return Derivation("Variational inference", variational_updates(self.scheme))
 
     def fit(self, start: Mapping[Any, Any] | None = None, steps: int | None = None) -> VariationalFit:
         """Where the updates lead from point values of some unknowns: after so many sweeps, or at their fixed point.

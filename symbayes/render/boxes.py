@@ -399,10 +399,11 @@ class Scripts(Box):
     def pieces(self, style: Style) -> list[Box]:
         base, below, above = self.parts
         inner = base.form if isinstance(base, Letter) else base
-        if isinstance(inner, Scripts) and inner.parts[2] is EMPTY:
+        while isinstance(inner, Scripts) and inner.parts[2] is EMPTY:
             base, own = inner.parts[:2]
             below = own if below is EMPTY else Row(own, Atom(","), below)
-        elif isinstance(inner, Scripts) and above is EMPTY and inner.parts[1] is EMPTY:
+            inner = base.form if isinstance(base, Letter) else base
+        if isinstance(inner, Scripts) and above is EMPTY and inner.parts[1] is EMPTY:
             base, above = inner.parts[0], inner.parts[2]
         low, high = below.set(style.script), above.set(style.script)
         if style is Style.PLAIN:

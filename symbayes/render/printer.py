@@ -30,7 +30,7 @@ from symbayes.render.boxes import (
     subscript,
     superscript,
 )
-from symbayes.render.functions import operator
+from symbayes.render.functions import FUNCTIONS, operator
 from symbayes.render.names import spelt
 from symbayes.render.order import DATUM
 from symbayes.render.products import ONE, added, minus, multiplied, without_sign
@@ -293,6 +293,13 @@ class Printer(ScalarPrinter):
 
     def _Pdf(self, node: steps.Pdf) -> Box:
         return Row(call(spelt(node.letter), self._conditioned(node.subjects, node.given)))
+
+    def _log(self, node: Expr) -> Box:
+        """log q(θ) needs no second pair of brackets."""
+        inner = self.show(node.args[0])
+        if not isinstance(node.args[0], steps.Pdf):
+            return FUNCTIONS["log"](inner)
+        return Row(operator("log"), Atom(" ", width=1), inner, rank=Rank.OPERATOR)
 
     def _Operator(self, node: steps.Operator) -> Box:
         return Row(call(operator(node.letter), self._conditioned(node.subjects, node.given)))

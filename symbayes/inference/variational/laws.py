@@ -2,14 +2,16 @@
 
 from __future__ import annotations
 
+from collections import defaultdict
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
 from dataclasses import replace as updated
+from functools import partial
 
-from sympy import Add, And, Basic, Eq, Expr, Mul, S, Sum, exp, log, loggamma
+from sympy import Add, And, Basic, Eq, Expr, Mul, S, Sum, Tuple, exp, log, loggamma
 
-from symbayes.algebra import Facts, collect, mentions
+from symbayes.algebra import Facts, collect, mentions, tidy, without
 from symbayes.algebra.matrices import normalised
 from symbayes.calculus.conditional import Conditional
 from symbayes.calculus.expectations.means import Expectations, Inseparable
@@ -138,13 +140,15 @@ class Optimiser:
         kernel = _kernel(parts, own) * Kernel(constraints=tuple(rules))
         found = _matched(FactorGraph(kernel, tuple(unknowns), self._scope(unknowns)), parts)
         back = {each.variable: each.unknown.node for each in found}
-        laws = {each.unknown.symbol: _law_of(each, back) for each in found}
+        laws = {
+            each.unknown.symbol: _law_of(each, back).map(partial(self.totals.within, plates=each.unknown.plates))
+            for each in found
+        }
         shared = set.intersection(*(set(unknown.plates) for unknown in unknowns))
-        log_kernel = gathered_terms(Term(p.value, tuple(q for q in p.plates if q not in shared)) for p in parts)
-        return Optimum({u: law.map(self._with_sums(u)) for u, law in laws.items()}, log_kernel)
-
-    def _with_sums(self, symbol: Basic):  # type: ignore[no-untyped-def]
-        return lambda part: self.totals.within(part, self.density.unknowns[symbol].plates)
+        log_kernel = gathered_terms(
+            _like_terms((Term(v, tuple(q for q in p if q not in shared)) for v, p in parts), own)
+        )
+        return Optimum(laws, log_kernel)
 
     def gathered(self, term: Term, unknown: Unknown, kept: list) -> Term:
         """The term in the unknown's general member, or its general entry. Their plates are added to `kept`."""
@@ -176,7 +180,22 @@ def gathered_terms(terms: Iterable[Term]) -> Expr:
     for term in terms:
         groups.setdefault(frozenset(term.plates), []).append(term)
     sums = (Term(Add(*(term.value for term in group)), group[0].plates) for group in groups.values())
-    return Add(*(each.whole for each in sums if each.value != 0))
+    return Add(
+        *(each.whole if _is_indexed(each) else each.value * Mul(*(p.size for p in each.plates)) for each in sums)
+    )
+
+
+def _is_indexed(term: Term) -> bool:
+    return mentions(Tuple(term.value, *(plate.size for plate in term.plates)), {p.variable for p in term.plates})
+
+
+def _like_terms(terms: Iterable[Term], own: frozenset[Basic]) -> Iterator[Term]:
+    """With the coefficients of each function of the unknowns added up. No bracket is opened."""
+    found = defaultdict(list)
+    for term in terms:
+        inside = [factor for factor in Mul.make_args(term.value) if mentions(factor, own)]
+        found[Mul(*inside), term.plates].append(without(term.value, *inside))
+    return (Term(tidy(Add(*parts)) * function, plates) for (function, plates), parts in found.items())
 
 
 def _kernel(terms: Iterable[Term], own: frozenset[Basic]) -> Kernel:

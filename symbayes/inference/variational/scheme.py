@@ -13,10 +13,10 @@ from symbayes.algebra import mentions
 from symbayes.algebra.matrices import normalised
 from symbayes.calculus.expectations.means import Inseparable, Statistic
 from symbayes.calculus.expectations.sums import Totals
-from symbayes.calculus.expectations.terms import LogDensity, Term, occurrences, with_logs_opened
+from symbayes.calculus.expectations.terms import LogDensity, Term, label_count, occurrences, with_logs_opened
 from symbayes.calculus.factors.graph import Unknown
 from symbayes.calculus.nodes import ranges
-from symbayes.calculus.plates import indices_of
+from symbayes.calculus.plates import indices_of, members
 from symbayes.errors import ModelError, UnsupportedError
 from symbayes.families import Bernoulli, Categorical
 from symbayes.inference.sweeps import Sweep, Update
@@ -24,7 +24,7 @@ from symbayes.inference.variational.laws import Optimiser, Optimum, gathered_ter
 from symbayes.inference.variational.members import is_coupled
 from symbayes.inference.variational.parameters import Parameters
 from symbayes.model.structure import Draw, Graph
-from symbayes.special import Element, Plate, Requirement, free, log, nodes, replace
+from symbayes.special import Det, Element, Plate, Requirement, free, log, nodes, replace
 from symbayes.special.matrices import index_over, is_matrix, zeros
 from symbayes.special.solutions import whole_of
 from symbayes.special.traversal import swapped
@@ -41,6 +41,11 @@ class Factor:
     @property
     def symbols(self) -> list[Basic]:
         return [unknown.symbol for unknown in self.unknowns]
+
+    @property
+    def plates(self) -> tuple[Plate, ...]:
+        """Those that all its unknowns have, along which it is a product."""
+        return tuple(p for p in self.unknowns[0].plates if all(p in unknown.plates for unknown in self.unknowns))
 
 
 class Scheme:
@@ -105,6 +110,9 @@ class Scheme:
             value = -with_logs_opened(log(law.density(unknown.node)), scope)
         else:
             value = normalised(law.entropy())
+            known = (s for s in self.parameters.named.values() if s.symbol == symbol and s.plates == unknown.plates)
+            means = (self.statistic_update(s) for s in known if s.function.has(Det))
+            value = replace(value, {update.value: update.target for update in means if update.value.is_Add})
             value = value if law.discrete or value.is_Piecewise else with_logs_opened(value, scope)
         return list(_unsummed(Term(value, unknown.plates)))
 
@@ -125,9 +133,9 @@ class Scheme:
     def elbo(self) -> Expr:
         terms = [term for _, own in self.expected_logs for term in own]
         terms += [term for own in self.entropies.values() for term in own]
-        return gathered_terms(map(self._by_own_index, terms))
+        return gathered_terms(map(self.by_own_index, terms))
 
-    def _by_own_index(self, term: Term) -> Term:
+    def by_own_index(self, term: Term) -> Term:
         """With the model's index for a new one over the same range, so that like terms meet."""
         for place, plate in enumerate(term.plates):
             used = {p.variable for p in term.plates}.union(
@@ -165,8 +173,7 @@ class Scheme:
         """With each named sum in place of its name."""
         for total in reversed(self.totals.named):
             if whole_of(total.target) in free(expression) and not (keep_customary and total.is_customary):
-                own = [node for node in nodes(expression) if node.args and whole_of(node) == whole_of(total.target)]
-                uses = [node for node in own if type(node) is type(total.target)] if total.plates else [total.target]
+                uses = members(expression, whole_of(total.target)) if total.plates else [total.target]
                 expression = swapped(expression, {use: at_member(total.value, total.plates, use) for use in uses})
         return expression
 
@@ -209,18 +216,19 @@ class Scheme:
 
     @cached_property
     def usual_start(self) -> list[Basic]:
-        """Few unknowns that are enough to start from: labels, and failing them the later unknowns of the model."""
+        """Few unknowns that are enough to start from: labels if they will do, and otherwise single numbers."""
         started = list(self.unknowns)
-        is_count = {symbol: law.discrete for symbol, law in self.parameters.laws.items()}
-        for symbol in sorted(
-            self.unknowns, key=lambda s: (s in self.density.labels, not is_count[s], s.is_positive is True)
-        ):
+        for symbol in sorted(self.unknowns, key=self._worth_starting):
             try:
                 self.order_from(fewer := [each for each in started if each != symbol])
             except ModelError:
                 continue
             started = fewer
         return started
+
+    def _worth_starting(self, symbol: Basic) -> tuple[bool, ...]:
+        is_label = label_count(unknown := self.unknowns[symbol]) is not None
+        return is_label, not self.parameters.laws[symbol].discrete, not unknown.plates, bool(symbol.is_positive)
 
     def sweep(self, started: Sequence[Basic]) -> Sweep:
         """A named sum is assigned once what it adds up has changed, if it is read before the next change."""
