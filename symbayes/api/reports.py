@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Any
 
 from sympy import Basic
 
-from symbayes.api.core import Core
+from symbayes.api.programs import Programs
 from symbayes.budget import DEFAULT, budgeted_methods
 
 if TYPE_CHECKING:
@@ -15,7 +15,7 @@ if TYPE_CHECKING:
 
 
 @budgeted_methods
-class Reports(Core):
+class Reports(Programs):
     """What they need is slow to load, so they import it when called."""
 
     def summary(

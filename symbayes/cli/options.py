@@ -87,18 +87,21 @@ def load(
     # Importing SymPy makes a great many objects and no garbage, and collecting as it goes is a fifth of the time.
     gc.disable()
     from symbayes.api.reports import Reports
-    from symbayes.model import read_data, read_query, read_text
+    from symbayes.model import read_query, read_text
     from symbayes.special import free
 
     gc.freeze()
     gc.enable()
-    model = Reports(read_text("standard input", sys.stdin.buffer) if source == "-" else read_text(source))
+    model = Reports(read_text("standard input", sys.stdin.buffer)) if source == "-" else Reports.read(source)
     values: dict[str, Any] = {}
     for path in data:
-        found = read_data(path, model.graph)
+        found = model._values_in(path)
         if twice := sorted(found.keys() & values.keys()):
             raise click.UsageError(f"{twice[0]} is in two data files")
         values |= found
+    # A Stan program may need its sizes before it has names to ask about.
+    own = values | {name: value for name, value in settings.items() if name in model.symbols}
+    model, values = (model.given(own), {}) if model._program else (model, values)
     asked = {symbol.name for query in queries for symbol in free(read_query(model.graph, query))}
     outside = {name: value for name, value in settings.items() if name in asked - model.symbols.keys()}
     values |= {name: value for name, value in settings.items() if name not in outside}
