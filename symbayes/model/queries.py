@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Container, Iterable, Iterator, Mapping, Sequence
 from contextlib import ExitStack, contextmanager
+from copy import copy
 from dataclasses import dataclass, field
 from itertools import accumulate, pairwise
 from typing import Any
@@ -99,6 +100,9 @@ class QueryReader(Reader):
         )
         scope.arrangements, scope.values = graph.arrangements, graph.values
         loops = {term.value for term in _terms(whole) if term.kind == "loop"}
+        for name in (term.value for term in _terms(whole) if term.kind == "name" and term.value not in loops):
+            if name in graph.refusals:
+                raise copy(graph.refusals[name])
         scope.reserved = {term.value for term in _terms(whole) if term.kind == "name"} - loops
         # An index of the model whose name the query uses for a constant cannot be shared.
         scope.indices = {index: plate for index, plate in scope.indices.items() if index.name not in scope.reserved}

@@ -92,6 +92,8 @@ class Graph:
     """Every index symbol, with its range."""
     statements: tuple[Any, ...] = field(default=(), compare=False, repr=False)
     """What it was checked from."""
+    refusals: dict[str, Exception] = field(default_factory=dict, compare=False, repr=False)
+    """For each name of a program that the model had to leave out, what to tell anyone who asks for it."""
     arrangements: dict[str, Arrangement] = field(default_factory=dict)
     """For each ragged or partly observed name. The layout of a ragged one is the smallest table that holds it."""
     values: Mapping[str, Any] = field(default_factory=dict, compare=False, repr=False)

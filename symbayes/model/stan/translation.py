@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import NamedTuple
 
 from sympy import Basic, Expr, S, Tuple, oo
@@ -36,7 +36,6 @@ class Line(NamedTuple):
 class Translation:
     text: str
     graph: Graph
-    refusals: dict[str, ModelError]
 
 
 def translated(program: Blocks) -> Translation:
@@ -51,7 +50,7 @@ def translated(program: Blocks) -> Translation:
         try:
             graph = check(parse_model(text))
             if not (misread := script.misread(graph)):
-                return Translation(text, graph, script.refusals)
+                return Translation(text, replace(graph, refusals=script.refusals))
             shapes |= misread
         except ModelError as error:
             if not error.line:
@@ -79,7 +78,7 @@ class _Script:
             raise ModelError("the program has no parameters, and draws nothing")
         self.writer = Writer([*program.scope, *program.derived], program.names)
         self.writer.shapes |= shapes
-        self.refusals: dict[str, ModelError] = {}
+        self.refusals: dict[str, Exception] = {}
         factors = density.factors()
         parts = [Tuple(draw.symbol, draw.law, *_ends(draw.plates)) for draw in density.draws]
         parts += [_parts(effect) for effect in (*factors, *density.conditions)]
