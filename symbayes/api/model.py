@@ -37,6 +37,14 @@ class Model(Decisions, TestsOfHypotheses, Sets, ObjectivePriors):
     `observe`, `assume` and `define`.
     """
 
+    @classmethod
+    def from_pymc(cls, model: Any) -> Self:
+        """A PyMC model, with its data. Its variables keep their names and values, and indices count from 1."""
+        from symbayes.model.pymc.laws import translated  # loads PyMC
+
+        text, values = translated(model)
+        return (own := cls(text)).given({name: value for name, value in values.items() if name in own.symbols})
+
     def empirical_bayes(self, *names: str | Basic) -> EmpiricalBayes:
         """The model with the named constants set to the values that make the data most likely; see `.estimates`."""
         return EmpiricalBayes(self, names)

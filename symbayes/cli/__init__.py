@@ -6,6 +6,7 @@ import click
 
 from symbayes import __version__
 from symbayes.cli.answers import evaluate, summary
+from symbayes.cli.check import check
 from symbayes.cli.derive import derive
 from symbayes.cli.options import timed
 from symbayes.cli.plot import plot
@@ -40,7 +41,7 @@ class Commands(click.Group):
 
 @click.group(
     cls=Commands,
-    commands=[timed(derive), evaluate, summary, timed(table), timed(plot)],
+    commands=[timed(derive), evaluate, summary, timed(table), timed(plot), timed(check)],
     context_settings={"help_option_names": ["-h", "--help"]},
 )
 @click.version_option(__version__, prog_name="symbayes")

@@ -149,3 +149,10 @@ def _word(match: re.Match[str], place: Place) -> Word:
             return Word(group.upper(), plain_name(text).replace("−", "-"), place)
     shown = f"`{text}`" if text.isprintable() else f"the character U+{ord(text):04X}"
     raise place.error(f"{shown} is not part of the notation" + (f": {_FOREIGN[text]}" if text in _FOREIGN else ""))
+
+
+def as_name(label: str) -> str:
+    """Another package's name for a variable, as one that model text can hold."""
+    name = "".join(letter if f"_{letter}".isidentifier() else "_" for letter in plain_name(label))
+    is_taken = name in (*_KEYWORDS, *_OPENERS, "pi", "π", "oo", "inf", "e")
+    return f"{name}_" if is_taken else name if name.isidentifier() else f"_{name}"

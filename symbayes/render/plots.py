@@ -177,3 +177,23 @@ def error_figure(inputs: Sequence[dict[str, Any]], ulps: Sequence[float]) -> Any
         axes.set_ylabel("error in ulps" if (place - 1) % across == 0 else "")
     figure.legend(*axes.get_legend_handles_labels(), loc="outside upper center", ncols=2, frameon=False)
     return figure
+
+
+def scores_figure(scores: dict[str, dict[str, float]], limit: float) -> Any:
+    """For each quantity, how far each summary of its draws is from the truth, in standard errors."""
+    figure = _figure(figsize=(7, 1.6 + 0.25 * len(scores)))
+    axes = _axes(figure.subplots())
+    axes.axvspan(-limit, limit, color="0.92", label="right draws stay here")
+    kinds = dict.fromkeys(kind for row in scores.values() for kind in row)
+    for kind, marker, colour in zip(kinds, "os<>", ("#0072B2", "#E69F00", "#009E73", "#CC79A7"), strict=False):
+        own = [
+            (np.clip(row[kind], -5 * limit, 5 * limit), place)
+            for place, row in enumerate(scores.values())
+            if kind in row
+        ]
+        axes.plot(*zip(*own, strict=True), marker, color=colour, markersize=5, label=kind)
+    axes.set_yticks(range(len(scores)), list(scores), parse_math=False)
+    axes.set_ylim(len(scores) - 0.5, -0.5)
+    axes.set_xlabel("draws minus truth, in Monte Carlo standard errors")
+    figure.legend(loc="outside upper center", ncols=5, frameon=False)
+    return figure
