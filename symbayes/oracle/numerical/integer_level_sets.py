@@ -19,7 +19,7 @@ Run = tuple[int, int, int]  # the highest integer, the step downhill, and the le
 def integer_level_set(
     engine: Engine, height: Integrand, cdf: Function, lower: Number, upper: Number, level: Number, density: Function
 ) -> list[list[Number]]:
-    engine.estimated = True
+    engine.estimated, engine.reason = True, engine.reason or "a level set on the integers is not proved"
     goal = engine.goal
     with engine.precision(2 * working_bits(engine), 2 * goal):
         scan = IntegerScan(height, lower, upper, signed=True)

@@ -23,6 +23,7 @@ from symbayes.oracle.numerical.integrand import InfiniteValues, Integrand, compi
 from symbayes.oracle.numerical.landmarks import landmarks
 from symbayes.oracle.numerical.layout import cut_at_peaks, made_plain, segments_of, surveyed, uncover, uncover_inside
 from symbayes.oracle.numerical.panels import Mesh
+from symbayes.oracle.numerical.proofs.attempts import proved_integral
 from symbayes.oracle.numerical.segments import End, Segment, as_rational, size
 from symbayes.oracle.numerical.survey import SURVEY_GOAL, Survey
 from symbayes.oracle.numerical.symmetry import has_parity
@@ -100,8 +101,9 @@ def integrate(engine: Engine, integrand: Integrand, lower: Number, upper: Number
         return -integrate(engine, integrand, upper, lower)
     if integrand.plan.whole.expression is sympy.S.One and Infinite not in (type(lower), type(upper)):
         return upper - lower
-    engine.estimated, inner = True, integrand.is_inner
-    goal, low, high = engine.goal, End.of(lower), End.of(upper)
+    inner, goal, low, high = integrand.is_inner, engine.goal, End.of(lower), End.of(upper)
+    if (value := proved_integral(integrand, low, high)) is not None:
+        return ZERO if type(value) is not fmpq and value.contains(0) and _is_odd(integrand, low, high) else value
     solutions: list[Solution] = CACHE.get(("integrals", integrand.key(integrand.plan.whole)), list)
     with engine.precision(working_bits(engine)):
         for known in solutions:

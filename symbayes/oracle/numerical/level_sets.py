@@ -14,6 +14,7 @@ from symbayes.oracle.numerical.brackets import certain_sign, narrow
 from symbayes.oracle.numerical.integer_level_sets import integer_level_set
 from symbayes.oracle.numerical.integrand import Function, Integrand, compile_shape, working_bits
 from symbayes.oracle.numerical.profiles import Knot, Profile, Stretch, reach_of_turn
+from symbayes.oracle.numerical.proofs.attempts import certify_level_set
 from symbayes.oracle.numerical.segments import size
 from symbayes.special import IntegerLevelSet, LevelSet
 
@@ -42,13 +43,15 @@ def _probability(engine: Engine, level: Number) -> Number:
 def level_set(
     engine: Engine, height: Integrand, cdf: Function, lower: Number, upper: Number, level: Number
 ) -> list[list[Number]]:
-    engine.estimated = True
-    goal = engine.goal
+    goal, estimated = engine.goal, engine.estimated
     with engine.precision(working_bits(engine)):
         search = Search(Profile(height, lower, upper, goal + 2 * SPARE_BITS), cdf, goal)
         inner, outer = search.solve(level)
         if len(inner) != len(outer):
             raise Undecided("the number of intervals in the set cannot be told")
+        # Of the search, the proof takes only the probabilities on trust.
+        engine.estimated = estimated or search.is_estimated
+        certify_level_set(height, inner, outer, search.heights, lower, upper)
         return [
             [search.enclose(*one, *other) for one, other in zip(small, large, strict=True)]
             for small, large in zip(inner, outer, strict=True)
@@ -64,6 +67,8 @@ class Search:
         first, last = profile.stretches[0].knots[0], profile.stretches[-1].knots[-1]
         self._cumulative: dict[Number, Number] = {first.t: ZERO, last.t: ONE}
         self._ends = {knot.t: knot.position for s in profile.stretches for knot in (s.knots[0], s.knots[-1])}
+        self.is_estimated = False
+        self.heights: list[Number] = []
         self._rough = profile.turns()
 
     def solve(self, level: Number) -> tuple[list[Piece], list[Piece]]:
@@ -86,7 +91,8 @@ class Search:
             if certain_sign(probes[0][1]) > 0 > certain_sign(probes[-1][1]):
                 low, high = probes[:2] if certain_sign(probes[1][1]) < 0 else probes[-2:]
                 shares = narrow(self.engine, excess, low if low[1] > 0 else probes[0], high, self.bits)
-                return self.above(unit * shares[1]), self.above(unit * shares[0])
+                self.heights = [unit * share for share in shares]
+                return self.above(self.heights[1]), self.above(self.heights[0])
             factor = 1 << (1 << squaring)
             share = probes[-1][0] * factor if probes[0][1] > 0 else probes[0][0] / factor
             probes = sorted([*probes, (share, excess(share))], key=lambda probe: probe[0])
@@ -178,8 +184,9 @@ class Search:
     def _below(self, edge: Edge) -> Number:
         for t in edge:
             if t not in self._cumulative:
-                self.engine.goal = self.goal
+                self.engine.goal, self.engine.estimated = self.goal, type(self.engine).estimated
                 self._cumulative[t] = self.cdf(t)
+                self.is_estimated |= self.engine.estimated
         low, high = (self._cumulative[t] for t in edge)
         return low if edge[0] == edge[1] else self.engine.ball(low).union(self.engine.ball(high))
 

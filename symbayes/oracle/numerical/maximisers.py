@@ -12,6 +12,7 @@ from symbayes.oracle.numbers import ZERO, Infinite, Number, Undecided, compare, 
 from symbayes.oracle.numerical.integers import IntegerScan
 from symbayes.oracle.numerical.integrand import Integrand, compile_shape, working_bits
 from symbayes.oracle.numerical.profiles import Knot, Profile, Stretch, reach_of_turn
+from symbayes.oracle.numerical.proofs.attempts import proved_integer_maximiser, proved_maximiser
 from symbayes.oracle.numerical.symmetry import has_parity
 from symbayes.special import ArgMax, IntegerArgMax, free
 
@@ -31,8 +32,7 @@ def compile_argmax(compiler: Compiler, node: ArgMax) -> str:
 def maximise(engine: Engine, function: Integrand, lower: Number, upper: Number) -> Number:
     if compare(lower, upper) == 0:
         return lower
-    engine.estimated = True
-    goal = engine.goal
+    goal, estimated = engine.goal, engine.estimated
     with engine.precision(working_bits(engine)):
         profile = Profile(function, lower, upper, goal)
         turns = [(left, right) for left, right in profile.turns() if left.direction > 0]
@@ -43,9 +43,9 @@ def maximise(engine: Engine, function: Integrand, lower: Number, upper: Number) 
         for knot, stretch in ends:
             if knot is best:
                 _confirm_end(profile, knot, stretch)
-        if type(best.position) is not fmpq and best.position.contains(0) and has_parity(function, ZERO, 1):
-            return ZERO
-        return best.position
+        is_centred = type(best.position) is not fmpq and best.position.contains(0) and has_parity(function, ZERO, 1)
+    engine.estimated = estimated  # the proof takes nothing from the search on trust
+    return proved_maximiser(function, ZERO if is_centred else best.position, lower, upper)
 
 
 def _high_ends(stretch: Stretch) -> list[Knot]:
@@ -81,11 +81,12 @@ def _confirm_end(profile: Profile, end: Knot, stretch: Stretch) -> None:
 
 
 def maximise_integer(engine: Engine, function: Integrand, lower: Number, upper: Number) -> Number:
-    engine.estimated = True
+    estimated = engine.estimated
     with engine.precision(2 * working_bits(engine), 2 * engine.goal):
         scan = IntegerScan(function, lower, upper, signed=True)
         tops = [Knot(fmpq(k), scan.value(k), fmpq(k)) for k in scan.turns(1)]
     for side, end in ((0, lower), (-1, upper)):
         if type(end) is Infinite:
             tops = [top._replace(t=end) if top.t == scan.places[side] else top for top in tops]
-    return _alone(tops).position
+    engine.estimated = estimated
+    return proved_integer_maximiser(function, _alone(tops).position, lower, upper)

@@ -20,6 +20,7 @@ from symbayes.oracle.numerical.formulas import product, separate
 from symbayes.oracle.numerical.integers import MAX_SAMPLES, WINDOW, IntegerScan
 from symbayes.oracle.numerical.integrals import integrate
 from symbayes.oracle.numerical.integrand import Integrand, compile_integrand, working_bits
+from symbayes.oracle.numerical.proofs.attempts import proved_sum
 from symbayes.oracle.numerical.segments import size
 from symbayes.oracle.numerical.symmetry import has_parity
 from symbayes.oracle.numerical.tails import WHERE, NoSign, infinite_total
@@ -54,12 +55,13 @@ def _unsigned(node: Basic, arguments: tuple[Basic, ...]) -> Basic:
 def _scaled(engine: Engine, term: Integrand, factor: Number, lower: Number, upper: Number) -> Number:
     if factor == 0 or lower is OO or upper is -OO:
         return ZERO
-    engine.estimated = True
-    key = "series", term.key(term.plan.whole), identity(lower), identity(upper), engine.goal
-    value, where = CACHE.get(key, lambda: (add_up(engine, term, lower, upper), WHERE.get(engine, "")))
-    if type(value) is Infinite:
-        WHERE[engine] = where
-    return factor * value
+    if (value := proved_sum(term, lower, upper)) is None:
+        key = "series", term.key(term.plan.whole), identity(lower), identity(upper), engine.goal
+        value, where = CACHE.get(key, lambda: (add_up(engine, term, lower, upper), WHERE.get(engine, "")))
+        if type(value) is Infinite:
+            WHERE[engine] = where
+    is_vague = type(value) not in (fmpq, Infinite) and value.contains(0)
+    return ZERO if is_vague and (lower, upper) == (-OO, OO) and has_parity(term, ZERO, -1) else factor * value
 
 
 def add_up(engine: Engine, term: Integrand, lower: Number, upper: Number) -> Number:
@@ -83,10 +85,7 @@ def add_up(engine: Engine, term: Integrand, lower: Number, upper: Number) -> Num
         total = sum((_run(scan, first, last, top - goal, goal) for first, last in runs), ZERO)
         if type(total) is Infinite:
             return total
-        total = engine.around(total, engine.dyadic(len(scan.places), int(top) - goal))
-        if total.contains(0) and (lower, upper) == (-OO, OO) and has_parity(term, ZERO, -1):
-            return ZERO
-        return total
+        return engine.around(total, engine.dyadic(len(scan.places), int(top) - goal))
 
 
 def _missed(scan: IntegerScan, runs: list[tuple[Any, Any]], floor: Any) -> list[int]:

@@ -31,7 +31,6 @@ def integral(body, *limits):
 def check(expression, truth, values=None, digits=30, **options):
     value = evaluate(expression, values, digits=digits, **options)
     assert abs(mp.mpf(value) - truth) <= mp.mpf(value.error) <= abs(truth) * mp.mpf(10) ** -digits
-    assert not value.proved
 
 
 TRAPS = {

@@ -283,9 +283,9 @@ def test_a_peak_near_the_resolution_of_floats(bump, area):
     check(integral(exp(-(t**2)) * bump(10**11 * (t + log(1 + exp(t)) - 4)), LINE), truth, 16)
 
 
-def test_a_peak_beyond_the_resolution_of_floats_is_refused():
+def test_a_peak_beyond_the_resolution_of_floats_is_refused_where_there_is_no_proof():
     with pytest.raises(PrecisionError, match="cannot rule out a narrow peak near t = 1"):
-        evaluate(integral(exp(-(t**2) + 99 * spike(exp(t) + t - 5, R(1, 10**20))), LINE), digits=5)
+        evaluate(integral(exp(-(t**2) + 99 * spike(exp(t) + t - 5, R(1, 10**20))), LINE), digits=5, engine="mpmath")
 
 
 def test_a_part_that_may_be_empty_does_not_spoil_a_sum():

@@ -1,0 +1,547 @@
+"""Bounds on a term over a cell, or over a rectangle of the complex plane round it.
+
+On a rectangle, a bound is also a proof that the term is analytic there, once each condition is replaced by the
+branch that it takes on the cell.
+"""
+
+from typing import Any
+
+from flint import acb, arb, fmpq
+
+from symbayes.oracle.engines import Engine
+from symbayes.oracle.numbers import ZERO, Infinite, Number, is_zero, rational
+from symbayes.oracle.numerical.proofs import functions
+from symbayes.oracle.numerical.proofs.cells import Cell
+from symbayes.oracle.numerical.proofs.functions import (
+    NIL,
+    SERIES,
+    UNIT,
+    Quantity,
+    Unbounded,
+    compose,
+    head,
+    is_series,
+    square,
+)
+from symbayes.oracle.numerical.proofs.terms import VARIABLE, Term, add, is_whole, line, written_out
+
+# (sign, p, rest) is sign × exp(p × u + rest). Powers of eᵘ are kept apart, since they cancel exactly in a ratio.
+Logarithm = tuple[int, Any, Quantity]
+HIGHEST_PLAIN_POWER, MOST_RIVALS = 8, 64
+# A box keeps all its bounds up to this many, and else those of large terms only.
+MOST_KEPT, SMALLEST_KEPT = 256, 64
+NEAR_LIMIT = 0.25
+NO_SIGN = "a divisor, or the argument of a root or a logarithm, cannot be kept from 0"
+
+
+class Box:
+    """Enclosures where the cell's coordinate lies in x, which is a ball, or a series whose head is one."""
+
+    def __init__(self, region: "Region | None", x: Quantity, engine: Engine) -> None:
+        self.region, self.x, self.engine = region, x, engine
+        self.is_real = type(x) is arb
+        self.is_wide = not is_series(x) and x.rel_accuracy_bits() < engine.bits // 2
+        self.origin, self.side = (region.cell.origin, region.cell.side) if region else (None, 1)
+        self.values: dict[Term, Quantity] = {}
+        self.logarithms: dict[Term, Logarithm | None] = {}
+        self.zero = x * 0
+
+    def prune(self) -> None:
+        if len(self.values) + len(self.logarithms) > MOST_KEPT:
+            self.values = {x: known for x, known in self.values.items() if x.size >= SMALLEST_KEPT}
+            self.logarithms = {x: known for x, known in self.logarithms.items() if x.size >= SMALLEST_KEPT}
+
+    def value(self, x: Term) -> Quantity:
+        if (known := self.values.get(x)) is None:
+            known = self.values[x] = VALUES[x.op](self, x)
+        return known
+
+    def logarithm(self, x: Term) -> Logarithm | None:
+        """Real on the cell, and continuous on the box. None where the term may vanish."""
+        if x in self.logarithms:
+            return self.logarithms[x]
+        try:
+            found = LOGARITHMS.get(x.op, Box._log_of_value)(self, x)
+        except Unbounded:
+            found = None
+        self.logarithms[x] = found
+        return found
+
+    def exponent(self, logarithm: Logarithm) -> Quantity:
+        return logarithm[2] + logarithm[1] * self.x if logarithm[1] else logarithm[2]
+
+    def _variable(self, x: Term) -> Quantity:
+        return self.x if self.origin is None else self.x.exp() * self.side + self.origin
+
+    def _sum(self, x: Term) -> Quantity:
+        total, weights = x.data
+        if x.is_linear and self.origin:
+            return self.x.exp() * (weights[0] * self.side) + (total + weights[0] * self.origin)
+        for weight, part in zip(weights, x.args, strict=True):
+            total = self.value(part) * weight + total
+        return total if weights else self.zero + total
+
+    def _product(self, x: Term) -> Quantity:
+        if self.origin is not None and self.logarithm(x):
+            return self._from_logarithm(x)
+        total = self.value(x.args[0])
+        for factor in x.args[1:]:
+            if not is_series(total) and total.is_zero() and self.size(factor).is_finite():
+                continue
+            total = total * self.value(factor)
+        return total
+
+    def _power(self, x: Term) -> Quantity:
+        if not (is_whole(x.data) and 0 < x.data <= HIGHEST_PLAIN_POWER):
+            return self._from_logarithm(x)
+        base, order = self.value(x.args[0]), int(x.data)
+        if order == 2:
+            return square(base)
+        return base**order if order % 2 else square(base ** (order // 2))
+
+    def _from_logarithm(self, x: Term) -> Quantity:
+        if found := self.logarithm(x):
+            size = self.exponent(found).exp()
+            return size if found[0] > 0 else -size
+        if x.op == "power" and x.data > 0 and is_whole(x.data):
+            return self.value(x.args[0]) ** int(x.data)
+        self.value(x.args[0])  # it may have a better reason
+        raise Unbounded(NO_SIGN)
+
+    def _log(self, x: Term) -> Quantity:
+        if not (found := self.logarithm(x.args[0])) or found[0] < 0:
+            raise Unbounded(NO_SIGN)
+        return self.exponent(found)
+
+    def _after(self, x: Term) -> Quantity:
+        for earlier in x.args[:-1]:
+            self.value(earlier)
+            if self.origin is not None:
+                self.logarithm(earlier)
+        return self.value(x.args[-1])
+
+    def _unknown(self, x: Term) -> Quantity:
+        raise Unbounded(x.data)
+
+    def _branches(self, x: Term) -> list[Term]:
+        """Those that may be taken on the cell. Only a real range can hold several."""
+        assert self.region is not None
+        sign = self.region.sign(x.args[0])
+        if sign is not None:
+            return [x.args[2 + sign]]
+        if not self.is_real:
+            raise Unbounded("a condition cannot be located")
+        return list(dict.fromkeys(x.args[1:]))
+
+    def _cases(self, x: Term) -> Quantity:
+        total, *others = map(self.value, self._branches(x))
+        for other in others:
+            total = total.union(other)
+        return total
+
+    def _distances(self, x: Term) -> Quantity:
+        assert self.region is not None
+        table, cell = x.data, self.region.cell
+        inside = table.between(cell.low, cell.high)
+        if not inside:
+            return self.value(table.after(inside.start))
+        self.region.kinks.append(table.knots[inside[len(inside) // 2]])
+        if not self.is_real:
+            raise Unbounded("a condition cannot be located")
+        # A convex function is greatest at an end, and least there or at its lowest knot.
+        lowest = min(max(table.lowest(), inside.start), inside.stop - 1)
+        points = (inside.start, cell.low), (lowest, table.knots[lowest]), (inside.stop, cell.high)
+        first, middle, last = (arb(_exactly(table.after(count), t)) for count, t in points)
+        return first.union(middle).union(last)
+
+    def _floor(self, x: Term) -> Quantity:
+        assert self.region is not None
+        whole = self.region.floor(x.args[0])
+        if not (self.is_real or whole.is_exact()):
+            raise Unbounded("a step cannot be located")
+        return self.zero + whole
+
+    def _primitive(self, x: Term) -> Quantity:
+        function, argument = x.data, self.value(x.args[0])
+        z = head(argument)
+        if self.is_real:
+            return monotone(self.engine, function, z.lower(), z.upper())
+        if not function.lower < z.real < function.upper:
+            if (near := self.near_limit(x)) is not None:
+                return near
+            raise Unbounded("an incomplete gamma or beta function has no bounds at the end of its range")
+        length = argument.prec - 1 if is_series(argument) else 1
+        slope = Box(None, SERIES[type(z)]([z, 1], prec=length), self.engine).value(function.derivative)
+        centre = z.real.mid()
+        value = slope[0] * (z - centre) + function.value(self.engine, centre)
+        return compose([value, *(slope[k] / (k + 1) for k in range(length))], argument)
+
+    def _log_of_value(self, x: Term) -> Logarithm | None:
+        return _signed(self.value(x), 1, 0, None)
+
+    def _log_of_sum(self, x: Term) -> Logarithm | None:
+        constant, weights = (ZERO, ()) if x is VARIABLE else x.data
+        if x.is_linear and self.origin is not None:
+            constant, slope = line(x)
+            slope, constant = slope * self.side, constant + slope * self.origin
+            if not (moving := _signed(arb(slope), 1, 1, self.zero)) or is_zero(constant):
+                return moving
+            if abs(arb(constant / slope)) < head(self.x).real.mid().exp():
+                return _signed((-self.x).exp() * (constant / slope) + 1, *moving)
+        if len(weights) == 1 and is_zero(constant) and not x.is_linear:
+            return (found := self.logarithm(x.args[0])) and _signed(arb(weights[0]), *found)
+        if x.is_linear or not weights:
+            return self._log_of_value(x)
+        if self.origin is not None:
+            return self._by_leader(x) or self._log_of_value(x)
+        value = self.value(x)
+        if head(value).real.rel_accuracy_bits() >= -1 and (found := _signed(value, 1, 0, None)):
+            return found
+        return self._by_leader(x) or _signed(value, 1, 0, None)
+
+    def _by_leader(self, x: Term) -> Logarithm | None:
+        """The logarithm of the largest term, plus that of the sum over that term."""
+        constant, weights = x.data
+        parts = [(weight, part, self.logarithm(part)) for weight, part in zip(weights, x.args, strict=True)]
+        rivals = [(weight, found) for weight, _, found in parts if found]
+        rivals += [] if is_zero(constant) else [(constant, (1, 0, self.zero))]
+        if not rivals:
+            return None
+        _, (_, p, rest) = max(rivals, key=lambda rival: self._height(*rival))
+        share = self.zero
+        for weight, (sign, q, other) in rivals:
+            share += weight * sign * (1 if other is rest and p == q else self.exponent((1, q - p, other - rest)).exp())
+        for weight, part, found in parts:
+            if not found:
+                share += self.value(part) * weight * (-self.exponent((1, p, rest))).exp()
+        return _signed(share, 1, p, rest)
+
+    def _height(self, weight: Number, logarithm: Logarithm) -> arb:
+        return (head(self.exponent(logarithm)).real + abs(arb(weight)).log()).mid()
+
+    def _log_of_product(self, x: Term) -> Logarithm | None:
+        sign, p, rest = 1, 0, self.zero
+        for factor in x.args:
+            if not (found := self.logarithm(factor)):
+                return None
+            sign, p, rest = sign * found[0], p + found[1], rest + found[2]
+        return sign, p, rest
+
+    def _log_of_power(self, x: Term) -> Logarithm | None:
+        if not (found := self.logarithm(x.args[0])):
+            return None
+        (sign, p, rest), order = found, x.data
+        if sign < 0 and not is_whole(order):
+            return None
+        sign = -1 if sign < 0 and order.p % 2 else 1
+        if type(order) is fmpq:
+            return sign, p and p * order, rest * order
+        return sign, 0, self.exponent(found) * order
+
+    def _log_of_exp(self, x: Term) -> Logarithm:
+        (exponent,) = x.args
+        if self.origin is None or exponent.op != "sum":
+            return 1, 0, self.value(exponent)
+        p, rest = 0, self.zero + exponent.data[0]
+        for weight, part in zip(exponent.data[1], exponent.args, strict=True):
+            found = self.logarithm(part.args[0]) if part.op == "log" else part.op == "rise" and self.far_rise(part)
+            if found and found[0] > 0 and type(weight) is fmpq:
+                p, rest = p + found[1] * weight, rest + found[2] * weight
+            else:
+                rest += self.value(part) * weight
+        return 1, p, rest
+
+    def far_rise(self, x: Term) -> Logarithm | None:
+        """Far out, a rise is a × log z, plus a for z log z, within a(a + 2)/|z|: ψ(z) is within 1/|z| of log z."""
+        (op, a), found = x.data, self.is_wide and self.logarithm(x.args[0])
+        if not found or found[0] < 0:
+            return None
+        log = self.exponent(found)
+        small = (-log.real.lower()).exp()
+        if not (abs(log.imag) < 2 and small * (a + 2) * (a + 2) * 2 < 1):
+            return None
+        return 1, found[1] * a, found[2] * a + functions.within(log, small * a * (a + 2)) + (op == "x_log_x") * a
+
+    def near_limit(self, x: Term, as_logarithm: bool = False) -> Any:
+        """A distribution function near an end of its range, where its mass is wᵃ/a times a mean of a smooth factor."""
+        for place, limit, weight, a, smooth in x.data.limits if self.is_wide else ():
+            if not (found := self.logarithm(x.args[place])) or found[0] < 0 or type(a) is not fmpq:
+                continue
+            if (w := self.exponent(found).real.upper().exp()) < NEAR_LIMIT:
+                factor = Box(None, functions.within(self.x, w), self.engine).value(smooth) * weight / a
+                if not as_logarithm:
+                    return (self.exponent(found) * a).exp() * factor + limit
+                return None if limit else _signed(factor, 1, found[1] * a, found[2] * a)
+        return None
+
+    def _log_of_cases(self, x: Term) -> Logarithm | None:
+        branches = self._branches(x)
+        return self.logarithm(branches[0]) if len(branches) == 1 else self._log_of_value(x)
+
+    def size(self, x: Term) -> arb:
+        """An upper bound on the absolute value."""
+        if x.op == "exp":
+            highest = self._highest(x.args[0])
+            if self.origin is not None and (found := self.logarithm(x)):
+                highest = min(highest, self.exponent(found).real.upper())
+            return finite(highest.exp())
+        if x.op == "product":
+            return _product_of_sizes(self.size, x.args)
+        if x.op == "cases":
+            return max(map(self.size, self._branches(x)))
+        if x.op == "abs":
+            self._branches(written_out(x))
+            return self.size(x.args[0])
+        if x.op == "sum" and len(x.args) == 1 and is_zero(x.data[0]):
+            return finite(self.size(x.args[0]) * x.data[1][0])
+        if not x.is_linear and (found := self.logarithm(x)):
+            return finite(self.exponent(found).real.upper().exp())
+        if x.op == "power" and x.data > 0 and (is_whole(x.data) or self._is_never_negative(x.args[0])):
+            size = self.size(x.args[0])
+            return size if size.is_zero() else finite(size ** arb(x.data))
+        if x.op == "sum" and not x.is_linear:
+            return finite(
+                sum((abs(w) * self.size(part) for w, part in zip(x.data[1], x.args, strict=True)), abs(arb(x.data[0])))
+            )
+        return finite(self.value(x))
+
+    def _is_never_negative(self, x: Term) -> bool:
+        return self.is_real and (x.op == "abs" or (self.region is not None and self.region.sign(x) == 1))
+
+    def _highest(self, x: Term) -> arb:
+        """An upper bound on the real part. A very wide ball has lost its smaller end, which its logarithm has not."""
+        real = self.value(x).real
+        if real.rad() < 16 or not self.is_real or x.op != "sum" or len(x.args) > MOST_RIVALS:
+            return finite_or_fail(real.upper())
+        total = arb(x.data[0])
+        for weight, part in zip(x.data[1], x.args, strict=True):
+            if (found := self.logarithm(part)) and found[0] * weight < 0:
+                total -= abs(weight) * self.exponent(found).lower().min(arb(1 << 30)).exp()
+            else:
+                total += (self.value(part) * weight).upper()
+        return finite_or_fail((real if real.upper() < total else total).upper())
+
+
+def finite_or_fail(x: arb) -> arb:
+    if not x.is_finite():
+        raise Unbounded("its size has no bound")
+    return x
+
+
+def finite(x: Any) -> arb:
+    """An upper bound on the size of a ball."""
+    return finite_or_fail(x.abs_upper())
+
+
+def _product_of_sizes(size: Any, factors: Any) -> arb:
+    """Where one factor is exactly 0, as outside an indicator, the others need have no value."""
+    total, failure = arb(1), None
+    for factor in factors:
+        try:
+            total *= size(factor)
+        except Unbounded as reason:
+            failure = reason
+    if failure and not total.is_zero():
+        raise failure
+    return finite(total)
+
+
+def _signed(value: Quantity, sign: int, p: Any, rest: Quantity | None) -> Logarithm | None:
+    """A logarithm times a value whose real part has one sign, so that the principal branch is the right one."""
+    real = head(value).real
+    if real > 0:
+        return sign, p, value.log() if rest is None else rest + value.log()
+    if real < 0:
+        return -sign, p, (-value).log() if rest is None else rest + (-value).log()
+    return None
+
+
+def _exactly(x: Term, t: fmpq) -> Number:
+    """A linear or constant term at a point."""
+    constant, slope = line(x) if x.is_linear else (x.data[0], ZERO)
+    return constant + slope * t
+
+
+def monotone(engine: Engine, function: Any, low: Number, high: Number) -> arb:
+    """The range of a `Primitive` over the part of an interval that is in its domain."""
+    if (
+        not all(type(end) is Infinite or end.is_finite() for end in (low, high))
+        or high < function.lower
+        or low > function.upper
+    ):
+        raise Unbounded("an incomplete gamma or beta function has no bounds at the end of its range")
+    ends = low if low > function.lower else function.lower, high if high < function.upper else function.upper
+    return arb(function.value(engine, ends[0])).union(arb(function.value(engine, ends[1])))
+
+
+VALUES = {
+    "variable": Box._variable,
+    "sum": Box._sum,
+    "product": Box._product,
+    "power": Box._power,
+    "exp": lambda box, x: box.value(x.args[0]).exp(),
+    "log": Box._log,
+    "sin": lambda box, x: box.value(x.args[0]).sin(),
+    "cos": lambda box, x: box.value(x.args[0]).cos(),
+    "abs": lambda box, x: box.value(written_out(x)),
+    "log_gamma": lambda box, x: functions.log_gamma(box.value(x.args[0])),
+    "x_log_x": lambda box, x: box.value(written_out(x)),
+    "rise": lambda box, x: box.exponent(far) if (far := box.far_rise(x)) else box.value(written_out(x)),
+    "binet": lambda box, x: functions.binet(box.value(x.args[0]), x.data),
+    "log_phi": lambda box, x: functions.log_phi(box.value(x.args[0])),
+    "after": Box._after,
+    "floor": Box._floor,
+    "cases": Box._cases,
+    "distances": Box._distances,
+    "primitive": Box._primitive,
+    "unknown": Box._unknown,
+}
+LOGARITHMS = {
+    "variable": Box._log_of_sum,
+    "sum": Box._log_of_sum,
+    "product": Box._log_of_product,
+    "power": Box._log_of_power,
+    "exp": Box._log_of_exp,
+    "primitive": lambda box, x: box.near_limit(x, True) or box._log_of_value(x),
+    "abs": lambda box, x: box.logarithm(written_out(x)),
+    "cases": Box._log_of_cases,
+}
+
+
+class Region:
+    """A cell at one precision, with its boxes and the sign of each guard on it.
+
+    kinks:    points inside at which a guard is known to change sign.
+    crossing: guards that are monotone and change sign somewhere inside.
+    """
+
+    def __init__(self, engine: Engine, cell: Cell) -> None:
+        self.engine, self.cell = engine, cell
+        self.centre, self.radius = cell.coordinates()
+        self.kinks: list[fmpq] = []
+        self.crossing: list[Term] = []
+        self._signs: dict[Term, int | None] = {}
+        self._boxes: dict[Any, Box] = {}
+
+    @staticmethod
+    def of(engine: Engine, cell: Cell) -> "Region":
+        if engine.bits not in cell.stored:
+            cell.stored[engine.bits] = Region(engine, cell)
+        region = cell.stored[engine.bits]
+        region.engine = engine
+        return region
+
+    def box(self, shape: Any, length: int = 1) -> Box:
+        """`shape` is "cell", a place from −1 to 1, or the half-sides of a rectangle in radii. `length` is a series'."""
+        if (box := self._boxes.get((shape, length))) is None:
+            if type(shape) is tuple:
+                x = acb(self.centre + UNIT * (self.radius * shape[0]), UNIT * (self.radius * shape[1]))
+            else:
+                x = self.centre + self.radius * (UNIT if shape == "cell" else shape)
+            box = self._boxes[shape, length] = Box(
+                self, SERIES[type(x)]([x, 1], prec=length) if length > 1 else x, self.engine
+            )
+        box.engine = self.engine
+        return box
+
+    def prune(self) -> None:
+        for box in self._boxes.values():
+            box.prune()
+
+    def sign(self, guard: Term) -> int | None:
+        """The sign that a guard keeps on the open cell."""
+        if guard not in self._signs:
+            try:
+                self._signs[guard] = self._sign(guard)
+            except Unbounded:
+                self._signs[guard] = None
+        return self._signs[guard]
+
+    def _sign(self, guard: Term) -> int | None:
+        if guard.is_linear:
+            ends = [_exactly(guard, t) for t in (self.cell.low, self.cell.high)]
+        else:
+            if found := self.box("cell").logarithm(guard):
+                return found[0]
+            if self.box("cell").value(guard).is_zero():
+                return 0
+            if not self.direction(guard):
+                return None
+            ends = [self.box(side).value(guard) for side in (-1, 1)]
+        for sign in (-1, 1):
+            if all(sign * end >= 0 for end in ends) and any(sign * end > 0 for end in ends):
+                return sign
+        if guard.is_linear and type(ends[0]) is type(ends[1]) is fmpq:
+            self.kinks.append(-line(guard)[0] / line(guard)[1])
+        elif ends[0] * ends[1] < 0:
+            self.crossing.append(guard)
+        return None
+
+    def floor(self, x: Term) -> arb:
+        """A ball for the whole part of a term on the open cell. It is exact if the term passes no integer."""
+        values = finite_or_fail(self.box("cell").value(x))
+        step = values.mid().floor()
+        if (whole := values.floor()).is_exact() or (at := rational(step)) is None:
+            return whole
+        signs = [self.sign(add(x, -at - above)) for above in (0, 1)]
+        if signs[0] == -1 and self.sign(add(x, 1 - at)) == 1:
+            return step - 1
+        return step if signs == [1, -1] else whole
+
+    def direction(self, x: Term) -> int:
+        """1 or −1 where the term is shown to rise or fall strictly on the cell, and else 0."""
+        for scaled in (True, False):
+
+            def jet(shape: Any, length: int, scaled: bool = scaled) -> Quantity:
+                box = self.box(shape, length)
+                if not scaled:
+                    return box.value(x)
+                if not (found := box.logarithm(x)):
+                    raise Unbounded(NO_SIGN)
+                return box.exponent(found) * found[0]
+
+            try:
+                _, slope, bend = (jet("cell", 3)[k] for k in range(3))
+                if slope > 0 or slope < 0:
+                    slopes = [slope]
+                elif bend > 0 or bend < 0:
+                    slopes = [jet(side, 2)[1] for side in (-1, 1)]
+                else:
+                    slopes = [jet(0, 2)[1] + 2 * bend * self.radius * UNIT]
+            except Unbounded:
+                continue
+            for sign in (-1, 1):
+                if all(sign * s >= 0 for s in slopes) and any(sign * s > 0 for s in slopes):
+                    return sign * self.cell.side
+            break
+        return 0
+
+    def sharp_size(self, x: Term, shape: Any) -> arb:
+        """A bound by Taylor's theorem for the logarithm, which sees its terms cancel where `Box.size` does not."""
+        plain = self.box(shape)
+        if x.op == "sum" and not x.is_linear:
+            parts = zip(x.data[1], x.args, strict=True)
+            return finite(sum((abs(w) * self.sharp_size(part, shape) for w, part in parts), abs(arb(x.data[0]))))
+        if x.op == "cases":
+            return max(self.sharp_size(branch, shape) for branch in plain._branches(x))
+        curved, centre = self.box(shape, 3), self.box(0, 2)
+        bend, near, others = curved.zero, centre.zero, []
+        for factor in x.args if x.op == "product" else [x]:
+            if (found := curved.logarithm(factor)) and (at_centre := centre.logarithm(factor)):
+                bend, near = bend + found[2], near + centre.exponent(at_centre)
+            else:
+                others.append(factor)
+        wide, high = (self.radius * side for side in shape) if type(shape) is tuple else (self.radius, NIL)
+        slope, most, least = abs(near[1]), bend[2].real.upper(), bend[2].real.lower()
+        is_inside = most < 0 and slope < -2 * most * wide
+        rise = slope * slope / (-4 * most) if is_inside else _at_far_side(slope, most, wide)
+        rise += (-least).max(NIL) * high * high + 2 * abs(bend[2].imag) * wide * high
+        rest = _product_of_sizes(
+            lambda f: self.sharp_size(f, shape) if f is not x and f.op in ("sum", "cases") else plain.size(f), others
+        )
+        return finite((near[0] + rise).upper().exp() * rest)
+
+
+def _at_far_side(slope: arb, bend: arb, wide: arb) -> arb:
+    """A bound on slope × h + bend × h² for h from 0 to `wide`."""
+    return slope * wide + (bend * wide * wide if bend > 0 or slope > -2 * bend * wide else NIL)
