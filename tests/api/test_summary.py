@@ -23,7 +23,8 @@ def test_an_undefined_cell_keeps_the_rest():
 
 
 def test_estimates_and_missing_values_are_marked():
-    assert "~0.569382" in str(sb.Model("z ~ Density(exp(sin(z)), lower=0, upper=1)").summary())
+    angles = sb.Model("k ~ Uniform(0, 1); x ~ VonMises(0, k); observe x").given(x=0)
+    assert "~0.561928" in str(angles.summary())
     assert "give values to m" in str(sb.Model("z ~ Normal(m, sd=1)").summary())
 
 

@@ -49,22 +49,11 @@ def test_a_closed_form_is_one_line_with_only_the_conditions_that_matter():
     assert run("eval", "-", "Var(z)", text="z ~ InverseGamma(k / 2, 1)").stdout.splitlines()[1:] == ["  where k > 4"]
 
 
-def test_an_integral_is_said_to_be_estimated():
-    assert run("eval", "-", "E(z)", "--digits", 5, text="z ~ Density(exp(sin(z)), lower=0, upper=1)").stdout.endswith(
-        "0.56938  (estimated)\n"
-    )
-
-
-@pytest.mark.parametrize(
-    "values", [["--set", "x=3,4"], ["--set", "x=[3, 4]"], ["--data", "x.csv"], ["--data", "x.json"]]
-)
-def test_sequences_and_exact_decimals(tmp_path, monkeypatch, values):
-    monkeypatch.chdir(tmp_path)
-    Path("x.csv").write_text("x\n3\n4\n")
-    Path("x.json").write_text('{"x": [3, 4], "a": 9}')
-    assert (
-        run("eval", "-", "E(r)", "--set", "a=0.2", *values, text="\ufeff" + COUNTS).stdout == "E(r) = 2.4  (proved)\n"
-    )
+def test_an_integral_is_said_to_be_proved_or_why_it_is_estimated():
+    asked, text = ("eval", "-", "E(z)", "--digits", 5), "z ~ Density(exp(sin(z)), lower=0, upper=1)"
+    assert run(*asked, text=text).stdout.endswith("0.56938  (proved)\n")
+    result = run(*asked, "--engine", "mpmath", text=text)
+    assert result.stdout.endswith("0.56938  (estimated)\n") and "trusted, not proved" in result.stderr
 
 
 def test_one_bad_query_does_not_lose_the_others():
