@@ -67,7 +67,7 @@ def as_written(statements: tuple[Statement, ...]) -> Graph:
             Need(rule, place, *part[1:]) for rule in index_rules(part, model.scope.layouts, model.scope.arrangements)
         ]
         needs += [Need(rule, place, *part[1:]) for rule in _dimension_rules(part.node)]
-        if id(item) in bound:
+        if id(item) in bound and part.node.args[0] not in model.bases:
             needs += [Need(rule, place, *part[1:]) for rule in _real_rules(part.node, conditions, needs)]
             divisors += [Need(rule, place, *part[1:]) for rule in divisor_rules(part.node)]
     kept = {part.node for item, part in reads if id(item) in bound}
@@ -118,6 +118,7 @@ def _restrict(model: ModelReader, conditions: Conditions) -> None:
     for event in dict.fromkeys(conditions.restrictions):
         model.events.append(event)
         model.places[id(event)] = Place(event.line)
+        model.restricting.add(Place(event.line))
 
 
 def _with_computed(graph: Graph, statements: tuple[Statement, ...]) -> Graph:
@@ -140,7 +141,8 @@ def _check_possible(model: ModelReader, graph: Graph) -> None:
     """Refuses an event or an assumption that the signs of its names rule out."""
     typed = {symbol: graph.symbols[name] for name, symbol in model.scope.symbols.items() if symbol.is_Symbol}
     for item in (*model.events, *model.assumed):
-        if all(plate.size.is_positive for plate in item.plates) and replace(item.condition, typed) is S.false:
+        is_checked = model.places[id(item)] not in model.restricting and all(p.size.is_positive for p in item.plates)
+        if is_checked and replace(item.condition, typed) is S.false:
             raise model.places[id(item)].error(f"{item.condition} cannot hold in this model", IllegalValue)
 
 

@@ -16,7 +16,7 @@ from symbayes.model.parents import Parents
 from symbayes.model.scope import Need, at
 from symbayes.model.structure import Draw, Event
 from symbayes.model.tokens import Place
-from symbayes.special import Element, Length, Member, Requirement, free, rebuild, rewrite
+from symbayes.special import Element, Length, Member, Requirement, free, nodes, rebuild, rewrite
 from symbayes.special.array_nodes import Kron, SymmetricTabulated
 from symbayes.special.matrices import element, is_matrix
 from symbayes.special.matrix_nodes import Stack
@@ -187,6 +187,18 @@ class Conditions:
             raise need.place.error(f"{rule.message}, but `{rule}` {verdict}; {fix}")
         return None
 
+    def _instances(self, value: Basic) -> Iterator[Requirement]:
+        """The bounds on whole sequences, for those of their elements that are in a value."""
+        rules = [rule for found in self.on.values() for rule in found.values()]
+        lengths = {
+            (*rule.left.args, rule.right) for rule in rules if isinstance(rule.left, Length) and rule.relation == "=="
+        }
+        for rule in (rule for rule in rules if isinstance(rule.left, Element) and is_simple(rule)):
+            base, ends = rule.left.base, {plate.variable: plate.upper for plate in rule.plates if plate.lower == 1}
+            if all((base, axis, ends.pop(index, None)) in lengths for axis, index in enumerate(rule.left.indices, 1)):
+                own = (node for node in nodes(value) if isinstance(node, Element) and node.base == base)
+                yield from (Requirement(node, rule.relation, rule.right) for node in own)
+
     def _proof(self, need: Need) -> Rules:
         """Requirements under which a need holds for every value of the unknowns."""
         rule = need.rule
@@ -200,7 +212,10 @@ class Conditions:
             for relation, end in ((">=", plate.lower), ("<=", plate.upper))
         ]
         known = self.facts.assuming(
-            *ranges, *self.parents.facts([rule.left, rule.right]), *self.parents.matrix_facts(rule)
+            *ranges,
+            *(self._instances(rule) if need.place in self.restricting else ()),
+            *self.parents.facts([rule.left, rule.right]),
+            *self.parents.matrix_facts(rule),
         )
         # A datum whose range depends on an unknown moves with it, as x does with N in N - x.
         tied = {

@@ -6,6 +6,7 @@ What comes out is always enough for the requirement to hold with probability 1.
 from __future__ import annotations
 
 from collections.abc import Iterator
+from contextlib import suppress
 from dataclasses import dataclass
 from dataclasses import replace as changed
 from itertools import permutations
@@ -123,21 +124,21 @@ class Eliminator:
         return self.meet(value, ">" if strict else ">=")
 
     def _induction(self, fold: Recurrence, relation: str) -> Rules:
-        """A state keeps its sign if it starts with it, and no step loses it."""
+        """States keep their sign if they start with it, and no step loses it: one alone, or else all together."""
         result, states, start, step, clock = fold.args
-        if result not in states:
-            raise Leaves(certain=False)
-        signed = Dummy(result.name, **{"positive" if relation == ">" else "nonnegative": True})
-        place = states.index(result)
-        then = replace(step[place], {result: signed})
-        inner = changed(self, facts=self.facts.assuming(*self.parents.facts([then])))
-        try:
-            rules = inner.meet(then, relation)
-        except Leaves:
-            raise Leaves(certain=False) from None
-        if any(not free(rule).isdisjoint((signed, *states)) for rule in rules):
-            raise Leaves(certain=False)
-        return [*self.meet(start[place], relation), *(rule.within([Plate(*clock)]) for rule in rules)]
+        for kept in dict.fromkeys(((result,), states.args)) if result in states else ():
+            signed = {
+                each: Dummy(each.name, **{"positive" if relation == ">" else "nonnegative": True}) for each in kept
+            }
+            first, then = ([replace(values[states.index(each)], signed) for each in kept] for values in (start, step))
+            inner = changed(self, facts=self.facts.assuming(*self.parents.facts([*first, *then])))
+            with suppress(Leaves):
+                rules = [
+                    rule.within([Plate(*clock)]) for value in (*first, *then) for rule in inner.meet(value, relation)
+                ]
+                if all(free(rule).isdisjoint((*signed.values(), *states)) for rule in rules):
+                    return rules
+        raise Leaves(certain=False)
 
     def _outer(self, value: Basic) -> Iterator[Basic]:
         """The random parts that no loop or index encloses, outermost first."""

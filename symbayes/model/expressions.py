@@ -301,7 +301,7 @@ class Reader:
         value, rules = of_law(term.value, law, point, self.is_known(point))
         for rule in rules:
             self.scope.need(rule, term.place)
-        self.bases |= bases_of(value) if term.value != "logpdf" else set()
+        self.bases |= bases_of(term.value, value)
         return value
 
     def is_known(self, value: Basic) -> bool:

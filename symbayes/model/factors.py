@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Container, Iterator
 from typing import NamedTuple
 
+import sympy
 from sympy import Add, And, Basic, Dummy, Expr, Mul, Piecewise, Product, S, Sum, exp, oo
 
 from symbayes.errors import ModelError
@@ -14,7 +15,7 @@ from symbayes.model.reads import Part, branches, plates_of
 from symbayes.model.scope import Need
 from symbayes.model.structure import Draw, Event
 from symbayes.model.tokens import Place
-from symbayes.special import Element, Plate, Requirement, cases, formula, log, power
+from symbayes.special import Element, Fold, Plate, Requirement, cases, formula, log, power
 from symbayes.special.matrices import as_matrix, is_matrix, same_size
 
 LAW_FUNCTIONS = ("pdf", "logpdf", "cdf", "sf")
@@ -87,9 +88,11 @@ def factor_of(value: Basic, plates: tuple[Plate, ...], place: Place, bases: Cont
     return Factor(Draw((datum,), (node,), Potential(value), plates, place.line), signs)
 
 
-def bases_of(density: Expr) -> set[Basic]:
+def bases_of(name: str, value: Expr) -> set[Basic]:
     """What a density is a product of powers of. The law's requirements keep each from being negative."""
-    return {density, *(factor.as_base_exp()[0] for factor in Mul.make_args(density))}
+    logarithms = (f for term in Add.make_args(value) for f in Mul.make_args(term) if isinstance(f, sympy.log))
+    products = [each.args[0] for each in logarithms] if name == "logpdf" else [value]
+    return {*products, *(factor.as_base_exp()[0] for product in products for factor in Mul.make_args(product))}
 
 
 def doubtful_signs(part: Part, bases: Container[Basic]) -> Iterator[Part]:
@@ -100,7 +103,7 @@ def doubtful_signs(part: Part, bases: Container[Basic]) -> Iterator[Part]:
         return value in bases or isinstance(value, exp) or (value.is_Pow and value.base in bases)
 
     def holds_plain(value: Basic) -> bool:
-        return is_plain(value) or any(map(holds_plain, value.args))
+        return is_plain(value) or isinstance(value, Fold) or any(map(holds_plain, value.args))
 
     if is_plain(node) or (node.is_Number and node >= 0):
         return

@@ -46,8 +46,8 @@ def listed(body: Basic, plates: Sequence[Plate], values: Mapping[str, Any]) -> A
 def _rounded(engine: Engine, result: Any) -> Any:
     if type(result) is list:
         return [_rounded(engine, entry) for entry in result]
-    if type(result) is fmpq:
-        return result
+    if type(result) in (fmpq, bool):
+        return fmpq(int(result)) if type(result) is bool else result
     if type(result) is Infinite:
         raise DomainError("an entry is infinite")
     if (accuracy := result.rel_accuracy_bits()) >= bits_for(DIGITS):

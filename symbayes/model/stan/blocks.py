@@ -136,7 +136,7 @@ class Blocks(Runner):
             step = self.span(2, last.upper, "k")
             rises = Op(">", value.entry(*row, step.variable), value.entry(*row, step.variable - 1))
             tests.append((rises, (*outer, step)))
-        elif each.type == "simplex" and not self._is_share(general, last.variable):
+        elif each.type == "simplex" and not self._is_entry(general, last.variable, "simplex"):
             total = self.summed(last.upper, lambda k: value.entry(*row, k))
             tests += [(Op(">=", general, 0), axes), (Op("<=", Op("abs", total - 1), TOLERANCE), tuple(outer))]
         elif each.type == "cov_matrix" and not value.arrays:
@@ -152,14 +152,18 @@ class Blocks(Runner):
                     else Effect(-oo, negation(test), plates, each.place)
                 )
 
-    def _is_share(self, value: Expr, index: Basic) -> bool:
-        """Whether it is, whatever the other indices, the entry of a simplex parameter."""
+    def is_ordered(self, vector: Tensor) -> bool:
+        place = self.span(1, vector.shape[0]).variable
+        return self._is_entry(vector.entry(place), place, "ordered")
+
+    def _is_entry(self, value: Expr, index: Basic, constraint: str) -> bool:
+        """Whether it is, whatever the other indices, the entry of a parameter with this constraint."""
         if is_op(value, "if"):
             return index not in free(value.operands[0]) and all(
-                self._is_share(side, index) for side in value.operands[1:]
+                self._is_entry(side, index, constraint) for side in value.operands[1:]
             )
         source = self.parameters.get(value.operands[0]) if is_op(value, "at") else None
-        return bool(source and source.type == "simplex" and value.operands[-1] == index)
+        return bool(source and source.type.endswith(constraint) and value.operands[-1] == index)
 
     def _publish(self, each: Declaration) -> None:
         """Names a transformed or generated variable. Later statements use the name, unless they need the formula."""
@@ -169,12 +173,9 @@ class Blocks(Runner):
             return
         held = variable.value(self)
         body = self.pruned(held.entry(*variable.indices))
-        is_inline = (
-            bool(held.whole and held.kind == "matrix")
-            or held.gram
-            or holds_op(body, "?", "logpdf", "pdf")
-            or body.has(oo, -oo)
-        )
+        # A covariance is seen to be one from its formula in matrices.
+        is_covariance = bool(held.whole) and held.kind == "matrix" and len(set(held.shape)) == 1
+        is_inline = is_covariance or held.gram or holds_op(body, "?", "logpdf", "pdf") or body.has(oo, -oo)
         if is_data:
             is_worked = holds_op(body, "for sum", "for mean", "for max", "for min", "for prod")
             is_inline |= holds_op(body, *_ALGEBRA) or not (is_worked or (variable.axes and holds_op(body, "at")))

@@ -17,12 +17,14 @@ from symbayes.model.scope import at as placed
 from symbayes.model.stan.laws import DISTRIBUTIONS, SUFFIX, Laws, is_count
 from symbayes.model.stan.syntax import Node, Unreadable
 from symbayes.model.stan.tensors import Slice, Tensor, number, scalar, whole_number
-from symbayes.model.stan.terms import Op, Range, at, conjuncts, negation, truth, weight
+from symbayes.model.stan.terms import TESTS, Op, Range, at, conjuncts, negation, truth, weight
 from symbayes.model.stan.variables import Sequenced, Variable, sequenced
 from symbayes.model.tokens import Place
 from symbayes.special import free
 
 MOST_STEPS = 100_000
+_COUNTING = ("size", "num_elements", "rows", "cols", "dims", "int_step", "to_int", "choose")
+_OF_INTS = ("abs", "min", "max", "sum", "prod")
 _CAUSES = {
     "solves a differential equation": ("ode_", "integrate_ode", "dae"),
     "solves an equation": ("algebra_solver", "solve_"),
@@ -174,13 +176,27 @@ class Evaluator(Laws):
                 with self.where(when):
                     options.append((when, self.value(node)))
         found = self.chosen(options)
-        if len(options) == 1 and found.is_int:
-            # The branch that is not taken still makes the result real.
-            with self.where(Op("!=", Dummy(), 0)):
-                count = len(self.effects), len(self.sequences)
-                found = replace(found, is_int=self.value(other if test else chosen).is_int)
-                del self.effects[count[0] :], self.sequences[count[1] :]
-        return found
+        # The branch that is not taken still makes the result real.
+        return (
+            replace(found, is_int=self._is_int(other if test else chosen)) if test.is_Number and found.is_int else found
+        )
+
+    def _is_int(self, node: Node) -> bool:
+        """Of an expression that is not to be evaluated."""
+        parts = [part for part in node.parts if isinstance(part, Node)]
+        match node.kind, node.parts:
+            case "name", (name,):
+                return self.variable(name).form.is_int
+            case "number", _:
+                return self.value(node).is_int
+            case "call", (name, *_) if name in self.functions:
+                return self.functions[name][0].parts[0].parts[-1] == "int"
+            case "call", (name, arguments, _):
+                return name in _COUNTING or (name in _OF_INTS and self._is_int(arguments))
+            case ("infix", (_, sign, *_)) | ("signed", (sign, _)) if sign in (*TESTS, "&&", "||", "!"):
+                return True
+        parts = parts[:1] if node.kind == "indexed" else parts[1:] if node.kind == "choice" else parts
+        return node.kind not in ("power", "row") and all(map(self._is_int, parts))
 
     def indices(self, nodes: Sequence[Node]) -> list[Tensor | Slice]:
         def read(node: Node) -> Tensor | Slice:

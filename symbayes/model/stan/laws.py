@@ -38,7 +38,6 @@ SCALAR: dict[str, Callable[..., Expr]] = {
     "double_exponential": lambda mu, sigma: law("Laplace", mu, sigma),
     "logistic": lambda mu, sigma: law("Logistic", mu, sigma),
     "gumbel": lambda mu, beta: law("Gumbel", mu, beta),
-    "skew_normal": lambda xi, omega, alpha: law("SkewNormal", xi, omega, alpha),
     "lognormal": lambda mu, sigma: law("LogNormal", mu, sd=sigma),
     "chi_square": lambda nu: law("ChiSquared", nu),
     "inv_chi_square": lambda nu: law("InverseGamma", nu / 2, S.Half),
@@ -66,11 +65,12 @@ SCALAR: dict[str, Callable[..., Expr]] = {
     "neg_binomial_2_log": lambda eta, phi: _negative_binomial(exp(eta), phi),
     "beta_neg_binomial": lambda r, a, b: law("BetaNegativeBinomial", r, a, b),
 }
-# Those with no family, by the family of an increasing function of the variable, with that function and its slope.
+# Those with no family, by the family of an increasing function of the variable, that function, and a further factor.
 TRANSFORMED: dict[str, Callable[..., tuple[Expr, Expr, Expr]]] = {
     "frechet": lambda y, alpha, sigma: (law("Gumbel", log(sigma), 1 / alpha), log(y), 1 / y),
     "loglogistic": lambda y, alpha, beta: (law("Logistic", log(alpha), 1 / beta), log(y), 1 / y),
     "pareto_type_2": lambda y, mu, scale, alpha: (law("Lomax", alpha, scale), y - mu, S.One),
+    "skew_normal": lambda y, xi, omega, alpha: (_normal(xi, omega), y, 2 * Op("Phi", alpha * (y - xi) / omega)),
     "von_mises": lambda y, mu, kappa: (
         law("VonMises", 0, kappa),
         Op("atan2", Op("sin", y - mu), Op("cos", y - mu)),
@@ -231,8 +231,8 @@ class Laws(Functions):
         if name == "categorical_logit":
             return self.stan_log_softmax(given[0]).entry(point)
         if name in TRANSFORMED:
-            if name == "von_mises" and (form != "logpdf" or ends != (-oo, oo)):
-                return self.unreadable("the cdf of von_mises is not read")
+            if name in ("skew_normal", "von_mises") and (form != "logpdf" or ends != (-oo, oo)):
+                return self.unreadable(f"the cdf of {name} is not read")
             values = list(map(number, given))
             found, point, slope = TRANSFORMED[name](point, *values)
             ends = tuple(end if end in (oo, -oo) else TRANSFORMED[name](end, *values)[1] for end in ends)
@@ -260,7 +260,12 @@ class Laws(Functions):
         self.require(between(1, label, count + 1), f"a label of {name} is from 1 to {count + 1}")
         above, below = (Op(link, eta.entry() - cuts.entry(k)) for k in (label - 1, label))
         first, last = Op(link, cuts.entry(S.One) - eta.entry()), Op(link, eta.entry() - cuts.entry(count))
-        return Op("if", Op("==", label, 1), first, Op("if", Op(">", label, count), last, above - below))
+        # Between ordered cut points the difference is not negative, which abs lets the model see.
+        middle = Op("abs", above - below) if self.is_ordered(cuts) else above - below
+        return Op("if", Op("==", label, 1), first, Op("if", Op(">", label, count), last, middle))
+
+    def is_ordered(self, vector: Tensor) -> bool:
+        raise NotImplementedError
 
     def _law(self, name: str, given: Sequence[Tensor], total: Expr | None = None) -> Expr:
         if name in SCALAR:

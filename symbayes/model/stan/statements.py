@@ -330,14 +330,13 @@ class Runner(Evaluator):
                 source = next(other for other in summary.sequences if other.symbol == read.operands[0])
                 for place, (index, axis) in enumerate(zip(read.operands[1:], source.axes, strict=True)):
                     gap = index - each.axes[min(place, len(each.axes) - 1)].variable
-                    if not gap.is_Integer and (sizes := self._open_sizes(index, axis)):
+                    if not gap.is_Integer and (sizes := self._open_sizes(index, axis, each.axes)):
                         raise NeedsValues(sizes, f"the recurrence for {each.symbol.name} has a state of that size")
 
-    def _open_sizes(self, index: Expr, axis: Range) -> frozenset[Expr]:
+    def _open_sizes(self, index: Expr, axis: Range, own: Sequence[Range]) -> frozenset[Expr]:
         """The data that decide how many elements an index runs over."""
-        inner = [
-            self.ranges[each] for each in free(index) if each.is_Dummy and each in self.ranges and each != axis.variable
-        ]
+        others = free(index) - {span.variable for span in own}
+        inner = [self.ranges[each] for each in others if each.is_Dummy and each in self.ranges]
         return free(Tuple(*(end for ends in inner for end in ends)) if inner else axis.upper) & self.scalars
 
     def called(self, definition: Node, arguments: Sequence[Tensor]) -> Tensor | None:

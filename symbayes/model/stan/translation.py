@@ -36,6 +36,7 @@ class Line(NamedTuple):
 class Translation:
     text: str
     graph: Graph
+    parameters: tuple[str, ...]
 
 
 def translated(program: Blocks) -> Translation:
@@ -50,7 +51,7 @@ def translated(program: Blocks) -> Translation:
         try:
             graph = check(parse_model(text))
             if not (misread := script.misread(graph)):
-                return Translation(text, replace(graph, refusals=script.refusals))
+                return Translation(text, replace(graph, refusals=script.refusals), tuple(map(str, program.parameters)))
             shapes |= misread
         except ModelError as error:
             if not error.line:
@@ -107,10 +108,11 @@ class _Script:
     def misread(self, graph: Graph) -> dict[Basic, tuple[Expr, ...]]:
         """The data whose sizes need declaring. The notation takes a sequence to end where the model stops reading."""
         found = {}
-        for symbol, shape in self.program.shapes.items():
-            layout = graph.layouts.get(self.program.names.get(symbol, symbol.name))
+        computed = {symbol: tuple(axis.upper for axis in each.axes) for symbol, each in self.density.sequences.items()}
+        for symbol, shape in (self.program.shapes | computed).items():
+            layout = graph.layouts.get(self.writer.names.get(symbol, "" if symbol.is_Dummy else symbol.name))
             if layout and symbol not in self.writer.shapes and len(shape) <= 2 and not self.density.is_random(symbol):
-                pairs = zip(layout.sizes, shape, strict=True)
+                pairs = zip(layout.sizes, shape, strict=False)
                 if any(not ours.has(Length) and str(ours) != str(declared) for ours, declared in pairs):
                     found[symbol] = shape
         return found
