@@ -26,14 +26,14 @@ class Laplace:
     """The normal law N(θ̂, (−H)⁻¹), where θ̂ maximises the log kernel ℓ(θ) and H is the Hessian of ℓ there."""
 
     def __init__(self, model: Core, start: Mapping[Any, Any] | None = None) -> None:
-        self._model, self.timeout = model, model.timeout
-        self._expansion = Expansion(model.inference)
-        self._start = checked_start(model.graph, model.values, start or {}, self._expansion.laws, whole=False)
+        self._expansion, self.timeout = Expansion(model.inference), model.timeout
+        self._start, values = checked_start(model.graph, model.values, start, self._expansion.laws, whole=False)
+        self._model = model._with(model.inference, values)
 
     @property
     def log_kernel(self) -> Basic:
         """ℓ(θ): the log of prior times likelihood, with every constant."""
-        return self._model.bound(self._expansion.log_kernel)
+        return self._model.bound(self._expansion.height)
 
     @property
     def gradient(self) -> dict[str, Basic]:
@@ -68,7 +68,7 @@ class Laplace:
 
     @cached_property
     def _solved(self) -> dict[Basic, Basic]:
-        return self._expansion.solved(self._start)
+        return self._expansion.at_mode(self._start)
 
     def _bound(self, expression: Basic) -> Basic:
         if free(expression).isdisjoint(self._solved):

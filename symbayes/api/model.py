@@ -11,6 +11,7 @@ from symbayes.api.claims import answers
 from symbayes.api.coverage import Sets
 from symbayes.api.decisions import Decisions
 from symbayes.api.derivation import Derivation
+from symbayes.api.em import EM
 from symbayes.api.hypotheses import TestsOfHypotheses
 from symbayes.api.laplace import Laplace
 from symbayes.api.objective import ObjectivePriors
@@ -19,6 +20,7 @@ from symbayes.budget import budgeted_methods
 from symbayes.errors import ModelError
 from symbayes.explain.empirical import estimation
 from symbayes.families import Distribution
+from symbayes.inference.em.estimates import Iterated
 from symbayes.inference.empirical import Estimates
 from symbayes.inference.plug_in import PlugIn, Question
 from symbayes.inference.posterior import Posterior
@@ -48,6 +50,16 @@ class Model(Decisions, TestsOfHypotheses, Sets, ObjectivePriors):
     def empirical_bayes(self, *names: str | Basic) -> EmpiricalBayes:
         """The model with the named constants set to the values that make the data most likely; see `.estimates`."""
         return EmpiricalBayes(self, names)
+
+    def em(self, *names: str | Basic) -> EM:
+        """The EM algorithm for the named constants, or the named unknowns' joint mode. The other unknowns are missing.
+
+        >>> model = Model("z[i] ~ Bernoulli(w) for i in 1..n; y[i] ~ Poisson(lam * z[i]) for i in 1..n; observe y")
+        >>> fit = model.given(y=[0, 0, 0, 2, 3, 4]).em("w", "lam").fit(start={"w": "0.5", "lam": 1})
+        >>> round(float(fit.estimates["lam"]), 4)
+        2.8214
+        """
+        return EM(self, names, EMFit)
 
     def laplace(self, start: Mapping[Any, Any] | None = None) -> Laplace:
         """The normal law at the joint mode, in the unknowns as written. With a `start`, at the mode uphill from it.
@@ -140,3 +152,14 @@ class EmpiricalBayes(Model):
 
     def _law(self, law: Distribution) -> Distribution:
         return super()._law(law.under((*self._fit.requirements, *law.conditions)).map(self._plug_in.put_in))
+
+
+@budgeted_methods
+class EMFit(EmpiricalBayes):
+    """The model at the parameters that EM reached."""
+
+    def __init__(self, model: Model, estimates: Iterated) -> None:
+        vars(self).update(vars(model), source=None, _fit=estimates)
+
+    def derive(self, *subjects: str | Basic) -> Derivation:
+        raise ModelError("the steps belong to the algorithm, not to one fit: call derive() on what em() returns")

@@ -31,6 +31,7 @@ from symbayes.special import (
     replace,
     rewrite,
 )
+from symbayes.special.array_nodes import Tabulated
 from symbayes.special.matrices import (
     add,
     chain,
@@ -90,9 +91,7 @@ class Coordinates:
 
     def member(self, vector: Basic, indices: Sequence[Expr], whole: Expr = S.One, offset: Expr = S.Zero) -> Basic:
         """The member at the indices, from the coordinates that follow the offset. Shares sum to `whole`."""
-        place = S.Zero
-        for index, extent in zip(indices, self.layout.extents, strict=True):
-            place = place * extent + index - 1
+        place = self._place(indices)
         offset += place * self.width
         if not self.layout.shape:
             return element(vector, offset + 1)
@@ -108,12 +107,34 @@ class Coordinates:
             last, entry = Unit(j.upper, j.upper), index_over(self.width, "l")
             shift = chain(difference(Unit(entry.variable, j.upper), last), transpose(Unit(entry.variable, self.width)))
             return total(chain(MatrixSum(shift, entry), own), chain(whole, last))
-        at = (j.variable - 1) * k.upper + k.variable
-        if self.kind == "symmetric":
-            row, column = Max(j.variable, k.variable), Min(j.variable, k.variable)
-            below = j.upper + (row - 1) * (row - 2) / 2 + column
-            at = cases((j.variable, relation(j.variable, "==", k.variable)), (below, True))
-        return _tabled(Element(vector, offset + at), j, k)
+        return Tabulated(Element(vector, offset + self._within(j.variable, k.variable)), k, j)
+
+    def flattened(self) -> Basic:
+        """The coordinates, from the variable."""
+        offset, plates, entry, place = self._place([p.variable for p in self.plates]) * self.width, [], self.node, S.One
+        if self.layout.shape:
+            rows, columns = self.layout.shape
+            plates = [j := index_over(rows - int(self.kind == "shares"))]
+            plates += [k := index_over(j.variable if self.kind == "symmetric" else columns, "k")]
+            entry, place = element(entry, j.variable, k.variable), self._within(j.variable, k.variable)
+        vector = chain(entry, Unit(offset + place, self.size))
+        for plate in reversed((*self.plates, *plates)):
+            vector = MatrixSum(vector, plate)
+        return vector
+
+    def _place(self, indices: Sequence[Expr]) -> Expr:
+        """How many members come before this one."""
+        place = S.Zero
+        for index, extent in zip(indices, self.layout.extents, strict=True):
+            place = place * extent + index - 1
+        return place
+
+    def _within(self, j: Expr, k: Expr) -> Expr:
+        """The coordinate of an entry of a member."""
+        rows, columns = self.layout.shape
+        if self.kind != "symmetric":
+            return (j - 1) * columns + k
+        return cases((j, relation(j, "==", k)), (rows + (Max(j, k) - 1) * (Max(j, k) - 2) / 2 + Min(j, k), True))
 
     def moved(self, value: Basic, direction: Basic, step: Expr) -> Basic:
         """The value after a step along a direction in the coordinates. A scalar has just one, so it needs none."""
@@ -176,7 +197,7 @@ def _coefficients(value: Expr, plates: Plates, left: Basic | None, right: Basic 
                 yield from _coefficients(scale * function.function, (*plates, *inner), left, right)
                 continue
         try:
-            matrix = chain(scale, _between(function, left, right))
+            matrix = chain(scale, bilinear_matrix(function, left, right))
         except Mismatch:
             matrix = chain(scale, by_entries(function, left, right))
         for plate in reversed(plates):
@@ -184,7 +205,8 @@ def _coefficients(value: Expr, plates: Plates, left: Basic | None, right: Basic 
         yield matrix
 
 
-def _between(function: Expr, left: Basic | None, right: Basic | None) -> Basic:
+def bilinear_matrix(function: Expr, left: Basic | None, right: Basic | None) -> Basic:
+    """A, where the function is leftᵀ A right."""
     if isinstance(function, Scalar) and left is not None and right is not None:
         word = word_of(function)
         word = word if word[-1] == right else transposed(word)
@@ -205,10 +227,6 @@ def by_entries(function: Expr, left: Basic | None, right: Basic | None = None) -
     plates = {side: index_over(side.shape[0], "l") for side in (left, right) if side is not None}
     entry = replace(function, {side: Unit(plate.variable, plate.upper) for side, plate in plates.items()})
     if len(plates) == 2:
-        return _tabled(entry, *plates.values())
+        return Tabulated(entry, *reversed(plates.values()))
     column = Stack(entry, *plates.values())
     return transpose(column) if left is None else column
-
-
-def _tabled(entry: Expr, rows: Plate, columns: Plate) -> Basic:
-    return MatrixSum(chain(Stack(entry, rows), transpose(Unit(columns.variable, columns.upper))), columns)

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from sympy import Add, And, Dummy, Expr, Piecewise, Product, S, Sum, oo, sqrt
+from sympy import Add, And, Basic, Dummy, Expr, Piecewise, Product, S, Sum, oo, sqrt
 from sympy.core.relational import Relational
 
 from symbayes.algebra import Facts, collect, tidy
@@ -34,6 +34,13 @@ def stationary_mode(shape: Shape, search: Expr) -> Expr | None:
     if not isinstance(rising, Relational):
         end = shape.upper if rising else shape.lower
         return end if 0 not in facts.signs(tidy(slope)) and abs(end) is not oo else None
+    if (found := stationary_point(rising, x, shape.lower, facts)) is None:
+        return None
+    return Generic(facts.smallest(facts.largest(found[0], shape.lower), shape.upper), found[1], search)
+
+
+def stationary_point(rising: Relational, x: Expr, lower: Expr, facts: Facts) -> tuple[Expr, Basic] | None:
+    """The point up to which a function is rising, and the condition under which it falls from there on."""
     gap = rising.gts - rising.lts
     terms = collect(gap, frozenset((x,)))
     inner = next((f for f in (x, *terms) if x in free(f) and terms.keys() <= {S.One, f, f**2}), None)
@@ -42,7 +49,7 @@ def stationary_mode(shape: Shape, search: Expr) -> Expr | None:
     c, b, a = (terms.get(inner**order, S.Zero) for order in range(3))
     if a == 0:
         level, single = -c / b, relation(sum(direction) * b, "<")
-    elif direction == {1} and (start := replace(inner, {x: shape.lower})).is_finite:
+    elif direction == {1} and (start := replace(inner, {x: lower})).is_finite:
         level = (b + sqrt(tidy(b**2 - 4 * a * c))) / (-2 * a)
         single = And(relation(a, "<"), relation(tidy(c + b * start + a * start**2), ">="))
     else:
@@ -51,8 +58,7 @@ def stationary_mode(shape: Shape, search: Expr) -> Expr | None:
         return None
     if (single := simplified(single & replace(found[0][1], {u: tidy(level)}), facts)) is S.false:
         return None
-    peak = tidy(replace(found[0][0], {u: tidy(level)}))
-    return Generic(facts.smallest(facts.largest(peak, shape.lower), shape.upper), single, search)
+    return tidy(replace(found[0][0], {u: tidy(level)})), single
 
 
 class Reparametrised(Transformed):

@@ -18,6 +18,7 @@ from symbayes.calculus.rewrite import NoMatch, Restatement
 from symbayes.calculus.rules.labelling import label_mixture
 from symbayes.calculus.rules.members import draw_members
 from symbayes.calculus.rules.normals import project_normals, split_vectors
+from symbayes.calculus.rules.pooling import pool_cells
 from symbayes.calculus.rules.scans.finding import scan
 from symbayes.calculus.rules.scans.stacked import stack_normals
 from symbayes.calculus.rules.thinning import thin
@@ -34,7 +35,7 @@ def members_drawn(graph: Graph, values: Mapping[str, Any]) -> Restatement | NoMa
 
 Result = TypeVar("Result")
 Rule = Callable[[Graph, Mapping[str, Any]], Restatement | NoMatch]
-WHOLE: tuple[Rule, ...] = (label_mixture, scan, thin)
+WHOLE: tuple[Rule, ...] = (label_mixture, scan, thin, pool_cells)
 """Applied for as long as they match. They leave every size a symbol, so one plan serves all values."""
 FALLBACKS: tuple[Rule, ...] = (
     summarise,

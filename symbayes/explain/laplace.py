@@ -6,9 +6,9 @@ from dataclasses import replace as updated
 
 from sympy import Basic, MatrixSymbol, S, log, pi
 
-from symbayes.calculus.coordinates import Coordinates, by_entries
 from symbayes.calculus.steps import Equation, Factors, Given, Pdf, Step, Terms
-from symbayes.check.declared import STEP, declared_joint
+from symbayes.check.declared import declared_joint
+from symbayes.check.em import differences
 from symbayes.check.points import Sampler
 from symbayes.explain.opening import joint_density, tell_model
 from symbayes.explain.page import Page, listed
@@ -33,7 +33,7 @@ def expansion_steps(expansion: Expansion) -> list[Step]:
     page.add(
         "Log kernel",
         ["Take the logarithm of the prior times the likelihood, keeping every constant:"],
-        Equation.of(height, log(density), expansion.log_kernel),
+        Equation.of(height, log(density), expansion.height),
         against={density: whole, height: log(whole)},
     )
     g, h = page.symbol("g", "G", "s"), page.symbol("H", "J")
@@ -43,13 +43,13 @@ def expansion_steps(expansion: Expansion) -> list[Step]:
         line = Equation.of(Element(g, block.symbol), _named(page, expansion.gradient[block], names))
         stacked = " Its members are stacked in one vector." * bool(block.plates) + _COORDINATES.get(block.kind, "")
         sentence = ["Let ", line.left, " be the gradient of ", height, " in ", block.symbol, f".{stacked} Then:"]
-        page.add("Gradient", sentence, line, against={line.left: differences(expansion.log_kernel, block)})
+        page.add("Gradient", sentence, line, against={line.left: differences(expansion.height, block)})
         pairs = {Element(h, *(b.symbol for b in pair)): pair for pair in expansion.hessian if pair[0] == block}
         page.add(
             "Hessian",
             ["Differentiate again in ", *listed(pair[1].symbol for pair in pairs.values()), ", for the Hessian:"],
             *(Equation.of(name, _named(page, expansion.hessian[pair], names)) for name, pair in pairs.items()),
-            against={name: differences(expansion.log_kernel, *pair) for name, pair in pairs.items()},
+            against={name: differences(expansion.height, *pair) for name, pair in pairs.items()},
         )
     _tell_algorithm(page, expansion, g, h)
     return [*page.steps[:-1], updated(page.steps[-1], title="The approximation")]
@@ -61,15 +61,6 @@ def _named(page: Page, value: Basic, names: dict[Basic, Basic]) -> Basic:
         if node not in names and node.sequence is None and node.body != 1 and free(node) <= free(value):
             names[node] = page.name(node, *"uwrsqcd")
     return replace(value, names)
-
-
-def differences(value: Basic, *blocks: Coordinates) -> Basic:
-    """The gradient, or a block of the Hessian, by central differences, which owe nothing to differentiation."""
-    directions = [block.vector(name) for block, name in zip(blocks, "de", strict=False)]
-    for block, direction in zip(blocks, directions, strict=True):
-        value = (block.moved(value, direction, STEP) - block.moved(value, direction, -STEP)) / (2 * STEP)
-    sides = [None if block.is_scalar else direction for block, direction in zip(blocks, directions, strict=True)]
-    return value if all(block.is_scalar for block in blocks) else by_entries(value, *sides)
 
 
 def _tell_algorithm(page: Page, expansion: Expansion, g: Basic, h: Basic) -> None:

@@ -134,6 +134,7 @@ _WORDS = {
     "split": "A short normal vector is its entries, each normal given those before it. That gives an equivalent model",
     "project": "The data see the vector only through linear functions of it. That gives an equivalent model",
     "thin": "A Poisson count that is thinned splits into independent Poisson counts. That gives an equivalent model",
+    "pool": "Sums of multinomial cells are multinomial, and each splits binomially. That gives an equivalent model",
     "summarise": "The plate matters only through a statistic whose law is known. That gives an equivalent model",
 }
 _NARRATORS: dict[str, Callable[[Page, Restatement], None]] = {"scan": _scanned, "unroll": _unrolled}

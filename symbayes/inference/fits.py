@@ -33,16 +33,16 @@ def fitted(sweep: Sweep, start: Mapping[Basic, Any], steps: int | None = None) -
 
 def checked_start(
     graph: Graph, values: Mapping[str, Any], start: Any, symbols: Collection[Basic], whole: bool = True
-) -> dict[Basic, Any]:
-    """Exact values for some of the symbols or, if `whole`, for all. Each must be legal beside the model's values."""
+) -> tuple[dict[Basic, Any], dict[str, Any]]:
+    """Exact values for some of the symbols or, if `whole`, for all; and the model's, with the sizes that follow."""
     given, names = by_name(start), {symbol.name: symbol for symbol in symbols}
     if strays := [str(name) for name in given if name not in names]:
         raise ModelError(f"the start cannot give {strays[0]}; it takes {', '.join(names)}")
     if whole and (missing := [name for name in names if name not in given]):
         raise ModelError(f"the start needs a value for {', '.join(missing)}")
     seen = updated(graph, observed=graph.observed | (graph.random & {names[name] for name in given}))
-    checked = check_values(seen, {**values, **given}) if given else {}
-    return {names[name]: checked[name] for name in given}
+    checked = check_values(seen, {**values, **given}) if given else dict(values)
+    return {names[name]: checked.pop(name) for name in given}, checked
 
 
 def _stated(updates: Iterable[Update]) -> Tuple:

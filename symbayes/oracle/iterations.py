@@ -20,7 +20,7 @@ from symbayes.oracle.loops import Body, compile_range, position, stretches
 from symbayes.oracle.matrices import loaded
 from symbayes.oracle.numbers import ZERO, Infinite
 from symbayes.special import Data, Member, free
-from symbayes.special.solutions import Fitted, Iteration, Method, Solution, read_first, whole_of
+from symbayes.special.solutions import Fitted, Iteration, Method, Solution, indices_of, read_first, whole_of
 
 Values = dict[Basic, Any]
 SOLVERS: dict[type, Callable[[Any, Values], Callable[[Engine], list[Any]]]] = {}
@@ -125,13 +125,9 @@ def _tabulated(value: Basic, indices: Any, plates: Tuple) -> Callable[[Engine, V
     return compiled(cells)
 
 
-def _indices(target: Basic) -> tuple[Basic, ...]:
-    return () if target == whole_of(target) else (*_indices(target.base), *target.indices)
-
-
 def assign(engine: Engine, known: Values, update: Tuple) -> None:
     target, value, plates, in_turn = update
-    symbol, indices = whole_of(target), _indices(target)
+    symbol, indices = whole_of(target), indices_of(target)
     if not indices:
         known[symbol] = engine.tame(compiled(value)(engine, known))
         return

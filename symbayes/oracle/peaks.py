@@ -100,7 +100,7 @@ class Search:
         with suppress(*ILLEGAL):
             height = self._value(0, point)
             if type(height) is not Infinite and (height := self.engine.ball(height)).is_finite():
-                return height
+                return height.mid()
         return None
 
     def _gradient(self, point: Vector) -> Vector:

@@ -5,11 +5,12 @@ from __future__ import annotations
 from collections.abc import Mapping
 from typing import Any
 
-from sympy import Atom, Basic, Expr, MatrixSymbol, Symbol, Tuple
+from sympy import Atom, Basic, Expr, MatrixSymbol, Tuple
 from sympy.core.symbol import Str
 
 from symbayes.special.base import Node, free
-from symbayes.special.matrix_nodes import DefiniteSized, DefiniteSymbol, Sized
+from symbayes.special.matrix_nodes import DefiniteSized, DefiniteSymbol, Member, Sized
+from symbayes.special.sequences import Element
 
 
 class Method(Atom):
@@ -89,7 +90,12 @@ def _shaped(value: Fitted, symbol: Basic) -> Basic:
 
 def whole_of(target: Basic) -> Basic:
     """The symbol of which the target is a member or an entry."""
-    return target if isinstance(target, (Symbol, MatrixSymbol)) else whole_of(target.args[0])
+    return whole_of(target.base) if isinstance(target, (Element, Member)) else target
+
+
+def indices_of(target: Basic) -> tuple[Basic, ...]:
+    """Those that lead to it from its symbol."""
+    return (*indices_of(target.base), *target.indices) if isinstance(target, (Element, Member)) else ()
 
 
 def read_first(updates: Tuple) -> list[Basic]:

@@ -40,21 +40,23 @@ class FinitePath(Recurrence):
     def discrete(self) -> bool:
         return True
 
+    def seen(self, state: Expr) -> Expr:
+        """The density of the readings at the chain's time, in this state."""
+        laws = ((each, replace(each.law.pdf(each.node), {self.markov.state: state})) for each in self.markov.readings)
+        return Mul(*(each.meeting.total(Product, density) for each, density in laws))
+
     def _chance(self, fixed: Sequence[tuple[Expr, Basic]]) -> Expr:
         """The density of the readings, jointly with the event that some states have given values."""
         markov, forward = self.markov, MatrixSymbol("alpha'", self.size, 1)  # a name that no model can spell
         before, now = (plate.variable + self.lowest - 1 for plate in (self.old, self.new))
-        seen = [
-            each.meeting.total(Product, replace(each.law.pdf(each.node), {markov.state: now}))
-            for each in markov.readings
-        ]
+        seen = [self.seen(now)]
         seen += [
             indicator(Or(relation(markov.time, "!=", member.indices[0]), relation(now, "==", value)))
             for member, value in fixed
         ]
         mass = Element(forward, self.old.variable)
-        arriving = over(Sum, mass * replace(self._mass(markov.move, now), {markov.state: before}), self.old)
-        start, step = ({forward: Stack(Mul(p, *seen), self.new)} for p in (self._mass(markov.start, now), arriving))
+        arriving = over(Sum, mass * replace(self.mass(markov.move, now), {markov.state: before}), self.old)
+        start, step = ({forward: Stack(Mul(p, *seen), self.new)} for p in (self.mass(markov.start, now), arriving))
         return markov.fold(MatrixFold, over(Sum, mass, self.old), start, step)
 
     def log_evidence(self) -> Expr:
@@ -74,7 +76,7 @@ class FinitePath(Recurrence):
         values = [self.lowest + k for k in range(self.size)]
         return Finite.of(values=values, probs=list(map(share, values))).specific()
 
-    def _mass(self, law: Distribution, state: Expr) -> Expr:
+    def mass(self, law: Distribution, state: Expr) -> Expr:
         """A label in range picks its probability at once, where `pdf` would search the list for it."""
         is_whole = (law.support.lower, law.support.upper) == (self.lowest, self.highest)
         return law.density(state) if isinstance(law, Categorical) and is_whole else law.pdf(state)

@@ -1,0 +1,143 @@
+"""Checks the steps of EM by running them. What a step displays takes the place of the scheme's own update."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from dataclasses import dataclass
+from functools import reduce
+
+from sympy import Add, Basic, Expr, Max, Min, Mul, S, ZeroMatrix, log
+
+from symbayes.algebra import size
+from symbayes.calculus.coordinates import Coordinates, by_entries
+from symbayes.calculus.expectations.terms import Term
+from symbayes.calculus.joint import Joint
+from symbayes.calculus.steps import Equation, Name, Step
+from symbayes.check.checks import Checker, Reading
+from symbayes.check.declared import declared, repeated
+from symbayes.check.points import Sampler
+from symbayes.inference.em.maximisation import Parameter, parts_in
+from symbayes.inference.em.scheme import Scheme
+from symbayes.inference.fits import fitted
+from symbayes.inference.sweeps import Sweep, Update
+from symbayes.special import formula, replace
+from symbayes.special.matrices import is_matrix
+from symbayes.special.solutions import indices_of
+from symbayes.special.traversal import swapped
+
+STEP = S(10) ** -20
+Relations = Iterator[tuple[str, Equation]]
+
+
+def differences(value: Basic, *blocks: Coordinates) -> Basic:
+    """The gradient, or a block of the Hessian, by central differences, which owe nothing to differentiation."""
+    directions = [block.vector(name) for block, name in zip(blocks, "de", strict=False)]
+    for block, direction in zip(blocks, directions, strict=True):
+        value = (block.moved(value, direction, STEP) - block.moved(value, direction, -STEP)) / (2 * STEP)
+    sides = [None if block.is_scalar else direction for block, direction in zip(blocks, directions, strict=True)]
+    return value if all(block.is_scalar for block in blocks) else by_entries(value, *sides)
+
+
+class Trial:
+    """One step of a scheme, with some updates replaced, from parameters that are left as symbols."""
+
+    def __init__(self, scheme: Scheme, shown: Mapping[Basic, Basic]) -> None:
+        self.scheme, self.shown = scheme, shown
+        self.q = Add(*(term.whole for term in scheme.expected))
+
+    def _after(self, updates: Iterable[Update], value: Basic) -> Basic:
+        own = [u._replace(value=self.shown.get(u.target, u.value)) for u in updates]
+        own = [
+            u._replace(value=_unclamped(u.value)) if u in self.scheme.m_step or u.target in self.shown else u
+            for u in own
+        ]
+        sweep = Sweep(self.scheme.graph, tuple(map(self.scheme.runnable, own)))
+        value = reduce(
+            lambda so_far, each: each.on_log_scale(so_far), self.scheme.expectation.smoothers.values(), value
+        )
+        return replace(value, fitted(sweep, {symbol: symbol for symbol in self.scheme.symbols}, 1)) if own else value
+
+    def before(self, value: Basic) -> Basic:
+        """With the expectations and sums put in, and the parameters as they were."""
+        return self._after(self.scheme.e_step, self.scheme.written_out(value, self.shown))
+
+    def after(self, value: Basic) -> Basic:
+        return self._after((*self.scheme.e_step, *self.scheme.m_step), self.scheme.written_out(value, self.shown))
+
+    def _change(self, value: Basic) -> Basic:
+        return self.after(value) - self.before(value)
+
+    def _gradient(self, value: Basic, parameter: Parameter) -> Basic:
+        fixed = {stage.parameter.symbol: stage.value for stage in self.scheme.fixed}
+        return differences(replace(value, fixed), self.scheme.coordinates(parameter))
+
+    def complete(self, sides: Sequence[Basic]) -> Relations:
+        joint = Joint(self.scheme.graph)
+        drawn = {id(f.draw): repeated(declared(f, joint), f.draw.plates) for f in joint.factors if f.draw}
+        yield "changes as the declared log density does", _same(*map(self._change, (log(Mul(*drawn.values())), *sides)))
+
+    def recursion(self, _: Sequence[Basic]) -> Relations:
+        for each in self.scheme.expectation.smoothers.values():
+            paths = each.updates[2].target, replace(each.updates[2].target, {each.forward: each.backward})
+            for value in (each.total, Term(Mul(*paths), (each.new,)).whole):
+                line = Equation.of(each.path.log_evidence(), log(self.before(value)), plates=(each.times,))
+                yield "gives the chain's likelihood", line
+
+    def expectations(self, _: Sequence[Basic]) -> Relations:
+        for target, ask, plates in self.scheme.moments:
+            answer = self.scheme.expectation.answer(ask, plates)
+            yield "is the posterior's", Equation.of(answer, self.before(target), plates=plates)
+
+    def q_function(self, sides: Sequence[Basic]) -> Relations:
+        evidence = formula(self.scheme.expectation.posterior.log_evidence())
+        for side in sides:
+            yield "changes as Q does", _same(self._change(self.q), self._change(side))
+        fixed = [stage.parameter for stage in self.scheme.fixed]
+        for parameter in (each for each in self.scheme.parameters if each not in fixed):
+            slopes = self._gradient(evidence, parameter), self.before(self._gradient(self.q, parameter))
+            yield "has the log evidence's gradient (Fisher's identity)", _same(*slopes)
+
+    def slope(self, sides: Sequence[Basic], parameter: Parameter) -> Relations:
+        """Along one direction in which every entry moves, each by its own amount."""
+
+        def way(part: Basic) -> Expr:
+            return 1 / (1 + sum((2 + k) * index for k, index in enumerate(indices_of(part))) * S.One)
+
+        q = Add(*(term.whole for term in self.scheme.reduced))
+        moved = [{p: p + step * way(p) for p in parts_in(q, parameter.symbol)} for step in (STEP, -STEP)]
+        numerical = (swapped(q, moved[0]) - swapped(q, moved[1])) / (2 * STEP)
+        shown = Term(way(parameter.node) * sides[0], parameter.plates).whole
+        yield "by differences", _same(self.before(numerical), self.before(shown))
+
+    def maximum(self, _: Sequence[Basic], parameter: Parameter) -> Relations:
+        slope = self.after(self._gradient(self.q, parameter))
+        yield "makes Q stationary", _same(slope, ZeroMatrix(*slope.shape) if is_matrix(slope) else S.Zero)
+        yield "does not lower Q", Equation.of(S.Zero, self._change(self.q), relation="≤")
+
+
+@dataclass(frozen=True)
+class Running:
+    """A `Check`: the relations that must hold of a step's displayed formulas."""
+
+    scheme: Scheme
+    sampler: Sampler
+    relations: Callable[[Trial, Sequence[Basic]], Relations]
+    own_names: Mapping[Basic, Basic]
+    """The scheme's symbol for each that the page shows."""
+
+    def __call__(self, step: Step, names: Mapping[Basic, Name]) -> Iterator[str]:
+        checker = Checker(self.sampler)
+        reading = Reading(checker, step, names)
+        sides = [replace(reading.plain(line.run[-1][1]), self.own_names) for line in step.equations]
+        lefts = (replace(line.left, self.own_names) for line in step.equations)
+        for words, line in self.relations(Trial(self.scheme, dict(zip(lefts, sides, strict=True))), sides):
+            yield from (f"{words}: {found}" for found in checker(Step("", (), (line,)), {}))
+
+
+def _same(left: Basic, right: Basic) -> Equation:
+    return Equation(left, (("=", right),))
+
+
+def _unclamped(value: Basic) -> Basic:
+    """At a bound, Q is not stationary; the formula that the bound cuts off must still make it so."""
+    return _unclamped(max(value.args, key=size)) if isinstance(value, (Max, Min)) else value

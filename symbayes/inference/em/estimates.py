@@ -1,0 +1,43 @@
+"""The parameters that EM reaches, in the form in which empirical Bayes plugs its own into a model."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from dataclasses import replace as updated
+from typing import Any
+
+from sympy import Basic, Expr
+
+from symbayes.algebra import mentions
+from symbayes.calculus.factors.densities import expressions_of
+from symbayes.inference.em.scheme import Scheme
+from symbayes.inference.fits import fitted
+from symbayes.inference.posterior import Posterior
+from symbayes.special import Length, replace
+
+
+class Iterated:
+    stages = ()
+    """An estimate on a boundary needs no model of its own, since EM does not reach one that has no density."""
+
+    def __init__(self, scheme: Scheme, start: Mapping[Basic, Any], steps: int | None) -> None:
+        self.symbols, named, graph = scheme.symbols, frozenset(scheme.symbols), scheme.given
+        found = fitted(scheme.sweep, start, steps)
+        self.values: dict[Basic, Expr] = {symbol: found[symbol] for symbol in self.symbols}
+        # Every step keeps the equations and lengths that the start meets, and no ball could show an equation.
+        rules = [r for r in graph.assumptions if not (mentions(r, named) and (r.relation == "==" or r.has(Length)))]
+        self.requirements = [replace(rule, self.values) for rule in rules]
+        missing = graph.random - graph.observed
+        # A prior is no part of the model at the estimates, unless it says something about the missing data.
+        kept = [d for d in graph.draws if named.isdisjoint(d.symbols) or mentions(expressions_of(d.law), missing)]
+        priors = named.intersection(symbol for draw in kept for symbol in draw.symbols)
+        self.posterior = Posterior(
+            updated(
+                graph,
+                draws=tuple(kept),
+                observed=graph.observed - named | priors,
+                requirements=tuple(rules),
+                data_requirements={s: own for s, own in graph.data_requirements.items() if s not in named},
+            )
+        )
+        self.priors = priors
