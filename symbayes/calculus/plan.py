@@ -91,7 +91,9 @@ def _easiest(factors: FactorGraph, pending: list[Unknown], tried: dict[Basic, Co
             break
     if best is None:
         reason = next(filter(None, reasons), f"the plates of {', '.join(map(str, pending))} cross")
-        raise Unsolvable(f"{reason}; `conditional` still gives each unknown's law given the others")
+        # For a lone unknown, this is what `conditional` itself would meet.
+        advice = "; `conditional` still gives each unknown's law given the others" * (len(factors.unknowns) > 1)
+        raise Unsolvable(reason + advice)
     return best
 
 

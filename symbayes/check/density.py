@@ -16,16 +16,18 @@ from symbayes.calculus.factors.densities import expressions_of
 from symbayes.calculus.nodes import branches, dimensions, plateaus
 from symbayes.check.arrays import Array, Values, floats, log_of, members, size_of, stretched, value_of
 from symbayes.check.declared import indices_in, roots, swapped, total, whole_of
+from symbayes.check.planes import on_plane
 from symbayes.check.points import ILLEGAL, Point
 from symbayes.errors import UnsupportedError
 from symbayes.families import Distribution, Mixture
+from symbayes.families.multivariate_elliptical import Elliptical
 from symbayes.families.multivariate_simplex import Counts, Dirichlet
 from symbayes.families.multivariate_wishart import OfDefinite
 from symbayes.inference.ranges import between
 from symbayes.model import Draw, Graph
 from symbayes.oracle import evaluate
 from symbayes.special import Element, Mean, cases, free, nodes, rebuild, rewrite
-from symbayes.special.matrices import is_matrix
+from symbayes.special.matrices import difference, is_matrix
 
 MOST_LISTED = 200
 """A longer range of integers is integrated over, as a step function."""
@@ -80,6 +82,8 @@ class Site:
     is_unknown: bool
     tie: tuple[Expr, Basic, list[Expr]] | None = None
     """Where an observed equation fixes it: the gap, the variable that stands for the site in it, and the roots."""
+    equations: list[Basic] = field(default_factory=list)
+    """For a vector: functions of it that are observed to be 0."""
 
 
 class Density:
@@ -171,7 +175,7 @@ class Density:
     def _observe(self, value: Expr, datum: Expr, at: Values) -> None:
         """An equation among counts, or one that lands on an atom, is an event. Any other fixes its last unknown."""
         fixed = {index: Integer(int(place[0])) for index, place in at.items()}
-        gap = self._written_out(swapped(value - datum, fixed))
+        gap = self._written_out(swapped(difference(value, datum) if is_matrix(value) else value - datum, fixed))
         own = {(whole_of(n), self._position(n, {})): n for n in nodes(gap) if _is_variable(n, self.graph)}
         sites = [s for s in self.sites if s.is_unknown and not s.tie and (whole_of(s.node), s.position) in own]
         levels = [Eq(datum, level, evaluate=False) for _, level in plateaus(value, frozenset(self.unknowns))]
@@ -193,6 +197,15 @@ class Density:
                 self.sites = [*needed, *(s for s in self.sites if s not in needed)]
                 site.tie = gap, variable, roots(gap, variable)
                 return
+        vectors = [s for s in self.sites if s.is_unknown and whole_of(s.node) in free(gap)][-1:]
+        if (
+            vectors
+            and is_matrix(vectors[0].node)
+            and vectors[0].node.is_symbol
+            and isinstance(vectors[0].draw.law, Elliptical)
+        ):
+            vectors[0].equations.append(gap)
+            return
         raise UnsupportedError(f"it cannot solve {value} = {datum} for an unknown")
 
     def _written_out(self, expression: Basic) -> Basic:
@@ -208,6 +221,8 @@ class Density:
     def _drawn(self, site: Site, at: Values, coordinates: Coordinates) -> tuple[Array, Array, Any]:
         """The site's value, the log Jacobian and, where the law has atoms, what replaces its log density."""
         law, node = site.draw.law, site.node
+        if site.equations:
+            return *on_plane(node, site.equations, at, coordinates), None
         if is_matrix(node):
             return *self._matrix(law, node, at, coordinates), None
         if site.tie:

@@ -35,6 +35,7 @@ from symbayes.special import (
     rebuild,
     rewrite,
 )
+from symbayes.special.array_nodes import SymmetricTabulated, Tabulated
 from symbayes.special.matrices import is_matrix
 
 
@@ -208,11 +209,24 @@ class Page:
                 return self.areas[node]
             if abridged and isinstance(node, Fold):
                 return self.recursions.short(self.shown(node, abridged=False))
+            if abridged and isinstance(node, Tabulated):
+                return self._table(rebuild(node, parts))
             if isinstance(node, (Alternatives, Dirac)):
                 return Add(*parts) if isinstance(node, Alternatives) else delta(parts[0])
             return self._statistic(node, rebuild(node, parts)) if abridged else rebuild(node, parts)
 
         return rewrite(maths, rule)
+
+    def _table(self, table: Tabulated) -> Basic:
+        """A matrix that is given by a formula goes by a name: the model's own, if it has one."""
+        if (key := Tuple(*table.args)) not in self._statistics:
+            is_symmetric = isinstance(table, SymmetricTabulated)
+            own = [d for d in self.graph.definitions if d.value in (table, table.body) and len(d.plates) in (0, 2)]
+            if own := [each.symbol.name for each in own if each.symbol.name not in map(str, self._names)]:
+                self._taken.remove(_spelling(own[0]))
+            names = (*own, *("KRC" if is_symmetric else "XYZ"))
+            self._statistics[key] = self._named(table, names, self.plates_of(table), {"definite": is_symmetric})
+        return self._statistics[key]
 
     def _statistic(self, original: Basic, node: Basic) -> Basic:
         """x̄ for a sample mean, and S for a sum of squares or products about the means."""

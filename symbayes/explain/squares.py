@@ -12,11 +12,13 @@ from symbayes.algebra.matrices import Quadratic, Square, normalised
 from symbayes.algebra.matrices import terms as words_of
 from symbayes.algebra.matrices.words import written
 from symbayes.calculus.factors.gaussian import Gaussian, Update
+from symbayes.calculus.matrices.kernels import Integrated
 from symbayes.calculus.steps import Equation, Factors, Ratio, Terms
 from symbayes.explain.kernels import is_square, product_of, sum_of, uncancelled
 from symbayes.explain.page import Page
+from symbayes.families import MatrixNormal
 from symbayes.special import free, nodes, over
-from symbayes.special.matrices import as_scalar, chain, difference, inverse, quadratic, total, transpose
+from symbayes.special.matrices import as_scalar, chain, difference, inverse, quadratic, total, trace, transpose
 
 TITLE = "Complete the square"
 
@@ -132,9 +134,34 @@ def tell_vector(page: Page, exponent: Expr, x: MatrixExpr, done: Gaussian) -> To
     sentence = ["The exponent is ", -S.Half, " times a quadratic in ", x, ". Multiply it out and complete the square:"]
     page.add(TITLE, sentence, Equation.of(*start, *vector_lines(form, precision, centre, done)), brief=False)
     update = done.covariance_form if isinstance(core, MatAdd) else None
+    if update and isinstance(done.covariance, MatAdd):
+        # The covariance is kept as the prior's less a correction, in which the prior's is never inverted.
+        spread = page.name(inverse(precision), f"Sigma_{mark}", f"V_{mark}", definite=True)
+        lines = Equation.of(spread, done.covariance), Equation.of(centre, done.centre)
+        page.add("The covariance form", ["By Woodbury's identity, neither needs the prior's precision:"], *lines)
+        return Told({done.centre: centre, done.covariance: spread})
     if update and free(Tuple(done.precision, done.squares[1].target)).isdisjoint(unknowns):
         _tell_other_form(page, done.squares, update, precision, centre)
     return Told({done.centre: centre, done.covariance: covariance})
+
+
+def tell_matrix(page: Page, x: MatrixExpr, found: Integrated, law: MatrixNormal) -> Told:
+    assert found.square is not None
+    mark, unknowns = page.subscript, page.graph.random - page.graph.observed
+    # The spread that all the traces share stays as it is.
+    long = (("mean", "M"), ("rows", "U"), ("columns", "V"))
+    names = {
+        value: page.name(value, f"{stem}_{mark}", f"{stem}_2", definite=role != "mean")
+        for role, stem in long
+        if not (value := law.parameters[role]).is_symbol and (role == "mean" or free(value).isdisjoint(unknowns))
+    }
+    centre, rows, columns = (names.get(value, value) for value in law.args)
+    gap = difference(x, centre)
+    square = trace(chain(inverse(columns), transpose(gap), inverse(rows), gap))
+    sentence = ["The exponent is ", -S.Half, " times a sum of traces that share one weight, so the square in ", x]
+    line = Equation.of(found.read, sum_of([square, *Add.make_args(found.square.remainder)]))
+    page.add(TITLE, [*sentence, " is completed as for a vector:"], line, brief=False)
+    return Told(names)
 
 
 def _doubled_form(term: Expr) -> Expr:

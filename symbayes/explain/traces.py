@@ -12,12 +12,14 @@ from symbayes.algebra import cost
 from symbayes.calculus.conditional import Conditional
 from symbayes.calculus.factors.kernel import Kernel
 from symbayes.calculus.factors.table import outcomes
+from symbayes.calculus.matrices.conditional import MatrixConditional
 from symbayes.calculus.nodes import Dirac
 from symbayes.calculus.rules.table import TableConditional
 from symbayes.calculus.scope import Scope
 from symbayes.calculus.steps import Equation, Pdf, Ratio
 from symbayes.check.declared import delta, density_of, repeated, total
 from symbayes.explain.conditionals import LONGEST_PARAMETER, ConditionalStory, ToldLaw, is_standing, range_of
+from symbayes.explain.exact import Blurred, tell_exact
 from symbayes.explain.kernels import between, closed_form, constant_first, domain_of, product_of, written
 from symbayes.explain.page import Page, listed
 from symbayes.special import Requirement, cases, free, replace
@@ -74,6 +76,8 @@ class TraceStory:
         )
 
     def conditional(self, conditional: Conditional) -> ToldLaw:
+        if isinstance(conditional, MatrixConditional) and self._ties(conditional.local):
+            return tell_exact(self.page, conditional, self.pdf_of(conditional))
         return ConditionalStory(self.page, conditional, self.pdf_of(conditional), self.value, self.brief).told()
 
     def is_pinned(self, conditional: Conditional) -> bool:
@@ -144,6 +148,8 @@ class TraceStory:
         """The conditional's law, and then the density of the unknowns that it leaves."""
         if self.is_pinned(conditional):
             return self._substitute(conditional)
+        if isinstance(conditional, MatrixConditional) and self._ties(conditional.local):
+            return self._condition(conditional, conditions)
         found, before, value = self.conditional(conditional), self.node, self.value
         others = self.visible.split(conditional.unknown.symbol)[1]
         self._remove(conditional)
@@ -166,6 +172,24 @@ class TraceStory:
         title = "What is left" if self.unknowns else "Marginal density"
         needs = () if self.unknowns else conditions
         self.page.add(title, sentence, self._left(*ratio), against=against, conditions=needs, brief=self.brief)
+        return found
+
+    def _condition(self, conditional: MatrixConditional, conditions: Sequence[Requirement]) -> ToldLaw:
+        """The vector then has no density to divide by."""
+        found, others = self.conditional(conditional), self.visible.split(conditional.unknown.symbol)[1]
+        self._remove(conditional)
+        sentence = [
+            "The observed function of ",
+            conditional.variable,
+            " is normal, so the integral leaves its density:",
+        ]
+        self.page.add(
+            "What is left" if self.unknowns else "Marginal density",
+            sentence,
+            self._left(),
+            against={self.node: others.expression(self.scope) * Blurred.of(conditional).integral},
+            conditions=() if self.unknowns else conditions,
+        )
         return found
 
     def _substitute(self, conditional: Conditional) -> ToldLaw:

@@ -239,7 +239,7 @@ class Multivariate(Family):
     def _arrays(self) -> list[Any]:
         """The parameters as SciPy takes them."""
         require_numbers(free(Tuple(*self.args)))
-        return [np.array(evaluate(value, digits=17), dtype=float)[()] for value in self.args]
+        return [np.array(evaluate(value, digits=17, atol=1e-320), dtype=float)[()] for value in self.args]
 
 
 def conformed(value: MatrixExpr, other: MatrixExpr, what: str) -> MatrixExpr:

@@ -109,7 +109,7 @@ class MvNormal(Elliptical):
         return self.shape[0] * (1 + log(2 * pi)) / 2 + log(det(self.spread)) / 2
 
     def _scipy(self, stats: Any) -> Any:
-        return stats.multivariate_normal(*self._arrays())
+        return stats.multivariate_normal(*self._arrays(), allow_singular=True)  # as after an exact observation
 
 
 class MvStudentT(Elliptical):

@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from itertools import count
 from typing import NamedTuple
 
-from sympy import Add, Basic, Dummy, Expr, Lt, S
+from sympy import Add, And, Basic, Dummy, Expr, Lt, Or, S
 
 from symbayes.errors import ModelError
 from symbayes.special import Element, Largest, Length, Plate, Requirement, Smallest, free, replace
@@ -103,6 +103,11 @@ class Partial:
             stretches += [] if upper is None else [Stretch(name, lower, upper)]
             reached = upper
         return Partial(axis, tuple(stretches), whole)
+
+    def includes(self, indices: Sequence[Expr]) -> Basic:
+        """That this entry of a vector is observed."""
+        seen = (each for each in self.stretches if each.name != self.whole)
+        return Or(*(And(each.lower <= indices[0], indices[0] <= each.upper) for each in seen))
 
     def cuts(self, lower: Expr, upper: Expr, is_chain: bool) -> Iterator[Stretch]:
         """A statement's members in each stretch. In a chain the first is apart, as it reads the stretch before."""

@@ -146,7 +146,10 @@ class Scope:
         """`name[indices]`. A sequence of scalars with its last index left out is a vector, or with two a matrix."""
         if name in self.bound or (name in NUMBERS and name not in self.symbols):
             return indexed(self.bound.get(name, NUMBERS.get(name)), indices)
-        name = getattr(self.arrangements.get(name), "whole", "") or name
+        if isinstance(part := self.arrangements.get(name), (Partial, Scattered)) and part.whole:
+            if len(indices) == 1 and self._settled(part.includes(indices)) is S.true:
+                return Element(self.symbols[name], *indices)
+            name = part.whole
         if indices and self.is_new(name):
             self.declare_sequence(name, len(indices))
         symbol, rank = self.symbol(name), self.rank(name)

@@ -11,9 +11,11 @@ from symbayes.algebra.matrices.words import Word, bare, inverted, is_square, ord
 from symbayes.algebra.rational import Intractable, size
 from symbayes.algebra.textbook import cost, tidy
 from symbayes.special import Generic, MatrixSum, Requirement, Scalar, Where, rebuild, rewrite
+from symbayes.special.array_nodes import Tabulated
 from symbayes.special.matrices import chain, definiteness, difference, has_matrix, inverse, is_matrix, total
 
 LARGEST_MULTIPLIED_OUT = 400
+HEAVIEST_OF_KERNELS = 40
 MOST_REDUCTIONS = 300
 SQUARES_ALLOWANCE = 2.5
 
@@ -111,12 +113,16 @@ def weight(expression: Basic) -> float:
         return cost(expression) + (expression not in (1, -1))
     if isinstance(expression, (MatAdd, MatMul, Inverse, Transpose, Scalar)) or not is_matrix(expression):
         return sum(map(weight, expression.args)) + 0.5 * (not isinstance(expression, (MatMul, Scalar)))
-    return 1 if expression.is_symbol else 1 + weight(expression.body) if isinstance(expression, MatrixSum) else 2
+    is_named = expression.is_symbol or isinstance(expression, Tabulated)
+    return 1 if is_named else 1 + weight(expression.body) if isinstance(expression, MatrixSum) else 2
 
 
 def _shortest(expression: Basic) -> Basic:
     matrix = expression.matrix if isinstance(expression, Scalar) else expression
-    if not isinstance(matrix, (MatAdd, MatMul)) or size(matrix) > LARGEST_MULTIPLIED_OUT:
+    if not isinstance(matrix, (MatAdd, MatMul)):
+        return expression
+    # The formula inside a kernel matrix adds nothing to the work.
+    if size(matrix) > LARGEST_MULTIPLIED_OUT and not (matrix.has(Tabulated) and weight(matrix) < HEAVIEST_OF_KERNELS):
         return expression
     try:
         found = _reduced(matrix)

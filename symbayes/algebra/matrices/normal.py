@@ -31,6 +31,7 @@ from sympy import (
     Sum,
     Transpose,
     ZeroMatrix,
+    exp,
 )
 
 from symbayes.algebra.matrices.products import merged
@@ -374,7 +375,11 @@ def _stacked(vector: Stack, opened: Opened) -> Terms:
         return _single(vector)
     body = normalised(replace(vector.body, {index: ENTRY + lower - 1}), opened)
     plate = Plate(ENTRY, S.One, vector.plate.size)
-    parts = [_stack_of(part, plate).scaled(scale) for part, scale in collect(body, frozenset((ENTRY,))).items()]
+    # Taken apart, the entries exp(−(xⱼ − z)²) would overflow.
+    scale, core = body.as_independent(ENTRY, as_Add=False)
+    is_whole = isinstance(core, exp) and not mentions(core, opened)
+    found = {core: scale} if is_whole else collect(body, frozenset((ENTRY,)))
+    parts = [_stack_of(part, plate).scaled(scale) for part, scale in found.items()]
     return reduce(Terms.__add__, parts, Terms(vector.shape, {}))
 
 

@@ -10,7 +10,7 @@ from symbayes.calculus.factors.kernel import Constraint, Kernel
 from symbayes.calculus.nodes import Alternatives, Dirac, indicator, negation, relation
 from symbayes.calculus.scope import Scope
 from symbayes.calculus.sums import Plates, scaled
-from symbayes.special import Element, free, nodes, over, rebuild, rewrite
+from symbayes.special import Element, Generic, free, nodes, over, rebuild, rewrite
 
 
 def gathered(kernel: Kernel, scope: Scope) -> Kernel:
@@ -30,6 +30,7 @@ def _censored(terms: list[Kernel], plates: Plates, scope: Scope) -> Kernel | Non
     """Πᵢ(S·[yᵢ = cᵢ] + f·[yᵢ ≠ cᵢ]) is Πᵢ S^[yᵢ = cᵢ] f^[yᵢ ≠ cᵢ], whose factors gather like any other likelihood."""
     if len(terms) != 2 or not all(_is_integrated(term, scope) for term in terms):
         return None
+    indices = {plate.variable for plate in plates}
     for atom, rest in (terms, terms[::-1]):
         here, elsewhere = scope.assuming(*atom.conditions), scope.assuming(*rest.conditions)
         for test in sorted((c for c in atom.conditions if isinstance(c, Eq)), key=lambda c: c.rhs.is_Number):
@@ -37,6 +38,11 @@ def _censored(terms: list[Kernel], plates: Plates, scope: Scope) -> Kernel | Non
                 continue
             # With both written in the datum, the times at risk add up to one total, even where a limit is infinite.
             there = Kernel(atom.powers).substitute({test.rhs: test.lhs}, here) if free(test.rhs) else atom
+            there = Kernel.product(_unguarded(base, e, here) for (base, _), e in there.powers.items())
+            # A factor of its own for each member leaves nothing to gather, and may have no value for the other members.
+            bases = (base for base, _ in (*there.powers, *rest.powers) if scope.varies(base))
+            if any(mentions(base, indices) and not isinstance(base, Element) for base in bases):
+                return None
             clipped = (node for node in nodes(Tuple(*there.parts)) if isinstance(node, (Max, Min)))
             datum = next((node for node in clipped if elsewhere.facts.refine(node) == test.lhs), test.lhs)
             other = Kernel(rest.powers).renamed({test.lhs: datum})
@@ -49,9 +55,17 @@ def _censored(terms: list[Kernel], plates: Plates, scope: Scope) -> Kernel | Non
     return None
 
 
+def _unguarded(base: Expr, exponent: Expr, scope: Scope) -> Kernel:
+    """A tail whose formula has an exception that the data decide, as a power for each case."""
+    if not isinstance(base, Generic) or scope.varies(test := base.args[1]):
+        return Kernel({(base, ()): exponent})
+    usual, other = (Kernel.of_powers([(side, exponent)], scope) for side in base.args[::2])
+    return usual.when(test) * other.when(negation(test))
+
+
 def _is_integrated(term: Kernel, scope: Scope) -> bool:
     """Whether the data alone decide where it is 0. Until the censored value is integrated out, they do not."""
-    is_plain = term.sign == 1 and not any(base.has(Dirac) for base, _ in term.powers)
+    is_plain = term.sign == 1 and not any(plates or base.has(Dirac) for base, plates in term.powers)
     return is_plain and not any(plates or scope.varies(test) for test, plates in term.constraints)
 
 

@@ -24,7 +24,7 @@ from symbayes.algebra.matrices.forms import word_of
 from symbayes.algebra.matrices.words import transposed, written
 from symbayes.calculus import conditions
 from symbayes.calculus.factors.gaussian import in_turn
-from symbayes.calculus.matrices.rectangular import around, fresh, in_vector, linear_parts
+from symbayes.calculus.matrices.rectangular import around, fresh, in_vector, linear_parts, without_rows
 from symbayes.calculus.nodes import is_loop, relation
 from symbayes.families import Beta, BetaBinomial, Binomial, Distribution, Normal
 from symbayes.families.multivariate_base import Multivariate, entry
@@ -84,6 +84,7 @@ def _distance(expression: Expr, vector: MatrixExpr, law: Elliptical) -> Distribu
 
 def _of_rectangular(expression: Basic, matrix: MatrixExpr, law: OfRectangular) -> Distribution:
     """ABC + D, or its transpose; and for a normal matrix, any linear function of its entries."""
+    expression = without_rows(expression, matrix)
     if not is_matrix(expression):
         parts = collect(normalised(expression, frozenset((matrix,))), frozenset((matrix,)))
         shift = as_matrix(parts.pop(S.One, S.Zero))

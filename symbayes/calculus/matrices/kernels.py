@@ -69,6 +69,8 @@ class Integrated:
     read: Expr | None = None
     """The quadratic whose square was completed, or the sum that was written as a trace."""
     square: Gaussian | None = None
+    equations: tuple[tuple[MatrixExpr, MatrixExpr], ...] = ()
+    """Each (D, c) for which Dθ + c is observed to be 0."""
 
 
 @dataclass(frozen=True)
@@ -168,16 +170,18 @@ def _normal(integrand: Integrand) -> Integrated:
     volume = integrand.product((2 * pi, integrand.size / 2), (done.determinant, -S.Half), given=positive)
     rest = Kernel.of(exp(done.log_height, evaluate=False), integrand.scope)
     law = MvNormal.of(mean=done.centre, cov=done.covariance)
+    equations = []
     for tie, plates, order in integrand.powers:
         if plates[1:] or order != 1:
             raise Mismatch
         design, offset = (affine_rows if plates else affine)(tie.args[0], integrand.variable, *plates)
+        equations.append((design, offset))
         reach = chain(law.spread, transpose(design))
         seen = MvNormal.of(mean=total(chain(design, law.centre), offset), cov=normalised(chain(design, reach)))
         rest *= Kernel.of(seen.density(ZeroMatrix(*offset.shape)), integrand.scope)
         update = Update(law.centre, law.spread, reach, seen.spread, chain(-1, seen.centre))
         law = MvNormal.of(mean=simplified(update.centre), cov=simplified(update.covariance))
-    return Integrated(law, volume * rest, positive, definite, integrand.doubled, done)
+    return Integrated(law, volume * rest, positive, definite, integrand.doubled, done, tuple(equations))
 
 
 def _student(integrand: Integrand) -> Integrated:

@@ -13,7 +13,7 @@ from symbayes.algebra.matrices.forms import over_plates, summands, tabulated_row
 from symbayes.algebra.matrices.identities import weight as length
 from symbayes.algebra.matrices.words import Word, transposed, written
 from symbayes.calculus.factors.gaussian import Gaussian, Known, completed
-from symbayes.special import Diagonal, Element, MatrixMean, Plate, Scalar, Trace, rebuild, replace
+from symbayes.special import Diagonal, Element, MatrixMean, Member, Plate, Scalar, Trace, rebuild, replace, rewrite
 from symbayes.special.array_nodes import Vec
 from symbayes.special.arrays import kron, vec
 from symbayes.special.matrices import (
@@ -28,6 +28,7 @@ from symbayes.special.matrices import (
     trace,
     transpose,
 )
+from symbayes.special.matrix_nodes import Unit
 
 
 def fresh(name: str, rows: Expr, columns: Expr | int = 1) -> MatrixSymbol:
@@ -56,6 +57,7 @@ class ByColumns:
 
 def completed_by_columns(form: Expr, matrix: MatrixExpr, known: Known, unknowns: frozenset[Basic]) -> ByColumns:
     """For Q = Σ tr(Ω(T − DB)ᵀW(T − DB)) with one Ω. With uuᵀ for Ω it is a quadratic in the vector Bu, for any u."""
+    form = without_rows(form, matrix)
     try:
         return _by_columns(form, matrix, known, unknowns)
     except Mismatch:
@@ -119,6 +121,16 @@ def _joined(target: MatrixExpr, design: MatrixExpr, weight: MatrixExpr, plate: P
     if weight.shape != (1, 1):
         raise Mismatch
     return tabulated_rows(target, plate), tabulated_rows(design, plate), Diagonal(stack(as_scalar(weight), plate)), None
+
+
+def without_rows(expression: Basic, matrix: MatrixExpr) -> Basic:
+    """With each row Bᵢ written as Bᵀeᵢ."""
+
+    def rule(node: Basic, parts: tuple[Basic, ...]) -> Basic:
+        is_row = isinstance(node, Member) and node.base == matrix
+        return chain(transpose(matrix), Unit(*parts[1], matrix.shape[0])) if is_row else rebuild(node, parts)
+
+    return rewrite(expression, rule)
 
 
 def linear_parts(value: MatrixExpr, matrix: MatrixExpr) -> tuple[list[tuple[MatrixExpr, ...]], MatrixExpr] | None:
@@ -185,10 +197,10 @@ def in_vector(expression: Basic, matrix: MatrixExpr, vector: MatrixExpr) -> Basi
             if node.shape[1] != 1:
                 raise Mismatch
             return column(node)
-        if isinstance(node, (Scalar, Trace, Element)):
+        if isinstance(node, (Scalar, Trace)) or (isinstance(node, Element) and is_matrix(node.base)):
             return scalar(word_of(node))
         return rebuild(node, tuple(map(visit, node.args)))
 
-    if mentions(value := visit(normalised(expression, opened)), opened):
+    if mentions(value := visit(normalised(without_rows(expression, matrix), opened)), opened):
         raise Mismatch
     return value

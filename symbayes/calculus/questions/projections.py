@@ -19,6 +19,7 @@ from symbayes.calculus.rewrite import NoMatch
 from symbayes.calculus.rules.scans.stacked import Stacked
 from symbayes.calculus.trace import Reduction, Trace, Working
 from symbayes.errors import UnsupportedError
+from symbayes.families import Flat
 from symbayes.families.moments import generic_value, inside
 from symbayes.families.multivariate_base import Multivariate
 from symbayes.families.multivariate_elliptical import MvNormal
@@ -44,15 +45,20 @@ def vectors_in(
     return found
 
 
-def _stays_conditional(conditional: Conditional) -> bool:
+def _stays_conditional(trace: Trace, conditional: Conditional) -> bool:
+    """Whether its law is plainer given the later unknowns, as that of random effects is given flat fixed effects."""
     prior = conditional.unknown.prior
+    parents = [each for each in trace.conditionals if each.unknown.symbol in conditional.parents]
+    is_normal = all(isinstance(each.named, MvNormal) and not each.unknown.plates for each in (conditional, *parents))
+    if is_normal and any(isinstance(each.unknown.prior, Flat) for each in parents):
+        return True
     return isinstance(prior, Stacked) and mentions(prior.centre, conditional.parents)
 
 
 def marginal_vector(trace: Trace, expression: Basic, work: Working) -> tuple[Basic, MatrixExpr, Multivariate] | None:
     """The expression in one vector or matrix, that name, and its marginal law, where there is one."""
     used = trace.mentioned(expression)
-    if len(used) != 1 or not is_matrix(used[0].unknown.node) or _stays_conditional(used[0]):
+    if len(used) != 1 or not is_matrix(used[0].unknown.node) or _stays_conditional(trace, used[0]):
         return None
     with suppress(UnsupportedError):
         if len(found := vectors_in(trace, used[0], expression)) == 1:
@@ -91,7 +97,7 @@ def named_law(trace: Trace, quantity: Basic) -> Reduction | NoMatch:
             is_matrix(quantity)
             and used
             and is_matrix(used[0].unknown.node)
-            and (used[1:] or _stays_conditional(used[0]))
+            and (used[1:] or _stays_conditional(trace, used[0]))
         ):
             return _of_several(trace, quantity)
     return NoMatch(f"the law of {quantity} is no named family")
