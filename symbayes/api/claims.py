@@ -77,13 +77,6 @@ def _of_divergence(model: Any, stage: Stage, title: str) -> Iterator[Claim]:
     yield claim(model._seen(stage.posterior), Ask("E", weight), methodcaller("bound", stage.answer), title=title)
 
 
-def of_conditionals(model: Any) -> Iterator[Claim]:
-    # The page is in symbols, and the unknowns that it conditions on have to be drawn together with the data.
-    model = model._with(model.inference, {})
-    for node in _unknowns(model):
-        yield claim(model, node, methodcaller("conditional", node), is_full_conditional=True)
-
-
 def _unknowns(model: Any) -> list[Basic]:
     graph = model.graph
     return [n for draw in graph.draws for s, n in zip(draw.symbols, draw.nodes, strict=True) if s not in graph.observed]

@@ -12,7 +12,7 @@ from sympy import Basic, Expr, S, Tuple
 
 from symbayes.api import claims
 from symbayes.api.derivation import Derivation
-from symbayes.api.gibbs import GibbsSampler
+from symbayes.api.gibbs import GibbsSampler, Names, conditional
 from symbayes.api.joint import JointLaw
 from symbayes.budget import DEFAULT, budgeted_methods, within
 from symbayes.calculus.joint import Joint
@@ -20,7 +20,6 @@ from symbayes.errors import ModelError, UnsupportedError
 from symbayes.explain.derivations import derivation, is_query
 from symbayes.explain.opening import sufficient_statistics
 from symbayes.families import Distribution
-from symbayes.inference.conditionals import conditional_law
 from symbayes.inference.conditioning import Conditioned
 from symbayes.inference.nesting import Nested
 from symbayes.inference.objective.priors import ObjectivePosterior
@@ -160,9 +159,18 @@ class Core:
         """The law of a variable before anything is observed: for a datum, its prior predictive law."""
         return self.prior().posterior(quantity)
 
-    def conditional(self, name: str | Basic) -> Distribution:
-        """The law of an unknown given every other variable: one step of a Gibbs sampler."""
-        return self._law(conditional_law(self.inference, self.quantity(name)))
+    def conditional(self, *names: str | Basic, collapse: Names = ()) -> Any:
+        """The law of an unknown given every other variable: one step of a Gibbs sampler. Of several, their joint law.
+
+        The unknowns in `collapse` are integrated out: π(θ | rest) ∝ ∫ π(θ, φ, rest) dφ. A member of a plate is given
+        the other members, so the law of an observed one leaves its own value out.
+
+        >>> import symbayes as sb
+        >>> coin = sb.Model("p ~ Beta(1, 1); y[i] ~ Bernoulli(p) for i in 1..n; observe y")
+        >>> coin.given(y=[1, 1, 0, 1]).conditional("y[3]", collapse=["p"])
+        Bernoulli(p=4/5)
+        """
+        return conditional(self, names, collapse)
 
     def derive(self, *subjects: str | Basic) -> Derivation:
         """The worked derivation of unknowns, expressions or queries such as "P(x > 0)"; by default, every unknown."""
@@ -176,9 +184,17 @@ class Core:
             evaluate(known, digits=3)
         return Derivation(*derivation(self.inference, read, self.values), partial(claims.of_subjects, self, subjects))
 
-    def gibbs(self) -> GibbsSampler:
-        """Every full conditional, as one derivation."""
-        return GibbsSampler(self)
+    def gibbs(self, collapse: Names = (), blocks: Iterable[Names] | str = ()) -> GibbsSampler:
+        """The steps of a Gibbs sampler, as one derivation that ends with the algorithm.
+
+        The unknowns in `collapse` are integrated out of the steps. Each of `blocks`, such as "mu, v", is drawn jointly.
+
+        >>> import symbayes as sb
+        >>> model = sb.Model("p ~ Beta(a, b); z[i] ~ Bernoulli(p) for i in 1..n")
+        >>> model.gibbs(collapse=["p"]).title
+        'A collapsed Gibbs sampler'
+        """
+        return GibbsSampler(self, collapse, blocks)
 
     def statistics(self) -> list[Basic]:
         """The sufficient statistics: the functions of the data through which alone they bear on the unknowns."""

@@ -162,7 +162,7 @@ def law_of_pieces(measure: Measure, pieces: list[Piece], prior: Distribution | N
         return pieces[0].law
     points = [piece.part.is_point for piece in pieces]
     is_mixture = any(isinstance(base, Alternatives) and not plates for base, plates in measure.kernel.powers)
-    if len(pieces) == 1 and isinstance(prior, Categorical) and prior.atoms() is None:
+    if len(pieces) == 1 and isinstance(prior, Categorical) and not points[0]:
         label = index_over(prior.size, "k")
         if (pieces[0].part.lower, pieces[0].part.upper) == label[1:] and not pieces[0].part.kernel.constraints:
             share = replace(measure.share(pieces[0].part.kernel), {measure.variable: label.variable})

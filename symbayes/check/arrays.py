@@ -11,7 +11,7 @@ from typing import Any
 
 import numpy as np
 from scipy import special
-from sympy import Basic, Integral, MatrixBase, MatrixSymbol, Piecewise, Tuple
+from sympy import Basic, Integral, MatrixBase, MatrixSymbol, Piecewise, S, Sum, Tuple
 
 from symbayes.calculus.nodes import dimensions
 from symbayes.errors import UnsupportedError
@@ -20,6 +20,7 @@ from symbayes.special.array_nodes import Tabulated
 from symbayes.special.matrices import is_matrix
 from symbayes.special.requirements import Wrapper
 
+SERIES_TERMS = 60
 LARGEST_BATCH, _IS_NESTED = 2**16, object()
 Array = Any
 Values = Mapping[Any, Array]
@@ -192,6 +193,8 @@ def value_of(node: Basic, values: Values) -> Array:
     if isinstance(node, Tabulated):
         entries = _stacked(*(value_of(node.body, at) for at in members(node.plates, values)))
         return entries.reshape(len(entries), size_of(node.shape[0], values), -1)
+    if isinstance(node, Sum) and len(node.limits) == 1 and node.limits[0][2] is S.Infinity:
+        return _series(node, values)
     if loop := _entry(_LOOPS, node):
         return loop([value_of(node.args[0], at) for at in members(node.args[:0:-1], values)])
     if function := _entry(_FUNCTIONS, node):
@@ -275,6 +278,14 @@ def _indexed(whole: Array, indices: Iterable[Basic], values: Values) -> Array:
     places = [np.nan_to_num(value_of(index, values)) for index in indices]
     inside = (np.clip(place, 1, size).astype(int) - 1 for place, size in zip(places, whole.shape[1:], strict=False))
     return whole[(np.arange(len(whole)), *inside)]
+
+
+def _series(node: Sum, values: Values) -> Array:
+    """By its first terms; NaN where they have not died away, or where they cancel."""
+    index, lower, _ = node.limits[0]
+    terms = [value_of(node.function, at) for at in members([(index, lower, lower + SERIES_TERMS)], values)]
+    whole, size = sum(terms), sum(map(abs, terms))
+    return np.where((abs(terms[-1]) + abs(terms[-2]) <= 1e-14 * size) & (abs(whole) >= 1e-14 * size), whole, np.nan)
 
 
 def _integral(node: Integral, values: Values) -> Array:

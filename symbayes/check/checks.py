@@ -17,6 +17,7 @@ from sympy.core.relational import Relational
 from symbayes.calculus.factors.densities import expressions_of
 from symbayes.calculus.nodes import dimensions
 from symbayes.calculus.steps import Applied, Equation, Given, Maths, Name, Operator, Pdf, Step, Written
+from symbayes.calculus.tallies import instance
 from symbayes.check.conditioning import require_apart, require_listed
 from symbayes.check.declared import (
     ATOM,
@@ -80,6 +81,7 @@ class Reading:
 
     def __init__(self, checker: Checker, step: Step, names: Mapping[Basic, Name]) -> None:
         self.checker, self.names = checker, names
+        self._indexed = {whole_of(node): name for node, name in names.items() if name.plates}
         self.compared_integrands = False
         self.conditions = [self.plain(condition) for condition in step.conditions]
         self._values: dict[tuple[Basic, str], Any] = {}
@@ -150,6 +152,8 @@ class Reading:
             return self._opened(self.checker.meanings[node])
         if node in self.names:
             return self._opened(self.names[node].value)
+        if (name := self._indexed.get(whole_of(node))) and type(name.symbol) is type(node):
+            return self._opened(instance(name, node))
         if isinstance(node, (Applied, Given)) and not is_delta(node):
             raise VerificationError(f"{node} has no independent meaning")
         if isinstance(node, Float):

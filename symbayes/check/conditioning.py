@@ -44,13 +44,15 @@ def _is_among(part: Basic, listed: set[Basic]) -> bool:
 
 
 def _parts(expression: Basic, variables: frozenset[Basic]) -> set[Basic]:
-    """The variables in it, as members wherever they are indexed."""
+    """The variables in it, as members wherever they are indexed. All but one member, z₋ᵢ, counts as the whole."""
     if free(expression).isdisjoint(variables) or isinstance(expression, Length):
         return set()
     if expression in variables:
         return {expression}
     if isinstance(expression, (Element, Member)) and not any(isinstance(n, Tuple) for n in nodes(expression.args[0])):
         base = expression.args[0]
+        if base in variables and all(index.could_extract_minus_sign() for index in expression.indices):
+            return {base}
         if base in variables or isinstance(base, Member):
             return {expression} | _parts(Tuple(*expression.indices), variables)
     found = set().union(*(_parts(part, variables) for part in expression.args))

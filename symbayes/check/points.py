@@ -16,7 +16,7 @@ from symbayes.calculus.nodes import dimensions
 from symbayes.check.declared import indices_in, whole_of
 from symbayes.deferred import np
 from symbayes.errors import DomainError, ImproperPosteriorError, PrecisionError, UnsupportedError
-from symbayes.families import Distribution, Mixture
+from symbayes.families import CRP, Distribution, Mixture
 from symbayes.families.built import Potential
 from symbayes.families.multivariate_matrix import OfRectangular
 from symbayes.families.multivariate_simplex import Counts, Dirichlet
@@ -128,12 +128,24 @@ class Sampler:
         """The point with one variable, or one member of a plate, drawn afresh."""
         symbol = whole_of(node)
         position = [rational(index, point) for index in indices_in(node)]
+        if is_matrix(symbol) and position:
+            return placed(point, node, self.random.randint(1, 1 + max(point[symbol.name])))  # a label of a partition
+        if is_matrix(node) and not self.graph.layouts[symbol.name].shape:
+            return placed(point, node, self._row(node, point))
         for draw in self.graph.draws:
             for own in (own for own in draw.nodes if whole_of(own) == symbol):
                 for at in self._members(draw.plates, point):
                     if [rational(index, at) for index in indices_in(own)] == position:
                         return placed(point, node, self._outcome(draw.law, own, at))
         raise DomainError(f"the model has no {node} here")
+
+    def _row(self, node: Basic, point: Point) -> list[Any]:
+        """New values for a row of a plate of scalars. Counts keep their total."""
+        row = rational(node, point)
+        if not self.graph.symbols[whole_of(node).name].is_integer:
+            return [self._between(-1, 2) for _ in row]
+        falls = [self.random.randrange(len(row)) for _ in range(int(np.sum(row)))]
+        return [falls.count(place) for place in range(len(row))]
 
     def _search(self, number: int) -> Point:
         for start in range(MOST_STARTS):
@@ -280,6 +292,11 @@ class Sampler:
 
     def _array(self, law: Distribution, node: Basic, at: Point) -> Any:
         rows, columns = self._sizes(node.shape, at)
+        if isinstance(law, CRP):
+            labels = [1]
+            while len(labels) < rows:
+                labels.append(self.random.randint(1, 1 + max(labels)))
+            return labels
         if isinstance(law, Counts):
             falls = [self.random.randrange(rows) for _ in range(int(rational(law.args[0], at)))]
             return [falls.count(row) for row in range(rows)]

@@ -103,7 +103,11 @@ def name_parameter(page: Page, value: Basic, role: str, prior: Distribution | No
 class ConditionalStory:
     """`source` is the verified density of this unknown and of those that are left."""
 
-    def __init__(self, page: Page, conditional: Conditional, pdf: Pdf, source: Expr, brief: bool = True) -> None:
+    def __init__(
+        self, page: Page, conditional: Conditional, pdf: Pdf, source: Expr, brief: bool = True, lead: Sequence[Any] = ()
+    ) -> None:
+        """`lead` says how the kernel arises, where that is not by dropping factors."""
+        self.lead = list(lead)
         self.page, self.conditional, self.pdf, self.source, self.brief = page, conditional, pdf, source, brief
         self.x, self.scope, self.ends = conditional.variable, conditional.scope, range_of(conditional)
         self.plates = (
@@ -150,7 +154,9 @@ class ConditionalStory:
     def _kernel(self) -> tuple[list[Any], Equation]:
         x, self.is_kernel_told = self.x, True
         held = [given for given in self.pdf.given if given not in self.page.data]
-        if self.plates and whole_of(self.pdf.subjects[0]) not in map(whole_of, held):
+        if self.lead:
+            sentence = self.lead
+        elif self.plates and whole_of(self.pdf.subjects[0]) not in map(whole_of, held):
             sentence = ["Each ", x, " has factors of its own, so one step serves for all of them"]
         elif held:
             sentence = ["Hold ", *listed(held), " fixed, and keep only the factors in ", x]

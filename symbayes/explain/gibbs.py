@@ -1,91 +1,284 @@
-"""Every full conditional of a model, as one derivation."""
+"""A Gibbs sampler as one derivation: a part for each unknown, and the algorithm last."""
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import replace as updated
+from typing import Any
 
-from sympy import Basic, Expr, S, Tuple
+from sympy import Basic, Eq, Expr, Mul, S, Symbol, Tuple
 
 from symbayes.calculus.conditional import Conditional
-from symbayes.calculus.factors.graph import Unknown
+from symbayes.calculus.factors.densities import expressions_of
 from symbayes.calculus.joint import Joint
-from symbayes.calculus.neighbours import conditional_of, member_conditional
-from symbayes.calculus.nodes import Dirac, ranges, relation
-from symbayes.calculus.plates import members
-from symbayes.calculus.steps import Equation, Step
+from symbayes.calculus.neighbours import conditional_of
+from symbayes.calculus.nodes import Dirac, ranges, relation, restricted
+from symbayes.calculus.plates import indices_of, members
+from symbayes.calculus.products import polished
+from symbayes.calculus.steps import Equation, Given, Pdf, Step
+from symbayes.calculus.sums import Plates
+from symbayes.calculus.tallies import Tallies, leaving
 from symbayes.check.checks import UpToConstant
-from symbayes.check.declared import whole_of
+from symbayes.check.declared import density_of, repeated, whole_of
 from symbayes.check.points import Sampler
-from symbayes.errors import ModelError, UnsupportedError
+from symbayes.errors import UnsupportedError
 from symbayes.explain.conditionals import ConditionalStory
+from symbayes.explain.kernels import between, written
 from symbayes.explain.opening import tell_joint, tell_model
-from symbayes.explain.page import Page, given_as
-from symbayes.inference.conditionals import has_neighbours
-from symbayes.inference.posterior import Posterior
-from symbayes.special import Plate, replace
+from symbayes.explain.page import Page, given_as, listed
+from symbayes.families import Categorical, Distribution
+from symbayes.inference.conditionals import member_step
+from symbayes.inference.gibbs import Move, Scheme
+from symbayes.special import Member, Plate, Stack, free, nodes, replace
+
+Line = tuple[list[Any], list[Equation]]
 
 
-def full_conditionals(posterior: Posterior) -> list[Step]:
-    graph = posterior.resolved
-    joint = Joint(graph)
-    if not joint.unknowns:
-        raise ModelError("the model has no unknown to sample")
-    page = Page(Sampler(graph, joint.requirements))
-    tell_model(page, joint)
-    source = page.meanings[tell_joint(page, joint, joint.factors)]
-    for unknown in joint.unknowns:
-        page.heading("The step for ", unknown.node)
-        step = posterior.given_all_but(unknown.symbol)
-        if not has_neighbours(step, unknown.symbol):
-            _tell(page, step.trace.conditionals[0], unknown.node, source)
-            continue
-        for member, plates, needs in _positions(unknown, joint):
-            page.plates = (*plates, *(p for p in graph.plates if p.variable not in [own.variable for own in plates]))
-            _tell(page, _conditional_at(step.joint, member, [*ranges(plates), *needs]), member, source)
-            page.steps[-1] = updated(page.steps[-1], conditions=(*page.steps[-1].conditions, *needs))
-        page.plates = graph.plates
-    return page.steps
+class CountedPage(Page):
+    """One on which each count and total of a group has a name."""
+
+    def __init__(self, sampler: Sampler, tallies: Tallies) -> None:
+        super().__init__(sampler)
+        self.tallies, self._said = tallies, set[Basic]()
+        self.varying = frozenset[Basic]()
+        """A total that mentions one of these is written out."""
+        self.is_repeating = False
+        """Whether what is added has been shown before, names and all."""
+        self._taken |= {symbol.name.partition("#")[0] for symbol in tallies.names} | set(map(str, tallies.plates))
+
+    def shown(self, maths: Any, abridged: bool = True) -> Any:
+        if self.is_repeating:
+            return maths
+        if isinstance(maths, Basic):
+            maths = self.tallies.named(maths, None, self.varying) if abridged else maths
+            for symbol in (each for each in self.tallies.used_in(maths) if each not in self._said):
+                self._said.add(symbol)
+                self._taken.add(symbol.name.partition("#")[0])
+                self._unsaid.append(self.tallies.names[symbol])
+        return super().shown(maths, abridged)
+
+    def name_zeroed(self, node: Basic, formula: Basic) -> None:
+        """β⁻ʲ for the vector β with 0 in the place of the member."""
+        for vector in nodes(formula):
+            is_masked = isinstance(vector, Stack) and (cut := restricted(vector.body))
+            if is_masked and whole_of(cut[0]) == whole_of(node) and vector not in self.areas:
+                self.areas[vector] = self._named(vector, [f"{leaving(whole_of(node).name, node)}#"], (), {})
 
 
-def _positions(unknown: Unknown, joint: Joint) -> Iterator[tuple[Basic, tuple[Plate, ...], list[Basic]]]:
-    """The members that stand for all: the inner ones of a chain together, and each end by itself."""
-    sizes = joint.graph.layouts[unknown.symbol.name].extents
-    is_chain = sum(other.symbol == unknown.symbol for other in joint.unknowns) > 1
-    needs = [relation(sizes[0], ">=", 2)] if is_chain and not sizes[0].is_Number else []
-    if not is_chain or not unknown.plates:
-        yield unknown.node, unknown.plates, needs
-        return
-    (index, lower, upper), *inner = unknown.plates
-    yield unknown.node, (Plate(index, lower, upper - 1), *inner), []
-    yield replace(unknown.node, {index: upper}), tuple(inner), needs
+def told_sampler(scheme: Scheme) -> list[Step]:
+    return SamplerStory(scheme).told()
 
 
-def _conditional_at(joint: Joint, member: Basic, position: list[Basic]) -> Conditional:
+class SamplerStory:
+    def __init__(self, scheme: Scheme) -> None:
+        self.scheme, self.tallies, self.joint = scheme, scheme.tallies, Joint(scheme.graph)
+        self.plates = tuple(self.tallies.plates.values())
+        self.page = CountedPage(
+            Sampler(updated(scheme.graph, plates=self.plates), self.joint.requirements), self.tallies
+        )
+        self.densities: dict[Basic, Expr] = {}
+        """Verified, over the whole plate. The joint density over one of them is free of that unknown."""
+        self.lines: dict[int, list[Line]] = {}
+
+    def told(self) -> list[Step]:
+        scheme, page = self.scheme, self.page
+        tell_model(page, self.joint)
+        for labels in scheme.shuffled:
+            page.add("Labels", [_SHUFFLED[0], labels, _SHUFFLED[1], labels.shape[0], _SHUFFLED[2]])
+        self.whole = page.meanings[tell_joint(page, self.joint, self.joint.factors)]
+        for move in scheme.collapsed:
+            page.heading("Integrating out ", move.node)
+            self._tell(move)
+        for move in (move for block in (*scheme.marginal, *scheme.given_collapsed) for move in block):
+            page.heading("The step for ", move.node)
+            self._tell(move)
+        moves, marginal = scheme.moves, sum(map(len, scheme.marginal))
+        lines = [line for move in moves[:marginal] for line in self.lines[id(move)]]
+        lines += [(["Renumber the labels ", z, " in order of first appearance."], []) for z in scheme.shuffled]
+        lines += [line for move in moves[marginal:] for line in self.lines[id(move)]]
+        page.is_repeating = True
+        is_ordered = any(move.hidden for move in moves)
+        page.algorithm([f"Start from any possible values, and repeat these draws{_IN_ORDER * is_ordered}:"], lines)
+        return page.steps
+
+    def _tell(self, move: Move) -> None:
+        page = self.page
+        source = self.whole / Mul(*(self.densities.get(symbol, S.One) for symbol in move.hidden))
+        self.lines[id(move)] = []
+        for part, plates, needs in self._positions(move):
+            own = [plate.variable for plate in plates]
+            page.plates = (*plates, *(plate for plate in self.plates if plate.variable not in own))
+            start, page.varying = len(page.steps), part.conditional.outer.unknowns
+            if part.member and part.member.posteriors:
+                self._tell_left_out(part, source)
+            conditional = _at_position(part, [*ranges(plates), *needs])
+            density, result = self._tell_law(part, conditional, plates, source)
+            # Under proper priors, what an integral needs to converge follows from the model's own conditions.
+            kept = page.steps[-1].conditions if self.joint.is_improper else ()
+            page.steps[-1] = updated(page.steps[-1], conditions=(*kept, *needs))
+            self.lines[id(move)] += self._lines(part, result, page.steps[start:])
+            self.densities[move.symbol] = repeated(page.shown(density, abridged=False), plates)
+        page.plates = self.plates
+
+    def _positions(self, move: Move) -> Iterator[tuple[Move, Plates, list[Basic]]]:
+        """The members that stand for all: the inner ones of a chain together, and each end by itself."""
+        statements = [unknown for unknown in self.joint.unknowns if unknown.symbol == move.symbol]
+        if len(statements) < 2:
+            yield move, move.plates, []
+            return
+        size = self.joint.graph.layouts[move.symbol.name].extents[0]
+        needs = [] if size.is_Number else [relation(size, ">=", 2)]
+        for unknown in statements:
+            places = [(unknown.node, unknown.plates, needs)]
+            if unknown.plates:
+                (index, lower, upper), *inner = unknown.plates
+                last = replace(unknown.node, {index: upper})
+                places = [(unknown.node, (Plate(index, lower, upper - 1), *inner), []), (last, tuple(inner), needs)]
+            for node, plates, conditions in places:
+                found = member_step(self.scheme.posterior, node, move.hidden, self.tallies)
+                yield Move(node, plates, found.conditionals[-1], move.hidden, found), plates, conditions
+
+    def _given(self, node: Basic, formula: Basic, left_out: Iterable[Basic] = ()) -> list[Basic]:
+        """The unknowns that the formula mentions: single neighbours by name, and the rest of a plate as z₋ᵢ."""
+        graph, symbol = self.page.graph, whole_of(node)
+        formula = self.tallies.spelt_out(formula)
+        neighbours = sorted(set(members(formula, symbol)) - {node}, key=str) if node != symbol else []
+        if not all(free(each) <= free(formula) for each in neighbours):
+            neighbours = [_all_but(symbol, node)]
+        drawn = dict.fromkeys(other for draw in graph.draws for other in draw.symbols)
+        return [*neighbours, *(other for other in drawn if other in free(formula) - {symbol} - graph.observed)]
+
+    def _tell_left_out(self, move: Move, source: Expr) -> None:
+        page, found, node = self.page, move.member, move.node
+        assert found is not None and found.own is not None
+        page.stand_ins[move.conditional.variable] = node
+        own = found.own.unconstrained().expression(move.conditional.outer)
+        rest, lines, against = self.whole / page.shown(own, abridged=False), [], {}
+        dropped = {
+            symbol
+            for draw in page.graph.draws
+            for symbol in draw.symbols
+            if symbol not in move.hidden and move.symbol in free(expressions_of(draw.law)).union(draw.symbols)
+        }
+        for unknown, law in found.posteriors:
+            mentioned = free(self.tallies.spelt_out(expressions_of(law)))
+            drawn = dict.fromkeys(s for draw in page.graph.draws for s in draw.symbols if s in mentioned)
+            left = Given(unknown.node, *(_all_but(s, node) if s in dropped else s for s in drawn))
+            lines.append(Equation.of(left, law, relation="~", plates=unknown.plates))
+            against[left] = UpToConstant(rest)
+            rest /= repeated(density_of(law, unknown.node), unknown.plates)
+        sentence = ["Set aside the factors in ", node, ", which are ", own, ". Without them, the same rules give:"]
+        page.add("Leave one out", sentence, *lines, against=against)
+
+    def _tell_law(self, move: Move, conditional: Conditional, plates: Plates, source: Expr) -> tuple[Expr, Equation]:
+        """Its density, and the equation that states it."""
+        page, node, local = self.page, move.node, conditional.local
+        if any(isinstance(base, Dirac) for base, _ in local.powers):
+            raise UnsupportedError(f"the other variables fix {node} exactly, so a Gibbs sampler could never move it")
+        page.stand_ins[conditional.variable] = node
+        page.name_zeroed(node, Tuple(*local.parts))
+        pdf = page.pdf([node], self._given(node, Tuple(*local.unconstrained().parts)))
+        lead: list[Any] = []
+        if move.member and move.member.posteriors:
+            lead = ["Average the factors that were set aside over those laws"]
+        elif move.hidden:
+            they = "it" if len(move.hidden) == 1 else "them"
+            lead = [
+                "Integrate out ",
+                *listed(move.hidden),
+                f", by dividing the joint density by the law found for {they}",
+            ]
+        if not conditional.solved:
+            line = Equation.of(given_as(pdf), conditional.law, relation="~", plates=plates)
+            sentence = ["No other variable depends on ", node, ", so it is drawn from its own law:"]
+            page.add("Own law", sentence, line, against={given_as(pdf): UpToConstant(source)})
+            return density_of(conditional.law, node), line
+        if isinstance(conditional.unknown.prior, Categorical) and isinstance(conditional.law, Categorical):
+            line = self._tell_label(node, conditional, pdf, plates, source, lead)
+            return density_of(conditional.law, node), line
+        density = ConditionalStory(page, conditional, pdf, source, lead=lead).told().density
+        page.standing.clear()
+        stated = [line for line in page.steps[-1].equations if isinstance(line.left, (Given, Pdf))]
+        return density, next((line for line in stated if isinstance(line.left, Given)), stated[-1])
+
+    def _tell_label(
+        self, node: Basic, conditional: Conditional, pdf: Pdf, plates: Plates, source: Expr, lead: list[Any]
+    ) -> Equation:
+        size = conditional.law.support.upper
+        weight = polished(written(conditional.local.split(conditional.variable)[0], conditional.outer))
+        # It may have the letter of the plate of categories, but is another symbol, since here it stands for the label.
+        value = Symbol(self.tallies.index(size, "kcr", {*free(node), *nodes(weight)}).variable.name, integer=True)
+        chance = Pdf("pi", [Eq(node, value, evaluate=False)], pdf.given)
+        domain = between(value, (S.One, size))
+        line = Equation.of(
+            chance, replace(weight, {conditional.variable: value}), relation="∝", plates=plates, domain=domain
+        )
+        sentence = [
+            *(lead or ["Keep only the factors in ", node]),
+            ". The label ",
+            node,
+            " is categorical, with weights:",
+        ]
+        self.page.add("Categorical law", sentence, line, against={chance: source, value: node}, varied=[node])
+        return self.page.steps[-1].equations[-1]
+
+    def _lines(self, move: Move, result: Equation, steps: Sequence[Step]) -> list[Line]:
+        """The draw, after the names that it uses."""
+        defined = [
+            equation
+            for step in self.page.steps[2:]
+            for equation in (
+                *(Equation.of(name.symbol, name.value, plates=name.plates) for name in step.where),
+                *(updated(e, run=e.run[-1:]) for e in step.equations if step in steps and whole_of(e.left).is_Symbol),
+            )
+        ]
+        needed, equations = set(_symbols(result)), [result]
+        while fresh := [e for e in defined if whole_of(e.left) in needed and e not in equations]:
+            equations += fresh
+            needed.update(symbol for equation in fresh for symbol in _symbols(equation))
+        running = [e for e in defined if e in equations and whole_of(e.left) in self.tallies.running]
+        shown = [*(e for e in defined if e in equations and e not in running), result]
+        is_in_turn = bool(move.member and move.plates)
+        start = ["For each ", *listed(p.variable for p in move.plates), " in turn, "] if is_in_turn else []
+        if not running:
+            return [([*start, "draw " if start else "Draw ", move.node, ":"], shown)]
+        totals = [self.tallies.names[self.tallies.running[whole_of(e.left)][0]] for e in running]
+        taken = ["take the terms in ", move.node, " out of ", *listed(name.symbol for name in totals)]
+        return [
+            (["Compute the totals:"], [Equation.of(name.symbol, name.value, plates=name.plates) for name in totals]),
+            ([*(start or ["Next, "]), *taken, ", draw it, and put its new terms in:"], shown),
+        ]
+
+
+_SHUFFLED = (
+    "Only the partition that ",
+    " makes matters, since its clusters are alike. Give them distinct labels from 1 to ",
+    " at random, so that one item can move while the others keep their labels. A factor of the joint density counts "
+    "the ways to do that.",
+)
+_IN_ORDER = " in order, so that no step reads an unknown between its being integrated out and drawn again"
+
+
+def _symbols(equation: Equation) -> frozenset[Basic]:
+    side = equation.run[-1][1]
+    return free(expressions_of(side) if isinstance(side, Distribution) else side)
+
+
+def _all_but(symbol: Basic, node: Basic) -> Basic:
+    """z₋ᵢ."""
+    return Member(symbol, [-index for index in indices_of(node)], S.One)
+
+
+def _at_position(move: Move, position: list[Basic]) -> Conditional:
     """The member's conditional, with only the factors that take part at this position."""
-    conditional, conditions = member_conditional(joint, member)
+    conditional = move.conditional
+    if not (move.member and move.member.positions):
+        return conditional
     scope = conditional.outer.assuming(*position)
-    verdicts = {condition: scope.facts.holds(condition) for condition in conditions}
+    verdicts = {condition: scope.facts.holds(condition) for condition in move.member.positions}
     if None in verdicts.values():
-        raise UnsupportedError(f"the law of {member} changes along its plate; `conditional` gives each case")
-    local = conditional.local.map(lambda part: replace(part, {c: S(verdict) for c, verdict in verdicts.items()}))
+        raise UnsupportedError(f"the law of {move.node} changes along its plate; `conditional` gives each case")
+    local = conditional.local.map(
+        lambda part: scope.facts.refine(replace(part, {c: S(v) for c, v in verdicts.items()}))
+    )
     return conditional_of(conditional.unknown, local, scope)
-
-
-def _tell(page: Page, conditional: Conditional, member: Basic, source: Expr) -> None:
-    symbol, local = whole_of(member), conditional.local
-    if any(isinstance(base, Dirac) for base, _ in local.powers):
-        raise UnsupportedError(f"the other variables fix {member} exactly, so a Gibbs sampler could never move it")
-    page.stand_ins[conditional.variable] = member
-    # A vector's entries are parts of it, and no neighbours.
-    neighbours = members(Tuple(*local.unconstrained().parts), symbol) if member != symbol else []
-    drawn = dict.fromkeys(other for draw in page.graph.draws for other in draw.symbols)
-    others = [other for other in drawn if other in local.symbols - {symbol} - page.graph.observed]
-    pdf = page.pdf([member], [*sorted(set(neighbours) - {member}, key=str), *others])
-    if conditional.solved:
-        ConditionalStory(page, conditional, pdf, source).told()
-    else:
-        line = Equation.of(given_as(pdf), conditional.law, relation="~", plates=conditional.unknown.plates)
-        sentence = ["No other variable depends on ", member, ", so it is drawn from its own law:"]
-        page.add("Own law", sentence, line, against={given_as(pdf): UpToConstant(source)})
-    page.standing.clear()

@@ -41,6 +41,7 @@ _COMMON_NOUNS = {
     "BetaNegativeBinomial": "beta negative binomial",
     "Hypergeometric": "hypergeometric",
     "DiscreteUniform": "discrete uniform",
+    "PolyaGamma": "Pólya-Gamma",
     "Point": "one-point",
     "Mixture": "mixture",
     "MatrixNormal": "matrix normal",

@@ -15,8 +15,10 @@ from symbayes.families.multivariate_matrix import MatrixNormal, MatrixT
 from symbayes.families.multivariate_simplex import Dirichlet, DirichletMultinomial, Multinomial
 from symbayes.families.multivariate_wishart import InverseWishart, Wishart
 from symbayes.families.parameters import Domain, Parameter
+from symbayes.families.partitions import CRP
 from symbayes.families.positive.derived import LogNormal, Rayleigh, Weibull
 from symbayes.families.positive.gamma_like import GIG, ChiSquared, Exponential, Gamma, InverseGamma, InverseGaussian
+from symbayes.families.positive.polya_gamma import PolyaGamma
 from symbayes.families.positive.power_tailed import BetaPrime, F, Lomax, Pareto
 from symbayes.families.real_line import Cauchy, Gumbel, Laplace, Logistic, Normal, StudentT
 from symbayes.families.support import Support
@@ -24,6 +26,7 @@ from symbayes.families.transformed import Transformed
 from symbayes.families.truncated import Truncated
 
 __all__ = [
+    "CRP",
     "FAMILIES",
     "GIG",
     "Bernoulli",
@@ -72,6 +75,7 @@ __all__ = [
     "Pareto",
     "Point",
     "Poisson",
+    "PolyaGamma",
     "Rayleigh",
     "Reference",
     "StudentT",

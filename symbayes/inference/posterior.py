@@ -92,9 +92,10 @@ class Posterior:
         draws = (updated(d, law=kept[key].map(retyped)) if (key := str(d.nodes)) in kept else d for d in graph.draws)
         return type(self)(updated(graph, draws=tuple(draws)), self.values)
 
-    def given_all_but(self, *symbols: Basic) -> Posterior:
-        """The same model with every other random variable observed."""
+    def given_all_but(self, *symbols: Basic, restated: bool = False) -> Posterior:
+        """The same model with every other random variable observed. Unless `restated`, it stays as it is written."""
         planner = Planner.given(self.resolved, self.graph.random.difference(symbols))
+        planner = Planner(planner.graph, self.values) if restated else planner
         step = Posterior(self.resolved)
         step.graph, step.planner, step._is_step = planner.graph, planner, True
         return step

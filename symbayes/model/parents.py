@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 from sympy import Basic, Expr, Mul, Piecewise, S, oo
 
-from symbayes.families import Dirichlet, Distribution, Mixture, Multivariate, Truncated
+from symbayes.families import CRP, Dirichlet, Distribution, Mixture, Multivariate, Truncated
 from symbayes.families.built import Kernel, Objective
 from symbayes.families.multivariate_wishart import OfDefinite
 from symbayes.model.scope import node_indices
@@ -33,6 +33,8 @@ def spans_of(law: Distribution) -> list[Span]:
         return [span for part in law.components for span in spans_of(part)]
     if isinstance(law, Dirichlet):
         return [Span(S.Zero, S.One)]
+    if isinstance(law, CRP):
+        return [Span(S.One, law.shape[0], open=False, integer=True)]
     if isinstance(law, Multivariate):
         return [Span(S.Zero, law.args[0], open=False, integer=True) if law.discrete else Span()]
     if not isinstance(law, Truncated) and (atoms := law.atoms()) is not None:

@@ -10,7 +10,7 @@ from sympy import Basic, S, Tuple
 from symbayes.families import Distribution, Finite, Mixture, Point
 from symbayes.families.built import Kernel, Unnormalised
 from symbayes.families.transformed import Transformed
-from symbayes.families.truncated import Truncated
+from symbayes.families.truncated import Truncated, TruncatedByCase
 from symbayes.render.boxes import Atom, Box, Fence, Rank, Row, call, connective, infix, listed, subscript, word
 from symbayes.render.names import spelt
 from symbayes.render.products import added, multiplied
@@ -38,8 +38,12 @@ def expressions_in(value: Any) -> Iterator[Basic]:
 def _on(box: Box, words: str, lower: Basic, upper: Basic, show: Show) -> Box:
     if (lower, upper) == (S.NegativeInfinity, S.Infinity):
         return box
+    return Row(box, connective(words), _range(lower, upper, show), rank=Rank.RELATION)
+
+
+def _range(lower: Basic, upper: Basic, show: Show) -> Box:
     marks = ("(" if lower is S.NegativeInfinity else "[") + (")" if upper is S.Infinity else "]")
-    return Row(box, connective(words), Fence(listed(map(show, (lower, upper))), marks), rank=Rank.RELATION)
+    return Fence(listed(map(show, (lower, upper))), marks)
 
 
 def _weighted(weights: Tuple, laws: list[Box], show: Show) -> Box:
@@ -52,6 +56,11 @@ def _atom(value: Basic, show: Show) -> Box:
 
 def law_box(law: Distribution, show: Show) -> Box:
     values = law.parameters
+    if isinstance(law, TruncatedByCase) and len(sides := law.sides) > 1:
+        *others, last = (_range(side.lower, side.upper, show) for side, _ in sides)
+        ranges = [Row(box, connective("if"), show(when)) for box, (_, when) in zip(others, sides, strict=False)]
+        options = listed([*ranges, Row(word("else "), last)])
+        return Row(show(law.base), connective("truncated to"), options, rank=Rank.RELATION)
     if isinstance(law, Truncated):
         return _on(show(law.base), "truncated to", law.lower, law.upper, show)
     if isinstance(law, Transformed):

@@ -11,7 +11,7 @@ from typing import Any
 from sympy import Basic, Dummy, MatrixSymbol, Symbol, pi
 
 from symbayes.errors import ModelError
-from symbayes.render.boxes import Atom, Box, Letter, Loop, Style, listed, subscript, superscript
+from symbayes.render.boxes import Atom, Box, Letter, Loop, Row, Style, listed, subscript, superscript
 from symbayes.render.glyphs import COMMANDS, GREEK, in_maths, width_of
 from symbayes.special import Element, Member, free, nodes
 
@@ -26,6 +26,8 @@ _NAME = re.compile(
 )
 _LATE_ACCENT = re.compile(rf"([0-9]+)({'|'.join(_ACCENTS)})$")
 """`tau2hat` is read as `tauhat2`."""
+_OWN = re.compile(r"(\w+)(?:\^-([^#]+))?#\w*")
+"""A name that a derivation gives: `n^-i#dk` is n with the superscript −i, told from another n by its indices."""
 _MEMBER = re.compile(r"(\w+)\[([\w, ]+)\]")
 
 
@@ -45,6 +47,9 @@ def upright(text: str, bold: bool = False) -> Atom:
 
 def spelt(name: str, bold: bool = False, accent: str | None = None, others: Collection[str] = ()) -> Box:
     """A name as a person writes it. `others` are the names beside it: `sigma2` is σ² unless there is a `sigma1`."""
+    if own := _OWN.fullmatch(name):
+        box = spelt(own[1], bold, accent)
+        return superscript(box, Row(Atom("-", "−"), *map(spelt, own[2].split(",")))) if own[2] else box
     if member := _MEMBER.fullmatch(name):
         indices = listed((spelt(index.strip() or "?") for index in member[2].split(",")), Atom(","))
         return subscript(spelt(member[1], bold, accent, others), indices)
@@ -145,6 +150,7 @@ class Names:
             for form in self._options(symbols[key], key in everywhere):
                 box = self._form(*form, own=not isinstance(key, Dummy))
                 looks = {box.set(style).source for style in (Style.DISPLAY, Style.PLAIN)}
+                looks = set() if "#" in form[0] else looks
                 if not looks & taken or (key in self.chosen):
                     self.forms[key], shown[key] = form, looks
                     shared |= looks if key in everywhere else set()

@@ -270,6 +270,12 @@ class Printer(ScalarPrinter):
         if node.body == 1:
             return Atom(r"\mathbf{1}", "𝟏", 5.8)
         index, first, last = node.plate
+        if (
+            isinstance(body := node.body, Element)
+            and "#" in getattr(body.base, "name", "")
+            and body.indices[-1] == index
+        ):
+            return self.show(Member(body.base, body.indices[:-1], last))  # a row of named counts
         letter = self.names.letter(index)
         box = Scripts(Fence(self.show(node.body)), Row(letter, Atom("="), self.show(first)), self.show(last))
         return Row(box, rank=Rank.POWER, binds=[letter], nameable=True)

@@ -171,7 +171,9 @@ def test_the_whole_sampler_is_derived_and_verified(text):
     assert len(steps.verify().checked) == len(steps) > 4
 
 
-def test_a_state_that_one_statement_reads_in_two_ways_is_refused():
+def test_a_state_that_one_statement_reads_in_two_ways():
     model = sb.Model("z[1] ~ Normal(0, sd=1); z[t] ~ Normal(z[t - 1] + z[1], sd=1) for t in 2..T")
-    with pytest.raises(sb.UnsupportedError):
-        model.conditional("z[1]")
+    law, z = model.conditional("z[1]"), [9, 1, 4, 2]
+    precision = 1 + 2**2 + 2
+    assert number(law.variance(), {"z": z}) == approx(1 / precision)
+    assert number(law.mean(), {"z": z}) == approx((2 * z[1] + (z[2] - z[1]) + (z[3] - z[2])) / precision)

@@ -10,7 +10,7 @@ from sympy import Add, Basic, Expr, Identity, Inverse, MatrixExpr, Mul, S, Sum, 
 from symbayes.algebra.matrices.normal import as_product, normalised, rows_of, terms
 from symbayes.algebra.matrices.words import Word, transposed, written
 from symbayes.algebra.polynomials import collect, mentions
-from symbayes.special import Element, Mean, Plate, over
+from symbayes.special import Element, Mean, Plate, free, over
 from symbayes.special.arrays import tabulated
 from symbayes.special.matrices import (
     as_matrix,
@@ -220,7 +220,9 @@ class Quadratic:
         self.constant += over_plates(found.pop(S.One, S.Zero), plates)
         for function in [function for function in found if function.is_Pow and function.exp == 2]:
             # a·t² + b·t, for one linear function t, is the square that it came from.
-            if found[function].is_nonzero:
+            varying = free(found[function]).intersection(plate.variable for plate in plates)
+            is_square = not varying or free(found[function]) <= free(found.get(function.base, S.Zero))
+            if found[function].is_nonzero and is_square:
                 a, shift = found.pop(function), found.pop(function.base, S.Zero) / 2
                 self.constant -= over_plates(shift**2 / a, plates)
                 self._add(_scalar_square(function.base + shift / a, a, vector), plates)

@@ -227,13 +227,22 @@ def _together(squares: list[Square], linear: list[MatrixExpr], known: Known) -> 
         normalised(total(*(square.information for square in squares), *linear)),
         normalised(inverse(precision)),
     )
-    centre = simplified(chain(covariance, information))
+    gathered = _weight_outside(information, precision) if linear else information
+    centre = simplified(chain(covariance, gathered))
     if linear:
-        rest = Add(*(quadratic(s.target, s.weight) for s in squares)) - quadratic(information, covariance)
+        rest = Add(*(quadratic(s.target, s.weight) for s in squares)) - quadratic(gathered, covariance)
     else:
         rest = Add(*(square.at(centre) for square in squares))
     doubtful = None if definiteness(precision, known) == DEFINITE else _deciding(squares, precision, known)
     return Gaussian(precision, covariance, centre, information, normalised(det(precision)), simplified(rest), doubtful)
+
+
+def _weight_outside(information: MatrixExpr, precision: MatrixExpr) -> MatrixExpr:
+    """κWm + Ws as W(κm + s), where the precision is a multiple of W, so that W cancels against the covariance."""
+    weight, words = terms(precision).bracketed()[1], terms(information).words
+    if len(weight) != 1 or len(words) < 2 or any(word[:-1] != weight for word in words):
+        return information
+    return chain(*weight, total(*(chain(scale, word[-1]) for word, scale in words.items())))
 
 
 def _deciding(squares: list[Square], precision: MatrixExpr, known: Known) -> MatrixExpr | None:

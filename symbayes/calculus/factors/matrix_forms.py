@@ -1,18 +1,20 @@
 """Brings the scalar unknowns in a density outside its vectors and matrices, where a kernel can take them apart."""
 
-from sympy import Add, Basic, Expr, Inverse, MatrixExpr, Mul, Product, S, exp
+from sympy import Add, Basic, Expr, Inverse, MatrixExpr, Mul, Product, S, Tuple, exp
 
 from symbayes.algebra import mentions
 from symbayes.algebra.matrices import normalised
 from symbayes.calculus.scope import Scope
-from symbayes.special import Det, Diagonal, Member, Scalar, Stack, nodes, over, rebuild, rewrite
+from symbayes.special import Det, Diagonal, Member, Scalar, Stack, free, nodes, over, rebuild, rewrite
 from symbayes.special.matrices import chain, element, split, transpose
 
 
 def normal_form(density: Expr, scope: Scope) -> Expr:
     """A scalar expression that holds matrices, with every scalar factor and scalar unknown brought outside them."""
     plates_of_vectors = {node.base for node in nodes(density) if isinstance(node, Member)}
-    scalars = frozenset(name for name in scope.unknowns - plates_of_vectors if name.is_Symbol)
+    # A label that picks a vector cannot be brought outside it, so the brackets round that vector stay shut.
+    labels = free(Tuple(*(node.args[1] for node in nodes(density) if isinstance(node, Member))))
+    scalars = frozenset(name for name in scope.unknowns - plates_of_vectors - labels if name.is_Symbol)
     density = normalised(density, scalars)
     is_plated = any(_weights(node, scalars) is not None for node in nodes(density))
     return rewrite(density, lambda node, parts: _by_member(rebuild(node, parts), scalars)) if is_plated else density
