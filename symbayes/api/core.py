@@ -40,6 +40,7 @@ from symbayes.model import (
 from symbayes.model.columns import frame_values
 from symbayes.model.equations import with_stated_data
 from symbayes.model.groups import Groups, numbered
+from symbayes.model.missing import Gaps, gaps_in, observed_in_part
 from symbayes.model.printed import parse_expression
 from symbayes.model.queries import read_bar
 from symbayes.model.summaries import Summaries, is_statistic
@@ -67,6 +68,9 @@ class Core:
         self._stated = dict(self.values)
         self.summaries = Summaries()
         self.groups: Groups = {}
+        self._gaps: dict[str, Gaps] = {}
+        self._whole: Posterior | None = None
+        """The model as it was before any data were missing."""
         self.source = source if isinstance(source, str) and not options else None
         """The text, where it alone states this model."""
 
@@ -92,16 +96,18 @@ class Core:
         """The same model with values for some or all of its constants and data, or for statistics such as "mean(x)".
 
         `values` is a mapping, or a data frame. Groups may be named by text, and are numbered as they first appear.
+        A None or a NaN among observed values makes that datum unknown.
         """
         new = (frame_values(values, self.graph) if hasattr(values, "columns") else as_dict(values)) | named
         new, groups = numbered(self.graph, new, self.groups)
         statistics = {key: new.pop(key) for key in list(new) if is_statistic(key)}
-        checked = check_values(self.graph, {**self.values, **new})
+        base, new = self._with_gaps(new)
+        checked = check_values(base.graph, {**base.values, **new})
         if counts := {
             str(size): len(names) for size, names in groups.items() if size.is_Symbol and str(size) not in checked
         }:
-            checked = check_values(self.graph, checked | counts)
-        model = self._with(self.inference, checked)
+            checked = check_values(base.graph, checked | counts)
+        model = base._with(base.inference, checked)
         model.groups = groups
         for name, value in self._stated.items():
             if model.values.get(name, value) != value:
@@ -111,6 +117,23 @@ class Core:
         if statistics or self.summaries.given:
             model.summaries, model.source = self.summaries.extended(self.graph, statistics, model.values), None
         return model
+
+    @property
+    def missing(self) -> dict[str, int]:
+        """How many values of each observed variable are missing, where any are."""
+        return {name: gaps.number for name, gaps in self._gaps.items()}
+
+    def _with_gaps(self, new: dict[Any, Any]) -> tuple[Self, dict[Any, Any]]:
+        """The model that leaves the missing data unobserved, and the values with the lists that it needs."""
+        whole, renewed = self._whole or self.inference, self._gaps.keys() & set(map(str, new))
+        if not (found := gaps_in(whole.graph, new)) and not renewed:
+            return self, new
+        model = copy.copy(self)
+        model._gaps = {name: gaps for name, gaps in self._gaps.items() if name not in renewed} | found
+        graph, lists = observed_in_part(whole.graph, model._gaps)
+        model.inference, model._whole, model.source = ObjectivePosterior(graph), whole, None
+        model.values = {name: value for name, value in self.values.items() if name in whole.graph.symbols}
+        return model, new | lists
 
     def prior(self) -> Self:
         """The same model with nothing observed."""

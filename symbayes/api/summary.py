@@ -114,7 +114,8 @@ def credible_level(level: Any) -> Rational:
 def summarise(model: Core, quantities: Sequence[Any], level: Any, digits: int, timeout: float | None) -> Summary:
     graph, share = model.graph, credible_level(level)
     unknowns = (symbol.name for draw in graph.draws for symbol in draw.symbols if symbol not in graph.observed)
-    names, remarks = [], []
+    names = []
+    remarks = [f"Missing values of {name}, taken as unknown: {number}." for name, number in model.missing.items()]
     for whole in dict.fromkeys(map(str, quantities) if quantities else unknowns):
         members = list(islice(_members(model, whole), MOST_MEMBERS + 1))
         names += members[:MOST_MEMBERS]

@@ -105,7 +105,10 @@ def load(
     asked = {symbol.name for query in queries for symbol in free(read_query(model.graph, query))}
     outside = {name: value for name, value in settings.items() if name in asked - model.symbols.keys()}
     values |= {name: value for name, value in settings.items() if name not in outside}
-    return model.given(values) if values else model, outside
+    model = model.given(values) if values else model
+    for name, number in model.missing.items():
+        click.echo(f"Missing values of {name}, taken as unknown: {number}.", err=True)
+    return model, outside
 
 
 def emit(text: str, output: Path | None = None) -> None:

@@ -1,3 +1,4 @@
+import numpy as np
 import pandas as pd
 import pytest
 from sympy import Rational
@@ -41,3 +42,49 @@ def test_doubtful_names_are_refused(g, message):
 def test_a_frame_with_none_of_the_models_names():
     with pytest.raises(sb.DomainError, match="no column"):
         GROUPS.given(FRAME[["note"]])
+
+
+SAMPLE = sb.Model("mu ~ Normal(0, sd=1); y[i] ~ Normal(mu + x[i], sd=1) for i in 1..n; observe y")
+
+
+@pytest.mark.parametrize(
+    "y",
+    [
+        [4, None, 2, None],
+        ["4", "NA", "2", ""],
+        np.array([4, np.nan, 2, np.nan]),
+        np.ma.array([4, 9, 2, 9], mask=[0, 1, 0, 1]),
+        pd.Series([4, None, 2, None], dtype="Int64"),
+    ],
+)
+def test_a_missing_datum_is_unknown(y):
+    model = SAMPLE.given(y=y, x=[0, 5, 0, 1])
+    answers = [sb.evaluate(model.query(query)) for query in ("E(mu)", "E(y[2])", "3 * Var(y[2])")]
+    assert (answers, model.missing) == ([2, 7, 4], {"y": 2})
+
+
+def test_a_summary_counts_and_shows_the_missing_data():
+    summary = SAMPLE.given(pd.DataFrame({"y": [4, None, 2], "x": [0, 5, 0]})).summary()
+    assert list(summary.cells) == ["mu", "y[2]"]
+    assert "Missing values of y, taken as unknown: 1." in str(summary)
+
+
+def test_new_data_replace_the_gaps_of_the_old():
+    model = SAMPLE.given(y=[4, None, 2]).given(x=[0, 0, 0]).given(y=[4, 2, 2])
+    assert (sb.evaluate(model.query("E(mu)")), model.missing) == (2, {})
+
+
+def test_a_missing_member_of_a_chain_is_integrated_out():
+    text = "y[1] ~ Normal(0, sd=1); y[t] ~ Normal(y[t - 1], sd=1) for t in 2..T; observe y"
+    model = sb.Model(text).given(y=[1, None, 5, 6])
+    assert [sb.evaluate(model.query(query)) for query in ("E(y[2])", "Var(y[2])")] == [3, 0.5]
+
+
+def test_a_missing_cell_of_a_table():
+    model = sb.Model("r ~ Gamma(1, rate=1); y[i, j] ~ Poisson(r) for i in 1..n, j in 1..m; observe y")
+    assert sb.evaluate(model.given(y=[[1, None], [4, 2]]).query("E(y[1, 2])")) == 2
+
+
+def test_a_missing_constant_is_an_error():
+    with pytest.raises(sb.DomainError, match=r"x\[2\]"):
+        SAMPLE.given(y=[1, 2], x=[0, None])
