@@ -16,19 +16,20 @@ from symbayes.calculus.factors.graph import Unknown
 from symbayes.calculus.joint import Factor as Statement
 from symbayes.calculus.steps import Equation, Name, Step
 from symbayes.check.arrays import Array, Values, floats, log_of, members, size_of, value_of
-from symbayes.check.declared import declared, declared_joint, is_delta, repeated, swapped
+from symbayes.check.declared import declared, declared_joint, indices_in, is_delta, repeated, swapped
 from symbayes.check.points import Sampler
 from symbayes.check.verification import VerificationError
-from symbayes.errors import SymbayesError
-from symbayes.families import Bernoulli, Categorical, Distribution, Normal, Transformed, Truncated
+from symbayes.errors import DomainError, SymbayesError
+from symbayes.families import Bernoulli, Categorical, Distribution, Mixture, Normal, Transformed, Truncated
 from symbayes.families.multivariate_elliptical import MvNormal
 from symbayes.inference.sweeps import Update
-from symbayes.inference.variational.scheme import Factor, Scheme
+from symbayes.inference.variational.laws import by_case
+from symbayes.inference.variational.scheme import Factor, Scheme, at_member
 from symbayes.special import free, nodes
 from symbayes.special.matrices import is_matrix
 from symbayes.special.solutions import whole_of
 
-DRAWS, POINTS, MOST_POINTS, DIRECTIONS = 8000, 2, 12, 4
+DRAWS, POINTS, MOST_POINTS, DIRECTIONS = 8000, 2, 30, 4
 STANDARD_ERRORS, RARE, ROUNDING, STEP, FLAT = 5, 2e-3, 1e-9, 1e-4, 1e-6
 State = dict[Any, Array]
 
@@ -38,25 +39,31 @@ def assigned(values: Values, update: Update, only: Values | None = None) -> Stat
     found, name = dict(values), whole_of(update.target).name
     if not update.plates:
         return found | {name: value_of(update.value, values)}
-    cells = {}
+    cells: dict[tuple[int, ...], Array] = {}
     for at in members(update.plates, {**values, **(only or {})}):
         if any(at[index] != place for index, place in (only or {}).items()):
             continue
-        cells[_place(update.plates, at)] = value_of(update.value, {**at, **found})
+        cells[_place(update.target, at)] = value_of(update.value, {**at, **found})
         if update.in_turn:
-            found[name] = _table(cells, found[name])
-    return found | {name: _table(cells, values[name] if only and name in values else None)}
+            found[name] = _table(cells, values[name])
+    return found | {name: _table(cells, values[name] if only or update.in_turn else None)}
 
 
-def _place(plates: Iterable[Any], at: Values) -> tuple[int, ...]:
-    return tuple(size_of(plate[0], at) - 1 for plate in plates)
+def _place(member: Basic, at: Values) -> tuple[int, ...]:
+    return tuple(size_of(index, at) - 1 for index in indices_in(member))
 
 
 def _table(cells: Mapping[tuple[int, ...], Array], before: Array | None = None) -> Array:
-    count = max(len(array) for array in (*cells.values(), *([] if before is None else [before])))
-    if before is None:
-        before = np.zeros((1, *(np.max(list(cells), axis=0) + 1), *next(iter(cells.values())).shape[1:]))
-    table = np.repeat(before, count // len(before), axis=0)
+    """With the cells written over what was there before. An entry that neither has is 0."""
+    if not cells:
+        raise DomainError("a plate is empty")
+    old = [] if before is None else [before]
+    axes = len(next(iter(cells)))
+    extents = np.max([*(np.add(place, 1) for place in cells), *(table.shape[1 : 1 + axes] for table in old)], axis=0)
+    inner = old[0].shape[1 + axes :] if old else next(iter(cells.values())).shape[1:]
+    table = np.zeros((max(map(len, (*cells.values(), *old))), *extents, *inner))
+    for earlier in old:
+        table[(slice(None), *map(slice, earlier.shape[1:]))] = earlier
     for place, cell in cells.items():
         table[(slice(None), *place)] = cell.reshape(len(cell), *table.shape[1 + len(place) :])
     return table
@@ -95,11 +102,16 @@ class Bench:
     def drawn(self) -> State:
         """The state, with draws from q for the unknowns."""
         found = dict(self.state)
-        for factor in self.scheme.factors:
-            for unknown in reversed(factor.unknowns):
-                law, places = self.scheme.parameters.laws[unknown.symbol], members(unknown.plates, found)
-                cells = {_place(unknown.plates, at): self._draws(law, at) for at in places}
-                found[unknown.symbol.name] = _table(cells) if unknown.plates else cells[()]
+        for draw in self.scheme.approximation.draws:
+            name = draw.symbols[0].name
+            if draw.nodes[0] == draw.symbols[0]:
+                found[name] = self._draws(draw.law, found)
+                continue
+            if draw is self.scheme.parameters.draws[draw.symbols[0]][0]:
+                del found[name]
+            for at in members(draw.plates, self.state):
+                cell = {_place(draw.nodes[0], at): self._draws(draw.law, {**at, **found})}
+                found[name] = _table(cell, found.get(name))
         return found
 
     def _draws(self, law: Distribution, at: Values) -> Array:
@@ -110,8 +122,11 @@ class Bench:
             centre, spread = (value_of(part, at) for part in law.args)
             return centre + np.linalg.cholesky(spread) @ self.random.normal(size=(DRAWS, centre.shape[1], 1))
         if isinstance(law, Categorical):
-            chances = value_of(law.args[0], at).ravel()
-            return 1.0 + self.random.choice(len(chances), DRAWS, p=chances)
+            bounds = value_of(law.args[0], at)[:, :-1, 0].cumsum(axis=1)
+            return 1.0 + (self.random.uniform(size=(DRAWS, 1)) > bounds).sum(axis=1)
+        if isinstance(law, Mixture):
+            part = next(part for w, part in zip(law.weights, law.components, strict=True) if value_of(w, at)[0])
+            return value_of(part.args[0], at).repeat(DRAWS) if part.discrete else self._draws(part, at)
         if isinstance(law, Truncated):
             base = law.base.map(partial(_as_numbers, at=at)).to_scipy()
             ends = base.cdf(value_of(law.lower, at) - law.discrete), base.cdf(value_of(law.upper, at))
@@ -127,12 +142,12 @@ class Bench:
         if statement:
             return log_of(repeated(declared(statement, joint), statement.plates), values)
         whole = declared_joint(joint, joint.factors)
-        # A δ stands only in the branch for a datum that is on no atom, and no factor has been derived for one.
-        return log_of(swapped(whole, dict.fromkeys(filter(is_delta, nodes(whole)), S.Zero)), values)
+        # A δ sets an unknown to its datum, as every draw from q does.
+        return log_of(swapped(whole, dict.fromkeys(filter(is_delta, nodes(whole)), S.One)), values)
 
     def log_q(self, unknown: Unknown) -> Array:
-        density = self.scheme.parameters.laws[unknown.symbol].density(unknown.node)
-        return log_of(repeated(density, unknown.plates), self.drawn)
+        draws = self.scheme.parameters.draws[unknown.symbol]
+        return sum(log_of(repeated(_density(d.law, d.nodes[0]), d.plates), self.drawn) for d in draws)
 
     def moved(self, values: Values, target: Basic, law: Distribution, only: tuple[int, ...]) -> Array:
         """A parameter a small step either way along some random directions, within its domain."""
@@ -142,15 +157,21 @@ class Bench:
             ways, kept = np.zeros_like(ways), ways
             ways[(slice(None), *only)] = kept[(slice(None), *only)]
         ways = STEP * np.concatenate([ways, -ways])
-        if role in ("r", "probs"):
+        if role in ("r", "probs", "first", "move"):
             weights = x * np.exp(ways)
-            return weights / weights.sum(axis=-2 if is_matrix(target) else -1, keepdims=True)
+            return np.nan_to_num(weights / weights.sum(axis=-2 if is_matrix(target) else -1, keepdims=True))
         if isinstance(law, Bernoulli):
             return special.expit(special.logit(x) + ways)
         if is_matrix(target) and role in ("var", "scale"):
             turn = np.eye(x.shape[-1]) + ways
             return turn @ x @ turn.swapaxes(-1, -2)
         return x + ways * (1 if role in ("mean", "slope") else abs(x))
+
+
+def _density(law: Distribution, node: Basic) -> Basic:
+    if isinstance(law, Mixture):
+        return by_case(law, lambda part: S.One if part.discrete else part.density(node))
+    return law.density(node)
 
 
 def _as_numbers(expression: Basic, at: Values) -> Basic:
@@ -172,7 +193,9 @@ class Checks:
         found: list[Bench] = []
         for point in self.sampler.points(MOST_POINTS):
             with suppress(SymbayesError, ValueError, np.linalg.LinAlgError):
-                if np.isfinite((bench := Bench(self.scheme, point)).elbo(bench.drawn)).all():
+                # A tiny parameter, such as a Dirichlet weight, gives draws that round to the edge of their range.
+                bench = Bench(self.scheme, point)
+                if np.isfinite(bench.elbo(bench.state) + bench.log_density(None, bench.drawn)).all():
                     found.append(bench)
             if len(found) == POINTS:
                 break
@@ -195,7 +218,7 @@ class Checks:
     def kernel(self, bench: Bench, values: State, equations: tuple[Equation, ...], factor: Factor) -> str:
         """Between two values of one member, it changes as the mean log density does over draws of all the rest."""
         (equation,), first = equations, factor.unknowns[0]
-        is_label = label_count(first) is not None
+        is_label = label_count(first) is not None and not factor.is_chain
         plates = equation.plates[:-1] if is_label else equation.plates
         places = list(members(plates, values))
         for at in (places[0], places[-1]):
@@ -229,20 +252,23 @@ class Checks:
         own = {whole_of(u.target): (u, laws[s]) for s in factor.symbols for u in scheme.parameters.updates[s]}
         # Of members that are updated in turn, only the latest is at its best.
         in_turn = any(update.in_turn for update, _ in own.values())
-        only = {plate.variable: value_of(plate.upper, values) for plate in factor.unknowns[0].plates if in_turn}
+        only = {plate.variable: value_of(plate.upper, values) for plate in factor.plates if in_turn}
         for update, _ in (pair for symbol, pair in own.items() if scheme.parameters.roles[symbol] == "log_rho"):
             values = assigned(values, update)
-        stated = iter(reversed(factor.symbols))
+        stated = (draw.law for symbol in reversed(factor.symbols) for draw in scheme.parameters.draws[symbol])
         for equation in equations:
             if isinstance(side := equation.run[-1][1], Distribution):
-                if side.map(self.plain) != laws[next(stated)]:
+                if side.map(self.plain) != next(stated):
                     raise VerificationError(f"{equation.left} is not {side}")
             else:
                 plates = (*factor.plates, *equation.plates)
-                values = assigned(values, Update(self.plain(equation.left), self.plain(side), plates), only)
+                update = Update(self.plain(equation.left), self.plain(side), plates)
+                values = assigned(values, update._replace(in_turn=whole_of(update.target) in free(update.value)), only)
         values = {name: array for name, array in values.items() if len(array) == 1}
-        top, place = bench.elbo(values), _place(factor.unknowns[0].plates, only) if only else ()
-        for update, law in (pair for symbol, pair in own.items() if scheme.parameters.roles[symbol] != "log_rho"):
+        top, place = bench.elbo(values), _place(factor.unknowns[0].node, only) if only else ()
+        for update, law in (
+            pair for symbol, pair in own.items() if not scheme.parameters.roles[symbol].startswith("log_")
+        ):
             near = bench.elbo(values | {whole_of(update.target).name: bench.moved(values, update.target, law, place)})
             slope = abs(near[:DIRECTIONS] - near[DIRECTIONS:]).max() / (2 * STEP)
             if not (slope < FLAT * (10 + abs(top)) and (near <= top + ROUNDING * (1 + abs(top))).all()):
@@ -250,9 +276,9 @@ class Checks:
         return "the ELBO is stationary there"
 
     def moments(self, bench: Bench, values: State, equations: tuple[Equation, ...], statistics: list[Any]) -> str:
-        for equation, statistic in zip(equations, statistics, strict=True):
-            for at in members(statistic.plates, values):
-                draws = value_of(statistic.function, at)
+        for equation, (statistic, plates) in zip(equations, statistics, strict=True):
+            for at in members(plates, values):
+                draws = value_of(at_member(statistic.function, statistic.plates, self.plain(equation.left)), at)
                 if statistic.kind == "Var":
                     gap = draws - draws.mean(axis=0)
                     draws = gap @ gap.swapaxes(1, 2) if gap.ndim == 3 else gap**2
@@ -299,8 +325,9 @@ class Checks:
 
 
 def _require_equal(equation: Equation, left: Array, right: Array) -> None:
-    if not np.allclose(left, right, rtol=ROUNDING, atol=ROUNDING):
-        raise VerificationError(f"{equation.left} is {np.ravel(left)[0]:.9g}, and not {np.ravel(right)[0]:.9g}")
+    for one, other in np.broadcast(left, right):
+        if not np.isclose(one, other, rtol=ROUNDING, atol=ROUNDING):
+            raise VerificationError(f"{equation.left} is {one:.12g}, and not {other:.12g}")
 
 
 def _require_mean(equation: Equation, draws: Array, value: Array) -> None:

@@ -10,7 +10,7 @@ from typing import Any
 from sympy import Add, Basic, Expr, Inverse, Mul, S, Symbol, Tuple, exp, log, pi
 
 from symbayes.calculus.expectations.sums import Total
-from symbayes.calculus.expectations.terms import Term, at_indices, label_count
+from symbayes.calculus.expectations.terms import Term, at_indices, label_count, occurrences
 from symbayes.calculus.factors.densities import expressions_of
 from symbayes.calculus.nodes import relation
 from symbayes.calculus.plates import indices_of
@@ -21,7 +21,7 @@ from symbayes.check.points import Sampler
 from symbayes.explain.opening import own_density, tell_model
 from symbayes.explain.page import Page, listed
 from symbayes.explain.wording import family_phrase
-from symbayes.families import Distribution
+from symbayes.families import Distribution, Mixture
 from symbayes.inference.sweeps import Update
 from symbayes.inference.variational.laws import gathered_terms
 from symbayes.inference.variational.scheme import Factor, Scheme, at_member
@@ -31,6 +31,7 @@ from symbayes.special.solutions import whole_of
 
 CONSTANT = Symbol("const")
 _LETTERS = {"mean": "m", "var": "v", "slope": "c", "shape": "a", "rate": "b", "scale": "b", "df": "nu", "probs": "phi"}
+_OF_LABELS = {"r": "r", "xi": "xi", "log_rho": "rho", "log_beta": "beta", "first": "u", "move": "P"}
 _MATRIX_LETTERS = {"var": "V", "scale": "W"}
 
 
@@ -41,7 +42,8 @@ def variational_updates(scheme: Scheme) -> list[Step]:
 class _Story:
     def __init__(self, scheme: Scheme) -> None:
         self.scheme, self.joint = scheme, scheme.density.joint
-        self.page = Page(Sampler(scheme.graph, scheme.requirements))
+        filled = [relation(u.plates[0].size, ">") for u in scheme.unknowns.values() if u.plates]
+        self.page = Page(Sampler(scheme.graph, [*scheme.requirements, *filled]))
         self.letters: dict[Basic, Basic] = {}
         """The general member that is shown for each of the scheme's symbols that is no operator."""
         self.meanings: dict[Basic, Basic] = {CONSTANT: S.Zero}
@@ -79,11 +81,13 @@ class _Story:
                 if symbol in roles
                 else None
             )
-            if symbol in roles and roles[symbol] in ("r", "log_rho"):
-                stem = roles[symbol].removeprefix("log_")
+            if symbol in self.letters:
+                continue
+            if (role := roles.get(symbol) or symbol.name.partition("_")[0]) in _OF_LABELS:
+                stem = _OF_LABELS[role]
+                owner = owner or self.statistics[symbol].symbol
                 names = [stem, f"{stem}_{owner}"]
             elif symbol in roles:
-                role = roles[symbol]
                 stem = (_MATRIX_LETTERS if is_matrix(target) else {}).get(role) or _LETTERS.get(role, role)
                 stem = "C" if role == "slope" and is_matrix(target) and target.shape[1] != 1 else stem
                 names = [f"{'r' if role == 'p' and symbol in self.statistics else stem}_{owner}"]
@@ -97,7 +101,8 @@ class _Story:
                 ]
             else:
                 continue
-            self.letters[symbol] = self._letter(names, target, update.plates)
+            plates = self.statistics[symbol].plates if symbol in self.statistics else update.plates
+            self.letters[symbol] = self._letter(names, target, plates)
 
     def _letter(self, names: list[str], like: Basic, plates: Any) -> Basic:
         letter = self.page.symbol(*names, like=like, plates=plates)
@@ -120,7 +125,7 @@ class _Story:
                 found = Operator(statistic.kind, [at_member(statistic.function, statistic.plates, node)])
             else:
                 found = at_indices(self.letters[symbol], node.indices) if is_member else self.letters[symbol]
-                if self.scheme.parameters.roles.get(symbol) == "log_rho":
+                if self.scheme.parameters.roles.get(symbol, "").startswith("log_"):
                     self.meanings[found], found = exp(node), log(found)
             self.meanings[found] = node
             return found
@@ -208,46 +213,46 @@ class _Story:
     @staticmethod
     def _meaning(statistic: Any) -> Basic:
         function = statistic.function
-        if function.is_Piecewise:
-            return Pdf("q", [function.args[0].cond])
+        if all(factor.is_Piecewise for factor in Mul.make_args(function)):
+            return Pdf("q", sorted((factor.args[0].cond for factor in Mul.make_args(function)), key=str))
         return Operator("Cov" if statistic.kind == "Var" and is_matrix(function) else statistic.kind, [function])
 
     def _tell_factor(self, factor: Factor) -> None:
         scheme, q, plates = self.scheme, self._q(factor), factor.plates
-        first, laws = factor.unknowns[0], scheme.parameters.laws
+        first = factor.unknowns[0]
         self.page.heading("The factor for ", *listed(q.subjects))
         updates = [u for symbol in reversed(factor.symbols) for u in scheme.parameters.updates[symbol]]
-        weights = [u for u in updates if scheme.parameters.roles[whole_of(u.target)] == "log_rho"]
-        if label_count(first) is not None:
+        weights = [
+            u for u in updates if not factor.is_chain and scheme.parameters.roles[whole_of(u.target)] == "log_rho"
+        ]
+        if label_count(first) is not None and not factor.is_chain:
             plates += (label := scheme.parameters.entries(first),)
             q = Pdf("q", [relation(first.node, "==", label.variable)])
         sentence = ["Keep the terms in ", *listed(self._q(factor).subjects), ", and average them over "]
-        sentence += ["the other factors and members:" if any(u.in_turn for u in updates) else "the other factors:"]
+        sentence += ["the other factors and members:" if self._is_in_turn(factor) else "the other factors:"]
         kernel = Terms(self.shown(factor.optimum.log_kernel), CONSTANT)
         self._add("Expected log density", sentence, [Equation.of(log(q), kernel, plates=plates)], "kernel", factor)
 
         lines, words = [], []
-        for unknown in reversed(factor.unknowns):
-            law, own = laws[unknown.symbol], tuple(p for p in unknown.plates if p not in factor.plates)
-            given = [u.node for u in factor.unknowns if u is not unknown and u.symbol in free(expressions_of(law))]
-            lines.append(Equation(Pdf("q", [unknown.node], given), (("=", self.shown(law)),), own))
-            of = (
-                [" for ", unknown.node, *([" given ", *listed(given)] if given else [])]
-                if len(factor.unknowns) > 1
-                else []
-            )
-            words += [", times " * bool(words), family_phrase(law), *of]
+        draws = [draw for symbol in reversed(factor.symbols) for draw in scheme.parameters.draws[symbol]]
+        for draw in draws:
+            given = [m for unknown in factor.unknowns for m in occurrences(expressions_of(draw.law), unknown)]
+            own = tuple(plate for plate in draw.plates if plate not in factor.plates)
+            lines.append(Equation(Pdf("q", draw.nodes, given), (("=", self.shown(draw.law)),), own))
+            of = [" for ", *draw.nodes, *([" given ", *listed(given)] if given else [])] if draws[1:] else []
+            words += [", times " * bool(words), _phrase(draw.law), *of]
         lines += (self._equation(update, factor.plates) for update in updates if update not in weights)
         named = (
             [". Call that expression ", self.shown(weights[0].target), ", less its constant, and normalise"]
             if weights
             else []
         )
+        named += [". A backward pass sums out the later states"] * factor.is_chain
         self._add("Recognise the family", ["This is the log kernel of ", *words, *named, ":"], lines, "update", factor)
 
         moments = [update for update in scheme.updates[factor] if update not in updates]
         if moments:
-            own = [self.statistics[whole_of(update.target)] for update in moments]
+            own = [(self.statistics[whole_of(update.target)], update.plates) for update in moments]
             sentence = [
                 "The other factors and the bound need ",
                 "these expectations:" if moments[1:] else "one expectation:",
@@ -297,7 +302,7 @@ class _Story:
                 self._equation(update, factor.plates) for update in (*(Update(*total[:3]) for total in sums), *own)
             ]
             each = [" for each ", *listed(plate.variable for plate in factor.plates)] if factor.plates else []
-            turn = ", one member at a time" * any(update.in_turn for update in own)
+            turn = ", one member at a time" * self._is_in_turn(factor)
             lines.append((["Update ", self._q(factor), *each, f"{turn}:"], equations, sums, factor))
         opening = (
             ["Start ", *listed(started), " at point values, each of which is its own expectation. Repeat"]
@@ -307,6 +312,9 @@ class _Story:
         closing = " these updates until the bound stops rising:" if started else " these updates once:"
         self.page.algorithm([*opening, closing], [line[:2] for line in lines])
         self._check_last("ascent")
+
+    def _is_in_turn(self, factor: Factor) -> bool:
+        return not factor.is_chain and any(update.in_turn for update in self.scheme.updates[factor])
 
     def _changes(self, total: Total) -> bool:
         return bool(self.scheme.reads(total.value) - self.totals.keys())
@@ -320,6 +328,12 @@ class _Story:
             if total in sums:
                 return True
         return False
+
+
+def _phrase(law: Distribution) -> str:
+    if not isinstance(law, Mixture):
+        return family_phrase(law)
+    return f"{family_phrase(next(part for part in law.components if not part.discrete))}, unless the datum fixes it"
 
 
 def _with_two_pi(value: Basic) -> Basic:

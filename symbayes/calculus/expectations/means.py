@@ -170,10 +170,10 @@ class Expectations:
             is_scatter = is_matrix(function) and (kind == "Var" or is_symmetric(function))
             like = MatrixSymbol("C", function.shape[0], function.shape[0]) if is_scatter else function
             sign = {"positive": kind == "E" and bool(function.is_positive)}
-            sign["nonnegative"] = kind == "Var" or bool(function.is_nonnegative) or function.is_Piecewise
+            sign["nonnegative"] = kind == "Var" or bool(function.is_nonnegative) or _is_event(function)
             traits = {"definite": is_scatter} if is_matrix(function) else sign
             target = self.names.new(*_spellings(kind, function, unknown), like=like, plates=plates, **traits)
-            if kind == "E" and (function.is_Piecewise or (function == unknown.node and is_binary(unknown))):
+            if kind == "E" and (_is_event(function) or (function == unknown.node and is_binary(unknown))):
                 self.names.shares |= free(target) & self.names.symbols
             self.named[kind, function] = Statistic(target, kind, function, plates, unknown.symbol)
         return self.named[kind, function].target
@@ -202,6 +202,10 @@ class Expectations:
             raise Inseparable(function, unknown.symbol)
         return replace(self.moment(kind, replace(function, general), unknown, plates), at)
 
+    def of_several(self, function: Expr, unknown: Unknown, plates: Plates) -> Basic:
+        """The mean of a function of several members of a dependent plate."""
+        return self.moment("E", function, unknown, tuple(p for p in plates if p.variable in free(function)))
+
     def _over(self, value: Expr, unknown: Unknown, plates: Plates, is_summed: bool = False) -> Expr:
         own = frozenset((unknown.symbol,))
         if not mentions(value, own):
@@ -229,7 +233,7 @@ class Expectations:
         found = occurrences(core, unknown)
         is_bound = any(not free(member) <= free(core) for member in found)
         if unknown.symbol in self.dependent and (is_bound or len(found) > 1):
-            return self.moment("E", core, unknown, tuple(p for p in plates if p.variable in free(core)))
+            return self.of_several(core, unknown, plates)
         if is_bound:
             return self._of_sequence(core, unknown, plates)
         if len(found) == 1:
@@ -304,12 +308,18 @@ def label_value(function: Basic, member: Basic) -> Expr | None:
     return condition.lhs + condition.rhs - member if is_test else None
 
 
+def _is_event(function: Basic) -> bool:
+    return all((restricted(factor) or (0,))[0] == 1 for factor in Mul.make_args(function))
+
+
 def _spellings(kind: str, function: Basic, unknown: Unknown) -> tuple[str, ...]:
     name = unknown.symbol.name
     if kind == "Var":
         return (f"{'Cov' if is_matrix(function) else 'Var'}_{name}",)
     if label_value(function, unknown.node) is not None:
         return "r", f"r_{name}"
+    if function.is_Mul and _is_event(function):
+        return "xi", f"xi_{name}"
     inner = next((n for n in nodes(function) if isinstance(n, Element) and n.base == unknown.node), unknown.node)
     if is_matrix(inner):
         known = {inner: "", Inverse(inner): "inv_", log(Det(inner)): "log_det_"} if is_symmetric(inner) else {inner: ""}

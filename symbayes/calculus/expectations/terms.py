@@ -15,9 +15,9 @@ from symbayes.algebra import mentions
 from symbayes.algebra.matrices import Mismatch, linear_form, normalised
 from symbayes.calculus.factors.densities import support_of
 from symbayes.calculus.factors.graph import Unknown
-from symbayes.calculus.factors.kernel import EULER, Constraint, Kernel
+from symbayes.calculus.factors.kernel import EULER, Constraint, Kernel, Key
 from symbayes.calculus.joint import Factor, Joint
-from symbayes.calculus.nodes import Alternatives, indicator, negation, ranges, relation, restricted
+from symbayes.calculus.nodes import Alternatives, Dirac, indicator, negation, ranges, relation, restricted
 from symbayes.calculus.plates import indices_of, members
 from symbayes.calculus.products import gamma_parts
 from symbayes.calculus.rewrite import NoMatch
@@ -139,6 +139,8 @@ class LogDensity:
         self.terms: list[Term] = []
         self.statements: list[tuple[Factor, list[Term]]] = []
         self.constraints: list[Constraint] = []
+        self.ties: list[Key] = []
+        """The factors that set an unknown equal to a datum, in some cases or in all."""
         self._translations: list[Callable[[Basic], Basic]] = []
         for factor in self.joint.factors:
             self.constraints += factor.whole.constraints
@@ -146,6 +148,9 @@ class LogDensity:
             for (base, plates), exponent in factor.whole.powers.items():
                 if (event := _as_event(base, exponent)) is not None:
                     self.constraints.append((event, plates))
+                    continue
+                if base.has(Dirac) and exponent == 1:
+                    self.ties.append((base, plates))
                     continue
                 for part in Add.make_args(exponent) if base is EULER else [exponent]:
                     self._add(base, part, S.One, plates, frozenset())

@@ -3,11 +3,12 @@
 from __future__ import annotations
 
 from collections import defaultdict
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
 from dataclasses import replace as updated
 from functools import partial
+from itertools import combinations
 
 from sympy import Add, And, Basic, Eq, Expr, Mul, S, Sum, Tuple, exp, log, loggamma
 
@@ -25,11 +26,12 @@ from symbayes.calculus.plan import eliminate
 from symbayes.calculus.plates import indices_of
 from symbayes.calculus.scope import Scope
 from symbayes.errors import UnsupportedError
-from symbayes.families import Bernoulli, Categorical, Distribution, Family, Mixture, Transformed, Truncated
+from symbayes.families import Bernoulli, Categorical, Distribution, Family, Mixture, Point, Transformed, Truncated
 from symbayes.families.multivariate_simplex import Dirichlet
 from symbayes.inference.variational.members import OneMember, is_coupled
 from symbayes.special import Element, Stack, cases, factorial, free, gamma, nodes, over, replace
 from symbayes.special.matrices import index_over, is_matrix
+from symbayes.special.solutions import whole_of
 
 
 @dataclass(frozen=True)
@@ -42,24 +44,33 @@ class Optimum:
     """Of the general member, up to a constant. For a label, it is the log weight of the value k."""
 
 
-def named(law: Distribution) -> Family | None:
-    """The family of which the law is a member, a truncation or a transform."""
-    if isinstance(law, (Truncated, Transformed)):
-        return named(law.base)
-    return law if isinstance(law, Family) and law.normalised and not isinstance(law, Mixture) else None
+def is_named(law: Distribution) -> bool:
+    """Whether it is a family, a truncation or transform of one, or one of those in each case of the data."""
+    if isinstance(law, Mixture):
+        return all((restricted(weight) or (0,))[0] == 1 for weight in law.weights) and all(
+            map(is_named, law.components)
+        )
+    return (
+        is_named(law.base) if isinstance(law, (Truncated, Transformed)) else isinstance(law, Family) and law.normalised
+    )
 
 
 class Optimiser:
     def __init__(self, density: LogDensity, expectations: Expectations, totals: Totals) -> None:
         self.density, self.expectations, self.totals = density, expectations, totals
 
-    def __call__(self, unknowns: Sequence[Unknown], others: Sequence[Basic]) -> Optimum:
-        """The others are averaged over in the order given."""
+    def __call__(
+        self, unknowns: Sequence[Unknown], others: Sequence[Basic], rule: Callable[[list[Term]], Optimum] | None = None
+    ) -> Optimum:
+        """The others are averaged over in the order given. A `rule` may take the terms that are then left."""
         own = frozenset(unknown.symbol for unknown in unknowns)
         subject = f"q({', '.join(map(str, unknowns))}) has no conjugate update"
-        rules = [rule for rule in self.density.constraints if mentions(rule[0], own)]
-        for condition, _ in (rule for rule in rules if mentions(rule[0], set(others))):
-            raise UnsupportedError(f"{subject}: the condition {condition} ties it to another factor")
+        rules = [each for each in self.density.constraints if mentions(each[0], own)]
+        if any(mentions(tie, own) and mentions(tie, set(others)) for tie, _ in self.density.ties):
+            raise UnsupportedError(f"{subject}: the data and the other factors' unknowns fix it exactly")
+        for condition, _ in rules:
+            if rule or mentions(condition, set(others)):
+                raise UnsupportedError(f"{subject}: the condition {condition} restricts it along with other unknowns")
         try:
             terms = [
                 part
@@ -68,7 +79,7 @@ class Optimiser:
                 for part in self.expectations.mean(term, others)
                 if mentions(part.value, own)
             ]
-            return self._best(unknowns, terms, rules)
+            return rule(terms) if rule else self._best(unknowns, terms, rules)
         except Inseparable as failure:
             reason = f"the log density holds {failure.function}, which is no sum of products of one unknown's functions"
             raise UnsupportedError(f"{subject}: {reason}") from None
@@ -79,11 +90,18 @@ class Optimiser:
         first, *others = unknowns
         if others and (labels := [u for u in unknowns if u.symbol in self.density.labels]):
             raise UnsupportedError(f"no rule keeps the label {labels[0]} in one factor with what it picks or weighs")
+        if not others and is_matrix(first.node) and any(is_coupled(term, first) for term in terms):
+            terms = [part for term in terms for part in OneMember(first, self.expectations).apart(term)]
+        is_local = others or not any(is_coupled(term, first) for term in terms)
+        if any(first.symbol in free(tie) for tie, _ in self.density.ties) and (
+            first.symbol in self.density.labels or not is_local
+        ):
+            raise UnsupportedError("what is observed may fix its members exactly")
         if label_count(first) is not None:
             return self._of_label(first, terms, rules)
         if is_binary(first):
             return self._of_switch(first, terms, rules)
-        if others or is_matrix(first.node) or not any(is_coupled(term, first) for term in terms):
+        if is_local:
             return self._of_plates(unknowns, terms, rules)
         return self._of_member(first, terms, rules)
 
@@ -132,18 +150,23 @@ class Optimiser:
 
     def _of_plates(self, unknowns: Sequence[Unknown], terms: list[Term], rules: list[Constraint]) -> Optimum:
         own, parts = frozenset(unknown.symbol for unknown in unknowns), []
+        # A sum over a member's neighbours changes as each of them is updated, so it gets no name.
+        moments = (s.target for s in self.expectations.named.values() if s.symbol in own)
+        is_in_turn = mentions(Tuple(*(term.value for term in terms)), set(map(whole_of, moments)))
         for term in terms:
             kept: list = []
             for unknown in unknowns:
                 term = self.gathered(term, unknown, kept)
-            parts += [part for part in self.totals.summed(term, tuple(kept)) if mentions(part.value, own)]
-        kernel = _kernel(parts, own) * Kernel(constraints=tuple(rules))
+            summed = [term] if is_in_turn else self.totals.summed(term, tuple(kept))
+            parts += [part for part in summed if mentions(part.value, own)]
+        kernel = _kernel(parts, own) * Kernel(
+            {tie: S.One for tie in self.density.ties if mentions(tie[0], own)}, tuple(rules)
+        )
         found = _matched(FactorGraph(kernel, tuple(unknowns), self._scope(unknowns)), parts)
         back = {each.variable: each.unknown.node for each in found}
-        laws = {
-            each.unknown.symbol: _law_of(each, back).map(partial(self.totals.within, plates=each.unknown.plates))
-            for each in found
-        }
+        laws = {each.unknown.symbol: _law_of(each, back) for each in found}
+        for unknown in () if is_in_turn else unknowns:
+            laws[unknown.symbol] = laws[unknown.symbol].map(partial(self.totals.within, plates=unknown.plates))
         shared = set.intersection(*(set(unknown.plates) for unknown in unknowns))
         log_kernel = gathered_terms(
             _like_terms((Term(v, tuple(q for q in p if q not in shared)) for v, p in parts), own)
@@ -219,15 +242,34 @@ def _powers(value: Expr, own: frozenset[Basic]) -> Iterator[tuple[Expr, Expr]]:
 def _matched(factors: FactorGraph, terms: list[Term]) -> tuple[Conditional, ...]:
     with suppress(UnsupportedError):
         found = eliminate(factors).conditionals
-        if all(named(conditional.law) for conditional in found):
+        if all(is_named(_law(conditional)) for conditional in found):
             return found
     own = frozenset(unknown.symbol for unknown in factors.unknowns)
     statistics = {str(f).lstrip("_") for term in terms for f in collect(term.value, own) if f is not S.One}
     raise UnsupportedError(f"its log density is linear in {', '.join(sorted(statistics))}, as no named family's is")
 
 
+def _law(conditional: Conditional) -> Distribution:
+    """A censored value is the datum itself in some cases, and a truncated law in the others."""
+    pieces = conditional.solved
+    laws = [Point.of(value=piece.part.lower) if piece.part.is_point else piece.law for piece in pieces]
+    if not any(piece.part.is_point for piece in pieces) or conditional.variable.is_integer or None in laws:
+        return conditional.law
+    tests = [And(*(c for c, plates in piece.normaliser.constraints if not plates)) for piece in pieces]
+    facts = conditional.outer.facts
+    if any(facts.assuming(first).holds(second) is not False for first, second in combinations(tests, 2)):
+        return conditional.law
+    return Mixture.of(weights=[indicator(test) for test in tests], components=laws)
+
+
+def by_case(law: Mixture, formula: Callable[[Distribution], Expr]) -> Expr:
+    """Of a law whose component is picked by the data."""
+    tests = [weight.args[0].cond for weight in law.weights[:-1]]
+    return cases(*zip(map(formula, law.components), [*tests, True], strict=True))
+
+
 def _law_of(conditional: Conditional, back: dict[Basic, Basic]) -> Distribution:
-    law = conditional.law
+    law = _law(conditional)
     opened = frozenset(each for each in conditional.parents if is_matrix(back.get(each, each)) or each.is_Symbol)
 
     def finished(part: Basic) -> Basic:

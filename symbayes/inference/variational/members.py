@@ -5,17 +5,18 @@ from __future__ import annotations
 from collections import defaultdict
 from collections.abc import Iterable, Iterator
 
-from sympy import Add, Basic, Dummy, Expr, Mul, Or, S, Sum
+from sympy import Add, Basic, Dummy, Expr, Max, Min, Mul, Or, S, Sum, Tuple
 
 from symbayes.algebra import Facts, collect, mentions, without
 from symbayes.algebra.matrices import Mismatch, normalised
-from symbayes.calculus.expectations.means import Expectations, Inseparable, as_vector, label_value, monomials
+from symbayes.calculus.expectations.means import Expectations, Inseparable, as_vector, label_value, monomials, stand_in
 from symbayes.calculus.expectations.terms import Term, alike, occurrences
 from symbayes.calculus.factors.graph import Unknown
 from symbayes.calculus.nodes import indicator, ranges, relation
 from symbayes.calculus.plates import Meeting, indices_of
 from symbayes.calculus.sums import Plates
-from symbayes.special import Plate, free, replace
+from symbayes.special import Element, Plate, cases, free, nodes, replace
+from symbayes.special.held import extremum
 from symbayes.special.matrices import chain, stack, total
 from symbayes.special.matrix_nodes import Unit
 
@@ -56,6 +57,18 @@ class OneMember:
                 at = (*self._indices(member), label_value(tests[0], member))
                 parts.append(self.total(self._averaged(rest, term.plates), at, term.plates, (label,)))
         return Add(*parts)
+
+    def apart(self, term: Term) -> Iterator[Term]:
+        """For a plate of vectors, terms in the general member alone: one for each place that it can take in it."""
+        for member in occurrences(term.value, self.unknown):
+            if not free(member) <= free(term.value):
+                raise Inseparable(term.value, self.unknown.symbol)
+            held = stand_in(member, "x'")
+            meeting = Meeting.of(indices_of(member), term.plates, self.own, Facts(ranges(self.unknown.plates)))
+            value = _in_range(self._averaged(replace(term.value, {member: held}), term.plates), meeting, term.plates)
+            for part in (part for part in Add.make_args(value) if held in free(part)):
+                own = indicator(meeting.condition) * replace(part, {held: self.unknown.node})
+                yield Term(own, (*self.unknown.plates, *meeting.plates))
 
     def total(self, body: Expr, indices: tuple[Basic, ...], plates: Plates, more: Plates = ()) -> Expr:
         """The sum of the body over those repeats of the plates at which the indices are the general member's."""
@@ -121,3 +134,16 @@ class OneMember:
                 yield x, replace(whole, dict(zip(places, self.own, strict=True)))
             if len(listed) == 2:
                 yield x**2, self.total(coefficient, (*indices_of(listed[0]), *indices_of(listed[1])), plates)
+
+
+def _in_range(value: Expr, meeting: Meeting, plates: Plates) -> Expr:
+    """The value at the meeting. Where its condition fails, it still reads no member that does not exist."""
+    if meeting.condition is S.true:
+        return replace(value, meeting.swaps)
+    swaps, indices = dict(meeting.swaps), {plate.variable for plate in plates}
+    for index, lower, upper in (plate for plate in plates if plate.variable in swaps):
+        if not swaps[index].is_Dummy and not mentions(Tuple(lower, upper), indices):
+            swaps[index] = extremum(Min, extremum(Max, swaps[index], lower), upper)
+    data = (node for node in nodes(value) if isinstance(node, Element) and len(node.indices) > 1)
+    guarded = {d: cases((replace(d, swaps), meeting.condition), (1, True)) for d in data if free(d) <= free(value)}
+    return replace(value, guarded | swaps)

@@ -4,7 +4,8 @@ from __future__ import annotations
 
 import copy
 from collections import defaultdict
-from collections.abc import Iterator
+from collections.abc import Callable, Iterable, Iterator
+from functools import partial
 from typing import Literal
 
 from sympy import Add, Basic, Dummy, Expr, MatrixExpr, Mul, S, Tuple, ZeroMatrix, oo
@@ -13,7 +14,8 @@ from symbayes.algebra import collect, factors, mentions, tidy
 from symbayes.algebra.matrices import Mismatch, linear_form, normalised, terms
 from symbayes.algebra.matrices.words import written
 from symbayes.calculus.expectations.means import Expectations, Inseparable
-from symbayes.calculus.expectations.terms import label_count
+from symbayes.calculus.expectations.sums import Total, Totals
+from symbayes.calculus.expectations.terms import LogDensity, label_count
 from symbayes.calculus.factors.densities import expressions_of
 from symbayes.calculus.factors.graph import Unknown
 from symbayes.calculus.matrices.conditional import new_conditionals
@@ -23,13 +25,13 @@ from symbayes.calculus.products import polished
 from symbayes.calculus.scope import Scope
 from symbayes.calculus.sums import Plates
 from symbayes.errors import UnsupportedError
-from symbayes.families import Bernoulli, Distribution, Family, Normal, Transformed, Truncated
+from symbayes.families import Bernoulli, Distribution, Family, Mixture, Normal, Point, Transformed, Truncated
 from symbayes.families.multivariate_base import DEFINITE
 from symbayes.families.multivariate_elliptical import MvNormal
 from symbayes.families.parameters import POSITIVE
 from symbayes.inference.sweeps import Update
-from symbayes.inference.variational.laws import Optimum, shares
-from symbayes.model.structure import Graph
+from symbayes.inference.variational.laws import Optimum, by_case, shares
+from symbayes.model.structure import Draw
 from symbayes.special import Element, Stack, free, replace
 from symbayes.special.matrices import chain, is_matrix, name_of, product, split, total, transpose, zeros
 from symbayes.special.solutions import whole_of
@@ -38,29 +40,47 @@ from symbayes.special.solutions import whole_of
 class Parameters(Expectations):
     """In a structured factor, a normal unknown's moments are those given the later unknowns of that factor."""
 
-    def __init__(self, graph: Graph) -> None:
-        super().__init__(graph)
+    def __init__(self, density: LogDensity, chains: Iterable[Basic]) -> None:
+        super().__init__(density.graph, chains)
+        self.unknowns = density.unknowns
+        self.totals = Totals(self.names, frozenset(self.unknowns), density.scope.facts)
         self.laws: dict[Basic, Distribution] = {}
         """Each unknown's law under q, in the names of its parameters."""
+        self.draws: dict[Basic, list[Draw]] = {}
+        """The same, as statements. A chain has two."""
+        self.chains: dict[Basic, Callable[[Expr], Expr]] = {}
+        """For each chain, what names the mean of a function of two states."""
+        self.recursions: dict[Basic, list[Update]] = {}
+        """For each chain, the updates of all its expectations."""
         self.updates: dict[Basic, list[Update]] = defaultdict(list)
         """For each unknown, those that assign its parameters."""
         self.roles: dict[Basic, str] = {}
         """What each parameter's symbol is to its family."""
         self.at_a_point: dict[Basic, Basic] = {}
         """The values that make a conditional normal law a point mass at its unknown."""
+        self._reciprocals: dict[Basic, Basic] = {}
         self._coefficients: dict[tuple[Basic, str, Basic], Basic] = {}
 
     def moment(self, kind: Literal["E", "Var"], function: Basic, unknown: Unknown, plates: Plates) -> Basic:
         law = self.laws.get(unknown.symbol)
-        if law is None or not mentions(expressions_of(law), set(self.unknowns)):
+        if law is None or not mentions(expressions_of(law), self.unknowns.keys() - {unknown.symbol}):
             return super().moment(kind, function, unknown, plates)
         if function != unknown.node:
             raise Inseparable(function, unknown.symbol)
-        return law.args[kind == "Var"]
+        return replace(law.args[kind == "Var"], self._reciprocals)
 
-    def value_of(self, kind: str, function: Basic, unknown: Unknown, scope: Scope) -> Basic:
+    def of_several(self, function: Expr, unknown: Unknown, plates: Plates) -> Basic:
+        return self.chains[unknown.symbol](function)
+
+    def value_of(
+        self, kind: str, function: Basic, unknown: Unknown, scope: Scope, law: Distribution | None = None
+    ) -> Basic:
         """A moment in the law's parameters."""
-        law = self.laws[unknown.symbol]
+        law = self.laws[unknown.symbol] if law is None else law
+        if isinstance(law, Mixture):
+            return by_case(law, partial(self.value_of, kind, function, unknown, scope))
+        if isinstance(law, Point):
+            return S.Zero if kind == "Var" else replace(function, {unknown.node: law.args[0]})
         if function == unknown.node:
             return law.variance() if kind == "Var" else law.mean()
         x = name_of(unknown.node) if is_matrix(unknown.node) else Dummy("x", **unknown.symbol.assumptions0)
@@ -83,6 +103,9 @@ class Parameters(Expectations):
             self.laws[unknown.symbol] = self._of_normal(unknown, law)
         else:
             self.laws[unknown.symbol] = self._frozen(unknown, law)
+        self.draws[unknown.symbol] = [
+            Draw((unknown.symbol,), (unknown.node,), self.laws[unknown.symbol], unknown.plates)
+        ]
         own = {statistic.target for statistic in self.named.values() if statistic.symbol == unknown.symbol}
         updates = self.updates[unknown.symbol]
         reading = [update for update in updates if mentions(update.value, set(map(whole_of, own)))]
@@ -94,7 +117,8 @@ class Parameters(Expectations):
         self.updates[unknown.symbol] = [u._replace(in_turn=u in reading) for u in updates]
 
     def _assign(self, unknown: Unknown, target: Basic, value: Basic, role: str, plates: Plates = ()) -> Basic:
-        self.updates[unknown.symbol].append(Update(target, value, plates or unknown.plates))
+        if (update := Update(target, value, plates or unknown.plates)) not in self.updates[unknown.symbol]:
+            self.updates[unknown.symbol].append(update)
         self.roles[whole_of(target)] = role
         return target
 
@@ -111,6 +135,9 @@ class Parameters(Expectations):
                 return type(law).of(base, law.lower, law.upper)
             (law := copy.copy(law)).base = base
             return law
+        if isinstance(law, Mixture):
+            parts = [part if isinstance(part, Point) else self._frozen(unknown, part) for part in law.components]
+            return Mixture.of(weights=law.weights, components=parts)
         assert isinstance(law, Family)
         if isinstance(law, Bernoulli):
             chance = super().moment("E", unknown.node, unknown, unknown.plates)
@@ -167,6 +194,11 @@ class Parameters(Expectations):
             own = "kappa" if is_weight else role if is_spread or function is S.One else "slope"
             traits = {"definite": is_spread} if is_matrix(coefficient) else {"positive": is_spread}
             name = self._new(unknown, own, tidy(1 / coefficient) if is_weight else coefficient, function, **traits)
+            if is_weight and name not in self._reciprocals:
+                # A point mass has κ = ∞, so the other factors read 1/κ, which no algebra then turns into ∞/∞.
+                inverse = self.names.new(f"inv_{whole_of(name)}", plates=unknown.plates, positive=True)
+                self.totals.named.append(Total(inverse, 1 / name, unknown.plates, False))
+                self._reciprocals[name] = 1 / inverse
             empty = zeros(*name.shape) if is_matrix(name) else S.Zero
             self.at_a_point[name] = oo if is_weight else unknown.node if own == "mean" else empty
             is_inner = is_matrix(name) and is_matrix(function) and not is_matrix(value)

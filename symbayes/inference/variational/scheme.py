@@ -12,18 +12,18 @@ from sympy import Add, Basic, Expr, S, Sum, Tuple
 from symbayes.algebra import mentions
 from symbayes.algebra.matrices import normalised
 from symbayes.calculus.expectations.means import Inseparable, Statistic
-from symbayes.calculus.expectations.sums import Totals
 from symbayes.calculus.expectations.terms import LogDensity, Term, label_count, occurrences, with_logs_opened
 from symbayes.calculus.factors.graph import Unknown
 from symbayes.calculus.nodes import ranges
 from symbayes.calculus.plates import indices_of, members
 from symbayes.errors import ModelError, UnsupportedError
-from symbayes.families import Bernoulli, Categorical
+from symbayes.families import Bernoulli, Categorical, Mixture
 from symbayes.inference.sweeps import Sweep, Update
-from symbayes.inference.variational.laws import Optimiser, Optimum, gathered_terms
+from symbayes.inference.variational.chains import Chain
+from symbayes.inference.variational.laws import Optimiser, Optimum, by_case, gathered_terms
 from symbayes.inference.variational.members import is_coupled
 from symbayes.inference.variational.parameters import Parameters
-from symbayes.model.structure import Draw, Graph
+from symbayes.model.structure import Graph
 from symbayes.special import Det, Element, Plate, Requirement, free, log, nodes, replace
 from symbayes.special.matrices import index_over, is_matrix, zeros
 from symbayes.special.solutions import whole_of
@@ -37,6 +37,7 @@ class Factor:
     unknowns: tuple[Unknown, ...]
     """The law of each is given the later ones."""
     optimum: Optimum
+    is_chain: bool = False
 
     @property
     def symbols(self) -> list[Basic]:
@@ -45,7 +46,8 @@ class Factor:
     @property
     def plates(self) -> tuple[Plate, ...]:
         """Those that all its unknowns have, along which it is a product."""
-        return tuple(p for p in self.unknowns[0].plates if all(p in unknown.plates for unknown in self.unknowns))
+        shared = (p for p in self.unknowns[0].plates if all(p in unknown.plates for unknown in self.unknowns))
+        return () if self.is_chain else tuple(shared)
 
 
 class Scheme:
@@ -58,10 +60,11 @@ class Scheme:
             raise ModelError("the model has no unknown to approximate")
         named = [symbol for group in groups for symbol in group]
         groups = [*groups, *([symbol] for symbol in self.density.unknowns if symbol not in named)]
-        renamed = {symbol: self._joined(symbol, symbol in named) for symbol in list(self.density.unknowns)}
-        self.parameters = Parameters(graph)
-        self.unknowns = self.parameters.unknowns = self.density.unknowns
-        self.totals = Totals(self.parameters.names, frozenset(self.unknowns), self.density.scope.facts)
+        chains = [symbol for symbol in named if self._is_chain(self.density.unknowns[symbol])]
+        renamed = {s: s if s in chains else self._joined(s, s in named) for s in list(self.density.unknowns)}
+        self.parameters = Parameters(self.density, chains)
+        self.unknowns, self.totals = self.density.unknowns, self.parameters.totals
+        self._chains = {symbol: Chain(self.unknowns[symbol], self.parameters) for symbol in chains}
         self._best = Optimiser(self.density, self.parameters, self.totals)
         blocks = [part for group in groups for part in self._connected([renamed[symbol] for symbol in group])]
         self._order = [symbol for block in blocks for symbol in block]
@@ -75,6 +78,11 @@ class Scheme:
         self.expected_logs = [(statement, self._bound(terms)) for statement, terms in self.density.statements]
         self.entropies = {symbol: self._bound(self._entropy(symbol), False) for symbol in self._order}
 
+    def _is_chain(self, unknown: Unknown) -> bool:
+        is_sequence = label_count(unknown) is not None and len(unknown.plates) == 1
+        is_markov = sum(unknown.symbol in draw.symbols for draw in self.graph.draws) > 1
+        return is_sequence and is_markov and any(is_coupled(term, unknown) for term in self.density.terms)
+
     def _joined(self, symbol: Basic, is_named: bool) -> Basic:
         """Members that must share a factor, and that the density ties together, become the entries of a vector."""
         unknown = self.density.unknowns[symbol]
@@ -86,7 +94,8 @@ class Scheme:
     def _connected(self, group: list[Basic]) -> list[list[Basic]]:
         """Unknowns that no term ties together are independent at the optimum, even within one factor."""
         parts = [[symbol] for symbol in group]
-        for value in (*(term.value for term in self.density.terms), *(c for c, _ in self.density.constraints)):
+        conditions = (*self.density.constraints, *self.density.ties)
+        for value in (*(term.value for term in self.density.terms), *(c for c, _ in conditions)):
             first, *others = [part for part in parts if mentions(value, set(part))] or [[]]
             first += (symbol for part in others for symbol in part)
             parts = [part for part in parts if part not in others]
@@ -94,6 +103,8 @@ class Scheme:
 
     def _factor(self, block: list[Basic]) -> Factor:
         others = [symbol for symbol in self._order if symbol not in block]
+        if chain := self._chains.get(block[0]) if len(block) == 1 else None:
+            return Factor((chain.unknown,), self._best([chain.unknown], others, chain.optimum), is_chain=True)
         optimum = self._best([unknown for symbol, unknown in self.unknowns.items() if symbol in block], others)
         place = min(map(self._order.index, block))
         self._order[place : place + len(block)] = optimum.laws
@@ -104,8 +115,13 @@ class Scheme:
     def _entropy(self, symbol: Basic) -> list[Term]:
         """Given the later unknowns of its factor."""
         unknown, law = self.unknowns[symbol], self.parameters.laws[symbol]
+        if symbol in self._chains:
+            return self._chains[symbol].entropy
+        if isinstance(law, Mixture):
+            # Where the datum is the value itself, nothing is left to integrate.
+            return [Term(by_case(law, lambda part: S.Zero if part.discrete else part.entropy()), unknown.plates)]
         scope = self.density.scope.assuming(*ranges(unknown.plates), *law.requirements())
-        if law.discrete and not isinstance(law, (Bernoulli, Categorical)):
+        if law.discrete and not isinstance(law, (Bernoulli, Categorical, Mixture)):
             # The mean of log x! has no closed form, and cancels against the model's own.
             value = -with_logs_opened(log(law.density(unknown.node)), scope)
         else:
@@ -156,9 +172,14 @@ class Scheme:
     def updates(self) -> dict[Factor, list[Update]]:
         """Each factor's parameters, and then those of its expectations that something reads."""
         own = {f: [u for s in f.symbols for u in self.parameters.updates[s]] for f in self.factors}
+        for factor in (factor for factor in self.factors if factor.is_chain):
+            own[factor] += self.parameters.recursions[factor.symbols[0]]
         read = self.reads(Tuple(self.elbo, *(update.value for updates in own.values() for update in updates)))
         for statistic in self.parameters.named.values():
-            if whole_of(statistic.target) in read - self.parameters.roles.keys():
+            if (
+                whole_of(statistic.target) in read - self.parameters.roles.keys()
+                and statistic.symbol not in self._chains
+            ):
                 own[next(f for f in own if statistic.symbol in f.symbols)].append(self.statistic_update(statistic))
         return own
 
@@ -255,11 +276,7 @@ class Scheme:
     @cached_property
     def approximation(self) -> Graph:
         """q as a model with nothing to observe, whose constants are its parameters."""
-        draws = [
-            Draw((unknown.symbol,), (unknown.node,), self.parameters.laws[unknown.symbol], unknown.plates)
-            for factor in self.factors
-            for unknown in reversed(factor.unknowns)
-        ]
+        draws = (d for factor in self.factors for s in reversed(factor.symbols) for d in self.parameters.draws[s])
         return updated(self.graph, draws=tuple(draws), definitions=(), events=(), requirements=self.requirements)
 
     @cached_property
