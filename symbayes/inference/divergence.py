@@ -101,7 +101,10 @@ def _in_closed_form(p: Distribution, q: Distribution, at_an_edge: Expr) -> Expr 
     p, q = (law.map(named) if isinstance(law, Family) and not isinstance(law, Mixture) else law for law in (p, q))
     put = partial(replace, replacements={name: part for part, name in names.items()})
     with suppress(UnsupportedError):
-        value, edges = split(expfam.kl(p, q))
+        try:
+            value, edges = split(expfam.kl(p, q))
+        except DomainError:  # a number is at an edge, as in Poisson(0)
+            return at_an_edge
         return Generic(put(value), put(And(*(rule.condition for rule in edges))), at_an_edge)
     if p.discrete or Mixture in (type(p), type(q)) or dimensions(entropy := p._entropy()):
         return None

@@ -19,11 +19,11 @@ def least_value(condition: Basic, rules: Sequence[Requirement], n: Basic) -> Exp
     """Among the values that meet the rules. An equation gives its least root."""
     if n not in free(condition):
         raise ModelError(f"the condition does not depend on {n}")
+    sized = {r.left.args[0] for r in rules if isinstance(r.left, Length) and r.relation == "==" and n in free(r)}
+    if used := sized & free(condition):
+        raise ModelError(f"{n} is the length of {min(map(str, used))}, whose values the condition depends on")
+    rules = [rule for rule in rules if free(rule).isdisjoint(sized)]
     own = [rule for rule in rules if n in free(rule)]
-    if tied := next((rule for rule in own if isinstance(rule.left, Length) and rule.relation == "=="), None):
-        raise ModelError(
-            f"{n} is the length of {tied.left.args[0]}, which takes values, so it is not free to solve for"
-        )
     others, facts = [rule for rule in rules if rule not in own], Facts(rules)
     lower, upper = _range(own, n)
     if (found := _in_closed_form(condition, n, lower, facts)) is not None and all(_is_bound(r, n) for r in own):

@@ -117,13 +117,16 @@ class Translator:
 
     def factored(self, subjects: tuple[Term, ...], joint: Any, loops: tuple[Term, ...]) -> Iterator[Statement]:
         """A joint law as one statement for each variable, given those before it. Variables match by name."""
+        if plated := [node for node in joint.factors if free(Tuple(*getattr(node, "indices", ())))]:
+            raise subjects[0].place.error(
+                f"this joint law is of one member, {plated[0]}, and not of its plate; pass the plate's law given "
+                'its parents as a law of its own, as from posterior("theta | mu")'
+            )
         written = {_spelling(subject): subject for subject in subjects}
         if written.keys() != set(names := list(map(str, joint.factors))) or len(written) != len(subjects):
             raise subjects[0].place.error(f"this joint law is of {', '.join(names)}; write those names before the `~`")
         for name, law in zip(names, joint.factors.values(), strict=True):
-            indices = {index.value for index in head(written[name])[1]}
-            own = tuple(loop for loop in loops if loop.value in indices)
-            yield Statement("~", (written[name],), changed(self.law(law), place=written[name].place), own)
+            yield Statement("~", (written[name],), changed(self.law(law), place=written[name].place), loops)
 
     def loops(self, plates: Iterable[Any]) -> tuple[Term, ...]:
         loops = []
