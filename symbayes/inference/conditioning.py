@@ -8,7 +8,7 @@ from functools import cached_property, lru_cache
 from itertools import count
 from typing import Any, Self
 
-from sympy import And, Basic, Eq, MatrixSymbol, S, Symbol
+from sympy import And, Basic, Eq, MatrixSymbol, S, Sum, Symbol, Tuple
 
 from symbayes.calculus.rewrite import Restatement
 from symbayes.calculus.strategies import Plan, Planner, members_drawn
@@ -17,8 +17,8 @@ from symbayes.inference.posterior import Posterior
 from symbayes.model.expressions import is_condition
 from symbayes.model.scope import node_indices
 from symbayes.model.structure import Definition, Event, Graph, Layout
-from symbayes.special import Element, Member, Requirement, free, rebuild, replace, rewrite
-from symbayes.special.matrices import is_matrix
+from symbayes.special import Element, Member, Requirement, free, nodes, rebuild, replace, rewrite
+from symbayes.special.matrices import ENTRY, is_matrix
 
 _TRAITS = {"integer": "integer", "positive": ">", "nonnegative": ">="}
 
@@ -130,6 +130,13 @@ class Conditioned(Posterior):
         """In the model's own names, and with the values that equations gave."""
         return replace(answer, self.stand_ins | self.fixed)
 
+    def with_totals(self, answer: Basic) -> Basic:
+        """With the totals that the support of a given vector fixes: its counts sum to n, or its shares to 1."""
+        rules = (rule for symbol in self.symbols for rule in self.graph.data_requirements.get(symbol, ()))
+        fixed = {_spelt(rule.left): rule.right for rule in rules if rule.relation == "==" and not rule.plates}
+        sums = (node for node in nodes(answer) if isinstance(node, Sum))
+        return replace(answer, {node: fixed[key] for node in sums if (key := _spelt(node)) in fixed})
+
     def written_out(self, answer: Basic) -> Basic:
         """As a function of drawn variables alone, which a further question can average over."""
 
@@ -143,6 +150,14 @@ class Conditioned(Posterior):
         if left := free(answer).intersection(self.derived):
             raise UnsupportedError(f"no rule averages this function of all of {min(map(str, left))}")
         return answer
+
+
+def _spelt(total: Basic) -> Basic:
+    """One spelling for sums that differ only in their index."""
+    if not (isinstance(total, Sum) and len(total.limits) == 1):
+        return total
+    index, *ends = total.limits[0]
+    return Tuple(replace(total.function, {index: ENTRY}), *ends)
 
 
 def _fresh(value: Basic, graph: Graph) -> str:

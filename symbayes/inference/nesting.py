@@ -164,7 +164,7 @@ class Nested:
             return value, rules
         if here.symbols:
             rules = [*self._not_automatic(here, rules), *_possible(here, call)]
-            value = here.simplified(as_plain_sums(value, here.symbols))
+            value = here.simplified(here.with_totals(as_plain_sums(value, here.symbols)))
         if here.symbols and isinstance(value, Expr) and not is_matrix(value) and has_guard(value):
             formula, existence = unguarded(value)
             legal, word = (existence.defined, "defined") if may_be_infinite else (existence.finite, "finite")

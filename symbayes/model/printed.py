@@ -103,7 +103,7 @@ def _as_choice(pairs: tuple[Term, ...]) -> Term:
 
 
 def _as_loop(name: str, body: Term, variable: Term, lower: Term, upper: Term) -> Term:
-    if name == "Integral" or (name == "Sum" and any(_is_endless(end) for end in (lower, upper))):
+    if name == "Integral" or (name == "Sum" and any(_is_open(end) for end in (lower, upper))):
         kind = Integral if name == "Integral" else Sum
         return _binding(
             lambda x, f, *ends: over(kind, f, Tuple(x, *ends)), variable, (body, lower, upper), kind is Sum, 1
@@ -115,8 +115,10 @@ def _as_loop(name: str, body: Term, variable: Term, lower: Term, upper: Term) ->
     return Term("call", _LOOPS[name], (generator,), body.place)
 
 
-def _is_endless(end: Term) -> bool:
-    return (end.kind, end.value) == ("name", "oo") or any(map(_is_endless, end.parts))
+def _is_open(end: Term) -> bool:
+    """Whether it is ∞ or holds a bound variable, so that the range cannot be a plate's."""
+    is_name = end.kind == "name" and (end.value == "oo" or end.value.startswith("_"))
+    return is_name or any(map(_is_open, end.parts))
 
 
 def _binding(

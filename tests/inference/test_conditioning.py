@@ -254,7 +254,7 @@ def test_a_bar_can_make_a_question_well_posed():
 @pytest.mark.parametrize(
     ("p", "q"),
     [
-        (sb.Normal(0, sd=1), sb.Laplace(1, 2)),
+        (sb.Laplace(1, 2), sb.Normal(0, sd=1)),
         (sb.StudentT(5, 0, 1), sb.Normal(1, sd=2)),
         (sb.Normal(0, sd=1), sb.Cauchy(0, 1)),
         (sb.Gamma(3, rate=1), sb.InverseGamma(2, 3)),
@@ -273,7 +273,7 @@ def test_divergence_of_scalar_laws(p, q):
     if p.discrete:
         expected = special.rel_entr(first.pmf(counts), second.pmf(counts)).sum()
     else:
-        expected = first.expect(lambda x: first.logpdf(x) - second.logpdf(x))
+        expected = first.expect(lambda x: first.logpdf(x) - second.logpdf(x) if first.pdf(x) else 0)
     assert number(sb.kl(p, q)) == close(expected, 1e-6)
 
 
@@ -387,6 +387,6 @@ def test_the_command(tmp_path):
     (path := tmp_path / "trial.sb").write_text(TRIAL)
     queries = ["E(delta | d)", "solve(E(Var(delta | d)) == 0.02, n)"]
     result = CliRunner().invoke(main, ["eval", str(path), *queries, "--set", "d=1", "--set", "n=84.5", "--digits", "3"])
-    assert "= 0.750" in result.output
+    assert "= 0.75 " in result.output
     assert "= 84.5" in result.output
     assert "Complete the square" in CliRunner().invoke(main, ["derive", str(path), "delta | d"]).output
