@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterator
 from dataclasses import dataclass
 
-from sympy import Add, Basic, Dummy, Expr, Mul, S, Sum, Tuple
+from sympy import Add, Basic, Dummy, Expr, Integral, Mul, S, Sum, Tuple
 
 from symbayes.algebra import collect, mentions
 from symbayes.calculus.conditions import simplified
@@ -13,7 +13,7 @@ from symbayes.calculus.nodes import indicator, negation, relation
 from symbayes.calculus.plates import indices_of, members, renamed_apart
 from symbayes.calculus.scope import Scope
 from symbayes.calculus.sums import Plates, summed
-from symbayes.special import Largest, Mean, Plate, Smallest, free, nodes, over, rebuild, replace, rewrite
+from symbayes.special import Largest, Mean, Plate, Root, Smallest, free, nodes, over, rebuild, replace, rewrite
 
 EXTREMES = (Largest, Smallest)
 LOOPS = (Sum, Mean, *EXTREMES)
@@ -30,8 +30,11 @@ def totals(expression: Basic, symbols: frozenset[Basic], kinds: tuple[type, ...]
             found = [member for symbol in symbols & free(node) for member in members(node, symbol)]
             if any(not free(member) <= free(node) for member in found):
                 yield node
-        elif not getattr(node, "bound_symbols", ()):
+        elif not (bound := getattr(node, "bound_symbols", ())):
             pending.extend(node.args)
+        elif isinstance(node, (Root, Integral)):  # as in a quantile of a posterior given the plate
+            inner = (total for total in totals(Basic(*node.args), symbols, kinds) if free(total).isdisjoint(bound))
+            pending.extend(inner)
 
 
 def opened(total: Basic) -> tuple[Expr, Expr, Plates]:

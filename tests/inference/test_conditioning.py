@@ -85,6 +85,13 @@ def test_three_levels_of_nesting():
     assert number(model.query("P(P(P(p > 0.3 | y, z) > 0.8 | y) > 0.5)")) == close(expected)
 
 
+def test_average_length_of_a_future_interval():
+    model, y = sb.Model("p ~ Beta(3, 2); y[i] ~ Bernoulli(p) for i in 1..n"), np.arange(81)
+    lower, upper = stats.beta.interval(0.95, 3 + y, 82 - y)
+    answer = model.query("E(interval(p, 0.95 | y)[2] - interval(p, 0.95 | y)[1])")
+    assert number(answer, n=80) == close(stats.betabinom.pmf(y, 80, 3, 2) @ (upper - lower))
+
+
 def test_two_arms_with_future_counts():
     model = sb.Model("p ~ Beta(4, 3); q ~ Beta(2, 5); y ~ Binomial(3, p); z ~ Binomial(2, q)")
     value = sum(
