@@ -81,13 +81,15 @@ def timed(command: click.Command) -> click.Command:
 def load(
     source: str, settings: dict[str, Any], data: Iterable[str], queries: Iterable[str] = ()
 ) -> tuple[Reports, dict[str, Any]]:
-    """The model with its values, and the values of constants that only the queries use."""
+    """The model with its values, and the values of the queries' own constants and of the unknowns after a bar."""
     # Nothing here multiplies large matrices, and starting a thread for each core slows NumPy's import.
     os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
     # Importing SymPy makes a great many objects and no garbage, and collecting as it goes is a fifth of the time.
     gc.disable()
     from symbayes.api.reports import Reports
     from symbayes.model import read_query, read_text
+    from symbayes.model.structure import Bar
+    from symbayes.model.values import known_names
     from symbayes.special import free
 
     gc.freeze()
@@ -102,8 +104,11 @@ def load(
     # A Stan program may need its sizes before it has names to ask about.
     own = values | {name: value for name, value in settings.items() if name in model.symbols}
     model, values = (model.given(own), {}) if model._program else (model, values)
-    asked = {symbol.name for query in queries for symbol in free(read_query(model.graph, query))}
-    outside = {name: value for name, value in settings.items() if name in asked - model.symbols.keys()}
+    read = [read_query(model.graph, query) for query in queries]
+    asked = {symbol.name for query in read for symbol in free(query)} - model.symbols.keys()
+    bars = (bar.args[0] for query in read for bar in query.atoms(Bar))
+    asked |= {symbol.name for given in bars for symbol in free(given)}.difference(known_names(model.graph))
+    outside = {name: value for name, value in settings.items() if name in asked}
     values |= {name: value for name, value in settings.items() if name not in outside}
     model = model.given(values) if values else model
     for name, number in model.missing.items():
