@@ -56,6 +56,7 @@ class _Job:
 
 
 _jobs: dict[int, _Job] = {}
+listeners: list[Callable[[str], None]] = []
 _lock = Lock()
 _is_watching = False
 
@@ -104,6 +105,12 @@ def renew() -> None:
     """Report that a part of a long job is done."""
     if (job := _jobs.get(get_ident())) and job.timeout is DEFAULT:
         job.deadline = monotonic() + DEFAULT
+
+
+def progress(text: str) -> None:
+    """Tells whoever listens how far a long computation has come. Empty text says that it is over."""
+    for listener in listeners:
+        listener(text)
 
 
 def shares(timeout: Any) -> Iterator[float]:

@@ -10,6 +10,7 @@ from symbayes.cli.check import check
 from symbayes.cli.derive import derive
 from symbayes.cli.options import timed
 from symbayes.cli.plot import plot
+from symbayes.cli.progress import showing_progress
 from symbayes.cli.table import table
 from symbayes.errors import SymbayesError
 
@@ -25,7 +26,8 @@ class Commands(click.Group):
 
     def invoke(self, context: click.Context) -> Any:
         try:
-            return super().invoke(context)
+            with showing_progress():
+                return super().invoke(context)
         except SymbayesError as error:
             raise click.ClickException(str(error)) from None
         except BrokenPipeError:

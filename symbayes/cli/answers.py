@@ -14,7 +14,7 @@ from symbayes.cli.options import digits_option, emit, json_option, level_option,
 @click.argument("source", metavar="MODEL")
 @click.argument("queries", metavar="QUERY...", nargs=-1, required=True)
 @value_options
-@digits_option(30)
+@digits_option(None)
 @click.option("--engine", type=click.Choice(["auto", "mpmath"]), default="auto", show_default=True)
 @click.option("--atol", default="0", help="Accept this absolute error, for a zero that cannot be proved.")
 @timeout_option

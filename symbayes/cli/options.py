@@ -55,8 +55,9 @@ def value_options(command: Callable[..., None]) -> Callable[..., None]:
     )
 
 
-def digits_option(default: int) -> Callable[..., Any]:
-    return click.option("--digits", type=click.IntRange(1), default=default, show_default=True, help="Correct digits.")
+def digits_option(default: int | None) -> Callable[..., Any]:
+    shown: str | bool = "30, or fewer for a costly integral" if default is None else True
+    return click.option("--digits", type=click.IntRange(1), default=default, show_default=shown, help="Correct digits.")
 
 
 timeout_option = click.option(

@@ -17,6 +17,7 @@ from symbayes.inference.divergence import information_gain
 from symbayes.inference.nesting import Nested
 from symbayes.inference.posed import almost_surely, without_illegal_atoms
 from symbayes.inference.posterior import Posterior
+from symbayes.inference.routing import by_rules_or_grid, routed
 from symbayes.model.structure import Ask, Bar
 from symbayes.special import Generic, Requirement, Where, cases, free, nodes, rebuild, rewrite
 from symbayes.special.matrices import is_matrix
@@ -29,7 +30,11 @@ _AVERAGES = ("E", "Var", "SD", "Cov", "P")
 
 def answer(posterior: Posterior, query: Basic) -> Basic:
     """The query with each call answered, once it is known to be defined."""
-    return Nested(posterior, _answer).answer(query) if query.has(Bar) else _answer(posterior, query)
+    return (
+        Nested(posterior, _answer).answer(query)
+        if query.has(Bar)
+        else routed(posterior, lambda chosen: _answer(chosen, query))
+    )
 
 
 def _answer(posterior: Posterior, query: Basic) -> Basic:
@@ -78,6 +83,10 @@ def _only_where(legal: Basic, quantity: Basic) -> Basic:
 
 def finished_law(posterior: Posterior, quantity: Basic) -> Distribution:
     """The law of a quantity, with its conditions."""
+    return by_rules_or_grid(posterior, lambda chosen: _finished_law(chosen, quantity))
+
+
+def _finished_law(posterior: Posterior, quantity: Basic) -> Distribution:
     law = posterior.law(quantity)
     law = law.under((*posterior.requirements_for(quantity), *law.conditions))
     if isinstance(law, Transformed) and law.slope is None:
@@ -88,6 +97,10 @@ def finished_law(posterior: Posterior, quantity: Basic) -> Distribution:
 
 def _is_defined(ask: Ask, value: Expr) -> Requirement:
     return Requirement(value, "<=", oo, f"{ask.name}({', '.join(map(str, ask.arguments))}) must be defined")
+
+
+def _method(name: str) -> Answerer:
+    return lambda posterior, *arguments: getattr(posterior, name)(*arguments)
 
 
 def _of_law(method: str) -> Answerer:
@@ -128,13 +141,13 @@ def bayes_factor(posterior: Posterior, event: Basic) -> Expr:
 
 
 QUERIES: dict[str, Answerer] = {
-    "E": Posterior.expectation,
-    "Var": Posterior.variance,
-    "SD": Posterior.deviation,
-    "Cov": Posterior.covariance,
-    "P": Posterior.probability,
-    "evidence": Posterior.evidence,
-    "log_evidence": Posterior.log_evidence,
+    "E": _method("expectation"),
+    "Var": _method("variance"),
+    "SD": _method("deviation"),
+    "Cov": _method("covariance"),
+    "P": _method("probability"),
+    "evidence": _method("evidence"),
+    "log_evidence": _method("log_evidence"),
     "bayes_factor": bayes_factor,
     "bayes_action": bayes_action,
     "KL": information_gain,

@@ -1,6 +1,8 @@
 """From an expression and values to digits."""
 
 from collections.abc import Mapping
+from contextlib import suppress
+from functools import partial
 from typing import Any
 
 import sympy
@@ -9,11 +11,13 @@ from mpmath import mp
 from mpmath.libmp import MPZ_ONE, finf, fninf, fzero
 from sympy import Basic
 
-from symbayes.budget import budgeted
-from symbayes.errors import DomainError
+from symbayes.budget import budgeted, seconds
+from symbayes.errors import BudgetError, DomainError, ImproperPosteriorError, PrecisionError, UnsupportedError
 from symbayes.oracle.engines import Engine
+from symbayes.oracle.estimation import MOST_DIGITS, by_route, estimated, exact_form, has_estimate
 from symbayes.oracle.inputs import NotRational, as_expression, by_name, exact
 from symbayes.oracle.numbers import OO, ZERO, Infinite, raw
+from symbayes.oracle.options import positive_count
 from symbayes.oracle.program import Program, program_of
 from symbayes.oracle.runs import MARGIN_BITS, Finish, Shortfall, solve
 from symbayes.oracle.substitution import substitute
@@ -23,6 +27,8 @@ from symbayes.special import Either, Opaque, Phi, nodes, rebuild, rewrite
 # Only an expression this small is expanded in search of an exact zero.
 MOST_NODES_EXPANDED, HIGHEST_POWER_EXPANDED = 80, 4
 FEWEST_BITS, SPARE_BITS = 5, 64
+# The digits by default, and the seconds that nested integrals get for them where a grid has given fewer.
+DIGITS, PATIENCE = 30, 3
 
 
 @budgeted
@@ -30,7 +36,7 @@ def evaluate(
     expression: Any,
     values: Mapping[Any, Any] | None = None,
     *,
-    digits: int = 30,
+    digits: int | None = None,
     engine: str = "auto",
     atol: Any = 0,
     timeout: float | None = 60,
@@ -39,9 +45,28 @@ def evaluate(
 
     Symbols match `values` by name. `engine` is "auto" or "mpmath". A result within `atol` of the truth is accepted
     with fewer digits, which is the way to get a zero that cannot be proved. `timeout` is in seconds.
+
+    Without `digits` there are 30, except that an integral too costly for them gives those that a few seconds vouch for.
     """
-    program, arguments = prepare(expression, values)
-    return solve(program, arguments, digits, engine, timeout, tolerant(atol), simplified)
+    expression, finish = as_expression(expression), tolerant(atol)
+
+    def exactly(form: Basic, limit: float | None) -> Any:
+        return solve(*prepare(form, values), DIGITS if digits is None else digits, engine, limit, finish, simplified)
+
+    if not has_estimate(expression):
+        return exactly(expression, timeout)
+    nested = exact_form(expression, derive=digits is not None and positive_count(digits, "digits") > MOST_DIGITS)
+    try:
+        on_grid = prepare(by_route(expression, 1), values)
+        found = estimated(*on_grid, digits, engine, timeout, _tolerance(atol), finish, is_quick=nested is not None)
+    except (PrecisionError, UnsupportedError, ImproperPosteriorError):
+        if nested is None:
+            raise
+        return exactly(nested, timeout)
+    if digits is None and nested is not None:
+        with suppress(BudgetError, PrecisionError):
+            return exactly(nested, min(PATIENCE, seconds(timeout) / 4))
+    return found
 
 
 def holds(condition: Any, values: Mapping[Any, Any] | None = None) -> bool:
@@ -90,13 +115,17 @@ def to_value(engine: Engine, result: Any, tolerance: fmpq = ZERO) -> Any:
     return make_value(number, error, not engine.estimated, digits, engine.reason)
 
 
+def _tolerance(atol: Any) -> fmpq:
+    tolerance = ZERO if atol is None else exact(mp.make_mpf(atol._mpf_) if type(atol) is Value else atol, "atol")
+    if type(tolerance) is not fmpq or tolerance < 0:
+        raise DomainError(f"atol must be a finite number that is not negative, not {atol}")
+    return tolerance
+
+
 def tolerant(atol: Any) -> Finish:
     if atol is None or (type(atol) is int and not atol):
         return to_value
-    tolerance = exact(mp.make_mpf(atol._mpf_) if type(atol) is Value else atol, "atol")
-    if type(tolerance) is not fmpq or tolerance < 0:
-        raise DomainError(f"atol must be a finite number that is not negative, not {atol}")
-    return lambda engine, result: to_value(engine, result, tolerance)
+    return partial(to_value, tolerance=_tolerance(atol))
 
 
 def simplified(program: Program, arguments: list[Any]) -> Program | None:

@@ -15,6 +15,7 @@ from symbayes.oracle.compiler import Compiler
 from symbayes.oracle.inputs import exact
 from symbayes.oracle.numbers import ZERO, show
 from symbayes.special import Convergent, Data, Element, Length, Requirement, Root, free, nodes
+from symbayes.special.estimates import Estimate
 from symbayes.special.solutions import Solution
 
 # Each test takes a number or a NumPy array, and the zero to compare it with.
@@ -97,7 +98,7 @@ def symbols_by_name(expression: Basic) -> dict[str, list[Basic]]:
 
 def iterates(node: Basic) -> bool:
     endless = isinstance(node, Sum) and any(end.is_infinite for limit in node.limits for end in limit[1:])
-    return endless or isinstance(node, (Integral, Root, Convergent, Solution))
+    return endless or isinstance(node, (Integral, Root, Estimate, Convergent, Solution))
 
 
 def is_iterative(expression: Basic) -> bool:

@@ -222,6 +222,9 @@ class ScalarPrinter:
         head = spelt(name) if isinstance(node, sympy.core.function.AppliedUndef) else operator(name)
         return call(head, *map(self.show, node.args))
 
+    def _Estimate(self, node: Any) -> Box:
+        return call(operator(node.question.kind.replace("_", " ")), *map(self.show, node.shown))
+
     def _Basic(self, node: Basic) -> Box:
         return call(operator(type(node).__name__), *map(self.show, node.args))
 

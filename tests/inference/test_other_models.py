@@ -186,9 +186,9 @@ def test_a_prior_weight_of_one_leaves_no_doubt():
 
 
 def test_too_many_dimensions_are_refused_by_name():
-    priors = "; ".join(f"{name} ~ Logistic(0, 1)" for name in "abcd")
+    priors = "; ".join(f"{name} ~ Logistic(0, 1)" for name in "abcdefghk")
     with pytest.raises(sb.UnsupportedError, match=r"a, b, c, d.*conditional"):
-        sb.Model(f"{priors}; x ~ Cauchy(a + b + c + d, 1); observe x").query("E(a)")
+        sb.Model(f"{priors}; x ~ Cauchy(a + b + c + d + e + f + g + h + k, 1); observe x").query("E(a)")
 
 
 def test_an_improper_posterior_says_where_it_diverges():

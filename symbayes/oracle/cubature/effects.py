@@ -1,0 +1,170 @@
+"""Integrates out, at every node, a plate of unknowns that are independent given it: random effects, or labels."""
+
+from __future__ import annotations
+
+import copy
+from collections import defaultdict
+from functools import cache
+from typing import Any
+
+import numpy as np
+from sympy import Basic
+
+from symbayes.oracle.cubature.arrays import Scope
+from symbayes.oracle.cubature.coordinates import Unknown, bounded
+from symbayes.oracle.cubature.terms import Gather, Rows, Tally, Term
+from symbayes.special import Element, free, nodes
+
+MOST_STEPS, MOST_LABELS = 30, 4096
+# Gauss–Hermite rules by their size; then trapezoid rules after a sinh map, by their step and their reach.
+RULES = (5, 7, 9, 13, 19, (0.6, 9), (0.45, 10), (0.33, 11), (0.24, 12), (0.17, 13), (0.12, 15), (0.08, 17), (0.05, 20))
+SEARCH_RULE = 3
+
+
+@cache
+def hermite(size: int) -> tuple[np.ndarray, np.ndarray]:
+    """The nodes of the Gauss rule for the standard normal law, and weights that sum to 1."""
+    points, weights = np.polynomial.hermite_e.hermegauss(size)
+    return points, weights / weights.sum()
+
+
+@cache
+def _rule(number: int) -> tuple[np.ndarray, np.ndarray]:
+    """Nodes and log weights, for plain length."""
+    if isinstance(rule := RULES[number], int):
+        points, weights = hermite(rule)
+        return points, np.log(weights) + (points**2 + np.log(2 * np.pi)) / 2
+    step, reach = rule
+    t = step * np.arange(-round(reach / step), round(reach / step) + 1)
+    return 4 * np.sinh(t / 4), np.log(step * np.cosh(t / 4))
+
+
+def member_in(term: Term, symbol: Basic, unknowns: frozenset[Basic]) -> Basic | None:
+    """The one element of the symbol that a term reads in each row, if the data alone say which it is."""
+    parts = {node for factor in term.factors for node in nodes(factor)}
+    found = [node for node in parts if isinstance(node, Element) and node.base == symbol] or [symbol]
+    known = term.symbols - unknowns
+    return found[0] if len(found) == 1 and free(found[0]) - {symbol} <= known else None
+
+
+class Effects:
+    """Each member is integrated by a rule that is centred at its mode and scaled by its curvature there."""
+
+    def __init__(self, unknown: Unknown, terms: list[Term], unknowns: frozenset[Basic], root: Scope) -> None:
+        self.unknown, self.rule, self.tallies = unknown, SEARCH_RULE, list[Tally]()
+        signatures: list[list[Any]] = [[] for _ in range(unknown.used.size)]
+        for number, term in enumerate(terms):
+            member = member_in(term, unknown.symbol, unknowns)
+            assert member is not None
+            targets = Rows.of(root, term.plates).positions(member.args[1:], unknown.shape)
+            self.tallies.append(tally := Tally(term, root, unknowns, targets, member))
+            table = np.hstack([tally.weights[:, None], *tally.leaves.values()])
+            for target, row in zip(tally.targets.tolist(), table.tolist(), strict=True):
+                signatures[target].append((number, *row))
+        # Members with the same data have the same integral.
+        alike = defaultdict(list)
+        for place in np.flatnonzero(unknown.used):
+            alike[tuple(signatures[place])].append(place)
+        self.kinds = {int(place): kind for kind, places in enumerate(alike.values()) for place in places}
+        self.counts = np.array([len(places) for places in alike.values()], float)
+        self._keep(np.array([places[0] for places in alike.values()]))
+        self.start, self.spread = np.zeros((len(alike), 1)), np.ones((len(alike), 1))
+        self.drift: tuple[np.ndarray, np.ndarray] | None = None
+        """The peak, and the slopes of each member's mode in the outer coordinates there."""
+        self.labels = None
+        if unknown.block.kind == "integer":
+            self.labels = np.arange(root.whole(unknown.block.lower), root.whole(unknown.block.upper) + 1, dtype=float)
+
+    def _keep(self, members: np.ndarray) -> None:
+        """Drops the rows of all other members, and numbers these from 0."""
+        tallies = []
+        for tally in map(copy.copy, self.tallies):
+            if (kept := np.isin(tally.targets, members)).any():
+                tally.weights, tally.targets = tally.weights[kept], np.searchsorted(members, tally.targets[kept])
+                tally.leaves = {leaf: column[kept] for leaf, column in tally.leaves.items()}
+                tallies.append(tally)
+        self.tallies, self.size = tallies, len(members)
+        self.gathers = [Gather(tally.targets, tally.weights) for tally in tallies]
+
+    def only(self, place: int) -> Effects:
+        """The same for one member."""
+        one, kind = copy.copy(self), [self.kinds[place]]
+        one._keep(np.array(kind))
+        one.counts, one.start, one.spread = np.ones(1), self.start[kind], self.spread[kind]
+        one.drift = self.drift and (self.drift[0], self.drift[1][kind])
+        return one
+
+    def settle(self, near: Scope, point: np.ndarray, frame: np.ndarray) -> None:
+        """`near` is the peak, and half a step to each side of it along the frame."""
+        modes, scales = self.modes(near, 1 + 2 * len(point))
+        if np.isfinite(modes).all():
+            above, below = np.split(modes[:, 1:], 2, axis=1)
+            self.start, self.spread = modes[:, :1], scales[:, :1]
+            self.drift = point[:, None], (above - below) @ np.linalg.inv(frame)
+
+    @property
+    def width(self) -> int:
+        points = len(_rule(self.rule)[0] if self.labels is None else self.labels)
+        return points * max([self.size, *(len(tally.weights) for tally in self.tallies)])
+
+    def _log_density(self, nodes: Scope, rows: list[Scope], u: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """The members' values and log densities, by point, member and node."""
+        x, slope = (u, 0.0) if self.labels is not None else bounded(u, *self.unknown.ends(nodes))
+        total = np.zeros(u.shape) + slope
+        for tally, gather, scope in zip(self.tallies, self.gathers, rows, strict=True):
+            is_whole = len(gather.targets) == self.size
+            own = x if is_whole and len(tally.targets) == self.size else x[:, tally.targets]
+            values = tally.values(Scope({tally.member: own}, scope, 1, [self.unknown.symbol]))
+            part = gather(np.broadcast_to(values, own.shape))
+            total[:, slice(None) if is_whole else gather.targets] += tally.scaled(nodes, part)
+        return x, total
+
+    def modes(self, nodes: Scope, count: int, rows: list[Scope] | None = None) -> tuple[np.ndarray, np.ndarray]:
+        """By Newton's method on differences, with steps that shrink where they overshoot. NaN where it fails."""
+        rows = rows or [tally.scope(nodes) for tally in self.tallies]
+        best, scale = (np.repeat(x, count, axis=1) for x in (self.start, self.spread))
+        if self.drift:
+            best += np.clip(self.drift[1] @ (nodes.notes["coordinates"] - self.drift[0]), -12 * scale, 12 * scale)
+        # An effect is measured from its prior mean, which is the better start where the prior is tight.
+        guessed, at_zero = self._log_density(nodes, rows, np.stack([best, 0 * best]))[1]
+        best[at_zero > guessed] = 0
+        height, step, reach = np.full(best.shape, -np.inf), np.zeros(best.shape), 3 * scale
+        for _ in range(MOST_STEPS):
+            at, gap = best + step, scale / 16
+            below, here, above = self._log_density(nodes, rows, np.stack([at - gap, at, at + gap]))[1]
+            slope, bend = (above - below) / (2 * gap), (2 * here - above - below) / gap**2
+            is_better = (here >= height - 1e-3) & np.isfinite(bend)
+            newton = np.where(bend > 0, slope / bend, np.sign(slope) * reach)
+            # Far up an exponential wall Newton's steps stay short, so each that still leads the same way is doubled.
+            is_slow = (newton * step > 0) & (abs(newton) > 0.4 * abs(step)) & (abs(newton) > 4 * scale)
+            newton = np.where(is_slow, np.sign(newton) * np.maximum(2 * abs(step), abs(newton)), newton)
+            fitted = np.where(bend > 0, np.minimum(1 / np.sqrt(bend), 8 * scale), 2 * scale)
+            is_done = is_better & (abs(newton) < 0.1 * fitted) & (fitted < 4 * scale) & (scale < 4 * fitted)
+            best, height = np.where(is_better, at, best), np.where(is_better, here, height)
+            step = np.where(is_better, np.clip(newton, -reach, reach), step / 4)
+            scale = np.where(
+                is_better, np.where(abs(newton) < scale / 1e3, fitted, np.maximum(fitted, scale / 1e3)), scale
+            )
+            reach = np.maximum(reach, 4 * abs(step))
+            is_done |= ~is_better & (abs(step) < 0.01 * scale)
+            if (is_done | np.isinf(height)).all():
+                break
+        return np.where(is_done | (abs(step) < 0.05 * scale), best + step, np.nan), scale
+
+    def cloud(self, nodes: Scope, count: int, rule: int | None = None) -> tuple[np.ndarray, np.ndarray]:
+        """Each member's points, and the logarithms of their masses."""
+        rows = [tally.scope(nodes) for tally in self.tallies]
+        if self.labels is not None:
+            return self._log_density(nodes, rows, np.tile(self.labels[:, None, None], (1, self.size, count)))
+        (centre, scale), (points, weights) = self.modes(nodes, count, rows), _rule(self.rule if rule is None else rule)
+        x, logs = self._log_density(nodes, rows, centre + scale * points[:, None, None])
+        # Far out on the rule, 0 × ∞ stands for no mass.
+        logs[np.isnan(logs) & (abs(points) > 6)[:, None, None]] = -np.inf
+        return x, logs + weights[:, None, None] + np.log(scale)
+
+    def log_integrals(self, nodes: Scope, count: int) -> np.ndarray:
+        """By member and node."""
+        logs = self.cloud(nodes, count)[1]
+        top = logs.max(axis=0, initial=-1e300)
+        logs -= top
+        return np.log(np.exp(logs, out=logs).sum(axis=0)) + top

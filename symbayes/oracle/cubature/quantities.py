@@ -1,0 +1,162 @@
+"""The law of some quantities given each node, as weighted points in the unknowns that were integrated out there."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Sequence
+from typing import Any
+
+import numpy as np
+from sympy import Basic, Dummy, Expr, Sum
+
+from symbayes.errors import UnsupportedError
+from symbayes.oracle.cubature.arrays import Scope
+from symbayes.oracle.cubature.effects import RULES, hermite
+from symbayes.oracle.cubature.gaussian import LONGEST_PREDICTOR, Factor, Form, affine
+from symbayes.oracle.cubature.grids import Batch
+from symbayes.oracle.cubature.nodes import Nodes
+from symbayes.oracle.cubature.terms import Rows, written_out
+from symbayes.special import Element, Mean, free, over, rebuild
+
+MOST_INNER = 3
+# Numbers kept of the Gaussian factors, so that later queries need not solve again; and in one array of a query.
+MOST_STORED, LARGEST_ARRAY = 30_000_000, 1 << 21
+Cloud = tuple[list[np.ndarray], np.ndarray]
+"""Each quantity's values and their probabilities, by point and node."""
+
+
+class Quantities:
+    def __init__(self, nodes: Nodes, root: Scope, expressions: Sequence[Basic]) -> None:
+        self.nodes, self.density, self.root = nodes, nodes.density, root
+        self.gaussian = self.density.gaussian
+        self.normal = frozenset(self.gaussian.places if self.gaussian else ())
+        self.names: dict[Basic, Dummy] = {}
+        self.forms: dict[Dummy, Form] = {}
+        self.members: dict[Dummy, Any] = {}
+        self.expressions = [self._named(self.density.translated(expression)) for expression in expressions]
+        if len(self.forms) + len(self.members) > MOST_INNER:
+            raise UnsupportedError(
+                f"on a grid, a quantity may depend on up to {MOST_INNER} random effects or linear functions of the "
+                "normal unknowns"
+            )
+        degrees = [_degree(expression, frozenset(self.forms)) for expression in self.expressions]
+        self.degree = None if None in degrees else 2 * max(degrees)  # type: ignore[type-var,operator]
+
+    def _named(self, node: Basic) -> Basic:
+        """With a name for each largest linear function of the normal unknowns, and for each random effect."""
+        density = self.density
+        if node in self.names or free(node).isdisjoint(self.normal.union(density.effects)):
+            return self.names.get(node, node)
+        symbol = node.base if isinstance(node, Element) else node
+        if symbol in density.effects and free(node) - {symbol} <= self.root.names:
+            effects = density.effects[symbol]
+            (place,) = Rows(self.root, ()).positions(node.args[1:], effects.unknown.shape)
+            self.members[self.names.setdefault(node, Dummy())] = effects.only(int(place))
+            return self.names[node]
+        is_known = free(node) <= self.root.names | density.unknowns.difference(density.effects)
+        if is_known and isinstance(node, Expr) and (form := affine(node, self.normal, density.unknowns, self.root)):
+            self.forms[self.names.setdefault(node, Dummy())] = form
+            return self.names[node]
+        if isinstance(node, Mean):
+            return self._named(over(Sum, node.body, node.plate) / node.plate.size)
+        if (whole := written_out(node, self.root, LONGEST_PREDICTOR)) is not node:
+            return self._named(whole)
+        if isinstance(node, Element) or getattr(node, "bound_symbols", ()):
+            raise UnsupportedError(f"on a grid, no rule averages {node} over the unknowns inside it")
+        return rebuild(node, tuple(map(self._named, node.args)))
+
+    @property
+    def is_normal(self) -> bool:
+        """Whether the first is normal given the node."""
+        return self.expressions[0] in self.forms
+
+    def size(self, order: int, is_stepped: bool = False) -> int:
+        """The points for each normal dimension. They rise with the level, so that comparing levels tests them too."""
+        if self.degree is not None and not is_stepped:
+            return self.degree // 2 + 1
+        return (8 + 6 * order, 6 + 4 * order, 5 + 2 * order)[max(len(self.forms) + len(self.members), 1) - 1]
+
+    def is_fixed(self) -> bool:
+        """Whether every level treats a node alike."""
+        return all(member.labels is not None for member in self.members.values()) and self.degree is not None
+
+    def over(self, batch: Batch, work: Callable[[Scope, int, Factor | None], np.ndarray], width: int) -> np.ndarray:
+        """Joins what `work` gives for parts of a batch, along the last axis."""
+        density, gaussian = self.density, self.gaussian if self.forms else None
+        width *= max([1, *(member.width for member in self.members.values())])
+
+        def solved(u: np.ndarray) -> Factor | None:
+            return gaussian and gaussian.solve(density.scope(u)[0], u.shape[1])
+
+        if (
+            gaussian
+            and not batch.memo
+            and self.nodes.stored + (size := 2 * len(gaussian.keys) * batch.points.shape[1]) < MOST_STORED
+        ):
+            self.nodes.stored += size
+            parts: Any = density.in_chunks(solved, batch.points)
+            batch.memo["factor"] = Factor(gaussian, *(np.hstack([getattr(p, name) for p in parts]) for name in _STORED))
+        if gaussian and batch.memo and width * batch.points.shape[1] <= LARGEST_ARRAY:
+            return work(density.scope(batch.points, self.root)[0], batch.points.shape[1], batch.memo["factor"])
+        width = max(width, gaussian.width if gaussian else 1, density.loops)
+        parts = density.in_chunks(
+            lambda u: work(density.scope(u, self.root)[0], u.shape[1], solved(u)), batch.points, width
+        )
+        return np.concatenate(parts, axis=-1)
+
+    def normal_law(self, scope: Scope, factor: Factor) -> tuple[list[Any], list[list[Any]]]:
+        """The forms' means, and the Cholesky factor of their covariance."""
+        means, loadings, row = [], [], Rows(self.root, ())
+        for form in self.forms.values():
+            weights: dict[int, Any] = {}
+            for factors, unknown in form:
+                place, weight = int(factor.gaussian.position(unknown, row)[0]), np.float64(1)
+                for part in factors:
+                    weight = weight * scope(part)
+                weights[place] = weights.get(place, 0) + weight
+            means.append(sum(weight * factor.means[place] for place, weight in weights.items()))
+            loadings.append(factor.loadings({p: w for p, w in weights.items() if p < factor.gaussian.size}))
+        root: list[list[Any]] = []
+        for k, own in enumerate(loadings):
+            root.append([])
+            for j, other in enumerate(loadings[: k + 1]):
+                rest = sum(own[p] * other[p] for p in own.keys() & other.keys()) - sum(
+                    a * b for a, b in zip(root[k], root[j], strict=False)
+                )
+                root[k].append(
+                    np.sqrt(np.maximum(rest, 0)) if j == k else np.where(root[j][j] == 0, 0, rest / root[j][j])
+                )
+        return means, root
+
+    def cloud(self, scope: Scope, count: int, factor: Factor | None, order: int, is_stepped: bool = False) -> Cloud:
+        points, weights = hermite(self.size(order, is_stepped))
+        axes: list[tuple[Any, Any]] = [(points[:, None], weights[:, None])] * len(self.forms)
+        for member in self.members.values():
+            values, logs = member.cloud(scope, count, min(max(member.rule - 1, 3) + order, len(RULES) - 1))
+            masses = np.exp(logs[:, 0] - logs.max(axis=0))
+            axes.append((values[:, 0], masses / masses.sum(axis=0)))
+        places = np.indices([len(values) for values, _ in axes]).reshape(len(axes), -1) if axes else []
+        spread = [values[place] for (values, _), place in zip(axes, places, strict=True)]
+        chances = np.ones((1, count))
+        for (_, masses), place in zip(axes, places, strict=True):
+            chances = chances * masses[place]
+        if factor:
+            means, root = self.normal_law(scope, factor)
+            spread[: len(means)] = [m + sum(map(np.multiply, row, spread)) for m, row in zip(means, root, strict=True)]
+        inner = Scope(dict(zip([*self.forms, *self.members], spread, strict=True)), scope, 1)
+        values = [np.broadcast_to(inner(expression), chances.shape) for expression in self.expressions]
+        return [np.where(chances > 0, each, 0) for each in values], chances
+
+
+_STORED = ("entries", "log_integral", "kept")
+
+
+def _degree(node: Basic, names: frozenset[Basic]) -> int | None:
+    """As a polynomial in the names."""
+    if node in names or free(node).isdisjoint(names):
+        return int(node in names)
+    parts: Any = [_degree(part, names) for part in node.args]
+    if None in parts:
+        return None
+    if node.is_Pow and node.exp.is_Integer and 0 < node.exp < 20:
+        return parts[0] * int(node.exp)
+    return max(parts) if node.is_Add else sum(parts) if node.is_Mul else None
