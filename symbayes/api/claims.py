@@ -16,11 +16,13 @@ from symbayes.errors import UnsupportedError
 from symbayes.explain.derivations import is_query
 from symbayes.inference.divergence import comparisons, retyped
 from symbayes.inference.nesting import Nested, Stage, named
+from symbayes.inference.posterior import Posterior
 from symbayes.inference.queries import answer, finished_law
 from symbayes.model import read_query
 from symbayes.model.structure import Ask, Bar
 from symbayes.model.summaries import Summaries
 from symbayes.special import formula, over
+from symbayes.special.matrices import is_matrix
 from symbayes.special.requirements import split
 
 
@@ -62,8 +64,16 @@ def of_stages(model: Any, query: Basic) -> Iterator[Claim]:
         seen, title = model._seen(stage.posterior), named(stage.call)
         if stage.call.name == "KL":
             yield from _of_divergence(model, stage, title)
+        elif stage.call.name == "entropy" and is_matrix(vector := split(stage.query)[0].arguments[0]):
+            yield _of_law(model, stage.posterior, vector)
+            weight = -log(formula(density_of(stage.posterior.law(vector).under(()), vector)))
+            yield claim(seen, Ask("E", weight), methodcaller("bound", stage.answer), title=title)
         elif stage.call.name != "solve":
             yield claim(seen, stage.query, lambda m, q=stage.query: m.bound(answer(m.inference, q)), title=title)
+
+
+def _of_law(model: Any, posterior: Posterior, node: Basic) -> Claim:
+    return claim(model._seen(posterior), node, lambda m: m._law(finished_law(m.inference, node)))
 
 
 def _of_divergence(model: Any, stage: Stage, title: str) -> Iterator[Claim]:
@@ -71,7 +81,7 @@ def _of_divergence(model: Any, stage: Stage, title: str) -> Iterator[Claim]:
     weight = S.Zero
     for each in comparisons(stage.posterior, split(stage.query)[0].arguments):
         for side, node in ((each.new, each.quantity), (each.old, retyped(each.new, each.old)(each.quantity))):
-            yield claim(model._seen(side), node, lambda m, node=node: m._law(finished_law(m.inference, node)))
+            yield _of_law(model, side, node)
         new, old = (log(formula(density_of(law.under(()), each.quantity))) for law in each.laws)
         weight += over(Sum, new - old, *each.plates) if each.plates else new - old
     yield claim(model._seen(stage.posterior), Ask("E", weight), methodcaller("bound", stage.answer), title=title)
