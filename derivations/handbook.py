@@ -39,6 +39,7 @@ SCRIPTS = [
     "lectures.p_values",
     "compendium.conjugate_families",
     "compendium.matrices",
+    "compendium.gaussian_process",
 ]
 PREFACE = [
     """symbayes writes every worked step in these pages from the model, and computes every number. The examples come

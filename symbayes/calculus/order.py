@@ -9,6 +9,7 @@ from sympy import Add, Basic, oo
 
 from symbayes.calculus.factors.graph import Unknown
 from symbayes.calculus.factors.kernel import Kernel
+from symbayes.families import Flat
 from symbayes.families.multivariate_simplex import Dirichlet
 from symbayes.special import free
 from symbayes.special.matrices import is_matrix, is_symmetric
@@ -41,13 +42,15 @@ def least_tied_first(ranks: Mapping[Basic, Any], cliques: Iterable[frozenset[Bas
         yield gone, len(joined)
 
 
-def _rank(unknown: Unknown, kernel: Kernel, vectors: set[Basic]) -> tuple[int, bool, bool]:
+def _rank(unknown: Unknown, kernel: Kernel, vectors: set[Basic]) -> tuple[int, bool, float]:
     prior = unknown.prior
     if prior is None:
         return -len(unknown.plates), True, bool(unknown.symbol.is_nonnegative)
     if is_matrix(unknown.node):
+        # Random effects go before flat fixed effects, which then have their generalised least-squares law.
+        is_late = is_symmetric(unknown.node) + isinstance(prior, Flat) / 2
         # Shares go before the labels drawn from them, which would leave a sum that no rule takes apart.
-        return -len(unknown.plates) - isinstance(prior, Dirichlet), True, is_symmetric(unknown.node)
+        return -len(unknown.plates) - isinstance(prior, Dirichlet), True, is_late
     ends = prior.support
     is_switch = prior.atoms() is not None or (prior.discrete and ends.upper - ends.lower == 1)
     # Summed out first, it would leave a mixture that no rule for a vector takes apart.

@@ -36,6 +36,8 @@ from symbayes.families import Distribution
 from symbayes.inference.ranges import between
 from symbayes.oracle import evaluate
 from symbayes.special import Element, cases, free, nodes, over, rebuild, rewrite
+from symbayes.special.matrices import is_matrix
+from symbayes.special.matrices import product as inner
 
 DIGITS, TOLERANCE, ROUNDING, SECONDS = 9, 1e-7, 2e-5, 20
 POINTS, POINTS_BY_QUADRATURE, MOST_POINTS, VARIATIONS, MOST_VARIATIONS = 3, 2, 60, 4, 30
@@ -143,7 +145,11 @@ class Reading:
         """The expression as the oracle can evaluate it."""
 
         def weighed(node: Basic, parts: tuple[Basic, ...]) -> Basic:
-            return cases((ATOM, Abs(parts[1][0]) < NEGLIGIBLE), (0, True)) if is_delta(node) else rebuild(node, parts)
+            if not is_delta(node):
+                return rebuild(node, parts)
+            gap = parts[1][0]
+            is_zero = inner(gap, gap) < NEGLIGIBLE**2 if is_matrix(gap) else Abs(gap) < NEGLIGIBLE
+            return cases((ATOM, is_zero), (0, True))
 
         return rewrite(self._opened(expression), weighed)
 

@@ -18,7 +18,7 @@ from symbayes.deferred import np
 from symbayes.errors import DomainError, ImproperPosteriorError, PrecisionError, UnsupportedError
 from symbayes.families import CRP, Distribution, Mixture
 from symbayes.families.built import Potential
-from symbayes.families.multivariate_matrix import OfRectangular
+from symbayes.families.multivariate_matrix import OfRectangular, VecNormal
 from symbayes.families.multivariate_simplex import Counts, Dirichlet
 from symbayes.model import Draw, Graph
 from symbayes.model.arrangements import Ragged
@@ -303,7 +303,7 @@ class Sampler:
         if isinstance(law.components[0] if isinstance(law, Mixture) else law, Dirichlet):
             weights = [self._between(0.2, 1) for _ in range(rows)]
             return [weight / sum(weights) for weight in weights]
-        if node.shape[1] != 1 and rows == columns and not isinstance(law, OfRectangular):
+        if node.shape[1] != 1 and rows == columns and not isinstance(law, (OfRectangular, VecNormal)):
             return self._definite(rows)
         return _filled([rows] if node.shape[1] == 1 else [rows, columns], lambda: self._between(-1, 2))
 

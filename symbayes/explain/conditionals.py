@@ -32,17 +32,18 @@ from symbayes.explain.kernels import (
     written,
 )
 from symbayes.explain.page import Page, given_as, listed
-from symbayes.explain.squares import Told, tell_scalar, tell_vector
+from symbayes.explain.squares import Told, tell_matrix, tell_scalar, tell_vector
 from symbayes.explain.wording import CONVENTIONS, INTEGRALS, family_phrase
 from symbayes.families import Bernoulli, Distribution, Family, Finite, Mixture, StudentT, Transformed, Truncated
 from symbayes.families.multivariate_elliptical import MvNormal, MvStudentT
+from symbayes.families.multivariate_matrix import MatrixNormal
 from symbayes.families.multivariate_wishart import OfDefinite
 from symbayes.special import cases
 from symbayes.special.matrices import is_matrix
 
 MOST_LISTED_PIECES, LONGEST_PARAMETER = 8, 8
 _STEMS = {"mean": "mu", "loc": "mu", "var": "v", "shape": "a", "rate": "b", "scale": "b", "df": "nu", "minimum": "b"}
-_MATRIX_STEMS = {"mean": "mu", "loc": "mu", "cov": "V", "shape": "Psi", "scale": "S"}
+_MATRIX_STEMS = {"mean": "mu", "loc": "mu", "cov": "V", "shape": "Psi", "scale": "S", "rows": "U", "columns": "S"}
 
 
 @dataclass(frozen=True)
@@ -95,7 +96,7 @@ def name_parameter(page: Page, value: Basic, role: str, prior: Distribution | No
         is_letter = getattr(before, "is_symbol", False) and before not in page.graph.random
         stems = _MATRIX_STEMS if is_matrix(value) else _STEMS
         stem = str(before).rstrip("_0123456789") if is_letter else stems.get(role, role)
-        traits |= {"definite": True} if is_matrix(value) and value.shape[1] != 1 else {}
+        traits |= {"definite": True} if is_matrix(value) and value.shape[1] != 1 and role != "mean" else {}
         page.short_forms[value] = page.name(polished(value), f"{stem}_{page.subscript}", f"{stem}_2", **traits)
     return page.short_forms[value]
 
@@ -212,6 +213,9 @@ class ConditionalStory:
             self._tell_kernel()
             sentence = ["A quadratic form is a trace, so the terms of the exponent gather into one:"]
             self._add("Trace form", sentence, self._equation(conditional.found.read, conditional.law.trace_at(self.x)))
+        if conditional.found is not None and conditional.found.square and isinstance(conditional.law, MatrixNormal):
+            self._tell_kernel()
+            return tell_matrix(self.page, self.x, conditional.found, conditional.law)
         if conditional.found is None or conditional.found.square is None or not isinstance(conditional.law, MvNormal):
             return Told()
         self._tell_kernel()

@@ -209,7 +209,7 @@ class Page:
                 return self.areas[node]
             if abridged and isinstance(node, Fold):
                 return self.recursions.short(self.shown(node, abridged=False))
-            if abridged and isinstance(node, Tabulated):
+            if abridged and isinstance(node, Tabulated) and not getattr(node.body, "base", S.One).is_MatMul:
                 return self._table(rebuild(node, parts))
             if isinstance(node, (Alternatives, Dirac)):
                 return Add(*parts) if isinstance(node, Alternatives) else delta(parts[0])

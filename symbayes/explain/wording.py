@@ -45,6 +45,7 @@ _COMMON_NOUNS = {
     "Point": "one-point",
     "Mixture": "mixture",
     "MatrixNormal": "matrix normal",
+    "VecNormal": "stacked normal",
     "MatrixT": "matrix t",
     "MvNormal": "multivariate normal",
     "MvStudentT": "multivariate t",

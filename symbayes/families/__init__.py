@@ -11,7 +11,7 @@ from symbayes.families.finite import Categorical, Finite, Point
 from symbayes.families.mixture import Mixture
 from symbayes.families.multivariate_base import Multivariate
 from symbayes.families.multivariate_elliptical import MvNormal, MvStudentT
-from symbayes.families.multivariate_matrix import MatrixNormal, MatrixT
+from symbayes.families.multivariate_matrix import MatrixNormal, MatrixT, VecNormal
 from symbayes.families.multivariate_simplex import Dirichlet, DirichletMultinomial, Multinomial
 from symbayes.families.multivariate_wishart import InverseWishart, Wishart
 from symbayes.families.parameters import Domain, Parameter
@@ -83,6 +83,7 @@ __all__ = [
     "Transformed",
     "Truncated",
     "Uniform",
+    "VecNormal",
     "VonMises",
     "Weibull",
     "Wishart",

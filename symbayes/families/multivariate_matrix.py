@@ -12,11 +12,11 @@ from symbayes.budget import budgeted_methods
 from symbayes.errors import ModelError
 from symbayes.families.distribution import Distribution
 from symbayes.families.formulas import digamma
-from symbayes.families.multivariate_base import DEFINITE, MatrixDomain, Multivariate, entries, read_matrix
+from symbayes.families.multivariate_base import DEFINITE, MatrixDomain, Multivariate, conformed, entries, read_matrix
 from symbayes.families.multivariate_elliptical import Elliptical, MvNormal, MvStudentT
 from symbayes.families.parameters import POSITIVE, Parameter
 from symbayes.special import Generic, MultiGamma, Requirement, log, over, power, undefined
-from symbayes.special.arrays import kron, vec
+from symbayes.special.arrays import kron, unvec, vec
 from symbayes.special.matrices import (
     ENTRY,
     as_scalar,
@@ -211,3 +211,51 @@ class MatrixT(OfRectangular):
     def _scipy(self, stats: Any) -> Any:
         df, mean, rows, columns = self._arrays()
         return stats.matrix_t(mean, rows, columns, df)
+
+
+class VecNormal(Multivariate):
+    """A p×q matrix whose stacked columns are `MvNormal(vec(mean), cov)`, with any pq×pq covariance.
+
+    >>> VecNormal([[1, 2], [3, 4]], cov=[[1, 0, 0, 0], [0, 2, 0, 0], [0, 0, 3, 0], [0, 0, 0, 4]]).element(1, 2)
+    Normal(mean=2, var=3)
+    """
+
+    declared = (_SHAPE[0], Parameter("cov", DEFINITE, named=True))
+    axes = 2
+    shape = property(lambda self: tuple(map(S, self.args[0].shape)))
+
+    @classmethod
+    def of(cls, **parameters: Any) -> Self:
+        law = super().of(**parameters)
+        conformed(vec(law.args[0]), law.args[1], "VecNormal's stacked mean and cov")
+        return law
+
+    @property
+    def stacked(self) -> MvNormal:
+        """The law of vec X."""
+        return MvNormal.of(mean=normalised(vec(self.args[0])), cov=self.args[1])
+
+    def density(self, x: MatrixExpr) -> Expr:
+        return self.stacked.density(vec(x))
+
+    def vec_covariance(self) -> MatrixExpr:
+        """The covariance matrix of vec X."""
+        return self._answer(self.args[1])
+
+    def _element(self, *position: Expr) -> Distribution:
+        return self.stacked._element(position[0] + (position[1] - 1) * self.shape[0])
+
+    def _pdf(self, x: MatrixExpr) -> Expr:
+        return normalised(self.density(x))
+
+    def _mean(self) -> MatrixExpr:
+        return self.args[0]
+
+    _mode = _mean
+
+    def _variance(self) -> MatrixExpr:
+        """The variance of each entry."""
+        return unvec(stack(element(self.args[1], ENTRY, ENTRY), entries(self.args[1])), *self.shape)
+
+    def _entropy(self) -> Expr:
+        return self.stacked._entropy()

@@ -36,7 +36,8 @@ from symbayes.special.matrices import as_matrix, is_matrix
 class Posterior:
     def __init__(self, graph: Graph, values: Mapping[str, Any] | None = None) -> None:
         """The values are used only by a plan that needs the sizes, and may still be missing from an answer."""
-        self.graph, self.values = graph, values or {}
+        self.values = values or {}
+        self.graph = updated(graph, values=self.values) if graph.arrangements else graph
         self._symbolic: Posterior | None = None
         self._is_step = False
 

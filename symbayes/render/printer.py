@@ -208,7 +208,9 @@ class Printer(ScalarPrinter):
 
     def _Tabulated(self, node: Any) -> Box:
         letters = [self.names.letter(index) for index in node.bound_symbols]
-        firsts, lasts = (listed((self.show(p[end]) for p in node.plates), Atom(",")) for end in (1, 2))
+        firsts, lasts = (
+            listed(map(self.show, dict.fromkeys(p[end] for p in node.plates)), Atom(",")) for end in (1, 2)
+        )
         below = Row(listed(letters, Atom(",")), Atom("="), firsts)
         box = Scripts(Fence(self.show(node.body), "[]"), below, lasts)
         return Row(box, rank=Rank.POWER, binds=letters, nameable=True)

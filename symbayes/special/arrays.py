@@ -14,6 +14,7 @@ from symbayes.special.matrices import (
     described,
     element,
     index_over,
+    is_matrix,
     same_size,
     stack,
     total,
@@ -21,6 +22,8 @@ from symbayes.special.matrices import (
 )
 from symbayes.special.matrix_nodes import MatrixSum, Selector, Unit
 from symbayes.special.sequences import Element, Plate
+
+_ROW, _COLUMN = (index_over(S.One, name).variable for name in "ik")
 
 
 def tabulated(body: Expr, rows: Plate, columns: Plate, kind: type[Tabulated] = Tabulated) -> MatrixExpr:
@@ -107,9 +110,18 @@ def vec(value: Basic) -> MatrixExpr:
     """The columns, one above another."""
     if 1 in (matrix := as_matrix(value)).shape:
         return matrix if matrix.shape[1] == 1 else transpose(matrix)
+    entry = matrix.body if isinstance(matrix, Tabulated) else None
+    if isinstance(entry, Element) and matrix.bound_symbols == (_ROW, _COLUMN) and is_matrix(entry.base):
+        return entry.base
     if isinstance(matrix, ZeroMatrix):
         return ZeroMatrix(matrix.rows * matrix.cols, 1)
     return ImmutableMatrix(matrix.vec()) if isinstance(matrix, MatrixBase) else Vec(matrix)
+
+
+def unvec(vector: MatrixExpr, height: Expr, width: Expr) -> MatrixExpr:
+    """The matrix that has the vector for its `vec`."""
+    rows, columns = Plate(_ROW, S.One, height), Plate(_COLUMN, S.One, width)
+    return tabulated(element(vector, _ROW + (_COLUMN - 1) * height), rows, columns)
 
 
 def as_sum(node: Tabulated | Block | Kron | Vec) -> MatrixExpr:

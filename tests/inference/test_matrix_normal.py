@@ -95,6 +95,33 @@ def test_vector_autoregression():
     assert model.conditional("A").family == "MatrixNormal"
 
 
+@pytest.mark.parametrize("likelihood", LIKELIHOODS)
+@pytest.mark.parametrize("prior", ["MatrixNormal(M, rows=U, columns=I(q))", "VecNormal(M, cov=kron(I(q), U))"])
+def test_a_prior_that_shares_no_spread_with_the_data(prior, likelihood):
+    model = sb.Model(f"{SHAPES}; B ~ {prior}; {likelihood.format('V')}; observe Y").given(VALUES)
+    before, noise = np.kron(np.eye(2), np.linalg.inv(U)), np.linalg.inv(V)
+    cov = np.linalg.inv(before + np.kron(noise, X.T @ X))
+    mean = cov @ (before @ M.T.ravel() + (X.T @ Y @ noise).T.ravel())
+    assert number(model, "E(B)") == pytest.approx(mean.reshape(2, 3).T)
+    assert number(model, "Var(vec(B))") == pytest.approx(cov)
+    assert number(model, "Var(B)") == pytest.approx(np.diag(cov).reshape(2, 3).T)
+    assert number(model, "P(B[3, 1] < 0)") == pytest.approx(stats.norm.cdf(0, mean[2], cov[2, 2] ** 0.5))
+    spread = DESIGN @ np.linalg.inv(before) @ DESIGN.T + np.kron(V, np.eye(6))
+    evidence = stats.multivariate_normal((X @ M).T.ravel(), spread).logpdf(Y.T.ravel())
+    assert number(model, "log_evidence()") == pytest.approx(evidence)
+
+
+@pytest.mark.parametrize("columns", ["V", "I(q)"])
+def test_generated_draws(columns):
+    prior = f"{SHAPES}; B ~ MatrixNormal(M, rows=U, columns={columns})"
+    model = sb.Model(f"{prior}; {LIKELIHOODS[0].format('V')}; observe Y")
+    exec(sb.code(model.gibbs(), "numpy"), module := {})
+    draws = module["sample"](VALUES, {"B": M}, np.random.default_rng(0), 4000)["B"]
+    assert draws.mean(axis=0) == pytest.approx(number(model.given(VALUES), "E(B)"), abs=0.03)
+    spread = np.cov(draws.swapaxes(1, 2).reshape(-1, 6).T)
+    assert spread == pytest.approx(number(model.given(VALUES), "Var(vec(B))"), abs=0.015)
+
+
 def test_a_flat_prior_gives_least_squares():
     text = f"matrix X[n, p]; matrix B[p, q]; matrix V[q, q]; B ~ Flat(); {LIKELIHOODS[0].format('V')}; observe Y"
     assert number(sb.Model(text).given(X=X, Y=Y, V=V), "E(B)") == pytest.approx(np.linalg.lstsq(X, Y)[0])

@@ -127,6 +127,27 @@ def test_an_unknown_mean():
     assert number(model.given(x=X, y=Y, l=1, v=0.25), "Var(f[n])") == pytest.approx(expected[1])
 
 
+def test_inputs_that_are_observed_more_than_once():
+    model = sb.Model(SQUARED.replace("f[i]", "f[at[i]]")).given(x=X, y=Y, at=[1, 1, 3, 3], l=1, v=0.25)
+    places = np.ix_(*[[0, 0, 2, 2, 4]] * 2)
+    assert number(model, "Var(f[n])") == pytest.approx(predicted(np.exp(-(D**2) / 2)[places])[1])
+
+
+def test_random_effects_beside_flat_fixed_ones():
+    model = sb.Model("""
+        matrix X[n, p]; matrix K[n, n]; vector beta[p]
+        beta ~ Flat(); u ~ MvNormal(zeros(n), cov=K)
+        y ~ MvNormal(X @ beta + u, cov=v * I(n)); observe y
+    """)
+    assert "K**(-1)" not in str(sb.formula(model.query("[E(u[1]), Var(u[1])]")))
+    design, kernel = np.stack([np.ones(4), X[:4]], axis=1), np.exp(-D[:4, :4])
+    weight = np.linalg.inv(kernel + np.eye(4) / 4)
+    weight -= weight @ design @ np.linalg.solve(design.T @ weight @ design, design.T @ weight)
+    fit = model.given(X=design, K=kernel, v=0.25, y=Y)
+    assert number(fit, "E(u)") == pytest.approx(kernel @ weight @ Y)
+    assert number(fit, "Var(u)") == pytest.approx(kernel - kernel @ weight @ kernel)
+
+
 def test_the_kernel_is_never_inverted():
     model = sb.Model("""
         matrix K[n, n]; vector k[n]

@@ -11,6 +11,7 @@ from symbayes.algebra.matrices.normal import as_product, normalised, rows_of, te
 from symbayes.algebra.matrices.words import Word, transposed, written
 from symbayes.algebra.polynomials import collect, mentions
 from symbayes.special import Element, Mean, Plate, free, over
+from symbayes.special.array_nodes import SymmetricTabulated
 from symbayes.special.arrays import tabulated
 from symbayes.special.matrices import (
     as_matrix,
@@ -149,10 +150,12 @@ class Quadratic:
     squares: list[Square] = field(default_factory=list)
     linear: list[MatrixExpr] = field(default_factory=list)
     constant: Expr = S.Zero
+    by_rows: bool = False
+    """Whether any plate of scalars becomes one square, so that a kernel matrix need not be inverted to add them."""
 
     @classmethod
     def of(cls, expression: Expr, vector: MatrixExpr) -> Quadratic:
-        form = cls(vector)
+        form = cls(vector, by_rows=expression.has(SymmetricTabulated))
         loose: dict[tuple[Plate, ...], Expr] = {}
         for plates, scale, part in summands(normalised(expression), vector):
             if not mentions(part, {vector}):
@@ -190,7 +193,8 @@ class Quadratic:
                 normalised(quadratic(difference(square.target, average), square.weight)), plates
             )
             self._add(Square(average, square.design, chain(plate.size, square.weight)), outer)
-        elif square.weight.shape == (1, 1) and (design := _stacked_rows(square.design, plate)) is not None:
+        elif square.weight.shape == (1, 1) and ((design := _stacked_rows(square.design, plate)) or self.by_rows):
+            design = design or tabulated_rows(square.design, plate)
             weight = Diagonal(stack(as_scalar(square.weight), plate))
             self._add(Square(stack(as_scalar(square.target), plate), design, weight), outer)
         else:

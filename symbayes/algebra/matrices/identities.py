@@ -10,7 +10,7 @@ from symbayes.algebra.matrices.normal import EVERYTHING, Terms, normalised, term
 from symbayes.algebra.matrices.words import Word, bare, inverted, is_square, order, undone_by, written
 from symbayes.algebra.rational import Intractable, size
 from symbayes.algebra.textbook import cost, tidy
-from symbayes.special import Generic, MatrixSum, Requirement, Scalar, Where, rebuild, rewrite
+from symbayes.special import Generic, MatrixSum, Requirement, Scalar, Stack, Where, rebuild, rewrite
 from symbayes.special.array_nodes import Tabulated
 from symbayes.special.matrices import chain, definiteness, difference, has_matrix, inverse, is_matrix, total
 
@@ -113,7 +113,7 @@ def weight(expression: Basic) -> float:
         return cost(expression) + (expression not in (1, -1))
     if isinstance(expression, (MatAdd, MatMul, Inverse, Transpose, Scalar)) or not is_matrix(expression):
         return sum(map(weight, expression.args)) + 0.5 * (not isinstance(expression, (MatMul, Scalar)))
-    is_named = expression.is_symbol or isinstance(expression, Tabulated)
+    is_named = expression.is_symbol or isinstance(expression, (Stack, Tabulated))
     return 1 if is_named else 1 + weight(expression.body) if isinstance(expression, MatrixSum) else 2
 
 

@@ -29,7 +29,7 @@ from symbayes.calculus.nodes import is_loop, relation
 from symbayes.families import Beta, BetaBinomial, Binomial, Distribution, Normal
 from symbayes.families.multivariate_base import Multivariate, entry
 from symbayes.families.multivariate_elliptical import Elliptical, MvNormal
-from symbayes.families.multivariate_matrix import MatrixNormal, OfRectangular
+from symbayes.families.multivariate_matrix import MatrixNormal, OfRectangular, VecNormal
 from symbayes.families.multivariate_simplex import Composition, Dirichlet, Multinomial
 from symbayes.families.multivariate_wishart import OfDefinite
 from symbayes.special import Element, free, nodes, rebuild, replace
@@ -47,6 +47,8 @@ def law_of_function(expression: Basic, variable: MatrixExpr, law: Multivariate) 
     law, expression = law.under(()), normalised(expression)
     if isinstance(law, OfDefinite):
         return _of_definite(expression, variable, law)
+    if isinstance(law, VecNormal):
+        return law_of_function(*_stacked(expression, variable, law))
     if isinstance(law, OfRectangular):
         return _of_rectangular(expression, variable, law)
     if isinstance(law, Elliptical):
@@ -102,12 +104,12 @@ def _of_rectangular(expression: Basic, matrix: MatrixExpr, law: OfRectangular) -
     return law_of_function(*_stacked(expression, matrix, law))
 
 
-def _stacked(expression: Basic, matrix: MatrixExpr, law: OfRectangular) -> tuple[Basic, MatrixExpr, MvNormal]:
+def _stacked(expression: Basic, matrix: MatrixExpr, law: Multivariate) -> tuple[Basic, MatrixExpr, MvNormal]:
     """The expression in vec B, that vector, and its law."""
-    if not isinstance(law, MatrixNormal):
+    if not isinstance(law, (MatrixNormal, VecNormal)):
         raise Mismatch
     vector = fresh("column", law.shape[0] * law.shape[1])
-    return in_vector(expression, matrix, vector), vector, MvNormal.of(mean=vec(law.centre), cov=law.vec_covariance())
+    return in_vector(expression, matrix, vector), vector, MvNormal.of(mean=vec(law.mean()), cov=law.vec_covariance())
 
 
 def _of_definite(expression: Basic, matrix: MatrixExpr, law: OfDefinite) -> Distribution:
@@ -131,7 +133,7 @@ def _of_definite(expression: Basic, matrix: MatrixExpr, law: OfDefinite) -> Dist
 def as_scalars(expression: Basic, variable: MatrixExpr, law: Multivariate) -> tuple[Basic, Scalars]:
     """A scalar or an event in terms of scalar variables, and their laws."""
     law, expression = law.under(()), normalised(expression)
-    if isinstance(law, MatrixNormal):
+    if isinstance(law, (MatrixNormal, VecNormal)):
         return as_scalars(*_stacked(expression, variable, law))
     if isinstance(law, Composition):
         return _broken_stick(normalised(expression, frozenset((variable,))), variable, law)

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from dataclasses import replace as updated
 from typing import Any
 
 import sympy
@@ -26,14 +27,14 @@ from symbayes.algebra.matrices.words import written
 from symbayes.calculus.factors.gaussian import Gaussian, Update, completed, completed_outer, trace_against
 from symbayes.calculus.factors.kernel import EULER, Kernel
 from symbayes.calculus.matrices.knowledge import Knowledge
-from symbayes.calculus.matrices.rectangular import ByColumns, completed_by_columns
+from symbayes.calculus.matrices.rectangular import ByColumns, completed_by_columns, fresh, in_vector
 from symbayes.calculus.nodes import Dirac, relation
 from symbayes.calculus.scope import Scope
 from symbayes.calculus.sums import Plates, summed
 from symbayes.families import Distribution
 from symbayes.families.multivariate_base import Multivariate, entries, entry
 from symbayes.families.multivariate_elliptical import MvNormal, MvStudentT
-from symbayes.families.multivariate_matrix import MatrixNormal, MatrixT
+from symbayes.families.multivariate_matrix import MatrixNormal, MatrixT, VecNormal
 from symbayes.families.multivariate_simplex import Counts, Dirichlet, DirichletMultinomial, Multinomial, across
 from symbayes.families.multivariate_wishart import InverseWishart, Wishart
 from symbayes.special import (
@@ -51,6 +52,7 @@ from symbayes.special import (
     power,
     replace,
 )
+from symbayes.special.arrays import unvec
 from symbayes.special.matrices import DEFINITE, chain, definiteness, det, index_over, inverse, ones, total, transpose
 from symbayes.special.matrix_nodes import Unit
 
@@ -211,7 +213,10 @@ def _matrix_normal(integrand: Integrand) -> Integrated:
     """exp(−tr(Ω·G)/2), for a matrix G that is quadratic in the unknown."""
     if integrand.exponent == 0:
         raise Divergent
-    found = integrand.by_columns(integrand.doubled)
+    try:
+        found = integrand.by_columns(integrand.doubled)
+    except Mismatch:
+        return _vec_normal(integrand)
     done, size = found.square, integrand.size * integrand.variable.shape[1]
     positive, definite = map(tuple.__add__, integrand.doubts(done.doubtful), integrand.doubts(found.weight))
     height, width = done.centre.shape
@@ -220,6 +225,16 @@ def _matrix_normal(integrand: Integrand) -> Integrated:
     volume *= Kernel.of(exp(done.log_height, evaluate=False), integrand.scope)
     law = MatrixNormal.of(**found.oriented(normalised(inverse(found.weight))))
     return Integrated(law, volume, positive, definite, integrand.doubled, done)
+
+
+def _vec_normal(integrand: Integrand) -> Integrated:
+    """exp(−Q/2) for any other quadratic Q, as one in the stacked columns."""
+    rows, columns = integrand.variable.shape
+    vector = fresh("column", rows * columns)
+    exponent = in_vector(integrand.exponent, integrand.variable, vector)
+    found = _normal(updated(integrand, variable=vector, exponent=exponent))
+    mean, cov = found.law.args
+    return updated(found, law=VecNormal.of(mean=unvec(mean, rows, columns), cov=cov), read=None, square=None)
 
 
 def _matrix_t(integrand: Integrand) -> Integrated:

@@ -23,7 +23,7 @@ from symbayes.families import Flat
 from symbayes.families.moments import generic_value, inside
 from symbayes.families.multivariate_base import Multivariate
 from symbayes.families.multivariate_elliptical import MvNormal
-from symbayes.families.multivariate_matrix import OfRectangular
+from symbayes.families.multivariate_matrix import OfRectangular, VecNormal
 from symbayes.families.multivariate_wishart import OfDefinite
 from symbayes.special import free, replace
 from symbayes.special.matrices import chain, has_matrix, is_matrix, name_of, total, transpose
@@ -154,7 +154,7 @@ def peeled_covariance(
     if isinstance(law, OfDefinite) or not is_matrix(centre := generic_value(law.mean())):
         raise Mismatch
     sides, variance = [replace(side, {member: name}) for side in (first, second)], law.variance
-    if isinstance(law, OfRectangular):
+    if isinstance(law, (OfRectangular, VecNormal)):
         column = fresh("column", law.shape[0] * law.shape[1])
         sides, name, variance = [in_vector(side, name, column) for side in sides], column, law.vec_covariance
     left, right = (affine(side, name)[0] for side in sides)

@@ -47,6 +47,8 @@ _CALLS = {
     "NegativeBinomial": "rng.negative_binomial({0}, {1}, {size})",
     "Dirichlet": "_dirichlet(rng, {0}, {full})",
     "Multinomial": "rng.multinomial(np.int_({0}), {1}, {size})",
+    "MatrixNormal": "_matrix_normal(rng, {0}, {1}, {2}, {full})",
+    "VecNormal": "_vec_normal(rng, {0}, {1}, {full})",
     "Wishart": "_wishart(rng, {0}, {1}, {full})",
     "InverseWishart": "_inverse_wishart(rng, {0}, {1}, {full})",
 }

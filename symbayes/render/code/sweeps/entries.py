@@ -15,6 +15,8 @@ from symbayes.calculus.nodes import indicator
 from symbayes.render.code.lowering import refusal
 from symbayes.render.code.sweeps.variables import Variables
 from symbayes.special import Element, Plate, cases, matrix_nodes, over, replace
+from symbayes.special.array_nodes import Block, Kron, Tabulated, Vec, Window
+from symbayes.special.arrays import as_sum
 from symbayes.special.base import Node
 from symbayes.special.matrices import index_over, is_matrix, split, transpose
 from symbayes.special.requirements import Wrapper
@@ -79,6 +81,17 @@ def entry(matrix: Basic, row: Expr, column: Expr, known: Variables) -> Expr:
         return delta(row, column) * of(matrix.args[0], row, S.One)
     if isinstance(matrix, special.Stack):
         return replace(matrix.body, {matrix.plate.variable: row + matrix.plate.lower - 1})
+    if isinstance(matrix, Tabulated):
+        return matrix.at(row, column)
+    if isinstance(matrix, Window):
+        return delta(matrix.first + row - 1, column)
+    if isinstance(matrix, Block):
+        return of(as_sum(matrix))
+    if isinstance(matrix, Vec):
+        return of(matrix.args[0], *_within(row, matrix.args[0].shape[0])[::-1])
+    if isinstance(matrix, Kron):
+        outer, inner = zip(*map(_within, (row, column), matrix.args[1].shape), strict=True)
+        return of(matrix.args[0], *outer) * of(matrix.args[1], *inner)
     if isinstance(matrix, (special.MatrixSum, special.MatrixMean)):
         fresh = Dummy(matrix.plate.variable.name, integer=True, positive=matrix.plate.variable.is_positive)
         body = of(replace(matrix.body, {matrix.plate.variable: fresh}))
@@ -97,6 +110,12 @@ def entry(matrix: Basic, row: Expr, column: Expr, known: Variables) -> Expr:
         scale, parts = split(matrix)
         return scale * _chained([each for part in parts for each in _unpowered(part)], row, column, known)
     raise refusal(f"a scheme that holds {type(matrix).__name__}")
+
+
+def _within(place: Expr, size: Expr) -> tuple[Expr, Expr]:
+    """Which block of that size holds a place, and where in it."""
+    before = sympy.floor((place - 1) / size)
+    return before + 1, place - before * size
 
 
 def _unpowered(matrix: Basic) -> list[Basic]:

@@ -113,6 +113,15 @@ def _bartlett(rng: Generator, df: Any, shape: tuple) -> Any:
     return np.tril(rng.standard_normal(shape), -1) + np.sqrt(squares)[..., None] * np.eye(shape[-1])
 
 
+def _matrix_normal(rng: Generator, mean: Any, rows: Any, columns: Any, shape: tuple) -> Any:
+    return mean + np.linalg.cholesky(rows) @ rng.standard_normal(shape) @ np.linalg.cholesky(columns).mT
+
+
+def _vec_normal(rng: Generator, mean: Any, cov: Any, shape: tuple) -> Any:
+    stacked = np.linalg.cholesky(cov) @ rng.standard_normal((*shape[:-2], shape[-2] * shape[-1], 1))
+    return mean + stacked.reshape(*shape[:-2], shape[-1], shape[-2]).mT
+
+
 def _wishart(rng: Generator, df: Any, scale: Any, shape: tuple) -> Any:
     root = np.linalg.cholesky(scale) @ _bartlett(rng, df, shape)
     return root @ root.mT
