@@ -18,7 +18,7 @@ def build() -> Page:
         is predicted. A subscript such as $1:m$ picks those rows or columns."""
     )
     model = page.model("gaussian_process")
-    page.work(model.derive("f[n]"))
+    page.work(model.derive("g[n]"))
     page.say(
         """Only the covariance of the data is inverted, and the noise keeps that well conditioned. The kernel matrix
         itself is close to singular wherever inputs are close together."""
@@ -26,22 +26,22 @@ def build() -> Page:
 
     page.section("Five observations")
     page.say("Take $s = 1$, $l = 1$ and $σ = 0.2$, with these data.")
-    page.table(["$x$", *X], [["$y$", *Y]])
+    page.table(["$x$", *map(float, X)], [["$y$", *map(float, Y)]], style=".2g")
     near, far = (model.given(SETTINGS, l=1, x=[*X, at]) for at in (0, 4))
     page.values(
-        ("Mean at $x = 0$", near.query("E(f[n])")),
-        ("Standard deviation at $x = 0$", near.query("SD(f[n])")),
-        ("Mean at $x = 4$", far.query("E(f[n])")),
-        ("Standard deviation at $x = 4$", far.query("SD(f[n])")),
+        ("Mean at $x = 0$", near.query("E(g[n])")),
+        ("Standard deviation at $x = 0$", near.query("SD(g[n])")),
+        ("Mean at $x = 4$", far.query("E(g[n])")),
+        ("Standard deviation at $x = 4$", far.query("SD(g[n])")),
         ("Log evidence", near.query("log_evidence()")),
     )
     curve = model.given(SETTINGS, l=1, x=[*X, *GRID])
-    mean, sd = (np.array(sb.evaluate(curve.query(q), digits=5), dtype=float)[len(X) :] for q in ("E(f)", "SD(f)"))
+    mean, sd = (np.array(sb.evaluate(curve.query(q), digits=5), dtype=float)[len(X) :] for q in ("E(g)", "SD(g)"))
     axes = page.plot("gaussian_process", "The data, the posterior mean, and two standard deviations on either side.")
     axes.fill_between(GRID, mean - 2 * sd, mean + 2 * sd, alpha=0.2, linewidth=0)
     axes.plot(GRID, mean)
     axes.plot(np.array(X, dtype=float), np.array(Y, dtype=float), "k.")
-    axes.set(xlabel="$x$", ylabel="$f(x)$")
+    axes.set(xlabel="$x$", ylabel="$g(x)$")
 
     page.section("An unknown length scale")
     page.say("The marginal density of the data is the likelihood of the kernel's constants. No prior is conjugate.")

@@ -42,7 +42,8 @@ def definite(matrix: Basic, eliminator: Eliminator, *, strict: bool = True) -> R
     if isinstance(matrix, SymmetricTabulated) and (eliminator.is_random(matrix) or not (strict and matrix.body.is_Add)):
         with suppress(Mismatch, Leaves):
             return _kernel(matrix, eliminator, strict)
-    if not eliminator.is_random(matrix) and (strict or not matrix.is_MatMul):
+    is_multiple = matrix.is_MatMul and (not strict or chain(*split(matrix)[1]).is_Identity)
+    if not eliminator.is_random(matrix) and not is_multiple:
         return [Requirement(matrix, "positive definite")]
     if matrix.is_MatAdd and (choice := next((c for c, _ in map(split, matrix.args) if c.is_Piecewise), None)):
         # `A if test else B` is a sum of which one term is 0.

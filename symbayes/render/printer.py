@@ -198,7 +198,7 @@ class Printer(ScalarPrinter):
 
     def _range(self, cut: Any) -> Box:
         if not isinstance(cut, Window):
-            return Atom(r"{\cdot}", "·") if cut is None else self.show(cut.position)
+            return Atom("{:}", ":") if cut is None else self.show(cut.position)
         ends = [self.show(end) for end in (cut.first, cut.last)]
         first, last = (Fence(box) if end.is_Add else box for box, end in zip(ends, (cut.first, cut.last), strict=True))
         return Row(first, Atom("{:}", ":"), last)
