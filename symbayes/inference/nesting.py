@@ -13,6 +13,7 @@ from symbayes.calculus.conditions import simplified
 from symbayes.calculus.existence import has_guard, unguarded
 from symbayes.calculus.nodes import as_plain_sums, dimensions, indicator, relation
 from symbayes.errors import DomainError, ImproperPosteriorError, UnsupportedError
+from symbayes.families import Multivariate
 from symbayes.inference.conditioning import Conditioned, conditioned
 from symbayes.inference.posed import almost_surely
 from symbayes.inference.posterior import Posterior
@@ -62,8 +63,7 @@ class Nested:
         value, rules = self._outermost(self.restated(Where(bare, *(r for r in rules if r not in self._on_sought))))
         return Where(value, *rules)
 
-    @staticmethod
-    def restated(query: Basic) -> Basic:
+    def restated(self, query: Basic) -> Basic:
         """E(KL(θ | y)) is H(θ) − E(H(θ | y)). For a vector, that spares the mean of a long quadratic form."""
 
         def rule(node: Basic, arguments: tuple[Basic, ...]) -> Basic:
@@ -74,6 +74,9 @@ class Nested:
                 return node
             (subject, *others), given = gain.arguments, gain.bar.given
             if others or not is_matrix(subject) or isinstance(subject, Stack) or any(map(is_condition, given)):
+                return node
+            # Given itself, a vector has no density, and so no entropy of the same kind.
+            if not isinstance(self.given(gain.bar)[0].law(subject), Multivariate):
                 return node
             after = Ask("E", Ask("entropy", subject, gain.bar), Bar())
             return Ask("entropy", subject, Bar((), gain.bar.rules)) - after
