@@ -40,6 +40,7 @@ SCRIPTS = [
     "compendium.conjugate_families",
     "compendium.matrices",
     "compendium.gaussian_process",
+    "compendium.variational_mixture",
 ]
 PREFACE = [
     """symbayes writes every worked step in these pages from the model, and computes every number. The examples come

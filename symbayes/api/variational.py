@@ -49,7 +49,7 @@ class Variational:
     def factors(self) -> dict[str, Distribution]:
         """Each unknown's best law. In a structured factor it is given the unknowns that come before it here."""
         return {
-            symbol.name: self.model._law(law.map(self.scheme.written_out))
+            symbol.name: self.model._law(law.map(self.scheme.written_out).under(self.scheme.assumptions))
             for factor in self.scheme.factors
             for symbol, law in reversed(factor.optimum.laws.items())
         }
@@ -57,7 +57,7 @@ class Variational:
     @property
     def elbo(self) -> Basic:
         """E log p(data, unknowns) − E log q, with every constant, in the names of `updates`."""
-        return self.model.bound(self.scheme.written_out(self.scheme.elbo))
+        return self.model.bound(Where(self.scheme.written_out(self.scheme.elbo), *self.scheme.assumptions))
 
     @property
     def updates(self) -> dict[str, Basic]:
@@ -78,6 +78,13 @@ class Variational:
         """Where the updates lead from point values of some unknowns: after so many sweeps, or at their fixed point.
 
         A sweep updates the other unknowns, and then those.
+
+        >>> import symbayes as sb
+        >>> model = sb.Model("t ~ Gamma(2, rate=1); m ~ Normal(0, prec=t); x ~ Normal(m, var=1); observe x")
+        >>> model.given(x=3).variational().fit(start={"t": 2}, steps=1).query("E(m)")
+        fitted(E_m)
+        >>> float(_)
+        1.0
         """
         if not isinstance(start, Mapping | None):
             raise ModelError('start maps unknowns to their values, as in start={"tau": 1}')
@@ -105,7 +112,7 @@ class VariationalFit:
     @property
     def elbo(self) -> Basic:
         """The lower bound on the log evidence, with every constant."""
-        return self._model.bound(self._at(Where(self._scheme.elbo, *self._scheme.requirements)))
+        return self._bound(Where(self._scheme.elbo, *self._scheme.assumptions))
 
     def query(self, text: str) -> Basic:
         """The answer under q to a query such as "E(mu[1])"."""
@@ -113,18 +120,24 @@ class VariationalFit:
         asks = (node.name for node in nodes(query) if isinstance(node, Ask))
         if name := next((name for name in asks if name.endswith(("evidence", "factor")) or name == "KL"), None):
             raise ModelError(f"q has no {name}; `elbo` is a lower bound on the model's log evidence")
-        return self._model.bound(self._at(answer(self._q, self._scheme.density.translated(query))))
+        return self._bound(answer(self._q, self._scheme.density.translated(query)))
 
     def posterior(self, *quantities: str | Basic) -> Any:
         """The law under q of an unknown or an expression; of several unknowns, their joint law."""
         model = self._model._asking()
-        asked = [self._scheme.density.translated(model.quantity(quantity)) for quantity in quantities]
+        vectors = {symbol.name: symbol for symbol in self._scheme.unknowns if symbol.is_Matrix}
+        translated = self._scheme.density.translated
+        asked = [vectors[str(q)] if str(q) in vectors else translated(model.quantity(q)) for q in quantities]
         asked = asked or [draw.nodes[0] for draw in self._q.graph.draws]
         if len(asked) == 1:
-            return model._law(finished_law(self._q, asked[0]).map(self._at))
-        rules = self._q.requirements_for(Tuple(*asked))
+            law = finished_law(self._q, asked[0])
+            return model._law(law.under((*self._scheme.propriety, *law.conditions)).map(self._at))
+        rules = (*self._scheme.propriety, *self._q.requirements_for(Tuple(*asked)))
         laws = self._q.joint_law(asked).items()
         return JointLaw({node: model._law(law.under(rules).map(self._at)) for node, law in laws})
+
+    def _bound(self, value: Basic) -> Basic:
+        return self._model.bound(self._at(Where(value, *self._scheme.propriety)))
 
 
 def _unknown(graph: Any, name: str) -> Basic:

@@ -43,7 +43,7 @@ class _Story:
     def __init__(self, scheme: Scheme) -> None:
         self.scheme, self.joint = scheme, scheme.density.joint
         filled = [relation(u.plates[0].size, ">") for u in scheme.unknowns.values() if u.plates]
-        self.page = Page(Sampler(scheme.graph, [*scheme.requirements, *filled]))
+        self.page = Page(Sampler(scheme.graph, [*scheme.assumptions, *filled]))
         self.letters: dict[Basic, Basic] = {}
         """The general member that is shown for each of the scheme's symbols that is no operator."""
         self.meanings: dict[Basic, Basic] = {CONSTANT: S.Zero}

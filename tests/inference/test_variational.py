@@ -219,7 +219,7 @@ def test_factors_are_in_the_expectations_of_the_others():
 
 def test_an_improper_factor_is_refused():
     model = sb.Model("mu ~ Flat(); v ~ Flat(lower=0); x[i] ~ Normal(mu, var=v) for i in 1..n; observe x")
-    with pytest.raises(sb.SymbayesError):
+    with pytest.raises(sb.ImproperPosteriorError, match=r"q\(v\) is improper"):
         sb.evaluate(model.given(x=[1]).variational().fit({"v": 1}, steps=1).query("E(mu)"))
 
 

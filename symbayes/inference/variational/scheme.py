@@ -277,22 +277,25 @@ class Scheme:
     def approximation(self) -> Graph:
         """q as a model with nothing to observe, whose constants are its parameters."""
         draws = (d for factor in self.factors for s in reversed(factor.symbols) for d in self.parameters.draws[s])
-        return updated(self.graph, draws=tuple(draws), definitions=(), events=(), requirements=self.requirements)
+        return updated(self.graph, draws=tuple(draws), definitions=(), events=(), requirements=self.assumptions)
 
     @cached_property
-    def requirements(self) -> tuple[Requirement, ...]:
+    def assumptions(self) -> tuple[Requirement, ...]:
+        """On the constants and the data."""
+        unknowns = self.graph.random - self.graph.observed
+        return tuple(rule for rule in self.density.joint.requirements if not mentions(rule, unknowns))
+
+    @cached_property
+    def propriety(self) -> list[Requirement]:
         """Under an improper prior, the data and the start decide whether each factor is a law."""
-        rules = list(self.density.joint.requirements)
+        found = []
         for symbol, law in self.parameters.laws.items() if self.density.joint.is_improper else ():
-            message = f"q({symbol}) is improper: "
-            rules += (
-                Requirement(*r.args[:3], message + r.message, r.plates, "ImproperPosteriorError").within(
-                    self.unknowns[symbol].plates
-                )
-                for r in law.requirements()
-                if r.relation == ">" and not mentions(r, set(self.unknowns))
-            )
-        return tuple(rule for rule in rules if not mentions(rule, self.graph.random - self.graph.observed))
+            for rule in getattr(law, "base", law).requirements():
+                if not mentions(rule, set(self.unknowns)) and rule.relation == ">":
+                    message = f"q({symbol}) is improper: {rule.message}"
+                    own = Requirement(*rule.args[:3], message, rule.plates, "ImproperPosteriorError")
+                    found.append(own.within(self.unknowns[symbol].plates))
+        return found
 
 
 def at_member(value: Basic, plates: Sequence[Plate], member: Basic) -> Basic:
