@@ -69,7 +69,11 @@ def of_stages(model: Any, query: Basic) -> Iterator[Claim]:
             weight = -log(formula(density_of(stage.posterior.law(vector).under(()), vector)))
             yield claim(seen, Ask("E", weight), methodcaller("bound", stage.answer), title=title)
         elif stage.call.name != "solve":
-            yield claim(seen, stage.query, lambda m, q=stage.query: m.bound(answer(m.inference, q)), title=title)
+            yield claim(seen, stage.query, partial(_answered, stage.query), title=title)
+
+
+def _answered(query: Basic, model: Any) -> Basic:
+    return model.bound(answer(model.inference, query))
 
 
 def _of_law(model: Any, posterior: Posterior, node: Basic) -> Claim:

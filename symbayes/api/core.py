@@ -37,12 +37,12 @@ from symbayes.model import (
     read_text,
     requirements_of,
 )
+from symbayes.model.bars import read_bar
 from symbayes.model.columns import frame_values
 from symbayes.model.equations import with_stated_data
 from symbayes.model.groups import Groups, numbered
 from symbayes.model.missing import Gaps, gaps_in, observed_in_part
 from symbayes.model.printed import parse_expression
-from symbayes.model.queries import read_bar
 from symbayes.model.summaries import Summaries, is_statistic
 from symbayes.oracle import evaluate, exact, substitute
 from symbayes.oracle.inputs import as_dict

@@ -79,6 +79,8 @@ class Sampler:
         tall = (layout.shape for layout in layouts if layout.shape and layout.shape[1] not in (1, layout.shape[0]))
         self.rows = free(Tuple(*(shape[0] for shape in tall)))
         self._found: list[Point] = []
+        self._stretch = 1
+        """How far an endless range is drawn from. It grows to reach an event such as y > 100."""
 
     def points(self, count: int) -> Iterator[Point]:
         for number in range(count):
@@ -149,6 +151,7 @@ class Sampler:
 
     def _search(self, number: int) -> Point:
         for start in range(MOST_STARTS):
+            self._stretch = 2 ** max(0, start // 6 - 1)
             with suppress(*ILLEGAL):
                 if (constants := self._legal_constants(number, start)) is not None:
                     for _ in range(MOST_SIMULATIONS):
@@ -283,8 +286,8 @@ class Sampler:
         low, high = (rational(S(end), at) for end in (law.support.lower, law.support.upper))
         if low > high:
             raise DomainError(f"the support of {node} is empty")
-        reach = 6 if law.discrete else 3
-        low = low if low != -math.inf else min(-1, high - reach)
+        reach = (6 if law.discrete else 3) * self._stretch
+        low = low if low != -math.inf else min(-self._stretch, high - reach)
         high = high if high != math.inf else low + reach
         if law.discrete:
             return self.random.randint(int(low), int(high))

@@ -21,7 +21,7 @@ from symbayes.calculus.rules.scans.path import Path
 from symbayes.calculus.scope import Scope
 from symbayes.calculus.trace import Trace
 from symbayes.errors import DomainError, ModelError, UnsupportedError
-from symbayes.families import Distribution, Family, Mixture, Truncated, expfam
+from symbayes.families import Distribution, Family, Mixture, Point, Truncated, expfam
 from symbayes.families.arguments import undecided
 from symbayes.families.formulas import digamma, log_of, root
 from symbayes.families.multivariate_base import Multivariate
@@ -164,6 +164,8 @@ def _together(parts: list[tuple[Expr, Distribution]]) -> tuple[Expr, Distributio
 
 
 def _of_arrays(p: Distribution, q: Distribution) -> Expr:
+    if isinstance(p, Point) and is_matrix(p.args[0]) and q.continuous:
+        return oo
     if not (isinstance(p, Multivariate) and isinstance(q, Multivariate)) or p.axes != q.axes:
         raise DomainError(f"a {p.family} law and a {q.family} law are not of values of one shape")
     if any(S(a - b).is_Number and a != b for a, b in zip(p.shape, q.shape, strict=True)):
@@ -238,7 +240,7 @@ def comparisons(posterior: Posterior, quantities: Sequence[Basic]) -> Iterator[C
     for quantity in _in_order(posterior, quantities):
         new = conditioned(posterior, earlier) if earlier else posterior
         old = conditioned(before, tuple(map(there, earlier))) if earlier else before
-        sequence, plates = _plate_of(quantity, posterior), ()
+        sequence, plates = _plate_of(quantity, posterior), tuple[Plate, ...]()
         if sequence is not None:
             unknown, _ = _independent(new, sequence), _independent(old, there(sequence))
             quantity, plates = unknown.node, unknown.plates

@@ -58,9 +58,9 @@ class Nested:
         sought = {str(node.arguments[1]) for node in nodes(query) if isinstance(node, Ask) and node.name == "solve"}
         if not sought.isdisjoint(values := self.posterior.values):
             self.posterior = self.posterior.with_values({name: values[name] for name in values.keys() - sought})
-        bare, rules = split(query)
-        self._on_sought = [r for r in rules if not r.has(Ask) and not sought.isdisjoint(map(str, free(r)))]
-        value, rules = self._outermost(self.restated(Where(bare, *(r for r in rules if r not in self._on_sought))))
+        bare, own = split(query)
+        self._on_sought = [r for r in own if not r.has(Ask) and not sought.isdisjoint(map(str, free(r)))]
+        value, rules = self._outermost(self.restated(Where(bare, *(r for r in own if r not in self._on_sought))))
         return Where(value, *rules)
 
     def restated(self, query: Basic) -> Basic:

@@ -28,7 +28,7 @@ def least_value(condition: Basic, rules: Sequence[Requirement], n: Basic) -> Exp
     lower, upper = _range(own, n)
     if (found := _in_closed_form(condition, n, lower, facts)) is not None and all(_is_bound(r, n) for r in own):
         message = f"the condition has no least value of {n} that the model allows"
-        legal = (Requirement(*(replace(side, {n: found}) for side in rule.args[:3]), message) for rule in own)
+        legal = (replace(Requirement(r.left, r.relation, r.right, message), {n: found}) for r in own)
         return Where(found, *others, *legal)
     x = Dummy(n.name, real=True, **({"integer": True} if n.is_integer else {}))
     checks = [rule for rule in own if rule.relation != "integer"]

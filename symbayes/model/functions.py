@@ -118,6 +118,16 @@ _OTHER_FUNCTIONS = {
     "X.T": "t transpose",
     "a.T @ b": "dot inprod dot_product",
 }
+OTHER_QUERIES = {
+    "E(q)": "expectation Mean",
+    "Var(q)": "variance V",
+    "SD(q)": "std stdev",
+    "P(event)": "Pr prob Prob",
+    "pdf(q, at)": "pmf density",
+    "quantile(q, p)": "ppf",
+    "hpd(q, level)": "hdi",
+    "mode(q)": "MAP",
+}
 _OTHER_FAMILIES = {
     "Normal": "n norm gaussian gauss",
     "StudentT": "t student",

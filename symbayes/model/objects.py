@@ -225,7 +225,7 @@ def _with_plates(entry: Any) -> tuple[Any, tuple[Any, ...]]:
 
 def statements_of(variables: Any, observe: Any, assume: Any, define: Any) -> tuple[Statement, ...]:
     translator = Translator()
-    statements = []
+    statements: list[Statement] = []
     for sign, entries, read in (("~", variables, translator.law), ("=", define, translator.term)):
         if not isinstance(entries, Mapping):
             raise ModelError(f"expected a dict such as {{theta: Normal(0, sd=1)}}, not {entries!r:.60}")

@@ -1,11 +1,9 @@
 """Reads queries, and other expressions, in the names of a model."""
 
-from collections.abc import Callable, Container, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Container, Iterable, Iterator, Mapping
 from contextlib import ExitStack, contextmanager
 from copy import copy
 from dataclasses import dataclass, field
-from itertools import accumulate, pairwise
-from typing import Any
 
 from sympy import Abs, And, Basic, Dummy, Eq, MatrixSymbol, Not, Or, S, Tuple, oo
 
@@ -21,7 +19,7 @@ from symbayes.model.reads import Part, index_rules, is_partial, legality, parts
 from symbayes.model.scope import Need, Scope, at
 from symbayes.model.structure import Ask, Bar, Graph
 from symbayes.model.syntax import Term
-from symbayes.model.tokens import Place, words
+from symbayes.model.tokens import Place
 from symbayes.special import Element, Length, Requirement, Where, free, nodes, rebuild, rewrite
 from symbayes.special.matrices import is_matrix
 from symbayes.special.matrix_nodes import Sized
@@ -40,16 +38,6 @@ SIGNATURES = {
 }
 _RANDOM_SLOTS = ("q", "q1", "q2", "event", "loss")
 _LIST_DEPTHS = {"interval": 1, "hpd": 2}
-_OTHER_QUERIES = {
-    "E(q)": "expectation Mean",
-    "Var(q)": "variance V",
-    "SD(q)": "std stdev",
-    "P(event)": "Pr prob Prob",
-    "pdf(q, at)": "pmf density",
-    "quantile(q, p)": "ppf",
-    "hpd(q, level)": "hdi",
-    "mode(q)": "MAP",
-}
 
 
 def _terms(term: Term, closed: Container[str] = ()) -> Iterator[Term]:
@@ -120,7 +108,7 @@ class QueryReader(Reader):
         return super().defines(name) or name in self.random_names
 
     def unknown_function(self, name: str) -> ModelError:
-        if right := next((right for right, spelt in _OTHER_QUERIES.items() if name in spelt.split()), None):
+        if right := next((right for right, spelt in functions.OTHER_QUERIES.items() if name in spelt.split()), None):
             return ModelError(f"there is no query {name}; write {right}")
         return functions.unknown_function(name, tuple(SIGNATURES))
 
@@ -397,23 +385,6 @@ def read_quantity(graph: Graph, text: str, bound: Mapping[str, Basic] | None = N
     reader.scope.bound = dict(bound or {})
     value = reader.value(term)
     return reader.with_rules(value), list(map(reader.with_rules, reader.requirements(value, term)))
-
-
-def read_bar(graph: Graph, subjects: Sequence[Any]) -> tuple[tuple[Any, ...], Bar]:
-    """The subjects of ("mu", "v | tau") or of ("mu, v | tau",), and the bar. With none, the bar is empty."""
-    if not subjects or not isinstance(text := subjects[-1], str):
-        return tuple(subjects), Bar()
-    starts, cuts, depth = [0, *accumulate(map(len, text.splitlines(keepends=True)))], [-1], 0
-    for word in words(text, statements=False):
-        depth += (word.kind in ("_OPEN", "BRACKET")) - (word.kind in ("_CLOSE", "_UNBRACKET"))
-        if not depth and word.kind in ("_COMMA", "_BAR"):
-            cuts.append(starts[(word.place.line or 1) - 1] + (word.place.column or 1) - 1)
-        if not depth and word.kind == "_BAR":
-            term = parse_expression(" " * (cuts[-2] + 1) + text[cuts[-2] + 1 :]).parts[1]
-            bar = (reader := QueryReader(graph, term)).bar(term)
-            bar = reader.with_rules(Bar(bar.given, (), reader.requirements(bar.args[0], term)))
-            return (*subjects[:-1], *(text[start + 1 : end].strip() for start, end in pairwise(cuts))), bar
-    return tuple(subjects), Bar()
 
 
 def requirements_of(expression: Basic) -> list[Requirement]:

@@ -97,7 +97,7 @@ class _Search:
 
         return value
 
-    def edges(self, exponents: tuple[float, ...]) -> Any:
+    def edges(self, exponents: Any) -> Any:
         low, high = floats(self.lower)[0], floats(self.upper)[1]
         return edges(low, high, exponents, np.linspace(low, high, 33) if np.isfinite(high - low) else ())
 

@@ -381,6 +381,7 @@ def test_a_joint_posterior_is_the_next_prior():
         (BINOMIAL, "E(Var(y | p)) + Var(E(y | p))"),
         (BINOMIAL, "KL(p)"),
         (NORMAL, "E(theta | mean(y))"),
+        (TRIAL, "E(delta | d > 3)"),
         (TRIAL, "E(KL(delta | d))"),
         (TRIAL, "solve(P(d > 0) >= 0.9, n)"),
     ],
