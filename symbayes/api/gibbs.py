@@ -30,7 +30,7 @@ class GibbsSampler(Derivation):
     """The worked steps of a Gibbs sampler, which `sb.code` can write as a program."""
 
     def __init__(self, model: Any, collapse: Names = (), blocks: Iterable[Names] | str = ()) -> None:
-        groups = [blocks] if isinstance(blocks, (str, Basic)) else blocks
+        groups = _several(blocks)
         self._scheme = scheme = Scheme(model.inference, _wholes(model, collapse), [_wholes(model, b) for b in groups])
         title = "A collapsed Gibbs sampler" if scheme.collapse else "Full conditional laws"
         super().__init__(title, told_sampler(scheme), partial(_claims, model, scheme))
@@ -53,10 +53,14 @@ def conditional(model: Any, names: tuple[str | Basic, ...], collapse: Names) -> 
     return JointLaw({node: model._law(law) for node, law in laws.items()})
 
 
+def _several(names: Any) -> Iterable[Any]:
+    return names if isinstance(names, Iterable) and not isinstance(names, (str, Basic)) else [names]
+
+
 def _listed(names: Names) -> list[str]:
     """A string may hold several, with commas between them."""
     found = []
-    for text in map(str, [names] if isinstance(names, (str, Basic)) else names):
+    for text in map(str, _several(names)):
         depth, start = 0, 0
         for place, mark in enumerate(f"{text},"):
             depth += (mark in "([") - (mark in ")]")

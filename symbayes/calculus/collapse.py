@@ -10,8 +10,9 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from dataclasses import replace as updated
 from functools import partial
+from itertools import combinations
 
-from sympy import Basic, Expr, S, Sum, Tuple, denom, expand
+from sympy import And, Basic, Expr, S, Sum, Tuple, denom, expand
 
 from symbayes.algebra import cost, mentions, tidy
 from symbayes.algebra.matrices import normalised, terms
@@ -24,13 +25,14 @@ from symbayes.calculus.factors.kernel import EULER, Kernel, Key
 from symbayes.calculus.joint import Factor, Joint
 from symbayes.calculus.neighbours import OTHER, apart, as_unknown, conditional_of, without_member
 from symbayes.calculus.network import require_distinct
-from symbayes.calculus.nodes import indicator, ranges, relation
+from symbayes.calculus.nodes import Alternatives, Dirac, indicator, ranges, relation
 from symbayes.calculus.parts import parts
 from symbayes.calculus.plan import eliminate
 from symbayes.calculus.plates import indices_of, members
 from symbayes.calculus.products import polished
 from symbayes.calculus.scope import Scope
 from symbayes.calculus.solve import Solver
+from symbayes.calculus.sums import scaled
 from symbayes.calculus.tallies import Tallies, base_of
 from symbayes.errors import UnsupportedError
 from symbayes.families import Categorical, Dirichlet, Distribution, Family
@@ -97,11 +99,12 @@ def eliminated(joint: Joint, hidden: Sequence[Basic], asked: Sequence[Basic]) ->
     unknowns |= {node: found[0] for node, found in singles.items()}
     scope = updated(joint.base, unknowns=frozenset(each.symbol for each in unknowns.values()))
     scope = scope.assuming(*(bound for _, inside, _ in singles.values() for bound in inside))
-    kernel, positions = _kernel(factors, joint.base), list[Basic]()
+    touched = [factor for factor in factors if not factor.whole.symbols.isdisjoint(map(base_of, nodes))]
+    kernel, positions = _kernel(touched, joint.base), list[Basic]()
     for member, (unknown, _, shared) in singles.items():
         require_distinct([other for other in singles if base_of(other) == base_of(member)], scope)
         found = apart(kernel, member, unknown.variable, scope, shared)
-        kernel = found.own * found.others.map(partial(without_member, member=member))
+        kernel = found.own * _as_given(found.others, scope).map(partial(without_member, member=member))
         positions += found.positions
     is_proper = all(factor.proper is S.true for factor in factors)
     graph = FactorGraph(kernel.split(*scope.unknowns)[0], tuple(unknowns.values()), scope, is_proper)
@@ -110,8 +113,8 @@ def eliminated(joint: Joint, hidden: Sequence[Basic], asked: Sequence[Basic]) ->
     return Collapsed(conditionals, variables, tuple(_propriety(conditionals, is_proper)), tuple(positions))
 
 
-def left_out(joint: Joint, given: Joint | None, member: Basic, tallies: Tallies) -> Collapsed:
-    """The member's law given its fellows, with the joint's other unknowns integrated out. `given` has only those."""
+def left_out(joint: Joint, member: Basic, tallies: Tallies) -> Collapsed:
+    """The member's law given its fellows, with the joint's other unknowns integrated out."""
     symbol = base_of(member)
     hidden = joint.base.unknowns - {symbol}
     unknown, inside, shared = as_unknown(joint.graph, member)
@@ -125,22 +128,42 @@ def left_out(joint: Joint, given: Joint | None, member: Basic, tallies: Tallies)
         unknown, seats = _seated(factor.draw.law, member, unknown, tallies, scope)  # type: ignore[union-attr]
         own *= seats
     posteriors, rules, kernel = list[tuple[Unknown, Distribution]](), list[Requirement](), own
-    if given is not None:
-        factors = bearing_on(given, frozenset())
-        others = _kernel([f for f in factors if mentions(Tuple(*f.whole.parts), hidden)], given.base)
-        others = apart(others, member, unknown.variable, scope).others.split(*hidden)[0]
-        is_proper = all(
-            factor.proper is S.true for factor in factors if factor.draw and hidden & {*factor.draw.symbols}
-        )
-        graph = FactorGraph(others, tuple(_wholes(given, factors, list(hidden))), scope, is_proper)
-        kernel, posteriors, rules = _averaged(own, _indexed_apart(graph, member, tallies), member, tallies)
-    scope = updated(scope, unknowns=frozenset((unknown.variable,)))
-    if given is not None:
+    if wholes := _wholes(joint, factors, list(hidden)):
+        others = _as_given(found.others.split(*hidden)[0], scope)
+        is_proper = all(f.proper is S.true for f in factors if f.draw and not hidden.isdisjoint(f.draw.symbols))
+        graph = _indexed_apart(FactorGraph(others, tuple(wholes), scope, is_proper), member, tallies)
+        kernel, posteriors, rules = _averaged(own, graph, member, tallies)
         powers = {key: order if key[0] is EULER else tidy(expand(order)) for key, order in kernel.powers.items()}
         kernel = Kernel.product([Kernel(powers, kernel.constraints)])
+    scope = updated(scope, unknowns=frozenset((unknown.variable,)))
     conditional = _conditional(unknown, kernel.split(unknown.variable)[0], scope)
     rules += _propriety([conditional], not joint.is_improper)
     return Collapsed((conditional,), {unknown.variable: member}, tuple(rules), found.positions, own, tuple(posteriors))
+
+
+def _as_given(others: Kernel, scope: Scope) -> Kernel:
+    """A given member is at an atom or it is not, so (1 − w)δ(x) + w f(x) is (1 − w)^[x = 0] (w f(x))^[x ≠ 0]."""
+    for (base, plates), order in others.powers.items():
+        if not (isinstance(base, Alternatives) and OTHER in free(order) and scope.varies(base)):
+            continue
+        options = [Kernel.signed(term, scope) for term in base.args]
+        atoms = [[atom for atom, _ in option.powers if isinstance(atom, Dirac)] for option in options]
+        missed = [relation(atom.args[0], "!=") for own in atoms for atom in own]
+        tests = [
+            And(*option.conditions, *([relation(atom.args[0], "==") for atom in own] or missed))
+            for option, own in zip(options, atoms, strict=True)
+        ]
+        are_apart = all(scope.facts.assuming(one).holds(other) is False for one, other in combinations(tests, 2))
+        if are_apart and not scope.varies(Tuple(*tests)):
+            masses = (Kernel({k: e for k, e in each.powers.items() if not isinstance(k[0], Dirac)}) for each in options)
+            whole = Kernel.product(mass.when(test) for mass, test in zip(masses, tests, strict=True))
+            weighted = Kernel({key: scaled(order, exponent) for key, exponent in whole.powers.items()})
+            others = others.without((base, plates)) * weighted.within(plates)
+        elif base.has(Dirac):
+            raise UnsupportedError(
+                "no rule integrates over the weights of a mixture that has atoms and several densities"
+            )
+    return others
 
 
 def _conditional(unknown: Unknown, kernel: Kernel, scope: Scope) -> Conditional:

@@ -20,7 +20,7 @@ from symbayes.calculus.plan import integrate
 from symbayes.calculus.plates import Meeting, indices_of, members, renamed_apart, single_factors
 from symbayes.calculus.rewrite import NoMatch
 from symbayes.calculus.scope import Scope
-from symbayes.calculus.sums import Plates, scaled
+from symbayes.calculus.sums import Plates, narrowed, scaled
 from symbayes.calculus.totals import opened, runs_once_over, totals
 from symbayes.errors import UnsupportedError
 from symbayes.model.structure import Graph
@@ -68,8 +68,9 @@ def as_unknown(graph: Graph, member: Basic) -> tuple[Unknown, list[Basic], list[
         return Unknown(variable, variable), inside, []
     variable = name_of(member) if member.is_Matrix else Dummy(str(member), **symbol.assumptions0)
     bounds = set.intersection(*(set(support_of(law, variable, law.continuous)) for law in laws))
+    varying = graph.random.union(plate.variable for plate in graph.plates)
     prior = laws[-1] if len({type(law) for law in laws}) == 1 else None
-    return Unknown(variable, variable, (), prior), inside, [bound for bound in bounds if free(bound) == {variable}]
+    return Unknown(variable, variable, (), prior), inside, [b for b in bounds if free(b).isdisjoint(varying)]
 
 
 def apart(kernel: Kernel, member: Basic, variable: Basic, scope: Scope, shared: Sequence[Basic] = ()) -> Apart:
@@ -79,7 +80,8 @@ def apart(kernel: Kernel, member: Basic, variable: Basic, scope: Scope, shared: 
     own, others, positions = [Kernel().where(*shared, scope=scope)], [rest], dict[Basic, None]()
     for factor, plates in _factors(touched, member, variable, scope):
         for part, inner, met, missed in _repeats(factor, plates, member, variable, facts, S.true, Tuple()):
-            gaps = {each: gap for each in missed if not facts.holds(gap := differs(indices_of(each), member))}
+            known = facts.assuming(*ranges(inner)) if missed else facts
+            gaps = {each: gap for each in missed if not known.holds(gap := differs(indices_of(each), member))}
             if variable not in part.symbols:
                 others.append(_weighted(part, gaps).within(inner))
             elif part.powers or not all(map(Facts(shared).holds, part.conditions)):
@@ -124,6 +126,19 @@ def _reads_whole(written: Basic, symbol: Basic) -> bool:
     return is_bound or symbol in free(replace(written, {each: _hidden(each) for each in found}))
 
 
+def meeting_of(indices: Sequence[Expr], plates: Plates, member: Basic, facts: Facts) -> Meeting:
+    """In a triangle j < i, the repeats with j = k run over i > k, so that no datum is read outside it."""
+    meeting = Meeting.of(indices, plates, indices_of(member), facts)
+    kept, tests = list(meeting.plates), []
+    for test in And.make_args(meeting.condition):
+        places = [k for k, plate in enumerate(kept) if test.is_Relational and plate.variable in free(test)]
+        if len(places) == 1 and (shorter := narrowed(kept[places[0]], test, Scope(facts, frozenset()))):
+            kept[places[0]] = shorter
+        else:
+            tests.append(test)
+    return Meeting(meeting.swaps, tuple(kept), And(*tests))
+
+
 def _repeats(
     factor: Kernel,
     plates: Plates,
@@ -144,7 +159,7 @@ def _repeats(
         return
     if member.args[0] in free(Tuple(*indices_of(found))):
         raise UnsupportedError(f"no rule gives the law of {member}, where one member picks another")
-    meeting = Meeting.of(indices_of(found), plates, indices_of(member), facts)
+    meeting = meeting_of(indices_of(found), plates, member, facts)
     if indices_of(found) == (1,) and meeting.condition is not S.true and facts.holds(meeting.condition) is None:
         # Written so, it is plainly the opposite of the next statement's t ≥ 2.
         meeting = updated(meeting, condition=relation(indices_of(member)[0], "<", 2))
@@ -188,15 +203,15 @@ def _with_member_apart(written: Basic, member: Basic, variable: Basic, facts: Fa
             # The term's own index may be the letter that the member is written with.
             fresh, limits = renamed_apart(plates)
             other = differs(indices_of(replace(found[0], fresh)), member)
-            rest = cases((replace(body, fresh), other), (0, True))
+            rest = facts.assuming(other).refine(replace(body, fresh))
             term = facts.refine(replace(replace(body, {found[0]: variable}), meeting.swaps))
             if meeting.plates or meeting.condition is not S.true:
                 continue
             if isinstance(loop, Stack):
                 place = Unit(meeting.swaps[plates[0].variable] - plates[0].lower + 1, plates[0].size)
-                swaps[loop] = total(Stack(rest, limits[0]), chain(term, place))
+                swaps[loop] = total(Stack(cases((rest, other), (0, True)), limits[0]), chain(term, place))
             else:
-                swaps[loop] = scale * (term + over(Sum, rest, *reversed(limits)))
+                swaps[loop] = scale * (term + over(Sum, indicator(other) * rest, *reversed(limits)))
     entries = {each: each for each in members(written, symbol) if free(each) <= free(written)}
     left = replace(written, {key: _hidden(key) for key in (*swaps, *entries)})
     if is_matrix(symbol) and symbol.shape[1] == 1 and not members(left, symbol):

@@ -64,12 +64,13 @@ def _statistic(body: Expr, plate: Plate, scope: Scope) -> Expr:
     """Σ body; a factor [i ≤ k] shortens the range instead of standing in the sum."""
     for factor in Mul.make_args(body):
         value, condition = restricted(factor) or (None, None)
-        if isinstance(condition, Relational) and (shorter := _narrowed(plate, condition, scope)):
+        if isinstance(condition, Relational) and (shorter := narrowed(plate, condition, scope)):
             return summed(without(body, factor) * value, (shorter,), scope)
     return over(Sum, body, plate)
 
 
-def _narrowed(plate: Plate, condition: Relational, scope: Scope) -> Plate | None:
+def narrowed(plate: Plate, condition: Relational, scope: Scope) -> Plate | None:
+    """The part of the plate where a bound on its index holds."""
     line = linear(condition.lhs - condition.rhs, plate.variable)
     if line is None or abs(line[1]) != 1 or not line[0].is_integer or condition.rel_op in ("==", "!="):
         return None

@@ -8,9 +8,9 @@ from itertools import count
 from sympy import Add, And, Basic, Dummy, Eq, Expr, MatrixSymbol, Mul, Piecewise, S, Sum, Symbol, Tuple
 
 from symbayes.algebra import Facts, mentions, without
-from symbayes.calculus.neighbours import OTHER, without_member
+from symbayes.calculus.neighbours import OTHER, meeting_of, without_member
 from symbayes.calculus.nodes import indicator, ranges, relation, restricted
-from symbayes.calculus.plates import Meeting, indices_of, members, renamed_apart
+from symbayes.calculus.plates import indices_of, members, renamed_apart
 from symbayes.calculus.steps import Name
 from symbayes.calculus.sums import Plates
 from symbayes.model.structure import Graph
@@ -152,10 +152,12 @@ class Tallies:
         own = {plate.variable for plate in loops}
         factors = [part for factor in Mul.make_args(scale) for part in _conjuncts(factor)]
         outside, inside = (Mul(*(f for f in factors if mentions(f, own) is side)) for side in (False, True))
+        if any(s.is_Dummy and s not in (OTHER, *own, *self.plates) for s in free(Tuple(inside, *word, *loops))):
+            return None
         if len(word) == 1 and isinstance(unit := word[0], Unit):
             axis = self.index(unit.shape[0], "vkuc", free(Tuple(node, member or ())))
             term = inside * indicator(relation(unit.position, "==", axis.variable))
-            tally = self._tally(term, loops, member, (*self._axes(Tuple(inside, *loops)), axis))
+            tally = self._tally(term, loops, member, (*self._axes(Tuple(inside, unit, *loops)), axis))
             return chain(outside, Stack(replace(tally, {axis.variable: ENTRY}), (ENTRY, 1, axis.upper)))
         term = chain(inside, *word) if word else inside
         if OTHER in free(term) and any(isinstance(n, (Sum, MatrixSum)) and OTHER in free(n) for n in nodes(term)):
@@ -168,8 +170,6 @@ class Tallies:
             is_about = any(plate.variable not in free(member or S.One) for plate in self._axes(about))
             if is_about or not any(self._is_group(f) for f in factors if mentions(f, own)):
                 return None
-        if any(index.is_Dummy and index not in (OTHER, *self.plates) for index in free(Tuple(term, *loops)) - own):
-            return None
         found = self._tally(term, loops, member, self._axes(Tuple(term, *loops)))
         return chain(outside, found) if word else outside * found
 
@@ -252,7 +252,7 @@ def _own_part(term: Basic, loops: Plates, member: Basic, graph: Graph) -> Basic:
     sizes = graph.layouts[member.args[0].name].sizes
     facts = Facts(ranges((index, 1, size) for index, size in zip(indices_of(member), sizes, strict=False)))
     for place, weight in enumerate(weights):
-        meeting = Meeting.of(weight.indices, loops, indices_of(member), facts)
+        meeting = meeting_of(weight.indices, loops, member, facts)
         body = without_member(replace(replace(term, dict.fromkeys(weights[place:], S.One)), meeting.swaps), member)
         tests = And.make_args(meeting.condition)
         if is_matrix(body) or all(isinstance(test, Eq) or test is S.true for test in tests):

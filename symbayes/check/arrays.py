@@ -11,7 +11,7 @@ from typing import Any
 
 import numpy as np
 from scipy import special
-from sympy import Basic, Integral, MatrixBase, MatrixSymbol, Piecewise, S, Sum, Tuple
+from sympy import Basic, Integral, MatrixBase, MatrixSymbol, Piecewise, Product, S, Sum, Tuple
 
 from symbayes.calculus.nodes import dimensions
 from symbayes.errors import UnsupportedError
@@ -213,7 +213,7 @@ def log_of(node: Basic, values: Values) -> Array:
         return np.where(exponent == 0, 0, exponent * log_of(node.base, values))
     if isinstance(node, (Piecewise, Wrapper)):
         return _by_cases(log_of, node, values)
-    if type(node).__name__ == "Product":
+    if isinstance(node, Product):
         return sum((log_of(node.args[0], at) for at in members(node.args[:0:-1], values)), np.zeros(1))
     if logarithm := _entry(_LOGARITHMS, node):
         return logarithm(*(value_of(part, values) for part in node.args))

@@ -15,7 +15,7 @@ from symbayes.calculus.neighbours import conditional_of
 from symbayes.calculus.nodes import Dirac, ranges, relation, restricted
 from symbayes.calculus.plates import indices_of, members
 from symbayes.calculus.products import polished
-from symbayes.calculus.steps import Equation, Given, Pdf, Step
+from symbayes.calculus.steps import Equation, Given, Name, Pdf, Step
 from symbayes.calculus.sums import Plates
 from symbayes.calculus.tallies import Tallies, leaving
 from symbayes.check.checks import UpToConstant
@@ -27,7 +27,7 @@ from symbayes.explain.kernels import between, written
 from symbayes.explain.opening import tell_joint, tell_model
 from symbayes.explain.page import Page, given_as, listed
 from symbayes.families import Categorical, Distribution
-from symbayes.inference.conditionals import member_step
+from symbayes.inference.conditionals import linked, member_step
 from symbayes.inference.gibbs import Move, Scheme
 from symbayes.special import Member, Plate, Stack, free, nodes, replace
 
@@ -91,6 +91,14 @@ class SamplerStory:
             self._tell(move)
         for move in (move for block in (*scheme.marginal, *scheme.given_collapsed) for move in block):
             page.heading("The step for ", move.node)
+            if any(move is block[0] for block in scheme.given_collapsed):
+                others = listed(linked(scheme.graph, [move.symbol], scheme.collapse))
+                reason = [
+                    " integrated out, it has no named law. So it is drawn given ",
+                    *others,
+                    ", which the sweep draws first.",
+                ]
+                page.add("Not collapsed", ["With ", *others, *reason])
             self._tell(move)
         moves, marginal = scheme.moves, sum(map(len, scheme.marginal))
         lines = [line for move in moves[:marginal] for line in self.lines[id(move)]]
@@ -104,7 +112,7 @@ class SamplerStory:
     def _tell(self, move: Move) -> None:
         page = self.page
         source = self.whole / Mul(*(self.densities.get(symbol, S.One) for symbol in move.hidden))
-        self.lines[id(move)] = []
+        lines, totals = [], dict[Basic, Name]()
         for part, plates, needs in self._positions(move):
             own = [plate.variable for plate in plates]
             page.plates = (*plates, *(plate for plate in self.plates if plate.variable not in own))
@@ -116,8 +124,10 @@ class SamplerStory:
             # Under proper priors, what an integral needs to converge follows from the model's own conditions.
             kept = page.steps[-1].conditions if self.joint.is_improper else ()
             page.steps[-1] = updated(page.steps[-1], conditions=(*kept, *needs))
-            self.lines[id(move)] += self._lines(part, result, page.steps[start:])
+            lines.append(self._line(part, result, page.steps[start:], totals))
             self.densities[move.symbol] = repeated(page.shown(density, abridged=False), plates)
+        counting = [Equation.of(name.symbol, name.value, plates=name.plates) for name in totals.values()]
+        self.lines[id(move)] = [(["Compute the totals:"], counting), *lines] if totals else lines
         page.plates = self.plates
 
     def _positions(self, move: Move) -> Iterator[tuple[Move, Plates, list[Basic]]]:
@@ -152,7 +162,7 @@ class SamplerStory:
         page, found, node = self.page, move.member, move.node
         assert found is not None and found.own is not None
         page.stand_ins[move.conditional.variable] = node
-        own = found.own.unconstrained().expression(move.conditional.outer)
+        own = found.own.split(*move.hidden)[0].unconstrained().expression(move.conditional.outer)
         rest, lines, against = self.whole / page.shown(own, abridged=False), [], {}
         dropped = {
             symbol
@@ -167,7 +177,8 @@ class SamplerStory:
             lines.append(Equation.of(left, law, relation="~", plates=unknown.plates))
             against[left] = UpToConstant(rest)
             rest /= repeated(density_of(law, unknown.node), unknown.plates)
-        sentence = ["Set aside the factors in ", node, ", which are ", own, ". Without them, the same rules give:"]
+        sentence = ["Set aside the factors that tie ", node, " to ", *listed(move.hidden), ", which are ", own]
+        sentence.append(". Without them, the same rules give:")
         page.add("Leave one out", sentence, *lines, against=against)
 
     def _tell_law(self, move: Move, conditional: Conditional, plates: Plates, source: Expr) -> tuple[Expr, Equation]:
@@ -180,7 +191,7 @@ class SamplerStory:
         pdf = page.pdf([node], self._given(node, Tuple(*local.unconstrained().parts)))
         lead: list[Any] = []
         if move.member and move.member.posteriors:
-            lead = ["Average the factors that were set aside over those laws"]
+            lead = ["Average those factors over these laws, and keep any others in ", node]
         elif move.hidden:
             they = "it" if len(move.hidden) == 1 else "them"
             lead = [
@@ -222,8 +233,8 @@ class SamplerStory:
         self.page.add("Categorical law", sentence, line, against={chance: source, value: node}, varied=[node])
         return self.page.steps[-1].equations[-1]
 
-    def _lines(self, move: Move, result: Equation, steps: Sequence[Step]) -> list[Line]:
-        """The draw, after the names that it uses."""
+    def _line(self, move: Move, result: Equation, steps: Sequence[Step], totals: dict[Basic, Name]) -> Line:
+        """The draw, after the names that it uses. The totals that it keeps up to date join those of its plate."""
         defined = [
             equation
             for step in self.page.steps[2:]
@@ -241,13 +252,11 @@ class SamplerStory:
         is_in_turn = bool(move.member and move.plates)
         start = ["For each ", *listed(p.variable for p in move.plates), " in turn, "] if is_in_turn else []
         if not running:
-            return [([*start, "draw " if start else "Draw ", move.node, ":"], shown)]
-        totals = [self.tallies.names[self.tallies.running[whole_of(e.left)][0]] for e in running]
-        taken = ["take the terms in ", move.node, " out of ", *listed(name.symbol for name in totals)]
-        return [
-            (["Compute the totals:"], [Equation.of(name.symbol, name.value, plates=name.plates) for name in totals]),
-            ([*(start or ["Next, "]), *taken, ", draw it, and put its new terms in:"], shown),
-        ]
+            return [*start, "draw " if start else "Draw ", move.node, ":"], shown
+        wholes = (self.tallies.names[self.tallies.running[whole_of(e.left)][0]] for e in running)
+        totals |= {name.symbol: name for name in wholes}
+        taken = ["take the terms in " if start else "Take the terms in ", move.node, " out of the totals"]
+        return [*start, *taken, ", draw it, and put its new terms in:"], shown
 
 
 _SHUFFLED = (

@@ -3,15 +3,17 @@
 from __future__ import annotations
 
 from collections.abc import Callable
+from functools import partial
 
-from sympy import Basic, Eq, Expr, MatrixExpr, Max, Product, S, Sum
+from sympy import Basic, Eq, Expr, Gt, MatrixExpr, Max, Product, S, Sum
 
 from symbayes.errors import UnsupportedError
 from symbayes.families.distribution import Distribution
 from symbayes.families.formulas import when
 from symbayes.families.multivariate_base import Multivariate, Vector, entry
+from symbayes.families.multivariate_simplex import across
 from symbayes.families.parameters import POSITIVE, Parameter, Range
-from symbayes.special import Largest, Plate, Requirement, cases, factorial, floor, gamma, over, power
+from symbayes.special import Largest, Plate, Requirement, Smallest, cases, factorial, floor, gamma, over, power
 from symbayes.special.matrices import index_over
 
 _LABEL = Range("a whole number from 1", S.One, integer=True)
@@ -39,6 +41,9 @@ class CRP(Multivariate):
         return True
 
     def density(self, x: MatrixExpr) -> Expr:
+        return when(_is_zero(self._disorder(partial(entry, x))), self._of_partition(x))
+
+    def _of_partition(self, x: MatrixExpr) -> Expr:
         alpha, size = self.args
         group = index_over(size, "k")
         arrangements = over(Product, gamma(Max(1, self._count(x, group.variable), evaluate=False)), group)
@@ -46,7 +51,7 @@ class CRP(Multivariate):
 
     def outcome_requirements(self, x: MatrixExpr) -> list[Requirement]:
         message = f"a CRP value such as {x} must be labels from 1, numbered in order of first appearance"
-        order = Requirement(self._disorder(lambda i: entry(x, i)), "==", 0, message)
+        order = Requirement(self._disorder(partial(entry, x)), "==", 0, message)
         return [*Vector("", _LABEL).requirements(x, message), order]
 
     def weight(self, label: Expr, item: Basic, count: Callable[[Expr], Expr]) -> Expr:
@@ -64,15 +69,15 @@ class CRP(Multivariate):
         return Largest(entry(x, item.variable), item)
 
     def _disorder(self, label: Callable[[Expr], Expr]) -> Expr:
-        """How many labels are not whole numbers from 1 to one more than the highest before them."""
+        """How many labels are more than one above the highest before them."""
         item, earlier = index_over(self.args[1], "i"), index_over(S.One)
-        own = label(item.variable)
         highest = Largest(label(earlier.variable), Plate(earlier.variable, S.One, item.variable - 1))
-        is_legal = (own >= 1) & (own <= cases((highest + 1, item.variable > 1), (1, True))) & _is_zero(own - floor(own))
-        return over(Sum, cases((0, is_legal), (1, True)), item)
+        is_early = Gt(label(item.variable), 1 + Max(0, highest, evaluate=False), evaluate=False)
+        return over(Sum, when(is_early, S.One), item)
 
     def _pdf(self, x: MatrixExpr) -> Expr:
-        return cases((self.density(x), _is_zero(self._disorder(lambda i: entry(x, i)))), (0, True))
+        are_labels = (across(Smallest, S, x) >= 1) & _is_zero(across(Sum, lambda label: label - floor(label), x))
+        return when(are_labels, self.density(x))
 
     def _element(self, *position: Expr) -> Distribution:
         raise UnsupportedError("one label of a CRP has no closed law; `conditional` gives it given the other labels")
@@ -88,7 +93,7 @@ class ShuffledCRP(CRP):
 
     def density(self, x: MatrixExpr) -> Expr:
         size = self.args[1]
-        return super().density(x) * factorial(size - self._clusters(x)) / factorial(size)
+        return self._of_partition(x) * factorial(size - self._clusters(x)) / factorial(size)
 
     def outcome_requirements(self, x: MatrixExpr) -> list[Requirement]:
         return super().outcome_requirements(x)[:-1]
@@ -101,9 +106,6 @@ class ShuffledCRP(CRP):
     def _clusters(self, x: MatrixExpr) -> Expr:
         group = index_over(self.args[1], "k")
         return over(Sum, cases((0, _is_zero(self._count(x, group.variable))), (1, True)), group)
-
-    def _pdf(self, x: MatrixExpr) -> Expr:
-        return self.density(x)
 
 
 def _is_zero(value: Expr) -> Basic:

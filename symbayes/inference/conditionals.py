@@ -6,6 +6,7 @@ from collections.abc import Iterable, Sequence
 from contextlib import suppress
 from functools import partial
 from itertools import combinations
+from typing import cast
 
 from sympy import Basic
 
@@ -27,13 +28,14 @@ from symbayes.calculus.tallies import Tallies, base_of
 from symbayes.calculus.totals import totals
 from symbayes.calculus.trace import Trace
 from symbayes.errors import ModelError, UnsupportedError
-from symbayes.families import Distribution, Normal
-from symbayes.families.multivariate_elliptical import MvNormal
+from symbayes.families import Distribution, Normal, StudentT
+from symbayes.families.formulas import root
+from symbayes.families.multivariate_elliptical import Elliptical, MvNormal, MvStudentT
 from symbayes.families.partitions import CRP
 from symbayes.inference.posterior import Posterior
 from symbayes.model.structure import Graph, Layout
 from symbayes.special import Element, Member, Stack, cases, free, replace
-from symbayes.special.matrices import chain, difference, element, index_over, inverse, is_matrix
+from symbayes.special.matrices import chain, difference, element, index_over, inverse, is_matrix, quadratic
 
 
 def conditional_law(posterior: Posterior, quantity: Basic, collapse: Sequence[Basic] = ()) -> Distribution:
@@ -51,6 +53,8 @@ def conditional_law(posterior: Posterior, quantity: Basic, collapse: Sequence[Ba
     step = posterior.given_all_but(symbol, *map(base_of, hidden))
     is_row = isinstance(quantity, Member) and not graph.layouts[symbol.name].shape
     is_entry = is_matrix(symbol) and isinstance(quantity, Element) and quantity.base == symbol
+    if is_partition(graph, symbol) and not is_entry:
+        raise UnsupportedError(f"the labels of a partition are drawn one at a time; ask about one, such as {symbol}[1]")
     if is_row:
         conditional = row_of(step.joint, symbol, hidden)
         at = partial(replace, replacements=position(conditional, quantity))
@@ -60,7 +64,7 @@ def conditional_law(posterior: Posterior, quantity: Basic, collapse: Sequence[Ba
         return _with_entries_given(step, symbol, quantity)
     if not graph.layouts.get(symbol.name, Layout()).extents and not (is_single and (is_entry or quantity == symbol)):
         # Nothing is given but whole variables, so every restatement of the model applies.
-        return _with_entries_given(posterior.given_all_but(symbol, *hidden, restated=True), symbol, quantity)
+        return _with_entries_given(posterior.given_all_but(symbol, *hidden, restated=True), symbol, quantity, True)
     nodes = members(quantity, symbol) if quantity != symbol else [symbol]
     if len(nodes) != 1 or not free(nodes[0]) <= free(quantity):
         raise ModelError(f"the members of {symbol} depend on one another, so conditional takes one member")
@@ -128,7 +132,7 @@ def member_step(posterior: Posterior, node: Basic, hidden: Sequence[Basic], tall
         with suppress(Unsolvable):
             return eliminated(joint, hidden, [symbol])
     try:
-        return left_out(joint, posterior.given_all_but(*hidden).joint if hidden else None, node, tallies)
+        return left_out(joint, node, tallies)
     except UnsupportedError as refusal:
         raise UnsupportedError(_reworded(refusal, node, hidden, joint)) from None
 
@@ -174,20 +178,25 @@ def has_neighbours(step: Posterior, symbol: Basic) -> bool:
     return not localised(Kernel.product(factor.whole for factor in step.joint.factors), step.joint.unknowns[0])
 
 
-def _with_entries_given(step: Posterior, symbol: Basic, quantity: Basic) -> Distribution:
-    """An entry of a normal vector is given the other entries too."""
-    if is_matrix(symbol) and isinstance(quantity, Element) and type(whole := step.law(symbol)) is MvNormal:
-        return _given_other_entries(whole, quantity).under(step.requirements)
+def _with_entries_given(step: Posterior, symbol: Basic, quantity: Basic, is_collapsed: bool = False) -> Distribution:
+    """An entry of a normal or Student vector is given the other entries too."""
+    if is_matrix(symbol) and isinstance(quantity, Element):
+        if type(whole := step.law(symbol)) in (MvNormal, MvStudentT):
+            return _given_other_entries(cast(Elliptical, whole), quantity).under(step.requirements)
+        if is_collapsed:
+            raise UnsupportedError(f"no rule gives {quantity} given the other entries of a {whole.family} law")
     return step.law(quantity).under(step.requirements)
 
 
-def _given_other_entries(law: MvNormal, entry: Element) -> Normal:
+def _given_other_entries(law: Elliptical, entry: Element) -> Distribution:
     (place,), plate = entry.indices, index_over(law.shape[0])
     others = Stack(
         cases((0, relation(plate.variable, "==", place)), (Element(entry.base, plate.variable), True)), plate
     )
-    precision = normalised(inverse(law.spread))
-    own = normalised(element(precision, place, place))
-    return Normal.of(
-        mean=normalised(element(chain(precision, difference(law.centre, others)), place)) / own, var=1 / own
-    )
+    precision, gap = normalised(inverse(law.spread)), difference(law.centre, others)
+    own, slope = normalised(element(precision, place, place)), normalised(element(chain(precision, gap), place))
+    if isinstance(law, MvNormal):
+        return Normal.of(mean=slope / own, var=1 / own)
+    df = law.parameters["df"]
+    distance, wider = normalised(quadratic(gap, precision)) - slope**2 / own, df + plate.upper - 1
+    return StudentT.of(df=wider, loc=slope / own, scale=root((df + distance) / (wider * own)))

@@ -6,13 +6,15 @@ only after that does any step read them (van Dyk and Park, 2008, "Partially coll
 
 from __future__ import annotations
 
+import re
+from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
 from dataclasses import replace as updated
 from functools import cached_property
 
-from sympy import Basic, Dummy, MatrixSymbol, S, Sum, Symbol, Tuple
+from sympy import Basic, MatrixSymbol, S, Sum, Symbol, Tuple
 
 from symbayes.calculus.collapse import Collapsed, eliminated
 from symbayes.calculus.conditional import Conditional
@@ -40,7 +42,7 @@ from symbayes.inference.posterior import Posterior
 from symbayes.inference.sweeps import Sweep, Update
 from symbayes.model.structure import Draw, Graph
 from symbayes.special import Element, Plate, Smallest, cases, free, nodes, over, replace
-from symbayes.special.matrices import index_over, is_matrix
+from symbayes.special.matrices import index_over
 
 
 @dataclass(frozen=True)
@@ -91,8 +93,7 @@ class Scheme:
         self.marginal: list[list[Move]] = []
         self.given_collapsed: list[list[Move]] = []
         """These and the marginal draws come in blocks, each in the order of elimination."""
-        for unit in dict.fromkeys(next((tuple(b) for b in blocks if s in b), (s,)) for s in left):
-            self._place(unit, is_block=list(unit) in map(list, blocks))
+        self._place(list(dict.fromkeys(next((tuple(b) for b in blocks if s in b), (s,)) for s in left)), blocks)
 
     @property
     def redrawn(self) -> list[Move]:
@@ -104,28 +105,32 @@ class Scheme:
         """In the order of a sweep."""
         return [move for block in (*self.marginal, self.redrawn, *self.given_collapsed) for move in reversed(block)]
 
-    def _place(self, unit: Sequence[Basic], is_block: bool) -> None:
-        """With what is linked to it integrated out, unless only the uncollapsed step has a named law."""
+    def _place(self, units: Sequence[Sequence[Basic]], blocks: Sequence[Sequence[Basic]]) -> None:
+        """Each unit with what is linked to it integrated out, unless another is and it has no named law that way."""
 
-        def moves(hidden: Sequence[Basic]) -> list[Move]:
+        def moves(unit: Sequence[Basic], hidden: Sequence[Basic]) -> list[Move]:
+            is_block = list(unit) in map(list, blocks)
             return self._together(unit, hidden) if len(unit) > 1 else [self._alone(unit[0], hidden, is_block)]
 
-        hidden, found = linked(self.graph, unit, self.collapse), None
-        try:
-            found = moves(hidden)
-        except UnsupportedError:
-            if not (hidden and self.redrawn) or any(symbol in self.shuffled for symbol in unit):
-                raise
-        if found is None:
-            self.given_collapsed.append(moves([]))
-            return
-        if hidden and self.redrawn and not all(move.is_named for move in found):
-            with suppress(UnsupportedError):
-                plain = moves([])
-                if all(move.is_named for move in plain):
-                    self.given_collapsed.append(plain)
-                    return
-        self.marginal.append(found)
+        found: dict[Sequence[Basic], list[Move]] = {}
+        hidden, refusals = {unit: linked(self.graph, unit, self.collapse) for unit in units}, []
+        for unit in units:
+            try:
+                found[unit] = moves(unit, hidden[unit])
+            except UnsupportedError as refusal:
+                if not (hidden[unit] and self.redrawn) or any(symbol in self.shuffled for symbol in unit):
+                    raise
+                refusals.append(refusal)
+        if refusals and not any(hidden[unit] for unit in found):
+            raise refusals[0]
+        unnamed = [unit for unit in found if hidden[unit] and not all(move.is_named for move in found[unit])]
+        if self.redrawn and any(hidden[unit] and unit not in unnamed for unit in found):
+            for unit in unnamed:
+                with suppress(UnsupportedError):
+                    if all(move.is_named for move in moves(unit, [])):
+                        del found[unit]
+        self.marginal = list(found.values())
+        self.given_collapsed = [moves(unit, []) for unit in units if unit not in found]
 
     def _together(self, block: Sequence[Basic], hidden: Sequence[Basic]) -> list[Move]:
         joint = self.posterior.given_all_but(*block, *hidden).joint
@@ -133,7 +138,7 @@ class Scheme:
             conditionals = eliminated(joint, hidden, block).conditionals
         except UnsupportedError as refusal:
             reason, names = str(refusal).partition("; `conditional`")[0], ", ".join(map(str, block))
-            raise UnsupportedError(f"no rule draws {names} at once: {reason}") from None
+            raise UnsupportedError(f"the joint law of {names} is out of reach: {reason}") from None
         symbols = [each.unknown.symbol for each in conditionals]
         return [
             Move(each.unknown.node, each.unknown.plates, each, tuple(linked(self.graph, [symbols[k]], symbols[:k])))
@@ -201,36 +206,35 @@ def _may_shuffle(draw: Draw, graph: Graph, collapse: Sequence[Basic]) -> bool:
     labels = draw.symbols[0]
     if not isinstance(draw.law, CRP) or labels in graph.observed or labels in collapse:
         return False
+    axes: dict[Basic, set[int]] = defaultdict(set)  # which indices of each plate run over the clusters
     statements = [
-        *((Tuple(expressions_of(d.law), *d.nodes), d.plates, d.symbols[0]) for d in graph.draws if d is not draw),
-        *((each.value, each.plates, None) for each in graph.definitions if each.symbol in graph.observed),
-        *((event.condition, event.plates, None) for event in graph.events),
+        *((each.value, None) for each in graph.definitions if each.symbol in graph.observed),
+        *((event.condition, None) for event in graph.events),
+        *((Tuple(expressions_of(d.law), *d.nodes), d) for d in reversed(graph.draws) if d is not draw),
     ]
-    picks = (n for written, _, _ in statements for n in nodes(written) if n != base_of(n) and n.args[0].is_Symbol)
-    clusters = {base_of(n) for n in picks if base_of(indices_of(n)[0]) == labels}
-    # What each cluster has of its own goes with it, even if no label picks it.
-    for written, plates, symbol in reversed(statements):
-        if symbol in clusters and plates:
-            clusters |= {
-                base_of(n) for n in nodes(written) if n != base_of(n) and indices_of(n)[0] == plates[0].variable
-            }
-    for written, plates, symbol in statements:
-        index = [plates[0].variable] if symbol in clusters and plates and plates[0][1:] == (1, labels.shape[0]) else []
-        reads = (each for cluster in clusters for each in members(written, cluster))
-        alike = {n: n.func(Dummy(), *_rest(n)) for n in reads if indices_of(n)[0] in index or _is_label(n, labels)}
-        if not free(replace(written, alike)).isdisjoint((labels, *clusters, *index)):
+    for written, other in statements:
+        own = [indices_of(other.nodes[0])[k] for k in axes.get(other.symbols[0], ())] if other else []
+        if other and not {(index, 1, labels.shape[0]) for index in own} <= set(other.plates):
             return False
-    return clusters <= set(collapse)
+        reads = [node for node in nodes(written) if node != base_of(node) and node.args[0].is_Symbol]
+        picks = {n: {k for k, at in enumerate(indices_of(n)) if at in own or base_of(at) == labels} for n in reads}
+        for node, places in picks.items():
+            axes[base_of(node)] |= places
+        alike = {node: _at_first(node, places) for node, places in picks.items() if places}
+        if not free(replace(written, alike)).isdisjoint((labels, *own)):
+            return False
+    # Nothing may single out a cluster by its number, or read them all together.
+    for written, other in statements:
+        own = [indices_of(other.nodes[0])[k] for k in axes.get(other.symbols[0], ())] if other else []
+        for symbol in (symbol for symbol, places in axes.items() if places):
+            indices = (indices_of(node)[k] for node in members(written, symbol) for k in axes[symbol])
+            if symbol not in collapse or not all(at in own or base_of(at) == labels for at in indices):
+                return False
+    return True
 
 
-def _is_label(node: Basic, labels: Basic) -> bool:
-    return base_of(indices_of(node)[0]) == labels
-
-
-def _rest(node: Basic) -> tuple[Basic, ...]:
-    """The arguments of a member after its base, with its first index taken away."""
-    indices = (S.One, *indices_of(node)[1:])
-    return (indices, *node.shape) if is_matrix(node) else indices
+def _at_first(node: Basic, places: set[int]) -> Basic:
+    return replace(node, {indices_of(node)[k]: S.One for k in places})
 
 
 def _relabelled(labels: Basic) -> Iterator[Update]:
@@ -251,7 +255,7 @@ def _in_identifiers(updates: list[Update], graph: Graph) -> Iterator[Update]:
     taken, swaps = set(graph.symbols), {}
     for symbol in dict.fromkeys(base_of(update.target) for update in updates):
         if symbol not in graph.symbols.values() and "#" in symbol.name:
-            name = symbol.name.replace("#", "_").rstrip("_")
+            name = re.sub(r"\W+", "_", symbol.name).rstrip("_")
             while name in taken:
                 name += "_"
             taken.add(name)

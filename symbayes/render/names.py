@@ -11,7 +11,7 @@ from typing import Any
 from sympy import Basic, Dummy, MatrixSymbol, Symbol, pi
 
 from symbayes.errors import ModelError
-from symbayes.render.boxes import Atom, Box, Letter, Loop, Row, Style, listed, subscript, superscript
+from symbayes.render.boxes import Atom, Box, Fence, Letter, Loop, Row, Style, listed, subscript, superscript
 from symbayes.render.glyphs import COMMANDS, GREEK, in_maths, width_of
 from symbayes.special import Element, Member, free, nodes
 
@@ -49,7 +49,9 @@ def spelt(name: str, bold: bool = False, accent: str | None = None, others: Coll
     """A name as a person writes it. `others` are the names beside it: `sigma2` is σ² unless there is a `sigma1`."""
     if own := _OWN.fullmatch(name):
         box = spelt(own[1], bold, accent)
-        return superscript(box, Row(Atom("-", "−"), *map(spelt, own[2].split(",")))) if own[2] else box
+        mark = Row(Atom("-", "−"), *map(spelt, (own[2] or "i").split(",")))
+        # A bare −1 would read as an inverse.
+        return superscript(box, Fence(mark) if own[2].isdigit() else mark) if own[2] else box
     if member := _MEMBER.fullmatch(name):
         indices = listed((spelt(index.strip() or "?") for index in member[2].split(",")), Atom(","))
         return subscript(spelt(member[1], bold, accent, others), indices)

@@ -164,15 +164,23 @@ class NumericSum(Numeric, Sum):
     """A `Sum` of numbers or over given data. SymPy would estimate it, reading the data between their indices."""
 
     is_number = False
+    free_symbols = property(lambda self: set(free(self)))
 
 
 class NumericProduct(Numeric, Product):
     is_number = False
+    free_symbols = property(lambda self: set(free(self)))
 
 
 @lru_cache(maxsize=1 << 16)
 def _holds_data(node: Basic) -> bool:
     return isinstance(node, Data) or any(map(_holds_data, node.args))
+
+
+@lru_cache(maxsize=1 << 16)
+def _loops_over_cases(node: Basic) -> bool:
+    """To list a loop's symbols, SymPy rebuilds each such loop inside it, in time exponential in the cases."""
+    return node.has(Piecewise) if isinstance(node, (Sum, Product)) else any(map(_loops_over_cases, node.args))
 
 
 def kind_of(node: Basic) -> type:
@@ -183,7 +191,7 @@ def kind_of(node: Basic) -> type:
 def over(kind: type[Basic], body: Expr, *limits: tuple[Basic, Expr, Expr]) -> Expr:
     """A `Sum`, `Product` or `Integral` just as written, innermost limit first. SymPy's constructors refold the body."""
     node = Expr.__new__(Quadrature if kind is Integral else kind, sympy.S(body), *(Tuple(*limit) for limit in limits))
-    if kind in (Sum, Product) and (not free(node) or _holds_data(node)):
+    if kind in (Sum, Product) and (not free(node) or _holds_data(node) or _loops_over_cases(node.args[0])):
         node = Expr.__new__(NumericSum if kind is Sum else NumericProduct, *node.args)
     node.is_commutative = True
     return node
