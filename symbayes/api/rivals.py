@@ -28,10 +28,13 @@ from symbayes.inference.hypotheses.weighing import (
     updated_weights,
 )
 from symbayes.model import Ask, read_query
+from symbayes.model.structure import Bar
+from symbayes.model.tokens import words
 from symbayes.oracle import substitute
 from symbayes.special import free
 from symbayes.special.requirements import split
 
+_NO_BAR = "an average over models takes no bar, which would change their weights too; `observe` it in each model"
 _AVERAGES = ("E", "P", "pdf", "cdf", "sf")
 
 
@@ -195,12 +198,16 @@ class Comparison(Rivals):
     def average(self, query: str) -> Expr:
         """The model average of one E, P, pdf, cdf or sf. For any other summary, see `posterior`."""
         asks = [read_query(model.graph, query) for model in self.models.values()]
+        if any(each.has(Bar) for each in asks):
+            raise ModelError(_NO_BAR)
         if not all(isinstance(ask := split(each)[0], Ask) and ask.name in _AVERAGES for each in asks):
             raise ModelError(f"only one {', '.join(_AVERAGES)} is averaged over models; use posterior(q) for the rest")
         return Add(*(weight * self.models[name].query(query) for name, weight in self.probabilities.items()))
 
     def posterior(self, quantity: str) -> Distribution:
         """The model-averaged law of a quantity that every model names."""
+        if "_BAR" in (word.kind for word in words(str(quantity), statements=False)):
+            raise ModelError(_NO_BAR)
         weights, rules = zip(*map(split, self.probabilities.values()), strict=True)
         laws = [model.posterior(quantity) for model in self.models.values()]
         needs = (*rules[0], *(rule for law in laws for rule in law.conditions))

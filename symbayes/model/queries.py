@@ -261,7 +261,7 @@ class QueryReader(Reader):
         """With each call carrying its own requirements, since each is about the law given its own bar."""
 
         def attached(node: Basic, arguments: tuple[Basic, ...]) -> Basic:
-            if node not in self.levels:
+            if node not in self.levels or not node.arguments:
                 return rebuild(node, arguments)
             written, sides = (node.arguments, node.bar.given if node.bar else ()), self.levels[node]
             rules = (map(self.with_rules, self._rules(a, Tuple(*b))) for a, b in zip(sides, written, strict=True))

@@ -251,6 +251,13 @@ def test_ill_posed_questions(query, error, message):
         sb.evaluate(model.query(query))
 
 
+def test_an_average_over_models_takes_no_bar():
+    models = {m: sb.Model(f"t ~ Normal({m}, sd=1); x ~ Normal(t, sd=1); observe x").given(x=1) for m in "01"}
+    for ask, text in ((sb.Comparison.average, "E(t | t > 0)"), (sb.Comparison.posterior, "t | t > 0")):
+        with pytest.raises(sb.ModelError, match="takes no bar"):
+            ask(sb.Comparison(models), text)
+
+
 def test_a_bar_can_make_a_question_well_posed():
     model = sb.Model("nu ~ Uniform(1.5, 10); x ~ StudentT(nu, 0, 1); t ~ Normal(0, sd=1)")
     assert number(model.query("E(Var(x | nu))")) == np.inf
