@@ -218,7 +218,11 @@ QUERIES = {}
 for path in sorted((Path(__file__).parents[1] / "cases").glob("*.toml")):
     for case in (case for case in tomllib.loads(path.read_text(encoding="utf-8"))["case"] if "model" in case):
         asked = QUERIES.setdefault(case["model"], (case["id"], {}))[1]
-        asked |= {check["query"]: case.get("values", {}) for check in case["checks"] if "raises" not in check}
+        asked |= {
+            check["query"]: case.get("values", {})
+            for check in case["checks"]
+            if "query" in check and "raises" not in check
+        }
 
 
 @pytest.mark.parametrize("text", QUERIES, ids=[name for name, _ in QUERIES.values()])

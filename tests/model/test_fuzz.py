@@ -123,7 +123,7 @@ def test_models_and_queries():
             read += 1
             outcome(check_values, graph, {k: v for k, v in case.get("values", {}).items() if k in graph.symbols})
             for _ in range(5):
-                outcome(read_query, graph, mutated(draw.choice(case["checks"])["query"], draw))
+                outcome(read_query, graph, mutated(draw.choice(case["checks"]).get("query", "evidence()"), draw))
     assert read > 20
 
 

@@ -22,12 +22,12 @@ CASES = [
 def test_every_case_is_read_or_refused_as_it_says():
     for case in CASES:
         for check in case["checks"][:2]:
-            if check.get("raises") == "ModelError":
+            if check.get("raises") == "ModelError" and "query" in check:
                 with pytest.raises(ModelError):
                     read_query(read_model(case["model"]), check["query"])
         if not any(check.get("raises") == "ModelError" for check in case["checks"]):
             graph = read_model(case["model"])
-            assert all(read_query(graph, check["query"]) is not None for check in case["checks"])
+            assert all(read_query(graph, check["query"]) is not None for check in case["checks"] if "query" in check)
 
 
 def test_the_iq_model():

@@ -46,7 +46,7 @@ def derivations():
     found = {"awkward-names": sb.Model(AWKWARD).derive()}
     for text, case in models.items():
         # Some of these have very many unknowns, or none.
-        queries = [check["query"] for check in case["checks"] if "raises" not in check]
+        queries = [check["query"] for check in case["checks"] if "query" in check and "raises" not in check]
         found[case["id"]] = sb.Model(text).derive(*queries[: case["group"] in ("faults", "public")])
     return found
 
