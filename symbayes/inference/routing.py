@@ -19,7 +19,7 @@ from symbayes.special.estimates import Later, TwoRoutes
 
 Result = TypeVar("Result")
 # A plate of this many unknowns is slow to derive and slower to evaluate exactly.
-MANY_MEMBERS = 30
+MANY_MEMBERS = 20
 
 
 def grid_of(posterior: Posterior) -> Gridded:
@@ -46,10 +46,14 @@ def is_beyond_rules(posterior: Posterior) -> bool:
     graph = posterior.graph
     unknowns = [graph.layouts.get(symbol.name) for symbol in graph.random - graph.observed]
     scalars = unknowns.count(None)
-    if not (2 <= scalars < len(unknowns) and posterior.values and (scalars >= 4 or _has_many(posterior))):
+    if not (0 < scalars < len(unknowns) and posterior.values and (scalars >= 4 or _has_many(posterior))):
         return False
     with suppress(UnsupportedError):
-        return any(tied >= (2 if size >= MANY_MEMBERS else 4) for size, tied in grid_of(posterior).plates if size > 4)
+        plates = grid_of(posterior).plates
+        if any(tied >= (2 if size >= MANY_MEMBERS else 4) for size, tied in plates if size > 4):
+            return True
+        if any(size >= MANY_MEMBERS for size, _ in plates):
+            return any(dimensions(base) for base, _ in posterior.trace.remainder.powers)
     return False
 
 
@@ -74,7 +78,7 @@ def routed(posterior: Posterior, work: Callable[[Posterior], Basic]) -> Basic:
         if is_closed and is_beyond_rules(posterior):
             return _with_later(found, lambda: substitute(work(posterior), posterior.values))
         return found
-    if dimensions(found) > 1 or (dimensions(found) and posterior.values and _has_many(posterior)):
+    if dimensions(found) > 1:
         with suppress(SymbayesError):
             return _paired(found, work(grid_of(posterior)))
     return found

@@ -20,6 +20,7 @@ from symbayes.calculus.matrices.moments import expected
 from symbayes.calculus.network import Network
 from symbayes.calculus.nodes import dimensions, indicator, negation, relation, restricted
 from symbayes.calculus.questions.averaging import Averaging, averaged, is_polynomial, split_covariance
+from symbayes.calculus.questions.extremes import factorised
 from symbayes.calculus.questions.members import moment, where_spread
 from symbayes.calculus.questions.orders import Order, reordered
 from symbayes.calculus.questions.projections import (
@@ -82,6 +83,9 @@ def _mean(trace: Trace, weight: Expr) -> Reduction:
         weight = indicator(peeled(cut[1], scope.unknowns, scope.facts))
     if not scope.varies(weight):
         return Reduction("constant", weight, weight, trace)
+    if isinstance(apart := factorised(trace, weight), Reduction):
+        work = Working(trace)
+        return work.gives(apart.rule, weight, work(mean(trace, work(apart))))
     has_matrices = involves_matrix(trace, weight)
     if has_matrices and isinstance(of_vector := _mean_over_vector(trace, weight), Reduction):
         return of_vector
