@@ -17,6 +17,8 @@ from symbayes.api.outcome import Outcome, outcome
 from symbayes.budget import budgeted_methods, shares, within
 from symbayes.errors import DomainError, ModelError, SymbayesError, UnsupportedError
 from symbayes.families.arguments import as_scalar
+from symbayes.model.arrangements import Scattered
+from symbayes.model.blanks import observed_places
 from symbayes.model.limits import MOST_DIGITS
 from symbayes.oracle import evaluate
 from symbayes.special import free
@@ -144,9 +146,16 @@ def _members(model: Core, name: str) -> Iterator[str]:
         yield name
         return
     sizes = model.bound(Tuple(*layout.sizes))
-    ranges = (range(1, min(1 if free(size) else int(evaluate(size)), MOST_MEMBERS + 1) + 1) for size in sizes)
-    for indices in product(*ranges):
-        yield f"{name}[{', '.join(map(str, indices))}]"
+    axes, seen = list[int](), set[Any]()
+    for owner, part in model.graph.arrangements.items():
+        # The unknown that stands for the missing data has a member in the place of each datum too.
+        if isinstance(part, Scattered) and part.other == name:
+            axes, places = observed_places(name := owner, part, model.values)
+            seen.update(places or ())
+    most = MOST_MEMBERS + len(seen) + 1
+    for indices in product(*(range(1, min(1 if free(size) else int(evaluate(size)), most) + 1) for size in sizes)):
+        if tuple(indices[axis] for axis in axes) not in seen:
+            yield f"{name}[{', '.join(map(str, indices))}]"
 
 
 def _title(model: Core, member: str) -> str:

@@ -54,7 +54,7 @@ def check_blanks(graph: Graph, values: Mapping[str, Any]) -> None:
         blanks = getattr(values.get(name), "blanks", frozenset())
         if isinstance(part, Ragged) or not (blanks or isinstance(part, Scattered)):
             continue
-        axes, places = _observed(name, part, values)
+        axes, places = observed_places(name, part, values)
         if blanks and places is None:
             raise DomainError(f"{name} has entries with no legal value, so say with it which entries are observed")
         if twice := [place for place, count in Counter(places or ()).items() if count > 1]:
@@ -63,7 +63,9 @@ def check_blanks(graph: Graph, values: Mapping[str, Any]) -> None:
             raise DomainError(f"member {list(min(seen))} of {name} is observed, but has no value that it can take")
 
 
-def _observed(name: str, part: Partial | Scattered, values: Mapping[str, Any]) -> tuple[list[int], list[Any] | None]:
+def observed_places(
+    name: str, part: Partial | Scattered, values: Mapping[str, Any]
+) -> tuple[list[int], list[Any] | None]:
     """The axes that tell observed members from the others, and the observed places along them if those are known."""
     if isinstance(part, Scattered):
         axes, lists = [axis for axis, _ in part.indices], [Stack(index, part.plate) for _, index in part.indices]

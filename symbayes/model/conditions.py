@@ -6,7 +6,7 @@ from collections.abc import Container, Iterable, Iterator
 import sympy
 from sympy import Basic, Expr, Max, Min, Mul, S, oo
 
-from symbayes.algebra import Facts
+from symbayes.algebra import Facts, is_zero
 from symbayes.errors import DomainError
 from symbayes.families import Multivariate
 from symbayes.families.arguments import decided
@@ -14,6 +14,7 @@ from symbayes.model.covariances import definite
 from symbayes.model.domains import Budget, Eliminator, Leaves, Rules, guarded, sign_rule
 from symbayes.model.parents import Parents
 from symbayes.model.scope import Need, at
+from symbayes.model.shares import plain_sums
 from symbayes.model.structure import Draw, Event
 from symbayes.model.tokens import Place
 from symbayes.special import Element, Length, Member, Requirement, free, nodes, rebuild, rewrite
@@ -139,6 +140,9 @@ class Conditions:
             return [Requirement(shifted[1], "integer")]
         positive = rule.relation == ">" and rule.right == 0
         if positive and rule.left.is_Pow and _key(Requirement(rule.left.base, ">")) in self.on[None]:
+            return []
+        # No number of digits would show that irrational shares, such as a softmax's, sum to exactly 1.
+        if rule.relation == "==" and rule.left.has(sympy.exp) and is_zero(plain_sums(rule.left - rule.right)):
             return []
         sign, relation = _SIGNED.get(rule.relation, (1, ""))
         if relation not in (">", ">=") or not free(rule) or rule.has(oo, -oo, Length):

@@ -55,7 +55,7 @@ def _blanks(value: Any) -> np.ndarray:
     if isinstance(value, (Basic, str)):
         return np.array(False)
     if getattr(getattr(value, "dtype", None), "kind", "O") in "biuf":
-        return np.ma.getmaskarray(value) | np.isnan(np.asarray(value, dtype=float))
+        return np.ma.getmask(value) | np.isnan(np.asarray(value, dtype=float))
     table = np.array(value, dtype=object)
     if set(map(type, table.flat)) <= {int, float}:
         return np.asarray(table != table, dtype=bool)

@@ -18,7 +18,8 @@ from symbayes.testing.draw_files import chains_of
 TAILS = (0.05, 0.95)
 # Half of the promised rate, since the scores are only nearly normal.
 FALSE_ALARMS = 1 / 2000
-FEWEST_EFFECTIVE_DRAWS, MOST_MEMBERS, WORST_SHOWN, DIGITS = 20, 200, 5, 5
+FEWEST_EFFECTIVE_DRAWS, AMPLE_DRAWS = 20, 400
+MOST_MEMBERS, WORST_SHOWN, DIGITS = 200, 5, 5
 # An effective sample size is itself an estimate, with about one degree of freedom for this many effective draws.
 # A tail is visited in a few long stays, so it has fewer.
 DRAWS_TO_A_DEGREE, TAIL_DRAWS_TO_A_DEGREE = 5, 20
@@ -107,7 +108,7 @@ def check_draws(draws: Any, model: Any, *, names: Iterable[str] | None = None) -
         raise DomainError(f"the draws have none of the model's unknowns ({', '.join(shapes)})")
     if names is not None and (absent := shapes.keys() - drawn):
         raise DomainError(f"the draws have no {min(absent)}")
-    comparisons, stuck, reasons = list[Comparison](), list[str](), dict[str, list[str]]()
+    comparisons, reasons = list[Comparison](), dict[str, list[str]]()
     for name in (name for name in shapes if name in drawn):
         members = [indices for own, indices in chains if own == name]
         if len(members) > MOST_MEMBERS:
@@ -118,16 +119,14 @@ def check_draws(draws: Any, model: Any, *, names: Iterable[str] | None = None) -
                 raise DomainError(f"{quantity} needs at least 8 draws in each chain, all of them finite")
             truth = _truth(model, quantity, values, lambda reason: reasons.setdefault(reason, []).append(quantity))  # noqa: B023
             comparisons += compared(quantity, values, truth)
-            if (
-                truth.tails
-                and truth.variance != 0
-                and np.ptp(values)
-                and _effective(values, "bulk") < FEWEST_EFFECTIVE_DRAWS
-            ):
-                stuck.append(quantity)
     notes = [f"Left out for {', '.join(own[:5])}{', …' * (len(own) > 5)}: {reason}." for reason, own in reasons.items()]
     if not comparisons:
         raise UnsupportedError("\n".join(["nothing could be compared", *notes]))
+    stuck = list(dict.fromkeys(each.quantity for each in comparisons if each.effective_draws < FEWEST_EFFECTIVE_DRAWS))
+    if not stuck and (least := min(comparisons, key=lambda each: each.effective_draws)).effective_draws < AMPLE_DRAWS:
+        notes.append(
+            f"Only {least.effective_draws:.0f} draws are effective for {least.quantity}, so a fault could hide."
+        )
     comparisons.sort(key=lambda each: -abs(each.score))
     return DrawsReport(comparisons, limit_for(len(comparisons)), stuck, notes)
 
@@ -211,12 +210,12 @@ def _truth(model: Any, quantity: str, values: np.ndarray, leave_out: Callable[[s
     return Truth(mean, variance, fourth, tails)
 
 
-def _effective(values: np.ndarray, method: str = "mean") -> float:
+def _effective(values: np.ndarray) -> float:
     """At most the number of draws: where a sampler beats independence, the test is only more cautious."""
     from arviz_stats.base import array_stats  # slow to load
 
     with np.errstate(all="ignore"), suppress(ValueError):
-        return float(np.fmin(array_stats.ess(values.astype(float), method=method), values.size))
+        return float(np.fmin(array_stats.ess(values.astype(float), method="mean"), values.size))
     return float(values.size)
 
 

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterator, Sequence
+from decimal import Decimal
 from string import Formatter
 from typing import Any
 
@@ -13,12 +14,12 @@ from pymc.distributions.transforms import _default_transform
 from symbayes.errors import ModelError, UnsupportedError
 from symbayes.model.pymc.tensors import Indices, Tensor, Tensors, indexed, kind_of
 
-# In PyTensor's order of parameters. A `v` marks one that is a vector, and an `m` a covariance matrix.
+# In PyTensor's order of parameters. A `v` marks one that is a vector, an `m` a covariance matrix, and a `b` a bound.
 _LAWS = {
     "NormalRV": "Normal({0}, sd={1})",
     "HalfNormalRV": "Normal({0}, sd={1}, lower={0})",
-    "TruncatedNormalRV": "Normal({0}, sd={1}, lower={2}, upper={3})",
-    "UniformRV": "Uniform({0}, {1})",
+    "TruncatedNormalRV": "Normal({0}, sd={1}, lower={2:b}, upper={3:b})",
+    "UniformRV": "Uniform({0:b}, {1:b})",
     "FlatRV": "Flat()",
     "HalfFlatRV": "Flat(lower=0)",
     "BetaRV": "Beta({0}, {1})",
@@ -27,7 +28,7 @@ _LAWS = {
     "LogNormalRV": "LogNormal({0}, sd={1})",
     "StudentTRV": "StudentT({0}, {1}, {2})",
     "HalfStudentTRV": "StudentT({0}, 0, {1}, lower=0)",
-    "ParetoRV": "Pareto({0}, {1})",
+    "ParetoRV": "Pareto(shape={0}, minimum={1:b})",
     "CauchyRV": "Cauchy({0}, {1})",
     "HalfCauchyRV": "Cauchy(0, {0}, lower=0)",
     "GammaRV": "Gamma({0}, scale={1})",
@@ -45,7 +46,7 @@ _LAWS = {
     "HyperGeometricRV": "Hypergeometric({0} + {1}, {0}, {2})",
     "DiscreteUniformRV": "DiscreteUniform({0}, {1})",
     "CategoricalRV": "Categorical({0:v})",
-    "DiracDeltaRV": "Point({0})",
+    "DiracDeltaRV": "Point({0:b})",
     "DirichletRV": "Dirichlet({0:v})",
     "MultinomialRV": "Multinomial({0}, {1:v})",
     "DirichletMultinomialRV": "DirichletMultinomial({0}, {1:v})",
@@ -81,6 +82,7 @@ class Reader(Tensors):
         self.model = model
 
     def _loops(self, shape: Sequence[int]) -> tuple[list[str], str]:
+        self.in_use.clear()
         indices = self.indices(len(shape))
         ranges = ", ".join(f"{index} in 1..{size}" for index, size in zip(indices, shape, strict=True))
         return indices, f" for {ranges}" * bool(shape)
@@ -105,7 +107,9 @@ class Reader(Tensors):
             yield f"{whole} ~ {self.law(base, at)}{loops}"
             for word, end in (("max", lower), ("min", upper)):
                 whole = (
-                    whole if "inf" in (text := self.at(end, at)).strip("(-)").split() else f"{word}({whole}, {text})"
+                    whole
+                    if "inf" in (text := self._bound(end, at)).strip("(-)").split()
+                    else f"{word}({whole}, {text})"
                 )
             yield f"{indexed(name, at)} = {whole}{loops}"
         elif shift := _SHIFTS.get(kind):
@@ -140,7 +144,7 @@ class Reader(Tensors):
             base = self.law(node.op.base_rv_op.make_node(*inputs).default_output(), at)
             if "lower=" in base:
                 raise UnsupportedError("it truncates a law that is truncated already")
-            return f"{base[:-1]}, lower={self.at(lower, at)}, upper={self.at(upper, at)})"
+            return f"{base[:-1]}, lower={self._bound(lower, at)}, upper={self._bound(upper, at)})"
         if kind in ("MixtureRV", "MarginalMixtureRV", "_HurdleRV"):
             _, weights, *parts = node.inputs
             numbers = [str(k + 1) for k in range(self.shape(weights)[-1])]
@@ -158,11 +162,18 @@ class Reader(Tensors):
         parameters = tensor.owner.op.dist_params(tensor.owner)
         if kind_of(tensor) == "WaldRV" and self.at(parameters[2], at) != "0":
             raise UnsupportedError("there is no family for a shifted Wald")
-        writers: dict[Any, Any] = {"": self.at, "v": self._vector, "m": self._covariance}
+        writers: dict[Any, Any] = {"": self.at, "b": self._bound, "v": self._vector, "m": self._covariance}
         return "".join(
             text + (writers[form](parameters[int(place)], at) if place else "")
             for text, place, form, _ in Formatter().parse(template)
         )
+
+    def _bound(self, tensor: Tensor, at: Indices) -> str:
+        """Data are floats, and may equal it. So it stays a float, where that differs from its decimal."""
+        text, values = self.at(tensor, at), np.unique(self.example(tensor))
+        if self.is_random(tensor) or values.size > 1 or Decimal(values.item()) == Decimal(repr(values.item())):
+            return text
+        return self.data(values.reshape(()), "bound")
 
     def _vector(self, tensor: Tensor, at: Indices) -> str:
         source, size = _unpadded(tensor), self.shape(tensor)[-1]
@@ -170,7 +181,7 @@ class Reader(Tensors):
             return self.names[source]
         if size <= 10:
             return f"[{', '.join(self.at(tensor, [*at, str(k + 1)]) for k in range(size))}]"
-        (k,) = self.indices(1, at)
+        (k,) = self.indices(1)
         return f"[{self.at(tensor, [*at, k])} for {k} in 1..{size}]"
 
     def _covariance(self, tensor: Tensor, at: Indices) -> str:
@@ -195,7 +206,7 @@ class Reader(Tensors):
                 self.at(part, [*at, "1", "1"]) if part in scalars else self._covariance(part, at) for part in parts
             )
             return f"({(' + ' if operation == 'Add' else ' * ').join(texts)})"
-        j, k = self.indices(2, at)
+        j, k = self.indices(2)
         return f"[[{self.at(tensor, [*at, j, k])} for {k} in 1..{size}] for {j} in 1..{size}]"
 
 

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 from functools import cache
-from itertools import count
+from itertools import count, islice
 from typing import Any
 
 import numpy as np
@@ -73,6 +73,7 @@ class Tensors:
     def __init__(self, named: Sequence[Tensor]) -> None:
         self.taken: set[str] = set()
         self._looped: set[str] = set()
+        self.in_use: set[str] = set()
         self.names = {tensor: self.fresh(tensor.name) for tensor in named}
         self.values: dict[str, np.ndarray] = {}
         self.declarations: list[str] = []
@@ -86,11 +87,12 @@ class Tensors:
         )
         return name
 
-    def indices(self, number: int, beside: Indices = ()) -> list[str]:
-        """Names for loops, which neither the model nor the indices beside them use."""
+    def indices(self, number: int) -> list[str]:
+        """Names for loops, which neither the model nor the statement in hand uses."""
         names = (f"{letter}{k or ''}" for k in count() for letter in "ijkl")
-        unused = (name for name in names if name not in self.taken and not any(name in other for other in beside))
-        self._looped.update(found := [next(unused) for _ in range(number)])
+        found = list(islice((name for name in names if name not in self.taken and name not in self.in_use), number))
+        self.in_use.update(found)
+        self._looped.update(found)
         return found
 
     def data(self, array: np.ndarray, wanted: str) -> str:
@@ -150,17 +152,17 @@ class Tensors:
             return self._moved(tensor, at)
         shape = self.shape(node.inputs[0]) if hasattr(node.inputs[0], "ndim") else ()
         if kind in _REDUCTIONS:
-            axes = range(len(shape)) if node.op.axis is None else node.op.axis
+            axes = range(len(shape)) if node.op.axis is None else sorted(axis % len(shape) for axis in node.op.axis)
             return self._reduced(_REDUCTIONS[kind], node.inputs[0], at, dict.fromkeys(axes))
         if kind == "CumOp" and node.op.axis is not None and not hasattr(node.op, "core_op"):
-            others = [index for axis, index in enumerate(at) if axis != node.op.axis]
+            axis = node.op.axis % len(shape)
             word = "sum" if node.op.mode == "add" else "prod"
-            return self._reduced(word, node.inputs[0], others, {node.op.axis: at[node.op.axis]})
+            return self._reduced(word, node.inputs[0], [*at[:axis], *at[axis + 1 :]], {axis: at[axis]})
         if kind == "Softmax" and node.op.axis is not None:
-            (k,), inner = self.indices(1, at), list(at)
-            inner[node.op.axis] = k
-            total = f"sum(exp({self.at(node.inputs[0], inner)}) for {k} in 1..{shape[node.op.axis]})"
-            return f"(exp({self.at(node.inputs[0], at)}) / {total})"
+            # Written out, the shares are seen to sum to 1.
+            axis, logits = node.op.axis % len(shape), node.inputs[0]
+            terms = (self.at(logits, [*at[:axis], str(k + 1), *at[axis + 1 :]]) for k in range(shape[axis]))
+            return f"(exp({self.at(logits, at)}) / ({' + '.join(f'exp({term})' for term in terms)}))"
         if kind == "Dot":
             return self._product(*node.inputs, at)
         what = type(node.op.scalar_op).__name__ if kind == "Elemwise" else kind
@@ -202,14 +204,14 @@ class Tensors:
         return self.at(tensor, at) if is_test and tensor not in self.names else f"({self.at(tensor, at)} != 0)"
 
     def _reduced(self, word: str, tensor: Tensor, at: Indices, ends: dict[int, str | None]) -> str:
-        loops, outer, shape = dict(zip(ends, self.indices(len(ends), at), strict=True)), iter(at), self.shape(tensor)
+        loops, outer, shape = dict(zip(ends, self.indices(len(ends)), strict=True)), iter(at), self.shape(tensor)
         text = self.at(tensor, [loops.get(axis) or next(outer) for axis in range(len(shape))])
         for axis, index in loops.items():
             text = f"{word}({text} for {index} in 1..{ends[axis] or shape[axis]})"
         return text
 
     def _product(self, left: Tensor, right: Tensor, at: Indices) -> str:
-        (k,), size = self.indices(1, at), self.shape(left)[-1]
+        (k,), size = self.indices(1), self.shape(left)[-1]
         batch, ends = at[: max(len(at) - 2, 0)], at[-2:]
         first = [*batch, ends[0], k] if left.ndim > 1 else [k]
         second = [*batch, k, ends[-1]] if right.ndim > 1 else [k]
@@ -250,7 +252,7 @@ class Tensors:
         if len(picks) != 1 or len(listed) != 1 or isinstance(listed[0], slice) or picks[0].dtype == "bool":
             raise UnsupportedError("an unknown index must be the only one, and the first")
         rank = len(self.shape(picks[0]))
-        return self.at(whole, [f"{self.at(picks[0], at[:rank])} + 1", *at[rank:]])
+        return self.at(whole, [f"({self.at(picks[0], at[:rank])} + 1)", *at[rank:]])
 
 
 def indexed(name: str, indices: Indices) -> str:

@@ -95,6 +95,13 @@ def drawn(law: Distribution, places: Sequence[Expr], noise: Noise, known: Variab
     if law.family in _CALLS:
         shape = tuple(law.shape)[: len(places)] if places else ()  # type: ignore[attr-defined]
         return noise(_CALLS[law.family], *parameters, shape=shape, at=places)
+    if not places and law.on_integers and not (law.support.upper - law.support.lower).is_infinite:
+        plate = index_over(law.support.upper - law.support.lower + 1, "k")
+        return (
+            _label(Stack(law.density(plate.variable + law.support.lower - 1), plate), noise, known)
+            + law.support.lower
+            - 1
+        )
     if places or not law.normalised:
         raise NoRule
     level = sympy.Dummy(positive=True)

@@ -12,16 +12,18 @@ from symbayes.errors import UnsupportedError
 from symbayes.families import Distribution
 from symbayes.inference.sweeps import Update
 from symbayes.render.code.sweeps import entries
-from symbayes.render.code.sweeps.arrays import Indices, Vectoriser, separated
+from symbayes.render.code.sweeps.arrays import Indices
 from symbayes.render.code.sweeps.draws import NoRule, drawn
+from symbayes.render.code.sweeps.sums import Summing, separated
 from symbayes.render.code.sweeps.terms import Array, Axes, Block, Term, aligned
 from symbayes.render.code.sweeps.variables import Variables, key, places_of, whole_of
 from symbayes.special import Element, Member, Plate, Requirement, free, mul, nodes
 from symbayes.special.matrices import index_over, is_matrix
 from symbayes.special.requirements import RELATIONS
+from symbayes.special.solutions import Fitted
 
 
-class Statements(Vectoriser):
+class Statements(Summing):
     def __init__(self, variables: Variables) -> None:
         super().__init__(variables)
         self.open: list[list[Term | Block]] = [[]]
@@ -65,6 +67,8 @@ class Statements(Vectoriser):
     def update(self, update: Update, is_last: bool, is_constant: bool) -> None:
         """`is_last` says that nothing changes the target afterwards, and `is_constant` that it may be set just once."""
         symbol = whole_of(update.target)
+        if isinstance(update.value, Basic) and update.value.has(Fitted):
+            raise UnsupportedError(f"the step for {symbol} has no closed form, so there is no standalone code for it")
         if not update.in_turn and is_whole_array(update, self.variables):
             value = self._value(update, update.plates, {})
             is_hoisted = is_constant and not value.term.depth
@@ -130,11 +134,11 @@ class Statements(Vectoriser):
         places, law = [plate.variable for plate in own], update.value
         if not isinstance(law, Distribution):
             body = entries.entry(law, *[*places, S.One, S.One][:2], self.variables) if is_matrix(law) else law
-            return Array(self.filled(self(body, at), axes, at), axes)
-        try:
-            body = drawn(law, places, partial(self._noise, plates, outer), self.variables)
-        except NoRule:
-            return self._sliced(update.target, law, axes, at)
+        else:
+            try:
+                body = drawn(law, places, partial(self._noise, plates, outer), self.variables)
+            except NoRule:
+                return self._sliced(update.target, law, axes, at)
         term = self.filled(self(body, at), axes, at)
         is_cast = key(update.target) in self.variables.whole_numbers and not term.template.startswith(("rng", "_categ"))
         return Array(self.terms("np.int_({0})", term) if is_cast else term, axes)
