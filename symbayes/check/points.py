@@ -326,8 +326,11 @@ def placed(point: Point, node: Basic, value: Any) -> Point:
 def listed(point: Point, symbols: Iterable[Basic]) -> str:
     names = sorted(symbol.name for symbol in symbols if symbol.name in point)
     values = (point[name].tolist() if hasattr(point[name], "tolist") else point[name] for name in names)
-    shown = (np.array(value, dtype=object).astype(str).astype(object) for value in values)
-    return ", ".join(f"{name} = {value.tolist()}".replace("'", "") for name, value in zip(names, shown, strict=True))
+    return ", ".join(f"{name} = {_text(value)}" for name, value in zip(names, values, strict=True))
+
+
+def _text(value: Any) -> str:
+    return f"[{', '.join(map(_text, value))}]" if isinstance(value, list) else str(value)
 
 
 def _filled(sizes: list[int], entry: Any) -> Any:

@@ -92,7 +92,9 @@ def test_vector_autoregression():
     assert number(model, "E(A)") == pytest.approx(mean.T)
     assert number(model, "E(S)") == pytest.approx((V + now.T @ now - now.T @ past @ mean) / 8)
     assert number(model, "E(A @ y[T])") == pytest.approx(mean.T @ Y[-1])
-    assert model.conditional("A").family == "MatrixNormal"
+    assert (model.conditional("A").family, model.posterior("A").family) == ("MatrixNormal", "MatrixT")
+    scatter = V + now.T @ now - now.T @ past @ mean
+    assert number(model, "Var(vec(A))") == pytest.approx(np.kron(np.linalg.inv(np.eye(2) + past.T @ past), scatter) / 8)
 
 
 @pytest.mark.parametrize("likelihood", LIKELIHOODS)

@@ -120,8 +120,8 @@ class Integrand:
             raise Divergent
         return completed(form, Knowledge.of(self.scope), self.scope.unknowns)
 
-    def by_columns(self, quadratic: Expr) -> ByColumns:
-        return completed_by_columns(quadratic, self.variable, Knowledge.of(self.scope), self.scope.unknowns)
+    def by_columns(self, quadratic: Expr, shared: MatrixExpr | None = None) -> ByColumns:
+        return completed_by_columns(quadratic, self.variable, Knowledge.of(self.scope), self.scope.unknowns, shared)
 
     def product(self, *factors: tuple[Expr, Expr], given: tuple[Expr, ...] = ()) -> Kernel:
         """The kernel of a product of powers. Each determinant in a base is positive."""
@@ -243,9 +243,7 @@ def _matrix_t(integrand: Integrand) -> Integrated:
     if integrand.exponent != 0 or not isinstance(base, Det):
         raise Mismatch
     weight = DefiniteSymbol(str(Dummy("W")), *base.matrix.shape)
-    found = integrand.by_columns(trace_against(weight, base.matrix))
-    if found.weight != weight:
-        raise Mismatch
+    found = integrand.by_columns(trace_against(weight, base.matrix), weight)
     done, scatter = found.square, simplified(total(trace_form(found.constant, weight)[0], found.scatter))
     height, width = map(S, done.centre.shape)
     df, half = tidy(1 - 2 * order - height - width), tidy(-order - height / 2)

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from contextlib import suppress
 from dataclasses import dataclass
 from dataclasses import replace as updated
 
@@ -55,15 +56,18 @@ class ByColumns:
         return {"mean": centre, "rows": sides[0], "columns": sides[1]}
 
 
-def completed_by_columns(form: Expr, matrix: MatrixExpr, known: Known, unknowns: frozenset[Basic]) -> ByColumns:
+def completed_by_columns(
+    form: Expr, matrix: MatrixExpr, known: Known, unknowns: frozenset[Basic], shared: MatrixExpr | None = None
+) -> ByColumns:
     """For Q = Σ tr(Ω(T − DB)ᵀW(T − DB)) with one Ω. With uuᵀ for Ω it is a quadratic in the vector Bu, for any u."""
     form = without_rows(form, matrix)
-    try:
-        return _by_columns(form, matrix, known, unknowns)
-    except Mismatch:
-        other = fresh("B", *matrix.shape[::-1])
-        found = _by_columns(replace(form, {matrix: Transpose(other)}), other, known, unknowns)
-        return updated(found, is_transposed=True)
+    other = fresh("B", *matrix.shape[::-1])
+    for variable, whole in ((matrix, matrix), (other, Transpose(other))):
+        with suppress(Mismatch):
+            found = _by_columns(replace(form, {matrix: whole}), variable, known, unknowns)
+            if shared in (None, found.weight):
+                return updated(found, is_transposed=variable is other)
+    raise Mismatch
 
 
 def _by_columns(form: Expr, matrix: MatrixExpr, known: Known, unknowns: frozenset[Basic]) -> ByColumns:

@@ -201,7 +201,10 @@ class Bounds(Rounding):
             value, max((part.relative for part in parts), default=0), plus(*(part.absolute for part in parts))
         )
 
-    _placed = _cell = _row = _list
+    _cell = _row = _list
+
+    def _placed(self, node: Op, vector: Bounded, index: Bounded, entry: Bounded) -> Bounded:
+        return self._list(node, vector, Bounded(index.value), entry)
 
     def _positive_definite(self, node: Op, x: Bounded) -> Bounded:
         error = plus(self.error(x), multiply(number(4), op("rows", x.value), self.size(x.value)))

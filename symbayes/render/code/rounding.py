@@ -248,6 +248,9 @@ class Rounding:
             return Bounded(value, degree=0 if _is_sign(value) else 1)
         if node.kind in _COPIES:
             return parts[0]._replace(value=value, exact=None if node.kind == "entry" else parts[0].exact)
+        copied = [part for part in parts if not _is_selection(part.value)]
+        if node.kind == "matrix product" and len(copied) == 1:
+            return Bounded(value, 0, self.error(copied[0]))
         if (rule := _MATRICES.get(node.kind)) is not None:
             errors = [plus(self.error(part), self.size(part.value)) for part in parts]
             return Bounded(value, 0, rule(self, value, *zip(arguments, errors, strict=True)))
@@ -276,6 +279,11 @@ class Rounding:
 
 def _inverse(bounds: Rounding, x: Op) -> Op:
     return bounds.size(op("inverse", x))
+
+
+def _is_selection(x: Op) -> bool:
+    """Whether a product with the matrix only copies entries."""
+    return (x.args[0] if x.kind == "transpose" else x).kind in ("window", "unit", "selector")
 
 
 def _determinant(bounds: Rounding, value: Op, x: tuple[Op, Op]) -> Op:
