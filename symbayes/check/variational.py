@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Callable, Iterable, Mapping
 from contextlib import suppress
 from functools import cached_property, partial
+from itertools import starmap
 from typing import Any
 
 import numpy as np
@@ -25,7 +26,7 @@ from symbayes.families.multivariate_elliptical import MvNormal
 from symbayes.inference.sweeps import Update
 from symbayes.inference.variational.laws import by_case
 from symbayes.inference.variational.scheme import Factor, Scheme, at_member
-from symbayes.special import free, nodes
+from symbayes.special import Plate, free, nodes
 from symbayes.special.matrices import is_matrix
 from symbayes.special.solutions import whole_of
 
@@ -63,7 +64,7 @@ def _table(cells: Mapping[tuple[int, ...], Array], before: Array | None = None) 
     inner = old[0].shape[1 + axes :] if old else next(iter(cells.values())).shape[1:]
     table = np.zeros((max(map(len, (*cells.values(), *old))), *extents, *inner))
     for earlier in old:
-        table[(slice(None), *map(slice, earlier.shape[1:]))] = earlier
+        table[:, *map(slice, earlier.shape[1:])] = earlier
     for place, cell in cells.items():
         table[(slice(None), *place)] = cell.reshape(len(cell), *table.shape[1 + len(place) :])
     return table
@@ -126,7 +127,7 @@ class Bench:
             return 1.0 + (self.random.uniform(size=(DRAWS, 1)) > bounds).sum(axis=1)
         if isinstance(law, Mixture):
             part = next(part for w, part in zip(law.weights, law.components, strict=True) if value_of(w, at)[0])
-            return value_of(part.args[0], at).repeat(DRAWS) if part.discrete else self._draws(part, at)
+            return value_of(part.mean(), at).repeat(DRAWS) if part.discrete else self._draws(part, at)
         if isinstance(law, Truncated):
             base = law.base.map(partial(_as_numbers, at=at)).to_scipy()
             ends = base.cdf(value_of(law.lower, at) - law.discrete), base.cdf(value_of(law.upper, at))
@@ -154,8 +155,7 @@ class Bench:
         x, role = values[whole_of(target).name], self.scheme.parameters.roles[whole_of(target)]
         ways = self.random.normal(size=(DIRECTIONS, *x.shape[1:]))
         if only:
-            ways, kept = np.zeros_like(ways), ways
-            ways[(slice(None), *only)] = kept[(slice(None), *only)]
+            ways = _table({only: ways[:, *only]}, np.zeros_like(ways))
         ways = STEP * np.concatenate([ways, -ways])
         if role in ("r", "probs", "first", "move"):
             weights = x * np.exp(ways)
@@ -204,7 +204,9 @@ class Checks:
         return found
 
     def run(self, method: str, step: Step, names: Mapping[Basic, Name], *arguments: Any) -> list[str]:
-        defined = [Update(name.symbol, self.plain(name.value), name.plates) for name in names.values()]
+        defined = [
+            Update(name.symbol, self.plain(name.value), tuple(starmap(Plate, name.plates))) for name in names.values()
+        ]
         with np.errstate(all="ignore"):
             for bench in self.benches:
                 line = getattr(self, method)(bench, bench.after(bench.drawn, defined), step.equations, *arguments)
@@ -261,7 +263,7 @@ class Checks:
                 if side.map(self.plain) != next(stated):
                     raise VerificationError(f"{equation.left} is not {side}")
             else:
-                plates = (*factor.plates, *equation.plates)
+                plates = (*factor.plates, *starmap(Plate, equation.plates))
                 update = Update(self.plain(equation.left), self.plain(side), plates)
                 values = assigned(values, update._replace(in_turn=whole_of(update.target) in free(update.value)), only)
         values = {name: array for name, array in values.items() if len(array) == 1}

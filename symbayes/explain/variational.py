@@ -233,7 +233,8 @@ class _Story:
         kernel = Terms(self.shown(factor.optimum.log_kernel), CONSTANT)
         self._add("Expected log density", sentence, [Equation.of(log(q), kernel, plates=plates)], "kernel", factor)
 
-        lines, words = [], []
+        lines: list[Equation] = []
+        words: list[Any] = []
         draws = [draw for symbol in reversed(factor.symbols) for draw in scheme.parameters.draws[symbol]]
         for draw in draws:
             given = [m for unknown in factor.unknowns for m in occurrences(expressions_of(draw.law), unknown)]
@@ -252,18 +253,18 @@ class _Story:
 
         moments = [update for update in scheme.updates[factor] if update not in updates]
         if moments:
-            own = [(self.statistics[whole_of(update.target)], update.plates) for update in moments]
+            told = [(self.statistics[whole_of(update.target)], update.plates) for update in moments]
             sentence = [
                 "The other factors and the bound need ",
                 "these expectations:" if moments[1:] else "one expectation:",
             ]
-            self._add("Expectations", sentence, [self._equation(u, factor.plates) for u in moments], "moments", own)
+            self._add("Expectations", sentence, [self._equation(u, factor.plates) for u in moments], "moments", told)
 
     def _tell_bound(self) -> None:
         scheme, bound = self.scheme, Symbol("ELBO")
         self.page.heading("The evidence lower bound")
         statements = [(statement, terms) for statement, terms in scheme.expected_logs if statement.draw]
-        logs = [log(own_density(statement.draw, scheme.graph)) for statement, _ in statements]
+        logs = [log(own_density(statement.draw, scheme.graph)) for statement, _ in statements if statement.draw]
         lefts = [
             Term(Operator("E", [each]), statement.plates).whole
             for each, (statement, _) in zip(logs, statements, strict=True)
@@ -342,10 +343,9 @@ def _with_two_pi(value: Basic) -> Basic:
     def rule(node: Basic, parts: tuple[Basic, ...]) -> Basic:
         if not node.is_Add or is_matrix(node) or not node.has(log(pi)):
             return rebuild(node, parts)
-        found = []
-        for term in parts:
-            twin = term / log(pi) * log(2) if log(pi) in Mul.make_args(term) else None
-            found += [term / log(pi) * log(2 * pi), -twin] if twin in parts else [term]
+        found = list(parts)
+        for scale in (term / log(pi) for term in parts if log(pi) in Mul.make_args(term)):
+            found += [scale * log(2 * pi), -scale * log(2), -scale * log(pi)] if scale * log(2) in parts else []
         return Add(*found)
 
     return rewrite(value, rule)

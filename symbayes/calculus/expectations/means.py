@@ -168,7 +168,8 @@ class Expectations:
         """What stands for the mean or variance of a function of the unknown's general member."""
         if (kind, function) not in self.named:
             is_scatter = is_matrix(function) and (kind == "Var" or is_symmetric(function))
-            like = MatrixSymbol("C", function.shape[0], function.shape[0]) if is_scatter else function
+            size = Mul(*function.shape) if kind == "Var" and is_scatter else None
+            like = function if size is None else MatrixSymbol("C", size, size)
             sign = {"positive": kind == "E" and bool(function.is_positive)}
             sign["nonnegative"] = kind == "Var" or bool(function.is_nonnegative) or _is_event(function)
             traits = {"definite": is_scatter} if is_matrix(function) else sign
@@ -303,7 +304,7 @@ def as_vector(value: Expr, symbol: Basic) -> Stack | None:
 
 def label_value(function: Basic, member: Basic) -> Expr | None:
     """k, where the function is 1{member = k}."""
-    value, condition = restricted(function) or (None, None)
+    value, condition = restricted(function) or (S.Zero, S.false)
     is_test = value == 1 and isinstance(condition, Eq) and member in condition.args
     return condition.lhs + condition.rhs - member if is_test else None
 

@@ -12,7 +12,7 @@ from symbayes.algebra import Facts, mentions
 from symbayes.algebra.matrices import Mismatch, normalised
 from symbayes.calculus.expectations.means import Names, by_moments, stand_in
 from symbayes.calculus.expectations.terms import Term
-from symbayes.calculus.nodes import indicator, ranges, relation
+from symbayes.calculus.nodes import indicator, is_loop, ranges, relation
 from symbayes.calculus.plates import Meeting
 from symbayes.calculus.sums import Plates, scaled
 from symbayes.special import (
@@ -151,7 +151,11 @@ class Totals:
             return None
         (point,) = points
         is_signed = not all(self._is_share(f) or self.facts.nonnegative(f) for f in Mul.make_args(weight))
-        if is_signed or (weight == 1 and mentions(point, self.names.symbols)) or is_symmetric_matrix(point):
+        if (
+            is_signed
+            or (weight == 1 and mentions(point, self.names.symbols))
+            or (is_matrix(point) and point.shape[1] != 1)
+        ):
             return None
         size = point.shape[0] if is_matrix(point) else None
         centre = MatrixSymbol("u'", size, 1) if size else Dummy(real=True)
@@ -210,10 +214,6 @@ class Totals:
         return target
 
 
-def is_symmetric_matrix(node: Basic) -> bool:
-    return is_matrix(node) and node.shape[1] != 1
-
-
 def _is_member(node: Basic) -> bool:
     return isinstance(node, (Element, Member)) and (node.base.is_symbol or _is_member(node.base))
 
@@ -222,7 +222,7 @@ def _reached(node: Basic, index: Basic) -> set[Basic]:
     """The members in which the index stands."""
     if index not in free(node):
         return set()
-    if _is_member(node) or not node.args or getattr(node, "bound_symbols", ()):
+    if _is_member(node) or not node.args or is_loop(node):
         return {node} if _is_member(node) else {node, S.Zero}
     return set().union(*(_reached(part, index) for part in node.args))
 

@@ -143,7 +143,7 @@ class LogDensity:
         """The factors that set an unknown equal to a datum, in some cases or in all."""
         self._translations: list[Callable[[Basic], Basic]] = []
         for factor in self.joint.factors:
-            self.constraints += factor.whole.constraints
+            self.constraints += [each for each in factor.whole.constraints if not self._is_range(each[0])]
             before = len(self.terms)
             for (base, plates), exponent in factor.whole.powers.items():
                 if (event := _as_event(base, exponent)) is not None:
@@ -155,6 +155,13 @@ class LogDensity:
                 for part in Add.make_args(exponent) if base is EULER else [exponent]:
                     self._add(base, part, S.One, plates, frozenset())
             self.statements.append((factor, self.terms[before:]))
+
+    def _is_range(self, condition: Basic) -> bool:
+        """Whether it only lists the values that a label has."""
+        found = [(member, label_count(u)) for u in self.labels.values() for member in occurrences(condition, u)]
+        if len(found) != 1 or not getattr(found[0][1], "is_Integer", False):
+            return False
+        return all(replace(condition, {found[0][0]: S(k + 1)}) is S.true for k in range(int(found[0][1] or 0)))
 
     def as_rows(self, symbol: Basic) -> Basic:
         """Restates a plate of scalars as vectors along its last index, and gives their symbol."""

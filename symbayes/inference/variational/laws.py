@@ -181,7 +181,9 @@ class Optimiser:
         (node,), general, plates = found, unknown.node, unknown.plates
         indices = indices_of(node) if plates else ()
         entries = [each for each in nodes(term.value) if isinstance(each, Element) and each.base == node]
-        is_by_entry = isinstance(unknown.prior, Dirichlet) or (is_matrix(node) and unknown.prior.on_integers)
+        is_by_entry = isinstance(unknown.prior, Dirichlet) or (
+            is_matrix(node) and bool(unknown.prior and unknown.prior.on_integers)
+        )
         if is_by_entry and len(entries) == 1 and not entries[0].indices[0].is_Integer:
             plate = self.expectations.entries(unknown)
             node, general = entries[0], Element(general, plate.variable)

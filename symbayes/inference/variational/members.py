@@ -98,7 +98,7 @@ class OneMember:
             return
         for member in found:
             for function, coefficient in collect(replace(value, {member: x}), frozenset((x,))).items():
-                if mentions(function, {self.unknown.symbol, *(plate.variable for plate in term.plates)}):
+                if mentions(function, {self.unknown.symbol, *(plate.variable for plate in term.plates)} - {x}):
                     raise Mismatch
                 yield function, self.total(self._averaged(coefficient, term.plates), self._indices(member), term.plates)
 

@@ -25,14 +25,24 @@ from symbayes.calculus.products import polished
 from symbayes.calculus.scope import Scope
 from symbayes.calculus.sums import Plates
 from symbayes.errors import UnsupportedError
-from symbayes.families import Bernoulli, Distribution, Family, Mixture, Normal, Point, Transformed, Truncated
-from symbayes.families.multivariate_base import DEFINITE
+from symbayes.families import (
+    Bernoulli,
+    Categorical,
+    Distribution,
+    Family,
+    Mixture,
+    Normal,
+    Point,
+    Transformed,
+    Truncated,
+)
+from symbayes.families.multivariate_base import DEFINITE, Multivariate
 from symbayes.families.multivariate_elliptical import MvNormal
 from symbayes.families.parameters import POSITIVE
 from symbayes.inference.sweeps import Update
 from symbayes.inference.variational.laws import Optimum, by_case, shares
 from symbayes.model.structure import Draw
-from symbayes.special import Element, Stack, free, replace
+from symbayes.special import Stack, free, replace
 from symbayes.special.matrices import chain, is_matrix, name_of, product, split, total, transpose, zeros
 from symbayes.special.solutions import whole_of
 
@@ -67,7 +77,7 @@ class Parameters(Expectations):
             return super().moment(kind, function, unknown, plates)
         if function != unknown.node:
             raise Inseparable(function, unknown.symbol)
-        return replace(law.args[kind == "Var"], self._reciprocals)
+        return replace(list(law.parameters.values())[kind == "Var"], self._reciprocals)
 
     def of_several(self, function: Expr, unknown: Unknown, plates: Plates) -> Basic:
         return self.chains[unknown.symbol](function)
@@ -85,36 +95,36 @@ class Parameters(Expectations):
             return law.variance() if kind == "Var" else law.mean()
         x = name_of(unknown.node) if is_matrix(unknown.node) else Dummy("x", **unknown.symbol.assumptions0)
         weight = replace(function, {unknown.node: x})
-        if is_matrix(x) and law.discrete:
-            (entry,) = weight.atoms(Element)
-            return law.element(*entry.indices).under(())._expect(lambda count: replace(weight, {entry: count}))
-        if is_matrix(x):
-            return expected(weight, x, law)
+        if isinstance(law, Multivariate):
+            try:
+                return expected(weight, x, law)
+            except Mismatch:
+                raise UnsupportedError(f"no rule gives the mean of {function} under a {law.family} law") from None
         (conditional,) = new_conditionals([(x, law)], scope.assuming(*ranges(unknown.plates)))
         return polished(conditional.average(weight))
 
     def freeze(self, unknown: Unknown, optimum: Optimum) -> None:
         """Names the parameters of its best law. A second call keeps the names, and replaces the updates."""
         self.updates[unknown.symbol] = []
-        law = optimum.laws[unknown.symbol]
+        law, before = optimum.laws[unknown.symbol], self.laws.get(unknown.symbol)
         if label_count(unknown) is not None:
-            self.laws[unknown.symbol] = self._of_label(unknown, law, optimum.log_kernel)
+            self.laws[unknown.symbol] = self._of_label(unknown, optimum.log_kernel)
         elif mentions(expressions_of(law), set(self.unknowns)) or type(law) in (Normal, MvNormal):
             self.laws[unknown.symbol] = self._of_normal(unknown, law)
         else:
             self.laws[unknown.symbol] = self._frozen(unknown, law)
+        if before not in (None, self.laws[unknown.symbol]):
+            raise UnsupportedError(f"the form of q({unknown}) changes with that of another shared factor")
         self.draws[unknown.symbol] = [
             Draw((unknown.symbol,), (unknown.node,), self.laws[unknown.symbol], unknown.plates)
         ]
-        own = {statistic.target for statistic in self.named.values() if statistic.symbol == unknown.symbol}
-        updates = self.updates[unknown.symbol]
-        reading = [update for update in updates if mentions(update.value, set(map(whole_of, own)))]
-        # A member's update is the next one's input, so it has to be a single assignment.
-        if type(law) in (Normal, MvNormal):
-            reading = [update for update in reading if update.value.has(whole_of(update.target))]
-        if any(not mentions(update.value, {whole_of(update.target)}) for update in reading):
-            raise UnsupportedError(f"no rule updates the members of {unknown.symbol} in turn, as {law.family} laws")
-        self.updates[unknown.symbol] = [u._replace(in_turn=u in reading) for u in updates]
+        own = {whole_of(statistic.target) for statistic in self.named.values() if statistic.symbol == unknown.symbol}
+        for place, update in enumerate(updates := self.updates[unknown.symbol]):
+            # A member's update is the next one's input, so it has to be a single assignment.
+            if read := free(update.value) & own - {whole_of(earlier.target) for earlier in updates[:place]}:
+                if read != {whole_of(update.target)}:
+                    raise UnsupportedError(f"no rule updates the {law.family} members of {unknown.symbol} in turn")
+                updates[place] = update._replace(in_turn=True)
 
     def _assign(self, unknown: Unknown, target: Basic, value: Basic, role: str, plates: Plates = ()) -> Basic:
         if (update := Update(target, value, plates or unknown.plates)) not in self.updates[unknown.symbol]:
@@ -149,7 +159,7 @@ class Parameters(Expectations):
                 found[each.name] = self._new(unknown, each.name, found[each.name], **traits)
         return law.of(**found)
 
-    def _of_label(self, unknown: Unknown, law: Distribution, log_weight: Expr) -> Distribution:
+    def _of_label(self, unknown: Unknown, log_weight: Expr) -> Distribution:
         plate = self.entries(unknown)
         plates = (*unknown.plates, plate)
         share = super().moment("E", indicator(relation(unknown.node, "==", plate.variable)), unknown, plates)
@@ -157,11 +167,11 @@ class Parameters(Expectations):
             name = self.names.new("log_rho", f"log_rho_{unknown.symbol.name}", plates=plates)
             log_weight = self._assign(unknown, name, log_weight, "log_rho", plates)
         self._assign(unknown, share, shares(log_weight, plate), "r", plates)
-        return law.of(probs=Stack(share, plate))
+        return Categorical.of(probs=Stack(share, plate))
 
     def _of_normal(self, unknown: Unknown, law: Distribution) -> Distribution:
-        if type(law) not in (Normal, MvNormal):
-            raise UnsupportedError(f"no rule keeps {unknown} in one factor with its {law.family} law's parameters")
+        if not isinstance(law, (Normal, MvNormal)):
+            raise UnsupportedError(f"{unknown} can share a factor only if it is normal given the rest of that factor")
         centre, spread = law.args
         siblings = frozenset(self.unknowns) & free(Tuple(centre, spread))
         try:

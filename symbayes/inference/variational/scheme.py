@@ -7,14 +7,16 @@ from dataclasses import dataclass
 from dataclasses import replace as updated
 from functools import cached_property
 
-from sympy import Add, Basic, Expr, S, Sum, Tuple
+import sympy
+from sympy import Add, Basic, Expr, Mul, S, Sum, Tuple
 
-from symbayes.algebra import mentions
+from symbayes.algebra import mentions, without
 from symbayes.algebra.matrices import normalised
 from symbayes.calculus.expectations.means import Inseparable, Statistic
 from symbayes.calculus.expectations.terms import LogDensity, Term, label_count, occurrences, with_logs_opened
+from symbayes.calculus.factors.densities import support_of
 from symbayes.calculus.factors.graph import Unknown
-from symbayes.calculus.nodes import ranges
+from symbayes.calculus.nodes import dimensions, ranges, relation
 from symbayes.calculus.plates import indices_of, members
 from symbayes.errors import ModelError, UnsupportedError
 from symbayes.families import Bernoulli, Categorical, Mixture
@@ -24,7 +26,7 @@ from symbayes.inference.variational.laws import Optimiser, Optimum, by_case, gat
 from symbayes.inference.variational.members import is_coupled
 from symbayes.inference.variational.parameters import Parameters
 from symbayes.model.structure import Graph
-from symbayes.special import Det, Element, Plate, Requirement, free, log, nodes, replace
+from symbayes.special import Det, Element, Generic, Plate, Requirement, free, log, nodes, replace
 from symbayes.special.matrices import index_over, is_matrix, zeros
 from symbayes.special.solutions import whole_of
 from symbayes.special.traversal import swapped
@@ -121,20 +123,20 @@ class Scheme:
             # Where the datum is the value itself, nothing is left to integrate.
             return [Term(by_case(law, lambda part: S.Zero if part.discrete else part.entropy()), unknown.plates)]
         scope = self.density.scope.assuming(*ranges(unknown.plates), *law.requirements())
-        if law.discrete and not isinstance(law, (Bernoulli, Categorical, Mixture)):
-            # The mean of log x! has no closed form, and cancels against the model's own.
-            value = -with_logs_opened(log(law.density(unknown.node)), scope)
-        else:
-            value = normalised(law.entropy())
-            known = (s for s in self.parameters.named.values() if s.symbol == symbol and s.plates == unknown.plates)
-            means = (self.statistic_update(s) for s in known if s.function.has(Det))
-            value = replace(value, {update.value: update.target for update in means if update.value.is_Add})
-            value = value if law.discrete or value.is_Piecewise else with_logs_opened(value, scope)
+        is_summed = law.discrete and not isinstance(law, (Bernoulli, Categorical))
+        if is_summed or dimensions(value := normalised(law.entropy())):
+            # A mean with no closed form, such as that of log x!, may cancel against the model's own.
+            value = -with_logs_opened(
+                log(law.density(unknown.node)), scope.assuming(*support_of(law, unknown.node, law.continuous))
+            )
+        elif not (law.discrete or value.is_Piecewise):
+            known = (s for s in self.parameters.named.values() if s.symbol == symbol and s.function.has(Det))
+            value = with_logs_opened(replace(value, {self.statistic_update(s).value: s.target for s in known}), scope)
         return list(_unsummed(Term(value, unknown.plates)))
 
     def _bound(self, terms: Iterable[Term], is_regrouped: bool = True) -> list[Term]:
         """Their mean under the whole of q, in the sums that the updates have named."""
-        found = []
+        found: list[Term] = []
         for term in terms:
             picked = [u for u in self.unknowns.values() if _is_picked_by_data(term, u)] if is_regrouped else []
             term = self._best.gathered(term, picked[0], []) if len(picked) == 1 else term
@@ -142,8 +144,22 @@ class Scheme:
                 parts = self.parameters.mean(term, self._order)
             except Inseparable as failure:
                 raise UnsupportedError(f"the ELBO has no closed form: {failure}") from None
-            found += (each for part in parts for each in self.totals.summed(part))
+            found += (each for part in parts for each in self._summed(part))
         return found
+
+    def _summed(self, term: Term) -> Iterable[Term]:
+        """A constant such as a probability may be 0 where the weight of its logarithm is, and the term is then 0."""
+        facts, factors = self.density.scope.facts.assuming(*ranges(term.plates)), Mul.make_args(term.value)
+        logs = [f for f in factors if isinstance(f, sympy.log) and not mentions(f, self.parameters.names.symbols)]
+        if (
+            len(logs) != 1
+            or facts.positive(logs[0].args[0])
+            or not mentions(term.value, self.graph.observed | self.parameters.names.symbols)
+        ):
+            return self.totals.summed(term)
+        parts = list(self.totals.summed(term))
+        parts = parts if all(logs[0] in Mul.make_args(part.value) for part in parts) else [term]
+        return [Term(Generic(value, relation(without(value, logs[0]), "!="), 0), plates) for value, plates in parts]
 
     @cached_property
     def elbo(self) -> Expr:
@@ -293,7 +309,7 @@ class Scheme:
             for rule in getattr(law, "base", law).requirements():
                 if not mentions(rule, set(self.unknowns)) and rule.relation == ">":
                     message = f"q({symbol}) is improper: {rule.message}"
-                    own = Requirement(*rule.args[:3], message, rule.plates, "ImproperPosteriorError")
+                    own = Requirement(rule.left, ">", rule.right, message, rule.plates, "ImproperPosteriorError")
                     found.append(own.within(self.unknowns[symbol].plates))
         return found
 
