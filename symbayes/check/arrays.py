@@ -232,7 +232,7 @@ def _padded(value: Any) -> Array:
         return np.array(value, dtype=float)
     rows = list(map(_padded, value))
     deepest = [row for row in rows if row.ndim == max(each.ndim for each in rows)]
-    table = np.full((len(rows), *np.max([row.shape for row in deepest], axis=0)), np.nan)
+    table: Array = np.full((len(rows), *np.max([row.shape for row in deepest], axis=0)), np.nan)
     for place, row in enumerate(rows):
         table[(place, *map(slice, row.shape))] = row if row.size else np.nan
     return table

@@ -221,8 +221,8 @@ class Page:
         """A matrix that is given by a formula goes by a name: the model's own, if it has one."""
         if (key := Tuple(*table.args)) not in self._statistics:
             is_symmetric = isinstance(table, SymmetricTabulated)
-            own = [d for d in self.graph.definitions if d.value in (table, table.body) and len(d.plates) in (0, 2)]
-            if own := [each.symbol.name for each in own if each.symbol.name not in map(str, self._names)]:
+            defining = [d for d in self.graph.definitions if d.value in (table, table.body) and len(d.plates) in (0, 2)]
+            if own := [each.symbol.name for each in defining if each.symbol.name not in map(str, self._names)]:
                 self._taken.remove(_spelling(own[0]))
             names = (*own, *("KRC" if is_symmetric else "XYZ"))
             self._statistics[key] = self._named(table, names, self.plates_of(table), {"definite": is_symmetric})

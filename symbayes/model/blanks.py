@@ -26,7 +26,7 @@ def filled(graph: Graph, name: str, value: Any) -> Any:
     part = graph.arrangements.get(name)
     if isinstance(part, Ragged) and isinstance(value, list):
         # In a file, a short row is filled out with empty cells.
-        return [[cell for cell in row if cell is not None] if isinstance(row, list) else row for row in value]
+        return [_trimmed(row) if isinstance(row, list) else row for row in value]
     if not isinstance(part, (Partial, Scattered)) or isinstance(value, (Data, str)):
         return value
     words = assumptions_of(graph.symbols[name])
@@ -38,7 +38,7 @@ def filled(graph: Graph, name: str, value: Any) -> Any:
             return not isinstance(error, NotRational)
         return type(number) is not fmpq or any(broken_assumption(name, number, word) for word in words)
 
-    table = np.ma.array(value, dtype=object).filled("NA")
+    table: Any = np.ma.array(value, dtype=object).filled("NA")
     blanks = np.vectorize(is_blank, otypes=[bool])(table)
     if table.ndim != len(graph.layouts[name].sizes) or not blanks.any() or blanks.all():
         return value
@@ -48,10 +48,14 @@ def filled(graph: Graph, name: str, value: Any) -> Any:
     return value
 
 
+def _trimmed(row: list[Any]) -> list[Any]:
+    return row[: max((place for place, cell in enumerate(row, 1) if cell is not None), default=0)]
+
+
 def check_blanks(graph: Graph, values: Mapping[str, Any]) -> None:
     """That no observed entry was filled in, and that none is listed twice."""
     for name, part in graph.arrangements.items():
-        blanks = getattr(values.get(name), "blanks", frozenset())
+        blanks: frozenset[Any] = getattr(values.get(name), "blanks", frozenset())
         if isinstance(part, Ragged) or not (blanks or isinstance(part, Scattered)):
             continue
         axes, places = observed_places(name, part, values)

@@ -338,7 +338,7 @@ class Reader:
 
     def _over_members(self, name: str, sequence: Term, extents: Sequence[Expr]) -> Basic:
         with ExitStack() as entered:
-            plates = []
+            plates: list[Plate] = []
             for _ in extents:
                 ends = self.scope.ends(sequence.value, [plate.variable for plate in plates])
                 plates.append(self.scope.plate("i", *ends))

@@ -50,14 +50,14 @@ def _observed_part(model: ModelReader, name: str) -> Partial | Scattered | None:
             return None
         boxes.append(box)
     axes = {axis for box in boxes for axis in box}
-    axis, indices = min(axes), frozenset(model.scope.indices)
+    axis, counters = min(axes), frozenset(model.scope.indices)
     with at(subject.place):
-        is_fixed = all(free(end).isdisjoint(indices) for box in boxes for ends in box.values() for end in ends)
+        is_fixed = all(free(end).isdisjoint(counters) for box in boxes for ends in box.values() for end in ends)
         is_plain = is_vector or (max(axes) < len(layout.extents) and name not in model.scope.arrangements)
         lists = [plate for plate in plates if any(plate.variable in free(Tuple(*ends)) for ends in box.values())]
         if is_plain and len(boxes) == len(lists) == 1 and all(isinstance(ends[0], Element) for ends in box.values()):
             other = next(spare_names(name, taken, is_vector))
-            return Scattered(tuple((k, ends[0]) for k, ends in box.items()), *lists, other, other * is_vector)
+            return Scattered(tuple((k, ends[0]) for k, ends in box.items()), lists[0], other, other * is_vector)
         if len(axes) > 1 or not (is_fixed and is_plain):
             raise ModelError(
                 f"of a vector or a rectangular plate, one can observe ranges along one index, or a list such as "

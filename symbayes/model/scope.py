@@ -136,8 +136,9 @@ class Scope:
         found = self.arrangements.get(name)
         if isinstance(found, Ragged) and len(indices) < len(found.axes):
             return found.ends(indices)
-        is_gapped = isinstance(found, Partial) and found.axis == len(indices)
-        return S.One, found.stretches[-1].upper if is_gapped else self.layouts[name].sizes[len(indices)]
+        if isinstance(found, Partial) and found.axis == len(indices):
+            return S.One, found.stretches[-1].upper
+        return S.One, self.layouts[name].sizes[len(indices)]
 
     def rank(self, name: str) -> int:
         return len(self.layouts[name].extents) if name in self.layouts and name not in self.bound else 0

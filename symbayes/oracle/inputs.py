@@ -221,7 +221,7 @@ def _ragged(rows: list[Data], name: str) -> Data:
     is_mixed = len({array.dtype for array in arrays}) > 1
     tables = [np.array(Data(row.array).tolist(), dtype=object) if is_mixed else row.array for row in rows]
     filler = next((table.flat[:1] for table in tables if table.size), np.zeros(1, np.int64))
-    padded = np.full(shape, filler[0], filler.dtype)
+    padded: Any = np.full(shape, filler[0], filler.dtype)
     for place, table in enumerate(tables):
         if table.size:
             padded[(place, *map(slice, table.shape))] = table

@@ -97,7 +97,8 @@ def _of_rectangular(expression: Basic, matrix: MatrixExpr, law: OfRectangular) -
             if not mentions(Tuple(left, right), {matrix}):
                 return law.linear(chain(*parts.values(), left), right, shift)
     elif (found := linear_parts(expression, matrix)) and len(found[0]) == 1:
-        return law.linear(*found[0][0], found[1])
+        left, right = found[0][0]
+        return law.linear(left, right, found[1])
     elif (found := linear_parts(transpose(expression), matrix)) and len(found[0]) == 1:
         turned = law.of(**law.parameters | {"mean": transpose(law.centre), "rows": law.columns, "columns": law.rows})
         return turned.linear(*map(transpose, (*found[0][0][::-1], found[1])))

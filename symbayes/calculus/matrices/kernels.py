@@ -233,7 +233,7 @@ def _vec_normal(integrand: Integrand) -> Integrated:
     vector = fresh("column", rows * columns)
     exponent = in_vector(integrand.exponent, integrand.variable, vector)
     found = _normal(updated(integrand, variable=vector, exponent=exponent))
-    mean, cov = found.law.args
+    mean, cov = found.law.parameters.values()
     return updated(found, law=VecNormal.of(mean=unvec(mean, rows, columns), cov=cov), read=None, square=None)
 
 
