@@ -1,7 +1,7 @@
 """Prose, numbers and formulas in the handbook's three formats.
 
 Prose holds its maths between `$` signs, in Unicode: "$σ² ≤ θ₀$" reads well in a script and in a terminal, and is
-translated here for LaTeX and KaTeX. Words between `*` signs are in italics.
+translated here for LaTeX and Markdown. Words between `*` signs are in italics.
 """
 
 import re
@@ -12,6 +12,7 @@ from decimal import Decimal
 from typing import Any, NamedTuple
 
 import symbayes as sb
+from symbayes.render import markdown
 
 _COMMANDS = "le ge ne approx sim propto to pm times infty cup dots sum varepsilon lambda"
 SIGNS = {sign: f"\\{name} " for sign, name in zip("≤≥≠≈∼∝→±×∞∪…∑ελ", _COMMANDS.split(), strict=True)}
@@ -68,14 +69,14 @@ def tex(maths: str) -> str:
 def prose(text: str) -> Forms:
     parts = re.sub(r"\s+", " ", text).split("$")
 
-    def written(plain: Any) -> str:
-        return "".join(f"${tex(part)}$" if place % 2 else plain(part) for place, part in enumerate(parts))
+    def written(plain: Any, maths: Any) -> str:
+        return "".join(maths(tex(part)) if place % 2 else plain(part) for place, part in enumerate(parts))
 
     def for_latex(words: str) -> str:
         escaped = re.sub(r"([%&#_])", r"\\\1", words).replace("–", "--").replace("“", "``").replace("”", "''")
         return re.sub(r"\*(.+?)\*", r"\\emph{\1}", escaped)
 
-    return Forms("".join(parts).replace("*", ""), written(str), written(for_latex))
+    return Forms("".join(parts).replace("*", ""), written(str, markdown.inline), written(for_latex, "${}$".format))
 
 
 def numeral(value: Any, style: str) -> str:
@@ -101,8 +102,8 @@ def inline(item: Any, style: str = ".5g", size: str = "") -> Forms:
         return prose(f"${numeral(item.value, style)}${wrong}")
     if isinstance(item, (sb.Value, int, list)):
         return prose(f"${numeral(item, style)}$")
-    source = f"${size}{sb.latex(item)}$"
-    return Forms(sb.text(item), source, source)
+    source = size + sb.latex(item)
+    return Forms(sb.text(item), markdown.inline(source), f"${source}$")
 
 
 def line(items: Iterable[Any], style: str = ".5g", size: str = "") -> Forms:

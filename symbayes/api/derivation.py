@@ -108,7 +108,5 @@ class Derivation:
         return self.text()
 
     def _repr_markdown_(self) -> str:
+        """It has no `_repr_latex_`: VS Code would prefer that, and show it as raw TeX."""
         return self.markdown()
-
-    def _repr_latex_(self) -> str:
-        return self.latex()

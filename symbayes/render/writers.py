@@ -14,6 +14,7 @@ from typing import Any
 
 from symbayes.calculus.steps import Equation, Sentence, Step
 from symbayes.errors import ModelError, UnsupportedError
+from symbayes.render import markdown
 from symbayes.render.boxes import Box, Style
 from symbayes.render.document import Display, Paragraph, Section
 from symbayes.render.glyphs import in_markdown, in_prose
@@ -25,7 +26,8 @@ _NO_BREAK = "\ue000"
 
 
 def _paragraph(items: Paragraph, escape: Callable[[str], str]) -> str:
-    return "".join(escape(item) if isinstance(item, str) else f"${item.source.strip()}$" for item in items).strip()
+    maths = markdown.inline if escape is in_markdown else "${}$".format
+    return "".join(escape(item) if isinstance(item, str) else maths(item.source.strip()) for item in items).strip()
 
 
 def _rows(display: Display, labels: Iterator[str] | None = None) -> list[str]:
@@ -120,9 +122,9 @@ def _markdown_blocks(section: Section, title: str, numbers: Iterator[int] | None
             blocks.append(_paragraph(block, in_markdown))
         elif numbers:
             singles = (aligned(Display((lines,))) for lines in block.equations)
-            blocks += [f"$$\n{formula} \\tag{{{next(numbers)}}}\n$$" for formula in singles]
+            blocks += [markdown.displayed(f"{formula} \\tag{{{next(numbers)}}}") for formula in singles]
         else:
-            blocks.append(f"$$\n{aligned(block)}\n$$")
+            blocks.append(markdown.displayed(aligned(block)))
     heading = f"**{in_markdown(title)}.**"
     leads = bool(blocks) and not isinstance(section.blocks[0], Display)
     return [f"{heading} {blocks[0]}", *blocks[1:]] if leads else [heading, *blocks]

@@ -1,7 +1,5 @@
 """One test a page, so that each is computed once however the tests are shared among processes."""
 
-import json
-import os
 import re
 import shutil
 import subprocess
@@ -13,6 +11,7 @@ from pathlib import Path
 import pytest
 
 from derivations import handbook
+from tests.typesetting import assert_renders, require
 
 ROOT = Path(__file__).parents[2]
 CORRECT = {row["id"]: row["correct"] for row in tomllib.loads((ROOT / "tests/tables.toml").read_text())["value"]}
@@ -34,16 +33,6 @@ DIGITS = {"berger.example_10": 12, "lectures.multiplicity": 6, "lectures.correla
 """Those that need quadrature. The rest are held to 28 digits, or to all that tables.toml gives."""
 LIGHTER = {"lectures.diagnosis": {"samples": []}, "lectures.multiplicity": {"seeded_sizes": [10]}}
 """Leaves out slow rows that tables.toml has no values for. The cases hold the diagnosis intervals."""
-KATEX = """
-const katex = require("katex");
-for (const [source, displayMode] of JSON.parse(require("fs").readFileSync(0, "utf8")))
-  katex.renderToString(source, {displayMode, strict: "error"});
-"""
-
-
-def require(present, tool):
-    if not present:
-        (pytest.fail if os.environ.get("CI") == "true" else pytest.skip)(f"{tool} is not installed")
 
 
 def agrees(value, correct, digits):
@@ -93,9 +82,4 @@ def test_a_page_is_right_and_fit_to_print(script, tmp_path):
     log = handbook.write_pdf({script: page}, tmp_path, passes=1).with_suffix(".log").read_text("latin-1")
     assert re.findall(r"(?m)^(?:Overfull|Missing character).*", log) == []
 
-    probe = ["node", "-e", "require('katex')"]
-    require(shutil.which("node") and not subprocess.run(probe, cwd=ROOT, capture_output=True).returncode, "KaTeX")
-    found = re.findall(r"(?s)\$\$(.+?)\$\$|\$(.+?)\$", page.markdown())
-    formulas = json.dumps([(display or inline, bool(display)) for display, inline in found])
-    run = subprocess.run(["node", "-e", KATEX], cwd=ROOT, input=formulas, capture_output=True, text=True)
-    assert (run.returncode, run.stderr) == (0, "")
+    assert_renders(page.markdown())

@@ -1,7 +1,6 @@
 """Derivations in every format, and whether real renderers accept them."""
 
 import json
-import os
 import re
 import shutil
 import subprocess
@@ -14,6 +13,7 @@ import sympy
 import symbayes as sb
 from symbayes.calculus.steps import Equation, Name, Pdf, Step
 from symbayes.render.writers import as_document
+from tests.typesetting import assert_renders, require
 
 ROOT = Path(__file__).parents[2]
 AWKWARD = """
@@ -21,18 +21,6 @@ AWKWARD = """
     größe[i] ~ Binomial(数, base_rate) for i in 1..n
     observe größe
 """
-KATEX = """
-const katex = require("katex");
-for (const [source, displayMode] of JSON.parse(require("fs").readFileSync(0, "utf8"))) {
-  try { katex.renderToString(source, {displayMode, strict: "error"}); }
-  catch (error) { console.log(error.message, "in", source); }
-}
-"""
-
-
-def require(present, tool):
-    if not present:
-        (pytest.fail if os.environ.get("CI") == "true" else pytest.skip)(f"{tool} is not installed")
 
 
 @pytest.fixture(scope="module")
@@ -65,18 +53,13 @@ def test_every_derivation_compiles_with_no_line_off_the_page(derivations, tmp_pa
     assert [report.split()[0] for report in reports if re.search(r"^(!|Overfull \\hbox)", report, re.M)] == []
 
 
-def test_all_the_markdown_maths_parses_under_katex(derivations):
-    probe = ["node", "-e", "require('katex')"]
-    require(shutil.which("node") and not subprocess.run(probe, cwd=ROOT, capture_output=True).returncode, "KaTeX")
+def test_all_the_markdown_renders_on_github_and_in_notebooks(derivations):
     pages = "\n".join(steps.markdown(numbered=k % 2 == 1) for k, steps in enumerate(derivations.values()))
-    formulas = {
-        (display or inline, bool(display)) for display, inline in re.findall(r"(?s)\$\$(.+?)\$\$|\$(.+?)\$", pages)
-    }
-    assert len(formulas) > len(derivations)
-    run = subprocess.run(
-        ["node", "-e", KATEX], cwd=ROOT, input=json.dumps(list(formulas)), capture_output=True, text=True
-    )
-    assert (run.returncode, run.stdout) == (0, "")
+    assert assert_renders(pages) > len(derivations)
+
+
+def test_a_notebook_is_offered_markdown_and_not_latex():
+    assert hasattr(SHORT, "_repr_markdown_") and not hasattr(SHORT, "_repr_latex_")
 
 
 x, theta, rho, tau, sigma = sympy.symbols("x theta rho tau sigma", positive=True)

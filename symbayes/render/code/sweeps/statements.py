@@ -76,7 +76,11 @@ class Statements(Summing):
             return
         changed = list(dict.fromkeys([symbol, *(whole_of(own.target) for own in update.own_terms)]))
         for each in changed:
-            copy = "{0:4}.copy()" if each == symbol else "np.array({0}, float)"
+            copy = (
+                "{0:4}.copy()"
+                if key(each) in self.variables.whole_numbers and each == symbol
+                else "np.array({0}, float)"
+            )
             self.assign(each, Term(copy, (self.variables.read(each),), self.depth))
         turns = _in_turn(update)
         self._loop(update, update.plates[:turns], update.plates[turns:], changed, {})
