@@ -166,6 +166,14 @@ class Compiler:
             found, is_repeated, scope = found + own, is_repeated or not own, scope.parent
         return found if is_repeated and not scope.watched else None
 
+    def outlives(self, node: Basic, other: Basic) -> bool:
+        """Whether one value of the node serves for many values of the other."""
+        home, scope = self._home(node), self._home(other)
+        while scope.parent is not None and not scope.watched:
+            if (scope := scope.parent) is home:
+                return True
+        return False
+
     def constant(self, thing: Any) -> str:
         """The operand of any Python object."""
         if id(thing) not in self._constant_names:

@@ -15,6 +15,7 @@ from symbayes.oracle.functions.arithmetic import power
 from symbayes.oracle.functions.elementary import largest, smallest
 from symbayes.oracle.logic import RELATIONS, require
 from symbayes.oracle.numbers import NEGATIVE_OO, ONE, OO, ZERO, Number, Pole, is_integer, show, whole
+from symbayes.oracle.thresholds import by_threshold
 from symbayes.special import Data, Element, Largest, Length, Mean, Requirement, Smallest, free, kind_of, nodes, over
 from symbayes.special.sequences import Series
 
@@ -153,6 +154,8 @@ def compile_loop(compiler: Compiler, node: Basic) -> str:
         body = over(kind, body, *inner)
     if kind is Sum and (upper is sympy.oo or lower is -sympy.oo):
         return compiler.value(Series(body, (index, lower, upper)))
+    if searched := by_threshold(compiler, kind, body, node.args[-1]):
+        return searched
     term = compiler.function(body, index, counters=True)
     indices = compile_range(compiler, lower, upper)
     if kind in (Sum, Mean):

@@ -14,12 +14,13 @@ from symbayes.oracle.numerical.brackets import certain_sign, narrow
 from symbayes.oracle.numerical.integer_level_sets import integer_level_set
 from symbayes.oracle.numerical.integrand import Function, Integrand, compile_shape, working_bits
 from symbayes.oracle.numerical.profiles import Knot, Profile, Stretch, reach_of_turn
-from symbayes.oracle.numerical.proofs.attempts import certify_level_set
+from symbayes.oracle.numerical.proofs.attempts import bulk_of, certify_level_set
 from symbayes.oracle.numerical.segments import size
 from symbayes.special import IntegerLevelSet, LevelSet
 
 SPARE_BITS = 10
 MOST_SQUARINGS = 16
+NEARLY_ALL = 1 - fmpq(1, 10**6)
 Edge = tuple[Number, Number]  # exact bounds on an end of an interval
 Piece = list[Edge]
 
@@ -45,7 +46,8 @@ def level_set(
 ) -> list[list[Number]]:
     goal, estimated = engine.goal, engine.estimated
     with engine.precision(working_bits(engine)):
-        search = Search(Profile(height, lower, upper, goal + 2 * SPARE_BITS), cdf, goal)
+        ends = bulk_of(height, lower, upper) if level < NEARLY_ALL else (lower, upper)
+        search = Search(Profile(height, *ends, goal + 2 * SPARE_BITS), cdf, goal)
         inner, outer = search.solve(level)
         if len(inner) != len(outer):
             raise Undecided("the number of intervals in the set cannot be told")

@@ -12,7 +12,7 @@ from symbayes.oracle.numbers import ZERO, Infinite, Number, Undecided, compare, 
 from symbayes.oracle.numerical.integers import IntegerScan
 from symbayes.oracle.numerical.integrand import Integrand, compile_shape, working_bits
 from symbayes.oracle.numerical.profiles import Knot, Profile, Stretch, reach_of_turn
-from symbayes.oracle.numerical.proofs.attempts import proved_integer_maximiser, proved_maximiser
+from symbayes.oracle.numerical.proofs.attempts import bulk_of, proved_integer_maximiser, proved_maximiser
 from symbayes.oracle.numerical.symmetry import has_parity
 from symbayes.special import ArgMax, IntegerArgMax, free
 
@@ -34,7 +34,7 @@ def maximise(engine: Engine, function: Integrand, lower: Number, upper: Number) 
         return lower
     goal, estimated = engine.goal, engine.estimated
     with engine.precision(working_bits(engine)):
-        profile = Profile(function, lower, upper, goal)
+        profile = Profile(function, *bulk_of(function, lower, upper), goal)
         turns = [(left, right) for left, right in profile.turns() if left.direction > 0]
         samples = [left.knots[-1] for left, _ in turns]
         ends = [(knot, stretch) for stretch in profile.stretches for knot in _high_ends(stretch) if knot not in samples]

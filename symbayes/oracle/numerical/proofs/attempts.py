@@ -18,6 +18,7 @@ from symbayes.oracle.numerical.proofs.terms import Unproved, holds, is_whole
 from symbayes.oracle.numerical.segments import End
 
 Result = TypeVar("Result")
+BULK_BITS = 20
 
 
 def attempt(integrand: Integrand, subject: str, prove: Callable[[], Result], key: Any = None) -> Result | None:
@@ -99,6 +100,19 @@ def _certify(function: Integrand, subject: str, check: Callable[[Certifier], Res
         raise PrecisionError(
             f"the search for the {subject} has missed a narrow feature near {name} = {place}"
         ) from None
+
+
+def bulk_of(function: Integrand, lower: Number, upper: Number) -> tuple[Number, Number]:
+    """Where a search should look. A function with a kink at each datum is searched only where its mass is."""
+    engine, ends = function.engine, (lower, upper)
+    if engine.name != "arb" or function.plan.iterative or not function.plan.loops:
+        return ends
+    with suppress(Unproved, Undecided, DomainError), engine.precision(working_bits(engine)):
+        if holds(lowered(function), "distances") and all(type(end) in (fmpq, Infinite) for end in ends):
+            quadrature = Quadrature(function, lowered(function))
+            quadrature.between(lower, upper, BULK_BITS)
+            return quadrature.extent() or ends
+    return ends
 
 
 def proved_maximiser(function: Integrand, position: Number, lower: Number, upper: Number) -> Number:

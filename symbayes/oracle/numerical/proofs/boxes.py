@@ -23,7 +23,7 @@ from symbayes.oracle.numerical.proofs.functions import (
     is_series,
     square,
 )
-from symbayes.oracle.numerical.proofs.terms import VARIABLE, Term, add, is_whole, line, written_out
+from symbayes.oracle.numerical.proofs.terms import LONGEST_MERGED, VARIABLE, Term, add, is_whole, line, written_out
 
 # (sign, p, rest) is sign × exp(p × u + rest). Powers of eᵘ are kept apart, since they cancel exactly in a ratio.
 Logarithm = tuple[int, Any, Quantity]
@@ -285,7 +285,7 @@ class Box:
             if self.origin is not None and (found := self.logarithm(x)):
                 highest = min(highest, self.exponent(found).real.upper())
             return finite(highest.exp())
-        if x.op == "product":
+        if x.op == "product" and not (len(x.args) > LONGEST_MERGED and self.logarithm(x)):
             return _product_of_sizes(self.size, x.args)
         if x.op == "cases":
             return max(map(self.size, self._branches(x)))
@@ -537,7 +537,10 @@ class Region:
         rise = slope * slope / (-4 * most) if is_inside else _at_far_side(slope, most, wide)
         rise += (-least).max(NIL) * high * high + 2 * abs(bend[2].imag) * wide * high
         rest = _product_of_sizes(
-            lambda f: self.sharp_size(f, shape) if f is not x and f.op in ("sum", "cases") else plain.size(f), others
+            lambda f: (
+                self.sharp_size(f, shape) if f is not x and f.op in ("sum", "cases", "product") else plain.size(f)
+            ),
+            others,
         )
         return finite((near[0] + rise).upper().exp() * rest)
 

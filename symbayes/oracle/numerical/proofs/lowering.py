@@ -39,6 +39,7 @@ from symbayes.oracle.numerical.proofs.terms import (
     subtract,
     term,
 )
+from symbayes.oracle.thresholds import HOLDS
 from symbayes.special import (
     BetaI,
     Element,
@@ -151,8 +152,6 @@ FUNCTIONS: dict[type, Callable[..., Operand]] = {
     GammaQ: partial(_incomplete_gamma, upper=True),
     BetaI: _incomplete_beta,
 }
-# Whether each relation holds where its left side is below, at and above its right side.
-RELATIONS = {"<": "100", "<=": "110", "==": "010", "!=": "101", ">=": "011", ">": "001"}
 
 
 @lru_cache(maxsize=1 << 10)
@@ -323,7 +322,7 @@ class Lowering:
             return no
         if not isinstance(condition, Relational):
             raise Unproved(f"{type(condition).__name__} has no bounds")
-        branches = [yes if holds == "1" else no for holds in RELATIONS[condition.rel_op]]
+        branches = [yes if holds else no for holds in HOLDS[condition.rel_op]]
         guard = subtract(*map(self.of, condition.args))
         if type(guard) is Term:
             return cases(guard, *branches)

@@ -37,7 +37,7 @@ LOOSE = arb(1 << 30)
 SPARE_BITS = 14
 # A proof is given up after this many splits: the fewer, the larger the term. A cut at a kink counts for little.
 FEWEST_SPLITS, MOST_SPLITS, MOST_WORK, KINK = 200, 2000, 50_000, 1 / 16
-MOST_LOST_BITS = 300
+MOST_LOST_BITS, LARGE_TERM = 300, 2000
 
 
 @lru_cache(maxsize=256)
@@ -158,6 +158,14 @@ class Quadrature(Splitter):
             if _weight(pieces) * 64 >= guess:
                 break
         return sum((piece.value for piece in pieces), NIL)
+
+    def extent(self) -> tuple[Number, Number] | None:
+        """The range of the pieces that were not negligible."""
+        cells, pending = [], list(self.roots)
+        while pending:
+            pending += (piece := pending.pop()).parts
+            cells += [piece.cell] if piece.weight > 0 and not piece.parts else []
+        return (min(cell.low for cell in cells), max(cell.high for cell in cells)) if cells else None
 
     def size(self, lower: fmpq, upper: fmpq) -> arb:
         """A bound on the integral over a very short range."""
@@ -319,9 +327,11 @@ class Quadrature(Splitter):
         region, size = self.region(piece.cell), INFINITE
         stretch = self._stretch(region, shape[0])
         try:
-            size = region.box(shape).size(self.root)
+            # The terms of a long loop always cancel, so its plain bound is not worth its cost.
+            if self.root.size < LARGE_TERM or region.cell.origin is not None:
+                size = region.box(shape).size(self.root)
             if size * region.radius * stretch > self._centre(piece) * LOOSE * LOOSE:
-                size = size.min(region.sharp_size(self.root, shape))
+                size = min(size, region.sharp_size(self.root, shape))
         except Unbounded as failure:
             piece.reason = piece.reason or (str(failure) if shape is ELLIPSE else "")
         region.prune()

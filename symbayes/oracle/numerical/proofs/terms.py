@@ -17,6 +17,8 @@ from symbayes.oracle.numbers import HALF, ONE, ZERO, Number, is_zero
 from symbayes.oracle.numerical.cache import identity
 
 FEWEST_TABULATED = 8
+# A longer product stays one factor, so that integrands share its bounds and its values.
+LONGEST_MERGED = 4
 
 
 class Unproved(Exception):
@@ -130,7 +132,7 @@ def multiply(*operands: Operand) -> Operand:
         elif _is_multiple(x):
             constant *= x.data[1][0]
             pending.append(x.args[0])
-        elif x.op == "product":
+        elif x.op == "product" and (len(x.args) <= LONGEST_MERGED or x.args[-1].op == "exp"):
             pending += x.args[::-1]
         elif x.op == "exp":
             exponents.append(x.args[0])
@@ -139,6 +141,8 @@ def multiply(*operands: Operand) -> Operand:
     if exponents and len(factors) == 1 and _is_mixture(mixture := factors[0]):
         pairs = zip(mixture.data[1], mixture.args, strict=True)
         return combination((constant * weight, exp(add(*exponents, *x.args))) for weight, x in pairs)
+    if exponents and len(factors) > LONGEST_MERGED:
+        factors = [term("product", *factors)]
     if exponents:
         merged = exp(add(*exponents) if len(exponents) > 1 else exponents[0])
         constant, factors = (constant, [*factors, merged]) if type(merged) is Term else (constant * merged, factors)
@@ -150,9 +154,13 @@ def is_whole(x: Number) -> bool:
     return type(x) is fmpq and x.q == 1
 
 
+def _factors(x: Operand) -> list[Operand]:
+    return [f for part in x.args for f in _factors(part)] if type(x) is Term and x.op == "product" else [x]
+
+
 def _times_log(weight: Term, x: Operand) -> Operand:
     """A line times the logarithm of a product of lines is kept as values of z log z, which may cancel."""
-    factors = x.args if type(x) is Term and x.op == "product" else [x]
+    factors = _factors(x)
     powers = [(f.args[0], f.data) if type(f) is Term and f.op == "power" else (f, ONE) for f in factors]
     is_plain = all(type(z) is Term and z.is_linear and line(z)[0] >= 0 and line(z)[1] > 0 for z, _ in powers)
     if not (is_plain and weight.is_linear):
@@ -178,7 +186,7 @@ def power(x: Operand, exponent: Operand) -> Operand:
         return multiply(power(x.data[1][0], exponent), power(x.args[0], exponent))
     if x.op == "power" and is_whole(exponent) and is_whole(x.data):
         return power(x.args[0], x.data * exponent)
-    if x.op == "product" and is_whole(exponent):
+    if x.op == "product" and is_whole(exponent) and len(x.args) <= LONGEST_MERGED:
         return multiply(*(power(factor, exponent) for factor in x.args))
     if x.op == "product" and x.args[-1].op == "exp":
         return multiply(power(multiply(*x.args[:-1]), exponent), power(x.args[-1], exponent))
