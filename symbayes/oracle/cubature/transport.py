@@ -7,6 +7,7 @@ shifts and scales those after it, which straightens a curved ridge or a funnel. 
 from __future__ import annotations
 
 import math
+from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import Any
 
@@ -20,6 +21,7 @@ HINGES = tuple((side, knee) for side in (1, -1) for knee in (-3, -1.5, 0, 1.5, 3
 SCORES = np.linspace(-5.5, 5.5, 23)
 LOWER_TAILS = np.array([math.erfc(-score / math.sqrt(2)) / 2 for score in SCORES])
 DEEPEST, MOST_STATIONS, DEGREE = 7.0, 24, 6
+CLOSE = 0.01
 
 
 def _ramp(number: int, y: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
@@ -91,23 +93,31 @@ class Warp:
         table = np.column_stack([ramps, t - least * scores])
         means = np.average(table, axis=0, weights=weights**2)
         table = (table - means) * weights[:, None]
-        fit = _nonnegative_fit(table[:, :-1], table[:, -1])
+        # Hinges are not entire functions, so they slow a rule down, and serve only where exponentials fail.
+        fit = np.pad(_nonnegative_fit(table[:, : 1 + len(RATES)], table[:, -1]), (0, len(HINGES)))
+        if abs(table[:, :-1] @ fit - table[:, -1]).max() > 3 * CLOSE:
+            fit = _nonnegative_fit(table[:, :-1], table[:, -1])
         shift = float(means[-1] - means[:-1] @ fit)
         fit[0] += least
         return Warp(shift, {number: weight for number, weight in enumerate(fit.tolist()) if weight > 0})
 
 
 def _basis(y: np.ndarray, t: np.ndarray) -> np.ndarray:
-    """Polynomials that level off far from the peak, and t itself."""
-    return np.vstack([np.polynomial.chebyshev.chebvander(2 * np.tanh(y / 12), DEGREE).T, t])
+    """t itself, and polynomials that level off far from the peak."""
+    return np.vstack([t, np.polynomial.chebyshev.chebvander(2 * np.tanh(y / 12), DEGREE).T])
 
 
 @dataclass
 class Stage:
+    """What one coordinate does to the later ones: v becomes shift + exp(log scale) × (v + shear·v)."""
+
     warp: Warp
-    shifts: np.ndarray
-    log_scales: np.ndarray
-    """For each later coordinate, its coefficients in `_basis`."""
+    fits: np.ndarray
+    """Coefficients in `_basis`: of the shifts, the log scales, and the shear's entries below its diagonal."""
+
+    def parts(self, y: np.ndarray, t: np.ndarray, later: int) -> tuple[np.ndarray, np.ndarray, Iterator[Any]]:
+        shifts, logs, shears = np.split(self.fits @ _basis(y, t), [later, 2 * later])
+        return shifts, logs, zip(*np.tril_indices(later, -1), shears, strict=True)
 
 
 class Transport:
@@ -120,10 +130,10 @@ class Transport:
         self.origin, self.axes = peak.point, root[np.argsort(order)]
         self.log_volume = float(np.log(abs(np.diag(root))).sum())
         plain = Warp(0, {0: 0.8, 3: 0.1, 4: 0.1})
-        self.stages = [Stage(plain, *np.zeros((2, size - 1 - k, DEGREE + 2))) for k in range(size)]
+        self.stages = [Stage(plain, np.zeros((_columns(size - 1 - k), DEGREE + 2))) for k in range(size)]
         if is_fitted and size:
             walks = _walks(lambda v: density(self._placed(v)), size, peak.height)
-            self.stages = [_stage(walk) or stage for walk, stage in zip(walks, self.stages, strict=True)]
+            self.stages = [_stage(walk, size - 1 - k) or self.stages[k] for k, walk in enumerate(walks)]
 
     def _placed(self, v: np.ndarray) -> np.ndarray:
         return np.tensordot(self.axes, v, 1) + self.origin.reshape(-1, *(1,) * (v.ndim - 1))
@@ -133,40 +143,50 @@ class Transport:
         v, total = np.empty(z.shape), np.full(z.shape[1], self.log_volume)
         for k, stage in reversed(list(enumerate(self.stages))):
             v[k], slope = stage.warp(z[k])
-            logs = stage.log_scales @ (basis := _basis(z[k], v[k]))
-            v[k + 1 :] = stage.shifts @ basis + np.exp(logs) * v[k + 1 :]
+            shifts, logs, shears = stage.parts(z[k], v[k], len(later := v[k + 1 :]))
+            for row, column, shear in reversed(list(shears)):
+                later[row] += shear * later[column]
+            later[:] = shifts + np.exp(logs) * later
             total += np.log(slope) + logs.sum(axis=0)
         return self._placed(v), total
 
     def inverse(self, u: np.ndarray) -> np.ndarray:
         v = np.linalg.solve(self.axes, u - self.origin[:, None])
         for k, stage in enumerate(self.stages):
-            basis = _basis(y := stage.warp.inverse(v[k]), v[k])
-            v[k], v[k + 1 :] = y, (v[k + 1 :] - stage.shifts @ basis) / np.exp(stage.log_scales @ basis)
+            shifts, logs, shears = stage.parts(y := stage.warp.inverse(v[k]), v[k], len(later := v[k + 1 :]))
+            v[k], later[:] = y, (later - shifts) / np.exp(logs)
+            for row, column, shear in shears:
+                later[row] -= shear * later[column]
         return v
 
 
+def _columns(later: int) -> int:
+    return later * (later + 3) // 2
+
+
 def _walks(log: Any, size: int, height: float) -> list[np.ndarray]:
-    """Along each axis, with the later coordinates at their best: rows of t, log mass, those values, and log scales."""
+    """Along each axis, with the later coordinates at their best: rows of t, log mass, and what a `Stage` fits."""
     axis, step = np.repeat(np.arange(size), 2), np.tile([1.0, -1.0], size)
     points, drifts = np.zeros((2 * size, size)), np.zeros((2 * size, size))
     frames = np.eye(size) * (np.arange(size) > axis[:, None, None])
-    rows = [[np.array([0, height, *np.zeros(2 * (size - 1 - k))])] for k in range(size)]
+    rows = [[np.array([0, height, *np.zeros(_columns(size - 1 - k))])] for k in range(size)]
     last, active = np.full(2 * size, height), np.arange(2 * size)
     drifts[range(2 * size), axis] = 1
     for _ in range(MOST_STATIONS):
         guesses = points[active] + step[active, None] * drifts[active]
-        found, heights, bases, _ = climb(log, guesses, frames[active], 6, 0.3)
+        found, heights, bases, _ = climb(log, guesses, frames[active], 6, 0.05)
         going = []
         for task, point, top, frame in zip(active, found, heights, bases, strict=True):
             k = axis[task]
-            scales = np.log(abs(np.diag(np.linalg.qr(frame[k + 1 :, k + 1 :].T)[1])))
+            root = np.linalg.qr(frame[k + 1 :, k + 1 :].T)[1].T
+            root = root * np.sign(np.diag(root))
+            scales, shear = np.log(np.diag(root)), (root / np.diag(root)[:, None])[np.tril_indices(len(root), -1)]
             mass, most = top + scales.sum(), max(row[1] for row in rows[k])
             before, depth = (math.sqrt(2 * max(most - x, 0)) if np.isfinite(x) else np.inf for x in (last[task], mass))
             if depth - before > 2:
                 step[task] /= 3
             else:
-                rows[k].append(np.array([point[k], mass, *point[k + 1 :], *scales]))
+                rows[k].append(np.array([point[k], mass, *point[k + 1 :], *scales, *shear]))
                 drifts[task] = (point - points[task]) / step[task]
                 points[task], frames[task], last[task] = point, frame, mass
                 step[task] *= np.clip(1.2 / max(depth - before, 1e-9), 0.6, 2)
@@ -177,9 +197,9 @@ def _walks(log: Any, size: int, height: float) -> list[np.ndarray]:
     return [np.array(sorted(each, key=lambda row: row[0])) for each in rows]
 
 
-def _stage(walk: np.ndarray) -> Stage | None:
+def _stage(walk: np.ndarray, later: int) -> Stage | None:
     t, mass = walk[:, 0], walk[:, 1] - walk[:, 1].max()
-    if len(t) < 5 or not np.diff(t).all():
+    if len(t) < 5 or not np.isfinite(walk).all() or not np.diff(t).all():
         return None
     # Cubic pieces, which are exact for a normal law, give the distribution function of the profile.
     s, gaps, slopes = np.linspace(0, 1, 64, endpoint=False), np.diff(t)[:, None], np.gradient(mass, t, edge_order=2)
@@ -195,18 +215,17 @@ def _stage(walk: np.ndarray) -> Stage | None:
     quantiles = np.where(SCORES < 0, np.interp(tails, below, fine[1:]), np.interp(tails, above, fine[-2::-1]))
     warp = Warp.through(SCORES, quantiles)
     y = warp.inverse(t)
-    weights = np.exp(-np.minimum(y**2, 100) / 12)
-    basis, (shifts, scales) = _basis(y, t).T, np.split(walk[:, 2:], 2, axis=1)
-    # A light penalty keeps t, which is nearly a polynomial in y, from cancelling against one.
-    penalty = 1e-3 * np.diag([0, 0, *np.ones(DEGREE - 1), 0.1])
+    weights, basis, values = np.exp(-np.minimum(y**2, 100) / 12), _basis(y, t).T, walk[:, 2:].T
+    # A shift matters in units of its own scale.
+    units = [np.exp(np.interp(0, y, scale) - scale) for scale in values[later : 2 * later]]
+    fits = [_smoothed(basis, each, weights * (units[k] if k < later else 1)) for k, each in enumerate(values)]
+    return Stage(warp, np.reshape(fits, (-1, DEGREE + 2)))
 
-    def fitted(values: np.ndarray, weights: np.ndarray) -> np.ndarray:
-        return np.linalg.lstsq(
-            np.vstack([basis * weights[:, None], penalty]), np.pad(values * weights, (0, DEGREE + 2))
-        )[0]
 
-    fits = [
-        [fitted(shift, weights * np.exp(np.interp(0, y, scale) - scale)), fitted(scale, weights)]
-        for shift, scale in zip(shifts.T, scales.T, strict=True)
-    ]
-    return Stage(warp, *np.array(fits).reshape(-1, 2, DEGREE + 2).swapaxes(0, 1))
+def _smoothed(basis: np.ndarray, values: np.ndarray, weights: np.ndarray) -> np.ndarray:
+    """The fit of least degree that is close. One that followed every wiggle would cost more nodes than it saved."""
+    for count in range(2, min(DEGREE + 3, len(values) - 1)):
+        fit = np.linalg.lstsq(columns := basis[:, :count] * weights[:, None], values * weights, rcond=1e-4)[0]
+        if abs(columns @ fit - values * weights).max() < CLOSE:
+            break
+    return np.pad(fit, (0, DEGREE + 2 - len(fit)))
