@@ -40,6 +40,7 @@ class Gridded(Posterior):
         super().__init__(posterior.graph, posterior.values)
         self.exact, self.restated, self.written = posterior, plan, Written(plan.graph)
         self.plates: list[tuple[int, int]] = []
+        self.is_smooth = False
 
     def _resolve(self) -> Graph:
         return self.exact.resolved
@@ -57,7 +58,8 @@ class Gridded(Posterior):
                 raise UnsupportedError(f"quadrature on a grid may serve once {', '.join(missing)} have values")
         else:
             cubature = import_module("symbayes.oracle.cubature.estimates")  # it needs NumPy, which is slow to load
-            self.plates = cubature.density_of(integrand, self.values).plates
+            density = cubature.density_of(integrand, self.values)
+            self.plates, self.is_smooth = density.plates, not density.has_kinks
 
     @cached_property
     def scope(self) -> Scope:
@@ -218,9 +220,11 @@ class GridLaw(Distribution):
     def _variance(self) -> Expr:
         return self._finished(self.posterior.variance(self.quantity))
 
-    def _refuse(self, *_: object) -> Expr:
-        raise UnsupportedError(
-            f"a grid gives the moments, tails, quantiles and density of {self.quantity}, and no more"
-        )
+    def _mode(self) -> Expr:
+        return self._summary("mode", S.Zero)
 
-    _mode = _hpd = _entropy = _refuse
+    def _hpd(self, level: Expr) -> Basic:
+        return Tuple(Tuple(self._summary("hpd_lower", level), self._summary("hpd_upper", level)))
+
+    def _entropy(self) -> Expr:
+        raise UnsupportedError(f"a grid does not give the entropy of {self.quantity}")

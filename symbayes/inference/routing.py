@@ -14,12 +14,12 @@ from symbayes.errors import SymbayesError, UnsupportedError
 from symbayes.inference.gridded import Gridded
 from symbayes.inference.posterior import Posterior
 from symbayes.oracle import substitute
-from symbayes.special import free
+from symbayes.special import Data, free
 from symbayes.special.estimates import Later, TwoRoutes
 
 Result = TypeVar("Result")
-# A plate of this many unknowns is slow to derive and slower to evaluate exactly.
-MANY_MEMBERS = 20
+# With a plate of this many unknowns, or this many data, nested integrals are slow to write and slower to take.
+MANY_MEMBERS, MANY_DATA = 20, 200
 
 
 def grid_of(posterior: Posterior) -> Gridded:
@@ -42,19 +42,32 @@ def grid_of(posterior: Posterior) -> Gridded:
 
 
 def is_beyond_rules(posterior: Posterior) -> bool:
-    """Whether a plate of unknowns ties together so many others that no closed form is worth seeking."""
+    """Whether every value is given, and the rules could at best give integrals that are slow to write and to take."""
+    if "is_beyond_rules" not in (memo := vars(posterior)):
+        memo["is_beyond_rules"] = False
+        with suppress(UnsupportedError):
+            memo["is_beyond_rules"] = bool(posterior.values) and (_ties_many(posterior) or _nests_deeply(posterior))
+    return memo["is_beyond_rules"]
+
+
+def _ties_many(posterior: Posterior) -> bool:
+    """A plate of unknowns with so many scalars above it has no closed form, and the search for one is slow."""
     graph = posterior.graph
     unknowns = [graph.layouts.get(symbol.name) for symbol in graph.random - graph.observed]
     scalars = unknowns.count(None)
-    if not (0 < scalars < len(unknowns) and posterior.values and (scalars >= 4 or _has_many(posterior))):
+    if not (2 <= scalars < len(unknowns) and (scalars >= 4 or _has_many(posterior))):
         return False
-    with suppress(UnsupportedError):
-        plates = grid_of(posterior).plates
-        if any(tied >= (2 if size >= MANY_MEMBERS else 4) for size, tied in plates if size > 4):
-            return True
-        if any(size >= MANY_MEMBERS for size, _ in plates):
-            return any(dimensions(base) for base, _ in posterior.trace.remainder.powers)
-    return False
+    return any(tied >= (2 if size >= MANY_MEMBERS else 4) for size, tied in grid_of(posterior).plates if size > 4)
+
+
+def _nests_deeply(posterior: Posterior) -> bool:
+    depth = max((dimensions(base) for base, _ in posterior.trace.remainder.powers), default=0)
+    if not depth:
+        return False
+    data = sum(value.array.size for value in posterior.values.values() if isinstance(value, Data))
+    if depth > 2 or (depth == 2 and data >= MANY_DATA):
+        return bool(grid_of(posterior).is_smooth)
+    return _has_many(posterior) and any(tied and size >= MANY_MEMBERS for size, tied in grid_of(posterior).plates)
 
 
 def by_rules_or_grid(posterior: Posterior, work: Callable[[Posterior], Result]) -> Result:

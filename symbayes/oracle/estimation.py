@@ -20,7 +20,7 @@ from symbayes.oracle.program import Program
 from symbayes.oracle.runs import Finish, solve
 from symbayes.oracle.value import bits_for, make_value
 from symbayes.special import nodes, rebuild, replace, rewrite
-from symbayes.special.estimates import Estimate, Later, Question, TwoRoutes
+from symbayes.special.estimates import Estimate, Integrand, Later, Question, TwoRoutes
 
 MOST_DIGITS, USUAL_DIGITS, FEWEST_DIGITS = 13, 6, 2
 # With no digits asked for, the operations on numbers that one more level may take: about two seconds.
@@ -60,7 +60,11 @@ _RUN: ContextVar[Run | None] = ContextVar("run", default=None)
 
 @lru_cache(maxsize=512)
 def has_estimate(expression: Basic) -> bool:
-    return any(isinstance(node, Estimate) for node in nodes(expression))
+    return bool(integrands(expression))
+
+
+def integrands(expression: Basic) -> set[Integrand]:
+    return {node.question.integrand for node in nodes(expression) if isinstance(node, Estimate)}
 
 
 def by_route(expression: Basic, route: int) -> Basic:

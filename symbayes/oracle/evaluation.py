@@ -1,9 +1,9 @@
 """From an expression and values to digits."""
 
 from collections.abc import Mapping
-from contextlib import suppress
 from functools import partial
 from typing import Any
+from weakref import WeakSet
 
 import sympy
 from flint import fmpq
@@ -14,10 +14,9 @@ from sympy import Basic
 from symbayes.budget import budgeted, seconds
 from symbayes.errors import BudgetError, DomainError, ImproperPosteriorError, PrecisionError, UnsupportedError
 from symbayes.oracle.engines import Engine
-from symbayes.oracle.estimation import MOST_DIGITS, by_route, estimated, exact_form, has_estimate
+from symbayes.oracle.estimation import by_route, estimated, exact_form, has_estimate, integrands
 from symbayes.oracle.inputs import NotRational, as_expression, by_name, exact
 from symbayes.oracle.numbers import OO, ZERO, Infinite, raw
-from symbayes.oracle.options import positive_count
 from symbayes.oracle.program import Program, program_of
 from symbayes.oracle.runs import MARGIN_BITS, Finish, Shortfall, solve
 from symbayes.oracle.substitution import substitute
@@ -28,7 +27,8 @@ from symbayes.special import Either, Opaque, Phi, nodes, rebuild, rewrite
 MOST_NODES_EXPANDED, HIGHEST_POWER_EXPANDED = 80, 4
 FEWEST_BITS, SPARE_BITS = 5, 64
 # The digits by default, and the seconds that nested integrals get for them where a grid has given fewer.
-DIGITS, PATIENCE = 30, 3
+DIGITS, PATIENCE = 30, 2
+_TOO_COSTLY: WeakSet[Any] = WeakSet()
 
 
 @budgeted
@@ -55,17 +55,20 @@ def evaluate(
 
     if not has_estimate(expression):
         return exactly(expression, timeout)
-    nested = exact_form(expression, derive=digits is not None and positive_count(digits, "digits") > MOST_DIGITS)
+    nested, on_grid = exact_form(expression, derive=False), by_route(expression, 1)
     try:
-        on_grid = prepare(by_route(expression, 1), values)
-        found = estimated(*on_grid, digits, engine, timeout, _tolerance(atol), finish, is_quick=nested is not None)
+        found = estimated(
+            *prepare(on_grid, values), digits, engine, timeout, _tolerance(atol), finish, nested is not None
+        )
     except (PrecisionError, UnsupportedError, ImproperPosteriorError):
-        if nested is None:
+        if (nested := exact_form(expression, derive=True)) is None:
             raise
         return exactly(nested, timeout)
-    if digits is None and nested is not None:
-        with suppress(BudgetError, PrecisionError):
+    if digits is None and nested is not None and not (densities := integrands(on_grid)) <= set(_TOO_COSTLY):
+        try:
             return exactly(nested, min(PATIENCE, seconds(timeout) / 4))
+        except (BudgetError, PrecisionError):
+            _TOO_COSTLY.update(densities)
     return found
 
 

@@ -57,7 +57,7 @@ class Question(Atom):
     """A `kind` of summary of some quantities under an integrand. It is an atom, so nothing rewrites its parts.
 
     The kinds are "E" of one quantity, "Cov" of two, "P" of an event, "log_evidence" of none, and "cdf", "sf", "pdf",
-    "quantile" and "isf" of a quantity and a constant.
+    "quantile", "mode", "hpd_lower" and "hpd_upper" of a quantity and a constant.
     """
 
     kind: str

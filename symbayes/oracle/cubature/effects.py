@@ -102,10 +102,11 @@ class Effects:
             self.start, self.spread = modes[:, :1], scales[:, :1]
             self.drift = point[:, None], (above - below) @ np.linalg.inv(frame)
 
-    @property
-    def width(self) -> int:
-        points = len(_rule(self.rule)[0] if self.labels is None else self.labels)
-        return points * max([self.size, *(len(tally.weights) for tally in self.tallies)])
+    def points(self, rule: int) -> int:
+        return len(_rule(rule)[0] if self.labels is None else self.labels)
+
+    rows = property(lambda self: max([self.size, *(len(tally.weights) for tally in self.tallies)]))
+    width = property(lambda self: self.points(self.rule) * self.rows)
 
     def _log_density(self, nodes: Scope, rows: list[Scope], u: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """The members' values and log densities, by point, member and node."""

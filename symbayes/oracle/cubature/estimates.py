@@ -14,9 +14,10 @@ from symbayes.errors import PrecisionError, UnsupportedError
 from symbayes.oracle.cubature.arrays import Scope, Table
 from symbayes.oracle.cubature.density import Density
 from symbayes.oracle.cubature.grids import TooLarge
+from symbayes.oracle.cubature.marginals import summary_of
 from symbayes.oracle.cubature.nodes import ROUNDING, Nodes, Tier
 from symbayes.oracle.cubature.scalars import scalar
-from symbayes.oracle.cubature.summaries import Reading, Summary, summary_of
+from symbayes.oracle.cubature.summaries import Reading, Summary
 from symbayes.special import Data
 from symbayes.special.estimates import Integrand, Question
 
@@ -109,13 +110,16 @@ class Estimator:
                 self._measure()
             except TooLarge:
                 self.is_spent = True
+        if self.is_coarse and self.error > before[1] / 2:
+            self.tolerance = max(self.tolerance / 10, FINEST)
         if self.error == np.inf:
             self.value, self.error = before
 
     def _read(self, summary: Summary, tier: Tier) -> Reading:
         """With the level grown until what lies beyond it does not matter to this summary."""
         if summary.is_stepped:
-            while tier.extend(np.ones(len(tier.weights)), self.tolerance * tier.weights.sum()):
+            # A density or a mode magnifies what the rim leaves out.
+            while tier.extend(np.ones(len(tier.weights)), max(self.tolerance / 300, FINEST) * tier.weights.sum()):
                 pass
         for _ in range(MOST_EXTENSIONS):
             reading = summary(tier)
@@ -139,7 +143,7 @@ class Estimator:
         for summary, (fine, middle, coarse) in zip(self.summaries, readings, strict=True):
             spread = np.sqrt(abs(tier.weights @ fine.influence**2) / total)
             steps = abs(fine.value - middle.value), abs(middle.value - coarse.value)
-            slowest = 1 if nodes.density.has_kinks else max(ratio, 0.2) if summary.is_stepped else ratio
+            slowest = max(ratio, nodes.density.has_kinks, summary.is_stepped * (1 if nodes.peaks[1:] else 0.3))
             change = max(
                 steps[0], steps[1] * slowest, spread * (max(last, earlier) if nodes.density.has_kinks else last) / 3
             )

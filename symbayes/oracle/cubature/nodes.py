@@ -33,6 +33,7 @@ class Tier:
 
     batches = property(lambda self: [batch for part in self.parts for batch in part.batches])
     weights = property(lambda self: np.concatenate([part.weights for part in self.parts]))
+    shares = property(lambda self: (weights := self.weights) / weights.sum())
     doubts = property(lambda self: np.concatenate([part.doubts for part in self.parts]))
     moments = property(lambda self: np.concatenate([part.moments for part in self.parts]))
 

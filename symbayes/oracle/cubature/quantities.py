@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Callable, Sequence
 from typing import Any
 
@@ -10,7 +11,7 @@ from sympy import Basic, Dummy, Expr, Sum
 
 from symbayes.errors import UnsupportedError
 from symbayes.oracle.cubature.arrays import Scope
-from symbayes.oracle.cubature.effects import RULES, hermite
+from symbayes.oracle.cubature.effects import RULES, Effects, hermite
 from symbayes.oracle.cubature.gaussian import LONGEST_PREDICTOR, Factor, Form, affine
 from symbayes.oracle.cubature.grids import Batch
 from symbayes.oracle.cubature.nodes import Nodes
@@ -75,6 +76,15 @@ class Quantities:
             return self.degree // 2 + 1
         return (8 + 6 * order, 6 + 4 * order, 5 + 2 * order)[max(len(self.forms) + len(self.members), 1) - 1]
 
+    def rule(self, member: Effects, order: int) -> int:
+        return min(max(member.rule - 1, 3) + order, len(RULES) - 1)
+
+    def width(self, order: int, is_stepped: bool = False) -> int:
+        """The size of the largest array in `cloud`, for one node."""
+        points = [member.points(self.rule(member, order)) for member in self.members.values()]
+        rows = max((member.rows for member in self.members.values()), default=1)
+        return self.size(order, is_stepped) ** len(self.forms) * math.prod(points) * rows
+
     def is_fixed(self) -> bool:
         """Whether every level treats a node alike."""
         return all(member.labels is not None for member in self.members.values()) and self.degree is not None
@@ -82,7 +92,6 @@ class Quantities:
     def over(self, batch: Batch, work: Callable[[Scope, int, Factor | None], np.ndarray], width: int) -> np.ndarray:
         """Joins what `work` gives for parts of a batch, along the last axis."""
         density, gaussian = self.density, self.gaussian if self.forms else None
-        width *= max([1, *(member.width for member in self.members.values())])
 
         def solved(u: np.ndarray) -> Factor | None:
             return gaussian and gaussian.solve(density.scope(u)[0], u.shape[1])
@@ -131,7 +140,7 @@ class Quantities:
         points, weights = hermite(self.size(order, is_stepped))
         axes: list[tuple[Any, Any]] = [(points[:, None], weights[:, None])] * len(self.forms)
         for member in self.members.values():
-            values, logs = member.cloud(scope, count, min(max(member.rule - 1, 3) + order, len(RULES) - 1))
+            values, logs = member.cloud(scope, count, self.rule(member, order))
             masses = np.exp(logs[:, 0] - logs.max(axis=0))
             axes.append((values[:, 0], masses / masses.sum(axis=0)))
         places = np.indices([len(values) for values, _ in axes]).reshape(len(axes), -1) if axes else []

@@ -1,0 +1,151 @@
+"""The law of one continuous quantity, from one level of nodes: its tails, density, quantiles, mode and HPD interval."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Callable
+from contextlib import suppress
+from importlib import import_module
+from typing import Any
+
+import numpy as np
+from sympy import Basic
+
+from symbayes.errors import DomainError, UnsupportedError
+from symbayes.oracle.cubature.arrays import Scope, scipy_special
+from symbayes.oracle.cubature.nodes import Nodes, Tier
+from symbayes.oracle.cubature.quantities import Quantities
+from symbayes.oracle.cubature.steps import Blend, Scores, Stepped, with_steps
+from symbayes.oracle.cubature.summaries import Evidence, Moment, Reading, Summary
+from symbayes.special import free
+
+SCAN, GAP = np.linspace(-3, 3, 19), 1e-4
+Law = Callable[[float], Any]
+"""For a point on a scale where the law is near a standard normal: the mass below it, and the density there."""
+
+
+def _quantile(law: Law, goal: float) -> float:
+    """Newton's method, inside a bracket."""
+    low, high, y, width = -math.inf, math.inf, float(scipy_special().ndtri(goal)), 0.5
+    for _ in range(200):
+        below, height = law(y)
+        low, high = (y, high) if below < goal else (low, y)
+        step = np.clip((goal - below) / height, -width, width) if height > 0 else width if low == y else -width
+        if min(abs(step), high - low) < 1e-14 * (abs(y) + 1):
+            break
+        y, width = y + step if low < y + step < high else (low + high) / 2, max(width, 2 * abs(step))
+    return y
+
+
+def _located(kind: str, law: Law, slope: Callable[[float], float], level: float) -> float:
+    """A quantile, the mode or an end of the HPD interval. `slope` is the quantity's own, along the scale."""
+    if kind == "quantile":
+        return _quantile(law, level)
+
+    def height(y: float) -> float:
+        return law(y)[1] / slope(y)
+
+    heights, solvers = np.array(list(map(height, SCAN))), import_module("scipy.optimize")  # slow to load
+    top, rises = int(heights.argmax()), np.diff(heights) / heights.max()
+    is_single = 0 < top < len(SCAN) - 1 and (rises[:top] > -0.01).all() and (rises[top:] < 0.01).all()
+    if is_single and kind == "mode":
+        with suppress(ValueError):
+            return solvers.brentq(lambda y: height(y + GAP) - height(y - GAP), SCAN[top - 1], SCAN[top + 1], xtol=1e-12)
+    elif is_single:
+        start = [_quantile(law, (1 + side * level) / 2) for side in (-1, 1)]
+        found = solvers.root(
+            lambda ends: [
+                law(ends[1])[0] - law(ends[0])[0] - level,
+                (height(ends[1]) - height(ends[0])) / heights.max(),
+            ],
+            start,
+            tol=1e-11,
+        )
+        if abs(found.fun).max() < 1e-10 and found.x[0] < SCAN[top] < found.x[1] and abs(found.x).max() < 5:
+            return found.x[int(kind == "hpd_upper")]
+    raise UnsupportedError(
+        "a grid gives a mode or an HPD set only for a density that rises to one peak inside its range"
+    )
+
+
+def _reading(kind: str, law: Law, back: Law, at: float, ones: np.ndarray) -> Reading:
+    y = _located(kind, law, lambda y: back(y)[1], at)
+    x, slope = back(y)
+    # The mode's differences leave an error of GAP², which stands in the place of rounding.
+    return Reading(x, ones * (scale := slope / abs(law(y)[1])), abs(x) + scale * (1e7 if kind == "mode" else 1))
+
+
+class Normal(Summary):
+    """For a quantity that is normal at each node, so that no step has to be smoothed."""
+
+    def __init__(self, kind: str, quantities: Quantities, at: float) -> None:
+        self.kind, self.quantities, self.at = kind, quantities, at
+
+    def _work(self, scope: Scope, count: int, factor: Any) -> np.ndarray:
+        (mean,), ((spread,),) = self.quantities.normal_law(scope, factor)
+        return np.stack(np.broadcast_arrays(mean, spread))
+
+    def __call__(self, tier: Tier) -> Reading:
+        shares, given = tier.shares, np.hstack([self.quantities.over(b, self._work, 1) for b in tier.batches])
+        means, spreads = np.where(shares == 0, 1, given)
+
+        def each(x: float) -> np.ndarray:
+            z = (x - means) / spreads
+            tails = scipy_special().ndtr(-z if self.kind == "sf" else z)
+            return np.stack([tails, np.exp(-z * z / 2) / (spreads * math.sqrt(2 * math.pi))])
+
+        if self.kind in ("cdf", "sf", "pdf"):
+            terms = each(self.at)[int(self.kind == "pdf")]
+            return Reading(value := shares @ terms, abs(terms - value), abs(value))
+        centre = shares @ means
+        width = abs(shares) @ np.hypot(spreads, means - centre)
+
+        def law(y: float) -> np.ndarray:
+            return each(centre + width * y) @ shares * [1, width]
+
+        return _reading(self.kind, law, lambda y: (centre + width * y, width), self.at, np.full(len(shares), 0.5))
+
+
+class Marginal(Stepped):
+    def __init__(self, kind: str, nodes: Nodes, root: Scope, quantity: Basic, at: float) -> None:
+        super().__init__(nodes, root, [quantity])
+        self.kind, self.at = kind, at
+
+    def __call__(self, tier: Tier) -> Reading:
+        (values,), shares, bandwidth = self.cloud(tier)
+        scores, ones = Scores(values, shares, self.ends[0]), np.ones(shares.shape[1])
+
+        def law(y: float) -> tuple[float, float]:
+            return 1 - np.sum(shares * scores.above(y, bandwidth)), np.sum(shares * scores.spike(y, bandwidth))
+
+        if self.kind not in ("cdf", "sf", "pdf"):
+            return _reading(self.kind, law, scores.back, self.at, ones)
+        below, height = law(y := scores.of(self.at))
+        if self.kind != "pdf":
+            return Reading(below if self.kind == "cdf" else 1 - below, ones, 1)
+        return Reading(height / (slope := scores.back(y)[1]), ones / slope, 1 / slope)
+
+
+def summary_of(kind: str, nodes: Nodes, root: Scope, quantities: list[Basic]) -> Summary:
+    density = nodes.density
+    moving = frozenset(unknown.symbol for unknown in density.all if unknown.block.kind != "integer")
+    if kind == "log_evidence":
+        return Evidence(nodes)
+    if kind == "P" and (event := quantities[0]).is_Relational and event.rel_op not in ("==", "!="):
+        level, rest = (event.gts - event.lts).as_independent(*density.unknowns, as_Add=True)
+        if free(rest) & density.unknowns <= moving:
+            is_below = rest.could_extract_minus_sign()
+            kind, quantities = ("cdf", [-rest, level]) if is_below else ("sf", [rest, -level])
+    found = [with_steps(quantity, moving, density.unknowns) for quantity in quantities]
+    if kind in ("E", "P") and found[0][1]:
+        return Blend(nodes, root, *found[0])
+    if any(steps for _, steps in found):
+        raise UnsupportedError("on a grid, a quantity with kinks or steps has a mean but no other summary")
+    if kind in ("E", "P", "Cov"):
+        return Moment(nodes, root, [expression for expression, _ in found])
+    if not free(quantities[0]) & density.unknowns <= moving:
+        raise UnsupportedError(f"on a grid, {quantities[0]} has probabilities and moments but no other summary")
+    at, given = float(np.ravel(root(quantities[1]))[0]), Quantities(nodes, root, quantities[:1])
+    if kind in ("quantile", "hpd_lower", "hpd_upper") and not 0 < at < 1:
+        raise DomainError(f"on a grid, a probability must be strictly between 0 and 1, not {at:g}")
+    return Normal(kind, given, at) if given.is_normal else Marginal(kind, nodes, root, quantities[0], at)

@@ -1,0 +1,176 @@
+"""Summaries with steps in them: the probability of an event, and the mean of a quantity with kinks."""
+
+from __future__ import annotations
+
+import math
+from typing import Any
+
+import numpy as np
+import sympy
+from sympy import Basic, Dummy, Expr, Mul, S, Tuple
+
+from symbayes.errors import PrecisionError, UnsupportedError
+from symbayes.oracle.cubature.arrays import Scope, scipy_special
+from symbayes.oracle.cubature.coordinates import bounded, unbounded
+from symbayes.oracle.cubature.grids import TooLarge
+from symbayes.oracle.cubature.nodes import Nodes, Tier
+from symbayes.oracle.cubature.quantities import Quantities
+from symbayes.oracle.cubature.summaries import Moment, Reading, Summary
+from symbayes.oracle.cubature.transport import LOWER_TAILS, SCORES, Warp
+from symbayes.special import Element, Generic, free, rebuild, rewrite
+
+LARGEST_CLOUD = 12_000_000
+
+
+class Scores:
+    """A quantity on a scale where its law is near a standard normal, so that a step in it can be smoothed evenly."""
+
+    def __init__(self, values: np.ndarray, shares: np.ndarray, ends: list[Any] | None) -> None:
+        live = values[shares != 0]
+        if ends is None:
+            ends = [0.0 if live.min() >= 0 else None, 1.0 if live.min() >= 0 and live.max() <= 1 else None]
+        self.ends, moved = ends, np.clip(unbounded(values, *ends), -1e300, 1e300)
+        order = np.argsort(moved, axis=None)
+        ladder, below = moved.ravel()[order], np.cumsum(shares.ravel()[order]) - shares.ravel()[order] / 2
+        middle = abs(SCORES) <= 3.5
+        quantiles = np.interp(LOWER_TAILS[middle], np.maximum.accumulate(below), ladder)
+        if not 0 < np.ptp(quantiles) < 1e299:
+            raise PrecisionError("the law of a quantity is too narrow for a grid to resolve")
+        self.warp = Warp.through(SCORES[middle], quantiles)
+        if shares.min() < 0:  # a sparse grid has good moments, but no quantiles
+            mean = np.sum(shares * moved)
+            self.warp = Warp(mean, {0: math.sqrt(abs(np.sum(shares * (moved - mean) ** 2)))})
+        self.values = self.warp.inverse(moved)
+
+    def of(self, x: float) -> float:
+        moved = unbounded(np.float64(x), *self.ends)
+        return float(moved if np.isinf(moved) else self.warp.inverse(moved))
+
+    def above(self, y: float, bandwidth: float) -> np.ndarray:
+        """The step at y, without its frequencies beyond the bandwidth."""
+        return 0.5 + scipy_special().sici(bandwidth * (self.values - y))[0] / math.pi
+
+    def spike(self, y: float, bandwidth: float) -> np.ndarray:
+        return np.sinc(bandwidth * (self.values - y) / math.pi) * bandwidth / math.pi
+
+    def back(self, y: float) -> tuple[float, float]:
+        """The quantity and its slope."""
+        moved, slope = self.warp(np.array(y))
+        x, log_slope = bounded(moved, *self.ends)
+        return float(x), float(slope * np.exp(log_slope))
+
+
+class Stepped(Summary):
+    """A summary with steps in it. A grid resolves a smooth density but no step, so each is cut to the grid's bandwidth.
+
+    That changes the integral only by the density's own spectrum beyond the bandwidth, which falls level by level.
+    """
+
+    is_stepped = True
+
+    def __init__(self, nodes: Nodes, root: Scope, expressions: list[Basic]) -> None:
+        self.quantities, self.root = Quantities(nodes, root, expressions), root
+        self.ends = [_ends(nodes, expression) for expression in expressions]
+
+    def cloud(self, tier: Tier) -> tuple[np.ndarray, np.ndarray, float]:
+        """Values by quantity, point and node; their shares of the mass; and the bandwidth."""
+        quantities, size = self.quantities, self.quantities.size(tier.order, True)
+
+        def work(scope: Scope, count: int, factor: Any) -> np.ndarray:
+            values, chances = quantities.cloud(scope, count, factor, tier.order, True)
+            if chances.size / count * len(tier.weights) * (1 + len(values)) > LARGEST_CLOUD:
+                raise TooLarge
+            return np.stack([chances, *values])
+
+        shares, width = tier.shares, quantities.width(tier.order, True)
+        cloud = np.where(
+            shares == 0, 0, np.concatenate([quantities.over(b, work, width) for b in tier.batches], axis=-1)
+        )
+        return (
+            cloud[1:],
+            cloud[0] * shares,
+            min(tier.bandwidth, 1.3 * math.sqrt(size) if len(cloud[0]) > 1 else math.inf),
+        )
+
+
+def _ends(nodes: Nodes, quantity: Basic) -> list[Any] | None:
+    symbol, density = quantity.base if isinstance(quantity, Element) else quantity, nodes.density
+    unknown = next((u for u in density.all if u.symbol == symbol and u.block.kind == "real" and not u.limits), None)
+    is_known = unknown and (free(unknown.block.lower) | free(unknown.block.upper)).isdisjoint(density.unknowns)
+    return unknown.ends(density.root) if unknown and is_known else None
+
+
+class Blend(Stepped):
+    """The mean of a function of steps, each of which is a `Dummy` for quantity > level."""
+
+    def __init__(self, nodes: Nodes, root: Scope, blend: Basic, steps: dict[tuple[Expr, Expr], Dummy]) -> None:
+        parts: dict[Basic, Dummy] = {}
+
+        def named(node: Basic) -> Basic:
+            if not free(node).isdisjoint(steps.values()):
+                return rebuild(node, tuple(map(named, node.args))) if node.args else node
+            return parts.setdefault(node, Dummy()) if free(node) & nodes.density.unknowns else node
+
+        self.blend, self.steps, self.parts = named(blend), steps, parts
+        super().__init__(nodes, root, [*(quantity for quantity, _ in steps), *parts])
+        if parts:
+            Moment(nodes, root, [sympy.Add(*(abs(part) for part in parts))])  # which refuses one that diverges
+
+    def __call__(self, tier: Tier) -> Reading:
+        values, shares, bandwidth = self.cloud(tier)
+        known = dict(zip(self.parts.values(), values[len(self.steps) :], strict=True))
+        for ((_, level), name), each, ends in zip(self.steps.items(), values, self.ends, strict=False):
+            scores = Scores(each, shares, ends)
+            known[name] = scores.above(scores.of(float(self.root(level))), bandwidth)
+        terms = Scope(known, self.root, 1)(self.blend)
+        size = 1 + np.sum(abs(shares * terms))
+        return Reading(np.sum(shares * terms), size + abs(terms).mean(axis=0), size)
+
+
+def with_steps(quantity: Basic, moving: frozenset[Basic], unknowns: frozenset[Basic]) -> tuple[Basic, dict]:
+    """Conditions on the moving symbols, and the kinks and choices that they make, as arithmetic in steps."""
+    steps: dict[tuple[Expr, Expr], Dummy] = {}
+
+    def above(gap: Expr) -> Expr:
+        if not free(gap).isdisjoint(steps.values()):
+            raise UnsupportedError("on a grid, a condition may not be about a quantity that has conditions in it")
+        level, rest = gap.as_independent(*unknowns, as_Add=True)
+        if rest.could_extract_minus_sign():
+            return 1 - steps.setdefault((-rest, level), Dummy(real=True))
+        return steps.setdefault((rest, -level), Dummy(real=True))
+
+    def number(test: Basic) -> Expr:
+        return test if isinstance(test, Expr) else sympy.Piecewise((1, test), (0, True))
+
+    def rule(node: Basic, parts: tuple[Basic, ...]) -> Basic:
+        if free(node).isdisjoint(moving) or not node.args:
+            return node
+        if node.is_Relational:
+            if node.rel_op in ("==", "!="):
+                return S(int(node.rel_op == "!="))
+            return above(parts[0] - parts[1] if node.rel_op[0] == ">" else parts[1] - parts[0])
+        if isinstance(node, (sympy.And, sympy.Or, sympy.Not)):
+            if isinstance(node, sympy.And):
+                return Mul(*map(number, parts))
+            return 1 - (parts[0] if isinstance(node, sympy.Not) else Mul(*(1 - number(part) for part in parts)))
+        if isinstance(node, sympy.functions.elementary.piecewise.ExprCondPair):
+            return Tuple(*parts)
+        if isinstance(node, (sympy.Piecewise, Generic)):
+            pairs: Any = parts if node.is_Piecewise else [parts[:2], (parts[2], S.true)]
+            if not any(isinstance(test, Expr) for _, test in pairs):
+                return sympy.Piecewise(*map(tuple, pairs))
+            total = S.Zero
+            for value, test in reversed(pairs):
+                total = value if test is S.true else number(test) * value + (1 - number(test)) * total
+            return total
+        if isinstance(node, (sympy.Abs, sympy.sign)):
+            return (2 * above(parts[0]) - 1) * (parts[0] if isinstance(node, sympy.Abs) else 1)
+        if isinstance(node, (sympy.Max, sympy.Min)) and len(parts) == 2:
+            first, second = parts if isinstance(node, sympy.Max) else parts[::-1]
+            return second + above(parts[0] - parts[1]) * (first - second)
+        is_linear = node.is_Add or node.is_Mul or free(Tuple(*parts)).isdisjoint(steps.values())
+        if isinstance(node, (sympy.Max, sympy.Min, sympy.floor, sympy.ceiling)) or not is_linear:
+            raise UnsupportedError(f"a grid cannot resolve the kinks and steps of {node}")
+        return rebuild(node, parts)
+
+    return number(rewrite(quantity, rule)), steps
