@@ -23,6 +23,7 @@ from symbayes.check.verification import VerificationError
 from symbayes.errors import DomainError, SymbayesError
 from symbayes.families import Bernoulli, Categorical, Distribution, Mixture, Normal, Transformed, Truncated
 from symbayes.families.multivariate_elliptical import MvNormal
+from symbayes.families.multivariate_matrix import MatrixNormal
 from symbayes.inference.sweeps import Update
 from symbayes.inference.variational.laws import by_case
 from symbayes.inference.variational.scheme import Factor, Scheme, at_member
@@ -122,6 +123,10 @@ class Bench:
         if type(law) is MvNormal:
             centre, spread = (value_of(part, at) for part in law.args)
             return centre + np.linalg.cholesky(spread) @ self.random.normal(size=(DRAWS, centre.shape[1], 1))
+        if isinstance(law, MatrixNormal):
+            centre, rows, columns = (value_of(part, at) for part in law.args)
+            noise = self.random.normal(size=(DRAWS, *centre.shape[1:]))
+            return centre + np.linalg.cholesky(rows) @ noise @ np.linalg.cholesky(columns).swapaxes(1, 2)
         if isinstance(law, Categorical):
             bounds = value_of(law.args[0], at)[:, :-1, 0].cumsum(axis=1)
             return 1.0 + (self.random.uniform(size=(DRAWS, 1)) > bounds).sum(axis=1)
@@ -162,7 +167,7 @@ class Bench:
             return np.nan_to_num(weights / weights.sum(axis=-2 if is_matrix(target) else -1, keepdims=True))
         if isinstance(law, Bernoulli):
             return special.expit(special.logit(x) + ways)
-        if is_matrix(target) and role in ("var", "scale"):
+        if is_matrix(target) and role in ("var", "scale", "rows", "columns"):
             turn = np.eye(x.shape[-1]) + ways
             return turn @ x @ turn.swapaxes(-1, -2)
         return x + ways * (1 if role in ("mean", "slope") else abs(x))

@@ -32,7 +32,7 @@ from symbayes.special.solutions import whole_of
 CONSTANT = Symbol("const")
 _LETTERS = {"mean": "m", "var": "v", "slope": "c", "shape": "a", "rate": "b", "scale": "b", "df": "nu", "probs": "phi"}
 _OF_LABELS = {"r": "r", "xi": "xi", "log_rho": "rho", "log_beta": "beta", "first": "u", "move": "P"}
-_MATRIX_LETTERS = {"var": "V", "scale": "W"}
+_MATRIX_LETTERS = {"var": "V", "scale": "W", "rows": "U", "columns": "V"}
 
 
 def variational_updates(scheme: Scheme) -> list[Step]:
@@ -201,7 +201,7 @@ class _Story:
         pieces = [
             [self.letters[symbol], " for ", self._meaning(statistic)]
             for symbol, statistic in self.statistics.items()
-            if symbol in self.letters
+            if symbol in self.letters and statistic.kind in ("E", "Var")
         ]
         said = (
             [part for piece in listed(pieces) for part in (piece if isinstance(piece, list) else [piece])]

@@ -37,8 +37,12 @@ from symbayes.special import (
     nodes,
     replace,
 )
+from symbayes.special.arrays import kron
 from symbayes.special.matrices import is_matrix, is_symmetric, stack
 from symbayes.special.traversal import swapped
+
+Kind = Literal["E", "Var", "rows", "columns"]
+"""A rectangular matrix is taken to have the covariance columns ⊗ rows."""
 
 
 class Names:
@@ -69,7 +73,7 @@ class Statistic(NamedTuple):
     """`target` is the mean or variance of `function`, at every index of the plates."""
 
     target: Basic
-    kind: Literal["E", "Var"]
+    kind: Kind
     function: Basic
     """Of the unknown's general member."""
     plates: Plates
@@ -164,12 +168,11 @@ class Expectations:
             value = self._over(value, self.unknowns[symbol], term.plates)
         return [Term(part, term.plates) for part in Add.make_args(value) if part != 0]
 
-    def moment(self, kind: Literal["E", "Var"], function: Basic, unknown: Unknown, plates: Plates) -> Basic:
+    def moment(self, kind: Kind, function: Basic, unknown: Unknown, plates: Plates) -> Basic:
         """What stands for the mean or variance of a function of the unknown's general member."""
         if (kind, function) not in self.named:
-            is_scatter = is_matrix(function) and (kind == "Var" or is_symmetric(function))
-            size = Mul(*function.shape) if kind == "Var" and is_scatter else None
-            like = function if size is None else MatrixSymbol("C", size, size)
+            is_scatter = is_matrix(function) and (kind != "E" or is_symmetric(function))
+            like = MatrixSymbol("C", *[function.shape[kind == "columns"]] * 2) if is_scatter else function
             sign = {"positive": kind == "E" and bool(function.is_positive)}
             sign["nonnegative"] = kind == "Var" or bool(function.is_nonnegative) or _is_event(function)
             traits = {"definite": is_scatter} if is_matrix(function) else sign
@@ -186,7 +189,7 @@ class Expectations:
             self._entries[unknown.symbol] = spare_index(self.graph, size, (p.variable for p in unknown.plates))
         return self._entries[unknown.symbol]
 
-    def of(self, kind: Literal["E", "Var"], function: Basic, member: Basic, unknown: Unknown) -> Basic:
+    def of(self, kind: Kind, function: Basic, member: Basic, unknown: Unknown) -> Basic:
         """The mean or variance of a function of one member, of one entry of it, or of its having one label."""
         at = dict(zip(indices_of(unknown.node), indices_of(member), strict=True)) if unknown.plates else {}
         plates, general = unknown.plates, {member: unknown.node}
@@ -262,7 +265,11 @@ class Expectations:
         try:
             if label_count(unknown) is not None:
                 raise Mismatch
-            return by_moments(core, member, mean(member), self.of("Var", member, member, unknown))
+            if is_matrix(member) and member.shape[1] != 1:
+                spread = kron(self.of("columns", member, member, unknown), self.of("rows", member, member, unknown))
+            else:
+                spread = self.of("Var", member, member, unknown)
+            return by_moments(core, member, mean(member), spread)
         except Mismatch:
             if is_matrix(member) and sum(isinstance(n, Element) and n.base == member for n in nodes(core)) != 1:
                 raise
@@ -273,7 +280,7 @@ class Expectations:
         """A quadratic in a whole plate is its value at the means, plus a multiple of each member's variance."""
         symbol = unknown.symbol
 
-        def moment(kind: Literal["E", "Var"], member: Basic) -> Basic:
+        def moment(kind: Kind, member: Basic) -> Basic:
             return self.of(kind, member, member, unknown)
 
         if (vector := as_vector(core, symbol)) is not None:
@@ -315,8 +322,8 @@ def _is_event(function: Basic) -> bool:
 
 def _spellings(kind: str, function: Basic, unknown: Unknown) -> tuple[str, ...]:
     name = unknown.symbol.name
-    if kind == "Var":
-        return (f"{'Cov' if is_matrix(function) else 'Var'}_{name}",)
+    if kind != "E":
+        return (f"{'Cov' if kind == 'Var' and is_matrix(function) else kind}_{name}",)
     if label_value(function, unknown.node) is not None:
         return "r", f"r_{name}"
     if function.is_Mul and _is_event(function):

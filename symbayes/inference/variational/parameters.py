@@ -6,14 +6,13 @@ import copy
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator
 from functools import partial
-from typing import Literal
 
 from sympy import Add, Basic, Dummy, Expr, MatrixExpr, Mul, S, Tuple, ZeroMatrix, oo
 
 from symbayes.algebra import collect, factors, mentions, tidy
 from symbayes.algebra.matrices import Mismatch, linear_form, normalised, terms
 from symbayes.algebra.matrices.words import written
-from symbayes.calculus.expectations.means import Expectations, Inseparable
+from symbayes.calculus.expectations.means import Expectations, Inseparable, Kind
 from symbayes.calculus.expectations.sums import Total, Totals
 from symbayes.calculus.expectations.terms import LogDensity, label_count
 from symbayes.calculus.factors.densities import expressions_of
@@ -38,12 +37,13 @@ from symbayes.families import (
 )
 from symbayes.families.multivariate_base import DEFINITE, Multivariate
 from symbayes.families.multivariate_elliptical import MvNormal
+from symbayes.families.multivariate_matrix import MatrixNormal
 from symbayes.families.parameters import POSITIVE
 from symbayes.inference.sweeps import Update
 from symbayes.inference.variational.laws import Optimum, by_case, shares
 from symbayes.model.structure import Draw
 from symbayes.special import Stack, free, replace
-from symbayes.special.matrices import chain, is_matrix, name_of, product, split, total, transpose, zeros
+from symbayes.special.matrices import chain, is_matrix, is_symmetric, name_of, product, split, total, transpose, zeros
 from symbayes.special.solutions import whole_of
 
 
@@ -71,13 +71,13 @@ class Parameters(Expectations):
         self._reciprocals: dict[Basic, Basic] = {}
         self._coefficients: dict[tuple[Basic, str, Basic], Basic] = {}
 
-    def moment(self, kind: Literal["E", "Var"], function: Basic, unknown: Unknown, plates: Plates) -> Basic:
+    def moment(self, kind: Kind, function: Basic, unknown: Unknown, plates: Plates) -> Basic:
         law = self.laws.get(unknown.symbol)
         if law is None or not mentions(expressions_of(law), self.unknowns.keys() - {unknown.symbol}):
             return super().moment(kind, function, unknown, plates)
         if function != unknown.node:
             raise Inseparable(function, unknown.symbol)
-        return replace(list(law.parameters.values())[kind == "Var"], self._reciprocals)
+        return replace(list(law.parameters.values())[{"E": 0, "columns": 2}.get(kind, 1)], self._reciprocals)
 
     def of_several(self, function: Expr, unknown: Unknown, plates: Plates) -> Basic:
         return self.chains[unknown.symbol](function)
@@ -109,6 +109,8 @@ class Parameters(Expectations):
         law, before = optimum.laws[unknown.symbol], self.laws.get(unknown.symbol)
         if label_count(unknown) is not None:
             self.laws[unknown.symbol] = self._of_label(unknown, optimum.log_kernel)
+        elif is_matrix(node := unknown.node) and node.shape[1] != 1 and not is_symmetric(node):
+            self.laws[unknown.symbol] = self._of_matrix(unknown, law)
         elif mentions(expressions_of(law), set(self.unknowns)) or type(law) in (Normal, MvNormal):
             self.laws[unknown.symbol] = self._of_normal(unknown, law)
         else:
@@ -191,7 +193,23 @@ class Parameters(Expectations):
             raise UnsupportedError(f"no rule names the parameters of the law of {unknown} given its factor") from None
         return law.of(**dict(zip(law.parameters, (mean, variance), strict=True)))
 
-    def _own(self, kind: Literal["E", "Var"], unknown: Unknown) -> Basic:
+    def _of_matrix(self, unknown: Unknown, law: Distribution) -> Distribution:
+        kinds: list[Kind] = ["E", "rows", "columns"]
+        siblings, found = frozenset(self.unknowns), {}
+        if not isinstance(law, MatrixNormal) or mentions(law.args[0], siblings):
+            raise UnsupportedError(
+                f"no rule writes q({unknown}) as a MatrixNormal law; make its rows a plate of vectors"
+            )
+        for kind, (role, value) in zip(kinds, law.parameters.items(), strict=True):
+            if value in siblings:
+                found[role] = value
+            elif mentions(value, siblings):
+                raise UnsupportedError(f"no rule names the parameters of the law of {unknown} given its factor")
+            else:
+                found[role] = self._assign(unknown, self._own(kind, unknown), value, role)
+        return law.of(**found)
+
+    def _own(self, kind: Kind, unknown: Unknown) -> Basic:
         return super().moment(kind, unknown.node, unknown, unknown.plates)
 
     def _by_parts(self, unknown: Unknown, role: str, value: Basic, siblings: frozenset[Basic]) -> Basic:

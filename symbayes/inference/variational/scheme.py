@@ -220,7 +220,7 @@ class Scheme:
         for statistic in (each for each in self.parameters.named.values() if each.symbol == unknown.symbol):
             nothing = zeros(*statistic.target.shape) if is_matrix(statistic.target) else S.Zero
             found.append(
-                Update(statistic.target, nothing if statistic.kind == "Var" else statistic.function, statistic.plates)
+                Update(statistic.target, statistic.function if statistic.kind == "E" else nothing, statistic.plates)
             )
         points = self.parameters.at_a_point
         return found + [
