@@ -73,36 +73,25 @@ class _Story:
 
     def _choose_letters(self) -> None:
         """For parameters, and for the expectations of vectors and matrices. A scalar's is written E(·)."""
-        roles = self.scheme.parameters.roles
         for update in (update for factor in self.order for update in self.scheme.updates[factor]):
-            symbol, target = whole_of(update.target), update.target
-            owner = (
-                next(s for s, own in self.scheme.parameters.updates.items() if update in own)
-                if symbol in roles
-                else None
+            if (symbol := whole_of(update.target)) not in self.letters and (names := self._spellings(update)):
+                plates = self.statistics[symbol].plates if symbol in self.statistics else update.plates
+                self.letters[symbol] = self._letter(names, update.target, plates)
+
+    def _spellings(self, update: Update) -> list[str]:
+        parameters, symbol, is_array = self.scheme.parameters, whole_of(update.target), is_matrix(update.target)
+        statistic = self.statistics.get(symbol)
+        owner = statistic.symbol if statistic else next(s for s, own in parameters.updates.items() if update in own)
+        if (role := parameters.roles.get(symbol) or symbol.name.partition("_")[0]) in _OF_LABELS:
+            return [_OF_LABELS[role], f"{_OF_LABELS[role]}_{owner}"]
+        if statistic is None or symbol in parameters.roles:
+            stem = (
+                "r" if statistic and role == "p" else (_LETTERS | _MATRIX_LETTERS if is_array else _LETTERS).get(role)
             )
-            if symbol in self.letters:
-                continue
-            if (role := roles.get(symbol) or symbol.name.partition("_")[0]) in _OF_LABELS:
-                stem = _OF_LABELS[role]
-                owner = owner or self.statistics[symbol].symbol
-                names = [stem, f"{stem}_{owner}"]
-            elif symbol in roles:
-                stem = (_MATRIX_LETTERS if is_matrix(target) else {}).get(role) or _LETTERS.get(role, role)
-                stem = "C" if role == "slope" and is_matrix(target) and target.shape[1] != 1 else stem
-                names = [f"{'r' if role == 'p' and symbol in self.statistics else stem}_{owner}"]
-            elif is_matrix(target):
-                statistic = self.statistics[symbol]
-                is_mean = statistic.kind == "E" and not isinstance(statistic.function, Inverse)
-                names = [
-                    f"{statistic.symbol}bar"
-                    if is_mean
-                    else f"{'P' if statistic.kind == 'E' else 'V'}_{statistic.symbol}"
-                ]
-            else:
-                continue
-            plates = self.statistics[symbol].plates if symbol in self.statistics else update.plates
-            self.letters[symbol] = self._letter(names, target, plates)
+            return [f"{stem or role}_{owner}"]
+        if isinstance(statistic.function, Inverse):
+            return [f"P_{owner}"]
+        return [f"{owner}bar" if statistic.kind == "E" else f"V_{owner}"] * is_array
 
     def _letter(self, names: list[str], like: Basic, plates: Any) -> Basic:
         letter = self.page.symbol(*names, like=like, plates=plates)
@@ -198,17 +187,10 @@ class _Story:
             Symbol("q"),
             ".",
         ]
-        pieces = [
-            [self.letters[symbol], " for ", self._meaning(statistic)]
-            for symbol, statistic in self.statistics.items()
-            if symbol in self.letters and statistic.kind in ("E", "Var")
-        ]
-        said = (
-            [part for piece in listed(pieces) for part in (piece if isinstance(piece, list) else [piece])]
-            if pieces
-            else []
-        )
-        self._add("The family", [*words, *([" Write ", *said, "."] if said else [])], ())
+        told = [each for s, each in self.statistics.items() if s in self.letters and each.kind in ("E", "Var")]
+        for part in (" Write ", *listed(told), ".") if told else ():
+            words += [part] if isinstance(part, str) else [self.shown(part.target), " for ", self._meaning(part)]
+        self._add("The family", words, ())
 
     @staticmethod
     def _meaning(statistic: Any) -> Basic:

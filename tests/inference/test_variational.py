@@ -206,6 +206,28 @@ def test_one_factor_for_everything_is_the_posterior_and_its_bound_the_evidence()
     assert near(fit.query("Var(mu)"), float(sb.evaluate(model.query("Var(mu)"))))
 
 
+def test_a_matrix_of_coefficients():
+    y = np.column_stack([Y, Y**2])
+    model = sb.Model("""
+        matrix X[n, p]
+        S ~ InverseWishart(4, I(2))
+        B ~ MatrixNormal(zeros(p, 2), rows=I(p), columns=S)
+        Y ~ MatrixNormal(X @ B, rows=I(n), columns=S)
+        observe Y
+    """)
+    mean = np.linalg.solve(np.eye(3) + X.T @ X, X.T @ y)
+    scale = 4 * np.eye(2) + mean.T @ mean + (y - X @ mean).T @ (y - X @ mean)
+    fit = model.given(X=X, Y=y).variational().fit({"S": np.eye(2)}, steps=1)
+    assert near(fit.query("E(B)"), mean)
+    assert near(fit.query("E(S)"), scale / (4 + 3 + 5 - 3))
+
+
+def test_a_probability_of_zero_drops_its_component():
+    text = "vector w[K]; m[k] ~ Normal(0, var=1) for k in 1..K; z ~ Categorical(w); x ~ Normal(m[z], var=1); observe x"
+    fit = sb.Model(text).given(w=[1, 0], x=2).variational().fit({"z": 1}, steps=1)
+    assert near(fit.elbo, stats.norm(0, 2**0.5).logpdf(2))
+
+
 def test_a_component_that_starts_empty_keeps_its_prior():
     fit = sb.Model(MIXTURE).given(alpha=[1, 1], x=Y).variational("mu, tau").fit({"z": [1] * 5}, steps=1)
     assert near(fit.query("E(tau[2])"), 2)

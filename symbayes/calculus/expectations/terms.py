@@ -13,7 +13,7 @@ from sympy import Add, And, Basic, Expr, MatrixBase, Or, S, Sum, Tuple, factoria
 
 from symbayes.algebra import mentions
 from symbayes.algebra.matrices import Mismatch, linear_form, normalised
-from symbayes.calculus.factors.densities import support_of
+from symbayes.calculus.factors.densities import expressions_of, support_of
 from symbayes.calculus.factors.graph import Unknown
 from symbayes.calculus.factors.kernel import EULER, Constraint, Kernel, Key
 from symbayes.calculus.joint import Factor, Joint
@@ -25,10 +25,10 @@ from symbayes.calculus.rows import as_rows
 from symbayes.calculus.scope import Scope
 from symbayes.calculus.sums import Plates, scaled
 from symbayes.errors import UnsupportedError
-from symbayes.families import Bernoulli, Categorical, DiscreteUniform
+from symbayes.families import Bernoulli, Categorical, DiscreteUniform, Normal
 from symbayes.families.multivariate_simplex import Dirichlet
 from symbayes.model.structure import Graph
-from symbayes.special import Element, Member, Plate, free, nodes, over, rebuild, replace, rewrite
+from symbayes.special import Element, Member, Plate, Stack, free, nodes, over, rebuild, replace, rewrite
 from symbayes.special.matrices import as_scalar, chain, index_over, is_matrix, name_of
 
 
@@ -133,8 +133,11 @@ class LogDensity:
     def __init__(self, graph: Graph) -> None:
         self.graph, self.unknowns = graph, unknowns_of(graph)
         self.labels = {s: u for s, u in self.unknowns.items() if label_count(u) is not None or is_binary(u)}
-        # Taken as known, a label leaves each density in the shape that its statement gave it.
-        self.joint = Joint(updated(graph, observed=graph.observed.union(self.labels)))
+        laws = Tuple(*(expressions_of(draw.law) for draw in graph.draws))
+        stacked = {node.sequence for node in nodes(laws) if isinstance(node, Stack)}
+        vectors = (s for s, u in self.unknowns.items() if s in stacked and isinstance(u.prior, Normal))
+        # Taken as known, a label or a plate of coefficients leaves each square as its statement wrote it.
+        self.joint = Joint(updated(graph, observed=graph.observed.union(self.labels, vectors)))
         self.scope = self.joint.supports
         self.terms: list[Term] = []
         self.statements: list[tuple[Factor, list[Term]]] = []

@@ -124,6 +124,8 @@ class Parameters(Expectations):
         for place, update in enumerate(updates := self.updates[unknown.symbol]):
             # A member's update is the next one's input, so it has to be a single assignment.
             if read := free(update.value) & own - {whole_of(earlier.target) for earlier in updates[:place]}:
+                # A label's log weight is written into the update of its shares, which comes next.
+                update = updates[place := place + (label_count(unknown) is not None)]
                 if read != {whole_of(update.target)}:
                     raise UnsupportedError(f"no rule updates the {law.family} members of {unknown.symbol} in turn")
                 updates[place] = update._replace(in_turn=True)
@@ -165,10 +167,9 @@ class Parameters(Expectations):
         plate = self.entries(unknown)
         plates = (*unknown.plates, plate)
         share = super().moment("E", indicator(relation(unknown.node, "==", plate.variable)), unknown, plates)
-        if whole_of(share) not in free(log_weight):
-            name = self.names.new("log_rho", f"log_rho_{unknown.symbol.name}", plates=plates)
-            log_weight = self._assign(unknown, name, log_weight, "log_rho", plates)
-        self._assign(unknown, share, shares(log_weight, plate), "r", plates)
+        name = self.names.new("log_rho", f"log_rho_{unknown.symbol.name}", plates=plates)
+        self._assign(unknown, name, log_weight, "log_rho", plates)
+        self._assign(unknown, share, shares(name, plate), "r", plates)
         return Categorical.of(probs=Stack(share, plate))
 
     def _of_normal(self, unknown: Unknown, law: Distribution) -> Distribution:

@@ -281,13 +281,25 @@ class Scheme:
             first += [update] if None in latest else []
             for place in {max(sources) if k is None else k for k in latest} if sources else ():
                 after[place].append(update)
-        updates = tuple(u for factor, sums in zip(order, after, strict=True) for u in (*self.updates[factor], *sums))
+        updates = tuple(
+            u for factor, sums in zip(order, after, strict=True) for u in (*self._assignments(factor), *sums)
+        )
         read = set(free(self.elbo))
         for update in reversed(updates):
             read = read - {whole_of(update.target)} | free(update.value)
         for update in reversed(first):
             read |= free(update.value) if whole_of(update.target) in read else set()
         return Sweep(self.graph, updates, self.elbo, tuple(u for u in first if whole_of(u.target) in read))
+
+    def _assignments(self, factor: Factor) -> list[Update]:
+        updates = self.updates[factor]
+        if factor.is_chain or label_count(factor.unknowns[0]) is None or not updates[1].in_turn:
+            return updates
+        weight, share = updates
+        uses = members(share.value, whole_of(weight.target))
+        return [
+            share._replace(value=swapped(share.value, {u: at_member(weight.value, weight.plates, u) for u in uses}))
+        ]
 
     @cached_property
     def approximation(self) -> Graph:
