@@ -10,6 +10,7 @@ from sympy import Add, Basic
 
 from symbayes.api.core import Core
 from symbayes.api.derivation import Derivation
+from symbayes.api.fits import fitted
 from symbayes.budget import budgeted_methods
 from symbayes.errors import ModelError
 from symbayes.explain.em import EMStory, claims
@@ -28,11 +29,11 @@ class EM:
     The algorithm is Dempster, Laird and Rubin's. No step lowers the likelihood, or the posterior density.
     """
 
-    def __init__(self, model: Core, names: Sequence[Any], fitted: Callable[[Core, Iterated], Any]) -> None:
-        """`fitted` gives the model at some estimates."""
+    def __init__(self, model: Core, names: Sequence[Any], plugged: Callable[[Core, Iterated], Any]) -> None:
+        """`plugged` gives the model at some estimates."""
         if not names:
             raise ModelError('name the parameters to estimate, as in em("w", "mu")')
-        self._model, self._fitted, self.timeout = model, fitted, model.timeout
+        self._model, self._plugged, self.timeout = model, plugged, model.timeout
         symbols = [self._parameter(name) for name in dict.fromkeys(map(str, names))]
         self._scheme = Scheme(model.inference.resolved, symbols, model.values)
 
@@ -73,8 +74,8 @@ class EM:
         """The model at the parameters that EM reaches from the start: after so many steps, or in the limit."""
         model = self._model
         point, values = checked_start(model.graph, model.values, start, self._scheme.symbols)
-        estimates = Iterated(self._scheme, point, steps)
-        return self._fitted(model._with(estimates.posterior, values), estimates)
+        estimates = Iterated(self._scheme, fitted(self.sweep, point, steps))
+        return self._plugged(model._with(estimates.posterior, values), estimates)
 
     def derive(self) -> Derivation:
         """The complete log density, the E step, Q and each M step, and the algorithm that they make."""

@@ -8,19 +8,19 @@ from functools import reduce
 
 from sympy import Add, Basic, Expr, Max, Min, Mul, S, ZeroMatrix, log
 
-from symbayes.algebra import size
 from symbayes.calculus.coordinates import Coordinates, by_entries
 from symbayes.calculus.expectations.terms import Term
 from symbayes.calculus.joint import Joint
+from symbayes.calculus.matrices.maxima import by_diagonal_entries
 from symbayes.calculus.steps import Equation, Name, Step
 from symbayes.check.checks import Checker, Reading
 from symbayes.check.declared import declared, repeated
-from symbayes.check.points import Sampler
+from symbayes.families import Dirichlet
 from symbayes.inference.em.maximisation import Parameter, parts_in
 from symbayes.inference.em.scheme import Scheme
 from symbayes.inference.fits import fitted
 from symbayes.inference.sweeps import Sweep, Update
-from symbayes.special import formula, replace
+from symbayes.special import formula, free, replace
 from symbayes.special.matrices import is_matrix
 from symbayes.special.solutions import indices_of
 from symbayes.special.traversal import swapped
@@ -73,7 +73,11 @@ class Trial:
 
     def complete(self, sides: Sequence[Basic]) -> Relations:
         joint = Joint(self.scheme.graph)
-        drawn = {id(f.draw): repeated(declared(f, joint), f.draw.plates) for f in joint.factors if f.draw}
+        drawn = {}
+        for factor, draw in ((factor, factor.draw) for factor in joint.factors if factor.draw):
+            # No ball can show that shares sum to 1, which their `pdf` asks.
+            density = draw.law.density(draw.nodes[0]) if isinstance(draw.law, Dirichlet) else declared(factor, joint)
+            drawn[id(draw)] = repeated(density, draw.plates)
         yield "changes as the declared log density does", _same(*map(self._change, (log(Mul(*drawn.values())), *sides)))
 
     def recursion(self, _: Sequence[Basic]) -> Relations:
@@ -103,7 +107,7 @@ class Trial:
         def way(part: Basic) -> Expr:
             return 1 / (1 + sum((2 + k) * index for k, index in enumerate(indices_of(part))) * S.One)
 
-        q = Add(*(term.whole for term in self.scheme.reduced))
+        q = by_diagonal_entries(Add(*(term.whole for term in self.scheme.reduced)), parameter.symbol)
         moved = [{p: p + step * way(p) for p in parts_in(q, parameter.symbol)} for step in (STEP, -STEP)]
         numerical = (swapped(q, moved[0]) - swapped(q, moved[1])) / (2 * STEP)
         shown = Term(way(parameter.node) * sides[0], parameter.plates).whole
@@ -120,18 +124,17 @@ class Running:
     """A `Check`: the relations that must hold of a step's displayed formulas."""
 
     scheme: Scheme
-    sampler: Sampler
+    checker: Checker
     relations: Callable[[Trial, Sequence[Basic]], Relations]
     own_names: Mapping[Basic, Basic]
     """The scheme's symbol for each that the page shows."""
 
     def __call__(self, step: Step, names: Mapping[Basic, Name]) -> Iterator[str]:
-        checker = Checker(self.sampler)
-        reading = Reading(checker, step, names)
+        reading = Reading(self.checker, step, names)
         sides = [replace(reading.plain(line.run[-1][1]), self.own_names) for line in step.equations]
         lefts = (replace(line.left, self.own_names) for line in step.equations)
         for words, line in self.relations(Trial(self.scheme, dict(zip(lefts, sides, strict=True))), sides):
-            yield from (f"{words}: {found}" for found in checker(Step("", (), (line,)), {}))
+            yield from (f"{words}: {found}" for found in self.checker(Step("", (), (line,)), {}))
 
 
 def _same(left: Basic, right: Basic) -> Equation:
@@ -140,4 +143,4 @@ def _same(left: Basic, right: Basic) -> Equation:
 
 def _unclamped(value: Basic) -> Basic:
     """At a bound, Q is not stationary; the formula that the bound cuts off must still make it so."""
-    return _unclamped(max(value.args, key=size)) if isinstance(value, (Max, Min)) else value
+    return _unclamped(max(value.args, key=lambda part: len(free(part)))) if isinstance(value, (Max, Min)) else value

@@ -14,6 +14,7 @@ from symbayes.calculus.expectations.terms import Term
 from symbayes.calculus.joint import Joint
 from symbayes.calculus.nodes import restricted
 from symbayes.calculus.steps import Equation, Operator, Pdf
+from symbayes.check.checks import Checker
 from symbayes.check.claims import Claim
 from symbayes.check.em import Running, Trial
 from symbayes.check.points import Sampler
@@ -23,7 +24,7 @@ from symbayes.inference.em.expectation import Moment
 from symbayes.inference.em.maximisation import Stage, local_terms
 from symbayes.inference.em.scheme import Scheme
 from symbayes.inference.sweeps import Update
-from symbayes.special import DefiniteMember, SymmetricSymbol, formula, free, replace
+from symbayes.special import DefiniteMember, SymmetricSymbol, free, replace
 from symbayes.special.matrices import derivative, is_matrix
 from symbayes.special.solutions import whole_of
 
@@ -65,12 +66,17 @@ class EMStory:
         for symbol in [symbol for symbol in self.sums if symbol in free(value)]:
             if update := self.sums.pop(symbol, None):
                 yield from self._defined(update.value)
-                yield self._line(update.target, formula(update.value), plates=update.plates)
+                yield self._line(update.target, update.value, plates=update.plates)
 
     def _add(self, title: str, sentence: Iterable[Any], lines: Iterable[Equation], relations: Callable) -> None:
         page = self.page
         page.add(title, sentence, *lines)
-        check = Running(self.scheme, page.sampler, relations, {new: old for old, new in self.letters.items()})
+        check = Running(
+            self.scheme,
+            Checker(page.sampler, dict(page.meanings)),
+            relations,
+            {new: old for old, new in self.letters.items()},
+        )
         page.steps[-1] = updated(page.steps[-1], check=check)
 
     def _tell_complete(self) -> None:
@@ -108,9 +114,7 @@ class EMStory:
             self._add("Forward and backward", sentence, lines, Trial.recursion)
             self.boxed += lines
         values = {update.target: update.value for update in scheme.e_step}
-        lines = [
-            self._line(m.target, self._operator(m), formula(values[m.target]), plates=m.plates) for m in scheme.moments
-        ]
+        lines = [self._line(m.target, self._operator(m), values[m.target], plates=m.plates) for m in scheme.moments]
         if lines:
             sentence = ["The log density is linear in a few functions of the missing data. Take their posterior"]
             self._add("Expectations", [*sentence, " moments, at the present parameters:"], lines, Trial.expectations)
@@ -119,7 +123,7 @@ class EMStory:
         sentence = ["The mean of the log density is then a function of new parameters, with those moments held fixed:"]
         self._add("The function Q", sentence, [self._line(self.q, _sum(scheme.expected))], Trial.q_function)
         if sums := list(self._defined(summary := _sum(scheme.summary))):
-            lines = [*sums, self._line(self.q, formula(summary))]
+            lines = [*sums, self._line(self.q, summary)]
             self._add(
                 "Sufficient statistics", ["Carry the sums inwards:"], lines, lambda t, sides: t.q_function(sides[-1:])
             )
@@ -139,7 +143,7 @@ class EMStory:
             x = Dummy(real=True)
             local = local_terms(scheme.reduced, parameter)
             slope = _sum(Term(replace(derivative(replace(t.value, {node: x}), x), {x: node}), t.plates) for t in local)
-            line = self._line(Derivative(self.q, node, evaluate=False), formula(slope), plates=plates)
+            line = self._line(Derivative(self.q, node, evaluate=False), slope, plates=plates)
             self._add("Slope", ["Differentiate in ", node, ":"], [line], partial(Trial.slope, parameter=parameter))
         sentence: list[Any] = ["Set the slope to 0"]
         if parameter.is_shares:
@@ -153,7 +157,7 @@ class EMStory:
         earlier = [each.parameter.symbol for each in scheme.stages[: scheme.stages.index(stage)]]
         if earlier := [symbol for symbol in earlier if symbol in free(scheme.written_out(value))]:
             sentence += [", with the new ", *listed(earlier)]
-        lines = [*self._defined(value), self._line(node, formula(value), plates=plates)]
+        lines = [*self._defined(value), self._line(node, value, plates=plates)]
         self._add("Maximum", [*sentence, ":"], lines, partial(Trial.maximum, parameter=parameter))
         self.boxed += lines
 

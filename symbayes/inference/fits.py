@@ -16,7 +16,7 @@ from symbayes.oracle.options import positive_count
 from symbayes.special.solutions import Iteration, read_first, whole_of
 
 
-def fitted(sweep: Sweep, start: Mapping[Basic, Any], steps: int | None = None) -> dict[Basic, Basic]:
+def fitted(sweep: Sweep, start: Mapping[Basic, Any], steps: int | None = None, rough: Any = None) -> dict[Basic, Basic]:
     """The value of each target's symbol after so many sweeps, or in the limit. `replace` puts them into a formula.
 
     The start gives values to symbols that `sweep.start` or the first sweep reads. Constants and data stay symbols.
@@ -28,7 +28,9 @@ def fitted(sweep: Sweep, start: Mapping[Basic, Any], steps: int | None = None) -
     if missing := [symbol for symbol in inputs if symbol in outputs and symbol not in start]:
         raise ModelError(f"the start needs a value for {', '.join(map(str, missing))}")
     given = {symbol: _atom(value, symbol.name) for symbol, value in start.items()}
-    return Iteration(Tuple(*inputs), Tuple(*outputs), first, updates, count).results(given)
+    method = Iteration(Tuple(*inputs), Tuple(*outputs), first, updates, count)
+    method.rough = rough
+    return method.results(given)
 
 
 def checked_start(

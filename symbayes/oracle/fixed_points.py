@@ -18,6 +18,7 @@ from symbayes.oracle.engines import Engine
 from symbayes.oracle.numbers import ONE, ZERO, Infinite, Undecided, is_zero, magnitude
 
 Vector = np.ndarray  # of numbers
+Rough = Callable[[np.ndarray], np.ndarray]
 MOST_STEPS = 30_000
 CLOSE_BITS = 14
 # The working precision has these to spare: for rounding in long sums, and for a slow iteration's gain.
@@ -26,6 +27,7 @@ DIVERGED_BITS = 1000
 MOST_DIRECTIONS = 150
 MISFIT = 1e-7
 RATE_WINDOW = 4
+WORK_BEFORE_FLOATS, ROUGH_BITS, ROUGH_STEP, ROUGH_MARGIN = 4000, 34, 1e-5, 1e-5
 
 
 class Degenerate(Exception):
@@ -35,12 +37,18 @@ class Degenerate(Exception):
 class Limit:
     """One iteration in progress. A later call for more digits goes on from where the last one stopped."""
 
-    def __init__(self, step: Callable[[Engine, Vector], Vector], start: Vector) -> None:
-        self.step, self.point = step, start
+    def __init__(
+        self, step: Callable[[Engine, Vector], Vector], start: Vector, rough: Callable[[], Rough | None], work: int
+    ) -> None:
+        """`rough` makes the same step in floats. It is called once the steps' `work` has grown to repay that."""
+        self.step, self.point, self.make_rough, self.work = step, start, rough, work
         self.taken = 0
         self.pinned: dict[int, object] = {}
         """The coordinates that end on an edge, 0 or 1, which the iteration never leaves."""
         self.slope: Slope | None = None
+        self.rough: Rough | None = None
+        self.rewind: tuple[Vector, int] | None = None
+        """Where the steps in floats began."""
 
     def enclosed(self, engine: Engine) -> Vector:
         """Balls that hold the limit, to a little more than the engine's goal."""
@@ -49,14 +57,18 @@ class Limit:
             self.point = self.first = self._image(self.point, self.point)
         close, limit = CLOSE_BITS, self._polished(self.point, wanted) if self.slope else None
         while limit is None:
+            if self.rough and self.rewind:
+                # The limit may depend on the path, and so on the rounding of the floats.
+                (self.point, self.taken), self.rough = self.rewind, None
             self.pinned = {}
             fading = self._approach(min(close, wanted))
             point = self._at_edges(fading)
-            if close >= wanted:
+            if close >= wanted and not self.rough:
                 limit = point
             elif self.pinned or not any(is_zero(edge) for edge in fading.values()):
                 self.slope = Slope(self, point)
-                limit = self._polished(point, wanted) if self.slope.attracts(close) else None
+                is_stable = self.slope.attracts(ROUGH_MARGIN if self.rough else max(2.0 ** (6 - close), 1e-9))
+                limit = self._polished(point, wanted) if is_stable else None
                 self.slope = None if limit is None else self.slope
             close *= 2
         self.point = limit
@@ -105,9 +117,28 @@ class Limit:
             sizes.append(log2(abs(floats).max()) + exponent if floats.any() else -inf)
             if sizes[-1] < SPARE_BITS // 2 + 4 - self.engine.bits or _distance(sizes) < -bits:
                 return fading
+            if self.rewind is None and self.taken * self.work > WORK_BEFORE_FLOATS:
+                self._rush(before, sizes)
         slowest = int(abs(floats).argmax())
         trend = "falling towards 0" if abs(self.point[slowest]) * 16 < abs(self.first[slowest]) else "moving"
         raise Degenerate(f"is still {trend} after {MOST_STEPS} steps", [slowest])
+
+    def _rush(self, before: Vector, sizes: list[float]) -> None:
+        """Goes on in floats, if their step is the exact one just taken, for as long as they tell steps apart."""
+        self.rewind, rough = (self.point, self.taken), self.make_rough()
+        point, floor = self.point.astype(float), abs(self.first.astype(float)) * 2.0**-CLOSE_BITS + 1e-300
+        with suppress(ArithmeticError, ValueError):  # the exact steps will say what is wrong
+            if rough is None or not (abs(rough(before.astype(float)) - point) <= 1e-6 * (abs(point) + floor)).all():
+                return
+            self.rough = rough
+            while self.taken < MOST_STEPS - 1 and _distance(sizes) > -ROUGH_BITS and sizes[-1] > -ROUGH_BITS - 8:
+                self.engine.check()
+                if not np.isfinite(image := rough(point)).all():
+                    break
+                sizes.append(log2((abs(image - point) / (abs(image) + floor)).max(initial=1e-300)))
+                point, self.taken = image, self.taken + 1
+        if self.rough:
+            self.point = _vector(map(self.engine.ball, point.tolist()))
 
     def _fading(self, before: Vector, bits: int) -> dict[int, object]:
         found, small = {}, self.engine.dyadic(1, -bits)
@@ -173,15 +204,15 @@ class Slope:
         self.is_free = np.array([not is_zero(size) for size in self.scale])
         self.directions = self.products = np.zeros((len(point), 0))
 
-    def attracts(self, close: int) -> bool:
-        """Whether every eigenvalue of F′ is inside the unit circle, by more than the distance to the limit explains."""
+    def attracts(self, margin: float) -> bool:
+        """Whether every eigenvalue of F′ is inside the unit circle, by more than the margin."""
         try:
             # To solve for a random vector, the directions must come to hold every outlying eigenvector.
             self.solve(np.random.default_rng(0).standard_normal(len(self.point)) * self.is_free)
         except (DomainError, Undecided, Degenerate):
             return False
         rates = abs(1 - np.linalg.eigvals(self.directions.T @ self.products))
-        return bool(rates.max(initial=0) < 1 - max(2.0 ** (6 - close), 1e-9))
+        return bool(rates.max(initial=0) < 1 - margin)
 
     def solve(self, residual: np.ndarray) -> np.ndarray:
         while True:
@@ -196,6 +227,12 @@ class Slope:
             self.products = np.column_stack([self.products, fresh - self._derivative(fresh)])
 
     def _derivative(self, direction: np.ndarray) -> np.ndarray:
+        if rough := self.limit.rough:
+            point, scale = self.point.astype(float), self.scale.astype(float)
+            with suppress(ArithmeticError, ValueError):
+                ahead, behind = (rough(point + way * scale * direction) for way in (ROUGH_STEP, -ROUGH_STEP))
+                if np.isfinite(change := (ahead - behind) / (2 * ROUGH_STEP)).all():
+                    return np.divide(change, scale, out=np.zeros(len(scale)), where=scale > 1e-290)
         moved = self.limit._image(self.moved(self.point, direction, -50))
         floats, exponent = self.limit.relative(moved - self.image, self.scale)
         return np.ldexp(floats, min(exponent + 50, 500))

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from functools import lru_cache
 from typing import Any
 
@@ -10,7 +10,7 @@ import numpy as np
 from flint import fmpq
 from sympy import Basic, Symbol, Tuple
 
-from symbayes.errors import DomainError
+from symbayes.errors import DomainError, UnsupportedError
 from symbayes.oracle import matrix_grids as grids
 from symbayes.oracle import matrix_values as values
 from symbayes.oracle.compiler import Compiler, rule
@@ -18,7 +18,7 @@ from symbayes.oracle.engines import Engine
 from symbayes.oracle.fixed_points import SPARE_BITS, Degenerate, Limit
 from symbayes.oracle.loops import Body, compile_range, position, stretches
 from symbayes.oracle.matrices import loaded
-from symbayes.oracle.numbers import ZERO, Infinite
+from symbayes.oracle.numbers import ZERO, Infinite, rational
 from symbayes.special import Data, Member, free
 from symbayes.special.solutions import Fitted, Iteration, Method, Solution, indices_of, read_first, whole_of
 
@@ -193,6 +193,10 @@ def labels(name: str, value: Any, place: tuple[int, ...] = ()) -> Iterator[str]:
         yield from labels(name, entry, (*place, index))
 
 
+def _floats(value: Any) -> np.ndarray:
+    return np.array(value.array if type(value) is Data else _listed(value, True), dtype=float)
+
+
 class Run:
     """An `Iteration` on one set of inputs."""
 
@@ -224,7 +228,9 @@ class Run:
             return self._steps(engine, 1)
         if self.limit is None:
             self.known = self._steps(engine, 1)
-            self.limit = Limit(lambda e, point: self._flat(e, self._from(e, point)), self._flat(engine, self.known))
+            first = self._flat(engine, self.known)
+            work = len(first) + sum(value.array.size for value in self.inputs.values() if type(value) is Data)
+            self.limit = Limit(lambda e, point: self._flat(e, self._from(e, point)), first, self._rough, work)
         try:
             point = self.limit.enclosed(engine)
         except Degenerate as failure:
@@ -236,13 +242,32 @@ class Run:
             ) from None
         engine.estimated = True
         known = self._from(engine, point)
-        # A step widens a ball, and takes a coordinate off its edge.
-        return known | self._unpacked(engine, point)
+        # A step widens a ball, unless it gives a constant, as at a bound.
+        pairs = zip(point, self._flat(engine, known), strict=True)
+        return known | self._unpacked(engine, [old if rational(new) is None else new for old, new in pairs])
+
+    def _rough(self) -> Callable[[np.ndarray], np.ndarray] | None:
+        """A step in floats. None where there is no code for one, as for an update that integrates or searches."""
+        if self.method.rough is None:
+            return None
+        try:
+            sweep = self.method.rough({symbol.name: _floats(value) for symbol, value in self.inputs.items()})
+        except (UnsupportedError, ValueError, KeyError):
+            return None
+        shapes = {symbol.name: _floats(self.known[symbol]).shape for symbol in self.state}
+        cuts = np.cumsum([np.prod(shape, dtype=int) for shape in shapes.values()])[:-1]
+
+        def step(point: np.ndarray) -> np.ndarray:
+            parts = zip(shapes.items(), np.split(point.copy(), cuts), strict=True)
+            state = sweep({name: part.reshape(shape) for (name, shape), part in parts})
+            return np.concatenate([np.ravel(state[name]) for name in shapes])
+
+        return step
 
     def _flat(self, engine: Engine, known: Values) -> np.ndarray:
         return np.fromiter(entries(engine, [known[symbol] for symbol in self.state]), dtype=object)
 
-    def _unpacked(self, engine: Engine, point: np.ndarray) -> Values:
+    def _unpacked(self, engine: Engine, point: Iterable[Any]) -> Values:
         numbers = iter(point)
         return {symbol: refilled(engine, self.known[symbol], numbers) for symbol in self.state}
 

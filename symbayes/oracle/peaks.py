@@ -14,7 +14,7 @@ from symbayes.errors import DomainError
 from symbayes.oracle import matrix_grids as grids
 from symbayes.oracle import matrix_values as values
 from symbayes.oracle.engines import Engine
-from symbayes.oracle.iterations import SOLVERS, Values, assign, compiled, entries
+from symbayes.oracle.iterations import SOLVERS, Values, assign, compiled, entries, refilled
 from symbayes.oracle.numbers import ONE, ZERO, Infinite, Undecided, is_zero, magnitude
 from symbayes.special import Data
 from symbayes.special.solutions import Maximum
@@ -70,8 +70,11 @@ class Search:
     def __call__(self, engine: Engine) -> list[Any]:
         self.engine = engine
         if self.peak is None:
+            # Heights are compared more finely than an input that is not exact is known.
+            self.known = {symbol: _centred(engine, value) for symbol, value in self.inputs.items()}
             with engine.precision(SEARCH_BITS, SEARCH_BITS // 2):
                 self.peak = self._highest()
+        self.known = self.inputs
         point = self._polished(self.peak, engine.goal + 32)
         engine.estimated, size = True, len(point)
         covariance = grids.inverted(engine, grids.grid_of(engine, size, size, list(-self._hessian(point).ravel())))
@@ -88,7 +91,7 @@ class Search:
     def _value(self, order: int, point: Vector) -> Any:
         """The height, or the blocks of its first or second derivative."""
         self.engine.check()
-        known = dict(self.inputs)
+        known = dict(self.known)
         for symbol, part in zip(self.vectors, np.split(point, self.cuts[1:-1]), strict=True):
             known[symbol] = _matrix(self.engine, part[:, None])
         for update in self.unpacking:
@@ -241,6 +244,12 @@ def _rank(climb: Climb) -> float:
 def _shown(climb: Climb) -> str:
     numbers = [f"{float(x):.4g}" for x in climb.point[:6]] + ["…"] * (len(climb.point) > 6)
     return f"({', '.join(numbers)})" if numbers[1:] else numbers[0]
+
+
+def _centred(engine: Engine, value: Any) -> Any:
+    if type(value) is Data:
+        return value
+    return refilled(engine, value, (x.mid() if hasattr(x, "mid") else x for x in entries(engine, value)))
 
 
 def _balls(engine: Engine, floats: np.ndarray) -> Vector:

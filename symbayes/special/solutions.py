@@ -51,6 +51,8 @@ class Iteration(Method):
     Each of those is a tuple of (target, value, plates, in turn). For infinitely many steps, the outputs are the limit.
     """
 
+    rough: Any = None
+    """From the inputs as arrays, by name, it gives the updates as a function in floats. It only saves time."""
     start = property(lambda self: self.content[2])
     updates = property(lambda self: self.content[3])
     steps = property(lambda self: self.content[4])

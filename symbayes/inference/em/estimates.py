@@ -4,14 +4,12 @@ from __future__ import annotations
 
 from collections.abc import Mapping
 from dataclasses import replace as updated
-from typing import Any
 
 from sympy import Basic, Expr
 
 from symbayes.algebra import mentions
 from symbayes.calculus.factors.densities import expressions_of
 from symbayes.inference.em.scheme import Scheme
-from symbayes.inference.fits import fitted
 from symbayes.inference.posterior import Posterior
 from symbayes.special import Length, replace
 
@@ -20,9 +18,8 @@ class Iterated:
     stages = ()
     """An estimate on a boundary needs no model of its own, since EM does not reach one that has no density."""
 
-    def __init__(self, scheme: Scheme, start: Mapping[Basic, Any], steps: int | None) -> None:
+    def __init__(self, scheme: Scheme, found: Mapping[Basic, Basic]) -> None:
         self.symbols, named, graph = scheme.symbols, frozenset(scheme.symbols), scheme.given
-        found = fitted(scheme.sweep, start, steps)
         self.values: dict[Basic, Expr] = {symbol: found[symbol] for symbol in self.symbols}
         # Every step keeps the equations and lengths that the start meets, and no ball could show an equation.
         rules = [r for r in graph.assumptions if not (mentions(r, named) and (r.relation == "==" or r.has(Length)))]

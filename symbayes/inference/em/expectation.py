@@ -7,13 +7,14 @@ from contextlib import suppress
 from functools import cached_property
 from typing import NamedTuple
 
-from sympy import Add, Basic, Dummy, Eq, Expr, MatrixSymbol, Mul, Ne, S
+from sympy import Add, Basic, Dummy, Eq, Expr, MatrixSymbol, Mul, Ne, S, Tuple
 
 from symbayes.algebra import Facts, collect, mentions, tidy
 from symbayes.algebra.matrices import Mismatch, normalised
 from symbayes.calculus.coordinates import bilinear_matrix
 from symbayes.calculus.expectations.means import Expectations, Inseparable
 from symbayes.calculus.expectations.terms import Term, is_binary, label_count, occurrences
+from symbayes.calculus.factors.densities import expressions_of
 from symbayes.calculus.nodes import negation, ranges
 from symbayes.calculus.rules.scans.finite import FinitePath
 from symbayes.calculus.sums import Plates
@@ -130,9 +131,23 @@ class Expectation:
             value = smoother.mean(ask.arguments[0]) if smoother else None
             yield Update(target, self.answer(ask, plates) if value is None else value, plates)
 
+    @cached_property
+    def _listed(self) -> set[Basic]:
+        """The indices of the labels that pick from a list which the model writes out."""
+        tests = (
+            node for draw in self.means.graph.draws for node in nodes(expressions_of(draw.law)) if isinstance(node, Eq)
+        )
+        picking = free(Tuple(*tests))
+        labels = (u for symbol, u in self.missing.items() if symbol in picking and label_count(u) is not None)
+        return {self.means.entries(unknown).variable for unknown in labels}
+
     def answer(self, ask: Ask, plates: Plates) -> Basic:
         """The engine's, with a line of its own for each case that the data tell apart."""
         posterior, facts = self.posterior, tuple(ranges(plates))
+        if plates and (label := plates[-1]).size.is_Integer and label.variable in self._listed:
+            own = (self.answer(replace(ask, {label.variable: S(k)}), plates[:-1]) for k in range(1, label.size + 1))
+            tests = [*(Eq(label.variable, k) for k in range(1, label.size)), True]
+            return cases(*zip(own, tests, strict=True))
         try:
             value = posterior.worked(QUESTIONS[ask.name], *ask.arguments, facts=facts).after
         except UnsupportedError as refusal:

@@ -2,16 +2,17 @@
 
 from __future__ import annotations
 
+from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
 from itertools import permutations
 from typing import NamedTuple
 
-from sympy import Add, Basic, Dummy, Expr, Mul, S, Sum, Tuple, log
+from sympy import Abs, Add, Basic, Dummy, Expr, Mul, S, Sum, Tuple, log
 from sympy.core.relational import Relational
 
-from symbayes.algebra import Facts, collect, factors, is_zero, mentions, tidy
+from symbayes.algebra import collect, factors, is_zero, linear, mentions, tidy, without
 from symbayes.algebra.matrices import Mismatch, normalised
 from symbayes.calculus.conditions import simplified
 from symbayes.calculus.expectations.sums import Totals, regrouped
@@ -20,7 +21,7 @@ from symbayes.calculus.matrices.maxima import best_matrix, by_diagonal_entries
 from symbayes.calculus.modes import stationary_point
 from symbayes.calculus.nodes import ranges, relation
 from symbayes.calculus.scope import Scope
-from symbayes.calculus.sums import Plates, summed
+from symbayes.calculus.sums import Plates, scaled, summed
 from symbayes.model.structure import Graph, Layout
 from symbayes.special import Element, Length, Member, Plate, Requirement, free, nodes, over, rebuild, replace, rewrite
 from symbayes.special.matrices import derivative, is_matrix, name_of
@@ -175,7 +176,7 @@ class Maximisation:
         walls = [n.args[0] for n in nodes(written) if x in free(n) and (isinstance(n, log) or _is_divisor(n))]
         bounds = list(self._bounds(parameter, x))
         strict = [relation(bound.lhs, bound.rel_op[0], bound.rhs) for bound in bounds]
-        positive = [c for n in nodes(written) if isinstance(n, log) for c in _positive(n.args[0], self.totals.facts)]
+        positive = [relation(n.args[0], ">") for n in nodes(written) if isinstance(n, log)]
         facts = self.totals.facts.assuming(*strict, *positive, *ranges(parameter.plates))
         scope = Scope(facts, varying | {x})
         slope = Add(*(summed(derivative(term.value, x), term.plates, scope) for term in local))
@@ -183,9 +184,10 @@ class Maximisation:
         squares = {n: Dummy(nonnegative=True) for n in nodes(slope) if _is_square(n) and not scope.varies(n)}
         lower = next((bound.rhs for bound in bounds if ">" in bound.rel_op), S.NegativeInfinity)
         rising = simplified(relation(replace(slope, squares), ">"), facts)
-        if not isinstance(rising, Relational) or (found := stationary_point(rising, x, lower, facts)) is None:
+        if isinstance(rising, Relational) and (found := stationary_point(rising, x, lower, facts)):
+            peak = replace(found[0], {name: square for square, name in squares.items()})
+        elif (peak := _of_logarithms(local, x)) is None:
             raise Mismatch
-        peak = replace(found[0], {name: square for square, name in squares.items()})
         for bound in (b for b in bounds if not any(is_zero(replace(wall, {x: b.rhs})) for wall in walls)):
             peak = (facts.largest if ">" in bound.rel_op else facts.smallest)(peak, bound.rhs)
         return peak
@@ -228,11 +230,12 @@ def _opened(term: Term, symbol: Basic) -> Iterator[Term]:
     """Its terms that mention the symbol, with a sum over the symbol's parts as one more plate."""
     for part in (part for part in Add.make_args(term.value) if symbol in free(part)):
         inside = [factor for factor in Mul.make_args(part) if symbol in free(factor)]
-        if len(inside) == 1 and isinstance(inside[0], Sum) and not mentions(part, set(inside[0].variables)):
-            scale = Mul(*(factor for factor in Mul.make_args(part) if factor is not inside[0]))
+        scale = without(part, *inside)
+        if len(inside) == 1 and inside[0].is_Add:
+            yield from _opened(Term(scaled(scale, inside[0]), term.plates), symbol)
+        elif len(inside) == 1 and isinstance(inside[0], Sum) and not mentions(part, set(inside[0].variables)):
             plates = (*term.plates, *(Plate(*limit) for limit in reversed(inside[0].limits)))
-            for each in Add.make_args(inside[0].function):
-                yield from _opened(Term(scale * each, plates), symbol)
+            yield from _opened(Term(scaled(scale, inside[0].function), plates), symbol)
         else:
             yield Term(part, term.plates)
 
@@ -246,13 +249,22 @@ def _with(terms: list[Term], stage: Stage) -> list[Term]:
     return found
 
 
-def _positive(value: Expr, facts: Facts) -> Iterator[Basic]:
-    """That it is positive, and so is its one factor of unknown sign."""
-    yield relation(value, ">")
-    constant, found = factors(value)
-    odd = [(factor, facts.direction(factor)) for factor, order in found if order % 2]
-    if len(doubtful := [factor for factor, sign in odd if sign is None]) == 1:
-        yield relation(Mul(constant, *doubtful, *(sign for _, sign in odd if sign)), ">")
+def _of_logarithms(local: list[Term], x: Basic) -> Expr | None:
+    """For counts times the logarithms of linear factors, which is concave between the factors' roots."""
+    lines = defaultdict(list)
+    for term in local:
+        for function, count in collect(term.value, frozenset((x,))).items():
+            if function is not S.One and (term.plates or not isinstance(function, log)):
+                return None
+            found = factors(function.args[0].replace(Abs, lambda inner: inner))[1] if function is not S.One else ()
+            for factor, order in (pair for pair in found if x in free(pair[0])):
+                if (line := linear(factor, x)) is None:
+                    return None
+                lines[tidy(-line[0] / line[1])].append(order * count)
+    if len(lines) != 2:
+        return None
+    (first, second), (a, b) = lines, (Add(*own) for own in lines.values())
+    return tidy((a * second + b * first) / (a + b))
 
 
 def _is_divisor(node: Basic) -> bool:

@@ -14,19 +14,21 @@ from sympy import Basic, Dummy, S, Sum, Symbol, Tuple
 from symbayes.algebra import Facts, linear, mentions
 from symbayes.algebra.matrices import Mismatch
 from symbayes.calculus.coordinates import Coordinates
-from symbayes.calculus.expectations.means import Expectations
+from symbayes.calculus.expectations.means import Expectations, Names
 from symbayes.calculus.expectations.sums import Totals
 from symbayes.calculus.expectations.terms import LogDensity, Term, label_count, unknowns_of
+from symbayes.calculus.factors.densities import expressions_of
 from symbayes.calculus.matrices.maxima import by_diagonal_entries
-from symbayes.calculus.nodes import Dirac, dimensions
+from symbayes.calculus.nodes import Dirac, dimensions, indicator, relation
 from symbayes.errors import ModelError, UnsupportedError
+from symbayes.families import Categorical, Mixture
 from symbayes.families.multivariate_simplex import Dirichlet
 from symbayes.inference.em.expectation import Expectation
 from symbayes.inference.em.maximisation import Maximisation, Parameter, Stage, gathered, parts_in, with_plain_entries
 from symbayes.inference.peaks import Surface
 from symbayes.inference.posterior import Posterior
 from symbayes.inference.sweeps import Sweep, Update
-from symbayes.model.structure import Graph, Layout
+from symbayes.model.structure import Draw, Graph, Layout
 from symbayes.special import Element, Plate, Requirement, SymmetricSymbol, formula, free, nodes, replace
 from symbayes.special.solutions import indices_of, whole_of
 from symbayes.special.traversal import swapped
@@ -35,7 +37,7 @@ from symbayes.special.traversal import swapped
 class Scheme:
     def __init__(self, graph: Graph, symbols: Sequence[Basic], values: Mapping[str, Any]) -> None:
         """The values are used only by an E step that needs the sizes."""
-        graph = _with_indices(graph)
+        graph = _with_indices(_with_labels(graph, frozenset(symbols)))
         self.graph, self.symbols, named = graph, tuple(symbols), frozenset(symbols)
         self.given = updated(graph, observed=graph.observed | (named & graph.random))
         """The model in which the parameters are known."""
@@ -173,6 +175,23 @@ class Scheme:
             return smoothers[0].logarithms[smoothers[0].total] if is_alone else None
         value = formula(posterior.simplified(posterior.log_evidence()))
         return None if dimensions(value) else value
+
+
+def _with_labels(graph: Graph, named: frozenset[Basic]) -> Graph:
+    """The component that each draw of a `Mixture` came from is missing data too."""
+    draws, names = list[Draw](), Names(graph)
+    symbols, layouts = dict(graph.symbols), dict(graph.layouts)
+    for draw in graph.draws:
+        if isinstance(law := draw.law, Mixture) and law.normalised and mentions(expressions_of(law), named):
+            label = names.new("z", "component", plates=draw.plates, integer=True, positive=True)
+            symbol, picks = whole_of(label), range(1, len(law.components) + 1)
+            symbols[symbol.name] = symbol
+            layouts |= {symbol.name: Layout(tuple(plate.upper for plate in draw.plates))} if draw.plates else {}
+            draws.append(Draw((symbol,), (label,), Categorical.of(probs=law.args[0]), draw.plates))
+            weights = [indicator(relation(label, "==", pick)) for pick in picks]
+            draw = updated(draw, law=Mixture.of(weights=weights, components=law.components))
+        draws.append(draw)
+    return updated(graph, draws=tuple(draws), symbols=symbols, layouts=layouts)
 
 
 def _with_indices(graph: Graph) -> Graph:
