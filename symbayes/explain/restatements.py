@@ -7,8 +7,9 @@ from contextlib import suppress
 from dataclasses import replace as updated
 from typing import Any
 
-from sympy import Basic, Eq, Mul, Product, S, oo
+from sympy import Basic, Eq, Mul, Product, S, Tuple, oo
 
+from symbayes.calculus.factors.densities import expressions_of
 from symbayes.calculus.rewrite import Restatement
 from symbayes.calculus.rules.scans.gaussian import GaussianPath
 from symbayes.calculus.rules.scans.path import Observations, Path, Recurrence
@@ -20,7 +21,7 @@ from symbayes.errors import UnsupportedError
 from symbayes.explain.opening import own_density
 from symbayes.explain.page import Page, listed
 from symbayes.model import Draw
-from symbayes.special import Element, Plate, replace
+from symbayes.special import Element, Plate, free, replace
 
 MOST_LISTED_DRAWS = 6
 
@@ -108,6 +109,10 @@ def _filter(page: Page, path: GaussianPath) -> None:
     data = list(dict.fromkeys(whole_of(reading.node) for reading in markov.readings))
     seen = [Pdf(f"D_{t}", data)] if data else []
     others = [page.shown(other) for other in path.parameters["given"]]
+    # A forecast starts from data that are no readings of the chain.
+    others += [
+        each for each in page.data if each not in data and each in free(Tuple(*map(expressions_of, markov.laws)))
+    ]
     lines, against = [], {}
     for time, plates in ((S.One, ()), (t, (Plate(t, S(2), path.length),))):
         state, old = Element(markov.symbol, time), markov.state

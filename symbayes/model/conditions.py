@@ -18,7 +18,7 @@ from symbayes.model.shares import plain_sums
 from symbayes.model.structure import Draw, Event
 from symbayes.model.tokens import Place
 from symbayes.special import Element, Length, Member, Requirement, free, nodes, rebuild, rewrite
-from symbayes.special.array_nodes import Kron, SymmetricTabulated
+from symbayes.special.array_nodes import Kron, SymmetricTabulated, Tabulated
 from symbayes.special.matrices import element, is_matrix
 from symbayes.special.matrix_nodes import Stack
 
@@ -188,6 +188,9 @@ class Conditions:
             names = " and ".join(sorted(map(str, free(rule) & self.unknowns)))
             verdict = f"fails for some values of {names}" if certain else f"cannot be shown for every value of {names}"
             fix = "choose a law with the right range, truncate it with lower= or upper=, or transform it, as with exp"
+            if rule.left.has(Tabulated):
+                fix = "write it as a sum or product of standard kernels, with a noise term, and in one piece"
+                raise need.place.error(f"{rule.message.partition(', but')[0]}, which {verdict}; {fix}")
             raise need.place.error(f"{rule.message}, but `{rule}` {verdict}; {fix}")
         return None
 

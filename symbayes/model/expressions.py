@@ -15,6 +15,7 @@ from symbayes.families import Distribution, Mixture, parameters
 from symbayes.families import multivariate_base as multivariate
 from symbayes.families.mixture import Laws
 from symbayes.model import functions
+from symbayes.model.arrangements import Partial
 from symbayes.model.arrays import listed, slice_of
 from symbayes.model.factors import LAW_FUNCTIONS, bases_of, of_law
 from symbayes.model.limits import bounded, moderate, number
@@ -319,7 +320,7 @@ class Reader:
         only = arguments[0]
         if only.kind == "generator":
             body, loops = unrolled(only)
-            with self.loops(loops) as plates:
+            with self.loops(loops, self._over_gap(loops[0])) as plates:
                 return _reduced(name, self.operand(body), plates)
         if only.kind == "name" and self.scope.rank(only.value):
             extents = self.scope.layouts[only.value].extents
@@ -335,6 +336,13 @@ class Reader:
         inner = frozenset(nodes(value)).difference(value.bound_symbols if isinstance(value, Stack) else ())
         plate = self.scope.plate("i", S.One, value.shape[0], inner)
         return _reduced(name, entry_of(value, plate.variable), [plate])
+
+    def _over_gap(self, loop: Term) -> dict[str, tuple[Expr, ...]]:
+        """A loop over the unobserved members of a plate counts them from 1, as their own plate does."""
+        parts = [each for each in self.scope.arrangements.values() if isinstance(each, Partial) and not each.whole]
+        ends = tuple(map(self.scalar, loop.parts)) if parts else ()
+        gaps = [each for part in parts for each in part.stretches if each[1:3] == ends and each.offset]
+        return {loop.value: gaps[0][1:]} if gaps else {}
 
     def _over_members(self, name: str, sequence: Term, extents: Sequence[Expr]) -> Basic:
         with ExitStack() as entered:

@@ -124,6 +124,20 @@ def test_generated_draws(columns):
     assert spread == pytest.approx(number(model.given(VALUES), "Var(vec(B))"), abs=0.015)
 
 
+def test_a_covariance_beside_an_unknown_kernel():
+    model = sb.Model("""
+        matrix V[q, q]; r ~ Uniform(0, 0.5); S ~ InverseWishart(6, V)
+        Y ~ MatrixNormal(0, rows=[[r^abs(i - j) for j in 1..n] for i in 1..n], columns=S); observe Y
+    """).given(V=V, Y=Y)
+    places, weights = np.polynomial.legendre.leggauss(20)
+    kernels = ((places + 1) / 4)[:, None, None] ** abs(np.subtract.outer(range(6), range(6)))
+    scatters = V + Y.T @ np.linalg.inv(kernels) @ Y
+    weights = weights / np.linalg.det(kernels) / np.linalg.det(scatters) ** 6
+    expected = np.average(scatters, axis=0, weights=weights) / 9
+    assert number(model, "E(S)") == pytest.approx(expected)
+    assert number(model, "E(S[1, 2])") == pytest.approx(expected[0, 1])
+
+
 def test_a_flat_prior_gives_least_squares():
     text = f"matrix X[n, p]; matrix B[p, q]; matrix V[q, q]; B ~ Flat(); {LIKELIHOODS[0].format('V')}; observe Y"
     assert number(sb.Model(text).given(X=X, Y=Y, V=V), "E(B)") == pytest.approx(np.linalg.lstsq(X, Y)[0])

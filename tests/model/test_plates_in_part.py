@@ -75,6 +75,12 @@ def test_an_entry_that_was_left_blank_cannot_be_observed_later():
         COUNTS.given(n=4, m=2, y=[3, 1, None, 2]).given(m=4)
 
 
+def test_the_total_of_the_members_to_come():
+    model = sb.Model("p ~ Beta(1, 1); y[i] ~ Bernoulli(p) for i in 1..n; observe y[1..m]")
+    for total in ("sum(y[m + 1..n])", "sum(y[i] for i in m + 1..n)"):
+        assert str(model.given(y=[1, 0], m=2, n=5).posterior(total)) == "BetaBinomial(n=3, a=2, b=2)"
+
+
 def test_listed_cells_of_a_table():
     model = sb.Model("""
         lam[j] ~ Gamma(2, rate=1) for j in 1..q
@@ -155,6 +161,7 @@ def test_from_a_file(tmp_path, text, name, content, query, expected):
         (f"{SAMPLE}; observe y[2..n]", "y[1]"),
         (f"{SAMPLE}; observe y[1..m]", "mu"),
         (f"{SAMPLE}; observe y[seen[k]] for k in 1..m", "mu"),
+        (f"phi ~ Normal(0, var=1); {CHAIN.replace('/ 2', '* phi')}; observe y[1..m]", "phi"),
         (f"{VECTOR}; observe y[2..n]", "y[1]"),
     ],
 )

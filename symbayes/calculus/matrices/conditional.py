@@ -6,7 +6,7 @@ from contextlib import suppress
 from dataclasses import dataclass
 from functools import cached_property
 
-from sympy import Basic, Expr, MatrixBase, MatrixExpr, Q, Tuple, sqrt
+from sympy import Basic, Expr, MatrixBase, MatrixExpr, Mul, Q, S, Tuple, sqrt
 
 from symbayes.algebra.matrices import Mismatch, affine, linear_form, normalised, terms
 from symbayes.calculus.conditional import Conditional
@@ -20,8 +20,10 @@ from symbayes.errors import UnsupportedError
 from symbayes.families import Distribution
 from symbayes.families.multivariate_base import Multivariate
 from symbayes.families.multivariate_elliptical import Elliptical
-from symbayes.special import Requirement, free
-from symbayes.special.matrices import chain, is_matrix, split, trace, transpose
+from symbayes.families.multivariate_matrix import OfRectangular
+from symbayes.families.multivariate_wishart import OfDefinite
+from symbayes.special import Element, Requirement, free
+from symbayes.special.matrices import chain, element, is_matrix, split, trace, transpose
 
 
 @dataclass(frozen=True)
@@ -55,6 +57,8 @@ class MatrixConditional(Conditional):
 
     def deviation(self, weight: Expr) -> Expr | None:
         """Up to a constant, the spread of a scalar or vector that is linear in a normal or Student vector."""
+        if isinstance(self.named, (OfDefinite, OfRectangular)):
+            return self._spread_of_entries(weight, self.named)
         if not isinstance(self.named, Elliptical):
             return None
         try:
@@ -66,6 +70,17 @@ class MatrixConditional(Conditional):
             return size * sqrt(scale)
         spread = normalised(chain(rows, self.named.spread, transpose(rows)))
         return sqrt(spread.trace() if isinstance(spread, MatrixBase) else normalised(trace(spread)))
+
+    def _spread_of_entries(self, weight: Expr, law: OfDefinite | OfRectangular) -> Expr | None:
+        """That of entry (j, k) is a multiple of √(UⱼⱼVₖₖ), where U and V are the spreads of the rows and columns."""
+        sides = (law.scale,) * 2 if isinstance(law, OfDefinite) else (law.rows, law.columns)
+        if self.outer.varies(S(law.parameters.get("df", 0))):
+            return None
+        if weight == self.variable:
+            return sqrt(Mul(*(normalised(trace(side)) for side in sides)))
+        if isinstance(weight, Element) and weight.base == self.variable:
+            return sqrt(Mul(*(normalised(element(side, k, k)) for side, k in zip(sides, weight.indices, strict=True))))
+        return None
 
     def propriety(self) -> list[Requirement]:
         matrices = [matrix for matrix in (self.found.definite if self.found else ()) if not self.outer.varies(matrix)]
