@@ -14,7 +14,7 @@ def build() -> Page:
         the labels to be independent of the parameters, and keeps the mean and the precision of each component together.
         That the weights and the components are then independent too follows from the model."""
     )
-    model = page.model("normal_mixture")
+    model = page.model("wishart_mixture")
     page.work(model.variational("z", "w, mu, Lambda").derive())
 
     page.section("A fit")
