@@ -40,6 +40,7 @@ SCRIPTS = [
     "compendium.conjugate_families",
     "compendium.matrices",
     "compendium.gaussian_process",
+    "compendium.collapsed_lda",
     "compendium.variational_mixture",
 ]
 PREFACE = [

@@ -61,7 +61,7 @@ def page() -> str:
 
 def _entry(family: type[Family]) -> str:
     rules = [f"- `{'`, `'.join(each.spellings)}`: {each.domain.text}" for each in family.declared]
-    if all(isinstance(each.domain, Range) for each in family.declared):
+    if family.univariate and all(isinstance(each.domain, Range) for each in family.declared):
         law = family.of(**{each.name: Symbol(each.name) for each in family.declared})
         support = law.support
         left = "(" if support.lower_open or support.lower == -oo else "["

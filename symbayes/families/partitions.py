@@ -89,7 +89,10 @@ class CRP(Multivariate):
 
 
 class ShuffledCRP(CRP):
-    """The same partition, whose clusters take distinct labels from 1 to n at random, so that any may change."""
+    """The same partition, whose clusters take distinct labels from 1 to n at random, so that any may change.
+
+    Its Gibbs step is algorithm 3 of Neal (2000), "Markov chain sampling methods for Dirichlet process mixture models".
+    """
 
     def density(self, x: MatrixExpr) -> Expr:
         size = self.args[1]

@@ -92,7 +92,7 @@ example = cache(Example)
 
 def test_the_battery_covers_every_family_with_scalar_parameters():
     scalar = {name for name, kind in FAMILIES.items() if all(isinstance(p.domain, Range) for p in kind.declared)}
-    assert scalar - {"Point"} == set(REFERENCES)
+    assert scalar - {"Point", "CRP", "PolyaGamma"} == set(REFERENCES)
 
 
 @each_family

@@ -273,7 +273,11 @@ class Vectoriser:
         if is_matrix(base) and not base.is_symbol:
             return self(entries.entry(base, *(*places, S.One)[:2], self.variables), at)
         if isinstance(base, (Tuple, special.Data)):
-            table = base.array.astype(float) if isinstance(base, special.Data) else sympy.Array(base).evalf(17)
+            table = (
+                base.array.astype(float)
+                if isinstance(base, special.Data)
+                else sympy.Array(base).applyfunc(lambda x: x.evalf(17))
+            )
             literal = self.terms("np.array({0})", self.terms(str(table.tolist())), stem="table")
             return self.indexed(Array(literal), tuple(map(S, table.shape)), places, at)
         if isinstance(base, Call):
