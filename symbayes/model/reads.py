@@ -65,6 +65,15 @@ def parts(expressions: Iterable[Basic], plates: tuple[Plate, ...] = ()) -> Itera
         elif isinstance(node, Generic):
             value, condition, otherwise = node.args
             pending += [Part(value, plates, guard & condition), Part(otherwise, plates, guard & ~condition)]
+        elif isinstance(node, (sympy.And, sympy.Or)):
+            # In `t > 1 and y[t - 1] > 0` the element is read only where the test of the index leaves the matter open.
+            plain = [
+                each
+                for each in node.args
+                if plates and not each.has(Element) and free(each) & {p.variable for p in plates}
+            ]
+            open_ = sympy.And(*(plain if isinstance(node, sympy.And) else map(sympy.Not, plain)))
+            pending += [Part(each, plates, guard if each in plain else guard & open_) for each in node.args]
         elif inner := plates_of(node):
             outer = [plate for plate in plates if plate not in inner]
             pending.append(Part(node.args[0], (*outer, *inner), guard))

@@ -96,7 +96,7 @@ class _System:
 
     def _cell(self, read: Element) -> Cell:
         if not all(read.indices[axis].is_Integer for axis in self.coupled if axis < len(read.indices)):
-            raise self._refusal("each index other than time is the statement's own, or a written number")
+            raise self._refusal("each index other than time is the statement's own, or runs to a written number")
         return read.base, (*read.indices[: self.axis], *read.indices[self.axis + 1 :])
 
     def _at(self, cell: Cell, time: Expr) -> Expr:
@@ -127,6 +127,15 @@ class _System:
         return [next(plate for plate in own.plates if plate.variable == index) for index in own.node.indices]
 
     def _read(self, read: Element, now: Expr) -> Expr:
+        for axis, index in enumerate(read.indices):
+            size = self._plates(self.group[read.base])[axis].upper
+            if axis in self.coupled and not index.is_Integer and size.is_Integer and free(index).isdisjoint(self.group):
+                # Data pick the element, so each is read under its label.
+                labelled = (
+                    Element(read.base, *read.indices[:axis], k, *read.indices[axis + 1 :]) for k in range(1, size + 1)
+                )
+                options = [(self._read(each, now), Eq(index, each.indices[axis])) for each in labelled]
+                return cases(*options[:-1], (options[-1][0], True))
         cell, when = self._cell(read), read.indices[self.axis]
         lag = now - when
         if when.is_Integer and when < self.first and not lag.is_negative:
