@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Callable
 
-from sympy import Abs, Add, Basic, Expr, Mul, S, Tuple, oo
+from sympy import Abs, Add, Basic, Dummy, Expr, Mul, S, Tuple, oo
 
 from symbayes.algebra import tidy
 from symbayes.calculus.existence import has_guard
@@ -19,8 +19,11 @@ from symbayes.inference.posed import almost_surely, without_illegal_atoms
 from symbayes.inference.posterior import Posterior
 from symbayes.inference.routing import by_rules_or_grid, routed
 from symbayes.model.structure import Ask, Bar
-from symbayes.special import Generic, Requirement, Where, cases, free, nodes, rebuild, rewrite
-from symbayes.special.matrices import is_matrix
+from symbayes.special import Generic, Requirement, Where, cases, free, nodes, rebuild, replace, rewrite
+from symbayes.special.matrices import is_matrix, zeros
+from symbayes.special.matrix_nodes import Sized
+from symbayes.special.methods import differentiate
+from symbayes.special.partials import Slope
 from symbayes.special.requirements import split
 
 Answerer = Callable[..., Basic]
@@ -30,11 +33,40 @@ _AVERAGES = ("E", "Var", "SD", "Cov", "P")
 
 def answer(posterior: Posterior, query: Basic) -> Basic:
     """The query with each call answered, once it is known to be defined."""
+    if query.has(Slope):
+        return _with_slopes(posterior, query)
     return (
         Nested(posterior, _answer).answer(query)
         if query.has(Bar)
         else routed(posterior, lambda chosen: _answer(chosen, query))
     )
+
+
+def _with_slopes(posterior: Posterior, query: Basic) -> Basic:
+    """Each derivative is taken in symbols, so the name that it is in must not be written into the model."""
+    bare, rules = split(query)
+    slopes: dict[Basic, Basic] = {}
+
+    def put(node: Basic) -> Basic:
+        if not isinstance(node, Slope):
+            return rebuild(node, tuple(map(put, node.args))) if node.has(Slope) else node
+        name = (text := node.args[1].name).partition("[")[0]
+        values = {other: value for other, value in posterior.values.items() if other != name}
+        inner = answer(posterior.with_values(values), Where(node.args[0], *rules))
+        is_free_of_it = name not in {symbol.name for symbol in free(inner)}
+        slope = differentiate(inner, [text]) if not is_free_of_it else _zero_like(inner)
+        slopes[stand_in := Dummy(real=True)] = slope
+        return stand_in
+
+    rest = put(bare.args[0] if isinstance(bare, Sized) else bare)
+    return replace(answer(posterior, Where(rest, *rules)) if rest.has(Ask) else rest, slopes)
+
+
+def _zero_like(found: Basic) -> Basic:
+    value, rules = split(found)
+    if is_matrix(value):
+        return Where(zeros(*value.shape), *rules)
+    return Where(S.Zero, *rules, Requirement(Abs(value), "<", oo, "only a finite value has a derivative"))
 
 
 def _answer(posterior: Posterior, query: Basic) -> Basic:

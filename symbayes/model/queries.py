@@ -6,6 +6,7 @@ from copy import copy
 from dataclasses import dataclass, field
 
 from sympy import Abs, And, Basic, Dummy, Eq, MatrixSymbol, Not, Or, S, Tuple, oo
+from sympy.core.symbol import Str
 
 from symbayes.algebra import Facts
 from symbayes.errors import DomainError, ModelError
@@ -23,6 +24,7 @@ from symbayes.model.tokens import Place
 from symbayes.special import Element, Length, Requirement, Where, free, nodes, rebuild, rewrite
 from symbayes.special.matrices import is_matrix
 from symbayes.special.matrix_nodes import Sized
+from symbayes.special.partials import Slope
 
 SIGNATURES = {
     **dict.fromkeys(("E", "Var", "SD", "median", "mode", "entropy"), ("q",)),
@@ -33,6 +35,7 @@ SIGNATURES = {
     **dict.fromkeys(("evidence", "log_evidence"), ()),
     "KL": ("q",),
     "solve": ("condition", "n"),
+    "diff": ("answer", "name"),
     "Cov": ("q1", "q2"),
     "bayes_action": ("loss", "a"),
 }
@@ -138,6 +141,8 @@ class QueryReader(Reader):
             return super()._call(term)
         if term.value == "solve":
             return self._solve(term)
+        if term.value == "diff":
+            return self._diff(term)
         written = [part for part in term.parts if part.kind != "given"]
         slots = SIGNATURES[term.value] * (max(len(written), 1) if term.value == "KL" else 1)
         if len(written) != len(slots) or (term.parts and not slots):
@@ -173,6 +178,21 @@ class QueryReader(Reader):
             raise ModelError(f"{name} is not a single constant, so it cannot be solved for")
         self._keep(ask := Ask("solve", condition, self.scope.symbols[name]), inside, Level())
         return ask
+
+    def _diff(self, term: Term) -> Basic:
+        if len(term.parts) != 2 or term.parts[1].kind not in ("name", "index"):
+            raise ModelError("write diff(answer, name), as in diff(cdf(y, x), a) or diff(E(mu), y[2])")
+        before, (base, *indices) = len(self.asked), term.parts[1].parts or term.parts[1:]
+        inner, places = self.operand(term.parts[0]), list(map(self.scalar, indices))
+        if not (calls := self.asked[before:]):
+            raise ModelError("diff takes a query, such as cdf(y, x)")
+        if base.kind != "name" or not all(place.is_Integer and place > 0 for place in places):
+            raise term.parts[1].place.error("a derivative is in a name, or in one entry such as x[2]")
+        if (symbol := self.scope.symbols.get(base.value)) is None or base.value in self.scope.definitions:
+            raise base.place.error(f"{base.value} is no constant or datum{suggestion(base.value, self.scope.symbols)}")
+        self.check_known(symbol, term.parts[1], self.known(part.node.bar for part in calls))
+        slope = Slope(inner, Str(symbol.name + str(places) * bool(places)))
+        return Sized(slope, *inner.shape) if is_matrix(inner) else slope
 
     def _keep(self, ask: Ask, inside: Level, after: Level) -> None:
         for kept, level in zip(self.levels.setdefault(ask, (Level(), Level())), (inside, after), strict=True):
@@ -297,6 +317,8 @@ class QueryReader(Reader):
             value = self.scalar(term)
         else:
             value = self.value(term) if slot == "at" and term.kind == "list" else self.operand(term)
+        if value.has(Slope):
+            raise term.place.error("diff goes outside the other calls of a query")
         if slot not in _RANDOM_SLOTS:
             self.check_known(value, term, self.known(bars))
         else:

@@ -64,10 +64,18 @@ def limit(engine: Engine, compute: Callable[..., Any], point: list[Any], failure
             path = {other: (side,) for other, side in movable.items()}
             found = approach(path | {place: tuple(movable[place] * c for c in curve)})
             limits += [value for value in found or () if _is_settled(value)]
-    if not limits or not all(_agree(engine, limits[0], other) for other in limits):
+    if not limits or not all(agree(engine, limits[0], other) for other in limits):
         raise failure
     engine.estimated = True
     return limits[0]
+
+
+def one_sided(engine: Engine, compute: Callable[[Number], Any], side: int) -> Any:
+    """The limit of compute(h) as h goes to 0 with this sign, or None."""
+    try:
+        return _extrapolate(engine, _closing_in(engine, compute, [fmpq(0)], {0: (side,)}, 4 * engine.goal))
+    except DomainError:
+        return None
 
 
 def _closing_in(engine: Engine, compute: Any, point: list[Any], path: Path, start: int) -> list[Any]:
@@ -146,9 +154,9 @@ def _is_settled(value: Any) -> bool:
     return all(map(_is_settled, value)) if type(value) is list else value is not None
 
 
-def _agree(engine: Engine, one: Number, other: Number) -> bool:
+def agree(engine: Engine, one: Number, other: Number) -> bool:
     if type(one) is list and type(other) is list:
-        return len(one) == len(other) and all(_agree(engine, *pair) for pair in zip(one, other, strict=True))
+        return len(one) == len(other) and all(agree(engine, *pair) for pair in zip(one, other, strict=True))
     if one is None or other is None or Infinite in (type(one), type(other)):
         return one is other is not None
     return engine.ball(one).overlaps(engine.ball(other))

@@ -257,6 +257,13 @@ class ScalarPrinter:
         below = [part for x, order in orders.items() for part in (partial, raised(self.show(x), order))]
         return Row(Factors(Fraction(raised(partial, orders.total()), Factors(*below)), box), rank=Rank.LOOP)
 
+    def _Partial(self, node: Any) -> Box:
+        """∂₁ is the derivative in the function's first parameter."""
+        signs = (
+            subscript(Atom(r"\partial", "∂"), Atom(str(k))) for k, n in enumerate(node.orders, 1) for _ in range(n)
+        )
+        return Row(Factors(*signs, self.show(node.function(*node.arguments, evaluate=False))), rank=Rank.LOOP)
+
     # Conditions
 
     def _compared(self, left: Expr, relation: str, right: Expr) -> Box:

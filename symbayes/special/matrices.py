@@ -414,37 +414,40 @@ def definiteness(matrix: MatrixExpr, known: Callable[[Basic], int] = declared) -
     return max(level, known(matrix))
 
 
-def derivative(value: Basic, symbol: Basic) -> Basic:
-    """The derivative of a scalar or matrix with respect to a scalar."""
+def derivative(value: Basic, symbol: Basic, of_part: Callable[[Basic], Basic] | None = None) -> Basic:
+    """The derivative of a scalar or matrix with respect to a scalar. `of_part` gives those of its parts."""
+    inner = of_part or (lambda part: derivative(part, symbol))
     if is_matrix(symbol):
         raise UnsupportedError(f"cannot differentiate with respect to the matrix {symbol}")
     if not free(symbol) <= free(value):
         return ZeroMatrix(*value.shape) if is_matrix(value) else S.Zero
     if isinstance(value, (Scalar, Trace)):
-        return trace(derivative(value.matrix, symbol))
+        return trace(inner(value.matrix))
     if isinstance(value, Det):
-        return value * trace(chain(inverse(value.matrix), derivative(value.matrix, symbol)))
+        return value * trace(chain(inverse(value.matrix), inner(value.matrix)))
     if isinstance(value, Element) and is_matrix(value.base) and value != symbol:
-        return element(derivative(value.base, symbol), *value.indices)
+        return element(inner(value.base), *value.indices)
     if not is_matrix(value):
         return value.diff(symbol)
     if isinstance(value, MatrixBase):
-        return value.applyfunc(lambda entry: entry.diff(symbol))
+        return value.applyfunc(inner)
     if isinstance(value, MatMul):
         parts = value.args
-        return total(*(chain(*parts[:k], derivative(part, symbol), *parts[k + 1 :]) for k, part in enumerate(parts)))
+        return total(*(chain(*parts[:k], inner(part), *parts[k + 1 :]) for k, part in enumerate(parts)))
     if isinstance(value, Inverse):
-        return chain(-1, value, derivative(value.arg, symbol), value)
+        return chain(-1, value, inner(value.arg), value)
     if isinstance(value, MatAdd):
-        return total(*(derivative(term, symbol) for term in value.args))
+        return total(*(inner(term) for term in value.args))
     if isinstance(value, Kron):
         first, second = value.args
-        return total(Kron(derivative(first, symbol), second), Kron(first, derivative(second, symbol)))
+        return total(Kron(inner(first), second), Kron(first, inner(second)))
     if isinstance(value, Block):
-        return Block(value.args[0], *(derivative(part, symbol) for part in value.args[1:]))
+        return Block(value.args[0], *(inner(part) for part in value.args[1:]))
     if isinstance(value, (Transpose, Diagonal, MatrixLoop, Sized, Vec)):
         kind = SymmetricTabulated if isinstance(value, DefiniteTabulated) else value.func
-        return kind(derivative(value.args[0], symbol), *value.args[1:])
+        return kind(inner(value.args[0]), *value.args[1:])
+    if isinstance(value, Member) and is_matrix(value.base):
+        return element(inner(value.base), *value.indices)
     if isinstance(value, (MatrixSymbol, Member, Identity, ZeroMatrix)):
         raise UnsupportedError(f"cannot differentiate {value} with respect to {symbol}")
     return value._eval_derivative(symbol)

@@ -2,17 +2,20 @@
 
 import re
 from collections.abc import Mapping, Sequence
+from functools import cache, partial
 from typing import Any
 
-from sympy import Basic, Dummy, Expr, KroneckerDelta, Mul, S, Tuple
+from sympy import Basic, Dummy, Eq, Expr, KroneckerDelta, Mul, S, Tuple
 
 from symbayes.errors import DomainError
+from symbayes.special.derivatives import Differentiator
 from symbayes.special.held import rebuild
-from symbayes.special.matrices import derivative
-from symbayes.special.matrix_nodes import Member
-from symbayes.special.requirements import Requirement, Where
+from symbayes.special.matrices import chain, is_symmetric, total, transpose
+from symbayes.special.matrix_nodes import Member, Unit
+from symbayes.special.partials import AtKink
+from symbayes.special.requirements import Generic, Requirement, Where, split
 from symbayes.special.sequences import Element, Length
-from symbayes.special.traversal import free, nodes, replace, rewrite
+from symbayes.special.traversal import free, nodes, replace
 
 _ENTRY = re.compile(r"(\w+)\[(\d+(?:,\d+)*)\]")
 
@@ -37,33 +40,60 @@ def _slope(answer: Basic, whole: Basic, text: str) -> Basic:
     if isinstance(answer, Tuple):
         return Tuple(*(_slope(entry, whole, text) for entry in answer))
     entry = _ENTRY.fullmatch(text)
-    name = entry[1] if entry else text
+    name, place = (entry[1], tuple(map(int, entry[2].split(",")))) if entry else (text, ())
     symbols = [symbol for symbol in free(whole) if symbol.name == name]
     if not symbols:
         raise DomainError(f"the answer has no {name}; it has {', '.join(sorted(map(str, free(whole)))) or 'no symbol'}")
-    uses = [n for n in nodes(whole) if isinstance(n, (Element, Length, Member)) and n.args[0] in symbols]
-    if symbols[0].is_Matrix or any(isinstance(use, Member) for use in uses):
-        raise DomainError(f"{name} holds vectors or matrices, and a derivative is taken in a scalar")
-    if bool(uses) != bool(entry):
-        raise DomainError(f"{name} is a sequence: name one entry, as in {name}[1]" if uses else f"{name} is one number")
-    if not entry:
-        return derivative(replace(answer, dict.fromkeys(symbols[1:], symbols[0])), symbols[0])
-    step, place = Dummy("h", real=True), list(map(int, entry[2].split(",")))
-    value, rules = (answer.args[0], answer.args[1:]) if isinstance(answer, Where) else (answer, ())
+    is_array = any(isinstance(n, (Element, Length, Member)) and n.args[0] in symbols for n in nodes(whole))
+    if (is_array or symbols[0].is_Matrix) != bool(entry):
+        raise DomainError(
+            f"{name} is one number" if entry else f"{name} is a sequence: name one entry, as in {name}[1]"
+        )
+    (value, rules), step = split(answer), Dummy(name, real=True)
+    if entry:
+        moved = partial(_nudged, symbols=symbols, place=place, step=step)
+        rules += tuple(
+            Requirement(index, relation, end, f"{text} is out of range")
+            for axis, index in enumerate(place, 1)
+            for relation, end in (
+                (">=", 1),
+                ("<=", symbols[0].shape[axis - 1] if symbols[0].is_Matrix else Length(symbols[0], axis)),
+            )
+        )
+        along, value, back = Differentiator(step), moved(value), {step: S.Zero}
+    else:
+        moved = partial(replace, replacements={symbol: symbol + step for symbol in symbols})
+        along, value, back = Differentiator(symbols[0]), replace(value, dict.fromkeys(symbols[1:], symbols[0])), {}
+    slope, kinks = (replace(part(value), back) for part in (along.slope, along.kinks))
+    if kinks != 0:
+        slope = Generic(slope, Eq(kinks, 0, evaluate=bool(kinks.is_Number)), AtKink(step, moved(answer), moved(slope)))
+    return Where(slope, *rules)
 
-    def nudged(node: Basic, parts: tuple[Basic, ...]) -> Basic:
-        if not (isinstance(node, Element) and node.base in symbols):
-            return rebuild(node, parts)
-        if len(place) != len(node.indices):
-            raise DomainError(f"{name} takes {len(node.indices)} indices")
-        return node + step * Mul(*map(KroneckerDelta, node.indices, place))
 
-    inside = [
-        Requirement(index, relation, end, f"{text} is out of range")
-        for axis, index in enumerate(place, 1)
-        for relation, end in ((">=", 1), ("<=", Length(symbols[0], axis)))
-    ]
-    return Where(replace(derivative(rewrite(value, nudged), step), {step: S.Zero}), *rules, *inside)
+def _nudged(answer: Basic, symbols: list[Basic], place: tuple[int, ...], step: Basic) -> Basic:
+    """With the step added to one entry. In a symmetric matrix, its mirror image moves too."""
+
+    def change(node: Basic, outer: Sequence[Expr], own: tuple[int, ...]) -> Basic:
+        if len(own) != (0 if not node.is_Matrix else 1 if node.shape[1] == 1 else 2):
+            raise DomainError(f"{symbols[0].name} does not take {len(place)} indices")
+        size = step * Mul(*map(KroneckerDelta, outer, place))
+        if not own:
+            return node + size
+        pairs = dict.fromkeys([own, own[::-1]] if is_symmetric(node) else [own])
+        units = ([Unit(p[0], node.shape[0]), *(transpose(Unit(k, node.shape[1])) for k in p[1:])] for p in pairs)
+        return total(node, *(chain(size, *unit) for unit in units))
+
+    @cache
+    def visit(node: Basic) -> Basic:
+        if free(node).isdisjoint(symbols) or isinstance(node, Length):
+            return node
+        if isinstance(node, (Element, Member)) and node.base in symbols and not node.base.is_Matrix:
+            if len(node.indices) > len(place):
+                raise DomainError(f"{node.base.name} takes {len(node.indices)} indices")
+            return change(node, node.indices, place[len(node.indices) :])
+        return change(node, (), place) if node in symbols else rebuild(node, tuple(map(visit, node.args)))
+
+    return visit(answer)
 
 
 def _diff(answer: Where, *symbols: Any, **options: Any) -> Basic:

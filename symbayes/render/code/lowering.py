@@ -30,6 +30,7 @@ from symbayes.render.code.operations import (
 from symbayes.special import Element, Requirement, Root, cases, matrix_nodes, unhold
 from symbayes.special.array_nodes import Block, Kron, Tabulated, Vec, Window
 from symbayes.special.arrays import as_sum
+from symbayes.special.partials import AtKink
 from symbayes.special.requirements import RELATIONS
 from symbayes.special.sequences import Loop
 from symbayes.special.tables import SumProduct, contracted
@@ -154,6 +155,10 @@ class Lowering:
     @translate.register(special.Undefined)
     def _undefined(self, node: Basic) -> Op:
         return undefined(node.args[0].name)
+
+    @translate.register(AtKink)
+    def _at_kink(self, node: Basic) -> Op:
+        return undefined("the formula changes here, so its derivative needs the oracle")
 
     @translate.register(special.Convergent)
     @translate.register(sympy.UnevaluatedExpr)

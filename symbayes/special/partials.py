@@ -1,0 +1,48 @@
+"""Derivatives that have no formula."""
+
+from typing import Any
+
+from sympy import Basic, Expr, Symbol, Tuple
+from sympy.core.symbol import Str
+
+from symbayes.special import functions
+from symbayes.special.base import Node
+from symbayes.special.sequences import Binder
+
+PARAMETERS = {
+    **dict.fromkeys(("GammaP", "GammaQ", "UpperGamma", "BesselK", "BesselI", "HurwitzZeta", "ParabolicD"), 1),
+    **dict.fromkeys(("BetaI", "TricomiU", "Hyp1F1", "IncompleteBesselK"), 2),
+    **dict.fromkeys(("BetaExceeds", "AppellF1"), 4),
+    "IncompleteBesselI": 1,
+    "Hyp2F1": 3,
+}
+"""For each function, how many of its first arguments are parameters."""
+
+
+class Partial(Node):
+    """Partial(name, orders, *arguments): a special function, differentiated so many times in each parameter."""
+
+    def __new__(cls, name: str | Str, orders: Any, *arguments: Basic) -> Expr:
+        return Expr.__new__(cls, name if isinstance(name, Str) else Str(name), Tuple(*orders), *arguments)
+
+    function = property(lambda self: getattr(functions, self.args[0].name))
+    orders = property(lambda self: tuple(map(int, self.args[1])))
+    arguments = property(lambda self: self.args[2:])
+
+    def _sympystr(self, printer: Any) -> str:
+        return f"D{list(self.orders)}({self.args[0].name})({', '.join(map(printer._print, self.arguments))})"
+
+
+class AtKink(Binder):
+    """AtKink(h, f, slope) is f's derivative at h = 0, where its formula changes. `slope` holds on either side."""
+
+    @property
+    def bound_symbols(self) -> tuple[Symbol, ...]:
+        return (self.args[0],)
+
+    def _sympystr(self, printer: Any) -> str:
+        return "the limit from either side"
+
+
+class Slope(Node):
+    """Slope(query, name): `diff(query, name)`, until the query is answered."""
