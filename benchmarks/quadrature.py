@@ -2,11 +2,14 @@
 
 Run: python benchmarks/quadrature.py
 Times are CPU seconds, the least of three runs. Each run of symbayes starts with no stored values.
+With 2,000 data there is one run, which takes minutes in mpmath; pass --quick to leave it out.
 """
 
+import sys
 from time import process_time
 
 import mpmath as mp
+import numpy as np
 
 import symbayes as sb
 from symbayes.oracle.numerical.cache import CACHE
@@ -67,27 +70,60 @@ def by_hand(kernel, splits, starts, count):
 def by_symbayes(answers):
     CACHE.clear()
     values = [sb.evaluate(answer, digits=DIGITS) for answer in answers]
-    return [*values[:3], *(end for pieces in values[3:] for end in pieces[0])]
+    found = [*values[:3], *(end for pieces in values[3:] for end in pieces[0])]
+    assert all(value.proved for value in found)
+    return found
 
 
-def timed(compute, *arguments):
+def timed(runs, compute, *arguments):
     times = []
-    for _ in range(3):
+    for _ in range(runs):
         start = process_time()
         result = compute(*arguments)
         times.append(process_time() - start)
     return min(times), result
 
 
+def many_cauchy_data():
+    data = np.random.default_rng(7).standard_cauchy(2000) + 1
+    points, middle = list(map(mp.mpf, data)), float(np.median(data))
+    top = mp.fprod(1 + (middle - x) ** 2 for x in points)  # mpmath's tolerance is absolute
+
+    def kernel(t):
+        return mp.exp(-t * t / 50) * top / mp.fprod(1 + (t - x) ** 2 for x in points)
+
+    splits, starts = [middle - 0.5, middle, middle + 0.5], (middle, middle - 0.06, middle + 0.06)
+    return PROBLEMS["Cauchy location"][0], {"x": data}, kernel, splits, starts
+
+
+def against_mpmath(name, problem, runs):
+    text, values, kernel, splits, starts = problem
+    model = sb.Model(text).given(values)
+    for label, count in (("mean", 1), ("summary", len(QUERIES))):
+        ours, found = timed(runs, by_symbayes, [model.query(query) for query in QUERIES[:count]])
+        theirs, expected = timed(runs, by_hand, kernel, splits, starts, count)
+        assert all(abs(a / b - 1) < 1e-28 for a, b in zip(found, expected, strict=True)), (found, expected)
+        print(f"{name:20} {label:8} {ours:9.3f} {theirs:9.3f} {theirs / ours:8.1f}×", flush=True)
+
+
+def laplace_likelihood():
+    """A normal prior gives a closed form with a term for each datum, and a Student prior an integral."""
+    print(f"{'Laplace data, prior':20} {'n = 100':>9} {'1,000':>9} {'10,000':>9}")
+    for prior in ("Normal(0, sd=5)", "StudentT(4, 0, 5)"):
+        model = sb.Model(f"theta ~ {prior}\nx[i] ~ Laplace(theta, 1) for i in 1..n\nobserve x")
+        means = [
+            model.given(x=np.random.default_rng(7).laplace(1, size=n)).query("E(theta)") for n in (100, 1000, 10000)
+        ]
+        print(f"{prior:20}", *(f"{timed(1, by_symbayes, [mean])[0]:9.3f}" for mean in means), flush=True)
+
+
 def main():
     print(f"{'posterior':20} {'queries':8} {'symbayes':>9} {'mpmath':>9} {'speed-up':>9}")
-    for name, (text, values, kernel, splits, starts) in PROBLEMS.items():
-        model = sb.Model(text).given(values)
-        for label, count in (("mean", 1), ("summary", len(QUERIES))):
-            ours, found = timed(by_symbayes, [model.query(query) for query in QUERIES[:count]])
-            theirs, expected = timed(by_hand, kernel, splits, starts, count)
-            assert all(abs(a / b - 1) < 1e-28 for a, b in zip(found, expected, strict=True)), (found, expected)
-            print(f"{name:20} {label:8} {ours:9.3f} {theirs:9.3f} {theirs / ours:8.1f}×")
+    for name, problem in PROBLEMS.items():
+        against_mpmath(name, problem, 3)
+    laplace_likelihood()
+    if "--quick" not in sys.argv:
+        against_mpmath("2,000 Cauchy data", many_cauchy_data(), 1)
 
 
 if __name__ == "__main__":

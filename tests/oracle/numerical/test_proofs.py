@@ -17,13 +17,13 @@ from symbayes.oracle.engines import ArbEngine
 from symbayes.oracle.numerical import maximisers
 from symbayes.oracle.numerical.cache import CACHE
 from symbayes.oracle.numerical.proofs import samples
-from symbayes.oracle.numerical.proofs.boxes import Region
 from symbayes.oracle.numerical.proofs.cells import Cell, End, Octaves
 from symbayes.oracle.numerical.proofs.certificates import Certifier, Refuted
 from symbayes.oracle.numerical.proofs.ends import Asymptotics
 from symbayes.oracle.numerical.proofs.functions import Unbounded
 from symbayes.oracle.numerical.proofs.lowering import Lowering
 from symbayes.oracle.numerical.proofs.quadrature import ELLIPSE
+from symbayes.oracle.numerical.proofs.regions import Region
 from symbayes.oracle.numerical.proofs.terms import boxed
 from symbayes.oracle.numerical.segments import End as Limit
 from symbayes.special import ArgMax, BetaI, Element, GammaP, GammaQ, IntegerArgMax, LevelSet, Phi, Smallest, over

@@ -6,16 +6,13 @@ branch that it takes on the cell.
 
 from typing import Any
 
-from flint import acb, arb, fmpq
+from flint import arb, fmpq
 
 from symbayes.oracle.engines import Engine
-from symbayes.oracle.numbers import ZERO, Infinite, Number, is_zero, rational
+from symbayes.oracle.numbers import ZERO, Infinite, Number, is_zero
 from symbayes.oracle.numerical.proofs import functions
-from symbayes.oracle.numerical.proofs.cells import Cell
 from symbayes.oracle.numerical.proofs.functions import (
-    NIL,
     SERIES,
-    UNIT,
     Quantity,
     Unbounded,
     compose,
@@ -23,21 +20,30 @@ from symbayes.oracle.numerical.proofs.functions import (
     is_series,
     square,
 )
-from symbayes.oracle.numerical.proofs.terms import LONGEST_MERGED, VARIABLE, Term, add, is_whole, line, written_out
+from symbayes.oracle.numerical.proofs.terms import (
+    LONGEST_MERGED,
+    VARIABLE,
+    Term,
+    is_whole,
+    line,
+    pruned,
+    written_out,
+)
 
 # (sign, p, rest) is sign × exp(p × u + rest). Powers of eᵘ are kept apart, since they cancel exactly in a ratio.
 Logarithm = tuple[int, Any, Quantity]
 HIGHEST_PLAIN_POWER, MOST_RIVALS = 8, 64
-# A box keeps all its bounds up to this many, and else those of large terms only.
-MOST_KEPT, SMALLEST_KEPT = 256, 64
 NEAR_LIMIT = 0.25
 NO_SIGN = "a divisor, or the argument of a root or a logarithm, cannot be kept from 0"
 
 
 class Box:
-    """Enclosures where the cell's coordinate lies in x, which is a ball, or a series whose head is one."""
+    """Enclosures where the cell's coordinate lies in x, which is a ball, or a series whose head is one.
 
-    def __init__(self, region: "Region | None", x: Quantity, engine: Engine) -> None:
+    `region` is the cell's `Region`, which decides conditions; None for a term that has none.
+    """
+
+    def __init__(self, region: Any, x: Quantity, engine: Engine) -> None:
         self.region, self.x, self.engine = region, x, engine
         self.is_real = type(x) is arb
         self.is_wide = not is_series(x) and x.rel_accuracy_bits() < engine.bits // 2
@@ -47,9 +53,7 @@ class Box:
         self.zero = x * 0
 
     def prune(self) -> None:
-        if len(self.values) + len(self.logarithms) > MOST_KEPT:
-            self.values = {x: known for x, known in self.values.items() if x.size >= SMALLEST_KEPT}
-            self.logarithms = {x: known for x, known in self.logarithms.items() if x.size >= SMALLEST_KEPT}
+        self.values, self.logarithms = pruned(self.values), pruned(self.logarithms)
 
     def value(self, x: Term) -> Quantity:
         if (known := self.values.get(x)) is None:
@@ -123,9 +127,8 @@ class Box:
     def _unknown(self, x: Term) -> Quantity:
         raise Unbounded(x.data)
 
-    def _branches(self, x: Term) -> list[Term]:
+    def branches(self, x: Term) -> list[Term]:
         """Those that may be taken on the cell. Only a real range can hold several."""
-        assert self.region is not None
         sign = self.region.sign(x.args[0])
         if sign is not None:
             return [x.args[2 + sign]]
@@ -134,13 +137,12 @@ class Box:
         return list(dict.fromkeys(x.args[1:]))
 
     def _cases(self, x: Term) -> Quantity:
-        total, *others = map(self.value, self._branches(x))
+        total, *others = map(self.value, self.branches(x))
         for other in others:
             total = total.union(other)
         return total
 
     def _distances(self, x: Term) -> Quantity:
-        assert self.region is not None
         table, cell = x.data, self.region.cell
         inside = table.between(cell.low, cell.high)
         if not inside:
@@ -151,11 +153,10 @@ class Box:
         # A convex function is greatest at an end, and least there or at its lowest knot.
         lowest = min(max(table.lowest(), inside.start), inside.stop - 1)
         points = (inside.start, cell.low), (lowest, table.knots[lowest]), (inside.stop, cell.high)
-        first, middle, last = (arb(_exactly(table.after(count), t)) for count, t in points)
+        first, middle, last = (arb(exactly(table.after(count), t)) for count, t in points)
         return first.union(middle).union(last)
 
     def _floor(self, x: Term) -> Quantity:
-        assert self.region is not None
         whole = self.region.floor(x.args[0])
         if not (self.is_real or whole.is_exact()):
             raise Unbounded("a step cannot be located")
@@ -275,7 +276,7 @@ class Box:
         return None
 
     def _log_of_cases(self, x: Term) -> Logarithm | None:
-        branches = self._branches(x)
+        branches = self.branches(x)
         return self.logarithm(branches[0]) if len(branches) == 1 else self._log_of_value(x)
 
     def size(self, x: Term) -> arb:
@@ -286,11 +287,11 @@ class Box:
                 highest = min(highest, self.exponent(found).real.upper())
             return finite(highest.exp())
         if x.op == "product" and not (len(x.args) > LONGEST_MERGED and self.logarithm(x)):
-            return _product_of_sizes(self.size, x.args)
+            return product_of_sizes(self.size, x.args)
         if x.op == "cases":
-            return max(map(self.size, self._branches(x)))
+            return max(map(self.size, self.branches(x)))
         if x.op == "abs":
-            self._branches(written_out(x))
+            self.branches(written_out(x))
             return self.size(x.args[0])
         if x.op == "sum" and len(x.args) == 1 and is_zero(x.data[0]):
             return finite(self.size(x.args[0]) * x.data[1][0])
@@ -333,7 +334,7 @@ def finite(x: Any) -> arb:
     return finite_or_fail(x.abs_upper())
 
 
-def _product_of_sizes(size: Any, factors: Any) -> arb:
+def product_of_sizes(size: Any, factors: Any) -> arb:
     """Where one factor is exactly 0, as outside an indicator, the others need have no value."""
     total, failure = arb(1), None
     for factor in factors:
@@ -356,7 +357,7 @@ def _signed(value: Quantity, sign: int, p: Any, rest: Quantity | None) -> Logari
     return None
 
 
-def _exactly(x: Term, t: fmpq) -> Number:
+def exactly(x: Term, t: fmpq) -> Number:
     """A linear or constant term at a point."""
     constant, slope = line(x) if x.is_linear else (x.data[0], ZERO)
     return constant + slope * t
@@ -406,145 +407,3 @@ LOGARITHMS = {
     "abs": lambda box, x: box.logarithm(written_out(x)),
     "cases": Box._log_of_cases,
 }
-
-
-class Region:
-    """A cell at one precision, with its boxes and the sign of each guard on it.
-
-    kinks:    points inside at which a guard is known to change sign.
-    crossing: guards that are monotone and change sign somewhere inside.
-    """
-
-    def __init__(self, engine: Engine, cell: Cell) -> None:
-        self.engine, self.cell = engine, cell
-        self.centre, self.radius = cell.coordinates()
-        self.kinks: list[fmpq] = []
-        self.crossing: list[Term] = []
-        self._signs: dict[Term, int | None] = {}
-        self._boxes: dict[Any, Box] = {}
-
-    @staticmethod
-    def of(engine: Engine, cell: Cell) -> "Region":
-        if engine.bits not in cell.stored:
-            cell.stored[engine.bits] = Region(engine, cell)
-        region = cell.stored[engine.bits]
-        region.engine = engine
-        return region
-
-    def box(self, shape: Any, length: int = 1) -> Box:
-        """`shape` is "cell", a place from −1 to 1, or the half-sides of a rectangle in radii. `length` is a series'."""
-        if (box := self._boxes.get((shape, length))) is None:
-            if type(shape) is tuple:
-                x = acb(self.centre + UNIT * (self.radius * shape[0]), UNIT * (self.radius * shape[1]))
-            else:
-                x = self.centre + self.radius * (UNIT if shape == "cell" else shape)
-            box = self._boxes[shape, length] = Box(
-                self, SERIES[type(x)]([x, 1], prec=length) if length > 1 else x, self.engine
-            )
-        box.engine = self.engine
-        return box
-
-    def prune(self) -> None:
-        for box in self._boxes.values():
-            box.prune()
-
-    def sign(self, guard: Term) -> int | None:
-        """The sign that a guard keeps on the open cell."""
-        if guard not in self._signs:
-            try:
-                self._signs[guard] = self._sign(guard)
-            except Unbounded:
-                self._signs[guard] = None
-        return self._signs[guard]
-
-    def _sign(self, guard: Term) -> int | None:
-        if guard.is_linear:
-            ends = [_exactly(guard, t) for t in (self.cell.low, self.cell.high)]
-        else:
-            if found := self.box("cell").logarithm(guard):
-                return found[0]
-            if self.box("cell").value(guard).is_zero():
-                return 0
-            if not self.direction(guard):
-                return None
-            ends = [self.box(side).value(guard) for side in (-1, 1)]
-        for sign in (-1, 1):
-            if all(sign * end >= 0 for end in ends) and any(sign * end > 0 for end in ends):
-                return sign
-        if guard.is_linear and type(ends[0]) is type(ends[1]) is fmpq:
-            self.kinks.append(-line(guard)[0] / line(guard)[1])
-        elif ends[0] * ends[1] < 0:
-            self.crossing.append(guard)
-        return None
-
-    def floor(self, x: Term) -> arb:
-        """A ball for the whole part of a term on the open cell. It is exact if the term passes no integer."""
-        values = finite_or_fail(self.box("cell").value(x))
-        step = values.mid().floor()
-        if (whole := values.floor()).is_exact() or (at := rational(step)) is None:
-            return whole
-        signs = [self.sign(add(x, -at - above)) for above in (0, 1)]
-        if signs[0] == -1 and self.sign(add(x, 1 - at)) == 1:
-            return step - 1
-        return step if signs == [1, -1] else whole
-
-    def direction(self, x: Term) -> int:
-        """1 or −1 where the term is shown to rise or fall strictly on the cell, and else 0."""
-        for scaled in (True, False):
-
-            def jet(shape: Any, length: int, scaled: bool = scaled) -> Quantity:
-                box = self.box(shape, length)
-                if not scaled:
-                    return box.value(x)
-                if not (found := box.logarithm(x)):
-                    raise Unbounded(NO_SIGN)
-                return box.exponent(found) * found[0]
-
-            try:
-                _, slope, bend = (jet("cell", 3)[k] for k in range(3))
-                if slope > 0 or slope < 0:
-                    slopes = [slope]
-                elif bend > 0 or bend < 0:
-                    slopes = [jet(side, 2)[1] for side in (-1, 1)]
-                else:
-                    slopes = [jet(0, 2)[1] + 2 * bend * self.radius * UNIT]
-            except Unbounded:
-                continue
-            for sign in (-1, 1):
-                if all(sign * s >= 0 for s in slopes) and any(sign * s > 0 for s in slopes):
-                    return sign * self.cell.side
-            break
-        return 0
-
-    def sharp_size(self, x: Term, shape: Any) -> arb:
-        """A bound by Taylor's theorem for the logarithm, which sees its terms cancel where `Box.size` does not."""
-        plain = self.box(shape)
-        if x.op == "sum" and not x.is_linear:
-            parts = zip(x.data[1], x.args, strict=True)
-            return finite(sum((abs(w) * self.sharp_size(part, shape) for w, part in parts), abs(arb(x.data[0]))))
-        if x.op == "cases":
-            return max(self.sharp_size(branch, shape) for branch in plain._branches(x))
-        curved, centre = self.box(shape, 3), self.box(0, 2)
-        bend, near, others = curved.zero, centre.zero, []
-        for factor in x.args if x.op == "product" else [x]:
-            if (found := curved.logarithm(factor)) and (at_centre := centre.logarithm(factor)):
-                bend, near = bend + found[2], near + centre.exponent(at_centre)
-            else:
-                others.append(factor)
-        wide, high = (self.radius * side for side in shape) if type(shape) is tuple else (self.radius, NIL)
-        slope, most, least = abs(near[1]), bend[2].real.upper(), bend[2].real.lower()
-        is_inside = most < 0 and slope < -2 * most * wide
-        rise = slope * slope / (-4 * most) if is_inside else _at_far_side(slope, most, wide)
-        rise += (-least).max(NIL) * high * high + 2 * abs(bend[2].imag) * wide * high
-        rest = _product_of_sizes(
-            lambda f: (
-                self.sharp_size(f, shape) if f is not x and f.op in ("sum", "cases", "product") else plain.size(f)
-            ),
-            others,
-        )
-        return finite((near[0] + rise).upper().exp() * rest)
-
-
-def _at_far_side(slope: arb, bend: arb, wide: arb) -> arb:
-    """A bound on slope × h + bend × h² for h from 0 to `wide`."""
-    return slope * wide + (bend * wide * wide if bend > 0 or slope > -2 * bend * wide else NIL)

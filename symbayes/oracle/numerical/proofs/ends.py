@@ -18,7 +18,7 @@ from symbayes.oracle.numerical.proofs import functions
 from symbayes.oracle.numerical.proofs.boxes import NO_SIGN, Box, finite_or_fail, monotone
 from symbayes.oracle.numerical.proofs.cells import End
 from symbayes.oracle.numerical.proofs.functions import NIL, UNIT, Unbounded
-from symbayes.oracle.numerical.proofs.terms import VARIABLE, Term, is_whole, term, written_out
+from symbayes.oracle.numerical.proofs.terms import VARIABLE, Term, is_whole, pruned, term, written_out
 
 Order = tuple[Any, Any, Any]
 Expansion = dict[Order, Number]
@@ -394,6 +394,7 @@ class Asymptotics:
     def integral(self, x: Term) -> arb | None:
         """The integral over the cell; None if it is shown to diverge."""
         (r, p, q), size = self.leading(self.of(x))
+        self._known = pruned(self._known)
         if is_zero(size):
             return NIL
         # In log s, the integrand has one more factor of the distance.

@@ -20,19 +20,20 @@ from symbayes.oracle.numerical.brackets import narrow
 from symbayes.oracle.numerical.bulk import HIGHEST_GOAL
 from symbayes.oracle.numerical.cache import CACHE
 from symbayes.oracle.numerical.integrand import Integrand
-from symbayes.oracle.numerical.proofs.boxes import Box, Region
-from symbayes.oracle.numerical.proofs.cells import Cell, End, cover
+from symbayes.oracle.numerical.proofs.boxes import Box
+from symbayes.oracle.numerical.proofs.cells import Cell, End, Octaves, cover
 from symbayes.oracle.numerical.proofs.ends import Asymptotics
 from symbayes.oracle.numerical.proofs.functions import NIL, UNIT, Unbounded
+from symbayes.oracle.numerical.proofs.regions import Region
 from symbayes.oracle.numerical.proofs.samples import Samples
-from symbayes.oracle.numerical.proofs.terms import Term, Unproved
+from symbayes.oracle.numerical.proofs.terms import Term, Unproved, pruned
 from symbayes.oracle.value import bits_for
 
 # The half-axes of the ellipses of parameter 4 and 32, in radii of the cell.
 ELLIPSE, LONG_ELLIPSE = (2.125, 1.875), (16.015625, 15.984375)
 INFINITE = arb.pos_inf()
 # A bound is loose if it is this many times the value at the centre.
-LOOSE = arb(1 << 30)
+LOOSE, STEEP = arb(1 << 30), 1 << 10
 # Bits beyond the goal for each cell, which pay for their number and for what a variance or a tail cancels.
 SPARE_BITS = 14
 # A proof is given up after this many splits: the fewer, the larger the term. A cut at a kink counts for little.
@@ -261,6 +262,8 @@ class Quadrature(Splitter):
         if not piece.is_sharp and piece.top > centre * LOOSE:
             self._sharpen(piece)
             return True
+        if type(piece.cell) is Octaves and piece.is_sharp and piece.top > centre * STEEP:
+            return False  # an exponential in t is a double one in u
         scale = guess if guess > 0 and not self.trusts_centres else max(guess, centre)
         return piece.top <= scale * LOOSE and self._solve(piece, scale * arb((1, -goal)), goal)
 
@@ -391,14 +394,14 @@ class Quadrature(Splitter):
                 distances = list(map(arb.exp, points))
                 points, weights = [cell.origin + cell.side * w for w in distances], list(map(mul, weights, distances))
             cell.stored[key] = Samples(region, points), weights, radius
-            CACHE.charge(8 * order, engine.bits)
+            CACHE.charge(16 * order, engine.bits)
         samples, weights, radius = cell.stored[key]
         try:
             values = samples.of(self.root)
         except (Undecided, Unbounded):
             return arb.nan()
         finally:
-            samples.prune()
+            samples.known = pruned(samples.known)
         if not self._is_checked:
             self._check(samples.points[0], values[0])
         return sum(map(mul, weights, values)) * radius

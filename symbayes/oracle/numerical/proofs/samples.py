@@ -10,11 +10,11 @@ from flint import arb
 from symbayes.oracle.numbers import HALF, ONE, is_zero
 from symbayes.oracle.numerical.cache import identity
 from symbayes.oracle.numerical.proofs import functions
-from symbayes.oracle.numerical.proofs.boxes import SMALLEST_KEPT, Region
-from symbayes.oracle.numerical.proofs.terms import Term, is_whole, written_out
+from symbayes.oracle.numerical.proofs.regions import Region
+from symbayes.oracle.numerical.proofs.terms import MOST_KEPT, Term, is_whole, written_out
 
 Column = list[arb]
-MOST_KEPT, SMALLEST_SHARED = 64, 12
+SMALLEST_SHARED = 12
 LONGEST_RISING = 32
 
 
@@ -24,10 +24,6 @@ class Samples:
     def __init__(self, region: Region, points: Column) -> None:
         self.region, self.points = region, points
         self.known: dict[Term, Column] = {}
-
-    def prune(self) -> None:
-        if len(self.known) > MOST_KEPT:
-            self.known = {x: column for x, column in self.known.items() if x.size >= 4 * SMALLEST_KEPT}
 
     def of(self, x: Term) -> Column:
         if (column := self.known.get(x)) is None:

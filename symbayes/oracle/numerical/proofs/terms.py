@@ -17,6 +17,7 @@ from symbayes.oracle.numbers import HALF, ONE, ZERO, Number, is_zero
 from symbayes.oracle.numerical.cache import identity
 
 FEWEST_TABULATED = 8
+MOST_KEPT, SMALLEST_KEPT = 96, 32
 # A longer product stays one factor, so that integrands share its bounds and its values.
 LONGEST_MERGED = 4
 
@@ -62,6 +63,13 @@ def term(op: str, *args: Term, data: Any = None, key: Any = None) -> Term:
     if (found := _TERMS.get(label)) is None:
         found = _TERMS[label] = Term(op, args, data)
     return found
+
+
+def pruned(known: dict[Term, Any]) -> dict[Term, Any]:
+    """What is worth keeping for other integrands: all of a few results, and else the last few of large terms."""
+    if len(known) <= MOST_KEPT:
+        return known
+    return dict([pair for pair in known.items() if pair[0].size >= SMALLEST_KEPT][-MOST_KEPT // 2 :])
 
 
 def holds(root: Term, *ops: str) -> bool:
