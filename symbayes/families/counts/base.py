@@ -16,7 +16,7 @@ from symbayes.families.truncated import Truncated
 from symbayes.special import Shortcut, cases, ceiling, factorial, floor, gamma
 from symbayes.special.sequences import Series
 
-# Past this, an expectation adds only the terms that matter, and is estimated.
+# Past this, an expectation adds only the terms that matter, and bounds the rest.
 LONGEST_PLAIN_SUM = 2000
 TRIALS, SUCCESSES = Parameter("n", COUNT), Parameter("r", POSITIVE)
 
