@@ -63,7 +63,7 @@ def _table(cells: Mapping[tuple[int, ...], Array], before: Array | None = None) 
     axes = len(next(iter(cells)))
     extents = np.max([*(np.add(place, 1) for place in cells), *(table.shape[1 : 1 + axes] for table in old)], axis=0)
     inner = old[0].shape[1 + axes :] if old else next(iter(cells.values())).shape[1:]
-    table = np.zeros((max(map(len, (*cells.values(), *old))), *extents, *inner))
+    table: Array = np.zeros((max(map(len, (*cells.values(), *old))), *extents, *inner))
     for earlier in old:
         table[:, *map(slice, earlier.shape[1:])] = earlier
     for place, cell in cells.items():
@@ -158,7 +158,7 @@ class Bench:
     def moved(self, values: Values, target: Basic, law: Distribution, only: tuple[int, ...]) -> Array:
         """A parameter a small step either way along some random directions, within its domain."""
         x, role = values[whole_of(target).name], self.scheme.parameters.roles[whole_of(target)]
-        ways = self.random.normal(size=(DIRECTIONS, *x.shape[1:]))
+        ways: Array = self.random.normal(size=(DIRECTIONS, *x.shape[1:]))
         if only:
             ways = _table({only: ways[:, *only]}, np.zeros_like(ways))
         ways = STEP * np.concatenate([ways, -ways])

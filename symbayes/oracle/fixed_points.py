@@ -145,7 +145,7 @@ class Limit:
         for k, (old, new, first) in enumerate(zip(before, self.point, self.first, strict=True)):
             edge = ONE if new * 2 > 1 else ZERO
             gap = abs(new - edge)
-            if gap <= small * abs(first - edge) and gap <= abs(old - edge) * 0.999:
+            if gap <= small * abs(first - edge) and 1000 * gap <= 999 * abs(old - edge):
                 found[k] = edge
         return found
 

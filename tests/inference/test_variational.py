@@ -168,6 +168,7 @@ def test_a_block_model_whose_nodes_have_links_to_themselves():
     fit = model.given(y=y).variational().fit({"z": [1, 1, 2, 2]}, steps=SWEEPS)
     assert near(fit.query("P(z[2] == 1)"), r[1, 0])
     assert near(fit.query("E(B[1, 2])"), (counts[0] / sum(counts))[0, 1])
+    assert sb.evaluate(model.given(y=y).variational().fit({"z": [1, 1, 2, 2]}).elbo - fit.elbo, digits=5) > 0
 
 
 def test_a_structured_factor_can_start_at_a_point():
