@@ -42,6 +42,7 @@ SCRIPTS = [
     "compendium.gaussian_process",
     "compendium.collapsed_lda",
     "compendium.variational_mixture",
+    "compendium.hidden_markov",
 ]
 PREFACE = [
     """symbayes writes every worked step in these pages from the model, and computes every number. The examples come

@@ -160,6 +160,16 @@ class EMFit(EmpiricalBayes):
 
     def __init__(self, model: Model, estimates: Iterated) -> None:
         vars(self).update(vars(model), source=None, _fit=estimates)
+        self._iterated = estimates
+
+    def _asked(self, question: Question, subject: Basic) -> Basic:
+        return super()._asked(question, self._iterated.with_likelihood(subject))
+
+    def given(self, values: Mapping[Any, Any] | None = None, /, **named: Any) -> Self:
+        model = Model.given(self, values, **named)
+        if taken := [symbol for symbol in self._fit.symbols if symbol.name in model.values]:
+            raise ModelError(f"{taken[0]} is estimated, so it takes no value")
+        return model
 
     def derive(self, *subjects: str | Basic) -> Derivation:
         raise ModelError("the steps belong to the algorithm, not to one fit: call derive() on what em() returns")

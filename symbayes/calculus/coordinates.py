@@ -65,13 +65,19 @@ class Coordinates:
 
     @property
     def width(self) -> Expr:
-        """The number of coordinates of one member."""
-        rows, columns = map(S, self.layout.shape or (1, 1))
-        return {"free": rows * columns, "shares": rows - 1, "symmetric": rows * (rows + 1) / 2}[self.kind]
+        """The number of coordinates of one member that is a vector or a matrix."""
+        rows = S(self.layout.shape[0])
+        return rows * (rows + 1) / 2 if self.kind == "symmetric" else Mul(*self._axes[len(self.layout.extents) :])
+
+    @property
+    def _axes(self) -> list[Expr]:
+        """The lengths of the array of free entries."""
+        sizes = list(map(S, self.layout.sizes))
+        return [*sizes[:-1], sizes[-1] - 1] if self.kind == "shares" else sizes
 
     @property
     def size(self) -> Expr:
-        return Mul(*self.layout.extents, self.width)
+        return Mul(*self.layout.extents, self.width) if self.kind == "symmetric" else Mul(*self._axes)
 
     @cached_property
     def plates(self) -> Plates:
@@ -91,50 +97,55 @@ class Coordinates:
 
     def member(self, vector: Basic, indices: Sequence[Expr], whole: Expr = S.One, offset: Expr = S.Zero) -> Basic:
         """The member at the indices, from the coordinates that follow the offset. Shares sum to `whole`."""
-        place = self._place(indices)
-        offset += place * self.width
         if not self.layout.shape:
-            return element(vector, offset + 1)
+            return self._entry(vector, indices, whole, offset)
         j, k = (index_over(size, name) for size, name in zip(self.layout.shape, "jk", strict=True))
-        if k.upper == 1:
-            own = (
-                chain(transpose(Selector(place + 1, Mul(*self.layout.extents), self.width)), vector)
-                if indices
-                else vector
-            )
-            if self.kind != "shares":
-                return own
-            last, entry = Unit(j.upper, j.upper), index_over(self.width, "l")
-            shift = chain(difference(Unit(entry.variable, j.upper), last), transpose(Unit(entry.variable, self.width)))
-            return total(chain(MatrixSum(shift, entry), own), chain(whole, last))
-        return Tabulated(Element(vector, offset + self._within(j.variable, k.variable)), k, j)
+        if k.upper != 1:
+            return Tabulated(self._entry(vector, [*indices, j.variable, k.variable], whole, offset), k, j)
+        picked = Selector(self._place(indices) + 1, Mul(*self.layout.extents), self.width)
+        own = chain(transpose(picked), vector) if indices else vector
+        if self.kind != "shares":
+            return own
+        last, entry = Unit(j.upper, j.upper), index_over(self.width, "l")
+        shift = chain(difference(Unit(entry.variable, j.upper), last), transpose(Unit(entry.variable, self.width)))
+        return total(chain(MatrixSum(shift, entry), own), chain(whole, last))
+
+    def _entry(self, vector: Basic, indices: Sequence[Expr], whole: Expr, offset: Expr) -> Expr:
+        if self.kind != "shares":
+            return element(vector, offset + self._position(indices))
+        other = index_over(self._axes[-1], "l")
+        own, others = (
+            Element(vector, offset + self._position([*indices[:-1], k])) for k in (indices[-1], other.variable)
+        )
+        return cases((own, relation(indices[-1], "<=", other.upper)), (whole - over(Sum, others, other), True))
 
     def flattened(self) -> Basic:
         """The coordinates, from the variable."""
-        offset, plates, entry, place = self._place([p.variable for p in self.plates]) * self.width, [], self.node, S.One
-        if self.layout.shape:
-            rows, columns = self.layout.shape
-            plates = [j := index_over(rows - int(self.kind == "shares"))]
-            plates += [k := index_over(j.variable if self.kind == "symmetric" else columns, "k")]
-            entry, place = element(entry, j.variable, k.variable), self._within(j.variable, k.variable)
-        vector = chain(entry, Unit(offset + place, self.size))
-        for plate in reversed((*self.plates, *plates)):
+        plates = [index_over(size) for size in self._axes]
+        if self.kind == "symmetric":
+            plates[-1] = plates[-1]._replace(upper=plates[-2].variable)
+        indices, outer = [plate.variable for plate in plates], len(self.plates)
+        entry = replace(self.node, {own.variable: index for own, index in zip(self.plates, indices, strict=False)})
+        entry = element(entry, *indices[outer:]) if self.layout.shape else entry
+        vector = chain(entry, Unit(self._position(indices), self.size))
+        for plate in reversed(plates):
             vector = MatrixSum(vector, plate)
         return vector
 
     def _place(self, indices: Sequence[Expr]) -> Expr:
-        """How many members come before this one."""
+        """How many come before this one, along as many axes as it has indices."""
         place = S.Zero
-        for index, extent in zip(indices, self.layout.extents, strict=True):
+        for index, extent in zip(indices, self._axes, strict=False):
             place = place * extent + index - 1
         return place
 
-    def _within(self, j: Expr, k: Expr) -> Expr:
-        """The coordinate of an entry of a member."""
-        rows, columns = self.layout.shape
+    def _position(self, indices: Sequence[Expr]) -> Expr:
+        """The coordinate of an entry."""
         if self.kind != "symmetric":
-            return (j - 1) * columns + k
-        return cases((j, relation(j, "==", k)), (rows + (Max(j, k) - 1) * (Max(j, k) - 2) / 2 + Min(j, k), True))
+            return self._place(indices) + 1
+        *outer, j, k = indices
+        below = self.layout.shape[0] + (Max(j, k) - 1) * (Max(j, k) - 2) / 2 + Min(j, k)
+        return self._place(outer) * self.width + cases((j, relation(j, "==", k)), (below, True))
 
     def moved(self, value: Basic, direction: Basic, step: Expr) -> Basic:
         """The value after a step along a direction in the coordinates. A scalar has just one, so it needs none."""

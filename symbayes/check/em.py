@@ -20,8 +20,8 @@ from symbayes.inference.em.maximisation import Parameter, parts_in
 from symbayes.inference.em.scheme import Scheme
 from symbayes.inference.fits import fitted
 from symbayes.inference.sweeps import Sweep, Update
-from symbayes.special import formula, free, replace
-from symbayes.special.matrices import is_matrix
+from symbayes.special import Stack, formula, free, replace
+from symbayes.special.matrices import index_over, is_matrix
 from symbayes.special.solutions import indices_of
 from symbayes.special.traversal import swapped
 
@@ -67,9 +67,9 @@ class Trial:
     def _change(self, value: Basic) -> Basic:
         return self.after(value) - self.before(value)
 
-    def _gradient(self, value: Basic, parameter: Parameter) -> Basic:
-        fixed = {stage.parameter.symbol: stage.value for stage in self.scheme.fixed}
-        return differences(replace(value, fixed), self.scheme.coordinates(parameter))
+    def _free(self, value: Basic) -> Basic:
+        """Without the parameters that an equation fixes."""
+        return replace(value, {stage.parameter.symbol: stage.value for stage in self.scheme.fixed})
 
     def complete(self, sides: Sequence[Basic]) -> Relations:
         joint = Joint(self.scheme.graph)
@@ -98,7 +98,12 @@ class Trial:
             yield "changes as Q does", _same(self._change(self.q), self._change(side))
         fixed = [stage.parameter for stage in self.scheme.fixed]
         for parameter in (each for each in self.scheme.parameters if each not in fixed):
-            slopes = self._gradient(evidence, parameter), self.before(self._gradient(self.q, parameter))
+            block = self.scheme.coordinates(parameter)
+            entry = index_over(block.size)
+            way = Stack(1 / (1 + entry.variable), entry)
+            own = (self._free(value) for value in (evidence, self.q))
+            slope, other = ((block.moved(v, way, STEP) - block.moved(v, way, -STEP)) / (2 * STEP) for v in own)
+            slopes = slope, self.before(other)
             yield "has the log evidence's gradient (Fisher's identity)", _same(*slopes)
 
     def slope(self, sides: Sequence[Basic], parameter: Parameter) -> Relations:
@@ -114,8 +119,11 @@ class Trial:
         yield "by differences", _same(self.before(numerical), self.before(shown))
 
     def maximum(self, _: Sequence[Basic], parameter: Parameter) -> Relations:
-        slope = self.after(self._gradient(self.q, parameter))
+        slope = self.after(differences(self._free(self.q), self.scheme.coordinates(parameter)))
         yield "makes Q stationary", _same(slope, ZeroMatrix(*slope.shape) if is_matrix(slope) else S.Zero)
+        if parameter.is_shares:
+            whole = Term(Term(parameter.node, parameter.plates[-1:]).whole - 1, parameter.plates[:-1]).whole
+            yield "sums to 1", _same(self.after(whole), S.Zero)
         yield "does not lower Q", Equation.of(S.Zero, self._change(self.q), relation="≤")
 
 

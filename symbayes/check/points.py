@@ -347,6 +347,8 @@ def _balanced(rule: Requirement, symbol: Basic, point: Point) -> Point:
     def scaled(factor: Any) -> Point:
         return {**point, symbol.name: np.multiply(np.array(point[symbol.name], dtype=object), factor, dtype=object)}
 
+    if rule.plates and rule.right == 1 and (rows := np.abs(np.array(point[symbol.name], dtype=object))).ndim > 1:
+        return {**point, symbol.name: (rows * Fraction(1) / rows.sum(axis=-1, keepdims=True)).tolist()}
     with suppress(*ILLEGAL):
         once, twice = (rational(rule.left - rule.right, scaled(factor)) for factor in (1, 2))
         if once != twice:

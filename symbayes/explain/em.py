@@ -8,7 +8,7 @@ from dataclasses import replace as updated
 from functools import partial
 from typing import Any
 
-from sympy import Add, Basic, Derivative, Dummy, Mul, Symbol
+from sympy import Add, Basic, Derivative, Dummy, Mul, Symbol, factor_terms
 
 from symbayes.calculus.expectations.terms import Term
 from symbayes.calculus.joint import Joint
@@ -142,7 +142,10 @@ class EMStory:
         if not is_matrix(node):
             x = Dummy(real=True)
             local = local_terms(scheme.reduced, parameter)
-            slope = _sum(Term(replace(derivative(replace(t.value, {node: x}), x), {x: node}), t.plates) for t in local)
+            slope = _sum(
+                Term(replace(factor_terms(derivative(replace(t.value, {node: x}), x)), {x: node}), t.plates)
+                for t in local
+            )
             line = self._line(Derivative(self.q, node, evaluate=False), slope, plates=plates)
             self._add("Slope", ["Differentiate in ", node, ":"], [line], partial(Trial.slope, parameter=parameter))
         sentence: list[Any] = ["Set the slope to 0"]

@@ -68,7 +68,7 @@ class Surface:
 def _domain(block: Coordinates) -> list[Requirement]:
     if block.kind == "symmetric":
         return [Requirement(block.node, "positive definite").within(block.plates)]
-    if block.kind == "shares":
+    if block.kind == "shares" and block.layout.shape[1:] == (1,):
         entry = index_over(block.layout.shape[0])
         return [Requirement(element(block.node, entry.variable), ">").within((*block.plates, entry))]
     return []

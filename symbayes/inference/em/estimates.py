@@ -5,13 +5,14 @@ from __future__ import annotations
 from collections.abc import Mapping
 from dataclasses import replace as updated
 
-from sympy import Basic, Expr
+from sympy import Basic, Expr, exp
 
 from symbayes.algebra import mentions
 from symbayes.calculus.factors.densities import expressions_of
 from symbayes.inference.em.scheme import Scheme
 from symbayes.inference.posterior import Posterior
-from symbayes.special import Length, replace
+from symbayes.model import Ask
+from symbayes.special import Length, nodes, replace
 
 
 class Iterated:
@@ -20,7 +21,7 @@ class Iterated:
 
     def __init__(self, scheme: Scheme, found: Mapping[Basic, Basic]) -> None:
         self.symbols, named, graph = scheme.symbols, frozenset(scheme.symbols), scheme.given
-        self.values: dict[Basic, Expr] = {symbol: found[symbol] for symbol in self.symbols}
+        self.values: dict[Basic, Expr, exp] = {symbol: found[symbol] for symbol in self.symbols}
         # Every step keeps the equations and lengths that the start meets, and no ball could show an equation.
         rules = [r for r in graph.assumptions if not (mentions(r, named) and (r.relation == "==" or r.has(Length)))]
         self.requirements = [replace(rule, self.values) for rule in rules]
@@ -37,4 +38,15 @@ class Iterated:
                 data_requirements={s: own for s, own in graph.data_requirements.items() if s not in named},
             )
         )
-        self.priors = priors
+        self._priors = priors
+
+    def with_likelihood(self, query: Basic) -> Basic:
+        """The evidence is that of the data alone, also where a parameter's prior is kept as one more observation."""
+        evidence = {Ask("evidence"), Ask("log_evidence")}
+        if not self._priors or evidence.isdisjoint(nodes(query)):
+            return query
+        graph = self.posterior.graph
+        seen = tuple(each for each in graph.definitions if each.symbol not in graph.observed)
+        prior = Posterior(updated(graph, observed=self._priors, events=(), definitions=seen)).log_evidence()
+        value = self.posterior.log_evidence() - prior
+        return replace(query, {Ask("log_evidence"): value, Ask("evidence"): exp(value)})

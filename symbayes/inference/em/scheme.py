@@ -29,7 +29,7 @@ from symbayes.inference.peaks import Surface
 from symbayes.inference.posterior import Posterior
 from symbayes.inference.sweeps import Sweep, Update
 from symbayes.model.structure import Draw, Graph, Layout
-from symbayes.special import Element, Plate, Requirement, SymmetricSymbol, formula, free, nodes, replace
+from symbayes.special import Element, Generic, Plate, Requirement, SymmetricSymbol, formula, free, nodes, replace
 from symbayes.special.solutions import indices_of, whole_of
 from symbayes.special.traversal import swapped
 
@@ -156,6 +156,8 @@ class Scheme:
         for target, total, _, _ in reversed(self.totals.named):
             if (symbol := whole_of(target)) in free(value) and symbol not in kept:
                 total, own = (values or {}).get(target, total), indices_of(target)
+                # A mean of no vectors is the scalar 0, which cannot stand in a sum of vectors.
+                total = total.args[0] if isinstance(total, Generic) and total.is_Matrix else total
                 uses = [n for n in nodes(value) if whole_of(n) == symbol and len(indices_of(n)) == len(own)]
                 value = swapped(value, {use: _at(total, own, indices_of(use)) for use in uses})
         return value
