@@ -8,7 +8,7 @@ from functools import partial
 from operator import methodcaller
 from typing import Any
 
-from sympy import Basic, S, Sum, log
+from sympy import Basic, S, Sum, Tuple, log
 
 from symbayes.check.claims import Claim
 from symbayes.check.declared import density_of
@@ -23,6 +23,7 @@ from symbayes.model.structure import Ask, Bar
 from symbayes.model.summaries import Summaries
 from symbayes.special import formula, over
 from symbayes.special.matrices import is_matrix
+from symbayes.special.partials import unwrapped
 from symbayes.special.requirements import split
 
 
@@ -46,8 +47,12 @@ def answers(model: Any, *questions: tuple[Basic, Callable[[Any], Any]]) -> Calla
 def of_subjects(model: Any, subjects: Sequence[str | Basic]) -> Iterator[Claim]:
     """With no subject, the law of every unknown that has one."""
     for text in map(str, subjects):
-        if is_query(text) and (query := read_query(model.graph, text)).has(Bar):
+        query, slopes = unwrapped(read_query(model.graph, text)) if is_query(text) else (Tuple(), [])
+        if query.has(Bar):
             yield from of_stages(model, query)
+        elif slopes:
+            # Each derivative's own step holds it to the values of this.
+            yield claim(model, query, lambda own, query=query: own.bound(answer(own.inference, query)))
         elif is_query(text):
             yield claim(model, read_query(model.graph, text), methodcaller("query", text))
         else:

@@ -18,6 +18,7 @@ from symbayes.explain.moments import tell_moments
 from symbayes.explain.narrative import Narrative
 from symbayes.explain.page import given_as
 from symbayes.explain.queries import tell_query
+from symbayes.explain.slopes import tell_slopes
 from symbayes.explain.values import Result, Results, tell_values
 from symbayes.inference.posterior import Posterior
 from symbayes.model import Ask
@@ -25,6 +26,7 @@ from symbayes.model.queries import SIGNATURES
 from symbayes.model.structure import Bar
 from symbayes.oracle import evaluate
 from symbayes.special import Where, free
+from symbayes.special.partials import unwrapped
 
 MOST_SUBJECTS = 8
 
@@ -41,8 +43,9 @@ def derivation(posterior: Posterior, subjects: Sequence[Basic], values: Mapping[
     unknowns = posterior.graph.random - posterior.graph.observed
     if seen := [subject for subject in subjects if free(subject).isdisjoint(unknowns) and not subject.has(Ask)]:
         raise ModelError(f"{seen[0]} is observed; for its marginal law, derive it from the model's prior()")
+    whole, subjects = subjects, [unwrapped(subject)[0] for subject in subjects]
     story = Narrative(posterior, subjects)
-    for subject in subjects:
+    for asked, subject in zip(whole, subjects, strict=True):
         if subject.has(Bar):
             results |= tell_nested(story, subject)
         elif subject.has(Ask):
@@ -52,6 +55,8 @@ def derivation(posterior: Posterior, subjects: Sequence[Basic], values: Mapping[
                 law = found.law.map(story.page.spelt_out)
                 results[given_as(found.pdf)] = Result(law, law)
             results |= tell_moments(story, subject, found)
+        if asked != subject:
+            tell_slopes(story, asked)
     if values:
         ready = [rule for rule in posterior.requirements if all(symbol.name in values for symbol in free(rule))]
         evaluate(Where(1, *(rule for rule in ready if dimensions(rule) < 2)), values, digits=3)

@@ -5,8 +5,11 @@ from typing import Any
 from sympy import Basic, Expr, Symbol, Tuple
 from sympy.core.symbol import Str
 
+from symbayes.errors import UnsupportedError
 from symbayes.special import functions
 from symbayes.special.base import Node
+from symbayes.special.matrix_nodes import Sized
+from symbayes.special.requirements import Where, split
 from symbayes.special.sequences import Binder
 
 PARAMETERS = {
@@ -46,3 +49,19 @@ class AtKink(Binder):
 
 class Slope(Node):
     """Slope(query, name): `diff(query, name)`, until the query is answered."""
+
+    @classmethod
+    def around(cls, query: Basic, name: str) -> Basic:
+        bare, rules = split(query)
+        return Where(cls(bare, Str(name)), *rules)
+
+
+def unwrapped(query: Basic) -> tuple[Basic, list[str]]:
+    """The query inside the derivatives, and the names that they are in, the innermost first."""
+    (bare, rules), names = split(query), []
+    while isinstance(slope := bare.args[0] if isinstance(bare, Sized) else bare, Slope):
+        bare, names = slope.args[0], [slope.args[1].name, *names]
+    if bare.has(Slope):
+        raise UnsupportedError("a derivative has worked steps only where it is the whole query")
+    inner = bare.args[0] if names and isinstance(bare, Sized) else bare
+    return (Where(inner, *rules) if names else query), names

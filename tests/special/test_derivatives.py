@@ -175,3 +175,12 @@ def test_a_slope_prints():
 def test_a_derivative_that_means_nothing_is_refused(query):
     with pytest.raises(sb.ModelError):
         sb.Model("y ~ Poisson(a)").query(query)
+
+
+def test_its_steps_are_checked_against_a_difference(monkeypatch):
+    model = sb.Model("r ~ Gamma(a, rate=1); k[i] ~ Poisson(r) for i in 1..n; observe k")
+    assert model.derive("diff(diff(cdf(r, x), a), x)").verify()
+    assert sb.Model(REGRESSION).derive("diff(E(b), V[1, 2])").verify()
+    monkeypatch.setattr("symbayes.inference.queries.differentiate", lambda *parts: 2 * sb.diff(parts[0], *parts[1]))
+    with pytest.raises(sb.SymbayesError, match="difference"):
+        model.derive("diff(E(r), a)").verify()
