@@ -6,7 +6,7 @@ import re
 from collections.abc import Iterable, Iterator
 from functools import partial
 from operator import methodcaller
-from typing import Any
+from typing import Any, TypeAlias
 
 from sympy import Basic
 
@@ -23,7 +23,7 @@ from symbayes.inference.sweeps import Sweep
 from symbayes.model.outline import suggestion
 from symbayes.special import Member
 
-Names = Iterable[str | Basic] | str | Basic
+Names: TypeAlias = Iterable[str | Basic] | str | Basic
 
 
 class GibbsSampler(Derivation):

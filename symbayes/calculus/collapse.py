@@ -11,6 +11,7 @@ from dataclasses import dataclass
 from dataclasses import replace as updated
 from functools import partial
 from itertools import combinations
+from typing import cast
 
 from sympy import And, Basic, Expr, S, Sum, Tuple, denom, expand
 
@@ -39,6 +40,7 @@ from symbayes.families import Categorical, Dirichlet, Distribution, Family
 from symbayes.families.multivariate_base import Definite
 from symbayes.families.parameters import POSITIVE
 from symbayes.families.partitions import CRP
+from symbayes.model.structure import Draw
 from symbayes.special import Det, Element, Plate, Requirement, Stack, free, over, replace
 from symbayes.special.matrices import DEFINITE, as_scalar, chain, declared, index_over, inverse, is_matrix
 
@@ -125,7 +127,7 @@ def left_out(joint: Joint, member: Basic, tallies: Tallies) -> Collapsed:
     found = apart(kernel, member, unknown.variable, scope, shared)
     own = found.own
     for factor in partitions:
-        unknown, seats = _seated(factor.draw.law, member, unknown, tallies, scope)  # type: ignore[union-attr]
+        unknown, seats = _seated(cast(CRP, cast(Draw, factor.draw).law), member, unknown, tallies, scope)
         own *= seats
     posteriors, rules, kernel = list[tuple[Unknown, Distribution]](), list[Requirement](), own
     if wholes := _wholes(joint, factors, list(hidden)):
@@ -229,7 +231,11 @@ def _averaged(
     rest = Kernel.product([_factor_opened(key, order, scope) for key, order in rest.powers.items()]) * Kernel(
         constraints=rest.constraints
     )
-    rules = [spelt(rule) for rule in _propriety(conditionals, others.proper)]
+    message = f"without {member}, the posterior of {', '.join(sorted(map(str, hidden)))} is improper"
+    rules = [
+        spelt(Requirement(rule.left, rule.relation, rule.right, message, rule.plates, "ImproperPosteriorError"))
+        for rule in _propriety(conditionals, others.proper)
+    ]
     return rest.map(lambda part: tallies.named(part, member)), posteriors, rules
 
 

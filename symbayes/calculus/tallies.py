@@ -40,6 +40,10 @@ def base_of(node: Basic) -> Basic:
     return node.args[0] if isinstance(node, (Element, Member)) else node
 
 
+def plates_of(name: Name) -> Plates:
+    return tuple(Plate(*plate) for plate in name.plates)
+
+
 def instance(name: Name, node: Basic) -> Basic:
     """What the name stands for at the node's indices."""
     if node == base_of(node):
@@ -183,7 +187,7 @@ class Tallies:
         if not (isinstance(body, Element) and body.base in self._terms and len(loops) == 1):
             return None
         name, (term, inner, member) = self.names[body.base], self._terms[body.base]
-        *axes, last = name.plates
+        *axes, last = plates_of(name)
         picks = [f for f in Mul.make_args(term) if last.variable in free(f)]
         if (body.indices[-1], *last[1:]) != loops[0] or len(picks) != 1 or not self._is_group(picks[0]):
             return None

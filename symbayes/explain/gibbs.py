@@ -4,12 +4,13 @@ from __future__ import annotations
 
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import replace as updated
-from typing import Any
+from typing import Any, cast
 
 from sympy import Basic, Eq, Expr, Mul, S, Symbol, Tuple
 
 from symbayes.calculus.conditional import Conditional
-from symbayes.calculus.factors.densities import expressions_of
+from symbayes.calculus.factors.densities import expressions_of, kernel_of
+from symbayes.calculus.factors.kernel import Kernel
 from symbayes.calculus.joint import Joint
 from symbayes.calculus.neighbours import conditional_of
 from symbayes.calculus.nodes import Dirac, ranges, relation, restricted
@@ -60,8 +61,8 @@ class CountedPage(Page):
     def name_zeroed(self, node: Basic, formula: Basic) -> None:
         """β⁻ʲ for the vector β with 0 in the place of the member."""
         for vector in nodes(formula):
-            is_masked = isinstance(vector, Stack) and (cut := restricted(vector.body))
-            if is_masked and whole_of(cut[0]) == whole_of(node) and vector not in self.areas:
+            cut = restricted(vector.body) if isinstance(vector, Stack) else None
+            if cut and whole_of(cut[0]) == whole_of(node) and vector not in self.areas:
                 self.areas[vector] = self._named(vector, [f"{leaving(whole_of(node).name, node)}#"], (), {})
 
 
@@ -216,7 +217,7 @@ class SamplerStory:
         self, node: Basic, conditional: Conditional, pdf: Pdf, plates: Plates, source: Expr, lead: list[Any]
     ) -> Equation:
         size = conditional.law.support.upper
-        weight = polished(written(conditional.local.split(conditional.variable)[0], conditional.outer))
+        weight = polished(written(_with_one_share(conditional), conditional.outer))
         # It may have the letter of the plate of categories, but is another symbol, since here it stands for the label.
         value = Symbol(self.tallies.index(size, "kcr", {*free(node), *nodes(weight)}).variable.name, integer=True)
         chance = Pdf("pi", [Eq(node, value, evaluate=False)], pdf.given)
@@ -266,6 +267,15 @@ _SHUFFLED = (
     "the ways to do that.",
 )
 _IN_ORDER = " in order, so that no step reads an unknown between its being integrated out and drawn again"
+
+
+def _with_one_share(conditional: Conditional) -> Kernel:
+    """A label's factors, with wₖ for w₁[k = 1] + w₂[k = 2] + …, as the engine writes a list of known length."""
+    label, prior = conditional.variable, cast(Categorical, conditional.unknown.prior)
+    local, listing = conditional.local.split(label)[0], kernel_of(prior, label, conditional.outer).unconstrained()
+    if not listing.powers.items() <= local.powers.items():
+        return local
+    return local / listing * Kernel({(prior.density(label), ()): S.One})
 
 
 def _symbols(equation: Equation) -> frozenset[Basic]:

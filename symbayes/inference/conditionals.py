@@ -48,7 +48,7 @@ def conditional_law(posterior: Posterior, quantity: Basic, collapse: Sequence[Ba
     if len(own) != 1:
         raise ModelError(f"conditional takes one random variable, not {quantity}")
     (symbol,) = own
-    require_apart([symbol if quantity == symbol or not (found := members(quantity, symbol)) else found[0]], collapse)
+    require_apart(members(quantity, symbol)[:1] or [symbol], collapse)
     hidden = linked(graph, [symbol], collapse)
     step = posterior.given_all_but(symbol, *map(base_of, hidden))
     is_row = isinstance(quantity, Member) and not graph.layouts[symbol.name].shape

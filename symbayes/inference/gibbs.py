@@ -23,7 +23,7 @@ from symbayes.calculus.laws import KernelLaw
 from symbayes.calculus.nodes import indicator, relation
 from symbayes.calculus.plates import indices_of, members
 from symbayes.calculus.sums import Plates
-from symbayes.calculus.tallies import Tallies, base_of
+from symbayes.calculus.tallies import Tallies, base_of, plates_of
 from symbayes.errors import ModelError, UnsupportedError
 from symbayes.families import Distribution, Mixture
 from symbayes.families.partitions import CRP, ShuffledCRP
@@ -193,9 +193,9 @@ class Scheme:
         wholes = {s: tallies.running[s][0] for s in tallies.used_in(expressions_of(law)) if s in tallies.running}
         law = law.map(lambda part: replace(part, wholes))
         for symbol in tallies.used_in(expressions_of(law)):
-            yield Update(tallies.names[symbol].symbol, tallies.names[symbol].value, tallies.names[symbol].plates)
+            yield Update(tallies.names[symbol].symbol, tallies.names[symbol].value, plates_of(tallies.names[symbol]))
         parts = (
-            Update(replace(tallies.names[s].symbol, wholes), tallies.running[s][1], tallies.names[s].plates)
+            Update(replace(tallies.names[s].symbol, wholes), tallies.running[s][1], plates_of(tallies.names[s]))
             for s in wholes
         )
         yield Update(move.node, law, move.plates, move.member is not None, tuple(parts))

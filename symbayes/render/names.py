@@ -48,10 +48,10 @@ def upright(text: str, bold: bool = False) -> Atom:
 def spelt(name: str, bold: bool = False, accent: str | None = None, others: Collection[str] = ()) -> Box:
     """A name as a person writes it. `others` are the names beside it: `sigma2` is σ² unless there is a `sigma1`."""
     if own := _OWN.fullmatch(name):
-        box = spelt(own[1], bold, accent)
+        letter = spelt(own[1], bold, accent)
         mark = Row(Atom("-", "−"), *map(spelt, (own[2] or "i").split(",")))
         # A bare −1 would read as an inverse.
-        return superscript(box, Fence(mark) if own[2].isdigit() else mark) if own[2] else box
+        return superscript(letter, Fence(mark) if own[2].isdigit() else mark) if own[2] else letter
     if member := _MEMBER.fullmatch(name):
         indices = listed((spelt(index.strip() or "?") for index in member[2].split(",")), Atom(","))
         return subscript(spelt(member[1], bold, accent, others), indices)
