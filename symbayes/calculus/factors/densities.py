@@ -12,8 +12,9 @@ from symbayes.calculus.nodes import Alternatives, Dirac, choices, indicator, neg
 from symbayes.calculus.scope import Scope
 from symbayes.errors import ImproperPosteriorError, UnsupportedError
 from symbayes.families import Categorical, Distribution, Mixture, Truncated
+from symbayes.families.built import Potential
 from symbayes.families.formulas import Powers
-from symbayes.special import free, nodes, replace
+from symbayes.special import Element, free, nodes, replace
 from symbayes.special.matrices import is_matrix
 
 Normaliser = Callable[[Kernel, tuple[Basic, ...], Scope], tuple[Kernel, Basic]]
@@ -45,6 +46,8 @@ def kernel_of(law: Distribution, node: Basic, scope: Scope, normalised: Normalis
     """
     for part in surface(expressions_of(law), scope.unknowns):
         if isinstance(part, Piecewise) and free(part).isdisjoint(free(node) & scope.unknowns):
+            if isinstance(law, Potential) and not scope.varies(part.args[0].cond) and _has_computed_index(part):
+                break  # to the power 0, a case would still be evaluated, and its index may then be out of range
             return _by_cases(law, part, node, scope, normalised)
     if isinstance(law, Mixture):
         return _mixture(law, node, scope, normalised)
@@ -60,6 +63,10 @@ def kernel_of(law: Distribution, node: Basic, scope: Scope, normalised: Normalis
     bounds = support_of(law, node, strict=law.continuous and scope.varies(node))
     inside = scope.assuming(*bounds, *law.requirements())
     return Kernel.of_powers(_powers(law, node), inside).where(*bounds, scope=scope)
+
+
+def _has_computed_index(value: Basic) -> bool:
+    return any(isinstance(node, Element) and any(index.args for index in node.indices) for node in nodes(value))
 
 
 def _by_cases(law: Distribution, choice: Basic, node: Basic, scope: Scope, normalised: Normaliser | None) -> Kernel:

@@ -17,7 +17,7 @@ from symbayes.model.scope import at as placed
 from symbayes.model.stan.laws import DISTRIBUTIONS, SUFFIX, Laws, is_count
 from symbayes.model.stan.syntax import Node, Unreadable
 from symbayes.model.stan.tensors import Slice, Tensor, number, scalar, whole_number
-from symbayes.model.stan.terms import TESTS, Op, Range, at, conjuncts, negation, truth, weight
+from symbayes.model.stan.terms import TESTS, NeedsValues, Op, Range, at, conjuncts, negation, truth, weight
 from symbayes.model.stan.variables import Sequenced, Variable, sequenced
 from symbayes.model.tokens import Place
 from symbayes.special import free
@@ -107,6 +107,9 @@ class Evaluator(Laws):
         try:
             with placed(self.place):
                 yield
+        except NeedsValues as need:
+            need.place = need.place or self.place
+            raise
         finally:
             self.place = outer
 
