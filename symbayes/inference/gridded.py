@@ -40,7 +40,7 @@ class Gridded(Posterior):
         super().__init__(posterior.graph, posterior.values)
         self.exact, self.restated, self.written = posterior, plan, Written(plan.graph)
         self.plates: list[tuple[int, int]] = []
-        self.is_smooth = False
+        self.dimension, self.is_smooth = 0, False
 
     def _resolve(self) -> Graph:
         return self.exact.resolved
@@ -59,7 +59,7 @@ class Gridded(Posterior):
         else:
             cubature = import_module("symbayes.oracle.cubature.estimates")  # it needs NumPy, which is slow to load
             density = cubature.density_of(integrand, self.values)
-            self.plates, self.is_smooth = density.plates, not density.has_kinks
+            self.plates, self.dimension, self.is_smooth = density.plates, density.dimension, not density.has_kinks
 
     @cached_property
     def scope(self) -> Scope:

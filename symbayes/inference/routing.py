@@ -61,6 +61,12 @@ def _ties_many(posterior: Posterior) -> bool:
 
 
 def _nests_deeply(posterior: Posterior) -> bool:
+    try:
+        _ = posterior.planner.first.trace
+    except UnsupportedError:
+        # Taken one by one, a plate of labels would multiply out.
+        if _has_many(posterior, integers=True):
+            return grid_of(posterior).dimension > 1
     depth = max((dimensions(base) for base, _ in posterior.trace.remainder.powers), default=0)
     if not depth:
         return False
@@ -97,9 +103,9 @@ def routed(posterior: Posterior, work: Callable[[Posterior], Basic]) -> Basic:
     return found
 
 
-def _has_many(posterior: Posterior) -> bool:
+def _has_many(posterior: Posterior, integers: bool = False) -> bool:
     graph = posterior.graph
-    layouts = (graph.layouts.get(symbol.name) for symbol in graph.random - graph.observed)
+    layouts = (graph.layouts.get(s.name) for s in graph.random - graph.observed if s.is_integer or not integers)
     sizes = (substitute(size, posterior.values) for layout in layouts if layout for size in layout.sizes)
     return any(size.is_Integer and size >= MANY_MEMBERS for size in sizes)
 

@@ -25,7 +25,7 @@ from symbayes.special.estimates import MOST_DIMENSIONS, Integrand
 
 # Arrays of this many numbers stay in the cache; the largest keep the memory of a thread to a few tens of megabytes.
 BEST_ARRAY, LARGEST_ARRAY = 1 << 16, 1 << 20
-MOST_THREADS = 8
+MOST_THREADS, THREADED_WORK = 8, 1 << 22
 KINKS = (sympy.Abs, sympy.sign, sympy.Max, sympy.Min, sympy.floor, sympy.ceiling, sympy.core.relational.Relational)
 Result = TypeVar("Result")
 
@@ -228,7 +228,7 @@ class Density:
                 return work(u[:, start : start + size])
 
         starts, results = range(0, max(count, 1), size), []
-        if len(starts) < 4 or count * self.cost < 1 << 22:
+        if len(starts) < 4 or count * self.cost < THREADED_WORK:
             return list(map(quietly, starts))
         pool = ThreadPoolExecutor(min(os.cpu_count() or 1, MOST_THREADS))
         try:

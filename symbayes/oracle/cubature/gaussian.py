@@ -133,12 +133,12 @@ class Gaussian:
         self._assemble()
 
     def recentre(self, factor: Factor) -> None:
-        """Where the unknowns are far from 0, measures them from their means, so that Gram matrices hold residuals."""
+        """Measures each unknown that is far from 0 from its mean, so that the Gram matrices hold residuals."""
         means, pivots = factor.means[:-1, 0], np.empty(self.size)
         for each in self.rounds:
             pivots[each.pivots] = factor.entries[each.diagonal, 0]
-        if (means**2 * pivots).max() > FAR:
-            self.centre = np.append(means, 0)
+        if (is_far := means**2 * pivots > FAR).any():
+            self.centre = np.append(means * is_far, 0)
             self._assemble()
 
     def position(self, unknown: Basic | None, rows: Rows) -> np.ndarray:

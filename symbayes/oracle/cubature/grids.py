@@ -65,7 +65,9 @@ class Lattice(Level):
         turn = np.linalg.qr(random.standard_normal((size, size)))[0]
         self.basis = step * math.sqrt(2) * turn @ np.linalg.cholesky(np.eye(size) - 1 / (size + 1)).T
         self.weigh, self.offset, self.most = weigh, random.uniform(-0.5, 0.5, (size, 1)), min(most, MOST_NODES)
-        self.step, self.bandwidth, self.volume = step, math.pi / step, abs(np.linalg.det(self.basis))
+        self.step, self.volume = step, abs(np.linalg.det(self.basis))
+        # Below the sampling limit π/step by more at each level, since a quantity may vary faster than z in places.
+        self.bandwidth = math.pi / step * min(step / 0.8, 1) ** 0.45
         self.radix = 1 << min(62 // size, 24)
         self.places = self.radix ** np.arange(size)
         self.moves = np.array([*self.places, self.places.sum()]) * [[1], [-1]]
