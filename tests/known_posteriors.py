@@ -91,6 +91,7 @@ def ridge(random, x):
         ("E", (x[1],), bend * (1 + LOGISTIC_VARIANCE) + slope),
         ("Cov", (x[0], x[1]), (2 * bend + slope) * LOGISTIC_VARIANCE),
         ("sf", (x[0], 2), 1 / (1 + math.e)),
+        ("sf", (x[0] * (2 - x[0]), Rational(3, 4)), math.tanh(0.25)),
         ("E", (x[0] ** 2,), 1 + LOGISTIC_VARIANCE),
     ]  # fmt: skip
 

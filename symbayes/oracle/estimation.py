@@ -8,7 +8,7 @@ from typing import Any
 
 from flint import fmpq
 from mpmath.libmp import fzero
-from sympy import Basic
+from sympy import Basic, Dummy, Integral, Mul, S, Tuple, exp, sift
 
 from symbayes.budget import progress
 from symbayes.errors import PrecisionError, UnsupportedError
@@ -19,9 +19,10 @@ from symbayes.oracle.options import positive_count
 from symbayes.oracle.program import Program
 from symbayes.oracle.runs import Finish, solve
 from symbayes.oracle.value import bits_for, make_value
-from symbayes.special import nodes, rebuild, replace, rewrite
-from symbayes.special.estimates import Estimate, Integrand, Later, Question, TwoRoutes
+from symbayes.special import free, nodes, rebuild, replace, rewrite
+from symbayes.special.estimates import MOST_DIMENSIONS, Block, Estimate, Integrand, Later, Question, TwoRoutes
 
+MOST_NESTED = 3
 MOST_DIGITS, USUAL_DIGITS, FEWEST_DIGITS = 13, 6, 2
 # With no digits asked for, the operations on numbers that one more level may take: about two seconds.
 QUICK_WORK = 4e8
@@ -56,6 +57,33 @@ class Run:
 
 
 _RUN: ContextVar[Run | None] = ContextVar("run", default=None)
+
+
+def _is_ordered(lower: Basic, upper: Basic) -> bool:
+    return lower is S.NegativeInfinity or upper is S.Infinity or bool((upper - lower).is_positive)
+
+
+def _as_estimate(node: Basic, parts: tuple[Basic, ...]) -> Basic:
+    """An integral of too many dimensions to nest: the mass of its positive factors, times the mean of the others."""
+    node = rebuild(node, parts)
+    if not isinstance(node, Integral) or not MOST_NESTED < len(node.limits) <= MOST_DIMENSIONS:
+        return node
+    if any(len(limit) != 3 or not _is_ordered(*limit[1:]) for limit in node.limits):
+        return node
+    names = {x: Dummy(x.name, positive=bool(lower.is_nonnegative) or None, real=True) for x, lower, _ in node.limits}
+    body, *limits = replace(Tuple(*node.args), names)
+    positive, rest = sift(Mul.make_args(body), lambda factor: bool(factor.is_nonnegative), binary=True)
+    blocks = tuple(Block(x, lower=lower, upper=upper) for x, lower, upper in reversed(limits))
+    integrand = Integrand(blocks, tuple((factor, S.One, ()) for factor in positive))
+    weight, factor = sift(rest, lambda factor: not free(factor).isdisjoint(names.values()), binary=True)
+    mean = Estimate(Question("E", integrand, (Mul(*weight),))) if weight else S.One
+    return Mul(*factor) * exp(Estimate(Question("log_evidence", integrand, ()))) * mean
+
+
+@lru_cache(maxsize=512)
+def with_grids(expression: Basic) -> Basic:
+    is_deep = any(isinstance(node, Integral) and len(node.limits) > MOST_NESTED for node in nodes(expression))
+    return rewrite(expression, _as_estimate) if is_deep else expression
 
 
 @lru_cache(maxsize=512)

@@ -14,7 +14,7 @@ from sympy import Basic
 from symbayes.budget import budgeted, seconds
 from symbayes.errors import BudgetError, DomainError, ImproperPosteriorError, PrecisionError, UnsupportedError
 from symbayes.oracle.engines import Engine
-from symbayes.oracle.estimation import by_route, estimated, exact_form, has_estimate, integrands
+from symbayes.oracle.estimation import by_route, estimated, exact_form, has_estimate, integrands, with_grids
 from symbayes.oracle.inputs import NotRational, as_expression, by_name, exact
 from symbayes.oracle.numbers import OO, ZERO, Infinite, raw
 from symbayes.oracle.program import Program, program_of
@@ -48,7 +48,7 @@ def evaluate(
 
     Without `digits` there are 30, except that an integral too costly for them gives those that a few seconds vouch for.
     """
-    expression, finish = as_expression(expression), tolerant(atol)
+    expression, finish = with_grids(as_expression(expression)), tolerant(atol)
 
     def exactly(form: Basic, limit: float | None) -> Any:
         return solve(*prepare(form, values), DIGITS if digits is None else digits, engine, limit, finish, simplified)

@@ -13,7 +13,11 @@ from tests import known_posteriors
 
 BIOASSAY = sb.Model("a ~ Flat(); b ~ Flat(); y[i] ~ Binomial(5, expit(a + b * x[i])) for i in 1..4; observe y")
 DOSES, DEATHS = np.array([-0.86, -0.3, -0.05, 0.73]), np.array([0, 1, 3, 5])
-FOUR = "a ~ Logistic(1, 1); b ~ Logistic(a, 1); c ~ Logistic(b, 1); d ~ Logistic(c, 1); factor exp(d / 4)"
+# The last factor is 1 to hundreds of digits, and keeps the rules from taking the unknowns apart.
+FOUR = """
+a ~ Logistic(1, 1); b ~ Logistic(a, 1); c ~ Logistic(b, 1); d ~ Logistic(c, 1)
+factor exp(d / 4); factor expit(a^2 + b^2 + c^2 + d^2 + 900)
+"""
 
 
 def ask(model, query, digits=6):

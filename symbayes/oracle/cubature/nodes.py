@@ -21,6 +21,7 @@ FIRST_STEP, FINEST_STEP = 1.6, 1e-4
 # Past these many nodes, a lattice is the better rule for the dimension.
 MOST_SPARSE = {4: 12_000, 5: 120_000, 6: 1_000_000, 7: MOST_NODES, 8: MOST_NODES}
 SPARSE_GROWTH, OVERLAP = 2.2, 1e-11
+PROBES = 44
 ROUNDING = 2.0**-52
 
 
@@ -79,24 +80,28 @@ class Nodes:
 
     @cached_property
     def probes(self) -> tuple[Batch, np.ndarray]:
-        """Points at doubling distances along each coordinate, and the log densities there, by ray."""
-        peak, rays = self.peaks[0], []
+        """Points at doubling distances along each coordinate, and the log densities there; a ray at a time."""
+        peak, rays = self.peaks[0], [np.empty((self.size, 0))]
         spreads = np.linalg.norm(peak.frame, axis=1)
+        start = peak.point + 0.3 * spreads * np.cos(np.arange(self.size))
         for axis, ends in enumerate(self.density.ranges()):
-            farthest = 1e15 * (spreads[axis] + abs(peak.point[axis])) if ends == [None, None] else 160
-            for sign in (-1, 1):
-                moves = np.outer(np.arange(self.size) == axis, sign * farthest / 2.0 ** np.arange(5)[::-1])
-                rays.append((peak.point + 0.3 * spreads * np.cos(np.arange(self.size)))[:, None] + moves)
-        points = np.hstack(rays) if rays else np.empty((0, 0))
-        return Batch(points), self.density(points).reshape(-1, 5) if rays else np.empty((0, 5))
+            distances = 8 * spreads[axis] * 2.0 ** np.arange(PROBES)
+            # A coordinate that is a logarithm soon leaves the range of floats.
+            distances[distances > (np.inf if ends == [None, None] else 200)] = np.nan
+            rays += [start[:, None] + np.outer(np.arange(self.size) == axis, sign * distances) for sign in (-1, 1)]
+        points = np.hstack(rays)
+        is_used = np.isfinite(points).all(axis=0)
+        logs = np.full(points.shape[1], np.nan)
+        logs[is_used] = self.density(points[:, is_used])
+        return Batch(np.where(is_used, points, start[:, None])), logs
 
     def diverging(self, log_weights: Any) -> str:
         """Where the density times a weight at the probes falls too slowly to be integrable, if anywhere."""
-        logs = (self.probes[1].ravel() + log_weights).reshape(-1, 5)
-        for ray, values in enumerate(logs):
+        for ray, values in enumerate((self.probes[1] + log_weights).reshape(-1, PROBES)):
             name, ends = self.density.labels[ray // 2], self.density.ranges()[ray // 2]
+            is_ended = np.isneginf(self.probes[1].reshape(-1, PROBES)[ray]).any()
             falls = np.diff(values[np.isfinite(values)])[-3:]
-            if len(falls) > 1 and (falls > (-np.log(2) if ends == [None, None] else 0) - 1e-6).all():
+            if len(falls) > 1 and not is_ended and (falls > (-np.log(2) if ends == [None, None] else 0) - 1e-6).all():
                 is_up = bool(ray % 2) is not (ends[0] is None and ends[1] is not None)
                 return f"towards the {'upper' if is_up else 'lower'} end of {name}"
         return ""

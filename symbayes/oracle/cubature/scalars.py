@@ -6,6 +6,7 @@ import sympy
 from sympy import Add, Basic, Expr, Mul, Piecewise, Product, S, Sum, Tuple, pi
 
 from symbayes.errors import UnsupportedError
+from symbayes.oracle.numerical.bulk import LOG_GAMMAS
 from symbayes.special import (
     Det,
     Diagonal,
@@ -74,14 +75,6 @@ class Inverted(Node):
 
 class LogDet(Node):
     """The logarithm of the determinant of a `Grid`."""
-
-
-LOG_GAMMAS = {
-    sympy.gamma: lambda x: [(1, x)],
-    sympy.factorial: lambda x: [(1, x + 1)],
-    sympy.beta: lambda a, b: [(1, a), (1, b), (-1, a + b)],
-    sympy.binomial: lambda n, k: [(1, n + 1), (-1, k + 1), (-1, n - k + 1)],
-}
 
 
 @lru_cache(maxsize=1 << 14)

@@ -207,7 +207,12 @@ def test_three_dimensions_and_no_more():
         12,
     )
     with pytest.raises(UnsupportedError, match="w, v, u, t"):
-        evaluate(integral(exp(-t * u * v * w), UNIT, (u, 0, 1), (v, 0, 1), (w, 0, 1)))
+        evaluate(integral(exp(-t * u * v * w), (t, 0, u), (u, 0, v), (v, 0, w), (w, 0, 1)))
+
+
+def test_a_box_of_four_dimensions_takes_a_grid():
+    value = evaluate(integral((t - 1) * exp(-t * u * v * w), UNIT, (u, 0, 1), (v, 0, 1), (w, 0, 1)), digits=3)
+    assert abs(value + sum((-1) ** k / mp.factorial(k) / (k + 1) ** 4 / (k + 2) for k in range(20))) < value.error
 
 
 def test_quantile_of_a_double_integral():
