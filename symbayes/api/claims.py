@@ -52,7 +52,7 @@ def of_subjects(model: Any, subjects: Sequence[str | Basic]) -> Iterator[Claim]:
             yield from of_stages(model, query)
         elif slopes:
             # Each derivative's own step holds it to the values of this.
-            yield claim(model, query, lambda own, query=query: own.bound(answer(own.inference, query)))
+            yield claim(model, query, partial(_answered, query))
         elif is_query(text):
             yield claim(model, read_query(model.graph, text), methodcaller("query", text))
         else:
@@ -60,6 +60,10 @@ def of_subjects(model: Any, subjects: Sequence[str | Basic]) -> Iterator[Claim]:
     for node in () if subjects else _unknowns(model):
         with suppress(UnsupportedError):
             yield from of_subjects(model, [node])
+
+
+def _answered(query: Basic, model: Any) -> Basic:
+    return model.bound(answer(model.inference, query))
 
 
 def of_stages(model: Any, query: Basic) -> Iterator[Claim]:

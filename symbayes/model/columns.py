@@ -63,7 +63,7 @@ def positions_of(labels: list[str], names: Names) -> dict[str, list[int] | int]:
     return positions
 
 
-def by_layout(labels: list[str], columns: dict[int, Sequence[Any]], names: Names) -> dict[str, Any]:
+def by_layout(labels: list[str], columns: dict[int, Any], names: Names) -> dict[str, Any]:
     """A matrix is a list of rows. A scalar is a column of one value, which a constant may repeat."""
     graph, values = names.graph, dict[str, Any]()
     for name, entry in positions_of(labels, names).items():

@@ -87,8 +87,8 @@ def read_table(text: str, names: Names) -> dict[str, Any]:
         rows = list(_rows(text, header.delimiter))
     except csv.Error as error:
         raise DomainError(f"this is not readable as CSV: {error}") from None
-    for number, cells in rows[:MOST_ROWS_ABOVE_HEADER]:
-        _check_title(number, cells, header, names)
+    for number, title in rows[:MOST_ROWS_ABOVE_HEADER]:
+        _check_title(number, title, header, names)
     if not (rows := [row for row in rows if row[0] > header.row]):
         raise DomainError(f"there are no rows below the header in row {header.row}")
     header = _with_row_names(text, header, rows)

@@ -58,7 +58,7 @@ class Slope(Node):
 
 def unwrapped(query: Basic) -> tuple[Basic, list[str]]:
     """The query inside the derivatives, and the names that they are in, the innermost first."""
-    (bare, rules), names = split(query), []
+    (bare, rules), names = split(query), list[str]()
     while isinstance(slope := bare.args[0] if isinstance(bare, Sized) else bare, Slope):
         bare, names = slope.args[0], [slope.args[1].name, *names]
     if bare.has(Slope):

@@ -164,7 +164,7 @@ class Tensors:
             terms = (self.at(logits, [*at[:axis], str(k + 1), *at[axis + 1 :]]) for k in range(shape[axis]))
             return f"(exp({self.at(logits, at)}) / ({' + '.join(f'exp({term})' for term in terms)}))"
         if kind == "Dot":
-            return self._product(*node.inputs, at)
+            return self._product(node.inputs[0], node.inputs[1], at)
         what = type(node.op.scalar_op).__name__ if kind == "Elemwise" else kind
         is_draw = hasattr(node.op, "ndim_supp")
         raise UnsupportedError(

@@ -271,7 +271,7 @@ class Vectoriser:
             options = [(member, Eq(places[0], k, evaluate=False)) for k, member in enumerate(members, 1)]
             return self(cases(*options[:-1], (options[-1][0], True)), at)
         if is_matrix(base) and not base.is_symbol:
-            return self(entries.entry(base, *(*places, S.One)[:2], self.variables), at)
+            return self(entries.entry_at(base, places, self.variables), at)
         if isinstance(base, (Tuple, special.Data)):
             table = (
                 base.array.astype(float)

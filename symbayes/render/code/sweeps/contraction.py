@@ -55,8 +55,8 @@ def _paired(terms: Terms, first: Array, second: Array, kept: set[Axis]) -> Array
     ]
     left, right = (tuple(axis for axis in each.axes if axis not in shared) for each in (first, second))
     if len(shared) == 1 and len(left) <= 1 and len(right) <= 1:
-        parts = (aligned(terms, first, (*left, *shared)), aligned(terms, second, (*shared, *right)))
-        return Array(terms("{0:2} @ {1:3}", *parts, binding=PRODUCT), (*left, *right))
+        sides = (aligned(terms, first, (*left, *shared)), aligned(terms, second, (*shared, *right)))
+        return Array(terms("{0:2} @ {1:3}", *sides, binding=PRODUCT), (*left, *right))
     short, long = iter(_SHORT_LETTERS), iter(_LONG_LETTERS)
     letters = {axis: next(long if axis.is_long else short) for axis in sorted({*first.axes, *second.axes})}
 

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Sequence
 from functools import partial
 from itertools import pairwise
 from typing import Any
@@ -22,7 +23,15 @@ from symbayes.special.matrices import index_over, is_matrix, split, transpose
 from symbayes.special.requirements import Wrapper
 from symbayes.special.sequences import Loop
 
-_EXTREME = (sympy.exp, sympy.gamma, sympy.factorial, sympy.beta, sympy.binomial, sympy.Product, special.Det)
+_EXTREME: tuple[type, ...] = (
+    sympy.exp,
+    sympy.gamma,
+    sympy.factorial,
+    sympy.beta,
+    sympy.binomial,
+    sympy.Product,
+    special.Det,
+)
 _EXTREME += (special.MultiGamma, special.Phi, special.NormalDensity)
 
 
@@ -116,6 +125,12 @@ def _within(place: Expr, size: Expr) -> tuple[Expr, Expr]:
     """Which block of that size holds a place, and where in it."""
     before = sympy.floor((place - 1) / size)
     return before + 1, place - before * size
+
+
+def entry_at(matrix: Basic, places: Sequence[Expr], known: Variables) -> Expr:
+    """A vector takes one place."""
+    row, column, *_ = *places, S.One, S.One
+    return entry(matrix, row, column, known)
 
 
 def _unpowered(matrix: Basic) -> list[Basic]:
@@ -215,4 +230,4 @@ def general_entry(node: Basic, known: Variables) -> tuple[Expr, list[Plate]]:
     if not is_matrix(node):
         return node, []
     plates = [index_over(size) for size in sizes_of(node)]
-    return entry(node, *[*(plate.variable for plate in plates), S.One][:2], known), plates
+    return entry_at(node, [plate.variable for plate in plates], known), plates

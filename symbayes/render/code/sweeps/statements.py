@@ -6,7 +6,7 @@ from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from functools import partial
 
-from sympy import Add, Basic, Dummy, Expr, S, Tuple
+from sympy import Add, Basic, Dummy, Expr, Tuple
 
 from symbayes.errors import UnsupportedError
 from symbayes.families import Distribution
@@ -38,7 +38,8 @@ class Statements(Summing):
 
     @contextmanager
     def block(self, head: str, *parts: Term) -> Iterator[None]:
-        self.open.append(body := [])
+        body: list[Term | Block] = []
+        self.open.append(body)
         yield
         self.open.pop()
         self.open[-1].append(Block(Term(head, parts, stem=""), body))
@@ -123,7 +124,9 @@ class Statements(Summing):
             at = dict(self.within([*own.plates, *plates], outer)[0])
             factors, equalities = separated(term)
             for equality in equalities:
-                sides = (pair for pair in (equality.args, equality.args[::-1]) if self.is_label_for(*pair, at))
+                sides = (
+                    pair for pair in (equality.args, equality.args[::-1]) if self.is_label_for(pair[0], pair[1], at)
+                )
                 index, label = next(sides, (None, None))
                 if index is None or self(label, at).axes:
                     factors.append(entries.delta(*equality.args))
@@ -137,7 +140,7 @@ class Statements(Summing):
         at, axes = self.within([*plates, *own], outer)
         places, law = [plate.variable for plate in own], update.value
         if not isinstance(law, Distribution):
-            body = entries.entry(law, *[*places, S.One, S.One][:2], self.variables) if is_matrix(law) else law
+            body = entries.entry_at(law, places, self.variables) if is_matrix(law) else law
         else:
             try:
                 body = drawn(law, places, partial(self._noise, plates, outer), self.variables)

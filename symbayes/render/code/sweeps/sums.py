@@ -73,7 +73,7 @@ class Summing(Vectoriser):
         factors, outer = [factor for factor in factors if factor not in outside], dict(at)
         own = set(summed)
         for equality in equalities:
-            pairs = [pair for pair in (equality.args, equality.args[::-1]) if self.is_label_for(*pair, at)]
+            pairs = [pair for pair in (equality.args, equality.args[::-1]) if self.is_label_for(pair[0], pair[1], at)]
             if picks := [(index, label) for index, label in pairs if index in summed]:
                 index, label = picks[0]
                 del summed[index]
