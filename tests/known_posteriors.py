@@ -139,6 +139,7 @@ def skewed(random, x):
     return real(x), powers, [
         ("E", (exp(logs[-1]),), shapes[-1]),
         ("Cov", (x[0], x[0]), stats.loggamma.var(float(shapes[0]))),
+        ("quantile", (x[0], Rational(1, 40)), stats.loggamma.ppf(1 / 40, float(shapes[0]))),
         ("log_evidence", (), math.fsum(map(math.lgamma, shapes))),
     ]  # fmt: skip
 
@@ -173,6 +174,7 @@ def outcomes(seed, seconds=5):
 def main():
     tally = Counter()
     for seed in range(*map(int, sys.argv[1:])):
+        print(seed, end="\r", file=sys.stderr)
         for outcome in outcomes(seed):
             is_wrong = outcome not in ("right", "refused")
             tally[KINDS[seed % len(KINDS)].__name__, "wrong" if is_wrong else outcome] += 1

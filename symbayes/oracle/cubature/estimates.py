@@ -15,7 +15,7 @@ from symbayes.oracle.cubature.arrays import Scope, Table
 from symbayes.oracle.cubature.density import Density
 from symbayes.oracle.cubature.grids import TooLarge
 from symbayes.oracle.cubature.marginals import summary_of
-from symbayes.oracle.cubature.nodes import ROUNDING, Nodes, Tier
+from symbayes.oracle.cubature.nodes import ROUNDING, Nodes
 from symbayes.oracle.cubature.scalars import scalar
 from symbayes.oracle.cubature.summaries import Reading, Summary
 from symbayes.special import Data
@@ -115,8 +115,10 @@ class Estimator:
         if self.error == np.inf:
             self.value, self.error = before
 
-    def _read(self, summary: Summary, tier: Tier) -> Reading:
-        """With the level grown until what lies beyond it does not matter to this summary."""
+    def _read(self, summary: Summary, back: int) -> Reading:
+        """From so many levels back, grown until what lies beyond it does not matter to this summary."""
+        # Levels that cut a step alike would agree on its bias.
+        tier, summary.bandwidth = self.nodes.tiers[-1 - back], self.nodes.tiers[-1].bandwidth * 0.8**back
         if summary.is_stepped:
             # A density or a mode magnifies what the rim leaves out.
             while tier.extend(np.ones(len(tier.weights)), max(self.tolerance / 300, FINEST) * tier.weights.sum()):
@@ -133,7 +135,7 @@ class Estimator:
     def _measure(self) -> None:
         nodes = self.nodes
         nodes.require(self.tolerance)
-        readings = [[self._read(summary, tier) for tier in nodes.tiers[:-4:-1]] for summary in self.summaries]
+        readings = [[self._read(summary, back) for back in range(3)] for summary in self.summaries]
         self.measured = tier = nodes.tiers[-1]
         last, earlier, *first = nodes.differences()
         ratio = min(last / earlier, 1) if earlier > 0 else 1

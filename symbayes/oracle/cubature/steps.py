@@ -89,7 +89,7 @@ class Stepped(Summary):
         return (
             cloud[1:],
             cloud[0] * shares,
-            min(tier.bandwidth, 1.3 * math.sqrt(size) if len(cloud[0]) > 1 else math.inf),
+            min(self.bandwidth, tier.bandwidth, 1.3 * math.sqrt(size) if len(cloud[0]) > 1 else math.inf),
         )
 
 

@@ -26,6 +26,8 @@ class Reading(NamedTuple):
 
 class Summary:
     is_stepped = False
+    bandwidth = math.inf
+    """The most that its steps may use."""
 
     def __call__(self, tier: Tier) -> Reading:
         raise NotImplementedError
