@@ -2,10 +2,12 @@
 
 from symbayes.families.bounded import Beta, Uniform, VonMises
 from symbayes.families.built import Density, Flat, Jeffreys, Mass, Reference
+from symbayes.families.counts.lifetimes import DiscreteWeibull
 from symbayes.families.counts.trials import Bernoulli, Binomial, Geometric, NegativeBinomial, Poisson
 from symbayes.families.counts.uniform import DiscreteUniform
 from symbayes.families.counts.urns import BetaBinomial, BetaNegativeBinomial, Hypergeometric
 from symbayes.families.distribution import Distribution
+from symbayes.families.extremes import GeneralizedExtremeValue, GeneralizedPareto
 from symbayes.families.family import FAMILIES, Family
 from symbayes.families.finite import Categorical, Finite, Point
 from symbayes.families.mixture import Mixture
@@ -14,13 +16,25 @@ from symbayes.families.multivariate_elliptical import MvNormal, MvStudentT
 from symbayes.families.multivariate_matrix import MatrixNormal, MatrixT, VecNormal
 from symbayes.families.multivariate_simplex import Dirichlet, DirichletMultinomial, Multinomial
 from symbayes.families.multivariate_wishart import InverseWishart, Wishart
+from symbayes.families.noncentral import NoncentralBeta, NoncentralChiSquared, NoncentralF, NoncentralT, Rice, Skellam
 from symbayes.families.parameters import Domain, Parameter
 from symbayes.families.partitions import CRP
 from symbayes.families.positive.derived import LogNormal, Rayleigh, Weibull
-from symbayes.families.positive.gamma_like import GIG, ChiSquared, Exponential, Gamma, InverseGamma, InverseGaussian
+from symbayes.families.positive.gamma_like import (
+    GIG,
+    ChiSquared,
+    Exponential,
+    Gamma,
+    InverseGamma,
+    InverseGaussian,
+    ScaledInverseChiSquared,
+)
+from symbayes.families.positive.log_scale import Frechet, LogLogistic
 from symbayes.families.positive.polya_gamma import PolyaGamma
 from symbayes.families.positive.power_tailed import BetaPrime, F, Lomax, Pareto
+from symbayes.families.proportions import Kumaraswamy, LogitNormal, Triangular
 from symbayes.families.real_line import Cauchy, Gumbel, Laplace, Logistic, Normal, StudentT
+from symbayes.families.skewed import AsymmetricLaplace, ExpModNormal, JonesFaddyT, Moyal, SkewNormal
 from symbayes.families.support import Support
 from symbayes.families.transformed import Transformed
 from symbayes.families.truncated import Truncated
@@ -29,6 +43,7 @@ __all__ = [
     "CRP",
     "FAMILIES",
     "GIG",
+    "AsymmetricLaplace",
     "Bernoulli",
     "Beta",
     "BetaBinomial",
@@ -42,14 +57,19 @@ __all__ = [
     "Dirichlet",
     "DirichletMultinomial",
     "DiscreteUniform",
+    "DiscreteWeibull",
     "Distribution",
     "Domain",
+    "ExpModNormal",
     "Exponential",
     "F",
     "Family",
     "Finite",
     "Flat",
+    "Frechet",
     "Gamma",
+    "GeneralizedExtremeValue",
+    "GeneralizedPareto",
     "Geometric",
     "Gumbel",
     "Hypergeometric",
@@ -57,19 +77,28 @@ __all__ = [
     "InverseGaussian",
     "InverseWishart",
     "Jeffreys",
+    "JonesFaddyT",
+    "Kumaraswamy",
     "Laplace",
+    "LogLogistic",
     "LogNormal",
     "Logistic",
+    "LogitNormal",
     "Lomax",
     "Mass",
     "MatrixNormal",
     "MatrixT",
     "Mixture",
+    "Moyal",
     "Multinomial",
     "Multivariate",
     "MvNormal",
     "MvStudentT",
     "NegativeBinomial",
+    "NoncentralBeta",
+    "NoncentralChiSquared",
+    "NoncentralF",
+    "NoncentralT",
     "Normal",
     "Parameter",
     "Pareto",
@@ -78,9 +107,14 @@ __all__ = [
     "PolyaGamma",
     "Rayleigh",
     "Reference",
+    "Rice",
+    "ScaledInverseChiSquared",
+    "Skellam",
+    "SkewNormal",
     "StudentT",
     "Support",
     "Transformed",
+    "Triangular",
     "Truncated",
     "Uniform",
     "VecNormal",

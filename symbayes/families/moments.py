@@ -1,6 +1,7 @@
 """Arithmetic on moments, which may be infinite or undefined."""
 
 from collections.abc import Callable
+from math import comb
 
 from sympy import Add, Basic, Expr, Integral, Le, Ne, Piecewise, S, oo, sign
 from sympy.functions.combinatorial.numbers import stirling
@@ -89,3 +90,11 @@ def from_factorial_moments(factorial_moment: Callable[[int], Expr], order: int) 
     """E(X^order) from E(X(X − 1)…(X − k + 1)), by Stirling numbers of the second kind."""
     lower = [stirling(order, k) * generic_value(factorial_moment(k)) for k in range(1, order)]
     return inside(factorial_moment(order), lambda highest: highest + Add(*lower))
+
+
+def from_cumulants(cumulant: Callable[[int], Expr], order: int) -> Expr:
+    """E(X^order), by the recursion mₙ₊₁ = Σ C(n, k) κₖ₊₁ mₙ₋ₖ."""
+    cumulants, moments = [cumulant(k + 1) for k in range(order)], [S.One]
+    for n in range(order):
+        moments.append(Add(*(comb(n, k) * cumulants[k] * moments[n - k] for k in range(n + 1))))
+    return moments[order]

@@ -44,6 +44,7 @@ class Range(Domain):
     upper: Expr = oo
     lower_open: bool = False
     integer: bool = False
+    upper_open: bool = False
 
     def requirements(self, value: Expr, message: str) -> list[Requirement]:
         rules = [Requirement(abs(value), "<", oo, f"{message} and finite")] if is_infinite(value) else []
@@ -52,7 +53,7 @@ class Range(Domain):
         if self.lower != -oo:
             rules.append(Requirement(value, ">" if self.lower_open else ">=", self.lower, message))
         if self.upper != oo:
-            rules.append(Requirement(value, "<=", self.upper, message))
+            rules.append(Requirement(value, "<" if self.upper_open else "<=", self.upper, message))
         return rules
 
     def symbol(self, name: str, size: Expr) -> Basic:
@@ -95,6 +96,7 @@ POSITIVE = Range("positive", S.Zero, lower_open=True)
 NONNEGATIVE = Range("at least 0", S.Zero)
 PROBABILITY = Range("in [0, 1]", S.Zero, S.One)
 POSITIVE_PROBABILITY = Range("in (0, 1]", S.Zero, S.One, lower_open=True)
+OPEN_PROBABILITY = Range("in (0, 1)", S.Zero, S.One, lower_open=True, upper_open=True)
 INTEGER = Range("an integer", integer=True)
 COUNT = Range("a whole number", S.Zero, integer=True)
 BOUND = Domain("real or infinite")

@@ -5,12 +5,12 @@ from __future__ import annotations
 from typing import Any
 
 import sympy
-from sympy import Abs, Add, EulerGamma, Expr, Integer, Ne, S, atan, exp, oo, pi, tan
+from sympy import Abs, EulerGamma, Expr, Ne, S, atan, exp, oo, pi, tan
 
 from symbayes.families.distribution import Distribution
 from symbayes.families.family import Family
 from symbayes.families.formulas import Powers, by_smaller_tail, digamma, is_infinite, minus_log, normal_quantile, root
-from symbayes.families.moments import affine_moment, finite_if, generic_value, inside, no_moment
+from symbayes.families.moments import affine_moment, finite_if, from_cumulants, generic_value, inside, no_moment
 from symbayes.families.parameters import POSITIVE, VARIANCE, Parameter
 from symbayes.families.support import Outline
 from symbayes.families.truncated import Truncated
@@ -335,11 +335,7 @@ class Gumbel(LocationScale):
 
     def _unit_moment(self, order: int) -> Expr:
         # The cumulant of order k is (k − 1)! ζ(k), with Euler's constant for ζ(1).
-        zetas = [EulerGamma, *(HurwitzZeta(k, 1) if k % 2 else sympy.zeta(k) for k in range(2, order + 1))]
-        moments = [S.One]
-        for n in range(order):
-            moments.append(Add(*(sympy.ff(Integer(n), k) * zetas[k] * moments[n - k] for k in range(n + 1))))
-        return moments[order]
+        return from_cumulants(lambda k: EulerGamma if k == 1 else factorial(k - 1) * zeta(k), order)
 
     def _entropy(self) -> Expr:
         return log(self.scale) + EulerGamma + 1
@@ -352,6 +348,10 @@ class Gumbel(LocationScale):
 
     def _scipy(self, stats: Any) -> Any:
         return stats.gumbel_r(*self._floats())
+
+
+def zeta(order: int) -> Expr:
+    return HurwitzZeta(order, 1) if order % 2 else sympy.zeta(order)
 
 
 def _unsigned(z: Expr) -> Expr:

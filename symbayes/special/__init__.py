@@ -73,6 +73,13 @@ from symbayes.special.matrix_nodes import (
     SymmetricSymbol,
     Trace,
 )
+from symbayes.special.noncentral import (
+    NoncentralBetaP,
+    NoncentralBetaQ,
+    NoncentralGammaP,
+    NoncentralGammaQ,
+    NoncentralTP,
+)
 from symbayes.special.opaque import Opaque
 from symbayes.special.points import At
 from symbayes.special.requirements import Either, Generic, Requirement, Undefined, Where, conditions, formula, undefined

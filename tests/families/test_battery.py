@@ -11,12 +11,31 @@ import numpy as np
 import pytest
 import sympy
 from scipy import stats
+from sympy.utilities.lambdify import implemented_function
 
+from symbayes import special
 from symbayes.errors import DomainError
 from symbayes.families import FAMILIES
 from symbayes.families.parameters import Range
 from symbayes.oracle import evaluate
-from symbayes.special import BesselI, BesselK, nodes
+from symbayes.special import formula, nodes
+
+
+def image(base, forward, back, slope):
+    """The law on (0, 1) of the X for which forward(X) has the base law."""
+    methods = {
+        "_pdf": lambda _, x: base.pdf(forward(x)) * slope(x),
+        "_cdf": lambda _, x: base.cdf(forward(x)),
+        "_ppf": lambda _, p: back(base.ppf(p)),
+    }
+    return type("Image", (stats.rv_continuous,), methods)(a=0, b=1)()
+
+
+class WholeWeibull(stats.rv_discrete):
+    def _pmf(self, k):
+        scale = (-np.log(0.875)) ** (-1 / 1.5)
+        return stats.weibull_min.sf(k, 1.5, scale=scale) - stats.weibull_min.sf(k + 1, 1.5, scale=scale)
+
 
 REFERENCES = {
     "Normal": ((1.5, 2.25), stats.norm(1.5, 1.5)),
@@ -50,8 +69,42 @@ REFERENCES = {
     "BetaNegativeBinomial": ((6, 20.5, 9.5), stats.betanbinom(6, 20.5, 9.5)),
     "Hypergeometric": ((30, 20, 14), stats.hypergeom(30, 20, 14)),
     "DiscreteUniform": ((-2, 6), stats.randint(-2, 7)),
+    "NoncentralChiSquared": ((5, 2.5), stats.ncx2(5, 2.5)),
+    "NoncentralBeta": (
+        (2.5, 4.25, 3),
+        image(stats.ncf(5, 8.5, 3), lambda x: 1.7 * x / (1 - x), lambda f: f / (f + 1.7), lambda x: 1.7 / (1 - x) ** 2),
+    ),
+    "NoncentralF": ((5, 15, 2.5), stats.ncf(5, 15, 2.5)),
+    "NoncentralT": ((9.5, 1.25), stats.nct(9.5, 1.25)),
+    "Rice": ((3, 2), stats.rice(1.5, scale=2)),
+    "Skellam": ((4.5, 2.25), stats.skellam(4.5, 2.25)),
+    "ScaledInverseChiSquared": ((15, 0.5), stats.invgamma(7.5, scale=3.75)),
+    "SkewNormal": ((0.5, 2, 1.5), stats.skewnorm(1.5, 0.5, 2)),
+    "ExpModNormal": ((0.5, 4, 0.25), stats.exponnorm(2, 0.5, 2)),
+    "AsymmetricLaplace": ((0.5, 2, 0.25), stats.laplace_asymmetric(3**-0.5, 0.5, 8 / 3**0.5)),
+    "Moyal": ((0.5, 2), stats.moyal(0.5, 2)),
+    "JonesFaddyT": ((6.5, 4.25, 0.5, 2), stats.jf_skew_t(6.5, 4.25, 0.5, 2)),
+    "GeneralizedExtremeValue": ((0.5, 2, 0.125), stats.genextreme(-0.125, 0.5, 2)),
+    "GeneralizedPareto": ((0.5, 2, -0.25), stats.genpareto(-0.25, 0.5, 2)),
+    "Frechet": ((7.5, 3), stats.invweibull(7.5, scale=3)),
+    "LogLogistic": ((7.5, 3), stats.fisk(7.5, scale=3)),
+    "Kumaraswamy": (
+        (2.5, 4.25),
+        image(stats.beta(1, 4.25), lambda x: x**2.5, lambda y: y**0.4, lambda x: 2.5 * x**1.5),
+    ),
+    "LogitNormal": ((0.5, 0.25), stats.johnsonsb(-1, 2)),
+    "Triangular": ((-1, 0.5, 3), stats.triang(0.375, -1, 4)),
+    "DiscreteWeibull": ((0.875, 1.5), WholeWeibull()()),
 }
-WITHOUT_CLOSED_TAILS = {"GIG", "VonMises"}
+WITHOUT_CLOSED_TAILS = {
+    "GIG",
+    "VonMises",
+    "Rice",
+    "Skellam",
+    "SkewNormal",
+    *(name for name in REFERENCES if name.startswith("Noncentral")),
+}
+NOT_IN_SCIPY = {"NoncentralBeta", "Kumaraswamy", "DiscreteWeibull"}
 LEVELS = (0.0625, 0.40625, 0.96875)
 X = sympy.Symbol("x")
 each_family = pytest.mark.parametrize("name", REFERENCES)
@@ -59,6 +112,21 @@ each_family = pytest.mark.parametrize("name", REFERENCES)
 
 def close(expected, rel=1e-9):
     return pytest.approx(float(expected), rel=rel, abs=1e-14)
+
+
+def plain(density):
+    """With mpmath's functions in place of the package's own."""
+    names = {
+        "BesselK": "besselk",
+        "BesselI": "besseli",
+        "Hyp1F1": "hyp1f1",
+        "ParabolicD": "pcfd",
+        "Phi": "ncdf",
+        "Log1p": "log1p",
+    }
+    for name, other in names.items():
+        density = density.replace(getattr(special, name), implemented_function(other, getattr(mpmath, other)))
+    return density
 
 
 class Example:
@@ -70,8 +138,7 @@ class Example:
         self.numeric = self.family(**self.values)
         self.height = self.scipy.pmf if self.law.discrete else self.scipy.pdf
         self.points = [float(self.scipy.ppf(level)) for level in LEVELS]
-        plain = self.numeric.density(X).replace(BesselK, sympy.besselk).replace(BesselI, sympy.besseli)
-        self.density = cache(sympy.lambdify(X, plain, "mpmath"))
+        self.density = cache(sympy.lambdify(X, plain(formula(self.numeric.density(X))), "mpmath"))
 
     def at(self, answer, **more):
         return evaluate(answer, {**self.values, **more}, digits=17)
@@ -79,11 +146,11 @@ class Example:
     def total(self, weight, lower=-np.inf, upper=np.inf):
         lower, upper = max(lower, self.scipy.support()[0]), min(upper, self.scipy.support()[1])
         if self.law.discrete:
-            counts = np.arange(np.ceil(lower), min(upper, 3000) + 0.5)
+            counts = np.arange(np.ceil(max(lower, -200)), min(upper, 3000) + 0.5)
             return sum(weight(k) * mass for k, mass in zip(counts, self.height(counts), strict=True) if mass > 1e-40)
         # A Gumbel density is too small to write out far below its peak.
-        lower = max(lower, -15) if self.law.family == "Gumbel" else lower
-        cuts = sorted({lower, upper, *(cut for cut in (self.scipy.median(), *self.points) if lower < cut < upper)})
+        lower = max(lower, -15) if self.law.family in ("Gumbel", "Moyal") else lower
+        cuts = sorted({lower, upper, *(cut for cut in (0.5, self.scipy.median(), *self.points) if lower < cut < upper)})
         return mpmath.quad(lambda x: weight(x) * self.density(x) if self.density(x) else 0, cuts)
 
 
@@ -201,7 +268,7 @@ def test_truncation(name, sides):
     assert float(e.at(law.moment(3), **bounds)) == close(third)
 
 
-@each_family
+@pytest.mark.parametrize("name", sorted(REFERENCES.keys() - NOT_IN_SCIPY))
 def test_to_scipy(name):
     e = example(name)
     frozen = e.numeric.to_scipy()

@@ -12,14 +12,21 @@ from symbayes.families.support import Outline, Support
 SHAPE, SCALE = Parameter("shape", POSITIVE), Parameter("scale", POSITIVE)
 
 
-class Positive(Family):
-    """A law on (0, ∞) with one peak, whose family is closed under scaling."""
+class HalfLine(Family):
+    """A law on (0, ∞)."""
 
     kind = "Positive"
 
     @property
     def support(self) -> Support:
         return Support(S.Zero, oo, lower_open=True)
+
+    def _edges(self) -> tuple[Expr | None, Expr | None]:
+        return S.Zero, None
+
+
+class Positive(HalfLine):
+    """One with one peak, whose family is closed under scaling."""
 
     def _scaled(self, factor: Expr) -> Distribution:
         return self.of(**{**self.parameters, "scale": factor * self.parameters["scale"]})
@@ -35,6 +42,3 @@ class Positive(Family):
 
     def _outline(self) -> Outline | None:
         return Outline.DECREASING if self._peak() == self.support.lower else None
-
-    def _edges(self) -> tuple[Expr | None, Expr | None]:
-        return S.Zero, None

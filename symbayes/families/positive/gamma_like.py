@@ -7,6 +7,7 @@ from typing import Any
 import sympy
 from sympy import Add, Expr, Integer, Rational, S, exp, oo, pi
 
+from symbayes.families.arguments import as_float
 from symbayes.families.distribution import Distribution
 from symbayes.families.formulas import Powers, falling, minus_log, normal_quantile, power_limit, rising, root
 from symbayes.families.moments import finite_if
@@ -154,37 +155,40 @@ class ChiSquared(GammaLike):
         return stats.chi2(*self._floats())
 
 
-class InverseGamma(Positive):
-    """1/Y, where Y is gamma with this shape and with rate `scale`."""
+class InverseGammaLike(Positive):
+    """The inverse gamma law, under any of its names."""
 
-    declared = (SHAPE, SCALE)
+    @property
+    def _form(self) -> tuple[Expr, ...]:
+        """The shape and the scale."""
+        return self.args
 
     def powers(self, x: Expr) -> Powers:
-        shape, scale = self.args
+        shape, scale = self._form
         return [(scale, shape), (x, -shape - 1), (S.Exp1, -scale / x), (gamma(shape), -1)]
 
     def _cdf(self, x: Expr) -> Expr:
-        shape, scale = self.args
+        shape, scale = self._form
         return GammaQ(shape, scale / x)
 
     def _sf(self, x: Expr) -> Expr:
-        shape, scale = self.args
+        shape, scale = self._form
         return GammaP(shape, scale / x)
 
     def _quantile(self, p: Expr, q: Expr) -> Expr:
-        shape, scale = self.args
+        shape, scale = self._form
         return scale / _unit_quantile(shape, q, p)
 
     def _moment(self, order: int) -> Expr:
-        shape, scale = self.args
+        shape, scale = self._form
         return finite_if(shape > order, power(scale, order) / falling(shape - 1, order))
 
     def _variance(self) -> Expr:
-        shape, scale = self.args
+        shape, scale = self._form
         return finite_if(shape > 2, power(scale, 2) / ((shape - 1) ** 2 * (shape - 2)))
 
     def _moment_within(self, order: int, part: Truncated) -> Expr:
-        shape, scale = self.args
+        shape, scale = self._form
         heavy = oo
         if part.upper != oo:
             below = Generic(UpperGamma(shape - order, scale / part.lower), part.lower > 0, 0)
@@ -196,12 +200,37 @@ class InverseGamma(Positive):
         return Generic(power(scale, order) / falling(shape - 1, order) * biased, shape > order, heavy)
 
     def _peak(self) -> Expr:
-        shape, scale = self.args
+        shape, scale = self._form
         return scale / (shape + 1)
 
+    def _general(self) -> Distribution:
+        shape, scale = self._form
+        return InverseGamma.of(shape=shape, scale=scale)
+
     def _scipy(self, stats: Any) -> Any:
-        shape, scale = self._floats()
+        shape, scale = map(as_float, self._form)
         return stats.invgamma(shape, scale=scale)
+
+
+class InverseGamma(InverseGammaLike):
+    """1/Y, where Y is gamma with this shape and with rate `scale`."""
+
+    declared = (SHAPE, SCALE)
+
+
+class ScaledInverseChiSquared(InverseGammaLike):
+    """df·scale2/Y, where Y is ChiSquared(df). It is InverseGamma(df/2, df·scale2/2)."""
+
+    declared = (Parameter("df", POSITIVE), Parameter("scale2", POSITIVE))
+    latex_name = r"\mathrm{Inv}\text{-}\chi^2"
+
+    @property
+    def _form(self) -> tuple[Expr, Expr]:
+        df, scale2 = self.args
+        return df / 2, df * scale2 / 2
+
+    def _scaled(self, factor: Expr) -> Distribution:
+        return self.of(df=self.args[0], scale2=factor * self.args[1])
 
 
 class InverseGaussian(Positive):
