@@ -62,14 +62,17 @@ def as_unknown(graph: Graph, member: Basic) -> tuple[Unknown, list[Basic], list[
     symbol = member.args[0]
     sizes = graph.layouts[symbol.name].sizes
     inside = ranges((k, 1, n) for k, n in zip(indices_of(member), sizes, strict=False))
-    laws = [draw.law for draw in graph.draws if symbol in draw.symbols]
+    draws = [draw for draw in graph.draws if symbol in draw.symbols]
+    laws = [draw.law for draw in draws]
     if is_matrix(symbol):
         variable = Dummy(str(member), real=True, **dict.fromkeys(("integer", "positive") * laws[0].discrete, True))
         return Unknown(variable, variable), inside, []
     variable = name_of(member) if member.is_Matrix else Dummy(str(member), **symbol.assumptions0)
     bounds = set.intersection(*(set(support_of(law, variable, law.continuous)) for law in laws))
     varying = graph.random.union(plate.variable for plate in graph.plates)
-    prior = laws[-1] if len({type(law) for law in laws}) == 1 else None
+    general = indices_of(draws[-1].nodes[draws[-1].symbols.index(symbol)])
+    at = {index: own for index, own in zip(general, indices_of(member), strict=True) if index.is_Symbol}
+    prior = laws[-1].map(partial(replace, replacements=at)) if len({type(law) for law in laws}) == 1 else None
     return Unknown(variable, variable, (), prior), inside, [b for b in bounds if free(b).isdisjoint(varying)]
 
 

@@ -184,7 +184,7 @@ class Tallies:
     def _margin(self, node: Sum) -> Basic | None:
         """Σᵥ nₖᵥ is nₖ, since each member falls in just one category."""
         body, loops = node.function, list(map(tuple, node.limits))
-        if not (isinstance(body, Element) and body.base in self._terms and len(loops) == 1):
+        if not (isinstance(body, Element) and body.base in self._terms and len(loops) == 1) or is_matrix(body.base):
             return None
         name, (term, inner, member) = self.names[body.base], self._terms[body.base]
         *axes, last = plates_of(name)

@@ -215,6 +215,12 @@ def test_leaving_a_datum_out_of_a_regression(data):
     assert (law.family, number(law.logpdf(2), {})) == ("StudentT", approx(whole - rest))
 
 
+def test_a_vector_of_counts_that_is_left_out_keeps_its_own_total():
+    model = read("w ~ Dirichlet([1, 2]); x[i] ~ Multinomial(N[i], w) for i in 1..n; observe x")
+    law = model.given(N=[3, 5, 2], x=[[1, 2], [5, 0], [2, 0]]).conditional("x[2]", collapse=["w"])
+    assert number(law.pdf([4, 1]), {}) == approx(stats.dirichlet_multinomial.pmf([4, 1], [1 + 3, 2 + 2], 5))
+
+
 def test_a_restaurant_has_mass_only_on_ordered_labels():
     law = sb.CRP("1.5", 3)
     for z in product((1, 2, 3), repeat=3):
