@@ -27,11 +27,12 @@ from symbayes.special.array_nodes import Tabulated
 Item = Draw | Definition | Event
 
 
-def check(statements: tuple[Statement, ...]) -> Graph:
-    return with_vector_coefficients(as_written(statements))
+def check(statements: tuple[Statement, ...], *, is_typed: bool = True) -> Graph:
+    """Text that a person has typed is searched for slips in names."""
+    return with_vector_coefficients(as_written(statements, is_typed=is_typed))
 
 
-def as_written(statements: tuple[Statement, ...]) -> Graph:
+def as_written(statements: tuple[Statement, ...], *, is_typed: bool = True) -> Graph:
     """With no plate read as a vector."""
     outline = Outline(tuple(statement for statement in statements if statement.kind != "data"))
     model = read_statements(outline)
@@ -54,7 +55,8 @@ def as_written(statements: tuple[Statement, ...]) -> Graph:
         if not isinstance(item, Definition) or item.symbol in conditions.observed
     ]
     _check_roles(model, conditions, written)
-    _check_slips(model, conditions, binding)
+    if is_typed:
+        _check_slips(model, conditions, binding)
     reads = [
         (item, part) for item, expressions in written for part in parts([*expressions, *_indexing(item)], item.plates)
     ]

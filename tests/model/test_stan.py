@@ -99,6 +99,17 @@ def test_a_skipped_datum_is_never_read():
     assert number(sb.Model.from_stan(picked).given(y=[2, -1, 1], t=[1, 2]), "E(r)") == pytest.approx(0.5)
 
 
+def test_ordered_labels():
+    text = """data { array[2] int y; } parameters { ordered[1] c; }
+        model { c ~ logistic(0, 1); y ~ ordered_logistic(zeros_vector(2), c); }"""
+    assert number(sb.Model.from_stan(text).given(y=[1, 1]), "E(expit(c[1]))") == pytest.approx(3 / 4)
+
+
+def test_a_name_is_never_taken_for_a_slip():
+    text = "data { real mu0, y; } parameters { real mu, z; } model { mu ~ std_normal(); y ~ normal(z + mu0, 1); }"
+    assert sb.Model.from_stan(text).given(mu0=1, y=3).query("E(z)") == 2
+
+
 def test_a_program_may_wait_for_its_sizes():
     model = sb.Model.read(FOLDER / "hidden.stan")
     assert "found" in model.symbols

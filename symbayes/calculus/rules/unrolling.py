@@ -9,7 +9,7 @@ from graphlib import TopologicalSorter
 from itertools import islice
 from typing import Any
 
-from sympy import Add, And, Basic, Dummy, ImmutableMatrix, Max, Min, Mul, Product, S, Sum, Symbol, Tuple
+from sympy import Add, And, Basic, Dummy, ImmutableMatrix, Max, Min, Mul, Piecewise, Product, S, Sum, Symbol, Tuple
 
 from symbayes.algebra import mentions
 from symbayes.calculus.factors.densities import expressions_of
@@ -160,6 +160,12 @@ class Unrolling:
             return self._member(node)
         if isinstance(node, (Element, Symbol)) and (number := self._known(node)).is_Number:
             return number
+        if isinstance(node, Piecewise):
+            # A case that the values rule out may name a member that does not exist.
+            tests = [self.expression(test) for _, test in node.args]
+            reached = node.args[: tests.index(S.true) + 1] if S.true in tests else node.args
+            taken = zip(reached, tests, strict=False)
+            return cases(*((self.expression(case.expr), test) for case, test in taken if test is not S.false))
         if type(node) in _WRITTEN_OUT and mentions(node, set(self.scalars)):
             body, *inner, limit = node.args
             body = over(type(node), body, *inner) if inner else body

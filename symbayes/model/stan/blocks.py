@@ -42,8 +42,8 @@ class Blocks(Runner):
         for self.block, statements in blocks.items():
             self.fixed = set(self.scope.values())
             if self.block == "functions":
-                for each in (each for each in statements if getattr(each.parts[-1], "kind", "") == "block"):
-                    self.functions.setdefault(each.parts[1], []).append(each)
+                for function in (node for node in statements if getattr(node.parts[-1], "kind", "") == "block"):
+                    self.functions.setdefault(function.parts[1], []).append(function)
             elif self.block == "model":
                 self._within(self._run_block(*statements))
             else:
@@ -127,7 +127,7 @@ class Blocks(Runner):
     def _constrain(self, each: Declaration) -> None:
         """Data have to meet their constraints. Where a transformed parameter does not, the density is 0."""
         variable, value = each.variable, each.variable.value(self)
-        axes, (*outer, last) = variable.axes, variable.axes or (None,)
+        axes, (*outer, last) = variable.axes, variable.axes or (self.span(1, 1),)
         lower, upper = self.ends(each) if self.block != "parameters" else (-oo, oo)
         general = value.entry(*variable.indices)
         tests = [(between(lower, general, upper), axes)]
@@ -175,7 +175,7 @@ class Blocks(Runner):
         body = self.pruned(held.entry(*variable.indices))
         # A covariance is seen to be one from its formula in matrices.
         is_covariance = bool(held.whole) and held.kind == "matrix" and len(set(held.shape)) == 1
-        is_inline = is_covariance or held.gram or holds_op(body, "?", "logpdf", "pdf") or body.has(oo, -oo)
+        is_inline = is_covariance or held.gram is not None or holds_op(body, "?", "logpdf", "pdf") or body.has(oo, -oo)
         if is_data:
             is_worked = holds_op(body, "for sum", "for mean", "for max", "for min", "for prod")
             is_inline |= holds_op(body, *_ALGEBRA) or not (is_worked or (variable.axes and holds_op(body, "at")))

@@ -201,7 +201,8 @@ class Density:
             draw.symbol
         }
         self.draws.append(replace(draw, law=given))
-        self.terms.pop(draw.term, None)
+        if draw.term is not None:
+            del self.terms[draw.term]
 
     def _parameter(self, symbol: Basic, each: Declaration, offers: list[Draw]) -> None:
         axes = each.variable.axes

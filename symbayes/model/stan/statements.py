@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, replace
+from typing import Any
 
 from sympy import Expr, S, Tuple, oo
 
@@ -83,7 +84,7 @@ class Runner(Evaluator):
     def _run_profile(self, name: str, block: Node) -> Exits:
         return self.run(block)
 
-    def _run_declaration(self, *parts: Node) -> None:
+    def _run_declaration(self, *parts: Any) -> None:
         if any(each.lower or each.upper or each.type not in ("int", "real", *RANKS) for each in self.declare(*parts)):
             raise ModelError("a local variable takes no constraints")
 
@@ -234,7 +235,9 @@ class Runner(Evaluator):
     def _run_loop(self, name: str, first: Node, last: Node | None, body: Node) -> Exits:
         start = self.value(first)
         members = None if last else start if start.arrays else self.stan_to_vector(start)
-        ends = (1, members.shape[0]) if members else (whole_number(start), whole_number(self.value(last)))
+        lower, upper = (
+            (whole_number(start), whole_number(self.value(last))) if last else (1, members and members.shape[0])
+        )
         if name in self.scope:
             raise ModelError(f"{name} is declared twice")
 
@@ -248,7 +251,7 @@ class Runner(Evaluator):
                 self.scope = outer
 
         changed = [variable for each, variable in self.scope.items() if each in assigned_in(body)]
-        return self.repeat(self.span(*ends, name if last else "i"), turn, changed)
+        return self.repeat(self.span(lower, upper, name if last else "i"), turn, changed)
 
     def _run_repeat(self, condition: Node, body: Node) -> Exits:
         def turns() -> Iterator[Callable[[], Exits]]:
@@ -301,7 +304,7 @@ class Runner(Evaluator):
             raise NeedsValues((), f"a loop that is left early is read only for up to {LONGEST_UNROLLED_LOOP} turns")
         effects, sequences = self.effects[counts[0] :], self.sequences[counts[1] :]
         ranges = [Tuple(*each[1:]) for made in effects for each in made.plates]
-        summary.plan(Tuple(*(made.value for made in (*effects, *sequences)), *(e.guard for e in effects), *ranges))
+        summary.plan(Tuple(*(made.value for made in sequences), *(Tuple(e.value, e.guard) for e in effects), *ranges))
 
         def moved(spans: Sequence[Range]) -> tuple[Range, ...]:
             return tuple(

@@ -144,7 +144,7 @@ class Algebra(Known):
             return value.entry(*(each.entry(next(given)) if each.shape else each.entry() for each in maps))
 
         own = tuple(kept[value.arrays :])
-        kind = {(True, False): "vector", (False, True): "row_vector"}.get(own, value.kind if any(own) else "")
+        kind = value.kind if all(own) else "vector" if own[0] else "row_vector" if any(own) else ""
         return Tensor(entry, tuple(size for each in maps for size in each.shape), kind, value.is_int)
 
     def axis(self, index: Tensor | Slice, size: Expr) -> Tensor:

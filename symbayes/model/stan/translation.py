@@ -49,7 +49,7 @@ def translated(program: Blocks) -> Translation:
         script = _Script(program, Density(program, demoted), failures, shapes)
         text = "".join(f"{line.text}\n" for line in script.lines)
         try:
-            graph = check(parse_model(text))
+            graph = check(parse_model(text), is_typed=False)
             if not (misread := script.misread(graph)):
                 return Translation(text, replace(graph, refusals=script.refusals), tuple(map(str, program.parameters)))
             shapes |= misread
@@ -98,8 +98,8 @@ class _Script:
             lines.append(Line(f"observe {', '.join(map(self.writer.name, density.observed))}", laws[-1].place))
         lines += [self._condition(effect) for effect in (*density.conditions, *self._bounds(factors))]
         lines += self._optional(needed, failures)
-        shapes = [self._shape(symbol, sizes, lines[0].place) for symbol, sizes in list(self.writer.shapes.items())]
-        self.lines = list({line.text: line for line in shapes}.values()) + [
+        declared = [self._shape(symbol, sizes, lines[0].place) for symbol, sizes in list(self.writer.shapes.items())]
+        self.lines = list({line.text: line for line in declared}.values()) + [
             line
             for count, line in enumerate(lines)
             if not line.text.startswith("assume ") or all(line.text != other.text for other in lines[:count])
@@ -173,7 +173,7 @@ class _Script:
 
     def _optional(self, needed: set[Basic], failures: Mapping[Basic, ModelError]) -> list[Line]:
         """The transformed parameters and generated quantities that the density does not read."""
-        density, lines = self.density, {}
+        density, lines = self.density, dict[Basic, Line]()
         for name, symbol in self.program.derived.items():
             shapes = dict(self.writer.shapes)
             try:
