@@ -26,7 +26,20 @@ from symbayes.oracle.numerical.proofs.quadrature import ELLIPSE
 from symbayes.oracle.numerical.proofs.regions import Region
 from symbayes.oracle.numerical.proofs.terms import boxed
 from symbayes.oracle.numerical.segments import End as Limit
-from symbayes.special import ArgMax, BetaI, Element, GammaP, GammaQ, IntegerArgMax, LevelSet, Phi, Smallest, over
+from symbayes.special import (
+    ArgMax,
+    BetaI,
+    Element,
+    GammaP,
+    GammaQ,
+    IntegerArgMax,
+    LevelSet,
+    Phi,
+    Requirement,
+    Smallest,
+    Where,
+    over,
+)
 
 mp = mpmath.mp.clone()
 mp.dps = 60
@@ -161,6 +174,15 @@ def test_an_estimate_says_why(expression, reason):
 def test_a_base_that_is_negative_where_the_mass_is_negligible_is_not_proved():
     with pytest.raises(sb.DomainError):
         sb.evaluate(over(Integral, sqrt(30 - t) * exp(-(t**2)), (t, 0, 40)), digits=5)
+
+
+def test_a_requirement_must_hold_on_the_whole_range():
+    def guarded(bound):
+        return over(Integral, Where(t, Requirement(t, ">", bound)), UNIT)
+
+    check(guarded(-1), 0.5)
+    with pytest.raises(sb.DomainError):
+        sb.evaluate(guarded(R(1, 4)))
 
 
 def random_function(rng, depth):

@@ -9,15 +9,18 @@ from typing import Any
 from flint import arb, fmpq
 
 from symbayes.oracle.engines import Engine
-from symbayes.oracle.numbers import ZERO, Infinite, Number, is_zero
+from symbayes.oracle.numbers import ZERO, Number, is_zero
 from symbayes.oracle.numerical.proofs import functions
 from symbayes.oracle.numerical.proofs.functions import (
     SERIES,
     Quantity,
     Unbounded,
     compose,
+    finite,
+    finite_or_fail,
     head,
     is_series,
+    monotone,
     square,
 )
 from symbayes.oracle.numerical.proofs.terms import (
@@ -27,6 +30,7 @@ from symbayes.oracle.numerical.proofs.terms import (
     is_whole,
     line,
     pruned,
+    quick,
     written_out,
 )
 
@@ -81,8 +85,9 @@ class Box:
         total, weights = x.data
         if x.is_linear and self.origin:
             return self.x.exp() * (weights[0] * self.side) + (total + weights[0] * self.origin)
+        total, weights = quick(x)
         for weight, part in zip(weights, x.args, strict=True):
-            total = self.value(part) * weight + total
+            total = (self.value(part) if weight is None else self.value(part) * weight) + total
         return total if weights else self.zero + total
 
     def _product(self, x: Term) -> Quantity:
@@ -236,7 +241,7 @@ class Box:
             return None
         sign = -1 if sign < 0 and order.p % 2 else 1
         if type(order) is fmpq:
-            return sign, p and p * order, rest * order
+            return sign, p and p * order, -rest if order == -1 else rest * order
         return sign, 0, self.exponent(found) * order
 
     def _log_of_exp(self, x: Term) -> Logarithm:
@@ -323,17 +328,6 @@ class Box:
         return finite_or_fail((real if real.upper() < total else total).upper())
 
 
-def finite_or_fail(x: arb) -> arb:
-    if not x.is_finite():
-        raise Unbounded("its size has no bound")
-    return x
-
-
-def finite(x: Any) -> arb:
-    """An upper bound on the size of a ball."""
-    return finite_or_fail(x.abs_upper())
-
-
 def product_of_sizes(size: Any, factors: Any) -> arb:
     """Where one factor is exactly 0, as outside an indicator, the others need have no value."""
     total, failure = arb(1), None
@@ -361,18 +355,6 @@ def exactly(x: Term, t: fmpq) -> Number:
     """A linear or constant term at a point."""
     constant, slope = line(x) if x.is_linear else (x.data[0], ZERO)
     return constant + slope * t
-
-
-def monotone(engine: Engine, function: Any, low: Number, high: Number) -> arb:
-    """The range of a `Primitive` over the part of an interval that is in its domain."""
-    if (
-        not all(type(end) is Infinite or end.is_finite() for end in (low, high))
-        or high < function.lower
-        or low > function.upper
-    ):
-        raise Unbounded("an incomplete gamma or beta function has no bounds at the end of its range")
-    ends = low if low > function.lower else function.lower, high if high < function.upper else function.upper
-    return arb(function.value(engine, ends[0])).union(arb(function.value(engine, ends[1])))
 
 
 VALUES = {

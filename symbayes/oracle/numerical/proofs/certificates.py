@@ -11,8 +11,8 @@ from symbayes.oracle.numbers import Infinite, Number, show
 from symbayes.oracle.numerical.proofs.cells import Cell, End, cover
 from symbayes.oracle.numerical.proofs.ends import LEVEL, Asymptotics
 from symbayes.oracle.numerical.proofs.functions import Unbounded
-from symbayes.oracle.numerical.proofs.quadrature import Splitter
 from symbayes.oracle.numerical.proofs.regions import Region
+from symbayes.oracle.numerical.proofs.splitting import Splitter
 from symbayes.oracle.numerical.proofs.terms import Unproved
 from symbayes.oracle.numerical.segments import End as Limit
 

@@ -15,9 +15,9 @@ from gmpy2 import mpq
 from symbayes.oracle.engines import Engine
 from symbayes.oracle.numbers import HALF, ONE, OO, ZERO, Number, is_zero, rational
 from symbayes.oracle.numerical.proofs import functions
-from symbayes.oracle.numerical.proofs.boxes import NO_SIGN, Box, finite_or_fail, monotone
+from symbayes.oracle.numerical.proofs.boxes import NO_SIGN, Box
 from symbayes.oracle.numerical.proofs.cells import End
-from symbayes.oracle.numerical.proofs.functions import NIL, UNIT, Unbounded
+from symbayes.oracle.numerical.proofs.functions import NIL, UNIT, Unbounded, finite_or_fail, monotone
 from symbayes.oracle.numerical.proofs.terms import VARIABLE, Term, is_whole, pruned, term, written_out
 
 Order = tuple[Any, Any, Any]

@@ -9,6 +9,8 @@ from typing import Any
 
 from flint import acb, acb_series, arb, arb_series, ctx
 
+from symbayes.oracle.engines import Engine
+from symbayes.oracle.numbers import Infinite, Number
 from symbayes.oracle.numerical.proofs.terms import Unproved
 
 Quantity = Any
@@ -22,6 +24,29 @@ GAMMA_BOTTOM = arb(-0.125)  # below the least value of log Γ, which is at 1.46
 
 class Unbounded(Unproved):
     """No bound was found on this ball. A smaller one may have one."""
+
+
+def finite_or_fail(x: arb) -> arb:
+    if not x.is_finite():
+        raise Unbounded("its size has no bound")
+    return x
+
+
+def finite(x: Any) -> arb:
+    """An upper bound on the size of a ball."""
+    return finite_or_fail(x.abs_upper())
+
+
+def monotone(engine: Engine, function: Any, low: Number, high: Number) -> arb:
+    """The range of a `Primitive` over the part of an interval that is in its domain."""
+    if (
+        not all(type(end) is Infinite or end.is_finite() for end in (low, high))
+        or high < function.lower
+        or low > function.upper
+    ):
+        raise Unbounded("an incomplete gamma or beta function has no bounds at the end of its range")
+    ends = low if low > function.lower else function.lower, high if high < function.upper else function.upper
+    return arb(function.value(engine, ends[0])).union(arb(function.value(engine, ends[1])))
 
 
 def is_series(x: Quantity) -> bool:
@@ -50,6 +75,8 @@ def compose(coefficients: list[Any], x: Quantity) -> Quantity:
 
 
 def _real_square(x: arb) -> arb:
+    if x.is_exact():
+        return x * x
     least, most = x.abs_lower(), x.abs_upper()
     return (least * least).union(most * most)
 

@@ -1,7 +1,7 @@
 """From an expression and its values to a `Term`."""
 
 from collections.abc import Callable, Iterator
-from functools import lru_cache, partial
+from functools import lru_cache, partial, reduce
 from typing import Any, NamedTuple
 
 import sympy
@@ -51,6 +51,7 @@ from symbayes.special import (
     Mean,
     Phi,
     Undefined,
+    Where,
     free,
     kind_of,
     nodes,
@@ -238,6 +239,8 @@ class Lowering:
             return self._loop(node, kind)
         if isinstance(node, Fold) and not any(entry.is_Matrix for entry in node.args[1]):
             return self._fold(*node.args)
+        if isinstance(node, Where):
+            return reduce(self.required, node.args[1:], self.of(node.args[0]))
         if isinstance(node, sympy.Piecewise):
             return self._piecewise([pair.args for pair in node.args])
         if (found := Matrices(self).scalar(node)) is not None:
@@ -299,6 +302,16 @@ class Lowering:
         if self.is_fixed(condition):
             return self._branch(value) if self.constant(condition) else self._piecewise(rest)
         return self._choice(condition, self._branch(value), self._piecewise(rest))
+
+    def required(self, value: Operand, requirement: Any) -> Operand:
+        """The value where a requirement holds. One that moves with the variable must be shown on every cell."""
+        if self.is_fixed(requirement):
+            self.constant(requirement)
+            return value
+        if requirement.plates or requirement.relation not in HOLDS or value is None:
+            raise Unproved("a requirement in it has no bounds")
+        condition = Relational(requirement.left, requirement.right, requirement.relation, evaluate=False)
+        return self._choice(condition, value, terms.unknown("a requirement in it cannot be shown"))
 
     def _branch(self, node: Basic) -> Operand:
         """A branch that is never taken need have neither a value nor bounds."""

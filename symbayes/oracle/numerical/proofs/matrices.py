@@ -232,6 +232,8 @@ class Matrices:
         if isinstance(node, sympy.Identity):
             return right or _diagonal([ONE] * self._size(node.rows))
         if isinstance(node, (Sized, Where)):
+            for requirement in node.args[1:] if isinstance(node, Where) else ():
+                self.lowering.required(None, requirement)
             return self.applied(node.args[0], right)
         if self.lowering.is_fixed(node):
             value = loaded(self.lowering.engine, node, self.lowering.constant(node))

@@ -6,7 +6,7 @@ from flint import acb, arb, fmpq
 
 from symbayes.oracle.engines import Engine
 from symbayes.oracle.numbers import rational
-from symbayes.oracle.numerical.proofs.boxes import NO_SIGN, Box, exactly, finite, finite_or_fail, product_of_sizes
+from symbayes.oracle.numerical.proofs.boxes import NO_SIGN, Box, exactly, product_of_sizes
 from symbayes.oracle.numerical.proofs.cells import Cell
 from symbayes.oracle.numerical.proofs.functions import (
     NIL,
@@ -14,6 +14,8 @@ from symbayes.oracle.numerical.proofs.functions import (
     UNIT,
     Quantity,
     Unbounded,
+    finite,
+    finite_or_fail,
 )
 from symbayes.oracle.numerical.proofs.terms import (
     Term,

@@ -9,10 +9,10 @@ from math import factorial
 from flint import arb, arb_series, ctx, fmpq, fmpq_poly
 
 from symbayes.oracle.numbers import HALF, OO, TWO, ZERO, Infinite, Number, magnitude
-from symbayes.oracle.numerical.proofs.boxes import Box, finite
+from symbayes.oracle.numerical.proofs.boxes import Box
 from symbayes.oracle.numerical.proofs.cells import FIRST_STRIDE, Cell, End
 from symbayes.oracle.numerical.proofs.ends import Asymptotics
-from symbayes.oracle.numerical.proofs.functions import Unbounded
+from symbayes.oracle.numerical.proofs.functions import Unbounded, finite
 from symbayes.oracle.numerical.proofs.quadrature import Piece, Quadrature
 from symbayes.oracle.numerical.proofs.terms import Unproved
 

@@ -43,12 +43,13 @@ class Term:
     unknown:   a function that has no bounds; data says why
     """
 
-    __slots__ = ("__weakref__", "args", "data", "is_linear", "op", "size", "written_out")
+    __slots__ = ("__weakref__", "args", "data", "is_linear", "op", "quick", "size", "written_out")
 
     def __init__(self, op: str, args: tuple["Term", ...], data: Any) -> None:
         self.op, self.args, self.data = op, args, data
         self.size: int = min(1 + sum(arg.size for arg in args), 1 << 30)
         self.is_linear: bool = op == "variable" or (op == "sum" and len(args) == 1 and args[0].op == "variable")
+        self.quick: Any = None
         self.written_out: Term | None = None
 
 
@@ -80,6 +81,14 @@ def holds(root: Term, *ops: str) -> bool:
         pending += (new := [arg for arg in x.args if arg not in seen])
         seen.update(new)
     return False
+
+
+def quick(x: Term) -> tuple[Number, list[Any]]:
+    """A sum's constant and weights: as balls where that loses nothing, since those are quicker, and None for 1."""
+    if x.quick is None:
+        constant, *weights = (ball if (ball := arb(c)).is_exact() else c for c in (x.data[0], *x.data[1]))
+        x.quick = constant, [None if weight == 1 else weight for weight in weights]
+    return x.quick
 
 
 def line(x: Term) -> tuple[Number, Number]:
