@@ -1,8 +1,8 @@
 """Posterior summaries at 30 digits, against `mpmath.quad` and `findroot` given split points and starts by hand.
 
 Run: python benchmarks/quadrature.py
-Times are CPU seconds, the least of three runs. Each run of symbayes starts with no stored values.
-With 2,000 data there is one run, which takes minutes in mpmath; pass --quick to leave it out.
+Times are CPU seconds, the least of nine runs. Each run of symbayes starts with no stored values.
+With 2,000 data there is one run, which takes over a minute in mpmath; pass --quick to leave it out.
 """
 
 import sys
@@ -120,7 +120,7 @@ def laplace_likelihood():
 def main():
     print(f"{'posterior':20} {'queries':8} {'symbayes':>9} {'mpmath':>9} {'speed-up':>9}")
     for name, problem in PROBLEMS.items():
-        against_mpmath(name, problem, 3)
+        against_mpmath(name, problem, 9)
     laplace_likelihood()
     if "--quick" not in sys.argv:
         against_mpmath("2,000 Cauchy data", many_cauchy_data(), 1)

@@ -60,7 +60,7 @@ def _scaled(engine: Engine, term: Integrand, factor: Number, lower: Number, uppe
         value, where = CACHE.get(key, lambda: (add_up(engine, term, lower, upper), WHERE.get(engine, "")))
         if type(value) is Infinite:
             WHERE[engine] = where
-    is_vague = type(value) not in (fmpq, Infinite) and value.contains(0)
+    is_vague = not isinstance(value, (fmpq, Infinite)) and value.contains(0)
     return ZERO if is_vague and (lower, upper) == (-OO, OO) and has_parity(term, ZERO, -1) else factor * value
 
 

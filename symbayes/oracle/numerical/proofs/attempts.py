@@ -34,7 +34,7 @@ def attempt(integrand: Integrand, subject: str, prove: Callable[[], Result], key
         reason = "it has more than one dimension"
     else:
         label = "unproved", subject, integrand.key(integrand.plan.whole), engine.digits, key
-        reason = next(iter(CACHE.get(label, list)), "")
+        reason = next(iter(CACHE.get(label, list[str])), "")
     if not reason:
         before, engine.estimated = engine.estimated, False
         try:
@@ -50,7 +50,7 @@ def attempt(integrand: Integrand, subject: str, prove: Callable[[], Result], key
             reason = "its recurrence is too long"
         finally:
             engine.estimated = before
-        CACHE.get(label, list).append(reason)
+        CACHE.get(label, list[str]).append(reason)
     _give_up(integrand, subject, reason)
     return None
 

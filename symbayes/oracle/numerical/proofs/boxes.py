@@ -25,7 +25,6 @@ from symbayes.oracle.numerical.proofs.functions import (
 )
 from symbayes.oracle.numerical.proofs.terms import (
     LONGEST_MERGED,
-    VARIABLE,
     Term,
     is_whole,
     line,
@@ -51,7 +50,8 @@ class Box:
         self.region, self.x, self.engine = region, x, engine
         self.is_real = type(x) is arb
         self.is_wide = not is_series(x) and x.rel_accuracy_bits() < engine.bits // 2
-        self.origin, self.side = (region.cell.origin, region.cell.side) if region else (None, 1)
+        self.origin: Any = region and region.cell.origin
+        self.side: int = region.cell.side if region else 1
         self.values: dict[Term, Quantity] = {}
         self.logarithms: dict[Term, Logarithm | None] = {}
         self.zero = x * 0
@@ -186,7 +186,7 @@ class Box:
         return _signed(self.value(x), 1, 0, None)
 
     def _log_of_sum(self, x: Term) -> Logarithm | None:
-        constant, weights = (ZERO, ()) if x is VARIABLE else x.data
+        constant, weights = x.data or (ZERO, [])
         if x.is_linear and self.origin is not None:
             constant, slope = line(x)
             slope, constant = slope * self.side, constant + slope * self.origin

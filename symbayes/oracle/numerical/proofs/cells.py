@@ -97,9 +97,8 @@ class Octaves(Cell):
         if self.last - self.first == 1:
             return Cell(self.low, self.high).halves()
         middle = (self.first + self.last) // 2
-        return [Octaves(self.origin, self.side, *ends) for ends in ((self.first, middle), (middle, self.last))][
-            :: self.side
-        ]
+        halves = (self.first, middle), (middle, self.last)
+        return [Octaves(self.origin, self.side, *ends) for ends in halves[:: self.side]]
 
 
 class End(Cell):

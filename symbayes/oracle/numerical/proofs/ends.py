@@ -182,7 +182,7 @@ class Asymptotics:
         r, p, q = map(sum, zip(*orders, strict=True))
         signs = [1 if size > 0 else -1 if size < 0 else 0 for size in sizes]
         if all(signs):
-            return {(r, p, q): sum(abs(arb(size)).log() for size in sizes).exp() * (-1) ** signs.count(-1)}
+            return {(r, p, q): sum((abs(arb(size)).log() for size in sizes), NIL).exp() * (-1) ** signs.count(-1)}
         return {(r, p, q): reduce(arb.__mul__, (arb(size).abs_upper() for size in sizes)) * UNIT}
 
     def _relative(self, x: Expansion) -> tuple[Order, Number, Expansion, arb]:

@@ -14,7 +14,7 @@ from symbayes.oracle import sums
 from symbayes.oracle.engines import Engine
 from symbayes.oracle.functions.elementary import atan
 from symbayes.oracle.functions.tails import incomplete_beta, incomplete_gamma
-from symbayes.oracle.loops import element, integer, stretches
+from symbayes.oracle.loops import element, integer
 from symbayes.oracle.numbers import HALF, ONE, OO, ZERO, Infinite, Number, is_zero
 from symbayes.oracle.numerical.bulk import LOG_GAMMAS
 from symbayes.oracle.numerical.cache import CACHE
@@ -60,7 +60,7 @@ from symbayes.special import (
 # A loop is written out up to this many terms; at few digits, where floats do for an estimate, up to the second.
 MOST_TERMS, MOST_TERMS_FEW_DIGITS, FEW_DIGITS = 20_000, 500, 7
 LONG_POLYNOMIAL_LOOP = 16
-FOLD_STEP = 16  # a step of a recurrence counts as so many terms
+MOST_STEPS = 100
 NO_INDEX = Dummy()
 
 
@@ -266,10 +266,10 @@ class Lowering:
         groups = sequence is not None and not sequence.args and sums.distinct(self.constant(sequence), indices)
         self._spend(len(groups) if groups else max(0, indices.stop - indices.start))
         inner = self._inner(index)
-        for stretch in stretches(self.engine, groups or [(place, 1) for place in indices]):
-            for place, count in stretch:
-                inner.at, inner.known = fmpq(place), {}
-                yield count, inner.of(body)
+        for place, count in groups or [(place, 1) for place in indices]:
+            self.engine.check()
+            inner.at, inner.known = fmpq(place), {}
+            yield count, inner.of(body)
 
     def _loop(self, node: Basic, kind: type) -> Operand:
         indices = self._indices(*node.args[-1][1:])
@@ -284,7 +284,9 @@ class Lowering:
 
     def _fold(self, result: Basic, state: Any, start: Any, step: Any, plate: Any) -> Operand:
         inner, times, values = self._inner(plate[0], state), self._indices(*plate[1:]), list(map(self.of, start))
-        self._spend(len(times) * FOLD_STEP)
+        if times.stop - times.start > MOST_STEPS:
+            raise Unproved("its recurrence is too long")
+        self._spend(len(times))
         earlier: dict[Term, None] = {}
         for time in times:
             self.engine.check()

@@ -54,11 +54,10 @@ class Splitter:
         cell, engine = region.cell, self.engine
 
         def value(t: fmpq) -> arb:
-            x = arb(t)
-            return Box(region, x, engine).value(guard)
+            return Box(region, arb(t), engine).value(guard)
 
         with engine.precision(engine.bits + 64):
-            found = narrow(engine, value, *((t, value(t)) for t in (cell.low, cell.high)), self.bits - 12)
+            found = narrow(engine, value, (cell.low, value(cell.low)), (cell.high, value(cell.high)), self.bits - 12)
         return sorted({t for t in found if cell.low < t < cell.high})
 
     def _is_singular(self, cell: Cell, end: fmpq, side: int) -> bool:

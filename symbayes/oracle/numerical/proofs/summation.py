@@ -60,7 +60,7 @@ class Summation(Quadrature):
         values = [self.integrand.evaluate(self.integrand.plan.whole, fmpq(k), goal + 8) for k in indices]
         if any(type(value) is Infinite for value in values):
             raise Unproved("it diverges")
-        piece.value, piece.weight = sum(map(arb, values)), sum(abs(arb(value)) for value in values).mid()
+        piece.value, piece.weight = sum(map(arb, values)), arb(sum(abs(arb(value)) for value in values)).mid()
         piece.goal, piece.is_limited = goal, True
         return True
 
