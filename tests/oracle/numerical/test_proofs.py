@@ -16,14 +16,16 @@ import symbayes as sb
 from symbayes.oracle.engines import ArbEngine
 from symbayes.oracle.numerical import maximisers
 from symbayes.oracle.numerical.cache import CACHE
+from symbayes.oracle.numerical.integrand import Integrand, plan_of
 from symbayes.oracle.numerical.proofs import samples
 from symbayes.oracle.numerical.proofs.cells import Cell, End, Octaves
 from symbayes.oracle.numerical.proofs.certificates import Certifier, Refuted
 from symbayes.oracle.numerical.proofs.ends import Asymptotics
 from symbayes.oracle.numerical.proofs.functions import Unbounded
 from symbayes.oracle.numerical.proofs.lowering import Lowering
-from symbayes.oracle.numerical.proofs.quadrature import ELLIPSE
+from symbayes.oracle.numerical.proofs.quadrature import ELLIPSE, Piece
 from symbayes.oracle.numerical.proofs.regions import Region
+from symbayes.oracle.numerical.proofs.summation import Summation
 from symbayes.oracle.numerical.proofs.terms import boxed
 from symbayes.oracle.numerical.segments import End as Limit
 from symbayes.special import (
@@ -263,6 +265,15 @@ def test_the_ball_holds_the_integral_of_a_random_derivative(seeds=range(12)):
         truth = 1 - at(cdf, mp.mpf(end.p) / end.q)
         value = sb.evaluate(over(Integral, cdf.diff(t), (t, end, oo)), digits=rng.choice([3, 12, 30]))
         assert value.proved and abs(mp.mpf(value) - truth) <= mp.mpf(value.error) + 1e-45, (cdf, value.reason)
+
+
+@pytest.mark.parametrize("tolerance", [1e-5, 1e-12, 1e-30])
+def test_the_corrections_of_a_long_sum_hold_their_remainder(engine, tolerance):
+    summation = Summation(Integrand(engine, plan_of(t**-2, t), {}), term_of(engine, t**-2))
+    piece = Piece(Cell(fmpq(401, 2), fmpq(601, 2)))
+    piece.majorant = summation._majorant(piece, ELLIPSE)
+    gap = mp.zeta(2, 201) - mp.zeta(2, 301) - (mp.mpf(2) / 401 - mp.mpf(2) / 601)
+    assert holds(summation._correction(piece, arb(tolerance)), gap)
 
 
 def test_modes_and_level_sets():
