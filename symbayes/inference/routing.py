@@ -6,7 +6,7 @@ from collections.abc import Callable
 from contextlib import suppress
 from typing import TypeVar
 
-from sympy import Basic, Expr, Tuple
+from sympy import Basic, Expr, Integral, Inverse, Product, Sum, Tuple
 
 from symbayes.calculus.nodes import dimensions
 from symbayes.calculus.strategies import Plan
@@ -14,7 +14,7 @@ from symbayes.errors import SymbayesError, UnsupportedError
 from symbayes.inference.gridded import Gridded
 from symbayes.inference.posterior import Posterior
 from symbayes.oracle import substitute
-from symbayes.special import Data, free
+from symbayes.special import Data, Hyp1F1, Hyp2F1, TricomiU, free, nodes
 from symbayes.special.estimates import Later, TwoRoutes
 
 Result = TypeVar("Result")
@@ -70,8 +70,7 @@ def _nests_deeply(posterior: Posterior) -> bool:
     depth = max((dimensions(base) for base, _ in posterior.trace.remainder.powers), default=0)
     if not depth:
         return False
-    data = sum(value.array.size for value in posterior.values.values() if isinstance(value, Data))
-    if depth > 2 or (depth == 2 and data >= MANY_DATA):
+    if depth > 2 or (depth == 2 and _has_many_data(posterior)):
         return bool(grid_of(posterior).is_smooth)
     return _has_many(posterior) and any(tied and size >= MANY_MEMBERS for size, tied in grid_of(posterior).plates)
 
@@ -97,10 +96,29 @@ def routed(posterior: Posterior, work: Callable[[Posterior], Basic]) -> Basic:
         if is_closed and is_beyond_rules(posterior):
             return _with_later(found, lambda: substitute(work(posterior), posterior.values))
         return found
-    if dimensions(found) > 1:
+    if (depth := dimensions(found)) > 1 or (depth and _is_slow_at_a_node(posterior, found)):
         with suppress(SymbayesError):
             return _paired(found, work(grid_of(posterior)))
     return found
+
+
+def _has_many_data(posterior: Posterior) -> bool:
+    return sum(value.array.size for value in posterior.values.values() if isinstance(value, Data)) >= MANY_DATA
+
+
+def _is_slow_at_a_node(posterior: Posterior, answer: Basic) -> bool:
+    """Whether an integrand solves a system in many data, sums many products, or moves a hypergeometric's parameter."""
+    for integral in (node for node in nodes(answer) if isinstance(node, Integral)) if posterior.values else ():
+        for node in (node for node in nodes(integral.function) if not free(node).isdisjoint(integral.variables)):
+            if isinstance(node, Inverse) and _has_many_data(posterior):
+                return True
+            if isinstance(node, (TricomiU, Hyp1F1, Hyp2F1)) and Tuple(*node.args[:-1]).has(*integral.variables):
+                return True
+            if isinstance(node, Sum) and node.function.has(Product):
+                count = substitute(node.limits[0][2] - node.limits[0][1], posterior.values)
+                if count.is_Integer and count >= MANY_DATA:
+                    return True
+    return False
 
 
 def _has_many(posterior: Posterior, integers: bool = False) -> bool:

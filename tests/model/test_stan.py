@@ -105,6 +105,15 @@ def test_ordered_labels():
     assert number(sb.Model.from_stan(text).given(y=[1, 1]), "E(expit(c[1]))") == pytest.approx(3 / 4)
 
 
+def test_a_count_that_is_summed_out():
+    text = """data { int top; array[2] int k; } parameters { real<lower=0, upper=1> p; }
+        model { vector[top] parts = rep_vector(negative_infinity(), top);
+          for (n in max(k):top) parts[n] = binomial_lpmf(k | n, p);
+          target += log_sum_exp(parts); }"""
+    expected = mean_of(lambda p: stats.binom.pmf([[7], [9]], range(9, 251), p).prod(axis=0).sum(), 0, 1)
+    assert number(sb.Model.from_stan(text).given(top=250, k=[7, 9]), "E(p)") == pytest.approx(expected)
+
+
 def test_a_name_is_never_taken_for_a_slip():
     text = "data { real mu0, y; } parameters { real mu, z; } model { mu ~ std_normal(); y ~ normal(z + mu0, 1); }"
     assert sb.Model.from_stan(text).given(mu0=1, y=3).query("E(z)") == 2

@@ -175,7 +175,7 @@ def _add(scope: Scope, node: Basic) -> Any:
     outer, others = [], []
     for term in node.args:
         values = [scope.known[term]] if term in scope.known else list(map(scope, sympy.Mul.make_args(term)))
-        if any(value.ndim == 2 and min(value.shape) > 1 for value in values):
+        if any(value.ndim == 2 and 1 not in value.shape for value in values):
             others.append(scope(term))
         else:
             sides = ([v for v in values if (v.ndim == 2 and len(v) > 1) is is_column] for is_column in (True, False))
