@@ -7,6 +7,7 @@ from sympy import Basic
 
 from symbayes.budget import budgeted
 from symbayes.errors import DomainError
+from symbayes.oracle import Oracle
 from symbayes.oracle.inputs import as_expression
 from symbayes.oracle.options import names_of
 from symbayes.special.methods import differentiate
@@ -19,11 +20,12 @@ _MODULES = {"numpy": "numpy", "scipy": "numpy", "mpmath": "mpmath"}
 
 @budgeted
 def code(answer: Any, language: str = "numpy", *, arguments: Any = None, name: str = "answer") -> str:
-    """The source of a standalone function, in "numpy", "mpmath" or "c".
+    """The source of a standalone function, in "numpy", "mpmath", "c", "jax" or "stan".
 
     It takes `arguments` in order: by default every symbol, sorted by name, except the sizes that follow from the
     data. Outside the answer's conditions Python code raises `ValueError`, and C code gives NaN. The code bounds its
     own rounding error; where that is too large, Python code raises the precision and C code gives NaN.
+    Code for JAX and Stan has no such bound, and its header says where it was measured to be accurate.
 
     For `model.gibbs()`, `model.variational()` or `model.em()` it is a NumPy module that runs the scheme.
     """
@@ -31,6 +33,13 @@ def code(answer: Any, language: str = "numpy", *, arguments: Any = None, name: s
         from symbayes.render.code.sweeps.module import module
 
         return module(answer.sweep, language)
+    if language in ("jax", "stan"):
+        from symbayes.render.code.autodiff.source import AutodiffFunction
+        from symbayes.testing.ranges import described
+
+        function = AutodiffFunction(as_expression(answer), arguments, language, name)
+        header = described(function.runnable(), Oracle(answer, list(function.parameters)))
+        return function.source(header + ["SciPy's special functions stood in for Stan's."] * (language == "stan"))
     from symbayes.render.code.source import code as written
 
     return written(answer, language, arguments=arguments, name=name)

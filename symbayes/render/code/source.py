@@ -23,7 +23,7 @@ from symbayes.render.code.rounding import Bounded
 from symbayes.special import Element, Length, Member, Requirement, Where, nodes
 from symbayes.special.matrices import has_matrix
 
-LANGUAGES = ("numpy", "mpmath", "c")
+LANGUAGES = ("numpy", "mpmath", "c", "jax", "stan")
 _PLACEHOLDER = "\0"
 _SIGNS = {"positive": ">", "negative": "<", "nonnegative": ">=", "nonpositive": "<=", "nonzero": "!="}
 _IMPORTS = {"mp": "import mpmath as mp", "np": "import numpy as np", "sc": "import scipy.special as sc"}
