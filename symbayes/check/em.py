@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
-from functools import reduce
+from functools import partial, reduce
 
 from sympy import Add, Basic, Expr, Max, Min, Mul, S, ZeroMatrix, log
 
@@ -20,8 +20,9 @@ from symbayes.inference.em.maximisation import Parameter, parts_in
 from symbayes.inference.em.scheme import Scheme
 from symbayes.inference.fits import fitted
 from symbayes.inference.sweeps import Sweep, Update
-from symbayes.special import Stack, formula, free, replace
+from symbayes.special import Element, Stack, free, replace
 from symbayes.special.matrices import index_over, is_matrix
+from symbayes.special.requirements import split
 from symbayes.special.solutions import indices_of
 from symbayes.special.traversal import swapped
 
@@ -93,7 +94,7 @@ class Trial:
             yield "is the posterior's", Equation.of(answer, self.before(target), plates=plates)
 
     def q_function(self, sides: Sequence[Basic]) -> Relations:
-        evidence = formula(self.scheme.expectation.posterior.log_evidence())
+        evidence = split(self.scheme.expectation.posterior.log_evidence())[0]
         for side in sides:
             yield "changes as Q does", _same(self._change(self.q), self._change(side))
         fixed = [stage.parameter for stage in self.scheme.fixed]
@@ -107,24 +108,38 @@ class Trial:
             yield "has the log evidence's gradient (Fisher's identity)", _same(*slopes)
 
     def slope(self, sides: Sequence[Basic], parameter: Parameter) -> Relations:
-        """Along one direction in which every entry moves, each by its own amount."""
-
-        def way(part: Basic) -> Expr:
-            return 1 / (1 + sum((2 + k) * index for k, index in enumerate(indices_of(part))) * S.One)
-
         q = by_diagonal_entries(Add(*(term.whole for term in self.scheme.reduced)), parameter.symbol)
-        moved = [{p: p + step * way(p) for p in parts_in(q, parameter.symbol)} for step in (STEP, -STEP)]
-        numerical = (swapped(q, moved[0]) - swapped(q, moved[1])) / (2 * STEP)
-        shown = Term(way(parameter.node) * sides[0], parameter.plates).whole
+        numerical = _along(q, parameter, lambda part, step: part + step * _way(part))
+        shown = Term(_way(parameter.node) * sides[0], parameter.plates).whole
         yield "by differences", _same(self.before(numerical), self.before(shown))
 
     def maximum(self, _: Sequence[Basic], parameter: Parameter) -> Relations:
-        slope = self.after(differences(self._free(self.q), self.scheme.coordinates(parameter)))
-        yield "makes Q stationary", _same(slope, ZeroMatrix(*slope.shape) if is_matrix(slope) else S.Zero)
-        if parameter.is_shares:
+        if parameter.is_shares and not is_matrix(parameter.node):
+            slope = self.after(_along(self.q, parameter, partial(_tilted, size=parameter.plates[-1].upper)))
             whole = Term(Term(parameter.node, parameter.plates[-1:]).whole - 1, parameter.plates[:-1]).whole
             yield "sums to 1", _same(self.after(whole), S.Zero)
-        yield "does not lower Q", Equation.of(S.Zero, self._change(self.q), relation="≤")
+        else:
+            slope = self.after(differences(self._free(self.q), self.scheme.coordinates(parameter)))
+        yield "makes Q stationary", _same(slope, ZeroMatrix(*slope.shape) if is_matrix(slope) else S.Zero)
+        yield "does not lower Q", Equation.of(-self._change(self.q), S.Zero, relation="≤")
+
+
+def _way(part: Basic) -> Expr:
+    """One direction in which every entry moves, each by its own amount."""
+    return 1 / Add(S.One, *((2 + k) * index for k, index in enumerate(indices_of(part))))
+
+
+def _along(value: Basic, parameter: Parameter, moved: Callable[[Basic, Expr], Expr]) -> Expr:
+    found = parts_in(value, parameter.symbol)
+    ahead, behind = (swapped(value, {part: moved(part, step) for part in found}) for step in (STEP, -STEP))
+    return (ahead - behind) / (2 * STEP)
+
+
+def _tilted(share: Element, step: Expr, size: Expr) -> Expr:
+    """Shares that still sum to 1, and of which one that is 0 stays so."""
+    plate = index_over(size)
+    other = Element(share.base, *share.indices[:-1], plate.variable)
+    return share * (1 + step * _way(share)) / Term(other * (1 + step * _way(other)), (plate,)).whole
 
 
 @dataclass(frozen=True)

@@ -25,9 +25,9 @@ CLOSE_BITS = 14
 SPARE_BITS = 64
 DIVERGED_BITS = 1000
 MOST_DIRECTIONS = 150
-MISFIT = 1e-7
+MISFIT = 1e-9
 RATE_WINDOW = 4
-WORK_BEFORE_FLOATS, ROUGH_BITS, ROUGH_STEP, ROUGH_MARGIN = 4000, 34, 1e-5, 1e-5
+WORK_BEFORE_FLOATS, ROUGH_BITS, ROUGH_STEP, ROUGH_MARGIN = 4000, 38, 1e-5, 1e-5
 
 
 class Degenerate(Exception):
@@ -131,7 +131,7 @@ class Limit:
             if rough is None or not (abs(rough(before.astype(float)) - point) <= 1e-6 * (abs(point) + floor)).all():
                 return
             self.rough = rough
-            while self.taken < MOST_STEPS - 1 and _distance(sizes) > -ROUGH_BITS and sizes[-1] > -ROUGH_BITS - 8:
+            while self.taken < MOST_STEPS - 1 and _distance(sizes) > -ROUGH_BITS and sizes[-1] > -ROUGH_BITS - 6:
                 self.engine.check()
                 if not np.isfinite(image := rough(point)).all():
                     break

@@ -2,8 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable
-from dataclasses import dataclass
+from collections.abc import Callable, Iterable
+from dataclasses import dataclass, field
 from functools import reduce
 from typing import Any
 
@@ -21,6 +21,8 @@ MOST_ENTRIES_SHOWN = 16
 @dataclass(eq=False)
 class Dense:
     grid: Grid
+    found: dict[Any, Any] = field(default_factory=dict, repr=False)
+    """Its inverse and determinant, for which a loop over data asks again and again."""
 
     @property
     def shape(self) -> tuple[int, int]:
@@ -204,12 +206,19 @@ def _capacitance(engine: Engine, matrix: Lazy, left: Grid, core: Grid, right: Gr
     return grids.plus(engine, grids.diagonal_grid(engine, [ONE] * core.nrows()), grids.times(engine, gram, core))
 
 
+def _once(compute: Callable[[Engine, Grid], Any], engine: Engine, matrix: Matrix) -> Any:
+    found, key = matrix.found if type(matrix) is Dense else {}, (compute, engine.name, engine.bits, engine.careful)
+    if key not in found:
+        found[key] = compute(engine, grid(engine, matrix))
+    return found[key]
+
+
 def inverse(engine: Engine, matrix: Matrix) -> Matrix:
     """By Woodbury's identity where it applies; `ZeroDivisionError` for a singular matrix."""
     if isinstance(matrix, Lazy) and _is_low_rank(matrix):
         raise ZeroDivisionError
     if isinstance(matrix, Dense) or not _is_regular(matrix):
-        return Dense(grids.inverted(engine, grid(engine, matrix)))
+        return Dense(_once(grids.inverted, engine, matrix))
     undo = _reciprocals(matrix)
     if matrix.update is None:
         return Lazy(engine, matrix.size, undo)
@@ -229,7 +238,7 @@ def determinant(engine: Engine, matrix: Matrix) -> Number:
     if isinstance(matrix, Lazy) and _is_low_rank(matrix):
         return ZERO
     if isinstance(matrix, Dense) or not _is_regular(matrix):
-        return grids.determinant(engine, grid(engine, matrix))
+        return _once(grids.determinant, engine, matrix)
     if type(diagonal := matrix.diagonal) is list:
         value = reduce(lambda so_far, x: engine.tame(so_far * x), diagonal, ONE)
     else:
