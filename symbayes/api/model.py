@@ -59,6 +59,8 @@ class Model(Decisions, TestsOfHypotheses, Sets, ObjectivePriors):
         >>> round(float(fit.estimates["lam"]), 4)
         2.8214
         """
+        if isinstance(self, EmpiricalBayes):
+            raise ModelError("this model already holds estimates; name all the parameters in one call of em")
         return EM(self, names, EMFit)
 
     def laplace(self, start: Mapping[Any, Any] | None = None) -> Laplace:

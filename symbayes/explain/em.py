@@ -24,6 +24,7 @@ from symbayes.inference.em.expectation import Moment
 from symbayes.inference.em.maximisation import Stage, local_terms
 from symbayes.inference.em.scheme import Scheme
 from symbayes.inference.sweeps import Update
+from symbayes.model import Ask
 from symbayes.special import DefiniteMember, SymmetricSymbol, free, replace
 from symbayes.special.matrices import derivative, is_matrix
 from symbayes.special.solutions import whole_of
@@ -194,8 +195,11 @@ def claims(scheme: Scheme) -> Iterator[Claim]:
     posterior = scheme.expectation.posterior
     for _, ask, plates in scheme.moments:
         first = {plate.variable: plate.lower for plate in plates}
-        own = replace(ask, first)
-        yield Claim(scheme.given, own, posterior.finished(replace(scheme.expectation.answer(ask, plates), first), own))
+        value, (quantity, *_) = scheme.expectation.answer(ask, plates), ask.arguments
+        if ask.name == "Var" and not is_matrix(quantity):
+            # The data may fix a member, and no quadrature confirms a variance of 0.
+            ask, value = Ask("E", quantity**2), value + scheme.expectation.answer(Ask("E", quantity), plates) ** 2
+        yield Claim(scheme.given, own := replace(ask, first), posterior.finished(replace(value, first), own))
 
 
 def _sum(terms: Iterable[Term]) -> Basic:

@@ -141,6 +141,9 @@ class Printer(ScalarPrinter):
             return related(letter, "<=", self.show(upper))
         return Row(letter, IN, Fence(listed(map(self.show, (lower, upper))), "[]"))
 
+    def _Fitted(self, node: Any) -> Box:
+        return Row(call(operator("fitted"), spelt(node.name.rstrip("'"))))
+
     def _Root(self, node: Expr) -> Box:
         x, function, lower, upper = node.args
         return self._set(Atom(r"\inf", "inf", 14), x, lower, upper, related(self.show(function), ">=", Atom("0")))
