@@ -29,7 +29,7 @@ class EM:
     The algorithm is Dempster, Laird and Rubin's. No step lowers the likelihood, or the posterior density.
     """
 
-    def __init__(self, model: Core, names: Sequence[Any], plugged: Callable[[Core, Iterated], Any]) -> None:
+    def __init__(self, model: Core, names: Sequence[Any], plugged: Callable[[Any, Iterated], Any]) -> None:
         """`plugged` gives the model at some estimates."""
         if not names:
             raise ModelError('name the parameters to estimate, as in em("w", "mu")')

@@ -113,7 +113,7 @@ class Search:
         whole = np.empty((len(point), len(point)), dtype=object)
         places = combinations_with_replacement(map(slice, self.cuts, self.cuts[1:]), 2)
         for (rows, columns), block in zip(places, self._value(2, point), strict=True):
-            whole[rows, columns].flat = list(entries(self.engine, block))
+            whole[rows, columns].flat[:] = list(entries(self.engine, block))
             whole[columns, rows] = whole[rows, columns].T
         return whole
 
@@ -264,7 +264,7 @@ def _midpoints(engine: Engine, numbers: Any) -> Vector:
 
 
 def _matrix(engine: Engine, array: np.ndarray) -> values.Dense:
-    return values.Dense(grids.grid_of(engine, *array.shape, list(array.ravel())))
+    return values.Dense(grids.grid_of(engine, array.shape[0], array.shape[1], list(array.ravel())))
 
 
 SOLVERS[Maximum] = Search

@@ -21,7 +21,7 @@ class Iterated:
 
     def __init__(self, scheme: Scheme, found: Mapping[Basic, Basic]) -> None:
         self.symbols, named, graph = scheme.symbols, frozenset(scheme.symbols), scheme.given
-        self.values: dict[Basic, Expr, exp] = {symbol: found[symbol] for symbol in self.symbols}
+        self.values: dict[Basic, Expr] = {symbol: found[symbol] for symbol in self.symbols}
         # Every step keeps the equations and lengths that the start meets, and no ball could show an equation.
         rules = [r for r in graph.assumptions if not (mentions(r, named) and (r.relation == "==" or r.has(Length)))]
         self.requirements = [replace(rule, self.values) for rule in rules]

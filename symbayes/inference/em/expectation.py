@@ -2,10 +2,10 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import suppress
 from functools import cached_property
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from sympy import Add, Basic, Dummy, Eq, Expr, MatrixSymbol, Mul, Ne, S, Tuple
 
@@ -27,7 +27,7 @@ from symbayes.special import Element, Where, cases, free, nodes, rebuild, replac
 from symbayes.special.matrices import chain, is_matrix, trace, transpose
 
 SCALE = Dummy("c", positive=True)
-QUESTIONS = {"E": mean, "Var": variance, "Cov": covariance}
+QUESTIONS: dict[str, Callable[..., Any]] = {"E": mean, "Var": variance, "Cov": covariance}
 
 
 class Moment(NamedTuple):
@@ -146,8 +146,8 @@ class Expectation:
         posterior, facts = self.posterior, tuple(ranges(plates))
         if plates and (label := plates[-1]).size.is_Integer and label.variable in self._listed:
             own = (self.answer(replace(ask, {label.variable: S(k)}), plates[:-1]) for k in range(1, label.size + 1))
-            tests = [*(Eq(label.variable, k) for k in range(1, label.size)), True]
-            return cases(*zip(own, tests, strict=True))
+            picks = [*(Eq(label.variable, k) for k in range(1, label.size)), True]
+            return cases(*zip(own, picks, strict=True))
         try:
             value = posterior.worked(QUESTIONS[ask.name], *ask.arguments, facts=facts).after
         except UnsupportedError as refusal:

@@ -219,9 +219,10 @@ class Maximisation:
     def _certain(self, count: Expr, labels: Plate) -> Expr | None:
         """Summed over the labels, a sum of their probabilities is the number of its terms."""
         for target, value, _, _ in (total for total in self.totals.named if whole_of(total.target) == whole_of(count)):
-            share = value.function if isinstance(value, Sum) and len(value.limits) == 1 else None
-            is_label = isinstance(share, Element) and share.base in self.totals.names.shares
-            if is_label and share.indices == (*value.variables, *indices_of(target)) and count.indices == labels[:1]:
+            if not (isinstance(value, Sum) and whole_of(value.function) in self.totals.names.shares):
+                continue
+            own = (*value.variables, *indices_of(target))
+            if len(own) == 2 and indices_of(value.function) == own and indices_of(count) == (labels.variable,):
                 return Plate(*value.limits[0]).size
         return None
 

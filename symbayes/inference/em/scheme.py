@@ -110,8 +110,9 @@ class Scheme:
     def coordinates(self, parameter: Parameter) -> Coordinates:
         layout = self.graph.layouts.get(parameter.symbol.name, Layout())
         is_symmetric = layout.definite or isinstance(parameter.symbol, SymmetricSymbol)
-        kind = "shares" if parameter.is_shares else "symmetric" if is_symmetric else "free"
-        return Coordinates(parameter.symbol, layout, kind)
+        return Coordinates(
+            parameter.symbol, layout, "shares" if parameter.is_shares else "symmetric" if is_symmetric else "free"
+        )
 
     @cached_property
     def _search(self) -> list[Update]:
