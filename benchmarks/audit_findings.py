@@ -1,15 +1,18 @@
 """The findings in docs/audit.md: `python benchmarks/audit_findings.py [FOLDER FOR PLOTS]`.
 
-It needs conjugate-models, which is no dependency of this package.
+It needs conjugate-models and JAX, which are no dependencies of this package.
 """
 
 import sys
 from importlib.metadata import version
 from pathlib import Path
 
+import jax
 import numpy as np
 from conjugate.distributions import NormalInverseGamma
 from conjugate.models import normal
+from jax.scipy import special as jax_special
+from jax.scipy import stats as jax_stats
 from scipy import stats
 
 import symbayes as sb
@@ -38,6 +41,14 @@ def expected_variance(m, x):
     return posterior.beta / (posterior.alpha - 1)
 
 
+def log_ndtr_slope(x):
+    return float(jax.grad(jax_special.log_ndtr)(x))
+
+
+def t_slope_in_df(df, x):
+    return float(jax.grad(jax_stats.t.logpdf, argnums=1)(x, df))
+
+
 def subjects():
     """Each function with its oracle, a domain to search and one input to check."""
     variance = sb.Model("z ~ Normal(0, sd=1, lower=a)").query("Var(z)")
@@ -48,10 +59,16 @@ def subjects():
     domain = {"m": 1e9, "x": Range(1e9 - 10, 1e9 + 10, length=5)}
     data = [1e9 + k for k in (-2, -1, 0, 1, 2)]
     yield expected_variance, sb.Oracle(mean, ["m", "x"]), domain, (1e9, data)
+    slope = sb.Model("y ~ Normal(0, sd=1)").query("diff(logcdf(y, x), x)")
+    yield log_ndtr_slope, sb.Oracle(slope, ["x"]), {"x": (-1e6, 30)}, (-993136.8690671695,)
+    slope = sb.Model("y ~ StudentT(df)").query("diff(logpdf(y, x), df)")
+    domain = {"df": (1, 1e6), "x": (-10, 10)}
+    yield t_slope_in_df, sb.Oracle(slope, ["df", "x"]), domain, (999953.238801515, 0.0)
 
 
 def main():
-    print(f"SciPy {version('scipy')}, conjugate-models {version('conjugate-models')}")
+    jax.config.update("jax_enable_x64", True)
+    print(", ".join(f"{name} {version(name)}" for name in ("scipy", "conjugate-models", "jax")))
     for function, oracle, domain, point in subjects():
         print(f"\n{function.__name__}")
         try:
