@@ -28,6 +28,10 @@ def code(answer: Any, language: str = "numpy", *, arguments: Any = None, name: s
     Code for JAX and Stan has no such bound, and its header says where it was measured to be accurate.
 
     For `model.gibbs()`, `model.variational()` or `model.em()` it is a NumPy module that runs the scheme.
+
+    >>> exec(sb.code(sb.Model("y ~ Exponential(rate=r)").query("E(y)")), module := {})
+    >>> float(module["answer"](4))
+    0.25
     """
     if hasattr(type(answer), "sweep"):
         from symbayes.render.code.sweeps.module import module
@@ -47,7 +51,12 @@ def code(answer: Any, language: str = "numpy", *, arguments: Any = None, name: s
 
 @budgeted
 def lambdify(names: Any, answer: Any, modules: str = "numpy") -> Callable[..., Any]:
-    """The answer as a function of these names, in "numpy" or "mpmath" arithmetic, as accurate as `code`'s."""
+    """The answer as a function of these names, in "numpy" or "mpmath" arithmetic, as accurate as `code`'s.
+
+    >>> mean = sb.lambdify(["a", "b"], sb.Model("p ~ Beta(a, b)").query("E(p)"))
+    >>> float(mean(1, 3))
+    0.25
+    """
     from symbayes.render.code.loading import load
 
     if not isinstance(modules, str) or modules not in _MODULES:
@@ -57,7 +66,11 @@ def lambdify(names: Any, answer: Any, modules: str = "numpy") -> Callable[..., A
 
 @budgeted
 def diff(answer: Any, *names: Any) -> Basic:
-    """The derivative in each name in turn. `"x[2]"` is one datum, and a whole number repeats the name before it."""
+    """The derivative in each name in turn. `"x[2]"` is one datum, and a whole number repeats the name before it.
+
+    >>> sb.formula(sb.diff(sb.Model("y ~ Gamma(a, rate=b)").query("E(y)"), "b"))
+    -a/b**2
+    """
     return differentiate(as_expression(answer), names)
 
 
@@ -67,6 +80,10 @@ def same(mine: Any, answer: Any, *, points: int = 30, seed: int = 0) -> "Compari
 
     `mine` is a SymPy expression, text in the model's notation, or a function whose parameters are named as the
     symbols are. They are compared to 27 digits, or to 9 where `mine` works in floats.
+
+    >>> mean = sb.Model("p ~ Beta(a, b)").query("E(p)")
+    >>> bool(sb.same("1 - b / (a + b)", mean)), bool(sb.same("a / b", mean))
+    (True, False)
     """
     from symbayes.testing.equality import compare
 

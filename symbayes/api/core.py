@@ -141,7 +141,11 @@ class Core:
         return self._with(self.inference.prior, {name: v for name, v in self.values.items() if name not in data})
 
     def query(self, text: str) -> Basic:
-        """The answer to a query such as "E(theta)", as a SymPy expression that carries its conditions."""
+        """The answer to a query such as "E(theta)", as a SymPy expression that carries its conditions.
+
+        >>> sb.formula(sb.Model("p ~ Beta(a, b); x ~ Binomial(n, p); observe x").query("E(p)"))
+        (a + x)/(a + b + n)
+        """
         return self.bound(answer(self.inference, read_query(self.graph, text)))
 
     def solve(self, condition: str, name: str | Basic) -> Basic:
@@ -160,6 +164,11 @@ class Core:
         """The law of an unknown or an expression, given what is observed; of several unknowns, their joint law.
 
         A bar may come last, as in "mu | tau" or "theta | theta > 0". The unknowns after it stay as symbols.
+
+        By Bayes' theorem, π(θ | x) = f(x | θ) π(θ) / ∫ f(x | θ) π(θ) dθ.
+
+        >>> sb.Model("p ~ Beta(1, 1); x ~ Binomial(10, p); observe x").given(x=7).posterior("p")
+        Beta(a=8, b=4)
         """
         model, (quantities, bar) = self._asking(), read_bar(self.graph, quantities)
         if bar.given:
@@ -179,7 +188,11 @@ class Core:
         return laws[nodes[0]] if len(nodes) == 1 else JointLaw(laws)
 
     def marginal(self, quantity: str | Basic) -> Distribution:
-        """The law of a variable before anything is observed: for a datum, its prior predictive law."""
+        """The law of a variable before anything is observed. For a datum it is the predictive law ∫ f(x | θ) π(θ) dθ.
+
+        >>> sb.Model("t ~ Normal(0, sd=1); x ~ Normal(t, sd=1); observe x").marginal("x")
+        Normal(mean=0, var=2)
+        """
         return self.prior().posterior(quantity)
 
     def conditional(self, *names: str | Basic, collapse: Names = ()) -> Any:
@@ -196,7 +209,11 @@ class Core:
         return conditional(self, names, collapse)
 
     def derive(self, *subjects: str | Basic) -> Derivation:
-        """The worked derivation of unknowns, expressions or queries such as "P(x > 0)"; by default, every unknown."""
+        """The worked derivation of unknowns, expressions or queries such as "P(x > 0)"; by default, every unknown.
+
+        >>> sb.Model("p ~ Beta(1, 1); x ~ Bernoulli(p); observe x").derive("p").title
+        'The posterior distribution'
+        """
         subjects, bar = read_bar(self.graph, subjects)
         if bar.given:
             return self._seen(Nested(self.inference, answer).given(bar)[0]).derive(*subjects)
@@ -212,6 +229,8 @@ class Core:
 
         The unknowns in `collapse` are integrated out of the steps. Each of `blocks`, such as "mu, v", is drawn jointly.
 
+        The sampler is that of Gelfand and Smith (1990), and collapsing follows Liu (1994).
+
         >>> import symbayes as sb
         >>> model = sb.Model("p ~ Beta(a, b); z[i] ~ Bernoulli(p) for i in 1..n")
         >>> model.gibbs(collapse=["p"]).title
@@ -220,12 +239,20 @@ class Core:
         return GibbsSampler(self, collapse, blocks)
 
     def statistics(self) -> list[Basic]:
-        """The sufficient statistics: the functions of the data through which alone they bear on the unknowns."""
+        """The sufficient statistics: the functions of the data through which alone they bear on the unknowns.
+
+        >>> sb.Model("r ~ Gamma(2, rate=1); x[i] ~ Poisson(r) for i in 1..n; observe x").statistics()
+        [Sum(x[i], (i, 1, n))]
+        """
         as_written = Joint(self.inference.resolved)  # the posterior's own has its chains integrated out
         return [self.bound(statistic) for statistic in sufficient_statistics(as_written)]
 
     def quantity(self, text: str | Basic) -> Basic:
-        """An expression in the model's names. The bare name of a plate stands for its general member."""
+        """An expression in the model's names. The bare name of a plate stands for its general member.
+
+        >>> sb.Model("t ~ Normal(0, sd=1); u = 2 * t").quantity("u + 1")
+        2*t + 1
+        """
         members = [(draw.nodes[0], draw.nodes[0]) for draw in self.graph.draws if draw.plates]
         members += [(definition.node, definition.value) for definition in self.graph.definitions if definition.plates]
         for node, value in members:
@@ -245,7 +272,12 @@ class Core:
         return expression
 
     def bound(self, expression: Basic) -> Basic:
-        """The expression with the given values put in."""
+        """The expression with the given values put in.
+
+        >>> model = sb.Model("t ~ Normal(m, sd=1)").given(m=3)
+        >>> model.bound(model.symbols["m"] + 1)
+        4
+        """
         whole = Where(expression, *self._conditions) if self._conditions else expression
         return _bound(self.summaries, self.values, whole)
 

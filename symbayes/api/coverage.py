@@ -48,6 +48,12 @@ class Coverage:
         """Of simulated rates."""
 
     def derive(self) -> Derivation:
+        """The worked steps of the exact rates.
+
+        >>> coin = sb.Model("p ~ Beta(1, 1); x ~ Binomial(2, p); observe x")
+        >>> coin.coverage("p", "x / 2", at={"p": "1/2"}).derive().title
+        'Frequentist coverage'
+        """
         return Derivation("Frequentist coverage", working.coverage_steps(self._study, self._rates))
 
     def _shown(self, name: str) -> str:
@@ -78,12 +84,22 @@ class NormalApproximation:
 @budgeted_methods
 class Sets(Reader):
     def smallest_set(self, quantity: Text, level: Any = "0.95", *, size: Text = "1") -> Basic:
-        """The credible set with the least integral of `size`, a function of the quantity, as closed intervals."""
+        """The credible set with the least integral of `size`, a function of the quantity, as closed intervals.
+
+        With s for the size, the set is {θ: π(θ | x) ≥ k s(θ)}, where k gives it the probability `level`.
+
+        >>> sb.evaluate(sb.Model("t ~ Gamma(3, rate=2)").smallest_set("t", "0.9", size="1/t"), digits=4)
+        [[0.4686, 3.473]]
+        """
         law, weight = self.posterior(quantity), self._size(quantity, size)
         return credible.smallest_set(law, self.bound(self._scalar(level)), lambda x: self.bound(weight(x)))
 
     def derive_smallest_set(self, quantity: Text, level: Any = "0.95", *, size: Text = "1") -> Derivation:
-        """The working of `smallest_set`."""
+        """The working of `smallest_set`.
+
+        >>> sb.Model("t ~ Gamma(3, rate=2)").derive_smallest_set("t", "0.9", size="1/t").title
+        'The smallest credible set'
+        """
         subject = self.inference, self.quantity(quantity), self._scalar(level)
         return Derivation("The smallest credible set", smallest_set_steps(*subject, self._size(quantity, size)))
 
@@ -94,14 +110,22 @@ class Sets(Reader):
         return lambda x: replace(weight, {node: x})
 
     def normal_approximation(self, quantity: Text, level: Any = "0.95") -> NormalApproximation:
-        """The normal approximation to a posterior, with its interval and that interval's true probability."""
+        """The normal law N(E θ, Var θ), with its interval and that interval's true posterior probability.
+
+        >>> sb.Model("t ~ Gamma(4, rate=2)").normal_approximation("t", "0.95").law
+        Normal(mean=2, var=1)
+        """
         law = self.posterior(quantity)
         normal = credible.normal_approximation(law)
         interval = normal.interval(self._scalar(level))
         return NormalApproximation(normal, interval, law.between(*interval))
 
     def derive_normal_approximation(self, quantity: Text, level: Any = "0.95") -> Derivation:
-        """The working of `normal_approximation`."""
+        """The working of `normal_approximation`.
+
+        >>> sb.Model("t ~ Gamma(4, rate=2)").derive_normal_approximation("t", "0.95").title
+        'The normal approximation'
+        """
         subject = self.inference, self.quantity(quantity), self._scalar(level)
         return Derivation("The normal approximation", normal_approximation_steps(*subject))
 
@@ -117,11 +141,15 @@ class Sets(Reader):
         executor: Executor | None = None,
         progress: Callable[[int, int], None] | None = None,
     ) -> Coverage:
-        """How often a procedure's set holds the target, over data drawn with the parameters `at` those values.
+        """How often a procedure's set C(X) holds the target θ: P(θ ∈ C(X)), for data drawn at the parameters in `at`.
 
         The procedure is a query or an expression in the data, or a Python function of them; by default it is the
         95% equal-tailed interval. `given` is an event in the data to condition on. The rates are exact unless
         `simulate` gives a number of draws. `progress(done, total)` takes the place of the bar on a terminal.
+
+        >>> coin = sb.Model("p ~ Beta(1, 1); x ~ Binomial(2, p); observe x")
+        >>> coin.coverage("p", "[x/2 - 0.3, x/2 + 0.3]", at={"p": "1/4"}).coverage
+        15/16
         """
         from symbayes.testing.parallel import Workers, progress_bar, reporter  # slow to load, and only needed here
 

@@ -38,14 +38,22 @@ class Choice:
     """The place of the best, counted from 1. Evaluating it at a tie is an error."""
 
     def best(self, values: Mapping[Any, Any] | None = None) -> Any:
-        """The best action's key."""
+        """The key of the action with the least expected loss. `values` gives any that the model still lacks.
+
+        >>> sb.Model("p ~ Beta(a, b)").choose({"bet": "1 - p", "pass": "p"}).best({"a": 3, "b": 1})
+        'bet'
+        """
         return list(self.losses)[int(evaluate(self.index, values, digits=6)) - 1]
 
 
 @budgeted_methods
 class Decisions(Reader):
     def expected_loss(self, loss: Text, action: str = "a") -> Expr:
-        """The posterior expected loss. The action stays a symbol, like any other name that the model lacks."""
+        """The posterior expected loss E[L(θ, a) | x]. The action stays a symbol, like any name that the model lacks.
+
+        >>> sb.subs(sb.Model("t ~ Normal(1, var=2)").expected_loss("(t - a)^2"), {"a": 4})
+        11
+        """
         model = self._asking()
         value = model._scalar(loss)
         if self.graph.symbols.get(action) in free(value):
@@ -55,16 +63,23 @@ class Decisions(Reader):
     def bayes_action(
         self, loss: Text, action: str | Sequence[str] = "a", *, lower: Any = None, upper: Any = None
     ) -> Basic:
-        """The action of least posterior expected loss. Under an improper prior it is the generalised Bayes rule.
+        """The action a that minimises E[L(θ, a) | x]. Under an improper prior it is the generalised Bayes rule.
 
         `action` names a number or a vector in the loss, or lists several numbers. `lower` and `upper` bound a number.
+
+        >>> sb.Model("t ~ Gamma(3, rate=2)").bayes_action("(t - a)^2 / t")
+        1
         """
         model = self._asking()
         value, symbol = model._problem(loss, action)
         return model._decided(lambda posterior, v: self._bayes_rule(posterior, v, symbol, lower, upper), value)
 
     def choose(self, losses: Mapping[Any, Text]) -> Choice:
-        """The expected loss of each of finitely many actions, and which is least."""
+        """The expected loss E[L(θ, a) | x] of each of finitely many actions, and which is least.
+
+        >>> sb.Model("p ~ Beta(3, 1)").choose({"bet": "1 - p", "pass": "p"}).losses
+        {'bet': 1/4, 'pass': 3/4}
+        """
 
         def compared(posterior: Posterior, listed: Basic) -> Basic:
             expected = [posterior.simplified(posterior.expectation(loss)) for loss in listed]
@@ -75,21 +90,39 @@ class Decisions(Reader):
         return Choice(dict(zip(losses, expected, strict=True)), best)
 
     def rejection_region(self, null: Text, K0: Any = 1, K1: Any = 1) -> Basic:
-        """The data for which the Bayes test rejects. Accepting a false null costs K0, and rejecting a true one K1."""
+        """The data for which the Bayes test rejects. Accepting a false null costs K0, and rejecting a true one K1.
+
+        The test rejects where P(null | x) < K0/(K0 + K1).
+
+        >>> sb.Model("t ~ Normal(0, sd=1); x ~ Normal(t, sd=1); observe x").rejection_region("t >= 1")
+        x < 2
+        """
         return self._without_data().bound(self._test(null, K0, K1).region())
 
     def risk(self, loss: Text, rule: Text | None = None, action: str = "a") -> Expr:
-        """The expected loss of a rule over the data, as a function of the parameters. By default, of the Bayes rule."""
+        """R(θ) = E[L(θ, δ(X)) | θ], the expected loss of a rule δ over the data. By default δ is the Bayes rule.
+
+        >>> sb.Model("t ~ Normal(0, sd=1); x ~ Normal(t, sd=1); observe x").risk("(t - a)^2", "x")
+        1
+        """
         return self._without_data().bound(self._risk(loss, rule, action).function())
 
     def bayes_risk(self, loss: Text, rule: Text | None = None, action: str = "a") -> Expr:
-        """The risk, averaged over the prior."""
+        """The risk averaged over the prior, ∫ R(θ) π(θ) dθ. By default it is that of the Bayes rule.
+
+        >>> sb.Model("t ~ Normal(0, sd=1); x ~ Normal(t, sd=1); observe x").bayes_risk("(t - a)^2")
+        1/2
+        """
         return self._without_data().bound(self._risk(loss, rule, action).bayes())
 
     def derive_action(
         self, loss: Text, action: str | Sequence[str] = "a", *, lower: Any = None, upper: Any = None
     ) -> Derivation:
-        """The working of `bayes_action`, from the expected loss on."""
+        """The working of `bayes_action`, from the expected loss on.
+
+        >>> sb.Model("t ~ Normal(1, var=2)").derive_action("(t - a)^2").title
+        'The Bayes action'
+        """
         problem, (ends, rules) = self._problem(loss, action), self._bounds(lower, upper)
         self._bayes_rule(self.inference, *problem, lower, upper)
         best = Ask("bayes_action", *problem, *ends), lambda m: m.bayes_action(loss, action, lower=lower, upper=upper)
@@ -98,7 +131,11 @@ class Decisions(Reader):
         )
 
     def derive_choice(self, losses: Mapping[Any, Text]) -> Derivation:
-        """The working of `choose`."""
+        """The working of `choose`.
+
+        >>> sb.Model("p ~ Beta(3, 1)").derive_choice({"bet": "1 - p", "pass": "p"}).title
+        'The best action'
+        """
         listed = self._listed(losses)
         expected = (
             Tuple(*(Ask("E", loss) for loss in listed.values())),
@@ -107,11 +144,19 @@ class Decisions(Reader):
         return Derivation("The best action", working.choice_steps(self.inference, listed), answers(self, expected))
 
     def derive_rejection_region(self, null: Text, K0: Any = 1, K1: Any = 1) -> Derivation:
-        """The working of `rejection_region`."""
+        """The working of `rejection_region`.
+
+        >>> sb.Model("t ~ Normal(0, sd=1); x ~ Normal(t, sd=1); observe x").derive_rejection_region("t >= 1").title
+        'The Bayes test'
+        """
         return Derivation("The Bayes test", working.rejection_steps(self._test(null, K0, K1)))
 
     def derive_risk(self, loss: Text, rule: Text | None = None, action: str = "a") -> Derivation:
-        """The working of `risk` and, where the prior is proper, of `bayes_risk`."""
+        """The working of `risk` and, where the prior is proper, of `bayes_risk`.
+
+        >>> sb.Model("t ~ Normal(0, sd=1); x ~ Normal(t, sd=1); observe x").derive_risk("(t - a)^2").title
+        'The risk of a rule'
+        """
         return Derivation("The risk of a rule", working.risk_steps(self._risk(loss, rule, action)))
 
     def _decided(self, question: Callable[[Posterior, Basic], Basic], losses: Basic) -> Basic:

@@ -39,6 +39,11 @@ class LowerBound:
         """The prior that reaches the bound: the place of its atom or, if it is symmetric, its half-width."""
 
     def derive(self) -> Derivation:
+        """The worked steps of the bound.
+
+        >>> sb.Model("t ~ Flat(); x ~ Normal(t, sd=1); observe x").lower_bound("t == 0").derive().title
+        'A lower bound on the Bayes factor'
+        """
         return Derivation("A lower bound on the Bayes factor", working.bound_steps(self._null, self._prior))
 
     def __repr__(self) -> str:
@@ -69,14 +74,30 @@ class ConditionalTest:
         return self._model.bound(Where(value, *self._rules))
 
     def alpha(self, s: Any) -> Expr:
-        """P(reject | S = s) under the null."""
+        """P(reject | S = s) under the null.
+
+        >>> test = sb.Model("t ~ Flat(); x ~ Normal(t, sd=1); observe x").conditional_test("t == -1", "t == 1")
+        >>> sb.evaluate(test.alpha("0.5"), digits=4)
+        0.1192
+        """
         return self._of_constants(self._test.error_at(0, self._model._scalar(s)))
 
     def beta(self, s: Any) -> Expr:
-        """P(accept | S = s) under the alternative."""
+        """P(accept | S = s) under the alternative.
+
+        >>> test = sb.Model("t ~ Flat(); x ~ Normal(t, sd=1); observe x").conditional_test("t == -1", "t == 1")
+        >>> sb.evaluate(test.beta("0.5"), digits=4)
+        0.1192
+        """
         return self._of_constants(self._test.error_at(1, self._model._scalar(s)))
 
     def derive(self) -> Derivation:
+        """The worked steps of the test and its error rates.
+
+        >>> test = sb.Model("t ~ Flat(); x ~ Normal(t, sd=1); observe x").conditional_test("t == -1", "t == 1")
+        >>> test.derive().title
+        'The conditional frequentist test'
+        """
         return Derivation("The conditional frequentist test", frequentist_working.test_steps(self._test))
 
     def __repr__(self) -> str:
@@ -89,6 +110,9 @@ class TestsOfHypotheses(Reader):
         """Posterior probabilities, odds and Bayes factors. One event is "H0", and is tested against its complement.
 
         A list is named "H0", "H1" and so on. `prior` gives them prior probabilities in place of the model's own.
+
+        >>> sb.Model("p ~ Beta(1, 1); x ~ Bernoulli(p); observe x").given(x=1).test("p < 1/2").probabilities["H0"]
+        1/4
         """
         model = self._asking()
         if isinstance(hypotheses, (str, Basic)):
@@ -101,7 +125,13 @@ class TestsOfHypotheses(Reader):
         return Hypotheses(model, {name: model._event(text) for name, text in hypotheses.items()}, prior)
 
     def lower_bound(self, null: Text, alternatives: str = "all", prior: Any = "1/2") -> LowerBound:
-        """Bounds for a point null over "all" priors on the alternative, or over "symmetric" unimodal ones."""
+        """Bounds for a point null over "all" priors on the alternative, or over "symmetric" unimodal ones.
+
+        The least Bayes factor is f(x | θ₀) / sup ∫ f(x | θ) g(θ) dθ, over the priors g (Berger and Sellke, 1987).
+
+        >>> sb.Model("t ~ Flat(); x ~ Normal(t, sd=1); observe x").lower_bound("t == 0").bayes_factor
+        exp(-x**2/2)
+        """
         if not isinstance(alternatives, str) or alternatives not in _ALTERNATIVES:
             raise ModelError(f'alternatives is "all" or "symmetric", not {alternatives!r}')
         first, *others = required_point(self.graph, self._event(null)).items()
@@ -111,7 +141,15 @@ class TestsOfHypotheses(Reader):
         return LowerBound(self, bound, self._scalar(prior))
 
     def conditional_test(self, null: Text, alternative: Text) -> ConditionalTest:
-        """The conditional frequentist test of two hypotheses that each give a value to every parameter."""
+        """The conditional frequentist test of two hypotheses that each give a value to every parameter.
+
+        With B the likelihood ratio of null to alternative, the error is B/(1 + B) on rejecting and 1/(1 + B) on
+        accepting (Berger, Brown and Wolpert, 1994).
+
+        >>> model = sb.Model("t ~ Flat(); x ~ Normal(t, sd=1); observe x").given(x=1)
+        >>> sb.evaluate(model.conditional_test("t == -1", "t == 1").error, digits=4)
+        0.1192
+        """
         points = (required_point(self.graph, self._event(text)) for text in (null, alternative))
         first, second = ({symbol: self.bound(value) for symbol, value in point.items()} for point in points)
         return ConditionalTest(self, SimpleTest(self.inference, (first, second), self._without_data().values))
@@ -121,13 +159,24 @@ class TestsOfHypotheses(Reader):
 
         Large values of the statistic count against the null. Where the null is false, the parameter comes from the
         model's prior. `prior` is the share of true nulls among all tests: by default the model's own, or else 1/2.
+
+        The share is P(null | p-value in the band), as in Sellke, Bayarri and Berger (2001).
+
+        >>> tests = sb.Model("t ~ Normal(0, sd=2); x ~ Normal(t, sd=1); observe x")
+        >>> sb.evaluate(tests.share_of_true_nulls("t == 0", "abs(x)", ("0.049", "0.05")), digits=4)
+        0.3233
         """
         return self._without_data().bound(self._band(null, statistic, band, prior).share)
 
     def derive_share_of_true_nulls(
         self, null: Text, statistic: Text, band: Sequence[Any], prior: Any = None
     ) -> Derivation:
-        """The working of `share_of_true_nulls`."""
+        """The working of `share_of_true_nulls`.
+
+        >>> tests = sb.Model("t ~ Normal(0, sd=2); x ~ Normal(t, sd=1); observe x")
+        >>> tests.derive_share_of_true_nulls("t == 0", "abs(x)", ("0.049", "0.05")).title
+        'The share of true nulls'
+        """
         steps = frequentist_working.band_steps(self._band(null, statistic, band, prior))
         return Derivation("The share of true nulls", steps)
 

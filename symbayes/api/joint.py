@@ -29,7 +29,11 @@ class JointLaw:
         return {str(node): law for node, law in self.factors.items()}[str(name)]
 
     def pdf(self, **point: Any) -> Expr:
-        """The joint density. An unknown that is given no value stays a symbol."""
+        """The joint density. An unknown that is given no value stays a symbol.
+
+        >>> sb.Model("a ~ Uniform(0, 2); b ~ Uniform(0, a)").posterior("a", "b").pdf(a=1, b="0.5")
+        1/2
+        """
         nodes = {str(node): node for node in self.factors}
         if strays := point.keys() - nodes.keys():
             raise DomainError(f"{', '.join(sorted(strays))} is not among {', '.join(nodes)}")

@@ -47,19 +47,31 @@ class Laplace:
         return {tuple(block.symbol.name for block in pair): self._model.bound(value) for pair, value in blocks}
 
     def query(self, text: str) -> Basic:
-        """The answer under the normal law. `log_evidence()` is ℓ(θ̂) + (d/2) log 2π − ½ log det(−H), in d dimensions."""
+        """The answer under the normal law. `log_evidence()` is ℓ(θ̂) + (d/2) log 2π − ½ log det(−H), in d dimensions.
+
+        >>> round(float(sb.Model("t ~ Gamma(3, rate=2)").laplace().query("E(t)")), 6)  # the mode
+        1.0
+        """
         normal, evidence = self._normal, self._expansion.log_evidence
         query = read_query(normal.graph, text)
         query = replace(query, {Ask("log_evidence"): evidence, Ask("evidence"): exp(evidence)})
         return self._bound(answer(normal.inference, query))
 
     def posterior(self, quantity: str | Basic) -> Distribution:
-        """The law of an unknown or an expression, under the normal law."""
+        """The law of an unknown or an expression, under the normal law.
+
+        >>> sb.Model("t ~ Gamma(3, rate=2)").laplace().posterior("t").family
+        'Normal'
+        """
         bare = self._normal._with(self._normal.inference, {})
         return bare.posterior(quantity).map(self._bound)
 
     def derive(self) -> Derivation:
-        """The log kernel, its gradient and Hessian, and the approximation that they give."""
+        """The log kernel, its gradient and Hessian, and the approximation that they give.
+
+        >>> sb.Model("t ~ Gamma(3, rate=2)").laplace().derive().title
+        "Laplace's approximation"
+        """
         return Derivation("Laplace's approximation", expansion_steps(self._expansion))
 
     @cached_property

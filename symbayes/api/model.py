@@ -41,18 +41,34 @@ class Model(Decisions, TestsOfHypotheses, Sets, ObjectivePriors):
 
     @classmethod
     def from_pymc(cls, model: Any) -> Self:
-        """A PyMC model, with its data. Its variables keep their names and values, and indices count from 1."""
+        """A PyMC model, with its data. Its variables keep their names and values, and indices count from 1.
+
+        >>> import pymc as pm  # doctest: +SKIP
+        >>> with pm.Model() as theirs:  # doctest: +SKIP
+        ...     y = pm.Poisson("y", pm.Gamma("rate", alpha=2, beta=3), observed=4)
+        >>> sb.Model.from_pymc(theirs).posterior("rate")  # doctest: +SKIP
+        Gamma(shape=6, rate=4)
+        """
         from symbayes.model.pymc.laws import translated  # loads PyMC
 
         text, values = translated(model)
         return (own := cls(text)).given({name: value for name, value in values.items() if name in own.symbols})
 
     def empirical_bayes(self, *names: str | Basic) -> EmpiricalBayes:
-        """The model with the named constants set to the values that make the data most likely; see `.estimates`."""
+        """The model with the named constants set to the values that make the data most likely; see `.estimates`.
+
+        They maximise the marginal density m(x) = ∫ f(x | θ) π(θ) dθ.
+
+        >>> model = sb.Model("t ~ Normal(0, var=v); x ~ Normal(t, var=1); observe x").given(x=3)
+        >>> model.empirical_bayes("v").estimates
+        {'v': 8}
+        """
         return EmpiricalBayes(self, names)
 
     def em(self, *names: str | Basic) -> EM:
         """The EM algorithm for the named constants, or the named unknowns' joint mode. The other unknowns are missing.
+
+        The algorithm is that of Dempster, Laird and Rubin (1977).
 
         >>> model = Model("z[i] ~ Bernoulli(w) for i in 1..n; y[i] ~ Poisson(lam * z[i]) for i in 1..n; observe y")
         >>> fit = model.given(y=[0, 0, 0, 2, 3, 4]).em("w", "lam").fit(start={"w": "0.5", "lam": 1})
@@ -66,6 +82,8 @@ class Model(Decisions, TestsOfHypotheses, Sets, ObjectivePriors):
     def laplace(self, start: Mapping[Any, Any] | None = None) -> Laplace:
         """The normal law at the joint mode, in the unknowns as written. With a `start`, at the mode uphill from it.
 
+        It is N(θ̂, (−H)⁻¹), for the Hessian H of the log posterior at its mode θ̂ (Tierney and Kadane, 1986).
+
         >>> model = Model("p ~ Beta(2, 2); k ~ Binomial(8, p); observe k").given(k=3)
         >>> round(float(model.laplace().query("Var(p)")), 6)
         0.024
@@ -76,6 +94,8 @@ class Model(Decisions, TestsOfHypotheses, Sets, ObjectivePriors):
         """The law q = Π qⱼ closest to the posterior, by coordinate ascent: log qⱼ = E log p(data, unknowns) + constant.
 
         A string names the unknowns that share a factor. Every other unknown, or member of a plate, has its own.
+
+        The method is that of Bishop (2006), Pattern Recognition and Machine Learning, section 10.1.
 
         >>> model = Model("t ~ Gamma(a, rate=b); m ~ Normal(0, prec=t); x ~ Normal(m, var=1); observe x")
         >>> model.variational().factors["m"]
@@ -136,7 +156,12 @@ class EmpiricalBayes(Model):
         return super().bound(self._plug_in.put_in(expression))
 
     def derive(self, *subjects: str | Basic) -> Derivation:
-        """The marginal density and its maximum, then the posterior mean of each subject at the estimates."""
+        """The marginal density and its maximum, then the posterior mean of each subject at the estimates.
+
+        >>> model = sb.Model("t ~ Normal(0, var=v); x ~ Normal(t, var=1); observe x")
+        >>> model.empirical_bayes("v").derive("t").title
+        'Empirical Bayes'
+        """
         quantities = [self.quantity(each) for each in subjects]
         fit = Ask("estimates", *self._fit.values), lambda m: Tuple(*m.estimates.values())
         means = ((mean, lambda m, mean=mean: m._asked(answer, mean)) for mean in (Ask("E", q) for q in quantities))

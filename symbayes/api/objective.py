@@ -29,7 +29,11 @@ class ObjectivePriors(Reader):
     """Each method ignores the priors that the model gives the parameters named. With none named, it takes them all."""
 
     def fisher_information(self, *parameters: Text) -> Basic:
-        """Of all the data: an expression for one parameter, and a matrix for several."""
+        """I(θ) = −E[∂² log f(X | θ)/∂θ²] for all the data: an expression for one parameter, and a matrix for several.
+
+        >>> sb.formula(sb.Model("r ~ Flat(lower=0); x ~ Poisson(r); observe x").fisher_information("r"))
+        1/r
+        """
         information = Information(self._likelihood(parameters))
         matrix = information.matrix
         rules = information.likelihood.requirements
@@ -41,40 +45,78 @@ class ObjectivePriors(Reader):
         return guarded[0, 0] if matrix.rows == 1 else guarded
 
     def jeffreys_prior(self, *parameters: Text) -> Density:
-        """The root of the determinant of the information, on the values that the likelihood allows."""
+        """π(θ) ∝ √det I(θ) for the Fisher information I, on the values that the likelihood allows (Jeffreys, 1946).
+
+        >>> sb.Model("r ~ Flat(lower=0); x ~ Poisson(r); observe x").jeffreys_prior("r").kernel
+        1/sqrt(r)
+        """
         return self._prior("jeffreys", parameters)
 
     def reference_prior(self, *parameters: Text) -> Density:
-        """With the parameter of most interest first. It is refused where the information does not factorise."""
+        """The reference prior of Berger and Bernardo (1992). Name the parameter of most interest first.
+
+        With hⱼ the information on θⱼ given those before it, it is ∏ fⱼ(θⱼ), where each √hⱼ is fⱼ(θⱼ) times a function
+        of the other parameters. It is refused where the information does not factorise so.
+
+        >>> model = sb.Model("m ~ Flat(); s ~ Flat(lower=0); x ~ Normal(m, sd=s); observe x")
+        >>> model.reference_prior("m", "s").kernel
+        Piecewise((1/s, s > 0), (0, True))
+        """
         return self._prior("reference", parameters)
 
     def right_haar_prior(self, *parameters: Text) -> Density:
-        """For parameters that are the locations and the scale of the data, or one-to-one functions of them."""
+        """π(μ, σ) ∝ 1/σ for the locations μ and the scale σ of the data, carried over to the model's own parameters.
+
+        >>> sb.Model("t ~ Flat(lower=0); x ~ Uniform(0, t); observe x").right_haar_prior("t").kernel
+        1/t
+        """
         return self._prior("right_haar", parameters)
 
     def conjugate_prior(self, *parameters: Text) -> Any:
-        """The natural conjugate family, with new symbols as its parameters: a named law, a joint law or a `Density`."""
+        """The natural conjugate family, with new symbols as its parameters: a named law, a joint law or a `Density`.
+
+        It is the likelihood's kernel, with free constants for the statistics (Raiffa and Schlaifer, 1961).
+
+        >>> sb.Model("r ~ Flat(lower=0); x ~ Poisson(r); observe x").conjugate_prior("r").family
+        'Gamma'
+        """
         laws = Conjugate(self._likelihood(parameters)).laws()
         laws = {node: law.map(self.bound) for node, law in laws.items()}
         return JointLaw(laws) if len(laws) > 1 else next(iter(laws.values()))
 
     def proper_when(self) -> Basic:
-        """The condition on the constants and the data under which the posterior is proper."""
+        """The condition on the constants and the data under which the posterior is proper: ∫ f(x | θ) π(θ) dθ < ∞.
+
+        >>> sb.Model("r ~ Density(1 / r, lower=0); x ~ Poisson(r); observe x").proper_when()
+        x > 0
+        """
         return self.bound(proper_when(self.inference))
 
     def derive_information(self, *parameters: Text) -> Derivation:
-        """The working of `fisher_information`."""
+        """The working of `fisher_information`.
+
+        >>> sb.Model("r ~ Flat(lower=0); x ~ Poisson(r); observe x").derive_information("r").title
+        'Fisher information'
+        """
         return Derivation("Fisher information", working.information_steps(Information(self._likelihood(parameters))))
 
     def derive_prior(self, kind: str, *parameters: Text) -> Derivation:
-        """The working of the "jeffreys", "reference", "right_haar" or "conjugate" prior."""
+        """The working of the "jeffreys", "reference", "right_haar" or "conjugate" prior.
+
+        >>> sb.Model("r ~ Flat(lower=0); x ~ Poisson(r); observe x").derive_prior("jeffreys", "r").title
+        "Jeffreys' prior"
+        """
         if kind not in working.PRIORS:
             raise ModelError(f"the kind of prior is one of {', '.join(working.PRIORS)}, not {kind!r}")
         title, steps = working.PRIORS[kind]
         return Derivation(title, steps(self._likelihood(parameters)))
 
     def derive_propriety(self) -> Derivation:
-        """The working of `proper_when`."""
+        """The working of `proper_when`.
+
+        >>> sb.Model("r ~ Density(1 / r, lower=0); x ~ Poisson(r); observe x").derive_propriety().title
+        'When the posterior is proper'
+        """
 
         def mass(model: Any) -> Basic:
             tests = And.make_args(model.proper_when())

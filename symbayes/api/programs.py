@@ -41,7 +41,13 @@ class Programs(Core):
 
     @classmethod
     def read(cls, path: str | PathLike[str], *, timeout: float | None = DEFAULT) -> Self:
-        """The model in a file: a Stan program if its name ends in `.stan`, and otherwise model text."""
+        """The model in a file: a Stan program if its name ends in `.stan`, and otherwise model text.
+
+        >>> from pathlib import Path
+        >>> _ = Path("coin.sb").write_text("p ~ Beta(1, 3)")
+        >>> sb.Model.read("coin.sb").query("E(p)")
+        1/4
+        """
         text = read_text(path)
         return (cls.from_stan if Path(path).suffix.lower() == ".stan" else cls)(text, timeout=timeout)
 
@@ -88,6 +94,10 @@ class Programs(Core):
 
         `values` is a mapping, or a data frame. Groups may be named by text, and are numbered as they first appear.
         As CmdStan does, a Stan program ignores the keys of `values` that its data block does not declare.
+
+        >>> model = sb.Model("r ~ Gamma(a, rate=1); x[i] ~ Poisson(r) for i in 1..n; observe x")
+        >>> model.given(a=2, x=[3, 0, 4]).posterior("r")
+        Gamma(shape=9, rate=4)
         """
         if self._program is None:
             return super().given(values, **named)
@@ -101,7 +111,11 @@ class Programs(Core):
         return Core.given(model, {name: value for name, value in model._data.items() if name in taken} | statistics)
 
     def prior(self) -> Self:
-        """The same model with nothing observed."""
+        """The same model with nothing observed.
+
+        >>> sb.Model("p ~ Beta(1, 1); x ~ Bernoulli(p); observe x").given(x=1).prior().query("E(p)")
+        1/2
+        """
         model = super().prior()
         model._program = None
         return model

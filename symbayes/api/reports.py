@@ -21,7 +21,11 @@ class Reports(Programs):
     def summary(
         self, *quantities: Any, level: Any = "0.95", digits: int = 6, timeout: float | None = DEFAULT
     ) -> Summary:
-        """The family, moments and intervals of every unknown, or of the quantities named."""
+        """The family, moments and intervals of every unknown, or of the quantities named.
+
+        >>> sb.Model("t ~ Normal(3, sd=2)").summary(digits=3)["t"]["median"].value == 3
+        True
+        """
         from symbayes.api.summary import summarise
 
         return summarise(self, quantities, level, digits, self.timeout if timeout is DEFAULT else timeout)
@@ -39,6 +43,8 @@ class Reports(Programs):
         """A Matplotlib figure of prior, likelihood and posterior, with the HPD set shaded; saved if a path is given.
 
         With `curve`, it is P(quantity > t) against t. `limits` is the horizontal range.
+
+        >>> figure = sb.Model("t ~ Normal(0, sd=1)").plot("t", level=0.9)
         """
         from symbayes.api.plotting import Plotter
         from symbayes.render.plots import saved

@@ -93,12 +93,22 @@ class Rivals:
         return dict(zip(self.names, map(self._finished, self._after), strict=True))
 
     def odds(self, first: Any = None, second: Any = None) -> Expr:
-        """The posterior odds."""
+        """The posterior odds, P(first | x) / P(second | x).
+
+        >>> coin = sb.Model("p ~ Beta(1, 1); x ~ Bernoulli(p); observe x").given(x=1)
+        >>> float(coin.test("p > 1/2").odds())
+        3.0
+        """
         above, below = (self._after[place] for place in self._places(first, second))
         return self._finished(quotient(above, below, "neither has any posterior probability"))
 
     def bayes_factor(self, first: Any = None, second: Any = None) -> Expr:
-        """The posterior odds over the prior odds."""
+        """The posterior odds over the prior odds, which is p(x | first) / p(x | second).
+
+        >>> coin = sb.Model("p ~ Beta(1, 1); x ~ Bernoulli(p); observe x").given(x=1)
+        >>> float(coin.test("p > 1/2", prior="0.1").bayes_factor())
+        3.0
+        """
         above, below = map(self._support, self._places(first, second))
         return self._finished(quotient(above, below, "the data are impossible under both"))
 
@@ -139,7 +149,11 @@ class Hypotheses(Rivals):
         return [each.after for each in self._hypotheses]
 
     def derive(self) -> Derivation:
-        """The working of the Bayes factors and the posterior probabilities."""
+        """The working of the Bayes factors and the posterior probabilities.
+
+        >>> sb.Model("p ~ Beta(1, 1); x ~ Bernoulli(p); observe x").given(x=1).test("p > 1/2").derive().title
+        'A test of hypotheses'
+        """
         steps = working.hypothesis_steps(self._hypotheses, self._weights)
         return Derivation("A test of hypotheses", steps, self._claims)
 
@@ -196,7 +210,13 @@ class Comparison(Rivals):
         return value
 
     def average(self, query: str) -> Expr:
-        """The model average of one E, P, pdf, cdf or sf. For any other summary, see `posterior`."""
+        """The model average Σ P(Mₖ | x) qₖ of one E, P, pdf, cdf or sf. For any other summary, see `posterior`.
+
+        >>> coin = sb.Model("p ~ Beta(a, 1); x ~ Bernoulli(p); observe x").given(x=1)
+        >>> models = {"fair": coin.given(a=1), "biased": coin.given(a=2)}
+        >>> sb.Comparison(models).average("E(p)")
+        5/7
+        """
         asks = [read_query(model.graph, query) for model in self.models.values()]
         if any(each.has(Bar) for each in asks):
             raise ModelError(_NO_BAR)
@@ -205,7 +225,13 @@ class Comparison(Rivals):
         return Add(*(weight * self.models[name].query(query) for name, weight in self.probabilities.items()))
 
     def posterior(self, quantity: str) -> Distribution:
-        """The model-averaged law of a quantity that every model names."""
+        """The model-averaged law Σ P(Mₖ | x) π(θ | x, Mₖ) of a quantity that every model names.
+
+        >>> coin = sb.Model("p ~ Beta(a, 1); x ~ Bernoulli(p); observe x").given(x=1)
+        >>> models = {"fair": coin.given(a=1), "biased": coin.given(a=2)}
+        >>> sb.Comparison(models).posterior("p").mean()
+        5/7
+        """
         if "_BAR" in (word.kind for word in words(str(quantity), statements=False)):
             raise ModelError(_NO_BAR)
         weights, rules = zip(*map(split, self.probabilities.values()), strict=True)
@@ -214,7 +240,13 @@ class Comparison(Rivals):
         return Mixture.of(weights=list(weights), components=[law.under(()) for law in laws]).under(needs)
 
     def derive(self) -> Derivation:
-        """The working of each marginal density, and of the posterior probabilities."""
+        """The working of each marginal density, and of the posterior probabilities.
+
+        >>> coin = sb.Model("p ~ Beta(a, 1); x ~ Bernoulli(p); observe x").given(x=1)
+        >>> models = {"fair": coin.given(a=1), "biased": coin.given(a=2)}
+        >>> sb.Comparison(models).derive().title
+        'A comparison of models'
+        """
         rivals = [
             working.Rival(str(name), model.inference, marginal, model.values)
             for (name, model), marginal in zip(self.models.items(), self._marginals, strict=True)

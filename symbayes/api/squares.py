@@ -33,7 +33,15 @@ class CompletedSquare:
 
 @budgeted
 def complete_square(expression: Basic, variable: Basic | str) -> CompletedSquare:
-    """Completes the square of a quadratic in a scalar or a column vector, which is given as a symbol or by its name."""
+    """Completes the square of a quadratic in a scalar or a column vector, which is given as a symbol or by its name.
+
+    For a scalar, ax² + bx + c = a(x + b/2a)² + c − b²/4a.
+
+    >>> from sympy.abc import x
+    >>> square = sb.complete_square(2 * x**2 - 12 * x + 19, x)
+    >>> square.curvature, square.centre, square.remainder
+    (2, 3, 1)
+    """
     form = completed_form(expression, variable)
     steps = Derivation("Completing the square", form.steps)
     return CompletedSquare(form.expression, form.centre, form.curvature, form.remainder, steps)

@@ -50,6 +50,11 @@ class Summary:
         return self.cells[next((name for name, title in self.titles.items() if title == quantity), quantity)]
 
     def records(self) -> list[dict[str, Any]]:
+        """The table as plain lists and dictionaries, for JSON. Numbers are text, so that no reader rounds them.
+
+        >>> sb.Model("t ~ Normal(3, sd=2)").summary(digits=3).records()[0]["family"]
+        'Normal'
+        """
         return [
             {"quantity": self.titles.get(name, name), "family": self.families[name]}
             | {column: cell.record() for column, cell in row.items()}

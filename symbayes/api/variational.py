@@ -71,7 +71,11 @@ class Variational:
         return self.scheme.sweep(self.scheme.usual_start)
 
     def derive(self) -> Derivation:
-        """Each factor's update, the ELBO and the algorithm, as worked steps."""
+        """Each factor's update, the ELBO and the algorithm, as worked steps.
+
+        >>> sb.Model("t ~ Normal(0, sd=1); x ~ Normal(t, sd=1); observe x").variational().derive().title
+        'Variational inference'
+        """
         return Derivation("Variational inference", variational_updates(self.scheme))
 
     def fit(self, start: Mapping[Any, Any] | None = None, steps: int | None = None) -> VariationalFit:
@@ -115,7 +119,12 @@ class VariationalFit:
         return self._bound(Where(self._scheme.elbo, *self._scheme.assumptions))
 
     def query(self, text: str) -> Basic:
-        """The answer under q to a query such as "E(mu[1])"."""
+        """The answer under q to a query such as "E(mu[1])".
+
+        >>> model = sb.Model("t ~ Normal(0, sd=1); x ~ Normal(t, sd=1); observe x").given(x=3)
+        >>> float(model.variational().fit(start={"t": 0}, steps=1).query("E(t)"))
+        1.5
+        """
         query = read_query(self._model.graph, text)
         asks = (node.name for node in nodes(query) if isinstance(node, Ask))
         if name := next((name for name in asks if name.endswith(("evidence", "factor")) or name == "KL"), None):
@@ -123,7 +132,12 @@ class VariationalFit:
         return self._bound(answer(self._q, self._scheme.density.translated(query)))
 
     def posterior(self, *quantities: str | Basic) -> Any:
-        """The law under q of an unknown or an expression; of several unknowns, their joint law."""
+        """The law under q of an unknown or an expression; of several unknowns, their joint law.
+
+        >>> model = sb.Model("t ~ Normal(0, sd=1); x ~ Normal(t, sd=1); observe x").given(x=3)
+        >>> model.variational().fit(start={"t": 0}, steps=1).posterior("t").family
+        'Normal'
+        """
         model = self._model._asking()
         vectors = {symbol.name: symbol for symbol in self._scheme.unknowns if symbol.is_Matrix}
         translated = self._scheme.density.translated

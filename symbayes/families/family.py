@@ -75,7 +75,11 @@ class Family(Distribution):
 
     @classmethod
     def usage(cls) -> str:
-        """The signature, as in `Gamma(shape, rate=|scale=)`."""
+        """The signature, as in `Gamma(shape, rate=|scale=)`.
+
+        >>> sb.Gamma.usage()
+        'Gamma(shape, rate=|scale=)'
+        """
         return f"{cls.family}({', '.join(parameter.usage for parameter in cls.declared)})"
 
     @property

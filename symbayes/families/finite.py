@@ -35,7 +35,11 @@ class Listed(Family):
         return length(self.parameters["probs"])
 
     def atoms(self) -> list[tuple[Expr, Expr]] | None:
-        """Values that are written alike are merged."""
+        """Values that are written alike are merged.
+
+        >>> sb.Point(3).atoms()
+        [(3, 1)]
+        """
         if not self.size.is_Integer:
             return None
         masses = defaultdict(list)

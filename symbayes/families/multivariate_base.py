@@ -171,7 +171,11 @@ class Multivariate(Family):
         return self._answer(log_of(self._pdf(self._outcome(x))))
 
     def sd(self) -> MatrixExpr:
-        """For a vector, the standard deviation of each entry."""
+        """For a vector, the standard deviation of each entry.
+
+        >>> sb.evaluate(sb.MvNormal([0, 0], cov=[[4, 1], [1, 9]]).sd(), digits=2)
+        [2.0, 3.0]
+        """
         if self.shape[1] != 1:
             raise UnsupportedError("ask for the standard deviation of one entry of a random matrix")
         plate = Plate(ENTRY, S.One, self.shape[0])
@@ -180,7 +184,11 @@ class Multivariate(Family):
         )
 
     def element(self, *indices: Any) -> Distribution:
-        """The marginal law of one entry, counting from 1."""
+        """The marginal law of one entry, counting from 1.
+
+        >>> sb.MvNormal([1, 2], cov=[[2, 1], [1, 3]]).element(2)
+        Normal(mean=2, var=3)
+        """
         positions = tuple(map(as_expression, indices))
         if len(positions) != self.axes:
             raise ModelError(f"an entry of this {self.family} law takes {('one index', 'two indices')[self.axes - 1]}")
@@ -194,7 +202,11 @@ class Multivariate(Family):
         return self._element(*positions).under(conditions)
 
     def error_matrix(self, estimate: Any) -> MatrixExpr:
-        """E((X − δ)(X − δ)ᵀ) for an estimate δ of a vector: the covariance plus the squared bias."""
+        """E((X − δ)(X − δ)ᵀ) for an estimate δ of a vector: the covariance plus the squared bias.
+
+        >>> sb.MvNormal([1, 2], cov=[[2, 1], [1, 3]]).error_matrix([0, 0]).tolist()
+        [[3, 3], [3, 7]]
+        """
         if self.shape[1] != 1:
             raise UnsupportedError("only a vector's estimate has an error matrix")
         delta, mean = self._outcome(estimate), self._mean()

@@ -39,7 +39,12 @@ class Elliptical(Multivariate):
         return S(self.spread.shape[0]), S.One
 
     def distance(self, x: MatrixExpr) -> Expr:
-        """The squared Mahalanobis distance of x from the centre."""
+        """(x − centre)ᵀ spread⁻¹ (x − centre), the squared Mahalanobis distance of a SymPy vector x.
+
+        >>> from sympy import ImmutableMatrix
+        >>> float(sb.MvNormal([1, 2], cov=[[2, 1], [1, 3]]).distance(ImmutableMatrix([2, 2])))
+        0.6
+        """
         return quadratic(difference(x, self.centre), inverse(self.spread))
 
     def distance_law(self) -> tuple[Distribution, Expr]:
@@ -47,7 +52,11 @@ class Elliptical(Multivariate):
         raise NotImplementedError
 
     def linear(self, matrix: Any, shift: Any = None) -> Distribution:
-        """The law of BX + c, for B of full row rank. Where B has one row it is a scalar's."""
+        """The law of BX + c, for B of full row rank. Where B has one row it is a scalar's.
+
+        >>> sb.MvNormal([1, 2], cov=[[2, 1], [1, 3]]).linear([[1, -1]])
+        Normal(mean=-1, var=3)
+        """
         design = read_matrix(matrix)
         offset = zeros(design.shape[0]) if shift is None else read_matrix(shift)
         centre = simplified(total(chain(design, self.centre), offset))
@@ -63,7 +72,11 @@ class Elliptical(Multivariate):
         return law.under([*self.carried(), rule])
 
     def hpd(self, level: Any) -> Ellipsoid:
-        """The highest-density set: an ellipsoid about the centre."""
+        """The highest-density set: an ellipsoid about the centre.
+
+        >>> sb.evaluate(sb.MvNormal([1, 2], cov=[[2, 1], [1, 3]]).hpd("0.9").bound, digits=4)  # −2 log 0.1
+        4.605
+        """
         law, scale = self.distance_law()
         bound = scale * law.quantile(level)
         return Ellipsoid(*map(self._answer, (self.centre, simplified(inverse(self.spread)), bound)))

@@ -239,7 +239,11 @@ class VecNormal(Multivariate):
         return self.stacked.density(vec(x))
 
     def vec_covariance(self) -> MatrixExpr:
-        """The covariance matrix of vec X."""
+        """The covariance matrix of vec X.
+
+        >>> VecNormal([[1, 2]], cov=[[2, 1], [1, 3]]).vec_covariance().tolist()
+        [[2, 1], [1, 3]]
+        """
         return self._answer(self.args[1])
 
     def _element(self, *position: Expr) -> Distribution:

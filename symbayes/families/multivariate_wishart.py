@@ -49,12 +49,21 @@ class OfDefinite(Multivariate):
         return DEFINITE.requirements(x, f"a {self.family} value must be {DEFINITE.text}")
 
     def inverse(self) -> OfDefinite:
-        """The law of W⁻¹."""
+        """The law of W⁻¹.
+
+        >>> sb.Wishart(4, [[2, 1], [1, 3]]).inverse().family
+        'InverseWishart'
+        """
         family = InverseWishart if self.direction == 1 else Wishart
         return family.of(df=self.df, scale=normalised(inverse(self.scale))).under(self.conditions)
 
     def quadratic(self, vector: MatrixExpr) -> Distribution:
-        """The law of aᵀWa."""
+        """The law of aᵀWa, for a SymPy vector a.
+
+        >>> from sympy import ImmutableMatrix
+        >>> sb.Wishart(4, [[2, 1], [1, 3]]).quadratic(ImmutableMatrix([1, 1])).mean()
+        28
+        """
         raise NotImplementedError
 
     def covariance(self, first: MatrixExpr, second: MatrixExpr) -> Expr:
@@ -70,7 +79,12 @@ class OfDefinite(Multivariate):
         raise NotImplementedError
 
     def determinant_moment(self, order: Expr) -> Expr:
-        """E(det(W)^order)."""
+        """E(det(W)^order), for a SymPy number or expression as the order.
+
+        >>> from sympy import S
+        >>> float(sb.Wishart(4, [[2, 1], [1, 3]]).determinant_moment(S(1)))  # df (df − 1) det(scale)
+        60.0
+        """
         shifted = self.df / 2 + self.direction * order
         growth = MultiGamma(self.size, shifted) / MultiGamma(self.size, self.df / 2)
         value = power(2, self.direction * order * self.size) * power(det(self.scale), order) * growth
@@ -79,6 +93,11 @@ class OfDefinite(Multivariate):
         )
 
     def mean_log_determinant(self) -> Expr:
+        """E(log det W).
+
+        >>> sb.evaluate(sb.Wishart(4, [[2, 1], [1, 3]]).mean_log_determinant(), digits=4)
+        3.455
+        """
         each = over(Sum, digamma((self.df + 1 - ENTRY) / 2), entries(self.scale))
         return self._answer(log(det(self.scale)) + self.direction * (each + self.size * log(2)))
 

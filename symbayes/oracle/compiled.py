@@ -33,6 +33,9 @@ class Oracle:
 
     An argument that the expression indexes is one sequence of data, and does not broadcast. With `illegal="nan"`,
     a point outside the domain gives NaN and not an error.
+
+    >>> sb.Oracle(sb.Model("p ~ Beta(a, b)").query("E(p)"), ["a", "b"])([1, 3], 1).tolist()
+    [0.5, 0.75]
     """
 
     def __init__(
@@ -93,7 +96,11 @@ class Oracle:
     def evaluate(
         self, *values: Any, digits: int = 30, engine: str | None = None, atol: Any = 0, timeout: float | None = None
     ) -> Any:
-        """The `Value` at one point, as `evaluate` gives it."""
+        """The `Value` at one point, as `evaluate` gives it.
+
+        >>> sb.Oracle(sb.Model("p ~ Beta(a, b)").query("E(p)"), ["a", "b"]).evaluate(1, 2, digits=20)
+        0.33333333333333333333
+        """
         timeout = self.timeout if timeout is None else timeout
         return self._solve(values, digits, engine or self.engine, timeout, tolerant(atol))
 

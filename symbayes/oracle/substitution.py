@@ -64,6 +64,9 @@ def substitute(expression: Any, values: Mapping[Any, Any] | None) -> Basic:
     """The expression with some or all of its symbols replaced by exact values, matched by name.
 
     Sums over data become numbers, and a requirement that the values settle is dropped or raises its error.
+
+    >>> sb.formula(sb.subs(sb.Model("y ~ Gamma(a, rate=b)").query("E(y)"), {"b": 2}))
+    a/2
     """
     expression, named = as_expression(expression), by_name(values)
     # A Dummy belongs to a law or a loop, and only happens to share a name with a value.

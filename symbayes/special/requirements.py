@@ -206,14 +206,22 @@ def split(value: Basic) -> tuple[Basic, tuple[Requirement, ...]]:
 
 
 def formula(answer: Basic) -> Basic:
-    """The bare generic expression of an answer, without its conditions."""
+    """The bare generic expression of an answer, without its conditions.
+
+    >>> sb.formula(sb.Model("y ~ InverseGamma(a, b)").query("E(y)"))
+    b/(a - 1)
+    """
     return rewrite(
         not_text(answer), lambda node, parts: parts[0] if isinstance(node, Wrapper) else rebuild(node, parts)
     )
 
 
 def conditions(answer: Basic) -> list[Requirement]:
-    """What must hold for an answer to equal its formula."""
+    """What must hold for an answer to equal its formula.
+
+    >>> sb.conditions(sb.Model("y ~ InverseGamma(a, b)").query("E(y)"))
+    [a > 0, b > 0, a > 1]
+    """
     found: list[Requirement] = []
     for node in nodes(rewrite(not_text(answer), _without_exceptions)):
         if isinstance(node, Where):

@@ -190,6 +190,11 @@ def assert_accurate(
     With no bound given it is 4 ulps of the oracle's dtype. NaN, or an exception, is right only where the quantity is
     undefined. An infinity is right where the true value is that infinity or overflows to it. Zero has no sign.
     A `vectorised` function is called once, with an array for each argument.
+
+    >>> import math
+    >>> oracle = sb.Oracle(sb.Model("y ~ Exponential(rate=1)").query("cdf(y, x)"), ["x"])
+    >>> assert_accurate(lambda x: -math.expm1(-x), oracle, {"x": [1e-12, 0.5]}, ulps=2).ulps < 2
+    True
     """
     __tracebackhide__ = True  # for pytest
     require_subjects(function, oracle)

@@ -60,7 +60,12 @@ class DrawsReport:
         return not (self.failures or self.stuck)
 
     def plot(self, path: str | PathLike[str] | None = None) -> Any:
-        """The scores of the worst 40 quantities, as a Matplotlib figure."""
+        """The scores of the worst 40 quantities, as a Matplotlib figure.
+
+        >>> import numpy as np
+        >>> draws = {"t": np.random.default_rng(0).normal(size=1000)}
+        >>> figure = check_draws(draws, sb.Model("t ~ Normal(0, sd=1)")).plot()
+        """
         from symbayes.render.plots import saved, scores_figure
 
         scores: dict[str, dict[str, float]] = {}
@@ -132,7 +137,12 @@ def check_draws(draws: Any, model: Any, *, names: Iterable[str] | None = None) -
 
 
 def assert_draws(draws: Any, model: Any, *, names: Iterable[str] | None = None) -> DrawsReport:
-    """Raise `AssertionError` unless `check_draws` passes the draws; return its report."""
+    """Raise `AssertionError` unless `check_draws` passes the draws; return its report.
+
+    >>> import numpy as np
+    >>> assert_draws({"t": np.random.default_rng(0).normal(size=1000)}, sb.Model("t ~ Normal(0, sd=1)")).passed
+    True
+    """
     __tracebackhide__ = True  # for pytest
     if not (report := check_draws(draws, model, names=names)).passed:
         raise AssertionError(str(report))

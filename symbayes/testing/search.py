@@ -61,7 +61,11 @@ class Audit:
         return "inaccurate" if math.isnan(self.unexplained[1]) else "unstable algorithm"
 
     def plot(self, path: str | PathLike[str] | None = None) -> Any:
-        """The error against each input, as a Matplotlib figure."""
+        """The error against each input, as a Matplotlib figure.
+
+        >>> oracle = sb.Oracle(sb.Model("y ~ Exponential(rate=r)").query("E(y)"), ["r"])
+        >>> figure = audit(lambda r: 1 / r, oracle, {"r": (1, 2)}, samples=40).plot()
+        """
         from symbayes.render.plots import error_figure, saved
 
         return saved(
@@ -98,6 +102,11 @@ def audit(
 
     The domain maps a name to `(lower, upper)`, a `Range`, a list of values or one value. A `vectorised` function is
     called with arrays, once for each of the 11 rounds of the search.
+
+    >>> import math
+    >>> oracle = sb.Oracle(sb.Model("y ~ Exponential(rate=1)").query("cdf(y, x)"), ["x"])
+    >>> audit(lambda x: 1 - math.exp(-x), oracle, {"x": (0, 1)}, samples=40).verdict
+    'unstable algorithm'
     """
     require_subjects(function, oracle)
     samples = positive_count(samples, "samples")

@@ -68,16 +68,27 @@ class Table:
         return Oracle(_expression(self.model, self.query, self.values), self.names)
 
     def text(self, format: str = "json") -> str:
-        """The file's content, as "json" or "csv"."""
+        """The file's content, as "json" or "csv".
+
+        >>> make_table("y ~ Exponential(rate=r)", "E(y)", grid={"r": [2, 4]}, digits=20).text("csv").splitlines()[-1]
+        '4.0,0.25,0.25,proved,0x1.0000000000000p+2'
+        """
         header = {"model": self.model, "query": self.query, "values": self.values, "digits": self.digits}
         return table_files.render(header | {"inputs": list(self.names)}, self.rows, format)
 
     def write(self, path: str | PathLike[str], format: str | None = None) -> None:
-        """Replace the file in one step. The format follows the suffix."""
+        """Replace the file in one step. The format follows the suffix.
+
+        >>> make_table("y ~ Exponential(rate=r)", "E(y)", grid={"r": [2, 4]}, digits=20).write("means.json")
+        """
         table_files.write_atomically(path, self.text(format or table_files.format_of(path)))
 
     def check(self, *, executor: Executor | None = None, progress: Progress | None = None) -> list[str]:
-        """Work every row out again, and describe each one that differs."""
+        """Work every row out again, and describe each one that differs.
+
+        >>> make_table("y ~ Exponential(rate=r)", "E(y)", grid={"r": [2, 4]}, digits=20).check()
+        []
+        """
         with Workers(executor, progress) as workers:
             fresh = workers.map(partial(reference, self.oracle, self.digits), [row.inputs for row in self.rows])
         return [
@@ -104,6 +115,9 @@ def make_table(
     """A query's values over every combination in a `grid`, or at `sample` legal points of a `domain`.
 
     `model` is text, or a `Model` made from text. Inputs are float64 numbers; `values` are exact, and fixed.
+
+    >>> [row.float64 for row in make_table("y ~ Exponential(rate=r)", "E(y)", grid={"r": [2, 4]}, digits=20).rows]
+    [0.5, 0.25]
     """
     source = model if isinstance(model, str) else getattr(model, "source", None)
     if source is None:
@@ -131,7 +145,13 @@ def make_table(
 
 
 def read_table(path: str | PathLike[str]) -> Table:
-    """A table from its JSON or CSV file."""
+    """A table from its JSON or CSV file.
+
+    >>> table = make_table("y ~ Exponential(rate=r)", "E(y)", grid={"r": [2, 4]}, digits=20)
+    >>> table.write("means.csv")
+    >>> read_table("means.csv") == table
+    True
+    """
     header, rows = table_files.read(path)
     if not 1 <= header["digits"] <= MAX_DIGITS or any(row[3] not in STATUSES for row in rows):
         raise DomainError(f"{path} is not a sound table: its digits, or a row's status, is wrong")
