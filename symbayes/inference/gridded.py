@@ -10,8 +10,8 @@ from sympy import Add, Basic, Eq, Expr, ImmutableMatrix, Mul, Piecewise, S, Sum,
 
 from symbayes.algebra import Facts
 from symbayes.calculus.factors.densities import expressions_of
-from symbayes.calculus.factors.integrand import Written
 from symbayes.calculus.factors.kernel import Kernel
+from symbayes.calculus.integrand import Written
 from symbayes.calculus.matrices.conditional import prior_conditional
 from symbayes.calculus.nodes import restricted
 from symbayes.calculus.plan import local_scope

@@ -95,6 +95,11 @@ def integrands(expression: Basic) -> set[Integrand]:
     return {node.question.integrand for node in nodes(expression) if isinstance(node, Estimate)}
 
 
+def is_single(expression: Basic) -> bool:
+    """Whether no integral in it is inside another."""
+    return len(import_module("symbayes.oracle.numerical.integrals").dimensions(expression)) < 2
+
+
 def by_route(expression: Basic, route: int) -> Basic:
     """With the exact form (0) or the estimate (1), wherever it offers both."""
     return rewrite(

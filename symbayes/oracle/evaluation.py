@@ -14,9 +14,10 @@ from sympy import Basic
 from symbayes.budget import budgeted, seconds
 from symbayes.errors import BudgetError, DomainError, ImproperPosteriorError, PrecisionError, UnsupportedError
 from symbayes.oracle.engines import Engine
-from symbayes.oracle.estimation import by_route, estimated, exact_form, has_estimate, integrands, with_grids
+from symbayes.oracle.estimation import by_route, estimated, exact_form, has_estimate, integrands, is_single, with_grids
 from symbayes.oracle.inputs import NotRational, as_expression, by_name, exact
 from symbayes.oracle.numbers import OO, ZERO, Infinite, raw
+from symbayes.oracle.options import positive_count
 from symbayes.oracle.program import Program, program_of
 from symbayes.oracle.runs import MARGIN_BITS, Finish, Shortfall, solve
 from symbayes.oracle.substitution import substitute
@@ -28,6 +29,8 @@ MOST_NODES_EXPANDED, HIGHEST_POWER_EXPANDED = 80, 4
 FEWEST_BITS, SPARE_BITS = 5, 64
 # The digits by default, and the seconds that nested integrals get for them where a grid has given fewer.
 DIGITS, PATIENCE = 30, 2
+# A costly integral in one dimension is estimated on a grid, and not proved, up to this many.
+FEW_DIGITS = 8
 _TOO_COSTLY: WeakSet[Any] = WeakSet()
 
 
@@ -56,6 +59,8 @@ def evaluate(
     if not has_estimate(expression):
         return exactly(expression, timeout)
     nested, on_grid = exact_form(expression, derive=False), by_route(expression, 1)
+    if nested is not None and (digits is None or positive_count(digits, "digits") > FEW_DIGITS) and is_single(nested):
+        return exactly(nested, timeout)
     try:
         found = estimated(
             *prepare(on_grid, values), digits, engine, timeout, _tolerance(atol), finish, nested is not None

@@ -55,7 +55,7 @@ class Scope:
     def __call__(self, node: Basic) -> Any:
         scope = self.home(free(node))
         if (value := scope.known.get(node)) is None:
-            value = scope.known[node] = _rule(type(node))(scope, node)
+            value = scope.known[node] = _rule(node.__class__)(scope, node)
         return value
 
     def whole(self, node: Basic) -> int:

@@ -179,7 +179,7 @@ class Density:
     @property
     def width(self) -> int:
         """The size of the largest array, for one node."""
-        inner = [*self.effects.values(), *([self.gaussian] if self.gaussian else []), *self.tallies]
+        inner: list[Any] = [*self.effects.values(), *([self.gaussian] if self.gaussian else []), *self.tallies]
         return max([self.loops, *(part.width for part in inner)])
 
     @property

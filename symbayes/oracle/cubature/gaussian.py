@@ -162,7 +162,8 @@ class Gaussian:
 
     def _assemble(self) -> None:
         """Q as `features`: tallies, each with the entries of Q that its rows add to, and by how much."""
-        found, span = [], self.size + 1
+        found: list[Any] = []
+        span = self.size + 1
         for weight, *forms in self.products:
             rows, groups = Rows.of(self.root, weight.plates), defaultdict(list)
             left = self._columns(forms[0], rows)
@@ -185,11 +186,11 @@ class Gaussian:
                 found.append((tally, *_merged(*map(np.concatenate, zip(*parts, strict=True)))))
         self._plan(np.unique(np.concatenate([keys for _, keys, _, _ in found])))
         simple = [feature for feature in found if not feature[0].mixed]
-        self.simple = [tally for tally, *_ in simple]
+        self.simple: list[Tally] = [tally for tally, *_ in simple]
         self.coefficients = np.zeros((len(self.keys), len(simple)))
         for column, (_, keys, _, amounts) in enumerate(simple):
             self.coefficients[np.searchsorted(self.keys, keys), column] = amounts
-        self.mixed = [
+        self.mixed: list[tuple[Tally, np.ndarray, Gather]] = [
             (tally, kinds, Gather(np.searchsorted(self.keys, keys), amounts))
             for tally, keys, kinds, amounts in found
             if tally.mixed and len(keys)
@@ -222,10 +223,10 @@ class Gaussian:
         drafts = [self._draft(chosen) for chosen in rounds]
         self.keys = np.unique(np.concatenate([keys, [span * span - 1], *(k for d in drafts for k in d[-3:])]))
         self.rounds = []
-        for pivots, owners, ends, left, right, *entries in drafts:
+        for pivots, owners, later, left, right, *entries in drafts:
             diagonal, links, changed = (np.searchsorted(self.keys, each) for each in entries)
             self.rounds.append(
-                Round(pivots, diagonal, links, owners, ends, left, right, Gather(changed), Gather(owners))
+                Round(pivots, diagonal, links, owners, later, left, right, Gather(changed), Gather(owners))
             )
 
     def _draft(self, chosen: dict[int, list[int]]) -> tuple[np.ndarray, ...]:

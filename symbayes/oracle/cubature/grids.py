@@ -199,9 +199,12 @@ class Sparse:
         while self.count < count:
             ranked = sorted(self.frontier, key=lambda index: -self.frontier[index] / len(self.weights[index]) ** 0.5)
             self._refine(ranked[: 1 + len(ranked) // 8])
+        # An axis that is exactly normal needs three nodes for the moments, but more at each level for a tail.
+        fewest = 2.5 * math.log(self.count / 10)
+        while short := [i for i in self.frontier if np.count_nonzero(i) == 1 and len(self.weights[i]) < fewest]:
+            self._refine(short)
         if len(self.batches) > known + 1:
             self.batches[known:] = [Batch(np.hstack([batch.points for batch in self.batches[known:]]))]
         weights = np.concatenate([self.coefficients[index] * each for index, each in self.weights.items()])
         moments = sum(self.coefficients[index] * each for index, each in self.moments.items())
-        order = np.median([self.sizes[k][max(index[k] for index in self.weights)] - 1 for k in range(self.size)])
-        return Fixed(list(self.batches), weights, np.asarray(moments), math.sqrt(2 * order))
+        return Fixed(list(self.batches), weights, np.asarray(moments), math.sqrt(fewest))

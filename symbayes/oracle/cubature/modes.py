@@ -63,7 +63,7 @@ def climb(
     """Points, heights, frames and whether each has settled. A point moves only along its frame's columns."""
     points, frames, size = points.copy(), frames.copy(), points.shape[1]
     heights, settled = np.full(len(points), -np.inf), np.zeros(len(points), bool)
-    active, is_held = np.arange(len(points)), ~frames.any(axis=1)
+    active, is_held = np.arange(len(points)), np.asarray(~frames.any(axis=1))
 
     def around(offsets: np.ndarray) -> np.ndarray:
         values = log(np.moveaxis(points[active, None] + offsets @ frames[active].swapaxes(1, 2), 2, 0))

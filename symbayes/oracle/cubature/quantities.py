@@ -61,7 +61,7 @@ class Quantities:
             return self._named(over(Sum, node.body, node.plate) / node.plate.size)
         if (whole := written_out(node, self.root, LONGEST_PREDICTOR)) is not node:
             return self._named(whole)
-        if isinstance(node, Element) or getattr(node, "bound_symbols", ()):
+        if isinstance(node, Element) or (hasattr(node, "bound_symbols") and node.bound_symbols):
             raise UnsupportedError(f"on a grid, no rule averages {node} over the unknowns inside it")
         return rebuild(node, tuple(map(self._named, node.args)))
 
@@ -94,7 +94,7 @@ class Quantities:
         density, gaussian = self.density, self.gaussian if self.forms else None
 
         def solved(u: np.ndarray) -> Factor | None:
-            return gaussian and gaussian.solve(density.scope(u)[0], u.shape[1])
+            return gaussian.solve(density.scope(u)[0], u.shape[1]) if gaussian else None
 
         if (
             gaussian
@@ -143,7 +143,7 @@ class Quantities:
             values, logs = member.cloud(scope, count, self.rule(member, order))
             masses = np.exp(logs[:, 0] - logs.max(axis=0))
             axes.append((values[:, 0], masses / masses.sum(axis=0)))
-        places = np.indices([len(values) for values, _ in axes]).reshape(len(axes), -1) if axes else []
+        places: Any = np.indices([len(values) for values, _ in axes]).reshape(len(axes), -1) if axes else []
         spread = [values[place] for (values, _), place in zip(axes, places, strict=True)]
         chances = np.ones((1, count))
         for (_, masses), place in zip(axes, places, strict=True):

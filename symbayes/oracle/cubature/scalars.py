@@ -116,7 +116,7 @@ def entry(matrix: Basic, row: Expr, column: Expr = S.One) -> Expr:
         return Element(matrix, *place)
     if isinstance(matrix, Member):
         indices = tuple(map(scalar, matrix.indices))
-        return entry(matrix.base, *indices, row) if is_matrix(matrix.base) else Element(matrix.base, *indices, *place)
+        return entry(matrix.base, indices[0], row) if is_matrix(matrix.base) else Element(matrix.base, *indices, *place)
     if isinstance(matrix, (Sized, Where)):
         return entry(matrix.args[0], row, column) if is_matrix(matrix.args[0]) else Element(matrix.args[0], *place)
     if isinstance(matrix, sympy.MatrixBase):
