@@ -24,6 +24,7 @@ from symbayes.special import Element, Fold, free
 Rule = Callable[["Scope", Any], Any]
 RULES: dict[type, Rule] = {}
 LARGEST_EXPONENT = 700
+ONE, ZERO = sympy.S.One, sympy.S.Zero
 
 
 class Table(NamedTuple):
@@ -216,13 +217,13 @@ def _log_sum(scope: Scope, node: Basic) -> Any:
     pairs = list(zip(node.args[::2], node.args[1::2], strict=True))
     if node in scope.chosen:
         pairs = [pairs[scope.chosen[node]]]
-    if len(pairs) == 2 and pairs[0] == (1, 0) and pairs[1][0] == 1:
+    if len(pairs) == 2 and pairs[0][1] is ZERO and pairs[0][0] is pairs[1][0] is ONE:
         x = scope(pairs[1][1])
         return np.log1p(np.exp(x)) if np.max(x, initial=0) < LARGEST_EXPONENT else np.logaddexp(0, x)
-    exponents = [scope(x) if c == 1 or scope(c).all() else np.where(scope(c), scope(x), -np.inf) for c, x in pairs]
+    exponents = [scope(x) if c is ONE or scope(c).all() else np.where(scope(c), scope(x), -np.inf) for c, x in pairs]
     top = np.maximum(reduce(np.maximum, exponents), -1e300)
     terms = (
-        np.exp(x - top) if c == 1 else scope(c) * np.exp(x - top) for (c, _), x in zip(pairs, exponents, strict=True)
+        np.exp(x - top) if c is ONE else scope(c) * np.exp(x - top) for (c, _), x in zip(pairs, exponents, strict=True)
     )
     return np.log(reduce(operator.add, terms)) + top
 
@@ -350,9 +351,12 @@ def _fold(scope: Scope, node: Basic) -> Any:
     if np.ptp(scope(lower)):
         raise UnsupportedError("a recurrence whose start varies along a plate cannot be evaluated on a grid")
     if np.size(last) == 1:
-        state = list(map(scope, start))
-        for now in range(first, scope.whole(upper) + 1):
-            state = _step(scope, node, now, state)
+        if (run := node.args[1:]) not in scope.notes:  # each entry of the last state may be a node of its own
+            state = list(map(scope, start))
+            for now in range(first, scope.whole(upper) + 1):
+                state = _step(scope, node, now, state)
+            scope.notes[run] = state
+        state = scope.notes[run]
     else:
         home = scope.home(free(start) | free(step).difference(node.bound_symbols))
         key, steps = (names, start, step, time, first), max(int(last.max()) - first + 1, 0)

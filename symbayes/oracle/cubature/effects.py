@@ -12,10 +12,10 @@ from sympy import Basic
 
 from symbayes.oracle.cubature.arrays import Scope
 from symbayes.oracle.cubature.coordinates import Unknown, bounded
-from symbayes.oracle.cubature.terms import Gather, Rows, Tally, Term
-from symbayes.special import Element, free, nodes
+from symbayes.oracle.cubature.terms import Gather, Rows, Tally, Term, written_out
+from symbayes.special import Element, free, nodes, rebuild, rewrite
 
-MOST_STEPS, MOST_LABELS = 30, 4096
+MOST_STEPS, MOST_LABELS, LONGEST_UNROLLED = 30, 4096, 12
 # Gauss–Hermite rules by their size; then trapezoid rules after a sinh map, by their step and their reach.
 RULES = (5, 7, 9, 13, 19, (0.6, 9), (0.45, 10), (0.33, 11), (0.24, 12), (0.17, 13), (0.12, 15), (0.08, 17), (0.05, 20))
 SEARCH_RULE = 3
@@ -53,7 +53,13 @@ class Effects:
     def __init__(self, unknown: Unknown, terms: list[Term], unknowns: frozenset[Basic], root: Scope) -> None:
         self.unknown, self.rule, self.tallies = unknown, SEARCH_RULE, list[Tally]()
         signatures: list[list[Any]] = [[] for _ in range(unknown.used.size)]
+
+        def unrolled(node: Basic, parts: tuple[Basic, ...]) -> Basic:
+            return written_out(rebuild(node, parts), root, LONGEST_UNROLLED)
+
         for number, term in enumerate(terms):
+            # With its short loops written out, a term shows which members have the same data.
+            term = term._replace(factors=tuple(rewrite(factor, unrolled) for factor in term.factors))
             member = member_in(term, unknown.symbol, unknowns)
             assert member is not None
             targets = Rows.of(root, term.plates).positions(member.args[1:], unknown.shape)

@@ -90,6 +90,8 @@ class Lattice(Level):
 
     def _add(self, keys: np.ndarray) -> np.ndarray:
         """Returns the keys of those that have no value."""
+        if not len(keys):
+            return keys
         if len(self.keys) + len(keys) > self.most:
             raise TooLarge
         points, densities, is_foreign = self.weigh(z := self.scores(keys))
