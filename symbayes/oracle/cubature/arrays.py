@@ -7,8 +7,8 @@ subexpression is computed once, in the outermost scope that binds its symbols.
 from __future__ import annotations
 
 import operator
-from collections.abc import Callable, Iterable
-from functools import cache, lru_cache, reduce
+from collections.abc import Callable, Iterable, Iterator
+from functools import cache, lru_cache, partial, reduce
 from importlib import import_module
 from typing import Any, NamedTuple
 
@@ -23,7 +23,7 @@ from symbayes.special import Element, Fold, free
 
 Rule = Callable[["Scope", Any], Any]
 RULES: dict[type, Rule] = {}
-LARGEST_EXPONENT = 700
+LARGEST_EXPONENT, STRETCH = 700, 1 << 15
 ONE, ZERO = sympy.S.One, sympy.S.Zero
 
 
@@ -43,6 +43,8 @@ class Scope:
         self.known, self.parent = values, parent
         self.names = frozenset(values if names is None else names)
         self.depth: int = (parent.depth if parent else 1) + axes
+        self.width: int = parent.width if parent else 1
+        """How many nodes there are."""
         self.notes: dict[Any, Any] = {}
         self.chosen: dict[Basic, int] = parent.chosen if parent else {}
         """The one term to keep of some `LogSum`s, in the search for each term's peak."""
@@ -338,9 +340,35 @@ def _inverse(scope: Scope, node: Basic) -> Table:
 rule(LogDet)(lambda scope, node: _factored(scope, node.args[0])[1])
 
 
-def _step(scope: Scope, fold: Basic, time: float, state: list[Any]) -> list[Any]:
-    inner = Scope({fold.args[4][0]: np.float64(time), **dict(zip(fold.args[1], state, strict=True))}, scope)
-    return list(map(inner, fold.args[3]))
+@lru_cache(maxsize=256)
+def _inputs(node: Basic, state: frozenset[Basic], time: Basic) -> frozenset[Basic]:
+    """The largest scalars in a step that depend on the time, but not on the state or on a loop in the step."""
+    if time not in free(node) or isinstance(node, Grid):
+        return frozenset()
+    if free(node).isdisjoint(state) and isinstance(node, sympy.Expr) and not isinstance(node, Inverted):
+        return frozenset([node])
+    inner = state.union(getattr(node, "bound_symbols", ()))
+    return frozenset().union(*(_inputs(part, inner, time) for part in node.args))
+
+
+def _steps(scope: Scope, fold: Basic, first: int, count: int) -> Iterator[Callable[[list[Any]], list[Any]]]:
+    """Each step as a function of the state. What the state does not enter is computed for many times at once."""
+    _, names, _, step, (time, *_) = fold.args
+    inputs, length = _inputs(step, frozenset(names), time), max(STRETCH // scope.width, 1)
+    for start in range(first, first + count, length):
+        times = np.arange(start, min(start + length, first + count), dtype=float)
+        ahead = Scope({time: times.reshape(-1, *(1,) * scope.depth)}, scope, 1)
+        columns = {
+            part: value for part in inputs if type(value := ahead(part)) is np.ndarray and value.ndim == ahead.depth
+        }
+        for k, now in enumerate(times):
+            known = {time: now, **{part: column[k % len(column)] for part, column in columns.items()}}
+            yield partial(_step, scope, known, names, step)
+
+
+def _step(scope: Scope, known: dict[Basic, Any], names: Tuple, step: Tuple, state: list[Any]) -> list[Any]:
+    own = [next(iter(known)), *names]
+    return list(map(Scope(known | dict(zip(names, state, strict=True)), scope, 0, own), step))
 
 
 @rule(Fold)
@@ -353,8 +381,8 @@ def _fold(scope: Scope, node: Basic) -> Any:
     if np.size(last) == 1:
         if (run := node.args[1:]) not in scope.notes:  # each entry of the last state may be a node of its own
             state = list(map(scope, start))
-            for now in range(first, scope.whole(upper) + 1):
-                state = _step(scope, node, now, state)
+            for advance in _steps(scope, node, first, scope.whole(upper) + 1 - first):
+                state = advance(state)
             scope.notes[run] = state
         state = scope.notes[run]
     else:
@@ -362,8 +390,8 @@ def _fold(scope: Scope, node: Basic) -> Any:
         key, steps = (names, start, step, time, first), max(int(last.max()) - first + 1, 0)
         if key not in home.notes or len(home.notes[key][0].array) <= steps:
             states = [list(map(home, start))]
-            for now in range(first, first + steps):
-                states.append(_step(home, node, now, states[-1]))
+            for advance in _steps(home, node, first, steps):
+                states.append(advance(states[-1]))
             home.notes[key] = [_stacked(home, list(history)) for history in zip(*states, strict=True)]
         wanted = free(result)
         state = [
@@ -380,7 +408,7 @@ def _log_fold(scope: Scope, node: Basic) -> Any:
     if np.ptp(scope(lower)) or np.ptp(scope(upper)):
         return np.log(scope(fold))
     state, scale = scope(start), 0
-    for now in range(scope.whole(lower), scope.whole(upper) + 1):
+    for advance in _steps(scope, fold, scope.whole(lower), scope.whole(upper - lower) + 1):
         top = np.maximum(np.abs(state.array).max(axis=tuple(range(state.rank))), 1e-300)
-        (state,), scale = _step(scope, fold, now, [Table(state.array / top, state.rank)]), scale + np.log(top)
+        (state,), scale = advance([Table(state.array / top, state.rank)]), scale + np.log(top)
     return np.log(Scope({name: state}, scope)(result)) + scale

@@ -195,7 +195,7 @@ class Density:
         for unknown in self.outer:
             total = total + unknown.bind(u[start : start + unknown.dimension], scope)
             start += unknown.dimension
-        scope.notes["coordinates"] = u
+        scope.notes["coordinates"], scope.width = u, max(u.shape[1], 1)
         return scope, total
 
     def _log(self, u: np.ndarray) -> np.ndarray:

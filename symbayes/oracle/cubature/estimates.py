@@ -138,9 +138,9 @@ class Estimator:
         readings = [[self._read(summary, back) for back in range(3)] for summary in self.summaries]
         self.measured = tier = nodes.tiers[-1]
         last, earlier, *first = nodes.differences()
-        ratio = min(last / earlier, 1) if earlier > 0 else 1
         # Two levels may agree by chance. So none is taken to gain much more than the one before it did.
-        last = max(last, earlier * min(earlier / first[0], 1) ** 2 / 10 if first and first[0] > 0 else earlier / 1000)
+        last = max(last, earlier * min(earlier / first[0], 1) ** 2 / 4 if first and first[0] > 0 else earlier / 1000)
+        ratio = min(last / earlier, 1) if earlier > 0 else 1
         total, parts, value = tier.weights.sum(), np.zeros(3), 0.0
         for summary, (fine, middle, coarse) in zip(self.summaries, readings, strict=True):
             spread = np.sqrt(abs(tier.weights @ fine.influence**2) / total)
@@ -151,7 +151,9 @@ class Estimator:
             )
             lost = tier.doubts @ fine.influence / total + 3 * spread * nodes.inner_error
             rounding = spread * nodes.noise + fine.size * (4 * ROUNDING + nodes.density.rounding)
-            parts += change * (1 + 4 * max(slowest, ratio)), lost, rounding
+            # The slower the levels converge, the more of the error is still to come.
+            margin = min(1 + 25 * max(slowest, steps[0] / steps[1] if steps[1] else 1), 6)
+            parts += max(change * margin, spread * fine.residue), lost, rounding
             value += fine.value
         self.value, self.error = value, parts.sum() if last < ROUGH else np.inf
         self.is_coarse = parts[0] > 10 * parts[1] or (parts[0] > parts[1] and self.tolerance <= FINEST)

@@ -118,12 +118,15 @@ class Marginal(Stepped):
         def law(y: float) -> tuple[float, float]:
             return 1 - np.sum(shares * scores.above(y, bandwidth)), np.sum(shares * scores.spike(y, bandwidth))
 
+        # Each derivative of the distribution function magnifies the high frequencies.
+        order = {"pdf": 1, "hpd_lower": 1, "hpd_upper": 1, "mode": 2}.get(self.kind, 0)
+        residue = scores.residue(shares, bandwidth) * bandwidth**order
         if self.kind not in ("cdf", "sf", "pdf"):
-            return _reading(self.kind, law, scores.back, self.at, ones)
+            return _reading(self.kind, law, scores.back, self.at, ones)._replace(residue=residue)
         below, height = law(y := scores.of(self.at))
         if self.kind != "pdf":
-            return Reading(below if self.kind == "cdf" else 1 - below, ones, 1)
-        return Reading(height / (slope := scores.back(y)[1]), ones / slope, 1 / slope)
+            return Reading(below if self.kind == "cdf" else 1 - below, ones, 1, residue)
+        return Reading(height / (slope := scores.back(y)[1]), ones / slope, 1 / slope, residue)
 
 
 def summary_of(kind: str, nodes: Nodes, root: Scope, quantities: list[Basic]) -> Summary:

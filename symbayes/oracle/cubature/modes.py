@@ -20,6 +20,8 @@ STEP, MOST_STEPS, WIDEST = 0.05, 80, 1e14
 LENGTHS = np.array([1, 3, 12, 0.4, 0.1, 0.01])
 # A peak whose log mass is this far below the greatest is left out.
 NEGLIGIBLE = 42
+# A climb stops once its pace would leave it this far below the highest point.
+HOPELESS = 100
 MOST_PEAKS, MOST_COMPONENTS = 24, 32
 
 
@@ -58,7 +60,12 @@ def _derivatives(values: np.ndarray, size: int) -> tuple[np.ndarray, np.ndarray]
 
 
 def climb(
-    log: Callable[[np.ndarray], np.ndarray], points: np.ndarray, frames: np.ndarray, most: int, slack: float = 0.01
+    log: Callable[[np.ndarray], np.ndarray],
+    points: np.ndarray,
+    frames: np.ndarray,
+    most: int,
+    slack: float = 0.01,
+    best_known: float = -np.inf,
 ) -> tuple[np.ndarray, np.ndarray, np.ndarray, np.ndarray]:
     """Points, heights, frames and whether each has settled. A point moves only along its frame's columns."""
     points, frames, size = points.copy(), frames.copy(), points.shape[1]
@@ -69,7 +76,7 @@ def climb(
         values = log(np.moveaxis(points[active, None] + offsets @ frames[active].swapaxes(1, 2), 2, 0))
         return np.where(np.isnan(values), -np.inf, values)
 
-    for _ in range(most):
+    for turn in range(most):
         values = around(STEP * _stencil(size))
         heights[active], is_smooth = values[:, 0], np.isfinite(values).all(axis=1)
         slopes, hessians = _derivatives(np.where(is_smooth[:, None], values, 0), size)
@@ -91,9 +98,15 @@ def climb(
         frames[active] = frames[active] @ (axes * scales[:, None]) @ axes.swapaxes(1, 2)
         is_stuck, is_near = ~(gains > 1e-6), np.linalg.norm(steps, axis=1) < 2
         frames[active[is_stuck & ~is_near]] /= 10
+        is_hopeless = (turn > 12) & (
+            heights[active] + gains * (most - turn) * 3 < max(best_known, heights.max()) - HOPELESS
+        )
         settled[active] = is_done | (is_scaled & is_stuck & is_near)  # the second, at a kink
         active = active[
-            ~settled[active] & np.isfinite(heights[active]) & (abs(frames[active]).max(axis=(1, 2)) < WIDEST)
+            ~settled[active]
+            & ~is_hopeless
+            & np.isfinite(heights[active])
+            & (abs(frames[active]).max(axis=(1, 2)) < WIDEST)
         ]
         if not len(active):
             break
@@ -151,7 +164,15 @@ class Search:
         chosen = starts[[*order[:count], *self.random.permutation(order[count:])[:count]]]
         if len(chosen):
             frames = 0.1 * np.maximum(abs(chosen[:, :, None]) / 10, 1) * np.eye(self.size)
-            self._record(*climb(self.density, chosen, frames, MOST_STEPS))
+            self._record(
+                *climb(
+                    self.density,
+                    chosen,
+                    frames,
+                    MOST_STEPS,
+                    best_known=max((p.height for p in self.peaks), default=-np.inf),
+                )
+            )
 
     def _record(self, points: np.ndarray, heights: np.ndarray, frames: np.ndarray, settled: np.ndarray) -> None:
         for k in np.argsort(-heights)[: np.isfinite(heights).sum()]:

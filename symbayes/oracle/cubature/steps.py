@@ -50,6 +50,10 @@ class Scores:
         """The step at y, without its frequencies beyond the bandwidth."""
         return 0.5 + scipy_special().sici(bandwidth * (self.values - y))[0] / math.pi
 
+    def residue(self, shares: np.ndarray, bandwidth: float) -> float:
+        """From the law's spectrum just below the cut, where it should have died away."""
+        return max(abs(np.sum(shares * np.exp(1j * part * bandwidth * self.values))) for part in (0.9, 1)) / 4
+
     def spike(self, y: float, bandwidth: float) -> np.ndarray:
         return np.sinc(bandwidth * (self.values - y) / math.pi) * bandwidth / math.pi
 
@@ -119,12 +123,14 @@ class Blend(Stepped):
     def __call__(self, tier: Tier) -> Reading:
         values, shares, bandwidth = self.cloud(tier)
         known = dict(zip(self.parts.values(), values[len(self.steps) :], strict=True))
+        residue = 0.0
         for ((_, level), name), each, ends in zip(self.steps.items(), values, self.ends, strict=False):
             scores = Scores(each, shares, ends)
+            residue += scores.residue(shares, bandwidth)
             known[name] = scores.above(scores.of(float(self.root(level))), bandwidth)
         terms = Scope(known, self.root, 1)(self.blend)
         size = 1 + np.sum(abs(shares * terms))
-        return Reading(np.sum(shares * terms), size + abs(terms).mean(axis=0), size)
+        return Reading(np.sum(shares * terms), size + abs(terms).mean(axis=0), size, residue)
 
 
 def with_steps(quantity: Basic, moving: frozenset[Basic], unknowns: frozenset[Basic]) -> tuple[Basic, dict]:

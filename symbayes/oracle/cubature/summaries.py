@@ -22,6 +22,8 @@ class Reading(NamedTuple):
     """For each node, about how far the value moves when the node gains a share of the mass, over that share."""
     size: float
     """Of the numbers whose rounding it inherits."""
+    residue: float = 0.0
+    """The share of the mass that smoothing its steps may have moved."""
 
 
 class Summary:
