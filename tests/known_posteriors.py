@@ -147,7 +147,7 @@ def skewed(random, x):
 KINDS = (funnel, modes, heavy, ridge, boundary, skewed, effects, funnel, modes, heavy, ridge, boundary, kinked)
 
 
-def outcomes(seed, seconds=5):
+def outcomes(seed, seconds=3):
     """For each question: "right", "refused", or what is wrong."""
     random = np.random.default_rng(seed)
     x = sympy.symbols(f"x:{random.choice([2, 2, 2, 3, 3, 4])}", real=True)
