@@ -10,7 +10,17 @@ from sympy import Basic, Expr, Integral, S, Tuple, oo
 from symbayes.calculus.factors.densities import expressions_of, support_of
 from symbayes.calculus.joint import Joint
 from symbayes.errors import UnsupportedError
-from symbayes.families import Categorical, Dirichlet, Distribution, Flat, InverseWishart, Mixture, Truncated, Wishart
+from symbayes.families import (
+    LKJ,
+    Categorical,
+    Dirichlet,
+    Distribution,
+    Flat,
+    InverseWishart,
+    Mixture,
+    Truncated,
+    Wishart,
+)
 from symbayes.families.built import Potential
 from symbayes.model.structure import Draw, Graph
 from symbayes.special import Member, free
@@ -33,7 +43,8 @@ class Written:
         for draw in reversed(graph.draws):
             is_unused = self.unknowns.issuperset(draw.symbols) and needed.isdisjoint(draw.symbols)
             is_alone = sum(other.symbols == draw.symbols for other in graph.draws) == 1
-            if is_unused and is_alone and len(draw.symbols) == 1:
+            # The rules average over a loose unknown, and they know little of a correlation matrix.
+            if is_unused and is_alone and len(draw.symbols) == 1 and not isinstance(draw.law, LKJ):
                 self.loose.append(draw)
             else:
                 self.bearing.insert(0, draw)
@@ -95,6 +106,10 @@ def _indices(node: Basic) -> tuple[Expr, ...]:
 
 
 def _kind(law: Distribution, node: Basic) -> str | None:
+    if isinstance(law, LKJ):
+        return "correlation"
+    if isinstance(law, Mixture) and any(_kind(part, node) == "correlation" for part in law.components):
+        return "correlation" if all(isinstance(part, LKJ) for part in law.components) else None
     if isinstance(law, Dirichlet):
         return "simplex"
     if isinstance(law, (Wishart, InverseWishart)) or type(node).__name__.startswith("Definite"):

@@ -47,6 +47,28 @@ An undefined moment, or a mode or HPD set that is not unique, raises `DomainErro
 a transform, the density and tails are floats from SciPy's laws of the parts, and the moments and entropy are the law's
 own. An undefined moment is `nan` there, as in SciPy. A law with no such parts, such as a `Density` or a `Mass`, is an
 `UnsupportedError`.
+
+## Families under other names
+
+| Elsewhere | Here |
+|---|---|
+| Half normal, half Cauchy, half t | The whole law, with `lower=0` |
+| Inverse chi-squared | `ScaledInverseChiSquared(df, 1/df)` |
+| Pareto type 2 | `GeneralizedPareto(loc, scale/shape, 1/shape)` |
+| Beta-proportion | `Beta(mean * count, (1 - mean) * count)` |
+| Stan's `skew_double_exponential(mu, sigma, tau)` | `AsymmetricLaplace(mu, sigma/2, p=tau)` |
+| PyMC's `ExGaussian(mu, sigma, nu)` | `ExpModNormal(mu, sd=sigma, scale=nu)` |
+| PyMC's `SkewStudentT` | `JonesFaddyT` |
+| SciPy's `genextreme(c)` | `GeneralizedExtremeValue(0, 1, -c)` |
+
+## Limits
+
+- The tails of the noncentral laws, `Rice`, `Skellam` and `SkewNormal` print as series or integrals, and their digits
+  are proved. Their cost grows as the square root of the noncentrality, and one above about 10¹¹ is a `PrecisionError`.
+- Unknown cuts of `OrderedLogistic` and `OrderedProbit` must be in order: write them as `[a, a + gap]` with a positive
+  `gap`, or add `factor c[k] < c[k + 1] for k in 1..K - 2`.
+- An unknown `LKJ` matrix is integrated on a [grid](quadrature.md). It has no Gibbs, variational or EM step, and no
+  Laplace approximation.
 """
 
 

@@ -28,6 +28,7 @@ from symbayes.special import (
     GammaQ,
     Generic,
     Hyp1F1,
+    IntegerArgMax,
     NoncentralBetaP,
     NoncentralBetaQ,
     NoncentralGammaP,
@@ -38,6 +39,8 @@ from symbayes.special import (
     Shortcut,
     binomial,
     cases,
+    ceiling,
+    floor,
     gamma,
     over,
     power,
@@ -278,7 +281,10 @@ class Skellam(Count):
 
     def density(self, x: Expr) -> Expr:
         first, second = self.args
-        return exp(-first - second) * power(first / second, x / 2) * BesselI(Abs(x), 2 * root(first * second))
+        n, z = Abs(x), 2 * root(first * second)
+        # Kummer's form shows how fast it falls with n, and is quick however large n is.
+        kummer = power(z / 2, n) * exp(-z) * Hyp1F1(n + S.Half, 2 * n + 1, 2 * z) / gamma(n + 1)
+        return exp(-first - second) * power(first / second, x / 2) * Shortcut(BesselI(n, z), kummer)
 
     def _tail_at(self, x: Expr, upper: bool) -> Expr:
         first, second = self.args
@@ -303,6 +309,11 @@ class Skellam(Count):
 
     def _peaks(self) -> None:
         return None
+
+    def _mode(self) -> Expr:
+        # As for any sum of independent trials, it is less than 1 from the mean.
+        k = self._dummy()
+        return IntegerArgMax(k, self.density(k), floor(self._mean()), ceiling(self._mean()))
 
     def _affine(self, scale: Expr, shift: Expr) -> Distribution | None:
         return self.of(rate1=self.args[1], rate2=self.args[0]) if (scale, shift) == (-1, 0) else None

@@ -8,7 +8,7 @@ from sympy import Add, Basic, Dummy, Expr, Integer, MatrixBase, MatrixExpr, S, S
 
 from symbayes.families.arguments import as_probabilities, as_scalar, as_sequence
 from symbayes.families.formulas import is_infinite
-from symbayes.special import Element, Length, Requirement, over, power
+from symbayes.special import Element, Length, Plate, Requirement, over, power
 
 
 @dataclass(frozen=True)
@@ -72,6 +72,18 @@ class Sequence(Domain):
 
 
 @dataclass(frozen=True)
+class Chances(Sequence):
+    """A sequence of probabilities with any sum."""
+
+    def requirements(self, value: Basic, message: str) -> list[Requirement]:
+        if isinstance(value, Tuple):
+            return [rule for entry in value for rule in PROBABILITY.requirements(entry, message)]
+        index = Dummy("k", integer=True, positive=True)
+        plate = Plate(index, S.One, length(value))
+        return [rule.within([plate]) for rule in PROBABILITY.requirements(Element(value, index), message)]
+
+
+@dataclass(frozen=True)
 class Probabilities(Sequence):
     """A sequence that is nonnegative and sums to 1."""
 
@@ -101,6 +113,7 @@ INTEGER = Range("an integer", integer=True)
 COUNT = Range("a whole number", S.Zero, integer=True)
 BOUND = Domain("real or infinite")
 SEQUENCE = Sequence("a list of numbers")
+CHANCES = Chances("a list of numbers in [0, 1]")
 PROBABILITIES = Probabilities("nonnegative and sum to 1")
 
 

@@ -9,7 +9,7 @@ from sympy import Abs, Add, EulerGamma, Expr, Ne, S, exp, oo, pi
 
 from symbayes.families.distribution import Distribution
 from symbayes.families.family import Family
-from symbayes.families.formulas import normal_quantile, root
+from symbayes.families.formulas import digamma, normal_quantile, root
 from symbayes.families.moments import from_cumulants, no_moment, where_defined
 from symbayes.families.parameters import OPEN_PROBABILITY, POSITIVE, RATE, VARIANCE, Parameter
 from symbayes.families.positive.power_tailed import BetaPrime
@@ -17,7 +17,6 @@ from symbayes.families.real_line import LOC, SCALE, Laplace, LocationScale, Norm
 from symbayes.families.support import Outline
 from symbayes.special import (
     BetaI,
-    Either,
     GammaP,
     Generic,
     NoncentralTP,
@@ -235,10 +234,12 @@ class JonesFaddyT(Skewed):
         """A function of Z that is Beta(a, b), and 1 less it."""
         total = self.args[0] + self.args[1]
         length = root(total + power(z, 2))
-        below, above = (
-            Either((1 + side * z / length) / 2, total / (2 * length * (length - side * z))) for side in (1, -1)
-        )
-        return below, above
+
+        def share(u: Expr) -> Expr:
+            written = (1 + u / length) / 2
+            return Shortcut(written, cases((total / (2 * length * (length - u)), u < 0), (written, True)))
+
+        return share(z), share(-z)
 
     def _unit_density(self, z: Expr) -> Expr:
         (a, b), (below, above) = self.args[:2], self._shares(z)
@@ -267,6 +268,11 @@ class JonesFaddyT(Skewed):
     def _unit_peak(self) -> Expr:
         a, b = self.args[:2]
         return (a - b) * root((a + b) / ((2 * a + 1) * (2 * b + 1)))
+
+    def _entropy(self) -> Expr:
+        a, b = self.args[:2]
+        logs = Add(*((shape + S.Half) * (digamma(shape) - digamma(a + b)) for shape in (a, b)))
+        return log(self.scale * root(a + b) * beta(a, b) / 4) - logs
 
     def _specific(self) -> Distribution | None:
         a, b, loc, scale = self.args

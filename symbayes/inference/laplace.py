@@ -16,7 +16,7 @@ from symbayes.calculus.factors.kernel import EULER, Kernel
 from symbayes.calculus.joint import Factor, Joint
 from symbayes.calculus.nodes import Alternatives, Dirac, indicator, relation
 from symbayes.errors import ModelError, UnsupportedError
-from symbayes.families import Distribution, Normal
+from symbayes.families import LKJ, Distribution, Normal
 from symbayes.families.multivariate_elliptical import MvNormal
 from symbayes.families.multivariate_simplex import Dirichlet
 from symbayes.inference.peaks import Surface
@@ -65,6 +65,8 @@ class Expansion(Surface):
             raise UnsupportedError(
                 f"{symbol} is not continuous, so it has no gradient; sum it out, as a `Mixture` does for a label"
             )
+        if isinstance(law, LKJ):
+            raise UnsupportedError(f"{symbol} is a correlation matrix; make each correlation an unknown of its own")
         layout = self.graph.layouts.get(symbol.name, Layout())
         is_symmetric = layout.definite or isinstance(symbol, SymmetricSymbol)
         return Coordinates(

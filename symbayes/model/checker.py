@@ -6,6 +6,7 @@ from dataclasses import replace as updated
 
 from sympy import Basic, Expr, Ge, Identity, S, Tuple, ZeroMatrix
 
+from symbayes.families.ordinal import Ordinal
 from symbayes.model.arrangements import Arrangement, Ragged
 from symbayes.model.coefficients import with_vector_coefficients
 from symbayes.model.computed import data_reader
@@ -91,6 +92,7 @@ def as_written(statements: tuple[Statement, ...], *, is_typed: bool = True) -> G
         and (symbol not in conditions.parents.draws or conditions.parents.is_free(symbol))
     )
     needs = [*squared_scales(model.scope.needs, uses), *needs]
+    model.restricting |= _ordered_by_factors(model, regions, needs, conditions.unknowns)
     conditions.settle(needs, lenient)
     for draw in model.draws:
         conditions.add_support(draw)
@@ -107,6 +109,15 @@ def _indexing(item: Item) -> list[Basic]:
     """The ends of its plates, and the indices on its left."""
     left = item.nodes if isinstance(item, Draw) else (item.node,) if isinstance(item, Definition) else ()
     return [*(Tuple(*plate[1:]) for plate in item.plates), *(index for node in left for index in node_indices(node))]
+
+
+def _ordered_by_factors(
+    model: ModelReader, regions: list[Event], needs: list[Need], unknowns: frozenset[Basic]
+) -> set[Place]:
+    """Where an ordinal law's unknown cuts stand in `factor` conditions, which keep them in order."""
+    bounded = set().union(*(free(event.condition) for event in regions))
+    orders = {rule for draw in model.draws if isinstance(draw.law, Ordinal) for rule in draw.law.requirements()}
+    return {need.place for need in needs if need.rule in orders and free(need.rule) & unknowns <= bounded}
 
 
 def _restrict(model: ModelReader, conditions: Conditions) -> None:

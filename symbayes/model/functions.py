@@ -143,6 +143,20 @@ _OTHER_FAMILIES = {
     "Weibull": "weib weibullmin",
     "InverseGaussian": "invgauss wald",
     "GIG": "geninvgauss",
+    "NoncentralT": "nct",
+    "NoncentralChiSquared": "ncx2",
+    "NoncentralF": "ncf",
+    "ScaledInverseChiSquared": "scaledinvchisquare",
+    "SkewNormal": "skewnorm",
+    "ExpModNormal": "exgaussian exponnorm emg exponentiallymodifiednormal",
+    "AsymmetricLaplace": "skewdoubleexponential laplaceasymmetric",
+    "JonesFaddyT": "skewstudentt jfskewt",
+    "GeneralizedExtremeValue": "gev genextreme",
+    "GeneralizedPareto": "gpd genpareto",
+    "Frechet": "fréchet invweibull",
+    "LogLogistic": "fisk",
+    "Triangular": "triang",
+    "LKJ": "lkjcorr",
     "Uniform": "u unif",
     "Beta": "be",
     "Bernoulli": "bern ber",
@@ -164,7 +178,11 @@ _OTHER_FAMILIES = {
     "Wishart": "wish w",
     "InverseWishart": "invwishart iw",
 }
-_TRUNCATED = {
+_WRITTEN_OTHERWISE = {
+    "invchisquare": "ScaledInverseChiSquared(df, 1/df)",
+    "inversechisquared": "ScaledInverseChiSquared(df, 1/df)",
+    "paretotype2": "GeneralizedPareto(loc, scale/shape, 1/shape)",
+    "betaproportion": "Beta(mean * count, (1 - mean) * count)",
     "halfnormal": "Normal(0, sd=s, lower=0)",
     "halfcauchy": "Cauchy(0, scale, lower=0)",
     "truncnorm": "Normal(mean, sd=s, lower=a, upper=b)",
@@ -188,7 +206,7 @@ def unknown_family(name: str) -> ModelError:
     }
     # BUGS and R put a d before the name, which makes dexp the exponential and ddexp Laplace's law.
     family = others.get(key.removeprefix("d")) or others.get(key)
-    if usage := _TRUNCATED.get(key) or (family and family.usage()):
+    if usage := _WRITTEN_OTHERWISE.get(key) or (family and family.usage()):
         return ModelError(f"there is no family {name}; write {usage}")
     if name in SCALAR_FUNCTIONS or name in MATRIX_FUNCTIONS or name in REDUCTIONS:
         return ModelError(f"{name} is a function, not a family; a derived quantity is written with `=`")

@@ -7,6 +7,7 @@ from sympy import Basic, Expr, Mul, Piecewise, S, oo
 
 from symbayes.families import CRP, Dirichlet, Distribution, Mixture, Multivariate, Truncated
 from symbayes.families.built import Kernel, Objective
+from symbayes.families.multivariate_correlation import LKJ
 from symbayes.families.multivariate_wishart import OfDefinite
 from symbayes.model.scope import node_indices
 from symbayes.model.structure import Draw
@@ -111,7 +112,7 @@ class Parents:
             # A kernel states no range, so a matrix that serves as a covariance ranges over covariances.
             rules = (rule for draws in self.draws.values() for draw in draws for rule in draw.law.requirements())
             return any(rule.relation == "positive definite" and rule.left == value for rule in rules)
-        return bool(laws) and all(isinstance(law, OfDefinite) for law in laws)
+        return bool(laws) and all(isinstance(law, (OfDefinite, LKJ)) for law in laws)
 
     def matrix_facts(self, expression: Basic) -> Iterator[Requirement]:
         for node in nodes(expression):

@@ -28,7 +28,7 @@ class Block(NamedTuple):
     members: tuple[tuple[tuple[Expr, ...], Plates], ...] = ()
     """The leading indices that are in use, each under its plates; empty for all."""
     kind: str = "real"
-    """Or "integer"; "simplex" along the last axis; "definite" along the last two."""
+    """Or "integer"; "simplex" along the last axis; "definite" or "correlation" along the last two."""
     lower: Expr = -oo
     upper: Expr = oo
 

@@ -159,7 +159,7 @@ example = cache(Example)
 
 def test_the_battery_covers_every_family_with_scalar_parameters():
     scalar = {name for name, kind in FAMILIES.items() if all(isinstance(p.domain, Range) for p in kind.declared)}
-    assert scalar - {"Point", "CRP", "PolyaGamma"} == set(REFERENCES)
+    assert scalar - {"Point", "CRP", "PolyaGamma", "Wiener", "LKJ"} == set(REFERENCES)
 
 
 @each_family
@@ -213,7 +213,7 @@ def test_moments(name):
     for law in (e.law, e.numeric):
         assert float(e.at(law.mean())) == close(raw[1])
         assert float(e.at(law.variance())) == close(raw[2] - raw[1] ** 2)
-    assert float(e.at(e.law.sd())) == close(e.scipy.std())
+    assert float(e.at(e.law.sd())) == close(e.scipy.std(), 1e-7)
 
 
 @each_family

@@ -131,7 +131,7 @@ def test_a_program_may_wait_for_its_sizes():
     ("statement", "cause"),
     [
         ("x ~ normal(0, 1) x", "`;` missing"),
-        ("x ~ wiener(1, 1, 1, 1);", "wiener is not read"),
+        ("x ~ gaussian_dlm_obs(1, 1, 1, 1);", "gaussian_dlm_obs is not read"),
         ("target += integrate_1d(f, 0, 1);", "takes a function"),
         ("while (x > 0) target += 1;", "while loop"),
         ("real u; x ~ normal(u, 1);", "never assigned"),

@@ -11,11 +11,11 @@ from symbayes.calculus.factors.kernel import Kernel
 from symbayes.calculus.nodes import Alternatives, Dirac, choices, indicator, negation, relation, surface
 from symbayes.calculus.scope import Scope
 from symbayes.errors import ImproperPosteriorError, UnsupportedError
-from symbayes.families import Categorical, Distribution, Mixture, Truncated
+from symbayes.families import LKJ, Categorical, Distribution, Mixture, Truncated
 from symbayes.families.built import Potential
 from symbayes.families.formulas import Powers
 from symbayes.special import Element, free, nodes, replace
-from symbayes.special.matrices import is_matrix
+from symbayes.special.matrices import is_matrix, trace
 
 Normaliser = Callable[[Kernel, tuple[Basic, ...], Scope], tuple[Kernel, Basic]]
 
@@ -34,7 +34,8 @@ def expressions_of(law: Distribution) -> Tuple:
 
 def support_of(law: Distribution, node: Basic, strict: bool) -> list[Basic]:
     if is_matrix(node):
-        return []
+        # Without this, the kernel of a correlation matrix would pass for a Wishart one, whose diagonal is free.
+        return [relation(trace(node), "==", law.shape[0])] if strict and isinstance(law, LKJ) else []
     ends = ((">", law.support.lower), ("<", law.support.upper))
     return [relation(node, side if strict else side + "=", end) for side, end in ends if abs(end) is not oo]
 

@@ -28,6 +28,7 @@ from symbayes.calculus.matrices.rectangular import around, fresh, in_vector, lin
 from symbayes.calculus.nodes import is_loop, relation
 from symbayes.families import Beta, BetaBinomial, Binomial, Distribution, Normal
 from symbayes.families.multivariate_base import Multivariate, entry
+from symbayes.families.multivariate_correlation import LKJ
 from symbayes.families.multivariate_elliptical import Elliptical, MvNormal
 from symbayes.families.multivariate_matrix import MatrixNormal, OfRectangular, VecNormal
 from symbayes.families.multivariate_simplex import Composition, Dirichlet, Multinomial
@@ -47,6 +48,10 @@ def law_of_function(expression: Basic, variable: MatrixExpr, law: Multivariate) 
     law, expression = law.under(()), normalised(expression)
     if isinstance(law, OfDefinite):
         return _of_definite(expression, variable, law)
+    if isinstance(law, LKJ):
+        if isinstance(expression, Element) and expression.base == variable:
+            return law.element(*expression.indices)
+        raise Mismatch
     if isinstance(law, VecNormal):
         return law_of_function(*_stacked(expression, variable, law))
     if isinstance(law, OfRectangular):

@@ -25,6 +25,7 @@ from symbayes.calculus.matrices.rectangular import fresh, in_vector
 from symbayes.families.formulas import digamma, rising
 from symbayes.families.moments import generic_value, inside
 from symbayes.families.multivariate_base import Multivariate, entry
+from symbayes.families.multivariate_correlation import LKJ
 from symbayes.families.multivariate_elliptical import MvNormal, MvStudentT
 from symbayes.families.multivariate_matrix import MatrixNormal, MatrixT, OfRectangular, VecNormal
 from symbayes.families.multivariate_simplex import Dirichlet
@@ -134,7 +135,7 @@ def _pair_law(law: Multivariate, degree: int) -> tuple[Expr, MatrixExpr]:
     if isinstance(law, MvStudentT):
         df = law.args[0]
         return prod((df / (df - 2 * k) for k in range(1, degree // 2 + 1) if df != 2 * k), start=S.One), law.spread
-    if degree > 2 and not isinstance(law, (MvNormal, MatrixNormal, VecNormal)):
+    if isinstance(law, LKJ) or (degree > 2 and not isinstance(law, (MvNormal, MatrixNormal, VecNormal))):
         raise Mismatch
     spread = generic_value(law.vec_covariance()) if isinstance(law, (OfRectangular, VecNormal)) else law.variance()
     if not is_matrix(spread):

@@ -10,7 +10,7 @@ from symbayes.families.family import Family
 from symbayes.families.formulas import minus_log, power_complement
 from symbayes.families.parameters import OPEN_PROBABILITY, POSITIVE, Parameter
 from symbayes.families.support import Support
-from symbayes.special import power
+from symbayes.special import Expm1, Log1p, Shortcut, log, power
 
 
 class DiscreteWeibull(Family):
@@ -21,7 +21,9 @@ class DiscreteWeibull(Family):
     support = Support(S.Zero, oo)
 
     def density(self, x: Expr) -> Expr:
-        return self._sf(x - 1) - self._sf(x)
+        q, shape = self.args
+        rise = -power(x + 1, shape) * Expm1(shape * Log1p(-1 / (x + 1)))  # (x + 1)^shape − x^shape
+        return Shortcut(self._sf(x - 1) - self._sf(x), -self._sf(x - 1) * Expm1(rise * log(q)))
 
     def _cdf(self, x: Expr) -> Expr:
         q, shape = self.args

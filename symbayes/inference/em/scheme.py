@@ -21,7 +21,7 @@ from symbayes.calculus.factors.densities import expressions_of
 from symbayes.calculus.matrices.maxima import by_diagonal_entries
 from symbayes.calculus.nodes import Dirac, dimensions, indicator, relation
 from symbayes.errors import ModelError, UnsupportedError
-from symbayes.families import Categorical, Mixture
+from symbayes.families import LKJ, Categorical, Mixture
 from symbayes.families.multivariate_simplex import Dirichlet
 from symbayes.inference.em.expectation import Expectation
 from symbayes.inference.em.maximisation import Maximisation, Parameter, Stage, gathered, parts_in, with_plain_entries
@@ -71,6 +71,8 @@ class Scheme:
                 raise UnsupportedError(f"the support of the data moves with {names}, so Q has no stationary point")
 
     def _parameter(self, symbol: Basic, written: Basic) -> Parameter:
+        if any(isinstance(d.law, LKJ) for d in self.graph.draws if symbol in d.symbols):
+            raise UnsupportedError(f"{symbol} is a correlation matrix; make each correlation a parameter of its own")
         is_drawn = any(isinstance(d.law, Dirichlet) for d in self.graph.draws if symbol in d.symbols)
         sums = (r.left for r in self.rules if r.relation == "==" and r.right == 1 and isinstance(r.left, Sum))
         is_shares = is_drawn or any(whole_of(s.function) == symbol for s in sums if isinstance(s.function, Element))

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Iterator, Sequence
 from decimal import Decimal
+from itertools import combinations
 from string import Formatter
 from typing import Any
 
@@ -37,6 +38,18 @@ _LAWS = {
     "WaldRV": "InverseGaussian({0}, {1})",
     "GumbelRV": "Gumbel({0}, {1})",
     "LogisticRV": "Logistic({0}, {1})",
+    "KumaraswamyRV": "Kumaraswamy({0}, {1})",
+    "AsymmetricLaplaceRV": "AsymmetricLaplace({2}, ({1}) / (({0}) * (1 + ({1})^2)), p=({1})^2 / (1 + ({1})^2))",
+    "SkewStudentTRV": "JonesFaddyT({0}, {1}, {2}, {3})",
+    "ExGaussianRV": "ExpModNormal({0}, sd={1}, scale={2})",
+    "VonMisesRV": "VonMises({0}, {1})",
+    "SkewNormalRV": "SkewNormal({0}, {1}, {2})",
+    "TriangularRV": "Triangular({0:b}, {1}, {2:b})",
+    "RiceRV": "Rice(({0}) * ({1}), {1})",
+    "LogitNormal": "LogitNormal({0}, sd={1})",
+    "MoyalRV": "Moyal({0}, {1})",
+    "PolyaGammaRV": "PolyaGamma({0}, {1})",
+    "DiscreteWeibullRV": "DiscreteWeibull({0}, {1})",
     "BernoulliRV": "Bernoulli({0})",
     "BinomialRV": "Binomial({0}, {1})",
     "BetaBinomialRV": "BetaBinomial({0}, {1}, {2})",
@@ -112,6 +125,11 @@ class Reader(Tensors):
                     else f"{word}({whole}, {text})"
                 )
             yield f"{indexed(name, at)} = {whole}{loops}"
+        elif kind == "LKJCorrRV" and len(shape) == 1 and not is_observed:
+            size, eta = tensor.owner.op.dist_params(tensor.owner)
+            matrix, rows = self.fresh(f"{name}_matrix"), int(self.example(size))
+            yield f"{matrix} ~ LKJ({self.at(eta, [])}, {rows})"
+            yield f"{name} = [{', '.join(f'{matrix}[{i}, {j}]' for i, j in combinations(range(1, rows + 1), 2))}]"
         elif shift := _SHIFTS.get(kind):
             own = self.fresh(f"{name}_label" if shift > 0 else f"{name}_failures")
             yield f"{indexed(own, at)} ~ {self._family(tensor, at)}{loops}"

@@ -16,7 +16,17 @@ from symbayes.model.stan.terms import NeedsValues, Op, at, between, holds_op, is
 from symbayes.model.stan.variables import Sequenced, Variable
 from symbayes.special import free, nodes
 
-PARAMETER_TYPES = ("real", "vector", "row_vector", "matrix", "simplex", "ordered", "positive_ordered", "cov_matrix")
+PARAMETER_TYPES = (
+    "real",
+    "vector",
+    "row_vector",
+    "matrix",
+    "simplex",
+    "ordered",
+    "positive_ordered",
+    "cov_matrix",
+    "corr_matrix",
+)
 _KEYWORDS = ("and", "or", "not", "oo")
 _ALGEBRA = ("matrix", "@", "inv", "det", "diag", "I", "zeros")
 TOLERANCE = S(1) / 10**8
@@ -211,7 +221,7 @@ class Blocks(Runner):
             return None
         if name in self.data and len(full) <= 2:
             return Op("matrix", name, *full)
-        is_covariance = name in self.parameters and self.parameters[name].type == "cov_matrix"
+        is_covariance = name in self.parameters and self.parameters[name].type in ("cov_matrix", "corr_matrix")
         return name if len(shape) == 1 or is_covariance else None
 
 

@@ -29,8 +29,17 @@ from symbayes.model.stan.variables import Sequenced, sequenced
 from symbayes.model.tokens import Place
 from symbayes.special import free
 
-_VECTORS = ("MvNormal", "MvStudentT", "Dirichlet", "Multinomial", "DirichletMultinomial", "Wishart", "InverseWishart")
-_OF_TYPES = {"simplex": ("Dirichlet",), "cov_matrix": ("Wishart", "InverseWishart")}
+_VECTORS = (
+    "MvNormal",
+    "MvStudentT",
+    "Dirichlet",
+    "Multinomial",
+    "DirichletMultinomial",
+    "Wishart",
+    "InverseWishart",
+    "LKJ",
+)
+_OF_TYPES = {"simplex": ("Dirichlet",), "cov_matrix": ("Wishart", "InverseWishart"), "corr_matrix": ("LKJ",)}
 _COUNTS = ("Bernoulli", "Binomial", "BetaBinomial", "Poisson", "NegativeBinomial", "Categorical")
 
 
@@ -208,7 +217,7 @@ class Density:
         axes = each.variable.axes
         is_bounded = self.program.ends(each) != (-oo, oo)
         families = _OF_TYPES.get(each.type, () if is_bounded else ("MvNormal", "MvStudentT"))
-        own = 2 if each.type == "cov_matrix" else 1
+        own = 2 if each.type.endswith("_matrix") else 1
         offers = [offer for offer in offers if self._may_depend(offer)]
         whole = [offer for offer in offers if offer.law.name in families and len(offer.box) == len(axes) - own]
         tiles = self._tiled(whole, axes[:-own], symbol)
@@ -226,6 +235,11 @@ class Density:
 
     def _flat_whole(self, tile: Draw, each: Declaration) -> Expr:
         size = each.variable.axes[-1].upper
+        if each.type == "corr_matrix":
+            # The flat density, whose total is the normaliser of LKJ(1).
+            flat = law("LKJ", 1, size)
+            self.constants.append(Effect(1 / Op("pdf", flat, Op("I", size)), S.One, tile.plates, each.place))
+            return flat
         if each.type == "cov_matrix":
             if (
                 Op("at", tile.symbol, *tile.indices) not in self.program.covariances

@@ -30,7 +30,7 @@ _CAUSES = {
     "solves an equation": ("algebra_solver", "solve_"),
     "takes a function as its argument": ("integrate_1d", "map_rect", "reduce_sum", "laplace_"),
     "sorts its argument": ("sort_", "rank", "quantile"),
-    "is a law of correlation matrices": ("lkj_",),
+    "is a law of Cholesky factors; write the correlation matrix, with lkj_corr": ("lkj_corr_cholesky",),
 }
 
 

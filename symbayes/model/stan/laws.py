@@ -15,7 +15,19 @@ from symbayes.model.stan.tensors import Tensor, number, scalar
 from symbayes.model.stan.terms import Op, between, is_op
 
 SUFFIX = re.compile(r"(.+)_(lu?pdf|lu?pmf|cdf|lcdf|lccdf|rng)")
-_POSITIVE = ("Exponential", "Gamma", "InverseGamma", "ChiSquared", "LogNormal", "Weibull", "Rayleigh", "Lomax")
+_POSITIVE = (
+    "Exponential",
+    "Gamma",
+    "InverseGamma",
+    "ChiSquared",
+    "LogNormal",
+    "Weibull",
+    "Rayleigh",
+    "Lomax",
+    "Frechet",
+    "LogLogistic",
+    "ScaledInverseChiSquared",
+)
 
 
 def law(family: str, *arguments: Any, **named: Any) -> Expr:
@@ -38,10 +50,15 @@ SCALAR: dict[str, Callable[..., Expr]] = {
     "double_exponential": lambda mu, sigma: law("Laplace", mu, sigma),
     "logistic": lambda mu, sigma: law("Logistic", mu, sigma),
     "gumbel": lambda mu, beta: law("Gumbel", mu, beta),
+    "skew_normal": lambda xi, omega, alpha: law("SkewNormal", xi, omega, alpha),
+    "exp_mod_normal": lambda mu, sigma, rate: law("ExpModNormal", mu, sd=sigma, rate=rate),
+    "skew_double_exponential": lambda mu, sigma, tau: law("AsymmetricLaplace", mu, sigma / 2, p=tau),
+    "frechet": lambda alpha, sigma: law("Frechet", alpha, sigma),
+    "loglogistic": lambda alpha, beta: law("LogLogistic", shape=beta, scale=alpha),
     "lognormal": lambda mu, sigma: law("LogNormal", mu, sd=sigma),
     "chi_square": lambda nu: law("ChiSquared", nu),
     "inv_chi_square": lambda nu: law("InverseGamma", nu / 2, S.Half),
-    "scaled_inv_chi_square": lambda nu, s: law("InverseGamma", nu / 2, nu * s**2 / 2),
+    "scaled_inv_chi_square": lambda nu, s: law("ScaledInverseChiSquared", nu, s**2),
     "exponential": lambda beta: law("Exponential", rate=beta),
     "gamma": lambda alpha, beta: law("Gamma", alpha, rate=beta),
     "inv_gamma": lambda alpha, beta: law("InverseGamma", alpha, beta),
@@ -67,10 +84,17 @@ SCALAR: dict[str, Callable[..., Expr]] = {
 }
 # Those with no family, by the family of an increasing function of the variable, that function, and a further factor.
 TRANSFORMED: dict[str, Callable[..., tuple[Expr, Expr, Expr]]] = {
-    "frechet": lambda y, alpha, sigma: (law("Gumbel", log(sigma), 1 / alpha), log(y), 1 / y),
-    "loglogistic": lambda y, alpha, beta: (law("Logistic", log(alpha), 1 / beta), log(y), 1 / y),
     "pareto_type_2": lambda y, mu, scale, alpha: (law("Lomax", alpha, scale), y - mu, S.One),
-    "skew_normal": lambda y, xi, omega, alpha: (_normal(xi, omega), y, 2 * Op("Phi", alpha * (y - xi) / omega)),
+    "wiener": lambda y, alpha, tau, beta, delta: (
+        law("Wiener", alpha, tau, beta, delta),
+        y,
+        Op(
+            "if",
+            Op("==", delta, 0),
+            beta,
+            Op("abs", Op("expm1", -2 * delta * alpha * beta) / Op("expm1", -2 * delta * alpha)),
+        ),
+    ),
     "von_mises": lambda y, mu, kappa: (
         law("VonMises", 0, kappa),
         Op("atan2", Op("sin", y - mu), Op("cos", y - mu)),
@@ -83,7 +107,8 @@ _AXES = {
     **dict.fromkeys(("multi_student_t", "multi_student_t_cholesky"), (1, 0, 1, 2)),
     **dict.fromkeys(("dirichlet", "multinomial", "multinomial_logit", "dirichlet_multinomial"), (1, 1)),
     **dict.fromkeys(("wishart", "inv_wishart"), (2, 0, 2)),
-    **dict.fromkeys(("categorical", "categorical_logit"), (0, 1)),
+    "lkj_corr": (2, 0),
+    **dict.fromkeys(("categorical", "categorical_logit", "poisson_binomial"), (0, 1)),
     **dict.fromkeys(("ordered_logistic", "ordered_probit"), (0, 0, 1)),
 }
 _LINEAR = {
@@ -107,7 +132,7 @@ _COUNTS = (
     "categ",
     "ordered",
 )
-DISTRIBUTIONS = frozenset((*SCALAR, *TRANSFORMED, *_AXES, *_LINEAR, "exp_mod_normal"))
+DISTRIBUTIONS = frozenset((*SCALAR, *TRANSFORMED, *_AXES, *_LINEAR))
 
 
 def is_count(name: str) -> bool:
@@ -118,6 +143,7 @@ def support_of(given: Expr) -> tuple[Expr, Expr]:
     """Of a continuous law of one number."""
     named = {part.name: part.operands[0] for part in given.operands if is_op(part, "=lower", "=upper", "=minimum")}
     ends = {"Uniform": given.operands, "Beta": (S.Zero, S.One)}.get(given.name, (-oo, oo))
+    ends = (given.operands[1], oo) if given.name == "Wiener" else ends
     lower = S.Zero if given.name in _POSITIVE else named.get("=minimum", ends[0])
     return named.get("=lower", lower), named.get("=upper", ends[1])
 
@@ -169,7 +195,7 @@ class Laws(Functions):
         name, arguments = self._with_predictor(name, [], arguments)
         if name in ("multinomial", "multinomial_logit", "dirichlet_multinomial") and len(arguments) == 2:
             return scalar(self._law(name, arguments[:1], number(arguments[1]))), arguments[0].shape
-        if name not in SCALAR and name not in _AXES:
+        if name == "lkj_corr" or (name not in SCALAR and name not in _AXES):
             return scalar(self.unreadable(f"draws from {name} are not read")), ()
         members = self._members(name, arguments, 1, lambda each: self._law(name, each))
         axes = _AXES.get(name, (0,))[0]
@@ -179,8 +205,8 @@ class Laws(Functions):
         self, name: str, arguments: Sequence[Tensor], skipped: int, each: Callable[[list[Tensor]], Expr]
     ) -> Tensor:
         """An argument with one axis more than the law needs has a value for each member."""
-        if name in _AXES or name == "exp_mod_normal":
-            axes = _AXES.get(name, (0,) * 4)[skipped:]
+        if name in _AXES:
+            axes = _AXES[name][skipped:]
         else:
             axes = (0,) * (len(signature({**SCALAR, **TRANSFORMED}[name]).parameters) + (name in SCALAR) - skipped)
         if len(arguments) != len(axes):
@@ -220,39 +246,27 @@ class Laws(Functions):
 
     def _one(self, name: str, form: str, arguments: list[Tensor], ends: tuple[Expr, Expr]) -> Expr:
         variable, *given = arguments
-        if name in _AXES and (form != "logpdf" or ends != (-oo, oo)):
+        if name in _AXES and name != "poisson_binomial" and (form != "logpdf" or ends != (-oo, oo)):
             raise ModelError(f"{name} has no cdf")
         point = self.as_whole(variable) if variable.shape else variable.entry()
         slope = S.One
-        if name == "exp_mod_normal":
-            return self._exp_mod_normal(form, ends, point, *map(number, given))
         if name.startswith("ordered_"):
             return log(self._category(name, point, *given))
         if name == "categorical_logit":
             return self.stan_log_softmax(given[0]).entry(point)
         if name in TRANSFORMED:
-            if name in ("skew_normal", "von_mises") and (form != "logpdf" or ends != (-oo, oo)):
+            if name in ("wiener", "von_mises") and (form != "logpdf" or ends != (-oo, oo)):
                 return self.unreadable(f"the cdf of {name} is not read")
             values = list(map(number, given))
             found, point, slope = TRANSFORMED[name](point, *values)
             ends = tuple(end if end in (oo, -oo) else TRANSFORMED[name](end, *values)[1] for end in ends)
         else:
             total = self.reduced("sum", variable) if "multinomial" in name else None
-            found = self._law(name, given, total)
+            found = self._law(name, given, variable.shape[0] if name == "lkj_corr" else total)
             for other in given if variable.shape else ():
                 self.same_sizes(other.shape, variable.shape[:1] * len(other.shape))
         found = found if ends == (-oo, oo) else truncated(found, *ends)
         return Op("logpdf", found, point) + log(slope) if form == "logpdf" else log(Op(form, found, point))
-
-    def _exp_mod_normal(self, form: str, ends: tuple[Expr, Expr], y: Expr, mu: Expr, sigma: Expr, rate: Expr) -> Expr:
-        if ends != (-oo, oo):
-            return self.unreadable("a truncated exp_mod_normal is not read")
-        z = (y - mu) / sigma
-        delayed = rate * (mu - y) + (rate * sigma) ** 2 / 2, Op("cdf", _normal(rate * sigma**2 + mu, sigma), y)
-        if form == "logpdf":
-            return log(rate) + delayed[0] + log(delayed[1])
-        share = exp(delayed[0]) * delayed[1]
-        return log(Op("Phi", z) - share if form == "cdf" else Op("Phi", -z) + share)
 
     def _category(self, name: str, label: Expr, eta: Tensor, cuts: Tensor) -> Expr:
         """The probability of a label, between the cut points on either side of it."""
@@ -270,6 +284,8 @@ class Laws(Functions):
     def _law(self, name: str, given: Sequence[Tensor], total: Expr | None = None) -> Expr:
         if name in SCALAR:
             return SCALAR[name](*map(number, given))
+        if name == "lkj_corr":
+            return law("LKJ", number(given[0]), total)
         if name.startswith("ordered_"):
             chances = Tensor(lambda k: self._category(name, k, *given), (given[1].shape[0] + 1,), "vector")
             return law("Categorical", self.as_whole(chances))

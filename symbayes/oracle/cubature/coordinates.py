@@ -52,6 +52,18 @@ def _covariance(u: np.ndarray, size: int) -> tuple[np.ndarray, Any]:
     return np.einsum("ikn,jkn->ijn", root, root), size * np.log(2) + (size + 1) * scales.sum(axis=0)
 
 
+def _correlation(u: np.ndarray, size: int) -> tuple[np.ndarray, Any]:
+    """LLᵀ with rows of length 1, from the partial correlations tanh(u)."""
+    rows, columns = np.tril_indices(size, -1)
+    partial, logs = np.tile(np.eye(size)[:, :, None], u.shape[1]), np.zeros((size, size, u.shape[1]))
+    partial[rows, columns], logs[rows, columns] = np.tanh(u), np.log(2) - np.logaddexp(u, -u)
+    root = partial * np.exp(logs.cumsum(axis=1) - logs)
+    return np.einsum("ikn,jkn->ijn", root, root), (size - columns) @ logs[rows, columns]
+
+
+_MATRICES = {"definite": _covariance, "correlation": _correlation}
+
+
 @dataclass
 class Unknown:
     """A block with its sizes known."""
@@ -68,7 +80,9 @@ class Unknown:
     @staticmethod
     def of(block: Block, root: Scope) -> Unknown:
         shape = tuple(root.whole(size) for size in block.sizes)
-        used = np.full(shape[: len(shape) - {"simplex": 1, "definite": 2}.get(block.kind, 0)], not block.members)
+        used = np.full(
+            shape[: len(shape) - {"simplex": 1, "definite": 2, "correlation": 2}.get(block.kind, 0)], not block.members
+        )
         for indices, plates in block.members:
             rows = Rows.of(root, plates)
             used[tuple(rows.column(scalar(index)).astype(np.intp) - 1 for index in indices)] = True
@@ -90,7 +104,8 @@ class Unknown:
     def each(self) -> int:
         """The coordinates of one member."""
         size = self.shape[-1] if self.shape else 1
-        return {"simplex": size - 1, "definite": size * (size + 1) // 2}.get(self.block.kind, 1)
+        pairs = size * (size - 1) // 2
+        return {"simplex": size - 1, "definite": size + pairs, "correlation": pairs}.get(self.block.kind, 1)
 
     @property
     def dimension(self) -> int:
@@ -108,8 +123,10 @@ class Unknown:
             own = u[k * self.each : (k + 1) * self.each]
             if self.block.kind == "real":
                 array[place], slope = bounded(own[0], *self._range(place, scope))
+            elif self.block.kind == "simplex":
+                array[place], slope = _shares(own)
             else:
-                array[place], slope = _shares(own) if self.block.kind == "simplex" else _covariance(own, self.shape[-1])
+                array[place], slope = _MATRICES[self.block.kind](own, self.shape[-1])
             total = total + slope
         return total
 

@@ -41,7 +41,7 @@ def forgiving(engine: Engine, function: Function) -> Function:
     def attempt(t: Number) -> Number:
         try:
             return function(t)
-        except (Undecided, DomainError):
+        except (Undecided, DomainError, PrecisionError):
             return engine.around(ZERO, ONE)
 
     return attempt
