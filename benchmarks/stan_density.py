@@ -125,13 +125,17 @@ def worst_error(model, points):
     return max(errors + [abs(ours - theirs) / (1 + abs(theirs)) for ours, theirs in pairs])
 
 
-def main():
-    parser = argparse.ArgumentParser(description=__doc__)
+def options_of(description, switch):
+    parser = argparse.ArgumentParser(description=description)
     for name in ("folder", "cmdstan", "build"):
         parser.add_argument(name, type=lambda text: Path(text).resolve())
     parser.add_argument("--name", action="append")
-    parser.add_argument("--record", action="store_true")
-    options, errors, seen = parser.parse_args(), {}, set()
+    parser.add_argument(switch, action="store_true")
+    return parser.parse_args()
+
+
+def main():
+    options, errors, seen = options_of(__doc__, "--record"), {}, set()
     for name, path, data in programs(options.folder):
         if path in seen or name not in (options.name or [name]):
             continue

@@ -5,17 +5,15 @@ compiled with its default optimisation, runs four chains of 1,000 warm-up and 1,
 time. The arguments are those of `stan_density.py`; BUILD keeps each executable with the time that compiling it took.
 """
 
-import argparse
 import json
 import multiprocessing
 import os
 import subprocess
-from pathlib import Path
 from statistics import geometric_mean
 from time import process_time
 
 import numpy as np
-from stan_density import arrays_of, compiled, programs, rows_of
+from stan_density import arrays_of, compiled, options_of, programs, rows_of
 
 import symbayes as sb
 
@@ -59,12 +57,7 @@ def with_symbayes(path, data):
 
 
 def main():
-    parser = argparse.ArgumentParser(description=__doc__)
-    for name in ("folder", "cmdstan", "build"):
-        parser.add_argument(name, type=lambda text: Path(text).resolve())
-    parser.add_argument("--name", action="append")
-    parser.add_argument("--compile-only", action="store_true")
-    options, ratios = parser.parse_args(), []
+    options, ratios = options_of(__doc__, "--compile-only"), []
     assert sb.Model  # loads the package, so that no timing includes its import
     for name, path, data in programs(options.folder):
         if name not in (options.name or [name]):

@@ -7,14 +7,12 @@ from dataclasses import replace
 from functools import partial
 from typing import Any
 
-from sympy import Add, Expr, Mul, Rational, S, oo, pi
+from sympy import Expr, Mul, Rational, S, oo, pi
 
 from symbayes.errors import ModelError
 from symbayes.model.stan.tensors import Algebra, Slice, Tensor, number, scalar, whole_number
 from symbayes.model.stan.terms import Op, power, weight
-from symbayes.special import free
 
-LARGEST_WRITTEN_FACTOR = 4
 exp, log, sqrt, expit = (partial(Op, name) for name in ("exp", "log", "sqrt", "expit"))
 
 
@@ -97,17 +95,17 @@ _OPERATORS |= dict.fromkeys(("mdivide_right", "mdivide_right_spd"), "/")
 _CONTAINERS = {"vector": "vector", "row_vector": "row_vector", "array": "", "int_array": ""}
 
 
-def _vector(value: Tensor) -> Tensor:
+def vector_of(value: Tensor) -> Tensor:
     if len(value.shape) != 1:
         raise ModelError(f"a vector or an array of numbers is needed here, not {value}")
     return replace(value, kind="vector", is_int=False)
 
 
-def _matrix(value: Tensor) -> Tensor:
+def matrix_of(value: Tensor) -> Tensor:
     """A vector is its one column, and a row vector its one row."""
     if len(value.shape) == 2:
         return replace(value, kind="matrix", is_int=False)
-    (size,) = _vector(value).shape
+    (size,) = vector_of(value).shape
     if value.kind == "row_vector":
         return Tensor(lambda _, j: value.entry(j), (S.One, size), "matrix")
     return Tensor(lambda i, _: value.entry(i), (size, S.One), "matrix")
@@ -174,10 +172,10 @@ class Functions(Algebra):
         return scalar(x.shape[0], True) if x.arrays else self.stan_num_elements(x)
 
     def stan_rows(self, x: Tensor) -> Tensor:
-        return scalar(_matrix(x).shape[0], True)
+        return scalar(matrix_of(x).shape[0], True)
 
     def stan_cols(self, x: Tensor) -> Tensor:
-        return scalar(_matrix(x).shape[1], True)
+        return scalar(matrix_of(x).shape[1], True)
 
     def stan_dims(self, x: Tensor) -> Tensor:
         return self.listed([scalar(size, True) for size in x.shape], "")
@@ -200,19 +198,19 @@ class Functions(Algebra):
                 lambda i: self.stan_log_mix(shares, self.indexed(logs, [scalar(i, True)])).entry(), logs.shape[:1]
             )
             return scalar(self.reduced("sum", rows, written_out=False))
-        return self.stan_log_sum_exp(self.mapped(lambda p, x: log(p) + x, _vector(shares), _vector(logs)))
+        return self.stan_log_sum_exp(self.mapped(lambda p, x: log(p) + x, vector_of(shares), vector_of(logs)))
 
     def stan_log_softmax(self, x: Tensor) -> Tensor:
-        return self.operate("-", _vector(x), self.stan_log_sum_exp(x))
+        return self.operate("-", vector_of(x), self.stan_log_sum_exp(x))
 
     def stan_softmax(self, x: Tensor) -> Tensor:
-        return self.operate("/", self.mapped(weight, _vector(x)), self.mapped(weight, self.stan_log_sum_exp(x)))
+        return self.operate("/", self.mapped(weight, vector_of(x)), self.mapped(weight, self.stan_log_sum_exp(x)))
 
     def stan_cumulative_sum(self, x: Tensor) -> Tensor:
-        return Tensor(lambda i: self.summed(i, x.entry), _vector(x).shape, x.kind, x.is_int)
+        return Tensor(lambda i: self.summed(i, x.entry), vector_of(x).shape, x.kind, x.is_int)
 
     def stan_dot_product(self, x: Tensor, y: Tensor) -> Tensor:
-        return self.product(self.transposed(_vector(x)), _vector(y))
+        return self.product(self.transposed(vector_of(x)), vector_of(y))
 
     def stan_dot_self(self, x: Tensor) -> Tensor:
         return self.stan_dot_product(x, x)
@@ -225,14 +223,16 @@ class Functions(Algebra):
 
     def stan_squared_distance(self, x: Tensor, y: Tensor) -> Tensor:
         return scalar(
-            self.reduced("sum", self.mapped(lambda a, b: (a - b) ** 2, *(_vector(v) if v.shape else v for v in (x, y))))
+            self.reduced(
+                "sum", self.mapped(lambda a, b: (a - b) ** 2, *(vector_of(v) if v.shape else v for v in (x, y)))
+            )
         )
 
     def stan_distance(self, x: Tensor, y: Tensor) -> Tensor:
         return self.mapped(sqrt, self.stan_squared_distance(x, y))
 
     def stan_rows_dot_product(self, x: Tensor, y: Tensor) -> Tensor:
-        both = _matrix(self.operate(".*", x, y))
+        both = matrix_of(self.operate(".*", x, y))
         return Tensor(lambda i: self.summed(both.shape[1], partial(both.entry, i)), both.shape[:1], "vector")
 
     def stan_columns_dot_product(self, x: Tensor, y: Tensor) -> Tensor:
@@ -261,12 +261,12 @@ class Functions(Algebra):
         rows = self.stan_rep_array(x, *sizes)
         if len(rows.shape) != 2:
             raise ModelError(f"rep_matrix of {x} takes {2 - len(x.shape)} sizes")
-        return self.transposed(_matrix(rows)) if x.kind == "vector" else _matrix(rows)
+        return self.transposed(matrix_of(rows)) if x.kind == "vector" else matrix_of(rows)
 
     def _flattened(self, x: Tensor, kind: str) -> Tensor:
         """A matrix by columns, and an array by rows."""
         if len(x.shape) != 2:
-            return replace(_vector(x), kind=kind, is_int=x.is_int and not kind)
+            return replace(vector_of(x), kind=kind, is_int=x.is_int and not kind)
         rows = self.transposed(x) if x.kind == "matrix" else x
         width = rows.shape[1]
 
@@ -286,11 +286,11 @@ class Functions(Algebra):
         return self._flattened(x, "")
 
     def stan_to_array_2d(self, x: Tensor) -> Tensor:
-        return Tensor(x.entry, _matrix(x).shape)
+        return Tensor(x.entry, matrix_of(x).shape)
 
     def stan_to_matrix(self, x: Tensor, rows: Tensor | None = None, columns: Tensor | None = None) -> Tensor:
         if rows is None or columns is None:
-            return _matrix(x)
+            return matrix_of(x)
         flat, shape = self.stan_to_vector(x), (whole_number(rows), whole_number(columns))
         self.same_sizes(flat.shape, [Mul(*shape)])
         return Tensor(lambda i, j: flat.entry(i + (j - 1) * shape[0]), shape, "matrix")
@@ -339,122 +339,7 @@ class Functions(Algebra):
     def stan_append_row(self, x: Tensor, y: Tensor) -> Tensor:
         if {x.kind, y.kind} <= {"", "vector"}:
             return self.stan_append_array(*(v if v.shape else self.stan_rep_vector(v, scalar(1, True)) for v in (x, y)))
-        return self.stan_append_array(_matrix(x), _matrix(y))
+        return self.stan_append_array(matrix_of(x), matrix_of(y))
 
     def stan_append_col(self, x: Tensor, y: Tensor) -> Tensor:
         return self.transposed(self.stan_append_row(*(self.transposed(v) if v.shape else v for v in (x, y))))
-
-    # Matrix algebra
-
-    def stan_transpose(self, x: Tensor) -> Tensor:
-        return self.transposed(x)
-
-    def stan_inverse(self, x: Tensor) -> Tensor:
-        return self.inverse(x)
-
-    stan_inverse_spd = stan_inverse
-
-    def stan_diagonal(self, x: Tensor) -> Tensor:
-        rows, columns = _matrix(x).shape
-        return Tensor(lambda i: x.entry(i, i), (rows if rows == columns else Op("min", rows, columns),), "vector")
-
-    def stan_trace(self, x: Tensor) -> Tensor:
-        return scalar(self.reduced("sum", self.stan_diagonal(x)))
-
-    def stan_determinant(self, x: Tensor) -> Tensor:
-        return scalar(Op("det", self.as_whole(_matrix(x))))
-
-    def stan_log_determinant(self, x: Tensor) -> Tensor:
-        return scalar(log(Op("abs", self.stan_determinant(x).entry())))
-
-    def stan_log_determinant_spd(self, x: Tensor) -> Tensor:
-        return scalar(log(self.stan_determinant(x).entry()))
-
-    def stan_diag_matrix(self, x: Tensor) -> Tensor:
-        (size,) = _vector(x).shape
-
-        def whole() -> Expr:
-            place = self.span(1, size).variable
-            return Op("diag", self.as_whole(x)) if place in free(entry := x.entry(place)) else entry * Op("I", size)
-
-        return Tensor(lambda i, j: Op("if", Op("==", i, j), x.entry(i), 0), (size, size), "matrix", whole=whole)
-
-    def stan_identity_matrix(self, size: Tensor) -> Tensor:
-        return self.stan_diag_matrix(self.stan_rep_vector(scalar(1), size))
-
-    def stan_add_diag(self, x: Tensor, d: Tensor) -> Tensor:
-        return self.operate("+", x, self.stan_diag_matrix(d if d.shape else self.stan_rep_vector(d, self.stan_rows(x))))
-
-    def stan_diag_pre_multiply(self, d: Tensor, x: Tensor) -> Tensor:
-        found = self.product(self.stan_diag_matrix(d), _matrix(x))
-        gram = x.gram and self.stan_quad_form_diag(x.gram, d)
-        return replace(found, entry=lambda i, j: d.entry(i) * x.entry(i, j), gram=gram)
-
-    def stan_diag_post_multiply(self, x: Tensor, d: Tensor) -> Tensor:
-        return replace(
-            self.product(_matrix(x), self.stan_diag_matrix(d)), entry=lambda i, j: x.entry(i, j) * d.entry(j)
-        )
-
-    def stan_quad_form_diag(self, x: Tensor, d: Tensor) -> Tensor:
-        return self.stan_diag_pre_multiply(d, self.stan_diag_post_multiply(x, d))
-
-    def stan_quad_form(self, x: Tensor, y: Tensor) -> Tensor:
-        return self.product(self.transposed(y), self.product(_matrix(x), y))
-
-    stan_quad_form_sym = stan_quad_form
-
-    def stan_tcrossprod(self, x: Tensor) -> Tensor:
-        return x.gram or self.product(x, self.transposed(x))
-
-    def stan_crossprod(self, x: Tensor) -> Tensor:
-        return self.product(self.transposed(x), x)
-
-    def stan_multiply_lower_tri_self_transpose(self, x: Tensor) -> Tensor:
-        lower = Tensor(lambda i, j: Op("if", Op(">=", i, j), x.entry(i, j), 0), _matrix(x).shape, "matrix")
-        return x.gram or self.stan_tcrossprod(lower)
-
-    def stan_cholesky_decompose(self, x: Tensor) -> Tensor:
-        """Its entries are written only for a small matrix. A normal law needs none of them."""
-        size = _matrix(x).shape[0]
-        self.same_sizes(x.shape[:1], x.shape[1:])
-        if not (size.is_Integer and size <= LARGEST_WRITTEN_FACTOR):
-            refused = self.unreadable(
-                f"a Cholesky factor of more than {LARGEST_WRITTEN_FACTOR} rows, or of a size that is data, is read "
-                "only as the factor of a `_cholesky` distribution"
-            )
-            return Tensor(lambda *_: refused, x.shape, "matrix", gram=x)
-        rows = [[S.Zero] * int(size) for _ in range(size)]
-        for i, row in enumerate(rows):
-            for j in range(i + 1):
-                rest = x.entry(S(i + 1), S(j + 1)) - Add(*(row[k] * rows[j][k] for k in range(j)))
-                row[j] = sqrt(rest) if i == j else rest / rows[j][j]
-        return replace(
-            self.listed([self.listed(list(map(scalar, row)), "row_vector") for row in rows], "matrix"), gram=x
-        )
-
-    def _kernel(self, shape: Callable[[Expr], Expr], *arguments: Tensor) -> Tensor:
-        """A stationary covariance, whose `shape` is a function of the squared distance in length scales."""
-        *points, scale, length = arguments
-        if len(points) not in (1, 2) or any(each.arrays != 1 for each in points):
-            raise ModelError("a covariance function takes one or two arrays of points, a magnitude and a length scale")
-
-        def entry(i: Expr, j: Expr) -> Expr:
-            first, second = (self.indexed(x, [scalar(k, True)]) for x, k in ((points[0], i), (points[-1], j)))
-            squares = self.mapped(lambda a, b, unit: (a - b) ** 2 / unit**2, first, second, length)
-            return number(scale) ** 2 * shape(self.reduced("sum", squares))
-
-        return Tensor(entry, (points[0].shape[0], points[-1].shape[0]), "matrix")
-
-    def stan_gp_exp_quad_cov(self, *arguments: Tensor) -> Tensor:
-        return self._kernel(lambda d: exp(-d / 2), *arguments)
-
-    stan_cov_exp_quad = stan_gp_exp_quad_cov
-
-    def stan_gp_exponential_cov(self, *arguments: Tensor) -> Tensor:
-        return self._kernel(lambda d: exp(-sqrt(d)), *arguments)
-
-    def stan_gp_matern32_cov(self, *arguments: Tensor) -> Tensor:
-        return self._kernel(lambda d: (1 + sqrt(3 * d)) * exp(-sqrt(3 * d)), *arguments)
-
-    def stan_gp_matern52_cov(self, *arguments: Tensor) -> Tensor:
-        return self._kernel(lambda d: (1 + sqrt(5 * d) + 5 * d / 3) * exp(-sqrt(5 * d)), *arguments)

@@ -10,7 +10,8 @@ from typing import Any
 from sympy import Expr, S, oo
 
 from symbayes.errors import ModelError
-from symbayes.model.stan.functions import Functions, exp, expit, log
+from symbayes.model.stan.functions import exp, expit, log
+from symbayes.model.stan.matrices import Matrices
 from symbayes.model.stan.tensors import Tensor, number, scalar
 from symbayes.model.stan.terms import Op, between, is_op
 
@@ -170,7 +171,7 @@ def mass(given: Expr, lower: Expr, upper: Expr) -> Expr:
     return Op("cdf", given, upper) - (0 if lower is -oo else Op("cdf", given, lower))
 
 
-class Laws(Functions):
+class Laws(Matrices):
     def __init__(self) -> None:
         super().__init__()
         self.covariances: set[Expr] = set()

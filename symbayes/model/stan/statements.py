@@ -8,7 +8,7 @@ from typing import Any
 
 from sympy import Expr, S, Tuple, oo
 
-from symbayes.errors import ModelError
+from symbayes.errors import DomainError, ModelError
 from symbayes.model.limits import bounded
 from symbayes.model.stan.expressions import Evaluator, form_of
 from symbayes.model.stan.laws import DISTRIBUTIONS, is_count
@@ -145,10 +145,16 @@ class Runner(Evaluator):
             raise ModelError(f"{variable.name} cannot be assigned here")
         return None if variable.refusal else self.store(variable, indices, value)
 
+    def limited(self, value: Expr) -> Expr:
+        try:
+            return bounded(value)
+        except (ModelError, DomainError) as error:
+            raise self.refusal(str(error)) from None
+
     def add(self, term: Expr) -> None:
         if self.block not in ("model", "transformed parameters"):
             raise ModelError(f"the density cannot be changed in {self.block}")
-        self.record(bounded(term))
+        self.record(self.limited(term))
 
     def store(self, variable: Variable, indices: list[Tensor | Slice], value: Tensor) -> None:
         form = self.indexed(variable.form, indices)
@@ -173,7 +179,7 @@ class Runner(Evaluator):
         whole = (
             replace(value, shape=form.shape, is_int=form.is_int) if is_whole and (value.whole or value.gram) else None
         )
-        variable.writes += (Write(pins, condition, bounded(entry), whole),)
+        variable.writes += (Write(pins, condition, self.limited(entry), whole),)
         return None
 
     def _scatter(self, variable: Variable, indices: list[Tensor | Slice], value: Tensor, axis: int, own: int) -> None:
