@@ -14,7 +14,7 @@ from symbayes.api.fits import fitted
 from symbayes.budget import budgeted_methods
 from symbayes.errors import ModelError
 from symbayes.explain.em import EMStory, claims
-from symbayes.inference.em.estimates import Iterated
+from symbayes.inference.em.estimates import Iterated, exact_sweep
 from symbayes.inference.em.scheme import Scheme
 from symbayes.inference.fits import checked_start
 from symbayes.inference.sweeps import Sweep
@@ -74,7 +74,7 @@ class EM:
         """The model at the parameters that EM reaches from the start: after so many steps, or in the limit."""
         model = self._model
         point, values = checked_start(model.graph, model.values, start, self._scheme.symbols)
-        estimates = Iterated(self._scheme, fitted(self.sweep, point, steps))
+        estimates = Iterated(self._scheme, fitted(exact_sweep(self._scheme), point, steps, self.sweep))
         return self._plugged(model._with(estimates.posterior, values), estimates)
 
     def derive(self) -> Derivation:

@@ -56,6 +56,7 @@ class Limit:
         if not self.taken:
             self.point = self.first = self._image(self.point, self.point)
         close, limit = CLOSE_BITS, self._polished(self.point, wanted) if self.slope else None
+        falling: list[int] = []
         while limit is None:
             if self.rough and self.rewind:
                 # The limit may depend on the path, and so on the rounding of the floats.
@@ -65,6 +66,7 @@ class Limit:
             point = self._at_edges(fading)
             if close >= wanted and not self.rough:
                 limit = point
+                falling = [k for k, edge in fading.items() if is_zero(edge)]
             elif self.pinned or not any(is_zero(edge) for edge in fading.values()):
                 self.slope = Slope(self, point)
                 is_stable = self.slope.attracts(ROUGH_MARGIN if self.rough else max(2.0 ** (6 - close), 1e-9))
@@ -73,6 +75,7 @@ class Limit:
             close *= 2
         self.point = limit
         radii = self.scale * engine.dyadic(1, 4 - wanted)
+        radii[falling] += abs(limit[falling])  # their limit may be anywhere down to 0
         return _vector(x if k in self.pinned else engine.around(x, radii[k]) for k, x in enumerate(limit))
 
     def _image(self, point: Vector, balls: Vector | None = None) -> Vector:

@@ -148,3 +148,10 @@ def test_the_steps_verify_and_no_corrupted_one_does(text, names):
         wrong = replace(step, equations=(*rest, replace(last, run=(("=", last.run[-1][1] * 101 / 100),))))
         with pytest.raises(VerificationError, match="fails"):
             sb.Derivation("", [wrong]).verify()
+
+
+def test_a_state_may_reach_probability_zero():
+    start = {"p0": HALVES, "A": [[0.5, 0.5], [0, 1]], "mu": [0, 3]}
+    found = estimates(CHAIN, {"y": [0, 1, -1, 0, 4, 5, 3]}, start)
+    assert found["p0"].tolist() == [1, 0]
+    assert found["A"][1].tolist() == [0, 1]

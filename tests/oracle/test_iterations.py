@@ -88,3 +88,8 @@ def test_no_limit_is_refused(step, trouble, monkeypatch):
 def test_a_start_must_give_the_state():
     with pytest.raises(sb.ModelError, match="needs a value for x"):
         run([(x, cos(x) + Symbol("c"))], {})
+
+
+def test_a_fall_towards_an_illegal_zero_is_given_no_digits():
+    limit = run([(x, x / 4 + x**2 / (x + x**2) * x / 8)], {x: 1})[x]
+    assert sb.evaluate(limit, atol=1e-20) == 0

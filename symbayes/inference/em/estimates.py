@@ -11,8 +11,17 @@ from symbayes.algebra import mentions
 from symbayes.calculus.factors.densities import expressions_of
 from symbayes.inference.em.scheme import Scheme
 from symbayes.inference.posterior import Posterior
+from symbayes.inference.sweeps import Sweep
 from symbayes.model import Ask
 from symbayes.special import Length, nodes, replace
+
+
+def exact_sweep(scheme: Scheme) -> Sweep:
+    """For balls, which never underflow. Without logarithms, a state of a chain may have probability 0."""
+    updates = scheme.e_step
+    for smoother in scheme.expectation.smoothers.values():
+        updates = list(map(smoother.in_order, updates))
+    return Sweep(scheme.graph, (*updates, *scheme.m_step))
 
 
 class Iterated:

@@ -72,8 +72,15 @@ class Smoother:
         mass *= self._move(times[1], *places) * Element(self.emitted, times[1], places[1]) if times[1:] else 1
         return over(Sum, function * mass, *plates) if plates else function * mass
 
+    def in_order(self, update: Update) -> Update:
+        """With the backward recursion's time reversed, since a plate runs upwards."""
+        t, _, last = self.times
+        back = {t: last - t + 2} if whole_of(update.target) == self.backward else {}
+        return update._replace(target=replace(update.target, back), value=replace(update.value, back))
+
     def runnable(self, update: Update) -> Update:
         """In logarithms, since in a long chain the recursions fall below any float; and a whole time at once."""
+        update = self.in_order(update)
         symbol, value = whole_of(update.target), self.on_log_scale(update.value)
         if symbol not in self.logarithms:
             return update._replace(value=value)
@@ -82,9 +89,7 @@ class Smoother:
         if symbol in (self.emitted, self.total):
             return update._replace(target=self._logarithm(update.target), value=value)
         target, value = self._logarithm(update.target).base, Stack(value, update.plates[-1])
-        t, _, last = self.times
-        back = {t: last - t + 2} if symbol == self.backward else {}
-        return Update(replace(target, back), replace(value, back), update.plates[:-1], update.in_turn)
+        return Update(target, value, update.plates[:-1], update.in_turn)
 
     def on_log_scale(self, value: Basic) -> Basic:
         def rule(node: Basic, parts: tuple[Basic, ...]) -> Basic:
