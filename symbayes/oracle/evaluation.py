@@ -50,6 +50,12 @@ def evaluate(
     with fewer digits, which is the way to get a zero that cannot be proved. `timeout` is in seconds.
 
     Without `digits` there are 30, except that an integral too costly for them gives those that a few seconds vouch for.
+
+    Proved digits come from the ball arithmetic of Arb (Johansson, 2017).
+
+    >>> value = sb.evaluate(sb.Model("z ~ Normal(0, sd=1)").query("cdf(z, x)"), {"x": "1.96"}, digits=10)
+    >>> value, value.proved
+    (0.9750021049, True)
     """
     expression, finish = with_grids(as_expression(expression)), tolerant(atol)
 
