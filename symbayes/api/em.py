@@ -71,14 +71,23 @@ class EM:
         return self._scheme.sweep
 
     def fit(self, start: Mapping[Any, Any] | None = None, steps: int | None = None) -> Any:
-        """The model at the parameters that EM reaches from the start: after so many steps, or in the limit."""
+        """The model at the parameters that EM reaches from the start: after so many steps, or in the limit.
+
+        >>> model = sb.Model("z ~ Normal(m, var=1); x ~ Normal(z, var=1); observe x").given(x=4)
+        >>> float(model.em("m").fit(start={"m": 0}, steps=2).estimates["m"])  # each step halves the gap to x
+        3.0
+        """
         model = self._model
         point, values = checked_start(model.graph, model.values, start, self._scheme.symbols)
         estimates = Iterated(self._scheme, fitted(exact_sweep(self._scheme), point, steps, self.sweep))
         return self._plugged(model._with(estimates.posterior, values), estimates)
 
     def derive(self) -> Derivation:
-        """The complete log density, the E step, Q and each M step, and the algorithm that they make."""
+        """The complete log density, the E step, Q and each M step, and the algorithm that they make.
+
+        >>> sb.Model("z ~ Normal(m, var=1); x ~ Normal(z, var=1); observe x").em("m").derive().title
+        'Expectation maximisation'
+        """
         return Derivation("Expectation maximisation", EMStory(self._scheme).page.steps, partial(claims, self._scheme))
 
     def __repr__(self) -> str:
