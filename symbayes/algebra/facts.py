@@ -12,6 +12,7 @@ from sympy.core.relational import Relational
 from sympy.logic.boolalg import And, Not, Or
 
 from symbayes.algebra.polynomials import linear, without
+from symbayes.algebra.indices import over_labels
 from symbayes.algebra.rational import size
 from symbayes.algebra.textbook import factors, tidy
 from symbayes.special import (
@@ -391,6 +392,6 @@ class Facts:
                 return direction * parts[0]
             if isinstance(node, (Max, Min)):
                 return self._extreme(type(node), parts)
-            return rebuild(node, parts)
+            return over_labels(rebuild(node, parts), self.at_most)
 
         return rewrite(expression, rule)

@@ -9,6 +9,7 @@ from typing import Any
 from flint import fmpq, fmpq_mpoly_ctx
 from sympy import Add, Basic, Expr, Mul, Rational, S, exp
 
+from symbayes.algebra.indices import unified
 from symbayes.special import Held, power
 
 MOST_TERMS = 300
@@ -171,6 +172,7 @@ def is_zero(expression: Expr) -> bool:
     """Whether the expression cancels to zero as a rational function."""
     if not expression.is_Add:
         return expression == 0 or (expression.is_Mul and any(map(is_zero, expression.args)))
+    expression = unified(expression)
     try:
         return bool(Ring(expression).ratio(expression)[0].is_zero())
     except Intractable:

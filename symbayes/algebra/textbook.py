@@ -11,6 +11,7 @@ import sympy
 from flint import fmpq
 from sympy import Add, Basic, Expr, Function, Integral, Mul, Piecewise, Rational, S
 
+from symbayes.algebra.indices import unified
 from symbayes.algebra.rational import Intractable, Polynomial, Ring, factor_ratio, lowest_terms, number, size
 from symbayes.special import Either, Generic, Where, cases, mul, power, rebuild
 
@@ -200,7 +201,7 @@ def tidy(expression: Basic) -> Basic:
         return expression
     if size(expression) > LARGEST_TIDIED:
         return expression
-    expression = _tidy_inside(expression)
+    expression = _tidy_inside(unified(expression))
     if not (expression.is_Add or expression.is_Mul or expression.is_Pow) or _is_plain(expression):
         return expression
     try:

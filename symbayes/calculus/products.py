@@ -6,11 +6,11 @@ from collections import defaultdict
 from functools import lru_cache
 
 import sympy
-from sympy import Add, Basic, Expr, Mul, S, exp
+from sympy import Add, Basic, Expr, Mul, S, Sum, exp
 
-from symbayes.algebra import cost, tidy, without
-from symbayes.calculus.nodes import Alternatives
-from symbayes.special import Phi, gamma, mul, power, rebuild, rewrite, unhold
+from symbayes.algebra import cost, factors, tidy, without
+from symbayes.calculus.nodes import Alternatives, relation
+from symbayes.special import Generic, Phi, gamma, mul, power, rebuild, rewrite, unhold
 from symbayes.special.tables import SumProduct
 
 LONGEST_RISING_PRODUCT = 8
@@ -90,6 +90,40 @@ def _joined(product: Expr) -> Expr:
     return Mul(*(exp(total) if base is S.Exp1 else power(base, total) for base, total in totals.items()))
 
 
+def _with_roots_joined(product: Expr) -> Expr:
+    """√a √(1 + b/a) is √(a + b). A root is cleared of its fractions where the other factors then cancel them."""
+    roots = [f for f in Mul.make_args(product) if f.is_Pow and f.exp.is_Rational and f.exp.q == 2]
+    for root in (root for root in roots if root.base.is_Add):
+        below = [(f, k) for f, k in factors(root.base)[1] if k < 0] if len(product.args) > 1 else []
+        rest = without(product, root)
+        present = {f.as_base_exp()[0] for f in Mul.make_args(rest)}
+        if below and all(f in present and (f.is_positive or f in (r.base for r in roots)) for f, _ in below):
+            above = tidy(root.base * Mul(*(f**-k for f, k in below)))
+            joined = Mul(rest, power(above, root.exp), *(power(f, k * root.exp) for f, k in below))
+            if cost(joined) < cost(product):
+                return _with_roots_joined(joined)
+    return product
+
+
+def _with_totals(product: Expr) -> Expr:
+    """A group's size times its mean is its total, even where the group is empty."""
+    for mean in Mul.make_args(product):
+        if isinstance(mean, Generic) and (group := group_mean(mean)) and group[1] in product.args:
+            return without(product, mean, group[1]) * group[0]
+    return product
+
+
+def group_mean(node: Basic) -> tuple[Expr, Expr] | None:
+    """The total Σwᵢxᵢ and the size Σwᵢ, for their ratio, where the weights are not negative."""
+    if isinstance(node, Generic) and node.args[2] == 0:
+        total, size = node.args[0].as_numer_denom()
+        if isinstance(total, Sum) and isinstance(size, Sum) and total.limits == size.limits:
+            weights = Mul.make_args(size.function)
+            is_weighted = set(weights) <= set(Mul.make_args(total.function)) and size.function.is_nonnegative
+            return (total, size) if is_weighted and node.args[1] == relation(size, ">") else None
+    return None
+
+
 def _with_tails_joined(total: Expr) -> Expr:
     """Φ(z) + Φ(−z) = 1, and 1 − Φ(z) = Φ(−z), which does not cancel."""
     tails = {}
@@ -112,6 +146,8 @@ def polished(expression: Basic) -> Basic:
         node = node.written_out() if isinstance(node, SumProduct) else node
         if node.is_Add:
             return _with_tails_joined(node)
-        return _with_gammas_cancelled(_joined(node)) if node.is_Mul and node.is_commutative else node
+        if node.is_Mul and node.is_commutative:
+            return _with_gammas_cancelled(_with_roots_joined(_with_totals(_joined(node))))
+        return node
 
     return tidy(rewrite(expression, rule))

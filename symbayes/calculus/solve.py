@@ -328,7 +328,9 @@ class Solver:
                 gaps = tuple(dict.fromkeys(tidy(gap.xreplace({index: end})) for gap in gaps for end in ends))
         if not found or mentions(Tuple(*gaps), set(total.variables)):
             return None
-        body = Alternatives(*(piece.normaliser.expression(inside.scope) for piece in found))
+        shared = Kernel(Kernel.factored([piece.normaliser.split(*total.variables)[1] for piece in found])[0].powers)
+        body = Alternatives(*((piece.normaliser / shared).expression(inside.scope) for piece in found))
+        constant *= shared
         return [Piece(part, constant * Kernel({(over(Sum, body, *total.limits), ()): S.One}), Grade.CLOSED, None, gaps)]
 
 

@@ -8,6 +8,7 @@ from sympy import Add, Eq, Expr, Mul, S, Sum
 from sympy.core.relational import Relational
 
 from symbayes.algebra import collect, linear, mentions, without
+from symbayes.algebra.indices import unified
 from symbayes.calculus.nodes import indicator, relation, restricted
 from symbayes.calculus.scope import Scope
 from symbayes.special import Generic, Largest, Mean, Plate, Smallest, free, over
@@ -110,7 +111,7 @@ def _centred_square(body: Expr, plate: Plate, scope: Scope) -> Expr | None:
         (1 if u == v else 2) * slopes[u] * slopes[v] * over(Sum, group * (u - means[u]) * (v - means[v]), plate)
         for u, v in combinations_with_replacement(slopes, 2)
     ]
-    return Add(*spread, count * Add(intercept, *(slopes[u] * means[u] for u in slopes)) ** 2)
+    return Add(*spread, count * unified(Add(intercept, *(slopes[u] * means[u] for u in slopes))) ** 2)
 
 
 def extreme(bound: Expr, plates: Plates, largest: bool, scope: Scope) -> Expr:
