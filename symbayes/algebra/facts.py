@@ -11,8 +11,8 @@ from sympy import Add, Basic, Expr, Ge, Integral, Le, Max, Min, Mul, Piecewise, 
 from sympy.core.relational import Relational
 from sympy.logic.boolalg import And, Not, Or
 
-from symbayes.algebra.polynomials import linear, without
 from symbayes.algebra.indices import over_labels
+from symbayes.algebra.polynomials import linear, without
 from symbayes.algebra.rational import size
 from symbayes.algebra.textbook import factors, tidy
 from symbayes.special import (

@@ -8,7 +8,7 @@ from functools import lru_cache
 
 from sympy import Add, Basic, Eq, Expr, Mul, Product, Sum
 
-from symbayes.special import Largest, Mean, Plate, Smallest, cases, free, over, rebuild, replace, rewrite
+from symbayes.special import Largest, Mean, Plate, Smallest, cases, free, nodes, over, rebuild, replace, rewrite
 from symbayes.special.held import kind_of
 
 
@@ -52,6 +52,9 @@ def over_labels(node: Basic, at_most: Callable[[Expr, Expr], bool]) -> Basic:
     if not (isinstance(node, Sum) and isinstance(node.function, Sum) and _is_loop(node) and _is_loop(node.function)):
         return node
     (j, first, last), inner, body = node.limits[0], Plate(*node.function.limits[0]), node.function.function
+    # A loop inside the term could capture the label's index, and would run again for each i.
+    if any(j in free(part) and getattr(part, "bound_symbols", ()) for part in nodes(body)):
+        return node
     for flag, test in ((factor, factor.args[0].cond) for factor in Mul.make_args(body) if factor.is_Piecewise):
         if isinstance(test, Eq) and j in test.args and flag == cases((1, test), (0, True)):
             label = test.rhs if test.lhs == j else test.lhs

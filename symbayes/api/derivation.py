@@ -2,20 +2,23 @@
 
 from __future__ import annotations
 
+import copy
 import json
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from os import PathLike
 from pathlib import Path
-from typing import Any
+from typing import Any, Self
 
 from symbayes.budget import budgeted_methods
 from symbayes.calculus.steps import Step
 from symbayes.check.claims import Claim
 from symbayes.check.verification import Verification, verify
+from symbayes.explain.shorthand import OwnNames
 from symbayes.render import writers
 from symbayes.render.boxes import Style
-from symbayes.render.document import Composer, Section, printer_for, shortened
+from symbayes.render.document import Composer, Section, printer_for, shortened, with_names
 from symbayes.render.formulas import checked_width
+from symbayes.render.printer import Printer
 
 ARTICLE_WIDTH = 345
 """The points in a line of a plain 10 pt article."""
@@ -35,6 +38,7 @@ class Derivation:
     def __init__(self, title: str, steps: Iterable[Step], claims: Callable[[], Iterable[Claim]] = tuple) -> None:
         """`claims` gives the answers that the steps lead to. Only `verify` asks for them."""
         self.title, self.steps, self._claims = title, tuple(steps), claims
+        self._names: OwnNames = {}
 
     def __iter__(self) -> Iterator[Step]:
         return iter(self.steps)
@@ -50,6 +54,19 @@ class Derivation:
         from symbayes.check.results import verify_result  # which needs SciPy, and so is slow to load
 
         return verify(self.steps, map(verify_result, self._claims()))
+
+    def named(self, names: OwnNames) -> Self:
+        """The same derivation, printed with these names for expressions, each given as text or as SymPy.
+
+        >>> import symbayes as sb
+        >>> steps = sb.Model("mu ~ Normal(m, var=t); x ~ Normal(mu, var=v); observe x").derive()
+        >>> "w = t + v" in steps.named({"w": "v + t"}).text()
+        True
+        """
+        other = copy.copy(self)
+        other._names = {**self._names, **names}
+        with_names(self.steps, other._names)  # so that a bad name is refused here
+        return other
 
     def latex(
         self,
@@ -90,8 +107,7 @@ class Derivation:
 
     def to_json(self, symbols: Symbols | None = None, *, brief: bool = False) -> str:
         """The steps as JSON, with every formula whole, as LaTeX and as text."""
-        steps = shortened(self.steps) if brief else self.steps
-        printer = printer_for(self.steps, symbols)
+        printer, steps = self._printed(symbols, brief)
         record = {"title": self.title, "steps": [writers.as_record(step, printer) for step in steps]}
         return json.dumps(record, ensure_ascii=False, indent=2)
 
@@ -101,8 +117,12 @@ class Derivation:
         return Path(path)
 
     def _sections(self, style: Style, width: float, symbols: Symbols | None, brief: bool) -> list[Section]:
-        composer = Composer(printer_for(self.steps, symbols), style, width)
-        return [composer.section(step) for step in (shortened(self.steps) if brief else self.steps)]
+        printer, steps = self._printed(symbols, brief)
+        return list(map(Composer(printer, style, width).section, steps))
+
+    def _printed(self, symbols: Symbols | None, brief: bool) -> tuple[Printer, tuple[Step, ...]]:
+        steps = with_names(self.steps, self._names)
+        return printer_for(steps, symbols), shortened(steps) if brief else steps
 
     def __repr__(self) -> str:
         return self.text()

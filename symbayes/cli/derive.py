@@ -20,6 +20,8 @@ SUFFIXES = {".txt": "text", ".tex": "latex", ".md": "markdown", ".json": "json",
 @click.option("-o", "--output", type=OUTPUT, help="Write to this file. A PDF needs one, and pdflatex.")
 @click.option("--standalone", is_flag=True, help="A whole LaTeX document, not a fragment.")
 @click.option("--brief", is_flag=True, help="Leave out the intermediate steps.")
+@click.option("--name", "names", multiple=True, metavar="NAME=EXPRESSION", help="Print a name for an expression.")
+@click.option("--symbol", "symbols", multiple=True, metavar="NAME=LATEX", help="Print a symbol as this LaTeX.")
 @click.option("--verify", is_flag=True, help="Check every step numerically first; exit 1 if one fails.")
 def derive(
     source: str,
@@ -30,6 +32,8 @@ def derive(
     output: Path | None,
     standalone: bool,
     brief: bool,
+    names: tuple[str, ...],
+    symbols: tuple[str, ...],
     verify: bool,
 ) -> None:
     """Print the worked derivation.
@@ -41,13 +45,22 @@ def derive(
         raise click.UsageError(f"--standalone is for LaTeX, not {kind}")
     if kind == "pdf" and output is None:
         raise click.UsageError("a PDF needs -o FILE")
-    steps = load(source, settings, data)[0].derive(*subjects)
+    if symbols and kind == "text":
+        raise click.UsageError("--symbol gives LaTeX, which plain text cannot show")
+    options: dict[str, Any] = {"brief": brief} | ({"symbols": _pairs(symbols)} if symbols else {})
+    steps = load(source, settings, data)[0].derive(*subjects).named(_pairs(names))
     if verify:
         click.echo(str(steps.verify()), err=True)
     if kind == "pdf" and output is not None:
-        steps.pdf(output, brief=brief)
+        steps.pdf(output, **options)
     elif kind == "latex":
-        emit(steps.latex(brief=brief, standalone=standalone), output)
+        emit(steps.latex(standalone=standalone, **options), output)
     else:
         writers: dict[str, Any] = {"text": steps.text, "markdown": steps.markdown, "json": steps.to_json}
-        emit(writers[kind](brief=brief), output)
+        emit(writers[kind](**options), output)
+
+
+def _pairs(items: tuple[str, ...]) -> dict[str, str]:
+    for item in (item for item in items if "=" not in item):
+        raise click.UsageError(f"{item} needs the form NAME=VALUE")
+    return {name.strip(): value for name, value in (item.split("=", 1) for item in items)}

@@ -27,6 +27,7 @@ from symbayes.explain.kernels import (
     closed_form,
     domain_of,
     gathered,
+    squares_kept,
     sum_of,
     uncancelled,
     written,
@@ -163,7 +164,12 @@ class ConditionalStory:
             sentence = ["Hold ", *listed(held), " fixed, and keep only the factors in ", x]
         else:
             sentence = ["Drop every factor that is free of ", x]
-        return sentence, self._equation(self.pdf, self.formula, relation="∝", domain=self.domain)
+        local, shown = self.conditional.local, self.formula
+        if len(self.conditional.solved) == 1 and not is_matrix(x) and (kept := squares_kept(local, [x])) != local:
+            shown = written(kept.collapsed(self.scope).split(x)[0].unconstrained(), self.scope)
+        return sentence, self._equation(
+            self.pdf, *dict.fromkeys((shown, self.formula)), relation="∝", domain=self.domain
+        )
 
     def _tell_kernel(self) -> None:
         if not self.is_kernel_told:

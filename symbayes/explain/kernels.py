@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Iterable, Sequence
 
-from sympy import Add, Basic, Expr, Mul, S, oo
+from sympy import Add, Basic, Expr, Mul, S, Sum, oo
 
 from symbayes.algebra import collect, is_zero, tidy
 from symbayes.calculus.factors.kernel import EULER, Kernel
@@ -12,7 +12,7 @@ from symbayes.calculus.nodes import relation
 from symbayes.calculus.products import polished
 from symbayes.calculus.scope import Scope
 from symbayes.calculus.steps import Factors, Terms
-from symbayes.special import free
+from symbayes.special import free, over
 from symbayes.special.matrices import has_matrix
 
 Range = tuple[Expr, Expr]
@@ -71,6 +71,19 @@ def constant_first(kernel: Kernel, symbols: Iterable[Basic], scope: Scope) -> Ba
     varying, constant = kernel.collapsed(scope).split(*symbols)
     plated = Kernel(constraints=tuple(c for c in constant.constraints if c[1]))
     return product_of([closed_form(constant, scope), written(varying * plated, scope)])
+
+
+def squares_kept(kernel: Kernel, symbols: Iterable[Basic]) -> Kernel:
+    """Σⱼ wⱼ(yⱼ − μ)² stays a sum of squares. With unequal weights, multiplying it out shows no familiar statistic."""
+    parts = [kernel]
+    for (base, plates), exponent in kernel.powers.items():
+        for term in Add.make_args(exponent) if base is EULER and plates else ():
+            number, body = term.as_coeff_Mul()
+            weights = [f for f in Mul.make_args(body) if not any(is_square(f, x) for x in symbols)]
+            is_unequal = any(plates[-1].variable in free(f) and not f.is_Piecewise for f in weights)
+            if is_unequal and len(weights) < len(Mul.make_args(body)):
+                parts.append(Kernel({(EULER, plates): -term, (EULER, ()): number * over(Sum, body, *reversed(plates))}))
+    return Kernel.product(parts)
 
 
 def gathered(kernel: Kernel, variable: Basic, scope: Scope) -> tuple[Kernel, Kernel]:

@@ -7,7 +7,7 @@ from sympy import Add, Basic, Inverse, Mul, Pow, S, Sum, Tuple, expand
 from symbayes.algebra import cost
 from symbayes.calculus.existence import is_exception
 from symbayes.calculus.nodes import dimensions
-from symbayes.calculus.steps import Equation
+from symbayes.calculus.steps import Equation, Factors, Terms
 from symbayes.check.declared import total
 from symbayes.errors import UnsupportedError
 from symbayes.explain.averages import bare
@@ -43,7 +43,7 @@ def tell_moments(story: Narrative, quantity: Basic, found: ToldLaw) -> Results:
         weight = x if letter == "E" or is_matrix(x) else (x - mean) ** 2
         against[node] = own if is_matrix(x) else total(weight * found.density, x, *found.ends)
         if sides := [_with_shift(own, shift)] if shift else _forms(story, value, own):
-            others = found.other_means if letter == "E" else ()
+            others = [_shrunk(story, each) for each in found.other_means if letter == "E"]
             lines.append(Equation.of(node, *sides, *others, plates=page.plates_of(x)))
             conditions += needs
         results[node], mean = Result(value, value if sides else against[node], tuple(needs)), value
@@ -53,6 +53,15 @@ def tell_moments(story: Narrative, quantity: Basic, found: ToldLaw) -> Results:
         source = "Read off the" if found.law is not None else "Integrate against this density for the"
         page.add(what.capitalize(), [f"{source} {what} of ", x, ":"], *lines, against=against, conditions=conditions)
     return results
+
+
+def _shrunk(story: Narrative, mean: Basic) -> Basic:
+    """A weighted mean of two, as Bμ + (1 − B)x: B is the shrinkage factor."""
+    if not all(isinstance(term, Factors) and not term.args[0].is_Atom for term in mean.args):
+        return mean
+    (weight, first), (_, second) = (term.args for term in mean.args)
+    factor = story.page.name(weight, "B", "w", positive=True)
+    return Terms(Factors(factor, first), Factors(1 - factor, second))
 
 
 def _name_shift(story: Narrative, found: ToldLaw) -> dict[Basic, Basic]:

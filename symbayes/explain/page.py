@@ -7,9 +7,10 @@ from dataclasses import replace as updated
 from itertools import count
 from typing import Any
 
-from sympy import Add, Basic, Dummy, MatrixSymbol, Mul, S, Sum, Symbol, Tuple, expand
+from sympy import Add, And, Basic, Dummy, MatrixSymbol, Mul, Or, S, Sum, Symbol, Tuple, expand
 
 from symbayes.algebra import Facts
+from symbayes.algebra.indices import index_free
 from symbayes.calculus.nodes import Alternatives, Dirac
 from symbayes.calculus.plates import members
 from symbayes.calculus.steps import Equation, Given, Maths, Name, Operator, Pdf, Sentence, Step, Written
@@ -57,7 +58,7 @@ class Page:
         self.defined: dict[Basic, Basic] = {}
         self._taken = {_spelling(symbol.name) for symbol in (*self.graph.symbols.values(), *sampler.constants)}
         self._taken |= {plate.variable.name for plate in self.graph.plates}
-        self._statistics: dict[Basic, Basic] = {}
+        self._statistics: dict[Any, Basic] = {}
         self._names: dict[Basic, Basic] = {}
         self._unsaid: list[Name] = []
         self._points: dict[str, Basic] = {}
@@ -240,7 +241,7 @@ class Page:
             names = [f"{whole_of(body)}bar"] if isinstance(body, (Element, Member)) else []
         else:
             names = _scatter_names(body)
-        key = Tuple(node.args[0] if is_matrix(node) else expand(node.args[0]), limits)
+        key = index_free(node if is_matrix(node) else rebuild(node, (expand(node.args[0]), *limits)))
         if names and key not in self._statistics:
             traits = {"nonnegative": True} if isinstance(node, Sum) and body.is_Pow else {}
             self._statistics[key] = self._named(node, names, self.plates_of(original), traits)
@@ -337,7 +338,10 @@ def listed(items: Iterable[Any], word: str = "and") -> list[Any]:
 
 def _strongest(conditions: Iterable[Basic]) -> list[Basic]:
     """Without those that follow from the others: a > 1 beside a > 2."""
-    kept = list(dict.fromkeys(rule for rule in conditions if rule is not S.true))
+    rules = list(conditions)
+    plain = Facts([rule for rule in rules if rule.is_Relational])
+    rules = [part for rule in rules for part in (And.make_args(plain.refine(rule)) if isinstance(rule, Or) else [rule])]
+    kept = list(dict.fromkeys(rule for rule in rules if rule is not S.true))
     for rule in [rule for rule in kept if rule.is_Relational]:
         if Facts([other for other in kept if other is not rule]).holds(rule):
             kept.remove(rule)

@@ -45,7 +45,7 @@ def completed_form(expression: Basic, variable: Basic | str) -> SquareForm:
     if len(named) != 1:
         problem = "has several symbols named" if named else "does not mention"
         raise ModelError(f"{expression} {problem} {variable}")
-    page = Page(Sampler(_graph_of(expression)))
+    page = Page(Sampler(graph_of(expression)))
     parts = (_of_vector if is_matrix(named[0]) else _of_scalar)(page, expression, named[0])
     return SquareForm(*parts, tuple(page.steps))
 
@@ -56,7 +56,7 @@ def _with_elements(node: Basic, parts: tuple[Basic, ...]) -> Basic:
     return Element(node.base.label, *parts[1:]) if isinstance(node, Indexed) else rebuild(node, parts)
 
 
-def _graph_of(expression: Expr) -> Graph:
+def graph_of(expression: Basic) -> Graph:
     """A model with nothing but the expression's constants, from which to draw values."""
     symbols = {symbol.name: symbol for symbol in free(expression)}
     ends = {limit[0]: limit[2] for node in nodes(expression) if isinstance(node, Sum) for limit in node.limits}

@@ -127,9 +127,9 @@ def tell_vector(page: Page, exponent: Expr, x: MatrixExpr, done: Gaussian) -> To
     centre = page.name(
         value if free(page.spelt_out(value)) & unknowns <= free(done.centre) else done.centre, f"mu_{mark}", f"m_{mark}"
     )
-    if isinstance(core, MatAdd) and not free(Tuple(core, done.centre)) & unknowns:
+    if not free(Tuple(core, done.centre)) & unknowns:
         page.matrix_names |= {done.centre: centre, normalised(chain(-1, done.centre)): chain(-1, centre)}
-        page.matrix_names |= {core: name}
+        page.matrix_names |= {core: name} if isinstance(core, MatAdd) else {}
     start = [whole] if form.linear else [whole, squares] if has_sums else [squares]
     sentence = ["The exponent is ", -S.Half, " times a quadratic in ", x, ". Multiply it out and complete the square:"]
     page.add(TITLE, sentence, Equation.of(*start, *vector_lines(form, precision, centre, done)), brief=False)

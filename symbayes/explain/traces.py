@@ -20,7 +20,7 @@ from symbayes.calculus.steps import Equation, Pdf, Ratio
 from symbayes.check.declared import delta, density_of, repeated, total
 from symbayes.explain.conditionals import LONGEST_PARAMETER, ConditionalStory, ToldLaw, is_standing, range_of
 from symbayes.explain.exact import Blurred, tell_exact
-from symbayes.explain.kernels import between, closed_form, constant_first, domain_of, product_of, written
+from symbayes.explain.kernels import between, closed_form, constant_first, domain_of, product_of, squares_kept, written
 from symbayes.explain.page import Page, listed
 from symbayes.special import Requirement, cases, free, replace
 
@@ -97,7 +97,8 @@ class TraceStory:
             }
             value = closed_form(kernel.map(lambda part: replace(part, names)), self.scope)
             return Equation.of(self.node, *first, value, domain=domain_of(kernel))
-        return Equation.of(self.node, *first, constant_first(kernel, self.unknowns, self.scope), domain=self.domain)
+        value = constant_first(squares_kept(kernel, self.unknowns), self.unknowns, self.scope)
+        return Equation.of(self.node, *first, value, domain=self.domain)
 
     def integrate_all(
         self, conditionals: Sequence[Conditional], conditions: Sequence[Requirement] = ()

@@ -9,6 +9,7 @@ from typing import Any
 from sympy import Basic
 
 from symbayes.calculus.steps import Equation, Given, Name, Pdf, Sentence, Step
+from symbayes.explain.shorthand import OwnNames, Shorthand
 from symbayes.render.boxes import Atom, Box, Joint, Print, Style, joined, listed
 from symbayes.render.laws import expressions_in
 from symbayes.render.layout import APART, Formula, Layout, Lines
@@ -69,6 +70,25 @@ def printer_for(steps: tuple[Step, ...], symbols: Mapping[Any, str] | None) -> P
     return Printer(things, symbols, unknowns, data - unknowns, {plate[0].name for plate in plates})
 
 
+def with_names(steps: tuple[Step, ...], own: OwnNames) -> tuple[Step, ...]:
+    """The steps in the user's names and the customary ones, each defined where it is first used."""
+    short = Shorthand(expressions_in(list(_maths(steps))), own)
+    if not short.names:
+        return steps
+    given: set[Name] = set()
+
+    def defining(step: Step, known: set[Name]) -> Step:
+        new = [name for name in short.needed(expressions_in(list(_maths([step])))) if name not in known]
+        known.update(new)
+        # Each line of an algorithm works its names out afresh.
+        lines = tuple(defining(line, set()) for line in step.algorithm)
+        return replace(step, where=(*new, *step.where), algorithm=lines)
+
+    written = tuple(defining(short.step(step), given) for step in steps)
+    short.require_own_among(given)
+    return written
+
+
 def shortened(steps: tuple[Step, ...]) -> tuple[Step, ...]:
     """The brief steps. A name from a step that is dropped is defined where it is next used."""
     kept, waiting = [], list[Name]()
@@ -98,7 +118,7 @@ class Composer:
 
     def section(self, step: Step) -> Section:
         blocks = self._prose(step.sentence)
-        names = [self._definition(name) for name in step.where]
+        names = [self.definition(name) for name in step.where]
         blocks += self.displayed([self._formula(equation) for equation in step.equations], names)
         if conditions := self.printer.conjunction(step.conditions):
             words = ["This assumes that ", *[", "] * (len(conditions) - 2), *[" and "] * (len(conditions) > 1)]
@@ -192,6 +212,6 @@ class Composer:
             before = box.set(Style.DISPLAY).source
         return Formula(left, tuple(run), self._remark(equation.plates, equation.domain))
 
-    def _definition(self, name: Name) -> Formula:
+    def definition(self, name: Name) -> Formula:
         show = self.printer.show
         return Formula(show(name.symbol), (("=", show(name.value)),), self._remark(name.plates))

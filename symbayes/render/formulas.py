@@ -7,20 +7,22 @@ from math import inf
 from typing import Any
 
 import sympy
-from sympy import Basic, MatrixBase
+from sympy import Basic, MatrixBase, Tuple
 from sympy.printing.latex import LatexPrinter
 from sympy.printing.precedence import PRECEDENCE, precedence
 
 from symbayes.budget import budgeted
-from symbayes.calculus.steps import Given
+from symbayes.calculus.steps import Given, Name
 from symbayes.errors import ModelError
+from symbayes.explain.shorthand import OwnNames, Shorthand
 from symbayes.families import Distribution
 from symbayes.render.boxes import Rank, Style
 from symbayes.render.document import Composer, Display
+from symbayes.render.laws import expressions_in
 from symbayes.render.layout import Formula
 from symbayes.render.printer import Printer
 from symbayes.render.writers import aligned, plain_lines
-from symbayes.special import free
+from symbayes.special import formula, free
 from symbayes.special.requirements import Wrapper
 
 NARROWEST_LINE = 150
@@ -45,41 +47,60 @@ def _printable(thing: Any) -> Any:
         raise ModelError(f"only an expression, a number or a law can be printed, not {type(thing).__name__}") from None
 
 
-def _formulas(thing: Any, symbols: Mapping[Any, str] | None) -> tuple[Printer, list[Formula]]:
+def _formulas(
+    thing: Any, symbols: Mapping[Any, str] | None, own: OwnNames | None
+) -> tuple[Printer, list[Formula], list[Name]]:
     """A joint law is one formula for each of its factors."""
-    if getattr(thing, "family", None) != "Joint":
-        thing = _printable(thing)
-        printer = Printer([thing], symbols)
-        return printer, [Formula(printer.show(thing))]
-    nodes, laws = list(thing.factors), list(thing.factors.values())
-    printer = Printer([nodes, laws], symbols)
-    heads = [Given(node, *nodes[:place]) for place, node in enumerate(nodes)]
-    return printer, [Formula(printer.show(x), (("~", printer.show(law)),)) for x, law in zip(heads, laws, strict=True)]
+    is_joint = getattr(thing, "family", None) == "Joint"
+    nodes, things = (list(thing.factors), list(thing.factors.values())) if is_joint else ([], [_printable(thing)])
+    things, names = _with_names(things, own)
+    printer = Printer([nodes, things, [[name.symbol, name.value] for name in names]], symbols)
+    shown = list(map(printer.show, things))
+    heads = [printer.show(Given(node, *nodes[:place])) for place, node in enumerate(nodes)]
+    laws = [Formula(head, (("~", law),)) for head, law in zip(heads, shown, strict=False)]
+    return printer, laws or [Formula(shown[0])], names
+
+
+def _with_names(things: list[Any], own: OwnNames | None) -> tuple[list[Any], list[Name]]:
+    """Unless names are asked for, only a law gets the customary ones, and only if one of them repeats."""
+    if own is None and not isinstance(things[0], Distribution):
+        return things, []
+    things = [formula(thing) if isinstance(thing, Wrapper) else thing for thing in things]
+    short = Shorthand(expressions_in(things), own or {})
+    written = short(things) if short.names else things
+    parts = Tuple(*expressions_in(written))
+    names = short.needed(parts)
+    short.require_own_among(names)
+    repeats = (parts.count(getattr(name.symbol, "base", name.symbol)) for name in names)
+    return (written, names) if own is not None or max(repeats, default=0) > 1 else (things, [])
 
 
 @budgeted
-def latex(thing: Any, symbols: Mapping[Any, str] | None = None, *, width: float | None = None) -> str:
+def latex(
+    thing: Any, symbols: Mapping[Any, str] | None = None, *, width: float | None = None, names: OwnNames | None = None
+) -> str:
     """The LaTeX of an expression or a law, without `$` signs. It needs only amsmath and amssymb.
 
     `symbols` maps names to the LaTeX that stands for them. With a `width` in points (345 in a plain article), a long
-    formula breaks into aligned lines, and parts that repeat or cannot break are named beneath it.
+    formula breaks into aligned lines, and parts that repeat or cannot break are named beneath it. `names` maps
+    new names to expressions, as text or SymPy; with it, even if it is empty, nₖ, x̄ₖ, β̂ and R² are named too.
     """
-    printer, formulas = _formulas(thing, symbols)
-    if width is None and len(formulas) == 1 and not formulas[0].run:
+    printer, formulas, defined = _formulas(thing, symbols, names)
+    if width is None and len(formulas) == 1 and not (formulas[0].run or defined):
         return formulas[0].left.set(Style.DISPLAY).source
-    blocks = Composer(printer, Style.DISPLAY, checked_width(inf if width is None else width)).displayed(
-        formulas, [], ""
-    )
+    composer = Composer(printer, Style.DISPLAY, checked_width(inf if width is None else width))
+    blocks = composer.displayed(formulas, list(map(composer.definition, defined)), "")
     rows = [aligned(block) if isinstance(block, Display) else rf"\text{{{block[0]}}}" for block in blocks]
     return rows[0] if len(rows) == 1 else "\\begin{gathered}\n{}" + " \\\\\n{}".join(rows) + "\n\\end{gathered}"
 
 
 @budgeted
-def text(thing: Any) -> str:
-    """An expression or a law as Unicode text."""
-    printer, formulas = _formulas(thing, None)
-    blocks = Composer(printer, Style.PLAIN, inf).displayed(formulas, [], "")
-    return "\n".join(row for block in blocks if isinstance(block, Display) for row in plain_lines(block))
+def text(thing: Any, *, names: OwnNames | None = None) -> str:
+    """An expression or a law as Unicode text. `names` are as for `latex`."""
+    printer, formulas, defined = _formulas(thing, None, names)
+    composer = Composer(printer, Style.PLAIN, inf)
+    blocks = composer.displayed(formulas, list(map(composer.definition, defined)), "")
+    return "\n".join(row for block in blocks for row in (plain_lines(block) if isinstance(block, Display) else block))
 
 
 @budgeted

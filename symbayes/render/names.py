@@ -18,6 +18,8 @@ from symbayes.special import Element, Member, free, nodes
 _STEMS = GREEK | {"lam": "λ", "eps": "ε", "sig": "σ", "ell": "ℓ"}
 _ACCENTS = {"bar": "\u0304", "hat": "\u0302", "tilde": "\u0303"}
 _SUFFIXES = ("new", "obs", "rep", "max", "min", "star")
+_SCALES = "στλω"
+"""The letters of scales, after which a 2 is a square."""
 _INDICES = "kjlrh"
 _STEM = "|".join([*sorted(_STEMS, key=len, reverse=True), "[A-Za-z]", *_STEMS.values()])
 _NAME = re.compile(
@@ -63,7 +65,7 @@ def spelt(name: str, bold: bool = False, accent: str | None = None, others: Coll
         return Atom(rf"\overline{{{plain.latex}}}", f"mean({name})", plain.width) if accent else plain
     stem, digits, suffix = parts["stem"], parts["digits"], parts["suffix"]
     box: Box = _letter(_STEMS.get(stem, stem), bold, [mark for mark in (parts["accent"], accent) if mark])
-    squared = digits == "2" and _STEMS.get(stem, stem) in "στ" and not {f"{stem}1", f"{stem}3", stem} & set(others)
+    squared = digits == "2" and _STEMS.get(stem, stem) in _SCALES and not {f"{stem}1", f"{stem}3", stem} & set(others)
     marks: list[Box] = [Atom(digits)] if digits and not squared else []
     marks += [Atom(upright(suffix).latex, suffix)] if suffix and suffix != "star" else []
     if index := parts["index"]:

@@ -1,0 +1,84 @@
+"""Answers and pages in textbook form, and the names that they are printed in."""
+
+import pytest
+import sympy
+from click.testing import CliRunner
+
+import symbayes as sb
+from symbayes.algebra import is_zero, tidy
+from symbayes.cli import main
+from symbayes.special import Element
+
+NORMAL = "mu ~ Normal(m, var=t); x ~ Normal(mu, var=v); observe x"
+GROUPS = """vector w[K]; mu[k] ~ Normal(m, var=t) for k in 1..K; z[i] ~ Categorical(w) for i in 1..n
+    x[i] ~ Normal(mu[z[i]], var=v) for i in 1..n; observe x, z"""
+SCHOOLS = """mu ~ Flat(); theta[j] ~ Normal(mu, sd=tau) for j in 1..J
+    y[j] ~ Normal(theta[j], sd=s[j]) for j in 1..J; observe y"""
+
+
+def test_sums_are_equal_only_if_just_their_index_differs():
+    i, j, n, x = sympy.symbols("i j n x")
+
+    def total(index, *places, last=n):
+        return sympy.Sum(Element(x, *places), (index, 1, last))
+
+    assert tidy(total(i, i) - total(j, j)) == 0
+    assert not is_zero(total(i, i, j) - total(j, j, j))
+    assert not is_zero(total(i, i) - total(j, j, last=n - 1))
+
+
+def test_a_sum_over_labels_does_not_capture_the_index_of_a_group_mean():
+    data = {"w": ["1/2", "1/2"], "m": 0, "t": 1, "v": 1, "z": [1, 1, 2], "x": [1, 3, 5]}
+    # The covariance is [[2, 1], [1, 2]] ⊕ [2], so the quadratic form is 14/3 + 25/2.
+    truth = -sympy.Rational(103, 12) - sympy.log(8 * sympy.sqrt(6 * (2 * sympy.pi) ** 3))
+    found = sb.evaluate(sb.Model(GROUPS).query("log(evidence())"), data | {"n": 3, "K": 2})
+    assert float(found) == pytest.approx(float(truth), rel=1e-12)
+
+
+def test_a_group_has_a_size_and_a_mean():
+    model = sb.Model(GROUPS)
+    assert sb.text(model.posterior("mu[k]")).startswith("𝒩((mv + tnₖx̄ₖ)/(v + tnₖ), tv/(v + tnₖ))\nwhere\nnₖ = Σ")
+    assert "Bₖm + (1 − Bₖ) x̄ₖ" in model.derive().text()
+
+
+def test_a_regression_has_its_estimate_and_its_r_squared():
+    model = sb.Model("""matrix X[n, p]; beta ~ MvNormal(zeros(p), cov=g * v * inv(X.T @ X))
+        y ~ MvNormal(X @ beta, cov=v * I(n)); observe y""")
+    page = model.derive().text(brief=True)
+    assert page.count("β̂ = (XᵀX)⁻¹Xᵀy") == page.count("R² = yᵀX(XᵀX)⁻¹Xᵀy/(yᵀy)") == 1
+    assert "(1 − R²) yᵀy" in page
+
+
+def test_a_centred_regression_has_one_mean_of_x():
+    model = sb.Model("a ~ Flat(); b ~ Flat(); y[i] ~ Normal(a + b * (x[i] - mean(x)), var=v) for i in 1..n; observe y")
+    assert model.derive().text().count("(1/n) Σ") == 2
+
+
+def test_weighted_squares_stay_squares():
+    steps = sb.Model(SCHOOLS).derive("mu")
+    assert steps.text().count("Σⱼ₌₁ᴶ (yⱼ − μ)²/(τ² + sⱼ²)") == 2
+    assert steps.verify()
+
+
+def test_a_law_is_rewritten_in_a_name_that_it_does_not_spell_out():
+    law = sb.Model(SCHOOLS).conditional("theta[j]")
+    assert sb.text(law, names={"B": "s[j]^2/(s[j]^2 + tau^2)"}).startswith("𝒩(yⱼ + Bⱼ(μ − yⱼ), τ²Bⱼ)")
+
+
+@pytest.mark.parametrize(
+    ("names", "cause"),
+    [({"v": "t + v"}, "in use"), ({"c": "m * t * v"}, "no part"), ({"c": "q + 1"}, "q"), ({"c": 3}, "expression")],
+)
+def test_a_bad_name_is_refused(names, cause):
+    with pytest.raises(sb.ModelError, match=cause):
+        sb.Model(NORMAL).derive().named(names)
+
+
+def test_the_command_takes_names_and_symbols(tmp_path):
+    (path := tmp_path / "normal.sb").write_text(NORMAL)
+    options = ["--format", "latex", "--name", "w=v + t", "--symbol", r"w=\varsigma"]
+    assert r"\mathcal{N}(m, \varsigma)" in CliRunner().invoke(main, ["derive", str(path), *options]).output
+
+
+def test_a_2_after_any_scale_is_a_square():
+    assert [sb.text(sympy.Symbol(name)) for name in ("tau2", "lambda2", "beta2")] == ["τ²", "λ²", "β₂"]
