@@ -50,7 +50,11 @@ class Derivation:
         return self.steps[place]
 
     def verify(self) -> Verification:
-        """Check every step, and the answer itself, by routes of their own. A failure raises a `VerificationError`."""
+        """Check every step, and the answer itself, by routes of their own. A failure raises a `VerificationError`.
+
+        >>> bool(sb.Model("p ~ Beta(1, 1); x ~ Bernoulli(p); observe x").derive("p").verify())
+        True
+        """
         from symbayes.check.results import verify_result  # which needs SciPy, and so is slow to load
 
         return verify(self.steps, map(verify_result, self._claims()))
@@ -82,6 +86,10 @@ class Derivation:
 
         With a `label`, the equations are numbered and labelled `label:1`, `label:2` and so on. `width` is the
         length of a line in points.
+
+        >>> coin = sb.Model("p ~ Beta(1, 1); x ~ Bernoulli(p); observe x")
+        >>> "documentclass" in coin.derive("p").latex(standalone=True)
+        True
         """
         numbered = numbered or label is not None
         sections = self._sections(Style.DISPLAY, checked_width(width) - _MARGIN - _NUMBER * numbered, symbols, brief)
@@ -96,23 +104,39 @@ class Derivation:
         numbered: bool = False,
         width: float = ARTICLE_WIDTH,
     ) -> str:
-        """Markdown whose maths, between `$` signs, renders under KaTeX and MathJax."""
+        """Markdown whose maths, between `$` signs, renders under KaTeX and MathJax.
+
+        >>> sb.Model("p ~ Beta(1, 1); x ~ Bernoulli(p); observe x").derive("p").markdown().startswith("#")
+        True
+        """
         sections = self._sections(Style.DISPLAY, checked_width(width), symbols, brief)
         return writers.as_markdown(self.title, sections, numbered)
 
     def text(self, *, brief: bool = False, numbered: bool = False, width: int = TEXT_WIDTH) -> str:
-        """Unicode text, in lines of `width` characters."""
+        """Unicode text, in lines of `width` characters.
+
+        >>> "Beta(x + 1, 2 − x)" in sb.Model("p ~ Beta(1, 1); x ~ Bernoulli(p); observe x").derive("p").text()
+        True
+        """
         room = checked_width(width, NARROWEST_TEXT) - _TEXT_INDENT * (1 + numbered)
         return writers.as_text(self.title, self._sections(Style.PLAIN, room, None, brief), numbered, width)
 
     def to_json(self, symbols: Symbols | None = None, *, brief: bool = False) -> str:
-        """The steps as JSON, with every formula whole, as LaTeX and as text."""
+        """The steps as JSON, with every formula whole, as LaTeX and as text.
+
+        >>> import json
+        >>> sorted(json.loads(sb.Model("p ~ Beta(1, 1); x ~ Bernoulli(p); observe x").derive("p").to_json()))
+        ['steps', 'title']
+        """
         printer, steps = self._printed(symbols, brief)
         record = {"title": self.title, "steps": [writers.as_record(step, printer) for step in steps]}
         return json.dumps(record, ensure_ascii=False, indent=2)
 
     def pdf(self, path: str | PathLike[str], symbols: Symbols | None = None, **options: Any) -> Path:
-        """Write a PDF with pdflatex, and return its path. The options are those of `latex`."""
+        """Write a PDF with pdflatex, and return its path. The options are those of `latex`.
+
+        >>> sb.Model("p ~ Beta(1, 1); x ~ Bernoulli(p); observe x").derive("p").pdf("coin.pdf")  # doctest: +SKIP
+        """
         writers.write_pdf(self.latex(symbols, standalone=True, **options), Path(path))
         return Path(path)
 

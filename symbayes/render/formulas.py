@@ -79,11 +79,14 @@ def _with_names(things: list[Any], own: OwnNames | None) -> tuple[list[Any], lis
 def latex(
     thing: Any, symbols: Mapping[Any, str] | None = None, *, width: float | None = None, names: OwnNames | None = None
 ) -> str:
-    """The LaTeX of an expression or a law, without `$` signs. It needs only amsmath and amssymb.
+    r"""The LaTeX of an expression or a law, without `$` signs. It needs only amsmath and amssymb.
 
     `symbols` maps names to the LaTeX that stands for them. With a `width` in points (345 in a plain article), a long
     formula breaks into aligned lines, and parts that repeat or cannot break are named beneath it. `names` maps
     new names to expressions, as text or SymPy; with it, even if it is empty, nₖ, x̄ₖ, β̂ and R² are named too.
+
+    >>> print(sb.latex(sb.Model("y ~ Gamma(alpha, rate=beta)").query("E(y)")))
+    \frac{\alpha}{\beta}
     """
     printer, formulas, defined = _formulas(thing, symbols, names)
     if width is None and len(formulas) == 1 and not (formulas[0].run or defined):
@@ -96,7 +99,11 @@ def latex(
 
 @budgeted
 def text(thing: Any, *, names: OwnNames | None = None) -> str:
-    """An expression or a law as Unicode text. `names` are as for `latex`."""
+    """An expression or a law as Unicode text. `names` are as for `latex`.
+
+    >>> sb.text(sb.Model("y ~ Gamma(alpha, rate=beta)").query("Var(y)"))
+    'α/β²'
+    """
     printer, formulas, defined = _formulas(thing, None, names)
     composer = Composer(printer, Style.PLAIN, inf)
     blocks = composer.displayed(formulas, list(map(composer.definition, defined)), "")
