@@ -119,7 +119,7 @@ class Unknown:
         array, total = np.zeros((self.used.size, *self.shape[self.used.ndim :], u.shape[1])), 0.0
         whole = array.reshape(*self.shape, -1)
         scope.known[self.symbol] = Table(whole, len(self.shape)) if self.shape else whole
-        for k, place in enumerate(np.flatnonzero(self.used)):
+        for k, place in enumerate(np.flatnonzero(self.used).tolist()):
             own = u[k * self.each : (k + 1) * self.each]
             if self.block.kind == "real":
                 array[place], slope = bounded(own[0], *self._range(place, scope))
