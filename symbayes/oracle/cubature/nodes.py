@@ -202,8 +202,9 @@ class Nodes:
         """None once a lattice would do better."""
         self.sparse = self.sparse or Sparse(partial(self._weigh, 0), [s.warp.bend for s in self.transports[0].stages])
         count, limit = int(self.sparse.count * (SPARSE_GROWTH if self.tiers else 2)), MOST_SPARSE[self.size]
-        is_slow = len(self.tiers) > 2 and count > limit / 6 and self.differences()[0] > 1e-3
-        if self.size < 7 and len(self.tiers) > 2 and (count > limit or is_slow):
+        gap = self.differences()[0] if len(self.tiers) > 2 else 0
+        # The closer it has come, the longer it is worth going on.
+        if self.size < 7 and gap and count > limit * (1 / 6 if gap > 1e-3 else 1 if gap > 1e-5 else 8):
             return None
         if count > min(most, MOST_NODES) and len(self.tiers) > 2:
             raise TooLarge
