@@ -1,4 +1,5 @@
 import math
+import re
 from itertools import count
 
 import mpmath
@@ -185,9 +186,12 @@ def test_names_never_become_code(run, language):
         "*/ '\"\n",
         "sb_entry",
         "shape",
+        "legal",
+        "len",
+        "answer_in_floats",
     ]
     answer = sympy.Add(*(place * sympy.Symbol(name, positive=True) for place, name in enumerate(names, 1)))
-    assert run(answer, language, **dict(zip(names, count(1)))) == sum(k * k for k in range(1, 13))
+    assert run(answer, language, **dict(zip(names, count(1)))) == sum(k * k for k in range(1, 16))
 
 
 def test_a_shared_part_is_computed_once():
@@ -204,3 +208,38 @@ def test_bad_requests_are_refused(options):
 def test_a_far_cauchy_quantile_takes_the_form_that_keeps_its_digits():
     quantile = sb.lambdify(["p"], sb.Cauchy(0, 1).quantile(sympy.Symbol("p")))
     assert quantile([1e-20, 0.3, 0.999]) == pytest.approx(stats.cauchy.ppf([1e-20, 0.3, 0.999]))
+
+
+@pytest.mark.parametrize("use_lambdify", [False, True])
+def test_an_illegal_element_is_nan_and_an_illegal_point_is_an_error(use_lambdify):
+    density = sb.Model("z ~ Normal(0, sd=s)").query("pdf(z, x)")
+    exec(sb.code(density), namespace := {})
+    function = sb.lambdify(["s", "x"], density) if use_lambdify else namespace["answer"]
+    scales = [2, -1, 0, math.nan, -1e40, 1e40]
+    expected = [stats.norm.pdf(1, scale=2), *[math.nan] * 4, stats.norm.pdf(1, scale=1e40)]
+    assert function(scales, 1) == pytest.approx(expected, rel=1e-14, abs=0, nan_ok=True)
+    assert np.isnan(function(-1, [1, 2])).all() and function([], 1).shape == (0,)
+    with pytest.raises(sb.DomainError if use_lambdify else ValueError, match="s"):
+        function(-1, 1)
+
+
+def test_a_long_array_is_right_in_every_chunk():
+    exec(sb.code(sb.Model("z ~ Binomial(n, p)").query("pdf(z, k)")), namespace := {})
+    k, p = np.arange(41), np.linspace(-0.5, 1, 1000)[:, None]
+    namespace["sb_precise"] = lambda _, point: stats.binom.pmf(*point)
+    np.testing.assert_allclose(namespace["answer"](k=k, n=40, p=p), stats.binom.pmf(k, 40, p), rtol=1e-11)
+
+
+@pytest.mark.parametrize("law", ["Gamma(a, rate=b)", "Beta(a, b)", "Binomial(a, b)", "StudentT(a)"])
+def test_numpy_code_has_no_dead_work(law):
+    model = sb.Model(f"z ~ {law}")
+    for query in "logpdf(z, x)", "cdf(z, x)":
+        formula = sb.code(model.query(query)).split("def ")[2]
+        assert not re.search(r"_sign\(|\(-1.0\) \+|np.(sign|abs)\([\d.]+\)|\b[abx]_\b", formula)
+        assert formula.count("_tail(") <= 1
+
+
+def test_a_sign_that_no_case_settles_is_kept(run):
+    x, k = sympy.symbols("x k", real=True)
+    answer = sympy.Piecewise((sympy.gamma(x) * sympy.exp(k), x > -1), (0, True))
+    assert run(answer, "numpy", x=-0.5, k=1) == pytest.approx(sc.gamma(-0.5) * math.e)

@@ -223,3 +223,39 @@ def test_a_large_error_inside_is_not_lost_in_a_function_that_levels_off(run, lan
 def test_a_root_in_a_condition_is_taken_only_where_it_matters(run, language, bound, expected):
     chance = sb.Model("t ~ Exponential(rate=r)").query("P(t^3 - c <= 0)")
     assert run(chance, language, r=1, c=bound) == pytest.approx(expected, rel=1e-14)
+
+
+@pytest.mark.parametrize(
+    ("law", "query", "shapes", "points"),
+    [
+        ("Gamma(s, rate=1)", "sf(y, x)", (1e-3, 1.6), (0.9, 2.1)),
+        ("Gamma(s, rate=1)", "cdf(y, x)", (0.5, 1.6), (0.9, 2.1)),
+        ("Gamma(s, rate=1)", "logpdf(y, x)", (1, 12), (0.1, 20)),
+        ("StudentT(s)", "cdf(y, x)", (1, 1500), (-6, 2)),
+        ("StudentT(s)", "logpdf(y, x)", (0.1, 6), (-1, 1)),
+    ],
+)
+def test_the_helpers_keep_their_digits_at_small_arguments(law, query, shapes, points):
+    answer, random = sb.Model(f"y ~ {law}").query(query), np.random.default_rng(0)
+    exec(sb.code(answer), namespace := {})
+    namespace["sb_precise"] = None
+    oracle, s, x = sb.Oracle(answer, ["s", "x"]), random.uniform(*shapes, 100), random.uniform(*points, 100)
+    true = oracle(s, x)
+    moved = oracle(np.nextafter(s, 0), x), oracle(s, np.nextafter(x, 0))
+    allowed = np.spacing(abs(true)) + sum(abs(each - true) for each in moved)
+    assert np.all(abs(namespace["answer"](s, x) - true) <= 32 * allowed)
+
+
+def test_the_variance_of_a_gaussian_process_stays_in_floats():
+    process = sb.Model(
+        "K[i, j] = exp(-(x[i] - x[j])^2 / 2) for i in 1..n, j in 1..n; f ~ MvNormal(zeros(n), cov=K)\n"
+        "y[i] ~ Normal(f[i], var=v) for i in 1..m; observe y"
+    )
+    exec(source := sb.code(process.query("Var(f[n])"), arguments=["v", "x", "y"]), namespace := {})
+    namespace["sb_precise"] = None
+    x = np.random.default_rng(0).uniform(0, 10, 201)
+    kernel = np.exp(-(np.subtract.outer(x, x) ** 2) / 2)
+    true = 0.01 - 0.01**2 * np.linalg.inv(kernel + 0.01 * np.eye(201))[-1, -1]
+    # That is the variance with the last point observed too, so its precision is taken off.
+    assert namespace["answer"](0.01, x, np.zeros(200)) == pytest.approx(1 / (1 / true - 100), rel=1e-9)
+    assert "linalg.inv" not in source

@@ -64,6 +64,17 @@ def own_error(value: Op, size: Op, language: str) -> tuple[float, Op, bool]:
     return _IN_RANGE.get(kind) or _OTHERS.get(kind, 7), absolute, kind not in _IN_RANGE
 
 
+def steepest(kind: str, x: Op, error: Op) -> Op | None:
+    """A bound on the slope of a common function within the error of its argument. None for the others."""
+    if kind == "exp":
+        return op("exp", add(x, multiply(op("roundoff"), error)))
+    if kind not in ("Phi", "log Phi"):
+        return None
+    least = subtract(_size(x) if kind == "Phi" else x, _times(2**-52, error))
+    bell = op("exp", _times(-0.5, op("square", op("Max", least, ZERO))))
+    return multiply(number(0.4) if kind == "Phi" else subtract(number(0.8), op("Min", least, ZERO)), bell)
+
+
 def tail_error(value: Op, shares: Iterable[Op], language: str) -> Op | None:
     """Of a gamma or beta tail, or its log, given the relative errors of its arguments. None for other functions.
 
@@ -85,6 +96,9 @@ def tail_error(value: Op, shares: Iterable[Op], language: str) -> Op | None:
     else:
         lesser = op("Min", ONE, op("Abs", value))
         depth = op("Max", op("size", value), op("Abs", op("log", add(lesser, number(2**-1000)))))
+    if kind == "BetaI" and language == "numpy":  # which reads only the lesser of x and y
+        *shares, of_x, of_y = shares
+        shares = [*shares, choose(op("<=", x, y), of_x, of_y)]
     distance, share = _size(distance), plus(*shares)
     error = ZERO if share is ZERO else multiply(add(ONE, depth, distance, op("sqrt", shape)), share)
     error = add(error, _times(3, depth), _times(6, distance), number(15 if kind == "BetaI" else 30))
@@ -94,10 +108,7 @@ def tail_error(value: Op, shares: Iterable[Op], language: str) -> Op | None:
     elif language == "numpy" and kind == "BetaI":
         error = add(error, _times(4, op("Min", shape, number(100))))
     elif language == "numpy":
-        # SciPy's methods meet badly just above 1, and far from the mean it subtracts a log of a gamma function.
-        is_poor = op("And", op("<", shape, number(1.5)), op("<", _size(subtract(x, number(1.5))), number(0.5)))
-        is_poor = op("And", is_poor, op("!=", shape, ONE))
-        error = add(error, choose(is_poor, op("share", number(200), op("square", x)), ZERO))
+        # Far from the mean, SciPy subtracts a log of a gamma function.
         is_far = op(">", distance, _times(0.39, shape))
         near = _times(2, op("Min", shape, number(20)))
         is_cut = op(
@@ -121,7 +132,7 @@ def _size(x: Op) -> Op:
 
 
 def _times(factor: float, x: Op) -> Op:
-    return multiply(number(factor), x)
+    return number(number(factor).detail * x.detail) if x.kind == "number" else multiply(number(factor), x)
 
 
 def _digamma_gap(x: Op, shape: Op) -> Op:

@@ -57,16 +57,22 @@ class Body:
     def require(self, check: Bounded, message: str) -> None:
         self.writer.write(f"mp_require({self.decided(check)}, {message!r})")
 
-    def give(self, results: list[Bounded], first: str = "") -> None:
-        values = [self.writer.value(result.value, named=True) for result in results]
+    def give(self, results: list[Bounded]) -> None:
+        values = self.values(results)
+        self.writer.write(f"return {values}, {self.errors(results)}")
+
+    def values(self, results: list[Bounded]) -> str:
+        return f"[{', '.join(self.writer.value(result.value, named=True) for result in results)}]"
+
+    def errors(self, results: list[Bounded]) -> str:
         if any(self.error(result).args for result in results):
             self.writer.write(f"# {_NOTE}")
-        errors = [self.writer.value(self.error(result)) for result in results]
-        self.writer.write(f"return {first}[{', '.join(values)}], [{', '.join(errors)}]")
+        self.writer.is_bounding = True
+        return f"[{', '.join(self.writer.value(self.error(result)) for result in results)}]"
 
 
 class NumpyBody(Body):
-    """A point that fails a condition, or where a test is in doubt, is left to mpmath."""
+    """It also returns which points may be legal. Where a test is in doubt the bound is infinite."""
 
     def writer_class(self) -> type[Writer]:
         return NumpyWriter if self.bounds.holds_matrices else ArrayWriter
@@ -76,12 +82,19 @@ class NumpyBody(Body):
 
     def require(self, check: Bounded, message: str) -> None:
         test = self.decided(check)
+        if check.doubt is not ZERO:
+            test = f"{grouped(test)} | ({grouped(self.writer.value(check.doubt, named=True))} != 0)"
         self.writer.assign("legal", test if check is next(iter(self.checks)) else f"legal & {grouped(test)}")
 
-    def give(self, results: list[Bounded], first: str = "") -> None:
+    def give(self, results: list[Bounded]) -> None:
+        legal = "legal" if self.checks else "True"
         if self.checks:
-            self.writer.write("sb_require(np.any(legal), 'no point is legal')")
-        super().give(results, "legal, " if self.checks else "True, ")
+            with self.writer.block("if not np.any(legal)"):
+                self.writer.write("return False, None, None")
+        values = self.values(results)
+        with self.writer.block("if not bounded"):
+            self.writer.write(f"return {legal}, {values}, None")
+        self.writer.write(f"return {legal}, {values}, {self.errors(results)}")
 
 
 class CBody(Body):
@@ -99,7 +112,7 @@ class CBody(Body):
     def require(self, check: Bounded, message: str) -> None:
         self.writer.write(f"if (!{grouped(self.decided(check))}) return SB_ILLEGAL;")
 
-    def give(self, results: list[Bounded], first: str = "") -> None:
+    def give(self, results: list[Bounded]) -> None:
         (result,) = results
         value, error = self.writer.value(result.value, named=True), plus(self.error(result), result.doubt)
         if error.args:

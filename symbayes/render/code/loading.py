@@ -8,7 +8,7 @@ import mpmath
 import numpy as np
 from sympy import Basic
 
-from symbayes.errors import DomainError, UnsupportedError
+from symbayes.errors import DomainError, ImproperPosteriorError, UnsupportedError
 from symbayes.oracle import Oracle
 from symbayes.render.code.source import code
 
@@ -31,7 +31,10 @@ def load(answer: Basic, names: Sequence[str], language: str) -> Callable[..., An
     def unsettled(_: Any, point: list[Any]) -> Any:
         if "sb_refined_matrices" in namespace:
             raise ArithmeticError  # there is one point, and `function` gives it to the oracle
-        return np.ravel(oracle()(*(x if x.ndim else float(x) for x in point)))
+        try:
+            return np.ravel(oracle()(*(x if x.ndim else float(x) for x in point)))
+        except (DomainError, ImproperPosteriorError) as error:
+            raise ValueError from error  # as the code itself would, so that an element of an array is NaN
 
     namespace["sb_precise"] = unsettled
 

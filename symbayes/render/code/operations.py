@@ -2,14 +2,24 @@
 
 from __future__ import annotations
 
-from collections.abc import Hashable, Sequence
+from collections.abc import Callable, Hashable, Sequence
 from dataclasses import dataclass
+from functools import partial
 from typing import Any
 from weakref import WeakValueDictionary
 
-from sympy import Rational, S, oo
+from sympy import Rational, Rel, S, oo, sign
 
 LOOPS = ("sum", "plain sum", "product", "largest", "smallest", "every")
+_OF_NUMBERS: dict[str, Callable[..., Any]] = {
+    **{relation: partial(Rel, rop=relation) for relation in ("<", "<=", ">", ">=", "==", "!=")},
+    "Abs": abs,
+    "size": abs,
+    "sign": sign,
+    "Max": max,
+    "Min": min,
+    "log": lambda x: 0 if x == 1 else None,
+}
 
 
 @dataclass(frozen=True, eq=False)
@@ -34,6 +44,10 @@ _made: WeakValueDictionary[tuple[Hashable, ...], Op] = WeakValueDictionary()
 def op(kind: str, *args: Op, detail: Hashable = None) -> Op:
     if (found := _made.get((kind, args, detail))) is not None:
         return found
+    if kind in _OF_NUMBERS and args and all(arg.kind == "number" and arg.detail.is_Rational for arg in args):
+        value = _OF_NUMBERS[kind](*(arg.detail for arg in args))
+        if value is not None:
+            return TRUE if value is S.true else FALSE if value is S.false else number(value)
     is_loop = kind in (*LOOPS, "fold")
     variables = frozenset([detail] if kind == "name" else []).union(*(arg.variables for arg in args))
     if is_loop:
@@ -89,7 +103,9 @@ def divide(x: Op, y: Op) -> Op:
 
 
 def choose(condition: Op, value: Op, otherwise: Op) -> Op:
-    return value if value is otherwise else op("if", condition, value, otherwise)
+    if condition is FALSE:
+        return otherwise
+    return value if value is otherwise or condition is TRUE else op("if", condition, value, otherwise)
 
 
 def both(*tests: Op | None) -> Op | None:

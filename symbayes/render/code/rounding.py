@@ -8,7 +8,7 @@ import math
 from collections.abc import Callable, Iterable
 from typing import Any, NamedTuple
 
-from symbayes.render.code.accuracy import IN_LONG_DOUBLE, REGROUPED, own_error, tail_error
+from symbayes.render.code.accuracy import IN_LONG_DOUBLE, REGROUPED, own_error, steepest, tail_error
 from symbayes.render.code.operations import (
     INFINITY,
     ONE,
@@ -266,7 +266,11 @@ class Rounding:
             return Bounded(value, 0, plus(own, *carried))
         relative, absolute, is_ranged = own_error(value, self.size(value), self.language)
         for place, part in enumerate(parts):
-            if not part.is_exact:
+            if part.is_exact:
+                continue
+            if self.language == "numpy" and (slope := steepest(node.kind, part.value, self.error(part))):
+                absolute = plus(absolute, multiply(slope, self.error(part)))
+            else:
                 moved = (*arguments[:place], op("nudged", part.value, self.error(part)), *arguments[place + 1 :])
                 absolute = plus(absolute, op("change", op(node.kind, *moved), value))
                 if self.language == "c" and (node.kind in _LIKE_LOGS or (node.kind == "Pow" and not place)):
@@ -278,7 +282,11 @@ class Rounding:
 
 
 def _inverse(bounds: Rounding, x: Op) -> Op:
-    return bounds.size(op("inverse", x))
+    return op("norm of inverse", x) if bounds.language == "numpy" else bounds.size(op("inverse", x))
+
+
+def _solution(bounds: Rounding, value: Op, matrix: tuple[Op, Op], side: tuple[Op, Op]) -> Op:
+    return op("share", plus(multiply(matrix[1], bounds.size(value)), side[1]), op("least singular value", matrix[0]))
 
 
 def _is_selection(x: Op) -> bool:
@@ -298,6 +306,8 @@ _MATRICES: dict[str, Callable[..., Op]] = {
     "matrix product": lambda b, _, x, y: plus(multiply(x[1], b.size(y[0])), multiply(y[1], b.size(x[0]))),
     "matrix power": lambda b, _, x, n: multiply(n[0], op("Pow", b.size(x[0]), op("Abs", subtract(n[0], ONE))), x[1]),
     "inverse": lambda b, value, x: multiply(op("square", b.size(value)), x[1]),
+    "solve": _solution,
+    "solve from the right": _solution,
     "det": _determinant,
     "log det": lambda b, value, x: plus(b.size(value), multiply(_inverse(b, x[0]), x[1])),
     "trace": lambda b, _, x: multiply(op("rows", x[0]), x[1]),

@@ -1,5 +1,6 @@
 """The source of the function: its parameters, its checks and its results."""
 
+import builtins
 import keyword
 import re
 import unicodedata
@@ -19,6 +20,7 @@ from symbayes.render.code.bounds import Bounds
 from symbayes.render.code.helpers import helpers_for
 from symbayes.render.code.logs import LogLowering
 from symbayes.render.code.lowering import Lowering, refusal
+from symbayes.render.code.pruning import pruned
 from symbayes.render.code.rounding import Bounded
 from symbayes.special import Element, Length, Member, Requirement, Where, nodes
 from symbayes.special.matrices import has_matrix
@@ -27,6 +29,7 @@ LANGUAGES = ("numpy", "mpmath", "c", "jax", "stan")
 _PLACEHOLDER = "\0"
 _SIGNS = {"positive": ">", "negative": "<", "nonnegative": ">=", "nonpositive": "<=", "nonzero": "!="}
 _IMPORTS = {"mp": "import mpmath as mp", "np": "import numpy as np", "sc": "import scipy.special as sc"}
+_PYTHON_NAMES = {*keyword.kwlist, *dir(builtins), *_IMPORTS, "real", "bounded", "legal", "shape", "values"}
 _C_KEYWORDS = """
     auto break case char const continue default do double else enum extern float for goto if inline int long main
     register restrict return short signed sizeof static struct switch typedef union unsigned void volatile while
@@ -65,7 +68,7 @@ class Function:
         ranks = _ranks(answer)
         self.parameters = {
             name: Parameter(identifier, ranks.get(name, 0), name in symbols and symbols[name][0].is_Matrix)
-            for name, identifier in zip(listed, _identifiers(listed), strict=True)
+            for name, identifier in zip(listed, _identifiers(listed, language), strict=True)
         }
         self.answer, self.entries = answer, list(_leaves(answer))
         self._sizes = {
@@ -104,6 +107,8 @@ class Function:
                 bounds(lower.holds(rule)), f"{rule.message} ({rule})" if rule.message else f"{rule} must hold"
             )
         results = [lower(entry.args[0] if isinstance(entry, Where) else entry) for entry in entries]
+        if language == "numpy":
+            results = [pruned(result, map(lower, self._never_negative)) for result in results]
         body = BODIES[language](bounds, checks, results, self.names)
         for symbol, size in self._sizes.items():
             body.writer.constant(self.names[symbol], body.writer.value(lower(size)))
@@ -148,14 +153,17 @@ def unquoted(source: str) -> str:
     return re.sub(r"""'(?:[^'\\\n]|\\.)*'|"(?:[^"\\\n]|\\.)*\"""", "", source)
 
 
-def _identifiers(names: list[str]) -> list[str]:
-    """ASCII letters and digits with a closing underscore, which no keyword, library name or generated name has."""
+def _identifiers(names: list[str], language: str) -> list[str]:
+    """ASCII letters and digits. A closing underscore, which no other name has, is added where one could clash."""
     found: list[str] = []
     for name in names:
         stem = (
             re.sub(r"^(?:[^A-Za-z]|sb_|mp_)+", "", re.sub(r"[^A-Za-z0-9]+", "_", spelt(name))).rstrip("_")[:40] or "x"
         )
-        found.append(next(each for k in range(len(names) + 1) if (each := f"{stem}{k or ''}_") not in found))
+        is_own = stem in _PYTHON_NAMES or re.fullmatch(r"(?:[tiz]|size)\d+|.*_in_(?:floats|mpmath)", stem)
+        plain = [stem] if language in ("numpy", "mpmath") and not is_own else []
+        choices = *plain, *(f"{stem}{k or ''}_" for k in range(len(names) + 1))
+        found.append(next(each for each in choices if each not in found))
     return found
 
 
@@ -195,7 +203,7 @@ def _python_functions(function: Function, name: str) -> list[str]:
         lines = [*as_matrices("sb_matrix"), *function.formula("numpy", function.entries)]
         if any("len(shape)" in line for line in lines):
             lines.insert(0, f"    shape = np.broadcast_shapes({', '.join(f'{x}.shape' for x in function.scalars)})")
-        floats = [defined("_in_floats", *lines, more=("real=np.float64",))]
+        floats = [defined("_in_floats", *lines, more=("real=np.float64", "bounded=True"))]
         places = [place for place, each in enumerate(parameters) if each.identifier in function.scalars]
         driver = "sb_refined_matrices" if function.holds_matrices else "sb_refined"
         outputs = f", outputs={len(function.entries)}" * (len(function.entries) > 1 and not function.holds_matrices)

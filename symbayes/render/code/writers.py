@@ -47,11 +47,17 @@ def grouped(text: str) -> str:
     return f"({text})" if text[0] in "+-!" else text
 
 
+def _has_minus(term: Op) -> bool:
+    return bool(term.kind == "negative" or (term.kind == "number" and term.detail < 0))
+
+
 class Writer:
     """Python statements, one scalar at a time. A branch is computed only if it is taken."""
 
     language: str
     prefix = "sb"
+    is_bounding = False
+    """Whether the values are written, and only the bounds on their errors remain."""
     hoists_all = True
     """Whether any operation may be computed early, since none raises."""
 
@@ -110,10 +116,11 @@ class Writer:
 
     def _add_text(self, node: Op) -> str:
         text = ""
-        for term in node.args:
-            is_minus = bool(text) and (term.kind == "negative" or (term.kind == "number" and term.detail < 0))
+        # Only the first two terms can change places without changing the rounding.
+        for term in (*sorted(node.args[:2], key=_has_minus), *node.args[2:]):
+            is_minus = bool(text) and _has_minus(term)
             part = self.value(shown := negative(term) if is_minus else term)
-            is_tight = shown.kind in _PRODUCTS or (not text and shown.kind in ("add", "negative"))
+            is_tight = shown.kind in _PRODUCTS or (not text and shown.kind in ("add", "negative", "number"))
             part = part if is_tight else grouped(part)
             text += f" {'-' if is_minus else '+'} {part}" if text else part
         return text
@@ -313,10 +320,11 @@ class ArrayWriter(NumpyWriter):
         self._plates = outer
 
     def _text(self, node: Op) -> str:
-        """Whatever rounds is given an operand of the type `real`, which is float64 or long double."""
+        """Whatever rounds is given an operand of the type `real`, float64 or long double. A bound needs none."""
         is_nudge = node.kind == "nudged" and node.args[0].kind != "float64"
         operands = node.args[:1] if is_nudge else node.args if node.kind in _ROUNDING else ()
-        if operands and not any(map(self._is_real, operands[:2])):
+        is_rough = self.is_bounding and self._depth == 1 and not self._axes and node.kind in ("add", *_PRODUCTS)
+        if operands and not is_rough and not any(map(self._is_real, operands[:2])):
             node = op(node.kind, op("real", node.args[0]), *node.args[1:])
         return super()._text(node)
 
@@ -340,7 +348,7 @@ class ArrayWriter(NumpyWriter):
             texts.append(self.define("np.nan"))
             with self.block(header):
                 self.assign(texts[-1], self.value(branch))
-        return f"np.where({test}, {', '.join(texts)})"
+        return f"sb_where({test}, {', '.join(texts)})"
 
     def loop(self, node: Op) -> str:
         index, lower, upper, body = node.args

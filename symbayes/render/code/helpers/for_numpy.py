@@ -5,6 +5,12 @@ def sb_require(condition, message):
     if not np.all(condition):
         raise ValueError(message)
 
+def sb_where(test, x, y):
+    # np.where, with no copy if every point takes one case.
+    if 0 < (count := np.count_nonzero(test)) < np.size(test):
+        return np.where(test, x, y)
+    return np.asarray(x if count else y, dtype=np.result_type(x, y))
+
 def sb_close(x, y):
     return np.abs(x - y) <= 1e-12 * np.abs(y)
 
@@ -50,37 +56,58 @@ def sb_coarseness(real):
     return 256.0 if np.finfo(real).nmant >= 63 else 1.0
 
 def sb_start(x):
-    # Where the asymptotic series below reach the precision of x.
-    return 8 if np.result_type(x) == float else 20
+    # Where the approximations of sb_stirling reach the precision of x.
+    return 1 if np.result_type(x) == float else 20
+
+def sb_polynomial(t, first, *coefficients):
+    total = first * t
+    for coefficient in coefficients[:-1]:
+        total += coefficient
+        total *= t
+    return total + coefficients[-1]
 
 def sb_stirling(x):
-    # log(x!) less Stirling's formula, for x >= 1: by recurrence, then the asymptotic series.
+    # log(x!) less Stirling's formula, for x >= 1. In float64 it is a rational function, fitted to within 2e-17.
+    if sb_start(x) == 1:
+        t = 1 / (x * x)
+        above = sb_polynomial(t, 0.0657034407441641, 4.196514739019456, 39.88799307968205, 118.57810483062893,
+                              139.292206287236, 69.91424648165837, 14.551482441594318, 1)
+        below = sb_polynomial(t, 1.382814034612525, 60.24364955388486, 516.1126710547619, 1472.6242350604473,
+                              1698.0817066417385, 844.6905983796079, 175.01778929910975, 12)
+        return above / (below * x)
     x = np.array(x)
     total = np.zeros_like(x)
     while np.any(is_small := (x < sb_start(x)) & (x >= 1)):
         total[is_small] += (x[is_small] + 0.5) * np.log1p(1 / x[is_small]) - 1
         x[is_small] += 1
-    t, series = 1 / (x * x), 43867 / 20349
-    for coefficient in -3617 / 10200, 1 / 13, -691 / 30030, 1 / 99, -1 / 140, 1 / 105, -1 / 30, 1:
-        series = series * t + coefficient
-    return total + series / (12 * x)
+    series = 43867 / 20349, -3617 / 10200, 1 / 13, -691 / 30030, 1 / 99, -1 / 140, 1 / 105, -1 / 30, 1
+    return total + sb_polynomial(1 / (x * x), *series) / (12 * x)
+
+def sb_patched(values, test, function, *arguments):
+    # The values, with the function's own in their place where the test holds. It is given only those points.
+    if not np.count_nonzero(test):
+        return values
+    values = np.array(values)
+    test, *arguments = np.broadcast_arrays(test, *arguments, values)[:-1]
+    places = np.nonzero(test) if test.ndim else np.True_
+    values[places] = function(*(x[places] for x in arguments))
+    return values
 
 def sb_deviance(k, mean):
+    # k log(k / mean) - (k - mean). The argument of log1p is never negative, so it loses no digits.
     gap = k - mean
-    return k * np.where(k < mean / 2, np.log(k / mean), np.log1p(gap / mean)) - gap
+    return k * np.copysign(np.log1p(np.abs(gap) / np.minimum(k, mean)), gap) - gap
 
 def sb_log_rising(x, step):
-    # log(gamma(x + step) / gamma(x)), from Stirling's formula. Large arguments skip nothing.
-    low, span = np.broadcast_arrays(np.minimum(x, x + step), np.abs(step) + 0 * x)
-    start, skipped = np.array(low), np.zeros_like(low)
+    # log(gamma(x + step) / gamma(x)), from Stirling's formula. Small arguments are first raised by recurrence.
+    low, span = np.minimum(x, x + step), np.abs(step)
+    start, skipped = low, 0
     while np.any(is_small := (start < sb_start(start)) & (start > 0)):
-        skipped[is_small] += np.log1p(span[is_small] / start[is_small])
-        start[is_small] += 1
-    value = (start - 0.5) * np.log1p(span / start) - span + (sb_stirling(start + span) - sb_stirling(start))
-    value = np.sign(step) * (span * np.log(start + span) + (value - skipped))
-    if np.all(low > 0):
-        return value
-    return np.where(low > 0, value, sc.gammaln(np.float64(x + step)) - sc.gammaln(np.float64(x)))
+        start, skipped = start + is_small, skipped + np.where(is_small, np.log1p(span / start), 0)
+    end = start + span
+    value = (start - 0.5) * np.log1p(span / start) - span + (sb_stirling(end) - sb_stirling(start))
+    value = np.sign(step) * (span * np.log(end) + (value - skipped))
+    return sb_patched(value, low <= 0, lambda x, h: sc.gammaln(np.float64(x + h)) - sc.gammaln(np.float64(x)), x, step)
 
 def sb_log_gamma(x):
     if np.result_type(x) == float:
@@ -101,7 +128,7 @@ def sb_log_gamma_density(shape, x):
     # log(x**(shape - 1) * exp(-x) / gamma(shape)), in Loader's saddle-point form.
     k = shape - 1
     value = -sb_deviance(k, x) - sb_stirling(k) - np.log(2 * np.pi * k) / 2
-    return np.where(k < 1, sc.xlogy(k, x) - x - sc.gammaln(shape), value) if np.any(k < 1) else value
+    return sb_patched(value, k < 1, lambda shape, x: sc.xlogy(shape - 1, x) - x - sc.gammaln(shape), shape, x)
 
 def sb_log_trials(a, b, x, y, extra):
     # log(x**(a - 1) * y**(b - 1) * gamma(a + b - 1 + extra) / gamma(a) / gamma(b)) for y = 1 - x, in Loader's form.
@@ -109,39 +136,54 @@ def sb_log_trials(a, b, x, y, extra):
     n = k + j
     front = np.log(n / k / j / (2 * np.pi) * (n + 1) ** (2 * extra)) / 2
     front = front + (sb_stirling(n) - sb_stirling(k) - sb_stirling(j))
-    value = np.array(front - (sb_deviance(k, n * x) + sb_deviance(j, n * y)))
-    if np.any(few := np.broadcast_to(np.minimum(k, j) < 1, value.shape)):
-        a, b, x, y = (np.broadcast_to(each, value.shape)[few] for each in (a, b, x, y))
+    def few(a, b, x, y):
         k, j, low, high = a - 1, b - 1, np.minimum(a, b), np.maximum(a, b)
-        powers = np.where(x < y, sc.xlogy(k, x) + sc.xlog1py(j, -x), sc.xlog1py(k, -y) + sc.xlogy(j, y))
+        near, far = np.log1p(-np.minimum(x, y)), np.log(np.minimum(x, y))
+        logs = np.where(x < y, far, near), np.where(x < y, near, far)
+        powers = sb_where(k == 0, 0, k * logs[0]) + sb_where(j == 0, 0, j * logs[1])
         front = sb_log_rising(high, low + (extra - 1)) - sc.gammaln(low)
-        value[few] = powers + np.where(low == 1, extra * np.log(high), front)
-    return value
+        return powers + sb_where(low == 1, extra * np.log(high), front)
+    return sb_patched(front - (sb_deviance(k, n * x) + sb_deviance(j, n * y)), np.minimum(k, j) < 1, few, a, b, x, y)
 
-def sb_gamma_upper(a, x):
-    # SciPy's own series for it loses two digits at shapes near 1/2.
-    is_poor = (np.abs(a - 0.5) < 0.1) & (x <= 1.1)
-    return np.where(is_poor, 1 - sc.gammainc(a, x), sc.gammaincc(a, x)) if np.any(is_poor) else sc.gammaincc(a, x)
+def sb_gamma_fraction(a, x):
+    # The upper tail for x >= 1 and a small shape. Summed from its far end, Legendre's fraction keeps every digit.
+    k = np.arange(110.0, 0, -1).reshape(-1, 1)
+    rest = 0
+    for above, below in zip(k * (k - a), x + (2 * k + 1 - a)):
+        rest = above / (below - rest)
+    return np.power(x, a) * np.exp(-x) * sc.rgamma(a) / (x + (1 - a) - rest)
+
+def sb_gamma_tail(a, x, upper):
+    # SciPy loses two digits in the upper tail at shapes near 1/2, and in both tails where its methods meet.
+    tail = sc.gammaincc(a, x) if upper else sc.gammainc(a, x)
+    tail = sb_patched(tail, upper and (np.abs(a - 0.5) < 0.1) & (x <= 1), lambda a, x: 1 - sc.gammainc(a, x), a, x)
+    mended = sb_gamma_fraction if upper else lambda a, x: 1 - sb_gamma_fraction(a, x)
+    return sb_patched(tail, (a < 1.5) & (a != 1) & (x > 1) & (x < 2), mended, a, x)
 
 def sb_beta_tail(a, b, x, y):
-    # From the lesser of x and y. The slow betaincc is called only where a subtraction would cancel.
-    a, b, x, y = np.broadcast_arrays(a, b, x, y)
-    is_low = x <= y
-    tail = sc.betainc(np.where(is_low, a, b), np.where(is_low, b, a), np.minimum(x, y))
-    cancels, tail = ~is_low & (tail > 0.6), np.where(is_low, tail, 1 - tail)
-    tail[cancels] = sc.betaincc(b[cancels], a[cancels], y[cancels])
-    return tail
+    # SciPy is given the lesser of x and y, unless the tail would then be 1 less a number near 1.
+    def from_below(a, b, y):
+        # betaincc is slow. With moderate shapes, the density makes up for the rounding of 1 - y.
+        x = 1 - y
+        density = np.exp((a - 1) * np.log(x) + (b - 1) * np.log(y) - sc.betaln(a, b))
+        tail = sc.betainc(a, b, x) + density * ((1 - x) - y)
+        return sb_patched(tail, (y < 1e-4) | (a + b > 1e3), sc.betaincc, b, a, y)
+    def from_above(a, b, y):
+        other = sc.betainc(b, a, y)
+        return sb_patched(1 - other, other > 0.6, from_below, a, b, y)
+    tail = np.full(np.broadcast(a, b, x, y).shape, np.nan)
+    tail = sb_patched(tail, x <= y, sc.betainc, a, b, x)
+    tail = sb_patched(tail, (x > y) & (b * x < a * y), from_below, a, b, y)
+    return sb_patched(tail, (x > y) & (b * x >= a * y), from_above, a, b, y)
 
 def sb_log_tail(tail, other, precise, *arguments):
     # Near 1 it comes from the other tail, and where it underflows from mpmath.
-    values, *arguments = np.broadcast_arrays(tail(*arguments), *arguments)
-    logs, large, tiny = np.array(np.log(values)), values > 0.5, values < 1e-290
-    logs[large] = np.log1p(-other(*(x[large] for x in arguments)))
-    logs[tiny] = sb_mpmath(lambda *point: mp.log(precise(*point)), *(x[tiny] for x in arguments))
-    return logs
+    values = tail(*arguments)
+    logs = sb_patched(np.log(values), values > 0.5, lambda *point: np.log1p(-other(*point)), *arguments)
+    return sb_patched(logs, values < 1e-290, lambda *x: sb_mpmath(lambda *z: mp.log(precise(*z)), *x), *arguments)
 
 def sb_log_gamma_tail(a, x, upper):
-    tail, other = (sb_gamma_upper, sc.gammainc) if upper else (sc.gammainc, sb_gamma_upper)
+    tail, other = lambda a, x: sb_gamma_tail(a, x, upper), lambda a, x: sb_gamma_tail(a, x, not upper)
     return sb_log_tail(tail, other, lambda a, x: mp_gamma_tail(a, x, upper), a, x)
 
 def sb_log_beta_tail(a, b, x, y):
@@ -203,10 +245,12 @@ def sb_doubt(x, y, error):
     unit = 2.0**-52 / sb_coarseness(np.result_type(x, y))
     return np.where((np.abs(x - y) >= error * unit) | ((x == y) & (error == 0)), 0.0, np.inf)
 
-def sb_is_ordinary(x):
-    # A product of ten such numbers stays within the range of floats.
+def sb_is_extreme(x):
+    # A product of ten other numbers stays within the range of floats.
     size = np.abs(x)
-    return (size < 1e30) & ((size > 1e-30) | (size == 0))
+    if size.min(initial=1) > 1e-30 and size.max(initial=1) < 1e30:
+        return np.False_
+    return ~((size < 1e30) & ((size > 1e-30) | (size == 0)))
 
 def sb_precise(formula, point):
     with mp.workprec(53):
@@ -219,47 +263,68 @@ def sb_refined(in_floats, in_mpmath, arguments, scalars, outputs=1):
     # The other points are computed again: in long double, and failing that in mpmath.
     arguments = [np.asarray(x, dtype=float) for x in arguments]
     shape = np.broadcast_shapes(*(arguments[k].shape for k in scalars))
-    def attempt(point, shape, real=np.float64):
-        try:
-            legal, *parts = in_floats(*(np.asarray(x, dtype=real) for x in point), real)
-        except ValueError:
-            legal, parts = False, [[np.nan] * outputs] * 2
-        values, errors = (np.array([np.broadcast_to(x, shape).ravel() for x in part], dtype=float) for part in parts)
-        if not np.all(legal):
-            values[:, ~np.broadcast_to(legal, shape).ravel()] = np.nan
-        return values, errors
+    for k, x in ((k, arguments[k]) for k in scalars):
+        arguments[k] = x.reshape(()) if x.size == 1 else np.broadcast_to(x, shape).reshape(-1)
+    size, chunk = int(np.prod(shape)), 16000  # the steps of a chunk stay in the processor's cache
+    values, errors = np.empty((outputs, size)), np.empty((outputs, size))
     def picked(places):
-        return [np.broadcast_to(x, shape).flat[places] if k in scalars else x for k, x in enumerate(arguments)]
+        return [x[places] if k in scalars and x.ndim else x for k, x in enumerate(arguments)]
+    def attempt(point, count, real=np.float64, bounded=True):
+        try:
+            legal, found, bounds = in_floats(*(np.asarray(x, dtype=real) for x in point), real, bounded)
+        except ValueError:
+            legal, found, bounds = True, None, None
+        table = np.empty((2, outputs, count))
+        for k in range(outputs):
+            table[0, k] = sb_where(legal, found[k], np.nan) if found else np.nan
+            table[1, k] = sb_where(legal, bounds[k] if bounds else np.nan, -np.inf)  # an illegal point is settled
+        return table
     def unsettled(errors, scale):
-        return ~np.all(errors < 32 * scale + 2.0**-965, axis=0)
-    values, errors = attempt(arguments, shape)
-    extreme = np.zeros(shape, dtype=bool)
-    for k, x in enumerate(arguments):
-        extreme |= ~(sb_is_ordinary(x) if k in scalars else np.all(sb_is_ordinary(x)))
-    places = np.flatnonzero(unsettled(errors, np.abs(values)) & ~extreme.ravel())
-    scale = np.zeros((len(values), len(places)))
-    for k in range(len(arguments)):
-        if not len(places):
-            break
-        point, slopes = picked(places), []
-        x = point[k]
-        change = x if k in scalars else np.copysign(x, x * x.size - x.sum())  # data move apart
-        for step in (2.0**-30, -(2.0**-30)):
-            moved, _ = attempt([*point[:k], x + step * change, *point[k + 1 :]], places.shape)
-            slopes.append((moved - values[:, places]) / step)
-        # A slope counts where both sides agree on it, which they do not at a jump, a kink or an edge.
-        least = np.minimum(*np.abs(slopes))
-        scale += np.where(np.abs(slopes[0] - slopes[1]) < least, np.fmax(least - errors[:, places] * 2.0**-22, 0), 0)
-        left = unsettled(errors[:, places], scale + np.abs(values[:, places]))
-        places, scale = places[left], scale[:, left]
-    if len(places) and (gain := sb_coarseness(np.longdouble)) > 1:
-        values[:, places], errors = attempt(picked(places), places.shape, np.longdouble)
-        places = places[unsettled(errors / gain, scale + np.abs(values[:, places]))]
-    known = {}
-    for place in [*places, *np.flatnonzero(extreme)]:
+        return ~((errors < 32 * scale + 2.0**-965) | (errors == -np.inf)).all(axis=0)
+    def refined(places):
+        found, bounds, scale = values[:, places], errors[:, places], np.zeros((outputs, len(places)))
+        # Whole numbers come last: they are often counts, which have no slope.
+        is_whole = [np.all(x == np.floor(x)) for x in picked(places[:20])]
+        for k in np.argsort(is_whole, kind="stable"):
+            point = picked(places)
+            x = point[k]
+            change = x if k in scalars else np.copysign(x, x * x.size - x.sum())  # data move apart
+            moved = ([*point[:k], x + step * change, *point[k + 1 :]] for step in (2.0**-30, -(2.0**-30)))
+            up, down = ((attempt(each, len(places), bounded=False)[0] - found) * 2.0**30 for each in moved)
+            # A slope counts where both sides agree on it, which they do not at a jump, a kink or an edge.
+            least = np.minimum(np.abs(up), np.abs(down))
+            scale += np.where(np.abs(up + down) < least, np.fmax(least - bounds * 2.0**-22, 0), 0)
+            if not len(left := np.flatnonzero(unsettled(bounds, scale + np.abs(found)))):
+                return []
+            places, found, bounds, scale = places[left], found[:, left], bounds[:, left], scale[:, left]
+        if (gain := sb_coarseness(np.longdouble)) > 1:
+            values[:, places], bounds = attempt(picked(places), len(places), np.longdouble)
+            places = places[unsettled(bounds / gain, scale + np.abs(values[:, places]))]
+        return list(places)
+    has_extreme_data = any(np.any(sb_is_extreme(x)) for k, x in enumerate(arguments) if k not in scalars)
+    doubtful, hard, known = np.zeros(size, dtype=bool), [], {}
+    for start in range(0, size, chunk):
+        point = picked(part := slice(start, start + chunk))
+        values[:, part], bounds = attempt(point, min(chunk, size - start))
+        if (left := unsettled(bounds, np.abs(values[:, part]))).any():
+            doubtful[part], errors[:, part] = left, bounds
+        for is_extreme in has_extreme_data, *(sb_is_extreme(point[k]) for k in scalars):
+            if np.count_nonzero(is_extreme):
+                hard += list(places := start + np.flatnonzero(is_extreme | np.zeros_like(left)))
+                doubtful[places] = False
+    places = np.flatnonzero(doubtful)
+    for start in range(0, len(places), chunk):
+        hard += refined(places[start : start + chunk])
+    # A lone illegal point raises the error that names its condition. In an array it is NaN.
+    for place in [0] if not shape and np.isnan(values).any() else hard:
         point = picked(place)
-        if (key := tuple(point[k] for k in scalars)) not in known:
-            known[key] = sb_precise(in_mpmath, point)
+        if (key := tuple(float(point[k]) for k in scalars)) not in known:
+            try:
+                known[key] = np.nan if shape and np.isnan(key).any() else sb_precise(in_mpmath, point)
+            except ValueError:
+                if not shape:
+                    raise
+                known[key] = np.nan
         values[:, place] = known[key]
     return [row.reshape(shape)[()] for row in values]
 
@@ -271,20 +336,24 @@ def sb_refined_matrices(in_floats, in_mpmath, arguments, scalars):
     sb_require(not any(arguments[k].ndim for k in scalars), "an answer that holds matrices takes one point at a time")
     def within(errors, tolerance):
         return all(error < tolerance * sb_norm(x) + 2.0**-965 for x, error in zip(values, errors))
+    def attempt(point, bounded=False):
+        legal, *found = in_floats(*point, np.float64, bounded)
+        sb_require(legal, "a condition fails")
+        return found
     def stirred(seed):
         random, point = np.random.default_rng(seed), list(arguments)
         for k, x in enumerate(arguments):
             point[k] = x * (1 + 2.0**-52 * random.choice([-2, -1, 1, 2], x.shape))
             if np.all(x == np.floor(x)):
                 try:
-                    in_floats(*point)
+                    attempt(point)
                 except ValueError:  # it holds counts or sizes
                     point[k] = x
         sb_require(any(x is not y for x, y in zip(point, arguments)), "nothing can be stirred")
-        return [sb_norm(x - y) for x, y in zip(in_floats(*point)[1], values)]
+        return [sb_norm(x - y) for x, y in zip(attempt(point)[0], values)]
     try:
-        _, values, errors = in_floats(*arguments)
-        sb_require(all(np.all(sb_is_ordinary(x)) for x in arguments), "an input is extreme")
+        values, errors = attempt(arguments, bounded=True)
+        sb_require(not any(np.any(sb_is_extreme(x)) for x in arguments), "an input is extreme")
         if not within(errors, 2.0**20):
             sb_require(within(errors, 2.0**43) and all(within(stirred(k), 2e-11) for k in (0, 1)), "digits are lost")
     except ValueError:

@@ -42,6 +42,7 @@ Indices = Mapping[Basic, Axis | Array]
 _PLAIN = {
     **{name: each.numpy for name, each in FUNCTIONS.items() if each.numpy and not re.search(r"sb_|real\(", each.numpy)},
     "loggamma": "sc.gammaln({0})",
+    "GammaP": "sc.gammainc({0}, {1})",
     "GammaQ": "sc.gammaincc({0}, {1})",
     "BetaI": "sc.betainc({0}, {1}, {2})",
     "Pi": "np.pi",
