@@ -19,7 +19,7 @@ from symbayes.check.declared import indices_in, roots, swapped, total, whole_of
 from symbayes.check.planes import on_plane
 from symbayes.check.points import ILLEGAL, Point
 from symbayes.errors import UnsupportedError
-from symbayes.families import Distribution, Mixture
+from symbayes.families import LKJ, Distribution, Mixture
 from symbayes.families.multivariate_elliptical import Elliptical
 from symbayes.families.multivariate_simplex import Counts, Dirichlet
 from symbayes.families.multivariate_wishart import OfDefinite
@@ -263,6 +263,12 @@ class Density:
             counts, slopes = zip(*(coordinates.within(np.zeros(1), trials, True) for _ in range(rows - 1)), strict=True)
             whole = np.stack(np.broadcast_arrays(*counts, trials - sum(counts)), axis=1)
             return whole, sum(slopes) + np.log(1.0 * (whole[:, -1] >= 0))
+        if isinstance(law, LKJ):
+            # Row j of a root is (u, 1)/|(u, 1)|, for j free numbers u. Its Jacobian is a power of its last entry.
+            lines = [[coordinates.real(True) for _ in range(j)] + [1.0] + [0.0] * (rows - 1 - j) for j in range(rows)]
+            root = np.stack(np.broadcast_arrays(*(x for line in lines for x in line)), axis=1).reshape(-1, rows, rows)
+            lengths = np.linalg.norm(root, axis=2, keepdims=True)
+            return (root / lengths) @ (root / lengths).swapaxes(1, 2), -(rows + 1) * np.log(lengths).sum(axis=(1, 2))
         if isinstance(law, OfDefinite) or self.graph.layouts[whole_of(node).name].definite:
             # W = SLLᵀS, for S diagonal and L unit lower triangular, has the Jacobian det(S)^(p + 1) in log S² and L.
             logs = np.stack([coordinates.real(False) for _ in range(rows)], axis=1)

@@ -117,7 +117,7 @@ def _ordered_by_factors(
     """Where an ordinal law's unknown cuts stand in `factor` conditions, which keep them in order."""
     bounded = set().union(*(free(event.condition) for event in regions))
     orders = {rule for draw in model.draws if isinstance(draw.law, Ordinal) for rule in draw.law.requirements()}
-    return {need.place for need in needs if need.rule in orders and free(need.rule) & unknowns <= bounded}
+    return {need.place for need in needs if need.rule in orders and free(need.rule) & unknowns & bounded}
 
 
 def _restrict(model: ModelReader, conditions: Conditions) -> None:

@@ -138,6 +138,7 @@ def test_lkj():
         sb.evaluate(sb.LKJ(2, 2).pdf([[2, 0], [0, 1]]))
     model = sb.Model("R ~ LKJ(2, 3)")
     assert number(model.query("Var(R[2, 3])")) == pytest.approx(1 / 6)
+    assert "Verified" in str(model.derive("E(R[2, 3]^2)").verify())
     # The grid's own coordinates must give the same variances, and the mean of the determinant, (4/5)(5/6)².
     found = [model.query(query) for query in ("E(R[1, 2]^2 + R[2, 3]^2)", "E(det(R))")]
     assert [float(sb.evaluate(each, digits=6)) for each in found] == pytest.approx([1 / 3, 5 / 9], rel=1e-5)

@@ -53,7 +53,8 @@ def test_one_degree_of_freedom_is_a_squared_normal(shift, at):
 
 
 @pytest.mark.parametrize(
-    ("shift", "at"), [(1.5, -2), (-1.5, -2), (1.5, 2), (-8, 3), (25, -4), (60, -1), (60, 20), (0, 1), (2, 0)]
+    ("shift", "at"),
+    [(1.5, -2), (-1.5, -2), (1.5, 2), (-8, 3), (25, -4), (60, -1), (60, 20), (3000, 2000), (0, 1), (2, 0)],
 )
 def test_t_tails_with_two_degrees_of_freedom(shift, at):
     law, values = sb.NoncentralT(a, c), {a: 2, c: shift, x: at}
@@ -97,6 +98,12 @@ def test_at_0_it_is_the_central_law(law, central):
 
     assert summaries(law) == pytest.approx(summaries(central), rel=1e-14)
     assert summaries(law.map(lambda part: part.subs(c, 0))) == pytest.approx(summaries(central), rel=1e-14)
+
+
+def test_a_beta_density_of_large_shapes_is_the_slope_of_its_cdf():
+    law, values, step = sb.NoncentralBeta(a, a, a), {a: 50_000, x: "0.6"}, sympy.Rational(1, 10**9)
+    slope = sb.evaluate((law.cdf(x + step) - law.cdf(x - step)) / (2 * step), values, digits=12)
+    assert float(sb.evaluate(law.pdf(x), values)) == pytest.approx(float(slope), rel=1e-10)
 
 
 def test_a_noncentrality_past_reach_is_refused():

@@ -38,6 +38,27 @@ def scalar_families():
 
 
 @listed
+def skewed_families():
+    s = pm.Gamma("s", 4, 3)
+    pm.Kumaraswamy("a", 2, s), pm.AsymmetricLaplace("b", b=s, kappa=s + 1, mu=1), pm.ExGaussian("c", 1, s, nu=3)
+    pm.SkewStudentT("d", a=2, b=3, mu=1, sigma=s), pm.VonMises("f", 1, s), pm.SkewNormal("g", mu=1, sigma=s, alpha=-2)
+    pm.Triangular("h", lower=-1, c=0.5, upper=3), pm.Rice("m", nu=2, sigma=s), pm.LogitNormal("n", 1, s)
+    pm.Moyal("o", 1, s), pm.DiscreteWeibull("p", 0.8, s, observed=[0, 3])
+
+
+@listed
+def ordinal_regression():
+    s, c = (
+        pm.Gamma("s", 4, 3),
+        pm.Normal("c", shape=3, transform=pm.distributions.transforms.ordered, initval=[0, 1, 2]),
+    )
+    pm.OrderedLogistic("a", s * Y - 1, c, observed=[0, 3, 1, 2], compute_p=False)
+    pm.OrderedProbit("b", s * Y - 1, c, sigma=s, observed=[0, 3, 1, 2], compute_p=False)
+    pm.OrderedLogistic("q", s, [0, 1], compute_p=False, observed=[0, 2, 1])
+    pm.OrderedProbit("r", s, [0, 1], compute_p=False, observed=[0, 2, 1])
+
+
+@listed
 def counts():
     p = pm.Beta("p", 2, 3)
     pm.Bernoulli("a", p, observed=[0, 1]), pm.Binomial("b", [5, 7], p, observed=[2, 3])
@@ -132,3 +153,12 @@ def test_what_cannot_be_read_is_named(build, message):
         build()
     with pytest.raises(sb.UnsupportedError, match=message):
         sb.Model.from_pymc(theirs)
+
+
+def test_correlations_are_the_upper_triangle_by_rows():
+    with pm.Model() as theirs:
+        r = pm.LKJCorr("r", n=3, eta=2)
+        pm.Potential("tilt", pt.log(1 + r[1]))
+    ours = sb.Model.from_pymc(theirs)
+    means = [float(sb.evaluate(ours.query(f"E({entry})"), digits=6)) for entry in ("r[2]", "r_matrix[1, 3]")]
+    assert means == pytest.approx([1 / 6, 1 / 6], rel=1e-5)

@@ -49,9 +49,9 @@ class Wiener(HalfLine):
         return over(Sum, term(boundary * (far - start)) - term(boundary * (far + start)), (_TERM, S.Zero, oo))
 
     def _waves(self, term: Callable[[Expr], Expr]) -> Expr:
-        """A function of each sine wave's rate of decay, added with its weight."""
-        (boundary, _, start, drift), k = self.args, _TERM + 1
-        rate = (power(drift, 2) + power(k * pi / boundary, 2)) / 2
+        """A function of each sine wave's rate of decay without drift, added with its weight."""
+        (boundary, _, start, _), k = self.args, _TERM + 1
+        rate = power(k * pi / boundary, 2) / 2
         return pi / power(boundary, 2) * over(Sum, k * sin(k * pi * (1 - start)) * term(rate), (_TERM, S.Zero, oo))
 
     def _by_time(self, x: Expr, early: Expr, late: Expr) -> Expr:
@@ -60,8 +60,9 @@ class Wiener(HalfLine):
     def density(self, x: Expr) -> Expr:
         t, drift = x - self.args[1], self.args[3]
         images = self._reflections(lambda gap: gap * exp(-power(gap, 2) / t / 2))
-        early = exp(-power(drift, 2) * t / 2) * power(t, Rational(-3, 2)) * images / root(2 * pi)
-        return self._scale() * self._by_time(x, early, self._waves(lambda rate: exp(-rate * t)))
+        early = power(t, Rational(-3, 2)) * images / root(2 * pi)
+        late = self._waves(lambda rate: exp(-rate * t))
+        return self._scale() * exp(-power(drift, 2) * t / 2) * self._by_time(x, early, late)
 
     def _tails(self, x: Expr) -> tuple[Expr, Expr]:
         """The lower tail at early times, and the upper one at late times."""
@@ -70,9 +71,9 @@ class Wiener(HalfLine):
         def passage(gap: Expr) -> Expr:
             return sum(exp(-gap * v) * Phi((v * t - gap) / root(t)) for v in (drift, -drift))
 
-        return self._scale() * self._reflections(passage), self._scale() * self._waves(
-            lambda rate: exp(-rate * t) / rate
-        )
+        loss = power(drift, 2) / 2
+        late = exp(-loss * t) * self._waves(lambda rate: exp(-rate * t) / (rate + loss))
+        return self._scale() * self._reflections(passage), self._scale() * late
 
     def _cdf(self, x: Expr) -> Expr:
         below, above = self._tails(x)

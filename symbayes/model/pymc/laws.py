@@ -13,6 +13,7 @@ from pymc import Model
 from pymc.distributions.transforms import _default_transform
 
 from symbayes.errors import ModelError, UnsupportedError
+from symbayes.model.pymc.ordinal import ordinal_of
 from symbayes.model.pymc.tensors import Indices, Tensor, Tensors, indexed, kind_of
 
 # In PyTensor's order of parameters. A `v` marks one that is a vector, an `m` a covariance matrix, and a `b` a bound.
@@ -180,6 +181,11 @@ class Reader(Tensors):
         parameters = tensor.owner.op.dist_params(tensor.owner)
         if kind_of(tensor) == "WaldRV" and self.at(parameters[2], at) != "0":
             raise UnsupportedError("there is no family for a shifted Wald")
+        if kind_of(tensor) == "CategoricalRV" and (ordinal := ordinal_of(_unpadded(parameters[0]))):
+            family, eta, cuts, scale = ordinal
+            per = "" if scale is None or (text := self.at(scale, at)) == "1" else f" / {text}"
+            entries = (self.at(cuts, [*at, str(k + 1)]) + per for k in range(self.shape(cuts)[-1]))
+            return f"{family}({self.at(eta, at)}{per}, [{', '.join(entries)}])"
         writers: dict[Any, Any] = {"": self.at, "b": self._bound, "v": self._vector, "m": self._covariance}
         return "".join(
             text + (writers[form](parameters[int(place)], at) if place else "")

@@ -128,6 +128,12 @@ def kummer(engine: Engine, a: Number, b: Number, z: Number) -> Number:
             return kummer_series(engine, a, b, arb(z))
         if z < ZERO:
             return exp(engine, z) * kummer_series(engine, b - a, b, arb(-z))
+    if engine.name == "arb" and a > b > ZERO and z > ZERO and LARGEST_PARAMETER["arb"] <= a < 10**12 and z < 10**12:
+        # The terms are positive, and past the largest they fall at least as fast as a Poisson law's.
+        gap, depth = float(z - b) / 2, 0.7 * engine.bits
+        peak = gap + (gap * gap + float(a * z)) ** 0.5
+        if peak < 50 * LONGEST_SERIES:
+            return acb(z).hypgeom([a], [b], n=int(peak + (2 * depth * abs(peak)) ** 0.5 + 2 * depth)).real
     euler = (lambda: _integral(engine, _KUMMER, a=a, c=b, x=z)) if b > a > ZERO else None
     return _library(engine, lambda a, b, z: z.hypgeom_1f1(a, b), lambda mp, *x: mp.hyp1f1(*x), [a, b], [z], euler)
 

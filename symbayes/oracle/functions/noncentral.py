@@ -28,10 +28,11 @@ from symbayes.oracle.program import program_of
 STRETCH = 16
 FURTHEST_PEAK = 1 << 36
 MOST_CANCELLED_BITS = 1500
+LARGEST_SUMMED_SHIFT = 1000
 
 _df, _c, _t, _u = sympy.symbols("df c t u", real=True)
-_LIGHT_TAIL = special.over(
-    Integral, special.Phi(-_t * _u - _c) * _u ** (_df - 1) * sympy.exp(-_df * _u**2 / 2), (_u, 0, oo)
+_BY_SPREAD = special.over(
+    Integral, special.Phi(_t * _u - _c) * _u ** (_df - 1) * sympy.exp(-_df * _u**2 / 2), (_u, 0, oo)
 )
 
 
@@ -185,7 +186,10 @@ function(special.NoncentralBetaQ)(lambda engine, *arguments: beta_mixture(engine
 
 @function(special.NoncentralTP)
 def noncentral_t(engine: Engine, df: Number, c: Number, t: Number) -> Number:
-    """The even and odd parts in c of the normal density each give one mixture of beta tails."""
+    """The even and odd parts in c of the normal density each give one mixture of beta tails.
+
+    Where those would be long, or cancel too far, it is the mean of a normal tail over the denominator.
+    """
     positive("the noncentral t distribution", df)
     if type(t) is Infinite:
         return ONE if t is OO else ZERO
@@ -203,16 +207,16 @@ def noncentral_t(engine: Engine, df: Number, c: Number, t: Number) -> Number:
 
     if not side:
         return at_zero()
-    if side > 0 or sign(c) <= 0:
-        # Where the parts cancel here, the tail is above a half.
+    # Elsewhere the parts cancel only in a term that is added to a tail above a half.
+    cancels = side < 0 and sign(c) > 0
+    if not cancels and abs(c) < LARGEST_SUMMED_SHIFT:
         return total()
-    lost = c * c * 3 / 4
-    if lost < MOST_CANCELLED_BITS:
+    if (lost := c * c * 3 / 4) < MOST_CANCELLED_BITS:
 
         def sharper() -> Number:
             with engine.precision(engine.bits, engine.bits - 16):
                 return total()
 
         return refined(engine, sharper, 16 + int(float(lost)), 2 * MOST_CANCELLED_BITS)
-    program, values, half = program_of(_LIGHT_TAIL), {"df": df, "c": c, "t": -t}, engine.ball(df) / 2
+    program, values, half = program_of(_BY_SPREAD), {"df": df, "c": c, "t": t}, engine.ball(df) / 2
     return 2 * half**half / half.gamma() * program.run(engine, *(values[name] for name in program.names))
