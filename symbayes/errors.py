@@ -38,3 +38,7 @@ class BudgetError(PrecisionError):
 
 class UnsupportedError(SymbayesError):
     """A sound question that is past a stated limit, or that no rule answers."""
+
+
+class VerificationError(SymbayesError):
+    """A step that fails its numerical check, or that could not be checked."""

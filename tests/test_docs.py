@@ -14,6 +14,7 @@ PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").rglob("*.md"))]
 EXAMPLE = re.compile(r"^```python\n(.*?)^```", re.MULTILINE | re.DOTALL)
 SHOWN_OUTPUT = re.compile(r"^print\(.*\)\n# (.*)$", re.MULTILINE)
 LINK = re.compile(r"\]\(([\w./-]+\.\w+|LICENSE)(?:#[\w-]+)?\)")
+SECTION_LINK = re.compile(r"\]\(([\w./-]+\.md)?#([\w-]+)\)")
 
 
 @pytest.fixture
@@ -43,6 +44,17 @@ def test_examples_run_and_print_what_is_shown(page, scratch, capsys):
 def test_links_lead_to_files(page):
     targets = LINK.findall(page.read_text(encoding="utf-8"))
     assert [target for target in targets if not (page.parent / target).exists()] == []
+
+
+def anchors(page):
+    headings = re.findall(r"^#+ (.*)$", page.read_text(encoding="utf-8"), re.MULTILINE)
+    return {re.sub(r"[^\w -]", "", heading.lower()).replace(" ", "-") for heading in headings}
+
+
+@each(PAGES)
+def test_links_lead_to_sections(page):
+    links = SECTION_LINK.findall(page.read_text(encoding="utf-8"))
+    assert [(name, anchor) for name, anchor in links if anchor not in anchors(page.parent / (name or page.name))] == []
 
 
 def test_the_notebook_runs_and_shows_mathematics(scratch):

@@ -16,6 +16,7 @@ from symbayes.errors import (
     PrecisionError,
     SymbayesError,
     UnsupportedError,
+    VerificationError,
 )
 from symbayes.families import *  # noqa: F403
 from symbayes.oracle import Oracle, Value, evaluate
@@ -41,6 +42,7 @@ __all__ = [
     "SymbayesError",
     "UnsupportedError",
     "Value",
+    "VerificationError",
     "code",
     "complete_square",
     "conditions",

@@ -275,6 +275,7 @@ def _by_cases(route: Callable[[Basic, Values], Array], node: Basic, values: Valu
 
 def _indexed(whole: Array, indices: Iterable[Basic], values: Values) -> Array:
     """An index out of range can only be in a branch that is not taken, so any entry will do for it."""
+    whole = whole if whole.size else np.full(np.maximum(whole.shape, 1), np.nan)
     places = [np.nan_to_num(value_of(index, values)) for index in indices]
     inside = (np.clip(place, 1, size).astype(int) - 1 for place, size in zip(places, whole.shape[1:], strict=False))
     return whole[(np.arange(len(whole)), *inside)]

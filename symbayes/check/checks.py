@@ -29,9 +29,9 @@ from symbayes.check.declared import (
     with_atoms_apart,
 )
 from symbayes.check.points import ILLEGAL, Point, Sampler, is_met, listed, placed, rational
-from symbayes.check.verification import RESTATED, Probe, VerificationError
+from symbayes.check.verification import RESTATED, Probe
 from symbayes.deferred import np
-from symbayes.errors import DomainError, ImproperPosteriorError, PrecisionError
+from symbayes.errors import DomainError, ImproperPosteriorError, PrecisionError, VerificationError
 from symbayes.families import Distribution
 from symbayes.inference.ranges import between
 from symbayes.oracle import evaluate

@@ -10,7 +10,7 @@ from sympy import Basic, Tuple
 
 from symbayes.calculus.steps import Applied, Given, Pdf
 from symbayes.check.declared import whole_of
-from symbayes.check.verification import VerificationError
+from symbayes.errors import VerificationError
 from symbayes.special import Element, Length, Member, free, nodes
 
 

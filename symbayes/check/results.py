@@ -22,8 +22,14 @@ from symbayes.check.claims import Claim
 from symbayes.check.integration import Frame
 from symbayes.check.points import ILLEGAL, Point, Sampler, is_met, listed, rational
 from symbayes.check.reference import Reference
-from symbayes.check.verification import VerificationError
-from symbayes.errors import DomainError, ImproperPosteriorError, PrecisionError, SymbayesError, UnsupportedError
+from symbayes.errors import (
+    DomainError,
+    ImproperPosteriorError,
+    PrecisionError,
+    SymbayesError,
+    UnsupportedError,
+    VerificationError,
+)
 from symbayes.families import Distribution
 from symbayes.model import Ask
 from symbayes.oracle import evaluate

@@ -11,9 +11,8 @@ import mpmath
 from sympy import Basic
 
 from symbayes.check.points import Sampler
-from symbayes.check.verification import VerificationError
 from symbayes.deferred import np
-from symbayes.errors import DomainError
+from symbayes.errors import DomainError, VerificationError
 from symbayes.oracle import evaluate
 from symbayes.special import free
 from symbayes.special.matrices import is_symmetric

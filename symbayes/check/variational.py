@@ -19,8 +19,7 @@ from symbayes.calculus.steps import Equation, Name, Step
 from symbayes.check.arrays import Array, Values, floats, log_of, members, size_of, value_of
 from symbayes.check.declared import declared, declared_joint, indices_in, is_delta, repeated, swapped
 from symbayes.check.points import Sampler
-from symbayes.check.verification import VerificationError
-from symbayes.errors import DomainError, SymbayesError
+from symbayes.errors import DomainError, SymbayesError, VerificationError
 from symbayes.families import Bernoulli, Categorical, Distribution, Mixture, Normal, Transformed, Truncated
 from symbayes.families.multivariate_elliptical import MvNormal
 from symbayes.families.multivariate_matrix import MatrixNormal

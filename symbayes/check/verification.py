@@ -9,13 +9,9 @@ from sympy import Basic
 
 from symbayes.budget import renew
 from symbayes.calculus.steps import Name, Step
-from symbayes.errors import SymbayesError
+from symbayes.errors import SymbayesError, VerificationError
 
 RESTATED = "not checked: a restatement"
-
-
-class VerificationError(SymbayesError):
-    """A step that fails its numerical check, or that could not be checked."""
 
 
 @dataclass(frozen=True)

@@ -350,6 +350,7 @@ _WORDS = {
     "constant": "Nothing in it is random",
     "linearity": "The moment is linear, so take it term by term",
     "cumulants": "The terms of the sums are independent, so their joint cumulants add up",
+    "settled cases": "The constants decide which case holds, so take each in turn",
     "cases": "The members may be the same or differ, so take each case",
     "entry by entry": "Put the entries together",
     "mean": "Average over one unknown at a time, each given those that are left",

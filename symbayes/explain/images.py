@@ -12,8 +12,8 @@ from symbayes.calculus.steps import Equation, Name, Step
 from symbayes.check.checks import Checker, Reading
 from symbayes.check.declared import density_of
 from symbayes.check.points import Point, placed
-from symbayes.check.verification import VerificationError
 from symbayes.deferred import np
+from symbayes.errors import VerificationError
 from symbayes.explain.conditionals import ToldLaw
 from symbayes.explain.page import Page, given_as
 from symbayes.explain.wording import family_phrase

@@ -6,7 +6,7 @@ import pytest
 from scipy import optimize, stats
 
 import symbayes as sb
-from symbayes.check.verification import VerificationError
+from symbayes.errors import VerificationError
 
 RANDOM = np.random.default_rng(0)
 SIDE, U = RANDOM.random(30) < 0.5, RANDOM.normal(size=30)

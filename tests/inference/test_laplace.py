@@ -5,7 +5,7 @@ import pytest
 from scipy import optimize, stats
 
 import symbayes as sb
-from symbayes.check.verification import VerificationError
+from symbayes.errors import VerificationError
 
 RANDOM = np.random.default_rng(0)
 X, COUNTS, GROUPS = RANDOM.normal(size=(12, 2)), RANDOM.poisson(2, 12), RANDOM.integers(1, 4, 12)

@@ -10,7 +10,7 @@ from scipy import stats
 from scipy.special import digamma, gammaln, logsumexp, softmax
 
 import symbayes as sb
-from symbayes.check.verification import VerificationError
+from symbayes.errors import VerificationError
 
 X = np.array([[1, -1, 0.5], [1, -0.25, 0.75], [1, 0.25, -1], [1, 1, 0.5], [1, 1.5, 2.5]])
 Y = np.array([-0.25, 0.5, 1.5, 1.75, 1.25])

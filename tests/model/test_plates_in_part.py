@@ -167,3 +167,13 @@ def test_from_a_file(tmp_path, text, name, content, query, expected):
 )
 def test_steps_verify(text, subject):
     assert sb.Model(text).derive(subject).verify()
+
+
+@pytest.mark.parametrize(
+    ("query", "datum", "unknown"), [("E(y[3])", 6, 1), ("Var(y[3])", 0, 4 / 3), ("E(y[3]^2)", 36, 7 / 3)]
+)
+def test_one_formula_serves_a_member_whether_it_is_observed_or_not(query, datum, unknown):
+    model = sb.Model("mu ~ Normal(0, sd=1); y[i] ~ Normal(mu, sd=1) for i in 1..n; observe y[i] for i in 1..m")
+    answer = model.query(query)
+    assert float(sb.evaluate(answer, {"n": 4, "m": 3, "y": [1, 2, 6]})) == datum
+    assert float(sb.evaluate(answer, {"n": 4, "m": 2, "y": [1, 2]})) == pytest.approx(unknown)

@@ -208,6 +208,10 @@ def moment(trace: Trace, plain: Moment, *sides: Expr) -> Reduction:
 
 def _moment(trace: Trace, plain: Moment, *sides: Expr) -> Reduction:
     work, whole = Working(trace), Tuple(*sides)
+    if choice := next((node for node in nodes(whole) if _may_be_datum(node, whole, trace)), None):
+        (datum, seen), (unknown, _) = choice.args
+        known, otherwise = (work(moment(trace, plain, *replace(whole, {choice: x}))) for x in (datum, unknown))
+        return work.gives("settled cases", whole, cases((known, seen), (otherwise, True)))
     try:
         found = singled_out(trace, whole)
         further = [] if isinstance(found, NoMatch) else [r for r in found.conditions if r not in nonempty(trace, whole)]
@@ -235,6 +239,14 @@ def _moment(trace: Trace, plain: Moment, *sides: Expr) -> Reduction:
             work(_moment_if((c,), trace, plain, *each)) for c, each in ((same, fewer), (apart, sides))
         )
         return work.gives("cases", whole, cases((together, same), (distinct, True)))
+
+
+def _may_be_datum(node: Basic, whole: Basic, trace: Trace) -> bool:
+    """Such as a member of a partly observed plate. Its datum may not exist, so it must stay inside its own branch."""
+    if not (node.is_Piecewise and len(node.args) == 2 and node.args[1].cond is S.true and trace.scope.varies(node)):
+        return False
+    first = node.args[0]
+    return first.expr.has(Element) and not trace.scope.varies(first) and free(node) <= free(whole)
 
 
 def _moment_if(facts: tuple[Basic, ...], trace: Trace, plain: Moment, *sides: Expr) -> Reduction:

@@ -10,6 +10,7 @@ from scipy import stats
 from sympy import Abs, Integral, Piecewise, Sum, asin, binomial, exp, factorial, log, oo, pi, sqrt, symbols
 from sympy import Rational as R
 
+import symbayes as sb
 from symbayes.errors import DomainError
 from symbayes.oracle import evaluate
 from symbayes.special import ArgMax, GammaQ, IntegerArgMax, IntegerLevelSet, LevelSet, Phi, over
@@ -124,3 +125,11 @@ def test_integer_set_in_two_runs():
     found = evaluate(IntegerLevelSet(k, density, density, over(Sum, density.subs(k, j), (j, 0, k)), 0, 30, R(4, 5)))
     assert len(found) == 2
     assert members(found) == most_probable({n: mass(n, comb, Fraction(1)) for n in range(31)}, Fraction(4, 5))
+
+
+def test_the_mode_of_a_label_that_indexes_a_vector():
+    model = sb.Model("""
+        vector w[K]; vector mu[K]
+        z[i] ~ Categorical(w) for i in 1..n; x[i] ~ Normal(mu[z[i]], var=1) for i in 1..n; observe x
+    """).given(w=[0.5, 0.5], mu=[0, 1], x=[0, 2])
+    assert [sb.evaluate(model.query(f"mode(z[{i}])")) for i in (1, 2)] == [1, 2]

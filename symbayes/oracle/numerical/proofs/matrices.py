@@ -201,6 +201,8 @@ class Matrices:
         self.lowering = lowering
 
     def _size(self, node: Basic) -> int:
+        if not self.lowering.is_fixed(node):
+            raise Unproved("the variable is an index")
         return integer(self.lowering.engine, self.lowering.constant(node))
 
     def scalar(self, node: Basic) -> Operand | None:
