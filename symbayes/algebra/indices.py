@@ -3,8 +3,9 @@
 from __future__ import annotations
 
 from collections import Counter
-from collections.abc import Callable, Hashable
+from collections.abc import Callable
 from functools import lru_cache
+from typing import Any
 
 from sympy import Add, Basic, Eq, Expr, Mul, Product, Sum
 
@@ -17,7 +18,7 @@ def _is_loop(node: Basic) -> bool:
 
 
 @lru_cache(maxsize=1 << 14)
-def index_free(node: Basic, bound: tuple[Basic, ...] = ()) -> Hashable:
+def index_free(node: Basic, bound: tuple[Basic, ...] = ()) -> Any:
     """A key in which each bound index is replaced by how many loops out it was bound (de Bruijn's numbering)."""
     if not node.args:
         return ("index", bound.index(node)) if node in bound else node
@@ -34,14 +35,18 @@ def _loops(node: Basic) -> frozenset[Basic]:
 
 
 def unified(expression: Basic) -> Basic:
-    """With one spelling for each loop, so that Σᵢxᵢ − Σⱼxⱼ cancels."""
+    """With one spelling for each loop, so that Σᵢxᵢ − Σⱼxⱼ cancels. Beside x̄, Σᵢxᵢ is nx̄."""
     loops = _loops(expression)
-    if len(loops) < 2 or len(set(map(index_free, loops))) == len(loops):
+    if len(loops) < 2 or len({index_free(loop)[1:] for loop in loops}) == len(loops):
         return expression
-    first: dict[Hashable, Basic] = {}
+    first: dict[Any, Basic] = {}
+    averaged = {index_free(loop)[1:] for loop in loops if isinstance(loop, Mean)}
 
     def rule(node: Basic, parts: tuple[Basic, ...]) -> Basic:
         new = rebuild(node, parts)
+        if isinstance(node, Sum) and node in loops and index_free(node)[1:] in averaged:
+            node, plate = Mean(*node.args), Plate(*parts[1])
+            return plate.size * first.setdefault(index_free(node), Mean(parts[0], plate))
         return first.setdefault(index_free(node), new) if node in loops else new
 
     return rewrite(expression, rule)

@@ -5,7 +5,7 @@ from __future__ import annotations
 from dataclasses import dataclass
 from functools import cached_property
 
-from sympy import Add, Basic, Expr, S, oo
+from sympy import Add, Basic, Expr, S, Sum, oo
 
 from symbayes.algebra import coefficients, tidy
 from symbayes.calculus.conditions import positive
@@ -18,8 +18,9 @@ from symbayes.calculus.measure import Measure
 from symbayes.calculus.nodes import Alternatives, dimensions
 from symbayes.calculus.scope import Scope
 from symbayes.calculus.solve import Grade, Known, Piece, Solver
+from symbayes.calculus.sums import opened
 from symbayes.families import Distribution, Family, Mixture
-from symbayes.special import Requirement, free
+from symbayes.special import Mean, Requirement, free, nodes
 
 
 @dataclass(frozen=True)
@@ -132,9 +133,17 @@ class Conditional:
             self.unknown.symbol,
         }
 
+    def _polynomial(self, weight: Expr) -> list[Expr] | None:
+        """Its coefficients. One sum of squares is left shut: term by term, it keeps the form that it was written in."""
+        x = self.variable
+        if self.unknown.plates or not any(isinstance(node, (Sum, Mean)) and x in free(node) for node in nodes(weight)):
+            return coefficients(weight, x)
+        found = coefficients(opened(weight, x, self.scope.including(x)), x)
+        return None if found and found[2:] and isinstance(weight, Sum) else found
+
     def average(self, weight: Expr) -> Expr:
         """E(weight), for a weight written in `variable`."""
-        if self.named is not None and (found := coefficients(weight, self.variable)):
+        if self.named is not None and (found := self._polynomial(weight)):
             moments = [
                 S.Zero if c == 0 else self.named.mean() if k == 1 else self.named.moment(k) for k, c in enumerate(found)
             ]

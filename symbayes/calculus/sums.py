@@ -4,14 +4,14 @@ from __future__ import annotations
 
 from itertools import combinations_with_replacement
 
-from sympy import Add, Eq, Expr, Mul, S, Sum
+from sympy import Add, Basic, Eq, Expr, Mul, S, Sum, Tuple, oo
 from sympy.core.relational import Relational
 
 from symbayes.algebra import collect, linear, mentions, without
 from symbayes.algebra.indices import unified
 from symbayes.calculus.nodes import indicator, relation, restricted
 from symbayes.calculus.scope import Scope
-from symbayes.special import Generic, Largest, Mean, Plate, Smallest, free, over
+from symbayes.special import Generic, Largest, Mean, Plate, Smallest, free, over, rebuild, rewrite
 
 Plates = tuple[Plate, ...]
 
@@ -22,6 +22,19 @@ def summed(expression: Expr, plates: Plates, scope: Scope) -> Expr:
         terms = Add.make_args(_counting_misses(expression, scope))
         expression = Add(*(_sum_term(term, plate, scope) for term in terms))
     return expression
+
+
+def opened(expression: Expr, x: Basic, scope: Scope) -> Expr:
+    """With x brought outside each finite sum and mean, as far as it can be."""
+
+    def rule(node: Basic, parts: tuple[Basic, ...]) -> Basic:
+        limits = Tuple(*parts[1:])
+        if not isinstance(node, (Sum, Mean)) or x not in free(node) or scope.varies(limits) or limits.has(oo, -oo):
+            return rebuild(node, parts)
+        total = summed(parts[0], plates := tuple(Plate(*limit) for limit in reversed(limits)), scope)
+        return total / plates[0].size if isinstance(node, Mean) else total
+
+    return rewrite(expression, rule)
 
 
 def _counting_misses(expression: Expr, scope: Scope) -> Expr:

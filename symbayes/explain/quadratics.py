@@ -12,13 +12,13 @@ from symbayes.algebra.matrices import Mismatch, Quadratic
 from symbayes.calculus.factors.gaussian import completed
 from symbayes.calculus.scope import Scope
 from symbayes.calculus.steps import Equation, Factors, Ratio, Step, Terms
-from symbayes.calculus.sums import summed
+from symbayes.calculus.sums import opened
 from symbayes.check.points import Sampler
 from symbayes.errors import ModelError
 from symbayes.explain.page import Page
 from symbayes.explain.squares import TITLE, by_power, scalar_lines, vector_lines
 from symbayes.model import Graph, Layout
-from symbayes.special import DefiniteSymbol, Element, Plate, Requirement, free, nodes, rebuild, rewrite
+from symbayes.special import DefiniteSymbol, Element, Requirement, free, nodes, rebuild, rewrite
 from symbayes.special.matrices import as_scalar, chain, difference, inverse, is_matrix, quadratic, trace
 
 UNSTATED_LENGTH = 8
@@ -73,14 +73,7 @@ def graph_of(expression: Basic) -> Graph:
 
 
 def _of_scalar(page: Page, expression: Expr, x: Basic) -> tuple[Expr, Basic, Basic, Expr]:
-    scope = Scope(Facts(), frozenset((x,)))
-
-    def opened(node: Basic, parts: tuple[Basic, ...]) -> Basic:
-        if isinstance(node, Sum) and x in free(node):
-            return summed(parts[0], tuple(Plate(*limit) for limit in reversed(parts[1:])), scope)
-        return rebuild(node, parts)
-
-    whole = rewrite(expression, opened)
+    whole = opened(expression, x, Scope(Facts(), frozenset((x,))))
     found = coefficients(whole, x)
     found = found and [tidy(coefficient) for coefficient in found]
     if not found or len(found) < 3 or found[2] == 0 or any(coefficient != 0 for coefficient in found[3:]):

@@ -67,7 +67,7 @@ def test_the_normal_mean_is_told_in_the_textbook_order():
         "Marginal law",
         "Mean and variance",
     ]
-    assert list(names(steps)) == ["rho", "mu_1"]
+    assert list(names(steps)) == ["rho", "mu_1", "B"]
 
 
 def test_the_moments_are_the_textbook_ones():

@@ -27,6 +27,20 @@ def test_sums_are_equal_only_if_just_their_index_differs():
     assert not is_zero(total(i, i) - total(j, j, last=n - 1))
 
 
+def test_a_total_over_its_size_is_the_mean():
+    model = sb.Model("a ~ Flat(); b ~ Flat(); y[i] ~ Normal(a + b * (x[i] - sum(x)/n), var=v) for i in 1..n; observe y")
+    assert sb.text(model.query("E(a)")) == "y\u0304"
+
+
+@pytest.mark.parametrize(
+    ("query", "truth"), [("E(mean((x[i] - mu)^2 for i in 1..n))", 4), ("Var(sum(x[i] * mu for i in 1..n))", 32)]
+)
+def test_a_polynomial_inside_a_sum_has_a_closed_mean(query, truth):
+    answer = sb.Model("mu ~ Normal(m, var=v); y[i] ~ Normal(x[i], sd=1) for i in 1..n").query(query)
+    assert not answer.has(sympy.Integral)
+    assert sb.evaluate(answer, {"m": 1, "v": 2, "x": [1, 3], "n": 2}) == truth
+
+
 def test_a_sum_over_labels_does_not_capture_the_index_of_a_group_mean():
     data = {"w": ["1/2", "1/2"], "m": 0, "t": 1, "v": 1, "z": [1, 1, 2], "x": [1, 3, 5]}
     # The covariance is [[2, 1], [1, 2]] ⊕ [2], so the quadratic form is 14/3 + 25/2.
