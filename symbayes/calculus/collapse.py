@@ -25,11 +25,11 @@ from symbayes.calculus.factors.inflation import gathered
 from symbayes.calculus.factors.kernel import EULER, Kernel, Key
 from symbayes.calculus.joint import Factor, Joint
 from symbayes.calculus.neighbours import OTHER, apart, as_unknown, conditional_of, without_member
-from symbayes.calculus.network import require_distinct
 from symbayes.calculus.nodes import Alternatives, Dirac, indicator, ranges, relation
 from symbayes.calculus.parts import parts
 from symbayes.calculus.plan import eliminate
 from symbayes.calculus.plates import indices_of, members
+from symbayes.calculus.positions import require_distinct
 from symbayes.calculus.products import polished
 from symbayes.calculus.scope import Scope
 from symbayes.calculus.solve import Solver

@@ -14,9 +14,9 @@ from symbayes.algebra import collect, is_zero, mentions, tidy
 from symbayes.algebra.matrices import normalised
 from symbayes.calculus.factors.gaussian import Loadings, NormalLaw
 from symbayes.calculus.factors.kernel import EULER, Kernel
-from symbayes.calculus.network import distinct_members, position
 from symbayes.calculus.nodes import is_loop, surface
 from symbayes.calculus.plan import eliminate
+from symbayes.calculus.positions import distinct_members, position
 from symbayes.calculus.rewrite import NoMatch
 from symbayes.calculus.trace import Reduction, Trace
 from symbayes.families import Normal

@@ -12,9 +12,9 @@ from sympy import Basic, Eq, Expr, Max, Min, Mul, Piecewise, S, Tuple
 from symbayes.algebra import cost
 from symbayes.calculus.conditional import Conditional
 from symbayes.calculus.joint import Joint
-from symbayes.calculus.network import position
 from symbayes.calculus.nodes import dimensions
 from symbayes.calculus.plates import members
+from symbayes.calculus.positions import position
 from symbayes.calculus.rules.scans.path import Path
 from symbayes.calculus.rules.scans.stacked import Stacked
 from symbayes.calculus.rules.table import TableConditional

@@ -17,10 +17,10 @@ from symbayes.calculus.factors.densities import expressions_of
 from symbayes.calculus.factors.kernel import Kernel
 from symbayes.calculus.joint import Joint
 from symbayes.calculus.neighbours import by_position
-from symbayes.calculus.network import position
 from symbayes.calculus.nodes import relation
 from symbayes.calculus.parts import Unsolvable
 from symbayes.calculus.plates import indices_of, localised, members
+from symbayes.calculus.positions import position
 from symbayes.calculus.questions.marginals import law_of
 from symbayes.calculus.rewrite import NoMatch
 from symbayes.calculus.rows import row_conditional

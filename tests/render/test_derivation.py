@@ -16,6 +16,7 @@ from symbayes.render.writers import as_document
 from tests.typesetting import assert_renders, require
 
 ROOT = Path(__file__).parents[2]
+BY_QUERY = ("faults", "public", "conditioning", "structure", "collapsed", "variational", "em", "laplace", "form")
 AWKWARD = """
     base_rate ~ Beta(α, prior_b)
     größe[i] ~ Binomial(数, base_rate) for i in 1..n
@@ -35,7 +36,8 @@ def derivations():
     for text, case in models.items():
         # Some of these have very many unknowns, or none.
         queries = [check["query"] for check in case["checks"] if "query" in check and "raises" not in check]
-        found[case["id"]] = sb.Model(text).derive(*queries[: case["group"] in ("faults", "public")])
+        if case["group"] not in BY_QUERY or queries or case["group"] in ("faults", "public"):
+            found[case["id"]] = sb.Model(text).derive(*queries[: case["group"] in BY_QUERY])
     return found
 
 

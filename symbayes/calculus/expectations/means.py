@@ -14,9 +14,9 @@ from symbayes.algebra.matrices import Mismatch, normalised, trace_form
 from symbayes.calculus.expectations.terms import Term, is_binary, label_count, occurrences, spare_index, unknowns_of
 from symbayes.calculus.factors.graph import Unknown
 from symbayes.calculus.matrices.moments import expected
-from symbayes.calculus.network import require_distinct
 from symbayes.calculus.nodes import indicator, ranges, relation, restricted
 from symbayes.calculus.plates import Meeting, indices_of, members, renamed_apart
+from symbayes.calculus.positions import require_distinct
 from symbayes.calculus.scope import Scope
 from symbayes.calculus.sums import Plates, scaled
 from symbayes.calculus.totals import opened

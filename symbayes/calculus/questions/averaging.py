@@ -15,8 +15,8 @@ from symbayes.algebra import coefficients, collect, tidy
 from symbayes.calculus.conditional import Conditional
 from symbayes.calculus.existence import Existence, added, has_guard, unguarded
 from symbayes.calculus.factors.kernel import Kernel
-from symbayes.calculus.network import distinct_members, position
 from symbayes.calculus.nodes import Dirac, dimensions, relation
+from symbayes.calculus.positions import distinct_members, position
 from symbayes.calculus.questions.spread import bounds, has_all_moments, is_bounded, light_unknowns
 from symbayes.calculus.scope import Scope
 from symbayes.calculus.solve import Grade

@@ -14,9 +14,10 @@ from symbayes.algebra import linear
 from symbayes.calculus.conditions import simplified
 from symbayes.calculus.flatness import flattened, is_count, moves
 from symbayes.calculus.inversion import outermost
-from symbayes.calculus.network import Coincidence, Network, position
+from symbayes.calculus.network import Network
 from symbayes.calculus.nodes import dimensions, indicator, is_loop, relation
 from symbayes.calculus.plates import members
+from symbayes.calculus.positions import Coincidence, position
 from symbayes.calculus.questions import moments, vectors
 from symbayes.calculus.questions.members import singled_out
 from symbayes.calculus.questions.networks import marginalised

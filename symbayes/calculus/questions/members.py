@@ -13,9 +13,9 @@ from symbayes.calculus.conditional import Conditional
 from symbayes.calculus.existence import added, unguarded
 from symbayes.calculus.factors.densities import expressions_of
 from symbayes.calculus.matrices.conditional import new_conditionals
-from symbayes.calculus.network import Coincidence, distinct_members, position, require_distinct
 from symbayes.calculus.nodes import ranges, relation, surface
 from symbayes.calculus.plates import members, renamed_apart
+from symbayes.calculus.positions import Coincidence, distinct_members, position, require_distinct
 from symbayes.calculus.questions.cumulants import by_cumulants
 from symbayes.calculus.questions.networks import over_network
 from symbayes.calculus.rewrite import NoMatch

@@ -13,8 +13,9 @@ from symbayes.calculus.conditional import Conditional
 from symbayes.calculus.matrices.conditional import new_conditionals
 from symbayes.calculus.matrices.functions import Scalars, as_scalars, law_of_function
 from symbayes.calculus.matrices.rectangular import fresh, in_vector
-from symbayes.calculus.network import Network, distinct_members, position
+from symbayes.calculus.network import Network
 from symbayes.calculus.plan import eliminate
+from symbayes.calculus.positions import distinct_members, position
 from symbayes.calculus.rewrite import NoMatch
 from symbayes.calculus.rules.scans.stacked import Stacked
 from symbayes.calculus.trace import Reduction, Trace, Working

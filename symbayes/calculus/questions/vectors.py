@@ -12,7 +12,7 @@ from symbayes.algebra.matrices.words import written
 from symbayes.calculus.matrices.conditional import MatrixConditional
 from symbayes.calculus.matrices.functions import law_of_function
 from symbayes.calculus.matrices.moments import expected
-from symbayes.calculus.network import position
+from symbayes.calculus.positions import position
 from symbayes.calculus.questions import moments
 from symbayes.calculus.questions.averaging import Averaging
 from symbayes.calculus.questions.members import throughout

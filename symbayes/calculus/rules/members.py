@@ -9,8 +9,8 @@ from functools import partial
 from sympy import Basic, Symbol, Tuple
 
 from symbayes.calculus.conditional import Conditional
-from symbayes.calculus.network import distinct_members, position
 from symbayes.calculus.plates import members
+from symbayes.calculus.positions import distinct_members, position
 from symbayes.calculus.rewrite import NoMatch, Restatement
 from symbayes.calculus.trace import Trace
 from symbayes.errors import UnsupportedError
