@@ -172,3 +172,10 @@ def test_stans_names():
     expected = 2 * 0.16 * np.exp(-0.2) * stats.skewnorm.cdf(2, 3, 1, 2) * count.pmf(2) * count.sf(1) * wiener
     assert number(model.query("log_evidence()")) == pytest.approx(np.log(expected))
     assert number(model.query("E(R[1, 2])")) == pytest.approx(0.2)
+
+
+def test_an_unknown_drift():
+    model = sb.Model("v ~ Normal(1, sd=2); y[i] ~ Wiener(1.5, 0.25, 0.5, v) for i in 1..n; observe y")
+    # From the middle, the drift enters each density as cosh(3v/4) exp(−v²t/2).
+    expected = posterior_mean(lambda v: stats.norm.pdf(v, 1, 2) * np.cosh(0.75 * v) ** 2 * np.exp(-1.5 * v * v), -9, 9)
+    assert number(model.given(y=[0.5, 3]).query("E(v)")) == pytest.approx(expected)

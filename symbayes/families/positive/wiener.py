@@ -6,11 +6,11 @@ from collections.abc import Callable
 
 from sympy import Dummy, Expr, Ne, Rational, S, Sum, exp, oo, pi, sin, sinh, tanh
 
-from symbayes.families.formulas import normal_quantile, root
+from symbayes.families.formulas import Powers, normal_quantile, root
 from symbayes.families.parameters import NONNEGATIVE, OPEN_PROBABILITY, POSITIVE, Parameter
 from symbayes.families.positive.base import HalfLine
 from symbayes.families.support import Support
-from symbayes.special import Generic, Phi, cases, over, power
+from symbayes.special import Generic, Hyp1F1, Phi, cases, over, power
 
 _TERM = Dummy("k", integer=True, nonnegative=True)
 
@@ -39,8 +39,10 @@ class Wiener(HalfLine):
         return Support(self.args[1], oo, lower_open=True)
 
     def _scale(self) -> Expr:
+        """sinh(u)/sinh(start·u) for u = drift·boundary, in a form that is not 0/0 without drift."""
         boundary, _, start, drift = self.args
-        return Generic(sinh(drift * boundary) / sinh(drift * boundary * start), Ne(drift, 0), 1 / start)
+        u = drift * boundary
+        return exp((start - 1) * u) * Hyp1F1(1, 2, 2 * u) / (start * Hyp1F1(1, 2, 2 * start * u))
 
     def _reflections(self, term: Callable[[Expr], Expr]) -> Expr:
         """A function of the distance from each image of the start to the boundary, added with its sign."""
@@ -57,12 +59,12 @@ class Wiener(HalfLine):
     def _by_time(self, x: Expr, early: Expr, late: Expr) -> Expr:
         return cases((early, x - self.args[1] < power(self.args[0], 2)), (late, True))
 
-    def density(self, x: Expr) -> Expr:
+    def powers(self, x: Expr) -> Powers:
         t, drift = x - self.args[1], self.args[3]
         images = self._reflections(lambda gap: gap * exp(-power(gap, 2) / t / 2))
         early = power(t, Rational(-3, 2)) * images / root(2 * pi)
         late = self._waves(lambda rate: exp(-rate * t))
-        return self._scale() * exp(-power(drift, 2) * t / 2) * self._by_time(x, early, late)
+        return [(self._scale(), 1), (S.Exp1, -power(drift, 2) * t / 2), (self._by_time(x, early, late), 1)]
 
     def _tails(self, x: Expr) -> tuple[Expr, Expr]:
         """The lower tail at early times, and the upper one at late times."""
