@@ -230,6 +230,12 @@ def test_a_long_array_is_right_in_every_chunk():
     np.testing.assert_allclose(namespace["answer"](k=k, n=40, p=p), stats.binom.pmf(k, 40, p), rtol=1e-11)
 
 
+def test_repeated_counts_keep_their_places():
+    exec(sb.code(sb.Model("z ~ Poisson(r)").query("cdf(z, k)")), namespace := {})
+    k = 3 * np.random.default_rng(0).integers(-2, 9, (50, 40))
+    np.testing.assert_allclose(namespace["answer"](k, 7.5), stats.poisson.cdf(k, 7.5), rtol=1e-13)
+
+
 @pytest.mark.parametrize("law", ["Gamma(a, rate=b)", "Beta(a, b)", "Binomial(a, b)", "StudentT(a)"])
 def test_numpy_code_has_no_dead_work(law):
     model = sb.Model(f"z ~ {law}")

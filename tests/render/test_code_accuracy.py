@@ -109,6 +109,13 @@ def test_only_the_hard_points_of_an_array_are_computed_again():
     assert sorted(points) == [0, 0, 1e-5, 1e-5]
 
 
+@pytest.mark.parametrize(("at", "jump"), [(0.75, 1), (3, 2**-36)])
+def test_a_jump_is_no_slope_that_would_excuse_an_error(run, at, jump):
+    noise = (b + 10**4) ** 2 - b**2 - 2 * 10**4 * b - 10**8
+    answer = 1 + noise / 10**5 + sympy.Piecewise((jump, a >= at), (0, True))
+    assert run(answer, "numpy", a=at, b=0.1) == pytest.approx(1 + jump, rel=1e-14, abs=0)
+
+
 def test_mpmath_code_keeps_every_digit_where_terms_cancel():
     exec(sb.code(sympy.sin(a) - a, "mpmath"), namespace := {})
     with mpmath.workdps(40):

@@ -42,7 +42,7 @@ def own_error(value: Op, size: Op, language: str) -> tuple[float, Op, bool]:
     growth, absolute = ZERO, ZERO
     if kind in ("Phi", "log Phi", "erfc", "NormalDensity"):
         far = x if kind == "NormalDensity" else op("Min" if kind == "Phi" else "Max", x, ZERO)
-        growth = _times(2, _size(op("square", far)))
+        growth = _times(2, op("square", far))
         absolute = op("flush") if language == "numpy" else ZERO
     elif kind == "loggamma" and language == "numpy":  # near its zeros
         absolute = choose(op("integer", x), ZERO, number(3))

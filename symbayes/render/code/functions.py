@@ -44,7 +44,7 @@ FUNCTIONS: dict[str, Translation] = {
     "Not": T("np.logical_not({0})", "not {g0}", "!{g0}"),
     "integer": T("np.floor({0}) == {g0}", "mp.isint({0})", "floorl({0}) == {g0}"),
     "close": _helper("close({0}, {1})"),
-    "Pi": T('real("3.14159265358979323846")', "+mp.pi", "3.14159265358979323846L"),
+    "Pi": T("sb_pi(real)", "+mp.pi", "3.14159265358979323846L"),
     "Exp1": T("np.exp(real(1))", "+mp.e", "2.71828182845904523536L"),
     "EulerGamma": T('real("0.57721566490153286061")', "+mp.euler", "0.57721566490153286061L"),
     "Abs": T("np.abs({0})", "abs({0})", "fabsl({0})"),

@@ -12,7 +12,8 @@ Facts = tuple[Op, ...]
 """Operations that are never negative."""
 MOST_FACTS = 6
 _SIGNS = ("sign of gamma", "sign of power")
-_TAILS = {f"{log}{name}" for log in ("", "log ") for name in ("BetaI", "GammaP", "GammaQ")}
+_LOG_TAILS = {"log Phi", "log BetaI", "log GammaP", "log GammaQ"}
+_TAILS = {*_LOG_TAILS, "BetaI", "GammaP", "GammaQ"}
 _BINDERS = (*LOOPS, "fold", "root")
 
 
@@ -33,6 +34,8 @@ def pruned(root: Op, never_negative: Iterable[Op]) -> Op:
             return visit(node, ())
         if node.kind in _SIGNS and is_nonnegative(node.args[0], facts):
             return ONE
+        if node.kind == "either" and (logs := [form for form in node.args[:2] if form.kind in _LOG_TAILS]):
+            return visit(logs[0], facts)  # which keeps its digits at both ends
         if node.kind == "if":
             test, *cases = node.args
             known = ((*facts, *_implied(test, holds))[:MOST_FACTS] for holds in (True, False))

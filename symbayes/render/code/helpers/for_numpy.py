@@ -11,6 +11,9 @@ def sb_where(test, x, y):
         return np.where(test, x, y)
     return np.asarray(x if count else y, dtype=np.result_type(x, y))
 
+def sb_pi(real):
+    return np.arccos(real(-1))
+
 def sb_close(x, y):
     return np.abs(x - y) <= 1e-12 * np.abs(y)
 
@@ -113,7 +116,7 @@ def sb_log_gamma(x):
     if np.result_type(x) == float:
         return sc.gammaln(x)
     z = np.where(x < 1, x + 1, x)
-    value = (z - 0.5) * np.log(z) - z + np.log(2 * np.arccos(z.dtype.type(-1))) / 2 + sb_stirling(z)
+    value = (z - 0.5) * np.log(z) - z + np.log(2 * sb_pi(z.dtype.type)) / 2 + sb_stirling(z)
     return np.where((x == 1) | (x == 2), 0, np.where(x < 1, value - np.log(x), value))
 
 def sb_digamma(x):
@@ -176,18 +179,24 @@ def sb_beta_tail(a, b, x, y):
     tail = sb_patched(tail, (x > y) & (b * x < a * y), from_below, a, b, y)
     return sb_patched(tail, (x > y) & (b * x >= a * y), from_above, a, b, y)
 
-def sb_log_tail(tail, other, precise, *arguments):
+def sb_log_tail(tail, other, precise, seems_large, *arguments):
     # Near 1 it comes from the other tail, and where it underflows from mpmath.
-    values = tail(*arguments)
-    logs = sb_patched(np.log(values), values > 0.5, lambda *point: np.log1p(-other(*point)), *arguments)
-    return sb_patched(logs, values < 1e-290, lambda *x: sb_mpmath(lambda *z: mp.log(precise(*z)), *x), *arguments)
+    def from_other(*point):
+        return np.log1p(-other(*point))
+    def from_tail(*point):
+        logs = sb_patched(np.log(values := tail(*point)), values > 0.5, from_other, *point)
+        return sb_patched(logs, values < 1e-290, lambda *x: sb_mpmath(lambda *z: mp.log(precise(*z)), *x), *point)
+    logs = sb_patched(np.full(np.broadcast(*arguments).shape, np.nan), seems_large, from_other, *arguments)
+    return sb_patched(logs, ~(logs > np.log(0.5)), from_tail, *arguments)
 
 def sb_log_gamma_tail(a, x, upper):
     tail, other = lambda a, x: sb_gamma_tail(a, x, upper), lambda a, x: sb_gamma_tail(a, x, not upper)
-    return sb_log_tail(tail, other, lambda a, x: mp_gamma_tail(a, x, upper), a, x)
+    return sb_log_tail(tail, other, lambda a, x: mp_gamma_tail(a, x, upper), (x < a - 1 / 3) == upper, a, x)
 
 def sb_log_beta_tail(a, b, x, y):
-    return sb_log_tail(sb_beta_tail, lambda a, b, x, y: sb_beta_tail(b, a, y, x), mp_beta_tail, a, b, x, y)
+    def other(a, b, x, y):
+        return sb_beta_tail(b, a, y, x)
+    return sb_log_tail(sb_beta_tail, other, mp_beta_tail, b * x > a * y, a, b, x, y)
 
 def sb_middle(lower, upper):
     # As many floats lie below it as above, so 64 halvings reach any one. It creeps up on a far end, which may overflow.
@@ -257,6 +266,56 @@ def sb_precise(formula, point):
         values = mp_refined(formula, point, negligible=mp.ldexp(1, -1080))
     return [np.array(x.tolist() if isinstance(x, mp.matrix) else x, dtype=float) for x in values]
 
+def sb_attempt(in_floats, point, scalars, real=np.float64, bounded=True):
+    # The values and their bounds, with a row for each result. An illegal point is NaN, and its bound is negative.
+    try:
+        legal, values, bounds = in_floats(*(np.asarray(x, dtype=real) for x in point), real, bounded)
+    except ValueError:
+        legal, values, bounds = True, None, None
+    count = max((point[k].size for k in scalars), default=1)
+    def table(rows, otherwise):
+        rows = [np.float64(sb_where(legal, row, otherwise)) for row in rows or [np.nan]]
+        rows = [row if row.shape == (count,) else np.full(count, row) for row in rows]
+        return np.array(rows) if len(rows) > 1 else rows[0][None]
+    return table(values, np.nan), table(bounds, -1.0) if bounded else None
+
+def sb_unsettled(bounds, scale):
+    # The places where an error may be over 32 times the scale.
+    is_settled = (bounds < 32 * scale) | (bounds < 2.0**-965)
+    return np.flatnonzero(~(is_settled.all(axis=0) if len(is_settled) > 1 else is_settled))
+
+def sb_picked(point, scalars, places):
+    return [x[places] if k in scalars and x.ndim else x for k, x in enumerate(point)]
+
+def sb_reconsidered(in_floats, point, scalars, values, bounds, places):
+    # Allows for the error that rounding each input causes, then tries long double. Returns the places still unsettled.
+    found = values.take(places, axis=1)
+    scale = np.abs(found)
+    # Whole numbers come last: they are often counts, which have no slope.
+    for k in np.argsort([np.all(x.flat[:20] % 1 == 0) for x in point], kind="stable"):
+        x = point[k]
+        step = 2.0**-42 * (x if k in scalars else np.copysign(x, x * x.size - x.sum()))  # data move apart
+        def change(y, places):
+            moved = sb_picked([*point[:k], y, *point[k + 1 :]], scalars, places)
+            return sb_attempt(in_floats, moved, scalars, bounded=False)[0] - found[:, places]
+        # A slope counts where both sides agree on it, which they do not at a jump, a kink or an edge.
+        # One side is enough for a gentle slope away from whole numbers.
+        up = -(down := change(x - step, slice(None)))
+        is_gentle = (np.abs(down) <= 2.0**-34 * np.abs(found)).all(axis=0) & (k in scalars and x != np.floor(x))
+        if len(steep := np.flatnonzero(~is_gentle & np.isfinite(down).any(axis=0))):
+            up[:, steep] = change(x + step, steep)
+        least = np.minimum(np.abs(up), np.abs(down))
+        scale += np.fmax((least * 2.0**42 - bounds * 2.0**-10) * (np.abs(up + down) < least), 0)
+        if not len(left := sb_unsettled(bounds, scale)):
+            return []
+        point = sb_picked(point, scalars, left)
+        places, found, bounds, scale = (each.take(left, axis=-1) for each in (places, found, bounds, scale))
+    if (gain := sb_coarseness(np.longdouble)) > 1:
+        values[:, places], bounds = sb_attempt(in_floats, point, scalars, np.longdouble)
+        slopes = np.fmax(scale - np.abs(found) * (1 + 2.0**-50), 0)
+        places = places[sb_unsettled(bounds / gain, slopes + np.abs(values[:, places]))]
+    return list(places)
+
 @np.errstate(all="ignore")
 def sb_refined(in_floats, in_mpmath, arguments, scalars, outputs=1):
     # A result is kept where its error is within 32 times what rounding the inputs and the result causes.
@@ -265,59 +324,35 @@ def sb_refined(in_floats, in_mpmath, arguments, scalars, outputs=1):
     shape = np.broadcast_shapes(*(arguments[k].shape for k in scalars))
     for k, x in ((k, arguments[k]) for k in scalars):
         arguments[k] = x.reshape(()) if x.size == 1 else np.broadcast_to(x, shape).reshape(-1)
-    size, chunk = int(np.prod(shape)), 16000  # the steps of a chunk stay in the processor's cache
-    values, errors = np.empty((outputs, size)), np.empty((outputs, size))
-    def picked(places):
-        return [x[places] if k in scalars and x.ndim else x for k, x in enumerate(arguments)]
-    def attempt(point, count, real=np.float64, bounded=True):
-        try:
-            legal, found, bounds = in_floats(*(np.asarray(x, dtype=real) for x in point), real, bounded)
-        except ValueError:
-            legal, found, bounds = True, None, None
-        table = np.empty((2, outputs, count))
-        for k in range(outputs):
-            table[0, k] = sb_where(legal, found[k], np.nan) if found else np.nan
-            table[1, k] = sb_where(legal, bounds[k] if bounds else np.nan, -np.inf)  # an illegal point is settled
-        return table
-    def unsettled(errors, scale):
-        return ~((errors < 32 * scale + 2.0**-965) | (errors == -np.inf)).all(axis=0)
-    def refined(places):
-        found, bounds, scale = values[:, places], errors[:, places], np.zeros((outputs, len(places)))
-        # Whole numbers come last: they are often counts, which have no slope.
-        is_whole = [np.all(x == np.floor(x)) for x in picked(places[:20])]
-        for k in np.argsort(is_whole, kind="stable"):
-            point = picked(places)
-            x = point[k]
-            change = x if k in scalars else np.copysign(x, x * x.size - x.sum())  # data move apart
-            moved = ([*point[:k], x + step * change, *point[k + 1 :]] for step in (2.0**-30, -(2.0**-30)))
-            up, down = ((attempt(each, len(places), bounded=False)[0] - found) * 2.0**30 for each in moved)
-            # A slope counts where both sides agree on it, which they do not at a jump, a kink or an edge.
-            least = np.minimum(np.abs(up), np.abs(down))
-            scale += np.where(np.abs(up + down) < least, np.fmax(least - bounds * 2.0**-22, 0), 0)
-            if not len(left := np.flatnonzero(unsettled(bounds, scale + np.abs(found)))):
-                return []
-            places, found, bounds, scale = places[left], found[:, left], bounds[:, left], scale[:, left]
-        if (gain := sb_coarseness(np.longdouble)) > 1:
-            values[:, places], bounds = attempt(picked(places), len(places), np.longdouble)
-            places = places[unsettled(bounds / gain, scale + np.abs(values[:, places]))]
-        return list(places)
+    size, chunk = int(np.prod(shape)), 40000  # the steps of a chunk stay in the processor's cache
+    if size > 1000 and len(varying := [k for k in scalars if arguments[k].ndim]) == 1:
+        x = arguments[k := varying[0]]
+        if x[0] % 1 == 0 and x.max() - (low := x.min()) < size / 4 and np.all(x == np.floor(x)):
+            # Counts repeat, so each is computed once.
+            offsets = (x - low).astype(int)
+            is_present = np.bincount(offsets) > 0
+            arguments[k], places = low + np.flatnonzero(is_present), (np.cumsum(is_present) - 1)[offsets]
+            return [row[places].reshape(shape) for row in sb_refined(in_floats, in_mpmath, arguments, scalars, outputs)]
     has_extreme_data = any(np.any(sb_is_extreme(x)) for k, x in enumerate(arguments) if k not in scalars)
-    doubtful, hard, known = np.zeros(size, dtype=bool), [], {}
+    values, waiting, hard, known = np.empty((outputs, size)), [], [], {}
     for start in range(0, size, chunk):
-        point = picked(part := slice(start, start + chunk))
-        values[:, part], bounds = attempt(point, min(chunk, size - start))
-        if (left := unsettled(bounds, np.abs(values[:, part]))).any():
-            doubtful[part], errors[:, part] = left, bounds
+        point = sb_picked(arguments, scalars, part := slice(start, start + chunk))
+        values[:, part], bounds = sb_attempt(in_floats, point, scalars)
+        left = sb_unsettled(bounds, np.abs(values[:, part]))
         for is_extreme in has_extreme_data, *(sb_is_extreme(point[k]) for k in scalars):
             if np.count_nonzero(is_extreme):
-                hard += list(places := start + np.flatnonzero(is_extreme | np.zeros_like(left)))
-                doubtful[places] = False
-    places = np.flatnonzero(doubtful)
-    for start in range(0, len(places), chunk):
-        hard += refined(places[start : start + chunk])
+                extreme = np.flatnonzero(np.broadcast_to(is_extreme, bounds.shape[1]))
+                left = np.setdiff1d(left, extreme)
+                hard += list(start + extreme)
+        if len(left):
+            waiting.append((np.broadcast_to(bounds.take(left, axis=1), (outputs, len(left))), start + left))
+        if waiting and (sum(len(places) for _, places in waiting) > chunk / 2 or start + chunk >= size):
+            bounds, places = (np.concatenate(parts, axis=-1) for parts in zip(*waiting))
+            hard += sb_reconsidered(in_floats, sb_picked(arguments, scalars, places), scalars, values, bounds, places)
+            waiting = []
     # A lone illegal point raises the error that names its condition. In an array it is NaN.
     for place in [0] if not shape and np.isnan(values).any() else hard:
-        point = picked(place)
+        point = sb_picked(arguments, scalars, place)
         if (key := tuple(float(point[k]) for k in scalars)) not in known:
             try:
                 known[key] = np.nan if shape and np.isnan(key).any() else sb_precise(in_mpmath, point)
