@@ -107,7 +107,9 @@ def text(thing: Any, *, names: OwnNames | None = None) -> str:
     printer, formulas, defined = _formulas(thing, None, names)
     composer = Composer(printer, Style.PLAIN, inf)
     blocks = composer.displayed(formulas, list(map(composer.definition, defined)), "")
-    return "\n".join(row for block in blocks for row in (plain_lines(block) if isinstance(block, Display) else block))
+    return "\n".join(
+        row for block in blocks for row in (plain_lines(block) if isinstance(block, Display) else map(str, block))
+    )
 
 
 @budgeted
