@@ -16,7 +16,6 @@ from symbayes.calculus.matrices.conditional import prior_conditional
 from symbayes.calculus.plan import eliminate, local_scope
 from symbayes.calculus.rewrite import NoMatch, Restatement
 from symbayes.calculus.rules.labelling import label_mixture
-from symbayes.calculus.rules.members import draw_members
 from symbayes.calculus.rules.normals import project_normals, split_vectors
 from symbayes.calculus.rules.pooling import pool_cells
 from symbayes.calculus.rules.scans.finding import scan
@@ -24,6 +23,7 @@ from symbayes.calculus.rules.scans.stacked import stack_normals
 from symbayes.calculus.rules.thinning import thin
 from symbayes.calculus.rules.totals import summarise
 from symbayes.calculus.rules.unrolling import unroll, unroll_if_short
+from symbayes.calculus.stand_ins import draw_members
 from symbayes.calculus.trace import Trace
 from symbayes.errors import UnsupportedError
 from symbayes.model.structure import Graph
