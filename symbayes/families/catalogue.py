@@ -63,9 +63,10 @@ own. An undefined moment is `nan` there, as in SciPy. A law with no such parts, 
 
 ## Limits
 
-- The tails of the noncentral laws, `Rice`, `Skellam` and `SkewNormal` print as series or integrals, and their digits
-  are proved, but for some far tails of `NoncentralT` with under one degree of freedom. A series costs the square root
-  of its noncentrality, and one above about 10¹¹ is a `PrecisionError`. `sb.code` writes only their densities.
+- The tails of the noncentral laws, `Rice`, `Skellam` and `SkewNormal` print as series or integrals, so `sb.code` writes
+  only their densities. Their digits are proved. A series takes time in proportion to the square root of its
+  noncentrality, and one above about 10¹¹ is a `PrecisionError`. At extreme arguments `NoncentralT` and `SkewNormal` use
+  quadrature, which may only estimate.
 - Unknown cuts of `OrderedLogistic` and `OrderedProbit` must be in order: write them as `[a, a + gap]` with a positive
   `gap`, or add `factor c[k] < c[k + 1] for k in 1..K - 2`.
 - An unknown `LKJ` matrix is integrated on a [grid](quadrature.md). It has no Gibbs, variational or EM step, and no

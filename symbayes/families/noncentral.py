@@ -307,7 +307,7 @@ class Skellam(Count):
     def _variance(self) -> Expr:
         return Add(*self.args)
 
-    def _peaks(self) -> None:
+    def _peaks(self) -> Any:
         return None
 
     def _mode(self) -> Expr:

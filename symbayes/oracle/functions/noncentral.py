@@ -178,10 +178,10 @@ def beta_mixture(
         return _mixture(engine, ladder, engine.ball(rate), engine.ball(shift), upper)
 
 
-function(special.NoncentralGammaP)(lambda engine, *arguments: gamma_mixture(engine, *arguments, False))
-function(special.NoncentralGammaQ)(lambda engine, *arguments: gamma_mixture(engine, *arguments, True))
-function(special.NoncentralBetaP)(lambda engine, *arguments: beta_mixture(engine, *arguments, False))
-function(special.NoncentralBetaQ)(lambda engine, *arguments: beta_mixture(engine, *arguments, True))
+function(special.NoncentralGammaP)(partial(gamma_mixture, upper=False))
+function(special.NoncentralGammaQ)(partial(gamma_mixture, upper=True))
+function(special.NoncentralBetaP)(partial(beta_mixture, upper=False))
+function(special.NoncentralBetaQ)(partial(beta_mixture, upper=True))
 
 
 @function(special.NoncentralTP)
