@@ -168,7 +168,11 @@ class Substitution:
                 if (limit := exact_limit(node, scalars, self.visit)) is not None:
                     return limit
             try:
-                return At(self.without(scalars).visit(node), scalars, map(self.replacements.get, scalars))
+                # The limit is taken from the legal side alone.
+                signs = [Requirement(s, ">=", 0, f"{s} must be at least 0") for s in scalars if s.is_nonnegative]
+                return At(
+                    Where(self.without(scalars).visit(node), *signs), scalars, map(self.replacements.get, scalars)
+                )
             except Singular:
                 raise Indeterminate("the formula divides by zero at these values") from None
 

@@ -2,6 +2,7 @@
 
 import multiprocessing
 import signal
+import sys
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import Executor
 from contextlib import contextmanager
@@ -78,9 +79,17 @@ def _pool() -> Executor | None:
     if loky.cpu_count() == 1 or multiprocessing.current_process().daemon:
         return None
     # Ctrl-C reaches the workers too, and it is for this process to stop them.
-    return loky.ProcessPoolExecutor(
+    pool = loky.ProcessPoolExecutor(
         loky.cpu_count(), initializer=signal.signal, initargs=(signal.SIGINT, signal.SIG_IGN)
     )
+    if sys.platform != "win32":
+        # The first job starts the workers. They inherit the mask, which covers them until their initializer runs.
+        before = signal.pthread_sigmask(signal.SIG_BLOCK, [signal.SIGINT])
+        try:
+            pool.submit(int)
+        finally:
+            signal.pthread_sigmask(signal.SIG_SETMASK, before)
+    return pool
 
 
 @contextmanager
