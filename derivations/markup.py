@@ -12,7 +12,6 @@ from decimal import Decimal
 from typing import Any, NamedTuple
 
 import symbayes as sb
-from symbayes.render import markdown
 
 _COMMANDS = "le ge ne approx sim propto to pm times infty cup dots sum varepsilon lambda"
 SIGNS = {sign: f"\\{name} " for sign, name in zip("≤≥≠≈∼∝→±×∞∪…∑ελ", _COMMANDS.split(), strict=True)}
@@ -76,7 +75,7 @@ def prose(text: str) -> Forms:
         escaped = re.sub(r"([%&#_])", r"\\\1", words).replace("–", "--").replace("“", "``").replace("”", "''")
         return re.sub(r"\*(.+?)\*", r"\\emph{\1}", escaped)
 
-    return Forms("".join(parts).replace("*", ""), written(str, markdown.inline), written(for_latex, "${}$".format))
+    return Forms("".join(parts).replace("*", ""), written(str, sb.markdown), written(for_latex, "${}$".format))
 
 
 def numeral(value: Any, style: str) -> str:
@@ -103,7 +102,7 @@ def inline(item: Any, style: str = ".5g", size: str = "") -> Forms:
     if isinstance(item, (sb.Value, int, list)):
         return prose(f"${numeral(item, style)}$")
     source = size + sb.latex(item)
-    return Forms(sb.text(item), markdown.inline(source), f"${source}$")
+    return Forms(sb.text(item), sb.markdown(source), f"${source}$")
 
 
 def line(items: Iterable[Any], style: str = ".5g", size: str = "") -> Forms:

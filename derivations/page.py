@@ -10,7 +10,6 @@ from matplotlib.figure import Figure
 
 import symbayes as sb
 from derivations.markup import Forms, Printed, inline, line, numeral, prose, tex
-from symbayes.render.markdown import displayed
 
 MODELS = Path(__file__).with_name("models")
 LINE_POINTS, LINE_CHARACTERS = 430, 100
@@ -60,7 +59,7 @@ class Page:
             body, end, rest = source.partition("\n\\end{")
             source = f"{body}{stop}{end}{rest}"
         text = f"      {left} {relation} {sb.text(right)}{stop}"
-        self.blocks.append(Forms(text, displayed(source), f"\\[\n{source}\n\\]"))
+        self.blocks.append(Forms(text, sb.markdown(source, display=True), f"\\[\n{source}\n\\]"))
 
     def model(self, name: str) -> sb.Model:
         """List a model file, and return the model."""

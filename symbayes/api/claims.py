@@ -62,10 +62,6 @@ def of_subjects(model: Any, subjects: Sequence[str | Basic]) -> Iterator[Claim]:
             yield from of_subjects(model, [node])
 
 
-def _answered(query: Basic, model: Any) -> Basic:
-    return model.bound(answer(model.inference, query))
-
-
 def of_stages(model: Any, query: Basic) -> Iterator[Claim]:
     """Each call of a query with a bar, in the model that observes what the call is given."""
     (nested := Nested(model.inference, answer)).answer(query)

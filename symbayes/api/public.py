@@ -22,6 +22,7 @@ from symbayes.families import *  # noqa: F403
 from symbayes.oracle import Oracle, Value, evaluate
 from symbayes.oracle import substitute as subs
 from symbayes.render.formulas import latex, text
+from symbayes.render.markdown import markdown
 from symbayes.special import Phi, PhiInverse, Root, conditions, formula
 
 __all__ = [
@@ -52,6 +53,7 @@ __all__ = [
     "kl",
     "lambdify",
     "latex",
+    "markdown",
     "same",
     "subs",
     "text",

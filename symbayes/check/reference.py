@@ -124,9 +124,8 @@ class Reference:
         cases = branches(quantity, unknowns := frozenset(self.density.unknowns))
         for when, formula in [(S.true, quantity)] if plateaus(quantity, unknowns) else cases:
             graph = updated(self.graph, events=(*self.graph.events, Event(when)))
-            yield Reference(
-                graph, self.point, self.subject, **self.options | {"equations": [formula - at]}
-            ).log_evidence
+            options: dict[str, Any] = self.options | {"equations": [formula - at]}
+            yield Reference(graph, self.point, self.subject, **options).log_evidence
 
     def entropy(self, quantity: Basic) -> Array:
         if self.is_discrete(quantity):

@@ -36,11 +36,8 @@ def build_graph(
 
 def without_observations(graph: Graph) -> Graph:
     """The same model with nothing observed. It is checked again: a parent that was data may now leave its domain."""
-    weights = [draw for draw in graph.draws if isinstance(draw.law, Potential)]
-    lines = {statement.place.line for statement in graph.statements if statement.kind == "factor"}
-    random = [draw for draw in weights if free(draw.law.weight) & graph.random]
-    if found := [*random, *(event for event in graph.events if event.line in lines)]:
-        raise UnsupportedError(
-            f"the factor on line {found[0].line} may be prior or likelihood, so the prior is not known"
-        )
+    factors = {statement.place.line for statement in graph.statements if statement.kind == "factor"}
+    random = [d.line for d in graph.draws if isinstance(d.law, Potential) and free(d.law.weight) & graph.random]
+    if lines := [*random, *(event.line for event in graph.events if event.line in factors)]:
+        raise UnsupportedError(f"the factor on line {lines[0]} may be prior or likelihood, so the prior is not known")
     return check(tuple(statement for statement in graph.statements if statement.kind not in ("observe", "factor")))

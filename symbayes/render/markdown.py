@@ -6,6 +6,8 @@ It also bans `\\operatorname`. Each of these has another spelling, which noteboo
 
 import re
 
+from symbayes.errors import DomainError
+
 _RESPELT = {
     "\\\\": r"\cr ",
     r"\,": r"\mkern3mu ",
@@ -49,3 +51,14 @@ def inline(tex: str) -> str:
 def displayed(tex: str) -> str:
     """No line may start as a list, a heading or a table does."""
     return f"$$\n{_BLOCK_MARK.sub('{}', portable(tex))}\n$$"
+
+
+def markdown(tex: str, *, display: bool = False) -> str:
+    r"""A formula's LaTeX between `$` signs, spelt so that both GitHub and notebooks render it.
+
+    >>> print(sb.markdown(r"\{a < b\}"))
+    $\lbrace a \lt  b\rbrace$
+    """
+    if not isinstance(tex, str):
+        raise DomainError("markdown takes LaTeX as text, such as sb.latex gives")
+    return displayed(tex) if display else inline(tex)

@@ -16,7 +16,19 @@ from symbayes.render.writers import as_document
 from tests.typesetting import assert_renders, require
 
 ROOT = Path(__file__).parents[2]
-BY_QUERY = ("faults", "public", "conditioning", "structure", "collapsed", "variational", "em", "laplace", "form")
+BY_QUERY = (
+    "faults",
+    "public",
+    "conditioning",
+    "structure",
+    "collapsed",
+    "variational",
+    "em",
+    "laplace",
+    "form",
+    "gradients",
+    "proved",
+)
 AWKWARD = """
     base_rate ~ Beta(α, prior_b)
     größe[i] ~ Binomial(数, base_rate) for i in 1..n

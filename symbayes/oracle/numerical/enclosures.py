@@ -261,7 +261,9 @@ class Enclosure:
 
     def _logarithms(self, factors: Iterable[Basic]) -> list[Jet]:
         """Terms that add up to the logarithm of the product. Gamma functions that all but cancel go in pairs."""
-        terms, above, below = [], [], []
+        terms: list[Jet] = []
+        above: list[Any] = []
+        below: list[Any] = []
         for factor in factors:
             base, order = (factor.base, -1) if factor.is_Pow and factor.exp == -1 else (factor, 1)
             if type(base) not in LOG_GAMMAS or self._is_constant(base):

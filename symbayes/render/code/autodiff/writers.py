@@ -137,7 +137,10 @@ class JaxWriter(AutodiffWriter):
 
 class StanWriter(AutodiffWriter):
     language, column, infinity = "stan", 1, "positive_infinity()"
-    assign, opening, testing = CWriter.assign, CWriter.opening, CWriter.testing  # type: ignore[assignment]
+    opening, testing = CWriter.opening, CWriter.testing  # type: ignore[assignment]
+
+    def assign(self, name: str, text: str) -> None:
+        self.write(f"{name} = {text};")
 
     def value(self, node: Op, named: bool = False) -> str:
         outer, self._type = getattr(self, "_type", ""), "int" if _is_test(node) else "real"
