@@ -4,6 +4,7 @@ import subprocess
 import sys
 import time
 from concurrent.futures import ThreadPoolExecutor
+from functools import partial
 
 import pytest
 import sympy
@@ -128,7 +129,9 @@ def test_memory_is_limited(monkeypatch):
     stops(lambda: budget.within(None, lambda: bytes(2**60)), "memory ran out")
 
 
-def test_deep_nesting_is_named():
+def test_deep_nesting_is_named(request):
+    request.addfinalizer(partial(sys.setrecursionlimit, sys.getrecursionlimit()))
+    sys.setrecursionlimit(1000)  # importing PyMC raises it
     stops(lambda: sb.text(doubling(3000)), "nested too deeply")
 
 

@@ -6,6 +6,7 @@ import sys
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import Executor
 from contextlib import contextmanager
+from multiprocessing import resource_tracker
 from time import perf_counter
 from typing import Any, Self
 
@@ -84,6 +85,7 @@ def _pool() -> Executor | None:
     )
     if sys.platform != "win32":
         # The first job starts the workers. They inherit the mask, which covers them until their initializer runs.
+        resource_tracker.ensure_running()  # starting it would lift the mask
         before = signal.pthread_sigmask(signal.SIG_BLOCK, [signal.SIGINT])
         try:
             pool.submit(int)

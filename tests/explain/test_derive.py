@@ -207,7 +207,9 @@ def test_refusals_name_the_cause(ask, error, words):
 
 def opened(steps, expression):
     """With the derivation's names written out."""
-    known = {name.symbol: name.value for step in steps for name in step.where} | dict(steps[-1].check.meanings)
+    known = {name.symbol: name.value for step in steps for name in step.where} | dict(
+        getattr(steps[-1].check, "meanings", {})
+    )
     while (longer := swapped(expression, known)) != expression:
         expression = longer
     return expression

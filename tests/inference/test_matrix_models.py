@@ -383,7 +383,7 @@ def test_answers_read_as_in_a_textbook():
         f"{HEAD}v ~ InverseGamma(a, b)\nbeta ~ MvNormal(m, cov=v * V)\ny ~ MvNormal(X @ beta, cov=v * I(n))\nobserve y"
     )
     mean = sb.formula(model.query("E(beta)"))
-    assert str(mean) == "(V**(-1) + X.T*X)**(-1)*(V**(-1)*m + X.T*y)"
+    assert str(mean) == "(V**(-1) + X.T @ X)**(-1) @ (V**(-1) @ m + X.T @ y)"
     assert not mean.atoms(sympy.Sum, sb.special.Element)
 
 

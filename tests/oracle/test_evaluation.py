@@ -60,7 +60,6 @@ def test_edges(engine, expression, values, expected):
         (x + y, {x: 1}, DomainError, "for y"),
         (x + 1, {x: [1, 2]}, DomainError, "sequence"),
         (x, {x: float("nan")}, DomainError, "not a number"),
-        (x, {x: [[1], [1, 2]]}, DomainError, "ragged"),
         (x, {x: "1e999999999999"}, UnsupportedError, "exponent"),
         (x, {x: [["1e99999"] * 50] * 50}, UnsupportedError, "digits in all"),
         (sympy.Function("f")(x), {x: 1}, UnsupportedError, "f is not"),

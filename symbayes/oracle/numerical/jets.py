@@ -338,5 +338,8 @@ def incomplete_beta(a: Jet, b: Jet, x: Jet, y: Jet) -> Jet:
     from scipy.special import betainc, betaincc  # slow to load
 
     corners = zip(_within(a)[::-1], _within(b), _within(x, 1), _within(y, 1)[::-1], strict=True)
-    low, high = (np.where(x.high < y.high, betainc(p, q, s), betaincc(q, p, t)) for p, q, s, t in corners)
-    return _distribution(low, high, (a, b, x, y))
+    ends = []
+    for corner in corners:
+        p, q, s, t, is_low = np.broadcast_arrays(*corner, x.high < y.high)
+        ends.append(betaincc(q, p, t, where=~is_low, out=betainc(p, q, s, where=is_low, out=np.empty(p.shape))))
+    return _distribution(ends[0], ends[1], (a, b, x, y))

@@ -1,5 +1,6 @@
 """Proofs that a maximiser or a level set, which a search has found, is the true one."""
 
+from collections import Counter
 from collections.abc import Sequence
 from contextlib import suppress
 from itertools import count
@@ -18,6 +19,8 @@ from symbayes.oracle.numerical.segments import End as Limit
 
 # In a cell this many bits deep, a kink whose place is rounded may be on the wrong side of an end.
 ROUNDING_DEPTH = 64
+# Halving should close in on a few points. If this many smooth cells of one width all fail, the bounds are too wide.
+MOST_AT_ONE_DEPTH = 32
 Intervals = Sequence[Sequence[tuple[Number, Number]]]  # each end of each interval lies in an exact bracket
 
 
@@ -35,10 +38,11 @@ class Certifier(Splitter):
             return
         self.suspects.update(end for end in (lower, upper) if type(end) is fmpq)
         pending, reason = list(cover(lower, upper)), "the function comes too close to the height that decides it"
+        failures = Counter[int]()
         for done in count():
             if not pending:
                 return
-            if done > 4 * self.most_splits:
+            if done > 4 * self.most_splits or max(failures.values(), default=0) > MOST_AT_ONE_DEPTH:
                 raise Unproved(reason)
             cell, is_rough = pending.pop(), False
             try:
@@ -46,6 +50,8 @@ class Certifier(Splitter):
                     continue
             except Unbounded as failure:
                 reason, is_rough = str(failure), True
+            if type(cell) is Cell and not (is_rough or self.region(cell).kinks):
+                failures[cell.depth] += 1
             pending += self.parts(cell, is_rough)
 
     def _end_stays(self, cell: End, side: int, height: Number) -> bool:
