@@ -17,10 +17,11 @@ from symbayes.special.partials import AtKink, Partial
 
 # Each of these is, but for gamma functions of what must be positive, an integral with its parameters in exponents
 # and a positive integrand. So off the real axis it is no larger than on it, and along it it is log-convex.
+# A noncentral tail is a sum of such terms, and is monotone in its shapes.
 _POSITIVE: dict[str, Callable[..., list[Number]]] = {
-    **dict.fromkeys(("GammaP", "GammaQ", "TricomiU"), lambda a, *_: [a]),
+    **dict.fromkeys(("GammaP", "GammaQ", "NoncentralGammaP", "NoncentralGammaQ", "TricomiU"), lambda a, *_: [a]),
     **dict.fromkeys(("UpperGamma", "BesselK", "IncompleteBesselI"), lambda *_: []),
-    "BetaI": lambda a, b, *_: [a, b],
+    **dict.fromkeys(("BetaI", "NoncentralBetaP", "NoncentralBetaQ"), lambda a, b, *_: [a, b]),
     "BetaExceeds": lambda *shapes: list(shapes),
     "HurwitzZeta": lambda s, _: [s - 1],
     "ParabolicD": lambda order, _: [-order],

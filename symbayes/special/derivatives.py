@@ -17,6 +17,7 @@ from symbayes.special.held import beta, cases, extremum, floor, log, over, polyg
 from symbayes.special.implicit import ArgMax, Convergent, IntegerQuantile, Quantile, Root
 from symbayes.special.matrices import derivative, is_matrix, zeros
 from symbayes.special.matrix_nodes import Det, MatrixLoop, MultiGamma, OfMatrix
+from symbayes.special.noncentral import PoissonMixture
 from symbayes.special.partials import PARAMETERS, AtKink, Partial
 from symbayes.special.requirements import Either, Generic, Where, Wrapper, undefined
 from symbayes.special.sequences import Element, Fold, Largest, Loop, Smallest
@@ -54,7 +55,7 @@ class Differentiator:
             return zeros(*node.shape) if is_matrix(node) else S.Zero
         if node == self.x:
             return S.One
-        if isinstance(node, (Piecewise, Wrapper, Shortcut)):
+        if isinstance(node, (Piecewise, Wrapper)):
             return self._by_cases(node, d)
         if is_matrix(node) or isinstance(node, OfMatrix) or (isinstance(node, Element) and is_matrix(node.base)):
             return derivative(node, self.x, d)
@@ -105,6 +106,12 @@ class Differentiator:
             # The exception of an earlier derivative is at a kink, which this one looks at afresh.
             otherwise = _NO_SLOPE if isinstance(node.args[2], AtKink) else own(node.args[2])
             return Generic(change(node.args[0]), node.args[1], otherwise)
+        if isinstance(node, Shortcut):
+            written = change(node.args[0])
+            try:
+                return Shortcut(written, change(node.args[1]))
+            except UnsupportedError:
+                return written
         if isinstance(node, Either):
             return Either(*map(change, node.args))
         return Where(change(node.args[0]), *node.args[1:]) if isinstance(node, Where) else change(node.args[0])
@@ -203,7 +210,7 @@ class Differentiator:
             otherwise = S.One if isinstance(node.args[2], AtKink) else count(node.args[2])
             at_kink = [] if isinstance(node.args[2], AtKink) else [(1, self._tie(node.args[1]))]
             return cases(*at_kink, (count(node.args[0]), node.args[1]), (otherwise, True))
-        if isinstance(node, (Wrapper, Shortcut)):
+        if isinstance(node, Wrapper):
             return count(node.args[0])
         if isinstance(node, Piecewise):
             return cases(*(pair for value, when in node.args for pair in ((1, self._tie(when)), (count(value), when))))
@@ -271,6 +278,8 @@ def _in_argument(node: Expr, place: int) -> Expr:
     if isinstance(node, functions.BetaI):
         a, b, x, y = node.args
         return power(x, a - 1) * power(y, b - 1) / beta(a, b) if place == 2 else S.Zero  # y only repeats x
+    if isinstance(node, PoissonMixture):
+        return node.slope(place)
     if isinstance(node, functions.IncompleteBesselK):
         order, z, u = node.args
         return -sympy.exp(order * u - z * sympy.cosh(u)) / 2

@@ -6,7 +6,7 @@ from sympy import Basic, Expr, Symbol, Tuple
 from sympy.core.symbol import Str
 
 from symbayes.errors import UnsupportedError
-from symbayes.special import functions
+from symbayes.special import functions, noncentral
 from symbayes.special.base import Node
 from symbayes.special.matrix_nodes import Sized
 from symbayes.special.requirements import Where, split
@@ -16,10 +16,12 @@ PARAMETERS = {
     **dict.fromkeys(("GammaP", "GammaQ", "UpperGamma", "BesselK", "BesselI", "HurwitzZeta", "ParabolicD"), 1),
     **dict.fromkeys(("BetaI", "TricomiU", "Hyp1F1", "IncompleteBesselK"), 2),
     **dict.fromkeys(("BetaExceeds", "AppellF1"), 4),
-    "IncompleteBesselI": 1,
+    **dict.fromkeys(("IncompleteBesselI", "NoncentralGammaP", "NoncentralGammaQ"), 1),
+    **dict.fromkeys(("NoncentralBetaP", "NoncentralBetaQ"), 2),
     "Hyp2F1": 3,
 }
 """For each function, how many of its first arguments are parameters."""
+_FUNCTIONS = vars(functions) | vars(noncentral)
 
 
 class Partial(Node):
@@ -28,7 +30,7 @@ class Partial(Node):
     def __new__(cls, name: str | Str, orders: Any, *arguments: Basic) -> Expr:
         return Expr.__new__(cls, name if isinstance(name, Str) else Str(name), Tuple(*orders), *arguments)
 
-    function = property(lambda self: getattr(functions, self.args[0].name))
+    function = property(lambda self: _FUNCTIONS[self.args[0].name])
     orders = property(lambda self: tuple(map(int, self.args[1])))
     arguments = property(lambda self: self.args[2:])
 
