@@ -7,7 +7,25 @@ from collections.abc import Callable
 from functools import cache, lru_cache
 
 import sympy
-from sympy import Abs, Add, Basic, Dummy, Eq, Expr, Integral, Max, Min, Mul, Or, Piecewise, Product, S, Sum, Tuple
+from sympy import (
+    Abs,
+    Add,
+    Basic,
+    Dummy,
+    Eq,
+    Expr,
+    Integral,
+    MatrixSymbol,
+    Max,
+    Min,
+    Mul,
+    Or,
+    Piecewise,
+    Product,
+    S,
+    Sum,
+    Tuple,
+)
 from sympy.core.relational import Relational
 
 from symbayes.errors import DomainError, UnsupportedError
@@ -184,21 +202,23 @@ class Differentiator:
         return cases(*at_ends, (replace(-d(function) / along(function), {t: node}), True))
 
     def _of_fold(self, node: Fold) -> Expr:
-        """Carries the slope of each scalar of the state along beside it."""
+        """Carries the slope of each part of the state along beside it."""
         result, state, start, step, plate = node.args
-        parts = Tuple(result, start, step)
-        if any(entry.is_Matrix for entry in state) or any(
-            Differentiator(v).kinks(parts) != 0 for v in (self.x, *state)
-        ):
-            raise UnsupportedError("there is no rule for the derivative of a recursion with matrices or with cases")
         self._require_fixed((plate,))
-        slopes = {Dummy(f"d{entry.name}", real=True): Differentiator(entry).slope for entry in state}
+        changes = [
+            MatrixSymbol(f"d{x.name}", *x.shape) if x.is_Matrix else Dummy(f"d{x.name}", real=True) for x in state
+        ]
+        along = Differentiator(h := Dummy("h", real=True))
+        moved = {x: x + h * change for x, change in zip(state, changes, strict=True)}
+        if self.kinks(Tuple(result, start, step)) != 0 or along.kinks(replace(Tuple(result, step), moved)) != 0:
+            raise UnsupportedError("there is no rule for the derivative of a recursion with cases")
 
         def total(value: Expr) -> Expr:
-            return self.slope(value) + Add(*(along(value) * change for change, along in slopes.items()))
+            through_state = replace(along.slope(replace(value, moved)), {new: old for old, new in moved.items()})
+            return self.slope(value) + replace(through_state, {h: S.Zero})
 
         return Fold(
-            total(result), (*state, *slopes), (*start, *map(self.slope, start)), (*step, *map(total, step)), plate
+            total(result), (*state, *changes), (*start, *map(self.slope, start)), (*step, *map(total, step)), plate
         )
 
     def _kinks(self, node: Basic) -> Expr:

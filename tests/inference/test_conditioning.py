@@ -405,3 +405,10 @@ def test_the_command(tmp_path):
     assert "= 0.75 " in result.output
     assert "= 84.5" in result.output
     assert "Complete the square" in CliRunner().invoke(main, ["derive", str(path), "delta | d"]).output
+
+
+def test_the_chance_of_success_from_an_unbounded_count():
+    model = sb.Model("l ~ Gamma(9, rate=4); z ~ Poisson(3 * l)")
+    z = np.arange(300)
+    expected = stats.nbinom.pmf(z, 9, 4 / 7) @ (stats.gamma.sf(2, 9 + z, scale=1 / 7) > 0.9)
+    assert float(sb.evaluate(model.query("P(P(l > 2 | z) > 0.9)"))) == pytest.approx(expected, rel=1e-12)

@@ -187,3 +187,10 @@ def test_its_steps_are_checked_against_a_difference(monkeypatch):
     monkeypatch.setattr("symbayes.inference.queries.differentiate", lambda *parts: 2 * sb.diff(parts[0], *parts[1]))
     with pytest.raises(sb.SymbayesError, match="difference"):
         model.derive("diff(E(r), a)").verify()
+
+
+def test_through_a_recursion_over_vectors():
+    """The chance of two successes is p₁(p₂q₃ + q₂p₃) + q₁p₂p₃, which is linear in p₁."""
+    model = sb.Model("vector p[K]; y ~ PoissonBinomial(p)")
+    slope = sb.evaluate(model.query("diff(pdf(y, 2), p[1])"), {"p": ["0.2", "0.3", "0.6"]})
+    assert float(slope) == pytest.approx(0.3 * 0.4 + 0.7 * 0.6 - 0.3 * 0.6) and slope.proved

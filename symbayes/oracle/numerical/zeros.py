@@ -3,7 +3,7 @@
 Bounds over cells show where none can be. Exact arithmetic then locates the others.
 """
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from fractions import Fraction
 from itertools import pairwise
@@ -27,7 +27,7 @@ EXPONENTS = (0, 1, 2, 3, 4, 5, 6, 8, 12, 16, 32, 64, 128, 256, 512, 900)
 # Numbers of cells: all that may be examined, and how many may be open before the negligible ones are dropped.
 BUDGET, SHORT_BUDGET, BUDGET_OF_SYSTEMS, FEW, MANY = 200_000, 1500, 300_000, 24, 600
 HIGHEST_ORDER = 3
-CLUSTER = 2.0**-30
+CLUSTER, SLACK = 2.0**-30, 2.0**-24
 SIMPLE_DENOMINATOR = 10**12
 
 
@@ -82,6 +82,17 @@ def _unlocated(variable: Basic, cells: Cells) -> PrecisionError:
     return PrecisionError(f"cannot tell where a condition holds, or where the kinks are, near {variable} = {place:.12}")
 
 
+def _spans(cells: Cells, guard: Function) -> Iterator[tuple[float, float]]:
+    """Bounds with slack and no slope leave thousands of the narrowest cells round one zero. Those count as one."""
+    for run in cells.runs() if len(cells) > MANY else [cells]:
+        if len(run) > FEW:
+            low, high = run.low[0].min(), run.high[0].max()
+            if high - low < SLACK * abs(high) and certain_sign(guard(exact(low)) * guard(exact(high))) < 0:
+                yield low, high
+                continue
+        yield from zip(run.low[0], run.high[0], strict=True)
+
+
 @np.errstate(all="ignore")
 def separators(
     integrand: Integrand, guard: Formula, values: Values, lower: End, upper: End, bits: int, must: bool
@@ -120,8 +131,9 @@ def separators(
     if must and len(left := mass.mattering(left) if len(left) else left):
         raise _unlocated(variable, left)
     points: list[Number] = []
-    for highest, cells in found:
-        for ends in zip(cells.low[0], cells.high[0], strict=True):
+    for highest in range(1, HIGHEST_ORDER + 1):
+        cells = sum((cells for order, cells in found if order == highest), start[:0])
+        for ends in _spans(cells, forgiving(engine, guard.bind(engine, values))):
             inside = [min(max(exact(end), lower.at), upper.at) for end in ends]
             for order in range(highest - 1, 0, -1):
                 slope = formula(derivative(guard.expression, variable, order), variable).bind(engine, values)
