@@ -14,7 +14,7 @@ from symbayes.errors import SymbayesError, UnsupportedError
 from symbayes.inference.gridded import Gridded
 from symbayes.inference.posterior import Posterior
 from symbayes.oracle import substitute
-from symbayes.special import Data, Hyp1F1, Hyp2F1, TricomiU, free, nodes
+from symbayes.special import Data, Hyp1F1, Hyp2F1, LevelSet, TricomiU, free, nodes
 from symbayes.special.estimates import Later, TwoRoutes
 
 Result = TypeVar("Result")
@@ -96,10 +96,22 @@ def routed(posterior: Posterior, work: Callable[[Posterior], Basic]) -> Basic:
         if is_closed and is_beyond_rules(posterior):
             return _with_later(found, lambda: substitute(work(posterior), posterior.values))
         return found
-    if (depth := dimensions(found)) > 1 or (depth and _is_slow_at_a_node(posterior, found)):
+    if (depth := dimensions(found)) > 1 or (
+        depth and (_searches_a_mixture(found) or _is_slow_at_a_node(posterior, found))
+    ):
         with suppress(SymbayesError):
             return _paired(found, work(grid_of(posterior)))
     return found
+
+
+def _searches_a_mixture(answer: Basic) -> bool:
+    """An HPD set of a density that is itself an integral takes one at each of many points, and has no proof."""
+    return any(
+        isinstance(part, Integral) and search.args[0] in free(part)
+        for search in nodes(answer)
+        if isinstance(search, LevelSet)
+        for part in nodes(search)
+    )
 
 
 def _has_many_data(posterior: Posterior) -> bool:
