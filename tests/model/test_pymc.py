@@ -155,6 +155,7 @@ def test_what_cannot_be_read_is_named(build, message):
         sb.Model.from_pymc(theirs)
 
 
+@pytest.mark.skipif(not pm.__version__.startswith("5."), reason="later versions draw a Cholesky factor")
 def test_correlations_are_the_upper_triangle_by_rows():
     with pm.Model() as theirs:
         r = pm.LKJCorr("r", n=3, eta=2)

@@ -50,8 +50,7 @@ _MOVES = {
     **dict.fromkeys(("Subtensor", "AdvancedSubtensor", "AdvancedSubtensor1", "Reshape", "Alloc"), slice(1)),
     **dict.fromkeys(("Repeat", "ExtractDiag"), slice(1)),
     **dict.fromkeys(("IncSubtensor", "AdvancedIncSubtensor", "AdvancedIncSubtensor1"), slice(2)),
-    "MakeVector": slice(None),
-    "Join": slice(1, None),
+    **dict.fromkeys(("MakeVector", "Join"), slice(None)),
 }
 
 
@@ -158,9 +157,9 @@ class Tensors:
             axis = node.op.axis % len(shape)
             word = "sum" if node.op.mode == "add" else "prod"
             return self._reduced(word, node.inputs[0], [*at[:axis], *at[axis + 1 :]], {axis: at[axis]})
-        if kind == "Softmax" and node.op.axis is not None:
+        if kind == "Softmax" and node.op.axis is not None and np.size(node.op.axis) == 1:
             # Written out, the shares are seen to sum to 1.
-            axis, logits = node.op.axis % len(shape), node.inputs[0]
+            axis, logits = np.asarray(node.op.axis).item() % len(shape), node.inputs[0]
             terms = (self.at(logits, [*at[:axis], str(k + 1), *at[axis + 1 :]]) for k in range(shape[axis]))
             return f"(exp({self.at(logits, at)}) / ({' + '.join(f'exp({term})' for term in terms)}))"
         if kind == "Dot":
@@ -221,6 +220,7 @@ class Tensors:
         """The operation is run on the entries' own numbers, which shows where each one goes."""
         inputs = tensor.owner.inputs
         places = range(len(inputs))[_MOVES[kind_of(tensor)]]
+        places = places[1:] if kind_of(tensor) == "Join" and not inputs[0].ndim else places  # PyTensor 2's axis
         if any(self.is_random(each) for place, each in enumerate(inputs) if place not in places):
             return self._picked(tensor, at)
         if np.dtype(tensor.dtype).itemsize < 4:
