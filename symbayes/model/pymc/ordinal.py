@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from itertools import islice, product
 
 from pymc import OrderedLogistic, OrderedProbit
-from pytensor.graph.basic import equal_computations
+from pytensor.graph.basic import Constant, equal_computations
 
 from symbayes.model.pymc.tensors import Tensor, kind_of
 
@@ -30,7 +30,9 @@ def ordinal_of(probs: Tensor) -> tuple[str, Tensor, Tensor, Tensor | None] | Non
             if top == "Sub" and equal_computations([OrderedLogistic.compute_p(eta, cuts)], [probs]):
                 return "OrderedLogistic", eta, cuts, None
             for scale in scales if top == "Exp" else ():
-                if equal_computations([OrderedProbit.compute_p(eta, cuts, scale)], [probs]):
+                # A plain number gives another graph than the constant that it becomes.
+                forms = [scale, scale.data.item()] if isinstance(scale, Constant) and not scale.ndim else [scale]
+                if any(equal_computations([OrderedProbit.compute_p(eta, cuts, form)], [probs]) for form in forms):
                     return "OrderedProbit", eta, cuts, scale
     return None
 
