@@ -31,7 +31,7 @@ def ordinal_of(probs: Tensor) -> tuple[str, Tensor, Tensor, Tensor | None] | Non
                 return "OrderedLogistic", eta, cuts, None
             for scale in scales if top == "Exp" else ():
                 # A plain number gives another graph than the constant that it becomes.
-                forms = [scale, scale.data.item()] if isinstance(scale, Constant) and not scale.ndim else [scale]
+                forms = [scale, scale.data.item()] if not scale.ndim and isinstance(scale, Constant) else [scale]
                 if any(equal_computations([OrderedProbit.compute_p(eta, cuts, form)], [probs]) for form in forms):
                     return "OrderedProbit", eta, cuts, scale
     return None
