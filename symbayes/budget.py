@@ -171,15 +171,15 @@ def _start_watching() -> None:
     global _is_watching
     import psutil  # `symbayes --help` need not wait for it
 
-    Thread(target=_watch, args=(psutil.Process(),), name="symbayes budget", daemon=True).start()
+    Thread(target=_watch, args=(psutil.Process,), name="symbayes budget", daemon=True).start()
     _is_watching = True
 
 
-def _watch(process: Any) -> None:
+def _watch(this_process: Callable[[], Any]) -> None:
     global _is_watching
     while True:
         sleep(TICK)
-        used = process.memory_info().rss
+        used = this_process().memory_info().rss
         with _lock:
             if not _jobs:
                 _is_watching = False

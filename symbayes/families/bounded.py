@@ -37,7 +37,9 @@ from symbayes.special import (
     cases,
     ceiling,
     log,
+    mul,
     power,
+    quotient,
 )
 
 
@@ -143,11 +145,11 @@ class Beta(Family):
 
     def _moment(self, order: int) -> Expr:
         a, b = self.args
-        return rising(a, order) / rising(a + b, order)
+        return quotient(rising(a, order), rising(a + b, order))
 
     def _variance(self) -> Expr:
         a, b = self.args
-        return a * b / ((a + b) ** 2 * (a + b + 1))
+        return quotient(a * b, mul(power(a + b, 2), a + b + 1))
 
     def _moment_within(self, order: int, part: Truncated) -> Expr:
         a, b = self.args

@@ -29,7 +29,9 @@ from symbayes.special import (
     factorial,
     gamma,
     log,
+    mul,
     power,
+    quotient,
 )
 
 LOC, SCALE = Parameter("loc"), Parameter("scale", POSITIVE)
@@ -122,7 +124,13 @@ class Normal(LocationScale):
 
     def powers(self, x: Expr) -> Powers:
         mean, var = self.args
-        return [(S.Exp1, -power(x - mean, 2) / var / 2), (2 * pi * var, -S.Half)]
+        return [(S.Exp1, quotient(mul(-S.Half, power(x - mean, 2)), var)), (2 * pi * var, -S.Half)]
+
+    def _mean(self) -> Expr:
+        return self.args[0]
+
+    def _variance(self) -> Expr:
+        return self.args[1]
 
     def _unit_cdf(self, z: Expr) -> Expr:
         return Phi(z)

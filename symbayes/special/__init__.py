@@ -45,6 +45,7 @@ from symbayes.special.held import (
     over,
     polygamma,
     power,
+    quotient,
     rebuild,
     unhold,
 )

@@ -4,6 +4,8 @@ SymPy's own do both: `gamma(10**9)` does not return, and `Abs(loggamma(1000001/1
 """
 
 from functools import cmp_to_key, lru_cache, partial
+from math import prod
+from operator import is_
 from typing import Any
 
 import sympy
@@ -19,6 +21,7 @@ from symbayes.special.opaque import Opaque, as_operand, as_result, reads_digits
 LARGEST_EXACT_ARGUMENT = 200
 LARGEST_EXACT_POWER_BITS = 4096
 LARGEST_ROOT_BITS = 64
+_ODD = (sympy.log, sympy.Float, *map(type, (sympy.I, sympy.oo, -sympy.oo, sympy.zoo, sympy.nan)))
 _SPARE = sympy.Dummy()
 """A further factor, so that SymPy does not multiply a number into a lone sum."""
 
@@ -74,21 +77,34 @@ def _hold_large(argument: Expr) -> Expr:
     )
 
 
+@lru_cache(maxsize=1 << 16)
+def _oddities(node: Basic) -> frozenset[type]:
+    """The kinds of node in it on account of which SymPy may rewrite a power or an exponential."""
+    own = frozenset((type(node),)) if isinstance(node, _ODD) else frozenset()
+    return own.union(*map(_oddities, node.args))
+
+
 def _is_plain(base: Expr) -> bool:
     """Whether it is a scalar symbol, or a sum in symbols, whose powers SymPy never rewrites."""
-    is_sum = base.is_Add and free(base) and not base.has(sympy.I, sympy.Float, sympy.oo, -sympy.oo, sympy.zoo)
+    is_sum = base.is_Add and free(base) and _oddities(base) <= {sympy.log}
     return bool(base.is_commutative and (base.is_Symbol or is_sum))
 
 
 def power(base: Expr, exponent: Expr) -> Expr:
     base, exponent = sympy.S(base), sympy.S(exponent)
+    if exponent is sympy.S.One:
+        return base
     if base is sympy.S.One and not exponent.has(sympy.oo, -sympy.oo, sympy.zoo, sympy.nan):
         return base  # SymPy takes milliseconds to find that the exponent is finite
     if base is sympy.S.Zero and not exponent.is_number:
         return Pow(base, exponent, evaluate=False)  # SymPy takes 0^(−k) for a pole, even where k is 0
-    if _is_plain(base) and (exponent is sympy.S.NegativeOne or (free(exponent) and not exponent.has(sympy.log))):
+    if _is_plain(base) and (exponent.p if exponent.is_Rational else free(exponent) and not _oddities(exponent)):
         return Pow(base, exponent, evaluate=False)  # SymPy takes up to a millisecond to leave it as it is
-    if not exponent.is_Rational or exponent in (1, -1):
+    if exponent.is_Integer and base.is_Pow and base.exp.is_Integer and _is_plain(base.base):
+        return power(base.base, base.exp * exponent)
+    if exponent.is_Integer and base.is_Mul and all(map(_is_inert, base.args[base.args[0] is sympy.S.NegativeOne :])):
+        return mul(*(power(factor, exponent) for factor in base.args))
+    if not exponent.is_Rational or exponent is sympy.S.NegativeOne:
         return Pow(base, exponent)
     numbers = [factor.as_base_exp()[0] for factor in sympy.Mul.make_args(base)]
     bits = sum(max(abs(n.p), n.q).bit_length() - 1 for n in numbers if n.is_Rational)
@@ -101,17 +117,36 @@ def power(base: Expr, exponent: Expr) -> Expr:
     return Pow(base, exponent)
 
 
+def _is_inert(factor: Expr) -> bool:
+    """Whether a product leaves it as it is, unless another factor has the same base."""
+    if factor.is_Pow:
+        return _is_plain(factor.base)
+    return bool(factor.is_commutative and (isinstance(factor, sympy.exp) or free(factor)))
+
+
 def mul(*factors: Expr) -> Expr:
     """`Mul`. Powers of distinct symbolic bases cannot combine, so they skip its rebuilding of every power."""
-    parts = [part for factor in factors for part in sympy.Mul.make_args(factor)]
-    apart = [part for part in parts if isinstance(part, sympy.exp) or (part.is_Pow and _is_plain(part.base))]
-    if not apart or not all(part.is_commutative and (part.is_Rational or part.args or free(part)) for part in parts):
+    inert, others = [], []
+    for factor in factors:
+        for part in sympy.Mul.make_args(factor):
+            (inert if _is_inert(part) else others).append(part)
+    if all(part.is_Rational for part in others):
+        coefficient = prod(others[1:], start=others[0]) if others else sympy.S.One
+    elif all(part.is_commutative and (part.is_Rational or part.args) for part in others):
+        coefficient, rest = sympy.Mul(*others, _SPARE).as_coeff_mul()
+        inert = [part for part in (*inert, *rest) if part is not _SPARE] if _SPARE in rest else []
+    else:
         return sympy.Mul(*factors)
-    coefficient, rest = sympy.Mul(*(part for part in parts if part not in apart), _SPARE).as_coeff_mul()
-    found = sorted((*apart, *(part for part in rest if part is not _SPARE)), key=cmp_to_key(Basic.compare))
-    if not coefficient or len({part.as_base_exp()[0] for part in found}) < len(found) or _SPARE not in rest:
+    is_distributed = len(inert) == 1 and inert[0].is_Add
+    if not (inert and coefficient) or is_distributed or len({part.as_base_exp()[0] for part in inert}) < len(inert):
         return sympy.Mul(*factors)
-    return sympy.Mul._from_args([coefficient, *found] if coefficient != 1 else found, True)
+    inert.sort(key=cmp_to_key(Basic.compare))
+    return sympy.Mul._from_args(inert if coefficient is sympy.S.One else [coefficient, *inert], True)
+
+
+def quotient(top: Expr, bottom: Expr) -> Expr:
+    """top/bottom, without SymPy's slow check that no term of a sum in the divisor is infinite."""
+    return mul(top, power(bottom, sympy.S.NegativeOne))
 
 
 def exp(argument: Expr) -> Expr:
@@ -121,6 +156,8 @@ def exp(argument: Expr) -> Expr:
         large = coefficient.is_Rational and max(abs(coefficient.p), coefficient.q) > LARGEST_EXACT_ARGUMENT
         return sympy.Mul(Held(coefficient), rest) if large and rest.has(sympy.log) else term
 
+    if argument.is_commutative and free(argument) and not _oddities(argument):
+        return sympy.exp(argument, evaluate=False)  # SymPy would search each term for logarithms
     return sympy.exp(sympy.Add(*map(held, sympy.Add.make_args(argument))))
 
 
@@ -275,7 +312,7 @@ _CONSTRUCTORS: dict[type, Any] = {
 
 def rebuild(node: Basic, arguments: tuple[Basic, ...]) -> Basic:
     """The same kind of node on new arguments."""
-    if all(new is old for new, old in zip(arguments, node.args, strict=True)):
+    if len(arguments) == len(old := node.args) and all(map(is_, arguments, old)):
         return node
     return guarded(_construct(node, _guarded_parts(node, arguments)))
 
@@ -293,7 +330,7 @@ def _guarded(node: Basic) -> Basic | None:
     if isinstance(node, Inexact):
         return Opaque(node)
     parts = _guarded_parts(node, node.args)
-    is_same = all(new is old for new, old in zip(parts, node.args, strict=True))
+    is_same = all(map(is_, parts, node.args))
     if type(node) in (Sum, Product, Integral) and not free(node):
         return over(type(node), *parts)
     result = as_result(node if is_same else _construct(node, parts))

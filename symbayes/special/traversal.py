@@ -1,11 +1,14 @@
 """Walks that visit a shared subexpression once. SymPy's own walk it once for every path that reaches it."""
 
 from collections.abc import Callable, Iterator, Mapping
+from typing import Any
 
 from sympy import Basic
 
 from symbayes.special.base import free
 from symbayes.special.held import rebuild
+
+_NEW, _UNCHANGED = object(), object()
 
 
 def nodes(expression: Basic) -> Iterator[Basic]:
@@ -14,23 +17,31 @@ def nodes(expression: Basic) -> Iterator[Basic]:
     while pending:
         node = pending.pop()
         yield node
-        fresh = [argument for argument in dict.fromkeys(node.args) if argument not in seen]
-        seen.update(fresh)
-        pending.extend(fresh)
+        for argument in node.args:
+            if argument not in seen:
+                seen.add(argument)
+                pending.append(argument)
 
 
 def rewrite(expression: Basic, rule: Callable[[Basic, tuple[Basic, ...]], Basic]) -> Basic:
     """Rebuild from the leaves up; `rule` takes a node and its rewritten arguments."""
-    done: dict[Basic, Basic] = {}
-    pending = [expression]
-    while pending:
-        node = pending[-1]
-        if waiting := [argument for argument in node.args if argument not in done]:
-            pending.extend(waiting)
-            continue
-        if pending.pop() not in done:
-            done[node] = rule(node, tuple(done[argument] for argument in node.args))
-    return done[expression]
+    done: dict[Basic, Any] = {}
+    stack = [(expression, reversed(expression.args), list[Basic]())]
+    while True:
+        node, pending, parts = stack[-1]
+        for argument in pending:
+            if (found := done.get(argument, _NEW)) is _NEW:
+                stack.append((argument, reversed(argument.args), []))
+                break
+            # An equal node in the argument's place would make `rebuild` construct its parent again.
+            parts.append(argument if found is _UNCHANGED else found)
+        else:
+            found = rule(node, tuple(parts[::-1]))
+            done[node] = _UNCHANGED if found is node else found
+            stack.pop()
+            if not stack:
+                return found
+            stack[-1][2].append(found)
 
 
 def replace(expression: Basic, replacements: Mapping[Basic, Basic]) -> Basic:

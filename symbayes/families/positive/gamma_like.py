@@ -29,7 +29,9 @@ from symbayes.special import (
     factorial,
     gamma,
     log,
+    mul,
     power,
+    quotient,
 )
 
 
@@ -74,11 +76,11 @@ class GammaLike(Positive):
 
     def _moment(self, order: int) -> Expr:
         shape, rate = self._form
-        return rising(shape, order) / power(rate, order)
+        return quotient(rising(shape, order), power(rate, order))
 
     def _variance(self) -> Expr:
         shape, rate = self._form
-        return shape / power(rate, 2)
+        return quotient(shape, power(rate, 2))
 
     def _moment_within(self, order: int, part: Truncated) -> Expr:
         shape, rate = self._form
@@ -181,11 +183,11 @@ class InverseGammaLike(Positive):
 
     def _moment(self, order: int) -> Expr:
         shape, scale = self._form
-        return finite_if(shape > order, power(scale, order) / falling(shape - 1, order))
+        return finite_if(shape > order, quotient(power(scale, order), falling(shape - 1, order)))
 
     def _variance(self) -> Expr:
         shape, scale = self._form
-        return finite_if(shape > 2, power(scale, 2) / ((shape - 1) ** 2 * (shape - 2)))
+        return finite_if(shape > 2, quotient(power(scale, 2), mul(power(shape - 1, 2), shape - 2)))
 
     def _moment_within(self, order: int, part: Truncated) -> Expr:
         shape, scale = self._form
