@@ -6,7 +6,7 @@ from typing import Any
 
 from sympy import S
 
-from symbayes.render.code.lowering import refusal
+from symbayes.render.code.translation import refusal
 from symbayes.render.code.operations import (
     Op,
     number,

@@ -16,7 +16,7 @@ from symbayes.inference.sweeps import Sweep, Update
 from symbayes.oracle.program import plate_sizes
 from symbayes.render.code.source import unquoted
 from symbayes.render.code.sweeps import runtime
-from symbayes.render.code.sweeps.entries import sizes_of
+from symbayes.lowering.entries import sizes_of
 from symbayes.render.code.sweeps.statements import Statements, is_whole_array
 from symbayes.render.code.sweeps.terms import Printer, Term
 from symbayes.render.code.sweeps.variables import Variables, key, keys, places_of, whole_of
