@@ -115,9 +115,7 @@ _OF_ARGUMENTS: dict[type, Callable[..., Basic]] = {
     sympy.erfc: lambda x: 2 * Phi(-sympy.sqrt(2) * x),
     special.NormalDensity: lambda z: _exp(-(z**2) / 2) / sympy.sqrt(2 * S.Pi),
     # Loops and matrices.
-    special.Mean: lambda body, plate: (
-        over(Sum, body, plate) / extremum(sympy.Max, special.Plate(*plate).size, S.One)
-    ),
+    special.Mean: lambda body, plate: over(Sum, body, plate) / extremum(sympy.Max, special.Plate(*plate).size, S.One),
     sympy.MatPow: matrix_power,
     MatrixElement: lambda matrix, row, column: Element(matrix, row + 1, column + 1),
     # What `logs` makes.

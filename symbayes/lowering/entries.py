@@ -34,7 +34,7 @@ def summed(body: Expr, *plates: Plate) -> Expr:
 
 
 class Entries:
-    """`product(factors, row, column)` is the back end's own: it picks the order of the sums, and solves for inverses."""
+    """`product(factors, row, column)` is the back end's: it orders the sums, and solves for inverses."""
 
     def __init__(self, product: Callable[[list[Basic], Expr, Expr], Expr]) -> None:
         self._product = product
@@ -66,7 +66,8 @@ class Entries:
     def _of_operation(self, matrix: Basic, row: Expr, column: Expr) -> Expr:
         first = matrix.args[0]
         if isinstance(matrix, (sympy.MatAdd, sympy.HadamardProduct)):
-            return (Add if matrix.is_Add else Mul)(*(self(part, row, column) for part in matrix.args))
+            combine = Add if isinstance(matrix, sympy.MatAdd) else Mul
+            return combine(*(self(part, row, column) for part in matrix.args))
         if isinstance(matrix, (sympy.MatMul, sympy.MatPow)):
             scale, parts = split(matrix)
             return scale * self._product([each for part in parts for each in _unpowered(part)], row, column)

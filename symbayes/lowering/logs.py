@@ -7,7 +7,17 @@ from sympy import Add, Basic, Expr, Mul, Piecewise, Product, S, Sum
 
 from symbayes import special
 from symbayes.lowering.definitions import GAMMAS, definition, peel
-from symbayes.lowering.nodes import Log, LogDet, LogGamma, LogPhi, LogSum, LogTail, LogTotal, ScaledBesselI, ScaledBesselK
+from symbayes.lowering.nodes import (
+    Log,
+    LogDet,
+    LogGamma,
+    LogPhi,
+    LogSum,
+    LogTail,
+    LogTotal,
+    ScaledBesselI,
+    ScaledBesselK,
+)
 from symbayes.special import Phi, cases, mul, over, power
 
 LARGEST_PLAIN_EXPONENT, LARGEST_PLAIN_BITS = 8, 200
@@ -84,7 +94,7 @@ class LogScale:
             body, plate = peel(node)
             return self._total(node, LogTotal(*self.scaled(body), plate))
         if isinstance(node, Product):
-            return self._product(*peel(node))
+            return self._product(*node.args)
         if isinstance(node, _BY_DEFINITION):
             return self.scaled(definition(node))
         if isinstance(node, Piecewise):
@@ -107,8 +117,8 @@ class LogScale:
     def _total(self, node: Expr, total: LogTotal) -> Scaled:
         return (S.One, total) if self.is_nonnegative(peel(node)[0]) else (node, S.Zero)
 
-    def _product(self, body: Expr, plate: Basic) -> Scaled:
-        return S.One, over(Sum, self.logarithm(body), plate)
+    def _product(self, body: Expr, *plates: Basic) -> Scaled:
+        return S.One, over(Sum, self.logarithm(body), *plates)
 
     def _cases(self, node: Piecewise) -> Scaled:
         is_nonnegative = all(self.is_nonnegative(value) for value, _ in node.args)
@@ -128,7 +138,9 @@ class LogScale:
             return ScaledBesselK(first, last), -last
         if isinstance(node, _TAILS):
             return S.One, LogTail(node)
-        return S.One, LogPhi(first) if isinstance(node, Phi) else LogDet(first) if isinstance(node, special.Det) else first
+        return S.One, LogPhi(first) if isinstance(node, Phi) else LogDet(first) if isinstance(
+            node, special.Det
+        ) else first
 
     def _gamma_sign(self, argument: Expr) -> Expr:
         return S.One

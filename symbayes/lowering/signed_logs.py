@@ -1,6 +1,7 @@
 """The log scale for any formula: it keeps signs, powers of 0 and conditions."""
 
 from collections.abc import Iterable
+from functools import reduce
 
 import sympy
 from sympy import Basic, Eq, Expr, Piecewise, S, Sum
@@ -65,11 +66,11 @@ class SignedLogScale(LogScale):
     def _total(self, node: Expr, total: LogSum | LogTotal) -> Scaled:
         return Share(total), Top(total)
 
-    def _product(self, body: Expr, plate: Basic) -> Scaled:
-        factor, logged = self.scaled(body)[0], over(Sum, self.log_size(body), plate)
+    def _product(self, body: Expr, *plates: Basic) -> Scaled:
+        factor, logged = self.scaled(body)[0], over(Sum, self.log_size(body), *plates)
         if factor is S.One or self.is_nonnegative(body):
             return S.One, logged
-        return SignOfProduct(PowerSign(factor, S.One), plate), logged
+        return reduce(SignOfProduct, plates, PowerSign(factor, S.One)), logged
 
     def _cases(self, node: Piecewise) -> Scaled:
         pairs = [(self.scaled(value), condition) for value, condition in node.args]

@@ -7,8 +7,8 @@ from itertools import combinations, permutations
 import sympy
 from sympy import Basic, Expr, S
 
-from symbayes.render.code.translation import Translator
 from symbayes.render.code.operations import ZERO, Op, add, choose, multiply, negative, number, op
+from symbayes.render.code.translation import Translator
 
 
 @dataclass

@@ -11,7 +11,19 @@ from symbayes.lowering import nodes
 from symbayes.lowering.definitions import with_expm1
 from symbayes.lowering.signed_logs import SignedLogScale
 from symbayes.render.code.gammas import GammaTranslator
-from symbayes.render.code.operations import INFINITY, ONE, ZERO, Op, add, choose, multiply, negative, number, op, subtract
+from symbayes.render.code.operations import (
+    INFINITY,
+    ONE,
+    ZERO,
+    Op,
+    add,
+    choose,
+    multiply,
+    negative,
+    number,
+    op,
+    subtract,
+)
 
 _LOWEST = number(-(10**308))
 _KINDS = {

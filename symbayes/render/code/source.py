@@ -19,9 +19,9 @@ from symbayes.render.code.bodies import BODIES
 from symbayes.render.code.bounds import Bounds
 from symbayes.render.code.helpers import helpers_for
 from symbayes.render.code.logs import LogTranslator
-from symbayes.render.code.translation import Translator, refusal
 from symbayes.render.code.pruning import pruned
 from symbayes.render.code.rounding import Bounded
+from symbayes.render.code.translation import Translator, refusal
 from symbayes.special import Element, Length, Member, Requirement, Where, nodes
 from symbayes.special.matrices import has_matrix
 

@@ -13,9 +13,9 @@ from symbayes.errors import DomainError, UnsupportedError
 from symbayes.render.code.autodiff.expansion import expanded
 from symbayes.render.code.autodiff.writers import JaxWriter, StanWriter
 from symbayes.render.code.logs import LogTranslator
-from symbayes.render.code.translation import refusal, undefined
 from symbayes.render.code.operations import TRUE, choose, op
 from symbayes.render.code.source import Function, unquoted
+from symbayes.render.code.translation import refusal, undefined
 from symbayes.render.code.writers import grouped
 from symbayes.special import free, replace
 from symbayes.special.requirements import split

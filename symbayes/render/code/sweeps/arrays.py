@@ -16,7 +16,6 @@ from symbayes.lowering import nodes
 from symbayes.lowering.definitions import definition
 from symbayes.lowering.entries import OF_ENTRIES
 from symbayes.render.code.functions import FUNCTIONS
-from symbayes.render.code.translation import refusal
 from symbayes.render.code.sweeps.entries import Call, Grouped, LogSizes, entries_of
 from symbayes.render.code.sweeps.terms import (
     ATOM,
@@ -34,8 +33,9 @@ from symbayes.render.code.sweeps.terms import (
     volume,
 )
 from symbayes.render.code.sweeps.variables import Variables
+from symbayes.render.code.translation import refusal
 from symbayes.special import Element, Plate, cases, free
-from symbayes.special.matrices import index_over, is_matrix
+from symbayes.special.matrices import is_matrix
 
 Indices = Mapping[Basic, Axis | Array]
 """What each index stands for: an axis, or the values that it takes, counted from 1."""

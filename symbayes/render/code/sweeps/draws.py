@@ -146,8 +146,6 @@ def _label(probabilities: Basic, noise: Noise, known: Variables) -> Expr:
     else:
         size = probabilities.shape[0] if is_matrix(probabilities) else known.extents(probabilities)[0]
         index = (plate := index_over(size, "k")).variable
-        weight = (
-            entries_of(known)(probabilities, index) if is_matrix(probabilities) else Element(probabilities, index)
-        )
+        weight = entries_of(known)(probabilities, index) if is_matrix(probabilities) else Element(probabilities, index)
         logs = Stack(Add(*(term for term in Add.make_args(log_size(weight, known)) if index in free(term))), plate)
     return noise("_categorical(rng, {0}, {size})", logs)

@@ -12,9 +12,9 @@ from symbayes.errors import UnsupportedError
 from symbayes.families import Distribution
 from symbayes.inference.sweeps import Update
 from symbayes.lowering.entries import delta, sizes_of
-from symbayes.render.code.sweeps.entries import Call
 from symbayes.render.code.sweeps.arrays import Indices
 from symbayes.render.code.sweeps.draws import NoRule, drawn
+from symbayes.render.code.sweeps.entries import Call
 from symbayes.render.code.sweeps.sums import Summing, separated
 from symbayes.render.code.sweeps.terms import Array, Axes, Block, Term, aligned
 from symbayes.render.code.sweeps.variables import Variables, key, places_of, whole_of

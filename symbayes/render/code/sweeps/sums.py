@@ -9,7 +9,6 @@ from symbayes import special
 from symbayes.calculus.nodes import ranges, restricted
 from symbayes.lowering.entries import delta
 from symbayes.lowering.nodes import LogTotal
-from symbayes.render.code.translation import refusal
 from symbayes.render.code.sweeps.arrays import Indices, Vectoriser
 from symbayes.render.code.sweeps.contraction import contracted
 from symbayes.render.code.sweeps.terms import (
@@ -18,6 +17,7 @@ from symbayes.render.code.sweeps.terms import (
     aligned,
     common_axes,
 )
+from symbayes.render.code.translation import refusal
 from symbayes.special import Plate, cases, free
 
 _REDUCTIONS = {special.Largest: "np.max", special.Smallest: "np.min", LogTotal: "_log_sum_exp"}
