@@ -8,7 +8,7 @@ import sympy
 from sympy import And, Basic, Expr, Not, Or, S, Sum, Tuple
 from sympy.matrices.expressions.matexpr import MatrixElement
 
-from symbayes import special
+import symbayes.special as special
 from symbayes.lowering import nodes
 from symbayes.special import Element, Expm1, Log1p, Phi, cases, kind_of, over
 from symbayes.special.array_nodes import Block, Kron, Tabulated, Vec

@@ -5,7 +5,7 @@ from collections.abc import Callable, Sequence
 import sympy
 from sympy import Add, Basic, Dummy, Eq, Expr, MatrixBase, Mul, S, Sum, Tuple
 
-from symbayes import special
+import symbayes.special as special
 from symbayes.errors import UnsupportedError
 from symbayes.lowering.definitions import definition
 from symbayes.special import Element, Plate, cases, free, over, replace

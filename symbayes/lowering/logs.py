@@ -5,7 +5,7 @@ from collections.abc import Callable, Iterable
 import sympy
 from sympy import Add, Basic, Expr, Mul, Piecewise, Product, S, Sum
 
-from symbayes import special
+import symbayes.special as special
 from symbayes.lowering.definitions import GAMMAS, definition, peel
 from symbayes.lowering.nodes import (
     Log,
@@ -138,9 +138,9 @@ class LogScale:
             return ScaledBesselK(first, last), -last
         if isinstance(node, _TAILS):
             return S.One, LogTail(node)
-        return S.One, LogPhi(first) if isinstance(node, Phi) else LogDet(first) if isinstance(
-            node, special.Det
-        ) else first
+        if isinstance(node, special.Det):
+            return S.One, LogDet(first)
+        return S.One, LogPhi(first) if isinstance(node, Phi) else first
 
     def _gamma_sign(self, argument: Expr) -> Expr:
         return S.One

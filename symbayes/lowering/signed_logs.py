@@ -6,7 +6,7 @@ from functools import reduce
 import sympy
 from sympy import Basic, Eq, Expr, Piecewise, S, Sum
 
-from symbayes import special
+import symbayes.special as special
 from symbayes.lowering.definitions import with_expm1
 from symbayes.lowering.logs import LogScale, Scaled
 from symbayes.lowering.nodes import (

@@ -289,7 +289,9 @@ class Translator:
         result, state, start, step, plate = node.args
         return op("fold", *map(self, (*plate, result, *state, *start, *step)))
 
-    @translate.register(matrix_nodes.MatrixLoop)
+    @translate.register(special.MatrixSum)
+    @translate.register(special.MatrixMean)
+    @translate.register(special.Stack)
     def _matrix_loop(self, node: matrix_nodes.MatrixLoop) -> Op:
         total = op("name", detail=Dummy())
         index, lower, upper = map(self, node.plate)
