@@ -1,7 +1,7 @@
 """Restates an expression in the few functions, and the forms, that can be bounded well."""
 
-from collections.abc import Callable
 from functools import lru_cache
+from typing import Any
 
 import sympy
 from sympy import Basic, Product, S, Sum
@@ -28,10 +28,14 @@ from symbayes.special import (
 HIGHEST_WHOLE_POWER = 8
 
 
+def _step(x: Basic, below: int) -> Basic:
+    return cases((1, sympy.Gt(x, 0, evaluate=False)), (below, True))
+
+
 # Bounds leave out what happens at single points, and conditions.
-_ALMOST_EVERYWHERE: dict[type, Callable[..., Basic]] = {
-    sympy.sign: lambda x: cases((1, sympy.Gt(x, 0, evaluate=False)), (-1, True)),
-    sympy.Heaviside: lambda x, *_: cases((1, sympy.Gt(x, 0, evaluate=False)), (0, True)),
+_ALMOST_EVERYWHERE: dict[type, Any] = {
+    sympy.sign: lambda x: _step(x, -1),
+    sympy.Heaviside: lambda x, *_: _step(x, 0),
     sympy.DiracDelta: lambda *_: S.Zero,
     Shortcut: lambda _, value: value,
     Where: lambda value, *_: value,

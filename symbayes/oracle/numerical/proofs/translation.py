@@ -77,13 +77,13 @@ class Primitive(NamedTuple):
     limits: tuple[tuple[int, Number, Number, Number, Term], ...] = ()
 
 
-def lowered(integrand: Integrand, integers: bool = False) -> Term:
+def translated(integrand: Integrand, integers: bool = False) -> Term:
     """The integrand as a term. With `integers`, it need only be right at whole numbers."""
     engine, whole = integrand.engine, integrand.plan.whole
 
     def factor(node: Basic) -> Operand:
         def make() -> Operand:
-            found = Lowering(engine, whole.variable, integrand.values, integers).of(node)
+            found = Translator(engine, whole.variable, integrand.values, integers).of(node)
             CACHE.charge(min(found.size, MOST_TERMS) if type(found) is Term else 1)
             return found
 
@@ -147,12 +147,12 @@ FUNCTIONS: dict[type, Callable[..., Operand]] = {
 }
 
 
-class Lowering:
+class Translator:
     """The terms of subexpressions, under one set of values. In a loop, `at` is the value of its `index`."""
 
     def __init__(self, engine: Engine, variable: Basic, values: Values, integers: bool, outer: Any = None) -> None:
         self.engine, self.variable, self.values, self.integers = engine, variable, values, integers
-        self.outer: Lowering | None = outer
+        self.outer: Translator | None = outer
         self.index, self.at = NO_INDEX, ZERO
         # The symbols that its loop binds, and those whose values may be terms.
         self.own: frozenset[Basic] = frozenset()
@@ -166,8 +166,8 @@ class Lowering:
     def is_fixed(self, node: Basic) -> bool:
         return self.moving.isdisjoint(free(node))
 
-    def _inner(self, index: Basic, state: Any = ()) -> "Lowering":
-        inner = Lowering(self.engine, self.variable, {**self.values, self.index: self.at}, self.integers, self)
+    def _inner(self, index: Basic, state: Any = ()) -> "Translator":
+        inner = Translator(self.engine, self.variable, {**self.values, self.index: self.at}, self.integers, self)
         inner.index, inner.own, inner.moving = index, frozenset([index, *state]), self.moving.union(state)
         return inner
 
@@ -244,7 +244,7 @@ class Lowering:
         return formula(node.func(*names), NO_INDEX).bind(self.engine, dict(zip(names, operands, strict=True)))(ZERO)
 
     def members(self, node: Basic) -> Iterator[tuple[int, Any]]:
-        """The lowered bodies of a loop, each with the number of times that it occurs."""
+        """The translated bodies of a loop, each with the number of times that it occurs."""
         body, (index, *ends) = peel(node)
         indices = self._indices(*ends)
         sequence = sums.only_sequence(body, index) if kind_of(node) in (Sum, Product, Mean) else None
