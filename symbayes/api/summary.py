@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import re
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 from html import escape
@@ -17,6 +16,7 @@ from symbayes.api.outcome import Outcome, outcome
 from symbayes.budget import budgeted_methods, shares, within
 from symbayes.errors import DomainError, ModelError, SymbayesError, UnsupportedError
 from symbayes.families.arguments import as_scalar
+from symbayes.inference.members import GeneralMembers, name_and_indices
 from symbayes.model.arrangements import Scattered
 from symbayes.model.blanks import observed_places
 from symbayes.model.limits import MOST_DIGITS
@@ -29,8 +29,8 @@ COLUMNS = {
     "sd": "SD({})",
     "median": "median({})",
     "mode": "mode({})",
-    "interval": "interval({}, {})",
-    "hpd": "hpd({}, {})",
+    "interval": "interval({}, level)",
+    "hpd": "hpd({}, level)",
 }
 
 
@@ -130,13 +130,17 @@ def summarise(model: Core, quantities: Sequence[Any], level: Any, digits: int, t
             remarks.append(f"Only the first {MOST_MEMBERS} members of {whole} are shown; name others to see them.")
     if not names:
         raise ModelError("the model has no unknown to summarise")
-    cells, families, allowances = {}, {}, shares(timeout)
+    allowances, general = shares(timeout), GeneralMembers(model)
+
+    def cell(query: str, name: str) -> Outcome:
+        if (value := general.value(query, name, next(allowances), digits=digits)) is not None:
+            return Outcome(query.format(name), value)
+        return outcome(model, query.format(name), digits=digits, timeout=next(allowances))
+
+    cells, families = {}, {}
     for name in names:
-        cells[name] = {
-            column: outcome(model, query.format(name, share), digits=digits, timeout=next(allowances))
-            for column, query in COLUMNS.items()
-        }
-        families[name] = _family(model, name, next(allowances))
+        cells[name] = {column: cell(query.replace("level", str(share)), name) for column, query in COLUMNS.items()}
+        families[name] = general.family(name, next(allowances)) or _family(model, name, next(allowances))
     errors = [cell.error for row in cells.values() for cell in row.values()]
     if errors[0] is not None and all(errors):
         raise errors[0]
@@ -164,12 +168,12 @@ def _members(model: Core, name: str) -> Iterator[str]:
 
 
 def _title(model: Core, member: str) -> str:
-    found = re.fullmatch(r"(\w+)\[([0-9, ]+)\]", member)
-    if not found or not model.groups or found[1] not in model.graph.layouts:
+    name, indices = name_and_indices(member)
+    if not indices or not model.groups or name not in model.graph.layouts:
         return member
-    places = zip(map(int, found[2].split(",")), model.graph.layouts[found[1]].sizes, strict=False)
+    places = zip(indices, model.graph.layouts[name].sizes, strict=False)
     shown = (dict(enumerate(model.groups.get(size, ()), 1)).get(place, str(place)) for place, size in places)
-    return f"{found[1]}[{', '.join(shown)}]"
+    return f"{name}[{', '.join(shown)}]"
 
 
 def _family(model: Core, name: str, timeout: float) -> str | None:

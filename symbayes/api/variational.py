@@ -10,12 +10,12 @@ from typing import Any
 from sympy import Basic, Tuple
 
 from symbayes.api.derivation import Derivation
+from symbayes.api.fits import fitted
 from symbayes.api.joint import JointLaw
 from symbayes.budget import budgeted_methods
 from symbayes.errors import ModelError
 from symbayes.explain.variational import variational_updates
 from symbayes.families import Distribution
-from symbayes.inference.fits import fitted
 from symbayes.inference.objective.priors import ObjectivePosterior
 from symbayes.inference.posterior import Posterior
 from symbayes.inference.queries import answer, finished_law

@@ -14,7 +14,7 @@ from symbayes.errors import SymbayesError, UnsupportedError
 from symbayes.inference.gridded import Gridded
 from symbayes.inference.posterior import Posterior
 from symbayes.oracle import substitute
-from symbayes.special import Data, Hyp1F1, Hyp2F1, LevelSet, TricomiU, free, nodes
+from symbayes.special import ArgMax, Data, Hyp1F1, Hyp2F1, LevelSet, Quantile, TricomiU, free, nodes
 from symbayes.special.estimates import Later, TwoRoutes
 
 Result = TypeVar("Result")
@@ -105,11 +105,11 @@ def routed(posterior: Posterior, work: Callable[[Posterior], Basic]) -> Basic:
 
 
 def _searches_a_mixture(answer: Basic) -> bool:
-    """An HPD set of a density that is itself an integral takes one at each of many points, and has no proof."""
+    """A mode, quantile or HPD set of a density that is itself an integral takes one at each of many points."""
     return any(
-        isinstance(part, Integral) and search.args[0] in free(part)
+        isinstance(part, Integral) and search.args[0] in free(part.function)
         for search in nodes(answer)
-        if isinstance(search, LevelSet)
+        if isinstance(search, (ArgMax, LevelSet, Quantile))
         for part in nodes(search)
     )
 

@@ -1,6 +1,6 @@
 """Whether a sampler's draws have the true posterior's means, spreads and tails."""
 
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import suppress
 from dataclasses import dataclass
 from math import copysign, isfinite, log10, sqrt
@@ -10,7 +10,9 @@ from typing import Any
 import numpy as np
 from sympy import Tuple
 
+from symbayes.budget import DEFAULT
 from symbayes.errors import DomainError, PrecisionError, SymbayesError, UnsupportedError
+from symbayes.inference.members import GeneralMembers
 from symbayes.oracle import evaluate
 from symbayes.special import free
 from symbayes.testing.draw_files import chains_of
@@ -113,7 +115,7 @@ def check_draws(draws: Any, model: Any, *, names: Iterable[str] | None = None) -
         raise DomainError(f"the draws have none of the model's unknowns ({', '.join(shapes)})")
     if names is not None and (absent := shapes.keys() - drawn):
         raise DomainError(f"the draws have no {min(absent)}")
-    comparisons, reasons = list[Comparison](), dict[str, list[str]]()
+    comparisons, reasons, general = list[Comparison](), dict[str, list[str]](), GeneralMembers(model)
     for name in (name for name in shapes if name in drawn):
         members = [indices for own, indices in chains if own == name]
         if len(members) > MOST_MEMBERS:
@@ -122,7 +124,9 @@ def check_draws(draws: Any, model: Any, *, names: Iterable[str] | None = None) -
             quantity, values = name + str(list(indices)) * bool(indices), chains[name, indices]
             if not np.isfinite(values).all() or values.shape[1] < 8:
                 raise DomainError(f"{quantity} needs at least 8 draws in each chain, all of them finite")
-            truth = _truth(model, quantity, values, lambda reason: reasons.setdefault(reason, []).append(quantity))  # noqa: B023
+            truth, left_out = _truth(model, general, quantity, values)
+            for reason in left_out:
+                reasons.setdefault(reason, []).append(quantity)
             comparisons += compared(quantity, values, truth)
     notes = [f"Left out for {', '.join(own[:5])}{', …' * (len(own) > 5)}: {reason}." for reason, own in reasons.items()]
     if not comparisons:
@@ -162,11 +166,9 @@ def _shapes(model: Any, names: Iterable[str] | None) -> dict[str, tuple[int, ...
         raise DomainError(f"expected the draws and then an sb.Model with its data, not a {type(model).__name__}")
     graph = model.graph
     unknown = graph.random - graph.observed
-    derived = (
-        each.symbol for each in graph.definitions if free(each.value) & unknown and each.symbol not in graph.observed
-    )
+    unknown |= {each.symbol for each in graph.definitions if free(each.value) & unknown} - graph.observed
     shapes = {}
-    for name in (name for name, symbol in graph.symbols.items() if symbol in (unknown := unknown.union(derived))):
+    for name in (name for name, symbol in graph.symbols.items() if symbol in unknown):
         sizes = model.bound(Tuple(*graph.layouts[name].sizes)) if name in graph.layouts else ()
         if sizes and free(sizes):
             raise DomainError(f"no value is given for {', '.join(sorted(map(str, free(sizes))))}")
@@ -177,47 +179,53 @@ def _shapes(model: Any, names: Iterable[str] | None) -> dict[str, tuple[int, ...
     return {name: shapes[name] for name in wanted}
 
 
-def _truth(model: Any, quantity: str, values: np.ndarray, leave_out: Callable[[str], None]) -> Truth:
+def _truth(model: Any, general: GeneralMembers, quantity: str, values: np.ndarray) -> tuple[Truth, list[str]]:
+    """With what was left out of it, and why."""
     scale, refusals = float(np.subtract(*np.quantile(values, (0.9, 0.1))) or 1), list[SymbayesError]()
+    left_out: list[str] = []
     # A narrow posterior far from 0 needs more digits.
     digits = DIGITS + int(log10(max(abs(np.median(values)) / scale, 1)))
 
-    def answer(query: str, size: float, summary: str, moment: str = "") -> float | None:
+    def number(query: str, at: float, **how: Any) -> Any:
+        if (value := general.value(query, quantity, DEFAULT, {"at_": repr(at)}, **how)) is not None:
+            return value
+        if free(asked := model.query(query.replace("at_", f"({at!r})").format(quantity))):
+            raise SymbayesError(f"no value is given for {', '.join(sorted(map(str, free(asked))))}")
+        return evaluate(asked, **how)
+
+    def answer(query: str, size: float, summary: str, moment: str = "", at: float = 0) -> float | None:
         try:
-            asked = model.query(query)
-            if free(asked):
-                raise SymbayesError(f"no value is given for {', '.join(sorted(map(str, free(asked))))}")
-            if isfinite(value := float(evaluate(asked, digits=digits, atol=size * 10.0**-DIGITS))):
+            if isfinite(value := float(number(query, at, digits=digits, atol=size * 10.0**-DIGITS))):
                 return value
         except (UnsupportedError, PrecisionError) as refusal:
             refusals.append(refusal)
-            leave_out(f"the {summary} could not be computed ({refusal})")
+            left_out.append(f"the {summary} could not be computed ({refusal})")
             return None
         except DomainError:
             if not moment:
                 raise
-        leave_out(f"the {summary}, since the {moment} is not finite")
+        left_out.append(f"the {summary}, since the {moment} is not finite")
         return None
 
     mean = variance = fourth = None
-    if (mean := answer(f"E({quantity})", scale, "mean and sd", "mean")) is not None:
-        variance = answer(f"Var({quantity})", scale**2, "mean and sd", "variance")
+    if (mean := answer("E({})", scale, "mean and sd", "mean")) is not None:
+        variance = answer("Var({})", scale**2, "mean and sd", "variance")
     if variance:
-        fourth = answer(f"E(({quantity} - ({mean!r}))^4)", variance**2, "sd", "fourth moment")
+        fourth = answer("E(({} - at_)^4)", variance**2, "sd", "fourth moment", mean or 0)
     tails, has_ties = {}, len(np.unique(values)) < values.size / 2
     for level in TAILS:
-        if (point := answer(f"quantile({quantity}, {level})", scale, "tails")) is not None:
+        if (point := answer(f"quantile({{}}, {level})", scale, "tails")) is not None:
             tails[level] = (point, level, level)
             # Only where the draws repeat can an atom matter, and only at a draw.
             if has_ties and np.isclose(
                 nearest := float(values.flat[abs(values - point).argmin()]), point, 0, scale * 1e-3
             ):
                 gap = scale * 1e-6
-                sides = [answer(f"P({quantity} < {nearest + step!r})", 1, "tails") for step in (-gap, gap)]
+                sides = [answer("P({} < at_)", 1, "tails", at=nearest + step) for step in (-gap, gap)]
                 tails[level] = (nearest, sides[0] or 0.0, sides[1] or 1.0)
     if refusals and not (tails or variance is not None):
         raise refusals[0]
-    return Truth(mean, variance, fourth, tails)
+    return Truth(mean, variance, fourth, tails), left_out
 
 
 def _effective(values: np.ndarray) -> float:

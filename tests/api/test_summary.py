@@ -37,3 +37,19 @@ def test_what_cannot_be_summarised_at_all_raises():
         sb.Model("r ~ Density(1/r, lower=0)\nx ~ Poisson(r)\nobserve x").given(x=0).summary()
     with pytest.raises(sb.DomainError, match="level"):
         sb.Model("z ~ Normal(0, sd=1)").summary(level=95)
+
+
+def test_members_of_a_long_plate_keep_their_own_laws():
+    """One derivation serves the plate, though a second observation singles out its third member."""
+    model = sb.Model("""
+        r[j] ~ Gamma(2, rate=1) for j in 1..J
+        x[j] ~ Poisson(r[j]) for j in 1..J
+        y ~ Poisson(r[3])
+        observe x, y
+    """)
+    summary = model.given(x=[0, 4, 1, 7], y=5).summary(digits=8)
+    for place, (shape, rate) in enumerate([(2, 2), (6, 2), (8, 3), (9, 2)], 1):
+        law, row = stats.gamma(shape, scale=1 / rate), summary[f"r[{place}]"]
+        got = [float(row[column].value) for column in ("mean", "sd", "median", "mode")]
+        assert got == pytest.approx([law.mean(), law.std(), law.median(), (shape - 1) / rate])
+        assert summary.families[f"r[{place}]"] == "Gamma"

@@ -13,12 +13,11 @@ from sympy import Basic, Dummy, Integral, Mul, Product, S, Sum
 from sympy.core.relational import Relational
 
 from symbayes.errors import DomainError
-from symbayes.lowering.definitions import GAMMAS, peel
 from symbayes.oracle import sums
 from symbayes.oracle.engines import Engine
 from symbayes.oracle.numbers import ZERO, Infinite, Number, Undecided
 from symbayes.oracle.numerical import jets
-from symbayes.oracle.numerical.bulk import column
+from symbayes.oracle.numerical.bulk import LOG_GAMMAS, column
 from symbayes.oracle.numerical.elementary import (
     HIGHEST_WHOLE_POWER,
     by_moments,
@@ -28,7 +27,7 @@ from symbayes.oracle.numerical.elementary import (
     is_exponential,
     may_overflow,
 )
-from symbayes.oracle.numerical.formulas import Values, formula
+from symbayes.oracle.numerical.formulas import Values, formula, peel
 from symbayes.oracle.numerical.jets import SMOOTH_STEP, UNKNOWN, Array, Jet
 from symbayes.oracle.numerical.segments import size
 from symbayes.special import (
@@ -168,7 +167,7 @@ class Enclosure:
             return self._power(node)
         if isinstance(node, sympy.log) and len(node.args) == 1:
             return self.logarithm(node.args[0])
-        if isinstance(node, (sympy.exp, Phi, *GAMMAS, Product)):
+        if isinstance(node, (sympy.exp, Phi, *LOG_GAMMAS, Product)):
             magnitude = jets.exp(self.logarithm(node))
             return magnitude if isinstance(node, (sympy.exp, Phi)) else self._signed(magnitude, self.sign(node))
         if isinstance(node, Sum):
@@ -190,7 +189,9 @@ class Enclosure:
             x
             for x in factors
             if is_exponential(x)
-            and not (x.is_Pow and x.exp.is_Integer and abs(x.exp) <= HIGHEST_WHOLE_POWER and type(x.base) not in GAMMAS)
+            and not (
+                x.is_Pow and x.exp.is_Integer and abs(x.exp) <= HIGHEST_WHOLE_POWER and type(x.base) not in LOG_GAMMAS
+            )
         ]
         if len(steep) < 2:
             return reduce(jets.multiply, map(self.value, factors))
@@ -237,7 +238,7 @@ class Enclosure:
             if number is None or type(number) is Infinite or not (number > 0 or number < 0):
                 return jets.log(jets.absolute(self.value(node)))
             return jets.constant(floats(abs(self.constants.engine.ball(number)).log()))
-        if node.is_Mul or type(node) in GAMMAS:
+        if node.is_Mul or type(node) in LOG_GAMMAS:
             return self._sharpened(jets.add(*self._logarithms(Mul.make_args(node))))
         if node.is_Pow:
             return jets.multiply(self.logarithm(node.base), self.value(node.exp))
@@ -265,10 +266,10 @@ class Enclosure:
         below: list[Any] = []
         for factor in factors:
             base, order = (factor.base, -1) if factor.is_Pow and factor.exp == -1 else (factor, 1)
-            if type(base) not in GAMMAS or self._is_constant(base):
+            if type(base) not in LOG_GAMMAS or self._is_constant(base):
                 terms.append(self.logarithm(factor))
                 continue
-            for sign, x in GAMMAS[type(base)](*base.args):
+            for sign, x in LOG_GAMMAS[type(base)](*base.args):
                 (above if sign == order else below).append(x)
         for x in above:
             y = next((y for y in below if not self._is_constant(y) and self._is_constant(x - y)), None)
@@ -303,8 +304,8 @@ class Enclosure:
             if node.exp.is_Integer:
                 return base if node.exp % 2 else abs(base)
             return abs(base) if node.exp.is_Rational else np.maximum(base, 0)
-        if type(node) in GAMMAS:
-            return reduce(np.minimum, ((self.sign(x) > 0) * 1 for _, x in GAMMAS[type(node)](*node.args)))
+        if type(node) in LOG_GAMMAS:
+            return reduce(np.minimum, ((self.sign(x) > 0) * 1 for _, x in LOG_GAMMAS[type(node)](*node.args)))
         if isinstance(node, Product):
             return (self._looped(node, lambda inner, body: Jet(*[(inner.sign(body) <= 0) * 1.0] * 2)).high < 0.5) * 1
         x = self.value(node)

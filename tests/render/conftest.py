@@ -1,5 +1,3 @@
-"""A fixture that runs generated code."""
-
 import ctypes
 import math
 import shutil
