@@ -2,6 +2,8 @@
 
 from fnmatch import fnmatchcase
 
+pytest_plugins = ["tests.generated_code"]
+
 SLOW = (
     "test_a_page_is_right_and_fit_to_print?lectures.diagnosis?",
     "test_a_page_is_right_and_fit_to_print?lectures.correlation?",

@@ -9,7 +9,8 @@ have the same operators and methods: those of `Interval`. A comparison of balls 
 a user's sequence or matrix is a `Data`, and a `Tuple` is a list. A result may be a scalar, nested lists, or anything
 with `tolist()`.
 
-**Plugging in a node.** A node whose arguments are all evaluated first needs only its algorithm::
+**Plugging in a node.** A node that plainer ones express needs only a line in `lowering.definitions`. One whose
+arguments are all evaluated first needs only its algorithm::
 
     @function(Phi)
     def normal_cdf(engine: Engine, z: Number) -> Number: ...

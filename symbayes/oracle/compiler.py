@@ -19,6 +19,7 @@ from flint import fmpq
 from sympy import Basic, MatrixSymbol, Symbol
 
 from symbayes.errors import UnsupportedError
+from symbayes.lowering.definitions import definition
 from symbayes.special import free
 
 Rule = Callable[["Compiler", Any], str]
@@ -228,7 +229,9 @@ class Compiler:
         for kind in type(node).__mro__:
             if kind in RULES:
                 return RULES[kind](self, node)
-        raise UnsupportedError(f"{type(node).__name__} is not a function that can be evaluated")
+        if (plainer := definition(node)) is None:
+            raise UnsupportedError(f"{type(node).__name__} is not a function that can be evaluated")
+        return self.value(plainer)
 
     def _thunk(self, home: Scope, node: Basic) -> str:
         variable = home.variables.setdefault(node, self.fresh())

@@ -14,7 +14,7 @@ from symbayes.oracle.compiler import Compiler, function, rule
 from symbayes.oracle.engines import Engine
 from symbayes.oracle.inputs import refuse_rounded_decimal
 from symbayes.oracle.numbers import ONE, ZERO, Indeterminate, Number, Undecided, compare, is_integer, show
-from symbayes.special import Either, Generic, Length, Requirement, Shortcut, Undefined, Where, cases
+from symbayes.special import Either, Length, Requirement, Shortcut, Undefined, Where, cases, undefined
 
 Lazy = Callable[[], Any]
 
@@ -83,30 +83,18 @@ def _search(engine: Engine, decisive: bool, *conditions: Lazy) -> bool:
 
 
 function(sympy.Not)(lambda engine, x: not x)
-function(sympy.Xor)(lambda engine, *conditions: sum(map(bool, conditions)) % 2 == 1)
-function(sympy.Implies)(lambda engine, x, y: y or not x)
-function(sympy.Equivalent)(lambda engine, *conditions: len(set(conditions)) == 1)
 function(sympy.KroneckerDelta)(lambda engine, x, y: ONE if equal(engine, x, y) else ZERO)
-
-
-def _branch(compiler: Compiler, condition: Basic, value: Basic, otherwise: Basic) -> str:
-    result = compiler.fresh()
-    with compiler.block(f"if {compiler.value(condition)}:"):
-        compiler.write(f"{result} = {compiler.value(value)}")
-    with compiler.block("else:"):
-        compiler.write(f"{result} = {compiler.value(otherwise)}")
-    return result
 
 
 @rule(sympy.Piecewise)
 def _piecewise(compiler: Compiler, node: sympy.Piecewise) -> str:
     (value, condition), *rest = (pair.args for pair in node.args)
-    otherwise = cases(*rest) if rest else Undefined(sympy.core.symbol.Str("no case of a piecewise formula applies"))
-    return _branch(compiler, condition, value, otherwise)
-
-
-rule(sympy.ITE)(lambda compiler, node: _branch(compiler, *node.args))
-rule(Generic)(lambda compiler, node: _branch(compiler, node.args[1], node.args[0], node.args[2]))
+    otherwise, result = cases(*rest) if rest else undefined("no case of a piecewise formula applies"), compiler.fresh()
+    with compiler.block(f"if {compiler.value(condition)}:"):
+        compiler.write(f"{result} = {compiler.value(value)}")
+    with compiler.block("else:"):
+        compiler.write(f"{result} = {compiler.value(otherwise)}")
+    return result
 
 
 @rule(Undefined)

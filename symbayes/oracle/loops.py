@@ -8,6 +8,7 @@ from flint import fmpq
 from sympy import Basic, Product, Sum, Tuple
 
 from symbayes.errors import DomainError, UnsupportedError
+from symbayes.lowering.definitions import peel
 from symbayes.oracle import sums
 from symbayes.oracle.compiler import Compiler, rule
 from symbayes.oracle.engines import Engine
@@ -16,7 +17,7 @@ from symbayes.oracle.functions.elementary import largest, smallest
 from symbayes.oracle.logic import RELATIONS, require
 from symbayes.oracle.numbers import NEGATIVE_OO, ONE, OO, ZERO, Number, Pole, is_integer, show, whole
 from symbayes.oracle.thresholds import by_threshold
-from symbayes.special import Data, Element, Largest, Length, Mean, Requirement, Smallest, free, kind_of, nodes, over
+from symbayes.special import Data, Element, Largest, Length, Mean, Requirement, Smallest, free, kind_of, nodes
 from symbayes.special.sequences import Series
 
 MAX_TERMS = 10**8
@@ -58,11 +59,6 @@ def stretches(engine: Engine, indices: Sequence[int]) -> Iterator[Sequence[int]]
 rule(Data)(lambda compiler, node: compiler.constant(node))
 rule(Tuple)(lambda compiler, node: compiler.pack(map(compiler.value, node.args)))
 rule(sympy.IndexedBase, sympy.Idx)(lambda compiler, node: compiler.value(node.label))
-rule(sympy.NDimArray)(lambda compiler, node: compiler.value(_nested(node.tolist())))
-
-
-def _nested(rows: Any) -> Basic:
-    return Tuple(*map(_nested, rows)) if isinstance(rows, list) else rows
 
 
 @rule(Element, sympy.Indexed)
@@ -149,9 +145,7 @@ REDUCTIONS: dict[type, Callable[[Engine, Body, range], Number]] = {
 @rule(*REDUCTIONS)
 def compile_loop(compiler: Compiler, node: Basic) -> str:
     kind = kind_of(node)
-    body, *inner, (index, lower, upper) = node.args
-    if inner:
-        body = over(kind, body, *inner)
+    body, (index, lower, upper) = peel(node)
     if kind is Sum and (upper is sympy.oo or lower is -sympy.oo):
         return compiler.value(Series(body, (index, lower, upper)))
     if searched := by_threshold(compiler, kind, body, node.args[-1]):

@@ -9,7 +9,6 @@ from typing import Any
 import sympy
 from flint import fmpq, fmpq_mat
 from sympy import Basic, ImmutableMatrix, MatrixExpr, MatrixSymbol
-from sympy.matrices.expressions.matexpr import MatrixElement
 
 from symbayes.errors import DomainError, UnsupportedError
 from symbayes.oracle import loops
@@ -23,9 +22,9 @@ from symbayes.oracle.logic import RELATIONS
 from symbayes.oracle.matrix_blocks import Blocks, Elimination
 from symbayes.oracle.matrix_values import Dense, Lazy, Matrix
 from symbayes.oracle.numbers import ONE, ZERO, Number
-from symbayes.special import Data, Element, Length, MultiGamma, free
+from symbayes.special import Data, Element, Length, free
 from symbayes.special.array_nodes import Block, Kron, SymmetricTabulated, Tabulated, Vec, Window
-from symbayes.special.matrices import is_matrix, is_symmetric, matrix_power, split
+from symbayes.special.matrices import is_matrix, is_symmetric, split
 from symbayes.special.matrix_nodes import (
     Det,
     Diagonal,
@@ -176,9 +175,6 @@ def _diagonal(engine: Engine, names: Names, vector: Matrix) -> Matrix:
 
 of_matrices(sympy.Transpose, sympy.Adjoint)(lambda engine, _, matrix: _algebra(matrix).transposed(engine, matrix))
 of_matrices(Trace, sympy.Trace)(lambda engine, names, matrix: values.trace(engine, _square(names, matrix)))
-rule(sympy.MatPow)(lambda compiler, node: compiler.value(matrix_power(*node.args)))
-rule(MultiGamma)(lambda compiler, node: compiler.value(node.as_product()))
-rule(MatrixElement)(lambda compiler, node: compiler.value(Element(node.parent, node.i + 1, node.j + 1)))
 
 
 def _sizes(compiler: Compiler, *sizes: Any) -> list[str]:

@@ -18,7 +18,9 @@ from sympy import Basic, Tuple
 
 from symbayes import special
 from symbayes.errors import UnsupportedError
-from symbayes.oracle.cubature.scalars import Grid, Inverted, Log, LogDet, LogFold, LogGamma, LogPhi, LogSum, LogTotal
+from symbayes.lowering.definitions import definition, peel
+from symbayes.lowering.nodes import Log, LogDet, LogGamma, LogPhi, LogSum, LogTotal, ScaledBesselI, ScaledBesselK
+from symbayes.oracle.cubature.scalars import Grid, Inverted, LogFold
 from symbayes.special import Element, Fold, free
 
 Rule = Callable[["Scope", Any], Any]
@@ -74,10 +76,13 @@ class Scope:
 
 @cache
 def _rule(kind: type) -> Rule:
-    for base in kind.__mro__:
-        if base in RULES:
-            return RULES[base]
-    raise UnsupportedError(f"{kind.__name__} cannot be evaluated on a grid")
+    return next((RULES[base] for base in kind.__mro__ if base in RULES), _by_definition)
+
+
+def _by_definition(scope: Scope, node: Basic) -> Any:
+    if (plainer := definition(node)) is None:
+        raise UnsupportedError(f"{type(node).__name__} cannot be evaluated on a grid")
+    return scope(plainer)
 
 
 def rule(*kinds: type) -> Callable[[Rule], Rule]:
@@ -109,8 +114,6 @@ FUNCTIONS: dict[type, Callable[..., Any]] = {
     sympy.Abs: np.abs,
     sympy.sign: np.sign,
     sympy.floor: np.floor,
-    sympy.ceiling: np.ceil,
-    sympy.Mod: np.mod,
     sympy.Max: _in_turn(np.maximum),
     sympy.Min: _in_turn(np.minimum),
     **{getattr(sympy, name): getattr(np, name) for name in ["sin", "cos", "tan", "sinh", "cosh", "tanh"]},
@@ -121,19 +124,13 @@ FUNCTIONS: dict[type, Callable[..., Any]] = {
     sympy.And: _in_turn(np.logical_and),
     sympy.Or: _in_turn(np.logical_or),
     sympy.Not: np.logical_not,
-    sympy.ITE: np.where,
-    sympy.KroneckerDelta: lambda a, b: np.float64(1) * (a == b),
     sympy.Eq: operator.eq,
     sympy.Ne: operator.ne,
     sympy.Gt: operator.gt,
     sympy.Ge: operator.ge,
     sympy.Lt: operator.lt,
     sympy.Le: operator.le,
-    sympy.UnevaluatedExpr: lambda x: x,
-    special.NormalDensity: lambda z: np.exp(-z * z / 2) / np.sqrt(2 * np.pi),
-    special.Generic: lambda value, condition, otherwise: np.where(condition, value, otherwise),
     special.BetaI: lambda a, b, x, _: scipy_special().betainc(a, b, x),
-    sympy.factorial: lambda x: scipy_special().gamma(x + 1),
     **{getattr(sympy, name): _scipy(name) for name in ("gamma", "erf", "erfc", "polygamma")},
     sympy.loggamma: _scipy("gammaln"),
     LogGamma: _scipy("gammaln"),
@@ -144,6 +141,8 @@ FUNCTIONS: dict[type, Callable[..., Any]] = {
     special.GammaQ: _scipy("gammaincc"),
     special.BesselK: _scipy("kv"),
     special.BesselI: _scipy("iv"),
+    ScaledBesselK: _scipy("kve"),
+    ScaledBesselI: _scipy("ive"),
     special.HurwitzZeta: _scipy("zeta"),
 }
 
@@ -216,7 +215,7 @@ def _choose(scope: Scope, node: Basic) -> Any:
 
 @rule(LogSum)
 def _log_sum(scope: Scope, node: Basic) -> Any:
-    pairs = list(zip(node.args[::2], node.args[1::2], strict=True))
+    pairs = node.terms
     if node in scope.chosen:
         pairs = [pairs[scope.chosen[node]]]
     if len(pairs) == 2 and pairs[0][1] is ZERO and pairs[0][0] is pairs[1][0] is ONE:
@@ -240,23 +239,16 @@ def _spread(inner: Scope, value: Any, counted: Any, neutral: float) -> np.ndarra
 _REDUCTIONS: dict[type, tuple[np.ufunc, float]] = {
     sympy.Sum: (np.add, 0),
     sympy.Product: (np.multiply, 1),
-    special.Mean: (np.add, 0),
     special.Largest: (np.maximum, -np.inf),
     special.Smallest: (np.minimum, np.inf),
 }
 
 
-@lru_cache(maxsize=1 << 12)
-def _peeled(node: Basic) -> tuple[Basic, Basic]:
-    body, *inner, plate = node.args
-    if any(end.is_infinite for end in plate[1:]):
-        raise UnsupportedError("an infinite series cannot be evaluated on a grid")
-    return special.over(special.kind_of(node), body, *inner) if inner else body, plate
-
-
 @rule(*_REDUCTIONS)
 def _loop(scope: Scope, node: Basic) -> Any:
-    (body, plate), kind = _peeled(node), special.kind_of(node)
+    (body, plate), kind = peel(node), special.kind_of(node)
+    if plate[1].is_infinite or plate[2].is_infinite:
+        raise UnsupportedError("an infinite series cannot be evaluated on a grid")
     (combine, neutral), (inner, counted) = _REDUCTIONS[kind], scope.looping(*plate)
     if kind is sympy.Sum and counted is None and body.is_Mul and body not in inner.known:
         *small, large = _smallest_first(map(inner, body.args))
@@ -266,8 +258,7 @@ def _loop(scope: Scope, node: Basic) -> Any:
             return a[:, :, 0].T @ b[:, 0]
         return np.einsum("i...,i...->...", a, b)
     terms = _spread(inner, inner(body), counted, neutral)
-    total = combine.reduce(terms, axis=0, initial=neutral)
-    return total / np.maximum(scope(plate[2]) - scope(plate[1]) + 1, 1) if kind is special.Mean else total
+    return combine.reduce(terms, axis=0, initial=neutral)
 
 
 @rule(LogTotal)

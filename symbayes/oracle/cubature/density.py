@@ -14,11 +14,12 @@ from sympy import And, Basic, Expr, S
 
 from symbayes.budget import progress
 from symbayes.errors import UnsupportedError
+from symbayes.lowering.nodes import Log
 from symbayes.oracle.cubature.arrays import Scope
 from symbayes.oracle.cubature.coordinates import Unknown, as_bounds
 from symbayes.oracle.cubature.effects import MOST_LABELS, Effects, member_in
 from symbayes.oracle.cubature.gaussian import Gaussian, bilinear, prior_mean, shifted
-from symbayes.oracle.cubature.scalars import Grid, Log, logarithm, scalar
+from symbayes.oracle.cubature.scalars import Grid, logarithm, scalar
 from symbayes.oracle.cubature.terms import Tally, Term, terms_of
 from symbayes.special import Fold, cases, free, nodes
 from symbayes.special.estimates import MOST_DIMENSIONS, Integrand

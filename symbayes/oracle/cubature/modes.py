@@ -10,10 +10,10 @@ from itertools import combinations
 import numpy as np
 
 from symbayes.errors import PrecisionError
+from symbayes.lowering.nodes import LogSum
 from symbayes.oracle.cubature.arrays import Table
 from symbayes.oracle.cubature.coordinates import unbounded
 from symbayes.oracle.cubature.density import Density
-from symbayes.oracle.cubature.scalars import LogSum
 from symbayes.special import free, nodes
 
 STEP, MOST_STEPS, WIDEST = 0.05, 80, 1e14

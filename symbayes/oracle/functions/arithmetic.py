@@ -54,9 +54,6 @@ function(type(S.ImaginaryUnit))(_without_value(DomainError, "the expression is c
 function(type(S.Pi))(lambda engine: engine.pi())
 function(type(S.Exp1))(lambda engine: engine.ball(1).exp())
 function(type(S.EulerGamma))(lambda engine: -engine.ball(1).digamma())
-function(type(S.GoldenRatio))(lambda engine: (1 + engine.ball(5).sqrt()) / 2)
-function(sympy.UnevaluatedExpr, sympy.re, sympy.conjugate)(lambda engine, x: x)
-function(sympy.im)(lambda engine, x: ZERO)
 
 
 def _chain(compiler: Compiler, terms: list[tuple[str, str]]) -> str:

@@ -116,34 +116,8 @@ asin = function(sympy.asin)(lambda engine, x: atan2(engine, x, _cosine_of(engine
 acos = function(sympy.acos)(lambda engine, x: atan2(engine, _cosine_of(engine, x), x))
 
 
-@function(sympy.acosh)
-def acosh(engine: Engine, x: Number) -> Number:
-    if compare(x, ONE) < 0:
-        raise DomainError(f"acosh({show(x)}) is not real")
-    return asinh(engine, square_root(engine, (x - ONE) * (x + ONE)))
-
-
-@function(sympy.atanh)
-def atanh(engine: Engine, x: Number) -> Number:
-    return (log1p(engine, x) - log1p(engine, -x)) * HALF
-
-
-def _reciprocals(of_value: dict[type, Function], of_argument: dict[type, Function]) -> None:
-    for kind, base in of_value.items():
-        function(kind)(lambda engine, x, base=base: divide(engine, ONE, base(engine, x)))
-    for kind, base in of_argument.items():
-        function(kind)(lambda engine, x, base=base: base(engine, divide(engine, ONE, x)))
-
-
-_reciprocals(
-    {sympy.cot: tan, sympy.sec: cos, sympy.csc: sin, sympy.coth: tanh, sympy.sech: cosh, sympy.csch: sinh},
-    {sympy.asec: acos, sympy.acsc: asin, sympy.acoth: atanh, sympy.asech: acosh, sympy.acsch: asinh},
-)
-function(sympy.acot)(lambda engine, x: atan(engine, OO if is_zero(x) else ONE / x))
-function(sympy.sinc)(lambda engine, x: ONE if is_zero(x) else sin(engine, x) / x)
 function(sympy.Abs)(lambda engine, x: abs(x))
 function(sympy.sign)(lambda engine, x: fmpq(sign(x)))
-function(sympy.Heaviside)(lambda engine, x, at_zero=HALF: (at_zero, ONE, ZERO)[sign(x)])
 
 
 @function(sympy.floor)
@@ -157,11 +131,6 @@ def floor(engine: Engine, x: Number) -> Number:
         raise Undecided("a number cannot be told from an integer")
     known = rational(below)
     return below if known is None else known
-
-
-function(sympy.ceiling)(lambda engine, x: -floor(engine, -x))
-function(sympy.frac)(lambda engine, x: x - floor(engine, x))
-function(sympy.Mod)(lambda engine, x, y: x - y * floor(engine, divide(engine, x, y)))
 
 
 @function(sympy.Max)

@@ -89,9 +89,6 @@ def rising(engine: Engine, x: Number, count: Number) -> Number:
     return result
 
 
-function(sympy.FallingFactorial)(lambda engine, x, count: rising(engine, x - count + ONE, count))
-
-
 @function(sympy.binomial)
 def binomial(engine: Engine, total: Number, chosen: Number) -> Number:
     if is_pole(chosen + ONE):
@@ -110,12 +107,6 @@ def beta(engine: Engine, a: Number, b: Number = None) -> Number:
             if short_count(engine, one):
                 return gamma(engine, one) / rising(engine, other, one)
     return gamma(engine, a) * gamma(engine, b) * reciprocal_gamma(engine, a + b)
-
-
-@function(sympy.catalan)
-def _catalan(engine: Engine, a: Number) -> Number:
-    """What SymPy makes of B(a, a + 1) when numbers are put in."""
-    return gamma(engine, a + a + ONE) * reciprocal_gamma(engine, a + ONE) * reciprocal_gamma(engine, a + ONE + ONE)
 
 
 @function(sympy.polygamma)

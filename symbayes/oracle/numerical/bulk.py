@@ -12,12 +12,14 @@ import sympy
 from flint import fmpq
 from sympy import Basic, Expr, Integral, Product, Sum, Tuple
 
+from symbayes.lowering.logs import LogScale
+from symbayes.lowering.nodes import Log, LogGamma, LogPhi
 from symbayes.oracle.compiler import Compiler, rule
 from symbayes.oracle.engines import Engine
 from symbayes.oracle.loops import compile_range
 from symbayes.oracle.numbers import Infinite, Number
 from symbayes.oracle.numerical.cache import CACHE
-from symbayes.special import Data, Element, Log1p, NormalDensity, Phi, Root, free, replace
+from symbayes.special import Data, Element, Log1p, Root, Where, free, nodes, replace
 from symbayes.special.base import Node
 
 FEWEST_TERMS, HIGHEST_GOAL = 48, 40
@@ -27,13 +29,6 @@ ELEMENTARY, SPECIAL = 4 * ROUNDING, 32 * ROUNDING
 SUMMING = 64 * float(np.finfo(np.longdouble).eps)
 TINY = 1e-300
 Bounded = tuple[Any, Any]  # values, and bounds on their errors to first order
-
-LOG_GAMMAS: dict[type, Callable[..., list[tuple[int, Expr]]]] = {
-    sympy.gamma: lambda x: [(1, x)],
-    sympy.factorial: lambda x: [(1, x + 1)],
-    sympy.beta: lambda a, b: [(1, a), (1, b), (-1, a + b)],
-    sympy.binomial: lambda n, k: [(1, n + 1), (-1, k + 1), (-1, n - k + 1)],
-}
 
 
 class Bulk(Node):
@@ -84,6 +79,32 @@ def _log_phi(x: Bounded) -> Bounded:
     return value, (abs(x[0]) + x[1] + 1) * x[1] + SPECIAL * (abs(value) + 1)
 
 
+_FUNCTIONS: dict[type, Callable[[Bounded], Bounded]] = {
+    sympy.Abs: lambda x: (abs(x[0]), x[1]),
+    sympy.exp: _exp,
+    Log: _log,
+    **dict.fromkeys((LogGamma, sympy.loggamma), _log_gamma),
+    LogPhi: _log_phi,
+}
+
+
+class _OfIndex(LogScale):
+    """What is free of the index is left to the exact program."""
+
+    def __init__(self, index: Basic) -> None:
+        super().__init__(lambda _: False)
+        self.index = index
+
+    def _decide(self, node: Basic) -> bool:
+        return self.index in free(node) and super()._decide(node)
+
+    def log_of_factor(self, factor: Expr) -> Expr:
+        if factor.is_Mul:
+            return sympy.Add(*map(self.log_of_factor, factor.args))
+        is_root = factor.is_Pow and not factor.exp.is_Integer
+        return factor.exp * Log(factor.base) if is_root else super().log_of_factor(factor)
+
+
 class Vectorised:
     """The body of a loop as steps on arrays. `leaves` are its sequences and what does not depend on the index."""
 
@@ -93,7 +114,10 @@ class Vectorised:
         self.leaves: list[Basic] = []
         self._steps: list[tuple[Callable[..., Bounded] | None, Any]] = []
         self._slots: dict[Basic, int] = {}
-        self._result = self._logarithm(body) if self.multiplies else self._value(body)
+        self._scale = _OfIndex(self.index)
+        if any(isinstance(node, Where) for node in nodes(body)):
+            raise NotVectorised
+        self._result = self._value(self._scale.logarithm(body) if self.multiplies else body)
 
     def _step(self, operation: Callable[..., Bounded] | None, operands: Any) -> int:
         self._steps.append((operation, operands))
@@ -116,33 +140,13 @@ class Vectorised:
             return self._step(_add if node.is_Add else _multiply, list(map(self._value, parts)))
         if node.is_Pow and node.exp == 2:
             return self._step(_multiply, [self._value(node.base)] * 2)
-        if isinstance(node, sympy.Abs):
-            return self._step(lambda x: (abs(x[0]), x[1]), [self._value(node.args[0])])
-        if isinstance(node, (sympy.log, Log1p)):
-            return self._logarithm(node.args[0] + int(isinstance(node, Log1p)))
-        if isinstance(node, sympy.loggamma):
-            return self._step(_log_gamma, [self._value(node.args[0])])
-        if node.is_Pow or isinstance(node, (sympy.exp, NormalDensity, Phi, *LOG_GAMMAS)):
-            return self._step(_exp, [self._logarithm(node)])
+        if type(node) in _FUNCTIONS:
+            return self._step(_FUNCTIONS[type(node)], [self._value(node.args[0])])
+        if isinstance(node, (sympy.log, Log1p)) and len(node.args) == 1:
+            return self._value(self._scale.logarithm(node.args[0] + int(isinstance(node, Log1p))))
+        if node.is_Pow or self._scale.scaled(node)[1] != 0:
+            return self._step(_exp, [self._value(self._scale.logarithm(node))])
         raise NotVectorised
-
-    def _logarithm(self, node: Basic) -> int:
-        if self.index in free(node):
-            if node.is_Mul:
-                return self._step(_add, list(map(self._logarithm, node.args)))
-            if node.is_Pow:
-                logarithm = self._logarithm(sympy.Abs(node.base, evaluate=False) if node.exp.is_even else node.base)
-                return self._step(_multiply, [logarithm, self._value(node.exp)])
-            if isinstance(node, sympy.exp):
-                return self._value(node.args[0])
-            if isinstance(node, NormalDensity):
-                return self._value(-(node.args[0] ** 2) / 2 - sympy.log(2 * sympy.pi) / 2)
-            if isinstance(node, Phi):
-                return self._step(_log_phi, [self._value(node.args[0])])
-            if type(node) in LOG_GAMMAS:
-                parts = LOG_GAMMAS[type(node)](*node.args)
-                return self._value(sympy.Add(*(sign * sympy.loggamma(x, evaluate=False) for sign, x in parts)))
-        return self._step(_log, [self._value(node)])
 
     def run(self, engine: Engine, leaves: list[Any], indices: range) -> Number | None:
         """The loop's value as a ball; None where floats fail."""

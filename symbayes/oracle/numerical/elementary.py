@@ -1,26 +1,26 @@
 """Restates an expression in the few functions, and the forms, that can be bounded well."""
 
-from collections.abc import Callable
-from functools import lru_cache, reduce
+from functools import lru_cache
 from typing import Any
 
 import sympy
 from sympy import Basic, Product, S, Sum
 
+from symbayes.lowering.definitions import GAMMAS, definition, peel
 from symbayes.oracle import sums
-from symbayes.oracle.numerical.bulk import LOG_GAMMAS
-from symbayes.oracle.numerical.formulas import peel
 from symbayes.special import (
+    Convergent,
     Data,
-    Either,
     Element,
     Expm1,
-    Generic,
+    Inexact,
     Log1p,
     NormalDensity,
+    Opaque,
     Phi,
     Shortcut,
     Where,
+    cases,
     free,
     over,
 )
@@ -28,53 +28,27 @@ from symbayes.special import (
 HIGHEST_WHOLE_POWER = 8
 
 
-def _exp(x: Basic) -> Basic:
-    return sympy.exp(x, evaluate=False)
+def _step(x: Basic, below: int) -> Basic:
+    return cases((1, sympy.Gt(x, 0, evaluate=False)), (below, True))
 
 
-def _cases(*branches: tuple[Any, Any]) -> Basic:
-    return sympy.Piecewise(*branches, evaluate=False)
-
-
-def _extreme(relation: Any) -> Callable[..., Basic]:
-    return lambda *xs: reduce(lambda x, y: _cases((x, relation(x, y, evaluate=False)), (y, True)), xs)
-
-
-# Each of these is bounded as the expression that defines it.
-_DEFINITIONS: dict[type, Callable[..., Basic]] = {
-    sympy.tan: lambda x: sympy.sin(x) / sympy.cos(x),
-    sympy.cot: lambda x: sympy.cos(x) / sympy.sin(x),
-    sympy.sec: lambda x: 1 / sympy.cos(x),
-    sympy.csc: lambda x: 1 / sympy.sin(x),
-    sympy.sinh: lambda x: (Expm1(x) - Expm1(-x)) / 2,
-    sympy.cosh: lambda x: (_exp(x) + _exp(-x)) / 2,
-    sympy.tanh: lambda x: 1 - 2 / (1 + _exp(2 * x)),
-    sympy.sech: lambda x: 2 / (_exp(x) + _exp(-x)),
-    sympy.asinh: lambda x: sympy.sign(x) * sympy.log(abs(x) + sympy.sqrt(1 + x**2)),
-    sympy.atanh: lambda x: (Log1p(x) - Log1p(-x)) / 2,
-    sympy.asin: lambda x: 2 * sympy.atan(x / (1 + sympy.sqrt(1 - x**2))),
-    sympy.acos: lambda x: 2 * sympy.atan(sympy.sqrt(1 - x) / sympy.sqrt(1 + x)),
-    sympy.erf: lambda x: 2 * Phi(sympy.sqrt(2) * x) - 1,
-    sympy.erfc: lambda x: 2 * Phi(-sympy.sqrt(2) * x),
-    NormalDensity: lambda x: _exp(-(x**2) / 2) / sympy.sqrt(2 * sympy.pi),
-    sympy.ceiling: lambda x: -sympy.floor(-x, evaluate=False),
-    sympy.frac: lambda x: x - sympy.floor(x, evaluate=False),
-    sympy.Mod: lambda x, y: x - y * sympy.floor(x / y, evaluate=False),
-    sympy.sign: lambda x: _cases((1, sympy.Gt(x, 0, evaluate=False)), (-1, True)),
-    sympy.Heaviside: lambda x, *_: _cases((1, sympy.Gt(x, 0, evaluate=False)), (0, True)),
-    sympy.KroneckerDelta: lambda x, y: _cases((1, sympy.Eq(x, y, evaluate=False)), (0, True)),
+# Bounds leave out what happens at single points, and conditions.
+_ALMOST_EVERYWHERE: dict[type, Any] = {
+    sympy.sign: lambda x: _step(x, -1),
+    sympy.Heaviside: lambda x, *_: _step(x, 0),
     sympy.DiracDelta: lambda *_: S.Zero,
-    sympy.Max: _extreme(sympy.Gt),
-    sympy.Min: _extreme(sympy.Lt),
-    Generic: lambda value, condition, otherwise: _cases((value, condition), (otherwise, True)),
     Shortcut: lambda _, value: value,
-    **dict.fromkeys((Where, Either, sympy.UnevaluatedExpr, sympy.re), lambda value, *_: value),
+    Where: lambda value, *_: value,
 }
+_BOUNDED_WHOLE = (Expm1, Log1p, sympy.loggamma, Convergent, Inexact, Opaque, *GAMMAS)
 
 
 @lru_cache(maxsize=1 << 12)
 def defined(node: Basic) -> Basic:
-    return defined(_DEFINITIONS[type(node)](*node.args)) if type(node) in _DEFINITIONS else node
+    if type(node) in _ALMOST_EVERYWHERE:
+        return defined(_ALMOST_EVERYWHERE[type(node)](*node.args))
+    plainer = None if node.is_Matrix or isinstance(node, _BOUNDED_WHOLE) else definition(node)
+    return node if plainer is None else defined(plainer)
 
 
 @lru_cache(maxsize=256)
@@ -82,7 +56,7 @@ def confined(node: Basic) -> Basic:
     """The body of an integral or series, and 0 beyond those of its limits that move."""
     body, (variable, lower, upper) = peel(node)
     gaps = [side * (variable - end) for end, side in ((lower, 1), (upper, -1)) if free(end)]
-    return _cases((body, sympy.And(*(sympy.Ge(gap, 0) for gap in gaps))), (0, True)) if gaps else body
+    return cases((body, sympy.And(*(sympy.Ge(gap, 0) for gap in gaps))), (0, True)) if gaps else body
 
 
 def factors_of(node: Basic) -> list[Basic]:
@@ -94,7 +68,7 @@ def is_exponential(node: Basic) -> bool:
     """Whether a factor is best bounded through its logarithm."""
     if node.is_Pow:
         return not (node.exp.is_Integer and 0 < node.exp <= HIGHEST_WHOLE_POWER)
-    return isinstance(node, (sympy.exp, Phi, Product, *LOG_GAMMAS))
+    return isinstance(node, (sympy.exp, Phi, Product, *GAMMAS))
 
 
 @lru_cache(maxsize=1 << 12)

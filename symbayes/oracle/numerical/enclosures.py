@@ -13,11 +13,12 @@ from sympy import Basic, Dummy, Integral, Mul, Product, S, Sum
 from sympy.core.relational import Relational
 
 from symbayes.errors import DomainError
+from symbayes.lowering.definitions import GAMMAS, peel
 from symbayes.oracle import sums
 from symbayes.oracle.engines import Engine
 from symbayes.oracle.numbers import ZERO, Infinite, Number, Undecided
 from symbayes.oracle.numerical import jets
-from symbayes.oracle.numerical.bulk import LOG_GAMMAS, column
+from symbayes.oracle.numerical.bulk import column
 from symbayes.oracle.numerical.elementary import (
     HIGHEST_WHOLE_POWER,
     by_moments,
@@ -27,7 +28,7 @@ from symbayes.oracle.numerical.elementary import (
     is_exponential,
     may_overflow,
 )
-from symbayes.oracle.numerical.formulas import Values, formula, peel
+from symbayes.oracle.numerical.formulas import Values, formula
 from symbayes.oracle.numerical.jets import SMOOTH_STEP, UNKNOWN, Array, Jet
 from symbayes.oracle.numerical.segments import size
 from symbayes.special import (
@@ -167,7 +168,7 @@ class Enclosure:
             return self._power(node)
         if isinstance(node, sympy.log) and len(node.args) == 1:
             return self.logarithm(node.args[0])
-        if isinstance(node, (sympy.exp, Phi, *LOG_GAMMAS, Product)):
+        if isinstance(node, (sympy.exp, Phi, *GAMMAS, Product)):
             magnitude = jets.exp(self.logarithm(node))
             return magnitude if isinstance(node, (sympy.exp, Phi)) else self._signed(magnitude, self.sign(node))
         if isinstance(node, Sum):
@@ -189,9 +190,7 @@ class Enclosure:
             x
             for x in factors
             if is_exponential(x)
-            and not (
-                x.is_Pow and x.exp.is_Integer and abs(x.exp) <= HIGHEST_WHOLE_POWER and type(x.base) not in LOG_GAMMAS
-            )
+            and not (x.is_Pow and x.exp.is_Integer and abs(x.exp) <= HIGHEST_WHOLE_POWER and type(x.base) not in GAMMAS)
         ]
         if len(steep) < 2:
             return reduce(jets.multiply, map(self.value, factors))
@@ -238,7 +237,7 @@ class Enclosure:
             if number is None or type(number) is Infinite or not (number > 0 or number < 0):
                 return jets.log(jets.absolute(self.value(node)))
             return jets.constant(floats(abs(self.constants.engine.ball(number)).log()))
-        if node.is_Mul or type(node) in LOG_GAMMAS:
+        if node.is_Mul or type(node) in GAMMAS:
             return self._sharpened(jets.add(*self._logarithms(Mul.make_args(node))))
         if node.is_Pow:
             return jets.multiply(self.logarithm(node.base), self.value(node.exp))
@@ -266,10 +265,10 @@ class Enclosure:
         below: list[Any] = []
         for factor in factors:
             base, order = (factor.base, -1) if factor.is_Pow and factor.exp == -1 else (factor, 1)
-            if type(base) not in LOG_GAMMAS or self._is_constant(base):
+            if type(base) not in GAMMAS or self._is_constant(base):
                 terms.append(self.logarithm(factor))
                 continue
-            for sign, x in LOG_GAMMAS[type(base)](*base.args):
+            for sign, x in GAMMAS[type(base)](*base.args):
                 (above if sign == order else below).append(x)
         for x in above:
             y = next((y for y in below if not self._is_constant(y) and self._is_constant(x - y)), None)
@@ -304,8 +303,8 @@ class Enclosure:
             if node.exp.is_Integer:
                 return base if node.exp % 2 else abs(base)
             return abs(base) if node.exp.is_Rational else np.maximum(base, 0)
-        if type(node) in LOG_GAMMAS:
-            return reduce(np.minimum, ((self.sign(x) > 0) * 1 for _, x in LOG_GAMMAS[type(node)](*node.args)))
+        if type(node) in GAMMAS:
+            return reduce(np.minimum, ((self.sign(x) > 0) * 1 for _, x in GAMMAS[type(node)](*node.args)))
         if isinstance(node, Product):
             return (self._looped(node, lambda inner, body: Jet(*[(inner.sign(body) <= 0) * 1.0] * 2)).high < 0.5) * 1
         x = self.value(node)

@@ -9,6 +9,7 @@ import sympy
 from sympy import Add, Basic, Dummy, Expr, Integral, Mul, Product
 from sympy.concrete.expr_with_limits import ExprWithLimits
 
+from symbayes.lowering.definitions import peel
 from symbayes.oracle.compiler import Compiler, rule
 from symbayes.oracle.engines import Engine
 from symbayes.oracle.numbers import Number
@@ -67,12 +68,6 @@ def fingerprint(expression: Basic, labels: dict[Basic, Hashable]) -> object:
         return done[node]
 
     return visit(expression)
-
-
-def peel(node: Basic) -> tuple[Expr, Any]:
-    """The body and the limit of the outermost loop or integral of a node that may have several."""
-    body, *inner, limit = node.args
-    return over(type(node), body, *inner) if inner else body, limit
 
 
 class Formula:

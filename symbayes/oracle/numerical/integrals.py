@@ -12,13 +12,14 @@ from gmpy2 import mpq
 from sympy import Basic, Integral
 
 from symbayes.errors import ImproperPosteriorError, UnsupportedError
+from symbayes.lowering.definitions import peel
 from symbayes.oracle.compiler import Compiler, rule
 from symbayes.oracle.engines import Engine
 from symbayes.oracle.numbers import ZERO, Indeterminate, Infinite, Number, Undecided, compare
 from symbayes.oracle.numerical import panels
 from symbayes.oracle.numerical.cache import CACHE, identity
 from symbayes.oracle.numerical.cells import NOTHING, Mass
-from symbayes.oracle.numerical.formulas import peel, product, separate
+from symbayes.oracle.numerical.formulas import product, separate
 from symbayes.oracle.numerical.integrand import InfiniteValues, Integrand, compile_integrand, plan_of, working_bits
 from symbayes.oracle.numerical.landmarks import landmarks
 from symbayes.oracle.numerical.layout import cut_at_peaks, made_plain, segments_of, surveyed, uncover, uncover_inside

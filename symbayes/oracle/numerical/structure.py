@@ -11,7 +11,8 @@ from sympy import Basic, Expr, Integral, Product, Sum
 from sympy.core.relational import Relational
 from sympy.functions.elementary.trigonometric import TrigonometricFunction
 
-from symbayes.oracle.numerical.formulas import Formula, formula, peel
+from symbayes.lowering.definitions import peel
+from symbayes.oracle.numerical.formulas import Formula, formula
 from symbayes.oracle.program import is_iterative, iterates
 from symbayes.special import Largest, Log1p, Requirement, Root, Undefined, free, kind_of, nodes, over, replace
 from symbayes.special.sequences import Loop

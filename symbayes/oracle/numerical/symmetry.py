@@ -4,8 +4,8 @@ import sympy
 from flint import fmpq
 from sympy import Basic, Dummy, Expr, Product, Sum
 
+from symbayes.lowering.definitions import peel
 from symbayes.oracle.inputs import symbolic
-from symbayes.oracle.numerical.formulas import peel
 from symbayes.oracle.numerical.integrand import Integrand
 from symbayes.oracle.numerical.structure import degree
 from symbayes.special import Data, Element, Held, free, rebuild, replace, rewrite

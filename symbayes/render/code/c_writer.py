@@ -6,11 +6,11 @@ from typing import Any
 
 from sympy import S
 
-from symbayes.render.code.lowering import refusal
 from symbayes.render.code.operations import (
     Op,
     number,
 )
+from symbayes.render.code.translation import refusal
 from symbayes.render.code.writers import Writer, grouped
 from symbayes.special.data import as_number
 

@@ -1,14 +1,14 @@
 """Sums of logs of gamma functions, regrouped into functions that do not cancel at large arguments."""
 
-from collections.abc import Iterable
+from collections.abc import Callable
 from dataclasses import dataclass, field
 from itertools import combinations, permutations
 
 import sympy
 from sympy import Basic, Expr, S
 
-from symbayes.render.code.lowering import Lowering
 from symbayes.render.code.operations import ZERO, Op, add, choose, multiply, negative, number, op
+from symbayes.render.code.translation import Translator
 
 
 @dataclass
@@ -20,18 +20,15 @@ class Terms:
     others: list[tuple[Expr, Op]] = field(default_factory=list)
 
 
-class GammaLowering(Lowering):
+class GammaTranslator(Translator):
     """Remembers what the logs that it makes are logs of, so that `regrouped` can match them within a sum."""
 
-    def __init__(self, never_negative: Iterable[Expr]) -> None:
+    def __init__(self, is_nonnegative: Callable[[Expr], bool]) -> None:
         super().__init__()
-        self._never_negative = set(never_negative)
+        self.is_nonnegative = is_nonnegative
         self._gammas: dict[Op, Expr] = {}
         self._powers: dict[Op, tuple[Expr, Expr]] = {}
         self._originals: dict[Op, Op] = {}
-
-    def is_nonnegative(self, node: Expr) -> bool:
-        return bool(node in self._never_negative or node.is_nonnegative)
 
     def log_gamma(self, argument: Expr) -> Op:
         self._gammas[made := op("loggamma", self(argument))] = argument

@@ -34,8 +34,8 @@ def pruned(root: Op, never_negative: Iterable[Op]) -> Op:
             return visit(node, ())
         if node.kind in _SIGNS and is_nonnegative(node.args[0], facts):
             return ONE
-        if node.kind == "either" and (logs := [form for form in node.args[:2] if form.kind in _LOG_TAILS]):
-            return visit(logs[0], facts)  # which keeps its digits at both ends
+        if node.kind == "either" and (logs := [k for k, form in enumerate(node.args[-2:]) if form.kind in _LOG_TAILS]):
+            return visit(node.args[logs[0]], facts)  # a tail's own logarithm keeps its digits at both ends
         if node.kind == "if":
             test, *cases = node.args
             known = ((*facts, *_implied(test, holds))[:MOST_FACTS] for holds in (True, False))

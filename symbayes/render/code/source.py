@@ -18,10 +18,10 @@ from symbayes.oracle.program import assumptions_of, plate_sizes, symbols_by_name
 from symbayes.render.code.bodies import BODIES
 from symbayes.render.code.bounds import Bounds
 from symbayes.render.code.helpers import helpers_for
-from symbayes.render.code.logs import LogLowering
-from symbayes.render.code.lowering import Lowering, refusal
+from symbayes.render.code.logs import LogTranslator
 from symbayes.render.code.pruning import pruned
 from symbayes.render.code.rounding import Bounded
+from symbayes.render.code.translation import Translator, refusal
 from symbayes.special import Element, Length, Member, Requirement, Where, nodes
 from symbayes.special.matrices import has_matrix
 
@@ -99,7 +99,7 @@ class Function:
 
     def formula(self, language: str, entries: list[Basic]) -> list[str]:
         """Statements that check the conditions, and return each entry's value with a bound on its error."""
-        lower = Lowering() if language == "mpmath" else LogLowering(self._never_negative)
+        lower = Translator() if language == "mpmath" else LogTranslator(self._never_negative)
         bounds = Bounds(language, self.holds_matrices, map(lower, self._never_negative))
         checks: dict[Bounded, str] = {}
         for rule in self._rules:

@@ -14,7 +14,6 @@ from sympy import Dummy, S
 from symbayes.errors import UnsupportedError
 from symbayes.render.code.accuracy import IN_LONG_DOUBLE
 from symbayes.render.code.functions import FUNCTIONS
-from symbayes.render.code.lowering import refusal
 from symbayes.render.code.operations import (
     INFINITY,
     LOOPS,
@@ -28,6 +27,7 @@ from symbayes.render.code.operations import (
     negative,
     op,
 )
+from symbayes.render.code.translation import refusal
 from symbayes.special.data import as_number
 
 LONGEST_INLINE, DEEPEST_BLOCK = 60, 90

@@ -22,11 +22,11 @@ from symbayes.oracle.numerical.proofs.cells import Cell, End, Octaves
 from symbayes.oracle.numerical.proofs.certificates import Certifier, Refuted
 from symbayes.oracle.numerical.proofs.ends import Asymptotics
 from symbayes.oracle.numerical.proofs.functions import Unbounded
-from symbayes.oracle.numerical.proofs.lowering import Lowering
 from symbayes.oracle.numerical.proofs.quadrature import ELLIPSE, Piece
 from symbayes.oracle.numerical.proofs.regions import Region
 from symbayes.oracle.numerical.proofs.summation import Summation
 from symbayes.oracle.numerical.proofs.terms import boxed
+from symbayes.oracle.numerical.proofs.translation import Translator
 from symbayes.oracle.numerical.segments import End as Limit
 from symbayes.special import (
     ArgMax,
@@ -95,7 +95,7 @@ def engine():
 
 
 def term_of(engine, expression):
-    return boxed(Lowering(engine, t, {}, False).of(expression))
+    return boxed(Translator(engine, t, {}, False).of(expression))
 
 
 INTEGRALS = {

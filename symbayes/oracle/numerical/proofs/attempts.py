@@ -11,10 +11,10 @@ from symbayes.oracle.numbers import ZERO, Infinite, Number, Undecided
 from symbayes.oracle.numerical.cache import CACHE, identity
 from symbayes.oracle.numerical.integrand import Integrand, working_bits
 from symbayes.oracle.numerical.proofs.certificates import Certifier, Refuted
-from symbayes.oracle.numerical.proofs.lowering import lowered
 from symbayes.oracle.numerical.proofs.quadrature import Quadrature
 from symbayes.oracle.numerical.proofs.summation import Summation
 from symbayes.oracle.numerical.proofs.terms import Unproved, holds, is_whole
+from symbayes.oracle.numerical.proofs.translation import translated
 from symbayes.oracle.numerical.segments import End
 
 Result = TypeVar("Result")
@@ -62,7 +62,7 @@ def _give_up(integrand: Integrand, subject: str, reason: str) -> None:
 
 def quadrature_of(integrand: Integrand) -> Quadrature:
     key = "quadrature", integrand.key(integrand.plan.whole), integrand.engine.bits
-    found = CACHE.get(key, lambda: Quadrature(integrand, lowered(integrand)))
+    found = CACHE.get(key, lambda: Quadrature(integrand, translated(integrand)))
     found.bind(integrand)
     return found
 
@@ -85,7 +85,7 @@ def proved_sum(term: Integrand, lower: Number, upper: Number) -> Number | None:
     def prove() -> Number:
         if not all(type(end) is Infinite or is_whole(end) for end in (lower, upper)):
             raise Unproved("its ends are not exact")
-        total = Summation(term, lowered(term, integers=True)).total(lower, upper, goal) if lower <= upper else arb(0)
+        total = Summation(term, translated(term, integers=True)).total(lower, upper, goal) if lower <= upper else arb(0)
         return ZERO if total.is_zero() else total
 
     goal = term.engine.goal
@@ -94,7 +94,7 @@ def proved_sum(term: Integrand, lower: Number, upper: Number) -> Number | None:
 
 def _certify(function: Integrand, subject: str, check: Callable[[Certifier], Result], key: Any) -> Result | None:
     try:
-        return attempt(function, subject, lambda: check(Certifier(function.engine, lowered(function))), key)
+        return attempt(function, subject, lambda: check(Certifier(function.engine, translated(function))), key)
     except Refuted as place:
         name = function.plan.variable.name
         raise PrecisionError(
@@ -108,8 +108,8 @@ def bulk_of(function: Integrand, lower: Number, upper: Number) -> tuple[Number, 
     if engine.name != "arb" or function.plan.iterative or not function.plan.loops:
         return ends
     with suppress(Unproved, Undecided, DomainError), engine.precision(working_bits(engine)):
-        if holds(lowered(function), "distances") and all(type(end) in (fmpq, Infinite) for end in ends):
-            quadrature = Quadrature(function, lowered(function))
+        if holds(translated(function), "distances") and all(type(end) in (fmpq, Infinite) for end in ends):
+            quadrature = Quadrature(function, translated(function))
             quadrature.between(lower, upper, BULK_BITS)
             return quadrature.extent() or ends
     return ends
@@ -136,7 +136,7 @@ def proved_integer_maximiser(function: Integrand, k: Number, lower: Number, uppe
     """Where the terms are values of a continuous function, that function is shown to be lower beyond k ± 1."""
 
     def prove() -> None:
-        root, margin = lowered(function, integers=True), fmpq(1, 1 << 32)
+        root, margin = translated(function, integers=True), fmpq(1, 1 << 32)
         if holds(root, "cases", "floor"):
             raise Unproved("it has jumps")
         certifier, height = (

@@ -195,15 +195,15 @@ def _determinant(x: Blend) -> Operand:
 
 
 class Matrices:
-    """The matrix nodes under one `Lowering`."""
+    """The matrix nodes under one `Translator`."""
 
-    def __init__(self, lowering: Any) -> None:
-        self.lowering = lowering
+    def __init__(self, translator: Any) -> None:
+        self.translator = translator
 
     def _size(self, node: Basic) -> int:
-        if not self.lowering.is_fixed(node):
+        if not self.translator.is_fixed(node):
             raise Unproved("the variable is an index")
-        return integer(self.lowering.engine, self.lowering.constant(node))
+        return integer(self.translator.engine, self.translator.constant(node))
 
     def scalar(self, node: Basic) -> Operand | None:
         """None for a node of another kind."""
@@ -228,17 +228,17 @@ class Matrices:
             for factor in reversed([x for x in node.args if x.is_Matrix]):
                 right = self.applied(factor, right)
             assert right is not None
-            return _scaled(multiply(*(self.lowering.of(x) for x in node.args if not x.is_Matrix)), right)
+            return _scaled(multiply(*(self.translator.of(x) for x in node.args if not x.is_Matrix)), right)
         if isinstance(node, sympy.MatAdd):
             return _total(*(self.applied(part, right) for part in node.args))
         if isinstance(node, sympy.Identity):
             return right or _diagonal([ONE] * self._size(node.rows))
         if isinstance(node, (Sized, Where)):
             for requirement in node.args[1:] if isinstance(node, Where) else ():
-                self.lowering.required(None, requirement)
+                self.translator.required(None, requirement)
             return self.applied(node.args[0], right)
-        if self.lowering.is_fixed(node):
-            value = loaded(self.lowering.engine, node, self.lowering.constant(node))
+        if self.translator.is_fixed(node):
+            value = loaded(self.translator.engine, node, self.translator.constant(node))
             if mul(*value.shape) > MOST_ENTRIES or not mul(*value.shape):
                 raise Unproved(TOO_LARGE)
             rows = [row if type(row) is list else [row] for row in value.tolist()]
@@ -253,11 +253,11 @@ class Matrices:
         if isinstance(node, sympy.Transpose):
             return {scalar: grid.transpose() for scalar, grid in self.applied(node.args[0], None).items()}
         if isinstance(node, sympy.MatrixBase):
-            return _from_entries([list(map(self.lowering.of, row)) for row in node.tolist()])
+            return _from_entries([list(map(self.translator.of, row)) for row in node.tolist()])
         if isinstance(node, Diagonal):
             vector = self.applied(node.args[0], None)
             return _diagonal([_entry(vector, k, 0) for k in range(_shape(vector)[0])])
-        if isinstance(node, (Stack, MatrixSum)) and (members := [x for _, x in self.lowering.members(node)]):
+        if isinstance(node, (Stack, MatrixSum)) and (members := [x for _, x in self.translator.members(node)]):
             if isinstance(node, MatrixSum):
                 return _total(*members)
             if type(members[0]) is not dict:
@@ -279,7 +279,7 @@ class Matrices:
         levels, others = [], []
         for part in node.args:
             factors = part.args if isinstance(part, sympy.MatMul) else [part]
-            weight = multiply(*(self.lowering.of(x) for x in factors if not x.is_Matrix))
+            weight = multiply(*(self.translator.of(x) for x in factors if not x.is_Matrix))
             matrices = [x for x in factors if x.is_Matrix and not isinstance(x, sympy.Identity)]
             levels += [] if matrices else [weight]
             others += [(weight, matrices)] if matrices else []

@@ -12,10 +12,10 @@ from sympy import Basic, Tuple
 from symbayes.errors import DomainError, UnsupportedError
 from symbayes.render.code.autodiff.expansion import expanded
 from symbayes.render.code.autodiff.writers import JaxWriter, StanWriter
-from symbayes.render.code.logs import LogLowering
-from symbayes.render.code.lowering import refusal, undefined
+from symbayes.render.code.logs import LogTranslator
 from symbayes.render.code.operations import TRUE, choose, op
 from symbayes.render.code.source import Function, unquoted
+from symbayes.render.code.translation import refusal, undefined
 from symbayes.render.code.writers import grouped
 from symbayes.special import free, replace
 from symbayes.special.requirements import split
@@ -41,7 +41,7 @@ class AutodiffFunction(Function):
         super().__init__(answer, arguments, language)
         if self.holds_matrices or isinstance(answer, Tuple):
             raise refusal(f"vectors, matrices and lists in {language}")
-        lower, value = LogLowering(self._never_negative), split(answer)[0]
+        lower, value = LogTranslator(self._never_negative), split(answer)[0]
         rules = (
             replace(rule, self._sizes)
             for rule in self._rules

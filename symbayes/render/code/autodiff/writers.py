@@ -9,8 +9,8 @@ from typing import Any
 from symbayes.errors import UnsupportedError
 from symbayes.render.code.bounds import COMPARISONS
 from symbayes.render.code.c_writer import CWriter
-from symbayes.render.code.lowering import refusal
 from symbayes.render.code.operations import Op
+from symbayes.render.code.translation import refusal
 from symbayes.render.code.writers import Writer, grouped
 
 _ALIKE = ("exp", "log", "sqrt", "floor", "sin", "cos", "tan", "sinh", "cosh", "tanh", "asin", "acos", "atan")

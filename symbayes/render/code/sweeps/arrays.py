@@ -12,10 +12,11 @@ from sympy import And, Basic, Eq, Expr, Mul, S, Tuple
 from sympy.core.relational import Relational
 
 from symbayes import special
+from symbayes.lowering import nodes
+from symbayes.lowering.definitions import definition
+from symbayes.lowering.entries import OF_ENTRIES
 from symbayes.render.code.functions import FUNCTIONS
-from symbayes.render.code.lowering import refusal
-from symbayes.render.code.sweeps import entries
-from symbayes.render.code.sweeps.entries import Call, Grouped
+from symbayes.render.code.sweeps.entries import Call, Grouped, LogSizes, entries_of
 from symbayes.render.code.sweeps.terms import (
     ATOM,
     LOOSE,
@@ -32,16 +33,19 @@ from symbayes.render.code.sweeps.terms import (
     volume,
 )
 from symbayes.render.code.sweeps.variables import Variables
+from symbayes.render.code.translation import refusal
 from symbayes.special import Element, Plate, cases, free
-from symbayes.special.matrices import index_over, is_matrix
-from symbayes.special.requirements import Wrapper
+from symbayes.special.matrices import is_matrix
 
 Indices = Mapping[Basic, Axis | Array]
 """What each index stands for: an axis, or the values that it takes, counted from 1."""
 
 _PLAIN = {
     **{name: each.numpy for name, each in FUNCTIONS.items() if each.numpy and not re.search(r"sb_|real\(", each.numpy)},
-    "loggamma": "sc.gammaln({0})",
+    **dict.fromkeys(("loggamma", "LogGamma"), "sc.gammaln({0})"),
+    "LogPhi": "sc.log_ndtr({0})",
+    "ScaledBesselI": "sc.ive({0}, {1})",
+    "ScaledBesselK": "sc.kve({0}, {1})",
     "GammaP": "sc.gammainc({0}, {1})",
     "GammaQ": "sc.gammaincc({0}, {1})",
     "BetaI": "sc.betainc({0}, {1}, {2})",
@@ -59,13 +63,14 @@ _PLAIN = {
 class Vectoriser:
     def __init__(self, variables: Variables) -> None:
         self.variables, self.terms = variables, Terms()
+        self.entry, self.scale = entries_of(variables), LogSizes(variables.is_nonnegative)
         self._ranks: dict[tuple[Expr, Expr], int] = {}
 
     def __call__(self, node: Basic, at: Indices) -> Array:
         return self._translate(node, at)
 
     def log(self, node: Expr, at: Indices) -> Array:
-        return self(entries.log_size(node, self.variables), at)
+        return self(self.scale.logarithm(node), at)
 
     def within(self, plates: Iterable[Plate], at: Indices) -> tuple[Indices, Axes]:
         """With an axis for the index of each plate."""
@@ -97,7 +102,7 @@ class Vectoriser:
 
     def whole(self, node: Basic, at: Indices) -> tuple[Array, Axes]:
         """A scalar, vector or matrix, with its own axes last; and those axes."""
-        body, plates = entries.general_entry(node, self.variables)
+        body, plates = self.entry.general(node)
         at, own = self.within(plates, at)
         array = self(body, at)
         axes = (*(axis for axis in array.axes if axis not in own), *own)
@@ -109,9 +114,11 @@ class Vectoriser:
 
     @singledispatchmethod
     def _translate(self, node: Basic, at: Indices) -> Array:
-        if entries.is_extreme(node) and type(node).__name__ not in _PLAIN:
-            return self.applied("np.exp({0})", self.log(node, at))
+        if isinstance(node, OF_ENTRIES):
+            return self(self.entry.scalar(node), at)
         if (template := _PLAIN.get(type(node).__name__)) is None:
+            if (plainer := definition(node)) is not None:
+                return self(plainer, at)
             raise refusal("an integral" if isinstance(node, sympy.Integral) else f"a scheme with {type(node).__name__}")
         arrays = [self(part, at) for part in node.args]
         if isinstance(node, (sympy.Max, sympy.Min, And, sympy.Or)):
@@ -134,13 +141,10 @@ class Vectoriser:
             return Array(self.terms("np.arange({0}, {1})", *ends, stem="index"), (bound,))
         return bound or Array(self.variables.read(node))
 
-    @_translate.register(Wrapper)
+    @_translate.register(special.Where)
     @_translate.register(Grouped)
-    @_translate.register(special.Shortcut)
-    @_translate.register(sympy.UnevaluatedExpr)
     def _wrapped(self, node: Basic, at: Indices) -> Array:
-        is_generic = isinstance(node, special.Generic)
-        return self(cases(node.args[:2], (node.args[2], True)) if is_generic else node.args[0], at)
+        return self(node.args[0], at)
 
     @_translate.register(special.Undefined)
     def _undefined(self, node: Basic, at: Indices) -> Array:
@@ -149,10 +153,6 @@ class Vectoriser:
     @_translate.register(Relational)
     def _relation(self, node: Relational, at: Indices) -> Array:
         return self.applied(f"{{0:1}} {node.rel_op} {{1:1}}", *(self(side, at) for side in node.args), binding=LOOSE)
-
-    @_translate.register(sympy.KroneckerDelta)
-    def _delta(self, node: Basic, at: Indices) -> Array:
-        return self(entries.delta(*node.args[:2]), at)
 
     @_translate.register(sympy.Piecewise)
     def _cases(self, node: Basic, at: Indices) -> Array:
@@ -171,6 +171,16 @@ class Vectoriser:
         if node.args[0].is_number:
             return self.applied("np.log({0})", self(node.args[0], at))
         return self.log(node.args[0], at)
+
+    @_translate.register(nodes.Log)
+    def _log_size(self, node: Basic, at: Indices) -> Array:
+        x = node.args[0]
+        return self.applied("np.log({0})" if x.is_positive and x.is_Symbol else "_log({0})", self(x, at))
+
+    @_translate.register(nodes.LogSum)
+    def _log_sum(self, node: nodes.LogSum, at: Indices) -> Array:
+        terms = (self(self.scale.log_of_factor(factor) + exponent, at) for factor, exponent in node.terms)
+        return reduce(lambda x, y: self.applied("np.logaddexp({0}, {1})", x, y), terms)
 
     @_translate.register(sympy.polygamma)
     def _polygamma(self, node: Basic, at: Indices) -> Array:
@@ -195,7 +205,7 @@ class Vectoriser:
     @_translate.register(sympy.Mul)
     def _multiply(self, node: Expr, at: Indices) -> Array:
         extreme = [
-            factor for factor in node.args if entries.is_extreme(factor) and self.variables.is_nonnegative(factor)
+            factor for factor in node.args if self.scale.is_extreme(factor) and self.variables.is_nonnegative(factor)
         ]
         if len(extreme) > 1:
             # What stands beside an extreme factor in a sum also stands beside it here, so both share one logarithm.
@@ -236,19 +246,11 @@ class Vectoriser:
             return self.applied("{0:4} ** 2", self(node.base, at), binding=POWER)
         return self.applied("np.float_power({0}, {1})", self(node.base, at), self(node.exp, at))
 
-    @_translate.register(special.Scalar)
-    def _scalar(self, node: special.Scalar, at: Indices) -> Array:
-        return self(entries.entry(node.matrix, S.One, S.One, self.variables), at)
-
-    @_translate.register(special.Trace)
-    def _trace(self, node: special.Trace, at: Indices) -> Array:
-        plate = index_over(node.matrix.shape[0])
-        diagonal = entries.entry(node.matrix, plate.variable, plate.variable, self.variables)
-        return self(entries.summed(diagonal, plate), at)
-
     @_translate.register(special.Det)
-    def _det(self, node: special.Det, at: Indices) -> Array:
-        return self(Call("np.linalg.det({0})", (), node.matrix), at)
+    @_translate.register(nodes.LogDet)
+    def _det(self, node: Basic, at: Indices) -> Array:
+        template = "np.linalg.slogdet({0}).logabsdet" if isinstance(node, nodes.LogDet) else "np.linalg.det({0})"
+        return self(Call(template, (), node.args[0]), at)
 
     @_translate.register(special.Length)
     def _length(self, node: special.Length, at: Indices) -> Array:
@@ -272,7 +274,7 @@ class Vectoriser:
             options = [(member, Eq(places[0], k, evaluate=False)) for k, member in enumerate(members, 1)]
             return self(cases(*options[:-1], (options[-1][0], True)), at)
         if is_matrix(base) and not base.is_symbol:
-            return self(entries.entry_at(base, places, self.variables), at)
+            return self(self.entry(base, *places), at)
         if isinstance(base, (Tuple, special.Data)):
             table = (
                 base.array.astype(float)

@@ -12,7 +12,8 @@ from symbayes import families
 from symbayes.families import Distribution
 from symbayes.families.transformed import Transformed
 from symbayes.families.truncated import Truncated
-from symbayes.render.code.sweeps.entries import Call, entry, log_size, summed
+from symbayes.lowering.entries import summed
+from symbayes.render.code.sweeps.entries import Call, entries_of, log_size
 from symbayes.render.code.sweeps.variables import Variables
 from symbayes.special import Diagonal, Element, Root, Stack, cases, formula, free, replace
 from symbayes.special.matrices import as_matrix, index_over, is_matrix, split
@@ -74,7 +75,7 @@ def drawn(law: Distribution, places: Sequence[Expr], noise: Noise, known: Variab
         spread = _correlated(law.spread, places[0], noise, known)
         if isinstance(law, families.MvStudentT):
             spread *= sqrt(parameters[0] / noise("rng.chisquare({0}, {size})", parameters[0]))
-        return entry(law.centre, places[0], S.One, known) + spread
+        return entries_of(known)(law.centre, places[0]) + spread
     if isinstance(law, (families.Categorical, families.Finite)):
         label = _label(law.parameters["probs"], noise, known)
         return label if isinstance(law, families.Categorical) else Element(parameters[0], label)
@@ -127,7 +128,7 @@ def _correlated(covariance: Basic, row: Expr, noise: Noise, known: Variables) ->
     is_inverse = isinstance(matrix, sympy.MatPow) and matrix.exp == -1
     if isinstance(matrix.base if is_inverse else matrix, (Diagonal, sympy.Identity)):
         standard = noise("rng.standard_normal({full})", shape=[plate.upper], at=[row])
-        return sqrt(entry(covariance, row, row, known), evaluate=False) * standard
+        return sqrt(entries_of(known)(covariance, row, row), evaluate=False) * standard
     if is_inverse:
         root = Element(Call("_whitener({0})", matrix.shape, matrix.base), plate.variable, row)
     else:
@@ -145,8 +146,6 @@ def _label(probabilities: Basic, noise: Noise, known: Variables) -> Expr:
     else:
         size = probabilities.shape[0] if is_matrix(probabilities) else known.extents(probabilities)[0]
         index = (plate := index_over(size, "k")).variable
-        weight = (
-            entry(probabilities, index, S.One, known) if is_matrix(probabilities) else Element(probabilities, index)
-        )
+        weight = entries_of(known)(probabilities, index) if is_matrix(probabilities) else Element(probabilities, index)
         logs = Stack(Add(*(term for term in Add.make_args(log_size(weight, known)) if index in free(term))), plate)
     return noise("_categorical(rng, {0}, {size})", logs)

@@ -13,10 +13,10 @@ from sympy import Basic, Dummy, Expr, S, Tuple
 from symbayes.errors import UnsupportedError
 from symbayes.families import Distribution
 from symbayes.inference.sweeps import Sweep, Update
+from symbayes.lowering.entries import sizes_of
 from symbayes.oracle.program import plate_sizes
 from symbayes.render.code.source import unquoted
 from symbayes.render.code.sweeps import runtime
-from symbayes.render.code.sweeps.entries import sizes_of
 from symbayes.render.code.sweeps.statements import Statements, is_whole_array
 from symbayes.render.code.sweeps.terms import Printer, Term
 from symbayes.render.code.sweeps.variables import Variables, key, keys, places_of, whole_of

@@ -11,9 +11,10 @@ from sympy import Add, Basic, Dummy, Expr, Tuple
 from symbayes.errors import UnsupportedError
 from symbayes.families import Distribution
 from symbayes.inference.sweeps import Update
-from symbayes.render.code.sweeps import entries
+from symbayes.lowering.entries import delta, sizes_of
 from symbayes.render.code.sweeps.arrays import Indices
 from symbayes.render.code.sweeps.draws import NoRule, drawn
+from symbayes.render.code.sweeps.entries import Call
 from symbayes.render.code.sweeps.sums import Summing, separated
 from symbayes.render.code.sweeps.terms import Array, Axes, Block, Term, aligned
 from symbayes.render.code.sweeps.variables import Variables, key, places_of, whole_of
@@ -53,16 +54,16 @@ class Statements(Summing):
     def require(self, rule: Requirement) -> None:
         at, _ = self.within(rule.plates, {})
         if rule.relation == "==" and not (rule.left.is_integer and rule.right.is_integer):
-            test = entries.Call("np.isclose({0}, {1}, rtol=1e-9)", (), rule.left, rule.right)
+            test = Call("np.isclose({0}, {1}, rtol=1e-9)", (), rule.left, rule.right)
         elif rule.relation in (*RELATIONS, "holds"):
             test = rule.condition
         elif rule.relation != "integer":
             check = "np.allclose({0}, {0:4}.mT)" if rule.relation == "symmetric" else "_is_definite({0})"
-            test = entries.Call(check, (), rule.left)
+            test = Call(check, (), rule.left)
         elif self.variables.is_whole(rule.left, at):
             return
         else:
-            test = entries.Call("({0:2} % 1 == 0)", (), rule.left)
+            test = Call("({0:2} % 1 == 0)", (), rule.left)
         self.add("_require({0}, {1})", self(test, at).term, Term(repr(rule.message or f"{rule} must hold")))
 
     def update(self, update: Update, is_last: bool, is_constant: bool) -> None:
@@ -118,7 +119,7 @@ class Statements(Summing):
 
     def _increment(self, own: Update, operator: str, outer: Indices) -> None:
         """Only the cells that the member's labels pick are touched."""
-        body, plates = entries.general_entry(own.value, self.variables)
+        body, plates = self.entry.general(own.value)
         places = (*places_of(own.target), *(plate.variable for plate in plates))
         for term in Add.make_args(body):
             at = dict(self.within([*own.plates, *plates], outer)[0])
@@ -129,18 +130,18 @@ class Statements(Summing):
                 )
                 index, label = next(sides, (None, None))
                 if index is None or self(label, at).axes:
-                    factors.append(entries.delta(*equality.args))
+                    factors.append(delta(*equality.args))
                 else:
                     at[index] = self(label, at)
             self._store(whole_of(own.target), places, operator, self(mul(*factors), at), at)
 
     def _value(self, update: Update, plates: Sequence[Plate], outer: Indices) -> Array:
         """With an axis for each plate, and then those of a vector or matrix."""
-        own = [index_over(size) for size in entries.sizes_of(update.target)]
+        own = [index_over(size) for size in sizes_of(update.target)]
         at, axes = self.within([*plates, *own], outer)
         places, law = [plate.variable for plate in own], update.value
         if not isinstance(law, Distribution):
-            body = entries.entry_at(law, places, self.variables) if is_matrix(law) else law
+            body = self.entry(law, *places)
         else:
             try:
                 body = drawn(law, places, partial(self._noise, plates, outer), self.variables)
@@ -189,7 +190,7 @@ class Statements(Summing):
         argument = self.variables.fresh("x")
         with self.block(f"def {name}({argument}):"):
             inner = {**at, point: Array(Term(argument, depth=self.depth), axes)}
-            parts = Add.make_args(entries.log_size(law.density(point), self.variables))
+            parts = Add.make_args(self.scale.logarithm(law.density(point)))
             height = self(Add(*(part for part in parts if point in free(part))), inner)
             self.add("return {0}", aligned(self.terms, height, axes))
         ends = (aligned(self.terms, self(end, at), axes) for end in (law.support.lower, law.support.upper))

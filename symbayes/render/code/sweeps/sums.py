@@ -7,38 +7,32 @@ from sympy import And, Basic, Eq, Expr, Mul, S, Sum
 
 from symbayes import special
 from symbayes.calculus.nodes import ranges, restricted
-from symbayes.render.code.lowering import refusal
-from symbayes.render.code.sweeps import entries
+from symbayes.lowering.entries import delta
+from symbayes.lowering.nodes import LogTotal
 from symbayes.render.code.sweeps.arrays import Indices, Vectoriser
 from symbayes.render.code.sweeps.contraction import contracted
-from symbayes.render.code.sweeps.entries import LogSum
 from symbayes.render.code.sweeps.terms import (
     Array,
     Axis,
     aligned,
     common_axes,
 )
+from symbayes.render.code.translation import refusal
 from symbayes.special import Plate, cases, free
-from symbayes.special.sequences import Loop
 
-_REDUCTIONS = {special.Largest: "np.max", special.Smallest: "np.min", LogSum: "_log_sum_exp"}
+_REDUCTIONS = {special.Largest: "np.max", special.Smallest: "np.min", LogTotal: "_log_sum_exp"}
 
 
 class Summing(Vectoriser):
     def __call__(self, node: Basic, at: Indices) -> Array:
         if isinstance(node, Sum):
             return self._sum(node, at)
-        if isinstance(node, special.Mean):
-            return self._mean(node, at)
         return self._reduction(node, at) if type(node) in _REDUCTIONS else super().__call__(node, at)
 
-    def _mean(self, node: special.Mean, at: Indices) -> Array:
-        return self(entries.summed(node.body, node.plate) / sympy.Max(node.plate.size, 1), at)
-
-    def _reduction(self, node: Loop, at: Indices) -> Array:
-        term, plate = _rectangular(
-            node.body, node.plate, at, S.Infinity if type(node) is special.Smallest else -S.Infinity
-        )
+    def _reduction(self, node: Basic, at: Indices) -> Array:
+        term = self.scale.log_of_factor(node.args[0]) + node.args[1] if type(node) is LogTotal else node.args[0]
+        neutral = S.Infinity if type(node) is special.Smallest else -S.Infinity
+        term, plate = _rectangular(term, Plate(*node.args[-1]), at, neutral)
         inner, (axis,) = self.within([plate], at)
         body = self(term, inner)
         axes = body.axes if axis in body.axes else (axis, *body.axes)
@@ -83,7 +77,7 @@ class Summing(Vectoriser):
                 groups.append((at[index], self.position(label, None, at)))  # type: ignore[arg-type]
                 at[index] = self(label, at)
             else:
-                (outside if free(equality).isdisjoint(own) else factors).append(entries.delta(*equality.args))
+                (outside if free(equality).isdisjoint(own) else factors).append(delta(*equality.args))
         arrays = [self(factor, at) for factor in factors]
         used = {axis for array in (*arrays, *(label for _, label in groups)) for axis in array.axes}
         outside += [axis.size for axis in summed.values() if axis not in used]

@@ -1,3 +1,5 @@
+"""A fixture that runs generated code."""
+
 import ctypes
 import math
 import shutil

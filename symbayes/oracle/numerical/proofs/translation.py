@@ -10,16 +10,16 @@ from sympy import Basic, Dummy, Integral, Product, Sum
 from sympy.core.relational import Relational
 
 from symbayes.errors import DomainError
+from symbayes.lowering.definitions import definition, peel
 from symbayes.oracle import sums
 from symbayes.oracle.engines import Engine
 from symbayes.oracle.functions.elementary import atan
 from symbayes.oracle.functions.tails import incomplete_beta, incomplete_gamma
 from symbayes.oracle.loops import element, integer
 from symbayes.oracle.numbers import HALF, ONE, OO, ZERO, Infinite, Number, is_zero
-from symbayes.oracle.numerical.bulk import LOG_GAMMAS
 from symbayes.oracle.numerical.cache import CACHE
-from symbayes.oracle.numerical.elementary import by_moments, defined
-from symbayes.oracle.numerical.formulas import Values, formula, peel
+from symbayes.oracle.numerical.elementary import by_moments
+from symbayes.oracle.numerical.formulas import Values, formula
 from symbayes.oracle.numerical.integrand import Integrand
 from symbayes.oracle.numerical.proofs import terms
 from symbayes.oracle.numerical.proofs.matrices import Matrices
@@ -43,13 +43,12 @@ from symbayes.oracle.thresholds import HOLDS
 from symbayes.special import (
     BetaI,
     Element,
-    Expm1,
     Fold,
     GammaP,
     GammaQ,
-    Log1p,
     Mean,
     Phi,
+    Shortcut,
     Undefined,
     Where,
     free,
@@ -78,13 +77,13 @@ class Primitive(NamedTuple):
     limits: tuple[tuple[int, Number, Number, Number, Term], ...] = ()
 
 
-def lowered(integrand: Integrand, integers: bool = False) -> Term:
+def translated(integrand: Integrand, integers: bool = False) -> Term:
     """The integrand as a term. With `integers`, it need only be right at whole numbers."""
     engine, whole = integrand.engine, integrand.plan.whole
 
     def factor(node: Basic) -> Operand:
         def make() -> Operand:
-            found = Lowering(engine, whole.variable, integrand.values, integers).of(node)
+            found = Translator(engine, whole.variable, integrand.values, integers).of(node)
             CACHE.charge(min(found.size, MOST_TERMS) if type(found) is Term else 1)
             return found
 
@@ -126,26 +125,19 @@ def _polygamma(order: Operand, x: Term) -> Operand:
     return terms.polygamma(int(order), x)
 
 
-def _gamma_ratio(above: Operand, below: Operand) -> Operand:
-    return multiply(gamma(above), power(gamma(below), -ONE))
-
-
 FUNCTIONS: dict[type, Callable[..., Operand]] = {
     sympy.Add: add,
     sympy.Mul: multiply,
     sympy.exp: exp,
-    sympy.log: lambda x, base=None: log(x) if base is None else multiply(log(x), power(log(base), -ONE)),
-    Log1p: lambda x: log(add(ONE, x)),
-    Expm1: lambda x: add(exp(x), -ONE),
+    sympy.log: log,
     sympy.sin: partial(term, "sin"),
     sympy.cos: partial(term, "cos"),
     sympy.Abs: partial(term, "abs"),
     sympy.floor: partial(term, "floor"),
     sympy.sign: lambda x: cases(x, -ONE, ZERO, ONE),
     sympy.Heaviside: lambda x, at_zero=HALF: cases(x, ZERO, at_zero, ONE),
-    sympy.loggamma: lambda x: log(gamma(x)),
-    sympy.RisingFactorial: lambda x, n: _gamma_ratio(add(x, n), x),
-    sympy.FallingFactorial: lambda x, n: _gamma_ratio(add(x, ONE), subtract(add(x, ONE), n)),
+    sympy.gamma: gamma,
+    sympy.RisingFactorial: lambda x, n: multiply(gamma(add(x, n)), power(gamma(x), -ONE)),
     sympy.polygamma: _polygamma,
     Phi: lambda x: exp(term("log_phi", x)),
     sympy.atan: lambda x: _primitive([x], sympy.atan, atan, power(add(ONE, power(VARIABLE, 2 * ONE)), -ONE), -OO, OO),
@@ -155,17 +147,12 @@ FUNCTIONS: dict[type, Callable[..., Operand]] = {
 }
 
 
-@lru_cache(maxsize=1 << 10)
-def _gammas(node: Basic) -> list[tuple[int, Basic]]:
-    return LOG_GAMMAS[type(node)](*node.args)
-
-
-class Lowering:
+class Translator:
     """The terms of subexpressions, under one set of values. In a loop, `at` is the value of its `index`."""
 
     def __init__(self, engine: Engine, variable: Basic, values: Values, integers: bool, outer: Any = None) -> None:
         self.engine, self.variable, self.values, self.integers = engine, variable, values, integers
-        self.outer: Lowering | None = outer
+        self.outer: Translator | None = outer
         self.index, self.at = NO_INDEX, ZERO
         # The symbols that its loop binds, and those whose values may be terms.
         self.own: frozenset[Basic] = frozenset()
@@ -179,8 +166,8 @@ class Lowering:
     def is_fixed(self, node: Basic) -> bool:
         return self.moving.isdisjoint(free(node))
 
-    def _inner(self, index: Basic, state: Any = ()) -> "Lowering":
-        inner = Lowering(self.engine, self.variable, {**self.values, self.index: self.at}, self.integers, self)
+    def _inner(self, index: Basic, state: Any = ()) -> "Translator":
+        inner = Translator(self.engine, self.variable, {**self.values, self.index: self.at}, self.integers, self)
         inner.index, inner.own, inner.moving = index, frozenset([index, *state]), self.moving.union(state)
         return inner
 
@@ -226,15 +213,13 @@ class Lowering:
         if node == self.variable:
             return VARIABLE
         kind = kind_of(node)
-        if kind in FUNCTIONS:
+        if kind in FUNCTIONS and not (kind is sympy.log and node.args[1:]):
             return self._applied(node, FUNCTIONS[kind], list(map(self.of, node.args)))
         if node.is_Pow:
             base, exponent = map(self.of, node.args)
             if self.integers and type(base) is not Term and base < 0 and node.exp.is_integer:
                 return multiply(power(-base, exponent), term("cos", multiply(arb.pi(), exponent)))
             return power(base, exponent)
-        if kind in LOG_GAMMAS:
-            return multiply(*(power(gamma(self.of(x)), fmpq(sign)) for sign, x in _gammas(node)))
         if kind in (Sum, Product, Mean):
             return self._loop(node, kind)
         if isinstance(node, Fold) and not any(entry.is_Matrix for entry in node.args[1]):
@@ -245,8 +230,8 @@ class Lowering:
             return self._piecewise([pair.args for pair in node.args])
         if (found := Matrices(self).scalar(node)) is not None:
             return found
-        if kind is not sympy.DiracDelta and (definition := defined(node)) is not node:
-            return self.of(definition)
+        if (plainer := node.args[1] if kind is Shortcut else definition(node)) is not None:
+            return self.of(plainer)
         if isinstance(node, Integral):
             raise Unproved("it has more than one dimension")
         raise Unproved(f"{kind.__name__} has no bounds")
@@ -259,7 +244,7 @@ class Lowering:
         return formula(node.func(*names), NO_INDEX).bind(self.engine, dict(zip(names, operands, strict=True)))(ZERO)
 
     def members(self, node: Basic) -> Iterator[tuple[int, Any]]:
-        """The lowered bodies of a loop, each with the number of times that it occurs."""
+        """The translated bodies of a loop, each with the number of times that it occurs."""
         body, (index, *ends) = peel(node)
         indices = self._indices(*ends)
         sequence = sums.only_sequence(body, index) if kind_of(node) in (Sum, Product, Mean) else None

@@ -1,4 +1,4 @@
-"""An answer as operations: the part of code generation that is the same for every language."""
+"""The operation for each node that generated code computes whole. It is the same for every language."""
 
 from collections.abc import Callable
 from functools import reduce, singledispatchmethod
@@ -7,10 +7,10 @@ import sympy
 from sympy import Basic, Dummy, Expr, S, Tuple
 from sympy.core.relational import Relational
 from sympy.logic.boolalg import BooleanAtom
-from sympy.matrices.expressions.matexpr import MatrixElement
 
 from symbayes import special
 from symbayes.errors import UnsupportedError
+from symbayes.lowering.definitions import definition, with_expm1
 from symbayes.render.code.functions import FUNCTIONS
 from symbayes.render.code.operations import (
     FALSE,
@@ -28,10 +28,9 @@ from symbayes.render.code.operations import (
     subtract,
 )
 from symbayes.special import Element, Requirement, Root, cases, matrix_nodes, unhold
-from symbayes.special.array_nodes import Block, Kron, Tabulated, Vec, Window
-from symbayes.special.arrays import as_sum
+from symbayes.special.array_nodes import Window
 from symbayes.special.partials import AtKink
-from symbayes.special.requirements import RELATIONS
+from symbayes.special.requirements import RELATIONS, MatrixGeneric
 from symbayes.special.sequences import Loop
 from symbayes.special.tables import SumProduct, contracted
 
@@ -61,21 +60,7 @@ def refusal(what: str) -> UnsupportedError:
     return UnsupportedError(f"there is no standalone code for {what}; sb.Oracle evaluates it")
 
 
-def with_expm1(node: Basic) -> Basic:
-    """A sum with u·exp(x) − u written as u·expm1(x)."""
-    terms = set(node.args) if node.is_Add and not node.is_Matrix else set()
-    for term in node.args if terms else ():
-        for factor in sympy.Mul.make_args(term):
-            if (
-                isinstance(factor, sympy.exp)
-                and (other := -term.xreplace({factor: S.One})) in terms
-                and other * factor == -term
-            ):
-                return with_expm1(sympy.Add(*terms - {term, other}, -other * special.Expm1(factor.args[0])))
-    return node
-
-
-class Lowering:
+class Translator:
     """`lower(node)` is the node's operation."""
 
     def __init__(self) -> None:
@@ -89,9 +74,11 @@ class Lowering:
     @singledispatchmethod
     def translate(self, node: Basic) -> Op:
         kind = next((name for cls, name in OF_MATRICES.items() if isinstance(node, cls)), type(node).__name__)
-        if kind not in FUNCTIONS or isinstance(node, sympy.core.function.AppliedUndef):
+        if kind in FUNCTIONS and not isinstance(node, sympy.core.function.AppliedUndef):
+            return op(kind, *map(self, node.args))
+        if (plainer := definition(node)) is None:
             raise refusal("an integral" if isinstance(node, sympy.Integral) else f"an answer that holds {kind}")
-        return op(kind, *map(self, node.args))
+        return self(plainer)
 
     def lowered(self, node: Basic) -> Op:
         return self.translate(node)
@@ -114,43 +101,32 @@ class Lowering:
         rounds = rule.relation == "==" and not (rule.left.is_integer and rule.right.is_integer)
         return op("close" if rounds else rule.relation, self(rule.left), self(rule.right))
 
-    def branches(
-        self,
-        node: Basic,
-        value: Callable[[Basic], Op],
-        missing: Op | None = None,
-        judged: Callable[[Basic], Op] | None = None,
-    ) -> Op:
-        """A node that chooses among values, each translated by `value`. `judged` gives the log of a whole value."""
-        if isinstance(node, special.Where):
-            result = value(node.args[0])
-            for rule in reversed(node.args[1:]):
-                result = choose(self.holds(rule), result, missing or undefined(rule.message or f"{rule} must hold"))
-            return result
-        if isinstance(node, special.Shortcut):
-            return value(node.args[0])
-        if isinstance(node, special.Either):
-            return op("either", *map(value, node.args), *(map(judged, node.args) if judged else ()))
-        if isinstance(node, special.Generic):
-            otherwise = value(node.args[2])
-            if node.is_Matrix and not node.args[2].is_Matrix:
-                otherwise = op("filled", otherwise, *map(self, node.shape))
-            return choose(self(node.args[1]), value(node.args[0]), otherwise)
-        result = missing or undefined("no case of a piecewise formula applies")
+    def branches(self, node: sympy.Piecewise, value: Callable[[Basic], Op]) -> Op:
+        result = undefined("no case of a piecewise formula applies")
         for branch, condition in reversed(node.args):
             result = value(branch) if condition is S.true else choose(self(condition), value(branch), result)
         return result
 
-    @translate.register(special.Where)
-    @translate.register(special.Either)
-    @translate.register(special.Generic)
     @translate.register(sympy.Piecewise)
-    def _choice(self, node: Basic) -> Op:
+    def _cases(self, node: sympy.Piecewise) -> Op:
         return self.branches(node, self)
 
-    @translate.register(sympy.ITE)
-    def _if(self, node: Basic) -> Op:
-        return choose(*map(self, node.args))
+    @translate.register(special.Where)
+    def _where(self, node: Basic) -> Op:
+        result = self(node.args[0])
+        for rule in reversed(node.args[1:]):
+            result = choose(self.holds(rule), result, undefined(rule.message or f"{rule} must hold"))
+        return result
+
+    @translate.register(special.Either)
+    def _either(self, node: Basic) -> Op:
+        return self(node.args[0]) if isinstance(node, special.Shortcut) else op("either", *map(self, node.args))
+
+    @translate.register(MatrixGeneric)
+    def _generic_matrix(self, node: Basic) -> Op:
+        value, condition, otherwise = map(self, node.args)
+        filled = otherwise if node.args[2].is_Matrix else op("filled", otherwise, *map(self, node.shape))
+        return choose(condition, value, filled)
 
     @translate.register(special.Undefined)
     def _undefined(self, node: Basic) -> Op:
@@ -159,11 +135,6 @@ class Lowering:
     @translate.register(AtKink)
     def _at_kink(self, node: Basic) -> Op:
         return undefined("the formula changes here, so its derivative needs the oracle")
-
-    @translate.register(special.Convergent)
-    @translate.register(sympy.UnevaluatedExpr)
-    def _transparent(self, node: Basic) -> Op:
-        return self(node.args[0])
 
     @translate.register(sympy.Symbol)
     @translate.register(sympy.MatrixSymbol)
@@ -216,12 +187,10 @@ class Lowering:
             raise refusal(f"membership of {node.args[1]}")
         return op("integer", self(node.args[0]))
 
-    @translate.register(sympy.KroneckerDelta)
-    def _delta(self, node: Basic) -> Op:
-        return choose(op("==", *map(self, node.args[:2])), ONE, ZERO)
-
     @translate.register(sympy.log)
     def _log(self, node: Expr) -> Op:
+        if node.args[1:]:
+            return self(definition(node))
         x = with_expm1(node.args[0])
         plain = op("log", self(x))
         if x.is_Add and x.as_coeff_Add()[0] == 1:
@@ -234,11 +203,6 @@ class Lowering:
     @translate.register(sympy.polygamma)
     def _polygamma(self, node: Expr) -> Op:
         return op("digamma", self(node.args[1])) if node.args[0] == 0 else op("polygamma", *map(self, node.args))
-
-    @translate.register(sympy.Mod)
-    def _remainder(self, node: Basic) -> Op:
-        x, y = map(self, node.args)
-        return subtract(x, multiply(y, op("floor", divide(x, y))))
 
     @translate.register(sympy.Add)
     def _add(self, node: Expr) -> Op:
@@ -311,11 +275,10 @@ class Lowering:
         kind = "sum" if isinstance(node, sympy.Sum) else "product"
         return reduce(lambda body, limit: self.loop(kind, body, limit), node.limits, self(node.function))
 
-    @translate.register(Loop)
-    def _loop(self, node: Loop) -> Op:
-        kind = {special.Mean: "sum", special.Largest: "largest", special.Smallest: "smallest"}[type(node)]
-        total = self.loop(kind, self(node.body), node.args[1])
-        return divide(total, op("Max", self(node.plate.size), ONE)) if kind == "sum" else total
+    @translate.register(special.Largest)
+    @translate.register(special.Smallest)
+    def _extreme(self, node: Loop) -> Op:
+        return self.loop(type(node).__name__.lower(), self(node.body), node.args[1])
 
     @translate.register(SumProduct)
     def _sum_product(self, node: SumProduct) -> Op:
@@ -326,7 +289,9 @@ class Lowering:
         result, state, start, step, plate = node.args
         return op("fold", *map(self, (*plate, result, *state, *start, *step)))
 
-    @translate.register(matrix_nodes.MatrixLoop)
+    @translate.register(special.MatrixSum)
+    @translate.register(special.MatrixMean)
+    @translate.register(special.Stack)
     def _matrix_loop(self, node: matrix_nodes.MatrixLoop) -> Op:
         total = op("name", detail=Dummy())
         index, lower, upper = map(self, node.plate)
@@ -337,13 +302,6 @@ class Lowering:
             step = op("matrix sum", total, term)
         result = divide(total, op("Max", self(node.plate.size), ONE)) if isinstance(node, special.MatrixMean) else total
         return op("fold", index, lower, upper, result, total, op("zeros", *map(self, node.shape)), step)
-
-    @translate.register(Tabulated)
-    @translate.register(Block)
-    @translate.register(Kron)
-    @translate.register(Vec)
-    def _built(self, node: Tabulated | Block | Kron | Vec) -> Op:
-        return self(as_sum(node))
 
     @translate.register(sympy.MatrixBase)
     @translate.register(sympy.ImmutableMatrix)
@@ -361,10 +319,6 @@ class Lowering:
     @translate.register(special.Scalar)
     def _scalar(self, node: special.Scalar) -> Op:
         return op("cell", self(node.matrix), ONE, ONE)
-
-    @translate.register(MatrixElement)
-    def _matrix_element(self, node: MatrixElement) -> Op:
-        return op("cell", self(node.parent), self(node.i + 1), self(node.j + 1))
 
     @translate.register(Element)
     def _element(self, node: Element) -> Op:
@@ -388,10 +342,6 @@ class Lowering:
             if base.is_Matrix
             else op("length", self(base), detail=axis)
         )
-
-    @translate.register(special.MultiGamma)
-    def _multigamma(self, node: special.MultiGamma) -> Op:
-        return self(node.as_product())
 
     @translate.register(Root)
     def _root(self, node: Root) -> Op:
