@@ -2,18 +2,33 @@
 
 from __future__ import annotations
 
-from collections import defaultdict
+from collections import Counter, defaultdict
 from functools import lru_cache
 
 import sympy
-from sympy import Add, Basic, Expr, Mul, S, Sum, exp
+from sympy import Add, Basic, Expr, Integral, Mul, S, Sum, exp, log, pi, sqrt
 
-from symbayes.algebra import cost, factors, tidy, without
+from symbayes.algebra import cost, factors, is_zero, tidy, without
 from symbayes.calculus.nodes import Alternatives, relation
-from symbayes.special import Generic, Phi, gamma, mul, power, rebuild, rewrite, unhold
+from symbayes.special import (
+    Generic,
+    NormalDensity,
+    Phi,
+    free,
+    gamma,
+    mul,
+    nodes,
+    over,
+    power,
+    rebuild,
+    replace,
+    rewrite,
+    unhold,
+)
 from symbayes.special.tables import SumProduct
 
 LONGEST_RISING_PRODUCT = 8
+MOST_NORMAL_PARTS = 12
 
 
 def gamma_parts(node: Expr) -> list[tuple[Expr, int]] | None:
@@ -124,6 +139,15 @@ def group_mean(node: Basic) -> tuple[Expr, Expr] | None:
     return None
 
 
+def _with_tail_inside(product: Expr) -> Expr:
+    """Φ·(μ + σφ/Φ), a truncated mean times its probability, is μΦ + σφ."""
+    for tail in (factor for factor in product.args if isinstance(factor, Phi)):
+        for mean in (factor for factor in product.args if factor.is_Add):
+            if any(1 / tail in term.args for term in mean.args):
+                return without(product, tail, mean) * Add(*(tail * term for term in mean.args))
+    return product
+
+
 def _with_tails_joined(total: Expr) -> Expr:
     """Φ(z) + Φ(−z) = 1, and 1 − Φ(z) = Φ(−z), which does not cancel."""
     tails = {}
@@ -139,15 +163,75 @@ def _with_tails_joined(total: Expr) -> Expr:
     return total
 
 
+def _in_normal_densities(expression: Basic) -> Basic:
+    """Beside Φ(z) or φ(z), both φ(−z) and exp(−z²/2)/√(2π) are written φ(z)."""
+    found = [node for node in nodes(expression) if isinstance(node, (Phi, NormalDensity, exp))]
+    scores = [node.args[0] for kind in (Phi, NormalDensity) for node in found if isinstance(node, kind)]
+    swaps = {}
+    for node in (node for node in found if not isinstance(node, Phi) and len(found) <= MOST_NORMAL_PARTS):
+        height, scale = (node.args[0], sqrt(2 * pi)) if isinstance(node, exp) else (-(node.args[0] ** 2) / 2, 1)
+        alike = (z for z in scores if free(z) == free(node) and is_zero(height + z**2 / 2))
+        swaps[node] = next((scale * NormalDensity(z) for z in alike), node)
+    joined = rewrite(replace(expression, swaps), _by_normal_parts) if swaps else expression
+    return expression if joined == expression else min(tidy(joined), expression, key=cost)
+
+
+def _by_normal_parts(node: Basic, parts: tuple[Basic, ...]) -> Basic:
+    """A sum with one term for each product of φ's and Φ's."""
+    groups: dict[Expr, list[Expr]] = defaultdict(list)
+    for term in parts if node.is_Add and not node.is_Matrix else ():
+        normal = [f for f in Mul.make_args(term) if isinstance(f.as_base_exp()[0], (Phi, NormalDensity))]
+        groups[Mul(*normal)].append(without(term, *normal))
+    if all(len(weights) == 1 for normal, weights in groups.items() if normal != 1):
+        return rebuild(node, parts)
+    return Add(*(normal * tidy(Add(*weights)) for normal, weights in groups.items()))
+
+
+def _about_weighted_mean(node: Basic, parts: tuple[Basic, ...]) -> Basic:
+    """Σwy² − (Σwy)²/Σw is Σw(y − ȳ)², with ȳ = Σwy/Σw. That form does not cancel."""
+    for term in parts if node.is_Add else ():
+        sums = {f.exp: f.base for f in Mul.make_args(term) if f.is_Pow and isinstance(f.base, Sum)}
+        total, size = sums.get(2), sums.get(-1)
+        if total is None or size is None or total.limits != size.limits:
+            continue
+        y, scale = total.function / size.function, -term * size / total**2
+        squares = scale * over(Sum, total.function * y, *total.limits)
+        if squares in parts and y.as_numer_denom()[1] == 1:
+            spread = over(Sum, size.function * (y - total / size) ** 2, *total.limits)
+            return Add(scale * spread, *(other for other in parts if other not in (term, squares)))
+    return rebuild(node, parts)
+
+
+def with_two_pi(value: Basic) -> Basic:
+    """c log 2 + c log π as c log 2π."""
+
+    def rule(node: Basic, parts: tuple[Basic, ...]) -> Basic:
+        if not node.is_Add or node.is_Matrix:
+            return rebuild(node, parts)
+        found = list(parts)
+        for scale in (term / log(pi) for term in parts if log(pi) in Mul.make_args(term)):
+            found += [scale * log(2 * pi), -scale * log(2), -scale * log(pi)] if scale * log(2) in parts else []
+        return Add(*found) if found[len(parts) :] else rebuild(node, parts)
+
+    return rewrite(value, rule)
+
+
 @lru_cache(maxsize=1 << 12)
 def polished(expression: Basic) -> Basic:
+    kinds: Counter[type] = Counter()
+
     def rule(node: Basic, parts: tuple[Basic, ...]) -> Basic:
         node = Add(*parts) if isinstance(node, Alternatives) else rebuild(node, parts)
         node = node.written_out() if isinstance(node, SumProduct) else node
+        kinds.update(kind for kind in (Integral, Sum, Phi, NormalDensity) if isinstance(node, kind))
         if node.is_Add:
             return _with_tails_joined(node)
         if node.is_Mul and node.is_commutative:
-            return _with_gammas_cancelled(_with_roots_joined(_with_totals(_joined(node))))
+            return _with_gammas_cancelled(_with_roots_joined(_with_totals(_joined(_with_tail_inside(node)))))
         return node
 
-    return tidy(rewrite(expression, rule))
+    result = tidy(rewrite(expression, rule))
+    if kinds[Integral]:  # An integrand stays in the form that quadrature bounds best.
+        return result
+    result = rewrite(result, _about_weighted_mean) if kinds[Sum] > 2 else result
+    return _in_normal_densities(result) if kinds[Phi] or kinds[NormalDensity] else result

@@ -7,13 +7,14 @@ from dataclasses import replace as updated
 from functools import cached_property
 from typing import Any
 
-from sympy import Add, Basic, Expr, Inverse, Mul, S, Symbol, Tuple, exp, log, pi
+from sympy import Basic, Expr, Inverse, Mul, S, Symbol, Tuple, exp, log
 
 from symbayes.calculus.expectations.sums import Total
 from symbayes.calculus.expectations.terms import Term, at_indices, label_count, occurrences
 from symbayes.calculus.factors.densities import expressions_of
 from symbayes.calculus.nodes import relation
 from symbayes.calculus.plates import indices_of
+from symbayes.calculus.products import with_two_pi
 from symbayes.calculus.steps import Equation, Factors, Name, Operator, Pdf, Step, Terms, Written
 from symbayes.calculus.sums import Plates
 from symbayes.check.declared import repeated
@@ -121,7 +122,7 @@ class _Story:
 
         whole = self.scheme.written_out(maths, keep_customary=True)
         plated = {node.base for node in nodes(whole) if isinstance(node, (Element, Member)) and node.base.is_Symbol}
-        return _with_two_pi(rewrite(whole, rule))
+        return with_two_pi(rewrite(whole, rule))
 
     def _total(self, total: Total, node: Basic) -> Basic:
         if (symbol := whole_of(total.target)) not in self.letters:
@@ -173,7 +174,7 @@ class _Story:
         has_labels = any(term.value.has(S.true) for term in scheme.density.terms) and scheme.density.labels
         sentence = ["Take the logarithm of the joint density"]
         sentence += [", with an indicator for each value of a label:" if has_labels else ":"]
-        parts = [_with_two_pi(gathered_terms(terms)) for _, terms in scheme.density.statements if terms]
+        parts = [with_two_pi(gathered_terms(terms)) for _, terms in scheme.density.statements if terms]
         self._add("Log density", sentence, [Equation.of(log(self._density), Terms(*parts))], "log_density")
         product = Factors(*(repeated(self._q(factor), factor.plates) for factor in scheme.factors))
         whole = Pdf("q", scheme.unknowns)
@@ -317,17 +318,3 @@ def _phrase(law: Distribution) -> str:
     if not isinstance(law, Mixture):
         return family_phrase(law)
     return f"{family_phrase(next(part for part in law.components if not part.discrete))}, unless the datum fixes it"
-
-
-def _with_two_pi(value: Basic) -> Basic:
-    """c log 2 + c log π as c log 2π."""
-
-    def rule(node: Basic, parts: tuple[Basic, ...]) -> Basic:
-        if not node.is_Add or is_matrix(node) or not node.has(log(pi)):
-            return rebuild(node, parts)
-        found = list(parts)
-        for scale in (term / log(pi) for term in parts if log(pi) in Mul.make_args(term)):
-            found += [scale * log(2 * pi), -scale * log(2), -scale * log(pi)] if scale * log(2) in parts else []
-        return Add(*found)
-
-    return rewrite(value, rule)

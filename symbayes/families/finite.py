@@ -10,6 +10,7 @@ from typing import Any
 import sympy
 from sympy import Add, And, Basic, Dummy, Eq, Expr, Integer, S, Sum, Tuple, oo
 
+from symbayes.algebra.matrices import normalised
 from symbayes.families.arguments import as_float
 from symbayes.families.counts.trials import Bernoulli
 from symbayes.families.distribution import Distribution
@@ -188,7 +189,10 @@ class Categorical(Listed):
         return Element(self.args[0], x)
 
     def _atom(self, index: Expr) -> tuple[Expr, Expr]:
-        return index, self.density(index)
+        return index, normalised(self.density(index))
+
+    def _pdf(self, x: Expr) -> Expr:
+        return super()._pdf(x) if self.size.is_Integer else normalised(Distribution._pdf(self, x))
 
 
 class Finite(Listed):

@@ -12,6 +12,7 @@ from sympy import Add, Basic, Expr, Tuple, factorial, gamma, log, loggamma
 from symbayes.calculus.factors.kernel import EULER, Kernel
 from symbayes.calculus.joint import Joint
 from symbayes.calculus.nodes import Alternatives, indicator
+from symbayes.calculus.products import with_two_pi
 from symbayes.calculus.questions import marginals, moments, vectors
 from symbayes.calculus.questions.averaging import averaged
 from symbayes.calculus.questions.marginals import ImplicitLaw
@@ -208,7 +209,7 @@ class Posterior:
             else:
                 others[base, plates] = exponent
         rest = log_of(self.simplified(Kernel(others, sign=self.trace.remainder.sign).expression(scope)))
-        return Where(Add(*terms, rest), *requirements.fixed_scale(self.joint))
+        return Where(with_two_pi(Add(*terms, rest)), *requirements.fixed_scale(self.joint))
 
 
 def mean(trace: Trace, quantity: Basic) -> Reduction:

@@ -1,10 +1,15 @@
 """Special functions. Each class's docstring is its definition; the oracle holds the algorithms."""
 
+from math import comb
+
 from sympy import Expr, S, exp, pi, sqrt
 from sympy.core.function import ArgumentIndexError
 
 from symbayes.special.base import Special
 from symbayes.special.held import beta, gamma, power
+
+MOST_TRIALS = 8
+"""Up to so many, a binomial tail at a short fraction is itself a short fraction."""
 
 
 class Parametric(Special):
@@ -122,6 +127,9 @@ class BetaI(Special):
             return S.Zero if x is S.Zero else S.One
         if b is S.One:
             return power(x, a)
+        is_short = x.is_Rational and x.q <= 1000 and 0 < x < 1 and x + y == 1
+        if is_short and a.is_Integer and b.is_Integer and min(a, b) > 0 and (n := a + b - 1) <= MOST_TRIALS:
+            return sum(comb(n, k) * x**k * y ** (n - k) for k in range(a, n + 1))
         return S.Half if a == b and x == y else None
 
     def _eval_derivative(self, symbol: Expr) -> Expr | None:

@@ -1,5 +1,7 @@
 """Answers and pages in textbook form, and the names that they are printed in."""
 
+from math import log, pi
+
 import pytest
 import sympy
 from click.testing import CliRunner
@@ -7,7 +9,7 @@ from click.testing import CliRunner
 import symbayes as sb
 from symbayes.algebra import is_zero, tidy
 from symbayes.cli import main
-from symbayes.special import Element
+from symbayes.special import Element, NormalDensity
 
 NORMAL = "mu ~ Normal(m, var=t); x ~ Normal(mu, var=v); observe x"
 GROUPS = """vector w[K]; mu[k] ~ Normal(m, var=t) for k in 1..K; z[i] ~ Categorical(w) for i in 1..n
@@ -96,3 +98,34 @@ def test_the_command_takes_names_and_symbols(tmp_path):
 
 def test_a_2_after_any_scale_is_a_square():
     assert [sb.text(sympy.Symbol(name)) for name in ("tau2", "lambda2", "beta2")] == ["τ²", "λ²", "β₂"]
+
+
+@pytest.mark.parametrize("query", ["E(max(x, y))", "E(y | x > y)", "Var(min(x, y))"])
+def test_a_normal_density_has_one_spelling(query):
+    model = sb.Model("x ~ Normal(a, var=u); y ~ Normal(b, var=v)")
+    answer = sb.formula(model.query(query))
+    assert not answer.has(sympy.exp) and len(answer.atoms(NormalDensity)) == 1
+    # With equal standard normals, E max = −E min = 1/√π and E min² = 1.
+    truth = {"E(max(x, y))": pi**-0.5, "E(y | x > y)": -(pi**-0.5), "Var(min(x, y))": 1 - 1 / pi}[query]
+    assert float(sb.evaluate(answer, {"a": 0, "b": 0, "u": 1, "v": 1})) == pytest.approx(truth)
+
+
+def test_the_evidence_of_a_hierarchy_is_centred_on_the_weighted_mean():
+    answer = sb.Model(SCHOOLS).query("log_evidence()")
+    assert "yⱼ²" not in sb.text(answer) and "log(2π)" in sb.text(answer)
+    # Two groups give the density of y₁ − y₂, whose variance is 2 + 5.
+    found = sb.evaluate(answer, {"y": [1, 4], "s": [1, 2], "tau": 1, "J": 2})
+    assert float(found) == pytest.approx(-9 / 14 - log(14 * pi) / 2)
+
+
+def test_the_mass_of_a_category_is_its_share():
+    model = sb.Model(
+        "vector a[K]; w ~ Dirichlet(a); z[i] ~ Categorical(w) for i in 1..n; u ~ Categorical(w); observe z"
+    )
+    assert sb.text(model.query("pdf(u, 2)")) == sb.text(model.query("P(u == 2)"))
+    model = model.given(a=[1, 2, 1], z=[2, 2, 3, 1])
+    assert [sb.evaluate(model.query(f"pdf(u, {at})")) for at in (0, 2, 2.5, 4)] == [0, 0.5, 0, 0]
+
+
+def test_odds_with_small_counts_are_a_fraction():
+    assert sb.Model("p ~ Beta(1, 1); x ~ Binomial(2, p); observe x").given(x=2).test("p > 1/2").odds() == 7
