@@ -4,13 +4,14 @@ from __future__ import annotations
 
 import copy
 from collections import defaultdict
+from collections.abc import Iterator
 from functools import cache
 from typing import Any
 
 import numpy as np
 from sympy import Basic
 
-from symbayes.oracle.cubature.arrays import Scope
+from symbayes.oracle.cubature.arrays import Scope, Table
 from symbayes.oracle.cubature.coordinates import Unknown, bounded
 from symbayes.oracle.cubature.terms import Gather, Rows, Tally, Term, written_out
 from symbayes.special import Element, free, nodes, rebuild, rewrite
@@ -19,6 +20,8 @@ MOST_STEPS, MOST_LABELS, LONGEST_UNROLLED = 30, 4096, 12
 # Gauss–Hermite rules by their size; then trapezoid rules after a sinh map, by their step and their reach.
 RULES = (5, 7, 9, 13, 19, (0.6, 9), (0.45, 10), (0.33, 11), (0.24, 12), (0.17, 13), (0.12, 15), (0.08, 17), (0.05, 20))
 SEARCH_RULE = 3
+# A rule's points are taken a few at a time, so that one array can span many nodes and still fit in the cache.
+POINTS_AT_ONCE, BEST_ARRAY = 4, 1 << 16
 
 
 @cache
@@ -47,11 +50,19 @@ def member_in(term: Term, symbol: Basic, unknowns: frozenset[Basic]) -> Basic | 
     return found[0] if len(found) == 1 and free(found[0]) - {symbol} <= known else None
 
 
+def _at_columns(nodes: Scope, kept: np.ndarray) -> Scope:
+    """The outer unknowns at some of the nodes."""
+    values = {name: nodes.known[name] for name in nodes.names}
+    taken = {k: v._replace(array=v.array[..., kept]) if type(v) is Table else v[..., kept] for k, v in values.items()}
+    return Scope(taken, nodes.parent)
+
+
 class Effects:
     """Each member is integrated by a rule that is centred at its mode and scaled by its curvature there."""
 
     def __init__(self, unknown: Unknown, terms: list[Term], unknowns: frozenset[Basic], root: Scope) -> None:
-        self.unknown, self.rule, self.tallies = unknown, SEARCH_RULE, list[Tally]()
+        self.unknown, self.tallies = unknown, list[Tally]()
+        self.rule = self.moment_rule = SEARCH_RULE
         signatures: list[list[Any]] = [[] for _ in range(unknown.used.size)]
 
         def unrolled(node: Basic, parts: tuple[Basic, ...]) -> Basic:
@@ -92,9 +103,9 @@ class Effects:
         self.tallies, self.size = tallies, len(members)
         self.gathers = [Gather(tally.targets, tally.weights) for tally in tallies]
 
-    def only(self, place: int) -> Effects:
-        """The same for one member."""
-        one, kind = copy.copy(self), [self.kinds[place]]
+    def only(self, number: int) -> Effects:
+        """The same for one kind of member."""
+        one, kind = copy.copy(self), [number]
         one._keep(np.array(kind))
         one.counts, one.start, one.spread = np.ones(1), self.start[kind], self.spread[kind]
         one.drift = self.drift and (self.drift[0], self.drift[1][kind])
@@ -102,7 +113,7 @@ class Effects:
 
     def settle(self, near: Scope, point: np.ndarray, frame: np.ndarray) -> None:
         """`near` is the peak, and half a step to each side of it along the frame."""
-        modes, scales = self.modes(near, 1 + 2 * len(point))
+        modes, scales, _ = self.modes(near, 1 + 2 * len(point))
         if np.isfinite(modes).all():
             above, below = np.split(modes[:, 1:], 2, axis=1)
             self.start, self.spread = modes[:, :1], scales[:, :1]
@@ -112,7 +123,8 @@ class Effects:
         return len(_rule(rule)[0] if self.labels is None else self.labels)
 
     rows = property(lambda self: max([self.size, *(len(tally.weights) for tally in self.tallies)]))
-    width = property(lambda self: self.points(self.rule) * self.rows)
+    width = property(lambda self: self.rows * (POINTS_AT_ONCE if self.labels is None else len(self.labels)))
+    cost = property(lambda self: 3 * (self.points(self.rule) * self.rows + 12 * self.size))
 
     def _log_density(self, nodes: Scope, rows: list[Scope], u: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """The members' values and log densities, by point, member and node."""
@@ -126,8 +138,11 @@ class Effects:
             total[:, slice(None) if is_whole else gather.targets] += tally.scaled(nodes, part)
         return x, total
 
-    def modes(self, nodes: Scope, count: int, rows: list[Scope] | None = None) -> tuple[np.ndarray, np.ndarray]:
-        """By Newton's method on differences, with steps that shrink where they overshoot. NaN where it fails."""
+    def modes(self, nodes: Scope, count: int, rows: list[Scope] | None = None) -> np.ndarray:
+        """Each member's mode (NaN where none is found), the scale there, and about the log density there.
+
+        It is Newton's method on differences, with steps that shrink where they overshoot.
+        """
         rows = rows or [tally.scope(nodes) for tally in self.tallies]
         best, scale = (np.repeat(x, count, axis=1) for x in (self.start, self.spread))
         if self.drift:
@@ -136,42 +151,77 @@ class Effects:
         guessed, at_zero = self._log_density(nodes, rows, np.stack([best, 0 * best]))[1]
         best[at_zero > guessed] = 0
         height, step, reach = np.full(best.shape, -np.inf), np.zeros(best.shape), 3 * scale
-        for _ in range(MOST_STEPS):
+        found, columns = np.empty((3, *best.shape)), np.arange(count)
+        for left in reversed(range(MOST_STEPS)):
             at, gap = best + step, scale / 16
             below, here, above = self._log_density(nodes, rows, np.stack([at - gap, at, at + gap]))[1]
             slope, bend = (above - below) / (2 * gap), (2 * here - above - below) / gap**2
             is_better = (here >= height - 1e-3) & np.isfinite(bend)
-            newton = np.where(bend > 0, slope / bend, np.sign(slope) * reach)
+            newton, fitted = slope / bend, 1 / np.sqrt(bend)
+            is_done = is_better & (abs(newton) < 0.2 * fitted) & (fitted < 4 * scale) & (scale < 4 * fitted)
+            if is_done.all():
+                found[..., columns] = at + newton, fitted, here
+                break
+            newton = np.where(bend > 0, newton, np.sign(slope) * reach)
             # Far up an exponential wall Newton's steps stay short, so each that still leads the same way is doubled.
             is_slow = (newton * step > 0) & (abs(newton) > 0.4 * abs(step)) & (abs(newton) > 4 * scale)
             newton = np.where(is_slow, np.sign(newton) * np.maximum(2 * abs(step), abs(newton)), newton)
-            fitted = np.where(bend > 0, np.minimum(1 / np.sqrt(bend), 8 * scale), 2 * scale)
-            is_done = is_better & (abs(newton) < 0.1 * fitted) & (fitted < 4 * scale) & (scale < 4 * fitted)
+            fitted = np.where(bend > 0, np.minimum(fitted, 8 * scale), 2 * scale)
             best, height = np.where(is_better, at, best), np.where(is_better, here, height)
             step = np.where(is_better, np.clip(newton, -reach, reach), step / 4)
-            scale = np.where(
-                is_better, np.where(abs(newton) < scale / 1e3, fitted, np.maximum(fitted, scale / 1e3)), scale
-            )
+            scale = np.where(is_better, np.maximum(fitted, (abs(newton) >= scale / 1e3) * scale / 1e3), scale)
             reach = np.maximum(reach, 4 * abs(step))
             is_done |= ~is_better & (abs(step) < 0.01 * scale)
-            if (is_done | np.isinf(height)).all():
-                break
-        return np.where(is_done | (abs(step) < 0.05 * scale), best + step, np.nan), scale
+            is_open = ~(is_done | np.isinf(height)).all(axis=0) & bool(left)
+            if 3 * is_open.sum() <= 2 * len(columns):
+                found[..., columns] = np.where(is_done | (abs(step) < 0.05 * scale), best + step, np.nan), scale, height
+                if not is_open.any():
+                    break
+                best, scale, height, step, reach = (x[:, is_open] for x in (best, scale, height, step, reach))
+                columns, nodes = columns[is_open], _at_columns(nodes, is_open)
+                rows = [tally.scope(nodes) for tally in self.tallies]
+        return found
 
-    def cloud(self, nodes: Scope, count: int, rule: int | None = None) -> tuple[np.ndarray, np.ndarray]:
-        """Each member's points, and the logarithms of their masses."""
+    def _blocks(self, nodes: Scope, count: int, rule: int) -> tuple[Any, Iterator[tuple[np.ndarray, np.ndarray]]]:
+        """The logarithm of a unit of mass for each member; and its points with their masses, a few at a time."""
         rows = [tally.scope(nodes) for tally in self.tallies]
         if self.labels is not None:
-            return self._log_density(nodes, rows, np.tile(self.labels[:, None, None], (1, self.size, count)))
-        (centre, scale), (points, weights) = self.modes(nodes, count, rows), _rule(self.rule if rule is None else rule)
-        x, logs = self._log_density(nodes, rows, centre + scale * points[:, None, None])
-        # Far out on the rule, 0 × ∞ stands for no mass.
-        logs[np.isnan(logs) & (abs(points) > 6)[:, None, None]] = -np.inf
-        return x, logs + weights[:, None, None] + np.log(scale)
+            x, logs = self._log_density(nodes, rows, np.tile(self.labels[:, None, None], (1, self.size, count)))
+            return (top := logs.max(axis=0, initial=-1e300)), iter([(x, np.exp(logs - top))])
+        (centre, scale, top), (points, weights) = self.modes(nodes, count, rows), _rule(rule)
 
-    def log_integrals(self, nodes: Scope, count: int) -> np.ndarray:
+        def block(part: slice) -> tuple[np.ndarray, np.ndarray]:
+            x, logs = self._log_density(nodes, rows, centre + scale * points[part, None, None])
+            if (is_far := abs(points[part]) > 6).any():  # there, 0 × ∞ stands for no mass
+                logs[np.isnan(logs) & is_far[:, None, None]] = -np.inf
+            logs -= top
+            logs += weights[part, None, None]
+            return x, np.exp(np.maximum(logs, -700, out=logs), out=logs)
+
+        size = max(POINTS_AT_ONCE, BEST_ARRAY // max(self.rows * count, 1))
+        return top + np.log(scale), (block(slice(k, k + size)) for k in range(0, len(points), size))
+
+    def cloud(self, nodes: Scope, count: int, rule: int) -> tuple[np.ndarray, np.ndarray]:
+        """Each member's points and their probabilities."""
+        x, masses = map(np.concatenate, zip(*self._blocks(nodes, count, rule)[1], strict=True))
+        return x, np.where(masses < 1e-300, 0, masses) / masses.sum(axis=0)
+
+    def log_integrals(self, nodes: Scope, count: int, rule: int | None = None) -> np.ndarray:
         """By member and node."""
-        logs = self.cloud(nodes, count)[1]
-        top = logs.max(axis=0, initial=-1e300)
-        logs -= top
-        return np.log(np.exp(logs, out=logs).sum(axis=0)) + top
+        unit, blocks = self._blocks(nodes, count, self.rule if rule is None else rule)
+        return np.log(sum(masses.sum(axis=0) for _, masses in blocks)) + unit
+
+    def moments(self, nodes: Scope, count: int, rule: int | None = None) -> np.ndarray:
+        """The means and the standard deviations, by member and node."""
+        total = mean = square = 0.0
+        for x, masses in self._blocks(nodes, count, self.moment_rule if rule is None else rule)[1]:
+            # Chan's update, in which nothing cancels.
+            x, part = np.where(masses < 1e-300, 0, x), masses.sum(axis=0)
+            centre = np.einsum("i...,i...->...", masses, x) / part
+            x -= centre
+            square += np.einsum("i...,i...,i...->...", masses, x, x) + (centre - mean) ** 2 * (
+                total / (1 + total / part)
+            )
+            total += part
+            mean += (centre - mean) * (part / total)
+        return np.stack([mean, np.sqrt(square / total)])

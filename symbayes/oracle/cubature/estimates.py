@@ -150,6 +150,7 @@ class Estimator:
                 steps[0], steps[1] * slowest, spread * (max(last, earlier) if nodes.density.has_kinks else last) / 3
             )
             lost = tier.doubts @ fine.influence / total + 3 * spread * nodes.inner_error
+            lost += fine.inner * nodes.moment_error
             rounding = spread * nodes.noise + fine.size * (4 * ROUNDING + nodes.density.rounding)
             # The slower the levels converge, the more of the error is still to come.
             margin = min(1 + 25 * max(slowest, steps[0] / steps[1] if steps[1] else 1), 6)

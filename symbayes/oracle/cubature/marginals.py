@@ -9,13 +9,13 @@ from importlib import import_module
 from typing import Any
 
 import numpy as np
-from sympy import Basic
+from sympy import Basic, Gt, Lt
 
 from symbayes.errors import DomainError, UnsupportedError
 from symbayes.oracle.cubature.arrays import Scope, scipy_special
 from symbayes.oracle.cubature.nodes import Nodes, Tier
 from symbayes.oracle.cubature.quantities import Quantities
-from symbayes.oracle.cubature.steps import Blend, Scores, Stepped, with_steps
+from symbayes.oracle.cubature.steps import Blend, Scores, Stepped, as_polynomial, with_steps
 from symbayes.oracle.cubature.summaries import Evidence, Moment, Reading, Summary
 from symbayes.special import free
 
@@ -115,12 +115,24 @@ class Marginal(Stepped):
         (values,), shares, bandwidth = self.cloud(tier)
         scores, ones = Scores(values, shares, self.ends[0]), np.ones(shares.shape[1])
 
+        # Each peak's grid resolves steps on that peak's own scale. A search for a mode scans one scale for all.
+        is_whole = len(tier.spans) == 1 or self.kind in ("mode", "hpd_lower", "hpd_upper")
+        parts = [(scores, shares)]
+        if not is_whole:
+            parts = [(Scores(values[:, k], shares[:, k], scores.ends), shares[:, k]) for k in tier.spans]
+
         def law(y: float) -> tuple[float, float]:
-            return 1 - np.sum(shares * scores.above(y, bandwidth)), np.sum(shares * scores.spike(y, bandwidth))
+            (x, slope), below, height = scores.back(y), 1.0, 0.0
+            for own, mass in parts:
+                at = y if is_whole else own.of(x)
+                below -= np.sum(mass * own.above(at, bandwidth))
+                if np.isfinite(at):
+                    height += np.sum(mass * own.spike(at, bandwidth)) * (1 if is_whole else slope / own.back(at)[1])
+            return below, height
 
         # Each derivative of the distribution function magnifies the high frequencies.
         order = {"pdf": 1, "hpd_lower": 1, "hpd_upper": 1, "mode": 2}.get(self.kind, 0)
-        residue = scores.residue(shares, bandwidth) * bandwidth**order
+        residue = sum(own.residue(mass, bandwidth) for own, mass in parts) * bandwidth**order
         if self.kind not in ("cdf", "sf", "pdf"):
             return _reading(self.kind, law, scores.back, self.at, ones)._replace(residue=residue)
         below, height = law(y := scores.of(self.at))
@@ -134,19 +146,22 @@ def summary_of(kind: str, nodes: Nodes, root: Scope, quantities: list[Basic]) ->
     moving = frozenset(unknown.symbol for unknown in density.all if unknown.block.kind != "integer")
     if kind == "log_evidence":
         return Evidence(nodes)
-    if kind == "P" and (event := quantities[0]).is_Relational and event.rel_op not in ("==", "!="):
+    is_continuous = free(quantities[0]) & density.unknowns <= moving
+    if kind in ("cdf", "sf") and is_continuous and as_polynomial(quantities[0], density.unknowns):
+        kind, quantities = "P", [(Lt if kind == "cdf" else Gt)(*quantities, evaluate=False)]
+    elif kind == "P" and (event := quantities[0]).is_Relational and event.rel_op not in ("==", "!="):
         level, rest = (event.gts - event.lts).as_independent(*density.unknowns, as_Add=True)
-        if free(rest) & density.unknowns <= moving:
+        if free(rest) & density.unknowns <= moving and not as_polynomial(rest, density.unknowns):
             is_below = rest.could_extract_minus_sign()
             kind, quantities = ("cdf", [-rest, level]) if is_below else ("sf", [rest, -level])
-    found = [with_steps(quantity, moving, density.unknowns) for quantity in quantities]
+    found = [with_steps(quantity, moving, density.unknowns, root) for quantity in quantities]
     if kind in ("E", "P") and found[0][1]:
         return Blend(nodes, root, *found[0])
     if any(steps for _, steps in found):
         raise UnsupportedError("on a grid, a quantity with kinks or steps has a mean but no other summary")
     if kind in ("E", "P", "Cov"):
         return Moment(nodes, root, [expression for expression, _ in found])
-    if not free(quantities[0]) & density.unknowns <= moving:
+    if not is_continuous:
         raise UnsupportedError(f"on a grid, {quantities[0]} has probabilities and moments but no other summary")
     at, given = float(np.ravel(root(quantities[1]))[0]), Quantities(nodes, root, quantities[:1])
     if kind in ("quantile", "hpd_lower", "hpd_upper") and not 0 < at < 1:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable
 from functools import cached_property, partial
 from itertools import pairwise
 from typing import Any
@@ -21,6 +22,8 @@ FIRST_STEP, FINEST_STEP = 1.6, 1e-4
 # Past these many nodes, a lattice is the better rule for the dimension.
 MOST_SPARSE = {4: 12_000, 5: 120_000, 6: 1_000_000, 7: MOST_NODES, 8: MOST_NODES}
 SPARSE_GROWTH, OVERLAP = 2.2, 1e-11
+# A ridge is lost where it is this many times narrower than the step.
+THIN = 4
 PROBES = 44
 ROUNDING = 2.0**-52
 
@@ -38,11 +41,26 @@ class Tier:
     doubts = property(lambda self: np.concatenate([part.doubts for part in self.parts]))
     moments = property(lambda self: np.concatenate([part.moments for part in self.parts]))
 
+    @property
+    def spans(self) -> list[slice]:
+        """The nodes of each peak."""
+        ends = np.cumsum([0, *(len(part.weights) for part in self.parts)])
+        return [slice(*span) for span, part in zip(pairwise(ends), self.parts, strict=True) if part.weights.any()]
+
     def extend(self, importance: np.ndarray, tolerance: float) -> bool:
         shares = np.split(importance, np.cumsum([len(part.weights) for part in self.parts])[:-1])
-        return (
-            sum(part.extend(share, tolerance / len(shares)) for part, share in zip(self.parts, shares, strict=True)) > 0
-        )
+        tolerance /= max(len(shares) - 1, 1)
+        return sum(part.extend(share, tolerance) for part, share in zip(self.parts, shares, strict=True)) > 0
+
+
+def _coarsest(by_rule: Callable[[int], Any], distance: Callable[..., float], goal: float) -> tuple[int, float]:
+    """The first inner rule that agrees with the next two, or else the finest; and by how much they differ."""
+    results = [by_rule(0), by_rule(1)]
+    for rule in range(2, len(RULES)):
+        results.append(by_rule(rule))
+        if (gap := max(distance(rough, results[-1]) for rough in results[-3:-1])) < goal:
+            return rule - 2, gap
+    return rule, gap
 
 
 class Nodes:
@@ -50,7 +68,7 @@ class Nodes:
         self.density, self.size = density, density.dimension
         self.peaks, self.strays = self._peaks()
         self.top = self.peaks[0].mass
-        self.tolerance, self.inner_error = 1.0, 0.0
+        self.tolerance, self.inner_error, self.moment_error = 1.0, 0.0, 0.0
         self.tiers: list[Tier] = []
         self.is_merged, self.stored = False, 0
         self.sparse: Sparse | None = None
@@ -137,18 +155,22 @@ class Nodes:
         parts = [self._weigh(number, z) for number in range(len(self.transports))]
         points, weights = np.hstack([part[0] for part in parts]), np.nan_to_num(np.concatenate([p[1] for p in parts]))
         scope, weights = self.density.scope(points)[0], weights / weights.max()
-        before, self.inner_error = [effects.rule for effects in continuous], 0.0
+        before, count = [(effects.rule, effects.moment_rule) for effects in continuous], len(weights)
+        goal, self.inner_error, self.moment_error = max(tolerance / 2, 2 * self.noise), 0.0, 0.0
         for effects in continuous:
-            logs: list[np.ndarray] = []
-            for effects.rule in range(len(RULES)):
-                logs.append(effects.log_integrals(scope, len(weights)))
-                gaps = [np.nansum(weights * (effects.counts @ abs(log - logs[-1]))) for log in logs[-3:-1]]
-                if len(gaps) == 2 and max(gaps) < max(tolerance, 2 * self.noise):
-                    break
-            is_met = max(gaps) < max(tolerance, 2 * self.noise)
-            effects.rule -= 2 * is_met
-            self.inner_error += 2 * max(gaps)
-        return before != [effects.rule for effects in continuous]
+            effects.rule, gap = _coarsest(
+                partial(effects.log_integrals, scope, count),
+                lambda rough, fine, counts=effects.counts: np.nansum(weights * (counts @ abs(rough - fine))),
+                goal,
+            )
+            self.inner_error += 2 * gap
+            effects.moment_rule, gap = _coarsest(
+                partial(effects.moments, scope, count),
+                lambda rough, fine: np.nansum(weights * (abs(rough - fine).sum(axis=0) / fine[1]).max(axis=0)),
+                goal,
+            )
+            self.moment_error += 2 * gap
+        return before != [(effects.rule, effects.moment_rule) for effects in continuous]
 
     @property
     def next_work(self) -> float:
@@ -231,13 +253,30 @@ class Nodes:
                 lattice := Lattice(partial(self._weigh, number), step, seeds, most // len(self.transports), random)
             )
             lattice.cover(self.tolerance / 8)
+            if not number and not lattice.weights.any():
+                raise TooLarge
             if lattice.foreign > OVERLAP * lattice.weights.sum() and not self.tiers:
                 self.is_merged = True
                 broadest = max(self.peaks, key=lambda peak: peak.mass - peak.height)
                 choices = [self.transports[0], Transport(self.density, broadest, is_fitted=False)]
                 self.transports = [max(choices, key=lambda each: self._narrowest(each) * (1 + (each is choices[0])))]
                 return self._lattices(most)
-        return parts
+        return [*parts, self._unresolved([lattice.step for lattice in parts])]
+
+    def _unresolved(self, steps: list[float]) -> Fixed:
+        """Points on ridges too thin for a lattice to follow, with no weight but with their mass as a doubt.
+
+        Every level loses such a ridge at much the same place, so comparing levels would not show it.
+        """
+        points, doubts = [], []
+        for transport, step in zip(self.transports, steps, strict=True):
+            is_thin = transport.ridge.widths < step / THIN
+            points.append(transport.ridge.points[:, is_thin])
+            doubts.append(np.exp(transport.ridge.log_masses[is_thin] - self.top))
+        part = Fixed([Batch(np.hstack(points))], 0 * np.concatenate(doubts), np.zeros(2 * self.size + 1), np.inf)
+        part.doubts = np.concatenate(doubts)
+        part.batches = part.batches if len(part.doubts) else []
+        return part
 
     def _narrowest(self, transport: Transport) -> float:
         """The least width, in standard units, of the peaks that one lattice has to resolve."""

@@ -19,10 +19,12 @@ from symbayes.oracle.cubature.terms import Rows, written_out
 from symbayes.special import Element, Mean, free, over, rebuild
 
 MOST_INNER = 3
-# Numbers kept of the Gaussian factors, so that later queries need not solve again; and in one array of a query.
+# Numbers kept of Gaussian factors and of effects' moments, for later queries; and in one array of a query.
 MOST_STORED, LARGEST_ARRAY = 30_000_000, 1 << 21
 Cloud = tuple[list[np.ndarray], np.ndarray]
 """Each quantity's values and their probabilities, by point and node."""
+Work = Callable[[Scope, int, Factor | None], np.ndarray]
+"""For the outer unknowns at so many nodes, and the Gaussian factor there."""
 
 
 class Quantities:
@@ -33,14 +35,21 @@ class Quantities:
         self.names: dict[Basic, Dummy] = {}
         self.forms: dict[Dummy, Form] = {}
         self.members: dict[Dummy, Any] = {}
+        self.kinds: dict[Dummy, tuple[Effects, int]] = {}
         self.expressions = [self._named(self.density.translated(expression)) for expression in expressions]
         if len(self.forms) + len(self.members) > MOST_INNER:
             raise UnsupportedError(
                 f"on a grid, a quantity may depend on up to {MOST_INNER} random effects or linear functions of the "
                 "normal unknowns"
             )
-        degrees = [_degree(expression, frozenset(self.forms)) for expression in self.expressions]
+        degrees = [degree(expression, frozenset(self.forms)) for expression in self.expressions]
         self.degree = None if None in degrees else 2 * max(degrees)  # type: ignore[type-var,operator]
+        self.linear = [
+            name
+            for name, member in self.members.items()
+            if member.labels is None and all(degree(each, frozenset([name])) in (0, 1) for each in self.expressions)
+        ]
+        """The effects of which a moment needs only the mean and the variance."""
 
     def _named(self, node: Basic) -> Basic:
         """With a name for each largest linear function of the normal unknowns, and for each random effect."""
@@ -51,8 +60,9 @@ class Quantities:
         if symbol in density.effects and free(node) - {symbol} <= self.root.names:
             effects = density.effects[symbol]
             (place,) = Rows(self.root, ()).positions(node.args[1:], effects.unknown.shape)
-            self.members[self.names.setdefault(node, Dummy())] = effects.only(int(place))
-            return self.names[node]
+            name, kind = self.names.setdefault(node, Dummy()), effects.kinds[int(place)]
+            self.members[name], self.kinds[name] = effects.only(kind), (effects, kind)
+            return name
         is_known = free(node) <= self.root.names | density.unknowns.difference(density.effects)
         if is_known and isinstance(node, Expr) and (form := affine(node, self.normal, density.unknowns, self.root)):
             self.forms[self.names.setdefault(node, Dummy())] = form
@@ -81,36 +91,58 @@ class Quantities:
 
     def width(self, order: int, is_stepped: bool = False) -> int:
         """The size of the largest array in `cloud`, for one node."""
-        points = [member.points(self.rule(member, order)) for member in self.members.values()]
-        rows = max((member.rows for member in self.members.values()), default=1)
-        return self.size(order, is_stepped) ** len(self.forms) * math.prod(points) * rows
+        members = [member for name, member in self.members.items() if is_stepped or name not in self.linear]
+        points = math.prod(member.points(self.rule(member, order)) for member in members)
+        points *= 2 ** (len(self.members) - len(members)) * self.size(order, is_stepped) ** len(self.forms)
+        return points * max((member.rows for member in members), default=1)
 
     def is_fixed(self) -> bool:
         """Whether every level treats a node alike."""
-        return all(member.labels is not None for member in self.members.values()) and self.degree is not None
-
-    def over(self, batch: Batch, work: Callable[[Scope, int, Factor | None], np.ndarray], width: int) -> np.ndarray:
-        """Joins what `work` gives for parts of a batch, along the last axis."""
-        density, gaussian = self.density, self.gaussian if self.forms else None
-
-        def solved(u: np.ndarray) -> Factor | None:
-            return gaussian.solve(density.scope(u)[0], u.shape[1]) if gaussian else None
-
-        if (
-            gaussian
-            and not batch.memo
-            and self.nodes.stored + (size := 2 * len(gaussian.keys) * batch.points.shape[1]) < MOST_STORED
-        ):
-            self.nodes.stored += size
-            parts: Any = density.in_chunks(solved, batch.points)
-            batch.memo["factor"] = Factor(gaussian, *(np.hstack([getattr(p, name) for p in parts]) for name in _STORED))
-        if gaussian and batch.memo and width * batch.points.shape[1] <= LARGEST_ARRAY:
-            return work(density.scope(batch.points, self.root)[0], batch.points.shape[1], batch.memo["factor"])
-        width = max(width, gaussian.width if gaussian else 1, density.loops)
-        parts = density.in_chunks(
-            lambda u: work(density.scope(u, self.root)[0], u.shape[1], solved(u)), batch.points, width
+        return self.degree is not None and all(
+            member.labels is not None or name in self.linear for name, member in self.members.items()
         )
-        return np.concatenate(parts, axis=-1)
+
+    def _may_store(self, size: int) -> bool:
+        fits = self.nodes.stored + size < MOST_STORED
+        self.nodes.stored += size * fits
+        return fits
+
+    def _moments(self, batch: Batch, effects: Effects, kind: int) -> np.ndarray:
+        """A member's mean and sd at each node. Once a second member is asked about, all are worked out together."""
+        known, count = batch.memo.setdefault(effects, {}), batch.points.shape[1]
+        if kind in known:
+            return known[kind]
+        is_all = bool(known) and self._may_store(2 * effects.size * count)
+        chosen, density = effects if is_all else effects.only(kind), self.density
+        parts = density.in_chunks(lambda u: chosen.moments(density.scope(u)[0], u.shape[1]), batch.points, chosen.width)
+        found = np.concatenate(parts, axis=-1).swapaxes(0, 1)
+        if not is_all:
+            known.clear()
+        known.update(enumerate(found, 0 if is_all else kind))
+        return known[kind]
+
+    def over(self, batch: Batch, work: Work, width: int, is_stepped: bool = False) -> np.ndarray:
+        """Joins what `work` gives for parts of a batch, along the last axis."""
+        density, gaussian, count = self.density, self.gaussian if self.forms else None, batch.points.shape[1]
+        linear = [] if is_stepped else self.linear
+
+        def solved(u: np.ndarray) -> Any:
+            return gaussian and gaussian.solve(density.scope(u)[0], u.shape[1])
+
+        def part(rows: np.ndarray, factor: Factor | None = None) -> np.ndarray:
+            u, moments = np.split(rows, [density.dimension])
+            scope = density.scope(u, self.root)[0]
+            scope.notes.update(zip(linear, moments.reshape(len(linear), 2, u.shape[1]), strict=True))
+            return work(scope, u.shape[1], factor or solved(u))
+
+        rows = np.vstack([batch.points, *(self._moments(batch, *self.kinds[name]) for name in linear)])
+        if gaussian and gaussian not in batch.memo and self._may_store(2 * len(gaussian.keys) * count):
+            parts = density.in_chunks(solved, batch.points)
+            batch.memo[gaussian] = Factor(gaussian, *(np.hstack([getattr(p, name) for p in parts]) for name in _STORED))
+        if gaussian in batch.memo and width * count <= LARGEST_ARRAY:
+            return part(rows, batch.memo[gaussian])
+        width = max(width, gaussian.width if gaussian else 1, density.loops)
+        return np.concatenate(density.in_chunks(part, rows, width), axis=-1)
 
     def normal_law(self, scope: Scope, factor: Factor) -> tuple[list[Any], list[list[Any]]]:
         """The forms' means, and the Cholesky factor of their covariance."""
@@ -139,10 +171,13 @@ class Quantities:
     def cloud(self, scope: Scope, count: int, factor: Factor | None, order: int, is_stepped: bool = False) -> Cloud:
         points, weights = hermite(self.size(order, is_stepped))
         axes: list[tuple[Any, Any]] = [(points[:, None], weights[:, None])] * len(self.forms)
-        for member in self.members.values():
-            values, logs = member.cloud(scope, count, self.rule(member, order))
-            masses = np.exp(logs[:, 0] - logs.max(axis=0))
-            axes.append((values[:, 0], masses / masses.sum(axis=0)))
+        for name, member in self.members.items():
+            if name in scope.notes:
+                mean, deviation = scope.notes[name]
+                axes.append((np.stack([mean - deviation, mean + deviation]), np.full((2, 1), 0.5)))
+            else:
+                values, masses = member.cloud(scope, count, self.rule(member, order))
+                axes.append((values[:, 0], masses[:, 0]))
         places: Any = np.indices([len(values) for values, _ in axes]).reshape(len(axes), -1) if axes else []
         spread = [values[place] for (values, _), place in zip(axes, places, strict=True)]
         chances = np.ones((1, count))
@@ -159,11 +194,11 @@ class Quantities:
 _STORED = ("entries", "log_integral", "kept")
 
 
-def _degree(node: Basic, names: frozenset[Basic]) -> int | None:
-    """As a polynomial in the names."""
-    if node in names or free(node).isdisjoint(names):
+def degree(node: Basic, names: frozenset[Basic]) -> int | None:
+    """As a polynomial in the names, which are symbols or elements; None for anything else."""
+    if node in names or not node.has(*names):
         return int(node in names)
-    parts: Any = [_degree(part, names) for part in node.args]
+    parts: Any = [degree(part, names) for part in node.args]
     if None in parts:
         return None
     if node.is_Pow and node.exp.is_Integer and 0 < node.exp < 20:

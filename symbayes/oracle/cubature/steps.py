@@ -14,19 +14,19 @@ from symbayes.oracle.cubature.arrays import Scope, scipy_special
 from symbayes.oracle.cubature.coordinates import bounded, unbounded
 from symbayes.oracle.cubature.grids import TooLarge
 from symbayes.oracle.cubature.nodes import Nodes, Tier
-from symbayes.oracle.cubature.quantities import Quantities
+from symbayes.oracle.cubature.quantities import Quantities, degree
 from symbayes.oracle.cubature.summaries import Moment, Reading, Summary
 from symbayes.oracle.cubature.transport import LOWER_TAILS, SCORES, Warp
-from symbayes.special import Element, Generic, free, rebuild, rewrite
+from symbayes.special import Element, Generic, free, nodes, rebuild, replace, rewrite
 
-LARGEST_CLOUD = 12_000_000
+LARGEST_CLOUD, HIGHEST_SOLVED = 12_000_000, 6
 
 
 class Scores:
     """A quantity on a scale where its law is near a standard normal, so that a step in it can be smoothed evenly."""
 
     def __init__(self, values: np.ndarray, shares: np.ndarray, ends: list[Any] | None) -> None:
-        live = values[shares != 0]
+        live, shares = values[shares != 0], shares / shares.sum()
         if ends is None:
             ends = [0.0 if live.min() >= 0 else None, 1.0 if live.min() >= 0 and live.max() <= 1 else None]
         self.ends, moved = ends, np.clip(unbounded(values, *ends), -1e300, 1e300)
@@ -38,8 +38,9 @@ class Scores:
             raise PrecisionError("the law of a quantity is too narrow for a grid to resolve")
         self.warp = Warp.through(SCORES[middle], quantiles)
         if shares.min() < 0:  # a sparse grid has good moments, but no quantiles
-            mean = np.sum(shares * moved)
-            self.warp = Warp(mean, {0: math.sqrt(abs(np.sum(shares * (moved - mean) ** 2)))})
+            near = np.clip(moved, quantiles[0] - 3 * np.ptp(quantiles), quantiles[-1] + 3 * np.ptp(quantiles))
+            mean = np.sum(shares * near)
+            self.warp = Warp(mean, {0: math.sqrt(abs(np.sum(shares * (near - mean) ** 2)))})
         self.values = self.warp.inverse(moved)
 
     def of(self, x: float) -> float:
@@ -88,7 +89,7 @@ class Stepped(Summary):
 
         shares, width = tier.shares, quantities.width(tier.order, True)
         cloud = np.where(
-            shares == 0, 0, np.concatenate([quantities.over(b, work, width) for b in tier.batches], axis=-1)
+            shares == 0, 0, np.concatenate([quantities.over(b, work, width, True) for b in tier.batches], axis=-1)
         )
         return (
             cloud[1:],
@@ -125,21 +126,43 @@ class Blend(Stepped):
         known = dict(zip(self.parts.values(), values[len(self.steps) :], strict=True))
         residue = 0.0
         for ((_, level), name), each, ends in zip(self.steps.items(), values, self.ends, strict=False):
-            scores = Scores(each, shares, ends)
-            residue += scores.residue(shares, bandwidth)
-            known[name] = scores.above(scores.of(float(self.root(level))), bandwidth)
+            known[name] = np.zeros(shares.shape)
+            for peak in tier.spans:
+                scores = Scores(each[:, peak], shares[:, peak], ends)
+                residue += scores.residue(shares[:, peak], bandwidth)
+                known[name][:, peak] = scores.above(scores.of(float(self.root(level))), bandwidth)
         terms = Scope(known, self.root, 1)(self.blend)
         size = 1 + np.sum(abs(shares * terms))
         return Reading(np.sum(shares * terms), size + abs(terms).mean(axis=0), size, residue)
 
 
-def with_steps(quantity: Basic, moving: frozenset[Basic], unknowns: frozenset[Basic]) -> tuple[Basic, dict]:
+def as_polynomial(quantity: Basic, unknowns: frozenset[Basic]) -> tuple[Basic, list[Expr]] | None:
+    """Its one scalar unknown and its coefficients, if it is curved. Its density has a pole wherever it turns."""
+    found = {n for n in nodes(quantity) if isinstance(n, Element) and n.base in unknowns} or free(quantity) & unknowns
+    if len(found) != 1 or not 1 < (degree(quantity, frozenset(found)) or 0) <= HIGHEST_SOLVED:
+        return None
+    polynomial = replace(quantity, dict.fromkeys(found, x := Dummy())).as_poly(x)
+    if polynomial is None or polynomial.degree() < 2 or free(polynomial.as_expr()) & unknowns:
+        return None
+    return next(iter(found)), polynomial.all_coeffs()
+
+
+def with_steps(
+    quantity: Basic, moving: frozenset[Basic], unknowns: frozenset[Basic], root: Scope
+) -> tuple[Basic, dict]:
     """Conditions on the moving symbols, and the kinks and choices that they make, as arithmetic in steps."""
     steps: dict[tuple[Expr, Expr], Dummy] = {}
 
     def above(gap: Expr) -> Expr:
         if not free(gap).isdisjoint(steps.values()):
             raise UnsupportedError("on a grid, a condition may not be about a quantity that has conditions in it")
+        if polynomial := as_polynomial(gap, unknowns):
+            coefficients = np.trim_zeros([np.ravel(root(c))[0] for c in polynomial[1]], "f") or [0]
+            total = S(int(coefficients[0] * (-1) ** (len(coefficients) - 1) > 0))
+            side = 1 - 2 * total
+            for k, zero in enumerate(sorted(z.real for z in np.roots(coefficients) if not z.imag)):
+                total += side * (-1) ** k * steps.setdefault((polynomial[0], sympy.Float(zero)), Dummy(real=True))
+            return total
         level, rest = gap.as_independent(*unknowns, as_Add=True)
         if rest.could_extract_minus_sign():
             return 1 - steps.setdefault((-rest, level), Dummy(real=True))

@@ -24,6 +24,8 @@ class Reading(NamedTuple):
     """Of the numbers whose rounding it inherits."""
     residue: float = 0.0
     """The share of the mass that smoothing its steps may have moved."""
+    inner: float = 0.0
+    """How far the value moves when the effects' means and sds are out by one sd."""
 
 
 class Summary:
@@ -74,10 +76,13 @@ class Moment(Summary):
 
     def __call__(self, tier: Tier) -> Reading:
         shares, given = tier.shares, np.hstack([self._given(batch, tier.order) for batch in tier.batches])
-        first, last, within = np.where(shares == 0, 0, given)
-        means = shares @ first, shares @ last
+        first, last, within = np.where((shares == 0) & (tier.doubts == 0), 0, given)
+        means, is_inner = (shares @ first, shares @ last), bool(self.quantities.linear)
         if len(self.quantities.expressions) == 1:
-            return Reading(means[0], abs(first - means[0]), abs(shares) @ (abs(first) + np.sqrt(abs(within))))
+            inner = abs(shares) @ np.sqrt(abs(within))
+            return Reading(means[0], abs(first - means[0]), abs(shares) @ abs(first) + inner, inner=inner * is_inner)
         terms = (first - means[0]) * (last - means[1]) + within
         value, spread = shares @ terms, math.sqrt(abs(shares) @ abs(terms))
-        return Reading(value, abs(terms - value), spread * (spread + abs(means[0]) + abs(means[1])))
+        return Reading(
+            value, abs(terms - value), spread * (spread + abs(means[0]) + abs(means[1])), inner=2 * spread**2 * is_inner
+        )

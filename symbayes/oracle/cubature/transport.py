@@ -9,7 +9,7 @@ from __future__ import annotations
 import math
 from collections.abc import Iterator
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -103,8 +103,8 @@ class Warp:
 
 
 def _basis(y: np.ndarray, t: np.ndarray) -> np.ndarray:
-    """t itself, and polynomials that level off far from the peak."""
-    return np.vstack([t, np.polynomial.chebyshev.chebvander(2 * np.tanh(y / 12), DEGREE).T])
+    """t itself, polynomials that level off far from the peak, and the square and the cube of t."""
+    return np.vstack([t, np.polynomial.chebyshev.chebvander(2 * np.tanh(y / 12), DEGREE).T, t * t, t * t * t])
 
 
 @dataclass
@@ -120,6 +120,14 @@ class Stage:
         return shifts, logs, zip(*np.tril_indices(later, -1), shears, strict=True)
 
 
+class Ridge(NamedTuple):
+    """The stations of the walks: each one's point, the mass round it, and the ridge's width there in standard units."""
+
+    points: np.ndarray
+    log_masses: np.ndarray
+    widths: np.ndarray
+
+
 class Transport:
     def __init__(self, density: Density, peak: Peak, is_fitted: bool = True) -> None:
         self.size = size = density.dimension
@@ -130,10 +138,24 @@ class Transport:
         self.origin, self.axes = peak.point, root[np.argsort(order)]
         self.log_volume = float(np.log(abs(np.diag(root))).sum())
         plain = Warp(0, {0: 0.8, 3: 0.1, 4: 0.1})
-        self.stages = [Stage(plain, np.zeros((_columns(size - 1 - k), DEGREE + 2))) for k in range(size)]
+        self.stages = [Stage(plain, np.zeros((_columns(size - 1 - k), DEGREE + 4))) for k in range(size)]
+        self.ridge = Ridge(np.empty((size, 0)), np.empty(0), np.empty(0))
         if is_fitted and size:
             walks = _walks(lambda v: density(self._placed(v)), size, peak.height)
             self.stages = [_stage(walk, size - 1 - k) or self.stages[k] for k, walk in enumerate(walks)]
+            ridges = [self._ridge(k, walk) for k, walk in enumerate(walks[:-1]) if len(walk) > 2]
+            self.ridge = Ridge(*map(np.hstack, zip(self.ridge, *ridges, strict=True)))
+
+    def _ridge(self, axis: int, walk: np.ndarray) -> Ridge:
+        """Where the fit is poor, the later coordinates run away from 0, and the faster they do the thinner it is."""
+        t, later = walk[:, 0], walk[:, 2 : 1 + self.size - axis].T
+        points = self._placed(np.vstack([np.zeros((axis, len(t))), t, later]))
+        z = self.inverse(points)
+        slopes = np.linalg.norm(np.diff(z[axis + 1 :]), axis=0) / np.diff(z[axis])
+        # Of a station's two sides, the gentler counts.
+        widths = np.where(abs(z).max(axis=0) < 40, 1 / np.fmin([*slopes, np.inf], [np.inf, *slopes]), 0)
+        others = (self.size - 1) * math.log(2 * math.pi) / 2
+        return Ridge(points, walk[:, 1] + np.log(np.gradient(t)) + others + self.log_volume, widths)
 
     def _placed(self, v: np.ndarray) -> np.ndarray:
         return np.tensordot(self.axes, v, 1) + self.origin.reshape(-1, *(1,) * (v.ndim - 1))
@@ -219,13 +241,21 @@ def _stage(walk: np.ndarray, later: int) -> Stage | None:
     # A shift matters in units of its own scale.
     units = [np.exp(np.interp(0, y, scale) - scale) for scale in values[later : 2 * later]]
     fits = [_smoothed(basis, each, weights * (units[k] if k < later else 1)) for k, each in enumerate(values)]
-    return Stage(warp, np.reshape(fits, (-1, DEGREE + 2)))
+    return Stage(warp, np.reshape(fits, (-1, DEGREE + 4)))
 
 
 def _smoothed(basis: np.ndarray, values: np.ndarray, weights: np.ndarray) -> np.ndarray:
     """The fit of least degree that is close. One that followed every wiggle would cost more nodes than it saved."""
-    for count in range(2, min(DEGREE + 3, len(values) - 1)):
-        fit = np.linalg.lstsq(columns := basis[:, :count] * weights[:, None], values * weights, rcond=1e-4)[0]
-        if abs(columns @ fit - values * weights).max() < CLOSE:
+    counts = range(2, min(DEGREE + 3, len(values) - 1))
+    # Powers of t are the last resort, for a thin curved ridge, since they run wild beyond the walk.
+    curves = [[0, 1, -2], [0, 1, -2, -1]] if len(values) > 6 else []
+    best, least = np.zeros(basis.shape[1]), np.inf
+    for used in [*(list(range(count)) for count in counts), *curves]:
+        columns = basis[:, used] * weights[:, None]
+        sizes = np.linalg.norm(columns, axis=0) if used[-1] < 0 else 1
+        fit = np.linalg.lstsq(columns / sizes, values * weights, rcond=1e-4)[0] / sizes
+        if (miss := abs(columns @ fit - values * weights).max()) < least / 4 or used[-1] > 0:
+            best[:], best[used], least = 0, fit, miss
+        if least < CLOSE:
             break
-    return np.pad(fit, (0, DEGREE + 2 - len(fit)))
+    return best
