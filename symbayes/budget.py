@@ -177,11 +177,19 @@ def _start_watching() -> None:
 
 def _watch(this_process: Callable[[], Any]) -> None:
     global _is_watching
+    hook = None
+
+    def quietly(lost: Any) -> None:
+        if lost.exc_type is not _Stop and hook:
+            hook(lost)
+
     while True:
         sleep(TICK)
         used = this_process().memory_info().rss
         with _lock:
             if not _jobs:
+                if hook and sys.unraisablehook is quietly:
+                    sys.unraisablehook = hook
                 _is_watching = False
                 return
             for thread, job in list(_jobs.items()):
@@ -189,7 +197,10 @@ def _watch(this_process: Callable[[], Any]) -> None:
                 if used > job.least_memory + MOST_BYTES and job.timeout < math.inf:
                     job.cause, job.deadline = OUT_OF_MEMORY, -math.inf
                 # An exception that lands in a destructor is lost, so it is raised again a second later.
+                # Python would print it as a fault.
                 if monotonic() > max(job.deadline + SLACK, job.stopped_at + 1) and not _is_importing(thread):
+                    if hook is None:
+                        hook, sys.unraisablehook = sys.unraisablehook, quietly
                     job.stopped_at = monotonic()
                     ctypes.pythonapi.PyThreadState_SetAsyncExc(ctypes.c_ulong(thread), ctypes.py_object(_Stop))
 

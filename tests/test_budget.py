@@ -185,3 +185,15 @@ def test_a_quick_query_is_answered_after_a_slow_one(monkeypatch):
     result = CliRunner().invoke(main, ["eval", "-", "Var(x)", "E(x)", "--timeout", "2"], input="x ~ Bernoulli(1/2)")
     assert "Var(x): time ran out" in result.stderr
     assert result.stdout.startswith("E(x) = 0.5")
+
+
+def test_a_stop_that_lands_in_a_destructor_is_not_printed(monkeypatch):
+    class Slow:
+        def __del__(self):
+            while True:
+                time.sleep(0.01)
+
+    lost = []
+    monkeypatch.setattr(sys, "unraisablehook", lost.append)
+    budget.within(0.01, lambda: Slow() and None)
+    assert lost == []

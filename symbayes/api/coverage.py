@@ -8,10 +8,12 @@ from concurrent.futures import Executor, ThreadPoolExecutor
 from contextlib import ExitStack
 from dataclasses import dataclass
 from dataclasses import replace as updated
+from functools import partial
 from typing import Any
 
 from sympy import Basic, Dummy, Expr, S, Tuple
 
+from symbayes.api.claims import of_rates
 from symbayes.api.derivation import Derivation
 from symbayes.api.reading import Reader, Text
 from symbayes.budget import budgeted_methods, renew
@@ -22,6 +24,7 @@ from symbayes.families import Distribution
 from symbayes.inference import credible
 from symbayes.inference.frequentist.coverage import Rates, Study
 from symbayes.inference.frequentist.experiment import repeated_data
+from symbayes.inference.frequentist.procedures import Verdict
 from symbayes.model import check_values
 from symbayes.model.expressions import is_condition
 from symbayes.oracle import evaluate
@@ -54,7 +57,8 @@ class Coverage:
         >>> coin.coverage("p", "x / 2", at={"p": "1/2"}).derive().title
         'Frequentist coverage'
         """
-        return Derivation("Frequentist coverage", working.coverage_steps(self._study, self._rates))
+        claims = partial(of_rates, self._study, Verdict(self.coverage, self.below, self.above))
+        return Derivation("Frequentist coverage", working.coverage_steps(self._study, self._rates), claims)
 
     def _shown(self, name: str) -> str:
         value = getattr(self, name)

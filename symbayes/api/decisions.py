@@ -4,11 +4,12 @@ from __future__ import annotations
 
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
+from functools import partial
 from typing import Any
 
 from sympy import Basic, Dummy, Expr, Tuple, oo
 
-from symbayes.api.claims import answers
+from symbayes.api.claims import answers, of_risk
 from symbayes.api.derivation import Derivation
 from symbayes.api.reading import Reader, Text
 from symbayes.budget import budgeted_methods
@@ -157,7 +158,8 @@ class Decisions(Reader):
         >>> sb.Model("t ~ Normal(0, sd=1); x ~ Normal(t, sd=1); observe x").derive_risk("(t - a)^2").title
         'The risk of a rule'
         """
-        return Derivation("The risk of a rule", working.risk_steps(self._risk(loss, rule, action)))
+        steps = working.risk_steps(self._risk(loss, rule, action))
+        return Derivation("The risk of a rule", steps, partial(of_risk, self, (loss, rule, action)))
 
     def _decided(self, question: Callable[[Posterior, Basic], Basic], losses: Basic) -> Basic:
         """Empirical Bayes puts the question to the model at a boundary too."""

@@ -35,8 +35,8 @@ class Derivation:
     intermediate steps, and `numbered` numbers the equations.
     """
 
-    def __init__(self, title: str, steps: Iterable[Step], claims: Callable[[], Iterable[Claim]] = tuple) -> None:
-        """`claims` gives the answers that the steps lead to. Only `verify` asks for them."""
+    def __init__(self, title: str, steps: Iterable[Step], claims: Callable[[], Iterable[Claim | str]] = tuple) -> None:
+        """`claims` gives the answers that the steps lead to, or text for one that it cannot. Only `verify` asks."""
         self.title, self.steps, self._claims = title, tuple(steps), claims
         self._names: OwnNames = {}
 

@@ -103,12 +103,18 @@ def _row(model: Any, text: str) -> Basic | None:
     return Member(first.args[0], first.args[1:-1], layout.extents[-1])
 
 
-def _claims(model: Any, scheme: Scheme) -> Iterator[Claim]:
-    """Each full conditional of a variable as the model writes it. Steps hold the other laws to the joint density."""
+def _claims(model: Any, scheme: Scheme) -> Iterator[Claim | str]:
+    """Each step that draws one variable as the model writes it, given all that is not integrated out."""
     # The page is in symbols, and the unknowns that it conditions on have to be drawn together with the data.
     model = model._with(model.inference, {})
-    plain = {move.symbol: move.node for move in scheme.moves if not move.hidden and move.symbol not in scheme.collapse}
-    for draw in model.graph.draws:
-        for symbol, node in zip(draw.symbols, draw.nodes, strict=True):
-            if type(plain.get(symbol)) is type(node):
-                yield claim(model, node, methodcaller("conditional", node), is_full_conditional=True)
+    for move in scheme.moves:
+        draws = (zip(draw.symbols, draw.nodes, strict=True) for draw in model.graph.draws)
+        nodes = [node for pairs in draws for s, node in pairs if s == move.symbol and type(node) is type(move.node)]
+        if not nodes or move.symbol in scheme.shuffled:
+            yield f"the draw of {move.node}, apart from its steps"
+            continue
+        hidden = frozenset(map(base_of, move.hidden))
+        options = {"collapse": hidden, "is_optional": bool(hidden) or move.symbol in scheme.collapse}
+        for node in nodes:
+            ask = methodcaller("conditional", node, collapse=sorted(map(str, hidden)))
+            yield claim(model, node, ask, is_full_conditional=True, **options)

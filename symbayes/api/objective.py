@@ -2,15 +2,18 @@
 
 from __future__ import annotations
 
+from collections.abc import Iterator
+from functools import partial
 from typing import Any
 
 from sympy import And, Basic, S
 
-from symbayes.api.claims import answers
+from symbayes.api.claims import answers, of_information
 from symbayes.api.derivation import Derivation
 from symbayes.api.joint import JointLaw
 from symbayes.api.reading import Reader, Text
 from symbayes.budget import budgeted_methods
+from symbayes.check.claims import Claim
 from symbayes.errors import ModelError, UnsupportedError
 from symbayes.explain import objective as working
 from symbayes.families import Density, Support
@@ -98,7 +101,8 @@ class ObjectivePriors(Reader):
         >>> sb.Model("r ~ Flat(lower=0); x ~ Poisson(r); observe x").derive_information("r").title
         'Fisher information'
         """
-        return Derivation("Fisher information", working.information_steps(Information(self._likelihood(parameters))))
+        steps = working.information_steps(Information(self._likelihood(parameters)))
+        return Derivation("Fisher information", steps, partial(of_information, self, parameters))
 
     def derive_prior(self, kind: str, *parameters: Text) -> Derivation:
         """The working of the "jeffreys", "reference", "right_haar" or "conjugate" prior.
@@ -109,7 +113,12 @@ class ObjectivePriors(Reader):
         if kind not in working.PRIORS:
             raise ModelError(f"the kind of prior is one of {', '.join(working.PRIORS)}, not {kind!r}")
         title, steps = working.PRIORS[kind]
-        return Derivation(title, steps(self._likelihood(parameters)))
+
+        def claims() -> Iterator[Claim | str]:
+            yield from of_information(self, parameters) if kind in ("jeffreys", "reference") else ()
+            yield "the prior itself, apart from the steps that lead to it"
+
+        return Derivation(title, steps(self._likelihood(parameters)), claims)
 
     def derive_propriety(self) -> Derivation:
         """The working of `proper_when`.

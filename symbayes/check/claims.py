@@ -23,6 +23,10 @@ class Claim:
     values: Mapping[str, Any] = field(default_factory=dict)
     is_full_conditional: bool = False
     """Whether it is given every other variable, and not the data alone."""
+    collapse: frozenset[Basic] = frozenset()
+    """What a full conditional is not given, but has integrated out."""
+    is_optional: bool = False
+    """Whether its steps have independent checks of their own, so that it is no failure if no route reaches it."""
     estimates: Mapping[Basic, Basic] = field(default_factory=dict)
     """Constants that are set from the data."""
     title: str = ""

@@ -96,11 +96,12 @@ class Density:
         subject: Basic,
         *,
         only: Basic | None = None,
+        collapse: frozenset[Basic] = frozenset(),
         equations: Iterable[Expr] = (),
         is_prior: bool = False,
     ) -> None:
-        """With `only`, all else is known. Each of the `equations` is a gap that is observed to be 0."""
-        self.graph, self.point, self.only = graph, point, only
+        """With `only`, all else but `collapse` is known. Each of the `equations` is a gap that is observed to be 0."""
+        self.graph, self.point, self.only, self.collapse = graph, point, only, collapse
         self.known = floats(point)
         self._densities: dict[tuple[Distribution, Basic], Expr] = {}
         seen = [] if is_prior else [each for each in graph.definitions if each.symbol in graph.observed]
@@ -168,9 +169,8 @@ class Density:
             for at in self._members(draw.plates):
                 for symbol, node in zip(draw.symbols, draw.nodes, strict=True):
                     position = self._position(node, at)
-                    yield Site(
-                        draw, node, at, position, only == (symbol, position) if only else symbol in self.unknowns
-                    )
+                    is_unknown = symbol in (self.collapse if only else self.unknowns) or only == (symbol, position)
+                    yield Site(draw, node, at, position, is_unknown)
 
     def _observe(self, value: Expr, datum: Expr, at: Values) -> None:
         """An equation among counts, or one that lands on an atom, is an event. Any other fixes its last unknown."""

@@ -7,6 +7,7 @@ from __future__ import annotations
 
 from collections.abc import Callable
 from dataclasses import dataclass
+from functools import cached_property
 from math import prod
 
 import numpy as np
@@ -29,8 +30,12 @@ class Nodes:
 
     log_weights: Array
     values: Values
-    depths: Array = None
-    """How far out each node lies, where the route covers the tails."""
+    thirds: Array = None
+    """In which third of the way into the tails each node lies, from 0 to 2, where the route covers the tails."""
+
+    @cached_property
+    def log_shares(self) -> Array:
+        return special.log_softmax(self.log_weights)
 
 
 @dataclass(frozen=True)
@@ -55,7 +60,7 @@ def integrated(density: Density, frame: Frame | None = None) -> Integration:
     most = int(np.clip(2 ** (MOST_WORK // density.cost).bit_length() // 2, FEWEST_NODES, MOST_NODES))
     if not size and prod(counts) <= most * RUNS:
         choices = _product([np.arange(count) for count in counts]).astype(int)
-        return Integration("enumeration", [Nodes(*_at(density, choices[:, :0], choices), np.zeros(len(choices)))])
+        return Integration("enumeration", [Nodes(*_at(density, choices[:, :0], choices), np.zeros(len(choices), int))])
     if size > 2 and not counts and all(density.axes.is_line) and (runs := _gaussian(density, random)):
         return Integration("a dense precision matrix", runs)
     if size + len(counts) > MOST_SAMPLED:
@@ -182,17 +187,15 @@ def _grid(density: Density, frame: Frame, count: int, shifts: Array, stretch: fl
     slopes = np.log(np.cosh(t) * np.cosh(once * is_line) * np.diag(root) * 2 * reach / count).sum(axis=1)
     depths = abs(np.where(is_line, once, gaps)).max(axis=1)
     heights, values = _at(density, frame.centre + gaps, choices, frame)
-    return Nodes(np.where(depths <= DEPTH, heights + slopes, -np.inf), values, depths)
+    thirds = np.minimum(3 * depths / DEPTH, 2).astype(int)
+    return Nodes(np.where(depths <= DEPTH, heights + slopes, -np.inf), values, thirds)
 
 
 def tail_ratio(runs: list[Nodes], log_size: Callable[[Nodes], Array]) -> tuple[float, float]:
     """Of the integral of a positive function: its outer third of depth over its middle third, and over the whole."""
-    thirds = []
-    for run in runs:
-        terms = np.nan_to_num(run.log_weights + log_size(run), nan=-np.inf, neginf=-np.inf)
-        third = np.minimum(3 * run.depths // DEPTH, 2)
-        thirds.append([special.logsumexp(np.where(third == k, terms, -np.inf)) for k in range(3)])
-    inner, middle, outer = special.logsumexp(thirds, axis=0)
-    if outer == -np.inf:
+    terms = np.concatenate([run.log_weights + log_size(run) for run in runs])
+    if (top := np.max(terms, initial=-np.inf, where=terms < np.inf)) == -np.inf:
         return 0.0, 0.0
-    return float(np.exp(outer - middle)), float(np.exp(outer - special.logsumexp([inner, middle, outer])))
+    masses = np.exp(terms - top, out=np.zeros(len(terms)), where=terms < np.inf)
+    inner, middle, outer = np.bincount(np.concatenate([run.thirds for run in runs]), masses, 3)
+    return (float(outer / middle), float(outer / (inner + middle + outer))) if outer else (0.0, 0.0)

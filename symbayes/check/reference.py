@@ -37,7 +37,7 @@ class Reference:
         self.density = Density(graph, point, subject, **options)
         self.integration = integrated(self.density, frame)
         self.runs = self.integration.runs
-        self.covers_tails = self.runs[0].depths is not None
+        self.covers_tails = self.runs[0].thirds is not None
         self.is_borderline = False
         """Whether a tail falls too slowly to tell a large integral from an infinite one."""
 
@@ -51,8 +51,12 @@ class Reference:
         return self._each(lambda run: value_of(query, run.values)[0])
 
     @cached_property
+    def _missed_share(self) -> float:
+        return self._outer_share(lambda run: np.zeros(1))
+
+    @cached_property
     def log_evidence(self) -> Array:
-        share = self._outer_share(lambda run: np.zeros(1))
+        share = self._missed_share
         return (
             _blurred(self._each(lambda run: special.logsumexp(run.log_weights)), share)
             if share < np.inf
@@ -160,7 +164,7 @@ class Reference:
 
     def _masses(self, quantity: Basic, run: Nodes) -> tuple[Array, Array]:
         """The distinct values in order, and their probabilities."""
-        weights = special.softmax(run.log_weights)
+        weights = np.exp(run.log_shares)
         values, places = np.unique((value_of(quantity, run.values) + 0 * weights)[weights > 0], return_inverse=True)
         return values, np.bincount(places, weights[weights > 0])
 
@@ -173,13 +177,13 @@ class Reference:
                 return np.where((negative == is_negative) & (size < np.inf), size, -np.inf)
 
             def total(run: Nodes) -> Array:
-                return np.exp((logs(run).T + special.log_softmax(run.log_weights)).T).sum(axis=0)
+                return np.exp((logs(run).T + run.log_shares).T).sum(axis=0)
 
             value = self._each(total)
             share = self._outer_share(lambda run: (own := logs(run)).reshape(len(own), -1).max(axis=1))
             return np.full_like(value, np.inf) if share == np.inf else _blurred(value, (share + whole) * value.max())
 
-        whole = self._outer_share(lambda run: np.zeros(1))
+        whole = self._missed_share
         return part(False) - part(True) if whole < np.inf else part(False) * np.nan
 
     def _outer_share(self, log_size: Callable[[Nodes], Array]) -> float:

@@ -60,8 +60,10 @@ class Comparison:
     """Whether the runs need only be at least what is stated."""
 
 
-def verify_result(claim: Claim) -> tuple[str, tuple[str, ...]]:
-    """A title for the answer, and what was checked of it."""
+def verify_result(claim: Claim | str) -> tuple[str, tuple[str, ...]] | str:
+    """A title for the answer, and what was checked of it; or text that says what was not checked."""
+    if isinstance(claim, str):
+        return claim
     subject = rewrite(split(claim.subject)[0], _as_call)
     title = claim.title or (f"the law of {subject}" if isinstance(claim.result, Distribution) else str(subject))
     try:
@@ -73,6 +75,8 @@ def verify_result(claim: Claim) -> tuple[str, tuple[str, ...]]:
             general = claim.general()
             return title, (*ResultCheck(general).lines(), _substituted(general, claim))
     except SymbayesError as error:
+        if claim.is_optional and isinstance(error, (Unchecked, UnsupportedError)):
+            return f"{title}, apart from its steps, as {error}"
         raise VerificationError(f"the result, {title}, is not verified: {error}") from error
 
 
@@ -192,7 +196,7 @@ class ResultCheck:
                 point, floor = {**point, symbol.name: EDGE}, EDGE_ERROR
         evaluate(Where(S.One, *self.needs), point, digits=3)
         member = self.subject if claim.is_full_conditional else None
-        reference = Reference(claim.graph, point, self.subject, frame, only=member)
+        reference = Reference(claim.graph, point, self.subject, frame, only=member, collapse=claim.collapse)
         if (reference.log_evidence == -np.inf).any():
             raise DomainError("no value of the unknowns was found at which the data are possible")
         tolerances: dict[str, float] = {}

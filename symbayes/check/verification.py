@@ -30,6 +30,8 @@ class Verification:
     checked: tuple[tuple[str, tuple[str, ...]], ...]
     results: tuple[tuple[str, tuple[str, ...]], ...] = ()
     """Each answer, with a line for each thing about it that was held to the declared densities."""
+    unchecked: tuple[str, ...] = ()
+    """Each answer that only its steps vouch for."""
 
     @property
     def relations(self) -> int:
@@ -44,15 +46,18 @@ class Verification:
         results = [f"Result, {title}: {'; '.join(lines)}" for title, lines in self.results]
         answers = f", and {_counted(len(results), 'result')}" if results else ""
         head = f"Verified {_counted(self.relations, 'relation')} in {_counted(len(steps), 'step')}{answers}."
-        return "\n".join([head, *steps, *results])
+        return "\n".join([head, *steps, *results, *(f"Not checked: {each}." for each in self.unchecked)])
 
 
 def _counted(number: int, noun: str) -> str:
     return f"{number} {noun}{'s' * (number != 1)}"
 
 
-def verify(steps: Iterable[Step], results: Iterable[tuple[str, tuple[str, ...]]] = ()) -> Verification:
-    """Check each step numerically. Raises an error that names the first step that fails or cannot be checked."""
+def verify(steps: Iterable[Step], results: Iterable[tuple[str, tuple[str, ...]] | str] = ()) -> Verification:
+    """Check each step numerically. Raises an error that names the first step that fails or cannot be checked.
+
+    Each of the `results` is a title with what was checked, or else text that says what was not.
+    """
     names: dict[Basic, Name] = {}
     checked, listed = [], list(steps)
     spare = Counter[Basic]()
@@ -73,7 +78,9 @@ def verify(steps: Iterable[Step], results: Iterable[tuple[str, tuple[str, ...]]]
             checked.append((step.title, tuple(lines)))
         except SymbayesError as error:
             raise VerificationError(f"step {number} ({step.title}) is not verified: {error}") from error
-    report = Verification(tuple(checked), tuple(results))
+    answers = list(results) or ["the result itself, apart from the steps that lead to it"]
+    unchecked = tuple(each for each in answers if isinstance(each, str))
+    report = Verification(tuple(checked), tuple(each for each in answers if not isinstance(each, str)), unchecked)
     if not report.relations and not report.results:
         raise VerificationError("there is no equation to check")
     return report

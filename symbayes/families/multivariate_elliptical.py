@@ -38,13 +38,15 @@ class Elliptical(Multivariate):
     def shape(self) -> tuple[Expr, Expr]:
         return S(self.spread.shape[0]), S.One
 
-    def distance(self, x: MatrixExpr) -> Expr:
-        """(x − centre)ᵀ spread⁻¹ (x − centre), the squared Mahalanobis distance of a SymPy vector x.
+    def distance(self, x: Any) -> Expr:
+        """(x − centre)ᵀ spread⁻¹ (x − centre), the squared Mahalanobis distance of a vector x.
 
-        >>> from sympy import ImmutableMatrix
-        >>> float(sb.MvNormal([1, 2], cov=[[2, 1], [1, 3]]).distance(ImmutableMatrix([2, 2])))
+        >>> float(sb.MvNormal([1, 2], cov=[[2, 1], [1, 3]]).distance([2, 2]))
         0.6
         """
+        return self._answer(normalised(self._distance(self._outcome(x))))
+
+    def _distance(self, x: MatrixExpr) -> Expr:
         return quadratic(difference(x, self.centre), inverse(self.spread))
 
     def distance_law(self) -> tuple[Distribution, Expr]:
@@ -101,7 +103,7 @@ class MvNormal(Elliptical):
     declared = (Parameter("mean", VECTOR), Parameter("cov", DEFINITE, named=True, alternatives={"prec": inverse}))
 
     def density(self, x: MatrixExpr) -> Expr:
-        return exp(-self.distance(x) / 2) * power(2 * pi, -self.shape[0] / 2) * power(det(self.spread), -S.Half)
+        return exp(-self._distance(x) / 2) * power(2 * pi, -self.shape[0] / 2) * power(det(self.spread), -S.Half)
 
     def distance_law(self) -> tuple[Distribution, Expr]:
         return ChiSquared.of(df=self.shape[0]), S.One
@@ -132,7 +134,7 @@ class MvStudentT(Elliptical):
 
     def density(self, x: MatrixExpr) -> Expr:
         df, size = self.args[0], self.shape[0]
-        return power(1 + self.distance(x) / df, -(df + size) / 2) * self._height()
+        return power(1 + self._distance(x) / df, -(df + size) / 2) * self._height()
 
     def distance_law(self) -> tuple[Distribution, Expr]:
         return F.of(df1=self.shape[0], df2=self.args[0]), self.shape[0]

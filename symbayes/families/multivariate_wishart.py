@@ -8,17 +8,32 @@ from sympy import Basic, Expr, HadamardProduct, MatrixExpr, S, Sum, exp
 
 from symbayes.algebra.matrices import normalised
 from symbayes.algebra.matrices.normal import EVERYTHING
-from symbayes.errors import UnsupportedError
+from symbayes.budget import budgeted_methods
+from symbayes.errors import DomainError, UnsupportedError
+from symbayes.families.arguments import as_scalar
 from symbayes.families.distribution import Distribution
 from symbayes.families.formulas import digamma
-from symbayes.families.multivariate_base import DEFINITE, Multivariate, entries, outer
+from symbayes.families.multivariate_base import DEFINITE, VECTOR, Multivariate, entries, outer
 from symbayes.families.parameters import POSITIVE, Parameter
 from symbayes.families.positive.gamma_like import Gamma, InverseGamma
 from symbayes.special import Generic, MultiGamma, Requirement, Where, log, over, power, undefined
-from symbayes.special.matrices import ENTRY, chain, det, element, inverse, quadratic, stack, total, trace
+from symbayes.special.matrices import (
+    ENTRY,
+    chain,
+    described,
+    det,
+    element,
+    inverse,
+    quadratic,
+    sized,
+    stack,
+    total,
+    trace,
+)
 from symbayes.special.matrix_nodes import Unit
 
 
+@budgeted_methods
 class OfDefinite(Multivariate):
     """A family of p×p matrices W with degrees of freedom above p − 1 and a scale matrix."""
 
@@ -57,13 +72,21 @@ class OfDefinite(Multivariate):
         family = InverseWishart if self.direction == 1 else Wishart
         return family.of(df=self.df, scale=normalised(inverse(self.scale))).under(self.conditions)
 
-    def quadratic(self, vector: MatrixExpr) -> Distribution:
-        """The law of aᵀWa, for a SymPy vector a.
+    def quadratic(self, vector: Any) -> Distribution:
+        """The law of aᵀWa, for a vector a that is not 0.
 
-        >>> from sympy import ImmutableMatrix
-        >>> sb.Wishart(4, [[2, 1], [1, 3]]).quadratic(ImmutableMatrix([1, 1])).mean()
+        >>> sb.Wishart(4, [[2, 1], [1, 3]]).quadratic([1, 1]).mean()
         28
         """
+        a = VECTOR.read(vector)
+        if (gap := S(a.shape[0] - self.size)).is_Integer and gap:
+            raise DomainError(f"this {self.family} matrix has {self.size} rows, unlike {described(a)}")
+        if (form := normalised(quadratic(sized(a, self.size, 1), self.scale))) == 0:
+            raise DomainError("aᵀWa has a density only for a vector a that is not 0")
+        return self._quadratic(form).under(self.conditions)
+
+    def _quadratic(self, form: Expr) -> Distribution:
+        """From aᵀVa, for the scale V."""
         raise NotImplementedError
 
     def covariance(self, first: MatrixExpr, second: MatrixExpr) -> Expr:
@@ -78,13 +101,13 @@ class OfDefinite(Multivariate):
         """(s, c, condition): under the condition, Cov(Wᵢⱼ, Wₖₗ) = s VᵢⱼVₖₗ + c (VᵢₖVⱼₗ + VᵢₗVⱼₖ) for the scale V."""
         raise NotImplementedError
 
-    def determinant_moment(self, order: Expr) -> Expr:
-        """E(det(W)^order), for a SymPy number or expression as the order.
+    def determinant_moment(self, order: Any) -> Expr:
+        """E(det(W)^order), for any real order.
 
-        >>> from sympy import S
-        >>> float(sb.Wishart(4, [[2, 1], [1, 3]]).determinant_moment(S(1)))  # df (df − 1) det(scale)
+        >>> float(sb.Wishart(4, [[2, 1], [1, 3]]).determinant_moment(1))  # df (df − 1) det(scale)
         60.0
         """
+        order = as_scalar(order)
         shifted = self.df / 2 + self.direction * order
         growth = MultiGamma(self.size, shifted) / MultiGamma(self.size, self.df / 2)
         value = power(2, self.direction * order * self.size) * power(det(self.scale), order) * growth
@@ -135,9 +158,8 @@ class Wishart(OfDefinite):
     declared = (Parameter("df", POSITIVE), Parameter("scale", DEFINITE))
     direction = 1
 
-    def quadratic(self, vector: MatrixExpr) -> Distribution:
-        rate = 1 / (2 * normalised(quadratic(vector, self.scale)))
-        return Gamma.of(shape=self.df / 2, rate=rate).under(self.conditions)
+    def _quadratic(self, form: Expr) -> Distribution:
+        return Gamma.of(shape=self.df / 2, rate=1 / (2 * form))
 
     def second_order(self) -> tuple[Expr, Expr, Any]:
         return S.Zero, self.df, True
@@ -159,9 +181,8 @@ class InverseWishart(OfDefinite):
     declared = (Parameter("df", POSITIVE), Parameter("scale", DEFINITE))
     direction = -1
 
-    def quadratic(self, vector: MatrixExpr) -> Distribution:
-        scale = normalised(quadratic(vector, self.scale)) / 2
-        return InverseGamma.of(shape=(self.df - self.size + 1) / 2, scale=scale).under(self.conditions)
+    def _quadratic(self, form: Expr) -> Distribution:
+        return InverseGamma.of(shape=(self.df - self.size + 1) / 2, scale=form / 2)
 
     def second_order(self) -> tuple[Expr, Expr, Any]:
         spare = self.df - self.size

@@ -119,7 +119,7 @@ def test_a_wrong_reduction_is_caught(monkeypatch):
 @pytest.mark.parametrize("values", [{}, {"mu": 100, "t": 225, "s": 100, "x": 115}])
 def test_doubled_parameters_are_caught(monkeypatch, values):
     steps, right = sb.Model(NORMAL).given(values).derive(), Core.posterior
-    monkeypatch.setattr(Core, "posterior", lambda *arguments: right(*arguments).affine(2))
+    monkeypatch.setattr(Core, "posterior", lambda *given, **how: right(*given, **how).affine(2))
     fails(steps, "the law of theta")
 
 
@@ -197,7 +197,7 @@ def test_a_law_conditional_on_its_own_entries_is_caught():
 
 def test_a_wrong_full_conditional_is_caught(monkeypatch):
     steps, right = sb.Model(KALMAN).gibbs(), Core.conditional
-    monkeypatch.setattr(Core, "conditional", lambda *arguments: right(*arguments).affine(Rational(101, 100)))
+    monkeypatch.setattr(Core, "conditional", lambda *given, **how: right(*given, **how).affine(Rational(101, 100)))
     fails(result_of(steps), "is said to be")
 
 
@@ -251,3 +251,43 @@ def test_a_law_of_three_nested_integrals_is_checked(monkeypatch):
 )
 def test_a_right_page_with_branches_or_tied_counts_passes(text, subject):
     assert sb.Model(text).derive(subject).verify().results
+
+
+COIN = "p ~ Beta(1/2, 1/2); x ~ Binomial(n, p); observe x"
+
+
+@pytest.mark.parametrize(
+    ("method", "derive", "title"),
+    [
+        ("risk", lambda coin: coin.derive_risk("(p - a)^2", "x / n"), "the risk"),
+        ("bayes_risk", lambda coin: coin.derive_risk("(p - a)^2", "x / n"), "the Bayes risk"),
+        ("fisher_information", lambda coin: coin.derive_prior("jeffreys"), "the information"),
+    ],
+)
+def test_a_wrong_average_over_the_data_is_caught(monkeypatch, method, derive, title):
+    steps = result_of(derive(sb.Model(COIN)))
+    assert title in dict(steps.verify().results)
+    scale(monkeypatch, sb.Model, method, Rational(101, 100))
+    fails(steps, title)
+
+
+def test_a_wrong_coverage_rate_is_caught():
+    rates = sb.Model(COIN).given(n=20).coverage("p", at={"p": "0.3"})
+    assert len(result_of(rates.derive()).verify().results) == 3
+    rates.below, rates.above = rates.above, rates.below
+    fails(result_of(rates.derive()), "the chance below")
+
+
+def test_a_step_that_forgets_to_collapse_is_caught(monkeypatch):
+    steps = result_of(sb.Model("p ~ Beta(a, b); z[i] ~ Bernoulli(p) for i in 1..n").gibbs(collapse=["p"]))
+    assert "the law of z[i]" in dict(steps.verify().results)
+    right = Core.conditional
+    monkeypatch.setattr(Core, "conditional", lambda model, node, collapse: right(model, node))
+    fails(steps, "the law of z")
+
+
+def test_the_report_says_which_result_it_did_not_check():
+    model = sb.Model(NORMAL)
+    assert "Not checked: the result itself" in str(model.derive_rejection_region("theta >= 1").verify())
+    assert "Not checked: the prior itself" in str(sb.Model(COIN).derive_prior("conjugate").verify())
+    assert not model.derive("theta").verify().unchecked

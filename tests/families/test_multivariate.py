@@ -6,6 +6,7 @@ import pytest
 import sympy
 from scipy import integrate, stats
 
+import symbayes as sb
 from symbayes.errors import DomainError, ModelError, UnsupportedError
 from symbayes.families import (
     Dirichlet,
@@ -165,3 +166,16 @@ def test_a_dimension_that_is_one_in_only_some_matrices_is_refused():
     law = MvNormal(sympy.MatrixSymbol("m", p, 1), cov=sympy.MatrixSymbol("V", p, p))
     with pytest.raises(UnsupportedError, match="p is 1 in only some"):
         law.linear([[2]])
+
+
+def test_methods_take_plain_lists_and_numbers():
+    scale = [[2, 1], [1, 3]]
+    normal, wishart = sb.MvNormal([1, 2], cov=scale), sb.Wishart(4, scale)
+    assert float(normal.distance(np.array([2.0, 0.0]))) == pytest.approx([1, -2] @ np.linalg.solve(scale, [1, -2]))
+    assert wishart.quadratic([1, -1]) == sb.Gamma(2, scale=6)
+    # det W is det(scale) times a χ² on 4 degrees of freedom and one on 3.
+    expected = np.sqrt(5) * stats.chi(4).mean() * stats.chi(3).mean()
+    assert float(wishart.determinant_moment(0.5)) == pytest.approx(expected)
+    for call, vector in ((normal.distance, [1, 2, 3]), (wishart.quadratic, [1, 2, 3]), (wishart.quadratic, [0, 0])):
+        with pytest.raises(sb.DomainError):
+            call(vector)

@@ -195,6 +195,12 @@ class Study:
         return ByConditions, Tuple(Tuple(*self.conditions))
 
     @property
+    def events(self) -> Verdict | None:
+        """Each verdict as a condition on the data, where it has one."""
+        kind, formulas = self._judged()
+        return ByTails(*formulas).conditions if kind is ByTails else self.conditions if kind is ByConditions else None
+
+    @property
     def _constants(self) -> dict[str, Any]:
         random = {symbol.name for symbol in self.posterior.graph.random}
         return {name: value for name, value in self.values.items() if name not in random}
@@ -209,7 +215,7 @@ class Study:
         return ByFunction(self.procedure, sources, counts, *formulas)
 
     @cached_property
-    def _condition(self) -> Basic:
+    def given(self) -> Basic:
         return self._bound(self.condition)
 
     def exact(self, spread: Spread) -> Rates:
@@ -266,7 +272,7 @@ class Study:
     def _summed(self, spread: Spread, tail: Expr) -> Rates:
         kind, formulas = self._judged()
         whole = self.data if kind is ByFunction else ()
-        experiment = Experiment.of(self.graph, Tuple(formulas, self._condition), self.values, whole)
+        experiment = Experiment.of(self.graph, Tuple(formulas, self.given), self.values, whole)
         (formulas, condition), (weighted, neglected) = (
             experiment.question,
             enumerated(experiment.graph, self.values, tail),
@@ -322,7 +328,7 @@ class Study:
         """Its question is the three conditions, and then the one that is given."""
         if not isinstance(self.procedure, Basic):
             raise UnsupportedError("a Python function of continuous data cannot be integrated")
-        return Experiment.of(self.graph, Tuple(*self.conditions, self._condition), self.values)
+        return Experiment.of(self.graph, Tuple(*self.conditions, self.given), self.values)
 
     def _integrated(self) -> Rates:
         graph, question = self.experiment.graph, self.experiment.question
@@ -362,12 +368,12 @@ class Study:
     def simulate(self, size: int, seed: int, spread: Spread) -> Rates:
         undecided(self.requirements)
         kind, formulas = self._judged()
-        needed = free(Tuple(formulas, self._condition)) - self.graph.random
+        needed = free(Tuple(formulas, self.given)) - self.graph.random
         needed |= {s for draw in self.graph.draws for s in parents_of(draw) & self.fixed}
         if unset := sorted(symbol.name for symbol in needed if symbol.name not in self.values):
             raise DomainError(f"a simulation needs a value for {unset[0]}")
         outcomes = simulated(self.graph, self.values, size, seed)
-        outcomes = [o for o in outcomes if self._condition is S.true or holds(self._condition, o)]
+        outcomes = [o for o in outcomes if self.given is S.true or holds(self.given, o)]
         if not outcomes:
             raise DomainError(f"none of the {size} simulated outcomes meets the condition {self.condition}")
         verdicts, count = self._verdicts(self._judge(kind, formulas, {}), outcomes, spread), len(outcomes)
