@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterable
-from functools import lru_cache, reduce
+from functools import cache, lru_cache, reduce
 from itertools import product
 
 import sympy
@@ -28,6 +28,9 @@ from symbayes.special import (
     Where,
     free,
     guarded,
+    holds_kind,
+    is_infinite,
+    mul,
     nodes,
     rebuild,
     rewrite,
@@ -45,14 +48,17 @@ LONGEST_FOLLOWED = 3
 _INCREASING_THROUGH_ZERO = (sympy.atan, sympy.erf, sympy.tanh, sympy.sinh, sympy.sign)
 
 
+@cache
 def _negated(signs: Signs) -> Signs:
     return frozenset(-sign for sign in signs)
 
 
+@cache
 def _times(first: Signs, second: Signs) -> Signs:
     return frozenset(a * b for a, b in product(first, second))
 
 
+@cache
 def _plus(first: Signs, second: Signs) -> Signs:
     return frozenset().union(*(ANY if a * b < 0 else {a or b} for a, b in product(first, second)))
 
@@ -73,8 +79,11 @@ def _others(total: Expr, term: Expr) -> list[Expr]:
 @lru_cache(maxsize=1 << 12)
 def _consequences(left: Expr, right: Expr, signs: Signs) -> tuple[list, list]:
     """What follows from the signs of left − right: signs of expressions, and a bound on each term."""
-    if not all(isinstance(side, Expr) and not side.is_Matrix and side not in (oo, -oo) for side in (left, right)):
+    if not all(isinstance(side, Expr) and not side.is_Matrix and not is_infinite(side) for side in (left, right)):
         return [], []
+    if left.is_Symbol and right is S.Zero:  # most conditions are of this kind
+        known = [(left, signs), (mul(S.NegativeOne, left), _negated(signs))]
+        return known, [] if signs == NONZERO else [(left, (right, signs))]
     gap = (left - right).primitive()[1]
     bounds = []
     for term in Add.make_args(gap) if signs != NONZERO else ():
@@ -150,13 +159,13 @@ class Facts:
     def _gap(self, left: Expr, right: Expr) -> Signs:
         if left == right:
             return ZERO
-        if left in (oo, -oo) or right in (oo, -oo):
-            sign = POSITIVE if left is oo or right is -oo else NEGATIVE
+        if is_infinite(left) or is_infinite(right):
+            sign = POSITIVE if left is oo or right is S.NegativeInfinity else NEGATIVE
             return ANY if _may_be_infinite(left) or _may_be_infinite(right) else sign
-        return self.signs(left - right)
+        return self.signs(left if right is S.Zero else left - right)
 
     def holds(self, condition: Basic | bool) -> bool | None:
-        if isinstance(condition, bool) or condition in (sympy.true, sympy.false):
+        if isinstance(condition, bool) or condition is S.true or condition is S.false:
             return bool(condition)
         if isinstance(condition, Requirement):
             if condition.relation == "integer":
@@ -174,10 +183,12 @@ class Facts:
 
     def signs(self, expression: Expr, depth: int = SEARCH_DEPTH) -> Signs:
         """The signs that the expression may take."""
+        if expression.is_Rational:
+            return POSITIVE if expression.p > 0 else NEGATIVE if expression.p else ZERO
         if expression.is_Number:
             return ZERO if expression.is_zero else self._declared(expression)
         key = (expression, depth)
-        if key not in self._found:
+        if (signs := self._found.get(key)) is None:
             signs = self._known.get(expression, ANY)
             if not _settled(signs):
                 signs &= self._structural(expression, depth)
@@ -186,19 +197,23 @@ class Facts:
             if not (_settled(signs) or is_compound) and depth and size(expression) <= LARGEST_SEARCHED:
                 signs &= self._searched(expression, depth - 1, signs)
             self._found[key] = signs
-        return self._found[key]
+        return signs
 
     def _structural(self, node: Expr, depth: int) -> Signs:
         def of(part: Expr) -> Signs:
             return self.signs(part, depth)
 
+        if node.is_Symbol:
+            return self._declared(node)
         if isinstance(node, Held):
             return of(node.value)
-        if node.is_Add and node.is_number and all(map(_is_elementary, nodes(node))):
+        if node.is_Add and not free(node) and node.is_number and all(map(_is_elementary, nodes(node))):
             return self._declared(guarded(node))
         if node.is_Add:
+            if _settled(signs := reduce(_plus, map(of, node.args))):
+                return signs
             content, primitive = node.primitive()
-            return reduce(_plus, map(of, node.args)) & (self._known.get(primitive, ANY) if content != 1 else ANY)
+            return signs & (self._known.get(primitive, ANY) if content != 1 else ANY)
         if node.is_Mul:
             # Factors of unknown sign may be known as a product, or as its reciprocal.
             loose = [factor for factor in node.args if of(factor) >= NONZERO]
@@ -247,7 +262,7 @@ class Facts:
                 ]
                 body = self.assuming(*ranges).signs(node.args[0], depth)
             return self._of_loop(node, body, depth)
-        if node.is_Symbol or not node.args:
+        if not node.args:
             return self._declared(node)
         node = guarded(node)
         return POSITIVE if node.is_positive else NONNEGATIVE if node.is_nonnegative else self._declared(node)
@@ -394,4 +409,4 @@ class Facts:
                 return self._extreme(type(node), parts)
             return over_labels(rebuild(node, parts), self.at_most)
 
-        return rewrite(expression, rule)
+        return rewrite(expression, rule) if holds_kind(expression, Relational, sympy.Abs, Max, Min) else expression

@@ -8,7 +8,7 @@ from functools import lru_cache
 from sympy import Add, Basic, Expr, Mul, S, cos, pi, sin
 
 from symbayes.algebra.textbook import factors
-from symbayes.special import free
+from symbayes.special import free, mul, power
 
 LARGEST_EXPANDED_POWER = 24
 
@@ -36,7 +36,7 @@ def _collect(expression: Expr, variables: frozenset[Basic]) -> Terms:
         return _summed(gathered)
     if expression.is_Mul:
         parts = [_collect(factor, variables) for factor in expression.args if mentions(factor, variables)]
-        constant = Mul(*(factor for factor in expression.args if not mentions(factor, variables)))
+        constant = mul(*(factor for factor in expression.args if not mentions(factor, variables)))
         return _multiplied([{S.One: constant}, *parts])
     if expression.is_Pow and expression.exp.is_Integer and expression.base.is_Add:
         if 1 < expression.exp <= LARGEST_EXPANDED_POWER:
@@ -69,8 +69,8 @@ def _multiplied(parts: list[Terms]) -> Terms:
         gathered = defaultdict(list)
         for left, first in product.items():
             for right, second in part.items():
-                scale, function = (left * right).as_coeff_Mul()
-                gathered[function].append(scale * first * second)
+                scale, function = mul(left, right).as_coeff_Mul()
+                gathered[function].append(mul(mul(scale, first), second))
         product = _summed(gathered)
     return product
 
@@ -95,9 +95,9 @@ def linear(expression: Expr, variable: Basic) -> tuple[Expr, Expr] | None:
 def cancelled(expression: Expr) -> Expr:
     """The expression as a product of irreducible factors."""
     constant, found = factors(expression)
-    return Mul(constant, *(factor**multiplicity for factor, multiplicity in found))
+    return mul(constant, *(power(factor, multiplicity) for factor, multiplicity in found))
 
 
 def without(product: Expr, *factors_left_out: Expr) -> Expr:
     """The product's other factors. Dividing would not do: SymPy inverts a `Piecewise` piece by piece."""
-    return Mul(*(factor for factor in Mul.make_args(product) if factor not in factors_left_out))
+    return mul(*(factor for factor in Mul.make_args(product) if factor not in factors_left_out))

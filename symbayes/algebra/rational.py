@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from functools import lru_cache
+from functools import cache, lru_cache
 from math import comb, lcm, prod
 from typing import Any
 
@@ -10,7 +10,7 @@ from flint import fmpq, fmpq_mpoly_ctx
 from sympy import Add, Basic, Expr, Mul, Rational, S, exp
 
 from symbayes.algebra.indices import unified
-from symbayes.special import Held, power
+from symbayes.special import Held, mul, power
 
 MOST_TERMS = 300
 LARGEST_DEGREE = 12
@@ -20,6 +20,8 @@ LARGEST_TOTAL_DEGREE = 400
 
 Polynomial = Any
 Ratio = tuple[Polynomial, Polynomial]
+Factorisation = tuple[fmpq, list[tuple[Polynomial, int]]]
+"""A constant, and irreducible factors with their multiplicities."""
 
 
 class Intractable(Exception):
@@ -51,6 +53,13 @@ def _root(base: Expr, degree: int) -> Expr:
     return exp(base.exp / degree) if isinstance(base, exp) else power(base, Rational(1, degree))
 
 
+@cache
+def _polynomials(count: int) -> tuple[Any, tuple[Polynomial, ...], Polynomial]:
+    """FLINT's ring in so many variables, those variables, and its 1."""
+    context = fmpq_mpoly_ctx.get(("x", count), "lex")
+    return context, context.gens(), context.constant(1)
+
+
 class Ring:
     """Rational functions in whatever is not arithmetic in the given expression."""
 
@@ -66,9 +75,8 @@ class Ring:
             if isinstance(base, exp) and base not in self._growing:
                 self._roots[base] *= -1
         self.generators = [_root(base, self._roots[base]) for base in bases]
-        self.context = fmpq_mpoly_ctx.get(("x", max(1, len(bases))), "lex")
-        self._variables = dict(zip(bases, self.context.gens(), strict=False))
-        self._one = self.context.constant(1)
+        self.context, variables, self._one = _polynomials(max(1, len(bases)))
+        self._variables = dict(zip(bases, variables, strict=False))
         self._done: dict[Expr, Ratio] = {}
 
     def _is_arithmetic(self, node: Expr) -> bool:
@@ -131,11 +139,12 @@ class Ring:
             raise Intractable
         return (top**degree, bottom**degree) if degree > 0 else (bottom**-degree, top**-degree)
 
-    def monomial(self, degrees: tuple[int, ...]) -> list[Expr]:
-        return [base ** int(degree) for base, degree in zip(self.generators, degrees, strict=False) if degree]
-
     def expression(self, polynomial: Polynomial) -> Expr:
-        return Add(*(Mul(number(c), *self.monomial(degrees)) for degrees, c in polynomial.terms()))
+        terms = (
+            mul(number(c), *(power(base, k) for base, k in zip(self.generators, map(int, degrees), strict=False) if k))
+            for degrees, c in polynomial.terms()
+        )
+        return Add(*terms)
 
 
 def _terms_of_power(polynomial: Polynomial, order: int) -> int:
@@ -154,18 +163,22 @@ def lowest_terms(top: Polynomial, bottom: Polynomial) -> Ratio:
     return top / shared, bottom / shared
 
 
-def _factored(polynomial: Polynomial) -> tuple[fmpq, list[tuple[Polynomial, int]]]:
-    """FLINT's `factor`, skipping the cases that need no work: they are most of the calls."""
+def factorised(polynomial: Polynomial) -> Factorisation:
+    """FLINT's `factor`, skipping the monomials: they are most of the calls."""
     if len(polynomial) != 1:
-        return polynomial.factor()
-    ((degrees, coefficient),) = polynomial.terms()
-    return coefficient, [(polynomial.context().gen(place), degree) for place, degree in enumerate(degrees) if degree]
+        constant, found = polynomial.factor()
+        return constant, [(factor, int(multiplicity)) for factor, multiplicity in found]
+    degrees = enumerate(map(int, polynomial.degrees()))
+    return polynomial.leading_coefficient(), [(polynomial.context().gen(place), k) for place, k in degrees if k]
 
 
-def factor_ratio(top: Polynomial, bottom: Polynomial) -> tuple[fmpq, list[tuple[Polynomial, int]]]:
-    """A constant and irreducible factors with their multiplicities, negative in the denominator."""
-    (above, upper), (below, lower) = _factored(top), _factored(bottom)
-    return above / below, [(f, int(k)) for f, k in upper] + [(f, -int(k)) for f, k in lower]
+@lru_cache(maxsize=1 << 14)
+def is_irreducible(total: Expr) -> bool:
+    """Whether it is a polynomial that mentions each of its variables once, and is linear in one of them."""
+    factors = [factor for term in total.args for factor in Mul.make_args(term) if not factor.is_Rational]
+    bases = {f.base if f.is_Pow and f.exp.is_Integer and f.exp.p > 0 else f for f in factors}
+    are_variables = not any(base.is_Add or base.is_Pow or isinstance(base, (exp, Held)) for base in bases)
+    return are_variables and len(bases) == len(factors) and not all(factor.is_Pow for factor in factors)
 
 
 def is_zero(expression: Expr) -> bool:
@@ -173,6 +186,8 @@ def is_zero(expression: Expr) -> bool:
     if not expression.is_Add:
         return expression == 0 or (expression.is_Mul and any(map(is_zero, expression.args)))
     expression = unified(expression)
+    if expression.is_Add and is_irreducible(expression):
+        return False
     try:
         return bool(Ring(expression).ratio(expression)[0].is_zero())
     except Intractable:

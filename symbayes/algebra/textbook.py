@@ -5,15 +5,25 @@ from __future__ import annotations
 from collections import defaultdict
 from collections.abc import Callable
 from functools import lru_cache
-from math import isqrt, prod
+from math import gcd, isqrt, prod
 
 import sympy
 from flint import fmpq
 from sympy import Add, Basic, Expr, Function, Integral, Mul, Piecewise, Rational, S
 
 from symbayes.algebra.indices import unified
-from symbayes.algebra.rational import Intractable, Polynomial, Ring, factor_ratio, lowest_terms, number, size
-from symbayes.special import Either, Generic, Where, cases, mul, power, rebuild
+from symbayes.algebra.rational import (
+    Factorisation,
+    Intractable,
+    Polynomial,
+    Ring,
+    factorised,
+    is_irreducible,
+    lowest_terms,
+    number,
+    size,
+)
+from symbayes.special import Either, Generic, Where, cases, mul, nodes, power, rebuild
 
 SPLIT_DEPTH = 2
 SPLITS_TRIED = 3
@@ -59,6 +69,7 @@ class _Writer:
         self.ring = ring
         self.weights = [cost(generator) for generator in ring.generators] or [0.0]
         self.known: dict[tuple[str, str, int], Form] = {}
+        self._factorisations: dict[str, Factorisation] = {}
 
     def best(self, top: Polynomial, bottom: Polynomial, depth: int) -> Form:
         depth = depth if len(self.known) < MOST_FORMS_TRIED else 0
@@ -67,9 +78,27 @@ class _Writer:
             self.known[key] = self._best(top, bottom, depth)
         return self.known[key]
 
+    def factored(self, top: Polynomial, bottom: Polynomial) -> Factorisation:
+        """Multiplicities are negative in the denominator. An overall minus moves into a difference."""
+        (above, upper), (below, lower) = self._factored(top), self._factored(bottom)
+        constant, found = above / below, [*upper, *((f, -k) for f, k in lower)]
+        differences = [i for i, (f, k) in enumerate(found) if k % 2 and min(f.coeffs()) < 0] if constant < 0 else []
+        if differences:
+            position = min(differences, key=lambda i: _leaning(found[i][0]))
+            found[position], constant = (-found[position][0], found[position][1]), -constant
+        return constant, found
+
+    def _factored(self, polynomial: Polynomial) -> Factorisation:
+        """Each factor has the sign that reads best. The parts of a split share their denominator, so it is kept."""
+        if (key := str(polynomial)) not in self._factorisations:
+            constant, found = factorised(polynomial)
+            turned = [(f, k, len(f) > 1 and _leaning(f) < 0) for f, k in found]
+            sign = (-1) ** sum(k for _, k, is_turned in turned if is_turned)
+            self._factorisations[key] = sign * constant, [(-f if is_turned else f, k) for f, k, is_turned in turned]
+        return self._factorisations[key]
+
     def _best(self, top: Polynomial, bottom: Polynomial, depth: int) -> Form:
-        constant, factors = factor_ratio(top, bottom)
-        constant, factors = _oriented(constant, factors)
+        constant, factors = self.factored(top, bottom)
         forms = [self._product(constant, [(self.irreducible(f, depth), k) for f, k in factors])]
         sums = [f for f, k in factors if k == 1 and len(f) > 1]
         if depth and sums and not bottom.is_constant():
@@ -90,9 +119,10 @@ class _Writer:
 
     def expanded(self, polynomial: Polynomial) -> Form:
         total = -1.0
-        for degrees, coefficient in polynomial.terms():
-            parts = [self.weights[i] + (d > 1) for i, d in enumerate(degrees) if d]
-            total += sum(parts) + max(1, len(parts) + (abs(coefficient) != 1)) + 0.5 * (coefficient.q != 1)
+        for degrees, coefficient in zip(polynomial.monoms(), polynomial.coeffs(), strict=True):
+            parts = [weight + (d > 1) for weight, d in zip(self.weights, map(int, degrees), strict=True) if d]
+            is_unit = coefficient.height_bits() == 1
+            total += sum(parts) + max(1, len(parts) + (not is_unit)) + 0.5 * (not is_unit and coefficient.q != 1)
         return total, lambda: self.ring.expression(polynomial)
 
     def splits(self, top: Polynomial, bottom: Polynomial, depth: int) -> list[Form]:
@@ -138,9 +168,7 @@ class _Writer:
         parts = len(factors) + (abs(constant) != 1 or all(k < 0 for _, k in factors))
         total = sum(form[0] + (abs(k) > 1) for form, k in factors) + parts - 1
         total += 0.5 * (constant.q != 1) + 0.1 * (constant < 0)
-        return total, lambda: mul(
-            number(constant), *(power(build(), k) if k == -1 else build() ** k for (_, build), k in factors)
-        )
+        return total, lambda: mul(number(constant), *(power(build(), k) for (_, build), k in factors))
 
 
 def _rough_size(top: Polynomial, bottom: Polynomial) -> int:
@@ -167,20 +195,7 @@ def _leaning(polynomial: Polynomial) -> float:
     return sum(signs) + 0.5 * signs[-1] * (1 if len(signs) == 2 else -1)
 
 
-def _oriented(constant: fmpq, factors: list[tuple[Polynomial, int]]) -> tuple[fmpq, list[tuple[Polynomial, int]]]:
-    """Chooses each factor's sign, and moves an overall minus into a difference."""
-    turned = []
-    for factor, multiplicity in factors:
-        flip = _leaning(factor) < 0
-        turned.append((-factor if flip else factor, multiplicity))
-        constant *= -1 if flip and multiplicity % 2 else 1
-    differences = [i for i, (f, k) in enumerate(turned) if k % 2 and min(f.coeffs()) < 0]
-    if constant < 0 and differences:
-        position = min(differences, key=lambda i: _leaning(turned[i][0]))
-        turned[position], constant = (-turned[position][0], turned[position][1]), -constant
-    return constant, turned
-
-
+@lru_cache(maxsize=1 << 14)
 def _tidy_inside(expression: Expr) -> Expr:
     """Tidies the arguments of every function and root."""
     if expression.is_Add or expression.is_Mul or (expression.is_Pow and expression.exp.is_Integer):
@@ -220,22 +235,42 @@ def tidy(expression: Basic) -> Basic:
 
 
 def _is_plain(expression: Expr) -> bool:
-    """A monomial, or a sum of distinct single names and numbers: nothing to gain."""
+    """Whether there is plainly nothing to gain, as in (a + x)/(a + b + n): no sum in it can factor, cancel or split."""
     if expression.is_Add:
-        return all(not term.args for term in expression.args)
-    return not any(factor.as_base_exp()[0].is_Add for factor in Mul.make_args(expression))
+        return is_irreducible(expression)
+    powers = [factor.args for factor in Mul.make_args(expression) if factor.is_Pow and factor.exp.is_Rational]
+    powers += [(factor, S.One) for factor in Mul.make_args(expression) if factor.is_Add]
+    sums = [(base, order) for base, order in powers if base.is_Add and order.is_Integer]
+    below = {part for base, order in powers if order.p < 0 and (base, order) not in sums for part in nodes(base)}
+    if expression.could_extract_minus_sign() and any(_subtracted(base) for base, _ in sums):
+        return False
+    return all(_is_factor(base) and (order.p < 0 or below.isdisjoint(nodes(base))) for base, order in sums)
+
+
+def _subtracted(total: Expr) -> int:
+    return sum(term.could_extract_minus_sign() for term in total.args)
+
+
+@lru_cache(maxsize=1 << 14)
+def _is_factor(total: Expr) -> bool:
+    """Whether factoring would give the sum back as it is, with the same sign and no constant taken out."""
+    numbers = [term.as_coeff_Mul()[0] for term in total.args]
+    is_primitive = all(n.is_Integer for n in numbers) and gcd(*(n.p for n in numbers)) == 1
+    return is_primitive and 2 * sum(n.p < 0 for n in numbers) < len(numbers) and is_irreducible(total)
 
 
 @lru_cache(maxsize=1 << 14)
 def factors(expression: Expr) -> tuple[Rational, tuple[tuple[Expr, int], ...]]:
     """A rational constant and the irreducible factors, each tidily written, with their signed multiplicities."""
+    if expression.is_Add and _is_factor(expression):
+        return S.One, ((expression, 1),)
     try:
         ring = Ring(expression)
         top, bottom = ring.ratio(expression)
     except Intractable:
         return S.One, ((expression, 1),)
-    constant, found = _oriented(*factor_ratio(top, bottom))
     writer = _Writer(ring)
+    constant, found = writer.factored(top, bottom)
     return number(constant), tuple((writer.irreducible(f, SPLIT_DEPTH)[1](), k) for f, k in found)
 
 

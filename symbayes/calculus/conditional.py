@@ -5,7 +5,7 @@ from __future__ import annotations
 from dataclasses import dataclass
 from functools import cached_property
 
-from sympy import Add, Basic, Expr, S, Sum, oo
+from sympy import Add, Basic, Expr, S, Sum
 
 from symbayes.algebra import coefficients, tidy
 from symbayes.calculus.conditions import positive
@@ -20,7 +20,7 @@ from symbayes.calculus.scope import Scope
 from symbayes.calculus.solve import Grade, Known, Piece, Solver
 from symbayes.calculus.sums import opened
 from symbayes.families import Distribution, Family, Mixture
-from symbayes.special import Mean, Requirement, free, nodes
+from symbayes.special import Mean, Requirement, free, is_infinite, mul, nodes
 
 
 @dataclass(frozen=True)
@@ -148,7 +148,7 @@ class Conditional:
                 S.Zero if c == 0 else self.named.mean() if k == 1 else self.named.moment(k) for k, c in enumerate(found)
             ]
             if not any(map(dimensions, moments)):
-                *lower, top = (c * tidy(self.scope.facts.refine(m)) for c, m in zip(found, moments, strict=True))
+                *lower, top = (mul(c, tidy(self.scope.facts.refine(m))) for c, m in zip(found, moments, strict=True))
                 if 0 not in self.scope.facts.signs(found[-1]):
                     # The highest power diverges first, and outgrows the others.
                     lower = [unguarded(term, self.scope)[0] for term in lower]
@@ -185,5 +185,5 @@ def divergence(unknown: Unknown, piece: Piece, gap: Expr) -> str:
             for line, end in ((first, part.lower), (last, part.upper))
             if line.exponent != 0 and tidy(line.exponent + 1 - gap) == 0
         ]
-    ends = ends or [end for end in (part.lower, part.upper) if abs(end) is oo] or [part.lower, part.upper]
+    ends = ends or [end for end in (part.lower, part.upper) if is_infinite(end)] or [part.lower, part.upper]
     return f"its integral over {unknown} diverges towards {' or '.join(map(str, ends))}"

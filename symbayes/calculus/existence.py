@@ -16,7 +16,7 @@ from symbayes.algebra import Facts
 from symbayes.calculus.conditions import simplified
 from symbayes.calculus.nodes import choices, negation, relation
 from symbayes.calculus.scope import Scope
-from symbayes.special import Generic, Undefined, cases, undefined
+from symbayes.special import Generic, Undefined, cases, is_infinite, undefined
 
 NO_EXPECTATION = undefined("the expectation diverges or is undefined")
 _NO_SCOPE = Scope(Facts(), frozenset())
@@ -150,7 +150,7 @@ class _Walk:
         return formula
 
     def _record(self, exception: Expr, scale: Expr, absent: Basic) -> None:
-        facts, is_infinite = self.scope.facts, exception in (oo, -oo)
+        facts = self.scope.facts
         random = Mul(*(factor for factor in Mul.make_args(scale) if self.scope.varies(factor)))
         constant = Mul(*(factor for factor in Mul.make_args(scale) if not self.scope.varies(factor)))
         signs = facts.signs(random)
@@ -159,7 +159,7 @@ class _Walk:
             return
         # A formula such as k/(k − 1) is a factor only where it is finite, so only its zeros are of interest.
         finite = absent | simplified(relation(constant, "=="), facts)
-        if not is_infinite or len(signs) > 1:
+        if not is_infinite(exception) or len(signs) > 1:
             self.existence &= Existence.only_if(
                 finite, exception if isinstance(exception, Undefined) else NO_EXPECTATION
             )

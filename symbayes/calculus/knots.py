@@ -4,13 +4,13 @@ from __future__ import annotations
 
 from dataclasses import dataclass
 
-from sympy import Abs, Add, Basic, Dummy, Expr, Max, Min, S, Sum, Tuple, oo
+from sympy import Abs, Add, Basic, Dummy, Expr, Max, Min, S, Sum, Tuple
 
 from symbayes.algebra import collect, linear, tidy
 from symbayes.calculus.factors.kernel import EULER, Kernel
 from symbayes.calculus.nodes import indicator, relation
 from symbayes.calculus.parts import Part
-from symbayes.special import Largest, Plate, Smallest, cases, free, over, replace
+from symbayes.special import Largest, Plate, Smallest, cases, free, is_infinite, over, replace
 from symbayes.special.held import extremum
 
 
@@ -61,7 +61,7 @@ def knots_of(part: Part, x: Basic) -> Knots | None:
     # With no knots at all, the first tail is the whole range.
     for side, *where in ((-1, relation(x, "<", first)), (1, relation(x, ">", last), relation(plate.size, ">"))):
         intercept, slope = line_for(S(side))
-        if abs(part.lower if side < 0 else part.upper) is not oo and 0 in facts.signs(slope):
+        if not is_infinite(part.lower if side < 0 else part.upper) and 0 in facts.signs(slope):
             # The prior's slope may cancel the data's.
             tails.append(times(intercept).where(*where, relation(slope, "=="), scope=part.outer))
             where.append(relation(slope, "!="))

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from sympy import Add, And, Basic, Dummy, Expr, Piecewise, Product, S, Sum, oo, sqrt
+from sympy import Add, And, Basic, Dummy, Expr, Piecewise, Product, S, Sum, sqrt
 from sympy.core.relational import Relational
 
 from symbayes.algebra import Facts, collect, tidy
@@ -13,7 +13,7 @@ from symbayes.calculus.nodes import Alternatives, dimensions, relation
 from symbayes.calculus.scope import Scope
 from symbayes.calculus.shape import Shape
 from symbayes.families import Transformed
-from symbayes.special import Generic, free, replace
+from symbayes.special import Generic, free, is_infinite, replace
 
 
 def stationary_mode(shape: Shape, search: Expr) -> Expr | None:
@@ -33,7 +33,7 @@ def stationary_mode(shape: Shape, search: Expr) -> Expr | None:
     rising = simplified(relation(slope, ">"), facts)
     if not isinstance(rising, Relational):
         end = shape.upper if rising else shape.lower
-        return end if 0 not in facts.signs(tidy(slope)) and abs(end) is not oo else None
+        return end if 0 not in facts.signs(tidy(slope)) and not is_infinite(end) else None
     if (found := stationary_point(rising, x, shape.lower, facts)) is None:
         return None
     return Generic(facts.smallest(facts.largest(found[0], shape.lower), shape.upper), found[1], search)

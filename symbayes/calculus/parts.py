@@ -19,7 +19,7 @@ from symbayes.calculus.nodes import Alternatives, Dirac, choices, first_split, n
 from symbayes.calculus.scope import Scope
 from symbayes.calculus.sums import extreme
 from symbayes.errors import UnsupportedError
-from symbayes.special import cases, free, replace
+from symbayes.special import cases, free, is_infinite, replace
 
 MOST_ALTERNATIVES = 64
 MOST_PARTS = 512
@@ -261,7 +261,7 @@ def _with_bound(condition: Basic, plates: tuple, region: _Region, variable: Basi
     if not is_bound(condition, variable) or condition.rel_op in ("==", "!="):
         return None
     value, below, strict = condition.rhs, ">" in condition.rel_op, "=" not in condition.rel_op
-    if variable.is_integer and value not in (oo, -oo):
+    if variable.is_integer and not is_infinite(value):
         rounded = sympy.floor if below == strict else sympy.ceiling
         value = rounded(value) + strict * (1 if below else -1)
     kind = sympy.Max if below else sympy.Min

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 
 from sympy import AppliedPredicate, Basic, Q
 
@@ -29,10 +29,11 @@ class Scope:
     def assuming(self, *conditions: Basic) -> Scope:
         if not conditions:
             return self
-        return replace(self, facts=self.facts.assuming(*conditions), definite=self.definite | _definite(conditions))
+        facts, definite = self.facts.assuming(*conditions), self.definite | _definite(conditions)
+        return Scope(facts, self.unknowns, self.bounded_exponent, definite)
 
     def including(self, *unknowns: Basic) -> Scope:
-        return replace(self, unknowns=self.unknowns.union(unknowns))
+        return Scope(self.facts, self.unknowns.union(unknowns), self.bounded_exponent, self.definite)
 
     def varies(self, expression: Basic) -> bool:
         return mentions(expression, self.unknowns)

@@ -9,7 +9,7 @@ from sympy import Add, Basic, Expr, S, log
 from symbayes.algebra import Facts, collect, is_zero, linear, tidy
 from symbayes.calculus.factors.kernel import EULER, Kernel
 from symbayes.calculus.scope import Scope
-from symbayes.special import free
+from symbayes.special import free, is_infinite
 
 
 @dataclass(frozen=True)
@@ -28,7 +28,7 @@ class LinearFactor:
         return tidy(self.intercept + self.slope * point)
 
     def vanishes_at(self, point: Expr) -> bool:
-        return point not in (S.Infinity, S.NegativeInfinity) and is_zero(self.intercept + self.slope * point)
+        return not is_infinite(point) and is_zero(self.intercept + self.slope * point)
 
 
 @dataclass(frozen=True)

@@ -6,7 +6,7 @@ from dataclasses import dataclass, replace
 from enum import IntEnum
 
 import sympy
-from sympy import Add, Basic, Dummy, Expr, Integral, Max, Min, Mul, S, Sum, Tuple, exp, oo
+from sympy import Add, Basic, Dummy, Expr, Integral, Max, Min, Mul, S, Sum, Tuple, exp
 
 from symbayes.algebra import coefficients, collect, factors, linear, mentions, tidy
 from symbayes.calculus.existence import has_guard
@@ -29,7 +29,7 @@ from symbayes.calculus.recognisers.match import on_range
 from symbayes.calculus.scope import Scope
 from symbayes.calculus.shape import Shape
 from symbayes.families import Distribution, Point
-from symbayes.special import binomial, cases, free, over
+from symbayes.special import binomial, cases, free, is_infinite, over
 
 MOST_SPLITS = 6
 LARGEST_EXPANDED_POWER = 12
@@ -150,7 +150,7 @@ class Solver:
                 end = part.lower if line[1] > 0 else part.upper
                 sides = end.args if isinstance(end, (Max, Min)) else (end,)
                 rests = (
-                    line[0] + line[1] * side for side in sorted(sides, key=part.scope.varies) if abs(side) is not oo
+                    line[0] + line[1] * side for side in sorted(sides, key=part.scope.varies) if not is_infinite(side)
                 )
                 if (rest := next((r for r in rests if facts.positive(base) or facts.nonnegative(r)), None)) is not None:
                     found[base, plates] = rest
@@ -346,7 +346,7 @@ def _signed_term(coefficient: Expr, function: Expr, scope: Scope) -> Kernel | No
 def within_range(kernel: Kernel, part: Part, variable: Basic) -> Kernel:
     """The kernel, with the part's range as constraints again."""
     ends = [
-        relation(variable, side, end) for side, end in ((">=", part.lower), ("<=", part.upper)) if abs(end) is not oo
+        relation(variable, side, end) for side, end in ((">=", part.lower), ("<=", part.upper)) if not is_infinite(end)
     ]
     return kernel * Kernel(constraints=tuple((end, ()) for end in ends))
 

@@ -4,11 +4,11 @@ from __future__ import annotations
 
 from itertools import product
 
-from sympy import Basic, Dummy, Expr, Integral, S, oo
+from sympy import Basic, Dummy, Expr, Integral, S
 
 from symbayes.algebra import mentions, tidy
 from symbayes.calculus.scope import Scope
-from symbayes.special import free, over, rebuild, replace, rewrite
+from symbayes.special import free, is_infinite, over, rebuild, replace, rewrite
 
 
 def without_parameters(expression: Basic, symbols: frozenset[Basic], scope: Scope) -> Basic:
@@ -29,7 +29,7 @@ def _standard(integral: Integral, symbols: frozenset[Basic], scope: Scope) -> Ex
     own = sorted(symbols, key=str)
     scales = [symbol**order for symbol in own if scope.facts.positive(symbol) for order in (1, -1)]
     for location, scale in product([*own, S.Zero], [S.One, *scales]):
-        lower, upper = (end if abs(end) is oo else tidy((end - location) / scale) for end in ends)
+        lower, upper = (end if is_infinite(end) else tidy((end - location) / scale) for end in ends)
         if mentions(Basic(lower, upper), symbols) or not symbols <= free(Basic(location, scale)):
             continue
         z = Dummy("z", positive=True) if lower.is_nonnegative else Dummy("z", real=True)

@@ -11,7 +11,7 @@ from symbayes.algebra import collect, linear, mentions, without
 from symbayes.algebra.indices import unified
 from symbayes.calculus.nodes import indicator, relation, restricted
 from symbayes.calculus.scope import Scope
-from symbayes.special import Generic, Largest, Mean, Plate, Smallest, free, over, rebuild, rewrite
+from symbayes.special import Generic, Largest, Mean, Plate, Smallest, free, mul, over, rebuild, rewrite
 
 Plates = tuple[Plate, ...]
 
@@ -53,7 +53,7 @@ def _separate(term: Expr, plate: Plate) -> tuple[Expr, Expr]:
 
 def scaled(scale: Expr, terms: Expr) -> Expr:
     """Term by term."""
-    return terms if scale is S.One else Add(*(scale * term for term in Add.make_args(terms)))
+    return terms if scale is S.One else Add(*(mul(scale, term) for term in Add.make_args(terms)))
 
 
 def _sum_term(term: Expr, plate: Plate, scope: Scope) -> Expr:

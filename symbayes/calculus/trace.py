@@ -18,7 +18,7 @@ from symbayes.calculus.nodes import Alternatives, surface
 from symbayes.calculus.products import polished
 from symbayes.calculus.rewrite import Rewrite
 from symbayes.calculus.scope import Scope
-from symbayes.special import Generic, free, nodes, replace
+from symbayes.special import Generic, free, holds_kind, replace
 
 LARGEST_SIMPLIFIED = 20_000
 Source = tuple[Conditional, Basic, Basic]
@@ -81,7 +81,7 @@ class Trace:
         return replace(expression, self.abbreviations)
 
     def simplified(self, value: Basic) -> Basic:
-        if size(value) > LARGEST_SIMPLIFIED and not any(isinstance(node, Alternatives) for node in nodes(value)):
+        if size(value) > LARGEST_SIMPLIFIED and not holds_kind(value, Alternatives):
             return value
         return _with_distinct_constants(polished(self.scope.facts.refine(value)))
 
@@ -114,7 +114,7 @@ class Working:
 
 def _with_distinct_constants(value: Basic) -> Basic:
     """Treats two atoms that happen to coincide as an exception, so that the formula need not mention it."""
-    if not isinstance(value, Expr) or value.is_Matrix:
+    if not isinstance(value, Expr) or value.is_Matrix or not holds_kind(value, Piecewise):
         return value
     tests = {c for node in surface(value, free(value)) if isinstance(node, Piecewise) for _, c in node.args}
     ties = [

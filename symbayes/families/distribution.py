@@ -14,7 +14,7 @@ from sympy import Basic, Dummy, Eq, Expr, Integral, Le, Lt, Mul, Ne, S, Sum, Tup
 from symbayes.budget import budgeted_methods
 from symbayes.errors import DomainError, UnsupportedError
 from symbayes.families.arguments import as_probability, as_scalar, undecided
-from symbayes.families.formulas import Powers, as_generic, is_infinite, log_of, log_tail, not_unique, root, smaller
+from symbayes.families.formulas import Powers, as_generic, log_of, log_tail, not_unique, root, smaller
 from symbayes.families.moments import generic_value, inside, may_diverge, no_moment, where_defined
 from symbayes.families.support import Change, Outline, Support
 from symbayes.special import (
@@ -34,6 +34,7 @@ from symbayes.special import (
     ceiling,
     floor,
     guarded,
+    is_infinite,
     over,
     power,
 )

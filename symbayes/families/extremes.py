@@ -7,13 +7,13 @@ from typing import Any
 from sympy import Add, EulerGamma, Expr, Mul, Ne, S, exp, oo
 
 from symbayes.families.distribution import Distribution
-from symbayes.families.formulas import is_infinite, minus_log, not_unique, power_limit
+from symbayes.families.formulas import minus_log, not_unique, power_limit
 from symbayes.families.moments import finite_if
 from symbayes.families.parameters import Parameter
 from symbayes.families.real_line import LOC, SCALE, Gumbel
 from symbayes.families.skewed import Skewed
 from symbayes.families.support import Outline, Support
-from symbayes.special import Expm1, Generic, Log1p, binomial, cases, factorial, gamma, log, power
+from symbayes.special import Expm1, Generic, Log1p, binomial, cases, factorial, gamma, is_infinite, log, power
 
 
 class Warped(Skewed):

@@ -15,11 +15,23 @@ from symbayes.families.arguments import as_float
 from symbayes.families.counts.trials import Bernoulli
 from symbayes.families.distribution import Distribution
 from symbayes.families.family import Family
-from symbayes.families.formulas import is_infinite, not_unique, when
+from symbayes.families.formulas import not_unique, when
 from symbayes.families.parameters import PROBABILITIES, SEQUENCE, Parameter, length
 from symbayes.families.support import Support
 from symbayes.families.truncated import Truncated
-from symbayes.special import Element, Generic, IntegerArgMax, Largest, Requirement, Smallest, cases, log, over, power
+from symbayes.special import (
+    Element,
+    Generic,
+    IntegerArgMax,
+    Largest,
+    Requirement,
+    Smallest,
+    cases,
+    is_infinite,
+    log,
+    over,
+    power,
+)
 from symbayes.special.held import extremum
 
 MOST_ATOMS_COMPARED_IN_PAIRS = 8

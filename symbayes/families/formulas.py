@@ -11,10 +11,6 @@ Powers = list[tuple[Expr, Expr | int]]
 """Bases that are not negative, with their exponents."""
 
 
-def is_infinite(value: Expr) -> bool:
-    return value is S.Infinity or value is S.NegativeInfinity
-
-
 def root(value: Expr) -> Expr:
     return power(value, S.Half)
 

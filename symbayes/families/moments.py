@@ -6,8 +6,7 @@ from math import comb
 from sympy import Add, Basic, Expr, Integral, Le, Ne, Piecewise, S, oo, sign
 from sympy.functions.combinatorial.numbers import stirling
 
-from symbayes.families.formulas import is_infinite
-from symbayes.special import Generic, Undefined, binomial, cases, power, undefined
+from symbayes.special import Generic, Undefined, binomial, cases, is_infinite, power, undefined
 
 
 def is_exception(moment: Expr) -> bool:

@@ -7,8 +7,7 @@ from typing import Any
 from sympy import Add, Basic, Dummy, Expr, Integer, MatrixBase, MatrixExpr, S, Sum, Tuple, oo
 
 from symbayes.families.arguments import as_probabilities, as_scalar, as_sequence
-from symbayes.families.formulas import is_infinite
-from symbayes.special import Element, Length, Plate, Requirement, over, power
+from symbayes.special import Element, Length, Plate, Requirement, is_infinite, over, power
 
 
 @dataclass(frozen=True)

@@ -9,7 +9,7 @@ from sympy import Abs, EulerGamma, Expr, Ne, S, atan, exp, oo, pi, tan
 
 from symbayes.families.distribution import Distribution
 from symbayes.families.family import Family
-from symbayes.families.formulas import Powers, by_smaller_tail, digamma, is_infinite, minus_log, normal_quantile, root
+from symbayes.families.formulas import Powers, by_smaller_tail, digamma, minus_log, normal_quantile, root
 from symbayes.families.moments import affine_moment, finite_if, from_cumulants, generic_value, inside, no_moment
 from symbayes.families.parameters import POSITIVE, VARIANCE, Parameter
 from symbayes.families.support import Outline
@@ -28,6 +28,7 @@ from symbayes.special import (
     cases,
     factorial,
     gamma,
+    is_infinite,
     log,
     mul,
     power,

@@ -10,12 +10,12 @@ from sympy import Abs, Basic, Dummy, Expr, S, Tuple, lambdify, oo
 from symbayes.errors import UnsupportedError
 from symbayes.families.arguments import NOT_NUMBERS, as_float, require_numbers
 from symbayes.families.distribution import Distribution
-from symbayes.families.formulas import is_infinite, when
+from symbayes.families.formulas import when
 from symbayes.families.moments import affine_moment, inside
 from symbayes.families.support import Outline, Support
 from symbayes.families.truncated import Truncated
 from symbayes.oracle import holds
-from symbayes.special import Requirement, cases, ceiling, floor, free, log, power, replace
+from symbayes.special import Requirement, cases, ceiling, floor, free, is_infinite, log, power, replace
 from symbayes.special.base import not_text
 
 REFLECTED = {Outline.DECREASING: Outline.INCREASING, Outline.INCREASING: Outline.DECREASING}

@@ -10,9 +10,9 @@ from sympy import Basic, Eq, Expr, Ne, S, Tuple, oo
 
 from symbayes.families.arguments import as_float, as_scalar, undecided
 from symbayes.families.distribution import Distribution
-from symbayes.families.formulas import is_infinite, larger, smaller, when
+from symbayes.families.formulas import larger, smaller, when
 from symbayes.families.support import Outline, Support
-from symbayes.special import Generic, Requirement, cases, ceiling, floor
+from symbayes.special import Generic, Requirement, cases, ceiling, floor, is_infinite
 
 
 class Truncated(Distribution):

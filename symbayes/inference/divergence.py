@@ -30,7 +30,7 @@ from symbayes.families.multivariate_wishart import OfDefinite
 from symbayes.inference.conditioning import Conditioned, conditioned
 from symbayes.inference.posterior import Posterior
 from symbayes.model.parents import owner
-from symbayes.special import Generic, Plate, Requirement, Stack, Where, free, log, over, power, replace
+from symbayes.special import Generic, Plate, Requirement, Stack, Where, free, is_infinite, log, over, power, replace
 from symbayes.special.matrices import chain, det, difference, inverse, is_matrix, quadratic, total
 from symbayes.special.requirements import split
 
@@ -119,7 +119,7 @@ def _in_closed_form(p: Distribution, q: Distribution, at_an_edge: Expr) -> Expr 
 
 
 def _ends(law: Distribution) -> list[tuple[str, Expr]]:
-    return [(side, end) for side, end in ((">", law.support.lower), ("<", law.support.upper)) if abs(end) is not oo]
+    return [(side, end) for side, end in ((">", law.support.lower), ("<", law.support.upper)) if not is_infinite(end)]
 
 
 def _trace(laws: Laws, rules: Sequence[Requirement] = ()) -> Trace:

@@ -19,7 +19,7 @@ from symbayes.inference.posed import almost_surely, without_illegal_atoms
 from symbayes.inference.posterior import Posterior
 from symbayes.inference.routing import by_rules_or_grid, routed
 from symbayes.model.structure import Ask, Bar
-from symbayes.special import Generic, Requirement, Where, cases, free, nodes, rebuild, replace, rewrite
+from symbayes.special import Generic, Requirement, Where, cases, free, is_infinite, nodes, rebuild, replace, rewrite
 from symbayes.special.matrices import is_matrix, zeros
 from symbayes.special.matrix_nodes import Sized
 from symbayes.special.methods import differentiate
@@ -84,7 +84,7 @@ def _answer(posterior: Posterior, query: Basic) -> Basic:
         given = (_only_where(legal, part) if k < random else part for k, part in enumerate(arguments[1:]))
         value = QUERIES[node.name](posterior, *given)
         value = value if isinstance(value, Tuple) else posterior.simplified(value)
-        if node == bare or not isinstance(value, Expr) or is_matrix(value) or value in (oo, -oo):
+        if node == bare or not isinstance(value, Expr) or is_matrix(value) or is_infinite(value):
             return value
         answers[node] = value
         # Inside a `Where`, SymPy cannot cancel it against another that may diverge.

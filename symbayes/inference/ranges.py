@@ -12,7 +12,7 @@ from symbayes.calculus.factors.kernel import EULER, Constraint, Kernel
 from symbayes.calculus.nodes import branches, choices, is_loop, negation, relation
 from symbayes.calculus.parts import Part, parts
 from symbayes.calculus.scope import Scope
-from symbayes.special import PhiInverse, nodes
+from symbayes.special import PhiInverse, is_infinite, nodes
 
 
 def real_where(expression: Basic, variables: frozenset[Basic], poles: bool = True) -> Iterator[Basic]:
@@ -49,7 +49,7 @@ def logarithm(kernel: Kernel) -> Expr:
 
 def between(variable: Basic, lower: Basic, upper: Basic, closed: bool = False) -> tuple[Basic, ...]:
     ends = ((">", lower), ("<", upper))
-    return tuple(relation(variable, side + "=" * closed, end) for side, end in ends if abs(end) is not oo)
+    return tuple(relation(variable, side + "=" * closed, end) for side, end in ends if not is_infinite(end))
 
 
 def may_be_flat(expression: Expr, variables: frozenset[Basic]) -> bool:

@@ -18,7 +18,7 @@ from symbayes.calculus.strategies import Plan
 from symbayes.calculus.trace import Trace
 from symbayes.errors import DomainError, ImproperPosteriorError, UnsupportedError
 from symbayes.families.built import Derived
-from symbayes.special import Convergent, Element, Generic, Length, Requirement, free, nodes
+from symbayes.special import Convergent, Element, Generic, Length, Requirement, free, holds_kind, nodes, power
 from symbayes.special.tables import SumProduct
 
 IMPOSSIBLE = "what is observed is impossible under the model"
@@ -40,16 +40,13 @@ def existence(plan: Plan) -> tuple[Requirement, ...]:
     improper = any(factor.proper is not S.true for factor in joint.bearing)
     rules += [rule for conditional in trace.conditionals for rule in conditional.propriety()] if improper else []
     for (base, plates), exponent in remainder.powers.items():
-        total = polished(base)
-        if dimensions(base) and improper and exponent == 1 and not isinstance(base, Generic):
-            rules.append(Requirement(Convergent(total), ">", 0, IMPOSSIBLE).within(plates))
-        elif (
-            exponent == 1
-            and isinstance(base, (Alternatives, Sum, SumProduct))
-            and not trace.scope.facts.positive(total)
-        ):
-            rules.append(Requirement(total, ">", 0, IMPOSSIBLE).within(plates))
-    return tuple(polished(rule) if rule.has(Alternatives) else rule for rule in rules)
+        if exponent != 1:
+            continue
+        if improper and dimensions(base) and not isinstance(base, Generic):
+            rules.append(Requirement(Convergent(polished(base)), ">", 0, IMPOSSIBLE).within(plates))
+        elif isinstance(base, (Alternatives, Sum, SumProduct)) and not trace.scope.facts.positive(polished(base)):
+            rules.append(Requirement(polished(base), ">", 0, IMPOSSIBLE).within(plates))
+    return tuple(polished(rule) if holds_kind(rule, Alternatives) else rule for rule in rules)
 
 
 def finite_at_the_edge(trace: Trace) -> Iterator[Requirement]:
@@ -60,7 +57,7 @@ def finite_at_the_edge(trace: Trace) -> Iterator[Requirement]:
             continue
         exponent = conditional.local.collapsed(conditional.outer).powers.get((EULER, ()), S.Zero)
         for statistic, weight in collect(exponent, frozenset((x,))).items() if not conditional.unknown.plates else ():
-            if statistic in (1 / x, 1 / x**2) and conditional.outer.facts.signs(weight) == {0, -1}:
+            if statistic in (power(x, -1), power(x, -2)) and conditional.outer.facts.signs(weight) == {0, -1}:
                 total = polished(conditional.normaliser.unconstrained().expression(trace.scope))
                 rule = Or(relation(tidy(-weight), ">"), relation(total, "<", oo))
                 message = f"the posterior is improper: its integral over {conditional.unknown} diverges"
@@ -76,10 +73,11 @@ def bearing_on(subject: Basic, plan: Plan, rules: Sequence[Requirement]) -> list
         if id(draw) in bearing or not used.isdisjoint(draw.symbols):
             used |= free(Tuple(expressions_of(draw.law), *(Tuple(*plate[1:]) for plate in draw.plates)))
     # A condition that ties a constant to a used one may have been relied on; a shape never is.
-    ties = [free(rule) for rule in rules if not rule.left.has(Length)]
+    ties = [free(rule) for rule in rules if not holds_kind(rule.left, Length)]
     while reached := [symbols for symbols in ties if symbols & used and symbols - used]:
         used.update(*reached)
-    sized = {node.args[0] for rule in rules for node in nodes(rule.left) if isinstance(node, Length)}
+    shapes = (node for rule in rules if holds_kind(rule.left, Length) for node in nodes(rule.left))
+    sized = {node.args[0] for node in shapes if isinstance(node, Length)}
     return [r for r in rules if free(r) & sized <= used and (not free(r) or free(r) & used)]
 
 

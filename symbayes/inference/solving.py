@@ -11,7 +11,7 @@ from symbayes.algebra import Facts, linear, tidy
 from symbayes.calculus.nodes import negation, relation
 from symbayes.errors import ModelError
 from symbayes.families.formulas import larger, smaller
-from symbayes.special import Length, Requirement, Where, ceiling, floor, free, replace
+from symbayes.special import Length, Requirement, Where, ceiling, floor, free, is_infinite, replace
 from symbayes.special.implicit import Least
 
 
@@ -54,7 +54,7 @@ def _is_bound(rule: Requirement, n: Basic) -> bool:
 
 def _end(rule: Requirement, n: Basic) -> tuple[bool, Expr] | None:
     """Whether the rule bounds n from below, and where."""
-    if rule.plates or rule.relation not in ("<", "<=", ">", ">=") or abs(rule.right) is oo:
+    if rule.plates or rule.relation not in ("<", "<=", ">", ">=") or is_infinite(rule.right):
         return None
     line = linear(rule.left - rule.right, n)
     if not line or not line[1].is_Number or line[1] == 0:

@@ -1,7 +1,7 @@
 """SymPy nodes that SymPy lacks or spoils: the vocabulary shared by derivation and evaluation."""
 
 from symbayes.special import methods, pickling, printing  # they add hooks to the nodes
-from symbayes.special.base import free
+from symbayes.special.base import free, is_infinite
 from symbayes.special.data import Data
 from symbayes.special.functions import (
     AppellF1,
@@ -86,4 +86,4 @@ from symbayes.special.points import At
 from symbayes.special.requirements import Either, Generic, Requirement, Undefined, Where, conditions, formula, undefined
 from symbayes.special.sequences import Element, Fold, Largest, Length, Mean, Plate, Smallest
 from symbayes.special.shortcuts import Shortcut
-from symbayes.special.traversal import nodes, replace, rewrite
+from symbayes.special.traversal import holds_kind, nodes, replace, rewrite

@@ -3,7 +3,7 @@
 from functools import lru_cache
 from typing import Any
 
-from sympy import Basic, Expr, Float, Function, MatrixSymbol, Symbol, SympifyError, sympify
+from sympy import Basic, Expr, Float, Function, MatrixSymbol, S, Symbol, SympifyError, sympify
 from sympy.concrete.expr_with_limits import ExprWithLimits
 
 from symbayes.errors import DomainError, SymbayesError
@@ -18,6 +18,10 @@ def not_text(thing: Any) -> Basic:
         return sympify(thing, strict=True)
     except SympifyError:
         raise DomainError(f"expected a SymPy expression or a number, not {type(thing).__name__}") from None
+
+
+def is_infinite(value: Basic) -> bool:
+    return value is S.Infinity or value is S.NegativeInfinity
 
 
 @lru_cache(maxsize=1 << 16)

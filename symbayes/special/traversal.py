@@ -1,6 +1,7 @@
 """Walks that visit a shared subexpression once. SymPy's own walk it once for every path that reaches it."""
 
 from collections.abc import Callable, Iterator, Mapping
+from functools import lru_cache
 from typing import Any
 
 from sympy import Basic
@@ -21,6 +22,16 @@ def nodes(expression: Basic) -> Iterator[Basic]:
             if argument not in seen:
                 seen.add(argument)
                 pending.append(argument)
+
+
+@lru_cache(maxsize=1 << 16)
+def _kinds(expression: Basic) -> frozenset[type]:
+    return frozenset((type(expression),)).union(*map(_kinds, expression.args))
+
+
+def holds_kind(expression: Basic, *kinds: type) -> bool:
+    """Whether some node is of one of these classes. Unlike `has`, it remembers what it has seen."""
+    return any(issubclass(kind, kinds) for kind in _kinds(expression))
 
 
 def rewrite(expression: Basic, rule: Callable[[Basic, tuple[Basic, ...]], Basic]) -> Basic:

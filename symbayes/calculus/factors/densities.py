@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Callable
 from functools import partial
 
-from sympy import And, Basic, Expr, Or, Piecewise, S, Tuple, floor, oo
+from sympy import And, Basic, Expr, Or, Piecewise, S, Tuple, floor
 
 from symbayes.calculus.factors.kernel import Kernel
 from symbayes.calculus.nodes import Alternatives, Dirac, choices, indicator, negation, relation, surface
@@ -14,7 +14,7 @@ from symbayes.errors import ImproperPosteriorError, UnsupportedError
 from symbayes.families import LKJ, Categorical, Distribution, Mixture, Truncated
 from symbayes.families.built import Potential
 from symbayes.families.formulas import Powers
-from symbayes.special import Element, free, nodes, replace
+from symbayes.special import Element, free, is_infinite, nodes, replace
 from symbayes.special.matrices import is_matrix, trace
 
 Normaliser = Callable[[Kernel, tuple[Basic, ...], Scope], tuple[Kernel, Basic]]
@@ -37,7 +37,7 @@ def support_of(law: Distribution, node: Basic, strict: bool) -> list[Basic]:
         # Without this, the kernel of a correlation matrix would pass for a Wishart one, whose diagonal is free.
         return [relation(trace(node), "==", law.shape[0])] if strict and isinstance(law, LKJ) else []
     ends = ((">", law.support.lower), ("<", law.support.upper))
-    return [relation(node, side if strict else side + "=", end) for side, end in ends if abs(end) is not oo]
+    return [relation(node, side if strict else side + "=", end) for side, end in ends if not is_infinite(end)]
 
 
 def kernel_of(law: Distribution, node: Basic, scope: Scope, normalised: Normaliser | None = None) -> Kernel:

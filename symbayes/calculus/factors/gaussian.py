@@ -28,14 +28,15 @@ from sympy import (
     ZeroMatrix,
 )
 
-from symbayes.algebra import coefficients, mentions, tidy
+from symbayes.algebra import coefficients, mentions, tidy, without
 from symbayes.algebra import linear as as_line
 from symbayes.algebra.matrices.forms import Mismatch, Quadratic, Square, linear_form, trace_form
 from symbayes.algebra.matrices.identities import simplified
 from symbayes.algebra.matrices.normal import normalised, terms
 from symbayes.algebra.matrices.words import written
 from symbayes.calculus.scope import Scope
-from symbayes.special import Diagonal, MatrixMean, nodes, over, power
+from symbayes.calculus.sums import scaled
+from symbayes.special import Diagonal, MatrixMean, holds_kind, mul, over, power, quotient
 from symbayes.special import replace as substituted
 from symbayes.special.array_nodes import Kron, SymmetricTabulated, Window
 from symbayes.special.matrices import (
@@ -80,7 +81,7 @@ class Gaussian:
     @property
     def log_height(self) -> Expr:
         """The exponent at the centre."""
-        return Add(*(-term / 2 for term in Add.make_args(self.remainder)))
+        return scaled(-S.Half, self.remainder)
 
     @property
     def covariance_form(self) -> Update | None:
@@ -185,28 +186,31 @@ class Loadings:
 
 def of_scalar(exponent: Sequence[Expr], x: Basic, polynomial: Sequence[Expr], scope: Scope) -> Gaussian:
     """From the terms of −Q/2, and its coefficients of 1, x and x²."""
+
+    def own_precision(square: Square) -> Expr:
+        return mul(square.weight, power(square.design, 2))
+
     positive, found = scope.facts.positive, [_as_square(term, x) for term in exponent]
-    squares = sorted(filter(None, found), key=lambda s: (scope.varies(s.target), not positive(s.weight * s.design**2)))
-    if len(squares) < len(found) or (len(squares) > 1 and not positive(squares[0].weight * squares[0].design ** 2)):
-        height, information, bend = polynomial
+    squares = sorted(filter(None, found), key=lambda s: (scope.varies(s.target), not positive(own_precision(s))))
+    if len(squares) < len(found) or (len(squares) > 1 and not positive(own_precision(squares[0]))):
+        height, information, bend = polynomial[0], *map(tidy, polynomial[1:])
         precision = tidy(-2 * bend)
-        rest = Add(*(-2 * term for term in Add.make_args(tidy(height + information**2 / (2 * precision)))))
-        parts = precision, tidy(1 / precision), tidy(information / precision), information, precision, rest
-        return Gaussian(*parts, None, (Square(S.Zero, S.One, precision),), (information,), -2 * height)
+        rest = scaled(S(-2), tidy(height + mul(S.Half, power(information, 2), power(precision, -1))))
+        parts = precision, tidy(power(precision, -1)), tidy(quotient(information, precision)), information, precision
+        return Gaussian(*parts, rest, None, (Square(S.Zero, S.One, precision),), (information,), -2 * height)
     precision = information = centre = rest = S.Zero
     for square in squares:
         target, slope, weight = square.target, square.design, square.weight
-        if precision != 0:
-            both = precision + weight * slope**2
-            joint = (
-                power(tidy(1 / weight + slope**2 / precision), -1)
-                if positive(weight)
-                else tidy(weight * precision / both)
-            )
-            rest += -2 * (tidy(-joint / 2) * tidy((slope * centre - target) ** 2))
-        is_first = precision == 0
-        precision, information = tidy(precision + weight * slope**2), information + weight * slope * target
-        centre = tidy(target / slope if is_first else product(information, power(precision, -1)))
+        is_first, both = precision == 0, precision + own_precision(square)
+        if not is_first:
+            if positive(weight):
+                joint = power(tidy(power(weight, -1) + quotient(power(slope, 2), precision)), -1)
+            else:
+                joint = tidy(quotient(mul(weight, precision), both))
+            gap = mul(slope, centre) - target
+            rest += mul(S(-2), mul(tidy(mul(-S.Half, joint)), tidy(power(gap, 2))))
+        precision, information = tidy(both), information + mul(mul(weight, slope), target)
+        centre = tidy(quotient(target, slope) if is_first else quotient(information, precision))
     return Gaussian(precision, tidy(power(precision, -1)), centre, information, precision, rest, None, tuple(squares))
 
 
@@ -214,7 +218,7 @@ def _as_square(term: Expr, x: Basic) -> Square | None:
     """Where the term is −weight·(target − design·x)²/2."""
     varying = [factor for factor in Mul.make_args(term) if mentions(factor, {x})]
     if len(varying) == 1 and varying[0].is_Pow and varying[0].exp == 2 and (line := as_line(varying[0].base, x)):
-        return Square(-line[0], line[1], -2 * term / varying[0])
+        return Square(-line[0], line[1], mul(S(-2), without(term, varying[0])))
     return None
 
 
@@ -271,7 +275,7 @@ def _unscaled(square: Square, known: Known) -> tuple[Expr, MatrixExpr] | None:
 
 
 def _is_kernel(matrix: MatrixExpr) -> bool:
-    return any(isinstance(node, SymmetricTabulated) for node in nodes(matrix))
+    return holds_kind(matrix, SymmetricTabulated)
 
 
 def _is_process(covariance: MatrixExpr, square: Square) -> bool:

@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
+from functools import cached_property
 
 import sympy
 from sympy import Abs, Add, And, Basic, Expr, Mul, Or, Product, S, exp, log, pi
@@ -17,7 +18,7 @@ from symbayes.calculus.products import LONGEST_RISING_PRODUCT
 from symbayes.calculus.scope import Scope
 from symbayes.calculus.sums import Plates, scaled, summed
 from symbayes.families.formulas import Powers
-from symbayes.special import NormalDensity, Phi, Plate, cases, free, mul, over, power, replace, unhold
+from symbayes.special import NormalDensity, Phi, Plate, cases, free, held, holds_kind, mul, over, power, replace, unhold
 from symbayes.special.matrices import has_matrix
 
 EULER = S.Exp1
@@ -68,7 +69,7 @@ class Kernel:
                 exponents[key].append(exponent)
             constraints.update(dict.fromkeys(kernel.constraints))
             sign *= kernel.sign
-        powers = {key: total for key, parts in exponents.items() if (total := Add(*parts)) is not S.Zero}
+        powers = {key: total for key, parts in exponents.items() if (total := _total(parts)) is not S.Zero}
         return Kernel(powers, tuple(constraints), sign) if sign else ZERO
 
     @staticmethod
@@ -102,12 +103,14 @@ class Kernel:
         """Every condition, exponent and base."""
         return [*self.conditions, *self.powers.values(), *(base for base, _ in self.powers)]
 
-    @property
+    @cached_property
     def symbols(self) -> frozenset[Basic]:
         return frozenset().union(*map(free, self.parts))
 
     def where(self, *conditions: Basic, scope: Scope, plates: Plates = ()) -> Kernel:
         """The same, but 0 off the conditions."""
+        if not conditions:
+            return self
         builder = _Builder(scope)
         for condition in conditions:
             builder.constrain(condition, plates)
@@ -204,7 +207,8 @@ class Kernel:
         parts = [S(self.sign)]
         for (base, _), exponent in self.collapsed(scope).powers.items():
             if base is EULER:
-                parts.append(exp(exponent, evaluate=size(exponent) < LARGEST_EVALUATED_EXPONENT))
+                is_evaluated = size(exponent) < LARGEST_EVALUATED_EXPONENT
+                parts.append(held.exp(exponent) if is_evaluated else exp(exponent, evaluate=False))
             else:
                 shared[exponent if base.is_number and not exponent.is_Number else S.Zero].append((base, exponent))
         for exponent, group in shared.items():
@@ -218,6 +222,10 @@ class Kernel:
 
 
 ZERO = Kernel(sign=0)
+
+
+def _total(terms: list[Expr]) -> Expr:
+    return S(terms[0]) if len(terms) == 1 else Add(*terms)
 
 
 class _Builder:
@@ -305,7 +313,7 @@ class _Builder:
         ):
             start = sum(base.args) - whole[0]
             self.absorb(sympy.factorial(whole[0] - 1) / Mul(*(start + k for k in range(whole[0]))), exponent, plates)
-        elif base.is_Add and isinstance(1 - base, Phi):
+        elif base.is_Add and holds_kind(base, Phi) and isinstance(1 - base, Phi):
             self.absorb(Phi(-(1 - base).args[0]), exponent, plates)
         elif isinstance(base, Abs) and (direction := self.scope.facts.direction(base.args[0])):
             self.absorb(direction * base.args[0], exponent, plates)

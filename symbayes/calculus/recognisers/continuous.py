@@ -24,10 +24,13 @@ from symbayes.families import (
 )
 from symbayes.special import BesselI, BesselK, beta, gamma, mul, power
 
+ROOT_TWO_PI = sqrt(2 * pi)
+
 
 def completed_square(shape: Shape) -> Gaussian:
     x = shape.variable
-    return of_scalar(shape.terms, x, (shape.offset, shape.coefficient(x), shape.coefficient(x**2)), shape.scope)
+    polynomial = shape.offset, *(shape.statistics.get(statistic, S.Zero) for statistic in (x, x**2))
+    return of_scalar(shape.terms, x, polynomial, shape.scope)
 
 
 def is_gaussian(shape: Shape) -> bool:
@@ -42,7 +45,7 @@ def normal(shape: Shape) -> Match | None:
     precision = (square := completed_square(shape)).precision
     if shape.bounded_below and shape.bounded_above and not shape.facts.nonnegative(precision):
         return None
-    law, volume = Normal.of(mean=square.centre, var=square.covariance), sqrt(2 * pi) * power(precision, -S.Half)
+    law, volume = Normal.of(mean=square.centre, var=square.covariance), mul(ROOT_TWO_PI, power(precision, -S.Half))
     return on_range(Match("Normal", volume, law, (precision,), square.log_height, square=square), shape)
 
 
@@ -87,7 +90,7 @@ def inverse_gamma(shape: Shape) -> Match | None:
     order, scale = tidy(-order), tidy(-shape.coefficient(1 / shape.variable))
     if not all_positive(shape, *([order] if shape.bounded_above else []), *([] if shape.lower == 0 else [scale])):
         return None
-    if order.is_nonpositive:
+    if not shape.facts.positive(order) and order.is_nonpositive:
         return DIVERGENT
     law = InverseGamma.of(shape=order, scale=scale)
     return on_range(Match("InverseGamma", mul(gamma(order), power(scale, -order)), law, (order, scale)), shape)

@@ -12,7 +12,7 @@ from symbayes.calculus.factors.gaussian import Gaussian
 from symbayes.calculus.nodes import relation
 from symbayes.calculus.shape import LinearFactor, Shape
 from symbayes.families import Distribution, Support, Transformed, Truncated
-from symbayes.special import Either, Generic, cases, power
+from symbayes.special import Either, Generic, cases, is_infinite, power
 from symbayes.special.held import extremum
 
 
@@ -57,7 +57,7 @@ def moved(law: Distribution, shift: Expr, scale: Expr = S.One) -> Distribution:
     if named := law.affine(scale, shift):
         return named
     x, ends = Dummy("x", real=True), law.support
-    support = Support(*(end if end in (oo, -oo) else tidy(shift + scale * end) for end in (ends.lower, ends.upper)))
+    support = Support(*(end if is_infinite(end) else tidy(shift + scale * end) for end in (ends.lower, ends.upper)))
     return Transformed(law, x, shift + scale * x, (x - shift) / scale, True, support)
 
 
@@ -91,7 +91,7 @@ def on_range(match: Match, shape: Shape, shift: Expr = S.Zero, scale: Expr = S.O
     if any(gap.is_Number and gap <= 0 for gap in match.convergence):
         return replace(match, law=None)
     law, support = match.law.specific(), match.law.support
-    lower, upper = (end if end in (oo, -oo) else tidy((end - shift) / scale) for end in (shape.lower, shape.upper))
+    lower, upper = (end if is_infinite(end) else tidy((end - shift) / scale) for end in (shape.lower, shape.upper))
     whole_below, whole_above = same(lower, support.lower), same(upper, support.upper)
     if whole_below and whole_above:
         return replace(match, rule=law.family, law=moved(law, shift, scale))

@@ -15,7 +15,7 @@ from symbayes.calculus.nodes import relation, surface
 from symbayes.calculus.recognisers.match import Change, Match
 from symbayes.calculus.shape import Shape
 from symbayes.families import Distribution, LogNormal, Support, Transformed, Weibull
-from symbayes.special import free, power, replace
+from symbayes.special import free, is_infinite, power, replace
 
 Map = Callable[[Expr], Expr]
 MOST_POWERS_TRIED = 3
@@ -57,7 +57,7 @@ def _power(shape: Shape, order: Expr, increasing: bool) -> Change:
 
 def _exponential(shape: Shape, slope: Expr, increasing: bool) -> Change:
     def forward(t: Expr) -> Expr:
-        return exp(t if increasing else -t) if t in (oo, -oo) else exp(slope * t)
+        return exp(t if increasing else -t) if is_infinite(t) else exp(slope * t)
 
     return _changed(shape, forward, lambda u: log(u) / slope, increasing)
 

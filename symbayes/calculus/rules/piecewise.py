@@ -18,7 +18,7 @@ from symbayes.calculus.nodes import Alternatives, as_plain_sums, choices, relati
 from symbayes.calculus.parts import Part
 from symbayes.calculus.rewrite import NoMatch
 from symbayes.calculus.solve import Grade, Piece
-from symbayes.special import cases, nodes, rebuild, replace, rewrite
+from symbayes.special import cases, is_infinite, nodes, rebuild, replace, rewrite
 
 _CORNERED = (Alternatives, Max, Min, Abs)
 
@@ -91,6 +91,6 @@ def _integral(formula: Expr, x: Basic, lower: Expr, upper: Expr) -> Expr | None:
         steps = (ff(n, k) * x ** (n - k) / (-rate) ** k / rate for k in range(n + 1))
         primitive = exp(rate * x) * Add(*steps) if rate else x ** (n + 1) / (n + 1)
         areas += [
-            constant * side * replace(primitive, {x: e}) for side, e in ((1, upper), (-1, lower)) if abs(e) is not oo
+            constant * side * replace(primitive, {x: e}) for side, e in ((1, upper), (-1, lower)) if not is_infinite(e)
         ]
     return Add(*areas)

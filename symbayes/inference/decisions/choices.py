@@ -20,7 +20,19 @@ from symbayes.inference.decisions.smooth import taken_apart
 from symbayes.inference.posterior import Posterior
 from symbayes.inference.ranges import between, logarithm, ranges_where
 from symbayes.model.parents import owner
-from symbayes.special import Element, Mean, Requirement, Root, Where, cases, free, nodes, replace, undefined
+from symbayes.special import (
+    Element,
+    Mean,
+    Requirement,
+    Root,
+    Where,
+    cases,
+    free,
+    is_infinite,
+    nodes,
+    replace,
+    undefined,
+)
 
 
 def best_of(expected: Sequence[Expr]) -> Expr:
@@ -138,7 +150,7 @@ class BayesTest:
         ):
             return None
         size = node.limits[0][2] - node.limits[0][1] + 1 if isinstance(node, Sum) else S.One
-        return tuple(end if abs(end) is oo else size * end for end in ends)
+        return tuple(end if is_infinite(end) else size * end for end in ends)
 
 
 def comparisons(region: Basic) -> list[Basic]:

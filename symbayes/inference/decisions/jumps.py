@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from sympy import And, Basic, Expr, Or, S, ceiling, floor, oo
+from sympy import And, Basic, Expr, Or, S, ceiling, floor
 from sympy.core.relational import Relational
 
 from symbayes.algebra import is_zero, tidy
@@ -10,7 +10,7 @@ from symbayes.calculus.inversion import roots
 from symbayes.calculus.nodes import indicator, relation
 from symbayes.errors import UnsupportedError
 from symbayes.inference.decisions.problem import NOT_ATTAINED, Minimum, Problem
-from symbayes.special import Requirement, free, nodes, replace
+from symbayes.special import Requirement, free, is_infinite, nodes, replace
 
 NO_RULE = "no rule minimises this loss, which jumps {}; list the actions and use `choose`"
 
@@ -26,7 +26,7 @@ def jumping_minimum(problem: Problem) -> Minimum | None:
     if any(a in free(step) for step in expected.atoms(floor, ceiling)):
         raise UnsupportedError(NO_RULE.format("at each value of a count"))
     best = problem.search(expected)
-    places = [end for end in (lower, upper) if abs(end) is not oo]
+    places = [end for end in (lower, upper) if not is_infinite(end)]
     places += [place for gap in gaps.values() for place in _places(problem, gap, len(gaps) == 1)]
     on_edge = indicator(Or(*(relation(gap, "==") for gap in gaps.values())))
 

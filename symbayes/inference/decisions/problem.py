@@ -13,7 +13,7 @@ from symbayes.calculus.scope import Scope
 from symbayes.errors import DomainError, UnsupportedError
 from symbayes.inference.posterior import Posterior
 from symbayes.inference.ranges import between, ranges_where, real_where
-from symbayes.special import ArgMax, Generic, Requirement, Root, Where, replace
+from symbayes.special import ArgMax, Generic, Requirement, Root, Where, is_infinite, replace
 from symbayes.special.held import extremum
 
 INFINITE = "the expected loss is infinite or undefined, so no action is best"
@@ -126,7 +126,7 @@ class Problem:
 
     def by_root(self, slope: Expr, rules: list[Requirement]) -> Minimum:
         """For a slope that is strictly increasing."""
-        if (direction := self.scope.facts.direction(slope)) and abs(self.ends[direction < 0]) is oo:
+        if (direction := self.scope.facts.direction(slope)) and is_infinite(self.ends[direction < 0]):
             raise DomainError(KEEPS_FALLING)
         root = Root(self.variable, slope, *self.ends)
         near = [Requirement(abs(root), "<", oo, KEEPS_FALLING)] if Tuple(*self.ends).has(oo, -oo) else []

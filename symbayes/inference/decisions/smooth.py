@@ -16,7 +16,18 @@ from symbayes.calculus.scope import Scope
 from symbayes.errors import DomainError
 from symbayes.inference.decisions.problem import NOT_ATTAINED, NOT_UNIQUE, UNBOUNDED, Minimum, Problem
 from symbayes.inference.ranges import between, logarithm
-from symbayes.special import Generic, Requirement, Where, cases, power, rebuild, replace, rewrite, undefined
+from symbayes.special import (
+    Generic,
+    Requirement,
+    Where,
+    cases,
+    is_infinite,
+    power,
+    rebuild,
+    replace,
+    rewrite,
+    undefined,
+)
 
 NO_MINIMUM = "the expected loss has no single minimum"
 
@@ -130,7 +141,7 @@ def _limits(problem: Problem, expected: Expr, ends: tuple[Expr, Expr]) -> list[E
             limit = sympy.limit(expected, a, end, side)
         except NotImplementedError:
             limit = S.NaN
-        found.append(limit if limit in (oo, -oo) or not limit.has(oo, -oo, S.NaN, S.ComplexInfinity, a) else None)
+        found.append(limit if is_infinite(limit) or not limit.has(oo, -oo, S.NaN, S.ComplexInfinity, a) else None)
     return found
 
 

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from dataclasses import replace as updated
 from functools import cached_property
 
-from sympy import And, Basic, Dummy, Expr, Integral, S, oo
+from sympy import And, Basic, Dummy, Expr, Integral, S
 
 from symbayes.algebra import mentions
 from symbayes.calculus.nodes import dimensions, relation
@@ -18,7 +18,7 @@ from symbayes.inference.empirical import Estimates
 from symbayes.inference.hypotheses.points import about_means, marginal_density, marginal_kernel, pinned, propriety
 from symbayes.inference.posterior import Posterior
 from symbayes.inference.ranges import between
-from symbayes.special import ArgMax, Generic, Requirement, Where, cases, over, replace
+from symbayes.special import ArgMax, Generic, Requirement, Where, cases, is_infinite, over, replace
 
 
 @dataclass(frozen=True)
@@ -57,7 +57,7 @@ class PointNull:
     def requirements(self) -> list[Requirement]:
         message = f"the null value of {self.parameter} must lie inside the range of its prior"
         ends = zip("><", _ends(self.range), strict=True)
-        inside = [Requirement(self.value, side, end, message) for side, end in ends if abs(end) is not oo]
+        inside = [Requirement(self.value, side, end, message) for side, end in ends if not is_infinite(end)]
         return [*undecided(inside), *(r for r in propriety(self.given) if not mentions(r, {self.parameter}))]
 
 

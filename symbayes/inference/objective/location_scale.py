@@ -5,13 +5,14 @@ from __future__ import annotations
 from itertools import product
 from typing import NamedTuple
 
-from sympy import Basic, Expr, S, oo
+from sympy import Basic, Expr, S
 
 from symbayes.algebra import mentions, square_root, tidy
 from symbayes.calculus.factors.densities import expressions_of
 from symbayes.calculus.scope import Scope
 from symbayes.families import Distribution, Family
 from symbayes.families.multivariate_base import Multivariate
+from symbayes.special import is_infinite
 
 
 class Standardised(NamedTuple):
@@ -24,7 +25,7 @@ def standardised(law: Distribution, scope: Scope, symbols: frozenset[Basic]) -> 
     """The parameters only suggest a location and a scale. They count if the law that is left is free of the symbols."""
     if not isinstance(law, Family) or isinstance(law, Multivariate) or not law.continuous:
         return None
-    named = {name: value for name, value in law.parameters.items() if value not in (oo, -oo)}
+    named = {name: value for name, value in law.parameters.items() if not is_infinite(value)}
     locations = [named[name] for name in ("mean", "loc", "lower") if name in named]
     scales = [named[name] for name in ("scale", "minimum") if name in named]
     scales += [square_root(named["var"])] if "var" in named else [1 / named["rate"]] if "rate" in named else []
