@@ -130,9 +130,6 @@ class Normal(LocationScale):
     def _mean(self) -> Expr:
         return self.args[0]
 
-    def _variance(self) -> Expr:
-        return self.args[1]
-
     def _unit_cdf(self, z: Expr) -> Expr:
         return Phi(z)
 

@@ -126,7 +126,8 @@ def _is_inert(factor: Expr) -> bool:
 
 def mul(*factors: Expr) -> Expr:
     """`Mul`. Powers of distinct symbolic bases cannot combine, so they skip its rebuilding of every power."""
-    inert, others = [], []
+    inert: list[Expr] = []
+    others: list[Expr] = []
     for factor in factors:
         for part in sympy.Mul.make_args(factor):
             (inert if _is_inert(part) else others).append(part)
