@@ -31,16 +31,16 @@ from symbayes.model import (
     Graph,
     build_graph,
     check_values,
+    read_data,
     read_model,
     read_quantity,
     read_query,
-    read_text,
     requirements_of,
 )
 from symbayes.model.bars import read_bar
 from symbayes.model.columns import frame_values
 from symbayes.model.equations import with_stated_data
-from symbayes.model.groups import Groups, numbered
+from symbayes.model.groups import Groups, numbered, sizes_of
 from symbayes.model.missing import Gaps, gaps_in, observed_in_part
 from symbayes.model.printed import parse_expression
 from symbayes.model.summaries import Summaries, is_statistic
@@ -74,10 +74,6 @@ class Core:
         self.source = source if isinstance(source, str) and not options else None
         """The text, where it alone states this model."""
 
-    @classmethod
-    def read(cls, path: str | PathLike[str], *, timeout: float | None = DEFAULT) -> Self:
-        return cls(read_text(path), timeout=timeout)
-
     @property
     def graph(self) -> Graph:
         return self.inference.graph
@@ -92,20 +88,13 @@ class Core:
         """What is taken to hold of the constants and the data."""
         return list(self.graph.assumptions)
 
-    def given(self, values: Mapping[Any, Any] | None = None, /, **named: Any) -> Self:
-        """The same model with values for some or all of its constants and data, or for statistics such as "mean(x)".
-
-        `values` is a mapping, or a data frame. Groups may be named by text, and are numbered as they first appear.
-        A None or a NaN among observed values makes that datum unknown.
-        """
-        new = (frame_values(values, self.graph) if hasattr(values, "columns") else as_dict(values)) | named
+    def given(self, values: Any = None, /, **named: Any) -> Self:
+        new = self._offered(values) | named
         new, groups = numbered(self.graph, new, self.groups)
         statistics = {key: new.pop(key) for key in list(new) if is_statistic(key)}
         base, new = self._with_gaps(new)
         checked = check_values(base.graph, {**base.values, **new})
-        if counts := {
-            str(size): len(names) for size, names in groups.items() if size.is_Symbol and str(size) not in checked
-        }:
+        if counts := sizes_of(groups, checked):
             checked = check_values(base.graph, checked | counts)
         model = base._with(base.inference, checked)
         model.groups = groups
@@ -117,6 +106,16 @@ class Core:
         if statistics or self.summaries.given:
             model.summaries, model.source = self.summaries.extended(self.graph, statistics, model.values), None
         return model
+
+    @property
+    def _inputs(self) -> Graph:
+        """What names the values that the model takes."""
+        return self.graph
+
+    def _offered(self, values: Any) -> dict[Any, Any]:
+        if isinstance(values, (str, PathLike)):
+            return read_data(values, self._inputs)
+        return frame_values(values, self._inputs) if hasattr(values, "columns") else as_dict(values)
 
     @property
     def missing(self) -> dict[str, int]:

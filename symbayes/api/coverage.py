@@ -13,8 +13,8 @@ from typing import Any
 
 from sympy import Basic, Dummy, Expr, S, Tuple
 
-from symbayes.api.claims import of_rates
 from symbayes.api.derivation import Derivation
+from symbayes.api.frequentist_claims import of_rates
 from symbayes.api.reading import Reader, Text
 from symbayes.budget import budgeted_methods, renew
 from symbayes.errors import DomainError, ModelError, PrecisionError

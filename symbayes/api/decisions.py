@@ -9,8 +9,9 @@ from typing import Any
 
 from sympy import Basic, Dummy, Expr, Tuple, oo
 
-from symbayes.api.claims import answers, of_risk
+from symbayes.api.claims import answers
 from symbayes.api.derivation import Derivation
+from symbayes.api.frequentist_claims import of_risk
 from symbayes.api.reading import Reader, Text
 from symbayes.budget import budgeted_methods
 from symbayes.errors import DomainError, ModelError

@@ -135,7 +135,7 @@ class EmpiricalBayes(Model):
         """The value of each named constant, as an expression in the data that carries its conditions."""
         return {s.name: self.bound(Where(value, *self._fit.requirements)) for s, value in self._fit.values.items()}
 
-    def given(self, values: Mapping[Any, Any] | None = None, /, **named: Any) -> Self:
+    def given(self, values: Any = None, /, **named: Any) -> Self:
         model = super().given(values, **named)
         if taken := [symbol for symbol in self._fit.symbols if symbol.name in model.values]:
             raise ModelError(f"{taken[0]} is estimated, so it takes no value")
@@ -192,7 +192,7 @@ class EMFit(EmpiricalBayes):
     def _asked(self, question: Question, subject: Basic) -> Basic:
         return super()._asked(question, self._iterated.with_likelihood(subject))
 
-    def given(self, values: Mapping[Any, Any] | None = None, /, **named: Any) -> Self:
+    def given(self, values: Any = None, /, **named: Any) -> Self:
         model = Model.given(self, values, **named)
         if taken := [symbol for symbol in self._fit.symbols if symbol.name in model.values]:
             raise ModelError(f"{taken[0]} is estimated, so it takes no value")

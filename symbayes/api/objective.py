@@ -8,8 +8,9 @@ from typing import Any
 
 from sympy import And, Basic, S
 
-from symbayes.api.claims import answers, of_information
+from symbayes.api.claims import answers
 from symbayes.api.derivation import Derivation
+from symbayes.api.frequentist_claims import of_information
 from symbayes.api.joint import JointLaw
 from symbayes.api.reading import Reader, Text
 from symbayes.budget import budgeted_methods

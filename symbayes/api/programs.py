@@ -14,10 +14,12 @@ from symbayes.api.core import Core
 from symbayes.budget import DEFAULT, budgeted_methods, within
 from symbayes.errors import ModelError
 from symbayes.inference.objective.priors import ObjectivePosterior
-from symbayes.model import read_data, read_text
+from symbayes.model import read_text
+from symbayes.model.groups import numbered, sizes_of
+from symbayes.model.structure import Graph
 from symbayes.model.summaries import is_statistic
 from symbayes.model.values import known_names
-from symbayes.oracle.inputs import as_dict, by_name
+from symbayes.oracle.inputs import by_name
 
 if TYPE_CHECKING:
     from symbayes.model.stan import Program
@@ -89,10 +91,11 @@ class Programs(Core):
         declared = self._program.inputs.symbols if self._program else {}
         return dict(declared) if isinstance(self.inference, Waiting) else declared | self.graph.symbols
 
-    def given(self, values: Mapping[Any, Any] | None = None, /, **named: Any) -> Self:
+    def given(self, values: Any = None, /, **named: Any) -> Self:
         """The same model with values for some or all of its constants and data, or for statistics such as "mean(x)".
 
-        `values` is a mapping, or a data frame. Groups may be named by text, and are numbered as they first appear.
+        `values` is a mapping, a data frame or the path of a data file. Groups may be named by text, and are numbered as
+        they first appear. A None or a NaN among observed values makes that datum unknown.
         As CmdStan does, a Stan program ignores the keys of `values` that its data block does not declare.
 
         >>> model = sb.Model("r ~ Gamma(a, rate=1); x[i] ~ Poisson(r) for i in 1..n; observe x")
@@ -101,10 +104,13 @@ class Programs(Core):
         """
         if self._program is None:
             return super().given(values, **named)
-        offered = by_name(as_dict(values))
+        offered = by_name(self._offered(values))
         new = {key: value for key, value in offered.items() if key in self._program.data or is_statistic(key)} | named
         statistics = {key: new.pop(key) for key in list(new) if is_statistic(key)}
-        model = self._translated(self._program.checked({**self._data, **new}))
+        new, groups = numbered(self._inputs, new, self.groups)
+        new = {**self._data, **new}
+        model = self._translated(self._program.checked(new | sizes_of(groups, new)))
+        model.groups = groups
         if isinstance(model.inference, Waiting) and not statistics:
             return model
         taken = known_names(model.graph)
@@ -120,9 +126,9 @@ class Programs(Core):
         model._program = None
         return model
 
-    def _values_in(self, path: str | PathLike[str]) -> dict[str, Any]:
-        """What a data file holds for this model."""
-        return read_data(path, self._program.inputs if self._program else self.graph)
+    @property
+    def _inputs(self) -> Graph:
+        return self._program.inputs if self._program else self.graph
 
     def __str__(self) -> str:
         """The model's text, where it has one. That of a Stan program is its translation."""

@@ -172,7 +172,7 @@ def _title(model: Core, member: str) -> str:
     if not indices or not model.groups or name not in model.graph.layouts:
         return member
     places = zip(indices, model.graph.layouts[name].sizes, strict=False)
-    shown = (dict(enumerate(model.groups.get(size, ()), 1)).get(place, str(place)) for place, size in places)
+    shown = (dict(enumerate(model.groups.get(str(size), ()), 1)).get(place, str(place)) for place, size in places)
     return f"{name}[{', '.join(shown)}]"
 
 

@@ -98,7 +98,7 @@ def load(
     model = Reports(read_text("standard input", sys.stdin.buffer)) if source == "-" else Reports.read(source)
     values: dict[str, Any] = {}
     for path in data:
-        found = model._values_in(path)
+        found = model._offered(path)
         if twice := sorted(found.keys() & values.keys()):
             raise click.UsageError(f"{twice[0]} is in two data files")
         values |= found

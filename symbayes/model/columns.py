@@ -2,10 +2,14 @@
 
 import re
 from collections.abc import Sequence
+from itertools import compress
+from numbers import Integral
 from typing import Any
 
 from symbayes.deferred import np
 from symbayes.errors import DomainError
+from symbayes.model.cells import is_text
+from symbayes.model.footers import check_footers, check_labels
 from symbayes.model.groups import label_ranges
 from symbayes.model.structure import Graph
 from symbayes.model.tokens import plain_name
@@ -71,9 +75,8 @@ def by_layout(labels: list[str], columns: dict[int, Any], names: Names) -> dict[
             values[name] = list(map(list, zip(*(columns[position] for position in entry), strict=True)))
             continue
         column = values[name] = columns[entry]
-        is_serial = len(column) > 1 and all(value == place for place, value in enumerate(column, 1))
-        if labels[entry] == "X" != name and entry <= 1 and is_serial:
-            raise DomainError(f"column X counts 1, 2, … as R's row numbers do; if it does hold {name}, head it {name}")
+        if labels[entry] == "X" != name and entry <= 1 and _numbers_rows(column, labels, names):
+            raise DomainError(f"column X may be R's row numbers; if it does hold {name}, head it {name}")
         if name not in graph.layouts:
             repeated = graph.symbols[name] not in graph.observed and all(value == column[0] for value in column)
             if not len(column) or (len(column) > 1 and not repeated):
@@ -82,12 +85,28 @@ def by_layout(labels: list[str], columns: dict[int, Any], names: Names) -> dict[
     return values
 
 
+def _numbers_rows(column: Any, labels: list[str], names: Names) -> bool:
+    """They count up from 0 or 1. Those of a subset only differ, so then another column must be left over."""
+    if len(column) < 2 or not all(isinstance(value, Integral) for value in column):
+        return False
+    is_serial = column[0] in (0, 1) and (np.diff(column) == 1).all()
+    return is_serial or (
+        len(set(column)) == len(column) and any(label and not names.mentioned(label) for label in labels)
+    )
+
+
 def frame_values(frame: Any, graph: Graph) -> dict[str, Any]:
     """Of a pandas or Polars frame, whose other columns are ignored."""
     labels, names = list(map(str, frame.columns)), Names(graph)
     if not (used := columns_in_use(positions_of(labels, names))):
         raise names.none_found("column")
-    return by_layout(labels, {position: np.asarray(frame[frame.columns[position]]) for position in used}, names)
+    columns = [np.asarray(frame[label]) for label in frame.columns]
+    is_worded = [column.ndim == 1 and len(column) > 0 and isinstance(column[-1], str) for column in columns]
+    if words := [list(map(str, column)) for column in compress(columns, is_worded) if is_text(column[-1])]:
+        rows = range(1, len(frame) + 1)
+        check_labels(rows, words)
+        check_footers(rows, words, [columns[at].tolist() for at in used if columns[at].dtype.kind in "iuf"])
+    return by_layout(labels, dict(enumerate(columns)), names)
 
 
 def columns_in_use(positions: dict[str, list[int] | int]) -> dict[int, str]:

@@ -1,6 +1,6 @@
 """Groups that the data name by text, numbered in order of first appearance."""
 
-from collections.abc import Mapping
+from collections.abc import Container, Mapping
 from itertools import zip_longest
 from typing import Any
 from unicodedata import normalize
@@ -13,8 +13,10 @@ from symbayes.model.cells import is_missing, is_text
 from symbayes.model.structure import Graph
 from symbayes.special import Element
 
-Groups = dict[Basic, tuple[str, ...]]
+Groups = dict[str, tuple[str, ...]]
 """For the size of a plate, the names of its members."""
+# What a word processor makes of quotes and dashes.
+_TYPED = str.maketrans("‘’“”‐‑–—", "''\"\"----")
 
 
 def label_ranges(graph: Graph) -> dict[str, Basic]:
@@ -31,16 +33,24 @@ def label_ranges(graph: Graph) -> dict[str, Basic]:
 def numbered(graph: Graph, values: Mapping[Any, Any], earlier: Groups) -> tuple[dict[Any, Any], Groups]:
     """The values with each group's name replaced by its number. Columns that index one plate share their numbers."""
     ranges, groups, changed = label_ranges(graph), dict(earlier), dict(values)
-    columns: dict[Basic, dict[Any, list[str | None]]] = {}
+    columns: dict[str, dict[Any, list[str | None]]] = {}
     for key, value in values.items():
         if str(key) in ranges and (entries := _names(str(key), value)):
-            columns.setdefault(ranges[str(key)], {})[key] = entries
+            if None in entries and graph.symbols[str(key)] not in graph.observed:
+                place = entries.index(None) + 1
+                raise DomainError(f"{key}[{place}] is empty or reads as missing, as NA does; give its group a name")
+            columns.setdefault(str(ranges[str(key)]), {})[key] = entries
     for size, own in columns.items():
         in_order = (name for row in zip_longest(*own.values()) for name in row if name is not None)
         groups[size] = tuple(dict.fromkeys([*earlier.get(size, ()), *in_order]))
         numbers = {name: number for number, name in enumerate(groups[size], 1)}
         changed |= {key: [numbers.get(name) for name in entries] for key, entries in own.items()}  # type: ignore[arg-type]
     return changed, groups
+
+
+def sizes_of(groups: Groups, known: Container[str]) -> dict[str, int]:
+    """The number of groups, for each size that is a name with no value yet."""
+    return {size: len(names) for size, names in groups.items() if size.isidentifier() and size not in known}
 
 
 def _names(name: str, value: Any) -> list[str | None]:
@@ -58,6 +68,6 @@ def _names(name: str, value: Any) -> list[str | None]:
             raise DomainError(f"{name} holds {text!r:.60}, which has a character that does not show; remove it")
         if not is_text(text):
             raise DomainError(f"{name} holds both names and numbers, such as {text}; write all its groups one way")
-        if (other := spellings.setdefault(text.casefold(), text)) != text:
+        if (other := spellings.setdefault(text.casefold().translate(_TYPED), text)) != text:
             raise DomainError(f"{name} holds both {other!r} and {text!r}; spell one group one way, and two apart")
     return texts

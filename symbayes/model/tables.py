@@ -4,13 +4,13 @@ import csv
 import io
 from collections.abc import Iterator
 from contextlib import suppress
-from itertools import islice, pairwise
+from itertools import islice
 from typing import Any, NamedTuple
 
 from symbayes.errors import DomainError
 from symbayes.model.cells import decimal_mark, is_missing, is_text, marks_of, numbers_of
 from symbayes.model.columns import Names, by_layout, columns_in_use, positions_of
-from symbayes.model.footers import check_footer, check_label
+from symbayes.model.footers import check_footers, check_labels
 
 MOST_ROWS_ABOVE_HEADER = 100
 # Where the header shows no delimiter there is one column, and the first of these leaves its commas alone.
@@ -100,8 +100,7 @@ def read_table(text: str, names: Names) -> dict[str, Any]:
     mark = decimal_mark([cell for at in used if at not in groups for cell in cells[at]], header.delimiter == ";")
     others = [column for at, column in enumerate(cells) if at not in used]
     labels = [*others, *(cells[at] for at in groups)]
-    for column in labels:
-        check_label(numbers, column)
+    check_labels(numbers, labels)
     lengths = _lengths(numbers, cells, used, others, names)
     columns: dict[int, Any] = {
         at: [None if is_missing(cell) else cell for cell in cells[at][: lengths[at]]]
@@ -109,7 +108,7 @@ def read_table(text: str, names: Names) -> dict[str, Any]:
         else numbers_of(numbers, cells[at][: lengths[at]], header.labels[at], mark, name in names.observed)
         for at, name in used.items()
     }
-    check_footer(numbers[-1], labels, [columns[at] for at in used if at not in groups and lengths[at] == len(rows)])
+    check_footers(numbers, labels, [columns[at] for at in used if at not in groups])
     return by_layout(header.labels, columns, names)
 
 
@@ -122,17 +121,20 @@ def _cells(rows: list[Row], header: Header) -> list[list[str]]:
         if header.delimiter == " " and len(cells) < width:
             raise DomainError(f"row {number} has {len(cells)} of {width} values; spaces cannot show a gap, so write NA")
         if any(cells[width:]):
+            remedy = "if the first holds the names of the rows, give it a heading"
+            if header.delimiter == ",":
+                remedy = f"if its commas are decimal commas, separate the columns with semicolons, and {remedy}"
             raise DomainError(
-                f"row {number} has a value in column {len(cells)}, but the header names {width}; "
-                "if its commas are decimal commas, separate the columns with semicolons"
+                f"row {number} has a value in column {len(cells)}, but the header names {width}; {remedy}"
             )
         cells += [""] * (width - len(cells))
     return [[cells[position] for _, cells in rows] for position in range(width)]
 
 
 def _check_lone_column(cells: list[str]) -> None:
-    starts = [cell.partition(" ")[0] if " " in cell else "" for cell in cells]
-    if len(cells) > 1 and all(map(str.isdecimal, starts)) and all(int(a) < int(b) for a, b in pairwise(starts)):
+    """R writes a row's number before its value unless it is told not to, and no two rows have one number."""
+    starts = {cell.partition(" ")[0] if " " in cell else "" for cell in cells}
+    if len(starts) == len(cells) and all(map(str.isdecimal, starts)):
         raise DomainError(
             f"{cells[0]!r:.40} may be one number, or a row number and a value; drop the spaces, or head both columns"
         )
@@ -163,5 +165,5 @@ def _lengths(
 
 def _check_title(number: int, cells: list[str], header: Header, names: Names) -> None:
     numeric = [bool(marks_of(cell)) for cell in cells if cell]
-    if number < header.row and (all(numeric) or (any(numeric) and any(map(names.mentioned, cells)))):
+    if number < header.row and any(numeric) and (all(numeric) or any(map(names.mentioned, cells))):
         raise DomainError(f"row {number} holds data, but is above the header in row {header.row}; move or remove it")

@@ -88,3 +88,27 @@ def test_a_missing_cell_of_a_table():
 def test_a_missing_constant_is_an_error():
     with pytest.raises(sb.DomainError, match=r"x\[2\]"):
         SAMPLE.given(y=[1, 2], x=[0, None])
+
+
+def test_a_stan_program_reads_a_file_with_named_groups(tmp_path):
+    program = sb.Model.from_stan("""
+        data { int N; int J; array[N] int<lower=1, upper=J> g; vector[N] y; }
+        parameters { vector[J] theta; }
+        model { theta ~ normal(0, 1); y ~ normal(theta[g], 1); }
+    """)
+    FRAME.to_csv(path := tmp_path / "farms.csv")
+    for source in (FRAME, path, str(path)):
+        assert program.given(source).summary()["theta[south]"]["mean"].value == 2
+
+
+@pytest.mark.parametrize(
+    ("g", "message"),
+    [
+        (["a", "b", "a", "Gesamt"], r"row 4 \(Gesamt\) looks like a total"),
+        (["a", "O'Neil", "O’Neil", "a"], "spell one group one way"),
+        (["NA", "EU", "NA", "EU"], r"g\[1\] is empty or reads as missing"),
+    ],
+)
+def test_a_frame_that_would_be_misread_is_refused(g, message):
+    with pytest.raises(sb.DomainError, match=message):
+        GROUPS.given(pd.DataFrame({"g": g, "y": [11, 25, 37, 73], "s": 1}))

@@ -7,7 +7,7 @@ from functools import cached_property
 from typing import Any
 
 from flint import fmpq
-from sympy import Basic, Expr, Symbol
+from sympy import Basic, Dummy, Expr, Symbol
 
 from symbayes.deferred import np
 from symbayes.errors import DomainError, ModelError
@@ -20,7 +20,7 @@ from symbayes.model.stan.translation import Translation, translated
 from symbayes.model.structure import Graph, Layout
 from symbayes.oracle import exact
 from symbayes.oracle.numbers import OO, Infinite
-from symbayes.special import Data, Length
+from symbayes.special import Data, Element, Length, Requirement
 from symbayes.special.data import as_number
 
 
@@ -64,10 +64,18 @@ class Program:
     @cached_property
     def inputs(self) -> Graph:
         """A model of the data block alone, by which a data file is read."""
-        symbols = {name: Symbol(name, real=True) for name in self.data}
+        symbols = {
+            name: Symbol(name, real=True, integer=each.variable.form.is_int or None) for name, each in self.data.items()
+        }
         ranks = {name: len(each.variable.axes) for name, each in self.data.items() if each.variable.axes}
         layouts = {n: Layout(tuple(Length(symbols[n], k + 1) for k in range(rank))) for n, rank in ranks.items()}
-        return Graph(symbols, (), layouts=layouts)
+        bounds = [
+            Requirement(Element(symbols[name], Dummy("i", integer=True)), relation, end)
+            for name in ranks
+            for relation, end in zip((">=", "<="), self._inputs.ends(self.data[name]), strict=True)
+            if ranks[name] == 1 and end.is_finite
+        ]
+        return Graph(symbols, (), layouts=layouts, requirements=tuple(bounds))
 
     def checked(self, values: Mapping[str, Any]) -> dict[str, Any]:
         """The values as exact numbers, if they meet their declarations. Sizes that are left out follow from them."""
