@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from dataclasses import replace as updated
 
-from sympy import Add, Basic, Dummy, Expr
+from sympy import Add, Basic, Dummy, Expr, MatrixSymbol
 
 from symbayes.algebra import collect, linear, size
 from symbayes.calculus.conditional import Conditional
@@ -23,7 +23,8 @@ from symbayes.calculus.solve import Grade
 from symbayes.calculus.trace import Source, Trace
 from symbayes.errors import ImproperPosteriorError, UnsupportedError
 from symbayes.families import Distribution, Laplace, Uniform
-from symbayes.special import free, replace
+from symbayes.families.multivariate_wishart import OfDefinite
+from symbayes.special import DefiniteSymbol, free, replace
 from symbayes.special.matrices import name_of
 
 _CORNERED = (Uniform, Laplace)
@@ -51,16 +52,22 @@ class Network:
         names: dict[Expr, Basic] = {}
         sources: list[Source] = []
         # A law with no name holds the earlier integrals, which cancel only against the kernels that they came from.
-        by_name = all(
-            conditional.is_plain or not conditional.solved or conditional.unknown.plates
-            for conditional in trace.ancestry(expression)[1:]
+        ancestors = trace.ancestry(expression)[1:]
+        by_name = all(each.is_plain or not each.solved or each.unknown.plates for each in ancestors)
+        # Integrating out a vector cancels matrices against each other, so they must then stay in sight.
+        is_scale_mixture = (
+            expression.is_symbol
+            and expression.is_Matrix
+            and all(isinstance(each.named, OfDefinite) or not each.variable.is_Matrix for each in ancestors)
         )
         for conditional in trace.conditionals:
             unknown = conditional.unknown
             if unknown.symbol not in free(expression) | kernel.symbols:
                 continue
             density, prior, facts = (
-                _density(conditional, names) if by_name else (conditional.local / conditional.normaliser, None, [])
+                _density(conditional, names, is_scale_mixture)
+                if by_name
+                else (conditional.local / conditional.normaliser, None, [])
             )
             scope = scope.assuming(*facts)
             if not unknown.plates:
@@ -158,7 +165,9 @@ class Network:
         return updated(trace, abbreviations=self.abbreviations, definitions=self.definitions, sources=self.sources)
 
 
-def _density(conditional: Conditional, names: dict[Expr, Basic]) -> tuple[Kernel, Distribution | None, list[Basic]]:
+def _density(
+    conditional: Conditional, names: dict[Expr, Basic], with_matrices: bool
+) -> tuple[Kernel, Distribution | None, list[Basic]]:
     """Its density, its law if that is a family, and the facts that the family's parameters meet."""
     if not (conditional.is_plain and conditional.solved and conditional.named is not None):
         return conditional.local / conditional.normaliser, None, []
@@ -178,8 +187,15 @@ def _density(conditional: Conditional, names: dict[Expr, Basic]) -> tuple[Kernel
         return names[constant]
 
     def shortened(parameter: Basic) -> Basic:
-        if not isinstance(parameter, Expr) or parameter.is_Matrix:
+        if not isinstance(parameter, Expr):
             return parameter
+        if parameter.is_Matrix:
+            is_scale = isinstance(conditional.named, OfDefinite)
+            is_named = with_matrices and (is_scale or parameter == getattr(conditional.named, "centre", None))
+            if not is_named or parameter.is_symbol or not free(parameter) or own or conditional.outer.varies(parameter):
+                return parameter
+            kind = DefiniteSymbol if is_scale else MatrixSymbol
+            return names.setdefault(parameter, kind(str(Dummy(f"c{len(names)}")), *parameter.shape))
         terms = collect(parameter, conditional.outer.unknowns)
         return Add(*(abbreviated(c) * f for f, c in terms.items())) if len(terms) <= 2 else parameter
 

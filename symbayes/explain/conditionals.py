@@ -4,14 +4,15 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Any
 
-from sympy import Abs, Add, And, Basic, Expr, Function, Max, Min, Mul, S, oo
+from sympy import Abs, Add, And, Basic, Expr, Function, Max, Min, Mul, S, Sum, oo
 
 from symbayes.algebra import cost, tidy
 from symbayes.calculus.conditional import Conditional
 from symbayes.calculus.conditions import positive
-from symbayes.calculus.factors.kernel import Kernel
+from symbayes.calculus.factors.kernel import EULER, Kernel
 from symbayes.calculus.laws import truncated_by_case
 from symbayes.calculus.matrices.conditional import MatrixConditional
 from symbayes.calculus.nodes import Alternatives, dimensions
@@ -29,6 +30,7 @@ from symbayes.explain.kernels import (
     gathered,
     squares_kept,
     sum_of,
+    termwise,
     uncancelled,
     written,
 )
@@ -39,7 +41,7 @@ from symbayes.families import Bernoulli, Distribution, Family, Finite, Mixture, 
 from symbayes.families.multivariate_elliptical import MvNormal, MvStudentT
 from symbayes.families.multivariate_matrix import MatrixNormal
 from symbayes.families.multivariate_wishart import OfDefinite
-from symbayes.special import cases
+from symbayes.special import Plate, cases
 from symbayes.special.matrices import is_matrix
 
 MOST_LISTED_PIECES, LONGEST_PARAMETER = 8, 8
@@ -60,6 +62,8 @@ class ToldLaw:
     other_means: tuple[Basic, ...] = ()
     variable: Basic | None = None
     """Needed only where `pdf` is a joint density."""
+    peak: tuple[Basic, Expr] | None = None
+    """Of a normal law from sums of squares: the name of its mean, and the kernel's exponent there."""
 
     @property
     def subject(self) -> Basic:
@@ -85,7 +89,14 @@ def is_standing(conditional: Conditional) -> bool:
 
 def convergence_of(conditional: Conditional) -> list[Basic]:
     facts = conditional.outer.facts
-    gaps = [Mul(*(f for f in Mul.make_args(tidy(gap)) if not facts.positive(f))) for gap in conditional.convergence]
+
+    def decisive(factor: Expr) -> Expr:
+        """A sum of positive terms is positive unless it has none."""
+        if isinstance(factor, Sum) and len(factor.limits) == 1 and facts.positive(factor.function):
+            factor = Plate(*factor.limits[0]).size
+        return S.One if facts.positive(factor) else factor
+
+    gaps = [Mul(*map(decisive, Mul.make_args(tidy(gap)))) for gap in conditional.convergence]
     matrices = [rule for rule in conditional.propriety() if rule.relation == "positive definite"]
     return [*(polished(positive(gap)) for gap in gaps if not conditional.outer.varies(gap)), *matrices]
 
@@ -98,7 +109,9 @@ def name_parameter(page: Page, value: Basic, role: str, prior: Distribution | No
         stems = _MATRIX_STEMS if is_matrix(value) else _STEMS
         stem = str(before).rstrip("_0123456789") if is_letter else stems.get(role, role)
         traits |= {"definite": True} if is_matrix(value) and value.shape[1] != 1 and role != "mean" else {}
-        page.short_forms[value] = page.name(polished(value), f"{stem}_{page.subscript}", f"{stem}_2", **traits)
+        page.short_forms[value] = page.name(
+            termwise(polished(value)), f"{stem}_{page.subscript}", f"{stem}_2", **traits
+        )
     return page.short_forms[value]
 
 
@@ -164,12 +177,22 @@ class ConditionalStory:
             sentence = ["Hold ", *listed(held), " fixed, and keep only the factors in ", x]
         else:
             sentence = ["Drop every factor that is free of ", x]
-        local, shown = self.conditional.local, self.formula
-        if len(self.conditional.solved) == 1 and not is_matrix(x) and (kept := squares_kept(local, [x])) != local:
-            shown = written(kept.collapsed(self.scope).split(x)[0].unconstrained(), self.scope)
-        return sentence, self._equation(
-            self.pdf, *dict.fromkeys((shown, self.formula)), relation="∝", domain=self.domain
-        )
+        sides = [self.formula] if self.squares is None else [written(self.squares, self.scope), self.formula]
+        sides = sides[:1] if self._is_gaussian else sides
+        return sentence, self._equation(self.pdf, *sides, relation="∝", domain=self.domain)
+
+    @cached_property
+    def squares(self) -> Kernel | None:
+        """The kernel with its sums of squares left whole, where it has any that `formula` multiplies out."""
+        local = self.conditional.local
+        if len(self.conditional.solved) != 1 or (kept := squares_kept(local, [self.x], self.scope)) == local:
+            return None
+        return kept.collapsed(self.scope).split(self.x)[0].unconstrained()
+
+    @property
+    def _is_gaussian(self) -> bool:
+        match = self.conditional.solved[0].match
+        return is_matrix(self.x) or bool(match and match.square and not match.changes)
 
     def _tell_kernel(self) -> None:
         if not self.is_kernel_told:
@@ -208,7 +231,10 @@ class ConditionalStory:
         if len(uncancelled(shape.terms)) == 1:
             return Told()
         self._tell_kernel()
-        return tell_scalar(page, shape.terms, shape.variable, (square.precision, square.centre, square.log_height))
+        terms = shape.terms
+        if self.squares is not None and self._is_gaussian and set(self.squares.powers) == {(EULER, ())}:
+            terms = Add.make_args(self.squares.powers[EULER, ()])
+        return tell_scalar(page, terms, shape.variable, (square.precision, square.centre, square.log_height))
 
     def _matrix_square(self, conditional: MatrixConditional) -> Told:
         if (
@@ -259,8 +285,8 @@ class ConditionalStory:
         against[left] = reference
         needs = convergence_of(self.conditional)
         self._add("Recognise the family", [*sentence, ":"], *lines, against=against, conditions=needs)
-        means = told.other_centres if short.family == "Normal" else ()
-        return ToldLaw(self.pdf, density_of(full, x), self.ends, short, means)
+        told = told if short.family == "Normal" else Told()
+        return ToldLaw(self.pdf, density_of(full, x), self.ends, short, told.other_centres, peak=told.peak)
 
     def _restricted(self, law: Truncated) -> ToldLaw:
         """A law whose range is picked by what is given."""
@@ -272,7 +298,7 @@ class ConditionalStory:
         return ToldLaw(self.pdf, density_of(law, self.x), self.ends, law)
 
     def _tidied(self, expression: Basic) -> Basic:
-        return polished(self.scope.facts.refine(expression))
+        return termwise(polished(self.scope.facts.refine(expression)))
 
     def _shortened(self, law: Distribution) -> Distribution:
         """With names such as aₙ and bₙ for a family's constant parameters, where one of them is long."""

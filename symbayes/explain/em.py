@@ -8,12 +8,14 @@ from dataclasses import replace as updated
 from functools import partial
 from typing import Any
 
-from sympy import Add, Basic, Derivative, Dummy, Mul, Symbol, factor_terms
+from sympy import Add, Basic, Derivative, Dummy, Mul, Sum, Symbol, factor_terms
 
+from symbayes.algebra import is_zero
 from symbayes.calculus.expectations.terms import Term
 from symbayes.calculus.joint import Joint
 from symbayes.calculus.nodes import restricted
-from symbayes.calculus.steps import Equation, Operator, Pdf
+from symbayes.calculus.steps import Equation, Operator, Pdf, Ratio
+from symbayes.calculus.sums import Plates
 from symbayes.check.checks import Checker
 from symbayes.check.claims import Claim
 from symbayes.check.em import Running, Trial
@@ -25,11 +27,11 @@ from symbayes.inference.em.maximisation import Stage, local_terms
 from symbayes.inference.em.scheme import Scheme
 from symbayes.inference.sweeps import Update
 from symbayes.model import Ask
-from symbayes.special import DefiniteMember, SymmetricSymbol, free, replace
+from symbayes.special import DefiniteMember, SymmetricSymbol, free, over, replace
 from symbayes.special.matrices import derivative, is_matrix
 from symbayes.special.solutions import whole_of
 
-_LETTERS = {"Var": "V", "Cov": "C", "E_log": "L", "E_inv": "R", "E_joint": "F"}
+_LETTERS = {"E": "m", "Var": "V", "Cov": "C", "E_log": "L", "E_inv": "R", "E_joint": "F"}
 
 
 class EMStory:
@@ -115,10 +117,14 @@ class EMStory:
             self._add("Forward and backward", sentence, lines, Trial.recursion)
             self.boxed += lines
         values = {update.target: update.value for update in scheme.e_step}
-        lines = [self._line(m.target, self._operator(m), values[m.target], plates=m.plates) for m in scheme.moments]
+        lines = [
+            self._line(m.target, self._operator(m), self._as_share(values[m.target], m.plates), plates=m.plates)
+            for m in scheme.moments
+        ]
         if lines:
             sentence = ["The log density is linear in a few functions of the missing data. Take their posterior"]
             self._add("Expectations", [*sentence, " moments, at the present parameters:"], lines, Trial.expectations)
+            self.boxed += [Equation.of(name.symbol, name.value, plates=name.plates) for name in page.steps[-1].where]
             self.boxed += [updated(line, run=line.run[-1:]) for line in lines]
         self.e_lines, self.boxed = self.boxed, []
         sentence = ["The mean of the log density is then a function of new parameters, with those moments held fixed:"]
@@ -129,6 +135,17 @@ class EMStory:
                 "Sufficient statistics", ["Carry the sums inwards:"], lines, lambda t, sides: t.q_function(sides[-1:])
             )
             self.boxed += sums
+
+    def _as_share(self, value: Basic, plates: Plates) -> Basic:
+        """A label's probability as ρᵢₖ/Σₗ ρᵢₗ, with a name for the weight that stands above and below."""
+        for total in (1 / f for f in Mul.make_args(value) if f.is_Pow and f.exp == -1 and isinstance(f.base, Sum)):
+            (label, *ends), *others = total.limits
+            for plate in (plate for plate in plates if list(plate[1:]) == ends and not others):
+                if is_zero((weight := replace(total.function, {label: plate.variable})) - value * total):
+                    self.page.plates = tuple(dict.fromkeys((*self.page.plates, *plates)))
+                    rho, other = self.page.name(weight, "rho", "omega"), Dummy("l", integer=True, positive=True)
+                    return Ratio(rho, over(Sum, replace(rho, {plate.variable: other}), (other, *ends)))
+        return value
 
     def _operator(self, moment: Moment) -> Operator:
         events = [restricted(factor) for factor in Mul.make_args(moment.ask.arguments[0])]

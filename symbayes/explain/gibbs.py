@@ -7,6 +7,7 @@ from dataclasses import replace as updated
 from typing import Any, cast
 
 from sympy import Basic, Eq, Expr, Mul, S, Symbol, Tuple
+from sympy.core.alphabets import greeks
 
 from symbayes.calculus.conditional import Conditional
 from symbayes.calculus.factors.densities import expressions_of, kernel_of
@@ -102,18 +103,34 @@ class SamplerStory:
                 page.add("Not collapsed", ["With ", *others, *reason])
             self._tell(move)
         moves, marginal = scheme.moves, sum(map(len, scheme.marginal))
-        lines = [line for move in moves[:marginal] for line in self.lines[id(move)]]
+        lines = self._without_repeats(moves[:marginal])
         lines += [(["Renumber the labels ", z, " in order of first appearance."], []) for z in scheme.shuffled]
-        lines += [line for move in moves[marginal:] for line in self.lines[id(move)]]
+        lines += self._without_repeats(moves[marginal:])
         page.is_repeating = True
         is_ordered = any(move.hidden for move in moves)
         page.algorithm([f"Start from any possible values, and repeat these draws{_IN_ORDER * is_ordered}:"], lines)
         return page.steps
 
+    def _without_repeats(self, moves: Sequence[Move]) -> list[Line]:
+        """The moves' lines. A name is worked out again only once a draw has changed its value."""
+        lines, current = [], list[Equation]()
+        for move in moves:
+            for words, equations in self.lines[id(move)]:
+                is_in_turn = bool(move.member and move.plates)
+                lines.append((words, [each for each in equations if is_in_turn or each not in current]))
+                current += (each for each in equations if whole_of(each.left).is_symbol and not is_in_turn)
+                changed = {move.symbol}
+                while stale := [each for each in current if _symbols(each) & changed]:
+                    current = [each for each in current if each not in stale]
+                    changed |= {whole_of(each.left) for each in stale}
+        return lines
+
     def _tell(self, move: Move) -> None:
         page = self.page
         source = self.whole / Mul(*(self.densities.get(symbol, S.One) for symbol in move.hidden))
         lines, totals = [], dict[Basic, Name]()
+        stem = move.symbol.name.rstrip("_0123456789")
+        page.owner = stem if len(stem) == 1 or stem in (*greeks, *map(str.title, greeks), "lam") else None
         for part, plates, needs in self._positions(move):
             own = [plate.variable for plate in plates]
             page.plates = (*plates, *(plate for plate in self.plates if plate.variable not in own))

@@ -4,15 +4,17 @@ from __future__ import annotations
 
 from collections.abc import Iterable, Sequence
 
-from sympy import Add, Basic, Expr, Mul, S, Sum, oo
+from sympy import Add, Basic, Expr, Mul, S, oo
 
-from symbayes.algebra import collect, is_zero, tidy
+from symbayes.algebra import collect, is_zero, tidy, without
+from symbayes.algebra.matrices.forms import over_plates
 from symbayes.calculus.factors.kernel import EULER, Kernel
 from symbayes.calculus.nodes import relation
 from symbayes.calculus.products import polished
 from symbayes.calculus.scope import Scope
 from symbayes.calculus.steps import Factors, Terms
-from symbayes.special import free, over
+from symbayes.calculus.sums import summed
+from symbayes.special import free
 from symbayes.special.matrices import has_matrix
 
 Range = tuple[Expr, Expr]
@@ -30,10 +32,11 @@ def sum_of(terms: Iterable[Basic]) -> Basic:
 
 def written(kernel: Kernel, scope: Scope) -> Expr:
     """The product, with sums in its exponents. Only the constraints that hold over a plate stay in it."""
-    powers = {
-        key: Add(*map(tidy, uncancelled(Add.make_args(exponent)))) if key[0] is EULER else tidy(exponent)
-        for key, exponent in kernel.collapsed(scope).powers.items()
-    }
+
+    def by_terms(exponent: Expr) -> Expr:
+        return Add(*(termwise(tidy(term), only_brackets=True) for term in uncancelled(Add.make_args(exponent))))
+
+    powers = {key: (by_terms if key[0] is EULER else tidy)(e) for key, e in kernel.collapsed(scope).powers.items()}
     return Kernel(powers, tuple(c for c in kernel.constraints if c[1]), kernel.sign).expression(scope)
 
 
@@ -73,17 +76,28 @@ def constant_first(kernel: Kernel, symbols: Iterable[Basic], scope: Scope) -> Ba
     return product_of([closed_form(constant, scope), written(varying * plated, scope)])
 
 
-def squares_kept(kernel: Kernel, symbols: Iterable[Basic]) -> Kernel:
-    """Σⱼ wⱼ(yⱼ − μ)² stays a sum of squares. With unequal weights, multiplying it out shows no familiar statistic."""
+def squares_kept(kernel: Kernel, symbols: Iterable[Basic], scope: Scope) -> Kernel:
+    """Σⱼ wⱼ(yⱼ − μ)² stays a sum of squares, wherever carrying the sum inwards would multiply the square out."""
     parts = [kernel]
     for (base, plates), exponent in kernel.powers.items():
         for term in Add.make_args(exponent) if base is EULER and plates else ():
-            number, body = term.as_coeff_Mul()
-            weights = [f for f in Mul.make_args(body) if not any(is_square(f, x) for x in symbols)]
-            is_unequal = any(plates[-1].variable in free(f) and not f.is_Piecewise for f in weights)
-            if is_unequal and len(weights) < len(Mul.make_args(body)):
-                parts.append(Kernel({(EULER, plates): -term, (EULER, ()): number * over(Sum, body, *reversed(plates))}))
+            squared = [x for x in symbols if is_square(term, x)]
+            opened = Add.make_args(summed(term, plates, scope)) if squared else ()
+            if any(x in free(part) and not is_square(part, x) for part in opened for x in squared):
+                parts.append(Kernel({(EULER, plates): -term, (EULER, ()): over_plates(term, plates)}))
     return Kernel.product(parts)
+
+
+def termwise(value: Basic, only_brackets: bool = False) -> Basic:
+    """(A + τ²B)/τ² as A/τ² + B: a quotient is taken apart where a term then cancels a factor below it."""
+    totals = [factor for factor in value.args if factor.is_Add] if value.is_Mul and not value.is_Matrix else []
+    if len(totals) != 1:
+        return value
+    rest = without(value, *totals)
+    below = {1 / f for f in Mul.make_args(rest) if f.is_Pow and f.exp.is_negative}
+    below = {f for f in below if f.is_Add or not only_brackets}
+    is_cancelled = any(below.intersection(Mul.make_args(term)) for term in totals[0].args)
+    return Add(*(term * rest for term in totals[0].args)) if is_cancelled else value
 
 
 def gathered(kernel: Kernel, variable: Basic, scope: Scope) -> tuple[Kernel, Kernel]:

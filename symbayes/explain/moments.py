@@ -21,7 +21,7 @@ from symbayes.model import Ask
 from symbayes.special import NormalDensity, free, nodes, replace
 from symbayes.special.matrices import is_matrix
 
-LONGEST_RESTATED, LONGEST_SHOWN = 40, 200
+LONGEST_RESTATED, LONGEST_SHOWN = 22, 200
 
 
 def tell_moments(story: Narrative, quantity: Basic, found: ToldLaw) -> Results:
@@ -88,7 +88,7 @@ def _forms(story: Narrative, value: Basic, own: Basic | None) -> list[Basic]:
         return []
     forms = [value]
     if own is not None:
-        short = story.posterior.simplified(bare(own)[0])
+        short = page.matrix_names(story.posterior.simplified(bare(own)[0]))
         if free(page.shown(short, False)) - free(value) and not dimensions(short) and cost(short) < LONGEST_SHOWN:
             is_name = (short.args[0] if isinstance(short, (Pow, Inverse)) else short).is_symbol
             is_restated = cost(page.abridged(value)) <= (LONGEST_SHOWN if is_name else LONGEST_RESTATED)

@@ -28,12 +28,13 @@ from symbayes.check.points import Sampler
 from symbayes.errors import UnsupportedError
 from symbayes.explain.conditionals import LONGEST_PARAMETER, ToldLaw, name_parameter, range_of
 from symbayes.explain.kernels import constant_first, product_of
+from symbayes.explain.linear import NORMALS, tell_linear
 from symbayes.explain.opening import joint_density, own_density, tell_joint, tell_model, tell_restated_joint
 from symbayes.explain.page import Page, given_as, listed
 from symbayes.explain.restatements import tell_restatement
 from symbayes.explain.traces import TraceStory, standing_tail
 from symbayes.explain.wording import family_phrase
-from symbayes.families import Family, Normal
+from symbayes.families import Family
 from symbayes.inference.posterior import Posterior
 from symbayes.model import Layout, index_requirements
 from symbayes.special import Requirement, free, nodes, replace
@@ -238,9 +239,9 @@ class Narrative:
             return False
         laws = self.laws([source[:2] for source in trace.sources])
         values = dict(trace.definitions)
-        is_linear = laws and not values and all(isinstance(each.named, Normal) for each in trace.conditionals)
+        is_linear = laws and not values and all(isinstance(each.named, NORMALS) for each in trace.conditionals)
         for symbol, value in trace.abbreviations.items():
-            is_short = (is_linear or not inner) and cost(page.abridged(value)) <= LONGEST_PARAMETER
+            is_short = (is_linear or not inner or is_matrix(value)) and cost(page.abridged(value)) <= LONGEST_PARAMETER
             page.stand_ins[symbol] = page.short_forms.get(value) or (
                 page.shown(value) if is_short else self._abbreviation(symbol, value, trace)
             )
@@ -253,38 +254,13 @@ class Narrative:
         elif not inner and laws:
             self.keep(last, laws[0])
         elif is_linear:
-            self._tell_linear(trace, laws)
+            self.keep(last, tell_linear(page, trace, laws))
         else:
             for symbol, value in trace.definitions:
                 self.introduce(symbol, value, "q" if symbol == last.variable else "y")
-            areas, page.areas = page.areas, page.areas | page.matrix_names
             self._tell_second_elimination(trace, laws)
-            page.areas = areas
         self.told.setdefault(key, trace)
         return True
-
-    def _tell_linear(self, trace: Trace, laws: list[ToldLaw]) -> None:
-        """Normals that are linear in normals need no square completed. The check is Bayes' rule at a point."""
-        (*inner, last), page = trace.conditionals, self.page
-        x, law, first = last.variable, last.law.map(trace.simplified), laws[0]
-        found = self.keep(last, ToldLaw(page.pdf([x]), density_of(law, x), range_of(last), law))
-        lines, against = [], dict[Basic, Any]()
-        if first.law is not None:
-            lines.append(
-                Equation.of(
-                    left := given_as(page.pdf([first.subject], page.unknowns(first.pdf.given))), first.law, relation="~"
-                )
-            )
-            against[left] = first.density
-        rest = Mul(*(density_of(each.law, each.variable) for each in inner))
-        against[given_as(found.pdf)] = Mul(*(each.density for each in laws)) / rest
-        sentence = ["The mean of ", first.subject, " is linear in "]
-        sentence += [
-            "a normal unknown. To average over it" if len(laws) == 2 else "normal unknowns. To average over each"
-        ]
-        sentence += [", put its own mean in its place, and add its variance times the square of its coefficient:"]
-        title = "Predictive law" if first.pdf.letter == "f" else "Marginal posterior"
-        page.add(title, sentence, *lines, Equation.of(given_as(found.pdf), law, relation="~"), against=against)
 
     def _tell_second_elimination(self, trace: Trace, laws: list[ToldLaw]) -> None:
         page, (*inner, last), tied = self.page, trace.conditionals, dict(trace.definitions)
@@ -311,10 +287,7 @@ class Narrative:
         if last.named is None and not isinstance(last.law, Family):
             self.keep(last, ToldLaw(story.pdf_of(last), story.value, range_of(last)))
         else:
-            found = story.conditional(last)
-            self.keep(
-                last, updated(found, law=page.shown(found.law)) if found.law and is_matrix(last.variable) else found
-            )
+            self.keep(last, story.conditional(last))
 
     def _abbreviation(self, symbol: Basic, value: Basic, trace: Trace) -> Basic:
         """A name for a constant in an updated law, after the parameter that it is."""

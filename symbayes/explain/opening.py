@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterable, Iterator
 from functools import partial
 
-from sympy import Basic, Piecewise, Product, S, Sum, Tuple
+from sympy import Basic, Mul, Piecewise, Product, S, Sum, Tuple
 
 from symbayes.calculus.factors.densities import expressions_of
 from symbayes.calculus.factors.kernel import Kernel
@@ -15,7 +15,7 @@ from symbayes.calculus.parts import parts
 from symbayes.calculus.steps import Equation, Given, Maths, Pdf
 from symbayes.check.declared import declared, declared_joint, repeated, whole_of
 from symbayes.explain.kernels import between, constant_first, domain_of, product_of, written
-from symbayes.explain.page import Page, listed
+from symbayes.explain.page import Page, is_constant, listed
 from symbayes.families import Family, Mixture
 from symbayes.families.built import Potential
 from symbayes.model import Draw, Graph
@@ -48,7 +48,8 @@ def own_density(draw: Draw, graph: Graph) -> Pdf:
     parents = sorted({*members, *wholes} - set(draw.nodes), key=lambda p: (order.get(whole_of(p), 0), str(p)))
     has_children = any(draw.symbols[0] in free(expressions_of(d.law)) for d in graph.draws if d is not draw)
     if isinstance(draw.law, Potential):
-        place = [each for each in graph.draws if isinstance(each.law, Potential)].index(draw) + 1
+        weights = [each for each in graph.draws if isinstance(each.law, Potential)]
+        place = sorted(weights, key=lambda each: is_constant(each, graph)).index(draw) + 1
         return Pdf(f"psi_{place}", [*parents, *(plate.variable for plate in draw.plates)] or [S.One], ())
     is_datum = draw.symbols[0] in graph.observed or (parents and not has_children)
     return Pdf("f" if is_datum else "pi", draw.nodes, parents)
@@ -61,6 +62,8 @@ def tell_model(page: Page, joint: Joint) -> None:
         draw = factor.draw
         assert draw is not None
         density, law = own_density(draw, graph), draw.law
+        if is_constant(draw, graph):
+            continue
         if isinstance(law, Potential):
             equations.append(Equation.of(density, law.weight, plates=draw.plates))
             against[density] = law.weight
@@ -78,11 +81,13 @@ def tell_model(page: Page, joint: Joint) -> None:
         equations.append(Equation.of(each.node, each.value, plates=each.plates))
         against[each.node] = each.value
     rules = [rule for rule in graph.requirements if _is_worth_stating(rule, graph)]
-    weights = [draw.symbols[0] for draw in graph.draws if isinstance(draw.law, Potential)]
+    weights = [d.symbols[0] for d in graph.draws if isinstance(d.law, Potential) and not is_constant(d, graph)]
+    constant = Mul(*(draw.law.weight for draw in graph.draws if is_constant(draw, graph)))
     data = [each for each in page.data if each not in weights]
     seen = [", and ", *listed(data), f" {'is' if len(data) == 1 else 'are'} observed"] if data else []
     seen += [". The factors ", weights[0], " multiply the density, and count as given"] if weights else []
-    opening = ["The variables have these laws", *seen, ":"]
+    opening = ["The joint density has a constant factor of ", constant, ". "] if constant != 1 else []
+    opening += ["The variables have these laws", *seen, ":"]
     page.add("Model", opening, *equations, against=against, conditions=rules)
 
 
@@ -132,7 +137,8 @@ def tell_restated_joint(page: Page, joint: Joint, written: Joint) -> Pdf:
 
 def tell_joint(page: Page, joint: Joint, factors: list[Factor] | None = None) -> Pdf:
     """Of the factors that bear on what is observed, unless others are given."""
-    scope, factors = joint.base, factors or joint.bearing
+    scope = joint.base
+    factors = sorted(factors or joint.bearing, key=lambda f: not (f.draw and is_constant(f.draw, page.graph)))
     unknowns = _drawn_unknowns(joint, factors)
     whole, kernel = joint_density(page, unknowns), Kernel.product(factor.whole for factor in factors)
     if len(factors) > MOST_LISTED_FACTORS:
@@ -142,7 +148,7 @@ def tell_joint(page: Page, joint: Joint, factors: list[Factor] | None = None) ->
     against: dict[Basic, Maths] = {whole: declared_joint(joint, factors)}
     letters = []
     for factor in {id(factor.draw or factor): factor for factor in factors}.values():
-        if factor.draw is None:
+        if factor.draw is None or is_constant(factor.draw, page.graph):
             letters.append(written(factor.whole, scope))
         else:
             against[own := own_density(factor.draw, page.graph)] = declared(factor, joint)
@@ -170,7 +176,10 @@ def tell_joint(page: Page, joint: Joint, factors: list[Factor] | None = None) ->
 
 
 def _as_declared(factor: Factor, joint: Joint) -> Basic:
-    own = Kernel(factor.kernel.powers, tuple(c for c in factor.kernel.constraints if factor.plates), factor.kernel.sign)
+    # A member's own range goes without saying, unless another variable sets it.
+    symbols = set(factor.draw.symbols) if factor.draw and factor.draw.nodes[0].is_integer else set()
+    bounds = (c for c in factor.kernel.constraints if factor.plates and free(c[0]) & joint.graph.random != symbols)
+    own = Kernel(factor.kernel.powers, tuple(bounds), factor.kernel.sign)
     law = factor.draw.law if factor.draw else None
     if (
         factor.draw

@@ -19,8 +19,10 @@ from symbayes.check.checks import Checker
 from symbayes.check.declared import delta, swapped, whole_of
 from symbayes.check.points import Sampler
 from symbayes.explain.recursions import Recursions
+from symbayes.explain.runs import Runs
 from symbayes.families import Distribution
 from symbayes.families.built import Potential
+from symbayes.model import Draw, Graph
 from symbayes.special import (
     DefiniteSymbol,
     Element,
@@ -52,8 +54,10 @@ class Page:
         self.short_forms: dict[Basic, Basic] = {}
         self.areas: dict[Basic, Basic] = {}
         """The name Z of each long normaliser, which stands for it in later steps."""
-        self.matrix_names: dict[Basic, Basic] = {}
-        """The names that a completed square gave to constant matrices. A second elimination is shown in them."""
+        self.matrix_names = Runs()
+        """The names that a completed square gave to constant matrices. Later laws are shown in them."""
+        self.owner: str | None = None
+        """In a document with a part for each unknown, the letter of the one in hand. It marks that part's names."""
         self.standing: set[Basic] = set()
         self.defined: dict[Basic, Basic] = {}
         self._taken = {_spelling(symbol.name) for symbol in (*self.graph.symbols.values(), *sampler.constants)}
@@ -116,7 +120,7 @@ class Page:
     def data(self) -> list[Basic]:
         graph = self.graph
         # One letter stands for all the bare factors.
-        weights = [draw for draw in graph.draws if isinstance(draw.law, Potential)]
+        weights = [draw for draw in graph.draws if isinstance(draw.law, Potential) and not is_constant(draw, graph)]
         draws = [draw for draw in graph.draws if not isinstance(draw.law, Potential)] + weights[:1]
         named = [symbol for draw in draws for symbol in draw.symbols] + [d.symbol for d in graph.definitions]
         return [*dict.fromkeys(s for s in named if s in graph.observed), *(event.condition for event in graph.events)]
@@ -125,7 +129,7 @@ class Page:
     def subscript(self) -> str:
         """Marks an updated parameter: the sample size where there is just one."""
         sizes = {p.size for draw in self.graph.draws if draw.symbols[0] in self.graph.observed for p in draw.plates}
-        return str(*sizes) if len(sizes) == 1 and all(size.is_Symbol for size in sizes) else "1"
+        return self.owner or (str(*sizes) if len(sizes) == 1 and all(size.is_Symbol for size in sizes) else "1")
 
     @property
     def loss_letter(self) -> str:
@@ -145,8 +149,11 @@ class Page:
     def symbol(self, *names: str, like: Basic = S.Zero, plates: Iterable[Plate] = (), **traits: Any) -> Basic:
         """A symbol with the first of the names that is still free, shaped as `like`, and indexed by the plates."""
 
+        plated = {name for name, layout in self.graph.layouts.items() if layout.extents}
+
         def candidates() -> Iterator[str]:
-            yield from names
+            # Beside a plate μₖ, μ₁ would be its first member.
+            yield from (name for name in names if "_" not in name or name.partition("_")[0] not in plated)
             yield from (f"{names[0].partition('_')[0]}_{number}" for number in count(2))
 
         indices = [plate.variable for plate in plates]
@@ -160,7 +167,7 @@ class Page:
 
     def name(self, value: Basic, *names: str, **traits: Any) -> Basic:
         """A new name for the value. The next step says what it is."""
-        return self._named(self.shown(value), names, self.plates_of(value), traits)
+        return self._named(self.in_names(value), names, self.plates_of(value), traits)
 
     def _named(self, value: Basic, names: Iterable[str], plates: tuple[Plate, ...], traits: Mapping[str, Any]) -> Basic:
         symbol = self.symbol(*names, like=value, plates=plates, **traits)
@@ -217,6 +224,16 @@ class Page:
             return self._statistic(node, rebuild(node, parts)) if abridged else rebuild(node, parts)
 
         return rewrite(maths, rule)
+
+    def in_names(self, maths: Any) -> Any:
+        """As it is shown, and with the names of matrices too."""
+        shown = self.shown(maths)
+        return shown.map(self.matrix_names) if isinstance(shown, Distribution) else self.matrix_names(shown)
+
+    def name_matrix(self, value: Basic, name: Basic) -> None:
+        """Later steps show the name for this matrix, unless that would hide an unknown."""
+        if free(self.spelt_out(value)).isdisjoint(self.graph.random - self.graph.observed):
+            self.matrix_names.add(self.shown(value), name)
 
     def _table(self, table: Tabulated) -> Basic:
         """A matrix that is given by a formula goes by a name: the model's own, if it has one."""
@@ -284,6 +301,7 @@ class Page:
 
     def algorithm(self, sentence: Iterable[Any], lines: Iterable[tuple[Iterable[Any], Iterable[Equation]]]) -> None:
         """Ends the document with a box of numbered lines, each a sentence and equations that it has derived."""
+        self.matrix_names.clear()  # or a line that defines one would read Λ = Λ
         steps = tuple(Step("", self._words(words), tuple(map(self._shown_equation, own))) for words, own in lines)
         self.heading("The algorithm")
         self._append(Step("One sweep", self._words(sentence), algorithm=steps))
@@ -296,7 +314,9 @@ class Page:
         return tuple(part if isinstance(part, str) else self.shown(part) for part in sentence)
 
     def _shown_equation(self, equation: Equation) -> Equation:
-        run = tuple((sign, self.shown(side)) for sign, side in equation.run)
+        # A mean or a probability ends in the model's own terms.
+        last = equation.run[-1][1] if isinstance(equation.left, Operator) else None
+        run = tuple((sign, self.shown(side) if side is last else self.in_names(side)) for sign, side in equation.run)
         return Equation(self.shown(equation.left), run, equation.plates, tuple(map(self.shown, equation.domain)))
 
     def _tell_recursions(self) -> None:
@@ -316,6 +336,11 @@ class Page:
 
     def _entries(self, meanings: Mapping[Basic, Maths]) -> dict[Basic, Maths]:
         return {self.shown(node): self.shown(meaning, abridged=False) for node, meaning in meanings.items()}
+
+
+def is_constant(draw: Draw, graph: Graph) -> bool:
+    """A bare factor with no variable in it, such as the 1/2 by which Stan's half-normal falls short of a density."""
+    return isinstance(draw.law, Potential) and not draw.plates and free(draw.law.weight).isdisjoint(graph.random)
 
 
 def variables_in(expression: Basic, trace: Trace) -> list[Basic]:

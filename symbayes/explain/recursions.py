@@ -47,6 +47,11 @@ class Recursions:
         self._roles = dict(_ROLES)
         self._letters: dict[Basic, Basic] = {}
 
+    def taken_over(self) -> dict[Basic, Basic]:
+        """The meanings so far. The caller gives the equations of the sequences that are still unsaid."""
+        self.unsaid, self.roles = [], []
+        return self.meanings
+
     def short(self, fold: Fold) -> Basic:
         """Its result, in the last members of the sequences."""
         result, state, start, step, (clock, first, last) = fold.args

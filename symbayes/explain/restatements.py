@@ -7,21 +7,18 @@ from contextlib import suppress
 from dataclasses import replace as updated
 from typing import Any
 
-from sympy import Basic, Eq, Mul, Product, S, Tuple, oo
+from sympy import Basic, Eq
 
-from symbayes.calculus.factors.densities import expressions_of
 from symbayes.calculus.rewrite import Restatement
 from symbayes.calculus.rules.scans.gaussian import GaussianPath
 from symbayes.calculus.rules.scans.path import Observations, Path, Recurrence
 from symbayes.calculus.rules.scans.stacked import Stacked
-from symbayes.calculus.steps import Equation, Given, Pdf
-from symbayes.check.checks import UpToConstant
-from symbayes.check.declared import density_of, total, whole_of
+from symbayes.calculus.steps import Equation, Given
 from symbayes.errors import UnsupportedError
+from symbayes.explain.kalman import tell_filter
 from symbayes.explain.opening import own_density
 from symbayes.explain.page import Page, listed
 from symbayes.model import Draw
-from symbayes.special import Element, Plate, free, replace
 
 MOST_LISTED_DRAWS = 6
 
@@ -89,7 +86,7 @@ def _scanned(page: Page, step: Restatement) -> None:
     symbol, path = next((d.symbols[0], d.law) for d in _new_draws(step) if isinstance(d.law, Recurrence))
     page.recursions.length = path.length
     if isinstance(path, GaussianPath):
-        _filter(page, path)
+        tell_filter(page, path)
     else:
         sentence = ["Each state of ", symbol, " takes finitely many values, so sum over one state after another."]
         page.add("The chain", [*sentence, " To hold a state at a value, drop its other values from that sum."])
@@ -101,38 +98,6 @@ def _stacked(page: Page, step: Restatement) -> None:
     sentence = ["Stack the normal unknowns into one vector", *_translations(step), ". Every density that mentions it"]
     sentence += [" is normal, so their precisions add up to one sparse matrix"]
     _state_laws(page, "One normal vector", sentence, {left: whole}, step)
-
-
-def _filter(page: Page, path: GaussianPath) -> None:
-    """By induction: the check takes the law at one time through the model's own densities to the next."""
-    markov, t = path.markov, page.index("t")
-    data = list(dict.fromkeys(whole_of(reading.node) for reading in markov.readings))
-    seen = [Pdf(f"D_{t}", data)] if data else []
-    others = [page.shown(other) for other in path.parameters["given"]]
-    # A forecast starts from data that are no readings of the chain.
-    others += [
-        each for each in page.data if each not in data and each in free(Tuple(*map(expressions_of, markov.laws)))
-    ]
-    lines, against = [], {}
-    for time, plates in ((S.One, ()), (t, (Plate(t, S(2), path.length),))):
-        state, old = Element(markov.symbol, time), markov.state
-        if path.start.noise == 0 and not plates:
-            continue
-        if not plates:
-            prior = density_of(markov.start, state)
-        elif path.start.noise == 0:
-            plates = (Plate(t, S(3), path.length),)
-        if plates:
-            prior = total(density_of(path.filtered(t - 1), old) * density_of(markov.move, state), old, -oo, oo)
-        readings = (each.meeting.total(Product, each.law.under(()).pdf(each.node)) for each in markov.readings)
-        reference = replace(prior * replace(Mul(*readings), {old: state}), {markov.time: time})
-        left = Given(state, *others, *(Pdf(f"D_{time}", data) for _ in seen))
-        lines.append(Equation.of(left, path.filtered(time), relation="~", plates=plates))
-        against[left] = UpToConstant(reference)
-    sentence = ["Given ", *seen, ", the data up to time ", t, ", each"] if seen else ["Each"]
-    sentence += [" state is normal. Averaging over the state before it predicts it, and its own data"] if seen else []
-    sentence += [" add their precision to that of the prediction:" if seen else " state is normal:"]
-    page.add("The Kalman filter", sentence, *lines, against=against)
 
 
 _WORDS = {

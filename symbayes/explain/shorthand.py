@@ -17,6 +17,7 @@ from symbayes.calculus.products import group_mean
 from symbayes.calculus.steps import Applied, Equation, Given, Name, Ratio, Step
 from symbayes.errors import ModelError
 from symbayes.explain.quadratics import graph_of
+from symbayes.explain.runs import Runs
 from symbayes.families import Distribution
 from symbayes.model.queries import read_expression
 from symbayes.special import Element, Plate, formula, free, nodes, over, rebuild, replace, rewrite
@@ -44,8 +45,7 @@ class Shorthand:
         self.subscripted |= {str(node.base) for node in elements}
         self.names: dict[Basic, Name] = {}
         self.swaps: dict[Basic, Basic] = {}
-        self.runs: dict[tuple[Basic, ...], Basic] = {}
-        """Neighbouring factors of a matrix product, and what stands for them."""
+        self.runs = Runs()
         self.scalars: list[tuple[Expr, Expr]] = []
         for name, value in own.items():
             self._own(name, value)
@@ -77,14 +77,9 @@ class Shorthand:
             raise ModelError(f"{name} cannot name {given}: that name is in use")
         self.swaps[value] = symbol
         if is_matrix(value):
-            self._run(normalised(value), symbol)
+            self.runs.add(normalised(value), symbol)
         else:
             self.scalars.append((value.base, symbol**2) if is_root else (value, symbol))
-
-    def _run(self, value: Basic, symbol: Basic) -> None:
-        for long, short in ((value, symbol), (normalised(transpose(value)), transpose(symbol))):
-            scale, factors = split(long)
-            self.runs.setdefault(factors, chain(1 / scale, short))
 
     def _group(self, node: Sum) -> None:
         """nₖ = Σᵢ 𝟙{zᵢ = k}, and nₖx̄ₖ for Σᵢ 𝟙{zᵢ = k} xᵢ."""
@@ -128,7 +123,7 @@ class Shorthand:
                 residual = normalised(difference(y, chain(X, fit)))
                 self.runs[explained] = chain(share, whole)
                 self.runs[transpose(residual), residual] = chain(1 - share, whole)
-            self._run(fit, estimate)
+            self.runs.add(fit, estimate)
 
     def __call__(self, thing: Any) -> Any:
         if isinstance(thing, Distribution):
@@ -144,21 +139,11 @@ class Shorthand:
             # An empty group has no mean, and the formula then has no use for one.
             return parts[0] if parts[0].is_Atom or isinstance(parts[0], Element) else rebuild(node, parts)
         if is_matrix(node):
-            return self._in_product(node, parts)
+            return self.runs.rule(node, parts)
         node = rebuild(node, parts)
         for value, name in self.scalars if node.is_Add or node.is_Mul or node.is_Pow else ():
             node = min((node, *_in_terms_of(node, value, name)), key=cost)
         return node
-
-    def _in_product(self, node: Basic, parts: tuple[Basic, ...]) -> Basic:
-        old, new = (list(node.args), list(parts)) if isinstance(node, MatMul) else ([node], [rebuild(node, parts)])
-        is_changed = False
-        for run in sorted(self.runs, key=len, reverse=True):
-            for place in range(len(old)):
-                if tuple(old[place : place + len(run)]) == run:
-                    old[place : place + len(run)] = new[place : place + len(run)] = [self.runs[run]]
-                    is_changed = True
-        return chain(*new) if is_changed else rebuild(node, parts)
 
     def needed(self, expressions: Iterable[Basic]) -> list[Name]:
         """The definitions that the expressions need."""

@@ -5,20 +5,22 @@ from __future__ import annotations
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 
-from sympy import Add, Basic, Expr, Identity, MatAdd, MatrixExpr, S, Sum, Tuple
+from sympy import Add, Basic, Expr, Identity, Inverse, MatAdd, MatrixExpr, S, Sum, Tuple
 
-from symbayes.algebra import coefficients, tidy
+from symbayes.algebra import coefficients, cost, tidy
 from symbayes.algebra.matrices import Quadratic, Square, normalised
-from symbayes.algebra.matrices import terms as words_of
+from symbayes.algebra.matrices import terms as terms_of
+from symbayes.algebra.matrices.forms import over_plates, summands
 from symbayes.algebra.matrices.words import written
 from symbayes.calculus.factors.gaussian import Gaussian, Update
 from symbayes.calculus.matrices.kernels import Integrated
 from symbayes.calculus.steps import Equation, Factors, Ratio, Terms
+from symbayes.calculus.sums import scaled
 from symbayes.explain.kernels import is_square, product_of, sum_of, uncancelled
 from symbayes.explain.page import Page
 from symbayes.families import MatrixNormal
-from symbayes.special import free, nodes, over
-from symbayes.special.matrices import as_scalar, chain, difference, inverse, quadratic, total, trace, transpose
+from symbayes.special import free, nodes, over, replace
+from symbayes.special.matrices import as_scalar, chain, difference, inverse, quadratic, split, total, trace, transpose
 
 TITLE = "Complete the square"
 
@@ -29,22 +31,32 @@ class Told:
 
     short_forms: dict[Basic, Basic] = field(default_factory=dict)
     other_centres: tuple[Basic, ...] = ()
+    peak: tuple[Basic, Expr] | None = None
+    """Of sums of squares: the name of the centre, and the exponent there."""
 
 
 def scalar_lines(terms: Sequence[Expr], x: Basic, curvature: Basic, centre: Basic, remainder: Expr) -> Equation:
     """Σ terms = ax² − 2bx + c = curvature·(x − centre)² + remainder."""
     constant, pull, _ = by_power(terms, x)
-    expanded = [product_of([curvature, x**2]), *([Factors(-2, pull, x)] if pull != 0 else []), constant]
+    cross = Factors(-2, pull, x) if isinstance(pull, Terms) else -2 * pull * x
+    expanded = [product_of([curvature, x**2]), cross, constant]
     gap = x - centre if centre.is_Number else Terms(x, Factors(-1, centre))
     completed = sum_of([product_of([curvature, gap**2]), *Add.make_args(remainder)])
-    middle = [sum_of(expanded)] if any(is_square(term, x) for term in terms) else []
+    middle = [sum_of(expanded)] if any(is_square(part, x) for t in terms for *_, part in summands(t, x)) else []
     return Equation.of(sum_of(terms), *middle, completed)
 
 
 def by_power(terms: Sequence[Expr], x: Basic) -> tuple[Basic, Basic, Basic]:
     """(c, b, a) of ax² − 2bx + c, each as the sum of what the terms put in."""
-    rows = [[*(coefficients(term, x, 2) or ()), S.Zero, S.Zero] for term in terms]
-    c, b, a = (sum_of(tidy(row[k] * scale) for row in rows) for k, scale in enumerate((1, -S.Half, 1)))
+
+    def share(term: Expr, power: int) -> Expr:
+        parts = []
+        for plates, scale, part in summands(term, x):
+            coefficient = [*(coefficients(part, x, 2) or ()), S.Zero, S.Zero][power]
+            parts.append(over_plates(tidy(scale * coefficient / (-2 if power == 1 else 1)), plates))
+        return tidy(Add(*parts))
+
+    c, b, a = (sum_of(share(term, power) for term in terms) for power in range(3))
     return c, b, a
 
 
@@ -56,23 +68,28 @@ def tell_scalar(page: Page, exponent: Sequence[Expr], x: Basic, square: tuple[Ex
         (_doubled(term) for term in uncancelled(exponent)), key=lambda t: not free(t).isdisjoint(page.graph.observed)
     )
     _, pull, weights = by_power(terms, x)
-    rho = precision if precision.is_Atom else page.name(weights, "rho", "rho_1", positive=True)
+    has_sums = any(plates for term in terms for plates, *_ in summands(term, x))
+    own = [f"rho_{page.owner}"] if page.owner else []
+    rho = precision if precision.is_Atom else page.name(weights, *own, "rho", "rho_1", positive=True)
     # A name must not seem to depend on an unknown that cancels out of it.
-    is_direct = rho is precision or not isinstance(pull, Terms) or not free(precision) & unknowns <= free(centre)
+    is_direct = rho is precision or not free(precision) & unknowns <= free(centre)
+    value = centre
+    if not is_direct:
+        value = Factors(Ratio(1, rho), pull) if isinstance(pull, Terms) else pull / rho if has_sums else centre
+    mu = centre if centre.is_Atom else _name_centre(page, value, is_member=bool(page.plates_of(centre)))
+    # Sums of squares leave the same squares about the centre, and no difference of large terms.
+    rest = [replace(term, {x: mu}) for term in terms] if has_sums else map(_doubled, Add.make_args(remainder))
+    line = scalar_lines(terms, x, rho, mu, least := Add(*rest))
+    sentence = ["The exponent is ", -S.Half, " times a quadratic in ", x]
+    page.add(TITLE, [*sentence, ". Gather its powers and complete the square:"], line, brief=False)
+    peak = (mu, scaled(-S.Half, least)) if has_sums and not centre.is_Atom else None
+    return Told({centre: mu, tidy(1 / precision): 1 / rho}, _weighted_mean(terms, x, precision), peak)
+
+
+def _name_centre(page: Page, value: Basic, is_member: bool = False) -> Basic:
     mark = page.subscript
-    value = centre if is_direct else Factors(Ratio(1, rho), pull)
-    names = ["m", "c", "d"] if page.plates_of(centre) else [f"mu_{mark}", f"m_{mark}"]
-    mu = centre if centre.is_Atom else page.name(value, *names)
-    rest = Add(*(_doubled(term) for term in Add.make_args(remainder)))
-    sentence = [
-        "The exponent is ",
-        -S.Half,
-        " times a quadratic in ",
-        x,
-        ". Gather its powers and complete the square:",
-    ]
-    page.add(TITLE, sentence, scalar_lines(terms, x, rho, mu, rest), brief=False)
-    return Told({centre: mu, tidy(1 / precision): 1 / rho}, _weighted_mean(terms, x, precision))
+    names = [f"m_{mark}"] if page.owner else ["m", "c", "d"] if is_member else []
+    return page.name(value, *names, f"mu_{mark}", f"m_{mark}")
 
 
 def _doubled(term: Expr) -> Expr:
@@ -93,7 +110,10 @@ def vector_lines(form: Quadratic, precision: MatrixExpr, centre: MatrixExpr, don
     fixed = [normalised(quadratic(square.target, square.weight)) for square in form.squares]
     cross = [] if pull.is_ZeroMatrix else [-2 * as_scalar(chain(transpose(x), pull))]
     expanded = sum_of([quadratic(x, precision), *cross, *fixed, *Add.make_args(form.constant)])
-    return [expanded, sum_of([quadratic(difference(x, centre), precision), *Add.make_args(done.remainder)])]
+    rest = Add.make_args(done.remainder)
+    if form.linear:
+        rest = (*fixed, *Add.make_args(form.constant), -quadratic(centre, precision))
+    return [expanded, sum_of([quadratic(difference(x, centre), precision), *rest])]
 
 
 def tell_vector(page: Page, exponent: Expr, x: MatrixExpr, done: Gaussian) -> Told:
@@ -109,39 +129,36 @@ def tell_vector(page: Page, exponent: Expr, x: MatrixExpr, done: Gaussian) -> To
         if has_sums:
             page.add(TITLE, ["Split the quadratic in ", x, " about the sample mean:"], Equation.of(whole, squares))
         return Told()
-    mark = page.subscript
-    scale, word = words_of(done.precision).bracketed()
-    core = written(word, x.shape[0])
-    if not isinstance(core, MatAdd):
-        precision, covariance = done.precision, done.covariance
-    else:
+    mark, (scale, word) = page.subscript, terms_of(done.precision).bracketed()
+    core, precision, covariance, value = written(word, x.shape[0]), done.precision, done.covariance, done.centre
+    for noise in sorted((n.arg for n in nodes(core) if isinstance(n, Inverse) and n.arg.is_MatAdd), key=cost):
+        if page.in_names(noise).is_MatAdd and free(noise).isdisjoint(unknowns):
+            page.name_matrix(noise, page.name(noise, "V", "C", "W", definite=True))
+    if is_sum := isinstance(core, MatAdd):
         # An unknown scale stays in sight, outside the name.
         scale, core = (scale, core) if free(scale) & unknowns else (S.One, done.precision)
         name = page.name(core, f"Lambda_{mark}", f"P_{mark}", f"K_{mark}", definite=True)
         precision, covariance = chain(scale, name), chain(1 / scale, inverse(name))
-    value = (
-        normalised(chain(inverse(name), normalised(chain(1 / scale, form.information))))
-        if isinstance(core, MatAdd)
-        else done.centre
-    )
-    centre = page.name(
-        value if free(page.spelt_out(value)) & unknowns <= free(done.centre) else done.centre, f"mu_{mark}", f"m_{mark}"
-    )
-    if not free(Tuple(core, done.centre)) & unknowns:
-        page.matrix_names |= {done.centre: centre, normalised(chain(-1, done.centre)): chain(-1, centre)}
-        page.matrix_names |= {core: name} if isinstance(core, MatAdd) else {}
+        value = normalised(chain(inverse(name), normalised(chain(1 / scale, form.information))))
+    centre = _name_centre(page, value if free(page.spelt_out(value)) & unknowns <= free(done.centre) else done.centre)
+    if not is_sum and split(done.centre)[0] == 1 and not done.centre.is_symbol:
+        page.name_matrix(done.centre, centre)
     start = [whole] if form.linear else [whole, squares] if has_sums else [squares]
     sentence = ["The exponent is ", -S.Half, " times a quadratic in ", x, ". Multiply it out and complete the square:"]
     page.add(TITLE, sentence, Equation.of(*start, *vector_lines(form, precision, centre, done)), brief=False)
-    update = done.covariance_form if isinstance(core, MatAdd) else None
+    update = done.covariance_form if is_sum else None
     if update and isinstance(done.covariance, MatAdd):
         # The covariance is kept as the prior's less a correction, in which the prior's is never inverted.
-        spread = page.name(inverse(precision), f"Sigma_{mark}", f"V_{mark}", definite=True)
-        lines = Equation.of(spread, done.covariance), Equation.of(centre, done.centre)
-        page.add("The covariance form", ["By Woodbury's identity, neither needs the prior's precision:"], *lines)
-        return Told({done.centre: centre, done.covariance: spread})
-    if update and free(Tuple(done.precision, done.squares[1].target)).isdisjoint(unknowns):
+        lines = Equation.of(inverse(precision), done.covariance), Equation.of(centre, done.centre)
+        sentence = ["By Woodbury's identity, neither the covariance nor the mean needs the prior's precision:"]
+        page.add("The covariance form", sentence, *lines)
+        covariance = page.name(inverse(precision), f"Sigma_{mark}", f"V_{mark}", definite=True)
+        page.name_matrix(done.covariance, covariance)
+    elif update and free(Tuple(done.precision, done.squares[1].target)).isdisjoint(unknowns):
         _tell_other_form(page, done.squares, update, precision, centre)
+    if is_sum:
+        page.name_matrix(core, name)
+        page.name_matrix(done.centre, centre)
     return Told({done.centre: centre, done.covariance: covariance})
 
 

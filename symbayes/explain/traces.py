@@ -8,16 +8,16 @@ from itertools import product
 
 from sympy import Add, And, Basic, Eq, Expr, Mul, oo
 
-from symbayes.algebra import cost
+from symbayes.algebra import cost, factors, tidy
 from symbayes.calculus.conditional import Conditional
-from symbayes.calculus.factors.kernel import Kernel
+from symbayes.calculus.factors.kernel import EULER, Kernel
 from symbayes.calculus.factors.table import outcomes
 from symbayes.calculus.matrices.conditional import MatrixConditional
 from symbayes.calculus.nodes import Dirac
 from symbayes.calculus.rules.table import TableConditional
 from symbayes.calculus.scope import Scope
 from symbayes.calculus.steps import Equation, Pdf, Ratio
-from symbayes.check.declared import delta, density_of, repeated, total
+from symbayes.check.declared import delta, density_of, repeated, total, whole_of
 from symbayes.explain.conditionals import LONGEST_PARAMETER, ConditionalStory, ToldLaw, is_standing, range_of
 from symbayes.explain.exact import Blurred, tell_exact
 from symbayes.explain.kernels import between, closed_form, constant_first, domain_of, product_of, squares_kept, written
@@ -41,6 +41,8 @@ class TraceStory:
     tied: dict[Basic, Expr] = field(default_factory=dict)
     """Unknowns that are still functions of others. They have no density yet, so the reader is not shown their δ."""
     brief: bool = True
+    peaks: list[tuple[Basic, Kernel]] = field(default_factory=list)
+    """Names of centres, each with the factor, equal to 1, that restates what its square left as squares about it."""
 
     def _ties(self, kernel: Kernel) -> list[tuple[Expr, Kernel]]:
         """Each equation that the kernel holds, as a gap that vanishes, with its factor."""
@@ -86,19 +88,36 @@ class TraceStory:
     def _remove(self, conditional: Conditional) -> None:
         self.kernel = self.kernel.split(conditional.unknown.symbol)[1] * conditional.message
         self.unknowns.remove(conditional.unknown.symbol)
+        self.peaks = [peak for peak in self.peaks if conditional.unknown.symbol not in peak[1].symbols]
+
+    def _about_centres(self, kernel: Kernel, unknowns: Sequence[Basic]) -> tuple[Kernel, list[Basic]]:
+        """The kernel in the names of the centres; and the unknowns, with the names that vary with them."""
+        varying = [whole_of(name) for name, factor in self.peaks if factor.symbols.intersection(unknowns)]
+        return Kernel.product([kernel, *(factor for _, factor in self.peaks)]), [*unknowns, *varying]
 
     def _left(self, *first: Basic) -> Equation:
-        kernel = self.visible
+        kernel, varying = self._about_centres(self.visible, self.unknowns)
         if not self.unknowns:
-            names = {
-                value: name
-                for value, name in self.page.short_forms.items()
-                if name.is_symbol and cost(self.page.abridged(value)) > LONGEST_PARAMETER
-            }
-            value = closed_form(kernel.map(lambda part: replace(part, names)), self.scope)
+            kernel, centres = self._in_parameters(kernel), [whole_of(name) for name, _ in self.peaks]
+            value = constant_first(kernel, centres, self.scope) if centres else closed_form(kernel, self.scope)
             return Equation.of(self.node, *first, value, domain=domain_of(kernel))
-        value = constant_first(squares_kept(kernel, self.unknowns), self.unknowns, self.scope)
+        value = constant_first(squares_kept(kernel, self.unknowns, self.scope), varying, self.scope)
         return Equation.of(self.node, *first, value, domain=self.domain)
+
+    def _in_parameters(self, kernel: Kernel) -> Kernel:
+        """With the name of each long updated parameter, even where a base is only a multiple of it."""
+        page = self.page
+        long = (pair for pair in page.short_forms.items() if cost(page.abridged(pair[0])) > LONGEST_PARAMETER)
+        names = {value: name for value, name in long if name.is_symbol}
+        for (base, plates), exponent in kernel.powers.items():
+            for value in (value for value in names if value != base and free(value) == free(base) and not plates):
+                if names[value].is_positive and cost(ratio := tidy(base / value)) <= LONGEST_PARAMETER / 2:
+                    number, parts = factors(ratio)
+                    powers = [(number, 1), (names[value], 1), *parts]
+                    named = Kernel.of_powers([(part, k * exponent) for part, k in powers], self.scope)
+                    kernel = kernel.without((base, ())) * named
+                    break
+        return kernel.map(lambda part: replace(part, names))
 
     def integrate_all(
         self, conditionals: Sequence[Conditional], conditions: Sequence[Requirement] = ()
@@ -155,6 +174,9 @@ class TraceStory:
         others = self.visible.split(conditional.unknown.symbol)[1]
         self._remove(conditional)
         plates, x = conditional.unknown.plates, conditional.variable
+        if found.peak:
+            old = Kernel({key: e for key, e in conditional.normaliser.powers.items() if key[0] is EULER})
+            self.peaks.append((found.peak[0], (Kernel({(EULER, ()): found.peak[1]}) / old).within(plates)))
         # Where the data may rule out a value of a member, the ratio is 0/0; the sum over its values is not.
         is_listed = plates and all(piece.part.is_point and x.is_integer for piece in conditional.solved)
         is_listed = is_listed and any(piece.normaliser.constraints for piece in conditional.solved)
@@ -227,7 +249,8 @@ class TraceStory:
     def leave_standing(self, conditionals: Sequence[Conditional], conditions: Sequence[Requirement] = ()) -> Expr:
         """The last conditionals have no closed form: their joint kernel, and the integral that remains."""
         page, unknowns = self.page, [conditional.variable for conditional in reversed(conditionals)]
-        varying, constant = self.kernel.collapsed(self.scope).split(*unknowns)
+        centred, names = self._about_centres(self.kernel, unknowns)
+        varying, constant = squares_kept(centred, unknowns, self.scope).collapsed(self.scope).split(*names)
         limits = [
             bound
             for conditional in conditionals[::-1]
@@ -237,6 +260,7 @@ class TraceStory:
         formula, domain = written(Kernel(varying.powers), self.scope), (*limits, *others)
         kernel, posterior = Pdf("k", unknowns), page.pdf(unknowns)
         restricted = cases((written(varying, self.scope), And(*domain)), (0, True))
+        restricted = page.spelt_out(restricted) if self.peaks else restricted
         page.standing.update(conditional.variable for conditional in conditionals)
         area, whole = kernel, self.value
         for conditional in conditionals:

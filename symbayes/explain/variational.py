@@ -7,7 +7,7 @@ from dataclasses import replace as updated
 from functools import cached_property
 from typing import Any
 
-from sympy import Basic, Expr, Inverse, Mul, S, Symbol, Tuple, exp, log
+from sympy import Add, Basic, Expr, Inverse, Mul, S, Symbol, Tuple, exp, log
 
 from symbayes.calculus.expectations.sums import Total
 from symbayes.calculus.expectations.terms import Term, at_indices, label_count, occurrences
@@ -26,7 +26,7 @@ from symbayes.families import Distribution, Mixture
 from symbayes.inference.sweeps import Update
 from symbayes.inference.variational.laws import gathered_terms
 from symbayes.inference.variational.scheme import Factor, Scheme, at_member
-from symbayes.special import Element, Member, free, nodes, rebuild, rewrite
+from symbayes.special import Element, Member, Stack, free, nodes, rebuild, rewrite
 from symbayes.special.matrices import is_matrix
 from symbayes.special.solutions import whole_of
 
@@ -106,6 +106,9 @@ class _Story:
         def rule(node: Basic, parts: tuple[Basic, ...]) -> Basic:
             is_member = isinstance(node, (Element, Member)) and node.base.is_Symbol
             symbol = node.base if is_member else node
+            if isinstance(node, Stack) and (row := _as_row(stack := rebuild(node, parts))):
+                self.meanings[row] = self.plain(stack)
+                return row
             if symbol not in self.scheme.parameters.names.symbols or (symbol in plated and not is_member):
                 return rebuild(node, parts)
             if symbol in self.totals:
@@ -213,7 +216,10 @@ class _Story:
             q = Pdf("q", [relation(first.node, "==", label.variable)])
         sentence = ["Keep the terms in ", *listed(self._q(factor).subjects), ", and average them over "]
         sentence += ["the other factors and members:" if self._is_in_turn(factor) else "the other factors:"]
-        kernel = Terms(self.shown(factor.optimum.log_kernel), CONSTANT)
+        terms = Add.make_args(scheme.written_out(factor.optimum.log_kernel, keep_customary=True))
+        # Centring a sum of squares leaves a term that belongs to the constant.
+        own = [term for term in terms if label_count(first) is not None or free(term).intersection(factor.symbols)]
+        kernel = Terms(self.shown(Add(*own or terms)), CONSTANT)
         self._add("Expected log density", sentence, [Equation.of(log(q), kernel, plates=plates)], "kernel", factor)
 
         lines: list[Equation] = []
@@ -289,7 +295,7 @@ class _Story:
             turn = ", one member at a time" * self._is_in_turn(factor)
             lines.append((["Update ", self._q(factor), *each, f"{turn}:"], equations, sums, factor))
         opening = (
-            ["Start ", *listed(started), " at point values, each of which is its own expectation. Repeat"]
+            ["Start from any possible value of ", *listed(started), ", taken as known in the first sweep. Repeat"]
             if started
             else ["Run"]
         )
@@ -312,6 +318,14 @@ class _Story:
             if total in sums:
                 return True
         return False
+
+
+def _as_row(stack: Basic) -> Basic | None:
+    """rᵢ for the vector of the rᵢₖ."""
+    if not (isinstance(stack, Stack) and isinstance(entry := stack.body, Element) and entry.base.is_Symbol):
+        return None
+    (*others, last), plate = entry.indices, stack.plate
+    return Member(entry.base, others, plate.size) if others and last == plate.variable and plate.lower == 1 else None
 
 
 def _phrase(law: Distribution) -> str:

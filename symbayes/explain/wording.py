@@ -34,6 +34,7 @@ _COMMON_NOUNS = {
     "Uniform": "uniform",
     "VonMises": "von Mises",
     "Logistic": "logistic",
+    "Categorical": "categorical",
     "Binomial": "binomial",
     "Geometric": "geometric",
     "NegativeBinomial": "negative binomial",

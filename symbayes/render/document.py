@@ -2,13 +2,13 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
-from typing import Any
+from typing import Any, TypeVar
 
 from sympy import Basic
 
-from symbayes.calculus.steps import Equation, Given, Name, Pdf, Sentence, Step
+from symbayes.calculus.steps import Equation, Given, Name, Operator, Pdf, Sentence, Step
 from symbayes.explain.shorthand import OwnNames, Shorthand
 from symbayes.render.boxes import Atom, Box, Joint, Print, Style, joined, listed
 from symbayes.render.laws import expressions_in
@@ -23,6 +23,7 @@ BOXED = 0.88
 """The share of a line that is left inside an algorithm's box."""
 _BESIDE = Joint(Atom(r",\quad ", ",  ", 15), 0, closing=Atom(","))
 
+Line = TypeVar("Line", Equation, Name)
 Paragraph = tuple[str | Print, ...]
 """Plain text and inline maths."""
 
@@ -52,6 +53,7 @@ def _maths(steps: Iterable[Step]) -> Iterator[Any]:
 
 
 def _names_of(subjects: Iterable[Basic]) -> set[str]:
+    subjects = (x.lhs if x.is_Equality else x for x in subjects)
     bases = (x.base if isinstance(x, (Element, Member)) else x for x in subjects)
     return {symbol.name for base in bases for symbol in free(base)}
 
@@ -61,9 +63,11 @@ def printer_for(steps: tuple[Step, ...], symbols: Mapping[Any, str] | None) -> P
     things = list(_maths(steps))
     found = [node for thing in things if isinstance(thing, Basic) for node in nodes(thing)]
     densities = [node for node in found if isinstance(node, Pdf)]
-    unknowns = _names_of(x for node in densities if node.letter == "pi" for x in node.subjects)
+    unknowns = _names_of(x for node in densities if node.letter in ("pi", "Q") for x in node.subjects)
     data = _names_of(x for node in densities for x in node.subjects)
     data |= _names_of(x for node in found if isinstance(node, Given) for x in node.args[1:])
+    if any(node.letter == "Q" for node in densities):
+        data |= _names_of(x for node in found if isinstance(node, Operator) for x in node.given)
     steps = (*steps, *(line for step in steps for line in step.algorithm))
     plates = [plate for step in steps for equation in step.equations for plate in equation.plates]
     plates += [plate for step in steps for name in step.where for plate in name.plates]
@@ -110,6 +114,14 @@ def shortened(steps: tuple[Step, ...]) -> tuple[Step, ...]:
     return tuple(kept)
 
 
+def _ranges_once(lines: Sequence[Line]) -> Iterator[Line]:
+    """Neighbours that all hold for k = 1, …, K say so once, after the last. A law always says so."""
+    for place, line in enumerate(lines, 1):
+        coming = next((other.plates for other in lines[place:] if other.plates), ())
+        is_law = isinstance(line, Equation) and line.run[0][0] == "~"
+        yield replace(line, plates=()) if set(line.plates) <= set(coming) and not is_law else line
+
+
 class Composer:
     def __init__(self, printer: Printer, style: Style, width: float) -> None:
         self.printer, self.style = printer, style
@@ -118,8 +130,10 @@ class Composer:
 
     def section(self, step: Step) -> Section:
         blocks = self._prose(step.sentence)
-        names = [self.definition(name) for name in step.where]
-        blocks += self.displayed([self._formula(equation) for equation in step.equations], names)
+        said = {plate for equation in step.equations[-1:] for plate in equation.plates}
+        where = [replace(name, plates=()) if set(name.plates) <= said else name for name in step.where]
+        names = list(map(self.definition, _ranges_once(where)))
+        blocks += self.displayed(list(map(self._formula, _ranges_once(step.equations))), names)
         if conditions := self.printer.conjunction(step.conditions):
             words = ["This assumes that ", *[", "] * (len(conditions) - 2), *[" and "] * (len(conditions) > 1)]
             blocks += self._prose((*(x for pair in zip(words, conditions, strict=True) for x in pair), "."))

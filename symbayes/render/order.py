@@ -151,12 +151,23 @@ class Order:
         place = {(True, False): 0.3, (True, True): 0.2, (False, True): 0.1}.get((indexed, averaged), 0)
         return self.role(subject) + place + (place > 0 and not self.unknowns)
 
+    def factors(self, powers: Iterable[tuple[Expr, Expr]]) -> list[tuple[Expr, Expr]]:
+        """In the order of `factor_key`, but for a slope and its covariate: βxᵢ."""
+        found = sorted(powers, key=lambda power: self.factor_key(*power))
+        if [k for _, k in found] != [1, 1]:
+            return found
+        (first, _), (second, _) = found
+        name = str(getattr(first, "base", first))
+        is_covariate = (isinstance(first, Element) and name[0] not in "nN") or name.endswith("bar")
+        is_slope = second.is_Symbol and self.varies(second) and not second.is_positive
+        return found[::-1] if is_covariate and is_slope and not self.varies(first) else found
+
     def factor_key(self, base: Expr, exponent: Expr) -> tuple[Any, ...]:
         """Coefficients, then powers, functions and exponentials; last, whatever reaches over its right."""
         closing = 0
         if exponent == 1:
-            closing = 1 if isinstance(base, _OPEN_FUNCTIONS) else 2 * isinstance(base, LOOPS)
-            closing = 3 if isinstance(base, Piecewise) else closing
+            closing = 2 if isinstance(base, _OPEN_FUNCTIONS) else 3 * isinstance(base, LOOPS)
+            closing = 1 if isinstance(base, Piecewise) else closing
         plain = isinstance(base, (Symbol, Element, Mean))
         kind: float
         if base is S.Exp1:
@@ -172,6 +183,8 @@ class Order:
             kind = 4.5 if self.varies(base) or exponent == S.Half else kind
         elif base.is_Add and self.varies(base) and (1 - base).is_Symbol:
             kind = 4.6  # θ(1 − θ)
+        elif base.is_Add and self.varies(base) and exponent == 2:
+            kind = 4.7  # τ(x − μ)²
         else:
             kind = 4 if base.is_Add else 6
         varies = self.varies(base) or self.varies(exponent)

@@ -8,6 +8,7 @@ from typing import Any
 import sympy
 from sympy import Basic, Expr, S, Symbol, Tuple
 
+from symbayes.algebra import without
 from symbayes.calculus import steps
 from symbayes.render.boxes import (
     EMPTY,
@@ -32,11 +33,11 @@ from symbayes.render.boxes import (
 )
 from symbayes.render.functions import FUNCTIONS, operator
 from symbayes.render.names import spelt
-from symbayes.render.order import DATUM
+from symbayes.render.order import DATUM, signed
 from symbayes.render.products import ONE, added, minus, multiplied, without_sign
 from symbayes.render.scalars import CONSTANTS, IN, ScalarPrinter, related, run_together
 from symbayes.render.stacks import Grid, Limits
-from symbayes.special import Element, Member, free
+from symbayes.special import Element, Member, MultiGamma, free
 from symbayes.special.array_nodes import Window
 from symbayes.special.arrays import slices_in
 from symbayes.special.matrices import transpose
@@ -57,12 +58,22 @@ class Printer(ScalarPrinter):
 
     def _Sum(self, node: Expr) -> Box:
         sign = (r"\prod", "Π") if isinstance(node, sympy.Product) else (r"\sum", "Σ")
-        box = self.show(node.args[0])
+        negative, body = signed(node.args[0]) if isinstance(node, sympy.Sum) else (False, node.args[0])
+        box = self._factored(body) if body.is_Add and isinstance(node, sympy.Sum) else self.show(body)
         for plate in node.args[1:]:
             box = self._loop(sign, box, plate)
-        return box
+        return minus(box) if negative else box
 
     _Product = _MatrixSum = _Sum
+
+    def _factored(self, total: Expr) -> Box:
+        """A weight or an indicator that every term has stands once, before them: rᵢₖ(log wₖ − …)."""
+        shared = set.intersection(*(set(sympy.Mul.make_args(term)) for term in total.args))
+        weights = [factor for factor in shared if isinstance(factor, (Element, sympy.Piecewise))]
+        if not weights:
+            return self.show(total)
+        rest = sympy.Add(*(without(term, *weights) for term in total.args))
+        return multiplied([self.show(sympy.Mul(*weights)), self.show(rest)])
 
     def _Integral(self, node: Expr) -> Box:
         box = self.show(node.function)
@@ -306,9 +317,9 @@ class Printer(ScalarPrinter):
         return Row(call(spelt(node.letter), self._conditioned(node.subjects, node.given)))
 
     def _log(self, node: Expr) -> Box:
-        """log q(θ) needs no second pair of brackets."""
+        """log q(θ) and log Γ(a) need no second pair of brackets."""
         inner = self.show(node.args[0])
-        if not isinstance(node.args[0], steps.Pdf):
+        if not isinstance(node.args[0], (steps.Pdf, sympy.gamma, MultiGamma)):
             return FUNCTIONS["log"](inner)
         return Row(operator("log"), Atom(" ", width=1), inner, rank=Rank.OPERATOR)
 

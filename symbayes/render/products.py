@@ -10,9 +10,11 @@ import sympy
 from gmpy2 import mpz
 from sympy import Add, Basic, Expr, Mul, Piecewise, Rational, S, Symbol, pi
 
+from symbayes.calculus.steps import Operator
 from symbayes.render.boxes import WIDEST_SLASHED, Atom, Box, Factors, Fraction, Radical, Style, Terms, call, superscript
 from symbayes.render.order import DATUM, LOOPS, Order, all_negative, negated, signed
 from symbayes.special import Element, Root, Scalar, free, unhold
+from symbayes.special.matrix_nodes import Trace
 from symbayes.special.requirements import Wrapper
 
 WIDEST_EXPONENT_OF_E = 46
@@ -67,17 +69,21 @@ class Arithmetic:
         self.show, self.order, self.e_is_taken = show, order, e_is_taken
 
     def sum(self, total: Expr) -> Box:
-        terms = self.order.terms(total.args)
-        split = [term.as_coeff_Mul() for term in terms]
-        below = {getattr(coefficient, "q", 1) for coefficient, _ in split}
-        simple = all(rest.is_Atom or (rest.is_Mul and all(x.is_Atom for x in rest.args)) for _, rest in split)
-        if len(below) == 1 and below != {1} and simple:
-            # SymPy multiplies (n − 1)/2 out.
-            whole = Add(*(term * min(below) for term in terms))
-            flip = all_negative(whole)
-            box = Fraction(self.show(-whole if flip else whole), numeral(min(below)))
-            return minus(box) if flip else box
-        return added(map(self.show, terms))
+        """SymPy multiplies (n − 1)/2 out, so short terms with one denominator go back over it."""
+        groups: dict[int, list[Expr]] = defaultdict(list)
+        for place, term in enumerate(self.order.terms(total.args)):
+            coefficient, rest = term.as_coeff_Mul()
+            is_short = all(x.is_Atom or isinstance(x, Element) for x in Mul.make_args(rest))
+            below = getattr(coefficient, "q", 1)
+            groups[below if is_short and below > 1 else -place].append(term)
+        boxes = [self._over(terms, key) if terms[1:] else self.show(terms[0]) for key, terms in groups.items()]
+        return added(boxes) if boxes[1:] else boxes[0]
+
+    def _over(self, terms: list[Expr], below: int) -> Box:
+        whole = Add(*(term * below for term in terms))
+        flip = all_negative(whole)
+        box = Fraction(self.show(-whole if flip else whole), numeral(below))
+        return minus(box) if flip else box
 
     def exponent(self, exponent: Expr) -> Box:
         if exponent.is_Add and all_negative(exponent):
@@ -129,7 +135,7 @@ class Arithmetic:
         above, below = self._gathered(above), self._gathered(below)
         if coefficient == 1 and len(above) == len(below) == 1 and above[0][1] == below[0][1] == S.Half:
             return Radical(Fraction(self.show(above[0][0]), self.show(below[0][0])))
-        top = sorted(above, key=lambda power: self.order.factor_key(*power))
+        top = self.order.factors(above)
         bottom = sorted(below, key=lambda power: self.order.factor_key(*power))
         inside = [power for power in top if not self._stands_outside(power, bottom)]
         outside = [self._power(*power) for power in top if power not in inside]
@@ -144,13 +150,18 @@ class Arithmetic:
     def _stands_outside(self, power: Power, bottom: list[Power]) -> bool:
         """Whether a factor follows the fraction, where a person would not put it on top."""
         base, exponent = power
+        inner = base.subjects[0] if isinstance(base, Operator) and base.subjects else base
+        if isinstance(inner, (sympy.log, Trace)) and exponent == 1 and not bottom:
+            return True
+        if isinstance(base, Piecewise):
+            return True
         if not bottom and not (isinstance(base, (*LOOPS, Scalar)) or base is S.Exp1 or base.is_Add):
             return False
         if any(type(other) is type(base) and isinstance(base, (*LOOPS, sympy.binomial)) for other, _ in bottom):
             return False
         if any(other.is_Add and other.has(sympy.exp) for other, _ in bottom) and base is S.Exp1:
             return False
-        if isinstance(base, (Piecewise, sympy.binomial, sympy.Product, sympy.Integral, Root)):
+        if isinstance(base, (sympy.binomial, sympy.Product, sympy.Integral, Root)):
             return True
         steady = not any(self.order.varies(other) for other, _ in bottom)
         if base is S.Exp1:

@@ -41,7 +41,7 @@ from symbayes.render.names import Names, spelt, upright
 from symbayes.render.order import Order, negated
 from symbayes.render.products import ONE, Arithmetic, added, minus, multiplied, numeral, without_sign
 from symbayes.render.stacks import Grid
-from symbayes.special import Data, Element, Member, Requirement, free
+from symbayes.special import Data, Element, Length, Member, Requirement, free
 from symbayes.special.data import LONGEST_PRINTED
 
 LEVEL_DIGITS = 6
@@ -280,6 +280,11 @@ class ScalarPrinter:
         bounds = {x: found for x in pending if (found := as_bound(x))}
         while pending:
             own = bounds.get(first := pending.pop(0))
+            if (plates := _plates_of_bound(first)) and (alike := [x for x in pending if _plates_of_bound(x) == plates]):
+                pending = [x for x in pending if x not in alike]
+                each = self.conjunction(Requirement(x.left, x.relation, x.right) for x in (first, *alike))
+                boxes.append(self._throughout(listed(each, connective("and")), plates))
+                continue
             partner = next((x for x in pending if own and x in bounds and chained(own, bounds[x])), None)
             if own is None or partner is None:
                 boxes.append(self.show(first))
@@ -316,9 +321,13 @@ class ScalarPrinter:
             box = self.show(node.left)
         else:
             trait = "an integer" if node.relation == "integer" else node.relation
-            box = Row(self.show(node.left), word(f" is {trait}"), rank=Rank.RELATION)
-        spans = listed(map(self.span, node.plates), connective("and"))
-        return Row(box, connective("for"), spans, rank=Rank.RELATION) if node.plates else box
+            is_inverse = isinstance(node.left, sympy.Inverse) and trait == "positive definite"
+            box = Row(self.show(node.left.arg if is_inverse else node.left), word(f" is {trait}"), rank=Rank.RELATION)
+        return self._throughout(box, node.plates) if node.plates else box
+
+    def _throughout(self, condition: Box, plates: Collection[Any]) -> Box:
+        spans = (Row(word("all "), self.show(p[0])) if p[2].has(Length) else self.span(p) for p in plates)
+        return Row(condition, connective("for"), listed(spans, connective("and")), rank=Rank.RELATION)
 
     def _Piecewise(self, node: Expr) -> Box:
         if (found := restricted(node)) and self.show(found[0]).set(Style.DISPLAY).width < WIDEST_BEFORE_INDICATOR:
@@ -331,6 +340,10 @@ class ScalarPrinter:
             for value, when in node.args
         ]
         return Grid("cases", rows)
+
+
+def _plates_of_bound(condition: Basic) -> tuple[Any, ...]:
+    return condition.plates if isinstance(condition, Requirement) and condition.relation in MIRRORED else ()
 
 
 def run_together(indices: list[Box]) -> Box:
