@@ -26,11 +26,11 @@ from symbayes.calculus.steps import Equation, Factors, Operator, Terms
 from symbayes.calculus.trace import Reduction, Trace
 from symbayes.check.declared import is_delta, total
 from symbayes.errors import SymbayesError
-from symbayes.explain.conditionals import ToldLaw
 from symbayes.explain.kernels import between, product_of, sum_of
 from symbayes.explain.narrative import Narrative
 from symbayes.explain.page import Page, variables_in
 from symbayes.explain.reductions import tell_marginal_vector, tell_new_unknowns
+from symbayes.explain.told import ToldLaw
 from symbayes.explain.wording import family_phrase
 from symbayes.families import Distribution, Family, Mixture, Point
 from symbayes.special import Generic, Where, free, nodes, replace

@@ -14,11 +14,11 @@ from symbayes.calculus.steps import Equation, Factors, Operator, Pdf, Step, Term
 from symbayes.check.declared import declared, density_of, difference, swapped, total
 from symbayes.check.points import Sampler
 from symbayes.explain.averages import MOST_CHECKED_DIMENSIONS, bare, in_names
-from symbayes.explain.conditionals import ToldLaw
 from symbayes.explain.kernels import product_of
 from symbayes.explain.narrative import Narrative
 from symbayes.explain.opening import tell_model
 from symbayes.explain.page import Page, listed
+from symbayes.explain.told import ToldLaw
 from symbayes.inference.decisions.actions import joint_action, minimum, normal_equations, vector_action
 from symbayes.inference.decisions.choices import BayesTest, comparisons
 from symbayes.inference.decisions.problem import Minimum, Problem

@@ -10,8 +10,8 @@ from symbayes.calculus.factors.kernel import Kernel
 from symbayes.calculus.matrices.conditional import MatrixConditional
 from symbayes.calculus.nodes import Dirac
 from symbayes.calculus.steps import Equation, Pdf
-from symbayes.explain.conditionals import ToldLaw
 from symbayes.explain.page import Page, given_as
+from symbayes.explain.told import ToldLaw
 from symbayes.families import MvNormal
 from symbayes.special import replace
 from symbayes.special.matrices import chain, inverse, total, transpose

@@ -14,8 +14,8 @@ from symbayes.check.declared import density_of
 from symbayes.check.points import Point, placed
 from symbayes.deferred import np
 from symbayes.errors import VerificationError
-from symbayes.explain.conditionals import ToldLaw
 from symbayes.explain.page import Page, given_as
+from symbayes.explain.told import ToldLaw
 from symbayes.explain.wording import family_phrase
 from symbayes.families import Distribution
 from symbayes.oracle import evaluate, substitute

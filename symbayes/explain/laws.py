@@ -15,12 +15,12 @@ from symbayes.calculus.trace import Reduction
 from symbayes.check.declared import density_of, total
 from symbayes.errors import UnsupportedError
 from symbayes.explain.averages import MOST_CHECKED_DIMENSIONS, average, tell_reduction
-from symbayes.explain.conditionals import ToldLaw
 from symbayes.explain.images import tell_image
 from symbayes.explain.kernels import product_of
 from symbayes.explain.narrative import Narrative
 from symbayes.explain.page import given_as, listed, variables_in
 from symbayes.explain.reductions import tell_marginal_vector, tell_new_unknowns
+from symbayes.explain.told import ToldLaw
 from symbayes.explain.wording import family_phrase
 from symbayes.families import Distribution
 from symbayes.families.multivariate_base import Multivariate

@@ -12,8 +12,8 @@ from symbayes.calculus.factors.densities import expressions_of
 from symbayes.calculus.steps import Equation
 from symbayes.calculus.trace import Trace
 from symbayes.check.declared import density_of
-from symbayes.explain.conditionals import ToldLaw, range_of
 from symbayes.explain.page import Page, given_as
+from symbayes.explain.told import ToldLaw, range_of
 from symbayes.families import Distribution, Normal
 from symbayes.families.multivariate_elliptical import MvNormal
 from symbayes.special import replace

@@ -11,9 +11,9 @@ from symbayes.calculus.steps import Equation, Factors, Terms
 from symbayes.check.declared import total
 from symbayes.errors import UnsupportedError
 from symbayes.explain.averages import bare
-from symbayes.explain.conditionals import ToldLaw
 from symbayes.explain.kernels import sum_of
 from symbayes.explain.narrative import Narrative
+from symbayes.explain.told import ToldLaw
 from symbayes.explain.values import Result, Results
 from symbayes.families import Normal, Truncated
 from symbayes.inference.queries import answer

@@ -26,12 +26,12 @@ from symbayes.check.checks import UpToConstant
 from symbayes.check.declared import declared, density_of, total
 from symbayes.check.points import Sampler
 from symbayes.errors import UnsupportedError
-from symbayes.explain.conditionals import LONGEST_PARAMETER, ToldLaw, name_parameter, range_of
 from symbayes.explain.kernels import constant_first, product_of
 from symbayes.explain.linear import NORMALS, tell_linear
 from symbayes.explain.opening import joint_density, own_density, tell_joint, tell_model, tell_restated_joint
 from symbayes.explain.page import Page, given_as, listed
 from symbayes.explain.restatements import tell_restatement
+from symbayes.explain.told import LONGEST_PARAMETER, ToldLaw, name_parameter, range_of
 from symbayes.explain.traces import TraceStory, standing_tail
 from symbayes.explain.wording import family_phrase
 from symbayes.families import Family

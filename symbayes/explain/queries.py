@@ -14,12 +14,12 @@ from symbayes.calculus.nodes import dimensions, indicator, relation
 from symbayes.calculus.steps import Equation, Factors, Operator, Pdf, Ratio, Terms
 from symbayes.check.declared import difference, total
 from symbayes.explain.averages import Goal, average, bare, has_atoms, in_names, tell_reduction
-from symbayes.explain.conditionals import ToldLaw
 from symbayes.explain.kernels import between
 from symbayes.explain.laws import tell_law
 from symbayes.explain.narrative import Narrative
 from symbayes.explain.opening import joint_density
 from symbayes.explain.page import Page
+from symbayes.explain.told import ToldLaw
 from symbayes.explain.values import Result, Results
 from symbayes.families import Distribution, Family
 from symbayes.inference import posterior as questions

@@ -7,9 +7,9 @@ from sympy import Basic, Eq, Tuple
 from symbayes.calculus.conditional import Conditional
 from symbayes.calculus.plates import members
 from symbayes.calculus.trace import Reduction
-from symbayes.explain.conditionals import ToldLaw
 from symbayes.explain.narrative import Narrative
 from symbayes.explain.page import listed
+from symbayes.explain.told import ToldLaw
 from symbayes.model import Draw
 from symbayes.special.matrices import is_matrix
 

@@ -26,7 +26,7 @@ TITLE = "Complete the square"
 
 
 @dataclass(frozen=True)
-class Told:
+class Completed:
     """What the steps after a completed square can reuse."""
 
     short_forms: dict[Basic, Basic] = field(default_factory=dict)
@@ -60,7 +60,7 @@ def by_power(terms: Sequence[Expr], x: Basic) -> tuple[Basic, Basic, Basic]:
     return c, b, a
 
 
-def tell_scalar(page: Page, exponent: Sequence[Expr], x: Basic, square: tuple[Expr, Expr, Expr]) -> Told:
+def tell_scalar(page: Page, exponent: Sequence[Expr], x: Basic, square: tuple[Expr, Expr, Expr]) -> Completed:
     """The exponent's terms add up to remainder − precision·(x − centre)²/2, where `square` holds those three."""
     precision, centre, remainder = square
     unknowns = page.graph.random - page.graph.observed
@@ -83,7 +83,7 @@ def tell_scalar(page: Page, exponent: Sequence[Expr], x: Basic, square: tuple[Ex
     sentence = ["The exponent is ", -S.Half, " times a quadratic in ", x]
     page.add(TITLE, [*sentence, ". Gather its powers and complete the square:"], line, brief=False)
     peak = (mu, scaled(-S.Half, least)) if has_sums and not centre.is_Atom else None
-    return Told({centre: mu, tidy(1 / precision): 1 / rho}, _weighted_mean(terms, x, precision), peak)
+    return Completed({centre: mu, tidy(1 / precision): 1 / rho}, _weighted_mean(terms, x, precision), peak)
 
 
 def _name_centre(page: Page, value: Basic, is_member: bool = False) -> Basic:
@@ -116,7 +116,7 @@ def vector_lines(form: Quadratic, precision: MatrixExpr, centre: MatrixExpr, don
     return [expanded, sum_of([quadratic(difference(x, centre), precision), *rest])]
 
 
-def tell_vector(page: Page, exponent: Expr, x: MatrixExpr, done: Gaussian) -> Told:
+def tell_vector(page: Page, exponent: Expr, x: MatrixExpr, done: Gaussian) -> Completed:
     whole = Add(*map(_doubled_form, Add.make_args(exponent)))
     form, unknowns = (
         Quadratic(x, list(done.squares), list(done.linear), done.constant),
@@ -128,7 +128,7 @@ def tell_vector(page: Page, exponent: Expr, x: MatrixExpr, done: Gaussian) -> To
     if len(form.squares) == 1 and not form.linear and isinstance(form.squares[0].design, Identity):
         if has_sums:
             page.add(TITLE, ["Split the quadratic in ", x, " about the sample mean:"], Equation.of(whole, squares))
-        return Told()
+        return Completed()
     mark, (scale, word) = page.subscript, terms_of(done.precision).bracketed()
     core, precision, covariance, value = written(word, x.shape[0]), done.precision, done.covariance, done.centre
     for noise in sorted((n.arg for n in nodes(core) if isinstance(n, Inverse) and n.arg.is_MatAdd), key=cost):
@@ -159,10 +159,10 @@ def tell_vector(page: Page, exponent: Expr, x: MatrixExpr, done: Gaussian) -> To
     if is_sum:
         page.name_matrix(core, name)
         page.name_matrix(done.centre, centre)
-    return Told({done.centre: centre, done.covariance: covariance})
+    return Completed({done.centre: centre, done.covariance: covariance})
 
 
-def tell_matrix(page: Page, x: MatrixExpr, found: Integrated, law: MatrixNormal) -> Told:
+def tell_matrix(page: Page, x: MatrixExpr, found: Integrated, law: MatrixNormal) -> Completed:
     assert found.square is not None
     mark, unknowns = page.subscript, page.graph.random - page.graph.observed
     # The spread that all the traces share stays as it is.
@@ -178,7 +178,7 @@ def tell_matrix(page: Page, x: MatrixExpr, found: Integrated, law: MatrixNormal)
     sentence = ["The exponent is ", -S.Half, " times a sum of traces that share one weight, so the square in ", x]
     line = Equation.of(found.read, sum_of([square, *Add.make_args(found.square.remainder)]))
     page.add(TITLE, [*sentence, " is completed as for a vector:"], line, brief=False)
-    return Told(names)
+    return Completed(names)
 
 
 def _doubled_form(term: Expr) -> Expr:

@@ -18,10 +18,11 @@ from symbayes.calculus.rules.table import TableConditional
 from symbayes.calculus.scope import Scope
 from symbayes.calculus.steps import Equation, Pdf, Ratio
 from symbayes.check.declared import delta, density_of, repeated, total, whole_of
-from symbayes.explain.conditionals import LONGEST_PARAMETER, ConditionalStory, ToldLaw, is_standing, range_of
+from symbayes.explain.conditionals import ConditionalStory
 from symbayes.explain.exact import Blurred, tell_exact
 from symbayes.explain.kernels import between, closed_form, constant_first, domain_of, product_of, squares_kept, written
 from symbayes.explain.page import Page, listed
+from symbayes.explain.told import LONGEST_PARAMETER, ToldLaw, is_standing, range_of
 from symbayes.special import Requirement, cases, free, replace
 
 WHOLE_LINE = (-oo, oo)

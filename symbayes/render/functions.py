@@ -4,26 +4,22 @@ from __future__ import annotations
 
 from collections.abc import Callable
 
+from symbayes.render.arithmetic import Factors, Scripts, Terms, subscript, superscript
 from symbayes.render.boxes import (
     COMMA,
     Atom,
     Box,
     Call,
-    Factors,
     Fence,
     Joint,
     Letter,
     Operand,
     Rank,
     Row,
-    Scripts,
     Style,
-    Terms,
     Variant,
     call,
     listed,
-    subscript,
-    superscript,
 )
 from symbayes.render.glyphs import in_maths, width_of
 from symbayes.render.names import spelt

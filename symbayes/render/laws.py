@@ -11,7 +11,8 @@ from symbayes.families import Distribution, Finite, Mixture, Point
 from symbayes.families.built import Kernel, Unnormalised
 from symbayes.families.transformed import Transformed
 from symbayes.families.truncated import Truncated, TruncatedByCase
-from symbayes.render.boxes import Atom, Box, Fence, Rank, Row, call, connective, infix, listed, subscript, word
+from symbayes.render.arithmetic import subscript
+from symbayes.render.boxes import Atom, Box, Fence, Rank, Row, call, connective, infix, listed, word
 from symbayes.render.names import spelt
 from symbayes.render.products import added, multiplied
 from symbayes.special import power, replace

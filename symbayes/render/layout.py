@@ -6,23 +6,8 @@ from collections import Counter
 from collections.abc import Iterator
 from dataclasses import dataclass, field, replace
 
-from symbayes.render.boxes import (
-    COMMA,
-    Atom,
-    Box,
-    Factors,
-    Fence,
-    Fraction,
-    Joint,
-    Letter,
-    Print,
-    Style,
-    Terms,
-    call,
-    joined,
-    listed,
-    subscript,
-)
+from symbayes.render.arithmetic import Factors, Fraction, Terms, subscript
+from symbayes.render.boxes import COMMA, Atom, Box, Fence, Joint, Letter, Print, Style, call, joined, listed
 from symbayes.render.names import Names
 from symbayes.render.products import ONE, multiplied
 from symbayes.render.scalars import RELATIONS

@@ -11,7 +11,8 @@ from typing import Any
 from sympy import Basic, Dummy, MatrixSymbol, Symbol, pi
 
 from symbayes.errors import ModelError
-from symbayes.render.boxes import Atom, Box, Fence, Letter, Loop, Row, Style, listed, subscript, superscript
+from symbayes.render.arithmetic import subscript, superscript
+from symbayes.render.boxes import Atom, Box, Fence, Letter, Loop, Row, Style, listed
 from symbayes.render.glyphs import COMMANDS, GREEK, in_maths, width_of
 from symbayes.special import Element, Member, free, nodes
 

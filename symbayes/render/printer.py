@@ -10,27 +10,8 @@ from sympy import Basic, Expr, S, Symbol, Tuple
 
 from symbayes.algebra import without
 from symbayes.calculus import steps
-from symbayes.render.boxes import (
-    EMPTY,
-    Atom,
-    Box,
-    Factors,
-    Fence,
-    Fraction,
-    Loop,
-    Operand,
-    Rank,
-    Row,
-    Scripts,
-    Style,
-    Terms,
-    call,
-    connective,
-    infix,
-    listed,
-    subscript,
-    superscript,
-)
+from symbayes.render.arithmetic import EMPTY, Factors, Fraction, Scripts, Terms, subscript, superscript
+from symbayes.render.boxes import Atom, Box, Fence, Loop, Operand, Rank, Row, Style, call, connective, infix, listed
 from symbayes.render.functions import FUNCTIONS, operator
 from symbayes.render.names import spelt
 from symbayes.render.order import DATUM, signed

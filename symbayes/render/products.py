@@ -11,7 +11,8 @@ from gmpy2 import mpz
 from sympy import Add, Basic, Expr, Mul, Piecewise, Rational, S, Symbol, pi
 
 from symbayes.calculus.steps import Operator
-from symbayes.render.boxes import WIDEST_SLASHED, Atom, Box, Factors, Fraction, Radical, Style, Terms, call, superscript
+from symbayes.render.arithmetic import WIDEST_SLASHED, Factors, Fraction, Radical, Terms, superscript
+from symbayes.render.boxes import Atom, Box, Style, call
 from symbayes.render.order import DATUM, LOOPS, Order, all_negative, negated, signed
 from symbayes.special import Element, Root, Scalar, free, unhold
 from symbayes.special.matrix_nodes import Trace

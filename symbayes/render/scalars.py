@@ -14,15 +14,14 @@ from symbayes.calculus.conditions import MIRRORED
 from symbayes.calculus.nodes import restricted
 from symbayes.errors import UnsupportedError
 from symbayes.families import Distribution
+from symbayes.render.arithmetic import Factors, Fraction, subscript, superscript
 from symbayes.render.bounds import as_bound, chained, essential
 from symbayes.render.boxes import (
     MEDIUM,
     Atom,
     Box,
     Call,
-    Factors,
     Fence,
-    Fraction,
     Operand,
     Rank,
     Row,
@@ -31,8 +30,6 @@ from symbayes.render.boxes import (
     connective,
     infix,
     listed,
-    subscript,
-    superscript,
     word,
 )
 from symbayes.render.functions import FUNCTIONS, operator

@@ -2,7 +2,8 @@
 
 from __future__ import annotations
 
-from symbayes.render.boxes import EMPTY, THIN, Atom, Box, Fence, Joint, Print, Style, call, listed
+from symbayes.render.arithmetic import EMPTY
+from symbayes.render.boxes import THIN, Atom, Box, Fence, Joint, Print, Style, call, listed
 from symbayes.render.glyphs import lowered, raised, width_of
 
 

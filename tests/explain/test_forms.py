@@ -72,7 +72,7 @@ def test_a_centred_regression_has_one_mean_of_x():
 
 def test_weighted_squares_stay_squares():
     steps = sb.Model(SCHOOLS).derive("mu")
-    assert steps.text().count("Σⱼ₌₁ᴶ (yⱼ − μ)²/(τ² + sⱼ²)") == 2
+    assert steps.text().count("Σⱼ₌₁ᴶ (yⱼ − μ)²/(τ² + sⱼ²)") == 3
     assert steps.verify()
 
 
@@ -129,3 +129,74 @@ def test_the_mass_of_a_category_is_its_share():
 
 def test_odds_with_small_counts_are_a_fraction():
     assert sb.Model("p ~ Beta(1, 1); x ~ Binomial(2, p); observe x").given(x=2).test("p > 1/2").odds() == 7
+
+
+def page(text, *subjects):
+    steps = sb.Model(text).derive(*subjects)
+    return steps, steps.text(width=400)
+
+
+def test_weighted_squares_are_never_multiplied_out_of_a_density():
+    steps, text = page("b ~ Normal(0, var=v); y[i] ~ Normal(b * x[i], sd=s[i]) for i in 1..n; observe y")
+    assert "π(b | y) ∝ exp{−b²/(2v) − ½ Σᵢ₌₁ⁿ (yᵢ − bxᵢ)²/sᵢ²}." in text
+    assert "exp{−μₙ²/(2v) − ½ Σᵢ₌₁ⁿ (yᵢ − μₙxᵢ)²/sᵢ²}" in text
+    assert steps.verify()
+
+
+def test_a_prediction_from_a_vector_completes_no_second_square():
+    steps, text = page(
+        "matrix X[n, p]; vector x[p]; w ~ MvNormal(zeros(p), cov=I(p)/a); t ~ MvNormal(X @ w, cov=I(n)/b)\n"
+        "u ~ Normal(x.T @ w, var=1/b); observe t",
+        "u",
+    )
+    assert [step.title for step in steps].count("Complete the square") == 1
+    assert "u | t ~ 𝒩(xᵀμ₁, 1/b + xᵀΛ₁⁻¹x)" in text
+
+
+def test_a_scale_mixture_keeps_its_centre():
+    _, text = page(
+        "matrix X[n, p]; v ~ InverseGamma(a, b); beta ~ MvNormal(zeros(p), cov=g * v * inv(X.T @ X))\n"
+        "y ~ MvNormal(X @ beta, cov=v * I(n)); observe y",
+        "beta",
+    )
+    assert "(g + 1)(β − μ₁)ᵀXᵀX(β − μ₁)" in text and "(g + 1) β" not in text
+
+
+def test_a_filter_is_told_by_its_gain():
+    steps, text = page(
+        "z[1] ~ Normal(0, var=v); z[t] ~ Normal(a * z[t - 1], var=q) for t in 2..T\n"
+        "y[t] ~ Normal(c * z[t], var=r) for t in 1..T; observe y",
+        "z[T]",
+    )
+    assert "Kₜ = cRₜ/Sₜ" in text and "mₜ = fₜ + Kₜeₜ" in text and "Σₜ₌₁ᵀ eₜ²/Sₜ" in text
+    assert steps.verify()
+
+
+def test_a_sweep_counts_each_group_once_and_names_parts_after_their_unknown():
+    box = sb.Model(GROUPS.replace("vector w[K]", "vector a[K]; w ~ Dirichlet(a)")).gibbs().text().partition("┌")[2]
+    assert box.count("nₖ = ") == 1 and "μₖ | z, x ~ 𝒩(m_(μ,k), 1/ρ_(μ,k))" in box
+
+
+def test_a_sweep_works_a_name_out_again_after_a_draw_changes_it():
+    model = sb.Model("""vector a[K]; w ~ Dirichlet(a); z[i] ~ Categorical(w) for i in 1..n
+        mu[k] ~ Normal(0, sd=1) for k in 1..K; x[i] ~ Normal(mu[z[i]], sd=1) for i in 1..n; observe x""")
+    before, after = model.gibbs().text().partition("┌")[2].split("Draw zᵢ")
+    assert "nₖ = " in before and "nₖ = " in after
+
+
+def test_a_responsibility_is_a_share_of_named_weights():
+    model = sb.Model(
+        "vector w[K]; z[i] ~ Categorical(w) for i in 1..n; x[i] ~ Poisson(lam[z[i]]) for i in 1..n; observe x"
+    )
+    text = model.em("w", "lam").derive().text()
+    assert text.count("ρᵢₖ/(Σₗ₌₁ᴷ ρᵢₗ)") == text.count("ρᵢₖ = ") == 2
+
+
+def test_a_constant_factor_is_no_datum():
+    _, text = page("p ~ Beta(1, 1); x ~ Bernoulli(p); factor 1/2; observe x")
+    assert "ψ" not in text and "a constant factor of 1/2" in text
+
+
+def test_a_squared_scale_takes_its_index_inside_a_power():
+    v = Element(sympy.Symbol("sigma2", positive=True), sympy.Symbol("k", integer=True))
+    assert [sb.text(v**2), sb.text(v ** sympy.Symbol("a"))] == ["σₖ⁴", "(σₖ²)^a"]

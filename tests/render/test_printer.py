@@ -207,7 +207,7 @@ def test_a_word_never_touches_its_neighbour():
 
 def test_sigma2_is_a_second_sigma_beside_a_first():
     assert sb.text(Symbol("sigma1") + Symbol("sigma2")) == "σ₁ + σ₂"
-    assert sb.text(Symbol("sigma2") ** 2) == "(σ²)²"
+    assert sb.text(Symbol("sigma2") ** 2) == "σ⁴"
 
 
 def test_different_symbols_never_look_alike():
