@@ -10,6 +10,7 @@ from sympy import Add, And, Basic, Dummy, Expr, Mul, Not, Piecewise, S, Sum
 
 from symbayes.errors import UnsupportedError
 from symbayes.oracle.cubature.arrays import Scope
+from symbayes.oracle.cubature.scopes import BEST_ARRAY
 from symbayes.special import Plate, cases, free, nodes, over, replace
 from symbayes.special.estimates import Plates
 
@@ -158,8 +159,8 @@ class Tally:
         loops = (node.args[-1] for factor in self.mixed for node in nodes(factor) if isinstance(node, Sum))
         self.width = len(firsts) * max((_length(root, *plate[1:]) for plate in loops), default=1)
 
-    def scope(self, nodes: Scope) -> Scope:
-        return Scope(dict(self.leaves), nodes, 1, self.indices)
+    def scope(self, nodes: Scope, rows: slice = slice(None)) -> Scope:
+        return Scope({leaf: column[rows] for leaf, column in self.leaves.items()}, nodes, 1, self.indices)
 
     def values(self, scope: Scope) -> Any:
         """`mixed`, at each row and node."""
@@ -174,10 +175,12 @@ class Tally:
         return total
 
     def total(self, nodes: Scope) -> Any:
-        """The sum over all rows."""
-        values = np.atleast_2d(self.values(self.scope(nodes)))
-        weights = self.weights if len(values) == len(self.weights) else self.weights.sum(keepdims=True)
-        return self.scaled(nodes, weights @ values)
+        """The sum over all rows, in blocks that fit the processor's cache."""
+        size, total = max(BEST_ARRAY * len(self.weights) // max(self.width * nodes.width, 1), 1), np.float64(0)
+        for rows in (slice(start, start + size) for start in range(0, len(self.weights), size)):
+            values, weights = np.atleast_2d(self.values(self.scope(nodes, rows))), self.weights[rows]
+            total = total + (weights if len(values) == len(weights) else weights.sum(keepdims=True)) @ values
+        return self.scaled(nodes, total)
 
 
 def _length(root: Scope, lower: Expr, upper: Expr) -> int:

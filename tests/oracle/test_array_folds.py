@@ -1,0 +1,45 @@
+"""Recurrences over a grid's nodes, against plain loops."""
+
+import numpy as np
+import pytest
+import sympy as sp
+
+from symbayes.oracle.cubature.arrays import Scope
+from symbayes.oracle.cubature.scalars import scalar
+from symbayes.oracle.cubature.scopes import Table
+from symbayes.oracle.cubature.terms import Tally, Term
+from symbayes.special import Element, Fold, Plate, cases
+
+a, y, h, g = sp.symbols("a y h g", real=True)
+i, k, t = sp.symbols("i k t", integer=True, positive=True)
+DATA = np.random.default_rng(0).normal(size=60)
+STEPS = {
+    "pointwise": (
+        cases((a * h + Element(y, t) ** 2, h < 2), (g / 2, True)),
+        lambda a, h, g, y: np.where(h < 2, a * h + y**2, g / 2),
+    ),
+    "with a loop": (
+        sp.Sum(sp.cos(k * h) * a, (k, 1, 3)) / 9 + Element(y, t),
+        lambda a, h, g, y: sum(np.cos(k * h) * a for k in (1, 2, 3)) / 9 + y,
+    ),
+    "free of the state": (a * Element(y, t), lambda a, h, g, y: a * y),
+}
+
+
+@pytest.mark.parametrize("width", [1, 7, 5000])
+@pytest.mark.parametrize("kind", STEPS)
+def test_each_row_reads_the_state_at_its_own_time(kind, width):
+    step, advance = STEPS[kind]
+    slopes, states = np.linspace(0.1, 0.9, width), [(np.ones(width), np.zeros(width))]
+    for datum in DATA:
+        states.append((advance(slopes, *states[-1], datum), states[-1][0]))
+
+    def until(end):
+        return scalar(Fold(h + g, sp.Tuple(h, g), sp.Tuple(1, 0), sp.Tuple(step, h), sp.Tuple(t, 1, end)))
+
+    root = Scope({y: Table(DATA[:, None], 1)})
+    nodes = Scope({a: slopes}, root)
+    nodes.width = width
+    assert nodes(until(60)) == pytest.approx(sum(states[60]))
+    tally = Tally(Term((until(i - 1), Element(y, i)), (Plate(i, sp.S(1), sp.S(60)),)), root, frozenset([a]))
+    assert tally.total(nodes) == pytest.approx(DATA @ np.sum(states[:60], axis=1))
