@@ -166,8 +166,8 @@ def is_integer(x: Number) -> bool:
 def raw(point: Ball) -> Raw:
     """mpmath's tuple for a finite ball of radius 0."""
     mantissa, exponent = point.man_exp()
-    size = MPZ(int(mantissa))
-    return (1, -size, int(exponent), size.bit_length()) if size < 0 else (0, size, int(exponent), size.bit_length())
+    size = int(mantissa)
+    return (1 if size < 0 else 0, MPZ(abs(size)), int(exponent), size.bit_length())
 
 
 def magnitude(x: Number) -> int:

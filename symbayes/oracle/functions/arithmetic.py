@@ -119,7 +119,7 @@ def times_log(engine: Engine, weight: Number, logarithm: Number) -> Number:
 
 
 def divide(engine: Engine, x: Number, y: Number) -> Number:
-    if is_zero(y):
+    if y.is_zero() if type(y) is arb else is_zero(y):
         raise (Pole if x > 0 or x < 0 else Indeterminate)("the formula divides by zero")
     return x / y
 
@@ -131,15 +131,19 @@ def _power(compiler: Compiler, node: sympy.Pow) -> str:
         return _chain(compiler, [("*", base), ("*", base)])
     if node.exp is S.NegativeOne:
         return compiler.call(divide, compiler.constant(ONE), base)
-    return (
-        compiler.call(square_root, base) if node.exp is S.Half else compiler.call(power, base, compiler.value(node.exp))
-    )
+    if node.exp in (S.Half, -S.Half):
+        return compiler.call(square_root if node.exp is S.Half else _reciprocal_root, base)
+    return compiler.call(power, base, compiler.value(node.exp))
 
 
 def square_root(engine: Engine, x: Number) -> Number:
-    if not engine.careful and x is not OO and sign(x) > 0:
-        return engine.ball(x).sqrt()
+    if not engine.careful and type(x) is not Infinite and (ball := engine.ball(x)) > 0:
+        return ball.sqrt()
     return power(engine, x, HALF)
+
+
+def _reciprocal_root(engine: Engine, x: Number) -> Number:
+    return x.rsqrt() if type(x) is arb and x > 0 and not engine.careful else power(engine, x, -HALF)
 
 
 def integer_power(engine: Engine, x: Number, n: int) -> Number:
@@ -170,7 +174,7 @@ def _pole(n: int) -> Number:
 
 
 def power(engine: Engine, x: Number, y: Number) -> Number:
-    if type(x) is type(y) is arb and x > 0 and not engine.careful:
+    if type(x) is arb and x > 0 and not engine.careful and (type(y) is arb or (type(y) is fmpq and y.q != 1)):
         return x**y
     if type(x) is Infinite or type(y) is Infinite:
         return _infinite_power(x, y)

@@ -36,7 +36,11 @@ Function = Callable[[Engine, Number], Number]
 def entire(kind: type, method: str, at_zero: fmpq, at_ends: tuple[Any, Any] | None = None) -> Function:
     """Register a method of the balls that takes any real, with its values at 0 and at −∞ and +∞."""
 
+    of_ball = getattr(arb, method)
+
     def evaluate(engine: Engine, x: Number) -> Number:
+        if type(x) is arb:
+            return at_zero if x.is_zero() else of_ball(x)
         if type(x) is Infinite:
             if at_ends is None:
                 raise Indeterminate(f"{method} has no value at {x}")
@@ -62,7 +66,12 @@ def expm1(engine: Engine, x: Number) -> Number:
     return _expm1(engine, x)
 
 
-def log(engine: Engine, x: Number) -> Number:
+@function(sympy.log)
+def log(engine: Engine, x: Number, base: Number = None) -> Number:
+    if base is not None:
+        return divide(engine, log(engine, x), log(engine, base))
+    if type(x) is arb and x > 0:
+        return x.log()
     direction = sign(x)
     if direction < 0:
         raise DomainError(f"the logarithm of {show(x)} is not real")
@@ -72,11 +81,6 @@ def log(engine: Engine, x: Number) -> Number:
         # The ball of a rational next to 1 would lose what tells it from 1.
         return ZERO if x == ONE else engine.ball(x - ONE).log1p()
     return engine.ball(x).log()
-
-
-@function(sympy.log)
-def _log_to_base(engine: Engine, x: Number, base: Number = None) -> Number:
-    return log(engine, x) if base is None else divide(engine, log(engine, x), log(engine, base))
 
 
 @function(Log1p)

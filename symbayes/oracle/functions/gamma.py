@@ -1,7 +1,7 @@
 """The gamma function and its relatives."""
 
 import sympy
-from flint import acb, fmpq, fmpz
+from flint import acb, arb, fmpq, fmpz
 
 from symbayes.errors import DomainError
 from symbayes.oracle.compiler import function
@@ -47,6 +47,8 @@ def is_pole(x: Number) -> bool:
 
 @function(sympy.gamma)
 def gamma(engine: Engine, x: Number) -> Number:
+    if type(x) is arb and not x.contains_integer():
+        return x.gamma()
     if n := short_count(engine, x):
         return fmpq(fmpz.fac_ui(n - 1))
     if is_pole(x):
@@ -63,6 +65,8 @@ function(sympy.factorial)(lambda engine, x: gamma(engine, x + ONE))
 
 @function(sympy.loggamma)
 def log_gamma(engine: Engine, x: Number) -> Number:
+    if type(x) is arb and x > 0:
+        return x.lgamma()
     if x is OO or is_pole(x):
         return OO
     if type(x) is fmpq and x in (ONE, TWO):
@@ -102,10 +106,12 @@ def binomial(engine: Engine, total: Number, chosen: Number) -> Number:
 @function(sympy.beta)
 def beta(engine: Engine, a: Number, b: Number = None) -> Number:
     b = a if b is None else b
-    if a > ZERO and b > ZERO:
+    if a > 0 and b > 0:
         for one, other in ((a, b), (b, a)):
             if short_count(engine, one):
                 return gamma(engine, one) / rising(engine, other, one)
+        if type(a) is type(b) is arb and not engine.careful:
+            return a.gamma() * b.gamma() / (a + b).gamma()
     return gamma(engine, a) * gamma(engine, b) * reciprocal_gamma(engine, a + b)
 
 

@@ -25,7 +25,7 @@ def erfc(engine: Engine, z: Number) -> Number:
     return _erfc(engine, z)
 
 
-function(Phi)(lambda engine, z: HALF if is_zero(z) else erfc(engine, z * -engine.ball(0.5).sqrt()) * HALF)
+function(Phi)(lambda engine, z: HALF if is_zero(z) else erfc(engine, z / -engine.ball(2).sqrt()) / 2)
 function(NormalDensity)(lambda engine, z: exp(engine, z * z * -HALF) / (2 * engine.pi()).sqrt())
 
 
