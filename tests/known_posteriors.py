@@ -113,9 +113,41 @@ def boundary(random, x):
 
 
 def kinked(random, x):
+    """A Laplace law, tilted so that its mode may leave the kink; and a second one where there is room."""
+    centre, slope, width = number(random, 1, 3), number(random, -1, 1), scale(random, -2, 2)
+    tilt = number(random, -0.8, 0.8)
+    powers = [(exp((tilt * (x[0] - centre) - abs(x[0] - centre)) / width), 1), *logistic(x[1], slope * x[0])]
+    powers += [(exp(-abs(2 * other + 1)), 1) for other in x[2:3]]
+    up, down = width / (1 - tilt), width / (1 + tilt)
+    return real(x[:3]), powers, [
+        ("E", (x[0],), centre + up - down),
+        ("Cov", (x[1], x[1]), slope**2 * (up**2 + down**2) + LOGISTIC_VARIANCE),
+        ("sf", (x[0], centre + up), up / (up + down) / math.e),
+        ("quantile", (x[0], Rational(1, 20)), centre + down * math.log((up + down) / down / 20)),
+        ("log_evidence", (), math.log(up + down)),
+    ]  # fmt: skip
+
+
+def creased(random, x):
+    """A kink along no coordinate."""
     centre, slope = number(random, 1, 3), number(random, -1, 1)
-    powers = [(exp(-abs(x[0] - centre)), 1), *logistic(x[1], slope * x[0])]
-    return real(x[:2]), powers, [("E", (x[0],), centre), ("Cov", (x[1], x[1]), 2 * slope**2 + LOGISTIC_VARIANCE)]
+    powers = [*logistic(x[0], centre), (exp(-abs(x[1] - slope * x[0])), 1)]
+    return real(x[:2]), powers, [("E", (x[0],), centre), ("Cov", (x[1], x[1]), 2 + slope**2 * LOGISTIC_VARIANCE)]
+
+
+def capped(random, x):
+    """Gamma steps down from a ceiling, and a share of a range that is not the unit one."""
+    top, shape, a, b = number(random, -3, 3), scale(random, 0, 1), scale(random, 0, 1), scale(random, 0, 1)
+    blocks = [Block(x[0], upper=top), Block(x[1], lower=top - 5, upper=top - 2)]
+    blocks += [Block(other, upper=x[0]) for other in x[2:]]
+    powers = [(top - x[0], shape - 1), (exp(x[0] - top), 1), (x[1] - top + 5, a - 1), (top - 2 - x[1], b - 1)]
+    powers += [(exp(other - x[0]), 1) for other in x[2:]]
+    return blocks, powers, [
+        ("E", (x[0] + x[1],), 2 * top - shape - 5 + 3 * a / (a + b)),
+        ("cdf", (x[0], top - 1), stats.gamma.sf(1, float(shape))),
+        ("quantile", (x[0], Rational(1, 10)), top - stats.gamma.isf(0.1, float(shape))),
+        ("pdf", (x[1], top - 3), stats.beta.pdf(2 / 3, float(a), float(b)) / 3),
+    ]  # fmt: skip
 
 
 def effects(random, x):
@@ -144,7 +176,7 @@ def skewed(random, x):
     ]  # fmt: skip
 
 
-KINDS = (funnel, modes, heavy, ridge, boundary, skewed, effects, funnel, modes, heavy, ridge, boundary, kinked)
+KINDS = (funnel, modes, heavy, ridge, boundary, skewed, effects, funnel, modes, heavy, ridge, capped, kinked, creased)
 
 
 def outcomes(seed, seconds=3):
@@ -155,7 +187,7 @@ def outcomes(seed, seconds=3):
     integrand = Integrand(
         tuple(blocks), tuple((base, sympy.S(power), *(rest or [()])) for base, power, *rest in powers)
     )
-    digits = 2 if kind is kinked else int(random.choice([3, 6, 9] if len(blocks) < 3 else [3, 4, 6]))
+    digits = 2 if kind is creased else int(random.choice([3, 6, 9] if len(blocks) < 3 else [3, 4, 6]))
     for question, quantities, truth in checks:
         asked = digits if question in ("E", "Cov", "log_evidence") else min(digits, 3 if len(blocks) < 4 else 2)
         answer = Estimate(Question(question, integrand, tuple(map(sympy.S, quantities))))

@@ -9,6 +9,8 @@ from sympy import Basic, Expr, Integral, S, Tuple, oo
 
 from symbayes.calculus.factors.densities import expressions_of, support_of
 from symbayes.calculus.joint import Joint
+from symbayes.calculus.nodes import Alternatives
+from symbayes.calculus.products import polished
 from symbayes.errors import UnsupportedError
 from symbayes.families import (
     LKJ,
@@ -94,7 +96,8 @@ class Written:
                 outer = len(draw.plates)
                 if len(factor.plates) < outer:
                     raise UnsupportedError(f"a grid cannot integrate over the atoms of {node}")
-                yield from ((base, exponent, plates) for (base, plates), exponent in factor.kernel.powers.items())
+                for (base, plates), exponent in factor.kernel.powers.items():
+                    yield polished(base) if base.has(Alternatives) else base, exponent, plates
                 implied = support_of(law, node, True) + support_of(law, node, False) if len(draw.nodes) == 1 else []
                 self.constraints += [(c, draw.plates + p) for c, p in factor.kernel.constraints if c not in implied]
         if self.unknowns.isdisjoint(draw.symbols) and not isinstance(law, Potential):

@@ -20,6 +20,8 @@ from symbayes.special.estimates import Later, TwoRoutes
 Result = TypeVar("Result")
 # With a plate of this many unknowns, or this many data, nested integrals are slow to write and slower to take.
 MANY_MEMBERS, MANY_DATA = 20, 200
+# Under an evidence of this many distinct subexpressions, one moment takes seconds to derive.
+LONG_EVIDENCE = 64
 
 
 def grid_of(posterior: Posterior) -> Gridded:
@@ -90,18 +92,35 @@ def by_rules_or_grid(posterior: Posterior, work: Callable[[Posterior], Result]) 
 
 def routed(posterior: Posterior, work: Callable[[Posterior], Basic]) -> Basic:
     """An answer that keeps the other route in reserve, for the digits that only it can give."""
+
+    def exact() -> Basic:
+        return substitute(work(posterior), posterior.values)
+
+    def is_closed(answer: Basic) -> bool:
+        return all(symbol.name in posterior.values for symbol in free(answer))
+
+    with suppress(UnsupportedError):
+        if (depth := _depth_if_long(posterior)) and is_closed(found := work(grid_of(posterior))):
+            return _with_later(found, exact, depth == 1)
     found, used = by_rules_or_grid(posterior, lambda chosen: (work(chosen), chosen))
     if used is not posterior:
-        is_closed = all(symbol.name in posterior.values for symbol in free(found))
-        if is_closed and is_beyond_rules(posterior):
-            return _with_later(found, lambda: substitute(work(posterior), posterior.values))
-        return found
+        return _with_later(found, exact, False) if is_closed(found) and is_beyond_rules(posterior) else found
     if (depth := dimensions(found)) > 1 or (
         depth and (_searches_a_mixture(found) or _is_slow_at_a_node(posterior, found))
     ):
         with suppress(SymbayesError):
             return _paired(found, work(grid_of(posterior)))
     return found
+
+
+def _depth_if_long(posterior: Posterior) -> int:
+    """The dimensions of the evidence, if answers under it are slow to derive and a grid gives a few digits sooner."""
+    if not posterior.values or is_beyond_rules(posterior):
+        return 0
+    evidence = Tuple(*(base for base, _ in posterior.planner.first.trace.remainder.powers))
+    if len(set(nodes(evidence))) < LONG_EVIDENCE or not (depth := dimensions(evidence)):
+        return 0
+    return depth if depth > 1 or _is_slow_at_a_node(posterior, evidence) else 0
 
 
 def _searches_a_mixture(answer: Basic) -> bool:
@@ -146,7 +165,8 @@ def _paired(exact: Basic, estimate: Basic) -> Basic:
     return TwoRoutes(exact, estimate) if isinstance(exact, Expr) else exact
 
 
-def _with_later(estimate: Basic, exact: Callable[[], Basic]) -> Basic:
+def _with_later(estimate: Basic, exact: Callable[[], Basic], is_single: bool) -> Basic:
     if isinstance(estimate, Tuple):
-        return Tuple(*(_with_later(part, lambda k=k: exact().args[k]) for k, part in enumerate(estimate)))  # type: ignore[misc]
-    return TwoRoutes(estimate, Later(exact)) if isinstance(estimate, Expr) else estimate
+        parts = enumerate(estimate)
+        return Tuple(*(_with_later(part, lambda k=k: exact().args[k], is_single) for k, part in parts))  # type: ignore[misc]
+    return TwoRoutes(estimate, Later(exact, is_single)) if isinstance(estimate, Expr) else estimate

@@ -1,6 +1,6 @@
 """Runs a program that holds `Estimate`s, refining their grids until its result has the digits."""
 
-from collections.abc import Hashable
+from collections.abc import Callable, Hashable
 from contextvars import ContextVar
 from functools import lru_cache
 from importlib import import_module
@@ -110,12 +110,12 @@ def by_route(expression: Basic, route: int) -> Basic:
     )
 
 
-def exact_form(expression: Basic, derive: bool) -> Basic | None:
-    """The expression with no estimate in it, if there is one. With `derive`, what was left for later is derived."""
+def exact_form(expression: Basic, derive: Callable[[Later], bool]) -> Basic | None:
+    """The expression with no estimate in it, if there is one. `derive` picks among what was left for later."""
     known = {}
     for node in nodes(expression):
         if isinstance(node, TwoRoutes) and isinstance(later := node.routes[0], Later):
-            if not (derive and later.derive):
+            if not (later.derive and derive(later)):
                 return None
             try:
                 known[node] = later.derive()

@@ -64,15 +64,16 @@ def evaluate(
 
     if not has_estimate(expression):
         return exactly(expression, timeout)
-    nested, on_grid = exact_form(expression, derive=False), by_route(expression, 1)
-    if nested is not None and (digits is None or positive_count(digits, "digits") > FEW_DIGITS) and is_single(nested):
+    are_many = digits is None or positive_count(digits, "digits") > FEW_DIGITS
+    nested, on_grid = exact_form(expression, lambda later: are_many and later.is_single), by_route(expression, 1)
+    if nested is not None and are_many and is_single(nested):
         return exactly(nested, timeout)
     try:
         found = estimated(
             *prepare(on_grid, values), digits, engine, timeout, _tolerance(atol), finish, nested is not None
         )
     except (PrecisionError, UnsupportedError, ImproperPosteriorError):
-        if (nested := exact_form(expression, derive=True)) is None:
+        if (nested := exact_form(expression, lambda _: True)) is None:
             raise
         return exactly(nested, timeout)
     if digits is None and nested is not None and not (densities := integrands(on_grid)) <= set(_TOO_COSTLY):

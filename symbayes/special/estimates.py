@@ -124,10 +124,12 @@ class Later(Atom):
     """An exact form that is derived only if it is needed. A copy in another process has none."""
 
     derive: Callable[[], Basic] | None
+    is_single: bool
+    """Whether it will have one dimension, and so may be proved."""
 
-    def __new__(cls, derive: Callable[[], Basic] | None = None) -> Later:
+    def __new__(cls, derive: Callable[[], Basic] | None = None, is_single: bool = False) -> Later:
         later = Atom.__new__(cls)
-        later.derive = derive and cache(derive)
+        later.derive, later.is_single = derive and cache(derive), is_single
         return later
 
     def __reduce_ex__(self, protocol: Any) -> tuple[type, tuple[()]]:

@@ -40,7 +40,7 @@ def legendre(lower, upper, size):
     return lower + (upper - lower) * (points + 1) / 2, weights * (upper - lower) / 2
 
 
-@pytest.mark.parametrize("seed", [0, 1, 3, 4, 5, 6, 12, 15])
+@pytest.mark.parametrize("seed", [0, 1, 3, 4, 5, 6, 11, 12, 13, 16])
 def test_the_truth_lies_within_the_error(seed):
     assert set(islice(known_posteriors.outcomes(seed, None), 2)) == {"right"}
 
@@ -141,6 +141,38 @@ def test_four_dimensions_and_their_summaries():
     assert_holds(sb.evaluate(model.posterior("a").mean(), digits=3), 1 + mean)
     with pytest.raises(sb.PrecisionError, match="up to 13 digits"):
         ask(model, "E(b)", 20)
+
+
+def test_the_tails_of_an_unknown_with_only_an_upper_bound():
+    model = sb.Model(FOUR.replace("Logistic(1, 1)", "Normal(0, sd=1, upper=0)").replace("factor exp(d / 4);", ""))
+    assert_holds(ask(model, "cdf(a, -1)", 2), 2 * stats.norm.cdf(-1))
+    assert_holds(ask(model, "quantile(a, 0.1)", 2), stats.norm.ppf(0.05))
+
+
+def test_laplace_priors_keep_their_digits():
+    model = sb.Model(
+        "b[k] ~ Laplace(k / 4, 1) for k in 1..2; y[i] ~ Binomial(5, expit(b[1] + b[2] * x[i])) for i in 1..n; observe y"
+    ).given(x=np.tile(DOSES, 50), y=np.tile([2, 3, 3, 3], 50))
+    offsets, weights = np.hstack([legendre(-1.5, 0, 80), legendre(0, 1.5, 80)])
+    a, b, prior = 1 / 4 + offsets[:, None], 1 / 2 + offsets, np.log(weights) - abs(offsets)
+    logs = sum(k * (a + b * x) - 5 * np.logaddexp(0, a + b * x) for x, k in zip(DOSES, [2, 3, 3, 3], strict=True))
+    shares = normalised(50 * logs + prior[:, None] + prior)
+    assert_holds(ask(model, "E(b[2])", 10), np.sum(shares * b))
+    assert_holds(ask(model, "P(b[1] > 1/4)", 5), np.sum(shares * (a > 1 / 4)))
+
+
+def test_inflated_zeros_go_on_a_grid():
+    x, y = np.linspace(-1, 1, 12), np.array([0, 1, 0, 2, 0, 3, 2, 0, 5, 4, 0, 7])
+    model = sb.Model(
+        "a ~ Uniform(-1, 3); b ~ Uniform(-1, 3); w ~ Beta(1, 1)\n"
+        "y[i] ~ Mixture([w, 1 - w], [Point(0), Poisson(exp(a + b * x[i]))]) for i in 1..n; observe y"
+    ).given(x=x, y=y)
+    (a, wide), (w, unit) = legendre(-1, 3, 50), legendre(0, 1, 8)
+    counts = stats.poisson.pmf(y, np.exp(a[:, None, None] + a[:, None] * x))
+    shares = np.array([np.prod(share * (y == 0) + (1 - share) * counts, axis=2) @ wide @ wide for share in w]) * unit
+    value = ask(model, "E(w)")
+    assert "grid" in value.reason
+    assert_holds(value, shares @ w / shares.sum())
 
 
 def test_a_mode_and_an_hpd_interval():

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections import defaultdict
 from dataclasses import dataclass, field
-from typing import Any
+from typing import Any, cast
 
 import numpy as np
 import sympy
@@ -13,17 +13,19 @@ from sympy import Basic, Expr
 from symbayes.oracle.cubature.arrays import Scope, Table
 from symbayes.oracle.cubature.gaussian import affine
 from symbayes.oracle.cubature.scalars import scalar
-from symbayes.oracle.cubature.terms import Rows
+from symbayes.oracle.cubature.terms import Rows, Term
 from symbayes.special import Element, free
 from symbayes.special.estimates import Block, Plates
 
+VALLEY = 48.0
+
 
 def bounded(u: np.ndarray, lower: Any, upper: Any) -> tuple[Any, Any]:
-    """The value and its log Jacobian. A bound that does not exist is None."""
+    """The value, which rises with u, and its log Jacobian. A bound that does not exist is None."""
     if lower is None and upper is None:
         return u, 0.0
     if lower is None or upper is None:
-        return (lower + np.exp(u) if upper is None else upper - np.exp(u)), u
+        return (lower + np.exp(u), u) if upper is None else (upper - np.exp(-u), -u)
     width, small = np.maximum(upper - lower, 0), np.exp(-np.abs(u))
     gap = width * small / (1 + small)
     return np.where(u < 0, lower + gap, upper - gap), np.log(width) - np.abs(u) - 2 * np.log1p(small)
@@ -33,9 +35,14 @@ def unbounded(x: Any, lower: Any, upper: Any) -> Any:
     """The inverse of `bounded`; infinite at a bound and beyond it."""
     if lower is None and upper is None:
         return x
-    if lower is None or upper is None:
-        return np.log(np.maximum(x - lower if upper is None else upper - x, 0))
-    return np.log(np.maximum(x - lower, 0)) - np.log(np.maximum(upper - x, 0))
+    above = 0 if lower is None else np.log(np.maximum(x - lower, 0))
+    return above - (0 if upper is None else np.log(np.maximum(upper - x, 0)))
+
+
+def _either_side(u: np.ndarray, kink: float) -> tuple[np.ndarray, Any]:
+    """The kink plus a tiny multiple of sinh u. Each side of it is then a smooth peak, with a deep valley between."""
+    size, small = np.abs(u) - VALLEY, np.exp(-2 * np.abs(u))
+    return kink + np.sign(u) * np.exp(size) * (1 - small), size + np.log1p(small)
 
 
 def _shares(u: np.ndarray) -> tuple[np.ndarray, Any]:
@@ -76,6 +83,8 @@ class Unknown:
         default_factory=lambda: defaultdict(list)
     )
     """For an entry, each slope × entry + rest > 0 that bounds it: with the rows, and whether the slope is positive."""
+    kinks: dict[int, float] = field(default_factory=dict)
+    """For an entry with no bounds, the one value at which the density has a kink."""
 
     @staticmethod
     def of(block: Block, root: Scope) -> Unknown:
@@ -121,7 +130,9 @@ class Unknown:
         scope.known[self.symbol] = Table(whole, len(self.shape)) if self.shape else whole
         for k, place in enumerate(np.flatnonzero(self.used).tolist()):
             own = u[k * self.each : (k + 1) * self.each]
-            if self.block.kind == "real":
+            if place in self.kinks:
+                array[place], slope = _either_side(own[0], self.kinks[place])
+            elif self.block.kind == "real":
                 array[place], slope = bounded(own[0], *self._range(place, scope))
             elif self.block.kind == "simplex":
                 array[place], slope = _shares(own)
@@ -168,3 +179,17 @@ def as_bounds(condition: Basic, plates: Plates, outer: list[Unknown], unknowns: 
         rest = sympy.Add(*(factor * (1 if entry is None else entry) for factor, entry in parts if entry != entries[k]))
         last.limits[place].append((slopes[k], rest, {name: rows(name)[here] for name in rows.names}, sign > 0))
     return True
+
+
+def kinks_of(terms: list[Term], unknown: Unknown, unknowns: frozenset[Basic], root: Scope) -> dict[Basic, set[Any]]:
+    """Each factor |slope × entry + constant|, as a Laplace prior has, with the entries and values where it is 0."""
+    found: dict[Basic, set[Any]] = defaultdict(set)
+    for factor, plates in ((factor, term.plates) for term in terms for factor in term.factors):
+        if isinstance(factor, sympy.Abs) and free(factor) & unknowns == {unknown.symbol}:
+            form = affine(factor.args[0], frozenset([unknown.symbol]), unknowns, root) or []
+            if len(entries := {entry for _, entry in form} - {None}) == 1:
+                entry, rows = cast(Basic, entries.pop()), Rows.of(root, plates)
+                slope, rest = (sum(rows.product(f) for f, own in form if own == key) for key in (entry, None))
+                places = rows.positions(entry.args[1:], unknown.shape)
+                found[factor] |= set(zip(places.tolist(), np.ravel(-rest / slope).tolist(), strict=True))
+    return found

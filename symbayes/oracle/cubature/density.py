@@ -16,7 +16,7 @@ from symbayes.budget import progress
 from symbayes.errors import UnsupportedError
 from symbayes.lowering.nodes import Log
 from symbayes.oracle.cubature.arrays import Scope
-from symbayes.oracle.cubature.coordinates import Unknown, as_bounds
+from symbayes.oracle.cubature.coordinates import Unknown, as_bounds, kinks_of
 from symbayes.oracle.cubature.effects import MOST_LABELS, Effects, member_in
 from symbayes.oracle.cubature.gaussian import Gaussian, bilinear, prior_mean, shifted
 from symbayes.oracle.cubature.scalars import Grid, logarithm, scalar
@@ -27,6 +27,8 @@ from symbayes.special.estimates import MOST_DIMENSIONS, Integrand
 # Arrays of this many numbers stay in the cache; the largest keep the memory of a thread to a few tens of megabytes.
 BEST_ARRAY, LARGEST_ARRAY = 1 << 16, 1 << 20
 MOST_THREADS, THREADED_WORK = 8, 1 << 22
+# Each doubles the number of peaks.
+MOST_CUTS = 4
 KINKS = (sympy.Abs, sympy.sign, sympy.Max, sympy.Min, sympy.floor, sympy.ceiling, sympy.core.relational.Relational)
 Result = TypeVar("Result")
 
@@ -86,8 +88,9 @@ class Density:
         )
         self.magnitude = sum(float(abs(t.weights).sum()) for t in tallies if not t.mixed and not t.fixed)
         moving = symbols.difference(u.symbol for u in self.all if u.block.kind == "integer")
+        cut = self._cut_at_kinks()
         self.has_kinks = any(
-            isinstance(node, KINKS) and free(node) & moving and not _is_even(node, parts) for node in parts
+            isinstance(node, KINKS) and free(node) & moving and not _is_even(node, parts) for node in parts - cut
         )
         self.has_kinks |= any(len(limits) > 1 for unknown in self.outer for limits in unknown.limits.values())
         self.evaluations, self.rounding = 0, 0.0
@@ -111,6 +114,27 @@ class Density:
                 continue
             left -= unknown.dimension
         return normal, inner
+
+    def _cut_at_kinks(self) -> set[Basic]:
+        """Gives an entry that has one kink a peak on each side of it. Returns the factors that are smooth then."""
+        smooth: set[Basic] = set()
+        for unknown in (unknown for unknown in self.outer if unknown.is_free and not unknown.limits):
+            found = kinks_of(self.terms, unknown, self.unknowns, self.root)
+            pairs = set().union(*found.values())
+            if len(kinks := dict(pairs)) == len(pairs) and np.isfinite(list(kinks.values())).all():
+                unknown.kinks = kinks
+                smooth.update(found)
+        if len(self.cuts) <= MOST_CUTS:
+            return smooth
+        for unknown in self.outer:
+            unknown.kinks = {}
+        return set()
+
+    @property
+    def cuts(self) -> list[int]:
+        """The coordinates whose sign tells the side of a kink."""
+        are_cut = [place in u.kinks for u in self.outer for place in np.flatnonzero(u.used).repeat(u.each)]
+        return np.flatnonzero(are_cut).tolist()
 
     def _may_nest(self, unknown: Unknown, left: int) -> bool:
         block = unknown.block
@@ -158,7 +182,7 @@ class Density:
         """For each coordinate, ends that tell which of its sides are bounded."""
         found = []
         for unknown in self.outer:
-            is_plain = unknown.block.kind == "real" and not unknown.limits
+            is_plain = unknown.block.kind == "real" and not unknown.limits and not unknown.kinks
             is_plain = is_plain and (free(unknown.block.lower) | free(unknown.block.upper)).isdisjoint(self.unknowns)
             found += [unknown.ends(self.root) if is_plain else [0.0, None]] * unknown.dimension
         return found

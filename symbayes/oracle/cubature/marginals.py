@@ -13,7 +13,8 @@ from sympy import Basic, Gt, Lt
 
 from symbayes.errors import DomainError, UnsupportedError
 from symbayes.oracle.cubature.arrays import Scope, scipy_special
-from symbayes.oracle.cubature.nodes import Nodes, Tier
+from symbayes.oracle.cubature.charts import Tier
+from symbayes.oracle.cubature.nodes import Nodes
 from symbayes.oracle.cubature.quantities import Quantities
 from symbayes.oracle.cubature.steps import Blend, Scores, Stepped, as_polynomial, with_steps
 from symbayes.oracle.cubature.summaries import Evidence, Moment, Reading, Summary
@@ -37,8 +38,11 @@ def _quantile(law: Law, goal: float) -> float:
     return y
 
 
-def _located(kind: str, law: Law, slope: Callable[[float], float], level: float) -> float:
-    """A quantile, the mode or an end of the HPD interval. `slope` is the quantity's own, along the scale."""
+def _located(kind: str, law: Law, slope: Callable[[float], float], level: float, rise: Law | None) -> float:
+    """A quantile, the mode or an end of the HPD interval.
+
+    `slope` is the quantity's own along the scale, and `rise` the density's, where that has a closed form.
+    """
     if kind == "quantile":
         return _quantile(law, level)
 
@@ -50,7 +54,8 @@ def _located(kind: str, law: Law, slope: Callable[[float], float], level: float)
     is_single = 0 < top < len(SCAN) - 1 and (rises[:top] > -0.01).all() and (rises[top:] < 0.01).all()
     if is_single and kind == "mode":
         with suppress(ValueError):
-            return solvers.brentq(lambda y: height(y + GAP) - height(y - GAP), SCAN[top - 1], SCAN[top + 1], xtol=1e-12)
+            rise = rise or (lambda y: height(y + GAP) - height(y - GAP))
+            return solvers.brentq(rise, SCAN[top - 1], SCAN[top + 1], xtol=1e-13)
     elif is_single:
         start = [_quantile(law, (1 + side * level) / 2) for side in (-1, 1)]
         found = solvers.root(
@@ -68,11 +73,12 @@ def _located(kind: str, law: Law, slope: Callable[[float], float], level: float)
     )
 
 
-def _reading(kind: str, law: Law, back: Law, at: float, ones: np.ndarray) -> Reading:
-    y = _located(kind, law, lambda y: back(y)[1], at)
+def _reading(kind: str, law: Law, back: Law, at: float, ones: np.ndarray, rise: Law | None = None) -> Reading:
+    y = _located(kind, law, lambda y: back(y)[1], at, rise)
     x, slope = back(y)
-    # The mode's differences leave an error of GAP², which stands in the place of rounding.
-    return Reading(x, ones * (scale := slope / abs(law(y)[1])), abs(x) + scale * (1e7 if kind == "mode" else 1))
+    # Differences leave an error of GAP² in a mode, which stands in the place of rounding.
+    rounding = 1 if kind != "mode" else 1e3 if rise else 1e7
+    return Reading(x, ones * (scale := slope / abs(law(y)[1])), abs(x) + scale * rounding)
 
 
 class Normal(Summary):
@@ -103,7 +109,11 @@ class Normal(Summary):
         def law(y: float) -> np.ndarray:
             return each(centre + width * y) @ shares * [1, width]
 
-        return _reading(self.kind, law, lambda y: (centre + width * y, width), self.at, np.full(len(shares), 0.5))
+        def rise(y: float) -> float:
+            return (each(x := centre + width * y)[1] * (means - x) / spreads**2) @ shares
+
+        ones = np.full(len(shares), 0.5)
+        return _reading(self.kind, law, lambda y: (centre + width * y, width), self.at, ones, rise)
 
 
 class Marginal(Stepped):
@@ -113,13 +123,13 @@ class Marginal(Stepped):
 
     def __call__(self, tier: Tier) -> Reading:
         (values,), shares, bandwidth = self.cloud(tier)
-        scores, ones = Scores(values, shares, self.ends[0]), np.ones(shares.shape[1])
+        scores, ones = Scores(values, shares, self.limits[0]), np.ones(shares.shape[1])
 
         # Each peak's grid resolves steps on that peak's own scale. A search for a mode scans one scale for all.
         is_whole = len(tier.spans) == 1 or self.kind in ("mode", "hpd_lower", "hpd_upper")
         parts = [(scores, shares)]
         if not is_whole:
-            parts = [(Scores(values[:, k], shares[:, k], scores.ends), shares[:, k]) for k in tier.spans]
+            parts = [(Scores(values[:, k], shares[:, k], self.limits[0]), shares[:, k]) for k in tier.spans]
 
         def law(y: float) -> tuple[float, float]:
             (x, slope), below, height = scores.back(y), 1.0, 0.0

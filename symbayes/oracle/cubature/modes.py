@@ -5,14 +5,14 @@ from __future__ import annotations
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from functools import cache
-from itertools import combinations
+from itertools import combinations, product
 
 import numpy as np
 
 from symbayes.errors import PrecisionError
 from symbayes.lowering.nodes import LogSum
 from symbayes.oracle.cubature.arrays import Table
-from symbayes.oracle.cubature.coordinates import unbounded
+from symbayes.oracle.cubature.coordinates import VALLEY, unbounded
 from symbayes.oracle.cubature.density import Density
 from symbayes.special import free, nodes
 
@@ -95,8 +95,10 @@ def climb(
         moved = active[gains > 0]
         points[moved] += np.einsum("mij,mj->mi", frames[active], steps * LENGTHS[best, None])[gains > 0]
         heights[moved] += gains[gains > 0]
-        frames[active] = frames[active] @ (axes * scales[:, None]) @ axes.swapaxes(1, 2)
         is_stuck, is_near = ~(gains > 1e-6), np.linalg.norm(steps, axis=1) < 2
+        # On a straight slope a frame grows until every step overshoots, and must then shrink.
+        scales[is_stuck & ~is_near] = np.minimum(scales[is_stuck & ~is_near], 1)
+        frames[active] = frames[active] @ (axes * scales[:, None]) @ axes.swapaxes(1, 2)
         frames[active[is_stuck & ~is_near]] /= 10
         is_hopeless = (turn > 12) & (
             heights[active] + gains * (most - turn) * 3 < max(best_known, heights.max()) - HOPELESS
@@ -124,7 +126,16 @@ class Search:
         spread = self.random.standard_normal((60 * self.size, self.size)) * self.random.choice(
             [0.5, 2, 8], (60 * self.size, 1)
         )
-        self._from(np.vstack([np.zeros(self.size), spread, self._at_data(np.zeros(self.size))]), 3 + self.size)
+        cuts, centre = self.density.cuts, np.zeros(self.size)
+        centre[cuts] = VALLEY
+        self.density(centre[:, None])  # which works out the constants that `_at_data` reads
+        self._from(np.vstack([centre, centre + spread, self._at_data(centre)]), 3 + self.size)
+        if not self.peaks and self.unsettled and self.density.has_kinks:
+            self._settle_at_a_kink()
+        if cuts and self.peaks:
+            sides = np.tile(self.peaks[0].point, (2 ** len(cuts), 1))
+            sides[:, cuts] *= list(product((1, -1), repeat=len(cuts)))
+            self._from(sides[1:], len(sides))
         seen = 0
         while seen < len(self.peaks) <= MOST_PEAKS and self.peaks[seen].mass > self.heaviest - NEGLIGIBLE:
             peak, seen = self.peaks[seen], seen + 1
@@ -138,6 +149,13 @@ class Search:
     def heaviest(self) -> float:
         return max((peak.mass for peak in self.peaks), default=-np.inf)
 
+    def _settle_at_a_kink(self) -> None:
+        """Newton's method hops across a kink. The highest point serves as a peak if the density falls all round it."""
+        best = max(self.unsettled, key=lambda peak: peak.height)
+        around = best.point[:, None] + 100 * best.frame @ _stencil(self.size)[1:].T
+        if not (self.density(around) > best.height - 2).any():
+            self.peaks, self.unsettled = [best], [peak for peak in self.unsettled if peak is not best]
+
     def _checked(self) -> list[Peak]:
         floor = self.heaviest - NEGLIGIBLE
         peaks = sorted((peak for peak in self.peaks if peak.mass > floor), key=lambda peak: -peak.mass)
@@ -147,6 +165,10 @@ class Search:
                 "has no peak that can be found, and may be improper" if self.unsettled else "is 0 wherever it is tried"
             )
             raise PrecisionError(f"the density of {self.density.names} {cause}")
+        cuts = self.density.cuts
+        sides = {tuple(peak.point[cuts] > 0) for peak in self.peaks}
+        if any(tuple(stray.point[cuts] > 0) not in sides for stray in self.unsettled):
+            raise PrecisionError(f"the density of {self.density.names} has no peak that can be found beside a kink")
         if len(peaks) > MOST_PEAKS:
             raise PrecisionError(f"the density of {self.density.names} has more than {MOST_PEAKS} peaks")
         return peaks

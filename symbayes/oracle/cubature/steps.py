@@ -11,9 +11,10 @@ from sympy import Basic, Dummy, Expr, Mul, S, Tuple
 
 from symbayes.errors import PrecisionError, UnsupportedError
 from symbayes.oracle.cubature.arrays import Scope, scipy_special
+from symbayes.oracle.cubature.charts import Tier
 from symbayes.oracle.cubature.coordinates import bounded, unbounded
 from symbayes.oracle.cubature.grids import TooLarge
-from symbayes.oracle.cubature.nodes import Nodes, Tier
+from symbayes.oracle.cubature.nodes import Nodes
 from symbayes.oracle.cubature.quantities import Quantities, degree
 from symbayes.oracle.cubature.summaries import Moment, Reading, Summary
 from symbayes.oracle.cubature.transport import LOWER_TAILS, SCORES, Warp
@@ -25,10 +26,13 @@ LARGEST_CLOUD, HIGHEST_SOLVED = 12_000_000, 6
 class Scores:
     """A quantity on a scale where its law is near a standard normal, so that a step in it can be smoothed evenly."""
 
-    def __init__(self, values: np.ndarray, shares: np.ndarray, ends: list[Any] | None) -> None:
+    def __init__(self, values: np.ndarray, shares: np.ndarray, limits: list[float]) -> None:
+        """Of the `limits`, the nearest on each side of the values is taken as an end of their range."""
         live, shares = values[shares != 0], shares / shares.sum()
-        if ends is None:
-            ends = [0.0 if live.min() >= 0 else None, 1.0 if live.min() >= 0 and live.max() <= 1 else None]
+        ends = [
+            max((limit for limit in limits if limit <= live.min()), default=None),
+            min((limit for limit in limits if limit >= live.max()), default=None),
+        ]
         self.ends, moved = ends, np.clip(unbounded(values, *ends), -1e300, 1e300)
         order = np.argsort(moved, axis=None)
         ladder, below = moved.ravel()[order], np.cumsum(shares.ravel()[order]) - shares.ravel()[order] / 2
@@ -75,7 +79,7 @@ class Stepped(Summary):
 
     def __init__(self, nodes: Nodes, root: Scope, expressions: list[Basic]) -> None:
         self.quantities, self.root = Quantities(nodes, root, expressions), root
-        self.ends = [_ends(nodes, expression) for expression in expressions]
+        self.limits = [_limits(nodes, expression) for expression in expressions]
 
     def cloud(self, tier: Tier) -> tuple[np.ndarray, np.ndarray, float]:
         """Values by quantity, point and node; their shares of the mass; and the bandwidth."""
@@ -98,11 +102,13 @@ class Stepped(Summary):
         )
 
 
-def _ends(nodes: Nodes, quantity: Basic) -> list[Any] | None:
+def _limits(nodes: Nodes, quantity: Basic) -> list[float]:
+    """Where its range may end: at an unknown's bounds or its kink; for any other quantity, at 0 or 1."""
     symbol, density = quantity.base if isinstance(quantity, Element) else quantity, nodes.density
     unknown = next((u for u in density.all if u.symbol == symbol and u.block.kind == "real" and not u.limits), None)
-    is_known = unknown and (free(unknown.block.lower) | free(unknown.block.upper)).isdisjoint(density.unknowns)
-    return unknown.ends(density.root) if unknown and is_known else None
+    if not unknown or (free(unknown.block.lower) | free(unknown.block.upper)) & density.unknowns:
+        return [0.0, 1.0]
+    return [*(np.ravel(end)[0] for end in unknown.ends(density.root) if end is not None), *unknown.kinks.values()]
 
 
 class Blend(Stepped):
@@ -125,10 +131,10 @@ class Blend(Stepped):
         values, shares, bandwidth = self.cloud(tier)
         known = dict(zip(self.parts.values(), values[len(self.steps) :], strict=True))
         residue = 0.0
-        for ((_, level), name), each, ends in zip(self.steps.items(), values, self.ends, strict=False):
+        for ((_, level), name), each, limits in zip(self.steps.items(), values, self.limits, strict=False):
             known[name] = np.zeros(shares.shape)
             for peak in tier.spans:
-                scores = Scores(each[:, peak], shares[:, peak], ends)
+                scores = Scores(each[:, peak], shares[:, peak], limits)
                 residue += scores.residue(shares[:, peak], bandwidth)
                 known[name][:, peak] = scores.above(scores.of(float(self.root(level))), bandwidth)
         terms = Scope(known, self.root, 1)(self.blend)

@@ -11,8 +11,9 @@ from sympy import Basic
 
 from symbayes.errors import PrecisionError
 from symbayes.oracle.cubature.arrays import Scope
+from symbayes.oracle.cubature.charts import Tier
 from symbayes.oracle.cubature.grids import Batch
-from symbayes.oracle.cubature.nodes import Nodes, Tier
+from symbayes.oracle.cubature.nodes import Nodes
 from symbayes.oracle.cubature.quantities import Quantities
 
 

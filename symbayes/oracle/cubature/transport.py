@@ -7,7 +7,7 @@ shifts and scales those after it, which straightens a curved ridge or a funnel. 
 from __future__ import annotations
 
 import math
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
@@ -129,11 +129,12 @@ class Ridge(NamedTuple):
 
 
 class Transport:
-    def __init__(self, density: Density, peak: Peak, is_fitted: bool = True) -> None:
+    def __init__(self, density: Density, peak: Peak, turns: Sequence[int], is_fitted: bool = True) -> None:
+        """`turns` permutes the order in which the coordinates would be taken."""
         self.size = size = density.dimension
         # Bounded unknowns come first, the least certain of them foremost: the spread of the others depends on those.
         is_bounded = np.array([ends != [None, None] for ends in density.ranges()], bool)
-        order = np.argsort(-np.linalg.norm(peak.frame, axis=1) * is_bounded, kind="stable")
+        order = np.argsort(-np.linalg.norm(peak.frame, axis=1) * is_bounded, kind="stable")[list(turns)]
         root = np.linalg.qr(peak.frame[order].T)[1].T if size else peak.frame
         self.origin, self.axes = peak.point, root[np.argsort(order)]
         self.log_volume = float(np.log(abs(np.diag(root))).sum())
