@@ -17,7 +17,7 @@ from symbayes.model.structure import Graph
 from symbayes.oracle import evaluate, exact
 from symbayes.oracle.inputs import NotRational
 from symbayes.oracle.program import assumptions_of, broken_assumption
-from symbayes.special import Data, Stack, free
+from symbayes.special import Data, Element, Stack, free
 from symbayes.special.matrices import ENTRY
 
 
@@ -78,5 +78,14 @@ def observed_places(
         axes, lists = [part.axis], [Stack(ENTRY, (ENTRY, each.lower, each.upper)) for each in own]
     if not all(symbol.name in values for symbol in free(Tuple(*lists))):
         return axes, None
-    found = [np.array(evaluate(each, values), dtype=float).astype(int).ravel().tolist() for each in lists]
+    found = [_listed(each, values) for each in lists]
     return axes, list(zip(*found, strict=True)) if isinstance(part, Scattered) else [(k,) for ks in found for k in ks]
+
+
+def _listed(places: Stack, values: Mapping[str, Any]) -> list[int]:
+    """The start of a given list is read without evaluating each entry."""
+    body, (index, first, last) = places.body, places.plate
+    given = values.get(str(body.base)) if isinstance(body, Element) and body.args[1:] == (index,) else None
+    if isinstance(given, Data) and first == 1 and given.array.ndim == 1:
+        return given.array[: max(int(evaluate(last, values)), 0)].astype(int).tolist()
+    return np.array(evaluate(places, values), dtype=float).astype(int).ravel().tolist()

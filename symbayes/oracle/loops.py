@@ -57,6 +57,7 @@ def stretches(engine: Engine, indices: Sequence[int]) -> Iterator[Sequence[int]]
 
 
 rule(Data)(lambda compiler, node: compiler.constant(node))
+rule(sums.Picked)(lambda compiler, node: compiler.call(sums.picked, *map(compiler.value, node.args)))
 rule(Tuple)(lambda compiler, node: compiler.pack(map(compiler.value, node.args)))
 rule(sympy.IndexedBase, sympy.Idx)(lambda compiler, node: compiler.value(node.label))
 

@@ -4,19 +4,22 @@ from __future__ import annotations
 
 from contextlib import suppress
 from dataclasses import dataclass
+from functools import cached_property, partial
 from itertools import combinations_with_replacement
 from math import log2
 from typing import Any
 
 import numpy as np
+from sympy import Basic, S
 
-from symbayes.errors import DomainError
+from symbayes.errors import DomainError, UnsupportedError
 from symbayes.oracle import matrix_grids as grids
 from symbayes.oracle import matrix_values as values
 from symbayes.oracle.engines import Engine
 from symbayes.oracle.iterations import SOLVERS, Values, assign, compiled, entries, refilled
 from symbayes.oracle.numbers import ONE, ZERO, Infinite, Undecided, is_zero, magnitude
-from symbayes.special import Data
+from symbayes.special import Data, Where, free
+from symbayes.special.requirements import split
 from symbayes.special.solutions import Maximum
 
 Vector = np.ndarray  # of numbers
@@ -27,6 +30,8 @@ FEWEST_STARTS, MOST_STARTS, EFFORT = 3, 30, 3000
 # In units of the standard deviations.
 SETTLED_BITS, NEARBY, SAME_PEAK = 32, 2.0**-16, 1e-4
 LEAST_EIGENVALUE = 1e-13
+# Floats lead the way from this many data, while the data times the unknowns would still fit in memory.
+LONG, MOST_FOR_FLOATS, ROUGH_BITS = 50, 3e7, 10
 ILLEGAL = (DomainError, Undecided)
 
 
@@ -44,8 +49,8 @@ class Curvature:
         if all(map(is_zero, slope)):
             return slope, -np.inf
         exponent = max(map(magnitude, slope))
-        floats = (slope * engine.dyadic(1, -exponent)).astype(float)
-        step = self.eigenvectors @ (floats @ self.eigenvectors / np.maximum(abs(self.eigenvalues), LEAST_EIGENVALUE))
+        scaled = (slope * engine.dyadic(1, -exponent)).astype(float)
+        step = self.eigenvectors @ (scaled @ self.eigenvectors / np.maximum(abs(self.eigenvalues), LEAST_EIGENVALUE))
         return _balls(engine, step) * self.scale * engine.dyadic(1, exponent), log2(abs(step).max()) + exponent
 
 
@@ -59,6 +64,27 @@ class Climb:
     trouble: str = ""
 
 
+class Rough:
+    """The height and its derivatives in arrays of floats. Conditions that run over the data are not checked."""
+
+    def __init__(self, formulas: list[Basic], inputs: Values) -> None:
+        from symbayes.oracle.cubature import arrays, estimates, scalars  # slow to load, and small data need none
+
+        self.floats, self.scope = estimates.floats, arrays.Scope
+        self.inputs = {symbol: self.floats(value) for symbol, value in inputs.items()}
+        self.formulas = [list(map(scalars.scalar, parts)) for parts in (formulas[:1], *formulas[1:])]
+        data = {symbol for symbol, value in self.inputs.items() if np.size(getattr(value, "array", 0)) >= LONG}
+        self.support = Where(S.One, *(rule for rule in split(formulas[0])[1] if free(rule).isdisjoint(data)))
+
+    def __call__(self, engine: Engine, order: int, known: Values) -> Any:
+        compiled(self.support)(engine, known)
+        scope = self.scope({s: self.inputs[s] if s in self.inputs else self.floats(x) for s, x in known.items()})
+        with np.errstate(all="ignore"):
+            found = list(map(scope, self.formulas[order]))
+        parts = [list(_balls(engine, np.ravel(getattr(part, "array", part)))) for part in found]
+        return parts if order else parts[0][0]
+
+
 class Search:
     def __init__(self, method: Maximum, inputs: Values) -> None:
         self.inputs = inputs
@@ -66,6 +92,8 @@ class Search:
         self.peak: Climb | None = None
         self.is_concave = True
         """As far as the search has seen."""
+        self.rough: Rough | None = None
+        """Set while a climb is in floats."""
 
     def __call__(self, engine: Engine) -> list[Any]:
         self.engine = engine
@@ -96,7 +124,9 @@ class Search:
             known[symbol] = _matrix(self.engine, part[:, None])
         for update in self.unpacking:
             assign(self.engine, known, update)
-        return compiled(self.formulas[order])(self.engine, known)
+        return (
+            self.rough(self.engine, order, known) if self.rough else compiled(self.formulas[order])(self.engine, known)
+        )
 
     def _height(self, point: Vector) -> Any:
         """None where the density is 0 or has no value."""
@@ -120,8 +150,8 @@ class Search:
     def _curvature(self, point: Vector) -> Curvature:
         matrix = -_midpoints(self.engine, self._hessian(point).flat).reshape(len(point), -1)
         scale = _midpoints(self.engine, (ONE if is_zero(x) else 1 / abs(x).sqrt() for x in matrix.diagonal()))
-        floats = (matrix * scale * scale[:, None]).astype(float).clip(-1e100, 1e100)
-        return Curvature(scale, *np.linalg.eigh(floats))
+        scaled = (matrix * scale * scale[:, None]).astype(float).clip(-1e100, 1e100)
+        return Curvature(scale, *np.linalg.eigh(scaled))
 
     def _highest(self) -> Climb:
         parts = [list(entries(self.engine, self.inputs[start])) for start in self.starts]
@@ -129,24 +159,28 @@ class Search:
         first = _midpoints(self.engine, (x for part in parts for x in part))
         data = [x.array.ravel() for s, x in self.inputs.items() if type(x) is Data and s not in self.starts]
         count = min(MOST_STARTS, max(FEWEST_STARTS, EFFORT // (max(map(len, data), default=1) + len(first) ** 2)))
-        climbs = [self._climb(first)] if self._height(first) is not None else []
+        is_large = LONG <= max(map(len, data), default=0) <= MOST_FOR_FLOATS / len(first)
+        climbs: list[Climb] = []
+        climb = partial(self._led, earlier=climbs) if is_large else self._climb
+        if self._height(first) is not None:
+            climbs.append(climb(first))
         random = np.random.default_rng(0)
         for tried in range(count * bool(self.is_global)):
             if climbs and tried >= FEWEST_STARTS and self.is_concave:
                 break
             if (start := self._elsewhere(max(climbs, key=_rank, default=Climb(first, 0)), data, random)) is not None:
-                climbs.append(self._climb(start))
+                climbs.append(climb(start))
         if not climbs:
             raise DomainError("the density is 0 wherever the search for its mode began; give a `start` where it is not")
         best = max(climbs, key=_rank)
-        for other in (climb for climb in climbs if climb is not best and climb.height > best.height - 1e-12):
+        for other in (each for each in climbs if each is not best and each.height > best.height - 1e-12):
             if not (best.trouble or other.trouble) and self._is_apart(best, other):
                 raise DomainError(
                     f"the mode is not unique: the density is as high at {_shown(best)} as at {_shown(other)}; "
                     "give a `start` near one of them"
                 )
         if best.trouble:
-            local = [climb for climb in climbs if not climb.trouble]
+            local = [each for each in climbs if not each.trouble]
             hint = f"; a `start` near {_shown(max(local, key=_rank))} gives a local mode" if local else ""
             raise DomainError(f"there is no mode to expand about: near {_shown(best)}, {best.trouble}{hint}")
         return best
@@ -170,8 +204,36 @@ class Search:
             move[random.random(size) < 0.5] *= self.engine.ball(-0.5)
         return None
 
+    def _led(self, start: Vector, earlier: list[Climb]) -> Climb:
+        """A climb that begins where one in floats ends, if that is a peak. Only the exact formulas vouch for it."""
+        if (rough := self._rough_peak(start)) is not None:
+            if same := [each for each in earlier if not each.trouble and not self._is_apart(each, rough)]:
+                return same[0]
+            if not (found := self._climb(rough.point)).trouble:
+                return found
+        return self._climb(start)
+
+    @cached_property
+    def _in_floats(self) -> Rough:
+        return Rough(self.formulas, self.known)
+
+    def _rough_peak(self, start: Vector) -> Climb | None:
+        self.rough = self._in_floats
+        try:
+            peak = self._climb(start)
+            # Near the peak, floats can tell the slope from 0 long after they cease to tell the heights apart.
+            for _ in range(2):
+                step, size = self._curvature(peak.point).step(self.engine, self._gradient(peak.point))
+                peak.point = _midpoints(self.engine, peak.point + step)
+            return peak if size < -ROUGH_BITS else None
+        except (*ILLEGAL, UnsupportedError):
+            return None
+        finally:
+            self.rough = None
+
     def _climb(self, point: Vector) -> Climb:
-        height = self._height(point)
+        if (height := self._height(point)) is None:
+            return Climb(point, None, None, "the density is 0")
         trouble = "the density keeps rising towards the edge of its support, or towards infinity"
         for _ in range(MOST_STEPS):
             try:
@@ -252,8 +314,8 @@ def _centred(engine: Engine, value: Any) -> Any:
     return refilled(engine, value, (x.mid() if hasattr(x, "mid") else x for x in entries(engine, value)))
 
 
-def _balls(engine: Engine, floats: np.ndarray) -> Vector:
-    return np.fromiter(map(engine.ball, floats.tolist()), dtype=object)
+def _balls(engine: Engine, numbers: np.ndarray) -> Vector:
+    return np.fromiter(map(engine.ball, numbers.tolist()), dtype=object)
 
 
 def _midpoints(engine: Engine, numbers: Any) -> Vector:

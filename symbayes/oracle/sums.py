@@ -22,6 +22,22 @@ MOST_MONOMIALS, HIGHEST_DEGREE = 64, 8
 Polynomial = dict[tuple[Basic, ...], Basic]
 
 
+class Picked(Basic):
+    """Picked(x, places) is the sequence x[places[1]], x[places[2]], …, as the data that are not missing are."""
+
+
+def picked(engine: Engine, sequence: Any, places: Any) -> Data | None:
+    """None where a loop must read them, and say what is wrong."""
+    if not (type(sequence) is type(places) is Data and sequence.array.ndim == places.array.ndim == 1):
+        return None
+    at = places.array
+    if at.dtype.kind != "i" or not at.size or at.min() < 1 or at.max() > len(sequence.array):
+        return None
+    if (key := (Picked, places)) not in sequence.statistics:
+        sequence.statistics[key] = Data(sequence.array[at - 1])
+    return sequence.statistics[key]
+
+
 def sequence_of(node: Basic, index: Basic) -> Basic | None:
     """The x of x[index], or the row x[i] of x[i, index]."""
     if not (isinstance(node, Element) and node.args[-1] == index) or node.base.is_Matrix:
@@ -38,6 +54,9 @@ def polynomial(body: Basic, index: Basic) -> Polynomial | None:
         return {(): body}
     if (sequence := sequence_of(body, index)) is not None:
         return {(sequence,): S.One}
+    is_picked = isinstance(body, Element) and len(body.args) == 2 and body.base.is_Symbol
+    if is_picked and (places := sequence_of(body.args[1], index)) is not None:
+        return {(Picked(body.base, places),): S.One}
     is_power = body.is_Pow and body.exp.is_Integer and 0 < body.exp <= HIGHEST_DEGREE
     if not (is_power or body.is_Add or body.is_Mul):
         return None

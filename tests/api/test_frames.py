@@ -112,3 +112,10 @@ def test_a_stan_program_reads_a_file_with_named_groups(tmp_path):
 def test_a_frame_that_would_be_misread_is_refused(g, message):
     with pytest.raises(sb.DomainError, match=message):
         GROUPS.given(pd.DataFrame({"g": g, "y": [11, 25, 37, 73], "s": 1}))
+
+
+def test_a_long_sample_with_gaps_has_the_posterior_of_its_values():
+    x = np.random.default_rng(0).integers(-50, 50, 200) / 4
+    x[::7] = np.nan
+    model = sb.Model("v ~ InverseGamma(2, 1); x[i] ~ Normal(0, var=v) for i in 1..n; observe x").given(x=x)
+    assert float(model.query("E(v)")) == pytest.approx((1 + np.nansum(x**2) / 2) / (1 + np.isfinite(x).sum() / 2))

@@ -93,3 +93,17 @@ def test_the_steps_verify_and_a_wrong_hessian_does_not():
     steps[-2] = replace(steps[-2], equations=(replace(line, run=(("=", 2 * line.run[0][1]),)),))
     with pytest.raises(VerificationError, match="Hessian"):
         sb.Derivation("", steps).verify()
+
+
+def test_long_data_reach_the_same_mode_through_floats():
+    x = np.random.default_rng(1).gamma(3, size=120)
+    text = "m ~ Flat(); x[i] ~ StudentT(4, m, min(1, c[i])) for i in 1..n; observe x"
+    near = sb.Model(text).given(x=x, c=["oo"] * len(x)).laplace({"m": 0})
+    mode = optimize.brentq(lambda m: ((x - m) / (4 + (x - m) ** 2)).sum(), 1, 5, xtol=1e-14)
+    assert float(near.query("E(m)")) == pytest.approx(mode, rel=1e-13)
+
+
+def test_floats_cannot_lead_out_of_the_support():
+    model = sb.Model("m ~ Flat(); x[i] ~ Normal(m, sd=1) for i in 1..n; observe x; observe m > x[i] for i in 1..n")
+    with pytest.raises(sb.DomainError, match="edge"):
+        sb.evaluate(model.given(x=np.linspace(-2, -1, 60)).laplace({"m": 0}).query("E(m)"))

@@ -8,7 +8,7 @@ from sympy import Basic, Expr, Piecewise, S, Sum, Tuple
 from symbayes.lowering.definitions import definition
 from symbayes.lowering.entries import OF_ENTRIES, Entries, summed
 from symbayes.lowering.logs import LogScale, Scaled
-from symbayes.special import Det, Element, Fold, Log1p, MultiGamma, free, rebuild
+from symbayes.special import Det, Diagonal, Element, Fold, Log1p, MultiGamma, free, rebuild
 from symbayes.special.base import Node
 from symbayes.special.matrices import index_over, is_matrix
 from symbayes.special.requirements import Either, Where
@@ -72,6 +72,8 @@ def _chained(parts: list[Basic], row: Expr, column: Expr) -> Expr:
             if isinstance(first, sympy.MatPow)
             else _entry(first, row, column)
         )
+    if isinstance(first, Diagonal):
+        return _entry(first.args[0], row) * _chained(others, row, column)
     plates = [] if first.shape[1] == 1 else [index_over(S(first.shape[1]))]
     between = plates[0].variable if plates else S.One
     return summed(_chained([first], row, between) * _chained(others, between, column), *plates)
