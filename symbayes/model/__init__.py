@@ -8,9 +8,10 @@ from symbayes.families import Distribution
 from symbayes.families.built import Potential
 from symbayes.model.checker import check
 from symbayes.model.datafiles import read_data, read_text
+from symbayes.model.meaning import index_requirements, requirements_of
 from symbayes.model.objects import statements_of, with_laws
 from symbayes.model.printed import parse_model
-from symbayes.model.queries import index_requirements, read_expression, read_quantity, read_query, requirements_of
+from symbayes.model.queries import read_expression, read_quantity, read_query
 from symbayes.model.structure import Ask, Definition, Draw, Event, Graph, Layout
 from symbayes.model.values import check_values
 from symbayes.special import free

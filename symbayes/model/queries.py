@@ -1,27 +1,22 @@
 """Reads queries, and other expressions, in the names of a model."""
 
-from collections.abc import Callable, Container, Iterable, Iterator, Mapping
-from contextlib import ExitStack, contextmanager
-from copy import copy
-from dataclasses import dataclass, field
+from collections.abc import Iterable, Mapping
+from contextlib import ExitStack
 
-from sympy import Abs, And, Basic, Dummy, Eq, MatrixSymbol, Not, Or, S, Tuple, oo
+from sympy import Basic, Dummy, Eq, MatrixSymbol, S, Tuple
 from sympy.core.symbol import Str
 
-from symbayes.algebra import Facts
-from symbayes.errors import DomainError, ModelError
+from symbayes.errors import ModelError
 from symbayes.model import functions
-from symbayes.model.domains import guarded
-from symbayes.model.expressions import Reader, is_condition
+from symbayes.model.expressions import is_condition
+from symbayes.model.meaning import LIST_DEPTHS, Level, MeaningReader, terms_of
 from symbayes.model.outline import suggestion
-from symbayes.model.parents import Parents, owner
+from symbayes.model.parents import owner
 from symbayes.model.printed import parse_expression
-from symbayes.model.reads import Part, index_rules, is_partial, legality, parts
-from symbayes.model.scope import Need, Scope, at
+from symbayes.model.reads import Part
 from symbayes.model.structure import Ask, Bar, Graph
 from symbayes.model.syntax import Term
-from symbayes.model.tokens import Place
-from symbayes.special import Element, Length, Requirement, Where, free, nodes, rebuild, rewrite
+from symbayes.special import Element, Requirement, Where, free
 from symbayes.special.matrices import is_matrix
 from symbayes.special.matrix_nodes import Sized
 from symbayes.special.partials import Slope
@@ -40,14 +35,6 @@ SIGNATURES = {
     "bayes_action": ("loss", "a"),
 }
 _RANDOM_SLOTS = ("q", "q1", "q2", "event", "loss")
-_LIST_DEPTHS = {"interval": 1, "hpd": 2}
-
-
-def _terms(term: Term, closed: Container[str] = ()) -> Iterator[Term]:
-    """The term and its parts, without entering calls of the `closed` functions."""
-    yield term
-    for part in () if term.kind == "call" and term.value in closed else term.parts:
-        yield from _terms(part, closed)
 
 
 def _shape_of(query: str, arguments: list[Basic]) -> tuple[Basic, ...]:
@@ -62,7 +49,7 @@ def _shape_of(query: str, arguments: list[Basic]) -> tuple[Basic, ...]:
 
 def action_symbol(graph: Graph, name: str, loss: Term) -> Basic:
     """A number; or a vector, where the loss adds it to one or subtracts it from one."""
-    for term in (term for term in _terms(loss) if term.kind == "sum"):
+    for term in (term for term in terms_of(loss) if term.kind == "sum"):
         indexed = [part.parts if part.kind == "index" else (part,) for part in term.parts]
         ranks = {base.value: len(indices) for base, *indices in indexed if base.kind == "name"}
         for other in (other for other in ranks if name in ranks and other in graph.layouts):
@@ -71,44 +58,8 @@ def action_symbol(graph: Graph, name: str, loss: Term) -> Basic:
     return Dummy(name, real=True)
 
 
-@dataclass
-class Level:
-    """What was read inside one call, or outside all, apart from what is inside the calls there."""
-
-    restricted: dict[Part, Place] = field(default_factory=dict)
-    asked: list[Part] = field(default_factory=list)
-
-
-class QueryReader(Reader):
-    """A name that the model lacks is a new real constant."""
-
-    def __init__(self, graph: Graph, whole: Term) -> None:
-        scope = Scope(
-            dict(graph.symbols),
-            dict(graph.layouts),
-            {each.symbol.name: each for each in graph.definitions if each.symbol not in graph.observed},
-            {plate.variable: plate for plate in graph.plates},
-        )
-        scope.arrangements, scope.values = graph.arrangements, graph.values
-        loops = {term.value for term in _terms(whole) if term.kind == "loop"}
-        for name in (term.value for term in _terms(whole) if term.kind == "name" and term.value not in loops):
-            if name in graph.refusals:
-                raise copy(graph.refusals[name])
-        scope.reserved = {term.value for term in _terms(whole) if term.kind == "name"} - loops
-        # An index of the model whose name the query uses for a constant cannot be shared.
-        scope.indices = {index: plate for index, plate in scope.indices.items() if index.name not in scope.reserved}
-        scope.restricted_in = {name: list(each.partial) for name, each in scope.definitions.items()}
-        super().__init__(scope)
-        self.graph, self.unknowns = graph, graph.random - graph.observed
-        self.random_names = {symbol.name for symbol in graph.random}
-        self.random_names |= {name for name, each in scope.definitions.items() if free(each.value) & graph.random}
-        self.asked: list[Part] = []
-        """The calls at the level that is being read."""
-        self.levels: dict[Basic, tuple[Level, Level]] = {}
-        """For each call, the level of its arguments and that of what follows its bar."""
-
-    def defines(self, name: str) -> bool:
-        return super().defines(name) or name in self.random_names
+class QueryReader(MeaningReader):
+    """Reads the calls of `SIGNATURES`, and their bars."""
 
     def unknown_function(self, name: str) -> ModelError:
         if right := next((right for right, spelt in functions.OTHER_QUERIES.items() if name in spelt.split()), None):
@@ -119,13 +70,13 @@ class QueryReader(Reader):
         base, indices = term.parts[0], term.parts[1:]
         while base.kind == "index":
             base, indices = base.parts[0], (*base.parts[1:], *indices)
-        if base.kind != "call" or len(indices) != _LIST_DEPTHS.get(base.value):
+        if base.kind != "call" or len(indices) != LIST_DEPTHS.get(base.value):
             return super()._index(term)
         return Element(self.value(base), *map(self.scalar, indices))
 
     def operand(self, term: Term) -> Basic:
-        if term.kind == "call" and term.value in _LIST_DEPTHS:
-            end = f"{term.value}(...){[1, 2][-_LIST_DEPTHS[term.value] :]}"
+        if term.kind == "call" and term.value in LIST_DEPTHS:
+            end = f"{term.value}(...){[1, 2][-LIST_DEPTHS[term.value] :]}"
             raise term.place.error(f"{term.value} gives a list, not a number; its upper end is {end}")
         return super().operand(term)
 
@@ -194,19 +145,6 @@ class QueryReader(Reader):
         slope = Slope(inner, Str(symbol.name + str(places) * bool(places)))
         return Sized(slope, *inner.shape) if is_matrix(inner) else slope
 
-    def _keep(self, ask: Ask, inside: Level, after: Level) -> None:
-        for kept, level in zip(self.levels.setdefault(ask, (Level(), Level())), (inside, after), strict=True):
-            kept.restricted |= level.restricted
-            kept.asked += level.asked
-        self.asked.append(Part(ask, self.scope.plates, And(*self.scope.guards)))
-
-    @contextmanager
-    def _level(self) -> Iterator[Level]:
-        outer, level = (self.scope.restricted, self.asked), Level()
-        self.scope.restricted, self.asked = level.restricted, level.asked
-        yield level
-        self.scope.restricted, self.asked = outer
-
     def bar(self, term: Term) -> Bar:
         """An item is reached only where the events before it hold: `| t > 0, log(t) < 1`."""
         found = []
@@ -248,65 +186,6 @@ class QueryReader(Reader):
         items = (item for bar in bars if bar is not None for item in bar.given)
         return frozenset(item for item in items if not is_condition(item) and item not in self.graph.observed)
 
-    def _and(self, term: Term) -> Basic:
-        return And(*self._in_turn(term.parts, lambda condition: condition))
-
-    def _or(self, term: Term) -> Basic:
-        return Or(*self._in_turn(term.parts, Not))
-
-    def _in_turn(self, terms: Iterable[Term], going_on: Callable[[Basic], Basic]) -> Iterator[Basic]:
-        """A condition is reached only where those before it leave the matter open: `t > 0 and log(t) < 1`."""
-        with ExitStack() as guards:
-            for term in terms:
-                yield (condition := self.condition(term))
-                guards.enter_context(self.scope.where(going_on(condition)))
-
-    def requirements(self, value: Basic, term: Term) -> list[Requirement]:
-        """What gives the value a meaning. One that mentions an unknown must hold with probability 1.
-
-        Where there is a bar, the rules for what is inside each call are left to `with_rules`.
-        """
-        whole = Level(dict(self.scope.restricted), list(self.asked))
-        for inside, _ in () if self.has_bar else self.levels.values():
-            whole.restricted |= inside.restricted
-            whole.asked += inside.asked
-        return [*self.index_requirements(value, term), *self._rules(whole, value, is_evaluated=True)]
-
-    @property
-    def has_bar(self) -> bool:
-        """`KL` and `solve` count, since they too are about more than one posterior."""
-        return any(ask.bar is not None or ask.name in ("KL", "solve") for ask in self.levels)
-
-    def with_rules(self, value: Basic) -> Basic:
-        """With each call carrying its own requirements, since each is about the law given its own bar."""
-
-        def attached(node: Basic, arguments: tuple[Basic, ...]) -> Basic:
-            if node not in self.levels or not node.arguments:
-                return rebuild(node, arguments)
-            written, sides = (node.arguments, node.bar.given if node.bar else ()), self.levels[node]
-            rules = (map(self.with_rules, self._rules(a, Tuple(*b))) for a, b in zip(sides, written, strict=True))
-            ask = Ask(*arguments)
-            return Ask(ask.name, *ask.arguments, Bar(ask.bar.given if ask.bar else (), *rules))
-
-        return rewrite(value, attached) if self.has_bar else value
-
-    def _rules(self, level: Level, value: Basic, is_evaluated: bool = False) -> list[Requirement]:
-        """The oracle checks what it has to evaluate, so only what is inside a call, or has cancelled, needs a rule."""
-        found, kept = [], set(nodes(value))
-        is_evaluated &= bool(level.asked) and not self.has_bar
-        evaluated = kept.difference(*(nodes(Tuple(*p.node.arguments)) for p in level.asked)) if is_evaluated else ()
-        needs = [(legality(part.node), part) for part in level.restricted if part.node not in evaluated]
-        for part in level.asked:
-            if part.node not in kept and part.node.name not in _LIST_DEPTHS and not any(map(is_matrix, part.node.args)):
-                needs.append(
-                    (Requirement(Abs(part.node), "<", oo, f"a {part.node.name}(...) that cancels must be finite"), part)
-                )
-        for rule, (_, plates, guard) in needs:
-            guard = And(*(c for c in And.make_args(guard) if not any(symbol.is_Dummy for symbol in free(c))))
-            rule = rule if guard is S.true else Requirement(Or(~guard, rule.condition), "holds", 0, rule.message)
-            found.append(rule.within(plates))
-        return found
-
     def _slot(self, slot: str, term: Term, query: str, bars: list[Bar]) -> Basic:
         before = len(self.asked)
         if term.kind == "keyword" and term.value == slot and slot not in _RANDOM_SLOTS:
@@ -328,7 +207,7 @@ class QueryReader(Reader):
     def _require_random(self, term: Term, calls: list[Part], what: str) -> None:
         """An inner answer is a function of the unknowns after its bar, and otherwise a constant."""
         names = [
-            name for name in _terms(term, SIGNATURES) if name.kind == "name" and name.value not in self.scope.bound
+            name for name in terms_of(term, SIGNATURES) if name.kind == "name" and name.value not in self.scope.bound
         ]
         if any(name.value in self.random_names for name in names) or self.known(part.node.bar for part in calls):
             return
@@ -349,35 +228,6 @@ class QueryReader(Reader):
                 raise term.place.error(f"{node} is unknown, so it has no one value; ask about it, as in E({node})")
             if not isinstance(node, Ask) and free(node) & self.unknowns:
                 pending.extend(node.args)
-
-    def _check_random_index(self, rule: Requirement, place: Place) -> None:
-        parents = Parents(self.graph.draws)
-        if not Facts([*self.graph.assumptions, *parents.facts([rule.left, rule.right])]).holds(rule):
-            raise place.error(f"{rule.message}, but `{rule}` cannot be shown for every value")
-
-    def index_requirements(self, value: Basic, term: Term) -> list[Requirement]:
-        """What the model does not already hold of the indices."""
-        rules = (
-            (rule, part)
-            for part in parts([value])
-            for rule in index_rules(part, self.scope.layouts, self.scope.arrangements)
-        )
-        needs = [*self.scope.needs, *(Need(rule, term.place, *part[1:]) for rule, part in rules)]
-        facts = Facts(self.graph.assumptions if needs else ())
-        found = []
-        for rule, place, plates, guard in needs:
-            if isinstance(rule.left, Length) and rule.relation == "==":
-                continue  # The model fixes it.
-            if free(rule) & self.unknowns:
-                self._check_random_index(rule, place)
-                continue
-            if verdict := facts.holds(rule):
-                continue
-            if verdict is False and guard is S.true:
-                with at(place):
-                    raise DomainError(f"{rule.message}, but {rule} is false")
-            found.append(guarded(rule, guard, self.unknowns).within(plates))
-        return list(dict.fromkeys(found))
 
 
 def read_query(graph: Graph, text: str) -> Basic:
@@ -407,15 +257,3 @@ def read_quantity(graph: Graph, text: str, bound: Mapping[str, Basic] | None = N
     reader.scope.bound = dict(bound or {})
     value = reader.value(term)
     return reader.with_rules(value), list(map(reader.with_rules, reader.requirements(value, term)))
-
-
-def requirements_of(expression: Basic) -> list[Requirement]:
-    """That each partial operation in a SymPy expression is legal, within the branch that holds it."""
-    found = ((legality(node), plates, guard) for node, plates, guard in parts([expression]) if is_partial(node))
-    return [Requirement(Or(~guard, r.condition), "holds", 0, r.message).within(plates) for r, plates, guard in found]
-
-
-def index_requirements(graph: Graph, expression: Basic) -> list[Requirement]:
-    """That the elements in an expression exist, where the model leaves that open."""
-    term = Term("list", None)
-    return QueryReader(graph, term).index_requirements(Tuple(expression), term)

@@ -10,8 +10,8 @@ from typing import Any
 from sympy import Expr, S, oo
 
 from symbayes.errors import ModelError
-from symbayes.model.stan.functions import exp, expit, log
 from symbayes.model.stan.matrices import Matrices
+from symbayes.model.stan.scalars import exp, expit, log
 from symbayes.model.stan.tensors import Tensor, number, scalar
 from symbayes.model.stan.terms import Op, between, is_op
 

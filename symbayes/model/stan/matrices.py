@@ -8,7 +8,9 @@ from dataclasses import replace
 from sympy import Add, Expr, S
 
 from symbayes.errors import ModelError
-from symbayes.model.stan.functions import Functions, exp, log, matrix_of, sqrt, vector_of
+from symbayes.model.stan.containers import matrix_of, vector_of
+from symbayes.model.stan.functions import Functions
+from symbayes.model.stan.scalars import exp, log, sqrt
 from symbayes.model.stan.tensors import Tensor, number, scalar
 from symbayes.model.stan.terms import Op
 from symbayes.special import free
