@@ -108,7 +108,6 @@ def test_a_new_definition_is_all_that_a_function_needs(run, monkeypatch):
         (sp.exp(-x) * special.BesselI(y, x), lambda t: mp.exp(-t) * mp.besseli(Y, t)),
         (sp.exp(x) / (sp.exp(x) + sp.exp(x + y)), lambda t: 1 / (1 + mp.exp(Y))),
     ],
-    ids=str,
 )
 def test_factors_beyond_the_range_of_floats_cancel(run, product, truth):
     expected = pytest.approx(float(truth(900)), rel=1e-9)
