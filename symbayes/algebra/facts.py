@@ -13,7 +13,6 @@ from sympy.logic.boolalg import And, Not, Or
 
 from symbayes.algebra.indices import over_labels
 from symbayes.algebra.polynomials import linear, without
-from symbayes.algebra.rational import size
 from symbayes.algebra.textbook import factors, tidy
 from symbayes.special import (
     Det,
@@ -26,14 +25,18 @@ from symbayes.special import (
     Smallest,
     Undefined,
     Where,
+    add,
     free,
     guarded,
     holds_kind,
     is_infinite,
+    minus,
     mul,
     nodes,
+    power,
     rebuild,
     rewrite,
+    size,
 )
 from symbayes.special.matrices import DEFINITE, definiteness
 
@@ -68,6 +71,17 @@ def _is_elementary(node: Basic) -> bool:
     return node.is_Atom or isinstance(node, (Add, Mul, sympy.Pow, sympy.exp))
 
 
+@lru_cache(maxsize=1 << 12)
+def _printed(symbol: Basic) -> str:
+    return str(symbol)
+
+
+def _is_primitive(total: Expr) -> bool:
+    """Whether a sum plainly has no number as a factor. SymPy's `primitive` would build it anew to find that."""
+    scales = [first for term in total.args if (first := term.args[0] if term.is_Mul else term).is_Number]
+    return len(scales) < len(total.args) and all(scale.is_Integer for scale in scales)
+
+
 def _settled(signs: Signs) -> bool:
     return len(signs) == 1
 
@@ -84,13 +98,13 @@ def _consequences(left: Expr, right: Expr, signs: Signs) -> tuple[list, list]:
     if left.is_Symbol and right is S.Zero:  # most conditions are of this kind
         known = [(left, signs), (mul(S.NegativeOne, left), _negated(signs))]
         return known, [] if signs == NONZERO else [(left, (right, signs))]
-    gap = (left - right).primitive()[1]
+    gap = minus(left, right).primitive()[1]
     bounds = []
     for term in Add.make_args(gap) if signs != NONZERO else ():
         scale, atom = term.as_coeff_Mul()
         if atom is not S.One:
-            bounds.append((atom, (Add(*_others(gap, term)) * (-1 / scale), signs if scale > 0 else _negated(signs))))
-    return [(gap, signs), (-gap, _negated(signs))], bounds
+            bounds.append((atom, (mul(-1 / scale, add(*_others(gap, term))), signs if scale > 0 else _negated(signs))))
+    return [(gap, signs), (mul(S.NegativeOne, gap), _negated(signs))], bounds
 
 
 def _may_be_infinite(value: Expr) -> bool:
@@ -162,7 +176,7 @@ class Facts:
         if is_infinite(left) or is_infinite(right):
             sign = POSITIVE if left is oo or right is S.NegativeInfinity else NEGATIVE
             return ANY if _may_be_infinite(left) or _may_be_infinite(right) else sign
-        return self.signs(left if right is S.Zero else left - right)
+        return self.signs(left if right is S.Zero else minus(left, right))
 
     def holds(self, condition: Basic | bool) -> bool | None:
         if isinstance(condition, bool) or condition is S.true or condition is S.false:
@@ -212,15 +226,14 @@ class Facts:
         if node.is_Add:
             if _settled(signs := reduce(_plus, map(of, node.args))):
                 return signs
-            content, primitive = node.primitive()
-            return signs & (self._known.get(primitive, ANY) if content != 1 else ANY)
+            return signs if _is_primitive(node) else signs & self._known.get(node.primitive()[1], ANY)
         if node.is_Mul:
             # Factors of unknown sign may be known as a product, or as its reciprocal.
             loose = [factor for factor in node.args if of(factor) >= NONZERO]
             signs = reduce(_times, (of(factor) for factor in node.args if factor not in loose), POSITIVE)
             if len(loose) < 2:
                 return _times(signs, of(loose[0])) if loose else signs
-            return _times(signs, self._known.get(Mul(*loose), ANY) & self._known.get(1 / Mul(*loose), ANY))
+            return _times(signs, self._known.get(mul(*loose), ANY) & self._known.get(power(mul(*loose), -1), ANY))
         if node.is_Pow:
             base = of(node.base)
             if node.exp.is_Rational and node.exp < 0:
@@ -303,7 +316,7 @@ class Facts:
                         move <= NONPOSITIVE and doubts - NEGATIVE
                     ):
                         continue
-                    rest = Add(*_others(expression, term), bound if bound is S.Zero else scale * bound)
+                    rest = add(*_others(expression, term), bound if bound is S.Zero else mul(scale, bound))
                     # From a long sum that has got no shorter, the search would branch widely and find nothing.
                     is_long = len(Add.make_args(rest)) > max(len(terms) - 1, LONGEST_FOLLOWED)
                     signs &= _plus(move, self.signs(rest, 0 if is_long else depth))
@@ -313,16 +326,18 @@ class Facts:
             signs &= self._between_ends(expression, depth)
         if expression.is_Add and signs >= NONZERO and depth == SEARCH_DEPTH - 1:
             signs &= self._merged_sums(terms, depth)
+            if all(term.as_coeff_Mul()[1].is_Symbol or term.is_Rational for term in terms):
+                return signs  # a linear form has no factors
             constant, found = factors(expression)
             if len(found) != 1 or found[0][1] != 1:
-                signs &= reduce(_times, (self.signs(f**k, depth) for f, k in found), self.signs(constant))
+                signs &= reduce(_times, (self.signs(power(f, k), depth) for f, k in found), self.signs(constant))
             if signs >= NONZERO:
                 signs &= self.signs(tidy(expression), depth)
         return signs
 
     def _between_ends(self, expression: Expr, depth: int) -> Signs:
         """An expression that is linear in a variable lies between its values at the variable's two bounds."""
-        for symbol in sorted(free(expression) & self._bounds.keys(), key=str):
+        for symbol in sorted(free(expression) & self._bounds.keys(), key=_printed):
             below = [(bound, side) for bound, side in self._bounds[symbol] if side <= NONNEGATIVE]
             above = [(bound, side) for bound, side in self._bounds[symbol] if side <= NONPOSITIVE]
             if symbol.is_nonnegative:
@@ -330,8 +345,8 @@ class Facts:
             if below and above and (line := linear(expression, symbol)):
                 (low, low_side), (high, high_side) = below[0], above[0]
                 # Each end is weighted by the distance to the other, which is positive where that bound is strict.
-                first = _times(self.signs(line[0] + line[1] * low, depth), _negated(high_side))
-                last = _times(self.signs(line[0] + line[1] * high, depth), low_side)
+                first = _times(self.signs(add(line[0], mul(line[1], low)), depth), _negated(high_side))
+                last = _times(self.signs(add(line[0], mul(line[1], high)), depth), low_side)
                 return (
                     _plus(first, last)
                     if 0 not in low_side & high_side or self.signs(high - low, depth) == POSITIVE
@@ -373,7 +388,7 @@ class Facts:
                 body.append(term / (upper - lower + 1))
             else:
                 outside.append(term)
-        return _plus(self.signs(Add(*body), depth) | ZERO, self.signs(Add(*outside), depth))
+        return _plus(self.signs(add(*body), depth) | ZERO, self.signs(add(*outside), depth))
 
     def largest(self, *candidates: Expr) -> Expr:
         """The maximum, without the candidates that are known to lose."""

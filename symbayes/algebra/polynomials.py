@@ -5,10 +5,10 @@ from __future__ import annotations
 from collections import defaultdict
 from functools import lru_cache
 
-from sympy import Add, Basic, Expr, Mul, S, cos, pi, sin
+from sympy import Basic, Expr, Mul, S, cos, pi, sin
 
 from symbayes.algebra.textbook import factors
-from symbayes.special import free, mul, power
+from symbayes.special import add, free, mul, power
 
 LARGEST_EXPANDED_POWER = 24
 
@@ -48,11 +48,11 @@ def _collect(expression: Expr, variables: frozenset[Basic]) -> Terms:
     if expression.as_base_exp()[0] is S.Exp1:
         inner = collect(expression.as_base_exp()[1], variables)
         constant = inner.pop(S.One, S.Zero)
-        return {S.Exp1 ** Add(*(c * f for f, c in inner.items())): S.Exp1**constant}
+        return {S.Exp1 ** add(*(c * f for f, c in inner.items())): S.Exp1**constant}
     if isinstance(expression, (cos, sin)):
         inner = collect(expression.args[0], variables)
         shift = inner.pop(S.One, S.Zero)
-        angle = Add(*(c * f for f, c in inner.items()))
+        angle = add(*(c * f for f, c in inner.items()))
         if shift != 0:
             turn = pi / 2 if isinstance(expression, sin) else 0
             return _collect(cos(shift - turn) * cos(angle) - sin(shift - turn) * sin(angle), variables)
@@ -60,7 +60,7 @@ def _collect(expression: Expr, variables: frozenset[Basic]) -> Terms:
 
 
 def _summed(gathered: dict[Expr, list[Expr]]) -> Terms:
-    return {function: total for function, parts in gathered.items() if (total := Add(*parts)) is not S.Zero}
+    return {function: total for function, parts in gathered.items() if (total := add(*parts)) is not S.Zero}
 
 
 def _multiplied(parts: list[Terms]) -> Terms:
@@ -70,7 +70,7 @@ def _multiplied(parts: list[Terms]) -> Terms:
         for left, first in product.items():
             for right, second in part.items():
                 scale, function = mul(left, right).as_coeff_Mul()
-                gathered[function].append(mul(mul(scale, first), second))
+                gathered[function].append(mul(first if scale is S.One else mul(scale, first), second))
         product = _summed(gathered)
     return product
 

@@ -7,10 +7,10 @@ from math import comb, lcm, prod
 from typing import Any
 
 from flint import fmpq, fmpq_mpoly_ctx
-from sympy import Add, Basic, Expr, Mul, Rational, S, exp
+from sympy import Expr, Rational, S, exp
 
 from symbayes.algebra.indices import unified
-from symbayes.special import Held, mul, power
+from symbayes.special import Held, add, mul, power, size
 
 MOST_TERMS = 300
 LARGEST_DEGREE = 12
@@ -26,12 +26,6 @@ Factorisation = tuple[fmpq, list[tuple[Polynomial, int]]]
 
 class Intractable(Exception):
     """The expression is too large to expand, or is not finite."""
-
-
-@lru_cache(maxsize=1 << 16)
-def size(expression: Basic) -> int:
-    """Nodes in the expression when written out."""
-    return 1 + sum(map(size, expression.args))
 
 
 def _as_power(expression: Expr) -> tuple[Expr, Rational]:
@@ -144,7 +138,7 @@ class Ring:
             mul(number(c), *(power(base, k) for base, k in zip(self.generators, map(int, degrees), strict=False) if k))
             for degrees, c in polynomial.terms()
         )
-        return Add(*terms)
+        return add(*terms)
 
 
 def _terms_of_power(polynomial: Polynomial, order: int) -> int:
@@ -173,12 +167,15 @@ def factorised(polynomial: Polynomial) -> Factorisation:
 
 
 @lru_cache(maxsize=1 << 14)
-def is_irreducible(total: Expr) -> bool:
-    """Whether it is a polynomial that mentions each of its variables once, and is linear in one of them."""
-    factors = [factor for term in total.args for factor in Mul.make_args(term) if not factor.is_Rational]
-    bases = {f.base if f.is_Pow and f.exp.is_Integer and f.exp.p > 0 else f for f in factors}
-    are_variables = not any(base.is_Add or base.is_Pow or isinstance(base, (exp, Held)) for base in bases)
-    return are_variables and len(bases) == len(factors) and not all(factor.is_Pow for factor in factors)
+def variables_read_once(node: Expr) -> frozenset[Expr] | None:
+    """Those of a rational function that mentions each of them once, so that nothing in it can cancel."""
+    if node.is_Add or node.is_Mul:
+        found = [own for part in node.args if (own := variables_read_once(part)) is not None]
+        variables = frozenset().union(*found)
+        return variables if len(found) == len(node.args) and len(variables) == sum(map(len, found)) else None
+    if node.is_Pow:
+        return variables_read_once(node.base) if node.exp.is_Integer else None
+    return frozenset() if node.is_Rational else None if isinstance(node, (exp, Held)) else frozenset((node,))
 
 
 def is_zero(expression: Expr) -> bool:
@@ -186,7 +183,7 @@ def is_zero(expression: Expr) -> bool:
     if not expression.is_Add:
         return expression == 0 or (expression.is_Mul and any(map(is_zero, expression.args)))
     expression = unified(expression)
-    if expression.is_Add and is_irreducible(expression):
+    if variables_read_once(expression):
         return False
     try:
         return bool(Ring(expression).ratio(expression)[0].is_zero())

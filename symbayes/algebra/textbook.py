@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections import defaultdict
 from collections.abc import Callable
 from functools import lru_cache
+from itertools import compress
 from math import gcd, isqrt, prod
 
 import sympy
@@ -18,18 +19,18 @@ from symbayes.algebra.rational import (
     Polynomial,
     Ring,
     factorised,
-    is_irreducible,
     lowest_terms,
     number,
-    size,
+    variables_read_once,
 )
-from symbayes.special import Either, Generic, Where, cases, mul, nodes, power, rebuild
+from symbayes.special import Either, Generic, Where, add, cases, mul, nodes, power, rebuild, size
 
 SPLIT_DEPTH = 2
 SPLITS_TRIED = 3
 MOST_FORMS_TRIED = 80
 MOST_TERMS_SPLIT = 40
 MOST_TERMS_SPLIT_TWICE = 20
+DEEPEST_FRACTION = 3
 LARGEST_TIDIED = 700
 
 Form = tuple[float, Callable[[], Expr]]
@@ -120,7 +121,7 @@ class _Writer:
     def expanded(self, polynomial: Polynomial) -> Form:
         total = -1.0
         for degrees, coefficient in zip(polynomial.monoms(), polynomial.coeffs(), strict=True):
-            parts = [weight + (d > 1) for weight, d in zip(self.weights, map(int, degrees), strict=True) if d]
+            parts = [weight + (d > 1) for weight, d in compress(zip(self.weights, degrees, strict=True), degrees)]
             is_unit = coefficient.height_bits() == 1
             total += sum(parts) + max(1, len(parts) + (not is_unit)) + 0.5 * (not is_unit and coefficient.q != 1)
         return total, lambda: self.ring.expression(polynomial)
@@ -161,7 +162,7 @@ class _Writer:
 
     @staticmethod
     def _sum(forms: list[Form]) -> Form:
-        return sum(form[0] for form in forms) + len(forms) - 1, lambda: Add(*(build() for _, build in forms))
+        return sum(form[0] for form in forms) + len(forms) - 1, lambda: add(*(build() for _, build in forms))
 
     @staticmethod
     def _product(constant: fmpq, factors: list[tuple[Form, int]]) -> Form:
@@ -227,17 +228,30 @@ def tidy(expression: Basic) -> Basic:
     if top.is_zero():
         return S.Zero
     # Splitting cannot win back an expansion that has more terms than the expression has operations.
-    price, build = _Writer(ring).best(top, bottom, SPLIT_DEPTH if len(top) + len(bottom) <= cost(expression) + 2 else 0)
+    depth = _search_depth(expression, top, bottom) if len(top) + len(bottom) <= cost(expression) + 2 else 0
+    price, build = _Writer(ring).best(top, bottom, depth)
     if price > cost(expression) + 1:
         return expression
     # Where nothing is gained, E(x²) − E(x)² keeps its two integrals apart.
     return min((expression, build()) if expression.has(Integral) else (build(), expression), key=cost)
 
 
+def _search_depth(expression: Expr, top: Polynomial, bottom: Polynomial) -> int:
+    """A recursion leaves a continued fraction. If that does not collapse, no grouping of its terms reads well."""
+    is_continued = _fraction_depth(expression) > DEEPEST_FRACTION and len(top) + len(bottom) > MOST_TERMS_SPLIT_TWICE
+    return 0 if is_continued else SPLIT_DEPTH
+
+
+@lru_cache(maxsize=1 << 14)
+def _fraction_depth(node: Basic) -> int:
+    is_divisor = node.is_Pow and node.base.is_Add and node.exp.is_Integer and node.exp.p < 0
+    return max(map(_fraction_depth, node.args), default=0) + bool(is_divisor)
+
+
 def _is_plain(expression: Expr) -> bool:
     """Whether there is plainly nothing to gain, as in (a + x)/(a + b + n): no sum in it can factor, cancel or split."""
     if expression.is_Add:
-        return is_irreducible(expression)
+        return _is_lone_sum(expression)
     powers = [factor.args for factor in Mul.make_args(expression) if factor.is_Pow and factor.exp.is_Rational]
     powers += [(factor, S.One) for factor in Mul.make_args(expression) if factor.is_Add]
     sums = [(base, order) for base, order in powers if base.is_Add and order.is_Integer]
@@ -251,12 +265,34 @@ def _subtracted(total: Expr) -> int:
     return sum(term.could_extract_minus_sign() for term in total.args)
 
 
+def _is_lone_sum(total: Expr) -> bool:
+    """Whether its terms are plain and share no variable, and it is linear in one of them or a sum of squares."""
+    if not (variables_read_once(total) and all(map(_is_plain, total.args))):
+        return False
+    parts = [part for term in total.args for part in Mul.make_args(term) if not part.is_Rational]
+    divisors = [part.base for part in parts if part.is_Pow and part.exp.p < 0]
+    if divisors and (_subtracted(total) or any(divisor.is_Add for divisor in divisors)):
+        return False  # 1 − 1/(b + 1) is b/(b + 1)
+    orders = {abs(part.exp.p) if part.is_Pow else 1 for part in parts if not part.is_Add}
+    return 1 in orders or (orders == {2} and not _subtracted(total) and not any(part.is_Add for part in parts))
+
+
 @lru_cache(maxsize=1 << 14)
 def _is_factor(total: Expr) -> bool:
-    """Whether factoring would give the sum back as it is, with the same sign and no constant taken out."""
+    """Whether factoring would give the sum back as it is, with the same sign and nothing taken out."""
     numbers = [term.as_coeff_Mul()[0] for term in total.args]
-    is_primitive = all(n.is_Integer for n in numbers) and gcd(*(n.p for n in numbers)) == 1
-    return is_primitive and 2 * sum(n.p < 0 for n in numbers) < len(numbers) and is_irreducible(total)
+    if not all(n.is_Integer for n in numbers) or gcd(*(n.p for n in numbers)) != 1:
+        return False
+    if any(part.is_Pow and part.exp.is_negative for term in total.args for part in Mul.make_args(term)):
+        return False
+    if _subtracted(total) == 1 and len(numbers) == 2:
+        # As in `_leaning`, the later name comes first, and a number before either: x − m and 1 − p.
+        added, taken = sorted(total.args, key=lambda term: term.could_extract_minus_sign())
+        taken = taken.as_coeff_Mul()[1]
+        return taken.is_Symbol and (added.is_Integer or (added.is_Symbol and added.name > taken.name))
+    inner = (part.as_base_exp()[0] for term in total.args for part in Mul.make_args(term))
+    is_oriented = not _subtracted(total) or (2 * _subtracted(total) < len(numbers) and not any(p.is_Add for p in inner))
+    return is_oriented and _is_lone_sum(total)
 
 
 @lru_cache(maxsize=1 << 14)
@@ -271,11 +307,12 @@ def factors(expression: Expr) -> tuple[Rational, tuple[tuple[Expr, int], ...]]:
         return S.One, ((expression, 1),)
     writer = _Writer(ring)
     constant, found = writer.factored(top, bottom)
-    return number(constant), tuple((writer.irreducible(f, SPLIT_DEPTH)[1](), k) for f, k in found)
+    depth = _search_depth(expression, top, bottom)
+    return number(constant), tuple((writer.irreducible(f, depth)[1](), k) for f, k in found)
 
 
 def square_root(expression: Expr) -> Expr:
     """√expression with squared factors taken out; the expression is not negative."""
     constant, found = factors(expression)
-    outside = Mul(*(f ** (k // 2) if f.is_nonnegative else abs(f) ** (k // 2) for f, k in found if k % 2 == 0))
-    return outside * sympy.sqrt(tidy(Mul(constant, *(f**k for f, k in found if k % 2))))
+    outside = mul(*(f ** (k // 2) if f.is_nonnegative else abs(f) ** (k // 2) for f, k in found if k % 2 == 0))
+    return outside * sympy.sqrt(tidy(mul(constant, *(f**k for f, k in found if k % 2))))

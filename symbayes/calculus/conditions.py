@@ -8,13 +8,14 @@ from sympy.logic.boolalg import BooleanFunction
 
 from symbayes.algebra import Facts, cost, factors, tidy
 from symbayes.calculus.nodes import negation, relation
+from symbayes.special import all_of, any_of, minus
 
 MIRRORED = {">": "<", ">=": "<=", "<": ">", "<=": ">=", "==": "==", "!=": "!="}
 
 
 def simplified(condition: Basic, facts: Facts) -> Basic:
     if isinstance(condition, (And, Or)):
-        return condition.func(*(simplified(part, facts) for part in condition.args))
+        return (all_of if isinstance(condition, And) else any_of)(*(simplified(part, facts) for part in condition.args))
     if isinstance(condition, Not):
         return simplified(negation(condition.args[0]), facts)
     if isinstance(condition, BooleanFunction):
@@ -25,7 +26,7 @@ def simplified(condition: Basic, facts: Facts) -> Basic:
         return S(verdict)
     if not (condition.lhs.args or condition.rhs.args) or condition.has(S.Infinity, S.NegativeInfinity):
         return condition
-    whole = condition.lhs - condition.rhs
+    whole = minus(condition.lhs, condition.rhs)
     constant, found = factors(whole)
     direction, kept = (1 if constant > 0 else -1 if constant < 0 else 0), []
     for factor, multiplicity in found:

@@ -16,7 +16,7 @@ from symbayes.algebra import Facts
 from symbayes.calculus.conditions import simplified
 from symbayes.calculus.nodes import choices, negation, relation
 from symbayes.calculus.scope import Scope
-from symbayes.special import Generic, Undefined, cases, is_infinite, undefined
+from symbayes.special import Generic, Undefined, add, all_of, any_of, cases, is_infinite, mul, undefined
 
 NO_EXPECTATION = undefined("the expectation diverges or is undefined")
 _NO_SCOPE = Scope(Facts(), frozenset())
@@ -35,21 +35,25 @@ class Existence:
     def only_if(condition: Basic, reason: Expr = NO_EXPECTATION) -> Existence:
         return Existence(condition, condition, condition, reason)
 
+    @property
+    def conditions(self) -> tuple[Basic, Basic, Basic]:
+        return self.finite, self.above, self.below
+
     def __and__(self, other: Existence) -> Existence:
         """Of a sum."""
         reason = other.reason if self.reason == NO_EXPECTATION else self.reason
-        return Existence(self.finite & other.finite, self.above & other.above, self.below & other.below, reason)
+        return Existence(*map(all_of, self.conditions, other.conditions), reason)
 
     def __or__(self, other: Existence) -> Existence:
         """What two arguments about one mean show between them."""
-        return Existence(self.finite | other.finite, self.above | other.above, self.below | other.below, self.reason)
+        return Existence(*map(any_of, self.conditions, other.conditions), self.reason)
 
     def map(self, change: Callable[[Basic], Basic]) -> Existence:
-        return Existence(change(self.finite), change(self.above), change(self.below), self.reason)
+        return Existence(*map(change, self.conditions), self.reason)
 
     @property
     def defined(self) -> Basic:
-        return self.above | self.below
+        return any_of(self.above, self.below)
 
     def around(self, formula: Expr, sign: int | None = None) -> Expr:
         """The guarded formula. `sign` is that of the quantity, where it has one."""
@@ -90,22 +94,22 @@ def unguarded(value: Expr, scope: Scope = _NO_SCOPE) -> tuple[Expr, Existence]:
         return value, Existence()
     walk = _Walk(scope)
     formula = walk.formula(value, S.One, S.false)
-    return Add(formula, *walk.deferred), walk.existence
+    return add(formula, *walk.deferred), walk.existence
 
 
 def added(terms: Iterable[Expr], scope: Scope = _NO_SCOPE) -> Expr:
     """The sum of means. Two that cancel as formulas leave it undefined where they diverge."""
     terms = list(terms)
     if len(terms) < 2 or not any(map(has_guard, terms)):
-        return Add(*terms)
+        return add(*terms)
     formulas, existence = list[Expr](), Existence()
     for term in terms:
         formula, own = unguarded(term, scope)
         formulas, existence = [*formulas, formula], existence & own
-    if existence.finite is S.false and scope.varies(total := Add(*formulas)):
+    if existence.finite is S.false and scope.varies(total := add(*formulas)):
         # SymPy's ∞ would swallow terms that may yet diverge the other way.
         return Add(total, existence.around(S.Zero), evaluate=False)
-    return existence.around(Add(*formulas))
+    return existence.around(add(*formulas))
 
 
 class _Walk:
@@ -119,24 +123,24 @@ class _Walk:
         if not has_guard(node):
             return node
         if node.is_Add:
-            return Add(*(self.formula(term, scale, absent) for term in node.args))
+            return add(*(self.formula(term, scale, absent) for term in node.args))
         if node.is_Mul or node.is_Pow:
             factors = node.args if node.is_Mul else (node.base,) * int(node.exp)
-            plain = Mul(*(factor for factor in factors if not has_guard(factor)))
+            plain = mul(*(factor for factor in factors if not has_guard(factor)))
             guarded = [factor for factor in factors if has_guard(factor)]
             if len(guarded) == 1:
                 return plain * self.formula(guarded[0], scale * plain, absent)
             # The sign of one factor's formula says nothing where that factor diverges.
             signs = [self.scope.facts.direction(_Walk(self.scope).formula(f, S.One, S.false)) for f in guarded]
-            outside = scale * plain * Mul(*signs) if None not in signs else None
-            return plain * Mul(*(self._factor(f, outside, s, absent) for f, s in zip(guarded, signs, strict=True)))
+            outside = scale * plain * mul(*signs) if None not in signs else None
+            return plain * mul(*(self._factor(f, outside, s, absent) for f, s in zip(guarded, signs, strict=True)))
         if not isinstance(node, (Generic, Piecewise)):
             self._record(node, scale, absent)
             return S.Zero
         options = _cases(node)
         if any(self.scope.varies(when) and has_guard(value) for when, value in options):
             return node
-        found = [(self.formula(value, scale, absent | negation(when)), when) for when, value in options]
+        found = [(self.formula(value, scale, any_of(absent, negation(when))), when) for when, value in options]
         kept = [pair for pair, (_, value) in zip(found, options, strict=True) if not is_exception(value)]
         if len(kept) == 2 and isinstance(node, Generic):
             return Generic(kept[0][0], kept[0][1], kept[1][0])
@@ -146,23 +150,24 @@ class _Walk:
         if outside is not None:
             return self.formula(factor, outside * sign, absent)
         formula, own = unguarded(factor, self.scope)
-        self.existence &= Existence.only_if(own.finite | absent, own.reason)
+        self.existence &= Existence.only_if(any_of(own.finite, absent), own.reason)
         return formula
 
     def _record(self, exception: Expr, scale: Expr, absent: Basic) -> None:
         facts = self.scope.facts
-        random = Mul(*(factor for factor in Mul.make_args(scale) if self.scope.varies(factor)))
-        constant = Mul(*(factor for factor in Mul.make_args(scale) if not self.scope.varies(factor)))
+        random = mul(*(factor for factor in Mul.make_args(scale) if self.scope.varies(factor)))
+        constant = mul(*(factor for factor in Mul.make_args(scale) if not self.scope.varies(factor)))
         signs = facts.signs(random)
         if signs in ({0, 1}, {0, -1}):
             self.deferred.append(scale * Generic(0, absent, exception))
             return
         # A formula such as k/(k − 1) is a factor only where it is finite, so only its zeros are of interest.
-        finite = absent | simplified(relation(constant, "=="), facts)
+        finite = any_of(absent, simplified(relation(constant, "=="), facts))
         if not is_infinite(exception) or len(signs) > 1:
             self.existence &= Existence.only_if(
                 finite, exception if isinstance(exception, Undefined) else NO_EXPECTATION
             )
             return
         towards = constant * sum(signs) * (1 if exception is oo else -1)
-        self.existence &= Existence(finite, *(absent | simplified(relation(towards, op), facts) for op in ("<=", ">=")))
+        above, below = (any_of(absent, simplified(relation(towards, side), facts)) for side in ("<=", ">="))
+        self.existence &= Existence(finite, above, below)

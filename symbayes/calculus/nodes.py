@@ -11,7 +11,7 @@ import sympy
 from sympy import Abs, And, Basic, Expr, Integral, Max, Min, Or, Piecewise, Product, S, Sum
 from sympy.core.relational import Relational
 
-from symbayes.special import Either, Expm1, cases, free, rebuild, replace, rewrite
+from symbayes.special import Either, Expm1, all_of, any_of, cases, compared, free, rebuild, replace, rewrite
 from symbayes.special.base import Node
 from symbayes.special.requirements import RELATIONS
 
@@ -38,7 +38,8 @@ class Dirac(Node):
 def relation(left: Expr, operator: str, right: Expr | int = 0) -> Basic:
     """A comparison that SymPy decides only between plain numbers."""
     left, right = S(left), S(right)
-    return RELATIONS[operator](left, right, evaluate=bool(left.is_Number and right.is_Number))
+    kind = RELATIONS[operator]
+    return compared(kind, left, right) if left.is_Number and right.is_Number else kind(left, right, evaluate=False)
 
 
 def ranges(limits: Iterable[Any]) -> list[Basic]:
@@ -46,9 +47,10 @@ def ranges(limits: Iterable[Any]) -> list[Basic]:
     return [relation(x, side, end) for x, lower, upper in limits for side, end in ((">=", lower), ("<=", upper))]
 
 
+@lru_cache(maxsize=1 << 14)
 def negation(condition: Basic) -> Basic:
     if isinstance(condition, (And, Or)):
-        return (Or if isinstance(condition, And) else And)(*map(negation, condition.args))
+        return (any_of if isinstance(condition, And) else all_of)(*map(negation, condition.args))
     if isinstance(condition, sympy.Not):
         return condition.args[0]
     return condition.negated if isinstance(condition, Relational) else sympy.Not(condition)
@@ -85,7 +87,7 @@ def choices(node: Basic) -> list[tuple[Basic, Expr]] | None:
     """A piecewise node as values on disjoint conditions."""
     if isinstance(node, Piecewise):
         earlier = [negation(condition) for _, condition in node.args]
-        return [(And(*earlier[:k], condition), value) for k, (value, condition) in enumerate(node.args)]
+        return [(all_of(*earlier[:k], condition), value) for k, (value, condition) in enumerate(node.args)]
     if isinstance(node, (Abs, sympy.sign)):
         inner = node.args[0]
         if isinstance(node, Abs):
@@ -116,7 +118,7 @@ def branches(expression: Expr, variables: frozenset[Basic]) -> Iterator[tuple[Ba
         yield S.true, expression
         return
     for when, value in sides:
-        yield from ((And(when, inner), part) for inner, part in branches(value, variables))
+        yield from ((all_of(when, inner), part) for inner, part in branches(value, variables))
 
 
 def plateaus(expression: Expr, variables: frozenset[Basic]) -> list[tuple[Basic, Expr]]:

@@ -6,7 +6,7 @@ from collections import Counter, defaultdict
 from functools import lru_cache
 
 import sympy
-from sympy import Add, Basic, Expr, Integral, Mul, S, Sum, exp, log, pi, sqrt
+from sympy import Basic, Expr, Integral, Mul, S, Sum, exp, log, pi, sqrt
 
 from symbayes.algebra import cost, factors, is_zero, tidy, without
 from symbayes.calculus.nodes import Alternatives, relation
@@ -14,8 +14,10 @@ from symbayes.special import (
     Generic,
     NormalDensity,
     Phi,
+    add,
     free,
     gamma,
+    holds_kind,
     mul,
     nodes,
     over,
@@ -28,9 +30,11 @@ from symbayes.special import (
 from symbayes.special.tables import SumProduct
 
 LONGEST_RISING_PRODUCT = 8
+_OF_GAMMAS = (sympy.gamma, sympy.factorial, sympy.beta, sympy.binomial)
 MOST_NORMAL_PARTS = 12
 
 
+@lru_cache(maxsize=1 << 12)
 def gamma_parts(node: Expr) -> list[tuple[Expr, int]] | None:
     """(argument, ±1) for each gamma function in a gamma, factorial, beta or binomial node."""
     arguments = [unhold(argument) for argument in node.args]
@@ -53,10 +57,10 @@ def _cancel_gammas(factors: list[tuple[Expr, int]]) -> Expr:
     for (rest, _), members in classes.items():
         least = min(shift for shift, _ in members)
         if max(shift for shift, _ in members) - least > LONGEST_RISING_PRODUCT or sum(k for _, k in members):
-            parts += [gamma(rest + shift) ** order for shift, order in members]
+            parts += [power(gamma(add(rest, shift)), order) for shift, order in members]
         else:
-            parts += [(rest + least + step) ** order for shift, order in members for step in range(shift - least)]
-    return Mul(*parts)
+            parts += [power(add(rest, least, k), order) for shift, order in members for k in range(shift - least)]
+    return mul(*parts)
 
 
 def _has_gammas(expression: Expr) -> bool:
@@ -70,11 +74,13 @@ def _over_a_total(product: Expr) -> Expr:
         if order == -1 and total.is_Add and len(total.args) <= LONGEST_RISING_PRODUCT and _has_gammas(product):
             ratios = [_with_gammas_cancelled(term * factor / product) for term in total.args if _has_gammas(term)]
             if len(ratios) == len(total.args) and not any(map(_has_gammas, ratios)):
-                return min(product, tidy(1 / sympy.together(Add(*ratios))), key=cost)
+                return min(product, tidy(1 / sympy.together(add(*ratios))), key=cost)
     return product
 
 
 def _with_gammas_cancelled(product: Expr) -> Expr:
+    if not holds_kind(product, *_OF_GAMMAS):
+        return product
     product = _over_a_total(product)
     special = [(factor, *factor.as_base_exp()) for factor in Mul.make_args(product)]
     special = [
@@ -84,7 +90,8 @@ def _with_gammas_cancelled(product: Expr) -> Expr:
         return product
     # A binomial coefficient reads best as it is, so try with and without opening it.
     options = [product]
-    for opened in ([entry for entry in special if not entry[0].has(sympy.binomial, sympy.factorial)], special):
+    plain = [entry for entry in special if not holds_kind(entry[0], sympy.binomial, sympy.factorial)]
+    for opened in (plain, special) if plain != special else (special,):
         pieces = [(argument, sign * int(order)) for _, found, order in opened for argument, sign in found or ()]
         taken = {factor for factor, _, _ in opened}
         options.append(mul(*(f for f in Mul.make_args(product) if f not in taken), _cancel_gammas(pieces)))
@@ -101,8 +108,8 @@ def _joined(product: Expr) -> Expr:
         exponents[base].append(order)
     if all(len(orders) == 1 for orders in exponents.values()):
         return product
-    totals = {base: tidy(Add(*orders)) for base, orders in exponents.items()}
-    return Mul(*(exp(total) if base is S.Exp1 else power(base, total) for base, total in totals.items()))
+    totals = {base: tidy(add(*orders)) for base, orders in exponents.items()}
+    return mul(*(exp(total) if base is S.Exp1 else power(base, total) for base, total in totals.items()))
 
 
 def _with_roots_joined(product: Expr) -> Expr:
@@ -113,8 +120,8 @@ def _with_roots_joined(product: Expr) -> Expr:
         rest = without(product, root)
         present = {f.as_base_exp()[0] for f in Mul.make_args(rest)}
         if below and all(f in present and (f.is_positive or f in (r.base for r in roots)) for f, _ in below):
-            above = tidy(root.base * Mul(*(f**-k for f, k in below)))
-            joined = Mul(rest, power(above, root.exp), *(power(f, k * root.exp) for f, k in below))
+            above = tidy(root.base * mul(*(f**-k for f, k in below)))
+            joined = mul(rest, power(above, root.exp), *(power(f, k * root.exp) for f, k in below))
             if cost(joined) < cost(product):
                 return _with_roots_joined(joined)
     return product
@@ -144,7 +151,7 @@ def _with_tail_inside(product: Expr) -> Expr:
     for tail in (factor for factor in product.args if isinstance(factor, Phi)):
         for mean in (factor for factor in product.args if factor.is_Add):
             if any(1 / tail in term.args for term in mean.args):
-                return without(product, tail, mean) * Add(*(tail * term for term in mean.args))
+                return without(product, tail, mean) * add(*(tail * term for term in mean.args))
     return product
 
 
@@ -157,7 +164,7 @@ def _with_tails_joined(total: Expr) -> Expr:
                 tails[without(term, factor), factor.args[0]] = term
     for (weight, z), term in tails.items():
         if (other := tails.get((weight, -z))) is not None:
-            return Add(weight, *(rest for rest in total.args if rest not in (term, other)))
+            return add(weight, *(rest for rest in total.args if rest not in (term, other)))
         if len(total.args) == 2 and -weight in total.args:
             return -weight * Phi(-z)
     return total
@@ -181,10 +188,10 @@ def _by_normal_parts(node: Basic, parts: tuple[Basic, ...]) -> Basic:
     groups: dict[Expr, list[Expr]] = defaultdict(list)
     for term in parts if node.is_Add and not node.is_Matrix else ():
         normal = [f for f in Mul.make_args(term) if isinstance(f.as_base_exp()[0], (Phi, NormalDensity))]
-        groups[Mul(*normal)].append(without(term, *normal))
+        groups[mul(*normal)].append(without(term, *normal))
     if all(len(weights) == 1 for normal, weights in groups.items() if normal != 1):
         return rebuild(node, parts)
-    return Add(*(normal * tidy(Add(*weights)) for normal, weights in groups.items()))
+    return add(*(normal * tidy(add(*weights)) for normal, weights in groups.items()))
 
 
 def _about_weighted_mean(node: Basic, parts: tuple[Basic, ...]) -> Basic:
@@ -198,7 +205,7 @@ def _about_weighted_mean(node: Basic, parts: tuple[Basic, ...]) -> Basic:
         squares = scale * over(Sum, total.function * y, *total.limits)
         if squares in parts and y.as_numer_denom()[1] == 1:
             spread = over(Sum, size.function * (y - total / size) ** 2, *total.limits)
-            return Add(scale * spread, *(other for other in parts if other not in (term, squares)))
+            return add(scale * spread, *(other for other in parts if other not in (term, squares)))
     return rebuild(node, parts)
 
 
@@ -211,7 +218,7 @@ def with_two_pi(value: Basic) -> Basic:
         found = list(parts)
         for scale in (term / log(pi) for term in parts if log(pi) in Mul.make_args(term)):
             found += [scale * log(2 * pi), -scale * log(2), -scale * log(pi)] if scale * log(2) in parts else []
-        return Add(*found) if found[len(parts) :] else rebuild(node, parts)
+        return add(*found) if found[len(parts) :] else rebuild(node, parts)
 
     return rewrite(value, rule)
 
@@ -221,7 +228,7 @@ def polished(expression: Basic) -> Basic:
     kinds: Counter[type] = Counter()
 
     def rule(node: Basic, parts: tuple[Basic, ...]) -> Basic:
-        node = Add(*parts) if isinstance(node, Alternatives) else rebuild(node, parts)
+        node = add(*parts) if isinstance(node, Alternatives) else rebuild(node, parts)
         node = node.written_out() if isinstance(node, SumProduct) else node
         kinds.update(kind for kind in (Integral, Sum, Phi, NormalDensity) if isinstance(node, kind))
         if node.is_Add:

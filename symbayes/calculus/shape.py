@@ -9,7 +9,7 @@ from sympy import Add, Basic, Expr, S, log
 from symbayes.algebra import Facts, collect, is_zero, linear, tidy
 from symbayes.calculus.factors.kernel import EULER, Kernel
 from symbayes.calculus.scope import Scope
-from symbayes.special import free, is_infinite
+from symbayes.special import add, free, is_infinite, mul
 
 
 @dataclass(frozen=True)
@@ -25,10 +25,10 @@ class LinearFactor:
         return tidy(-self.intercept / self.slope)
 
     def at(self, point: Expr) -> Expr:
-        return tidy(self.intercept + self.slope * point)
+        return tidy(add(self.intercept, mul(self.slope, point)))
 
     def vanishes_at(self, point: Expr) -> bool:
-        return not is_infinite(point) and is_zero(self.intercept + self.slope * point)
+        return not is_infinite(point) and is_zero(add(self.intercept, mul(self.slope, point)))
 
 
 @dataclass(frozen=True)
@@ -56,7 +56,7 @@ class Shape:
             if base is not EULER and variable in free(exponent):
                 terms = collect(exponent, frozenset((variable,)))
                 pieces.append(Kernel({(base, plates): terms.pop(S.One, S.Zero)}))
-                pieces.append(Kernel({(EULER, plates): Add(*(c * f * log(base) for f, c in terms.items()))}))
+                pieces.append(Kernel({(EULER, plates): add(*(c * f * log(base) for f, c in terms.items()))}))
             else:
                 pieces.append(Kernel({(base, plates): exponent}))
         local, freed = Kernel.product(pieces).collapsed(scope).split(variable)
@@ -99,6 +99,10 @@ class Shape:
 
     def coefficient(self, statistic: Expr) -> Expr:
         return tidy(self.statistics.get(statistic, S.Zero))
+
+    def rate(self, statistic: Expr) -> Expr:
+        """b, for a factor exp(−b·statistic)."""
+        return tidy(mul(-1, self.statistics.get(statistic, S.Zero)))
 
     def rising(self, line: LinearFactor) -> bool | None:
         """Whether the factor's slope is positive; None where that is not known. A slope of 0 is left to a limit."""

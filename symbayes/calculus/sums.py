@@ -11,7 +11,7 @@ from symbayes.algebra import collect, linear, mentions, without
 from symbayes.algebra.indices import unified
 from symbayes.calculus.nodes import indicator, relation, restricted
 from symbayes.calculus.scope import Scope
-from symbayes.special import Generic, Largest, Mean, Plate, Smallest, free, mul, over, rebuild, rewrite
+from symbayes.special import Generic, Largest, Mean, Plate, Smallest, add, free, mul, over, rebuild, rewrite
 
 Plates = tuple[Plate, ...]
 
@@ -20,7 +20,7 @@ def summed(expression: Expr, plates: Plates, scope: Scope) -> Expr:
     """Σ over the plates, outermost first."""
     for plate in reversed(plates):
         terms = Add.make_args(_counting_misses(expression, scope))
-        expression = Add(*(_sum_term(term, plate, scope) for term in terms))
+        expression = add(*(_sum_term(term, plate, scope) for term in terms))
     return expression
 
 
@@ -48,12 +48,12 @@ def _counting_misses(expression: Expr, scope: Scope) -> Expr:
 def _separate(term: Expr, plate: Plate) -> tuple[Expr, Expr]:
     """The factors free of the index, and the rest."""
     inside = [factor for factor in Mul.make_args(term) if plate.variable in free(factor)]
-    return Mul(*(factor for factor in Mul.make_args(term) if factor not in inside)), Mul(*inside)
+    return mul(*(factor for factor in Mul.make_args(term) if factor not in inside)), mul(*inside)
 
 
 def scaled(scale: Expr, terms: Expr) -> Expr:
     """Term by term."""
-    return terms if scale is S.One else Add(*(mul(scale, term) for term in Add.make_args(terms)))
+    return terms if scale is S.One else add(*(mul(scale, term) for term in Add.make_args(terms)))
 
 
 def _sum_term(term: Expr, plate: Plate, scope: Scope) -> Expr:
@@ -71,7 +71,7 @@ def _sum_term(term: Expr, plate: Plate, scope: Scope) -> Expr:
         for piece in Add.make_args(coefficient):
             factor, rest = _separate(function * piece, plate)
             parts.append(outside * factor * (plate.size if rest is S.One else _statistic(rest, plate, scope)))
-    return Add(*parts)
+    return add(*parts)
 
 
 def _statistic(body: Expr, plate: Plate, scope: Scope) -> Expr:
@@ -105,7 +105,7 @@ def _selects_group(factor: Expr, scope: Scope) -> bool:
 
 def _centred_square(body: Expr, plate: Plate, scope: Scope) -> Expr | None:
     """Σ(a₀ + Σₖ aₖuₖ)² as n(a₀ + Σₖ aₖūₖ)² plus the centred sums of squares and products of the data uₖ."""
-    group = Mul(*(factor for factor in Mul.make_args(body) if _selects_group(factor, scope)))
+    group = mul(*(factor for factor in Mul.make_args(body) if _selects_group(factor, scope)))
     body = without(body, *Mul.make_args(group))
     if not (body.is_Pow and body.exp == 2 and body.base.is_Add):
         return None
@@ -124,7 +124,7 @@ def _centred_square(body: Expr, plate: Plate, scope: Scope) -> Expr | None:
         (1 if u == v else 2) * slopes[u] * slopes[v] * over(Sum, group * (u - means[u]) * (v - means[v]), plate)
         for u, v in combinations_with_replacement(slopes, 2)
     ]
-    return Add(*spread, count * unified(Add(intercept, *(slopes[u] * means[u] for u in slopes))) ** 2)
+    return add(*spread, count * unified(add(intercept, *(slopes[u] * means[u] for u in slopes))) ** 2)
 
 
 def extreme(bound: Expr, plates: Plates, largest: bool, scope: Scope) -> Expr:
@@ -132,7 +132,7 @@ def extreme(bound: Expr, plates: Plates, largest: bool, scope: Scope) -> Expr:
     for plate in reversed(plates):
         terms = collect(bound, frozenset((plate.variable,)))
         shift = terms.pop(S.One, S.Zero)
-        if len(terms) == 1 and (signs := scope.facts.signs(Add(*terms.values()))) in ({1}, {-1}):
+        if len(terms) == 1 and (signs := scope.facts.signs(add(*terms.values()))) in ({1}, {-1}):
             ((body, scale),) = terms.items()
             bound = shift + scale * (Largest if largest == (signs == {1}) else Smallest)(body, plate)
         elif terms or not scope.facts.positive(plate.size):

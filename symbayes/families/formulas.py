@@ -3,7 +3,21 @@
 import sympy
 from sympy import Basic, Eq, Expr, Max, Min, Mul, S, exp, oo
 
-from symbayes.special import Either, Expm1, Generic, Log1p, PhiInverse, cases, gamma, log, polygamma, power, undefined
+from symbayes.special import (
+    Either,
+    Expm1,
+    Generic,
+    Log1p,
+    PhiInverse,
+    add,
+    cases,
+    gamma,
+    log,
+    mul,
+    polygamma,
+    power,
+    undefined,
+)
 from symbayes.special.held import extremum
 
 LONGEST_WRITTEN_PRODUCT = 32
@@ -93,12 +107,12 @@ def rising(start: Expr, count: int) -> Expr:
     """start (start + 1) … with `count` factors."""
     if count > LONGEST_WRITTEN_PRODUCT:
         return gamma(start + count) / gamma(start)
-    return Mul(*(start + step for step in range(count)))
+    return mul(*(add(start, step) for step in range(count)))
 
 
 def falling(start: Expr, count: int) -> Expr:
     """start (start − 1) … with `count` factors."""
-    return Mul(*(start - step for step in range(count)))
+    return mul(*(add(start, -step) for step in range(count)))
 
 
 def digamma(argument: Expr) -> Expr:

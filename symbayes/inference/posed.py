@@ -11,7 +11,7 @@ from symbayes.calculus.flatness import moves
 from symbayes.calculus.nodes import indicator, negation, ranges, relation
 from symbayes.inference.posterior import Posterior
 from symbayes.inference.ranges import may_be_flat
-from symbayes.special import Requirement, free
+from symbayes.special import Requirement, all_of, free
 
 
 def almost_surely(posterior: Posterior, rules: Iterable[Requirement]) -> list[Requirement]:
@@ -40,7 +40,7 @@ def without_illegal_atoms(posterior: Posterior, rules: Iterable[Requirement]) ->
     """The event that rules out the values of counts at which an operation is illegal. It has probability 1."""
     scope = posterior.joint.supports
     on_counts = (r for r in rules if not r.plates and any(s.is_integer for s in free(r) & scope.unknowns))
-    return And(*(simplified(rule.condition, scope.facts) for rule in on_counts))
+    return all_of(*(simplified(rule.condition, scope.facts) for rule in on_counts))
 
 
 def _possible(event: Basic, posterior: Posterior) -> Basic:

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Iterator, Sequence
 
-from sympy import Basic, Or, S, Sum, Tuple, oo
+from sympy import Basic, S, Sum, Tuple, oo
 
 from symbayes.algebra import collect, tidy
 from symbayes.calculus.conditional import Conditional
@@ -18,7 +18,7 @@ from symbayes.calculus.strategies import Plan
 from symbayes.calculus.trace import Trace
 from symbayes.errors import DomainError, ImproperPosteriorError, UnsupportedError
 from symbayes.families.built import Derived
-from symbayes.special import Convergent, Element, Generic, Length, Requirement, free, holds_kind, nodes, power
+from symbayes.special import Convergent, Element, Generic, Length, Requirement, any_of, free, holds_kind, nodes, power
 from symbayes.special.tables import SumProduct
 
 IMPOSSIBLE = "what is observed is impossible under the model"
@@ -59,7 +59,7 @@ def finite_at_the_edge(trace: Trace) -> Iterator[Requirement]:
         for statistic, weight in collect(exponent, frozenset((x,))).items() if not conditional.unknown.plates else ():
             if statistic in (power(x, -1), power(x, -2)) and conditional.outer.facts.signs(weight) == {0, -1}:
                 total = polished(conditional.normaliser.unconstrained().expression(trace.scope))
-                rule = Or(relation(tidy(-weight), ">"), relation(total, "<", oo))
+                rule = any_of(relation(tidy(-weight), ">"), relation(total, "<", oo))
                 message = f"the posterior is improper: its integral over {conditional.unknown} diverges"
                 yield Requirement(rule, "holds", 0, message, error="ImproperPosteriorError")
 
@@ -90,7 +90,7 @@ def possibility(joint: Joint) -> Iterator[Requirement]:
         for (base, plates), exponent in factor.whole.split(*scope.unknowns)[1].powers.items():
             is_plain = all(n.is_Add or n.is_Mul or n.is_Atom or isinstance(n, Element) for n in nodes(base))
             if is_plain and base is not EULER and not scope.facts.positive(base):
-                rule = simplified(Or(relation(base, ">"), relation(exponent, "<=")), scope.facts)
+                rule = simplified(any_of(relation(base, ">"), relation(exponent, "<=")), scope.facts)
                 if rule is not S.true:
                     yield Requirement(rule, "holds", 0, IMPOSSIBLE).within(plates)
 

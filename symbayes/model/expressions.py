@@ -22,7 +22,21 @@ from symbayes.model.limits import bounded, moderate, number
 from symbayes.model.outline import unrolled
 from symbayes.model.scope import Scope, at
 from symbayes.model.syntax import MISPLACED, Term
-from symbayes.special import Largest, Mean, Plate, Requirement, Smallest, cases, free, matrices, nodes, over, power
+from symbayes.special import (
+    Largest,
+    Mean,
+    Plate,
+    Requirement,
+    Smallest,
+    all_of,
+    cases,
+    compared,
+    free,
+    matrices,
+    nodes,
+    over,
+    power,
+)
 from symbayes.special.array_nodes import Block, Window
 from symbayes.special.matrices import as_matrix, as_scalar, described, is_matrix
 from symbayes.special.matrix_nodes import MatrixMean, Stack
@@ -254,7 +268,7 @@ class Reader:
     def _comparison(self, term: Term) -> Basic:
         sides = pairwise(map(self.scalar, term.parts))
         try:
-            return sympy.And(*(RELATIONS[sign.text](*pair) for sign, pair in zip(term.value, sides, strict=True)))
+            return all_of(*(compared(RELATIONS[s.text], *pair) for s, pair in zip(term.value, sides, strict=True)))
         except TypeError:
             raise ModelError("only real numbers can be compared") from None
 

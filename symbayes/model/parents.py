@@ -11,7 +11,7 @@ from symbayes.families.multivariate_correlation import LKJ
 from symbayes.families.multivariate_wishart import OfDefinite
 from symbayes.model.scope import node_indices
 from symbayes.model.structure import Draw
-from symbayes.special import Element, Requirement, free, nodes, replace
+from symbayes.special import Element, Requirement, compared, free, nodes, replace
 from symbayes.special.matrices import is_matrix
 from symbayes.special.matrix_nodes import Det, Member, Stack, Trace
 from symbayes.special.requirements import RELATIONS
@@ -101,7 +101,7 @@ class Parents:
             return False
         ends = [(span.lower if side == ">" else span.upper, span.open) for span in self.spans(rule.left)]
         return all(
-            end.is_Number and RELATIONS[f"{side}=" if missed else rule.relation](end, rule.right)
+            end.is_Number and compared(RELATIONS[f"{side}=" if missed else rule.relation], end, rule.right)
             for end, missed in ends
         )
 

@@ -10,7 +10,7 @@ from symbayes.algebra import linear
 from symbayes.families import Distribution
 from symbayes.model.arrangements import Arrangement, Ragged
 from symbayes.model.structure import Layout
-from symbayes.special import Element, Generic, PhiInverse, Plate, Requirement, free, replace
+from symbayes.special import Element, Generic, PhiInverse, Plate, Requirement, all_of, free, replace
 from symbayes.special.matrices import is_matrix
 from symbayes.special.matrix_nodes import MatrixLoop, Member
 from symbayes.special.sequences import Loop, Recurrence
@@ -39,7 +39,7 @@ def branches(choice: Piecewise) -> Iterator[tuple[Expr, Basic]]:
     """Each value, with the whole condition under which it is taken."""
     passed: list[Basic] = []
     for value, condition in choice.args:
-        yield value, sympy.And(condition, *passed)
+        yield value, all_of(condition, *passed)
         passed.append(sympy.Not(condition))
 
 
@@ -60,7 +60,7 @@ def parts(expressions: Iterable[Basic], plates: tuple[Plate, ...] = ()) -> Itera
         seen.add(part)
         yield part
         if isinstance(node, Piecewise):
-            pending += [Part(value, plates, guard & taken) for value, taken in branches(node)]
+            pending += [Part(value, plates, all_of(guard, taken)) for value, taken in branches(node)]
             pending += [Part(pair.args[1], plates, guard) for pair in node.args]
         elif isinstance(node, Generic):
             value, condition, otherwise = node.args

@@ -18,7 +18,7 @@ from symbayes.model.reads import Part, branches, extreme, is_partial
 from symbayes.model.structure import Definition, Layout
 from symbayes.model.tokens import IllegalValue, Place
 from symbayes.oracle import holds
-from symbayes.special import Element, Length, Plate, Requirement, cases, free, nodes, rebuild, replace, rewrite
+from symbayes.special import Element, Length, Plate, Requirement, all_of, cases, free, nodes, rebuild, replace, rewrite
 from symbayes.special.array_nodes import SymmetricTabulated, Tabulated
 from symbayes.special.arrays import tabulated
 from symbayes.special.matrices import chain, element, is_matrix, sequence_vector, stack, total
@@ -74,17 +74,17 @@ class Scope:
 
     def need(self, rule: Requirement, place: Place) -> None:
         if not rule.decided() and not (rule.left in self.indices and Facts().holds(rule)):
-            self.needs.append(Need(rule, place, self.plates, sympy.And(*self.guards)))
+            self.needs.append(Need(rule, place, self.plates, all_of(*self.guards)))
 
     def note(self, value: Basic, place: Place, guard: Basic = S.true, inner: tuple[Plate, ...] = ()) -> None:
         for factor in value.args if value.is_Mul else (value,):
             if isinstance(factor, sympy.Piecewise):
                 # SymPy moves a root or a reciprocal into each branch.
                 for branch, taken in branches(factor):
-                    self.note(branch, place, guard & taken, inner)
+                    self.note(branch, place, all_of(guard, taken), inner)
             # A Dummy is a kernel's own variable, which has yet to get its name, or an action.
             if is_partial(factor) and not any(symbol.is_Dummy for symbol in free(factor)):
-                part = Part(factor, (*self.plates, *inner), sympy.And(guard, *self.guards))
+                part = Part(factor, (*self.plates, *inner), all_of(guard, *self.guards))
                 self.restricted.setdefault(part, place)
 
     def plate(self, name: str, lower: Expr, upper: Expr, avoid: frozenset[Basic] = frozenset()) -> Plate:

@@ -1,7 +1,7 @@
 """SymPy nodes that SymPy lacks or spoils: the vocabulary shared by derivation and evaluation."""
 
 from symbayes.special import methods, pickling, printing  # they add hooks to the nodes
-from symbayes.special.base import free, is_infinite
+from symbayes.special.base import free, is_infinite, size
 from symbayes.special.data import Data
 from symbayes.special.functions import (
     AppellF1,
@@ -31,6 +31,7 @@ from symbayes.special.functions import (
 )
 from symbayes.special.held import (
     Held,
+    add,
     beta,
     binomial,
     cases,
@@ -41,6 +42,7 @@ from symbayes.special.held import (
     guarded,
     kind_of,
     log,
+    minus,
     mul,
     over,
     polygamma,
@@ -60,6 +62,7 @@ from symbayes.special.implicit import (
     Root,
 )
 from symbayes.special.inexact import Inexact
+from symbayes.special.logic import all_of, any_of, compared
 from symbayes.special.matrix_nodes import (
     DefiniteMember,
     DefiniteSymbol,

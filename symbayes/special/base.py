@@ -38,6 +38,12 @@ def free(expression: Basic) -> frozenset[Basic]:
     return found.difference(getattr(expression, "bound_symbols", ()))
 
 
+@lru_cache(maxsize=1 << 16)
+def size(expression: Basic) -> int:
+    """Nodes in the expression when written out."""
+    return 1 + sum(map(size, expression.args))
+
+
 @lru_cache(maxsize=1 << 12)
 def _value(constant: Expr, digits: int) -> Any:
     from symbayes.oracle import evaluate  # SymPy calls back here, against the direction of imports

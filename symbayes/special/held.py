@@ -3,7 +3,8 @@
 SymPy's own do both: `gamma(10**9)` does not return, and `Abs(loggamma(1000001/1000000))` is 0.
 """
 
-from functools import cmp_to_key, lru_cache, partial
+from collections import defaultdict
+from functools import cache, cmp_to_key, lru_cache, partial
 from math import prod
 from operator import is_
 from typing import Any
@@ -13,15 +14,18 @@ from sympy import Basic, Expr, Integral, Piecewise, Pow, Product, Rational, Sum,
 from sympy.core.expr import AtomicExpr
 from sympy.functions.elementary.piecewise import ExprCondPair
 
-from symbayes.special.base import Numeric, free
+from symbayes.special.base import Numeric, free, size
 from symbayes.special.data import Data
 from symbayes.special.inexact import Inexact
+from symbayes.special.logic import all_of, any_of, compared
 from symbayes.special.opaque import Opaque, as_operand, as_result, reads_digits
 
 LARGEST_EXACT_ARGUMENT = 200
 LARGEST_EXACT_POWER_BITS = 4096
 LARGEST_ROOT_BITS = 64
+LARGEST_OPENED_ROOT = 300
 _ODD = (sympy.log, sympy.Float, *map(type, (sympy.I, sympy.oo, -sympy.oo, sympy.zoo, sympy.nan)))
+_IN_SYMPYS_ORDER = cmp_to_key(Basic.compare)
 _SPARE = sympy.Dummy()
 """A further factor, so that SymPy does not multiply a number into a lone sum."""
 
@@ -85,12 +89,25 @@ def _oddities(node: Basic) -> frozenset[type]:
 
 
 def _is_plain(base: Expr) -> bool:
-    """Whether it is a scalar symbol, or a sum in symbols, whose powers SymPy never rewrites."""
-    is_sum = base.is_Add and free(base) and _oddities(base) <= {sympy.log}
-    return bool(base.is_commutative and (base.is_Symbol or is_sum))
+    """Whether it is a scalar in symbols whose powers SymPy never rewrites."""
+    if base.is_Symbol:
+        return bool(base.is_commutative)
+    has_no_rule = _oddities(base) <= {sympy.log} if base.is_Add else _has_no_power_rule(type(base))
+    return bool(has_no_rule and free(base) and base.is_commutative)
 
 
-def power(base: Expr, exponent: Expr) -> Expr:
+def _is_large_root(base: Expr, exponent: Expr) -> bool:
+    """SymPy would seek the sign of each factor, to take it out of a root that is too long to read in any case."""
+    return bool(exponent.is_Rational and exponent.q > 1 and base.is_commutative and size(base) > LARGEST_OPENED_ROOT)
+
+
+@cache
+def _has_no_power_rule(kind: type[Basic]) -> bool:
+    return issubclass(kind, Expr) and (kind._eval_power, kind.as_base_exp) == (Expr._eval_power, Expr.as_base_exp)
+
+
+@lru_cache(maxsize=1 << 14, typed=True)
+def power(base: Expr, exponent: Expr | int) -> Expr:
     base, exponent = sympy.S(base), sympy.S(exponent)
     if exponent is sympy.S.One:
         return base
@@ -104,6 +121,8 @@ def power(base: Expr, exponent: Expr) -> Expr:
         return power(base.base, base.exp * exponent)
     if exponent.is_Integer and base.is_Mul and all(map(_is_inert, base.args[base.args[0] is sympy.S.NegativeOne :])):
         return mul(*(power(factor, exponent) for factor in base.args))
+    if _is_large_root(base, exponent):
+        return Pow(base, exponent, evaluate=False)
     if not exponent.is_Rational or exponent is sympy.S.NegativeOne:
         return Pow(base, exponent)
     numbers = [factor.as_base_exp()[0] for factor in sympy.Mul.make_args(base)]
@@ -120,11 +139,12 @@ def power(base: Expr, exponent: Expr) -> Expr:
 def _is_inert(factor: Expr) -> bool:
     """Whether a product leaves it as it is, unless another factor has the same base."""
     if factor.is_Pow:
-        return _is_plain(factor.base)
+        return _is_plain(factor.base) or _is_large_root(*factor.args)
     return bool(factor.is_commutative and (isinstance(factor, sympy.exp) or free(factor)))
 
 
-def mul(*factors: Expr) -> Expr:
+@lru_cache(maxsize=1 << 14, typed=True)
+def mul(*factors: Expr | int) -> Expr:
     """`Mul`. Powers of distinct symbolic bases cannot combine, so they skip its rebuilding of every power."""
     inert: list[Expr] = []
     others: list[Expr] = []
@@ -133,16 +153,63 @@ def mul(*factors: Expr) -> Expr:
             (inert if _is_inert(part) else others).append(part)
     if all(part.is_Rational for part in others):
         coefficient = prod(others[1:], start=others[0]) if others else sympy.S.One
+        if not inert:
+            return coefficient
     elif all(part.is_commutative and (part.is_Rational or part.args) for part in others):
         coefficient, rest = sympy.Mul(*others, _SPARE).as_coeff_mul()
         inert = [part for part in (*inert, *rest) if part is not _SPARE] if _SPARE in rest else []
     else:
         return sympy.Mul(*factors)
-    is_distributed = len(inert) == 1 and inert[0].is_Add
-    if not (inert and coefficient) or is_distributed or len({part.as_base_exp()[0] for part in inert}) < len(inert):
+    if not (inert and coefficient):
         return sympy.Mul(*factors)
-    inert.sort(key=cmp_to_key(Basic.compare))
+    if len(inert) > 1 and len({part.as_base_exp()[0] for part in inert}) < len(inert):
+        joined = _with_powers_joined(coefficient, inert)
+        return sympy.Mul(*factors) if joined is None else joined
+    if len(inert) == 1 and inert[0].is_Add and coefficient is not sympy.S.One:
+        return add(*(mul(coefficient, term) for term in inert[0].args))
+    inert.sort(key=_IN_SYMPYS_ORDER)
     return sympy.Mul._from_args(inert if coefficient is sympy.S.One else [coefficient, *inert], True)
+
+
+def _with_powers_joined(coefficient: Expr, factors: list[Expr]) -> Expr | None:
+    """None unless each base that recurs is plain and has rational exponents."""
+    powers: dict[Expr, list[Expr]] = defaultdict(list)
+    for factor in factors:
+        powers[factor.as_base_exp()[0]].append(factor)
+    joined = []
+    for base, own in powers.items():
+        orders = [factor.as_base_exp()[1] for factor in own]
+        if own[1:] and not (_is_plain(base) and all(order.is_Rational for order in orders)):
+            return None
+        joined.append(power(base, sum(orders)) if own[1:] else own[0])
+    return mul(coefficient, *joined)
+
+
+@lru_cache(maxsize=1 << 14, typed=True)
+def add(*terms: Expr | int) -> Expr:
+    """`Add`. A term that has no like term is kept as it is, where SymPy would take it apart and build it again."""
+    constant = sympy.S.Zero
+    alike: dict[tuple[Expr, ...], list[Expr]] = defaultdict(list)
+    for term in terms:
+        for part in sympy.Add.make_args(term):
+            factors = part.args if part.is_Mul else (part,)
+            if part.is_Rational:
+                constant += part
+                continue
+            rest = factors[1:] if factors[0].is_Rational else factors
+            if not (part.is_commutative and free(part)) or rest[0].is_Number or (len(rest) == 1 and rest[0].is_Add):
+                return sympy.Add(*terms)
+            alike[rest].append(part)
+    kept = [own[0] for own in alike.values() if len(own) == 1]
+    for factors, own in alike.items():
+        if own[1:] and (scale := sum(part.as_coeff_Mul()[0] for part in own)):
+            kept.append(sympy.Mul._from_args(factors if scale is sympy.S.One else (scale, *factors), True))
+    kept.sort(key=_IN_SYMPYS_ORDER)
+    return sympy.Add._from_args([constant, *kept] if constant else kept, True)
+
+
+def minus(left: Expr, right: Expr) -> Expr:
+    return add(left, mul(sympy.S.NegativeOne, right))
 
 
 def quotient(top: Expr, bottom: Expr) -> Expr:
@@ -293,7 +360,10 @@ def _operand(argument: Expr) -> Expr:
 _CONSTRUCTORS: dict[type, Any] = {
     Opaque: lambda constant: constant if constant.is_Number else as_operand(constant),
     Pow: power,
+    sympy.Add: add,
     sympy.Mul: mul,
+    sympy.And: all_of,
+    sympy.Or: any_of,
     sympy.exp: exp,
     sympy.gamma: gamma,
     sympy.factorial: factorial,
@@ -350,7 +420,7 @@ def _construct(node: Basic, arguments: tuple[Basic, ...]) -> Basic:
         return kind(*arguments, evaluate=False)
     if node.is_Relational:
         try:
-            return kind(*arguments)
+            return compared(kind, *arguments)
         except TypeError:
             # A side is not real. Another condition may rule this one out; if not, evaluating it raises the error.
             return kind(*arguments, evaluate=False)

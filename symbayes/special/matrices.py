@@ -297,13 +297,19 @@ def sum_over(body: Basic, plate: Iterable[Basic]) -> Basic:
     return MatrixSum(body, plate) if is_matrix(body) else over(Sum, body, Plate(*plate))
 
 
+def _is_outside(position: Expr, size: Expr) -> bool:
+    if position.is_Integer and size.is_Symbol:  # SymPy takes a millisecond to find that the size may be larger
+        return position.p < 1
+    return bool(position.is_integer is False or (position - 1).is_negative or (position - size).is_positive)
+
+
 def element(value: Any, *indices: Any) -> Basic:
     """v[j], A[j, k], or the row A[j] as a vector."""
     matrix, positions = as_matrix(value), tuple(map(S, indices))
     if not 1 <= len(positions) <= 2:
         raise ModelError(f"{described(matrix)} takes one or two indices, not {len(positions)}")
     for position, size in zip(positions, matrix.shape, strict=False):
-        if position.is_integer is False or (position - 1).is_negative or (position - size).is_positive:
+        if _is_outside(position, S(size)):
             raise ModelError(f"{described(matrix)} has no entry {list(positions)}; indices start at 1")
     if matrix.shape[1] == 1:
         positions = positions[:1]

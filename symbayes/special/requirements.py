@@ -11,6 +11,7 @@ import symbayes.errors as errors
 from symbayes.budget import budgeted
 from symbayes.special.base import Node, Typeset, not_text
 from symbayes.special.held import rebuild
+from symbayes.special.logic import compared
 from symbayes.special.matrices import derivative, is_matrix, is_plainly_definite
 from symbayes.special.matrix_nodes import MatrixNode
 from symbayes.special.sequences import Plate
@@ -78,7 +79,7 @@ class Requirement(Typeset, Basic):
         elif self.relation == "integer":
             verdict = bool(self.left.is_Integer)
         else:
-            verdict = bool(RELATIONS[self.relation](self.left, self.right))
+            verdict = bool(compared(RELATIONS[self.relation], self.left, self.right))
         # Over an empty plate anything holds.
         return verdict if verdict or all(plate.size.is_positive for plate in self.plates) else None
 

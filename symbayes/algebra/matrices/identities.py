@@ -8,9 +8,9 @@ from sympy import Basic, Expr, Inverse, MatAdd, MatMul, MatrixExpr, S, Transpose
 
 from symbayes.algebra.matrices.normal import EVERYTHING, Terms, normalised, terms
 from symbayes.algebra.matrices.words import Word, bare, inverted, is_square, order, undone_by, written
-from symbayes.algebra.rational import Intractable, size
+from symbayes.algebra.rational import Intractable
 from symbayes.algebra.textbook import cost, tidy
-from symbayes.special import Generic, MatrixSum, Requirement, Scalar, Stack, Where, rebuild, rewrite
+from symbayes.special import Generic, MatrixSum, Requirement, Scalar, Stack, Where, rebuild, rewrite, size
 from symbayes.special.array_nodes import Tabulated
 from symbayes.special.matrices import chain, definiteness, difference, has_matrix, inverse, is_matrix, total
 

@@ -36,7 +36,7 @@ from symbayes.algebra.matrices.normal import normalised, terms
 from symbayes.algebra.matrices.words import written
 from symbayes.calculus.scope import Scope
 from symbayes.calculus.sums import scaled
-from symbayes.special import Diagonal, MatrixMean, holds_kind, mul, over, power, quotient
+from symbayes.special import Diagonal, MatrixMean, add, holds_kind, minus, mul, over, power, quotient
 from symbayes.special import replace as substituted
 from symbayes.special.array_nodes import Kron, SymmetricTabulated, Window
 from symbayes.special.matrices import (
@@ -201,15 +201,15 @@ def of_scalar(exponent: Sequence[Expr], x: Basic, polynomial: Sequence[Expr], sc
     precision = information = centre = rest = S.Zero
     for square in squares:
         target, slope, weight = square.target, square.design, square.weight
-        is_first, both = precision == 0, precision + own_precision(square)
+        is_first, both = precision == 0, add(precision, own_precision(square))
         if not is_first:
             if positive(weight):
-                joint = power(tidy(power(weight, -1) + quotient(power(slope, 2), precision)), -1)
+                joint = power(tidy(add(power(weight, -1), quotient(power(slope, 2), precision))), -1)
             else:
                 joint = tidy(quotient(mul(weight, precision), both))
-            gap = mul(slope, centre) - target
-            rest += mul(S(-2), mul(tidy(mul(-S.Half, joint)), tidy(power(gap, 2))))
-        precision, information = tidy(both), information + mul(mul(weight, slope), target)
+            gap = minus(mul(slope, centre), target)
+            rest = add(rest, mul(S(-2), mul(tidy(mul(-S.Half, joint)), tidy(power(gap, 2)))))
+        precision, information = tidy(both), add(information, mul(mul(weight, slope), target))
         centre = tidy(quotient(target, slope) if is_first else quotient(information, precision))
     return Gaussian(precision, tidy(power(precision, -1)), centre, information, precision, rest, None, tuple(squares))
 

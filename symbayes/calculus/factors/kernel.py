@@ -8,7 +8,7 @@ from dataclasses import dataclass, field
 from functools import cached_property
 
 import sympy
-from sympy import Abs, Add, And, Basic, Expr, Mul, Or, Product, S, exp, log, pi
+from sympy import Abs, Add, And, Basic, Expr, Mul, Product, S, exp, log, pi
 
 from symbayes.algebra import factors, mentions, size, tidy
 from symbayes.calculus.conditions import simplified
@@ -18,7 +18,23 @@ from symbayes.calculus.products import LONGEST_RISING_PRODUCT
 from symbayes.calculus.scope import Scope
 from symbayes.calculus.sums import Plates, scaled, summed
 from symbayes.families.formulas import Powers
-from symbayes.special import NormalDensity, Phi, Plate, cases, free, held, holds_kind, mul, over, power, replace, unhold
+from symbayes.special import (
+    NormalDensity,
+    Phi,
+    Plate,
+    add,
+    all_of,
+    any_of,
+    cases,
+    free,
+    held,
+    holds_kind,
+    mul,
+    over,
+    power,
+    replace,
+    unhold,
+)
 from symbayes.special.matrices import has_matrix
 
 EULER = S.Exp1
@@ -88,7 +104,7 @@ class Kernel:
         return Kernel.product((self, other))
 
     def __truediv__(self, other: Kernel) -> Kernel:
-        return self * Kernel({key: -exponent for key, exponent in other.powers.items()}, (), other.sign)
+        return self * Kernel({key: mul(-1, exponent) for key, exponent in other.powers.items()}, (), other.sign)
 
     def __bool__(self) -> bool:
         """Whether it is not known to be zero."""
@@ -127,7 +143,7 @@ class Kernel:
         if not self:
             return Kernel(constraints=((negation(condition), ()),))
         powers = {key: scaled(indicator(condition), exponent) for key, exponent in self.powers.items()}
-        return Kernel(powers, tuple((Or(negation(condition), c), plates) for c, plates in self.constraints))
+        return Kernel(powers, tuple((any_of(negation(condition), c), plates) for c, plates in self.constraints))
 
     def replated(self, change: Callable[[Plates], Plates]) -> Kernel:
         parts = [Kernel({(base, change(plates)): exponent}) for (base, plates), exponent in self.powers.items()]
@@ -151,9 +167,9 @@ class Kernel:
                 outside[key] = exponent
             else:
                 terms = Add.make_args(exponent)
-                inside[key] = Add(*(term for term in terms if mentions(term, names)))
+                inside[key] = add(*(term for term in terms if mentions(term, names)))
                 if rest := [term for term in terms if not mentions(term, names)]:
-                    outside[key] = Add(*rest)
+                    outside[key] = add(*rest)
         local = tuple(constraint for constraint in self.constraints if mentions(constraint[0], names))
         others = tuple(constraint for constraint in self.constraints if not mentions(constraint[0], names))
         return Kernel(inside, local), Kernel(outside, others, self.sign)
@@ -179,7 +195,7 @@ class Kernel:
             builder.constrain(replace(condition, replacements), plates)
         builder.scope = scope.assuming(*(condition for condition, _ in builder.constraints))
         for (base, plates), exponent in touched.powers.items():
-            exponent = Add(*(tidy(replace(term, replacements)) for term in Add.make_args(exponent)))
+            exponent = add(*(tidy(replace(term, replacements)) for term in Add.make_args(exponent)))
             builder.absorb(replace(base, replacements), exponent, plates)
         return builder.finished() * rest
 
@@ -199,7 +215,7 @@ class Kernel:
                     power(base, abs(exponent) if exponent.is_negative else exponent)
                 )
         for (plates, below), bodies in stuck.items():
-            parts.append(Kernel({(over(Product, Mul(*bodies), *reversed(plates)), ()): S(-1 if below else 1)}))
+            parts.append(Kernel({(over(Product, mul(*bodies), *reversed(plates)), ()): S(-1 if below else 1)}))
         return Kernel.product(parts)
 
     def expression(self, scope: Scope) -> Expr:
@@ -210,22 +226,23 @@ class Kernel:
                 is_evaluated = size(exponent) < LARGEST_EVALUATED_EXPONENT
                 parts.append(held.exp(exponent) if is_evaluated else exp(exponent, evaluate=False))
             else:
-                shared[exponent if base.is_number and not exponent.is_Number else S.Zero].append((base, exponent))
+                is_shared = not free(base) and base.is_number and not exponent.is_Number
+                shared[exponent if is_shared else S.Zero].append((base, exponent))
         for exponent, group in shared.items():
             # (2π)^(−n/2), not 2^(−n/2) π^(−n/2).
-            parts += [power(Mul(*(b for b, _ in group)), exponent)] if exponent != 0 else [power(*p) for p in group]
+            parts += [power(mul(*(b for b, _ in group)), exponent)] if exponent != 0 else [power(*p) for p in group]
         parts += [over(Product, indicator(c), *reversed(plates)) for c, plates in self.constraints if plates]
         # In any product, SymPy searches an exponent for logarithms again, along every path through it.
         is_small = all(size(part) < LARGEST_EVALUATED_EXPONENT for part in parts if isinstance(part, exp))
         value = mul(*parts) if is_small else Mul(*parts, evaluate=False)
-        return cases((value, And(*(c for c, plates in self.constraints if not plates))), (0, True))
+        return cases((value, all_of(*(c for c, plates in self.constraints if not plates))), (0, True))
 
 
 ZERO = Kernel(sign=0)
 
 
 def _total(terms: list[Expr]) -> Expr:
-    return S(terms[0]) if len(terms) == 1 else Add(*terms)
+    return S(terms[0]) if len(terms) == 1 else add(*terms)
 
 
 class _Builder:
@@ -267,22 +284,22 @@ class _Builder:
             if base is EULER:
                 self._exponential(exponent if order is S.One else scaled(exponent, order), plates)
             elif not order.is_Integer:
-                self.absorb(base, order * exponent, plates)
-            elif not self._opened(base, order * exponent, plates):
-                for part, multiplicity in self._factors(base, order * exponent):
+                self.absorb(base, mul(order, exponent), plates)
+            elif not self._opened(base, total := mul(order, exponent), plates):
+                for part, multiplicity in self._factors(base, total):
                     multiplicity *= int(order)
                     if direction := self.scope.facts.direction(part):
                         sign *= direction ** (multiplicity % 2)
-                        self._settle(direction * part, multiplicity * exponent, plates, part is base)
+                        self._settle(mul(direction, part), mul(multiplicity, exponent), plates, part is base)
                     elif multiplicity % 2 == 0:
                         self.record(Abs(part, evaluate=False), multiplicity * exponent, plates)
                     else:
                         unsigned.append((part, multiplicity))
         if len(unsigned) == 1:
             self.record(sign * unsigned[0][0], unsigned[0][1] * exponent, plates)
-        else:
+        elif unsigned or sign < 0:
             # Only their product is known not to be negative.
-            self.record(Mul(sign, *(part**multiplicity for part, multiplicity in unsigned)), exponent, plates)
+            self.record(mul(sign, *(power(part, multiplicity) for part, multiplicity in unsigned)), exponent, plates)
 
     def _settle(self, base: Expr, exponent: Expr, plates: Plates, final: bool) -> None:
         """A factor of a sum may itself be a root or an exponential."""
@@ -312,7 +329,7 @@ class _Builder:
             whole := [n for n in base.args if n.is_Integer and 0 < n <= LONGEST_RISING_PRODUCT]
         ):
             start = sum(base.args) - whole[0]
-            self.absorb(sympy.factorial(whole[0] - 1) / Mul(*(start + k for k in range(whole[0]))), exponent, plates)
+            self.absorb(sympy.factorial(whole[0] - 1) / mul(*(start + k for k in range(whole[0]))), exponent, plates)
         elif base.is_Add and holds_kind(base, Phi) and isinstance(1 - base, Phi):
             self.absorb(Phi(-(1 - base).args[0]), exponent, plates)
         elif isinstance(base, Abs) and (direction := self.scope.facts.direction(base.args[0])):

@@ -9,7 +9,7 @@ from functools import cached_property, partial, reduce
 from math import inf
 from operator import and_
 
-from sympy import Abs, Add, And, Basic, Dummy, Expr, Integral, Mul, Or, S, Sum, oo, sqrt
+from sympy import Abs, Add, And, Basic, Dummy, Expr, Integral, Mul, S, Sum, oo, sqrt
 
 from symbayes.algebra import coefficients, collect, tidy
 from symbayes.calculus.conditional import Conditional
@@ -23,7 +23,7 @@ from symbayes.calculus.solve import Grade
 from symbayes.calculus.trace import Reduction, Trace, Working
 from symbayes.errors import UnsupportedError
 from symbayes.families.moments import generic_value
-from symbayes.special import Generic, free, nodes, rebuild, replace
+from symbayes.special import Generic, all_of, any_of, free, nodes, rebuild, replace
 
 
 def _in_general(conditional: Conditional, weight: Expr, member: Basic) -> tuple[Expr, dict[Basic, Basic]]:
@@ -121,9 +121,9 @@ class Averaging:
         found = []
         with suppress(UnsupportedError):
             for bound, is_sharp in bounds(conditional, general, scope):
-                found.append(And(*(self.integrable(replace(size, back)) for size in bound)))
+                found.append(all_of(*(self.integrable(replace(size, back)) for size in bound)))
                 if is_sharp or (found[-1] is S.true):
-                    return Or(*found), False
+                    return any_of(*found), False
         if scope.facts.direction(general):
             return S.true, True
         # √(1 + f²) grows as |f| does, and gives quadrature no kink.
@@ -131,7 +131,7 @@ class Averaging:
         smooth = (f if self.trace.supports.facts.nonnegative(f) else sqrt(1 + f**2) for f in factors)
         size = Mul(*smooth) if conditional.grade is Grade.NUMERIC else Abs(weight)
         whole = self._finite(size, is_signed=False)
-        return Or(*found, whole), not found
+        return any_of(*found, whole), not found
 
     def integrable(self, weight: Expr) -> Basic:
         """The condition that E|weight| is finite."""
@@ -150,7 +150,7 @@ class Averaging:
             return S.true
         value, existence = self.mean(weight, is_signed)
         value, constant = unguarded(value, self.scope)
-        return And(existence.finite, constant.finite, _are_finite(value))
+        return all_of(existence.finite, constant.finite, _are_finite(value))
 
 
 def _are_finite(*values: Expr) -> Basic:

@@ -38,7 +38,7 @@ from symbayes.errors import UnsupportedError
 from symbayes.families import Family, Normal
 from symbayes.families.moments import inside
 from symbayes.families.multivariate_elliptical import MvStudentT
-from symbayes.special import Generic, Requirement, Where, free, nodes, replace, undefined
+from symbayes.special import Generic, Requirement, Where, all_of, free, nodes, replace, undefined
 from symbayes.special.base import Special
 from symbayes.special.matrices import as_matrix, as_scalar, is_matrix
 
@@ -176,7 +176,7 @@ def _covariance(trace: Trace, first: Expr, second: Expr) -> Reduction:
     are_random = scope.varies(first) and scope.varies(second)
     parts = [work(mean(trace, within + first * second if are_random else within)), *means]
     (value, spread), (one, exists), (other, exists_too) = (unguarded(part, scope) for part in parts)
-    finite, is_variance = spread.finite & exists.finite & exists_too.finite, pair[0] == pair[1]
+    finite, is_variance = all_of(spread.finite, exists.finite, exists_too.finite), pair[0] == pair[1]
     if are_random:
         finite &= relation(value, "<", oo) if dimensions(value) and is_variance else S.true
         value -= one * other

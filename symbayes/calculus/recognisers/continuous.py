@@ -22,7 +22,7 @@ from symbayes.families import (
     StudentT,
     VonMises,
 )
-from symbayes.special import BesselI, BesselK, beta, gamma, mul, power
+from symbayes.special import BesselI, BesselK, add, beta, gamma, mul, power
 
 ROOT_TWO_PI = sqrt(2 * pi)
 
@@ -61,7 +61,7 @@ def gamma_family(shape: Shape) -> Match | None:
     """(x − c)^(a−1) exp(−bx)."""
     if shape.statistics.keys() != {shape.variable} or (line := origin_factor(shape)) is None:
         return None
-    order, rate = tidy(line.exponent + 1), tidy(-shape.coefficient(shape.variable))
+    order, rate = tidy(add(line.exponent, 1)), shape.rate(shape.variable)
     # Away from an end of the support, a parameter's sign no longer decides whether the integral converges.
     from_origin = line.vanishes_at(shape.lower)
     if not (from_origin or shape.facts.positive(order)):
@@ -71,7 +71,7 @@ def gamma_family(shape: Shape) -> Match | None:
         return None
     convergence = (order,) if shape.bounded_above else (order, rate)
     normaliser = mul(
-        scale_of(line), sympy.exp(-rate * line.root if line.root else 0), gamma(order), power(rate, -order)
+        scale_of(line), sympy.exp(-rate * line.root if line.root else 0), gamma(order), power(rate, mul(-1, order))
     )
     return on_range(Match("Gamma", normaliser, Gamma.of(shape=order, rate=rate), convergence), shape, line.root)
 
@@ -87,13 +87,13 @@ def inverse_gamma(shape: Shape) -> Match | None:
     """x^(−a−1) exp(−b/x)."""
     if shape.statistics.keys() != {1 / shape.variable} or (order := _power_of_variable(shape)) is None:
         return None
-    order, scale = tidy(-order), tidy(-shape.coefficient(1 / shape.variable))
+    order, scale = tidy(-order), shape.rate(1 / shape.variable)
     if not all_positive(shape, *([order] if shape.bounded_above else []), *([] if shape.lower == 0 else [scale])):
         return None
     if not shape.facts.positive(order) and order.is_nonpositive:
         return DIVERGENT
     law = InverseGamma.of(shape=order, scale=scale)
-    return on_range(Match("InverseGamma", mul(gamma(order), power(scale, -order)), law, (order, scale)), shape)
+    return on_range(Match("InverseGamma", mul(gamma(order), power(scale, mul(-1, order))), law, (order, scale)), shape)
 
 
 def generalised_inverse_gaussian(shape: Shape) -> Match | None:
@@ -121,7 +121,7 @@ def _only_linear(shape: Shape) -> tuple[list[LinearFactor], list[LinearFactor]] 
 
 def beta_area(first: LinearFactor, last: LinearFactor, a: Expr, b: Expr, width: Expr) -> Expr:
     """The integral of two linear factors, of exponents a − 1 and b − 1, between their roots."""
-    return scale_of(first, last) * power(width, a + b - 1) * (1 / (a * b) if S.One in (a, b) else beta(a, b))
+    return mul(scale_of(first, last), power(width, add(a, b, -1)), 1 / (a * b) if S.One in (a, b) else beta(a, b))
 
 
 def beta_family(shape: Shape) -> Match | None:
