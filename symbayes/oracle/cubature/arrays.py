@@ -13,7 +13,7 @@ from symbayes.errors import UnsupportedError
 from symbayes.lowering.definitions import peel
 from symbayes.lowering.nodes import LogDet, LogSum, LogTotal
 from symbayes.oracle.cubature.folds import fold, log_fold
-from symbayes.oracle.cubature.pointwise import POINTWISE, operation, scipy_special  # noqa: F401
+from symbayes.oracle.cubature.pointwise import POINTWISE, operation
 from symbayes.oracle.cubature.scalars import Grid, Inverted, LogFold
 from symbayes.oracle.cubature.scopes import Scope, Table, look_up, rule, stacked
 from symbayes.special import Element, Fold

@@ -20,12 +20,13 @@ from symbayes.oracle.cubature.coordinates import Unknown, as_bounds, kinks_of
 from symbayes.oracle.cubature.effects import MOST_LABELS, Effects, member_in
 from symbayes.oracle.cubature.gaussian import Gaussian, bilinear, prior_mean, shifted
 from symbayes.oracle.cubature.scalars import Grid, logarithm, scalar
+from symbayes.oracle.cubature.scopes import BEST_ARRAY
 from symbayes.oracle.cubature.terms import Tally, Term, terms_of
 from symbayes.special import Fold, cases, free, nodes
 from symbayes.special.estimates import MOST_DIMENSIONS, Integrand
 
-# Arrays of this many numbers stay in the cache; the largest keep the memory of a thread to a few tens of megabytes.
-BEST_ARRAY, LARGEST_ARRAY = 1 << 16, 1 << 20
+# It keeps the memory of a thread to a few tens of megabytes.
+LARGEST_ARRAY = 1 << 20
 MOST_THREADS, THREADED_WORK = 8, 1 << 22
 # Each doubles the number of peaks.
 MOST_CUTS = 4

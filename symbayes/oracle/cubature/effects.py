@@ -13,6 +13,7 @@ from sympy import Basic
 
 from symbayes.oracle.cubature.arrays import Scope, Table
 from symbayes.oracle.cubature.coordinates import Unknown, bounded
+from symbayes.oracle.cubature.scopes import BEST_ARRAY
 from symbayes.oracle.cubature.terms import Gather, Rows, Tally, Term, written_out
 from symbayes.special import Element, free, nodes, rebuild, rewrite
 
@@ -21,7 +22,7 @@ MOST_STEPS, MOST_LABELS, LONGEST_UNROLLED = 30, 4096, 12
 RULES = (5, 7, 9, 13, 19, (0.6, 9), (0.45, 10), (0.33, 11), (0.24, 12), (0.17, 13), (0.12, 15), (0.08, 17), (0.05, 20))
 SEARCH_RULE = 3
 # A rule's points are taken a few at a time, so that one array can span many nodes and still fit in the cache.
-POINTS_AT_ONCE, BEST_ARRAY = 4, 1 << 16
+POINTS_AT_ONCE = 4
 
 
 @cache

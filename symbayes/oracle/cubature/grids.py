@@ -53,6 +53,12 @@ def panel(z: np.ndarray) -> np.ndarray:
     return np.vstack([np.ones(z.shape[1]), z, (z * z - 1) / 2])
 
 
+def _distinct(keys: np.ndarray) -> np.ndarray:
+    """In order. `np.unique` hashes integers, which is twenty times slower."""
+    keys = np.sort(keys, axis=None)
+    return keys[np.diff(keys, prepend=-1) != 0]
+
+
 class Lattice(Level):
     """The trapezoid rule on the lattice Aₙ*, turned and shifted at random. It has as many nodes as the mass needs.
 
@@ -75,7 +81,7 @@ class Lattice(Level):
         self.weights, self.lost, self.is_open = np.empty(0), np.empty(0), np.empty(0, bool)
         self.moments, self.foreign = np.zeros(2 * size + 1), 0.0
         whole = np.rint(np.linalg.solve(self.basis, seeds) - self.offset).astype(np.int64) + self.radix // 2
-        self._add(np.unique(self.places @ whole))
+        self._add(_distinct(self.places @ whole))
 
     @property
     def doubts(self) -> np.ndarray:  # type: ignore[override]
@@ -114,9 +120,9 @@ class Lattice(Level):
         chosen = rim[order[np.cumsum(shares[order]) > tolerance / 2]]
         new = []
         for part in np.array_split(self.keys[chosen], 1 + len(chosen) // 200_000):
-            near = np.unique(part[:, None] + self.moves.ravel())
+            near = _distinct(part[:, None] + self.moves.ravel())
             new.append(near[self.sorted[np.searchsorted(self.sorted, near) % len(self.sorted)] != near])
-        failed = self._add(np.unique(np.concatenate(new)))
+        failed = self._add(_distinct(np.concatenate(new)))
         self.is_open[chosen] = False
         if len(failed):
             beside = chosen[np.isin(self.keys[chosen], failed[:, None] + self.moves.ravel())]

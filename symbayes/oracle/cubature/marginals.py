@@ -12,9 +12,10 @@ import numpy as np
 from sympy import Basic, Gt, Lt
 
 from symbayes.errors import DomainError, UnsupportedError
-from symbayes.oracle.cubature.arrays import Scope, scipy_special
+from symbayes.oracle.cubature.arrays import Scope
 from symbayes.oracle.cubature.charts import Tier
 from symbayes.oracle.cubature.nodes import Nodes
+from symbayes.oracle.cubature.pointwise import scipy_special
 from symbayes.oracle.cubature.quantities import Quantities
 from symbayes.oracle.cubature.steps import Blend, Scores, Stepped, as_polynomial, with_steps
 from symbayes.oracle.cubature.summaries import Evidence, Moment, Reading, Summary

@@ -251,7 +251,9 @@ class Search:
         """The peak under each component alone of a mixture outside the plates, however narrow or far it is."""
         density = self.density
         parts = {node for term in density.terms if not term.plates for f in term.factors for node in nodes(f)}
-        sums = sorted((node for node in parts if isinstance(node, LogSum) and free(node) & density.unknowns), key=str)
+        known = density.unknowns | density.root.names  # not the state of a recurrence
+        sums = [node for node in parts if isinstance(node, LogSum) and free(node) & density.unknowns]
+        sums = sorted((node for node in sums if free(node) <= known), key=str)
         for node, k in [(each, j) for each in sums for j in range(len(each.args) // 2)][:MOST_COMPONENTS]:
             density.root.chosen[node] = k
             try:

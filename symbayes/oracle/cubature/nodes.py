@@ -190,8 +190,9 @@ class Nodes:
             return None
 
     def _lattices(self, tiers: list[Tier], most: int) -> list[Tier]:
-        """With one more level. Once levels are costly, other orders of the coordinates are tried."""
-        if not self.is_ordered:
+        """With one more level. Once levels are costly and gain little, other orders of the coordinates are tried."""
+        is_converging = len(tiers) > 2 and tiers[-1].distance(tiers[-2]) < tiers[-2].distance(tiers[-3]) / 5
+        if not (self.is_ordered or is_converging):
             usual = USUAL_NODES * 6 ** (self.size - 2) * len(self.chart.transports)
             patience = min(int(PATIENCE * usual), most)
             with suppress(TooLarge):

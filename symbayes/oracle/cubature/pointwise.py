@@ -112,16 +112,40 @@ def _softplus(x: Any) -> Any:
     return np.log1p(np.exp(x)) if np.max(x, initial=0) < LARGEST_EXPONENT else np.logaddexp(0, x)
 
 
-def _log_sum(*exponents: Any) -> Any:
-    top = reduce(np.maximum, exponents, _LOWEST)
-    return np.log(reduce(operator.add, [np.exp(x - top) for x in exponents])) + top
-
-
-def _log_weighted_sum(*terms: Any) -> Any:
-    """A term with a weight of 0 is left out, whatever its exponent."""
+def _scaled_sum(*terms: Any) -> tuple[Any, Any]:
+    """For pairs of a weight and an exponent: a logarithm, and the sum over its exponential. A weight may be 0."""
+    if len(terms) == 4 and all((c > 0).all() for c in terms[::2]):
+        # One exponential serves for two terms.
+        first, second = (x + np.log(c) if c.ndim or c != 1 else x for c, x in (terms[:2], terms[2:]))
+        if (top := np.maximum(first, second)).min(initial=0) > _LOWEST:
+            return top, 1 + np.exp(np.minimum(first, second) - top)
     pairs = [
         (c, x if np.count_nonzero(c) == c.size else np.where(c, x, -np.inf))
         for c, x in zip(terms[::2], terms[1::2], strict=True)
     ]
     top = reduce(np.maximum, [x for _, x in pairs], _LOWEST)
-    return np.log(reduce(operator.add, [c * np.exp(x - top) for c, x in pairs])) + top
+    return top, reduce(operator.add, [c * np.exp(x - top) for c, x in pairs])
+
+
+def _log_weighted_sum(*terms: Any) -> Any:
+    top, rest = _scaled_sum(*terms)
+    return np.log(rest) + top
+
+
+def _log_sum(*exponents: Any) -> Any:
+    top = reduce(np.maximum, exponents, _LOWEST)
+    return np.log(reduce(operator.add, [np.exp(x - top) for x in exponents])) + top
+
+
+def sum_of_logarithms(node: Basic, value: Callable[[Basic], Any]) -> Any:
+    """Of a `Log` or a `LogSum`, over the first of two axes. It takes one logarithm for the product of several rows."""
+    function, operands = operation(node)
+    if function is _softplus and (x := value(operands[0])).max(initial=0) < LARGEST_EXPONENT:
+        top, rest = None, 1 + np.exp(x)
+    else:
+        top, rest = (None, value(node.args[0])) if isinstance(node, Log) else _scaled_sum(*map(value, node.args))
+    whole = len(rest) // 8 * 8 if rest.min(initial=1) > 1e-36 and rest.max(initial=1) < 1e36 else 0
+    total = np.log(rest[:whole].reshape(8, -1, rest.shape[1]).prod(axis=0)).sum(axis=0) + np.log(rest[whole:]).sum(
+        axis=0
+    )
+    return total if top is None else total + np.broadcast_to(top, rest.shape).sum(axis=0)

@@ -10,11 +10,12 @@ import sympy
 from sympy import Basic, Dummy, Expr, Mul, S, Tuple
 
 from symbayes.errors import PrecisionError, UnsupportedError
-from symbayes.oracle.cubature.arrays import Scope, scipy_special
+from symbayes.oracle.cubature.arrays import Scope
 from symbayes.oracle.cubature.charts import Tier
 from symbayes.oracle.cubature.coordinates import bounded, unbounded
 from symbayes.oracle.cubature.grids import TooLarge
 from symbayes.oracle.cubature.nodes import Nodes
+from symbayes.oracle.cubature.pointwise import scipy_special
 from symbayes.oracle.cubature.quantities import Quantities, degree
 from symbayes.oracle.cubature.summaries import Moment, Reading, Summary
 from symbayes.oracle.cubature.transport import LOWER_TAILS, SCORES, Warp

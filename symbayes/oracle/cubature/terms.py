@@ -3,19 +3,22 @@
 from __future__ import annotations
 
 from collections.abc import Iterator, Sequence
+from functools import cached_property
 from typing import Any, NamedTuple
 
 import numpy as np
 from sympy import Add, And, Basic, Dummy, Expr, Mul, Not, Piecewise, S, Sum
 
 from symbayes.errors import UnsupportedError
+from symbayes.lowering.nodes import Log, LogSum
 from symbayes.oracle.cubature.arrays import Scope
+from symbayes.oracle.cubature.pointwise import sum_of_logarithms
 from symbayes.oracle.cubature.scopes import BEST_ARRAY
 from symbayes.special import Plate, cases, free, nodes, over, replace
 from symbayes.special.estimates import Plates
 
 MOST_ROWS = 5_000_000
-LARGEST_DENSE_SUM = 1 << 12
+LARGEST_DENSE_SUM, FEWEST_MULTIPLIED = 1 << 12, 32
 
 
 class Term(NamedTuple):
@@ -159,7 +162,7 @@ class Tally:
         loops = (node.args[-1] for factor in self.mixed for node in nodes(factor) if isinstance(node, Sum))
         self.width = len(firsts) * max((_length(root, *plate[1:]) for plate in loops), default=1)
 
-    def scope(self, nodes: Scope, rows: slice = slice(None)) -> Scope:
+    def scope(self, nodes: Scope, rows: Any = slice(None)) -> Scope:
         return Scope({leaf: column[rows] for leaf, column in self.leaves.items()}, nodes, 1, self.indices)
 
     def values(self, scope: Scope) -> Any:
@@ -177,10 +180,26 @@ class Tally:
     def total(self, nodes: Scope) -> Any:
         """The sum over all rows, in blocks that fit the processor's cache."""
         size, total = max(BEST_ARRAY * len(self.weights) // max(self.width * nodes.width, 1), 1), np.float64(0)
-        for rows in (slice(start, start + size) for start in range(0, len(self.weights), size)):
-            values, weights = np.atleast_2d(self.values(self.scope(nodes, rows))), self.weights[rows]
-            total = total + (weights if len(values) == len(weights) else weights.sum(keepdims=True)) @ values
+        for group, is_product in self._groups:
+            for rows in (group[start : start + size] for start in range(0, len(group), size)):
+                scope, weights = self.scope(nodes, rows), self.weights[rows]
+                if is_product:
+                    total = total + weights[0] * sum_of_logarithms(self.mixed[0], scope)
+                else:
+                    values = np.atleast_2d(self.values(scope))
+                    total = total + (weights if len(values) == len(weights) else weights.sum(keepdims=True)) @ values
         return self.scaled(nodes, total)
+
+    @cached_property
+    def _groups(self) -> list[tuple[np.ndarray, bool]]:
+        """The rows whose logarithms are taken of products, and the others."""
+        are_alike = np.zeros(len(self.weights), bool)
+        if len(self.mixed) == 1 and len(self.weights) >= FEWEST_MULTIPLIED and self.leaves:
+            usual = np.sort(self.weights)[len(self.weights) // 2]
+            # Rounding 1 + eˣ loses a tiny eˣ, which a large weight would magnify.
+            if type(self.mixed[0]) is Log or (type(self.mixed[0]) is LogSum and abs(usual) <= 1 and not self.fixed):
+                are_alike = self.weights == usual
+        return [(np.flatnonzero(are_alike), True), (np.flatnonzero(~are_alike), False)]
 
 
 def _length(root: Scope, lower: Expr, upper: Expr) -> int:
