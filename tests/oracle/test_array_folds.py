@@ -1,9 +1,10 @@
-"""Recurrences over a grid's nodes, against plain loops."""
+"""Recurrences and sums over a grid's nodes, against plain loops."""
 
 import numpy as np
 import pytest
 import sympy as sp
 
+from symbayes.errors import UnsupportedError
 from symbayes.oracle.cubature.arrays import Scope
 from symbayes.oracle.cubature.scalars import scalar
 from symbayes.oracle.cubature.scopes import Table
@@ -43,3 +44,25 @@ def test_each_row_reads_the_state_at_its_own_time(kind, width):
     assert nodes(until(60)) == pytest.approx(sum(states[60]))
     tally = Tally(Term((until(i - 1), Element(y, i)), (Plate(i, sp.S(1), sp.S(60)),)), root, frozenset([a]))
     assert tally.total(nodes) == pytest.approx(DATA @ np.sum(states[:60], axis=1))
+
+
+@pytest.mark.parametrize("end", [sp.oo, 10**12, 10**12 * a])
+@pytest.mark.parametrize("loop", [lambda total: total, sp.log])
+def test_a_series_past_the_limit_is_refused(loop, end):
+    with pytest.raises(UnsupportedError, match="5,000,000 terms"):
+        Scope({a: np.ones(2)})(scalar(loop(sp.Sum(sp.exp(-a * k), (k, 1, end)))))
+
+
+@pytest.mark.parametrize("size", [1, 800])
+@pytest.mark.parametrize(
+    ("term", "truth"),
+    [
+        (1 + sp.exp(a * Element(y, i)), lambda x: np.logaddexp(0, x)),
+        (3 * sp.exp(a * Element(y, i)) + sp.exp(-a * Element(y, i)), lambda x: np.logaddexp(x + np.log(3), -x)),
+        (1 + (a * Element(y, i)) ** 40, lambda x: np.log1p(x**40)),
+    ],
+)
+def test_many_logarithms_are_added_without_overflow(term, truth, size):
+    root, slopes = Scope({y: Table(DATA[:, None], 1)}), np.array([-size, size / 2])
+    tally = Tally(Term((scalar(sp.log(term)),), (Plate(i, sp.S(1), sp.S(60)),)), root, frozenset([a]))
+    assert tally.total(Scope({a: slopes}, root)) == pytest.approx(truth(DATA[:, None] * slopes).sum(axis=0), rel=1e-13)

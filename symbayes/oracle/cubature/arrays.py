@@ -9,7 +9,6 @@ import sympy
 from sympy import Basic, Tuple
 
 from symbayes import special
-from symbayes.errors import UnsupportedError
 from symbayes.lowering.definitions import peel
 from symbayes.lowering.nodes import LogDet, LogSum, LogTotal
 from symbayes.oracle.cubature.folds import fold, log_fold
@@ -75,8 +74,6 @@ _REDUCTIONS: dict[type, tuple[np.ufunc, float]] = {
 @rule(*_REDUCTIONS)
 def _loop(scope: Scope, node: Basic) -> Any:
     (body, plate), kind = peel(node), special.kind_of(node)
-    if plate[1].is_infinite or plate[2].is_infinite:
-        raise UnsupportedError("an infinite series cannot be evaluated on a grid")
     (combine, neutral), (inner, counted) = _REDUCTIONS[kind], scope.looping(*plate)
     if kind is sympy.Sum and counted is None and body.is_Mul and body not in inner.known:
         *small, large = sorted(map(inner, body.args), key=np.size)

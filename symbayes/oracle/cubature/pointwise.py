@@ -145,7 +145,5 @@ def sum_of_logarithms(node: Basic, value: Callable[[Basic], Any]) -> Any:
     else:
         top, rest = (None, value(node.args[0])) if isinstance(node, Log) else _scaled_sum(*map(value, node.args))
     whole = len(rest) // 8 * 8 if rest.min(initial=1) > 1e-36 and rest.max(initial=1) < 1e36 else 0
-    total = np.log(rest[:whole].reshape(8, -1, rest.shape[1]).prod(axis=0)).sum(axis=0) + np.log(rest[whole:]).sum(
-        axis=0
-    )
+    total = np.log(np.vstack([rest[:whole].reshape(8, -1, rest.shape[1]).prod(axis=0), rest[whole:]])).sum(axis=0)
     return total if top is None else total + np.broadcast_to(top, rest.shape).sum(axis=0)

@@ -20,6 +20,8 @@ Rule = Callable[["Scope", Any], Any]
 RULES: dict[type, Rule] = {}
 BEST_ARRAY = 1 << 16
 """Arrays of this many numbers stay in the processor's cache."""
+MOST_ROWS = 5_000_000
+"""Of a plate, or terms of a series."""
 
 
 class Table(NamedTuple):
@@ -62,8 +64,9 @@ class Scope:
     def looping(self, index: Basic, lower: Basic, upper: Basic) -> tuple[Scope, Any]:
         """The scope inside a loop; and where the loop is ragged, which terms count."""
         first, last = self(lower), self(upper)
-        count = max(int(np.max(last - first, initial=-1)) + 1, 0)
-        values = first + np.arange(count, dtype=float).reshape(-1, *(1,) * self.depth)
+        if not (count := np.max(last - first, initial=-1) + 1) <= MOST_ROWS:
+            raise UnsupportedError(f"a series of more than {MOST_ROWS:,} terms cannot be evaluated on a grid")
+        values = first + np.arange(int(count), dtype=float).reshape(-1, *(1,) * self.depth)
         return Scope({index: values}, self, 1), None if np.size(last - first) == 1 else values <= last
 
 

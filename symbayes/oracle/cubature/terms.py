@@ -13,11 +13,10 @@ from symbayes.errors import UnsupportedError
 from symbayes.lowering.nodes import Log, LogSum
 from symbayes.oracle.cubature.arrays import Scope
 from symbayes.oracle.cubature.pointwise import sum_of_logarithms
-from symbayes.oracle.cubature.scopes import BEST_ARRAY
+from symbayes.oracle.cubature.scopes import BEST_ARRAY, MOST_ROWS
 from symbayes.special import Plate, cases, free, nodes, over, replace
 from symbayes.special.estimates import Plates
 
-MOST_ROWS = 5_000_000
 LARGEST_DENSE_SUM, FEWEST_MULTIPLIED = 1 << 12, 32
 
 
