@@ -5,13 +5,13 @@ from __future__ import annotations
 from dataclasses import dataclass
 from typing import Any, NoReturn
 
-from sympy import Basic, Expr, ImmutableMatrix, MatrixBase, MatrixExpr, MatrixSymbol, S, Tuple
+from sympy import Basic, Expr, ImmutableMatrix, MatrixBase, MatrixExpr, MatrixSymbol, S, Tuple, oo
 
 from symbayes.algebra.matrices import entry_sum, normalised, simplified
 from symbayes.budget import budgeted_methods
 from symbayes.deferred import np
 from symbayes.errors import DomainError, ModelError, UnsupportedError
-from symbayes.families.arguments import as_expression, as_probabilities, require_numbers, undecided
+from symbayes.families.arguments import as_expression, as_probabilities, as_scalar, require_numbers, undecided
 from symbayes.families.distribution import Distribution
 from symbayes.families.family import Family
 from symbayes.families.formulas import log_of, root
@@ -46,7 +46,12 @@ def read_matrix(value: Any) -> MatrixExpr:
         if isinstance(part, MatrixBase):
             part = part.tolist()
         listed = isinstance(part, (list, tuple, Tuple)) or (isinstance(part, np.ndarray) and part.ndim)
-        return [exact(entry) for entry in part] if listed else as_expression(part)
+        if listed:
+            return [exact(entry) for entry in part]
+        value = as_expression(part) if is_matrix(part) else as_scalar(part)
+        if value in (oo, -oo):
+            raise DomainError(f"the entries of a vector or matrix must be finite, unlike {value}")
+        return value
 
     return as_matrix(exact(value))
 
@@ -189,7 +194,7 @@ class Multivariate(Family):
         >>> sb.MvNormal([1, 2], cov=[[2, 1], [1, 3]]).element(2)
         Normal(mean=2, var=3)
         """
-        positions = tuple(map(as_expression, indices))
+        positions = tuple(map(as_scalar, indices))
         if len(positions) != self.axes:
             raise ModelError(f"an entry of this {self.family} law takes {('one index', 'two indices')[self.axes - 1]}")
         message = f"this {self.family} law has no entry {list(positions)}"
@@ -230,7 +235,9 @@ class Multivariate(Family):
 
     def _outcome(self, x: Any) -> MatrixExpr:
         value = read_matrix(x)
-        if any(S(a - b).is_Integer and a != b for a, b in zip(value.shape, self.shape, strict=True)):
+        gaps = [S(a - b) for a, b in zip(value.shape, self.shape, strict=True)]
+        # The last of them is not 0 where a p×p matrix is offered for a 2×1 vector.
+        if any(gap.is_Integer and gap for gap in (*gaps, gaps[0] - gaps[1])):
             raise DomainError(
                 "a value of this {} law is {}×{}, unlike {}".format(self.family, *self.shape, described(value))
             )

@@ -179,3 +179,10 @@ def test_methods_take_plain_lists_and_numbers():
     for call, vector in ((normal.distance, [1, 2, 3]), (wishart.quadratic, [1, 2, 3]), (wishart.quadratic, [0, 0])):
         with pytest.raises(sb.DomainError):
             call(vector)
+    square = sympy.MatrixSymbol("A", *[sympy.Symbol("p", integer=True)] * 2)
+    for call, value in ((wishart.quadratic, [np.inf, 1]), (normal.pdf, [1, np.inf]), (normal.distance, square)):
+        with pytest.raises(sb.DomainError):
+            call(value)
+    for call in (normal.element, normal.linear, normal.distance):
+        with pytest.raises(sb.ModelError, match="expected one number"):
+            call(sympy.Symbol("t") > 0)
