@@ -259,21 +259,29 @@ def polygamma(order: int | Expr, argument: Expr) -> Expr:
     return sympy.polygamma(order, Held(argument) if argument.is_Rational and argument != 1 else argument)
 
 
-class Quadrature(Numeric, Integral):
+class _Loop(Numeric):
+    is_number = False
+
+    def __new__(cls, body: Any, *limits: Any, **options: Any) -> Any:
+        # SymPy would move the cases of an inner loop outside it, where its index is free.
+        if isinstance(body, Basic) and _loops_over_cases(body) and all(type(limit) is Tuple for limit in limits):
+            node = Expr.__new__(cls, body, *limits)
+            node.is_commutative = True
+            return node
+        return super().__new__(cls, body, *limits, **options)  # type: ignore[call-arg]
+
+
+class Quadrature(_Loop, Integral):
     """An `Integral` that SymPy does not take for a number, which it would evaluate, unchecked, to decide a sign."""
 
-    is_number = False
 
-
-class NumericSum(Numeric, Sum):
+class NumericSum(_Loop, Sum):
     """A `Sum` of numbers or over given data. SymPy would estimate it, reading the data between their indices."""
 
-    is_number = False
     free_symbols = property(lambda self: set(free(self)))
 
 
-class NumericProduct(Numeric, Product):
-    is_number = False
+class NumericProduct(_Loop, Product):
     free_symbols = property(lambda self: set(free(self)))
 
 
@@ -285,7 +293,7 @@ def _holds_data(node: Basic) -> bool:
 @lru_cache(maxsize=1 << 16)
 def _loops_over_cases(node: Basic) -> bool:
     """To list a loop's symbols, SymPy rebuilds each such loop inside it, in time exponential in the cases."""
-    return node.has(Piecewise) if isinstance(node, (Sum, Product)) else any(map(_loops_over_cases, node.args))
+    return node.has(Piecewise) if hasattr(node, "bound_symbols") else any(map(_loops_over_cases, node.args))
 
 
 def kind_of(node: Basic) -> type:
