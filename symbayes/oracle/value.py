@@ -39,7 +39,10 @@ def is_vast(number: Raw) -> bool:
 
 def as_text(number: Raw, digits: int) -> str:
     if not is_vast(number):
-        return to_str(number, digits)
+        mantissa, mark, exponent = to_str(number, digits).partition("e")
+        # To three digits, mpmath writes 212.7 as 213.0, whose last digit is wrong.
+        is_padded = mantissa.endswith(".0") and len(mantissa.lstrip("-0")) - 1 > digits
+        return (mantissa[:-2] if is_padded else mantissa) + mark + exponent
     wide = mpmath.mp.clone()
     wide.prec = abs(number[2]).bit_length() + bits_for(digits) + GUARD_BITS
     logarithm = wide.log10(abs(wide.make_mpf(number)))

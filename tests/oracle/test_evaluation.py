@@ -210,3 +210,8 @@ def test_special_functions_off_the_beaten_track(function, engine, expected):
 def test_a_pole_with_a_tiny_residue_has_no_value():
     with pytest.raises(DomainError, match="pole"):
         evaluate(sympy.hyper([1], [y], x), {x: 1, y: -1000})
+
+
+@pytest.mark.parametrize(("number", "digits", "text"), [("212.7", 3, "213"), ("-27", 1, "-3e+1"), ("20", 3, "20.0")])
+def test_text_has_no_digit_past_those_asked_for(number, digits, text):
+    assert str(evaluate(sympy.Rational(number), digits=digits)) == text
