@@ -97,7 +97,11 @@ def _numbers_rows(column: Any, labels: list[str], names: Names) -> bool:
 
 def frame_values(frame: Any, graph: Graph) -> dict[str, Any]:
     """Of a pandas or Polars frame, whose other columns are ignored."""
-    labels, names = list(map(str, frame.columns)), Names(graph)
+    names = Names(graph)
+    levels = getattr(getattr(frame, "index", None), "names", ())
+    if wanted := [level for level in levels if names.mentioned(str(level or "")) and level not in frame.columns]:
+        frame = frame.reset_index(wanted)  # as after groupby, which moves the groups to the index
+    labels = list(map(str, frame.columns))
     if not (used := columns_in_use(positions_of(labels, names))):
         raise names.none_found("column")
     columns = [np.asarray(frame[label]) for label in frame.columns]

@@ -10,7 +10,7 @@ from symbayes.errors import DomainError
 from symbayes.model.cells import is_text, marks_of
 
 _TOTAL = re.compile(r"(?:grand |sub)?(?:totals?|sum)\W*", re.I)
-_MEAN = re.compile(r"(?:grand )?(?:mean|average)\W*", re.I)
+_MEAN = re.compile(r"(?:(?:grand )?(?:mean|average)|median|st(?:d|andard)?\W*dev(?:iation)?)\W*", re.I)
 MOST_FOOTERS = 5
 
 

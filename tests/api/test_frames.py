@@ -17,6 +17,10 @@ def test_a_frame_with_groups_named_by_text(kind):
     assert "theta[east]" in str(summary)
 
 
+def test_the_groups_may_be_a_frames_index():
+    assert sb.evaluate(GROUPS.given(FRAME.set_index("G")).query("E(theta[1])")) == 2
+
+
 def test_two_columns_that_index_one_plate_share_their_numbers():
     model = sb.Model(
         "s[j] ~ Normal(0, sd=1) for j in 1..J; d[i] ~ Normal(s[home[i]] - s[away[i]], sd=1) for i in 1..n; observe d"

@@ -143,6 +143,7 @@ def test_long_numbers_stay_exact(read):
         ("x\n10³\n", "row 2, column x: '10³' is not a number"),
         ("x,y\n1,5,2\n", "row 2 has a value in column 3"),
         ("id,x\n1,4\n2,5\nTotal,9\n", "row 4 is labelled 'Total'"),
+        ("id,x\na,4\nb,5\nStd. dev.,0.7\n", "row 4 is labelled 'Std. dev.'"),
         ("id,A.1\n1,4\n2,\n", r"row 3 \(2\) has no value"),
         ("id,x\n1,4\n2,5\nSource: us,\n", r"row 4 \(Source: us\) has no value"),
         ("1,2\nx,y\n3,4\n", "row 1 holds data"),
