@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from dataclasses import replace as updated
 
-from sympy import Add, Basic, Dummy, Expr, MatrixSymbol
+from sympy import Add, Basic, Dummy, Expr, Inverse, MatrixSymbol, Tuple
 
 from symbayes.algebra import collect, linear, size
 from symbayes.calculus.conditional import Conditional
@@ -24,8 +24,8 @@ from symbayes.calculus.trace import Source, Trace
 from symbayes.errors import ImproperPosteriorError, UnsupportedError
 from symbayes.families import Distribution, Laplace, Uniform
 from symbayes.families.multivariate_wishart import OfDefinite
-from symbayes.special import DefiniteSymbol, free, replace
-from symbayes.special.matrices import name_of
+from symbayes.special import DefiniteSymbol, free, nodes, replace
+from symbayes.special.matrices import chain, inverse, name_of, split
 
 _CORNERED = (Uniform, Laplace)
 SMALLEST_ABBREVIATED = 4
@@ -52,14 +52,9 @@ class Network:
         names: dict[Expr, Basic] = {}
         sources: list[Source] = []
         # A law with no name holds the earlier integrals, which cancel only against the kernels that they came from.
-        ancestors = trace.ancestry(expression)[1:]
-        by_name = all(each.is_plain or not each.solved or each.unknown.plates for each in ancestors)
-        # Integrating out a vector cancels matrices against each other, so they must then stay in sight.
-        is_scale_mixture = (
-            expression.is_symbol
-            and expression.is_Matrix
-            and all(isinstance(each.named, OfDefinite) or not each.variable.is_Matrix for each in ancestors)
-        )
+        ancestry = trace.ancestry(expression)
+        by_name = all(each.is_plain or not each.solved or each.unknown.plates for each in ancestry[1:])
+        is_scale_mixture = _is_scale_mixture(ancestry)
         for conditional in trace.conditionals:
             unknown = conditional.unknown
             if unknown.symbol not in free(expression) | kernel.symbols:
@@ -165,6 +160,22 @@ class Network:
         return updated(trace, abbreviations=self.abbreviations, definitions=self.definitions, sources=self.sources)
 
 
+def _is_scale_mixture(ancestry: Sequence[Conditional]) -> bool:
+    """Whether the data have updated one vector and its scale, whose matrices then cancel against nothing else.
+
+    They would against those of a second vector, or the K⁻¹ of a prediction kᵀK⁻¹f.
+    """
+    solved = [each for each in ancestry if each.solved]
+    vectors = [each for each in solved if each.variable.is_Matrix and not isinstance(each.named, OfDefinite)]
+    inverses = (
+        node
+        for each in ancestry
+        for node in (() if each.solved else nodes(Tuple(*each.local.parts)))
+        if isinstance(node, Inverse) and not each.scope.varies(node)
+    )
+    return len(vectors) == 1 < len(solved) and next(inverses, None) is None
+
+
 def _density(
     conditional: Conditional, names: dict[Expr, Basic], with_matrices: bool
 ) -> tuple[Kernel, Distribution | None, list[Basic]]:
@@ -186,16 +197,26 @@ def _density(
             names[constant] = Dummy("c", real=True, **{trait: True for trait, holds in traits.items() if holds})
         return names[constant]
 
+    def named(matrix: Expr, kind: type[MatrixSymbol]) -> Expr:
+        if matrix.is_symbol or not free(matrix) or conditional.outer.varies(matrix):
+            return matrix
+        return names.setdefault(matrix, kind(str(Dummy(f"c{len(names)}")), *matrix.shape))
+
+    def shortened_matrix(matrix: Expr) -> Expr:
+        if isinstance(conditional.named, OfDefinite):
+            return named(matrix, DefiniteSymbol)
+        if matrix == getattr(conditional.named, "centre", None):
+            return named(matrix, MatrixSymbol)
+        # XᵀX would be read as a design X, whose square is no proper density on its own.
+        scale, (core, *others) = split(matrix)
+        is_gram = not others and isinstance(core, Inverse) and core.arg.is_MatMul
+        return chain(scale, inverse(named(core.arg, DefiniteSymbol))) if is_gram else matrix
+
     def shortened(parameter: Basic) -> Basic:
         if not isinstance(parameter, Expr):
             return parameter
         if parameter.is_Matrix:
-            is_scale = isinstance(conditional.named, OfDefinite)
-            is_named = with_matrices and (is_scale or parameter == getattr(conditional.named, "centre", None))
-            if not is_named or parameter.is_symbol or not free(parameter) or own or conditional.outer.varies(parameter):
-                return parameter
-            kind = DefiniteSymbol if is_scale else MatrixSymbol
-            return names.setdefault(parameter, kind(str(Dummy(f"c{len(names)}")), *parameter.shape))
+            return shortened_matrix(parameter) if with_matrices and not own else parameter
         terms = collect(parameter, conditional.outer.unknowns)
         return Add(*(abbreviated(c) * f for f, c in terms.items())) if len(terms) <= 2 else parameter
 

@@ -136,7 +136,8 @@ class ConditionalStory(KernelStory):
             lines.append(self.equation(self.pdf, formula, domain=self.domain))
             against[self.pdf] = reference
         against[left] = reference
-        needs = convergence_of(self.conditional)
+        # A sum of squares about a centre is plainly not negative, which the rules could not see.
+        needs = convergence_of(self.conditional, self.page.about_centres)
         self.add("Recognise the family", [*sentence, ":"], *lines, against=against, conditions=needs)
         told = told if short.family == "Normal" else Completed()
         return ToldLaw(self.pdf, density_of(full, x), self.ends, short, told.other_centres, peak=told.peak)
@@ -151,7 +152,7 @@ class ConditionalStory(KernelStory):
         return ToldLaw(self.pdf, density_of(law, self.x), self.ends, law)
 
     def _tidied(self, expression: Basic) -> Basic:
-        return termwise(polished(self.scope.facts.refine(expression)))
+        return termwise(polished(self.page.about_centres(self.scope.facts.refine(expression))))
 
     def _shortened(self, law: Distribution) -> Distribution:
         """With names such as aₙ and bₙ for a family's constant parameters, where one of them is long."""

@@ -124,7 +124,6 @@ class EMStory:
         if lines:
             sentence = ["The log density is linear in a few functions of the missing data. Take their posterior"]
             self._add("Expectations", [*sentence, " moments, at the present parameters:"], lines, Trial.expectations)
-            self.boxed += [Equation.of(name.symbol, name.value, plates=name.plates) for name in page.steps[-1].where]
             self.boxed += [updated(line, run=line.run[-1:]) for line in lines]
         self.e_lines, self.boxed = self.boxed, []
         sentence = ["The mean of the log density is then a function of new parameters, with those moments held fixed:"]
@@ -144,6 +143,7 @@ class EMStory:
                 if is_zero((weight := replace(total.function, {label: plate.variable})) - value * total):
                     self.page.plates = tuple(dict.fromkeys((*self.page.plates, *plates)))
                     rho, other = self.page.name(weight, "rho", "omega"), Dummy("l", integer=True, positive=True)
+                    self.boxed.append(Equation.of(rho, weight, plates=self.page.plates_of(weight)))
                     return Ratio(rho, over(Sum, replace(rho, {plate.variable: other}), (other, *ends)))
         return value
 

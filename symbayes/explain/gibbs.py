@@ -129,20 +129,18 @@ class SamplerStory:
         page = self.page
         source = self.whole / Mul(*(self.densities.get(symbol, S.One) for symbol in move.hidden))
         lines, totals = [], dict[Basic, Name]()
-        stem = move.symbol.name.rstrip("_0123456789")
-        page.owner = stem if len(stem) == 1 or stem in (*greeks, *map(str.title, greeks), "lam") else None
         for part, plates, needs in self._positions(move):
-            own = [plate.variable for plate in plates]
+            own, page.owner = [plate.variable for plate in plates], _mark(move, part)
             page.plates = (*plates, *(plate for plate in self.plates if plate.variable not in own))
             start, page.varying = len(page.steps), part.conditional.outer.unknowns
             if part.member and part.member.posteriors:
                 self._tell_left_out(part, source)
             conditional = _at_position(part, [*ranges(plates), *needs])
-            density, result = self._tell_law(part, conditional, plates, source)
+            density, results = self._tell_law(part, conditional, plates, source)
             # Under proper priors, what an integral needs to converge follows from the model's own conditions.
             kept = page.steps[-1].conditions if self.joint.is_improper else ()
             page.steps[-1] = updated(page.steps[-1], conditions=(*kept, *needs))
-            lines.append(self._line(part, result, page.steps[start:], totals))
+            lines.append(self._line(part, results, page.steps[start:], totals))
             self.densities[move.symbol] = repeated(page.shown(density, abridged=False), plates)
         counting = [Equation.of(name.symbol, name.value, plates=name.plates) for name in totals.values()]
         self.lines[id(move)] = [(["Compute the totals:"], counting), *lines] if totals else lines
@@ -199,8 +197,10 @@ class SamplerStory:
         sentence.append(". Without them, the same rules give:")
         page.add("Leave one out", sentence, *lines, against=against)
 
-    def _tell_law(self, move: Move, conditional: Conditional, plates: Plates, source: Expr) -> tuple[Expr, Equation]:
-        """Its density, and the equation that states it."""
+    def _tell_law(
+        self, move: Move, conditional: Conditional, plates: Plates, source: Expr
+    ) -> tuple[Expr, list[Equation]]:
+        """Its density, and the equations that state it: one, or one for each case."""
         page, node, local = self.page, move.node, conditional.local
         if any(isinstance(base, Dirac) for base, _ in local.powers):
             raise UnsupportedError(f"the other variables fix {node} exactly, so a Gibbs sampler could never move it")
@@ -221,14 +221,14 @@ class SamplerStory:
             line = Equation.of(given_as(pdf), conditional.law, relation="~", plates=plates)
             sentence = ["No other variable depends on ", node, ", so it is drawn from its own law:"]
             page.add("Own law", sentence, line, against={given_as(pdf): UpToConstant(source)})
-            return density_of(conditional.law, node), line
+            return density_of(conditional.law, node), [line]
         if isinstance(conditional.unknown.prior, Categorical) and isinstance(conditional.law, Categorical):
             line = self._tell_label(node, conditional, pdf, plates, source, lead)
-            return density_of(conditional.law, node), line
+            return density_of(conditional.law, node), [line]
         density = ConditionalStory(page, conditional, pdf, source, lead=lead).told().density
         page.standing.clear()
         stated = [line for line in page.steps[-1].equations if isinstance(line.left, (Given, Pdf))]
-        return density, next((line for line in stated if isinstance(line.left, Given)), stated[-1])
+        return density, [line for line in stated if isinstance(line.left, Given)] or stated[-1:]
 
     def _tell_label(
         self, node: Basic, conditional: Conditional, pdf: Pdf, plates: Plates, source: Expr, lead: list[Any]
@@ -251,7 +251,7 @@ class SamplerStory:
         self.page.add("Categorical law", sentence, line, against={chance: source, value: node}, varied=[node])
         return self.page.steps[-1].equations[-1]
 
-    def _line(self, move: Move, result: Equation, steps: Sequence[Step], totals: dict[Basic, Name]) -> Line:
+    def _line(self, move: Move, results: list[Equation], steps: Sequence[Step], totals: dict[Basic, Name]) -> Line:
         """The draw, after the names that it uses. The totals that it keeps up to date join those of its plate."""
         defined = [
             equation
@@ -261,12 +261,12 @@ class SamplerStory:
                 *(updated(e, run=e.run[-1:]) for e in step.equations if step in steps and whole_of(e.left).is_Symbol),
             )
         ]
-        needed, equations = set(_symbols(result)), [result]
+        needed, equations = {symbol for result in results for symbol in _symbols(result)}, list(results)
         while fresh := [e for e in defined if whole_of(e.left) in needed and e not in equations]:
             equations += fresh
             needed.update(symbol for equation in fresh for symbol in _symbols(equation))
         running = [e for e in defined if e in equations and whole_of(e.left) in self.tallies.running]
-        shown = [*(e for e in defined if e in equations and e not in running), result]
+        shown = [*(e for e in defined if e in equations and e not in running), *results]
         is_in_turn = bool(move.member and move.plates)
         start = ["For each ", *listed(p.variable for p in move.plates), " in turn, "] if is_in_turn else []
         if not running:
@@ -284,6 +284,15 @@ _SHUFFLED = (
     "the ways to do that.",
 )
 _IN_ORDER = " in order, so that no step reads an unknown between its being integrated out and drawn again"
+
+
+def _mark(move: Move, part: Move) -> str | None:
+    """The subscript of the names in a step: its unknown's letter or, at an end of a chain, the time."""
+    if part is not move:
+        time = indices_of(part.node)[0]
+        return str(time) if time.is_Atom and not part.plates else None
+    stem = move.symbol.name.rstrip("_0123456789")
+    return stem if len(stem) == 1 or stem in (*greeks, *map(str.title, greeks), "lam") else None
 
 
 def _with_one_share(conditional: Conditional) -> Kernel:

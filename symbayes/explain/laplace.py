@@ -66,13 +66,15 @@ def _named(page: Page, value: Basic, names: dict[Basic, Basic]) -> Basic:
 def _tell_algorithm(page: Page, expansion: Expansion, g: Basic, h: Basic) -> None:
     size, (first, *others) = expansion.size, expansion.blocks
     whole = first.symbol
+    if size != 1:
+        g, h = MatrixSymbol(g.name, size, 1), MatrixSymbol(h.name, size, size)
     opening = ["At the mode, the gradient is 0 and "]
     if others or first.plates or first.kind != "free":
         whole = page.symbol("theta", "phi", "psi", "xi", like=MatrixSymbol("x", size, 1) if size != 1 else S.Zero)
         unknowns = listed(block.symbol for block in expansion.blocks)
         opening = ["Stack ", *unknowns, " in ", whole, ", and the blocks in ", g, " and ", h, ". ", *opening]
-    if size != 1:
-        g, h = MatrixSymbol(g.name, size, 1), MatrixSymbol(h.name, size, size)
+    else:
+        opening = ["Write ", g, " for the gradient and ", h, " for the Hessian. ", *opening]
     mode = page.symbol(f"{whole}hat", like=whole)
     height, precision = Pdf("ell", [mode]), product(-1, h)
     spread = inverse(precision)

@@ -46,7 +46,7 @@ class KernelStory:
             self.kernel, self.constant = gathered(part.kernel, self.x, part.scope)
         else:
             self.kernel, self.constant = conditional.local.collapsed(self.scope).split(self.x)
-        self.formula = written(self.kernel, self.scope)
+        self.formula = written(self.kernel.map(page.about_centres) if page.centred else self.kernel, self.scope)
         has_atoms = any(piece.part.is_point for piece in conditional.solved)
         limits = between(self.x, self.ends, has_atoms) if not is_matrix(self.x) else ()
         others = [

@@ -15,7 +15,7 @@ from symbayes.explain.kernels import sum_of
 from symbayes.explain.narrative import Narrative
 from symbayes.explain.told import ToldLaw
 from symbayes.explain.values import Result, Results
-from symbayes.families import Normal, Truncated
+from symbayes.families import Categorical, Normal, Truncated
 from symbayes.inference.queries import answer
 from symbayes.model import Ask
 from symbayes.special import NormalDensity, free, nodes, replace
@@ -30,6 +30,8 @@ def tell_moments(story: Narrative, quantity: Basic, found: ToldLaw) -> Results:
     lines, conditions, against = [], [], {}
     results: Results = {}
     mean: Basic = S.Zero
+    if isinstance(found.law, Categorical) and not found.law.size.is_Integer:
+        return results  # Labels have no mean worth stating.
     shift = _name_shift(story, found)
     for letter in ("E", "Var") if not is_matrix(x) or x.shape[1] == 1 else ("E",):
         try:

@@ -176,9 +176,7 @@ def tell_joint(page: Page, joint: Joint, factors: list[Factor] | None = None) ->
 
 
 def _as_declared(factor: Factor, joint: Joint) -> Basic:
-    # A member's own range goes without saying, unless another variable sets it.
-    symbols = set(factor.draw.symbols) if factor.draw and factor.draw.nodes[0].is_integer else set()
-    bounds = (c for c in factor.kernel.constraints if factor.plates and free(c[0]) & joint.graph.random != symbols)
+    bounds = (c for c in factor.kernel.constraints if factor.plates and not _goes_without_saying(c[0], factor, joint))
     own = Kernel(factor.kernel.powers, tuple(bounds), factor.kernel.sign)
     law = factor.draw.law if factor.draw else None
     if (
@@ -193,6 +191,14 @@ def _as_declared(factor: Factor, joint: Joint) -> Basic:
         if switches:
             return repeated(_by_case(law, factor.draw.nodes[0], switches), factor.plates)
     return repeated(own.expression(joint.base), factor.plates)
+
+
+def _goes_without_saying(bound: Basic, factor: Factor, joint: Joint) -> bool:
+    """That a label is one of its values, or that a probability is below 1."""
+    draw = factor.draw
+    if draw is None or not isinstance(draw.law, Family) or free(bound) & joint.graph.random != set(draw.symbols):
+        return False
+    return bool(draw.nodes[0].is_integer) or free(bound) <= free(draw.nodes[0])
 
 
 def _by_case(law: Family, x: Basic, switches: set[Piecewise]) -> Basic:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import replace as updated
 from itertools import count
@@ -9,7 +10,7 @@ from typing import Any
 
 from sympy import Add, And, Basic, Dummy, MatrixSymbol, Mul, Or, S, Sum, Symbol, Tuple, expand
 
-from symbayes.algebra import Facts
+from symbayes.algebra import Facts, cost, tidy
 from symbayes.algebra.indices import index_free
 from symbayes.calculus.nodes import Alternatives, Dirac
 from symbayes.calculus.plates import members
@@ -36,6 +37,7 @@ from symbayes.special import (
     free,
     nodes,
     rebuild,
+    replace,
     rewrite,
 )
 from symbayes.special.array_nodes import SymmetricTabulated, Tabulated
@@ -56,6 +58,8 @@ class Page:
         """The name Z of each long normaliser, which stands for it in later steps."""
         self.matrix_names = Runs()
         """The names that a completed square gave to constant matrices. Later laws are shown in them."""
+        self.centred: dict[Basic, Basic] = {}
+        """Each Σwy² that a completed square left behind, in terms of the squares about that centre."""
         self.owner: str | None = None
         """In a document with a part for each unknown, the letter of the one in hand. It marks that part's names."""
         self.standing: set[Basic] = set()
@@ -198,7 +202,7 @@ class Page:
         """About as long as it will be on the page, with no name brought in."""
         loops = (node for node in nodes(expression) if isinstance(node, (Mean, Sum, Fold)))
         return swapped(
-            expression, {node: Dummy() for node in loops if not isinstance(node, Sum) or _scatter_names(node.function)}
+            expression, {node: Dummy() for node in loops if not isinstance(node, Sum) or scatter_names(node.function)}
         )
 
     def plates_of(self, expression: Basic) -> tuple[Plate, ...]:
@@ -219,6 +223,8 @@ class Page:
                 return self.recursions.short(self.shown(node, abridged=False))
             if abridged and isinstance(node, Tabulated) and not getattr(node.body, "base", S.One).is_MatMul:
                 return self._table(rebuild(node, parts))
+            if node.is_Relational and parts != node.args:
+                return node.func(*parts, evaluate=False)  # θⱼ > 0 is worth saying even where θ is declared positive
             if isinstance(node, (Alternatives, Dirac)):
                 return Add(*parts) if isinstance(node, Alternatives) else delta(parts[0])
             return self._statistic(node, rebuild(node, parts)) if abridged else rebuild(node, parts)
@@ -229,6 +235,12 @@ class Page:
         """As it is shown, and with the names of matrices too."""
         shown = self.shown(maths)
         return shown.map(self.matrix_names) if isinstance(shown, Distribution) else self.matrix_names(shown)
+
+    def about_centres(self, value: Basic) -> Basic:
+        """With sums of squares about the centres that have names, where that is shorter."""
+        if self.centred.keys().isdisjoint(nodes(value)):
+            return value
+        return min(value, tidy(replace(value, self.centred)), key=cost)
 
     def name_matrix(self, value: Basic, name: Basic) -> None:
         """Later steps show the name for this matrix, unless that would hide an unknown."""
@@ -257,7 +269,7 @@ class Page:
         if isinstance(node, (Mean, MatrixMean)):
             names = [f"{whole_of(body)}bar"] if isinstance(body, (Element, Member)) else []
         else:
-            names = _scatter_names(body)
+            names = scatter_names(body)
         key = index_free(node if is_matrix(node) else rebuild(node, (expand(node.args[0]), *limits)))
         if names and key not in self._statistics:
             traits = {"nonnegative": True} if isinstance(node, Sum) and body.is_Pow else {}
@@ -281,7 +293,7 @@ class Page:
         In a step that `is_numerical`, each integral needs its value, and not just its integrand.
         """
         shown, words = tuple(map(self._shown_equation, equations)), self._words(sentence)
-        needs = tuple(map(self.shown, _strongest(conditions)))
+        needs = tuple(map(self.shown, strongest(conditions)))
         own = self._entries(against or {})
         self._tell_recursions()
         meanings = {**self.meanings, **own}
@@ -361,7 +373,7 @@ def listed(items: Iterable[Any], word: str = "and") -> list[Any]:
     return [*pieces[:-1], f" {word} ", last] if most else [last]
 
 
-def _strongest(conditions: Iterable[Basic]) -> list[Basic]:
+def strongest(conditions: Iterable[Basic]) -> list[Basic]:
     """Without those that follow from the others: a > 1 beside a > 2."""
     rules = list(conditions)
     plain = Facts([rule for rule in rules if rule.is_Relational])
@@ -374,11 +386,11 @@ def _strongest(conditions: Iterable[Basic]) -> list[Basic]:
 
 
 def _spelling(name: str) -> str:
-    """mu1 and mu_1 look the same in print."""
-    return name.replace("_", "")
+    """mu1 and mu_1 look the same in print, and mu and m_u do not."""
+    return re.sub(r"_(?![A-Za-z]{1,2}$)", "", name)
 
 
-def _scatter_names(body: Basic) -> list[str]:
+def scatter_names(body: Basic) -> list[str]:
     if is_matrix(body):
         return ["S", "S_x"] if any(isinstance(node, MatrixMean) for node in nodes(body)) else []
     factors = [body.base] * 2 if body.is_Pow and body.exp == 2 else Mul.make_args(body)

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from itertools import combinations
 from typing import Any
 
 from sympy import Add, And, Basic, Expr
@@ -18,7 +19,7 @@ from symbayes.explain.kernels import (
     written,
 )
 from symbayes.explain.local import KernelStory, divided
-from symbayes.explain.page import given_as, listed
+from symbayes.explain.page import given_as, listed, strongest
 from symbayes.explain.told import ToldLaw, convergence_of
 from symbayes.families import Bernoulli, Distribution, Finite, Mixture
 from symbayes.special import cases
@@ -37,6 +38,8 @@ def tell_pieces(story: KernelStory) -> ToldLaw:
     if not 1 < len(groups) <= MOST_LISTED_PIECES:
         story.tell_kernel()
         return story.integrated(None)
+    if by_case := _by_case(story):
+        return by_case
     lines, against, masses = [], {}, {}
     for number, (first, *others) in enumerate(groups.values(), 1):
         mass = page.symbol(f"c_{number}", f"d_{number}", f"C_{number}", plates=story.plates)
@@ -70,6 +73,23 @@ def tell_pieces(story: KernelStory) -> ToldLaw:
     for mass, value in masses.items():
         page.settle(mass, value)
     return _recombined(story, firsts, list(masses))
+
+
+def _by_case(story: KernelStory) -> ToldLaw | None:
+    """Where what is given leaves just one piece, as it does of a censored value, no weights are needed."""
+    pieces, facts, left = story.conditional.solved, story.scope.facts, given_as(story.pdf)
+    tests = [_open(story, piece.normaliser) for piece in pieces]
+    is_apart = all(facts.assuming(*one).holds(And(*other)) is False for one, other in combinations(tests, 2))
+    if not (all(tests) and is_apart and all(piece.law is not None for piece in pieces)):
+        return None
+    lines = []
+    for piece, test in zip(pieces, tests, strict=True):
+        assert piece.law is not None
+        law = piece.law.map(lambda part, test=test: polished(facts.assuming(*test).refine(part)))  # type: ignore[misc]
+        lines.append(story.equation(left, law.specific(), relation="~", domain=tuple(strongest(test))))
+    sentence = ["What is given leaves only one piece of the kernel, so the law is one of these:"]
+    story.add("Recognise the family", sentence, *lines, against={left: story.normalised()})
+    return ToldLaw(story.pdf, story.restricted / Add(*(_mass(story, piece) for piece in pieces)), story.ends)
 
 
 def _open(story: KernelStory, kernel: Kernel) -> list[Basic]:

@@ -1,4 +1,4 @@
-"""Names that are put into finished steps and laws for printing: the user's own, and nₖ, x̄ₖ, β̂ and R²."""
+"""Names that are put into finished steps and laws for printing: the user's own, and nₖ, x̄ₖ, S_xy, β̂ and R²."""
 
 from __future__ import annotations
 
@@ -16,14 +16,17 @@ from symbayes.calculus.nodes import indicator, restricted
 from symbayes.calculus.products import group_mean
 from symbayes.calculus.steps import Applied, Equation, Given, Name, Ratio, Step
 from symbayes.errors import ModelError
+from symbayes.explain.page import scatter_names
 from symbayes.explain.quadratics import graph_of
 from symbayes.explain.runs import Runs
 from symbayes.families import Distribution
 from symbayes.model.queries import read_expression
-from symbayes.special import Element, Plate, formula, free, nodes, over, rebuild, replace, rewrite
-from symbayes.special.matrices import chain, difference, is_matrix, split, transpose
+from symbayes.special import Element, MatrixSum, Plate, Stack, formula, free, nodes, over, rebuild, replace, rewrite
+from symbayes.special.matrices import ENTRY, chain, difference, is_matrix, split, transpose
+from symbayes.special.matrix_nodes import Unit
 
 OwnNames = Mapping[str, str | Basic]
+R = Symbol("R", positive=True)
 
 
 class Shorthand:
@@ -31,7 +34,7 @@ class Shorthand:
 
     def __init__(self, expressions: Iterable[Basic], own: OwnNames) -> None:
         self.whole = Tuple(*expressions)
-        found = sorted((node for node in nodes(self.whole) if isinstance(node, (Sum, MatMul))), key=cost)
+        found = sorted((node for node in nodes(self.whole) if isinstance(node, (Sum, MatrixSum, MatMul))), key=cost)
         self.symbols = {node.name: node for node in nodes(self.whole) if isinstance(node, (Symbol, MatrixSymbol))}
         elements = [node for node in nodes(self.whole) if isinstance(node, Element)]
         labels = [
@@ -51,7 +54,11 @@ class Shorthand:
             self._own(name, value)
         self.own = list(self.names.values())
         for node in found:
-            self._group(node) if isinstance(node, Sum) else self._regression(split(node)[1])
+            if isinstance(node, Sum):
+                self._group(node)
+                self._scatter(node)
+            else:
+                self._counts(node) if isinstance(node, MatrixSum) else self._regression(split(node)[1])
 
     def _define(self, symbol: Basic, value: Basic) -> bool:
         """False where the symbol has another meaning already."""
@@ -109,6 +116,20 @@ class Shorthand:
                 if self._define(Element(mean, k), Ratio(over(Sum, member * column, plate), Element(n, k))):
                     self.swaps.setdefault(node, Element(n, at) * Element(mean, at))
 
+    def _counts(self, node: MatrixSum) -> None:
+        """Σᵢ e_zᵢ is the vector of the nₖ."""
+        if isinstance(unit := node.body, Unit) and isinstance(unit.position, Element):
+            self._group(count := over(Sum, indicator(Eq(unit.position, ENTRY)), node.plate))
+            if count in self.swaps:
+                self.swaps[node] = Stack(self.swaps[count], (ENTRY, 1, unit.shape[0]))
+
+    def _scatter(self, node: Sum) -> None:
+        """S_xy = Σᵢ (xᵢ − x̄)(yᵢ − ȳ), for whole samples x and y."""
+        (name, *_), index = scatter_names(node.function) or ["S"], node.limits[0][0]
+        is_plain = all(part.indices == (index,) for part in nodes(node.function) if isinstance(part, Element))
+        if name != "S" and is_plain and self._define(symbol := Symbol(name, real=True), node):
+            self.swaps.setdefault(node, symbol)
+
     def _regression(self, factors: tuple[Basic, ...]) -> None:
         """β̂ = (XᵀX)⁻¹Xᵀy, and R², the share of yᵀy that Xβ̂ explains."""
         for place, (gram, turned, y) in enumerate(zip(factors, factors[1:], factors[2:], strict=False)):
@@ -117,7 +138,7 @@ class Shorthand:
             X, fit, estimate = transpose(turned), chain(gram, turned, y), MatrixSymbol("betahat", gram.shape[0], 1)
             if split(gram.arg) != (1, (turned, X)) or "beta_hat" in self.symbols or not self._define(estimate, fit):
                 continue
-            share, whole = Symbol("R", positive=True) ** 2, chain(transpose(y), y)
+            share, whole = R**2, chain(transpose(y), y)
             explained = (transpose(y), X, gram, turned, y)
             if factors[max(place - 2, 0) :] == explained and self._define(share, Ratio(chain(*explained), whole)):
                 residual = normalised(difference(y, chain(X, fit)))
@@ -141,6 +162,8 @@ class Shorthand:
         if is_matrix(node):
             return self.runs.rule(node, parts)
         node = rebuild(node, parts)
+        if node.is_Add and R in self.names and all(term.has(R) for term in node.args):
+            node = min(node, tidy(node), key=cost)  # yᵀy stands once
         for value, name in self.scalars if node.is_Add or node.is_Mul or node.is_Pow else ():
             node = min((node, *_in_terms_of(node, value, name)), key=cost)
         return node

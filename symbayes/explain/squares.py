@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 
@@ -56,7 +57,8 @@ def by_power(terms: Sequence[Expr], x: Basic) -> tuple[Basic, Basic, Basic]:
             parts.append(over_plates(tidy(scale * coefficient / (-2 if power == 1 else 1)), plates))
         return tidy(Add(*parts))
 
-    c, b, a = (sum_of(share(term, power) for term in terms) for power in range(3))
+    shares = (Counter(share(term, power) for term in terms) for power in range(3))
+    c, b, a = (sum_of(times * part for part, times in each.items()) for each in shares)
     return c, b, a
 
 
@@ -78,7 +80,8 @@ def tell_scalar(page: Page, exponent: Sequence[Expr], x: Basic, square: tuple[Ex
         value = Factors(Ratio(1, rho), pull) if isinstance(pull, Terms) else pull / rho if has_sums else centre
     mu = centre if centre.is_Atom else _name_centre(page, value, is_member=bool(page.plates_of(centre)))
     # Sums of squares leave the same squares about the centre, and no difference of large terms.
-    rest = [replace(term, {x: mu}) for term in terms] if has_sums else map(_doubled, Add.make_args(remainder))
+    is_about_centre = has_sums or (len(terms) > 2 and all(is_square(term, x) for term in terms))
+    rest = [replace(term, {x: mu}) for term in terms] if is_about_centre else map(_doubled, Add.make_args(remainder))
     line = scalar_lines(terms, x, rho, mu, least := Add(*rest))
     sentence = ["The exponent is ", -S.Half, " times a quadratic in ", x]
     page.add(TITLE, [*sentence, ". Gather its powers and complete the square:"], line, brief=False)

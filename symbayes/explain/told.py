@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any
 
@@ -65,7 +66,7 @@ def is_standing(conditional: Conditional) -> bool:
     return len(spread) == 1 and spread[0].grade is Grade.NUMERIC and spread[0].match is None
 
 
-def convergence_of(conditional: Conditional) -> list[Basic]:
+def convergence_of(conditional: Conditional, restated: Callable[[Expr], Basic] = S) -> list[Basic]:
     facts = conditional.outer.facts
 
     def decisive(factor: Expr) -> Expr:
@@ -74,7 +75,7 @@ def convergence_of(conditional: Conditional) -> list[Basic]:
             factor = Plate(*factor.limits[0]).size
         return S.One if facts.positive(factor) else factor
 
-    gaps = [Mul(*map(decisive, Mul.make_args(tidy(gap)))) for gap in conditional.convergence]
+    gaps = [Mul(*map(decisive, Mul.make_args(restated(tidy(gap))))) for gap in conditional.convergence]
     matrices = [rule for rule in conditional.propriety() if rule.relation == "positive definite"]
     return [*(polished(positive(gap)) for gap in gaps if not conditional.outer.varies(gap)), *matrices]
 
@@ -88,6 +89,6 @@ def name_parameter(page: Page, value: Basic, role: str, prior: Distribution | No
         stem = str(before).rstrip("_0123456789") if is_letter else stems.get(role, role)
         traits |= {"definite": True} if is_matrix(value) and value.shape[1] != 1 and role != "mean" else {}
         page.short_forms[value] = page.name(
-            termwise(polished(value)), f"{stem}_{page.subscript}", f"{stem}_2", **traits
+            termwise(polished(page.about_centres(value))), f"{stem}_{page.subscript}", f"{stem}_2", **traits
         )
     return page.short_forms[value]

@@ -6,9 +6,9 @@ from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field
 from itertools import product
 
-from sympy import Add, And, Basic, Eq, Expr, Mul, oo
+from sympy import Add, And, Basic, Dummy, Eq, Expr, Mul, S, Sum, oo
 
-from symbayes.algebra import cost, factors, tidy
+from symbayes.algebra import cost, factors, linear, tidy
 from symbayes.calculus.conditional import Conditional
 from symbayes.calculus.factors.kernel import EULER, Kernel
 from symbayes.calculus.factors.table import outcomes
@@ -17,7 +17,7 @@ from symbayes.calculus.nodes import Dirac
 from symbayes.calculus.rules.table import TableConditional
 from symbayes.calculus.scope import Scope
 from symbayes.calculus.steps import Equation, Pdf, Ratio
-from symbayes.check.declared import delta, density_of, repeated, total, whole_of
+from symbayes.check.declared import delta, density_of, repeated, total
 from symbayes.explain.conditionals import ConditionalStory
 from symbayes.explain.exact import Blurred, tell_exact
 from symbayes.explain.kernels import between, closed_form, constant_first, domain_of, product_of, squares_kept, written
@@ -91,15 +91,25 @@ class TraceStory:
         self.unknowns.remove(conditional.unknown.symbol)
         self.peaks = [peak for peak in self.peaks if conditional.unknown.symbol not in peak[1].symbols]
 
+    def _keep_peak(self, centre: Basic, factor: Kernel) -> None:
+        """The factor's exponent is 0. Solved for a Σwy², that also restates the laws of the later unknowns."""
+        self.peaks.append((centre, factor))
+        value, gap, unknown = self.page.spelt_out(centre), factor.powers.get((EULER, ()), S.Zero), Dummy()
+        sums = (f for term in Add.make_args(gap) for f in Mul.make_args(term) if isinstance(f, Sum))
+        for squares in (each for each in sums if centre not in free(each) and not self.scope.varies(each)):
+            if not self.scope.varies(value) and (line := linear(replace(gap, {squares: unknown}), unknown)):
+                self.page.centred[squares] = tidy(-line[0] / line[1])
+                return
+
     def _about_centres(self, kernel: Kernel, unknowns: Sequence[Basic]) -> tuple[Kernel, list[Basic]]:
         """The kernel in the names of the centres; and the unknowns, with the names that vary with them."""
-        varying = [whole_of(name) for name, factor in self.peaks if factor.symbols.intersection(unknowns)]
+        varying = [name for name, factor in self.peaks if factor.symbols.intersection(unknowns)]
         return Kernel.product([kernel, *(factor for _, factor in self.peaks)]), [*unknowns, *varying]
 
     def _left(self, *first: Basic) -> Equation:
         kernel, varying = self._about_centres(self.visible, self.unknowns)
         if not self.unknowns:
-            kernel, centres = self._in_parameters(kernel), [whole_of(name) for name, _ in self.peaks]
+            kernel, centres = self._in_parameters(kernel), [name for name, _ in self.peaks]
             value = constant_first(kernel, centres, self.scope) if centres else closed_form(kernel, self.scope)
             return Equation.of(self.node, *first, value, domain=domain_of(kernel))
         value = constant_first(squares_kept(kernel, self.unknowns, self.scope), varying, self.scope)
@@ -175,9 +185,9 @@ class TraceStory:
         others = self.visible.split(conditional.unknown.symbol)[1]
         self._remove(conditional)
         plates, x = conditional.unknown.plates, conditional.variable
-        if found.peak:
+        if found.peak and not plates:
             old = Kernel({key: e for key, e in conditional.normaliser.powers.items() if key[0] is EULER})
-            self.peaks.append((found.peak[0], (Kernel({(EULER, ()): found.peak[1]}) / old).within(plates)))
+            self._keep_peak(found.peak[0], (Kernel({(EULER, ()): found.peak[1]}) / old).collapsed(self.scope))
         # Where the data may rule out a value of a member, the ratio is 0/0; the sum over its values is not.
         is_listed = plates and all(piece.part.is_point and x.is_integer for piece in conditional.solved)
         is_listed = is_listed and any(piece.normaliser.constraints for piece in conditional.solved)

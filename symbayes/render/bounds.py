@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Iterable
 
-from sympy import Basic, Expr, S
+from sympy import Add, Basic, Expr, S
 
 from symbayes.calculus.conditions import MIRRORED
 from symbayes.special import Requirement, free
@@ -34,14 +34,17 @@ def essential(conditions: Iterable[Basic]) -> list[Basic]:
 
 
 def _cleared(condition: Basic) -> Basic:
-    """n > 3 for n/2 > 3/2."""
+    """n > 3 for n/2 > 3/2, and n > p for n/2 > p/2."""
     if as_bound(condition) is None:
         return condition
     plain = condition.condition if isinstance(condition, Requirement) else condition
-    scale, subject = plain.lhs.as_coeff_Mul(rational=True)
-    if scale <= 0 or scale == 1 or not (plain.rhs.is_Rational and free(subject)):
+    terms = [term for side in plain.args for term in Add.make_args(side) if free(term)]
+    scales = {abs(term.as_coeff_Mul(rational=True)[0]) for term in terms}
+    if len(scales) != 1 or scales == {1}:
         return condition
-    return plain.func(subject, plain.rhs / scale, evaluate=False)
+    left, right = (Add(*(term / min(scales) for term in Add.make_args(side))) for side in plain.args)
+    shift = left.as_coeff_Add()[0] if right.is_Number else 0
+    return plain.func(left - shift, right - shift, evaluate=False)
 
 
 def _implies(strict: Bound, loose: Bound) -> bool:

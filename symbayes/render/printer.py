@@ -11,14 +11,28 @@ from sympy import Basic, Expr, S, Symbol, Tuple
 from symbayes.algebra import without
 from symbayes.calculus import steps
 from symbayes.render.arithmetic import EMPTY, Factors, Fraction, Scripts, Terms, subscript, superscript
-from symbayes.render.boxes import Atom, Box, Fence, Loop, Operand, Rank, Row, Style, call, connective, infix, listed
+from symbayes.render.boxes import (
+    Atom,
+    Box,
+    Fence,
+    Loop,
+    Operand,
+    Rank,
+    Row,
+    Style,
+    Variant,
+    call,
+    connective,
+    infix,
+    listed,
+)
 from symbayes.render.functions import FUNCTIONS, operator
 from symbayes.render.names import spelt
 from symbayes.render.order import DATUM, signed
 from symbayes.render.products import ONE, added, minus, multiplied, without_sign
 from symbayes.render.scalars import CONSTANTS, IN, ScalarPrinter, related, run_together
 from symbayes.render.stacks import Grid, Limits
-from symbayes.special import Element, Member, MultiGamma, free
+from symbayes.special import Element, Mean, Member, MultiGamma, free
 from symbayes.special.array_nodes import Window
 from symbayes.special.arrays import slices_in
 from symbayes.special.matrices import transpose
@@ -67,6 +81,12 @@ class Printer(ScalarPrinter):
 
     def _Mean(self, node: Any) -> Box:
         body, (index, first, last) = node.body, node.plate
+        if isinstance(body, Mean) and isinstance(member := body.body, Element) and member.base.is_symbol:
+            plates = (node.plate, body.plate)
+            is_whole = all(plate.lower == 1 and plate.upper.is_Atom and plate.upper != index for plate in plates)
+            is_whole &= sorted(member.indices, key=str) == sorted((plate.variable for plate in plates), key=str)
+            if is_whole and (bar := self.names.barred(member.base, bold=False)):
+                return subscript(bar, Atom(r"{\cdot}{\cdot}", "··"))
         if isinstance(body, (Element, Member)) and body.base.is_symbol and body.indices.count(index) == 1:
             others = [k for k in body.indices if k != index]
             # x̄ stands for one range only.
@@ -262,6 +282,9 @@ class Printer(ScalarPrinter):
         return self._indexed(node.parent, [self.show(node.i + 1), self.show(node.j + 1)], bold=False)
 
     def _Stack(self, node: Any) -> Box:
+        if getattr(node.sequence, "name", "").startswith("n#"):
+            # Plain text has no bold to tell the vector of counts from the sample size.
+            return Variant(self.names.letter(node.sequence, bold=True), Atom("𝐧"))
         if node.sequence is not None:
             return self.names.letter(node.sequence, bold=True) if node.sequence.is_symbol else self.show(node.sequence)
         if node.body == 1:

@@ -109,6 +109,7 @@ class Arithmetic:
                 below.append((base, negated(exponent)))
             else:
                 above.append((base, exponent))
+        coefficient *= _turn_sizes(above, below)
         box = self._quotient(abs(coefficient), above, below)
         return minus(box) if coefficient < 0 else box
 
@@ -160,7 +161,10 @@ class Arithmetic:
             return False
         if any(type(other) is type(base) and isinstance(base, (*LOOPS, sympy.binomial)) for other, _ in bottom):
             return False
-        if any(other.is_Add and other.has(sympy.exp) for other, _ in bottom) and base is S.Exp1:
+        if (
+            any((other.is_Add or isinstance(other, sympy.Sum)) and other.has(sympy.exp) for other, _ in bottom)
+            and base is S.Exp1
+        ):
             return False
         if isinstance(base, (sympy.binomial, sympy.Product, sympy.Integral, Root)):
             return True
@@ -211,6 +215,19 @@ class Arithmetic:
         if exponent == S.Half:
             return Radical(self.show(base))
         return self.show(base) if exponent == 1 else superscript(self.show(base), self.exponent(exponent))
+
+
+def _turn_sizes(above: list[Power], below: list[Power]) -> int:
+    """A divisor 4 − n becomes n − 4. A difference above takes the sign if there is one, and else it is returned."""
+    sign = 1
+    for place, (base, exponent) in enumerate(below):
+        number, rest = base.as_coeff_Add()
+        if exponent == 1 and number > 0 and (-rest).is_Symbol and rest.is_integer:
+            below[place], sign = (negated(base), exponent), -sign
+    for place, (base, exponent) in enumerate(above):
+        if sign < 0 and exponent == 1 and base.is_Add and any(signed(term)[0] for term in base.args):
+            above[place], sign = (negated(base), exponent), 1
+    return sign
 
 
 def _is_circular(base: Expr) -> bool:
