@@ -5,11 +5,14 @@ from itertools import islice
 
 import numpy as np
 import pytest
+import sympy
 from scipy import integrate, special, stats
 
 import symbayes as sb
 from symbayes import budget
 from symbayes.oracle.cubature import density, estimates
+from symbayes.special import Element, Plate
+from symbayes.special.estimates import Block, Estimate, Integrand, Question
 from tests import known_posteriors
 
 BIOASSAY = sb.Model("a ~ Flat(); b ~ Flat(); y[i] ~ Binomial(5, expit(a + b * x[i])) for i in 1..4; observe y")
@@ -98,6 +101,38 @@ def test_random_effects_are_integrated_inside():
     shares = normalised(np.log(each).sum(axis=2) + np.log(weights) - m[:, None] ** 2 / 8)
     assert_holds(ask(model, "E(s)", 8), np.sum(shares * s))
     assert_holds(ask(model, "E(b[1])", 8), np.sum(shares * (prior @ (b * likelihood[:, 0])) / each[..., 0]))
+
+
+def with_effects(density):
+    """E(x[1]²) on a grid, where four effects have this density and nothing else depends on them."""
+    s, x, j = sympy.Symbol("s", real=True), sympy.Symbol("x", real=True), sympy.Symbol("j", integer=True)
+    plates = (Plate(j, sympy.S.One, sympy.S(4)),)
+    powers = (sympy.cosh(s), sympy.S(-9), ()), (density(Element(x, j)), sympy.S.One, plates)
+    integrand = Integrand((Block(s), Block(x, (sympy.S(4),))), powers)
+    return sb.evaluate(Estimate(Question("E", integrand, (Element(x, 1) ** 2,))), digits=4)
+
+
+def test_an_effects_second_mode_is_counted_or_refused():
+    def bump(x, centre, width):
+        return sympy.exp(-(((x - centre) / width) ** 2) / 2) / width
+
+    t = np.arange(-20, 50, 0.1)
+    square = normalised(-((t * (t - 30) / 30) ** 2) / 2) @ t**2
+    assert_holds(with_effects(lambda x: sympy.exp(-((x * (x - 30) / 30) ** 2) / 2)), square)
+    assert_holds(with_effects(lambda x: 3 * bump(x, 0, 1) + bump(x, 30, 1)), 1 + 900 / 4)
+    with pytest.raises(sb.PrecisionError, match="x has modes too far apart"):
+        with_effects(lambda x: 3 * bump(x, 0, 1) + bump(x, 30, sympy.Rational(1, 1000)))
+
+
+def test_a_tail_that_the_lattice_loses_is_counted_in_the_error():
+    """Student's law with 2.86 degrees of freedom has 0.1% of its variance where the density is a thin ridge."""
+    x, y = sympy.symbols("x y", real=True)
+    df = sympy.Rational(286, 100)
+    integrand = Integrand((Block(x), Block(y)), ((1 + (x**2 + y**2) / df, -df / 2 - 1, ()),))
+    estimator = estimates.Estimator(Question("Cov", integrand, (x, x)), [], 1e-5)
+    for _ in range(8):
+        estimator.improve()
+        assert abs(estimator.value - df / (df - 2)) <= estimator.error < 0.1
 
 
 def test_shares_labels_and_ordered_means():

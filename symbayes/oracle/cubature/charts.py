@@ -33,6 +33,7 @@ class Tier:
     weights = property(lambda self: np.concatenate([part.weights for part in self.parts]))
     shares = property(lambda self: (weights := self.weights) / weights.sum())
     doubts = property(lambda self: np.concatenate([part.doubts for part in self.parts]))
+    needles = property(lambda self: np.concatenate([part.needles() for part in self.parts]))
     moments = property(lambda self: np.concatenate([part.moments for part in self.parts]))
 
     @property

@@ -11,6 +11,7 @@ from typing import Any
 import numpy as np
 from sympy import Basic
 
+from symbayes.lowering.nodes import LogSum
 from symbayes.oracle.cubature.arrays import Scope, Table
 from symbayes.oracle.cubature.coordinates import Unknown, bounded
 from symbayes.oracle.cubature.scopes import BEST_ARRAY
@@ -21,6 +22,8 @@ MOST_STEPS, MOST_LABELS, LONGEST_UNROLLED = 30, 4096, 12
 # Gauss–Hermite rules by their size; then trapezoid rules after a sinh map, by their step and their reach.
 RULES = (5, 7, 9, 13, 19, (0.6, 9), (0.45, 10), (0.33, 11), (0.24, 12), (0.17, 13), (0.12, 15), (0.08, 17), (0.05, 20))
 SEARCH_RULE = 3
+# Where a second mode is looked for, in widths of the first.
+SCAN = 2 * 1.3 ** np.arange(36)
 # A rule's points are taken a few at a time, so that one array can span many nodes and still fit in the cache.
 POINTS_AT_ONCE = 4
 
@@ -125,7 +128,6 @@ class Effects:
 
     rows = property(lambda self: max([self.size, *(len(tally.weights) for tally in self.tallies)]))
     width = property(lambda self: self.rows * (POINTS_AT_ONCE if self.labels is None else len(self.labels)))
-    cost = property(lambda self: 3 * (self.points(self.rule) * self.rows + 12 * self.size))
 
     def _log_density(self, nodes: Scope, rows: list[Scope], u: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """The members' values and log densities, by point, member and node."""
@@ -139,18 +141,22 @@ class Effects:
             total[:, slice(None) if is_whole else gather.targets] += tally.scaled(nodes, part)
         return x, total
 
-    def modes(self, nodes: Scope, count: int, rows: list[Scope] | None = None) -> np.ndarray:
-        """Each member's mode (NaN where none is found), the scale there, and about the log density there.
-
-        It is Newton's method on differences, with steps that shrink where they overshoot.
-        """
-        rows = rows or [tally.scope(nodes) for tally in self.tallies]
+    def _start(self, nodes: Scope, count: int, rows: list[Scope]) -> tuple[np.ndarray, np.ndarray]:
         best, scale = (np.repeat(x, count, axis=1) for x in (self.start, self.spread))
         if self.drift:
             best += np.clip(self.drift[1] @ (nodes.notes["coordinates"] - self.drift[0]), -12 * scale, 12 * scale)
         # An effect is measured from its prior mean, which is the better start where the prior is tight.
         guessed, at_zero = self._log_density(nodes, rows, np.stack([best, 0 * best]))[1]
         best[at_zero > guessed] = 0
+        return best, scale
+
+    def modes(self, nodes: Scope, count: int, rows: list[Scope] | None = None, start: Any = None) -> np.ndarray:
+        """Each member's mode (NaN where none is found), the scale there, and about the log density there.
+
+        It is Newton's method on differences, with steps that shrink where they overshoot.
+        """
+        rows = rows or [tally.scope(nodes) for tally in self.tallies]
+        best, scale = self._start(nodes, count, rows) if start is None else start
         height, step, reach = np.full(best.shape, -np.inf), np.zeros(best.shape), 3 * scale
         found, columns = np.empty((3, *best.shape)), np.arange(count)
         for left in reversed(range(MOST_STEPS)):
@@ -182,6 +188,41 @@ class Effects:
                 columns, nodes = columns[is_open], _at_columns(nodes, is_open)
                 rows = [tally.scope(nodes) for tally in self.tallies]
         return found
+
+    def _other_modes(self, nodes: Scope, count: int, main: np.ndarray) -> Iterator[np.ndarray]:
+        """As `modes`: beyond a valley on each side of the main one, and under each component alone of a mixture."""
+        rows, (centre, scale, top) = [tally.scope(nodes) for tally in self.tallies], main
+        for side in (-1, 1):
+            points = centre + side * scale * SCAN[:, None, None]
+            parts = np.array_split(points, min(1 + len(SCAN) * self.rows * count // BEST_ARRAY, len(SCAN)))
+            logs = np.concatenate([top[None], *(self._log_density(nodes, rows, part)[1] for part in parts)])
+            heights = np.where((np.diff(logs, axis=0) > 1e-3) & np.isfinite(logs[1:]), logs[1:], -np.inf)
+            if (is_found := np.isfinite(heights).any(axis=0)).any():
+                highest = np.take_along_axis(points, heights.argmax(axis=0)[None], 0)[0]
+                yield self.modes(nodes, count, rows, (np.where(is_found, highest, centre), scale))
+        mixtures = [t.mixed[0] for t in self.tallies if list(map(type, t.mixed)) == [LogSum] and t.weights.min() > 0]
+        for node, k in ((each, j) for each in mixtures for j in range(len(each.terms))):
+            nodes.chosen[node] = k
+            try:
+                found = self.modes(nodes, count, rows, (centre, scale))
+            finally:
+                nodes.chosen.clear()
+            yield found
+
+    def missed(self, nodes: Scope, count: int) -> np.ndarray:
+        """By rule, member and node: the share of the second moment in other modes that its points do not resolve.
+
+        Coarse rules all miss a far or a narrow mode, so comparing them would not show it.
+        """
+        total, main = np.zeros((len(RULES), self.size, count)), self.modes(nodes, count)
+        for centre, scale, top in self._other_modes(nodes, count, main):
+            z, width = abs(centre - main[0]) / main[1], scale / main[1]
+            shares = np.where((z > 3) | (width < 0.5), width * np.exp(top - main[2]) * (1 + z * z), 0)
+            for number, rule in enumerate(RULES):
+                step, reach = (1, 0) if isinstance(rule, int) else rule
+                aliased = 2 * np.exp(-2 * np.pi**2 * width**2 / (step**2 * (1 + z * z / 16)))
+                total[number] += np.nan_to_num(shares * np.where(z < 4 * np.sinh(reach / 4) - 3 * width, aliased, 1))
+        return total
 
     def _blocks(self, nodes: Scope, count: int, rule: int) -> tuple[Any, Iterator[tuple[np.ndarray, np.ndarray]]]:
         """The logarithm of a unit of mass for each member; and its points with their masses, a few at a time."""

@@ -24,6 +24,8 @@ from symbayes.special.estimates import Integrand, Question
 MOST_KEPT, MOST_EXTENSIONS = 2, 400
 # Levels that differ by more than this have not begun to converge.
 ROUGH, FINEST = 0.05, 1e-15
+# Every level loses a thinning ridge at much the same place. What follows is taken as this many times the last of it.
+BEYOND_NEEDLES = 20
 _KEPT: OrderedDict[Any, Kept] = OrderedDict()
 
 
@@ -154,7 +156,8 @@ class Estimator:
             rounding = spread * nodes.noise + fine.size * (4 * ROUNDING + nodes.density.rounding)
             # The slower the levels converge, the more of the error is still to come.
             margin = min(1 + 25 * max(slowest, steps[0] / steps[1] if steps[1] else 1), 6)
-            parts += max(change * margin, spread * fine.residue), lost, rounding
+            hidden = 0 if summary.is_stepped else BEYOND_NEEDLES * (tier.needles @ fine.influence) / total
+            parts += max(change * margin, spread * fine.residue, hidden), lost, rounding
             value += fine.value
         self.value, self.error = value, parts.sum() if last < ROUGH else np.inf
         self.is_coarse = parts[0] > 10 * parts[1] or (parts[0] > parts[1] and self.tolerance <= FINEST)

@@ -20,6 +20,8 @@ MOST_NODES = 3_000_000
 # The sizes of the Gauss–Hermite rules along an axis, where the density is nearly normal and where it is not.
 SLOW = (1, 2, 3, 4, 5, 6, 7, 9, 11, 14, 18, 23, 30, 39, 50, 65, 85)
 FAST = (1, 3, 6, 10, 15, 21, 29, 39, 52, 68, 90)
+# A node this many times heavier than all its neighbours is on a ridge that the lattice is about to lose.
+CONTRAST = 3
 
 
 class TooLarge(Exception):
@@ -46,6 +48,10 @@ class Level:
     def extend(self, importance: Any, tolerance: float) -> bool:
         """Adds nodes where the doubts matter most, unless they sum to within the tolerance."""
         return False
+
+    def needles(self) -> np.ndarray:
+        """The weight of each node that stands on a ridge too thin for the rule, and 0 for the others."""
+        return np.zeros(len(self.weights))
 
 
 def panel(z: np.ndarray) -> np.ndarray:
@@ -79,7 +85,7 @@ class Lattice(Level):
         self.moves = np.array([*self.places, self.places.sum()]) * [[1], [-1]]
         self.batches, self.keys, self.sorted = [], np.empty(0, np.int64), np.empty(0, np.int64)
         self.weights, self.lost, self.is_open = np.empty(0), np.empty(0), np.empty(0, bool)
-        self.moments, self.foreign = np.zeros(2 * size + 1), 0.0
+        self.moments, self.foreign, self._needles = np.zeros(2 * size + 1), 0.0, np.empty(0)
         whole = np.rint(np.linalg.solve(self.basis, seeds) - self.offset).astype(np.int64) + self.radix // 2
         self._add(_distinct(self.places @ whole))
 
@@ -87,6 +93,17 @@ class Lattice(Level):
     def doubts(self) -> np.ndarray:  # type: ignore[override]
         # A tail that falls by e in a unit of z has 1/step layers to come.
         return (self.weights * self.is_open + self.lost) * (2 + 2 / self.step)
+
+    def needles(self) -> np.ndarray:
+        if len(self._needles) < len(self.keys):
+            order = np.argsort(self.keys, kind="stable")
+            left = order[~self.is_open[order]]
+            for move in self.moves.ravel():
+                beside = order[np.searchsorted(self.sorted, self.keys[left] + move) % len(order)]
+                left = left[self.weights[left] > CONTRAST * self.weights[beside]]
+            self._needles = np.zeros(len(order))
+            self._needles[left] = self.weights[left]
+        return self._needles
 
     def scores(self, keys: np.ndarray) -> np.ndarray:
         whole = keys // self.places[:, None] % self.radix

@@ -35,12 +35,15 @@ def _orders(size: int) -> list[tuple[int, ...]]:
     return [(first, *(k for k in range(size) if k != first)) for first in range(1, size)]
 
 
-def _coarsest(by_rule: Callable[[int], Any], distance: Callable[..., float], goal: float) -> tuple[int, float]:
-    """The first inner rule that agrees with the next two, or else the finest; and by how much they differ."""
-    results = [by_rule(0), by_rule(1)]
-    for rule in range(2, len(RULES)):
+def _coarsest(
+    by_rule: Callable[[int], Any], distance: Callable[..., float], goal: float, missed: np.ndarray
+) -> tuple[int, float]:
+    """The first inner rule that misses no mode and agrees with the next two, or else the finest; and its error."""
+    first = next((rule for rule in range(len(RULES) - 3) if missed[rule] < goal), len(RULES) - 3)
+    results = [by_rule(first), by_rule(first + 1)]
+    for rule in range(first + 2, len(RULES)):
         results.append(by_rule(rule))
-        if (gap := max(distance(rough, results[-1]) for rough in results[-3:-1])) < goal:
+        if (gap := missed[rule - 2] + max(distance(rough, results[-1]) for rough in results[-3:-1])) < goal:
             return rule - 2, gap
     return rule, gap
 
@@ -130,16 +133,21 @@ class Nodes:
         before, count = [(effects.rule, effects.moment_rule) for effects in continuous], len(weights)
         goal, self.inner_error, self.moment_error = max(tolerance / 2, 2 * self.noise), 0.0, 0.0
         for effects in continuous:
+            missed = effects.counts @ effects.missed(scope, count) @ weights
+            if not missed[-1] < 0.01:
+                raise PrecisionError(f"{effects.unknown.symbol} has modes too far apart, or too unlike, for a grid")
             effects.rule, gap = _coarsest(
                 partial(effects.log_integrals, scope, count),
                 lambda rough, fine, counts=effects.counts: np.nansum(weights * (counts @ abs(rough - fine))),
                 goal,
+                missed,
             )
             self.inner_error += 2 * gap
             effects.moment_rule, gap = _coarsest(
                 partial(effects.moments, scope, count),
                 lambda rough, fine: np.nansum(weights * (abs(rough - fine).sum(axis=0) / fine[1]).max(axis=0)),
                 goal,
+                missed,
             )
             self.moment_error += 2 * gap
         return before != [(effects.rule, effects.moment_rule) for effects in continuous]

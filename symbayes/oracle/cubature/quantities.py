@@ -86,15 +86,15 @@ class Quantities:
             return self.degree // 2 + 1
         return (8 + 6 * order, 6 + 4 * order, 5 + 2 * order)[max(len(self.forms) + len(self.members), 1) - 1]
 
-    def rule(self, member: Effects, order: int) -> int:
-        return min(max(member.rule - 1, 3) + order, len(RULES) - 1)
+    def rule(self, name: Dummy, order: int) -> int:
+        return min(max(self.kinds[name][0].rule - 1, 3) + order, len(RULES) - 1)
 
     def width(self, order: int, is_stepped: bool = False) -> int:
         """The size of the largest array in `cloud`, for one node."""
-        members = [member for name, member in self.members.items() if is_stepped or name not in self.linear]
-        points = math.prod(member.points(self.rule(member, order)) for member in members)
+        members = {name: member for name, member in self.members.items() if is_stepped or name not in self.linear}
+        points = math.prod(member.points(self.rule(name, order)) for name, member in members.items())
         points *= 2 ** (len(self.members) - len(members)) * self.size(order, is_stepped) ** len(self.forms)
-        return points * max((member.rows for member in members), default=1)
+        return points * max((member.rows for member in members.values()), default=1)
 
     def is_fixed(self) -> bool:
         """Whether every level treats a node alike."""
@@ -176,7 +176,7 @@ class Quantities:
                 mean, deviation = scope.notes[name]
                 axes.append((np.stack([mean - deviation, mean + deviation]), np.full((2, 1), 0.5)))
             else:
-                values, masses = member.cloud(scope, count, self.rule(member, order))
+                values, masses = member.cloud(scope, count, self.rule(name, order))
                 axes.append((values[:, 0], masses[:, 0]))
         places: Any = np.indices([len(values) for values, _ in axes]).reshape(len(axes), -1) if axes else []
         spread = [values[place] for (values, _), place in zip(axes, places, strict=True)]
