@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from functools import cache, lru_cache
+from functools import cache, lru_cache, reduce
 from math import comb, lcm, prod
 from typing import Any
 
@@ -30,7 +30,7 @@ class Intractable(Exception):
 
 def _as_power(expression: Expr) -> tuple[Expr, Rational]:
     """The expression as generator ** rational."""
-    if isinstance(expression, exp):
+    if type(expression) is exp:
         coefficient, rest = expression.exp.as_content_primitive()
         if rest.could_extract_minus_sign():
             coefficient, rest = -coefficient, -rest
@@ -44,7 +44,9 @@ def _as_power(expression: Expr) -> tuple[Expr, Rational]:
 
 
 def _root(base: Expr, degree: int) -> Expr:
-    return exp(base.exp / degree) if isinstance(base, exp) else power(base, Rational(1, degree))
+    return (
+        exp(base.exp / degree) if isinstance(base, exp) else base if degree == 1 else power(base, Rational(1, degree))
+    )
 
 
 @cache
@@ -93,18 +95,18 @@ class Ring:
             self._survey(base)
         else:
             self._roots[base] = lcm(self._roots.get(base, 1), exponent.q)
-            self._growing.update([base] if exponent > 0 else [])
+            self._growing.update([base] if exponent.p > 0 else [])
 
     def ratio(self, node: Expr) -> Ratio:
         """Numerator and denominator in lowest terms."""
-        if node not in self._done:
+        if (found := self._done.get(node)) is None:
             top, bottom = self._convert(node)
             if bottom.is_zero() or len(top) + len(bottom) > MOST_TERMS:
                 raise Intractable
             if max(top.total_degree(), bottom.total_degree()) > LARGEST_TOTAL_DEGREE:
                 raise Intractable
-            self._done[node] = lowest_terms(top, bottom)
-        return self._done[node]
+            found = self._done[node] = lowest_terms(top, bottom)
+        return found
 
     def _convert(self, node: Expr) -> Ratio:
         if isinstance(node, Held):
@@ -126,7 +128,7 @@ class Ring:
         if exponent.q == 1 and self._is_arithmetic(base):
             (top, bottom), degree = self.ratio(base), exponent.p
         else:
-            top, bottom, degree = self._variables[base], self._one, int(exponent * self._roots[base])
+            top, bottom, degree = self._variables[base], self._one, exponent.p * self._roots[base] // exponent.q
         if max(len(top), len(bottom)) ** min(abs(degree), 3) > 20 * MOST_TERMS:
             raise Intractable
         if abs(degree) > 3 and max(_terms_of_power(part, abs(degree)) for part in (top, bottom)) > 1000 * MOST_TERMS:
@@ -158,12 +160,17 @@ def lowest_terms(top: Polynomial, bottom: Polynomial) -> Ratio:
 
 
 def factorised(polynomial: Polynomial) -> Factorisation:
-    """FLINT's `factor`, skipping the monomials: they are most of the calls."""
-    if len(polynomial) != 1:
-        constant, found = polynomial.factor()
-        return constant, [(factor, int(multiplicity)) for factor, multiplicity in found]
-    degrees = enumerate(map(int, polynomial.degrees()))
-    return polynomial.leading_coefficient(), [(polynomial.context().gen(place), k) for place, k in degrees if k]
+    """FLINT's `factor`, skipping the monomials and what is plainly irreducible: they are most of the calls."""
+    degrees = polynomial.degrees()
+    if len(polynomial) == 1:
+        variables = _polynomials(len(degrees))[1]
+        return polynomial.leading_coefficient(), [(x, int(k)) for x, k in zip(variables, degrees, strict=True) if k]
+    # A factor of ax + b that is free of x divides a too.
+    if 1 in degrees and polynomial.gcd(polynomial.derivative(degrees.index(1))).is_one():
+        content = reduce(fmpq.gcd, polynomial.coeffs()) * (1 if polynomial.leading_coefficient() > 0 else -1)
+        return content, [(polynomial / content, 1)]
+    constant, found = polynomial.factor()
+    return constant, [(factor, int(multiplicity)) for factor, multiplicity in found]
 
 
 @lru_cache(maxsize=1 << 14)

@@ -23,7 +23,7 @@ from symbayes.algebra.rational import (
     number,
     variables_read_once,
 )
-from symbayes.special import Either, Generic, Where, add, cases, mul, nodes, power, rebuild, size
+from symbayes.special import Either, Generic, Where, add, cases, holds_kind, mul, nodes, power, rebuild, size
 
 SPLIT_DEPTH = 2
 SPLITS_TRIED = 3
@@ -32,6 +32,7 @@ MOST_TERMS_SPLIT = 40
 MOST_TERMS_SPLIT_TWICE = 20
 DEEPEST_FRACTION = 3
 LARGEST_TIDIED = 700
+_DIVISORS_AND_ROOTS = frozenset((S.NegativeOne, S.Half, -S.Half))
 
 Form = tuple[float, Callable[[], Expr]]
 """A cost, and how to build the expression; only the cheapest form is ever built."""
@@ -48,21 +49,22 @@ def cost(expression: Basic) -> float:
             inner
             + len(expression.args)
             - 1
-            + sum(term.as_coeff_Mul()[1].as_base_exp()[1] == -1 for term in expression.args)
-            + all(term.as_coeff_Mul()[0] < 0 for term in expression.args)
+            + sum(term.as_coeff_Mul()[1].as_base_exp()[1] is S.NegativeOne for term in expression.args)
+            + all(map(_is_negated, expression.args))
         )
     if expression.is_Mul:
         return inner + len(expression.args) - 1 - 0.9 * (expression.args[0] is S.NegativeOne)
-    if expression.is_Pow and expression.exp in (-1, S.Half, -S.Half) and expression.base.is_Add:
+    if expression.is_Pow and expression.base.is_Add and expression.exp in _DIVISORS_AND_ROOTS:
         # A fraction inside a denominator reads badly.
-        return inner + (5 if expression.exp < 0 else 1) * any(
+        return inner + (5 if expression.exp.p < 0 else 1) * any(
             _has_denominator(term) for term in Add.make_args(expression.base)
         )
-    return inner + (bool(expression.args) and not (expression.is_Pow and expression.exp == -1))
+    return inner + (bool(expression.args) and not (expression.is_Pow and expression.exp is S.NegativeOne))
 
 
 def _has_denominator(term: Expr) -> bool:
-    return any(factor.is_Pow and factor.exp.is_negative for factor in Mul.make_args(term))
+    orders = (factor.exp for factor in Mul.make_args(term) if factor.is_Pow)
+    return any(order.p < 0 if order.is_Rational else order.is_negative for order in orders)
 
 
 class _Writer:
@@ -233,7 +235,7 @@ def tidy(expression: Basic) -> Basic:
     if price > cost(expression) + 1:
         return expression
     # Where nothing is gained, E(x²) − E(x)² keeps its two integrals apart.
-    return min((expression, build()) if expression.has(Integral) else (build(), expression), key=cost)
+    return min((expression, build()) if holds_kind(expression, Integral) else (build(), expression), key=cost)
 
 
 def _search_depth(expression: Expr, top: Polynomial, bottom: Polynomial) -> int:
@@ -255,14 +257,22 @@ def _is_plain(expression: Expr) -> bool:
     powers = [factor.args for factor in Mul.make_args(expression) if factor.is_Pow and factor.exp.is_Rational]
     powers += [(factor, S.One) for factor in Mul.make_args(expression) if factor.is_Add]
     sums = [(base, order) for base, order in powers if base.is_Add and order.is_Integer]
-    below = {part for base, order in powers if order.p < 0 and (base, order) not in sums for part in nodes(base)}
-    if expression.could_extract_minus_sign() and any(_subtracted(base) for base, _ in sums):
+    if not sums:
+        return True
+    # The minus would move into a difference, unless that is squared.
+    if _is_negated(expression) and any(order.p % 2 and _subtracted(base) for base, order in sums):
         return False
+    below = {part for base, order in powers if order.p < 0 and (base, order) not in sums for part in nodes(base)}
     return all(_is_factor(base) and (order.p < 0 or below.isdisjoint(nodes(base))) for base, order in sums)
 
 
+def _is_negated(term: Expr) -> bool:
+    first = term.args[0] if term.is_Mul else term
+    return first.p < 0 if first.is_Rational else bool(first.is_Number and first.is_extended_negative)
+
+
 def _subtracted(total: Expr) -> int:
-    return sum(term.could_extract_minus_sign() for term in total.args)
+    return sum(map(_is_negated, total.args))
 
 
 def _is_lone_sum(total: Expr) -> bool:
@@ -283,11 +293,11 @@ def _is_factor(total: Expr) -> bool:
     numbers = [term.as_coeff_Mul()[0] for term in total.args]
     if not all(n.is_Integer for n in numbers) or gcd(*(n.p for n in numbers)) != 1:
         return False
-    if any(part.is_Pow and part.exp.is_negative for term in total.args for part in Mul.make_args(term)):
+    if any(map(_has_denominator, total.args)):
         return False
     if _subtracted(total) == 1 and len(numbers) == 2:
         # As in `_leaning`, the later name comes first, and a number before either: x − m and 1 − p.
-        added, taken = sorted(total.args, key=lambda term: term.could_extract_minus_sign())
+        added, taken = sorted(total.args, key=_is_negated)
         taken = taken.as_coeff_Mul()[1]
         return taken.is_Symbol and (added.is_Integer or (added.is_Symbol and added.name > taken.name))
     inner = (part.as_base_exp()[0] for term in total.args for part in Mul.make_args(term))

@@ -41,7 +41,7 @@ class Factor:
     proper: Basic = S.true
     """When it integrates to 1 over the variables that it defines."""
 
-    @property
+    @cached_property
     def whole(self) -> Kernel:
         return self.kernel.within(self.plates)
 
@@ -79,6 +79,14 @@ class Joint:
     def supports(self) -> Scope:
         """Knows what holds wherever the density is not 0."""
         return self.base.assuming(*(c for factor in self.factors for c in factor.kernel.conditions))
+
+    @cached_property
+    def reads(self) -> list[tuple[Draw, frozenset[Basic]]]:
+        """Each draw, with the symbols in its law and in the ends of its plates."""
+        return [
+            (draw, free(Basic(expressions_of(draw.law), *(end for plate in draw.plates for end in plate[1:]))))
+            for draw in self.graph.draws
+        ]
 
     def _drawn(self, draw: Draw, scope: Scope) -> list[Factor]:
         law, is_known = draw.law, not scope.varies(Basic(*draw.symbols))

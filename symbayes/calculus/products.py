@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections import Counter, defaultdict
+from collections import defaultdict
 from functools import lru_cache
 
 import sympy
@@ -18,6 +18,7 @@ from symbayes.special import (
     free,
     gamma,
     holds_kind,
+    minus,
     mul,
     nodes,
     over,
@@ -39,11 +40,11 @@ def gamma_parts(node: Expr) -> list[tuple[Expr, int]] | None:
     """(argument, ±1) for each gamma function in a gamma, factorial, beta or binomial node."""
     arguments = [unhold(argument) for argument in node.args]
     if isinstance(node, (sympy.gamma, sympy.factorial)):
-        return [(arguments[0] + int(isinstance(node, sympy.factorial)), 1)]
+        return [(add(arguments[0], int(isinstance(node, sympy.factorial))), 1)]
     if isinstance(node, sympy.beta):
-        return [(arguments[0], 1), (arguments[-1], 1), (arguments[0] + arguments[-1], -1)]
+        return [(arguments[0], 1), (arguments[-1], 1), (add(arguments[0], arguments[-1]), -1)]
     if isinstance(node, sympy.binomial):
-        return [(arguments[0] + 1, 1), (arguments[1] + 1, -1), (arguments[0] - arguments[1] + 1, -1)]
+        return [(add(arguments[0], 1), 1), (add(arguments[1], 1), -1), (add(minus(*arguments), 1), -1)]
     return None
 
 
@@ -71,7 +72,7 @@ def _over_a_total(product: Expr) -> Expr:
     """B(a + 1, b)/(B(a + 1, b) + B(a, b + 1)) is a/(a + b): each term of the total is a multiple of the top."""
     for factor in Mul.make_args(product):
         total, order = factor.as_base_exp()
-        if order == -1 and total.is_Add and len(total.args) <= LONGEST_RISING_PRODUCT and _has_gammas(product):
+        if total.is_Add and order == -1 and len(total.args) <= LONGEST_RISING_PRODUCT and _has_gammas(product):
             ratios = [_with_gammas_cancelled(term * factor / product) for term in total.args if _has_gammas(term)]
             if len(ratios) == len(total.args) and not any(map(_has_gammas, ratios)):
                 return min(product, tidy(1 / sympy.together(add(*ratios))), key=cost)
@@ -225,20 +226,22 @@ def with_two_pi(value: Basic) -> Basic:
 
 @lru_cache(maxsize=1 << 12)
 def polished(expression: Basic) -> Basic:
-    kinds: Counter[type] = Counter()
+    sums: list[Basic] = []
 
     def rule(node: Basic, parts: tuple[Basic, ...]) -> Basic:
+        if not parts:
+            return node
         node = add(*parts) if isinstance(node, Alternatives) else rebuild(node, parts)
         node = node.written_out() if isinstance(node, SumProduct) else node
-        kinds.update(kind for kind in (Integral, Sum, Phi, NormalDensity) if isinstance(node, kind))
+        sums.extend([node] if isinstance(node, Sum) else ())
         if node.is_Add:
-            return _with_tails_joined(node)
+            return _with_tails_joined(node) if holds_kind(node, Phi) else node
         if node.is_Mul and node.is_commutative:
             return _with_gammas_cancelled(_with_roots_joined(_with_totals(_joined(_with_tail_inside(node)))))
         return node
 
     result = tidy(rewrite(expression, rule))
-    if kinds[Integral]:  # An integrand stays in the form that quadrature bounds best.
+    if holds_kind(result, Integral):  # An integrand stays in the form that quadrature bounds best.
         return result
-    result = rewrite(result, _about_weighted_mean) if kinds[Sum] > 2 else result
-    return _in_normal_densities(result) if kinds[Phi] or kinds[NormalDensity] else result
+    result = rewrite(result, _about_weighted_mean) if len(sums) > 2 else result
+    return _in_normal_densities(result) if holds_kind(result, Phi, NormalDensity) else result

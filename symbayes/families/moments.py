@@ -3,10 +3,10 @@
 from collections.abc import Callable
 from math import comb
 
-from sympy import Add, Basic, Expr, Integral, Le, Ne, Piecewise, S, oo, sign
+from sympy import Add, Basic, Expr, Gt, Integral, Le, Ne, Piecewise, S, oo, sign
 from sympy.functions.combinatorial.numbers import stirling
 
-from symbayes.special import Generic, Undefined, binomial, cases, is_infinite, power, undefined
+from symbayes.special import Generic, Undefined, binomial, cases, compared, is_infinite, power, undefined
 
 
 def is_exception(moment: Expr) -> bool:
@@ -29,6 +29,10 @@ def where_defined(mean: Expr, variance: Expr) -> Expr:
         return no_mean
     # Evaluating the mean raises the error where it has no value.
     return Generic(variance, Le(mean, oo, evaluate=False), no_mean) if may_diverge(mean) else variance
+
+
+def exceeds(parameter: Expr, limit: int) -> Basic:
+    return compared(Gt, parameter, S(limit))
 
 
 def finite_if(condition: Basic, value: Expr) -> Expr:

@@ -13,7 +13,7 @@ from symbayes.families.counts.trials import Poisson
 from symbayes.families.distribution import Distribution
 from symbayes.families.family import Family
 from symbayes.families.formulas import falling, normal_quantile, odds_guess, power_limit, rising, root
-from symbayes.families.moments import finite_if, from_cumulants, no_moment
+from symbayes.families.moments import exceeds, finite_if, from_cumulants, no_moment
 from symbayes.families.parameters import NONNEGATIVE, POSITIVE, Parameter
 from symbayes.families.positive.base import SCALE, HalfLine
 from symbayes.families.positive.derived import Rayleigh
@@ -180,7 +180,7 @@ class NoncentralF(HalfLine):
     def _moment(self, order: int) -> Expr:
         first, second, c = self.args
         value = power(second / first, order) * _gamma_moment(first / 2, c / 2, order) / falling(second / 2 - 1, order)
-        return finite_if(second > 2 * order, value)
+        return finite_if(exceeds(second, 2 * order), value)
 
     def _specific(self) -> Distribution | None:
         return F.of(**self.parameters) if self.args[2] == 0 else None

@@ -10,7 +10,15 @@ from sympy import Abs, EulerGamma, Expr, Ne, S, atan, exp, oo, pi, tan
 from symbayes.families.distribution import Distribution
 from symbayes.families.family import Family
 from symbayes.families.formulas import Powers, by_smaller_tail, digamma, minus_log, normal_quantile, root
-from symbayes.families.moments import affine_moment, finite_if, from_cumulants, generic_value, inside, no_moment
+from symbayes.families.moments import (
+    affine_moment,
+    exceeds,
+    finite_if,
+    from_cumulants,
+    generic_value,
+    inside,
+    no_moment,
+)
 from symbayes.families.parameters import POSITIVE, VARIANCE, Parameter
 from symbayes.families.support import Outline
 from symbayes.families.truncated import Truncated
@@ -30,6 +38,7 @@ from symbayes.special import (
     gamma,
     is_infinite,
     log,
+    minus,
     mul,
     power,
     quotient,
@@ -125,7 +134,7 @@ class Normal(LocationScale):
 
     def powers(self, x: Expr) -> Powers:
         mean, var = self.args
-        return [(S.Exp1, quotient(mul(-S.Half, power(x - mean, 2)), var)), (2 * pi * var, -S.Half)]
+        return [(S.Exp1, quotient(mul(-S.Half, power(minus(x, mean), 2)), var)), (mul(2, pi, var), -S.Half)]
 
     def _mean(self) -> Expr:
         return self.args[0]
@@ -219,7 +228,7 @@ class StudentLike(LocationScale):
         df = self.df
         if order % 2:
             return Generic(0, df > order, no_moment(self.family, order))
-        return finite_if(df > order, sympy.Mul(*((k - 1) * df / (df - k) for k in range(2, order + 1, 2))))
+        return finite_if(exceeds(df, order), sympy.Mul(*((k - 1) * df / (df - k) for k in range(2, order + 1, 2))))
 
     def _variance(self) -> Expr:
         no_mean = no_moment(self.family, 1)

@@ -113,8 +113,12 @@ class Posterior:
         # The evidence of impossible data is 0, and they have no posterior.
         asks = (node for node in nodes(subject) if isinstance(node, Ask) and not node.name.endswith("evidence"))
         if (self.scope.varies(subject) or next(asks, None) is not None) and not self._is_step:
-            found += [*requirements.possibility(self.plan.joint), *requirements.finite_at_the_edge(self.trace)]
+            found += self._requirements_on_data
         return found
+
+    @cached_property
+    def _requirements_on_data(self) -> list[Requirement]:
+        return [*requirements.possibility(self.plan.joint), *requirements.finite_at_the_edge(self.trace)]
 
     def simplified(self, value: Basic) -> Basic:
         return self.trace.simplified(value)

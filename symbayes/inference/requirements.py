@@ -4,12 +4,11 @@ from __future__ import annotations
 
 from collections.abc import Iterator, Sequence
 
-from sympy import Basic, S, Sum, Tuple, oo
+from sympy import Basic, S, Sum, oo
 
 from symbayes.algebra import collect, tidy
 from symbayes.calculus.conditional import Conditional
 from symbayes.calculus.conditions import simplified
-from symbayes.calculus.factors.densities import expressions_of
 from symbayes.calculus.factors.kernel import EULER
 from symbayes.calculus.joint import Joint
 from symbayes.calculus.nodes import Alternatives, Dirac, dimensions, relation
@@ -69,9 +68,9 @@ def bearing_on(subject: Basic, plan: Plan, rules: Sequence[Requirement]) -> list
     joint = plan.joint
     used, bearing = set(free(subject)), {id(factor.draw) for factor in joint.bearing}
     used.update(*(factor.whole.symbols for factor in joint.bearing), joint.graph.observed)
-    for draw in reversed(joint.graph.draws):
+    for draw, read in reversed(joint.reads):
         if id(draw) in bearing or not used.isdisjoint(draw.symbols):
-            used |= free(Tuple(expressions_of(draw.law), *(Tuple(*plate[1:]) for plate in draw.plates)))
+            used |= read
     # A condition that ties a constant to a used one may have been relied on; a shape never is.
     ties = [free(rule) for rule in rules if not holds_kind(rule.left, Length)]
     while reached := [symbols for symbols in ties if symbols & used and symbols - used]:

@@ -29,6 +29,8 @@ def free(expression: Basic) -> frozenset[Basic]:
     """The free symbols and matrix symbols."""
     if isinstance(expression, (Symbol, MatrixSymbol)):
         return frozenset((expression,))
+    if not expression.args:
+        return frozenset()
     if isinstance(expression, ExprWithLimits):
         inner = free(expression.function)
         for variable, *ends in expression.limits:

@@ -4,9 +4,9 @@ SymPy's own do both: `gamma(10**9)` does not return, and `Abs(loggamma(1000001/1
 """
 
 from collections import defaultdict
-from functools import cache, cmp_to_key, lru_cache, partial
-from math import prod
+from functools import cache, cmp_to_key, lru_cache, partial, reduce
 from operator import is_
+from operator import mul as times
 from typing import Any
 
 import sympy
@@ -106,9 +106,13 @@ def _has_no_power_rule(kind: type[Basic]) -> bool:
     return issubclass(kind, Expr) and (kind._eval_power, kind.as_base_exp) == (Expr._eval_power, Expr.as_base_exp)
 
 
+def _as_node(operand: Expr | int) -> Expr:
+    return operand if isinstance(operand, Basic) else sympy.S(operand)
+
+
 @lru_cache(maxsize=1 << 14, typed=True)
 def power(base: Expr, exponent: Expr | int) -> Expr:
-    base, exponent = sympy.S(base), sympy.S(exponent)
+    base, exponent = _as_node(base), _as_node(exponent)
     if exponent is sympy.S.One:
         return base
     if base is sympy.S.One and not exponent.has(sympy.oo, -sympy.oo, sympy.zoo, sympy.nan):
@@ -140,27 +144,31 @@ def _is_inert(factor: Expr) -> bool:
     """Whether a product leaves it as it is, unless another factor has the same base."""
     if factor.is_Pow:
         return _is_plain(factor.base) or _is_large_root(*factor.args)
-    return bool(factor.is_commutative and (isinstance(factor, sympy.exp) or free(factor)))
+    return bool((free(factor) or type(factor) is sympy.exp) and factor.is_commutative)
 
 
 @lru_cache(maxsize=1 << 14, typed=True)
 def mul(*factors: Expr | int) -> Expr:
     """`Mul`. Powers of distinct symbolic bases cannot combine, so they skip its rebuilding of every power."""
+    operands = [factor for factor in map(_as_node, factors) if factor is not sympy.S.One]
+    if len(operands) < 2:
+        return operands[0] if operands else sympy.S.One
+    numbers: list[Expr] = []
     inert: list[Expr] = []
     others: list[Expr] = []
-    for factor in factors:
-        for part in sympy.Mul.make_args(factor):
-            (inert if _is_inert(part) else others).append(part)
-    if all(part.is_Rational for part in others):
-        coefficient = prod(others[1:], start=others[0]) if others else sympy.S.One
+    for factor in operands:
+        for part in factor.args if factor.is_Mul else (factor,):
+            (numbers if part.is_Rational else inert if _is_inert(part) else others).append(part)
+    if not others:
+        coefficient = reduce(times, numbers) if numbers else sympy.S.One
         if not inert:
             return coefficient
-    elif all(part.is_commutative and (part.is_Rational or part.args) for part in others):
-        coefficient, rest = sympy.Mul(*others, _SPARE).as_coeff_mul()
+    elif all(part.args and part.is_commutative for part in others):
+        coefficient, rest = sympy.Mul(*numbers, *others, _SPARE).as_coeff_mul()
         inert = [part for part in (*inert, *rest) if part is not _SPARE] if _SPARE in rest else []
     else:
         return sympy.Mul(*factors)
-    if not (inert and coefficient):
+    if not inert or coefficient is sympy.S.Zero:
         return sympy.Mul(*factors)
     if len(inert) > 1 and len({part.as_base_exp()[0] for part in inert}) < len(inert):
         joined = _with_powers_joined(coefficient, inert)
@@ -188,14 +196,17 @@ def _with_powers_joined(coefficient: Expr, factors: list[Expr]) -> Expr | None:
 @lru_cache(maxsize=1 << 14, typed=True)
 def add(*terms: Expr | int) -> Expr:
     """`Add`. A term that has no like term is kept as it is, where SymPy would take it apart and build it again."""
+    operands = [term for term in map(_as_node, terms) if term is not sympy.S.Zero]
+    if len(operands) < 2:
+        return operands[0] if operands else sympy.S.Zero
     constant = sympy.S.Zero
     alike: dict[tuple[Expr, ...], list[Expr]] = defaultdict(list)
-    for term in terms:
-        for part in sympy.Add.make_args(term):
-            factors = part.args if part.is_Mul else (part,)
+    for term in operands:
+        for part in term.args if term.is_Add else (term,):
             if part.is_Rational:
-                constant += part
+                constant = part if constant is sympy.S.Zero else constant + part
                 continue
+            factors = part.args if part.is_Mul else (part,)
             rest = factors[1:] if factors[0].is_Rational else factors
             if not (part.is_commutative and free(part)) or rest[0].is_Number or (len(rest) == 1 and rest[0].is_Add):
                 return sympy.Add(*terms)
@@ -205,7 +216,7 @@ def add(*terms: Expr | int) -> Expr:
         if own[1:] and (scale := sum(part.as_coeff_Mul()[0] for part in own)):
             kept.append(sympy.Mul._from_args(factors if scale is sympy.S.One else (scale, *factors), True))
     kept.sort(key=_IN_SYMPYS_ORDER)
-    return sympy.Add._from_args([constant, *kept] if constant else kept, True)
+    return sympy.Add._from_args(kept if constant is sympy.S.Zero else [constant, *kept], True)
 
 
 def minus(left: Expr, right: Expr) -> Expr:

@@ -1,6 +1,7 @@
 """Conditions that travel with an answer."""
 
 from collections.abc import Iterable
+from functools import lru_cache
 from typing import Any
 
 import sympy
@@ -19,6 +20,12 @@ from symbayes.special.traversal import free, nodes, replace, rewrite
 
 RELATIONS = {">": sympy.Gt, ">=": sympy.Ge, "<": sympy.Lt, "<=": sympy.Le, "==": sympy.Eq, "!=": sympy.Ne}
 _EULER = sympy.Symbol("exp(1)", positive=True)
+_NO_PLATES = Tuple()
+
+
+@lru_cache(maxsize=1 << 10)
+def _as_text(text: str | Str) -> Str:
+    return text if isinstance(text, Str) else Str(text)
 
 
 class Requirement(Typeset, Basic):
@@ -38,8 +45,8 @@ class Requirement(Typeset, Basic):
         plates: Iterable[Any] = (),
         error: str | Str = "DomainError",
     ) -> "Requirement":
-        relation, message, error = (text if isinstance(text, Str) else Str(text) for text in (relation, message, error))
-        return Basic.__new__(cls, S(left), relation, S(right), message, Tuple(*(Tuple(*p) for p in plates)), error)
+        plates = Tuple(*(Tuple(*plate) for plate in plates)) if plates else _NO_PLATES
+        return Basic.__new__(cls, S(left), _as_text(relation), S(right), _as_text(message), plates, _as_text(error))
 
     left = property(lambda self: self.args[0])
     relation = property(lambda self: self.args[1].name)
@@ -74,7 +81,7 @@ class Requirement(Typeset, Basic):
         elif self.relation not in (*RELATIONS, "integer"):
             if (verdict := _of_plain_matrix(self.left, self.relation)) is None:
                 return None
-        elif not (self.left.is_Number and self.right.is_Number) or S.NaN in (self.left, self.right):
+        elif not (self.left.is_Number and self.right.is_Number) or self.left is S.NaN or self.right is S.NaN:
             return None
         elif self.relation == "integer":
             verdict = bool(self.left.is_Integer)
@@ -85,7 +92,8 @@ class Requirement(Typeset, Basic):
 
     def within(self, plates: Iterable[Plate]) -> "Requirement":
         """The same requirement for every index of further, outer plates."""
-        outer = list(plates)
+        if not (outer := list(plates)):
+            return self
         used = free(self).union(*(free(Tuple(*plate[1:])) for plate in outer))
         kept = [plate for plate in outer if plate.variable in used]
         return Requirement(self.left, self.relation, self.right, self.message, [*kept, *self.plates], self.args[5])

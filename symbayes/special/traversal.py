@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Iterator, Mapping
 from functools import lru_cache
+from itertools import repeat
 from typing import Any
 
 from sympy import Basic
@@ -31,7 +32,7 @@ def _kinds(expression: Basic) -> frozenset[type]:
 
 def holds_kind(expression: Basic, *kinds: type) -> bool:
     """Whether some node is of one of these classes. Unlike `has`, it remembers what it has seen."""
-    return any(issubclass(kind, kinds) for kind in _kinds(expression))
+    return any(map(issubclass, _kinds(expression), repeat(kinds)))
 
 
 def rewrite(expression: Basic, rule: Callable[[Basic, tuple[Basic, ...]], Basic]) -> Basic:

@@ -7,6 +7,7 @@ import sympy
 from sympy import Mul, Pow, Rational, exp, gamma, log, pi, sqrt
 
 from symbayes.special import add, all_of, any_of, compared, held, mul, power, quotient
+from symbayes.special.requirements import RELATIONS
 
 a, b = sympy.symbols("a b", positive=True)
 x, k = sympy.Symbol("x", real=True), sympy.Symbol("k", integer=True)
@@ -44,11 +45,13 @@ def test_like_powers_and_like_terms_combine_as_in_sympy():
 
 
 def test_conditions_are_sympys():
-    count = sympy.Symbol("n", integer=True, positive=True)
+    kinds = ("nonnegative", "negative", "nonzero", "extended_positive", "irrational", "complex")
+    sides = [a, k, x, sympy.Symbol("n", integer=True, positive=True), a + x, a + 2, k - 1, sympy.S(1)]
+    sides += [sympy.Symbol("s", **{kind: True}) - shift for kind in kinds for shift in (0, Rational(1, 2))]
     found = [sympy.true, sympy.false]
-    for kind, left, right in product((sympy.Eq, sympy.Ge, sympy.Lt), (a, k, count, a + x), (0, 1, Rational(1, 2))):
+    for kind, left, right in product(RELATIONS.values(), sides, (-1, 0, 1, 2, Rational(-1, 2))):
         found.append(compared(kind, left, sympy.S(right)))
-        assert found[-1] == kind(left, right)
+        assert found[-1] == kind(left, right), (kind, sympy.srepr(left), right)
     draw = random.Random(2)
     for parts in (draw.choices(found, k=draw.randint(0, 3)) for _ in range(200)):
         assert (all_of(*parts), any_of(*parts)) == (sympy.And(*parts), sympy.Or(*parts))

@@ -334,7 +334,7 @@ class _Builder:
             self.absorb(Phi(-(1 - base).args[0]), exponent, plates)
         elif isinstance(base, Abs) and (direction := self.scope.facts.direction(base.args[0])):
             self.absorb(direction * base.args[0], exponent, plates)
-        elif exponent.is_Number and exponent > 0 and (cut := restricted(base)):
+        elif exponent.is_Number and (cut := restricted(base)) and exponent > 0:
             self.constrain(cut[1], plates)
             outer, self.scope = self.scope, self.scope.assuming(cut[1])
             self.absorb(cut[0], exponent, plates)

@@ -120,6 +120,8 @@ def _complement(chance: Expr) -> Expr:
 
 def networked(graph: Graph) -> States:
     """The scalars with finitely many values, observed or not, that are linked in a network with many joint values."""
+    if len(graph.draws) < 3:
+        return {}
     drawn = {draw.symbols[0]: draw for draw in graph.draws if draw.nodes == draw.symbols and len(draw.nodes) == 1}
     finite = {s: values for s, draw in drawn.items() if s.is_integer and (values := values_of(draw.law))}
     links = (free(Tuple(*draw.symbols, expressions_of(draw.law))) for draw in graph.draws) if len(finite) > 2 else ()

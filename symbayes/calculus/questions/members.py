@@ -52,6 +52,8 @@ def _plated(trace: Trace) -> frozenset[Basic]:
 
 def nonempty(trace: Trace, expression: Basic) -> list[Requirement]:
     """That each sum over unknowns has a term: the law of an empty one is not of the family."""
+    if not _plated(trace):
+        return []
     sizes = [plate.size for total in totals(expression, _plated(trace)) for plate in opened(total)[2]]
     sizes += [extreme.plate.size for extreme in totals(expression, _plated(trace), EXTREMES)]
     indices = {symbol for node in nodes(expression) for symbol in getattr(node, "bound_symbols", ())}

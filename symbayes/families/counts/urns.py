@@ -11,7 +11,7 @@ from symbayes.families.counts.trials import Bernoulli
 from symbayes.families.counts.uniform import DiscreteUniform
 from symbayes.families.distribution import Distribution
 from symbayes.families.formulas import falling, larger, rising, smaller
-from symbayes.families.moments import finite_if
+from symbayes.families.moments import exceeds, finite_if
 from symbayes.families.parameters import COUNT, POSITIVE, Parameter
 from symbayes.families.support import Support
 from symbayes.special import BetaExceeds, Generic, IntegerLevelSet, Requirement, Shortcut, beta, binomial, cases
@@ -121,11 +121,11 @@ class BetaNegativeBinomial(Urn):
 
     def _factorial_moment(self, order: int) -> Expr:
         r, a, b = self.args
-        return finite_if(a > order, rising(r, order) * rising(b, order) / falling(a - 1, order))
+        return finite_if(exceeds(a, order), rising(r, order) * rising(b, order) / falling(a - 1, order))
 
     def _variance(self) -> Expr:
         r, a, b = self.args
-        return finite_if(a > 2, r * b * (a + r - 1) * (a + b - 1) / ((a - 1) ** 2 * (a - 2)))
+        return finite_if(exceeds(a, 2), r * b * (a + r - 1) * (a + b - 1) / ((a - 1) ** 2 * (a - 2)))
 
     def _turning_point(self) -> Expr:
         r, a, b = self.args

@@ -10,7 +10,7 @@ from sympy import Add, Expr, Integer, Rational, S, exp, oo, pi
 from symbayes.families.arguments import as_float
 from symbayes.families.distribution import Distribution
 from symbayes.families.formulas import Powers, falling, minus_log, normal_quantile, power_limit, rising, root
-from symbayes.families.moments import finite_if
+from symbayes.families.moments import exceeds, finite_if
 from symbayes.families.parameters import POSITIVE, RATE, Parameter
 from symbayes.families.positive.base import SCALE, SHAPE, Positive
 from symbayes.families.support import Support
@@ -25,6 +25,7 @@ from symbayes.special import (
     Phi,
     Shortcut,
     UpperGamma,
+    add,
     cases,
     factorial,
     gamma,
@@ -56,7 +57,7 @@ class GammaLike(Positive):
 
     def powers(self, x: Expr) -> Powers:
         shape, rate = self._form
-        return [(rate, shape), (x, shape - 1), (S.Exp1, -rate * x), (gamma(shape), -1)]
+        return [(rate, shape), (x, add(shape, -1)), (S.Exp1, mul(-1, rate, x)), (gamma(shape), -1)]
 
     def _edges(self) -> tuple[Expr | None, None]:
         shape, rate = self._form
@@ -183,11 +184,11 @@ class InverseGammaLike(Positive):
 
     def _moment(self, order: int) -> Expr:
         shape, scale = self._form
-        return finite_if(shape > order, quotient(power(scale, order), falling(shape - 1, order)))
+        return finite_if(exceeds(shape, order), quotient(power(scale, order), falling(shape - 1, order)))
 
     def _variance(self) -> Expr:
         shape, scale = self._form
-        return finite_if(shape > 2, quotient(power(scale, 2), mul(power(shape - 1, 2), shape - 2)))
+        return finite_if(exceeds(shape, 2), quotient(power(scale, 2), mul(power(shape - 1, 2), shape - 2)))
 
     def _moment_within(self, order: int, part: Truncated) -> Expr:
         shape, scale = self._form

@@ -7,7 +7,7 @@ from typing import Any
 from sympy import EulerGamma, Expr, exp, pi, sin
 
 from symbayes.families.formulas import minus_log, power_limit
-from symbayes.families.moments import finite_if
+from symbayes.families.moments import exceeds, finite_if
 from symbayes.families.parameters import POSITIVE, Parameter
 from symbayes.families.positive.base import SCALE, SHAPE, Positive
 from symbayes.special import Expm1, Generic, gamma, log, power
@@ -38,7 +38,7 @@ class Frechet(Positive):
 
     def _moment(self, order: int) -> Expr:
         shape, scale = self.args
-        return finite_if(shape > order, power(scale, order) * gamma(1 - order / shape))
+        return finite_if(exceeds(shape, order), power(scale, order) * gamma(1 - order / shape))
 
     def _peak(self) -> Expr:
         shape, scale = self.args
@@ -81,7 +81,7 @@ class LogLogistic(Positive):
 
     def _moment(self, order: int) -> Expr:
         shape, scale = self.args
-        return finite_if(shape > order, power(scale, order) * pi * order / (shape * sin(pi * order / shape)))
+        return finite_if(exceeds(shape, order), power(scale, order) * pi * order / (shape * sin(pi * order / shape)))
 
     def _peak(self) -> Expr:
         shape, scale = self.args

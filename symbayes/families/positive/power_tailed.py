@@ -8,7 +8,7 @@ from sympy import Expr, Ne, S, oo
 
 from symbayes.families.distribution import Distribution
 from symbayes.families.formulas import falling, minus_log, odds_guess, power_complement, power_limit, rising
-from symbayes.families.moments import finite_if
+from symbayes.families.moments import exceeds, finite_if
 from symbayes.families.parameters import POSITIVE, Parameter
 from symbayes.families.positive.base import SCALE, SHAPE, Positive
 from symbayes.families.support import Support
@@ -52,11 +52,11 @@ class BetaPrimeLike(Positive):
 
     def _moment(self, order: int) -> Expr:
         a, b, scale = self._form
-        return finite_if(b > order, power(scale, order) * rising(a, order) / falling(b - 1, order))
+        return finite_if(exceeds(b, order), power(scale, order) * rising(a, order) / falling(b - 1, order))
 
     def _variance(self) -> Expr:
         a, b, scale = self._form
-        return finite_if(b > 2, power(scale, 2) * a * (a + b - 1) / ((b - 1) ** 2 * (b - 2)))
+        return finite_if(exceeds(b, 2), power(scale, 2) * a * (a + b - 1) / ((b - 1) ** 2 * (b - 2)))
 
     def _moment_within(self, order: int, part: Truncated) -> Expr:
         a, b, scale = self._form
@@ -108,11 +108,13 @@ class F(BetaPrimeLike):
 
     def _mean(self) -> Expr:
         second = self.args[1]
-        return finite_if(second > 2, second / (second - 2))
+        return finite_if(exceeds(second, 2), second / (second - 2))
 
     def _variance(self) -> Expr:
         first, second = self.args
-        return finite_if(second > 4, 2 * second**2 * (first + second - 2) / (first * (second - 2) ** 2 * (second - 4)))
+        return finite_if(
+            exceeds(second, 4), 2 * second**2 * (first + second - 2) / (first * (second - 2) ** 2 * (second - 4))
+        )
 
     def _scaled(self, factor: Expr) -> Distribution:
         a, b, scale = self._form
@@ -179,11 +181,11 @@ class Pareto(Positive):
 
     def _moment(self, order: int) -> Expr:
         shape, minimum = self.args
-        return finite_if(shape > order, shape * power(minimum, order) / (shape - order))
+        return finite_if(exceeds(shape, order), shape * power(minimum, order) / (shape - order))
 
     def _variance(self) -> Expr:
         shape, minimum = self.args
-        return finite_if(shape > 2, shape * power(minimum, 2) / ((shape - 1) ** 2 * (shape - 2)))
+        return finite_if(exceeds(shape, 2), shape * power(minimum, 2) / ((shape - 1) ** 2 * (shape - 2)))
 
     def _moment_within(self, order: int, part: Truncated) -> Expr:
         shape, lower, upper = self.args[0], part.support.lower, part.support.upper
