@@ -310,8 +310,10 @@ class Facts:
             for atom, scale in self._linear_parts(term):
                 slope = self.signs(scale, depth) if (bounds := self._bounds_of(atom)) else ANY
                 for bound, side in bounds if not slope >= NONZERO else ():
+                    if bound is S.Zero and len(terms) > LONGEST_FOLLOWED:
+                        continue  # the term's sign is counted in any case, and a long sum has many subsets to drop
                     move = _times(slope, side)
-                    doubts = signs if bound != 0 else signs - ZERO
+                    doubts = signs - ZERO if bound is S.Zero else signs
                     if not (move <= NONNEGATIVE and doubts - POSITIVE) and not (
                         move <= NONPOSITIVE and doubts - NEGATIVE
                     ):
