@@ -104,7 +104,7 @@ def length(engine: Engine, name: str, entry: Any, axis: int) -> fmpq:
     raise DomainError(f"{name} must be a sequence" if axis == 1 else f"{name} must have {axis} dimensions")
 
 
-def total(engine: Engine, body: Body, indices: range) -> Number:
+def total(engine: Engine, body: Body, indices: Sequence[int]) -> Number:
     result = ZERO
     for stretch in stretches(engine, indices):
         result = engine.tame(sum(map(body, stretch), result))
@@ -149,14 +149,25 @@ def compile_loop(compiler: Compiler, node: Basic) -> str:
     body, (index, lower, upper) = peel(node)
     if kind is Sum and (upper is sympy.oo or lower is -sympy.oo):
         return compiler.value(Series(body, (index, lower, upper)))
-    if searched := by_threshold(compiler, kind, body, node.args[-1]):
+    group = sums.in_group(body, index) if kind is Sum else None
+    if not group and (searched := by_threshold(compiler, kind, body, node.args[-1])):
         return searched
+    body = group[1] if group else body
     term = compiler.function(body, index, counters=True)
     indices = compile_range(compiler, lower, upper)
     if kind in (Sum, Mean):
         terms = sums.polynomial(body, index)
         table = compiler.lazy(Tuple(*(Tuple(weight, *key) for key, weight in terms.items()))) if terms else "None"
-        source = compiler.call(_data_total, term, indices, table, _sequence(compiler, body, index), str(kind is Mean))
+        if group:
+            test, labels = group[0], sums.read_at(group[0].lhs, index)
+            sides = compiler.lazy(Tuple(labels, test.rhs))
+            source = compiler.call(
+                _group_total, term, indices, table, sides, compiler.function(test, index, counters=True)
+            )
+        else:
+            source = compiler.call(
+                _data_total, term, indices, table, _sequence(compiler, body, index), str(kind is Mean)
+            )
         if key := compiler.repeats(node):
             return compiler.call(
                 _remembered, compiler.value(Memory()), f"lambda: {source}", repr(compiler.fresh()), *key
@@ -196,6 +207,15 @@ def _data_total(engine: Engine, body: Body, indices: range, table: Any, sequence
     if result is None:
         result = total(engine, body, indices)
     return result / len(indices) if averaged and indices else result
+
+
+def _group_total(engine: Engine, body: Body, indices: range, table: Any, sides: Any, is_member: Body) -> Number:
+    """A sum over the members of one group. `sides` gives every index's label, and the group's."""
+    group = sums.members(*sides(), indices) if len(indices) >= sums.SHORTEST_BULK else None
+    if group is None:
+        return total(engine, lambda k: body(k) if is_member(k) else ZERO, indices)
+    result = sums.polynomial_total(engine, indices, table, group) if table else None
+    return total(engine, body, group.array.tolist()) if result is None else result
 
 
 def _data_product(engine: Engine, body: Body, indices: range, sequence: Any) -> Number:

@@ -30,11 +30,10 @@ def picked(engine: Engine, sequence: Any, places: Any) -> Data | None:
     """None where a loop must read them, and say what is wrong."""
     if not (type(sequence) is type(places) is Data and sequence.array.ndim == places.array.ndim == 1):
         return None
-    at = places.array
-    if at.dtype.kind != "i" or not at.size or at.min() < 1 or at.max() > len(sequence.array):
-        return None
     if (key := (Picked, places)) not in sequence.statistics:
-        sequence.statistics[key] = Data(sequence.array[at - 1])
+        at = places.array
+        is_legal = at.dtype.kind == "i" and at.size and at.min() >= 1 and at.max() <= len(sequence.array)
+        sequence.statistics[key] = Data(sequence.array[at - 1]) if is_legal else None
     return sequence.statistics[key]
 
 
@@ -48,15 +47,20 @@ def sequence_of(node: Basic, index: Basic) -> Basic | None:
     return Element(*outer) if len(outer) > 1 else node.base
 
 
+def read_at(node: Basic, index: Basic) -> Basic | None:
+    """As `sequence_of`, and also for x[places[index]]."""
+    is_picked = isinstance(node, Element) and len(node.args) == 2 and (node.base.is_Symbol or type(node.base) is Data)
+    if is_picked and (places := sequence_of(node.args[1], index)) is not None:
+        return Picked(node.base, places)
+    return sequence_of(node, index)
+
+
 def polynomial(body: Basic, index: Basic) -> Polynomial | None:
     """The body as a short polynomial in elements at the index, if it is one."""
     if index not in free(body):
         return {(): body}
-    if (sequence := sequence_of(body, index)) is not None:
+    if (sequence := read_at(body, index)) is not None:
         return {(sequence,): S.One}
-    is_picked = isinstance(body, Element) and len(body.args) == 2 and body.base.is_Symbol
-    if is_picked and (places := sequence_of(body.args[1], index)) is not None:
-        return {(Picked(body.base, places),): S.One}
     is_power = body.is_Pow and body.exp.is_Integer and 0 < body.exp <= HIGHEST_DEGREE
     if not (is_power or body.is_Add or body.is_Mul):
         return None
@@ -117,12 +121,46 @@ def moment(engine: Engine, factors: list[Data], indices: range) -> Number:
     return total
 
 
-def polynomial_total(engine: Engine, indices: range, terms: Callable[[], list[Any]]) -> Number | None:
-    """Σ from exact power sums; `terms` lists each coefficient with its sequences. None where a loop must do it."""
-    if len(indices) < SHORTEST_BULK or any(window(x, indices) is None for _, *factors in terms() for x in factors):
+def polynomial_total(
+    engine: Engine, indices: range, terms: Callable[[], list[Any]], group: Data | None = None
+) -> Number | None:
+    """Σ from exact power sums; `terms` lists each coefficient with its sequences. None where a loop must do it.
+
+    A `group` lists the only indices that count.
+    """
+    own = indices if group is None else range(1, len(group.array) + 1)
+    if len(own) < SHORTEST_BULK or any(window(x, indices) is None for _, *factors in terms() for x in factors):
         return None
-    total = sum((coefficient * moment(engine, factors, indices) for coefficient, *factors in terms()), ZERO)
+    total = ZERO
+    for coefficient, *factors in terms():
+        parts: list[Any] = factors if group is None else [picked(engine, x, group) for x in factors]
+        total += coefficient * moment(engine, parts, own)
     return total if engine.accurate(total) else None
+
+
+def in_group(body: Basic, index: Basic) -> tuple[Basic, Basic] | None:
+    """For a term that is 0 unless g[index] == label: that equation, and the term where it holds."""
+    factors = sympy.Mul.make_args(body)
+    for factor in factors:
+        if isinstance(factor, sympy.Piecewise) and factor.args[1:] == ((S.Zero, S.true),):
+            value, test = factor.args[0].args
+            for key, label in (test.args, test.args[::-1]) if isinstance(test, sympy.Eq) else ():
+                if read_at(key, index) is not None and index not in free(label):
+                    rest = (value if other is factor else other for other in factors)
+                    return sympy.Eq(key, label, evaluate=False), sympy.Mul(*rest)
+    return None
+
+
+def members(labels: Any, label: Number, indices: range) -> Data | None:
+    """The indices at which the sequence has that label. All its groups are listed in one pass, and kept."""
+    if type(label) is not fmpq or (entries := window(labels, indices)) is None:
+        return None
+    if (key := ("members", indices)) not in labels.statistics:
+        groups = defaultdict(list)
+        for index, entry in zip(indices, entries.tolist(), strict=True):
+            groups[entry].append(index)
+        labels.statistics[key] = {labels.entry(own[0] - 1): Data(np.array(own)) for own in groups.values()}
+    return labels.statistics[key].get(label, Data(np.arange(0)))
 
 
 def extremes(sequence: Any, indices: range) -> list[int] | None:
