@@ -121,11 +121,11 @@ def credible_level(level: Any) -> Rational:
 def summarise(model: Core, quantities: Sequence[Any], level: Any, digits: int, timeout: float | None) -> Summary:
     graph, share = model.graph, credible_level(level)
     unknowns = (symbol.name for draw in graph.draws for symbol in draw.symbols if symbol not in graph.observed)
-    names = []
+    names: dict[str, str] = {}
     remarks = [f"Missing values of {name}, taken as unknown: {number}." for name, number in model.missing.items()]
     for whole in dict.fromkeys(map(str, quantities) if quantities else unknowns):
         members = list(islice(_members(model, whole), MOST_MEMBERS + 1))
-        names += members[:MOST_MEMBERS]
+        names |= members[:MOST_MEMBERS]
         if len(members) > MOST_MEMBERS:
             remarks.append(f"Only the first {MOST_MEMBERS} members of {whole} are shown; name others to see them.")
     if not names:
@@ -133,38 +133,42 @@ def summarise(model: Core, quantities: Sequence[Any], level: Any, digits: int, t
     allowances, general = shares(timeout), GeneralMembers(model)
 
     def cell(query: str, name: str) -> Outcome:
-        if (value := general.value(query, name, next(allowances), digits=digits)) is not None:
+        if (value := general.value(query, names[name], next(allowances), digits=digits)) is not None:
             return Outcome(query.format(name), value)
         return outcome(model, query.format(name), digits=digits, timeout=next(allowances))
 
     cells, families = {}, {}
     for name in names:
         cells[name] = {column: cell(query.replace("level", str(share)), name) for column, query in COLUMNS.items()}
-        families[name] = general.family(name, next(allowances)) or _family(model, name, next(allowances))
+        families[name] = general.family(names[name], next(allowances)) or _family(model, name, next(allowances))
     errors = [cell.error for row in cells.values() for cell in row.values()]
     if errors[0] is not None and all(errors):
         raise errors[0]
     return Summary(cells, families, float(share), tuple(remarks), {name: _title(model, name) for name in names})
 
 
-def _members(model: Core, name: str) -> Iterator[str]:
-    """The scalars that a name stands for. A plate of unknown size is shown by its first member."""
+def _members(model: Core, name: str) -> Iterator[tuple[str, str]]:
+    """The scalars that a name stands for, each as shown and as a member of that name's own plate.
+
+    A plate of unknown size is shown by its first member.
+    """
     layout = model.graph.layouts.get(name)
     if layout is None:
         model.quantity(name)
-        yield name
+        yield name, name
         return
     sizes = model.bound(Tuple(*layout.sizes))
-    axes, seen = list[int](), set[Any]()
+    shown, axes, seen = name, list[int](), set[Any]()
     for owner, part in model.graph.arrangements.items():
         # The unknown that stands for the missing data has a member in the place of each datum too.
         if isinstance(part, Scattered) and part.other == name:
-            axes, places = observed_places(name := owner, part, model.values)
+            axes, places = observed_places(shown := owner, part, model.values)
             seen.update(places or ())
     most = MOST_MEMBERS + len(seen) + 1
     for indices in product(*(range(1, min(1 if free(size) else int(evaluate(size)), most) + 1) for size in sizes)):
         if tuple(indices[axis] for axis in axes) not in seen:
-            yield f"{name}[{', '.join(map(str, indices))}]"
+            place = f"[{', '.join(map(str, indices))}]"
+            yield shown + place, name + place
 
 
 def _title(model: Core, member: str) -> str:

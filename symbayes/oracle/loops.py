@@ -261,13 +261,10 @@ def _check(compiler: Compiler, node: Check) -> str:
         index, lower, upper = plates[0]
         body = compiler.function(Check(sealed, left, right, plates[1:], *indices, index), index, counters=True)
         indices, sides = compile_range(compiler, lower, upper), Tuple(left, right, plates[1:])
-        # An order between an element and a constant holds for all if it holds for the least and the greatest.
-        ordered = (
-            requirement.relation in (">", ">=", "<", "<=")
-            and len(plates) == 1
-            and all(index not in free(side) or sums.sequence_of(side, index) is not None for side in (left, right))
-        )
-        return compiler.call(_every, body, indices, _sequence(compiler, sides, index), str(ordered))
+        moving = [sums.read_at(side, index) for side in (left, right) if index in free(side)]
+        if len(plates) == len(moving) == 1 and moving[0] is not None and not moving[0].has(Element):
+            return compiler.call(_every_entry, body, indices, compiler.value(moving[0]), repr(requirement.relation))
+        return compiler.call(_every, body, indices, _sequence(compiler, sides, index))
     operands = compiler.constant(requirement), compiler.constant(RELATIONS[requirement.relation])
     places = (position(compiler, index) for index in indices)
     return compiler.call(require, *operands, *(_side(compiler, side, requirement) for side in (left, right)), *places)
@@ -288,6 +285,15 @@ def _without_pole(engine: Engine, side: Callable[[], Any], requirement: Requirem
         raise requirement.error(f"{message} (here {requirement!s:.200} divides by zero)") from None
 
 
-def _every(engine: Engine, body: Body, indices: range, sequence: Any, ordered: bool) -> bool:
-    telling = sums.extremes(sequence, indices) if ordered else [k for k, _ in sums.distinct(sequence, indices) or ()]
+def _every_entry(engine: Engine, body: Body, indices: range, sequence: Any, relation: str) -> bool:
+    """An order between an element and a constant holds for all if it holds for the least and the greatest."""
+    entries = sums.window(sequence, indices)
+    is_whole = relation == "integer" and entries is not None and entries.dtype.kind == "i"
+    if (is_whole or relation in (">", ">=", "<", "<=")) and (telling := sums.extremes(sequence, indices)):
+        return all(map(body, telling))
+    return _every(engine, body, indices, sequence)
+
+
+def _every(engine: Engine, body: Body, indices: range, sequence: Any) -> bool:
+    telling = [k for k, _ in sums.distinct(sequence, indices) or ()]
     return all(all(map(body, stretch)) for stretch in stretches(engine, telling or indices))

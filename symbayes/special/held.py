@@ -315,7 +315,7 @@ def kind_of(node: Basic) -> type:
 def over(kind: type[Basic], body: Expr, *limits: tuple[Basic, Expr, Expr]) -> Expr:
     """A `Sum`, `Product` or `Integral` just as written, innermost limit first. SymPy's constructors refold the body."""
     node = Expr.__new__(Quadrature if kind is Integral else kind, sympy.S(body), *(Tuple(*limit) for limit in limits))
-    if kind in (Sum, Product) and (not free(node) or _holds_data(node) or _loops_over_cases(node.args[0])):
+    if kind in (Sum, Product) and (not free(node) or _holds_data(node) or _loops_over_cases(node)):
         node = Expr.__new__(NumericSum if kind is Sum else NumericProduct, *node.args)
     node.is_commutative = True
     return node

@@ -123,3 +123,29 @@ def test_a_long_sample_with_gaps_has_the_posterior_of_its_values():
     x[::7] = np.nan
     model = sb.Model("v ~ InverseGamma(2, 1); x[i] ~ Normal(0, var=v) for i in 1..n; observe x").given(x=x)
     assert float(model.query("E(v)")) == pytest.approx((1 + np.nansum(x**2) / 2) / (1 + np.isfinite(x).sum() / 2))
+
+
+@pytest.mark.parametrize("labels", [int, float, str])
+def test_long_groups_with_gaps_match_the_normal_equations(labels):
+    rng = np.random.default_rng(0)
+    g = rng.permutation([1] * 40 + [2] * 30 + [4] * 3)
+    x, y = rng.normal(size=(2, len(g)))
+    y[::9] = np.nan
+    model = sb.Model("""
+        b ~ Normal(0, sd=1); theta[j] ~ Normal(0, sd=1) for j in 1..J
+        y[i] ~ Normal(theta[g[i]] + b * x[i], sd=1) for i in 1..n; observe y
+    """).given(g=g.astype(labels).tolist(), x=x, y=y, J=4)
+    design, seen = np.column_stack([x, np.eye(4)[g - 1]]), ~np.isnan(y)
+    covariance = np.linalg.inv(np.eye(5) + design[seen].T @ design[seen])
+    mean, summary = covariance @ design[seen].T @ y[seen], model.summary(digits=12)
+    rows = {"b": np.eye(5)[0], "theta[2]": np.eye(5)[2], "theta[3]": np.eye(5)[3], "y[10]": design[9]}
+    for name, row in rows.items():
+        expected = row @ mean, np.sqrt(row @ covariance @ row + (name == "y[10]"))
+        assert [float(summary[name][column].value) for column in ("mean", "sd")] == pytest.approx(expected)
+
+
+@pytest.mark.parametrize("label", [0, 1.5, 4])
+def test_an_illegal_label_in_a_long_sample_with_gaps_is_refused(label):
+    with pytest.raises(sb.DomainError, match="whole number from 1 to J"):
+        model = GROUPS.given(g=[1, 2, 3] * 5 + [label] + [1, 2, 3] * 5, y=[None, *range(30)], s=1, J=3)
+        sb.evaluate(model.query("E(theta[1])"))
