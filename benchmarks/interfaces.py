@@ -217,6 +217,11 @@ def tables() -> None:
     def gapped(size: int) -> None:
         digits(sb.Model(NORMAL).given(PRIOR, x=np.where(np.arange(size) % 10 == 2, np.nan, sample(size))).query("E(v)"))
 
+    def mixed(size: int) -> None:
+        frame = farms(size, 8).assign(x=sample(size + 1)[1:])
+        frame.loc[::10, "y"] = np.nan
+        sb.Model(GROUPS.replace("[farm[i]]", "[farm[i]] + b * x[i]") + "b ~ Normal(0, sd=1)").given(frame).summary()
+
     def checked(size: int) -> None:
         check_draws({"theta": sample(1000 * size).reshape(1000, size)}, sb.Model(GROUPS).given(farms(20 * size, size)))
 
@@ -224,6 +229,7 @@ def tables() -> None:
     both("a tenth of the data missing", gapped, 10, 100_000)
     both("summary, conjugate", lambda n: normal(n).summary(), 10, 100_000)
     both("summary, by groups", lambda J: sb.Model(GROUPS).given(farms(20 * J, J)).summary(), 5, 100)
+    both("summary, groups, slope and gaps", mixed, 100, 100_000)
     both("assert_draws", lambda n: assert_draws(draws(n), normal(10)), 1000, 1_000_000)
     both("check_draws, by groups", checked, 5, 100)
 
