@@ -67,7 +67,7 @@ def factors_of(node: Basic) -> list[Basic]:
 def is_exponential(node: Basic) -> bool:
     """Whether a factor is best bounded through its logarithm."""
     if node.is_Pow:
-        return not (node.exp.is_Integer and 0 < node.exp <= HIGHEST_WHOLE_POWER)
+        return type(node.base) in GAMMAS or not (node.exp.is_Integer and 0 < node.exp <= HIGHEST_WHOLE_POWER)
     return isinstance(node, (sympy.exp, Phi, Product, *GAMMAS))
 
 

@@ -1,5 +1,6 @@
 """Bounds on an expression over many cells at once: on its values, its sign, and the part that samples may miss."""
 
+from collections import defaultdict
 from collections.abc import Callable, Iterable, Mapping
 from contextlib import suppress
 from functools import cache, reduce, wraps
@@ -261,15 +262,21 @@ class Enclosure:
     def _logarithms(self, factors: Iterable[Basic]) -> list[Jet]:
         """Terms that add up to the logarithm of the product. Gamma functions that all but cancel go in pairs."""
         terms: list[Jet] = []
-        above: list[Any] = []
-        below: list[Any] = []
+        gammas: dict[Basic, dict[int, list[Basic]]] = defaultdict(lambda: {1: [], -1: []})
         for factor in factors:
-            base, order = (factor.base, -1) if factor.is_Pow and factor.exp == -1 else (factor, 1)
+            base, order = factor.args if factor.is_Pow and factor.exp.is_Rational else (factor, S.One)
             if type(base) not in GAMMAS or self._is_constant(base):
                 terms.append(self.logarithm(factor))
                 continue
             for sign, x in GAMMAS[type(base)](*base.args):
-                (above if sign == order else below).append(x)
+                gammas[abs(order)][sign if order > 0 else -sign].append(x)
+        for order, sides in gammas.items():
+            ratios = self._log_gamma_ratios(sides[1], sides[-1])
+            terms += ratios if order == 1 else (jets.multiply(x, self.value(order)) for x in ratios)
+        return terms
+
+    def _log_gamma_ratios(self, above: list[Basic], below: list[Basic]) -> list[Jet]:
+        terms = []
         for x in above:
             y = next((y for y in below if not self._is_constant(y) and self._is_constant(x - y)), None)
             if y is None:

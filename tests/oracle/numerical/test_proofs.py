@@ -30,15 +30,20 @@ from symbayes.oracle.numerical.proofs.translation import Translator
 from symbayes.oracle.numerical.segments import End as Limit
 from symbayes.special import (
     ArgMax,
+    BesselI,
+    BesselK,
     BetaI,
     Element,
     GammaP,
     GammaQ,
+    Hyp1F1,
+    Hyp2F1,
     IntegerArgMax,
     LevelSet,
     Phi,
     Requirement,
     Smallest,
+    TricomiU,
     Where,
     over,
 )
@@ -53,6 +58,11 @@ IN_MPMATH = {
     "GammaP": lambda a, z: mp.gammainc(a, 0, z, regularized=True),
     "GammaQ": lambda a, z: mp.gammainc(a, z, regularized=True),
     "BetaI": lambda a, b, z, _: mp.betainc(a, b, 0, z, regularized=True),
+    "BesselI": mp.besseli,
+    "BesselK": mp.besselk,
+    "Hyp1F1": mp.hyp1f1,
+    "Hyp2F1": mp.hyp2f1,
+    "TricomiU": mp.hyperu,
     "polygamma": lambda n, z: mp.polygamma(int(n), z),
     "Add": lambda *terms: mp.fsum(terms),
     "Mul": lambda *factors: mp.fprod(factors),
@@ -119,6 +129,9 @@ INTEGRALS = {
     "a normal tail squared": (sympy.erfc(t) ** 2, POSITIVE, (2 - mp.sqrt(2)) / mp.sqrt(mp.pi)),
     "an incomplete gamma function": (GammaQ(R(5, 2), t), POSITIVE, 2.5),
     "an incomplete beta function": (BetaI(R(1, 2), R(7, 2), t, 1 - t), UNIT, 0.875),
+    "Bessel I": (exp(-2 * t) * BesselI(0, t), POSITIVE, 1 / mp.sqrt(3)),
+    "Bessel K": (BesselK(0, t), POSITIVE, mp.pi / 2),
+    "Kummer's function": (exp(-t) * Hyp1F1(1, 2, -t), POSITIVE, mp.log(2)),
     "an arctangent": (atan(t) / (1 + t**2), POSITIVE, mp.pi**2 / 8),
     "a spike that no sample meets": (
         exp(-(t**2)) + exp(-((10**15 * (t - pi)) ** 2)) * 10**15,
@@ -159,7 +172,7 @@ def test_series(body, lower, truth, digits):
 @pytest.mark.parametrize(
     ("expression", "reason"),
     [
-        (over(Integral, sympy.besseli(0, t), UNIT), "integral over t is not proved: besseli has no bounds"),
+        (over(Integral, BesselI(t, 2), UNIT), "integral over t is not proved: BesselI has no bounds in its parameters"),
         (over(Integral, 1 / (t * log(t) ** 2), (t, 2, oo)), "tends to ∞"),
         (over(Integral, exp(-t * h), UNIT, (h, 0, 1)), "more than one dimension"),
         (over(Sum, (-1) ** k / k, (k, 1, oo)), "series over k"),
@@ -213,10 +226,19 @@ def random_function(rng, depth):
     return rng.choice(choices)()
 
 
-def test_bounds_on_cells_and_rectangles_hold_the_values(engine, seeds=range(60)):
+def random_transform(rng, _):
+    a, b, c = (R(rng.randint(1, 30), rng.choice([3, 7, 31])) for _ in range(3))
+    z = rng.choice([t, c * t, 1 / t, sqrt(t)])
+    kinds = [BesselI(a - R(1, 2), z), BesselK(a, z), TricomiU(a, b, z), Hyp2F1(c, a, a + b, -z)]
+    f = rng.choice([*kinds, Hyp1F1(a, a + b, rng.choice([z, -z]))])
+    return rng.choice([f, 1 / f, log(f)])
+
+
+@pytest.mark.parametrize("draw", [random_function, random_transform])
+def test_bounds_on_cells_and_rectangles_hold_the_values(engine, draw, seeds=range(60)):
     bounded = 0
     for rng in map(random.Random, seeds):
-        f, low = random_function(rng, rng.randint(1, 2)), fmpq(rng.randint(2, 90), 4)
+        f, low = draw(rng, rng.randint(1, 2)), fmpq(rng.randint(2, 90), 4)
         octave = rng.randint(-12, 12)
         cell = rng.choice([Cell(low, low + fmpq(1, rng.choice([1, 4, 30]))), Octaves(fmpq(0), 1, octave, octave + 1)])
         region, root = Region(engine, cell), term_of(engine, f)
@@ -230,7 +252,9 @@ def test_bounds_on_cells_and_rectangles_hold_the_values(engine, seeds=range(60))
                 continue
             bounded += 1
             for a, b in ((-1, 1), (1, 1), (0, 1), (rng.uniform(-1, 1), 0)):
-                z = number(region.centre.mid()) + number(region.radius.mid()) * mp.mpc(a * wide, b * high)
+                z = number(region.centre.mid()) + number(region.radius.mid()) * (
+                    mp.mpc(a * wide, b * high) if high else a
+                )
                 truth = at(f, z if cell.origin is None else mp.exp(z))
                 assert abs(truth) <= number(min(sizes)) * (1 + mp.mpf(1e-35)), (f, z)
                 assert holds(ball.real, truth.real) and holds(ball.imag, truth.imag), (f, z)
@@ -240,10 +264,11 @@ def test_bounds_on_cells_and_rectangles_hold_the_values(engine, seeds=range(60))
     assert bounded > len(seeds)
 
 
-def test_expansions_at_the_ends_hold_the_values(engine, seeds=range(80)):
+@pytest.mark.parametrize("draw", [random_function, random_transform])
+def test_expansions_at_the_ends_hold_the_values(engine, draw, seeds=range(80)):
     bounded = 0
     for rng in map(random.Random, seeds):
-        f, octave, outwards = random_function(rng, rng.randint(1, 2)), rng.randint(2, 9), rng.choice([-1, 1])
+        f, octave, outwards = draw(rng, rng.randint(1, 2)), rng.randint(2, 9), rng.choice([-1, 1])
         far = Asymptotics(engine, End(fmpq(0), 1, outwards * octave, outwards))
         try:
             order, ball = far.leading(far.of(term_of(engine, f)))

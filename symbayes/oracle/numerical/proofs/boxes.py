@@ -372,6 +372,7 @@ VALUES = {
     "rise": lambda box, x: box.exponent(far) if (far := box.far_rise(x)) else box.value(written_out(x)),
     "binet": lambda box, x: functions.binet(box.value(x.args[0]), x.data),
     "log_phi": lambda box, x: functions.log_phi(box.value(x.args[0])),
+    "log_transform": lambda box, x: x.data.logarithm(box.engine, box.value(x.args[0])),
     "after": Box._after,
     "floor": Box._floor,
     "cases": Box._cases,

@@ -140,6 +140,8 @@ class Asymptotics:
         """The sign of a term and the logarithm of its size, which has an expansion even where exp(−s²) has none."""
         if x.op == "exp":
             return 1, self.of(x.args[0])
+        if x.op == "cases" and (branch := self._branch(x)):
+            return self._signed_logarithm(branch)
         if x.op == "product":
             signs, logarithms = zip(*map(self._signed_logarithm, x.args), strict=True)
             return prod(signs), self.plus(*((ONE, logarithm) for logarithm in logarithms))
@@ -325,6 +327,22 @@ class Asymptotics:
         # The other tail is below ½, so log(1 − tail) lies between −2 × tail and 0.
         return tail if sign < 0 else self.plus((_up_to(-2 * ONE), self._exponential(tail)))
 
+    def _log_transform(self, x: Term) -> Expansion:
+        """Towards ∞, or a singular 0, it is its value at the start and a change that its steepest slope bounds."""
+        transform, argument = x.data, self.of(x.args[0])
+        order, size = self.leading(argument)
+        if order == LEVEL or (order < LEVEL and transform.lower < 0):
+            return self._smooth(x)
+        if not size > 0:
+            raise Unbounded(NO_SIGN)
+        if order < LEVEL:
+            start = arb(size * self.span(order)).upper()
+        else:
+            start = (arb(size).lower() / arb(self.span((-order[0], -order[1], -order[2]))).upper()).lower()
+        level = transform.size(self.engine, start).log() + _up_to(-transform.slack)
+        rise = self.plus((ONE, self._logarithm(argument)), (-start.log(), {LEVEL: ONE}))
+        return self.plus((level, {LEVEL: ONE}), (_up_to(-transform.steepest), rise))
+
     def _primitive(self, x: Term) -> Expansion:
         function, argument = x.data, self.of(x.args[0])
         sign, small = self._far(x)
@@ -363,10 +381,14 @@ class Asymptotics:
         weight = (_up_to(size) if r else size) / rate * (-side * outwards)
         return self.plus((function.value(self.engine, sign * OO if sign else origin), {LEVEL: ONE}), (weight, mass))
 
-    def _cases(self, x: Term) -> Expansion:
+    def _branch(self, x: Term) -> Term | None:
+        """The case that holds all the way, if one does."""
         _, size = self.leading(self.of(x.args[0]))
-        if size > 0 or size < 0 or is_zero(size):
-            return self.of(x.args[2 + (size > 0) - (size < 0)])
+        return x.args[2 + (size > 0) - (size < 0)] if size > 0 or size < 0 or is_zero(size) else None
+
+    def _cases(self, x: Term) -> Expansion:
+        if branch := self._branch(x):
+            return self.of(branch)
         return self.plus(*((_up_to(ONE), self.of(branch)) for branch in dict.fromkeys(x.args[1:])))
 
     def _distances(self, x: Term) -> Expansion:

@@ -103,6 +103,9 @@ class Samples:
     def _primitive(self, x: Term) -> Column:
         return [arb(x.data.value(self.region.engine, z)) for z in self.of(x.args[0])]
 
+    def _log_transform(self, x: Term) -> Column:
+        return [x.data.size(self.region.engine, z).log() for z in self.of(x.args[0])]
+
     def _unknown(self, x: Term) -> Column:
         return [arb.nan()] * len(self.points)
 

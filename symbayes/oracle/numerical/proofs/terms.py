@@ -38,6 +38,7 @@ class Term:
     binet:     log Γ(z) less Stirling's formula up to its term 1/(12z), differentiated data times
     cases:     args[1], args[2] or args[3], as args[0] is negative, zero or positive
     primitive: a monotone function of args[0]; data is a `Primitive`
+    log_transform: the logarithm of a Laplace transform at args[0]; data is a `Transform`
     distances: data is a `Distances`
     after:     the last of args. The others are taken first, so that a long recurrence needs no deep recursion
     unknown:   a function that has no bounds; data says why

@@ -21,7 +21,7 @@ from symbayes.oracle.numerical.cache import CACHE
 from symbayes.oracle.numerical.elementary import by_moments
 from symbayes.oracle.numerical.formulas import Values, formula
 from symbayes.oracle.numerical.integrand import Integrand
-from symbayes.oracle.numerical.proofs import terms
+from symbayes.oracle.numerical.proofs import terms, transforms
 from symbayes.oracle.numerical.proofs.matrices import Matrices
 from symbayes.oracle.numerical.proofs.terms import (
     VARIABLE,
@@ -41,14 +41,19 @@ from symbayes.oracle.numerical.proofs.terms import (
 )
 from symbayes.oracle.thresholds import HOLDS
 from symbayes.special import (
+    BesselI,
+    BesselK,
     BetaI,
     Element,
     Fold,
     GammaP,
     GammaQ,
+    Hyp1F1,
+    Hyp2F1,
     Mean,
     Phi,
     Shortcut,
+    TricomiU,
     Undefined,
     Where,
     free,
@@ -58,6 +63,8 @@ from symbayes.special import (
 
 # A loop is written out up to this many terms; at few digits, where floats do for an estimate, up to the second.
 MOST_TERMS, MOST_TERMS_FEW_DIGITS, FEW_DIGITS = 20_000, 500, 7
+# Bounds on a Bessel or hypergeometric function take many of its values, so a proof allows only a few.
+MOST_TRANSFORMS = 24
 LONG_POLYNOMIAL_LOOP = 16
 MOST_STEPS = 100
 NO_INDEX = Dummy()
@@ -145,6 +152,13 @@ FUNCTIONS: dict[type, Callable[..., Operand]] = {
     GammaQ: partial(_incomplete_gamma, upper=True),
     BetaI: _incomplete_beta,
 }
+TRANSFORMS: dict[type, Callable[..., Operand]] = {
+    **dict.fromkeys((BesselI, sympy.besseli), transforms.bessel_i),
+    **dict.fromkeys((BesselK, sympy.besselk), transforms.bessel_k),
+    Hyp1F1: transforms.kummer,
+    Hyp2F1: transforms.gauss,
+    TricomiU: transforms.tricomi,
+}
 
 
 class Translator:
@@ -159,9 +173,9 @@ class Translator:
         self.moving: frozenset[Basic] = outer.moving if outer else frozenset([variable])
         self.known: dict[Basic, Any] = {}
         self._functions: dict[Basic, Callable[[Number], Any]] = {}
-        self._allowance = (
-            outer._allowance if outer else [MOST_TERMS_FEW_DIGITS if engine.digits <= FEW_DIGITS else MOST_TERMS]
-        )
+        self._allowance: dict[str, int] = outer._allowance if outer else {}
+        self._allowance.setdefault("terms", MOST_TERMS_FEW_DIGITS if engine.digits <= FEW_DIGITS else MOST_TERMS)
+        self._allowance.setdefault("transforms", MOST_TRANSFORMS)
 
     def is_fixed(self, node: Basic) -> bool:
         return self.moving.isdisjoint(free(node))
@@ -177,9 +191,9 @@ class Translator:
         first, last = (integer(self.engine, self.constant(end)) for end in ends)
         return range(first, last + 1)
 
-    def _spend(self, terms: int) -> None:
-        self._allowance[0] -= terms
-        if self._allowance[0] < 0:
+    def _spend(self, count: int, kind: str = "terms") -> None:
+        self._allowance[kind] -= count
+        if self._allowance[kind] < 0:
             raise Unproved("its loops over data are too long")
 
     def constant(self, node: Basic) -> Any:
@@ -215,6 +229,11 @@ class Translator:
         kind = kind_of(node)
         if kind in FUNCTIONS and not (kind is sympy.log and node.args[1:]):
             return self._applied(node, FUNCTIONS[kind], list(map(self.of, node.args)))
+        if kind in TRANSFORMS:
+            operands = list(map(self.of, node.args))
+            _fixed(kind.__name__, *operands[:-1])
+            self._spend(1, "transforms")
+            return self._applied(node, TRANSFORMS[kind], operands)
         if node.is_Pow:
             base, exponent = map(self.of, node.args)
             if self.integers and type(base) is not Term and base < 0 and node.exp.is_integer:

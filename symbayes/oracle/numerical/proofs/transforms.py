@@ -1,0 +1,120 @@
+"""Bessel and hypergeometric functions of fixed parameters, through the Laplace transforms that they are.
+
+The transform L of a positive measure falls, and so does the size of each derivative. At a complex point that size is at
+most what it is at the real part. Values on the real line therefore bound L on any box.
+"""
+
+from collections.abc import Callable
+from math import factorial, prod
+from typing import Any, NamedTuple
+
+from flint import arb
+
+from symbayes.oracle.engines import Engine
+from symbayes.oracle.functions import hypergeometric
+from symbayes.oracle.numbers import HALF, ONE, OO, ZERO, Number
+from symbayes.oracle.numerical.cache import identity
+from symbayes.oracle.numerical.proofs.functions import NIL, Quantity, Unbounded, compose, head, is_series, within
+from symbayes.oracle.numerical.proofs.terms import (
+    Operand,
+    Term,
+    Unproved,
+    add,
+    cases,
+    exp,
+    is_whole,
+    multiply,
+    power,
+    subtract,
+    term,
+)
+
+NO_BOUNDS = "a Bessel or hypergeometric function has no bounds"
+
+
+class Transform(NamedTuple):
+    """L(z) = function(*parameters, side × z), for z above `lower`.
+
+    Its k-th derivative has the size of Π (above)ₖ / Π (below)ₖ times the same function with k added to each parameter.
+    Between two positive points, log L falls by at most `steepest` × the rise in log z, plus `slack`.
+    """
+
+    function: Callable[..., Number]
+    parameters: tuple[Number, ...]
+    side: int
+    above: tuple[Number, ...]
+    below: tuple[Number, ...]
+    lower: Number
+    steepest: Number
+    slack: arb = NIL
+
+    def size(self, engine: Engine, z: arb, order: int = 0) -> arb:
+        """The size of a derivative at a real point."""
+        if not (z.is_finite() and z > self.lower):
+            raise Unbounded(f"{NO_BOUNDS} at the end of its range")
+        above, below = (prod(arb(a).rising(order) for a in part) for part in (self.above, self.below))
+        value = arb(self.function(engine, *(a + order for a in self.parameters), self.side * z)) * above / below
+        if not value > 0:
+            raise Unbounded(NO_BOUNDS)
+        return value
+
+    def logarithm(self, engine: Engine, x: Quantity) -> Quantity:
+        z = head(x)
+        if type(x) is arb:  # a wide ball of values would lose its lower end
+            return self.size(engine, z.lower()).log().union(self.size(engine, z.upper()).log())
+        orders = range(x.prec if is_series(x) else 1)
+        value = compose([self._derivative(engine, z, k) / factorial(k) for k in orders], x)
+        if not head(value).real > 0:
+            raise Unbounded(NO_BOUNDS)
+        return value.log()
+
+    def _derivative(self, engine: Engine, z: Any, order: int) -> Any:
+        centre, least = z.real.mid(), z.real.lower()
+        if type(z) is arb:
+            return (-1) ** order * self.size(engine, least, order).union(self.size(engine, z.upper(), order))
+        change = (z - centre).abs_upper() * self.size(engine, least, order + 1)
+        return (-1) ** order * self.size(engine, centre, order) + within(z, change)
+
+    def of(self, x: Operand) -> Operand:
+        return exp(term("log_transform", x, data=self, key=(self.function, *map(identity, self.parameters))))
+
+
+def _require(condition: bool) -> None:
+    if not condition:
+        raise Unproved(f"{NO_BOUNDS} for these parameters")
+
+
+def _of_beta_law(a: Number, b: Number, x: Term) -> Operand:
+    """₁F₁(a; b; −x). A density with a pole at 1 is a flat one times a rising factor, whose mean gives the slack."""
+    _require(b > a > 0)
+    mean = arb(a + 1).lgamma() + arb(b - a).lgamma() - arb(b).lgamma()
+    return Transform(hypergeometric.kummer, (a, b), -1, (a,), (b,), -OO, a, mean.max(NIL)).of(x)
+
+
+def kummer(a: Number, b: Number, x: Term) -> Operand:
+    return cases(x, _of_beta_law(a, b, multiply(-ONE, x)), ONE, multiply(exp(x), _of_beta_law(b - a, b, x)))
+
+
+def tricomi(a: Number, b: Number, x: Term) -> Operand:
+    _require(a > 0)
+    steepest = arb(a).max(arb(b - 1)).upper()
+    return Transform(hypergeometric.tricomi, (a, b), 1, (a,), (), ZERO, steepest).of(x)
+
+
+def gauss(a: Number, b: Number, c: Number, x: Term) -> Operand:
+    """By Euler's integral it is the mean of (1 − xs)⁻ᵃ under a beta law."""
+    a, b = (a, b) if c > b else (b, a)
+    _require(a > 0 and c > b > 0)
+    return Transform(hypergeometric.gauss, (a, b, c), -1, (a, b), (c,), -ONE, a).of(multiply(-ONE, x))
+
+
+def bessel_i(order: Number, x: Term) -> Operand:
+    order = abs(order) if is_whole(order) else order
+    scaled = _of_beta_law(order + HALF, 2 * order + 1, add(x, x))
+    return multiply(arb(order + 1).rgamma(), power(multiply(HALF, x), order), exp(x), scaled)
+
+
+def bessel_k(order: Number, x: Term) -> Operand:
+    order, twice = abs(order), add(x, x)
+    scaled = tricomi(order + HALF, 2 * order + 1, twice)
+    return multiply(arb.pi().sqrt(), power(twice, order), exp(subtract(ZERO, x)), scaled)
