@@ -16,12 +16,7 @@ from symbayes.families.defaults import Defaults
 from symbayes.families.formulas import log_of, log_tail, root, smaller
 from symbayes.families.moments import inside, no_moment
 from symbayes.families.support import Change, Support
-from symbayes.special import (
-    Generic,
-    Requirement,
-    Where,
-    guarded,
-)
+from symbayes.special import Generic, Requirement, Where, guarded
 
 HIGHEST_MOMENT = 200
 

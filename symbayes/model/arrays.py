@@ -3,32 +3,22 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from contextlib import AbstractContextManager, ExitStack
-from typing import Protocol
+from contextlib import ExitStack
+from typing import TYPE_CHECKING
 
-from sympy import Basic, Expr, MatrixExpr, S, Tuple
+from sympy import Basic, MatrixExpr, S, Tuple
 
 from symbayes.errors import ModelError
 from symbayes.model.arrangements import Ends
 from symbayes.model.outline import unrolled
-from symbayes.model.scope import Scope, table
+from symbayes.model.scope import table
 from symbayes.model.syntax import Term
-from symbayes.special import Plate, Requirement, Stack, free
+from symbayes.special import Requirement, Stack, free
 from symbayes.special.arrays import block, sliced
 from symbayes.special.matrices import as_matrix, as_scalar, described, element, is_matrix, stack, transpose
 
-
-class Reader(Protocol):
-    """What reads the terms inside a list or a slice."""
-
-    scope: Scope
-
-    def value(self, term: Term) -> Basic: ...
-    def operand(self, term: Term) -> Basic: ...
-    def scalar(self, term: Term) -> Expr: ...
-    def matrix(self, term: Term) -> Basic: ...
-    def is_known(self, value: Basic) -> bool: ...
-    def loops(self, loops: Sequence[Term]) -> AbstractContextManager[tuple[Plate, ...]]: ...
+if TYPE_CHECKING:
+    from symbayes.model.expressions import Reader
 
 
 def listed(reader: Reader, term: Term) -> Basic:

@@ -11,10 +11,11 @@ from symbayes.errors import DomainError
 from symbayes.families import Multivariate
 from symbayes.families.arguments import decided
 from symbayes.model.covariances import definite
-from symbayes.model.domains import Budget, Eliminator, Leaves, Rules, guarded, sign_rule
+from symbayes.model.domains import Budget, Eliminator, guarded
 from symbayes.model.parents import Parents
 from symbayes.model.scope import Need, at
 from symbayes.model.shares import plain_sums
+from symbayes.model.signs import Leaves, Rules, sign_rule
 from symbayes.model.structure import Draw, Event
 from symbayes.model.tokens import Place
 from symbayes.special import Element, Length, Member, Requirement, free, nodes, rebuild, rewrite

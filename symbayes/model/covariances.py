@@ -8,8 +8,9 @@ from sympy import Add, Basic, Inverse, MatrixBase, S, Transpose
 from symbayes.algebra import cancelled
 from symbayes.algebra.matrices import Mismatch, normalised
 from symbayes.algebra.matrices.kernels import Kernels
-from symbayes.model.domains import Eliminator, Leaves, Rules
+from symbayes.model.domains import Eliminator
 from symbayes.model.parents import owner
+from symbayes.model.signs import Leaves, Rules
 from symbayes.special import Requirement, free, replace
 from symbayes.special.array_nodes import Block, Kron, SymmetricTabulated, Window
 from symbayes.special.matrices import (

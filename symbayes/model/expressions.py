@@ -1,61 +1,29 @@
-"""From the syntax tree to SymPy expressions and laws."""
+"""From the syntax tree to SymPy expressions."""
 
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import ExitStack, contextmanager
-from functools import partial
 from itertools import pairwise
 from typing import Any
 
 import sympy
-from sympy import Add, Basic, Expr, ImmutableMatrix, Mul, Product, S, Tuple
+from sympy import Basic, Expr, ImmutableMatrix, S, Tuple
 from sympy.logic.boolalg import Boolean
 
 from symbayes.errors import ModelError
-from symbayes.families import Distribution, Mixture, parameters
-from symbayes.families import multivariate_base as multivariate
-from symbayes.families.mixture import Laws
+from symbayes.families import Distribution
 from symbayes.model import functions
-from symbayes.model.arrangements import Partial
 from symbayes.model.arrays import listed, slice_of
 from symbayes.model.factors import LAW_FUNCTIONS, bases_of, of_law
+from symbayes.model.laws import law_of, weights_of
 from symbayes.model.limits import bounded, moderate, number
-from symbayes.model.outline import unrolled
+from symbayes.model.reductions import entry_of, reduction
 from symbayes.model.scope import Scope, at
 from symbayes.model.syntax import MISPLACED, Term
-from symbayes.special import (
-    Largest,
-    Mean,
-    Plate,
-    Requirement,
-    Smallest,
-    all_of,
-    cases,
-    compared,
-    free,
-    matrices,
-    nodes,
-    over,
-    power,
-)
-from symbayes.special.array_nodes import Block, Window
+from symbayes.special import Plate, Requirement, all_of, cases, compared, free, matrices, power
+from symbayes.special.array_nodes import Block
 from symbayes.special.matrices import as_matrix, as_scalar, described, is_matrix
-from symbayes.special.matrix_nodes import MatrixMean, Stack
+from symbayes.special.matrix_nodes import Stack
 from symbayes.special.requirements import RELATIONS
-
-_LOOPS = {
-    "sum": matrices.sum_over,
-    "prod": lambda body, plate: over(Product, as_scalar(body), plate),
-    "mean": lambda body, plate: (MatrixMean if is_matrix(body) else Mean)(body, plate),
-    "max": lambda body, plate: Largest(as_scalar(body), plate),
-    "min": lambda body, plate: Smallest(as_scalar(body), plate),
-}
-_LISTS = {
-    "sum": Add,
-    "prod": Mul,
-    "mean": lambda *values: Add(*values) / len(values),
-    "max": partial(functions.extreme_of, sympy.Max),
-    "min": partial(functions.extreme_of, sympy.Min),
-}
 
 
 def is_condition(value: Basic) -> bool:
@@ -151,9 +119,9 @@ class Reader:
         return number(term.value)
 
     def _name(self, term: Term) -> Basic:
-        return self._named(term, ())
+        return self.named(term, ())
 
-    def _named(self, term: Term, indices: Sequence[Expr]) -> Basic:
+    def named(self, term: Term, indices: Sequence[Expr]) -> Basic:
         return self.scope.value(term.value, indices, term.place, self.is_known)
 
     def _index(self, term: Term) -> Basic:
@@ -164,7 +132,7 @@ class Reader:
             return slice_of(self, base, written)
         indices = [self.scalar(part) for part in written]
         if base.kind == "name":
-            return self._named(base, indices)
+            return self.named(base, indices)
         value = self.value(base)
         if isinstance(value, Block) and base.kind == "list":
             raise ModelError("a list of vectors or matrices is one block matrix; choose among them with `if`")
@@ -288,7 +256,7 @@ class Reader:
         with self.scope.where(sympy.Not(condition)):
             other = self.operand(term.parts[2])
         if is_matrix(chosen) or is_matrix(other):
-            return matrices.total(*map(matrices.chain, _weights(condition), map(as_matrix, (chosen, other))))
+            return matrices.total(*map(matrices.chain, weights_of(condition), map(as_matrix, (chosen, other))))
         rest = [pair.args for pair in other.args] if isinstance(other, sympy.Piecewise) else [(other, True)]
         return cases((chosen, condition), *rest)
 
@@ -299,7 +267,7 @@ class Reader:
         if name in LAW_FUNCTIONS:
             return self._of_law(term)
         if name in functions.REDUCTIONS:
-            return self._reduction(name, arguments)
+            return reduction(self, name, arguments)
         if name in functions.MATRIX_FUNCTIONS:
             check_count(term, (1 + (name == "kron"),))
             return functions.MATRIX_FUNCTIONS[name](*map(self.whole if name == "diag" else self.matrix, arguments))
@@ -326,87 +294,9 @@ class Reader:
     def unknown_function(self, name: str) -> ModelError:
         return functions.unknown_function(name)
 
-    def _reduction(self, name: str, arguments: tuple[Term, ...]) -> Basic:
-        if not arguments:
-            raise ModelError(f"{name} needs an argument, as in {name}(x) or {name}(x[i] for i in 1..n)")
-        if len(arguments) > 1:
-            return _LISTS[name](*map(self.scalar, arguments))
-        only = arguments[0]
-        if only.kind == "generator":
-            body, loops = unrolled(only)
-            with self.loops(loops, self._over_gap(loops[0])) as plates:
-                return _reduced(name, self.operand(body), plates)
-        if only.kind == "name" and self.scope.rank(only.value):
-            extents = self.scope.layouts[only.value].extents
-            if len(extents) > 1 or self.scope.layouts[only.value].shape:
-                return self._over_members(name, only, extents)
-        value = self.whole(only)
-        if isinstance(value, ImmutableMatrix):
-            return _LISTS[name](*value)
-        if not is_matrix(value) or value.shape[1] != 1:
-            raise only.place.error(
-                f"{name} takes a sequence or a vector, as in {name}(x) or {name}(x[i] for i in 1..n)"
-            )
-        inner = frozenset(nodes(value)).difference(value.bound_symbols if isinstance(value, Stack) else ())
-        plate = self.scope.plate("i", S.One, value.shape[0], inner)
-        return _reduced(name, entry_of(value, plate.variable), [plate])
-
-    def _over_gap(self, loop: Term) -> dict[str, tuple[Expr, ...]]:
-        """A loop over the unobserved members of a plate counts them from 1, as their own plate does."""
-        parts = [each for each in self.scope.arrangements.values() if isinstance(each, Partial) and not each.whole]
-        ends = tuple(map(self.scalar, loop.parts)) if parts else ()
-        gaps = [each for part in parts for each in part.stretches if each[1:3] == ends and each.offset]
-        return {loop.value: gaps[0][1:]} if gaps else {}
-
-    def _over_members(self, name: str, sequence: Term, extents: Sequence[Expr]) -> Basic:
-        with ExitStack() as entered:
-            plates: list[Plate] = []
-            for _ in extents:
-                ends = self.scope.ends(sequence.value, [plate.variable for plate in plates])
-                plates.append(self.scope.plate("i", *ends))
-                entered.enter_context(self.scope.inside("", plates[-1]))
-            return _reduced(name, self._named(sequence, [plate.variable for plate in plates]), plates)
-
     def law(self, term: Term) -> Distribution:
         with at(term.place):
-            if term.kind == "law":
-                return self._object(term)
-            if term.kind == "name":
-                raise ModelError(f"{term.value} is not a law; a family is called, as in Flat() or Normal(0, sd=1)")
-            if term.kind == "choice":
-                return Mixture(_weights(self.condition(term.parts[1])), list(map(self.law, term.parts[::2])))
-            if term.kind == "sum" and [part.kind for part in term.parts] == ["name", "call"]:
-                raise functions.unknown_family(term.value[0].text.join(part.value for part in term.parts))
-            if term.kind != "call":
-                raise ModelError("a law is needed after `~`; a derived quantity is written with `=`")
-            return self._family(functions.family_named(term.value), term.parts)
-
-    def _family(self, family: Any, arguments: tuple[Term, ...]) -> Distribution:
-        domains = {spelling: each.domain for each in family.declared for spelling in each.spellings}
-        positional: list[Any] = []
-        named: dict[str, Any] = {}
-        for argument in arguments:
-            if argument.kind != "keyword":
-                if named:
-                    raise argument.place.error(f"an unnamed argument follows a named one; write {family.usage()}")
-                declared = family.declared[len(positional) :]
-                positional.append(self._argument(argument, declared[0].domain if declared else None))
-            elif argument.value in named:
-                raise argument.place.error(f"{argument.value}= is given twice")
-            else:
-                named[argument.value] = self._argument(argument.parts[0], domains.get(argument.value))
-        return family(*positional, **named)
-
-    def _argument(self, term: Term, domain: parameters.Domain | None) -> Any:
-        if domain is None:
-            return self.operand(term)
-        if isinstance(domain, Laws):
-            if term.kind != "list":
-                raise term.place.error("a list of laws is needed here, as in [Point(0), Normal(0, sd=1)]")
-            return list(map(self.law, term.parts))
-        if isinstance(domain, parameters.Sequence) or getattr(domain, "each", None):
-            return self.whole(term)
-        return self.matrix(term) if isinstance(domain, multivariate.MatrixDomain) else self.scalar(term)
+            return self._object(term) if term.kind == "law" else law_of(self, term)
 
 
 def check_count(call: Term, counts: tuple[int, ...]) -> None:
@@ -415,28 +305,5 @@ def check_count(call: Term, counts: tuple[int, ...]) -> None:
         raise ModelError(f"{call.value} takes {expected} argument{'s' * (counts != (1,))}, not {len(call.parts)}")
 
 
-def entry_of(vector: Basic, index: Expr) -> Expr:
-    """An entry, taken inside sums and multiples."""
-    if vector.is_MatAdd:
-        return Add(*(entry_of(term, index) for term in vector.args))
-    scale, factors = matrices.split(vector)
-    if isinstance(factors[0], Window):
-        return scale * entry_of(matrices.chain(*factors[1:]), index + factors[0].first - 1)
-    return matrices.element(vector, index) if scale == 1 else scale * entry_of(matrices.chain(*factors), index)
-
-
 def _negated(value: Basic) -> Basic:
     return matrices.chain(-1, value) if is_matrix(value) else -value
-
-
-def _weights(condition: Basic) -> list[Expr]:
-    """The weights, 1 and 0, that a choice gives to its two options."""
-    return [cases((1, condition), (0, True)), cases((0, condition), (1, True))]
-
-
-def _reduced(name: str, body: Basic, plates: Sequence[Plate]) -> Basic:
-    if name == "mean" and any(plate.size.has(*(outer.variable for outer in plates)) for plate in plates):
-        return matrices.product(1 / _reduced("sum", S.One, plates), _reduced("sum", body, plates))
-    for plate in reversed(plates):
-        body = _LOOPS[name](body, plate)
-    return body
