@@ -34,6 +34,8 @@ class Run:
     def __init__(self, digits: int) -> None:
         self.tolerance = max(10.0 ** -(digits + 1.5), 1e-15)
         self.estimators: dict[Hashable, Any] = {}
+        self.is_hopeful = False
+        """Whether to take each estimate that can still improve as exact."""
 
     def ball(self, engine: Engine, question: Question, values: list[Any]) -> Any:
         key = question, *map(import_module("symbayes.oracle.numerical.cache").identity, values)
@@ -44,7 +46,8 @@ class Run:
             True,
             "it is an integral on a grid, whose error is estimated by comparing levels",
         )
-        return engine.around(float(self.estimators[key].value), float(self.estimators[key].error))
+        found = self.estimators[key]
+        return engine.around(float(found.value), float(found.error) if found.is_spent or not self.is_hopeful else 0.0)
 
     def improve(self, most_work: float) -> bool:
         """The least accurate first, since they share their nodes."""
@@ -177,12 +180,18 @@ def estimated(
 ) -> Any:
     """With `digits` None, as many as a few seconds give. If `is_quick`, it fails rather than take longer."""
     digits = digits if digits is None else positive_count(digits, "digits")
-    run, reached = Run(digits or USUAL_DIGITS), 0
+    run = Run(digits or USUAL_DIGITS)
 
     def finish(engine: Engine, result: Any) -> Any:
-        nonlocal reached
         reached = _accuracy(result, tolerance)
-        return _values(engine, result, digits or MOST_DIGITS, exactly) if reached else None
+        return reached, _values(engine, result, digits or MOST_DIGITS, exactly) if reached else None
+
+    def attempt(is_hopeful: bool) -> tuple[int, Any]:
+        run.is_hopeful = is_hopeful
+        try:
+            return solve(program, arguments, digits or MOST_DIGITS, name, timeout, finish, lambda *_: None, False)
+        except Undecided:
+            return 0, None
 
     if digits is not None and digits > MOST_DIGITS:
         raise PrecisionError(
@@ -191,12 +200,12 @@ def estimated(
     token = _RUN.set(run)
     try:
         while True:
-            try:
-                found = solve(program, arguments, digits or MOST_DIGITS, name, timeout, finish, lambda *_: None, False)
-            except Undecided:
-                found, reached = None, 0
+            reached, found = attempt(False)
             if reached >= (digits or MOST_DIGITS - 1):
                 return found
+            # One entry that is 0 would otherwise have all the others refined to the limit.
+            if any(each.is_spent for each in run.estimators.values()) and attempt(True)[0] <= reached:
+                break
             if not run.improve(
                 QUICK_WORK if is_quick or (digits is None and reached >= FEWEST_DIGITS) else float("inf")
             ):

@@ -227,6 +227,29 @@ def test_separate_queries_share_their_nodes_and_survive_pickling():
     assert kept.density.evaluations == before
 
 
+def test_a_group_with_no_data_has_a_mean_of_zero_or_none():
+    text = """
+        s ~ Gamma(9, rate=9); t ~ Gamma(9, rate=9); b[j] ~ Normal(0, sd=s) for j in 1..20
+        y[j] ~ Normal(b[j] * x[j], sd=t) for j in 1..20; observe y
+    """
+    mean = ask(sb.Model(text).given(x=range(20), y=np.linspace(1, 2, 20)), "E(b[1])", 3)
+    assert mean == 0 and "grid" in mean.reason
+    # With a half-Cauchy scale, a normal unknown has no mean.
+    s, b = sympy.symbols("s b", real=True)
+    density = sympy.exp(-((b - 1) ** 2) * sympy.exp(-2 * s) / 2 - s) / sympy.cosh(s)
+    spread = Estimate(Question("E", Integrand((Block(s), Block(b)), ((density, sympy.S.One, ()),)), (b,)))
+    with pytest.raises(sb.PrecisionError, match="diverges"):
+        sb.evaluate(spread, digits=3)
+
+
+def test_an_entry_that_is_zero_is_refused_without_refining_the_others():
+    x, y = sympy.symbols("x y", real=True)
+    integrand = Integrand((Block(x), Block(y)), ((sympy.cosh(x) * sympy.cosh(y - 1), sympy.S(-9), ()),))
+    with pytest.raises(sb.PrecisionError, match="atol"):
+        sb.evaluate(sympy.Tuple(*(Estimate(Question("E", integrand, (q,))) for q in (x, abs(y)))), digits=3)
+    assert next(reversed(estimates._KEPT.values())).density.evaluations < 20_000
+
+
 def test_a_far_narrow_component_is_found():
     model = sb.Model(
         "a ~ Mixture([0.999, 0.001], [Logistic(0, 1), Logistic(5000, 0.001)]); b ~ Logistic(0, 1)\n"

@@ -164,6 +164,8 @@ class Gaussian:
         """Q as `features`: tallies, each with the entries of Q that its rows add to, and by how much."""
         found: list[Any] = []
         span = self.size + 1
+        self.is_tied = np.arange(span) == self.size
+        """False for an unknown that only its own square mentions, and whose mean is therefore exactly 0."""
         for weight, *forms in self.products:
             rows, groups = Rows.of(self.root, weight.plates), defaultdict(list)
             left = self._columns(forms[0], rows)
@@ -181,6 +183,7 @@ class Gaussian:
                 for (_, i, a), (_, j, b), count in pairs:
                     amounts = np.where(data == 0, 0, -count * (1 + (i == j)) * data * a * b)
                     used = np.flatnonzero((amounts != 0) | (((i == self.size) | (j == self.size)) & (data != 0)))
+                    self.is_tied[np.stack([i, j])[:, (amounts != 0) & (i != j)]] = True
                     keys = (np.minimum(i, j) * span + np.maximum(i, j))[used]
                     parts.append(_merged(keys, tally.kinds[used], amounts[used]))
                 found.append((tally, *_merged(*map(np.concatenate, zip(*parts, strict=True)))))

@@ -55,7 +55,7 @@ class Nodes:
         self.top = self.peaks[0].mass
         self.tolerance, self.inner_error, self.moment_error = 1.0, 0.0, 0.0
         self.tiers: list[Tier] = []
-        self.is_ordered, self.stored = not 2 <= self.size <= 5, 0
+        self.is_ordered = not 2 <= self.size <= 5
         self.sparse: Sparse | None = None
         self.chart = Chart(density, self.peaks, self.strays, range(self.size))
         if where := self.diverging(0.0):

@@ -1,5 +1,6 @@
 """The NumPy function for each node that acts on arrays entry by entry."""
 
+import math
 import operator
 from collections.abc import Callable, Sequence
 from functools import lru_cache, partial, reduce
@@ -23,6 +24,13 @@ def scipy_special() -> Any:
 
 def _scipy(name: str) -> Callable[..., Any]:
     return lambda *arguments: getattr(scipy_special(), name)(*arguments)
+
+
+def _log_gamma(x: Any) -> Any:
+    """Most models need it only of their data, which is not worth loading SciPy for."""
+    if x.shape[-1:] in ((), (1,)) and ((x > 0) & (x < 1e300)).all():
+        return np.vectorize(math.lgamma, [float])(x)[()]
+    return scipy_special().gammaln(x)
 
 
 def _in_turn(function: Callable[[Any, Any], Any]) -> Callable[..., Any]:
@@ -56,8 +64,8 @@ FUNCTIONS: dict[type, Callable[..., Any]] = {
     sympy.Le: operator.le,
     special.BetaI: lambda a, b, x, _: scipy_special().betainc(a, b, x),
     **{getattr(sympy, name): _scipy(name) for name in ("gamma", "erf", "erfc", "polygamma")},
-    sympy.loggamma: _scipy("gammaln"),
-    LogGamma: _scipy("gammaln"),
+    sympy.loggamma: _log_gamma,
+    LogGamma: _log_gamma,
     LogPhi: _scipy("log_ndtr"),
     special.Phi: _scipy("ndtr"),
     special.PhiInverse: _scipy("ndtri"),

@@ -5,6 +5,7 @@ from __future__ import annotations
 import math
 from collections.abc import Callable, Sequence
 from typing import Any
+from weakref import WeakKeyDictionary
 
 import numpy as np
 from sympy import Basic, Dummy, Expr, Sum
@@ -20,11 +21,20 @@ from symbayes.special import Element, Mean, free, over, rebuild
 
 MOST_INNER = 3
 # Numbers kept of Gaussian factors and of effects' moments, for later queries; and in one array of a query.
-MOST_STORED, LARGEST_ARRAY = 30_000_000, 1 << 21
+MOST_STORED, LARGEST_ARRAY = 50_000_000, 1 << 21
+_SIZES = WeakKeyDictionary[Batch, int]()
 Cloud = tuple[list[np.ndarray], np.ndarray]
 """Each quantity's values and their probabilities, by point and node."""
 Work = Callable[[Scope, int, Factor | None], np.ndarray]
 """For the outer unknowns at so many nodes, and the Gaussian factor there."""
+
+
+def _may_store(batch: Batch, each: int) -> bool:
+    """Takes room for so many numbers a node, until the batch is dropped."""
+    size = each * batch.points.shape[1]
+    if fits := sum(_SIZES.values()) + size < MOST_STORED:
+        _SIZES[batch] = _SIZES.get(batch, 0) + size
+    return fits
 
 
 class Quantities:
@@ -80,6 +90,14 @@ class Quantities:
         """Whether the first is normal given the node."""
         return self.expressions[0] in self.forms
 
+    @property
+    def is_centred(self) -> bool:
+        """Whether the first is normal about exactly 0, as the slope of a group with no data on it is."""
+        if not (self.gaussian and self.is_normal):
+            return False
+        places = (self.gaussian.position(entry, Rows(self.root, ())) for _, entry in self.forms[self.expressions[0]])
+        return not any(self.gaussian.is_tied[place] for place in places)
+
     def size(self, order: int, is_stepped: bool = False) -> int:
         """The points for each normal dimension. They rise with the level, so that comparing levels tests them too."""
         if self.degree is not None and not is_stepped:
@@ -102,17 +120,12 @@ class Quantities:
             member.labels is not None or name in self.linear for name, member in self.members.items()
         )
 
-    def _may_store(self, size: int) -> bool:
-        fits = self.nodes.stored + size < MOST_STORED
-        self.nodes.stored += size * fits
-        return fits
-
     def _moments(self, batch: Batch, effects: Effects, kind: int) -> np.ndarray:
         """A member's mean and sd at each node. Once a second member is asked about, all are worked out together."""
-        known, count = batch.memo.setdefault(effects, {}), batch.points.shape[1]
+        known = batch.memo.setdefault(effects, {})
         if kind in known:
             return known[kind]
-        is_all = bool(known) and self._may_store(2 * effects.size * count)
+        is_all = bool(known) and _may_store(batch, 2 * effects.size)
         chosen, density = effects if is_all else effects.only(kind), self.density
         parts = density.in_chunks(lambda u: chosen.moments(density.scope(u)[0], u.shape[1]), batch.points, chosen.width)
         found = np.concatenate(parts, axis=-1).swapaxes(0, 1)
@@ -136,7 +149,7 @@ class Quantities:
             return work(scope, u.shape[1], factor or solved(u))
 
         rows = np.vstack([batch.points, *(self._moments(batch, *self.kinds[name]) for name in linear)])
-        if gaussian and gaussian not in batch.memo and self._may_store(2 * len(gaussian.keys) * count):
+        if gaussian and gaussian not in batch.memo and _may_store(batch, len(gaussian.keys) + gaussian.size):
             parts = density.in_chunks(solved, batch.points)
             batch.memo[gaussian] = Factor(gaussian, *(np.hstack([getattr(p, name) for p in parts]) for name in _STORED))
         if gaussian in batch.memo and width * count <= LARGEST_ARRAY:

@@ -53,11 +53,10 @@ class Moment(Summary):
 
     def __init__(self, nodes: Nodes, root: Scope, expressions: list[Basic]) -> None:
         self.quantities, self.known = Quantities(nodes, root, expressions), WeakKeyDictionary[Batch, Any]()
-        given = self._given(nodes.probes[0], 0) if nodes.size else np.zeros((3, 0))
+        self.is_zero = len(expressions) == 1 and self.quantities.is_centred
+        first, last, within = abs(self._given(nodes.probes[0], 0)) if nodes.size else np.zeros((3, 0))
         if where := nodes.diverging(
-            np.log(
-                abs(given[0] if len(expressions) == 1 else given[0] * given[1]) + abs(given[2]) * (len(expressions) > 1)
-            )
+            np.log(first + np.sqrt(within) if len(expressions) == 1 else first * last + within)
         ):
             raise PrecisionError(f"a moment is infinite or undefined: its integral diverges {where}")
 
@@ -76,6 +75,8 @@ class Moment(Summary):
         return known[key]
 
     def __call__(self, tier: Tier) -> Reading:
+        if self.is_zero:
+            return Reading(0.0, np.zeros(len(tier.weights)), 0.0)
         shares, given = tier.shares, np.hstack([self._given(batch, tier.order) for batch in tier.batches])
         first, last, within = np.where((shares == 0) & (tier.doubts == 0), 0, given)
         means, is_inner = (shares @ first, shares @ last), bool(self.quantities.linear)
