@@ -211,7 +211,8 @@ def _data_total(engine: Engine, body: Body, indices: range, table: Any, sequence
 
 def _group_total(engine: Engine, body: Body, indices: range, table: Any, sides: Any, is_member: Body) -> Number:
     """A sum over the members of one group. `sides` gives every index's label, and the group's."""
-    group = sums.members(*sides(), indices) if len(indices) >= sums.SHORTEST_BULK else None
+    labels, label = sides() if len(indices) >= sums.SHORTEST_BULK else (None, None)
+    group = sums.members(labels, label, indices)
     if group is None:
         return total(engine, lambda k: body(k) if is_member(k) else ZERO, indices)
     result = sums.polynomial_total(engine, indices, table, group) if table else None
