@@ -16,7 +16,8 @@ from symbayes.check.verification import Verification, verify
 from symbayes.explain.shorthand import OwnNames
 from symbayes.render import writers
 from symbayes.render.boxes import Style
-from symbayes.render.document import Composer, Section, printer_for, shortened, with_names
+from symbayes.render.document import Composer, Section
+from symbayes.render.editing import printer_for, shortened, with_names
 from symbayes.render.formulas import checked_width
 from symbayes.render.printer import Printer
 

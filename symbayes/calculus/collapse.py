@@ -33,6 +33,7 @@ from symbayes.calculus.positions import require_distinct
 from symbayes.calculus.products import polished
 from symbayes.calculus.scope import Scope
 from symbayes.calculus.solve import Solver
+from symbayes.calculus.steps import stem_of
 from symbayes.calculus.sums import scaled
 from symbayes.calculus.tallies import Tallies, base_of
 from symbayes.errors import UnsupportedError
@@ -277,7 +278,7 @@ def _in_names(conditional: Conditional, member: Basic, tallies: Tallies, hidden:
         if is_long and not mentions(value, hidden) and not isinstance(law, Dirichlet):
             before = getattr(unknown.prior, "parameters", {}).get(parameter.name)
             is_letter = getattr(before, "is_symbol", False) and before not in tallies.graph.random
-            letter = str(before).rstrip("_0123456789") if is_letter else _LETTERS.get(parameter.name, parameter.name)
+            letter = stem_of(before) if is_letter else _LETTERS.get(parameter.name, parameter.name)
             traits = {"definite": isinstance(parameter.domain, Definite), "positive": parameter.domain == POSITIVE}
             value = tallies.parameter(value, letter, member, unknown.plates, **{k: v for k, v in traits.items() if v})
         values[parameter.name] = value

@@ -4,12 +4,14 @@ from __future__ import annotations
 
 from collections import defaultdict
 from functools import lru_cache
+from itertools import combinations
 
 import sympy
-from sympy import Basic, Expr, Integral, Mul, S, Sum, exp, log, pi, sqrt
+from sympy import Basic, Dummy, Expr, Integral, Mul, S, Sum, exp, log, pi, sqrt
 
 from symbayes.algebra import cost, factors, is_zero, tidy, without
 from symbayes.calculus.nodes import Alternatives, relation
+from symbayes.calculus.scatter import with_squares_whole, without_scatter
 from symbayes.special import (
     Generic,
     NormalDensity,
@@ -21,7 +23,6 @@ from symbayes.special import (
     minus,
     mul,
     nodes,
-    over,
     power,
     rebuild,
     replace,
@@ -116,6 +117,9 @@ def _joined(product: Expr) -> Expr:
 def _with_roots_joined(product: Expr) -> Expr:
     """√a √(1 + b/a) is √(a + b). A root is cleared of its fractions where the other factors then cancel them."""
     roots = [f for f in Mul.make_args(product) if f.is_Pow and f.exp.is_Rational and f.exp.q == 2]
+    for first, second in combinations(roots, 2):
+        if first.exp == second.exp and first.base * second.base == 1:
+            return _with_roots_joined(without(product, first, second))
     for root in (root for root in roots if root.base.is_Add):
         below = [(f, k) for f, k in factors(root.base)[1] if k < 0] if len(product.args) > 1 else []
         rest = without(product, root)
@@ -195,19 +199,25 @@ def _by_normal_parts(node: Basic, parts: tuple[Basic, ...]) -> Basic:
     return add(*(normal * tidy(add(*weights)) for normal, weights in groups.items()))
 
 
-def _about_weighted_mean(node: Basic, parts: tuple[Basic, ...]) -> Basic:
-    """Σwy² − (Σwy)²/Σw is Σw(y − ȳ)², with ȳ = Σwy/Σw. That form does not cancel."""
-    for term in parts if node.is_Add else ():
-        sums = {f.exp: f.base for f in Mul.make_args(term) if f.is_Pow and isinstance(f.base, Sum)}
-        total, size = sums.get(2), sums.get(-1)
-        if total is None or size is None or total.limits != size.limits:
-            continue
-        y, scale = total.function / size.function, -term * size / total**2
-        squares = scale * over(Sum, total.function * y, *total.limits)
-        if squares in parts and y.as_numer_denom()[1] == 1:
-            spread = over(Sum, size.function * (y - total / size) ** 2, *total.limits)
-            return add(scale * spread, *(other for other in parts if other not in (term, squares)))
-    return rebuild(node, parts)
+def _is_stacked(node: Basic) -> bool:
+    """Whether it divides by a sum of fractions."""
+    parts = (
+        (f for term in node.base.args for f in Mul.make_args(term)) if _is_divisor(node) and node.base.is_Add else ()
+    )
+    return any(map(_is_divisor, parts))
+
+
+def _is_divisor(node: Basic) -> bool:
+    return bool(node.is_Pow and node.exp == -1)
+
+
+def _over_one_bar(expression: Basic) -> Basic:
+    """Beside √a and √b, 1 − ab has the factor 1 − √a√b, and so seems too long for a common denominator."""
+    roots = {node: Dummy() for node in nodes(expression) if node.is_Pow and node.exp == S.Half}
+    if not roots or not any(map(_is_stacked, nodes(expression))):
+        return expression
+    cleared = replace(tidy(replace(expression, roots)), {name: root for root, name in roots.items()})
+    return min(expression, cleared, key=cost)
 
 
 def with_two_pi(value: Basic) -> Basic:
@@ -227,6 +237,7 @@ def with_two_pi(value: Basic) -> Basic:
 @lru_cache(maxsize=1 << 12)
 def polished(expression: Basic) -> Basic:
     sums: list[Basic] = []
+    stacked: list[Basic] = []
 
     def rule(node: Basic, parts: tuple[Basic, ...]) -> Basic:
         if not parts:
@@ -234,6 +245,7 @@ def polished(expression: Basic) -> Basic:
         node = add(*parts) if isinstance(node, Alternatives) else rebuild(node, parts)
         node = node.written_out() if isinstance(node, SumProduct) else node
         sums.extend([node] if isinstance(node, Sum) else ())
+        stacked.extend([node] if _is_stacked(node) else ())
         if node.is_Add:
             return _with_tails_joined(node) if holds_kind(node, Phi) else node
         if node.is_Mul and node.is_commutative:
@@ -243,5 +255,7 @@ def polished(expression: Basic) -> Basic:
     result = tidy(rewrite(expression, rule))
     if holds_kind(result, Integral):  # An integrand stays in the form that quadrature bounds best.
         return result
-    result = rewrite(result, _about_weighted_mean) if len(sums) > 2 else result
+    result = with_squares_whole(result) if len(sums) > 2 else result
+    result = without_scatter(result) if len(sums) > 1 and holds_kind(result, exp) else result
+    result = _over_one_bar(result) if stacked and not sums else result
     return _in_normal_densities(result) if holds_kind(result, Phi, NormalDensity) else result

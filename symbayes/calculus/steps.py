@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass
 from typing import Any, Literal, TypeAlias
@@ -171,3 +172,8 @@ class Step:
     """Opens a part of the document at this step."""
     algorithm: tuple[Step, ...] = ()
     """Numbered lines, set in a box after the sentence. They repeat what earlier steps have shown."""
+
+
+def stem_of(symbol: Basic) -> str:
+    """What names an update of it: κ for κ₀, but v for σ², whose update is no σ."""
+    return "v" if re.match(r"(sigma|tau|σ|τ)2", symbol.name) else symbol.name.rstrip("_0123456789")

@@ -2,12 +2,13 @@
 
 from __future__ import annotations
 
+from dataclasses import replace as updated
 from typing import Any
 
 from sympy import Abs, Add, Basic, Expr
 
 from symbayes.algebra import cost
-from symbayes.calculus.factors.kernel import EULER
+from symbayes.calculus.factors.kernel import EULER, Kernel
 from symbayes.calculus.laws import truncated_by_case
 from symbayes.calculus.matrices.conditional import MatrixConditional
 from symbayes.calculus.products import polished
@@ -29,7 +30,7 @@ from symbayes.explain.pieces import MOST_LISTED_PIECES, tell_pieces
 from symbayes.explain.squares import Completed, tell_matrix, tell_scalar, tell_vector
 from symbayes.explain.told import LONGEST_PARAMETER, ToldLaw, convergence_of, is_standing, name_parameter
 from symbayes.explain.wording import CONVENTIONS, family_phrase
-from symbayes.families import Distribution, Family, StudentT, Transformed, Truncated
+from symbayes.families import Dirichlet, Distribution, Family, StudentT, Transformed, Truncated
 from symbayes.families.multivariate_elliptical import MvNormal, MvStudentT
 from symbayes.families.multivariate_matrix import MatrixNormal
 from symbayes.families.multivariate_wishart import OfDefinite
@@ -115,6 +116,9 @@ class ConditionalStory(KernelStory):
             self.tell_kernel()
         elif not self.is_kernel_told:
             opening, kernel = self.opening()
+            if isinstance(law, Dirichlet):  # Πᵢ θ[zᵢ] must be gathered by category to be recognised.
+                powers = written(Kernel.of(law.density(x), self.scope).split(x)[0].unconstrained(), self.scope)
+                kernel = updated(kernel, run=(*kernel.run, ("∝", powers)))
             sentence, lines, against = [*opening, ". That leaves the kernel of "], [kernel], {self.pdf: self.source}
         self.page.short_forms |= told.short_forms
         full = law.map(self._tidied).specific()
@@ -160,7 +164,8 @@ class ConditionalStory(KernelStory):
         constants = [v for v in values if isinstance(v, Expr) and not v.is_Atom and not self.scope.varies(v)]
         is_long = any(cost(page.abridged(value)) > LONGEST_PARAMETER for value in constants)
         # A Student scale is a root, which is best shown squared.
-        if not (isinstance(law, Family) and is_long) or self.plates or isinstance(law, (StudentT, MvStudentT)):
+        is_member = self.plates and not (page.owner and isinstance(law, OfDefinite))
+        if not (isinstance(law, Family) and is_long) or is_member or isinstance(law, (StudentT, MvStudentT)):
             return law.map(self._tidied).specific()
         for role, value in law.parameters.items():
             if value in constants and not getattr(value, "is_symbol", False):

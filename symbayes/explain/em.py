@@ -8,12 +8,13 @@ from dataclasses import replace as updated
 from functools import partial
 from typing import Any
 
-from sympy import Add, Basic, Derivative, Dummy, Mul, Sum, Symbol, factor_terms
+from sympy import Add, Basic, Derivative, Dummy, Mul, Piecewise, S, Sum, Symbol, Tuple, factor_terms, fraction
 
 from symbayes.algebra import is_zero
 from symbayes.calculus.expectations.terms import Term
 from symbayes.calculus.joint import Joint
 from symbayes.calculus.nodes import restricted
+from symbayes.calculus.products import polished
 from symbayes.calculus.steps import Equation, Operator, Pdf, Ratio
 from symbayes.calculus.sums import Plates
 from symbayes.check.checks import Checker
@@ -27,7 +28,7 @@ from symbayes.inference.em.maximisation import Stage, local_terms
 from symbayes.inference.em.scheme import Scheme
 from symbayes.inference.sweeps import Update
 from symbayes.model import Ask
-from symbayes.special import DefiniteMember, SymmetricSymbol, free, over, replace
+from symbayes.special import DefiniteMember, Element, Plate, SymmetricSymbol, cases, free, nodes, over, replace
 from symbayes.special.matrices import derivative, is_matrix
 from symbayes.special.solutions import whole_of
 
@@ -56,6 +57,16 @@ class EMStory:
         head, _, tail = symbol.name.rpartition("_")
         tail = re.sub(r"^[A-Za-z]+(?=\d+$)", "", tail) if head else tail
         name = f"{_LETTERS.get(head, head[0])}_{tail}" if head else tail
+        if symbol in self.sums:
+            # The counts, means and scatters of a component that has a number take that number: N₁ and x̄₁.
+            shares = (
+                x
+                for x in nodes(self.sums[symbol].value)
+                if isinstance(x, Element) and x.base in self.scheme.totals.names.shares
+            )
+            labels = [x.indices[-1] for x in shares if x.indices[-1].is_Integer]
+            stem = symbol.name.partition("_")[0]
+            name = f"{stem}_{labels[0]}" if labels else name if stem in ("N", "S") else stem
         name = self.page.symbol(name).name
         return symbol.func(name, *symbol.shape) if is_matrix(symbol) else Symbol(name, **symbol.assumptions0)
 
@@ -137,14 +148,12 @@ class EMStory:
 
     def _as_share(self, value: Basic, plates: Plates) -> Basic:
         """A label's probability as ρᵢₖ/Σₗ ρᵢₗ, with a name for the weight that stands above and below."""
-        for total in (1 / f for f in Mul.make_args(value) if f.is_Pow and f.exp == -1 and isinstance(f.base, Sum)):
-            (label, *ends), *others = total.limits
-            for plate in (plate for plate in plates if list(plate[1:]) == ends and not others):
-                if is_zero((weight := replace(total.function, {label: plate.variable})) - value * total):
-                    self.page.plates = tuple(dict.fromkeys((*self.page.plates, *plates)))
-                    rho, other = self.page.name(weight, "rho", "omega"), Dummy("l", integer=True, positive=True)
-                    self.boxed.append(Equation.of(rho, weight, plates=self.page.plates_of(weight)))
-                    return Ratio(rho, over(Sum, replace(rho, {plate.variable: other}), (other, *ends)))
+        for plate in plates:
+            if (weight := _weight(value, plate)) is not None:
+                self.page.plates = tuple(dict.fromkeys((*plates, *self.page.plates)))
+                rho, other = self.page.name(weight, "rho", "omega"), Dummy("l", integer=True, positive=True)
+                self.boxed.append(Equation.of(rho, weight, plates=self.page.plates_of(weight)))
+                return Ratio(rho, over(Sum, replace(rho, {plate.variable: other}), (other, *plate[1:])))
         return value
 
     def _operator(self, moment: Moment) -> Operator:
@@ -219,9 +228,33 @@ def claims(scheme: Scheme) -> Iterator[Claim]:
         yield Claim(scheme.given, own := replace(ask, first), posterior.finished(replace(value, first), own))
 
 
+def _weight(share: Basic, plate: Plate) -> Basic | None:
+    """ρₖ, if the share is ρₖ/Σₗ ρₗ over this plate of labels."""
+    k, lower, upper = plate
+    if isinstance(share, Piecewise) and free(Tuple(*(test for _, test in share.args))) == {k} and upper.is_Integer:
+        below = {fraction(value)[1] for value, _ in share.args}
+        weight = cases(*((fraction(value)[0], test) for value, test in share.args))
+        whole = Add(*(replace(weight, {k: S(label)}) for label in range(lower, upper + 1)))
+        return weight if len(below) == 1 and is_zero(whole - below.pop()) else None
+    for total in (1 / f for f in Mul.make_args(share) if f.is_Pow and f.exp == -1 and isinstance(f.base, Sum)):
+        if [limit[1:] for limit in total.limits] == [(lower, upper)]:
+            weight = replace(total.function, {total.variables[0]: k})
+            if polished(weight / (share * total)) == 1:
+                return weight
+    return None
+
+
 def _sum(terms: Iterable[Term]) -> Basic:
     """Terms under the same plates share one sum."""
     groups: dict[frozenset, list[Term]] = {}
     for term in terms:
         groups.setdefault(frozenset(term.plates), []).append(term)
-    return Add(*(Term(Add(*(term.value for term in group)), group[0].plates).whole for group in groups.values()))
+    whole = (Term(Add(*(term.value for term in group)), group[0].plates) for group in groups.values())
+    return Add(*(_counted(term).whole for term in whole))
+
+
+def _counted(term: Term) -> Term:
+    """n log σ² for Σᵢ log σ²."""
+    used = free(Tuple(term.value, *(end for plate in term.plates for end in plate[1:])))
+    size = Mul(*(plate.size for plate in term.plates if plate.variable not in used))
+    return Term(size * term.value, tuple(plate for plate in term.plates if plate.variable in used))

@@ -39,6 +39,8 @@ Line = tuple[list[Any], list[Equation]]
 class CountedPage(Page):
     """One on which each count and total of a group has a name."""
 
+    needs_remainders = False
+
     def __init__(self, sampler: Sampler, tallies: Tallies) -> None:
         super().__init__(sampler)
         self.tallies, self._said = tallies, set[Basic]()

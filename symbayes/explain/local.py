@@ -24,6 +24,7 @@ from symbayes.explain.kernels import (
 from symbayes.explain.page import Page, listed
 from symbayes.explain.told import ToldLaw, convergence_of, range_of
 from symbayes.explain.wording import INTEGRALS
+from symbayes.families import Categorical
 from symbayes.special import cases
 from symbayes.special.matrices import is_matrix
 
@@ -46,6 +47,9 @@ class KernelStory:
             self.kernel, self.constant = gathered(part.kernel, self.x, part.scope)
         else:
             self.kernel, self.constant = conditional.local.collapsed(self.scope).split(self.x)
+        if self.is_label and self.squares is not None:
+            whole = squares_kept(conditional.local, [self.x], self.scope).collapsed(self.scope)
+            self.kernel, self.constant = whole.split(self.x)
         self.formula = written(self.kernel.map(page.about_centres) if page.centred else self.kernel, self.scope)
         has_atoms = any(piece.part.is_point for piece in conditional.solved)
         limits = between(self.x, self.ends, has_atoms) if not is_matrix(self.x) else ()
@@ -74,7 +78,7 @@ class KernelStory:
         else:
             sentence = ["Drop every factor that is free of ", x]
         sides = [self.formula] if self.squares is None else [written(self.squares, self.scope), self.formula]
-        sides = sides[:1] if self.is_gaussian else sides
+        sides = sides[:1] if self.is_gaussian or self.is_label else sides
         return sentence, self.equation(self.pdf, *sides, relation="∝", domain=self.domain)
 
     @cached_property
@@ -84,6 +88,12 @@ class KernelStory:
         if len(self.conditional.solved) != 1 or (kept := squares_kept(local, [self.x], self.scope)) == local:
             return None
         return kept.collapsed(self.scope).split(self.x)[0].unconstrained()
+
+    @property
+    def is_label(self) -> bool:
+        """Whether it is categorical, with a sum over its values that stays as it is."""
+        solved = self.conditional.solved
+        return isinstance(self.conditional.unknown.prior, Categorical) and len(solved) == 1 and not solved[0].match
 
     @property
     def is_gaussian(self) -> bool:
@@ -110,6 +120,8 @@ class KernelStory:
         noun = "sum" if x.is_integer else "integral"
         if piece is not None and piece.grade >= Grade.FINITE_SUM and piece.match is None:
             sentence = [f"No named family has this kernel, and its {noun} over ", x, " stays as it is:"]
+            if self.is_label:
+                sentence = ["The label ", x, " is categorical. Divide its weights by their sum:"]
             value = integral
         else:
             value = self.share(conditional.normaliser)

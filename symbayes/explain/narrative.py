@@ -240,8 +240,12 @@ class Narrative:
         laws = self.laws([source[:2] for source in trace.sources])
         values = dict(trace.definitions)
         is_linear = laws and not values and all(isinstance(each.named, NORMALS) for each in trace.conditionals)
+        own = {symbol: law for (_, _, symbol), law in zip(trace.sources, laws, strict=False)}
+        is_apart = not values and set(own) == {each.variable for each in trace.conditionals}
+        is_apart = is_apart and not any(page.unknowns(law.pdf.given) for law in laws)
         for symbol, value in trace.abbreviations.items():
-            is_short = (is_linear or not inner or is_matrix(value)) and cost(page.abridged(value)) <= LONGEST_PARAMETER
+            is_idle = is_linear or is_apart or not inner or is_matrix(value)
+            is_short = is_idle and cost(page.abridged(value)) <= LONGEST_PARAMETER
             page.stand_ins[symbol] = page.short_forms.get(value) or (
                 page.shown(value) if is_short else self._abbreviation(symbol, value, trace)
             )
@@ -253,6 +257,9 @@ class Narrative:
                     self.keep(new, self._laws[id(old.local)])
         elif not inner and laws:
             self.keep(last, laws[0])
+        elif is_apart:  # Independent unknowns have the same laws in any order.
+            for each in trace.conditionals:
+                self.keep(each, own[each.variable])
         elif is_linear:
             self.keep(last, tell_linear(page, trace, laws))
         else:

@@ -42,7 +42,7 @@ def own_density(draw: Draw, graph: Graph) -> Pdf:
     """π(θ | φ) for a parameter, and f(x | θ) for a datum, present or future."""
     inside = expressions_of(draw.law)
     members = {node for node in nodes(inside) if whole_of(node) != node and whole_of(node) in graph.random}
-    members = {node for node in members if not any(index.is_Dummy for index in free(node) - free(inside))}
+    members = {node for node in members if free(node) <= free(inside)}
     wholes = free(inside) & graph.random - set(map(whole_of, members))
     order = {symbol: place for place, each in enumerate(graph.draws) for symbol in each.symbols}
     parents = sorted({*members, *wholes} - set(draw.nodes), key=lambda p: (order.get(whole_of(p), 0), str(p)))

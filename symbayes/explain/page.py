@@ -45,6 +45,9 @@ from symbayes.special.matrices import is_matrix
 
 
 class Page:
+    needs_remainders = True
+    """Whether later steps use what a completed square leaves over."""
+
     def __init__(self, sampler: Sampler) -> None:
         self.sampler, self.graph = sampler, sampler.graph
         self.plates = self.graph.plates
@@ -266,10 +269,7 @@ class Page:
         known = {*self.graph.symbols.values(), *(plate.variable for plate in self.graph.plates)}
         if not free(original) <= known or not free(limits).isdisjoint(self.graph.random):
             return node
-        if isinstance(node, (Mean, MatrixMean)):
-            names = [f"{whole_of(body)}bar"] if isinstance(body, (Element, Member)) else []
-        else:
-            names = scatter_names(body)
+        names = _mean_names(body) if isinstance(node, (Mean, MatrixMean)) else scatter_names(body)
         key = index_free(node if is_matrix(node) else rebuild(node, (expand(node.args[0]), *limits)))
         if names and key not in self._statistics:
             traits = {"nonnegative": True} if isinstance(node, Sum) and body.is_Pow else {}
@@ -388,6 +388,13 @@ def strongest(conditions: Iterable[Basic]) -> list[Basic]:
 def _spelling(name: str) -> str:
     """mu1 and mu_1 look the same in print, and mu and m_u do not."""
     return re.sub(r"_(?![A-Za-z]{1,2}$)", "", name)
+
+
+def _mean_names(body: Basic) -> list[str]:
+    """x̄, or ū for the mean of a function such as log x. In a table, the printer's dots say which mean it is."""
+    if isinstance(body, (Element, Member)):
+        return [] if body.indices[1:] else [f"{whole_of(body)}bar"]
+    return ["ubar", "vbar", "wbar"] if body.is_Function else []
 
 
 def scatter_names(body: Basic) -> list[str]:

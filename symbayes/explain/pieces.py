@@ -41,7 +41,8 @@ def tell_pieces(story: KernelStory) -> ToldLaw:
     if by_case := _by_case(story):
         return by_case
     lines, against, masses = [], {}, {}
-    for number, (first, *others) in enumerate(groups.values(), 1):
+    is_from_zero = list(groups) == [(value, True) for value in range(len(groups))]
+    for number, (first, *others) in enumerate(groups.values(), 0 if is_from_zero else 1):
         mass = page.symbol(f"c_{number}", f"d_{number}", f"C_{number}", plates=story.plates)
         masses[mass] = value = Add(*(_mass(story, piece) for piece in (first, *others)))
         part = first.part

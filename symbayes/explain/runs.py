@@ -2,11 +2,12 @@
 
 from __future__ import annotations
 
-from sympy import Basic, MatMul
+from sympy import Basic, MatMul, Transpose
 
 from symbayes.algebra.matrices import normalised
 from symbayes.special import Scalar, rebuild, rewrite
 from symbayes.special.matrices import as_scalar, chain, is_matrix, split, transpose
+from symbayes.special.matrix_nodes import Unit
 
 
 class Runs(dict[tuple[Basic, ...], Basic]):
@@ -29,7 +30,14 @@ class Runs(dict[tuple[Basic, ...], Basic]):
         is_changed = False
         for run in sorted(self, key=len, reverse=True):
             for place in range(len(old)):
-                if tuple(old[place : place + len(run)]) == run:
+                # One entry of a named product reads better in full.
+                is_entry = (
+                    len(run) > 1
+                    and place
+                    and isinstance(before := old[place - 1], Transpose)
+                    and isinstance(before.arg, Unit)
+                )
+                if tuple(old[place : place + len(run)]) == run and not is_entry:
                     old[place : place + len(run)] = new[place : place + len(run)] = [self[run]]
                     is_changed = True
         return chain(*new) if is_changed else rebuild(node, parts)

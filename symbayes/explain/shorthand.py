@@ -1,4 +1,4 @@
-"""Names that are put into finished steps and laws for printing: the user's own, and nₖ, x̄ₖ, S_xy, β̂ and R²."""
+"""Names that are put into finished steps and laws for printing: the user's own, and nₖ, x̄ₖ, S_xy, α₀, β̂ and R²."""
 
 from __future__ import annotations
 
@@ -46,6 +46,16 @@ class Shorthand:
         self.subscripted = {str(node.base) for node in elements} | set(self.symbols)
         self.subscripted = {re.split(r"[\W_\d]", name)[0] for name in self.subscripted if name != "n"}
         self.subscripted |= {str(node.base) for node in elements}
+        totals = (node.args[0] for node in nodes(self.whole) if isinstance(node, (sympy.gamma, sympy.loggamma)))
+        self.dirichlet = {
+            (total.function.base, *total.limits[0][1:])
+            for total in totals
+            if isinstance(total, Sum)
+            and len(total.limits) == 1
+            and isinstance(total.function, Element)
+            and total.function.base.is_symbol
+        }
+        """The sequences whose total is the argument of a gamma function, with their ranges."""
         self.names: dict[Basic, Name] = {}
         self.swaps: dict[Basic, Basic] = {}
         self.runs = Runs()
@@ -57,6 +67,7 @@ class Shorthand:
             if isinstance(node, Sum):
                 self._group(node)
                 self._scatter(node)
+                self._concentration(node)
             else:
                 self._counts(node) if isinstance(node, MatrixSum) else self._regression(split(node)[1])
 
@@ -129,6 +140,16 @@ class Shorthand:
         is_plain = all(part.indices == (index,) for part in nodes(node.function) if isinstance(part, Element))
         if name != "S" and is_plain and self._define(symbol := Symbol(name, real=True), node):
             self.swaps.setdefault(node, symbol)
+
+    def _concentration(self, node: Sum) -> None:
+        """α₀ = Σⱼ αⱼ, for the parameter of a Dirichlet law."""
+        entry, (index, *ends) = node.function, node.limits[0]
+        if isinstance(entry, Element) and entry.indices == (index,) and (entry.base, *ends) in self.dirichlet:
+            name = f"{entry.base}0"
+            if f"{entry.base}_0" not in self.symbols and entry.base.name.isalpha():
+                base = Symbol(name, positive=True)
+                if base in self.names or self._define(base, node):
+                    self.swaps.setdefault(node, base)
 
     def _regression(self, factors: tuple[Basic, ...]) -> None:
         """β̂ = (XᵀX)⁻¹Xᵀy, and R², the share of yᵀy that Xβ̂ explains."""

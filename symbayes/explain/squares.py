@@ -5,8 +5,9 @@ from __future__ import annotations
 from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass, field
+from typing import Any
 
-from sympy import Add, Basic, Expr, Identity, Inverse, MatAdd, MatrixExpr, S, Sum, Tuple
+from sympy import Add, Basic, Expr, Identity, Inverse, MatAdd, MatrixExpr, Mul, S, Sum, Symbol, Tuple
 
 from symbayes.algebra import coefficients, cost, tidy
 from symbayes.algebra.matrices import Quadratic, Square, normalised
@@ -84,9 +85,21 @@ def tell_scalar(page: Page, exponent: Sequence[Expr], x: Basic, square: tuple[Ex
     rest = [replace(term, {x: mu}) for term in terms] if is_about_centre else map(_doubled, Add.make_args(remainder))
     line = scalar_lines(terms, x, rho, mu, least := Add(*rest))
     sentence = ["The exponent is ", -S.Half, " times a quadratic in ", x]
-    page.add(TITLE, [*sentence, ". Gather its powers and complete the square:"], line, brief=False)
+    _add(page, [*sentence, ". Gather its powers and complete the square:"], line, x)
     peak = (mu, scaled(-S.Half, least)) if has_sums and not centre.is_Atom else None
     return Completed({centre: mu, tidy(1 / precision): 1 / rho}, _weighted_mean(terms, x, precision), peak)
+
+
+def _add(page: Page, sentence: list[Any], line: Equation, x: Basic) -> None:
+    """Where no later step uses the terms that are free of x, they are written "const", and checked in full."""
+    run, against = [], {}
+    for place, (sign, side) in enumerate(line.run):
+        terms = side.args if isinstance(side, Terms) else [side]
+        if not page.needs_remainders and (fixed := [term for term in terms if x not in free(term)]):
+            against[constant := Symbol(f"const#{place}")] = sum_of(fixed)
+            side = sum_of([*(term for term in terms if term not in fixed), constant])
+        run.append((sign, side))
+    page.add(TITLE, sentence, Equation(line.left, tuple(run)), against=against, brief=False)
 
 
 def _name_centre(page: Page, value: Basic, is_member: bool = False) -> Basic:
@@ -138,8 +151,8 @@ def tell_vector(page: Page, exponent: Expr, x: MatrixExpr, done: Gaussian) -> Co
         if page.in_names(noise).is_MatAdd and free(noise).isdisjoint(unknowns):
             page.name_matrix(noise, page.name(noise, "V", "C", "W", definite=True))
     if is_sum := isinstance(core, MatAdd):
-        # An unknown scale stays in sight, outside the name.
-        scale, core = (scale, core) if free(scale) & unknowns else (S.One, done.precision)
+        scale = _shared_scale(scale, core, unknowns)
+        core = done.precision if scale == 1 else terms_of(done.precision).scaled(1 / scale).expression()
         name = page.name(core, f"Lambda_{mark}", f"P_{mark}", f"K_{mark}", definite=True)
         precision, covariance = chain(scale, name), chain(1 / scale, inverse(name))
         value = normalised(chain(inverse(name), normalised(chain(1 / scale, form.information))))
@@ -148,7 +161,7 @@ def tell_vector(page: Page, exponent: Expr, x: MatrixExpr, done: Gaussian) -> Co
         page.name_matrix(done.centre, centre)
     start = [whole] if form.linear else [whole, squares] if has_sums else [squares]
     sentence = ["The exponent is ", -S.Half, " times a quadratic in ", x, ". Multiply it out and complete the square:"]
-    page.add(TITLE, sentence, Equation.of(*start, *vector_lines(form, precision, centre, done)), brief=False)
+    _add(page, sentence, Equation.of(*start, *vector_lines(form, precision, centre, done)), x)
     update = done.covariance_form if is_sum else None
     if update and isinstance(done.covariance, MatAdd):
         # The covariance is kept as the prior's less a correction, in which the prior's is never inverted.
@@ -163,6 +176,12 @@ def tell_vector(page: Page, exponent: Expr, x: MatrixExpr, done: Gaussian) -> Co
         page.name_matrix(core, name)
         page.name_matrix(done.centre, centre)
     return Completed({done.centre: centre, done.covariance: covariance})
+
+
+def _shared_scale(scale: Expr, core: MatAdd, unknowns: frozenset[Basic]) -> Expr:
+    """What stays in sight outside a precision's name: the factors in unknowns that all its terms have."""
+    inside = free(Tuple(*(split(term)[0] for term in core.args)))
+    return Mul(*(f for f in Mul.make_args(scale) if free(f) & unknowns and free(f).isdisjoint(inside)))
 
 
 def tell_matrix(page: Page, x: MatrixExpr, found: Integrated, law: MatrixNormal) -> Completed:
@@ -180,7 +199,7 @@ def tell_matrix(page: Page, x: MatrixExpr, found: Integrated, law: MatrixNormal)
     square = trace(chain(inverse(columns), transpose(gap), inverse(rows), gap))
     sentence = ["The exponent is ", -S.Half, " times a sum of traces that share one weight, so the square in ", x]
     line = Equation.of(found.read, sum_of([square, *Add.make_args(found.square.remainder)]))
-    page.add(TITLE, [*sentence, " is completed as for a vector:"], line, brief=False)
+    _add(page, [*sentence, " is completed as for a vector:"], line, x)
     return Completed(names)
 
 

@@ -6,14 +6,14 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any
 
-from sympy import Basic, Expr, Max, Min, Mul, S, Sum, oo
+from sympy import Add, Basic, Expr, Max, Min, Mul, S, Sum, oo
 
-from symbayes.algebra import tidy
+from symbayes.algebra import cost, tidy
 from symbayes.calculus.conditional import Conditional
 from symbayes.calculus.conditions import positive
 from symbayes.calculus.products import polished
 from symbayes.calculus.solve import Grade
-from symbayes.calculus.steps import Pdf
+from symbayes.calculus.steps import Pdf, stem_of
 from symbayes.explain.kernels import (
     Range,
     termwise,
@@ -80,13 +80,23 @@ def convergence_of(conditional: Conditional, restated: Callable[[Expr], Basic] =
     return [*(polished(positive(gap)) for gap in gaps if not conditional.outer.varies(gap)), *matrices]
 
 
+def _name_weight(page: Page, weight: Basic, **traits: Any) -> Basic:
+    """κₙ for κ₀ + n, where a variance is divided by it."""
+    if not cost(page.abridged(weight)):
+        return page.shown(weight)
+    stems = [stem_of(term) for term in Add.make_args(weight) if term.is_Symbol and not term.is_integer]
+    return page.name(weight, *(f"{stem}_{page.subscript}" for stem in (*stems, "kappa", "c")), **traits)
+
+
 def name_parameter(page: Page, value: Basic, role: str, prior: Distribution | None, **traits: Any) -> Basic:
     """Names an updated parameter after the prior's own, where that is a letter."""
-    if value not in page.short_forms:
+    if value not in page.short_forms and value.is_Pow and value.exp == -1 and not is_matrix(value):
+        page.short_forms[value] = 1 / _name_weight(page, value.base, **traits)
+    elif value not in page.short_forms:
         before = prior.parameters.get(role) if prior else None
         is_letter = getattr(before, "is_symbol", False) and before not in page.graph.random
         stems = _MATRIX_STEMS if is_matrix(value) else _STEMS
-        stem = str(before).rstrip("_0123456789") if is_letter else stems.get(role, role)
+        stem = stem_of(before) if is_letter else stems.get(role, role)
         traits |= {"definite": True} if is_matrix(value) and value.shape[1] != 1 and role != "mean" else {}
         page.short_forms[value] = page.name(
             termwise(polished(page.about_centres(value))), f"{stem}_{page.subscript}", f"{stem}_2", **traits

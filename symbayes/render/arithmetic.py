@@ -185,6 +185,17 @@ def superscript(base: Box, above: Box) -> Scripts:
     return Scripts(base, EMPTY, above)
 
 
+def root(body: Box) -> Box:
+    """σ for the root of a name that is printed as σ²."""
+    letter, below = (body.parts[:2]) if isinstance(body, Scripts) and body.parts[2] is EMPTY else (body, EMPTY)
+    form = letter.form if isinstance(letter, Letter) else None
+    if not (isinstance(form, Scripts) and form.parts[2].set(Style.PLAIN).source == "2"):
+        return Radical(body)
+    plain = Letter(form.parts[0], letter.vary)  # type: ignore[attr-defined]
+    plain.letters = letter.letters
+    return plain if below is EMPTY else subscript(plain, below)
+
+
 class Radical(Box):
     def rank(self, style: Style) -> Rank:
         return Rank.POWER

@@ -48,6 +48,7 @@ def _cleared(condition: Basic) -> Basic:
 
 
 def _implies(strict: Bound, loose: Bound) -> bool:
-    if not (strict[0].is_Number and loose[0].is_Number and strict[2] == loose[2]):
+    gap = strict[0] - loose[0]
+    if not (gap.is_Number and gap is not S.NaN and strict[2] == loose[2]):
         return False
-    return bool(strict[0] > loose[0]) or (strict[0] == loose[0] and (strict[1], loose[1]) == ("<", "<="))
+    return bool(gap > 0) or (gap == 0 and (strict[1], loose[1]) == ("<", "<="))

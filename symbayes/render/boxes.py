@@ -149,7 +149,7 @@ def connective(text: str) -> Joint:
 
 
 PLUS, MINUS = infix("+", "+", 1, MEDIUM), infix("-", "−", 1, MEDIUM)
-COMMA = Joint(Atom(", ", width=4.5), 1, closing=Atom(","))
+COMMA = Joint(Atom(", ", width=4.5), -2, closing=Atom(","))
 
 
 class Letter(Box):

@@ -2,20 +2,17 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from typing import Any, TypeVar
 
 from sympy import Basic
 
-from symbayes.calculus.steps import Equation, Given, Name, Operator, Pdf, Sentence, Step
-from symbayes.explain.shorthand import OwnNames, Shorthand
+from symbayes.calculus.steps import Equation, Name, Step
 from symbayes.render.boxes import Atom, Box, Joint, Print, Style, joined, listed
-from symbayes.render.laws import expressions_in
 from symbayes.render.layout import APART, Formula, Layout, Lines
 from symbayes.render.printer import Printer
 from symbayes.render.scalars import related
-from symbayes.special import Element, Member, free, nodes
 
 WIDEST_INLINE = 0.5
 """The share of a line that maths may fill inside a sentence; more is displayed."""
@@ -41,79 +38,6 @@ class Section:
     algorithm: tuple[Section, ...] = ()
 
 
-def _maths(steps: Iterable[Step]) -> Iterator[Any]:
-    for step in steps:
-        yield from (item for item in (*step.heading, *step.sentence) if not isinstance(item, str))
-        yield from _maths(step.algorithm)
-        yield from step.conditions
-        for name in step.where:
-            yield from (name.symbol, name.value, *name.plates)
-        for equation in step.equations:
-            yield from (equation.left, *(side for _, side in equation.run), *equation.plates, *equation.domain)
-
-
-def _names_of(subjects: Iterable[Basic]) -> set[str]:
-    subjects = (x.lhs if x.is_Equality else x for x in subjects)
-    bases = (x.base if isinstance(x, (Element, Member)) else x for x in subjects)
-    return {symbol.name for base in bases for symbol in free(base)}
-
-
-def printer_for(steps: tuple[Step, ...], symbols: Mapping[Any, str] | None) -> Printer:
-    """A printer that knows the unknowns and the data, which it reads from π(θ | x) and f(x | θ)."""
-    things = list(_maths(steps))
-    found = [node for thing in things if isinstance(thing, Basic) for node in nodes(thing)]
-    densities = [node for node in found if isinstance(node, Pdf)]
-    unknowns = _names_of(x for node in densities if node.letter in ("pi", "Q") for x in node.subjects)
-    data = _names_of(x for node in densities for x in node.subjects)
-    data |= _names_of(x for node in found if isinstance(node, Given) for x in node.args[1:])
-    if any(node.letter == "Q" for node in densities):
-        data |= _names_of(x for node in found if isinstance(node, Operator) for x in node.given)
-    steps = (*steps, *(line for step in steps for line in step.algorithm))
-    plates = [plate for step in steps for equation in step.equations for plate in equation.plates]
-    plates += [plate for step in steps for name in step.where for plate in name.plates]
-    return Printer(things, symbols, unknowns, data - unknowns, {plate[0].name for plate in plates})
-
-
-def with_names(steps: tuple[Step, ...], own: OwnNames) -> tuple[Step, ...]:
-    """The steps in the user's names and the customary ones, each defined where it is first used."""
-    short = Shorthand(expressions_in(list(_maths(steps))), own)
-    if not short.names:
-        return steps
-    given: set[Name] = set()
-
-    def defining(step: Step, known: set[Name]) -> Step:
-        new = [name for name in short.needed(expressions_in(list(_maths([step])))) if name not in known]
-        known.update(new)
-        # Each line of an algorithm works its names out afresh.
-        lines = tuple(defining(line, set()) for line in step.algorithm)
-        return replace(step, where=(*new, *step.where), algorithm=lines)
-
-    written = tuple(defining(short.step(step), given) for step in steps)
-    short.require_own_among(given)
-    return written
-
-
-def shortened(steps: tuple[Step, ...]) -> tuple[Step, ...]:
-    """The brief steps. A name from a step that is dropped is defined where it is next used."""
-    kept, waiting = [], list[Name]()
-    heading: Sentence = ()
-    for step in steps:
-        heading = step.heading or heading
-        if not step.brief:
-            waiting += step.where
-            continue
-        used = {x for thing in expressions_in(list(_maths([step]))) for x in free(thing)}
-        needed: list[Name] = []
-        for name in reversed(waiting):
-            if _names_of([name.symbol]) & {symbol.name for symbol in used}:
-                needed.insert(0, name)
-                used |= free(name.value)
-        waiting = [name for name in waiting if name not in needed]
-        kept.append(replace(step, where=(*needed, *step.where), heading=heading))
-        heading = ()
-    return tuple(kept)
-
-
 def _ranges_once(lines: Sequence[Line]) -> Iterator[Line]:
     """Neighbours that all hold for k = 1, …, K say so once, after the last. A law always says so."""
     for place, line in enumerate(lines, 1):
@@ -127,18 +51,27 @@ class Composer:
         self.printer, self.style = printer, style
         self.inline = style if style is Style.PLAIN else Style.INLINE
         self.layout = Layout(printer.names, style, width)
+        self._bars_defined: set[Any] = set()
 
     def section(self, step: Step) -> Section:
         blocks = self._prose(step.sentence)
         said = {plate for equation in step.equations[-1:] for plate in equation.plates}
         where = [replace(name, plates=()) if set(name.plates) <= said else name for name in step.where]
         names = list(map(self.definition, _ranges_once(where)))
-        blocks += self.displayed(list(map(self._formula, _ranges_once(step.equations))), names)
+        formulas = list(map(self._formula, _ranges_once(step.equations)))
+        blocks += self.displayed(formulas, [*names, *self._new_bars()])
         if conditions := self.printer.conjunction(step.conditions):
             words = ["This assumes that ", *[", "] * (len(conditions) - 2), *[" and "] * (len(conditions) > 1)]
             blocks += self._prose((*(x for pair in zip(words, conditions, strict=True) for x in pair), "."))
         heading = tuple(x if isinstance(x, str) else self.printer.show(x).set(self.inline) for x in step.heading)
         return Section(step.title, tuple(blocks), heading, tuple(map(self._in_box, step.algorithm)))
+
+    def _new_bars(self) -> Iterator[Formula]:
+        """The definitions of the means such as ȳᵢ· that have been printed since the last call."""
+        for mean, kind in list(self.printer.bars.items()):
+            if kind not in self._bars_defined:
+                self._bars_defined.add(kind)
+                yield Formula(self.printer.show(mean), (("=", self.printer.mean_in_full(mean)),))
 
     def _in_box(self, line: Step) -> Section:
         outer, self.layout.width = self.layout.width, self.layout.width * BOXED

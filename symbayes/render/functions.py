@@ -19,6 +19,7 @@ from symbayes.render.boxes import (
     Style,
     Variant,
     call,
+    infix,
     listed,
 )
 from symbayes.render.glyphs import in_maths, width_of
@@ -97,7 +98,7 @@ def _polygamma(order: Box, argument: Box) -> Box:
 
 def _exceeds(a: Box, b: Box, c: Box, d: Box) -> Box:
     beta = Atom(r"\mathrm{Beta}", "Beta")
-    return call(Atom("P"), Row(call(beta, a, b), Atom(" > ", width=13.4), call(beta, c, d)))
+    return call(Atom("P"), Row(call(beta, a, b), infix(">", ">"), call(beta, c, d), rank=Rank.RELATION))
 
 
 FUNCTIONS: dict[str, Callable[..., Box]] = {

@@ -7,7 +7,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass, field, replace
 
 from symbayes.render.arithmetic import Factors, Fraction, Terms, subscript
-from symbayes.render.boxes import COMMA, Atom, Box, Fence, Joint, Letter, Print, Style, call, joined, listed
+from symbayes.render.boxes import COMMA, Atom, Box, Fence, Joint, Letter, Print, Rank, Style, call, joined, listed
 from symbayes.render.names import Names
 from symbayes.render.products import ONE, multiplied
 from symbayes.render.scalars import RELATIONS
@@ -15,6 +15,8 @@ from symbayes.render.stacks import Grid
 
 SHORTEST_NAMED = 0.2
 """The share of a line that a part must fill to be worth a name."""
+LEAST_SAVED = 0.4
+"""The share of a line that a name must save, where the equation could be broken without it."""
 WIDEST_NESTED = 0.5
 WIDEST_ALIGNED_LEFT = 0.34
 _INDENT = Atom(r"\quad ", "  ", 10)
@@ -91,8 +93,10 @@ class Layout:
     def _next_part(self, formula: Formula) -> Box | None:
         room = self._room(formula)
         for side in formula.sides:
-            if self._width(side) > room and (part := self._repeated(side) or self._too_wide(side, room)):
-                return part
+            if self._width(side) > room:
+                wide = self._too_wide(side, room)
+                if part := self._repeated(side, 0 if wide else LEAST_SAVED * self.width) or wide:
+                    return part
         cramped = (part for side in formula.sides for box in side.walk() for part in self._cramped(box))
         return next(cramped, None)
 
@@ -110,11 +114,15 @@ class Layout:
         whole = self._width(box)
         return [x for x in box.walk() if x.nameable and SHORTEST_NAMED * self.width <= self._width(x) < whole]
 
-    def _repeated(self, side: Box) -> Box | None:
+    def _repeated(self, side: Box, least_saved: float) -> Box | None:
         parts = self._parts(side)
         counts = Counter(map(_key, parts))
-        known = [part for part in parts if counts[_key(part)] > 1 or _key(part) in self.named]
-        known = [part for part in known if self._saves_room(part)]
+        known = [
+            part
+            for part in parts
+            if (_key(part) in self.named or (counts[_key(part)] - 1) * self._width(part) > least_saved)
+            and self._saves_room(part)
+        ]
         return max(known, key=lambda part: counts[_key(part)] * self._width(part), default=None)
 
     def _saves_room(self, part: Box) -> bool:
@@ -129,7 +137,7 @@ class Layout:
                 grids = (box for box in side.walk() if isinstance(box, Grid) and box.kind == "cases")
                 tests = (x for grid in grids for _, test in grid.rows for x in test.walk() if not x.nameable)
                 present = {_key(part) for part in side.walk()} - {_key(side), *map(_key, tests)}
-                inner = [x for piece in run for x in piece.walk() if x.parts and _key(x) in present]
+                inner = [x for piece in run for x in piece.walk() if _is_value(x) and _key(x) in present]
                 wide = [x for x in inner if self._width(x) > SHORTEST_NAMED * self.width and x not in run]
                 if wide := [x for x in wide if x.nameable] or wide:
                     return max(wide, key=self._width)
@@ -222,6 +230,12 @@ class Layout:
                 lines = self._broken(formula.remark, self.width - left.width - 2 * self._width(_INDENT))
                 rows += [joined([_INDENT.set(style), _INDENT.set(style), line]) for line in lines]
         return Lines(left, rows)
+
+
+def _is_value(box: Box) -> bool:
+    """Whether it is compound, and no relation or list of arguments."""
+    is_arguments = isinstance(box, Fence) and box.hugs
+    return bool(box.parts) and not is_arguments and box.rank(Style.DISPLAY) > Rank.RELATION
 
 
 def _key(box: Box) -> str:

@@ -165,7 +165,9 @@ class Names:
     @staticmethod
     def _options(symbol: Basic, everywhere: bool) -> Iterator[tuple[str, int]]:
         """Spellings in order of preference, each with its number of primes."""
-        yield symbol.name, 0
+        # A sum over the values of a label zᵢ runs over a plain index.
+        if everywhere or not (symbol.is_integer and _MEMBER.fullmatch(symbol.name)):
+            yield symbol.name, 0
         if not everywhere:
             yield from ((letter, 0) for letter in (_INDICES if symbol.is_integer else "tuvswz"))
         yield from ((symbol.name, primes) for primes in count(1))
@@ -182,6 +184,11 @@ class Names:
             text = box.set(Style.PLAIN).source + "′" * primes
             return Atom("{" + inner.source + "'" * primes + "}", text, inner.width + 3 * primes)
         return box
+
+    def share(self, symbol: Basic, other: Basic) -> None:
+        """The other symbol is printed as this one is."""
+        if key_of(other) not in self.chosen:
+            self.forms[key_of(other)] = self.forms[key_of(symbol)]
 
     def letter(self, symbol: Basic, bold: bool = False) -> Letter:
         key = key_of(symbol)

@@ -103,7 +103,7 @@ class Order:
         if len(numbers) == 1 and rest and not signed(numbers[0])[0]:
             # 1 − p and 1 + x²/ν, but n + 1 and n − x + 1.
             light = any(self._is_light(term) for term in rest if not signed(term)[0])
-            light = light and not (len(rest) == 1 and self.varies(rest[0]))
+            light = light and not (len(rest) == 1 and self.varies(rest[0]) and not rest[0].is_integer)
             if signed(rest[0])[0] or (numbers[0] == 1 and not light):
                 return numbers + rest
         return rest + numbers

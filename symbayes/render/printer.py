@@ -9,6 +9,7 @@ import sympy
 from sympy import Basic, Expr, S, Symbol, Tuple
 
 from symbayes.algebra import without
+from symbayes.algebra.matrices import normalised
 from symbayes.calculus import steps
 from symbayes.render.arithmetic import EMPTY, Factors, Fraction, Scripts, Terms, subscript, superscript
 from symbayes.render.boxes import (
@@ -35,7 +36,7 @@ from symbayes.render.stacks import Grid, Limits
 from symbayes.special import Element, Mean, Member, MultiGamma, free
 from symbayes.special.array_nodes import Window
 from symbayes.special.arrays import slices_in
-from symbayes.special.matrices import transpose
+from symbayes.special.matrices import chain, split, transpose
 
 _MID, _COLON, _TOP = Atom(r" \mid ", " | ", 8.4), Atom(" : ", width=8.4), Atom(r"\top", "⊤", 7.8)
 
@@ -86,6 +87,7 @@ class Printer(ScalarPrinter):
             is_whole = all(plate.lower == 1 and plate.upper.is_Atom and plate.upper != index for plate in plates)
             is_whole &= sorted(member.indices, key=str) == sorted((plate.variable for plate in plates), key=str)
             if is_whole and (bar := self.names.barred(member.base, bold=False)):
+                self.bars[node] = member.base, (0, 1)
                 return subscript(bar, Atom(r"{\cdot}{\cdot}", "··"))
         if isinstance(body, (Element, Member)) and body.base.is_symbol and body.indices.count(index) == 1:
             others = [k for k in body.indices if k != index]
@@ -93,10 +95,19 @@ class Printer(ScalarPrinter):
             own = self._averaged.setdefault((body.base, body.indices.index(index)), node.args[1][1:])
             bar = self.names.barred(body.base, bold=isinstance(body, Member))
             if bar and first == 1 and last.is_Atom and own == node.args[1][1:] and index not in free(Tuple(*others)):
+                self.bars[node] = body.base, body.indices.index(index)
                 marks = [Atom(r"{\cdot}", "·") if k == index else self.show(k) for k in body.indices]
                 return subscript(bar, run_together(marks)) if others else bar
-        total = self._loop((r"\sum", "Σ"), self.show(body), node.plate)
-        return Factors(Fraction(ONE, self.show(node.plate.size)), total)
+        return self.mean_in_full(node)
+
+    def mean_in_full(self, node: Any) -> Box:
+        body, plates = node.body, [node.plate]
+        if node in self.bars and isinstance(body, Mean):
+            body, plates = body.body, [body.plate, node.plate]
+        total = self.show(body)
+        for plate in plates:
+            total = self._loop((r"\sum", "Σ"), total, plate)
+        return Factors(Fraction(ONE, self.show(sympy.Mul(*(plate.size for plate in plates)))), total)
 
     _MatrixMean = _Mean
 
@@ -188,7 +199,14 @@ class Printer(ScalarPrinter):
         return subscript(Fence(self.show(base), "[]"), run_together(indices))
 
     def _MatAdd(self, node: Expr) -> Box:
-        ordered = sorted(node.args, key=lambda term: term.is_symbol and self.order.role(term) == DATUM)
+        # K + σ²I, but I + XVXᵀ and αI + βXᵀX.
+        has_plain = any(split(term)[0] == 1 for term in node.args)
+
+        def is_late(term: Expr) -> bool:
+            is_ridge = has_plain and term.is_MatMul and isinstance(split(term)[1][0], sympy.Identity)
+            return is_ridge or (term.is_symbol and self.order.role(term) == DATUM)
+
+        ordered = sorted(node.args, key=is_late)
         terms = [without_sign(self.show(term)) for term in ordered]
         return added(Terms([term]) if term[0] else term[1] for term in sorted(terms, key=lambda term: term[0]))
 
@@ -252,8 +270,16 @@ class Printer(ScalarPrinter):
         gap = Terms([(False, self.show(second.args[1])), (True, self.show(first))])
         return multiplied([superscript(gap, _TOP), *map(self.show, form.args[1:-1]), gap])
 
+    def _data_last(self, form: Expr) -> Expr:
+        """kᵀK⁻¹y for yᵀK⁻¹k."""
+        if not (form.is_MatMul and form.has(sympy.Inverse) and isinstance(form.args[0], sympy.Transpose)):
+            return form
+        first, last = form.args[0].arg, form.args[-1]
+        is_backwards = first.is_symbol and self.order.role(first) == DATUM > self.order.role(last)
+        return chain(*(normalised(transpose(x)) for x in reversed(form.args))) if is_backwards else form
+
     def _Scalar(self, node: Expr) -> Box:
-        inner = self._facing_forwards(node.args[0]) or self.show(node.args[0])
+        inner = self._facing_forwards(node.args[0]) or self.show(self._data_last(node.args[0]))
         box = inner.with_parts(inner.parts) if inner.parts else inner
         box.matrix, box.nameable = False, bool(inner.parts)
         return box
@@ -290,15 +316,24 @@ class Printer(ScalarPrinter):
         if node.body == 1:
             return Atom(r"\mathbf{1}", "𝟏", 5.8)
         index, first, last = node.plate
-        if (
-            isinstance(body := node.body, Element)
-            and "#" in getattr(body.base, "name", "")
-            and body.indices[-1] == index
-        ):
-            return self.show(Member(body.base, body.indices[:-1], last))  # a row of named counts
+        is_mean = isinstance(node.body, steps.Operator) and node.body.letter == "E" and not node.body.given
+        if is_mean and (row := self._row(node.body.subjects[0], node.plate)):
+            return Row(call(operator("E"), row))
+        if row := self._row(node.body, node.plate):
+            return row
         letter = self.names.letter(index)
         box = Scripts(Fence(self.show(node.body)), Row(letter, Atom("="), self.show(first)), self.show(last))
         return Row(box, rank=Rank.POWER, binds=[letter], nameable=True)
+
+    def _row(self, entry: Basic, plate: Any) -> Box | None:
+        """Bold xᵢ for the vector of the xᵢⱼ."""
+        if not (isinstance(entry, Element) and entry.base.is_Symbol and plate.lower == 1):
+            return None
+        *others, last = entry.indices
+        if last != plate.variable or last in free(Tuple(*others)):
+            return None
+        bold = self.names.letter(entry.base, bold=True)
+        return subscript(bold, run_together(list(map(self.show, others)))) if others else bold
 
     def _MatrixBase(self, node: Any) -> Box:
         return Grid("pmatrix", [list(map(self.show, row)) for row in node.tolist()])

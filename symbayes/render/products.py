@@ -11,10 +11,10 @@ from gmpy2 import mpz
 from sympy import Add, Basic, Expr, Mul, Piecewise, Rational, S, Symbol, pi
 
 from symbayes.calculus.steps import Operator
-from symbayes.render.arithmetic import WIDEST_SLASHED, Factors, Fraction, Radical, Terms, superscript
+from symbayes.render.arithmetic import WIDEST_SLASHED, Factors, Fraction, Radical, Terms, root, superscript
 from symbayes.render.boxes import Atom, Box, Style, call
 from symbayes.render.order import DATUM, LOOPS, Order, all_negative, negated, signed
-from symbayes.special import Element, Root, Scalar, free, unhold
+from symbayes.special import Element, Root, Scalar, free, nodes, unhold
 from symbayes.special.matrix_nodes import Trace
 from symbayes.special.requirements import Wrapper
 
@@ -65,9 +65,34 @@ def _powers(expression: Expr) -> Iterable[Power]:
             yield (unhold(factor.base), unhold(factor.exp)) if factor.is_Pow else (unhold(factor), S.One)
 
 
+def plainly_positive(expressions: Iterable[Basic]) -> set[Expr]:
+    """The sums that stand alone under a root or a logarithm. As factors elsewhere, they keep that sign."""
+    found = (node for expression in expressions for node in nodes(expression))
+    inner = (x.args[0] for x in found if isinstance(x, sympy.log) or (x.is_Pow and getattr(x.exp, "q", 1) == 2))
+    sums = {x for x in inner if x.is_Add}
+    return {x for x in sums if -x not in sums}
+
+
+def _with_squares_joined(powers: list[Power]) -> list[Power]:
+    """(1 − ρ)(1 + ρ) as 1 − ρ²."""
+    for gap, exponent in powers:
+        terms = [signed(term) for term in gap.args] if gap.is_Add and exponent.is_Integer else []
+        if (
+            len(terms) == 2
+            and terms[0][0] != terms[1][0]
+            and all(x.is_Atom or isinstance(x, Element) for _, x in terms)
+        ):
+            (_, first), (_, second) = sorted(terms, key=lambda term: term[0])
+            if (partner := (first + second, exponent)) in powers:
+                others = [power for power in powers if power not in (partner, (gap, exponent))]
+                if len(others) == len(powers) - 2:
+                    return _with_squares_joined([*others, (first**2 - second**2, exponent)])
+    return powers
+
+
 class Arithmetic:
-    def __init__(self, show: Callable[[Basic], Box], order: Order, e_is_taken: bool) -> None:
-        self.show, self.order, self.e_is_taken = show, order, e_is_taken
+    def __init__(self, show: Callable[[Basic], Box], order: Order, e_is_taken: bool, positive: set[Expr]) -> None:
+        self.show, self.order, self.e_is_taken, self.positive = show, order, e_is_taken, positive
 
     def sum(self, total: Expr) -> Box:
         """SymPy multiplies (n − 1)/2 out, so short terms with one denominator go back over it."""
@@ -93,7 +118,7 @@ class Arithmetic:
 
     def product(self, expression: Expr) -> Box:
         coefficient, above, below = S.One, [], []
-        for base, exponent in _powers(expression):
+        for base, exponent in _with_squares_joined(list(_powers(expression))):
             if base.is_Rational and base != 0 and exponent in (1, -1):
                 coefficient *= base**exponent
                 continue
@@ -103,7 +128,7 @@ class Arithmetic:
                 coefficient, base = -coefficient, -base
             if base.is_Add and exponent.is_Integer:
                 even = exponent % 2 == 0
-                if self.order.faces_backwards(base) if even else all_negative(base):
+                if self.order.faces_backwards(base) if even else all_negative(base) or -base in self.positive:
                     coefficient, base = coefficient if even else -coefficient, negated(base)
             if self._divides(base, exponent):
                 below.append((base, negated(exponent)))
@@ -213,7 +238,7 @@ class Arithmetic:
                 return call(Atom(r"\exp", "exp", 17), self.show(exponent), marks="{}")
             return Atom("e") if exponent == 1 else superscript(Atom("e"), self.exponent(exponent))
         if exponent == S.Half:
-            return Radical(self.show(base))
+            return root(self.show(base))
         return self.show(base) if exponent == 1 else superscript(self.show(base), self.exponent(exponent))
 
 

@@ -7,7 +7,7 @@ from collections.abc import Collection, Iterable, Mapping
 from typing import Any
 
 import sympy
-from sympy import Basic, Expr, MatrixSymbol, S, Symbol
+from sympy import Add, Basic, Expr, MatrixSymbol, S, Symbol
 from sympy.core.relational import Relational
 
 from symbayes.calculus.conditions import MIRRORED
@@ -35,10 +35,10 @@ from symbayes.render.boxes import (
 from symbayes.render.functions import FUNCTIONS, operator
 from symbayes.render.laws import expressions_in, law_box
 from symbayes.render.names import Names, spelt, upright
-from symbayes.render.order import Order, negated
-from symbayes.render.products import ONE, Arithmetic, added, minus, multiplied, numeral, without_sign
+from symbayes.render.order import Order, negated, signed
+from symbayes.render.products import ONE, Arithmetic, added, minus, multiplied, numeral, plainly_positive, without_sign
 from symbayes.render.stacks import Grid
-from symbayes.special import Data, Element, Length, Member, Requirement, free
+from symbayes.special import Data, Element, Length, Member, Requirement, free, replace
 from symbayes.special.data import LONGEST_PRINTED
 
 LEVEL_DIGITS = 6
@@ -88,10 +88,13 @@ class ScalarPrinter:
         data: Collection[str] = (),
         indices: Collection[str] = (),
     ) -> None:
-        self.names = Names(expressions_in(list(things)), symbols or {}, {*unknowns, *indices})
+        expressions = list(expressions_in(list(things)))
+        self.names = Names(expressions, symbols or {}, {*unknowns, *indices})
         self.order = Order(unknowns, data)
-        self.arithmetic = Arithmetic(self.show, self.order, "e" in self.names.taken)
+        self.arithmetic = Arithmetic(self.show, self.order, "e" in self.names.taken, plainly_positive(expressions))
         self._boxes: dict[Basic, Box] = {}
+        self.bars: dict[Basic, Any] = {}
+        """Each mean that has been printed with a bar, and the sequence and axes that it is over."""
         self._averaged: dict[tuple[Basic, int], Basic] = {}
 
     def show(self, thing: Any) -> Box:
@@ -266,6 +269,9 @@ class ScalarPrinter:
     def _compared(self, left: Expr, relation: str, right: Expr) -> Box:
         if not free(left) and free(right):
             left, relation, right = right, MIRRORED[relation], left
+        if left.is_Pow and (left.exp, relation, right) == (2, ">", 0) and len(terms := Add.make_args(left.base)) <= 2:
+            first, *rest = sorted(terms, key=lambda term: signed(term)[0])
+            left, relation, right = first, "!=", -Add(*rest)
         return related(self.show(left), relation, self.show(right))
 
     def _Relational(self, node: Relational) -> Box:
@@ -277,10 +283,15 @@ class ScalarPrinter:
         bounds = {x: found for x in pending if (found := as_bound(x))}
         while pending:
             own = bounds.get(first := pending.pop(0))
-            if (plates := _plates_of_bound(first)) and (alike := [x for x in pending if _plates_of_bound(x) == plates]):
+            if (ends := _ends_of_bound(first)) and (alike := [x for x in pending if _ends_of_bound(x) == ends]):
                 pending = [x for x in pending if x not in alike]
-                each = self.conjunction(Requirement(x.left, x.relation, x.right) for x in (first, *alike))
-                boxes.append(self._throughout(listed(each, connective("and")), plates))
+                each = self.conjunction(_at_indices_of(first, x) for x in (first, *alike))
+                boxes.append(self._throughout(listed(each, connective("and")), first.plates))
+                continue
+            if _is_definite(first) and (alike := list(filter(_is_definite, pending))):
+                pending = [x for x in pending if x not in alike]
+                *most, last = (self.show(_uninverted(x.left)) for x in (first, *alike))
+                boxes.append(Row(listed(most), connective("and"), last, word(" are positive definite")))
                 continue
             partner = next((x for x in pending if own and x in bounds and chained(own, bounds[x])), None)
             if own is None or partner is None:
@@ -318,8 +329,8 @@ class ScalarPrinter:
             box = self.show(node.left)
         else:
             trait = "an integer" if node.relation == "integer" else node.relation
-            is_inverse = isinstance(node.left, sympy.Inverse) and trait == "positive definite"
-            box = Row(self.show(node.left.arg if is_inverse else node.left), word(f" is {trait}"), rank=Rank.RELATION)
+            subject = _uninverted(node.left) if trait == "positive definite" else node.left
+            box = Row(self.show(subject), word(f" is {trait}"), rank=Rank.RELATION)
         return self._throughout(box, node.plates) if node.plates else box
 
     def _throughout(self, condition: Box, plates: Collection[Any]) -> Box:
@@ -339,8 +350,23 @@ class ScalarPrinter:
         return Grid("cases", rows)
 
 
-def _plates_of_bound(condition: Basic) -> tuple[Any, ...]:
-    return condition.plates if isinstance(condition, Requirement) and condition.relation in MIRRORED else ()
+def _is_definite(condition: Basic) -> bool:
+    return isinstance(condition, Requirement) and condition.relation == "positive definite" and not condition.plates
+
+
+def _uninverted(matrix: Basic) -> Basic:
+    return matrix.arg if isinstance(matrix, sympy.Inverse) else matrix
+
+
+def _ends_of_bound(condition: Basic) -> list[Any]:
+    """Those of the plates over which it is an inequality."""
+    is_bound = isinstance(condition, Requirement) and condition.relation in MIRRORED
+    return [plate[1:] for plate in condition.plates] if is_bound else []
+
+
+def _at_indices_of(model: Requirement, bound: Requirement) -> Requirement:
+    swaps = {own[0]: other[0] for own, other in zip(bound.plates, model.plates, strict=True)}
+    return Requirement(replace(bound.left, swaps), bound.relation, replace(bound.right, swaps))
 
 
 def run_together(indices: list[Box]) -> Box:

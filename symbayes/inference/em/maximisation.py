@@ -129,11 +129,13 @@ class Maximisation:
 
     def _shortest(self, value: Basic) -> Basic:
         """With earlier formulas put in, or a count as the total less its complement, where that cancels."""
-        counts = [total for total in self.totals.named if isinstance(total.value, Sum) and not total.plates]
-        for first, second in permutations(counts if not is_matrix(value) else (), 2):
-            if first.value.limits == second.value.limits and first.value.function + second.value.function == 1:
-                rest = Mul(*(Plate(*limit).size for limit in first.value.limits)) - first.target
-                value = min(value, tidy(replace(value, {second.target: rest})), key=_length)
+        sums = [total for total in self.totals.named if isinstance(total.value, Sum) and not is_matrix(value)]
+        for first, second in permutations(sums, 2):
+            if (limits := first.value.limits) == second.value.limits and second.target in nodes(value):
+                wholes = {each.value.function: each.target for each in sums if each.value.limits == limits}
+                wholes[S.One] = Mul(*(Plate(*limit).size for limit in limits))
+                if (whole := wholes.get(tidy(first.value.function + second.value.function))) is not None:
+                    value = min(value, tidy(replace(value, {second.target: whole - first.target})), key=_length)
         for stage in reversed(self.stages):
             if stage.profiled and not is_matrix(value):
                 value = min(value, tidy(_with([Term(value)], stage)[0].whole), key=_length)
