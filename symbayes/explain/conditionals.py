@@ -117,7 +117,9 @@ class ConditionalStory(KernelStory):
         elif not self.is_kernel_told:
             opening, kernel = self.opening()
             if isinstance(law, Dirichlet):  # Πᵢ θ[zᵢ] must be gathered by category to be recognised.
-                powers = written(Kernel.of(law.density(x), self.scope).split(x)[0].unconstrained(), self.scope)
+                powers = written(
+                    Kernel.of(self.page.shown(law).density(x), self.scope).split(x)[0].unconstrained(), self.scope
+                )
                 kernel = updated(kernel, run=(*kernel.run, ("∝", powers)))
             sentence, lines, against = [*opening, ". That leaves the kernel of "], [kernel], {self.pdf: self.source}
         self.page.short_forms |= told.short_forms

@@ -8,7 +8,7 @@ from dataclasses import replace as updated
 from functools import partial
 from typing import Any
 
-from sympy import Add, Basic, Derivative, Dummy, Mul, Piecewise, S, Sum, Symbol, Tuple, factor_terms, fraction
+from sympy import Add, Basic, Derivative, Dummy, Mul, Piecewise, S, Sum, Symbol, Tuple, factor_terms
 
 from symbayes.algebra import is_zero
 from symbayes.calculus.expectations.terms import Term
@@ -231,13 +231,14 @@ def claims(scheme: Scheme) -> Iterator[Claim]:
 def _weight(share: Basic, plate: Plate) -> Basic | None:
     """ρₖ, if the share is ρₖ/Σₗ ρₗ over this plate of labels."""
     k, lower, upper = plate
-    if isinstance(share, Piecewise) and free(Tuple(*(test for _, test in share.args))) == {k} and upper.is_Integer:
-        below = {fraction(value)[1] for value, _ in share.args}
-        weight = cases(*((fraction(value)[0], test) for value, test in share.args))
-        whole = Add(*(replace(weight, {k: S(label)}) for label in range(lower, upper + 1)))
-        return weight if len(below) == 1 and is_zero(whole - below.pop()) else None
-    for total in (1 / f for f in Mul.make_args(share) if f.is_Pow and f.exp == -1 and isinstance(f.base, Sum)):
-        if [limit[1:] for limit in total.limits] == [(lower, upper)]:
+    is_listed = isinstance(share, Piecewise) and free(Tuple(*(test for _, test in share.args))) == {k}
+    first = share.args[0].expr if is_listed and upper.is_Integer else share
+    for total in (f.base for f in Mul.make_args(first) if f.is_Pow and f.exp == -1):
+        if first is not share:
+            weight = cases(*((value * total, test) for value, test in share.args))
+            if is_zero(total - Add(*(replace(weight, {k: S(label)}) for label in range(lower, upper + 1)))):
+                return weight
+        elif isinstance(total, Sum) and [limit[1:] for limit in total.limits] == [(lower, upper)]:
             weight = replace(total.function, {total.variables[0]: k})
             if polished(weight / (share * total)) == 1:
                 return weight

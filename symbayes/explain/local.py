@@ -48,8 +48,7 @@ class KernelStory:
         else:
             self.kernel, self.constant = conditional.local.collapsed(self.scope).split(self.x)
         if self.is_label and self.squares is not None:
-            whole = squares_kept(conditional.local, [self.x], self.scope).collapsed(self.scope)
-            self.kernel, self.constant = whole.split(self.x)
+            self.kernel = Kernel(self.squares.powers, self.kernel.constraints)
         self.formula = written(self.kernel.map(page.about_centres) if page.centred else self.kernel, self.scope)
         has_atoms = any(piece.part.is_point for piece in conditional.solved)
         limits = between(self.x, self.ends, has_atoms) if not is_matrix(self.x) else ()

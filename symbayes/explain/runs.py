@@ -30,14 +30,12 @@ class Runs(dict[tuple[Basic, ...], Basic]):
         is_changed = False
         for run in sorted(self, key=len, reverse=True):
             for place in range(len(old)):
-                # One entry of a named product reads better in full.
-                is_entry = (
-                    len(run) > 1
-                    and place
-                    and isinstance(before := old[place - 1], Transpose)
-                    and isinstance(before.arg, Unit)
-                )
-                if tuple(old[place : place + len(run)]) == run and not is_entry:
+                if tuple(old[place : place + len(run)]) == run and not (run[1:] and _picks_entry(old[:place])):
                     old[place : place + len(run)] = new[place : place + len(run)] = [self[run]]
                     is_changed = True
         return chain(*new) if is_changed else rebuild(node, parts)
+
+
+def _picks_entry(before: list[Basic]) -> bool:
+    """Whether the factors end in eᵢᵀ. One entry of a product reads better in full than in the product's name."""
+    return bool(before) and isinstance(before[-1], Transpose) and isinstance(before[-1].arg, Unit)

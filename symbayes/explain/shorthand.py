@@ -46,16 +46,7 @@ class Shorthand:
         self.subscripted = {str(node.base) for node in elements} | set(self.symbols)
         self.subscripted = {re.split(r"[\W_\d]", name)[0] for name in self.subscripted if name != "n"}
         self.subscripted |= {str(node.base) for node in elements}
-        totals = (node.args[0] for node in nodes(self.whole) if isinstance(node, (sympy.gamma, sympy.loggamma)))
-        self.dirichlet = {
-            (total.function.base, *total.limits[0][1:])
-            for total in totals
-            if isinstance(total, Sum)
-            and len(total.limits) == 1
-            and isinstance(total.function, Element)
-            and total.function.base.is_symbol
-        }
-        """The sequences whose total is the argument of a gamma function, with their ranges."""
+        self.in_gammas = {x.args[0] for x in nodes(self.whole) if isinstance(x, (sympy.gamma, sympy.loggamma))}
         self.names: dict[Basic, Name] = {}
         self.swaps: dict[Basic, Basic] = {}
         self.runs = Runs()
@@ -144,12 +135,15 @@ class Shorthand:
     def _concentration(self, node: Sum) -> None:
         """α₀ = Σⱼ αⱼ, for the parameter of a Dirichlet law."""
         entry, (index, *ends) = node.function, node.limits[0]
-        if isinstance(entry, Element) and entry.indices == (index,) and (entry.base, *ends) in self.dirichlet:
-            name = f"{entry.base}0"
-            if f"{entry.base}_0" not in self.symbols and entry.base.name.isalpha():
-                base = Symbol(name, positive=True)
-                if base in self.names or self._define(base, node):
-                    self.swaps.setdefault(node, base)
+        if not (isinstance(entry, Element) and entry.indices == (index,) and str(entry.base).isalpha()):
+            return
+        # The mark of such a law is Γ(Σⱼ αⱼ) beside the Γ(αⱼ).
+        totals = (x for x in self.in_gammas if isinstance(x, Sum) and [list(y[1:]) for y in x.limits] == [ends])
+        own = (x for x in totals if x.function == Element(entry.base, *x.variables))
+        has_entries = any(isinstance(x, Element) and x.base == entry.base for x in self.in_gammas)
+        if has_entries and f"{entry.base}_0" not in self.symbols and (total := min(own, key=str, default=None)):
+            name = Symbol(f"{entry.base}0", positive=True)
+            self.swaps |= {node: name} if len(node.limits) == 1 and self._define(name, total) else {}
 
     def _regression(self, factors: tuple[Basic, ...]) -> None:
         """β̂ = (XᵀX)⁻¹Xᵀy, and R², the share of yᵀy that Xβ̂ explains."""

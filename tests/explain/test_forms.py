@@ -1,6 +1,6 @@
 """Answers and pages in textbook form, and the names that they are printed in."""
 
-from math import log, pi
+from math import exp, log, pi
 
 import pytest
 import sympy
@@ -200,3 +200,77 @@ def test_a_constant_factor_is_no_datum():
 def test_a_squared_scale_takes_its_index_inside_a_power():
     v = Element(sympy.Symbol("sigma2", positive=True), sympy.Symbol("k", integer=True))
     assert [sb.text(v**2), sb.text(v ** sympy.Symbol("a"))] == ["σₖ⁴", "(σₖ²)^a"]
+
+
+POINT_NULL = """theta ~ Mixture([1 - w, w], [Point(c), Normal(c, var=t)])
+    x[i] ~ Normal(theta, var=v) for i in 1..n; observe x"""
+
+
+def test_the_scatter_cancels_from_a_bayes_factor():
+    answer = sb.Model(POINT_NULL).query("bayes_factor(theta == c)")
+    assert "Σ" not in sb.text(answer)
+    # x̄ − c = 1 has the variance 1/2 under the point and 2 under the slab.
+    found = sb.evaluate(answer, {"x": [0, 4], "n": 2, "c": 1, "v": 1, "t": "3/2", "w": "1/2"})
+    assert float(found) == pytest.approx(2 * exp(-1 + 1 / 4))
+
+
+def test_a_label_keeps_its_squares():
+    text = "vector w[K]; z ~ Categorical(w); x[d] ~ Normal(mu[z, d], sd=s) for d in 1..D; observe x"
+    answer = sb.Model(text).query("P(z == 1)")
+    assert "x_d²" not in sb.text(answer) + page(text)[1] and "is categorical" in page(text)[1]
+    found = sb.evaluate(answer, {"w": ["1/2", "1/2"], "mu": [[0, 0], [1, 3]], "x": [1, 1], "s": 1, "K": 2, "D": 2})
+    assert float(found) == pytest.approx(1 / (1 + exp(-1)))
+
+
+def test_a_diffusion_step_has_one_fraction_bar_and_a_positive_variance():
+    model = sb.Model("u ~ Normal(sqrt(a) * x, var=1 - a); y ~ Normal(sqrt(b) * u, var=1 - b); observe y")
+    assert sb.text(model.query("E(u)")).count("/") == 1 and "ab − 1" not in sb.text(model.query("evidence()"))
+    # The prior mean 1 and the datum's y/√b = 2 have the precisions 4/3 and 1/3.
+    assert float(sb.evaluate(model.query("E(u)"), {"a": "1/4", "b": "1/4", "x": 2, "y": 1})) == pytest.approx(1.2)
+
+
+def test_a_process_mean_ends_in_the_data():
+    model = sb.Model("""matrix K[n, n]; vector k[n]; f ~ MvNormal(zeros(n), cov=K); y ~ MvNormal(f, cov=v * I(n))
+        u ~ Normal(k.T @ inv(K) @ f, var=c - k.T @ inv(K) @ k); observe y""")
+    assert sb.text(model.posterior("u")) == "𝒩(kᵀ(K + vIₙ)⁻¹y, c − kᵀ(K + vIₙ)⁻¹k)"
+
+
+def test_every_bar_is_defined():
+    _, text = page(
+        "mu ~ Flat(); a[j] ~ Normal(mu, var=t) for j in 1..J\n"
+        "y[i, j] ~ Normal(a[j], var=v) for i in 1..n, j in 1..J; observe y"
+    )
+    assert text.count("y\u0304·ⱼ = (1/n) Σ") == text.count("y\u0304·· = (1/(Jn)) Σ") == 1
+
+
+def test_independent_unknowns_are_derived_once():
+    steps, _ = page("p ~ Beta(a, b); q ~ Beta(a, b); x ~ Binomial(n, p); y ~ Binomial(n, q); observe x, y", "P(p > q)")
+    assert [step.title for step in steps].count("Recognise the family") == 2
+    assert "where" not in steps.latex(width=250).partition("Probability")[2]
+
+
+def test_a_chain_and_its_data_share_an_index_and_a_sweep_drops_remainders():
+    steps = sb.Model("""z[1] ~ Normal(0, var=v); z[t] ~ Normal(z[t - 1], var=q) for t in 2..T
+        y[t] ~ Normal(z[t], var=r) for t in 1..T; observe y""").gibbs()
+    assert "ᵢ" not in steps.text() and "ρ(zₜ − mₜ)² + const" in steps.text()
+
+
+@pytest.mark.parametrize(
+    ("text", "names", "parts"),
+    [
+        ("x[i] ~ Mixture([p, 1 - p], [Normal(a, sd=1), Normal(b, sd=1)]) for i in 1..n", "p a b", ["b = x̄₂", "ρᵢₖ/"]),
+        (
+            "vector w[K]; z[i] ~ Categorical(w) for i in 1..n; x[i] ~ Normal(0, var=v[z[i]]) for i in 1..n",
+            "v",
+            ["ρᵢₖ/"],
+        ),
+        (
+            "vector w[K]; z[i] ~ Categorical(w) for i in 1..n; x[i] ~ Bernoulli(p[z[i]]) for i in 1..n",
+            "w p",
+            ["xᵢ)/Nₖ"],
+        ),
+    ],
+)
+def test_a_mixture_is_fitted_in_its_customary_names(text, names, parts):
+    told = sb.Model(f"{text}; observe x").em(*names.split()).derive().text()
+    assert [part for part in parts if part not in told] == []
