@@ -22,6 +22,9 @@ BEST_ARRAY = 1 << 16
 """Arrays of this many numbers stay in the processor's cache."""
 MOST_ROWS = 5_000_000
 """Of a plate, or terms of a series."""
+# glibc gives freed memory back to the system until it has seen a block this large freed, and faulting the pages in again
+# for each temporary array can take longer than the arithmetic.
+np.empty(24 << 20, np.uint8)
 
 
 class Table(NamedTuple):
