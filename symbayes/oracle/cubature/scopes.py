@@ -22,8 +22,8 @@ BEST_ARRAY = 1 << 16
 """Arrays of this many numbers stay in the processor's cache."""
 MOST_ROWS = 5_000_000
 """Of a plate, or terms of a series."""
-# glibc gives freed memory back to the system until it has seen a block this large freed, and faulting the pages in again
-# for each temporary array can take longer than the arithmetic.
+# Until glibc has seen a large block freed, it returns each temporary array to the system, and faulting the pages in
+# again can take longer than the arithmetic.
 np.empty(24 << 20, np.uint8)
 
 
@@ -95,8 +95,11 @@ def rule(*kinds: type) -> Callable[[Rule], Rule]:
 def stacked(scope: Scope, parts: list[Any]) -> Table:
     rank = parts[0].rank if type(parts[0]) is Table else 0
     arrays = [part.array if rank else np.asarray(part) for part in parts]
-    padded = (x.reshape(*x.shape[:rank], *(1,) * (scope.depth + rank - x.ndim), *x.shape[rank:]) for x in arrays)
-    return Table(np.stack(np.broadcast_arrays(*padded)), rank + 1)
+    shapes = {x.shape: (*x.shape[:rank], *(1,) * (scope.depth + rank - x.ndim), *x.shape[rank:]) for x in arrays}
+    whole = np.empty((len(arrays), *np.broadcast_shapes(*shapes.values())), np.result_type(*{x.dtype for x in arrays}))
+    for k, x in enumerate(arrays):
+        whole[k] = x.reshape(shapes[x.shape]) if rank else x
+    return Table(whole, rank + 1)
 
 
 def look_up(table: Table, indices: list[Any]) -> Any:
