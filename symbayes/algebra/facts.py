@@ -38,7 +38,7 @@ from symbayes.special import (
     rewrite,
     size,
 )
-from symbayes.special.matrices import DEFINITE, definiteness
+from symbayes.special.definiteness import DEFINITE, definiteness
 
 Signs = frozenset[int]
 NEGATIVE, ZERO, POSITIVE = (frozenset((sign,)) for sign in (-1, 0, 1))

@@ -50,7 +50,7 @@ def cost(expression: Basic) -> float:
             + len(expression.args)
             - 1
             + sum(term.as_coeff_Mul()[1].as_base_exp()[1] is S.NegativeOne for term in expression.args)
-            + all(map(_is_negated, expression.args))
+            + all(map(is_negated, expression.args))
         )
     if expression.is_Mul:
         return inner + len(expression.args) - 1 - 0.9 * (expression.args[0] is S.NegativeOne)
@@ -260,19 +260,19 @@ def _is_plain(expression: Expr) -> bool:
     if not sums:
         return True
     # The minus would move into a difference, unless that is squared.
-    if _is_negated(expression) and any(order.p % 2 and _subtracted(base) for base, order in sums):
+    if is_negated(expression) and any(order.p % 2 and _subtracted(base) for base, order in sums):
         return False
     below = {part for base, order in powers if order.p < 0 and (base, order) not in sums for part in nodes(base)}
     return all(_is_factor(base) and (order.p < 0 or below.isdisjoint(nodes(base))) for base, order in sums)
 
 
-def _is_negated(term: Expr) -> bool:
+def is_negated(term: Expr) -> bool:
     first = term.args[0] if term.is_Mul else term
     return first.p < 0 if first.is_Rational else bool(first.is_Number and first.is_extended_negative)
 
 
 def _subtracted(total: Expr) -> int:
-    return sum(map(_is_negated, total.args))
+    return sum(map(is_negated, total.args))
 
 
 def _is_lone_sum(total: Expr) -> bool:
@@ -297,7 +297,7 @@ def _is_factor(total: Expr) -> bool:
         return False
     if _subtracted(total) == 1 and len(numbers) == 2:
         # As in `_leaning`, the later name comes first, and a number before either: x − m and 1 − p.
-        added, taken = sorted(total.args, key=_is_negated)
+        added, taken = sorted(total.args, key=is_negated)
         taken = taken.as_coeff_Mul()[1]
         return taken.is_Symbol and (added.is_Integer or (added.is_Symbol and added.name > taken.name))
     inner = (part.as_base_exp()[0] for term in total.args for part in Mul.make_args(term))

@@ -43,7 +43,8 @@ from symbayes.families.parameters import POSITIVE
 from symbayes.families.partitions import CRP
 from symbayes.model.structure import Draw
 from symbayes.special import Det, Element, Plate, Requirement, Stack, free, over, replace
-from symbayes.special.matrices import DEFINITE, as_scalar, chain, declared, index_over, inverse, is_matrix
+from symbayes.special.definiteness import DEFINITE, declared
+from symbayes.special.matrices import as_scalar, chain, index_over, inverse, is_matrix
 
 LONGEST_UNNAMED = 6
 _LETTERS = {"mean": "m", "loc": "m", "var": "v", "cov": "V", "shape": "a", "rate": "b", "scale": "b", "df": "nu"}

@@ -12,7 +12,7 @@ from sympy import Add, Basic, Dummy, Expr, MatrixSymbol, Max, Min, Mul, S, Sum, 
 
 from symbayes.algebra import collect, mentions, tidy
 from symbayes.algebra.matrices import Mismatch, linear_form, normalised
-from symbayes.algebra.matrices.forms import word_of
+from symbayes.algebra.matrices.forms import over_plates, word_of
 from symbayes.algebra.matrices.words import transposed, written
 from symbayes.calculus.nodes import relation
 from symbayes.calculus.sums import Plates
@@ -32,17 +32,8 @@ from symbayes.special import (
     rewrite,
 )
 from symbayes.special.array_nodes import Tabulated
-from symbayes.special.matrices import (
-    add,
-    chain,
-    derivative,
-    difference,
-    element,
-    index_over,
-    product,
-    total,
-    transpose,
-)
+from symbayes.special.matrices import add, chain, difference, element, index_over, product, total, transpose
+from symbayes.special.matrix_calculus import derivative
 from symbayes.special.matrix_nodes import Selector, Unit
 
 _STEP = Dummy("h", real=True)
@@ -180,7 +171,7 @@ def partial_derivative(terms: Iterable[tuple[Expr, Plates]], *blocks: Coordinate
             found = collect(normalised(value, opened), opened)
             value = Add(*(function * _plainer(scale) for function, scale in found.items()))
         if is_scalar:
-            scalars.append(_scalar_sum(value, plates))
+            scalars.append(over_plates(value, plates))
         elif value != 0:
             sides = [None if block.is_scalar else d for block, d in zip(blocks, directions, strict=True)]
             parts += _coefficients(value, plates, *sides)
@@ -189,13 +180,6 @@ def partial_derivative(terms: Iterable[tuple[Expr, Plates]], *blocks: Coordinate
 
 def _plainer(value: Expr) -> Expr:
     return min((tidy(value), value), key=sympy.count_ops)
-
-
-def _scalar_sum(value: Expr, plates: Plates) -> Expr:
-    for plate in reversed(plates):
-        outside, inside = value.as_independent(plate.variable, as_Add=False)
-        value = outside * over(Sum, inside, plate) if mentions(value, {plate.variable}) else plate.size * value
-    return value
 
 
 def _coefficients(value: Expr, plates: Plates, left: Basic | None, right: Basic | None = None) -> Iterator[Basic]:

@@ -9,15 +9,11 @@ from sympy import Add, And, Basic, Dummy, Eq, Expr, Or, S, atan, erf, exp, log, 
 from symbayes.algebra import Facts, collect
 from symbayes.calculus.conditions import simplified
 from symbayes.calculus.inversion import levelling
-from symbayes.calculus.nodes import choices, negation, relation
+from symbayes.calculus.nodes import choices, is_count, negation, relation
 from symbayes.calculus.plates import members
 from symbayes.calculus.scope import Scope
 from symbayes.special import Phi, free, replace
 from symbayes.special.matrices import has_matrix, is_matrix
-
-
-def is_count(expression: Basic, unknowns: frozenset[Basic]) -> bool:
-    return all(symbol.is_integer for symbol in free(expression) & unknowns)
 
 
 def moves(expression: Basic, unknowns: frozenset[Basic]) -> Basic:

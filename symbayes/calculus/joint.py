@@ -16,7 +16,7 @@ from symbayes.calculus.factors.graph import FactorGraph, Unknown
 from symbayes.calculus.factors.inflation import gathered
 from symbayes.calculus.factors.kernel import EULER, Kernel
 from symbayes.calculus.factors.table import mass_of, networked
-from symbayes.calculus.nodes import Alternatives, Dirac, branches, dimensions, negation, plateaus, relation
+from symbayes.calculus.nodes import Alternatives, Dirac, branches, dimensions, is_count, negation, plateaus, relation
 from symbayes.calculus.normalising import normalised
 from symbayes.calculus.scope import Scope
 from symbayes.errors import ImproperPosteriorError, UnsupportedError
@@ -298,9 +298,6 @@ def lands_on(node: Basic, level: Expr, scope: Scope) -> Basic:
 
 def tie(node: Basic, value: Basic, scope: Scope) -> Kernel:
     """The factor that makes the node equal to the value: an indicator among integers, and an atom otherwise."""
-    is_count = all(symbol.is_integer for symbol in free(value) & scope.unknowns) and (
-        node.is_integer or not scope.varies(node)
-    )
-    if is_count:
+    if is_count(value, scope.unknowns) and (node.is_integer or not scope.varies(node)):
         return Kernel().where(relation(node, "==", value), scope=scope)
     return Kernel({(Dirac(node - value), ()): S.One})

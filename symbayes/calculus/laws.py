@@ -27,14 +27,29 @@ from symbayes.special import Either, Generic, Stack, cases, replace
 from symbayes.special.matrices import index_over
 
 
-class KernelLaw(Distribution):
-    """A law with no name: a kernel over its integral. Each summary is derived when it is asked for."""
+class LazyLaw(Distribution):
+    """Its summaries are derived on demand. It stays in symbols for that, and a change is applied to each summary."""
+
+    changes: tuple[Change, ...] = ()
+
+    def map(self, change: Change) -> Self:
+        law = copy.copy(self)
+        law.changes, law.conditions = (*self.changes, change), tuple(map(change, self.conditions))
+        return law
+
+    def _finished(self, value: Basic) -> Basic:
+        for change in self.changes:
+            value = change(value)
+        return value
+
+
+class KernelLaw(LazyLaw):
+    """A law with no name: a kernel over its integral."""
 
     latex_name = r"\pi"
 
     def __init__(self, measure: Measure, pieces: list[Piece]) -> None:
         self.measure, self.pieces = measure, pieces
-        self.changes: tuple[Change, ...] = ()
         self.family = "Mass" if measure.variable.is_integer else "Density"
 
     @cached_property
@@ -70,17 +85,8 @@ class KernelLaw(Distribution):
             "upper": self.support.upper,
         }
 
-    def map(self, change: Change) -> Self:
-        # The kernel stays in symbols, where the rules can still work on it.
-        law = copy.copy(self)
-        law.changes, law.conditions = (*self.changes, change), tuple(map(change, self.conditions))
-        return law
-
     def _finished(self, value: Basic) -> Basic:
-        value = polished(value)
-        for change in self.changes:
-            value = change(value)
-        return value
+        return super()._finished(polished(value))
 
     @cached_property
     def _point(self) -> Dummy:

@@ -23,6 +23,7 @@ from symbayes.calculus.nodes import (
     choices,
     dimensions,
     first_split,
+    is_count,
     ranges,
     relation,
     restricted,
@@ -270,7 +271,7 @@ class Measure:
             return value
         doubts = [gap for gap in piece.convergence if not self.scope.facts.positive(gap)]
         for statistic, coefficient in piece.shape.statistics.items():
-            is_discrete = all(symbol.is_integer for symbol in free(coefficient) & self.scope.unknowns)
+            is_discrete = is_count(coefficient, self.scope.unknowns)
             if is_discrete and any(tidy(gap / coefficient).is_number for gap in doubts):
                 kernel = part.kernel * Kernel({(EULER, ()): -coefficient * statistic})
                 rest = self._over(updated(part, kernel=kernel), S.One)
@@ -372,7 +373,7 @@ def _scaled(coefficient: Expr, share: Expr) -> Expr:
 def _is_shift(gap: Expr, count: Basic, scope: Scope) -> bool:
     """Whether the gap is a fixed multiple of the count, plus constants and other counts."""
     line = linear(gap, count)
-    return bool(line and line[1].is_Number) and all(symbol.is_integer for symbol in free(gap) & scope.unknowns)
+    return bool(line and line[1].is_Number) and is_count(gap, scope.unknowns)
 
 
 def _derivative(value: Expr, orders: list[tuple[Basic, int]]) -> Expr | None:

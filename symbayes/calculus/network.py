@@ -15,6 +15,7 @@ from symbayes.calculus.factors.graph import FactorGraph, Unknown
 from symbayes.calculus.factors.kernel import Kernel
 from symbayes.calculus.inversion import outermost
 from symbayes.calculus.joint import tie
+from symbayes.calculus.nodes import is_count
 from symbayes.calculus.order import by_preference
 from symbayes.calculus.plan import eliminate
 from symbayes.calculus.positions import distinct_members, position
@@ -93,9 +94,9 @@ class Network:
     def defining(self, value: Expr, name: str) -> tuple[Network, Unknown]:
         """With one more unknown, equal to the value."""
         facts = self.scope.facts.assuming(*self.kernel.conditions)
-        is_count = value.is_integer and all(symbol.is_integer for symbol in free(value) & self.scope.unknowns)
+        is_whole = value.is_integer and is_count(value, self.scope.unknowns)
         sign = {"positive": facts.positive(value), "nonnegative": facts.nonnegative(value)}
-        symbol = Dummy(name, real=True, **{key: True for key, holds in {"integer": is_count, **sign}.items() if holds})
+        symbol = Dummy(name, real=True, **{key: True for key, holds in {"integer": is_whole, **sign}.items() if holds})
         unknown, scope = Unknown(symbol, symbol), self.scope.including(symbol)
         kernel, definitions = self.kernel * tie(symbol, value, scope), (*self.definitions, (symbol, value))
         unknowns = [*self.unknowns, unknown]

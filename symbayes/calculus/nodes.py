@@ -68,6 +68,11 @@ def restricted(expression: Expr) -> tuple[Expr, Basic] | None:
     return (first, condition) if second == 0 else (second, negation(condition)) if first == 0 else None
 
 
+def is_count(expression: Basic, unknowns: frozenset[Basic]) -> bool:
+    """Whether each unknown in it is an integer."""
+    return all(symbol.is_integer for symbol in free(expression) & unknowns)
+
+
 def is_loop(node: Basic) -> bool:
     return isinstance(node, (Sum, Product, Integral)) or bool(getattr(node, "bound_symbols", ()))
 
@@ -123,7 +128,7 @@ def branches(expression: Expr, variables: frozenset[Basic]) -> Iterator[tuple[Ba
 
 def plateaus(expression: Expr, variables: frozenset[Basic]) -> list[tuple[Basic, Expr]]:
     """The branches that are constant or a count, which give atoms to a function of continuous variables."""
-    if all(symbol.is_integer for symbol in free(expression) & variables):
+    if is_count(expression, variables):
         return []
     return [
         (when, level)

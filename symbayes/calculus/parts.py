@@ -15,7 +15,7 @@ from symbayes.algebra import tidy
 from symbayes.calculus.conditions import MIRRORED, simplified
 from symbayes.calculus.factors.kernel import Constraint, Kernel
 from symbayes.calculus.inversion import is_bound, isolated, levelling, roots
-from symbayes.calculus.nodes import Alternatives, Dirac, choices, first_split, negation, relation, surface
+from symbayes.calculus.nodes import Alternatives, Dirac, choices, first_split, is_count, negation, relation, surface
 from symbayes.calculus.scope import Scope
 from symbayes.calculus.sums import extreme
 from symbayes.errors import UnsupportedError
@@ -126,7 +126,7 @@ def _is_ruled_out(kernel: Kernel, variable: Basic, value: Expr, scope: Scope) ->
 def _listed(kernel: Kernel, variable: Basic, scope: Scope) -> list[Part] | None:
     """A count with few values, one by one, where solving for it would round a continuous unknown."""
     own = [condition for condition, plates in kernel.constraints if not plates and variable in free(condition)]
-    if all(symbol.is_integer for condition in own for symbol in free(condition) & scope.unknowns):
+    if is_count(Basic(*own), scope.unknowns):
         return None
     bounds = [c for c in (*own, *implied(variable)) if is_bound(c, variable) and c.rhs.is_Integer]
     lower = max((c.rhs for c in bounds if ">" in c.rel_op), default=-oo)

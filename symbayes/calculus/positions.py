@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
+from functools import partial
 
 from sympy import Basic, Expr
 
@@ -11,7 +12,8 @@ from symbayes.calculus.plates import indices_of, members
 from symbayes.calculus.rules.scans.path import Path
 from symbayes.calculus.scope import Scope
 from symbayes.errors import UnsupportedError
-from symbayes.special import free
+from symbayes.families import Distribution
+from symbayes.special import free, replace
 
 
 def distinct_members(expression: Basic, conditional: Conditional, scope: Scope) -> list[Basic]:
@@ -41,6 +43,12 @@ def require_distinct(found: Sequence[Basic], scope: Scope) -> None:
                 tie = Coincidence(f"{member} and {other} may be the same member; `assume` that their indices differ")
                 tie.indices = pairs[0]
                 raise tie
+
+
+def law_at(conditional: Conditional, member: Basic) -> Distribution:
+    """The named law of one member of the conditional's plate."""
+    assert conditional.named is not None
+    return conditional.named.map(partial(replace, replacements=position(conditional, member)))
 
 
 def position(conditional: Conditional, member: Basic) -> dict[Basic, Basic]:

@@ -10,11 +10,10 @@ from sympy import Basic, Symbol, Tuple
 
 from symbayes.calculus.conditional import Conditional
 from symbayes.calculus.plates import members
-from symbayes.calculus.positions import distinct_members, position
+from symbayes.calculus.positions import distinct_members, law_at
 from symbayes.calculus.rewrite import NoMatch, Restatement
 from symbayes.calculus.trace import Trace
 from symbayes.errors import UnsupportedError
-from symbayes.families import Distribution
 from symbayes.model.structure import Draw, Graph
 from symbayes.special import Element, free, replace
 
@@ -44,7 +43,7 @@ def draw_members(graph: Graph, eliminated: Callable[[Graph], Trace]) -> Restatem
         translate(seen)
     except UnsupportedError:
         return NoMatch()
-    new = (Draw((names[m],), (names[m],), _law_at(each, m).map(change)) for each, m in reversed(pairs))
+    new = (Draw((names[m],), (names[m],), law_at(each, m).under(()).map(change)) for each, m in reversed(pairs))
     restated = updated(
         graph,
         draws=(*graph.draws, *new),
@@ -53,11 +52,6 @@ def draw_members(graph: Graph, eliminated: Callable[[Graph], Trace]) -> Restatem
     )
     restore = partial(replace, replacements={name: member for member, name in names.items()})
     return Restatement("draw members", graph, restated, translate, restore)
-
-
-def _law_at(conditional: Conditional, member: Basic) -> Distribution:
-    assert conditional.named is not None
-    return conditional.named.under(()).map(partial(replace, replacements=position(conditional, member)))
 
 
 def _translated(expression: Basic, trace: Trace, own: list[Conditional], names: dict[Basic, Basic]) -> Basic:

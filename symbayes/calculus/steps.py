@@ -13,6 +13,7 @@ from sympy.core.symbol import Str
 
 from symbayes.families import Distribution
 from symbayes.special import Requirement
+from symbayes.special.base import as_text
 
 Maths: TypeAlias = Basic | Distribution
 Relation = Literal["=", "∝", "~", "≤", "≈", "←"]
@@ -30,7 +31,7 @@ class Applied(Expr):
     is_number = False
 
     def __new__(cls, letter: str | Str, subjects: Iterable[Basic], given: Iterable[Basic] = ()) -> Applied:
-        return Expr.__new__(cls, letter if isinstance(letter, Str) else Str(letter), Tuple(*subjects), Tuple(*given))
+        return Expr.__new__(cls, as_text(letter), Tuple(*subjects), Tuple(*given))
 
     @property
     def letter(self) -> str:

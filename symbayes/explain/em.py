@@ -29,7 +29,8 @@ from symbayes.inference.em.scheme import Scheme
 from symbayes.inference.sweeps import Update
 from symbayes.model import Ask
 from symbayes.special import DefiniteMember, Element, Plate, SymmetricSymbol, cases, free, nodes, over, replace
-from symbayes.special.matrices import derivative, is_matrix
+from symbayes.special.matrices import is_matrix
+from symbayes.special.matrix_calculus import derivative
 from symbayes.special.solutions import whole_of
 
 _LETTERS = {"E": "m", "Var": "V", "Cov": "C", "E_log": "L", "E_inv": "R", "E_joint": "F"}

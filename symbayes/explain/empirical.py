@@ -16,7 +16,8 @@ from symbayes.explain.opening import joint_density
 from symbayes.explain.page import Page, listed
 from symbayes.inference.empirical import Estimates, Stage, search
 from symbayes.special import formula, replace
-from symbayes.special.matrices import derivative, is_matrix
+from symbayes.special.matrices import is_matrix
+from symbayes.special.matrix_calculus import derivative
 
 
 def estimation(fit: Estimates, subjects: Sequence[Basic]) -> list[Step]:

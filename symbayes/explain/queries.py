@@ -27,7 +27,8 @@ from symbayes.inference.queries import answer
 from symbayes.inference.ranges import logarithm
 from symbayes.model import Ask
 from symbayes.special import ArgMax, Element, IntegerArgMax, Root, cases, formula, free, rebuild, replace, rewrite
-from symbayes.special.matrices import derivative, is_matrix
+from symbayes.special.matrices import is_matrix
+from symbayes.special.matrix_calculus import derivative
 from symbayes.special.requirements import split
 
 # An integer at the edge is exactly as high as the edge, which no precision can show.

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable
-from functools import cached_property, reduce
+from functools import cached_property
 from importlib import import_module
 
 from sympy import Add, Basic, Eq, Expr, ImmutableMatrix, Mul, Piecewise, S, Sum, Tuple, exp, log, sqrt
@@ -12,6 +12,7 @@ from symbayes.algebra import Facts
 from symbayes.calculus.factors.densities import expressions_of
 from symbayes.calculus.factors.kernel import Kernel
 from symbayes.calculus.integrand import Written
+from symbayes.calculus.laws import LazyLaw
 from symbayes.calculus.matrices.conditional import prior_conditional
 from symbayes.calculus.nodes import restricted
 from symbayes.calculus.plan import local_scope
@@ -21,7 +22,6 @@ from symbayes.calculus.strategies import Plan, Planner
 from symbayes.calculus.trace import Trace
 from symbayes.errors import ImproperPosteriorError, UnsupportedError
 from symbayes.families import Distribution, Support
-from symbayes.families.support import Change
 from symbayes.inference import requirements
 from symbayes.inference.posterior import Posterior
 from symbayes.model.structure import Graph
@@ -162,14 +162,14 @@ class Gridded(Posterior):
         return exp(self.log_evidence())
 
 
-class GridLaw(Distribution):
+class GridLaw(LazyLaw):
     """The law of one scalar under a `Gridded` posterior."""
 
     family = "Density"
     latex_name = r"\pi"
 
     def __init__(self, posterior: Gridded, quantity: Expr) -> None:
-        self.posterior, self.quantity, self.changes = posterior, quantity, tuple[Change, ...]()
+        self.posterior, self.quantity = posterior, quantity
 
     parameters = property(lambda self: {"of": self.quantity})  # type: ignore[assignment]
     discrete = property(lambda self: bool(self.quantity.is_integer))  # type: ignore[assignment]
@@ -179,14 +179,6 @@ class GridLaw(Distribution):
         draws = (draw for draw in self.posterior.resolved.draws if draw.nodes == (self.quantity,))
         ends = next((d.law.support for d in draws if not self.posterior.scope.varies(expressions_of(d.law))), Support())
         return ends.map(self._finished)
-
-    def map(self, change: Change) -> GridLaw:
-        law = GridLaw(self.posterior, self.quantity).under(map(change, self.conditions))
-        law.changes = (*self.changes, change)
-        return law
-
-    def _finished(self, value: Basic) -> Basic:
-        return reduce(lambda so_far, change: change(so_far), self.changes, value)
 
     def _at(self, answer: Callable[[Expr], Basic], x: Expr) -> Expr:
         point = self._dummy()

@@ -11,8 +11,8 @@ from typing import Any
 from sympy import Add, Basic, Expr, MatrixSymbol, Mod, Mul, S, Symbol, Tuple, log, oo, pi
 
 from symbayes.calculus.coordinates import Coordinates
-from symbayes.calculus.expectations.terms import Term, logarithm
-from symbayes.calculus.factors.kernel import EULER, Kernel
+from symbayes.calculus.expectations.terms import Term
+from symbayes.calculus.factors.kernel import EULER, Kernel, logarithm
 from symbayes.calculus.joint import Factor, Joint
 from symbayes.calculus.nodes import Alternatives, Dirac, indicator, relation
 from symbayes.errors import ModelError, UnsupportedError

@@ -7,9 +7,9 @@ from dataclasses import replace as updated
 from functools import cached_property, partial
 from typing import Any, Self
 
-from sympy import Add, Basic, Expr, Tuple, factorial, gamma, log, loggamma
+from sympy import Add, Basic, Expr, Tuple
 
-from symbayes.calculus.factors.kernel import EULER, Kernel
+from symbayes.calculus.factors.kernel import EULER, Kernel, logarithm
 from symbayes.calculus.joint import Joint
 from symbayes.calculus.nodes import Alternatives, indicator
 from symbayes.calculus.products import with_two_pi
@@ -209,7 +209,7 @@ class Posterior:
         scope, terms, others = self.trace.scope, [], {}
         for (base, plates), exponent in self.trace.remainder.powers.items():
             if base is EULER or (scope.facts.positive(base) and not isinstance(base, Alternatives)):
-                terms.append(summed(exponent * _logarithm(base), plates, scope))
+                terms.append(summed(exponent * logarithm(base), plates, scope))
             else:
                 others[base, plates] = exponent
         rest = log_of(self.simplified(Kernel(others, sign=self.trace.remainder.sign).expression(scope)))
@@ -232,9 +232,3 @@ def covariance(trace: Trace, first: Basic, second: Basic) -> Reduction:
     if is_matrix(first) or is_matrix(second):
         return vectors.covariance(trace, as_matrix(first), as_matrix(second))
     return moments.covariance(trace, first, second)
-
-
-def _logarithm(base: Expr) -> Expr:
-    if isinstance(base, (gamma, factorial)):
-        return loggamma(base.args[0] + int(isinstance(base, factorial)), evaluate=False)
-    return log(base)

@@ -13,17 +13,8 @@ from symbayes.model.parents import owner
 from symbayes.model.signs import Leaves, Rules
 from symbayes.special import Requirement, free, replace
 from symbayes.special.array_nodes import Block, Kron, SymmetricTabulated, Window
-from symbayes.special.matrices import (
-    DEFINITE,
-    SEMIDEFINITE,
-    chain,
-    definiteness,
-    element,
-    index_over,
-    is_symmetric,
-    split,
-    transpose,
-)
+from symbayes.special.definiteness import DEFINITE, SEMIDEFINITE, definiteness
+from symbayes.special.matrices import chain, element, index_over, is_symmetric, split, transpose
 from symbayes.special.matrix_nodes import Diagonal, Sized
 
 LARGEST_WRITTEN_COVARIANCE = 4

@@ -26,8 +26,9 @@ from symbayes.special import (
     rebuild,
 )
 from symbayes.special import functions as special_functions
+from symbayes.special.arithmetic import exp
 from symbayes.special.base import Special
-from symbayes.special.held import exp, extremum
+from symbayes.special.held import extremum
 from symbayes.special.matrix_nodes import MultiGamma, Unit
 
 MOST_COMPARED = 10

@@ -12,7 +12,7 @@ from sympy.core.symbol import Str
 from symbayes.families import Distribution
 from symbayes.model.arrangements import Arrangement
 from symbayes.special import Plate, Requirement
-from symbayes.special.base import Node
+from symbayes.special.base import Node, as_text
 
 
 @dataclass(frozen=True)
@@ -143,7 +143,7 @@ class Ask(Node):
     """One call in a query: Ask("E", q), Ask("hpd", q, level), Ask("bayes_action", loss, a). A `Bar` may come last."""
 
     def __new__(cls, name: str | Str, *arguments: Any) -> Expr:
-        return Expr.__new__(cls, name if isinstance(name, Str) else Str(name), *map(S, arguments))
+        return Expr.__new__(cls, as_text(name), *map(S, arguments))
 
     @property
     def name(self) -> str:

@@ -13,7 +13,8 @@ from symbayes.model.scope import Need
 from symbayes.model.structure import Definition, Layout
 from symbayes.special import Element, Length, Requirement, free, rebuild
 from symbayes.special.array_nodes import DefiniteTabulated, SymmetricTabulated
-from symbayes.special.matrices import is_matrix, marked
+from symbayes.special.definiteness import marked
+from symbayes.special.matrices import is_matrix
 from symbayes.special.matrix_nodes import DefiniteMember, DefiniteSymbol, Member, SymmetricSymbol
 
 Traits = dict[str, set[str]]

@@ -1,6 +1,7 @@
 """SymPy nodes that SymPy lacks or spoils: the vocabulary shared by derivation and evaluation."""
 
 from symbayes.special import methods, pickling, printing  # they add hooks to the nodes
+from symbayes.special.arithmetic import Held, add, minus, mul, power, quotient, unhold
 from symbayes.special.base import free, is_infinite, size
 from symbayes.special.data import Data
 from symbayes.special.functions import (
@@ -30,8 +31,6 @@ from symbayes.special.functions import (
     UpperGamma,
 )
 from symbayes.special.held import (
-    Held,
-    add,
     beta,
     binomial,
     cases,
@@ -42,14 +41,9 @@ from symbayes.special.held import (
     guarded,
     kind_of,
     log,
-    minus,
-    mul,
     over,
     polygamma,
-    power,
-    quotient,
     rebuild,
-    unhold,
 )
 from symbayes.special.implicit import (
     ArgMax,

@@ -5,6 +5,7 @@ from typing import Any
 
 from sympy import Basic, Expr, Float, Function, MatrixSymbol, S, Symbol, SympifyError, sympify
 from sympy.concrete.expr_with_limits import ExprWithLimits
+from sympy.core.symbol import Str
 
 from symbayes.errors import DomainError, SymbayesError
 
@@ -18,6 +19,12 @@ def not_text(thing: Any) -> Basic:
         return sympify(thing, strict=True)
     except SympifyError:
         raise DomainError(f"expected a SymPy expression or a number, not {type(thing).__name__}") from None
+
+
+@lru_cache(maxsize=1 << 10)
+def as_text(text: str | Str) -> Str:
+    """Text as an argument of a node. SymPy passes it back in this form when it rebuilds the node."""
+    return text if isinstance(text, Str) else Str(text)
 
 
 def is_infinite(value: Basic) -> bool:

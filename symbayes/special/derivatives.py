@@ -30,10 +30,12 @@ from sympy.core.relational import Relational
 
 from symbayes.errors import DomainError, UnsupportedError
 from symbayes.special import functions
+from symbayes.special.arithmetic import power
 from symbayes.special.base import free
-from symbayes.special.held import beta, cases, extremum, floor, log, over, polygamma, power
+from symbayes.special.held import beta, cases, extremum, floor, log, over, polygamma
 from symbayes.special.implicit import ArgMax, Convergent, IntegerQuantile, Quantile, Root
-from symbayes.special.matrices import derivative, is_matrix, zeros
+from symbayes.special.matrices import is_matrix, zeros
+from symbayes.special.matrix_calculus import derivative
 from symbayes.special.matrix_nodes import Det, MatrixLoop, MultiGamma, OfMatrix
 from symbayes.special.noncentral import PoissonMixture
 from symbayes.special.partials import PARAMETERS, AtKink, Partial

@@ -11,7 +11,8 @@ from sympy import Atom, Basic, Expr, S, Symbol, Tuple, oo
 
 from symbayes.errors import UnsupportedError
 from symbayes.special.base import Node, free
-from symbayes.special.matrices import derivative, is_matrix
+from symbayes.special.matrices import is_matrix
+from symbayes.special.matrix_calculus import derivative
 from symbayes.special.requirements import MatrixWrapper, Wrapper
 from symbayes.special.sequences import Plate
 

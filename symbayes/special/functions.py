@@ -5,8 +5,9 @@ from math import comb
 from sympy import Expr, S, exp, pi, sqrt
 from sympy.core.function import ArgumentIndexError
 
+from symbayes.special.arithmetic import power
 from symbayes.special.base import Special
-from symbayes.special.held import beta, gamma, power
+from symbayes.special.held import beta, gamma
 
 MOST_TRIALS = 8
 """Up to so many, a binomial tail at a short fraction is itself a short fraction."""

@@ -1,7 +1,7 @@
 """Vectors and matrices whose dimensions may be symbols.
 
 - A matrix is a `MatrixExpr` (`is_matrix`), and a vector is an n×1 matrix. A name is a `MatrixSymbol`; one that the
-  model uses as a covariance, precision or scale is a `DefiniteSymbol` or `SymmetricSymbol` (see `marked`).
+  model uses as a covariance, precision or scale is a `DefiniteSymbol` or `SymmetricSymbol` (see `definiteness`).
 - A plate of vectors or matrices is a plain `Symbol`, like any sequence, and x[i] is `Member(x, (i,), rows, columns)`.
 - A list is an `ImmutableMatrix` (`as_matrix`); a vector given by a formula in an index, or a sequence of scalars used
   as a vector, is a `Stack`.
@@ -41,9 +41,10 @@ from sympy import (
     ZeroMatrix,
 )
 
-from symbayes.errors import ModelError, UnsupportedError
-from symbayes.special.array_nodes import Block, DefiniteTabulated, Kron, SymmetricTabulated, Tabulated, Vec, Window
-from symbayes.special.held import mul, over
+from symbayes.errors import ModelError
+from symbayes.special.arithmetic import mul
+from symbayes.special.array_nodes import Block, Kron, SymmetricTabulated, Tabulated
+from symbayes.special.held import over
 from symbayes.special.matrix_nodes import (
     Chain,
     DefiniteMember,
@@ -51,7 +52,6 @@ from symbayes.special.matrix_nodes import (
     DefiniteSymbol,
     Det,
     Diagonal,
-    MatrixLoop,
     MatrixMean,
     MatrixSum,
     Member,
@@ -63,11 +63,9 @@ from symbayes.special.matrix_nodes import (
     Trace,
 )
 from symbayes.special.sequences import Element, Plate
-from symbayes.special.traversal import free, replace
+from symbayes.special.traversal import replace
 
 LARGEST_MATRIX_POWER = 64
-LARGEST_DECIDED_MATRIX = 12
-UNKNOWN, SEMIDEFINITE, DEFINITE = range(3)
 
 
 def is_matrix(value: Any) -> bool:
@@ -329,32 +327,8 @@ def name_of(matrix: MatrixExpr) -> MatrixSymbol:
     return (DefiniteSymbol if isinstance(matrix, DefiniteMember) else MatrixSymbol)(str(matrix), *matrix.shape)
 
 
-def marked(covariance: MatrixExpr, definite: bool = True) -> dict[Basic, Basic]:
-    """What each name or member in a covariance, precision or scale becomes, so that the algebra knows its symmetry.
-
-    Replace it throughout the model, and require it to be "positive definite" if it has become a `DefiniteSymbol` or
-    `DefiniteMember` and "symmetric" otherwise. Where a name gets both marks, the definite one wins.
-    """
-    factors = split(covariance)[1]
-    middle = factors[len(factors) // 2]
-    if len(factors) > 1:
-        return marked(middle, definite=False) if len(factors) % 2 and _is_sandwich(factors) else {}
-    if isinstance(middle, MatAdd):
-        return {old: new for term in middle.args for old, new in marked(term, definite=False).items()}
-    if isinstance(middle, (Inverse, Transpose)):
-        return marked(middle.arg, definite)
-    if isinstance(middle, (Kron, Block)):
-        parts = middle.args if isinstance(middle, Kron) else [row[k] for k, row in enumerate(middle.grid) if row[k:]]
-        marks = (marked(part, definite and split(part)[0] == 1) for part in parts)
-        return {old: new for found in marks for old, new in found.items()}
-    if isinstance(middle, SymmetricTabulated) and definite:
-        return {middle: DefiniteTabulated(*middle.args)}
-    if isinstance(middle, MatrixSymbol) and not isinstance(middle, DefiniteSymbol):
-        return {middle: (DefiniteSymbol if definite else SymmetricSymbol)(*middle.args)}
-    return {middle: DefiniteMember(*middle.args)} if isinstance(middle, Member) and definite else {}
-
-
-def _is_sandwich(factors: tuple[MatrixExpr, ...]) -> bool:
+def is_sandwich(factors: tuple[MatrixExpr, ...]) -> bool:
+    """Whether the product is BᵀB or BᵀAB."""
     return all(transpose(factors[k]) == factors[-1 - k] for k in range(len(factors) // 2))
 
 
@@ -371,92 +345,10 @@ def is_symmetric(matrix: MatrixExpr) -> bool:
         return bool(matrix == matrix.T)
     if isinstance(matrix, MatMul):
         factors = split(matrix)[1]
-        return _is_sandwich(factors) and (len(factors) % 2 == 0 or is_symmetric(factors[len(factors) // 2]))
+        return is_sandwich(factors) and (len(factors) % 2 == 0 or is_symmetric(factors[len(factors) // 2]))
     if isinstance(matrix, (Inverse, Transpose, MatrixSum, MatrixMean)):
         return is_symmetric(matrix.args[0])
     return isinstance(matrix, MatAdd) and Counter(map(transpose, matrix.args)) == Counter(matrix.args)
-
-
-@lru_cache(maxsize=1 << 10)
-def is_plainly_definite(matrix: MatrixBase) -> bool | None:
-    """For a small matrix of rational numbers; None for any other."""
-    if matrix.rows > LARGEST_DECIDED_MATRIX or not all(entry.is_Rational for entry in matrix):
-        return None
-    return bool(matrix == matrix.T and matrix.is_positive_definite)
-
-
-def declared(value: Basic) -> int:
-    """The definiteness that a scalar's assumptions, or a matrix's class, give it."""
-    if isinstance(value, MatrixBase):
-        return DEFINITE if is_plainly_definite(value) else UNKNOWN
-    if is_matrix(value):
-        is_marked = isinstance(value, (DefiniteSymbol, DefiniteMember, DefiniteSized, DefiniteTabulated, Identity))
-        return DEFINITE if is_marked else UNKNOWN
-    return DEFINITE if value.is_positive else SEMIDEFINITE if value.is_nonnegative else UNKNOWN
-
-
-@lru_cache(maxsize=1 << 12)
-def definiteness(matrix: MatrixExpr, known: Callable[[Basic], int] = declared) -> int:
-    """What a matrix's structure shows it to be, from what is known of the scalars and matrices in it."""
-    level = UNKNOWN
-    if isinstance(matrix, MatMul):
-        coefficient, factors = split(matrix)
-        if _is_sandwich(factors):
-            core = definiteness(factors[len(factors) // 2], known) if len(factors) % 2 else DEFINITE
-            is_full = all(isinstance(factor, Window) for factor in factors[: len(factors) // 2])
-            shape = max(min(core, DEFINITE if is_full else SEMIDEFINITE), known(chain(*factors)))
-            level = min(known(coefficient), shape)
-    elif isinstance(matrix, MatAdd):
-        levels = [definiteness(term, known) for term in matrix.args]
-        level = min(levels) and max(levels)
-    elif isinstance(matrix, Kron):
-        level = min(definiteness(part, known) for part in matrix.args)
-    elif isinstance(matrix, Inverse):
-        level = definiteness(matrix.arg, known) and DEFINITE
-    elif isinstance(matrix, Diagonal) and isinstance(matrix.args[0], Stack):
-        level = known(matrix.args[0].body)
-    elif isinstance(matrix, (MatrixSum, MatrixMean)):
-        level = min(definiteness(matrix.body, known), SEMIDEFINITE)
-    return max(level, known(matrix))
-
-
-def derivative(value: Basic, symbol: Basic, of_part: Callable[[Basic], Basic] | None = None) -> Basic:
-    """The derivative of a scalar or matrix with respect to a scalar. `of_part` gives those of its parts."""
-    inner = of_part or (lambda part: derivative(part, symbol))
-    if is_matrix(symbol):
-        raise UnsupportedError(f"cannot differentiate with respect to the matrix {symbol}")
-    if not free(symbol) <= free(value):
-        return ZeroMatrix(*value.shape) if is_matrix(value) else S.Zero
-    if isinstance(value, (Scalar, Trace)):
-        return trace(inner(value.matrix))
-    if isinstance(value, Det):
-        return value * trace(chain(inverse(value.matrix), inner(value.matrix)))
-    if isinstance(value, Element) and is_matrix(value.base) and value != symbol:
-        return element(inner(value.base), *value.indices)
-    if not is_matrix(value):
-        return value.diff(symbol)
-    if isinstance(value, MatrixBase):
-        return value.applyfunc(inner)
-    if isinstance(value, MatMul):
-        parts = value.args
-        return total(*(chain(*parts[:k], inner(part), *parts[k + 1 :]) for k, part in enumerate(parts)))
-    if isinstance(value, Inverse):
-        return chain(-1, value, inner(value.arg), value)
-    if isinstance(value, MatAdd):
-        return total(*(inner(term) for term in value.args))
-    if isinstance(value, Kron):
-        first, second = value.args
-        return total(Kron(inner(first), second), Kron(first, inner(second)))
-    if isinstance(value, Block):
-        return Block(value.args[0], *(inner(part) for part in value.args[1:]))
-    if isinstance(value, (Transpose, Diagonal, MatrixLoop, Sized, Vec)):
-        kind = SymmetricTabulated if isinstance(value, DefiniteTabulated) else value.func
-        return kind(inner(value.args[0]), *value.args[1:])
-    if isinstance(value, Member) and is_matrix(value.base):
-        return element(inner(value.base), *value.indices)
-    if isinstance(value, (MatrixSymbol, Member, Identity, ZeroMatrix)):
-        raise UnsupportedError(f"cannot differentiate {value} with respect to {symbol}")
-    return value._eval_derivative(symbol)
 
 
 # One index for every sequence used as a vector, so that two such uses are the same expression.

@@ -7,8 +7,9 @@ import sympy
 from sympy import Basic, Dummy, Expr, MatAdd, MatMul, MatrixExpr, MatrixSymbol, Product, S, Symbol, Tuple, pi
 from sympy.printing.precedence import PRECEDENCE
 
+from symbayes.special.arithmetic import power
 from symbayes.special.base import Node, Special, Typeset
-from symbayes.special.held import gamma, over, power
+from symbayes.special.held import gamma, over
 from symbayes.special.sequences import Element, Fold, Plate
 from symbayes.special.traversal import free
 
@@ -236,17 +237,17 @@ class OfMatrix(Node):
         return True
 
     def _eval_is_extended_negative(self) -> bool | None:
-        from symbayes.special.matrices import definiteness  # which builds these nodes
+        from symbayes.special.definiteness import definiteness  # which reads these nodes
 
         return False if definiteness(self.matrix) else None
 
     def _eval_is_extended_positive(self) -> bool | None:
-        from symbayes.special.matrices import DEFINITE, definiteness
+        from symbayes.special.definiteness import DEFINITE, definiteness
 
         return definiteness(self.matrix) == DEFINITE or None
 
     def _eval_derivative(self, symbol: Basic) -> Expr:
-        from symbayes.special.matrices import derivative
+        from symbayes.special.matrix_calculus import derivative
 
         return derivative(self, symbol)
 

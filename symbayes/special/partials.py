@@ -7,7 +7,7 @@ from sympy.core.symbol import Str
 
 from symbayes.errors import UnsupportedError
 from symbayes.special import functions, noncentral
-from symbayes.special.base import Node
+from symbayes.special.base import Node, as_text
 from symbayes.special.matrix_nodes import Sized
 from symbayes.special.requirements import Where, split
 from symbayes.special.sequences import Binder
@@ -28,7 +28,7 @@ class Partial(Node):
     """Partial(name, orders, *arguments): a special function, differentiated so many times in each parameter."""
 
     def __new__(cls, name: str | Str, orders: Any, *arguments: Basic) -> Expr:
-        return Expr.__new__(cls, name if isinstance(name, Str) else Str(name), Tuple(*orders), *arguments)
+        return Expr.__new__(cls, as_text(name), Tuple(*orders), *arguments)
 
     function = property(lambda self: _FUNCTIONS[self.args[0].name])
     orders = property(lambda self: tuple(map(int, self.args[1])))

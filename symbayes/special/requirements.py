@@ -1,7 +1,6 @@
 """Conditions that travel with an answer."""
 
 from collections.abc import Iterable
-from functools import lru_cache
 from typing import Any
 
 import sympy
@@ -10,10 +9,12 @@ from sympy.core.symbol import Str
 
 import symbayes.errors as errors
 from symbayes.budget import budgeted
-from symbayes.special.base import Node, Typeset, not_text
+from symbayes.special.base import Node, Typeset, as_text, not_text
+from symbayes.special.definiteness import is_plainly_definite
 from symbayes.special.held import rebuild
 from symbayes.special.logic import compared
-from symbayes.special.matrices import derivative, is_matrix, is_plainly_definite
+from symbayes.special.matrices import is_matrix
+from symbayes.special.matrix_calculus import derivative
 from symbayes.special.matrix_nodes import MatrixNode
 from symbayes.special.sequences import Plate
 from symbayes.special.traversal import free, nodes, replace, rewrite
@@ -21,11 +22,6 @@ from symbayes.special.traversal import free, nodes, replace, rewrite
 RELATIONS = {">": sympy.Gt, ">=": sympy.Ge, "<": sympy.Lt, "<=": sympy.Le, "==": sympy.Eq, "!=": sympy.Ne}
 _EULER = sympy.Symbol("exp(1)", positive=True)
 _NO_PLATES = Tuple()
-
-
-@lru_cache(maxsize=1 << 10)
-def _as_text(text: str | Str) -> Str:
-    return text if isinstance(text, Str) else Str(text)
 
 
 class Requirement(Typeset, Basic):
@@ -46,7 +42,7 @@ class Requirement(Typeset, Basic):
         error: str | Str = "DomainError",
     ) -> "Requirement":
         plates = Tuple(*(Tuple(*plate) for plate in plates)) if plates else _NO_PLATES
-        return Basic.__new__(cls, S(left), _as_text(relation), S(right), _as_text(message), plates, _as_text(error))
+        return Basic.__new__(cls, S(left), as_text(relation), S(right), as_text(message), plates, as_text(error))
 
     left = property(lambda self: self.args[0])
     relation = property(lambda self: self.args[1].name)

@@ -81,7 +81,7 @@ class Element(Node):
 
     def _eval_derivative(self, symbol: Basic) -> Expr:
         if symbol != self and self.base.is_Matrix and not self.base.is_symbol:
-            from symbayes.special.matrices import derivative  # which builds elements
+            from symbayes.special.matrix_calculus import derivative  # which builds elements
 
             return derivative(self, symbol)
         if isinstance(symbol, Element) and symbol.base == self.base and len(symbol.indices) == len(self.indices):

@@ -30,17 +30,16 @@ from symbayes.special import (
     over,
 )
 from symbayes.special import Requirement as Rule
+from symbayes.special.definiteness import marked
 from symbayes.special.matrices import (
     add,
     chain,
-    derivative,
     det,
     diag,
     difference,
     element,
     identity,
     inverse,
-    marked,
     product,
     quadratic,
     stack,
@@ -48,6 +47,7 @@ from symbayes.special.matrices import (
     trace,
     transpose,
 )
+from symbayes.special.matrix_calculus import derivative
 
 n, p, i = sympy.symbols("n p i", integer=True, positive=True)
 v, k = sympy.symbols("v k", positive=True)

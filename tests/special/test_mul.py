@@ -6,7 +6,7 @@ from itertools import product
 import sympy
 from sympy import Mul, Pow, Rational, exp, gamma, log, pi, sqrt
 
-from symbayes.special import add, all_of, any_of, compared, held, mul, power, quotient
+from symbayes.special import add, all_of, any_of, arithmetic, compared, mul, power, quotient
 from symbayes.special.requirements import RELATIONS
 
 a, b = sympy.symbols("a b", positive=True)
@@ -59,4 +59,4 @@ def test_conditions_are_sympys():
 
 def test_a_quotient_and_an_exponential_are_sympys():
     assert all(quotient(top, bottom) == top / bottom for top in BASES for bottom in BASES)
-    assert all(held.exp(one + other) == exp(one + other) for one in BASES for other in [*OTHERS, k * log(b)])
+    assert all(arithmetic.exp(one + other) == exp(one + other) for one in BASES for other in [*OTHERS, k * log(b)])

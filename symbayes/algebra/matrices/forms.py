@@ -7,7 +7,8 @@ from dataclasses import dataclass, field
 
 from sympy import Add, Basic, Expr, Identity, Inverse, MatrixExpr, Mul, S, Sum, Transpose, ZeroMatrix
 
-from symbayes.algebra.matrices.normal import as_product, normalised, rows_of, terms
+from symbayes.algebra.matrices.normal import as_product, normalised, terms
+from symbayes.algebra.matrices.rows import rows_of
 from symbayes.algebra.matrices.words import Word, transposed, written
 from symbayes.algebra.polynomials import collect, mentions
 from symbayes.special import Element, Mean, Plate, free, over

@@ -12,7 +12,8 @@ from symbayes.algebra.rational import Intractable
 from symbayes.algebra.textbook import cost, tidy
 from symbayes.special import Generic, MatrixSum, Requirement, Scalar, Stack, Where, rebuild, rewrite, size
 from symbayes.special.array_nodes import Tabulated
-from symbayes.special.matrices import chain, definiteness, difference, has_matrix, inverse, is_matrix, total
+from symbayes.special.definiteness import definiteness
+from symbayes.special.matrices import chain, difference, has_matrix, inverse, is_matrix, total
 
 LARGEST_MULTIPLIED_OUT = 400
 HEAVIEST_OF_KERNELS = 40

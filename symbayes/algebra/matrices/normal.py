@@ -12,7 +12,6 @@ from collections.abc import Iterable
 from dataclasses import dataclass
 from functools import lru_cache, reduce
 from itertools import pairwise, product
-from math import gcd, lcm
 
 from sympy import (
     Add,
@@ -26,7 +25,6 @@ from sympy import (
     MatrixBase,
     MatrixExpr,
     Mul,
-    Rational,
     S,
     Sum,
     Transpose,
@@ -34,7 +32,9 @@ from sympy import (
     exp,
 )
 
+from symbayes.algebra.matrices.content import content_of
 from symbayes.algebra.matrices.products import merged
+from symbayes.algebra.matrices.rows import all_rows_of
 from symbayes.algebra.matrices.words import (
     Word,
     bare,
@@ -48,11 +48,11 @@ from symbayes.algebra.matrices.words import (
 )
 from symbayes.algebra.polynomials import collect, mentions
 from symbayes.algebra.rational import Intractable
-from symbayes.algebra.textbook import cost, factors, tidy
+from symbayes.algebra.textbook import factors, is_negated, tidy
 from symbayes.errors import DomainError, UnsupportedError
 from symbayes.special import Element, Fold, Plate, Requirement, cases, free, nodes, over, power, rebuild, replace
 from symbayes.special.array_nodes import Block, Kron, Tabulated, Vec, Window
-from symbayes.special.arrays import kron, vec, window
+from symbayes.special.arrays import kron, vec
 from symbayes.special.matrices import (
     ENTRY,
     chain,
@@ -60,7 +60,6 @@ from symbayes.special.matrices import (
     has_matrix,
     inverse,
     is_matrix,
-    same_size,
     split,
     stack,
     total,
@@ -114,7 +113,7 @@ class Terms:
 
     def expression(self) -> MatrixExpr:
         parts = [(tidy(self.words[word]), word) for word in sorted(self.words, key=order)]
-        parts.sort(key=lambda part: _is_negative(part[0]))
+        parts.sort(key=lambda part: is_negated(part[0]))
         return total(ZeroMatrix(*self.shape), *(_term(value, word, self.shape[0]) for value, word in parts))
 
     @property
@@ -128,7 +127,7 @@ class Terms:
         if self.shape[1] != 1 and (self.shape[0] == 1 or self.transposed()._transposes < self._transposes):
             scale, word = self.transposed().bracketed()
             return scale, transposed(word)
-        content = _content([self.words[word] for word in sorted(self.words, key=order)], self.shape[1] == 1)
+        content = content_of([self.words[word] for word in sorted(self.words, key=order)], self.shape[1] == 1)
         return content, (self.scaled(1 / content).expression(),)
 
 
@@ -145,31 +144,6 @@ def _require_alike(*sizes: Expr) -> None:
 def _term(scale: Expr, word: Word, size: Expr) -> MatrixExpr:
     is_numeric = scale.is_Rational and len(word) == 1 and isinstance(word[0], MatrixBase) and not word[0].free_symbols
     return scale * word[0] if is_numeric else chain(scale, written(word, size))
-
-
-def _is_negative(value: Expr) -> bool:
-    return bool(value.as_coeff_Mul()[0] < 0)
-
-
-def _content(values: list[Expr], is_vector: bool) -> Expr:
-    """The common factor whose removal leaves the simplest coefficients."""
-    flipped = _is_negative(values[0]) if is_vector else all(map(_is_negative, values))
-    sign = -1 if flipped else 1
-    if all(value in (1, -1) for value in values):
-        return S(sign)
-    constants, powers = zip(*((constant, dict(found)) for constant, found in map(factors, values)), strict=True)
-    shared = Rational(gcd(*(c.p for c in constants)), lcm(*(c.q for c in constants)))
-    for base in dict.fromkeys(base for found in powers for base in found):
-        shared *= base ** min(found.get(base, 0) for found in powers)
-    # Dividing by one coefficient is safe only where that one cannot be 0.
-    sizes = [-value if _is_negative(value) else value for value in values]
-    choices = [shared, *(size for size in sizes if size.is_positive)]
-
-    def price(content: Expr) -> float:
-        rest = [tidy(size / content) for size in sizes]
-        return sum(cost(value) + (value != 1) + (value.as_numer_denom()[1] != 1) for value in rest)
-
-    return sign * min(choices, key=price)
 
 
 def _single(matrix: MatrixExpr) -> Terms:
@@ -387,34 +361,11 @@ def _stack_of(body: Expr, plate: Plate) -> Terms:
     """Stacking xᵢᵀb over the rows of X gives Xb."""
     if isinstance(body, Scalar):
         for first, *rest in (word := split(body.matrix)[1], transposed(word)):
-            rows = whole_of(bare(first), plate)
+            rows = all_rows_of(bare(first), plate)
             if rest and rows is not None and not any(mentions(atom, {ENTRY}) for atom in rest):
                 return terms(chain(rows, *rest))
     vector = stack(body, plate)
     return _single(vector) if isinstance(vector, Stack) else terms(vector)
-
-
-def whole_of(row: MatrixExpr, plate: Plate) -> MatrixExpr | None:
-    """The matrix whose rows a vector runs through as the plate's index does."""
-    if plate.lower != 1:
-        return None
-    if isinstance(row, Unit) and row.position == plate.variable and same_size(row.shape[0], plate.upper):
-        return Identity(plate.upper)
-    is_row = isinstance(row, Member) and is_matrix(row.base) and row.indices == (plate.variable,)
-    return row.base if is_row and same_size(row.base.shape[0], plate.upper) else None
-
-
-def rows_of(row: MatrixExpr, plate: Plate) -> MatrixExpr | None:
-    """The same as `whole_of`, where the plate may reach only some of the rows."""
-    if isinstance(row, Unit):
-        index, base = row.position, Identity(row.shape[0])
-    elif isinstance(row, Member) and is_matrix(row.base):
-        (index,), base = row.indices, row.base
-    else:
-        return None
-    if mentions(shift := index - plate.variable, {plate.variable}) or mentions(base, {plate.variable}):
-        return None
-    return chain(window(plate.lower + shift, plate.upper + shift, base.shape[0]), base)
 
 
 def _summed(loop: MatrixSum | MatrixMean, opened: Opened) -> Terms:
@@ -437,7 +388,7 @@ def _summed(loop: MatrixSum | MatrixMean, opened: Opened) -> Terms:
 
 
 def _core_sum(weight: Expr, word: Word, plate: Plate) -> Terms:
-    first, rows = word[0], whole_of(word[0], plate)
+    first, rows = word[0], all_rows_of(word[0], plate)
     if len(word) == 1 and isinstance(first, Transpose):
         return _core_sum(weight, (first.arg,), plate).transposed()
     if len(word) == 1 and isinstance(first, MatAdd):

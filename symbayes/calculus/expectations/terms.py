@@ -9,13 +9,13 @@ from functools import cache, reduce
 from itertools import combinations
 from typing import NamedTuple
 
-from sympy import Add, And, Basic, Expr, MatrixBase, Or, S, Sum, Tuple, factorial, gamma, log, loggamma
+from sympy import Add, And, Basic, Expr, MatrixBase, Or, S, Sum, Tuple, log, loggamma
 
 from symbayes.algebra import mentions
 from symbayes.algebra.matrices import Mismatch, linear_form, normalised
 from symbayes.calculus.factors.densities import expressions_of, support_of
 from symbayes.calculus.factors.graph import Unknown
-from symbayes.calculus.factors.kernel import EULER, Constraint, Kernel, Key
+from symbayes.calculus.factors.kernel import EULER, Constraint, Kernel, Key, logarithm
 from symbayes.calculus.joint import Factor, Joint
 from symbayes.calculus.nodes import Alternatives, Dirac, indicator, negation, ranges, relation, restricted
 from symbayes.calculus.plates import indices_of, members
@@ -104,12 +104,6 @@ def alike(value: Expr) -> Expr:
 @cache
 def _index(name: str, key: Hashable) -> Basic:
     return index_over(S.One, name).variable
-
-
-def logarithm(base: Expr) -> Expr:
-    if isinstance(base, (gamma, factorial)):
-        return loggamma(base.args[0] + int(isinstance(base, factorial)), evaluate=False)
-    return S.One if base is EULER else log(base)
 
 
 def with_logs_opened(value: Expr, scope: Scope) -> Expr:

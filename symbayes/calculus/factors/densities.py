@@ -8,7 +8,7 @@ from functools import partial
 from sympy import And, Basic, Expr, Or, Piecewise, S, Tuple, floor
 
 from symbayes.calculus.factors.kernel import Kernel
-from symbayes.calculus.nodes import Alternatives, Dirac, choices, indicator, negation, relation, surface
+from symbayes.calculus.nodes import Alternatives, Dirac, choices, indicator, is_count, negation, relation, surface
 from symbayes.calculus.scope import Scope
 from symbayes.errors import ImproperPosteriorError, UnsupportedError
 from symbayes.families import LKJ, Categorical, Distribution, Mixture, Truncated
@@ -95,7 +95,7 @@ def _atoms(atoms: list[tuple[Expr, Expr]], node: Basic, scope: Scope) -> Kernel:
         return Kernel.product(masses).where(Or(*(relation(node, "==", value) for value in values)), scope=scope)
     if scope.varies(node) and not node.is_integer:
         return Kernel.of(Alternatives(*(mass * Dirac(node - value) for value, mass in atoms)), scope)
-    if any(not symbol.is_integer for value in values for symbol in free(value) & scope.unknowns):
+    if not is_count(Basic(*values), scope.unknowns):
         raise UnsupportedError(
             f"the atoms of {node} move with a continuous unknown; observe a derived quantity instead"
         )

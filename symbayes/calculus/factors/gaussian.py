@@ -39,11 +39,9 @@ from symbayes.calculus.sums import scaled
 from symbayes.special import Diagonal, MatrixMean, add, holds_kind, minus, mul, over, power, quotient
 from symbayes.special import replace as substituted
 from symbayes.special.array_nodes import Kron, SymmetricTabulated, Window
+from symbayes.special.definiteness import DEFINITE, declared, definiteness
 from symbayes.special.matrices import (
-    DEFINITE,
     chain,
-    declared,
-    definiteness,
     det,
     difference,
     inverse,

@@ -8,7 +8,7 @@ from dataclasses import dataclass, field
 from functools import cached_property
 
 import sympy
-from sympy import Abs, Add, And, Basic, Expr, Mul, Product, S, exp, log, pi
+from sympy import Abs, Add, And, Basic, Expr, Mul, Product, S, exp, factorial, gamma, log, loggamma, pi
 
 from symbayes.algebra import factors, mentions, size, tidy
 from symbayes.calculus.conditions import simplified
@@ -25,9 +25,9 @@ from symbayes.special import (
     add,
     all_of,
     any_of,
+    arithmetic,
     cases,
     free,
-    held,
     holds_kind,
     mul,
     over,
@@ -224,7 +224,7 @@ class Kernel:
         for (base, _), exponent in self.collapsed(scope).powers.items():
             if base is EULER:
                 is_evaluated = size(exponent) < LARGEST_EVALUATED_EXPONENT
-                parts.append(held.exp(exponent) if is_evaluated else exp(exponent, evaluate=False))
+                parts.append(arithmetic.exp(exponent) if is_evaluated else exp(exponent, evaluate=False))
             else:
                 is_shared = not free(base) and base.is_number and not exponent.is_Number
                 shared[exponent if is_shared else S.Zero].append((base, exponent))
@@ -239,6 +239,13 @@ class Kernel:
 
 
 ZERO = Kernel(sign=0)
+
+
+def logarithm(base: Expr) -> Expr:
+    """Of one of a kernel's bases."""
+    if isinstance(base, (gamma, factorial)):
+        return loggamma(base.args[0] + int(isinstance(base, factorial)), evaluate=False)
+    return log(base)
 
 
 def _total(terms: list[Expr]) -> Expr:
@@ -329,7 +336,7 @@ class _Builder:
             whole := [n for n in base.args if n.is_Integer and 0 < n <= LONGEST_RISING_PRODUCT]
         ):
             start = sum(base.args) - whole[0]
-            self.absorb(sympy.factorial(whole[0] - 1) / mul(*(start + k for k in range(whole[0]))), exponent, plates)
+            self.absorb(factorial(whole[0] - 1) / mul(*(start + k for k in range(whole[0]))), exponent, plates)
         elif base.is_Add and holds_kind(base, Phi) and isinstance(1 - base, Phi):
             self.absorb(Phi(-(1 - base).args[0]), exponent, plates)
         elif isinstance(base, Abs) and (direction := self.scope.facts.direction(base.args[0])):

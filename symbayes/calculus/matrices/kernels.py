@@ -53,7 +53,8 @@ from symbayes.special import (
     replace,
 )
 from symbayes.special.arrays import unvec
-from symbayes.special.matrices import DEFINITE, chain, definiteness, det, index_over, inverse, ones, total, transpose
+from symbayes.special.definiteness import DEFINITE, definiteness
+from symbayes.special.matrices import chain, det, index_over, inverse, ones, total, transpose
 from symbayes.special.matrix_nodes import Unit
 
 

@@ -14,7 +14,8 @@ from symbayes.algebra.matrices.kernels import Kernels
 from symbayes.algebra.matrices.words import written
 from symbayes.calculus.scope import Scope
 from symbayes.special.array_nodes import SymmetricTabulated
-from symbayes.special.matrices import DEFINITE, SEMIDEFINITE, UNKNOWN, declared, is_matrix
+from symbayes.special.definiteness import DEFINITE, SEMIDEFINITE, UNKNOWN, declared
+from symbayes.special.matrices import is_matrix
 
 
 @lru_cache(maxsize=1 << 10)

@@ -12,10 +12,11 @@ from sympy import Basic, Dummy, Expr, S, Tuple, oo
 
 from symbayes.algebra import linear
 from symbayes.calculus.conditions import simplified
-from symbayes.calculus.flatness import flattened, is_count, moves
+from symbayes.calculus.flatness import flattened, moves
 from symbayes.calculus.inversion import outermost
+from symbayes.calculus.laws import LazyLaw
 from symbayes.calculus.network import Network
-from symbayes.calculus.nodes import dimensions, indicator, is_loop, relation
+from symbayes.calculus.nodes import dimensions, indicator, is_count, is_loop, relation
 from symbayes.calculus.plates import members
 from symbayes.calculus.positions import Coincidence, position
 from symbayes.calculus.questions import moments, vectors
@@ -28,7 +29,6 @@ from symbayes.calculus.solve import Grade
 from symbayes.calculus.trace import Reduction, Trace, Working
 from symbayes.errors import UnsupportedError
 from symbayes.families import Bernoulli, Categorical, Distribution, Family, Finite, Mixture, Point, Support, Transformed
-from symbayes.families.support import Change
 from symbayes.special import Requirement, free, nodes, replace
 from symbayes.special.matrices import is_matrix
 
@@ -186,7 +186,7 @@ class _OverTrace:
         return moments.variance(self.trace, quantity).after
 
 
-class ImplicitLaw(Distribution):
+class ImplicitLaw(LazyLaw):
     """A law whose density is itself an integral, or is not known. Tails and moments come from the posterior."""
 
     family = "Density"
@@ -194,7 +194,6 @@ class ImplicitLaw(Distribution):
 
     def __init__(self, posterior: Averages, quantity: Expr, source: Distribution | None) -> None:
         self.posterior, self.quantity, self.source = posterior, quantity, source
-        self.changes: tuple[Change, ...] = ()
         self._point = self._dummy()
         self._tails: dict[str, Expr] = {}
 
@@ -235,16 +234,6 @@ class ImplicitLaw(Distribution):
     def _spans(self) -> list[tuple[Support, Basic]]:
         found = self.source._spans() if self.source else super()._spans()
         return [(span.map(self._finished), self._finished(present)) for span, present in found]
-
-    def map(self, change: Change) -> Self:
-        law = copy.copy(self)
-        law.changes, law.conditions = (*self.changes, change), tuple(map(change, self.conditions))
-        return law
-
-    def _finished(self, value: Basic) -> Basic:
-        for change in self.changes:
-            value = change(value)
-        return value
 
     def _chance(self, side: str, x: Expr) -> Expr:
         if side not in self._tails:

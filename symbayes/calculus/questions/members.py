@@ -15,7 +15,7 @@ from symbayes.calculus.factors.densities import expressions_of
 from symbayes.calculus.matrices.conditional import new_conditionals
 from symbayes.calculus.nodes import ranges, relation, surface
 from symbayes.calculus.plates import members, renamed_apart
-from symbayes.calculus.positions import Coincidence, distinct_members, position, require_distinct
+from symbayes.calculus.positions import Coincidence, distinct_members, law_at, require_distinct
 from symbayes.calculus.questions.cumulants import by_cumulants
 from symbayes.calculus.questions.networks import over_network
 from symbayes.calculus.rewrite import NoMatch
@@ -124,7 +124,7 @@ class _Singling:
             for node in distinct_members(self.pending, conditional, self.scope):
                 copy = Dummy(str(node), **conditional.variable.assumptions0)
                 self._swap({node: copy})
-                self.laws.insert(0, (copy, _law_at(conditional, node)))
+                self.laws.insert(0, (copy, law_at(conditional, node)))
 
     def _states(self, path: Recurrence, conditional: Conditional) -> None:
         symbol = conditional.unknown.symbol
@@ -178,12 +178,6 @@ class _Singling:
         self.laws = [*found.laws.items(), *((symbol, law.map(found)) for symbol, law in self.laws)]
         self.meanings |= found.meanings
         self.conditions += found.conditions
-
-
-def _law_at(conditional: Conditional, node: Basic) -> Distribution:
-    assert conditional.named is not None
-    at = position(conditional, node)
-    return conditional.named.map(lambda part: replace(part, at))
 
 
 def where_spread(value: Expr, weight: Basic, wider: Trace, trace: Trace) -> Expr:

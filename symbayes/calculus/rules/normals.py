@@ -12,12 +12,12 @@ from sympy.core.relational import Relational
 
 from symbayes.algebra import collect, mentions, tidy
 from symbayes.algebra.matrices import normalised
+from symbayes.calculus.ancestry import bearing, parents
 from symbayes.calculus.factors.densities import expressions_of
 from symbayes.calculus.factors.gaussian import Loadings, NormalLaw, in_turn
 from symbayes.calculus.matrices.functions import linear_laws
 from symbayes.calculus.nodes import is_loop, relation
 from symbayes.calculus.rewrite import NoMatch, Restatement
-from symbayes.calculus.rules.scans.path import bearing, parents
 from symbayes.families import Normal
 from symbayes.families.multivariate_elliptical import MvNormal
 from symbayes.model.structure import Draw, Graph

@@ -24,7 +24,8 @@ from symbayes.calculus.scope import Scope
 from symbayes.calculus.sums import Plates, scaled, summed
 from symbayes.model.structure import Graph, Layout
 from symbayes.special import Element, Length, Member, Plate, Requirement, free, nodes, over, rebuild, replace, rewrite
-from symbayes.special.matrices import derivative, is_matrix, name_of
+from symbayes.special.matrices import is_matrix, name_of
+from symbayes.special.matrix_calculus import derivative
 from symbayes.special.solutions import indices_of, whole_of
 from symbayes.special.traversal import swapped
 

@@ -9,19 +9,20 @@ from typing import Any
 
 from sympy import Basic, Expr, Tuple
 
+from symbayes.calculus.ancestry import constrained
 from symbayes.calculus.nodes import relation
 from symbayes.calculus.rules.totals import Summarising
 from symbayes.calculus.rules.unrolling import Unrolling
 from symbayes.errors import ModelError, UnsupportedError
 from symbayes.families import Distribution
-from symbayes.inference.objective.sampling import ancestors, data_of, observed_through, roots, with_fixed
+from symbayes.inference.objective.sampling import ancestors, data_of, roots, with_fixed
 from symbayes.inference.posterior import Posterior
 from symbayes.model.structure import Graph
 from symbayes.special import free
 
 
 def repeated_data(graph: Graph) -> frozenset[Basic]:
-    if hidden := observed_through(graph):
+    if hidden := constrained(graph) & graph.random:
         raise UnsupportedError(f"repeating needs data with a law of their own, which {min(map(str, hidden))} lacks")
     if not (data := data_of(graph)):
         raise ModelError("the model has no data to repeat")

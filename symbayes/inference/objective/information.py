@@ -47,7 +47,8 @@ from symbayes.inference.posterior import Posterior
 from symbayes.model.parents import owner
 from symbayes.model.structure import Draw
 from symbayes.special import Trace, free, nodes, over, rebuild, replace, rewrite
-from symbayes.special.matrices import derivative, is_matrix, total
+from symbayes.special.matrices import is_matrix, total
+from symbayes.special.matrix_calculus import derivative
 
 
 @dataclass(frozen=True)

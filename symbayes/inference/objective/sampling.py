@@ -11,6 +11,7 @@ from typing import Any
 from sympy import Basic, ImmutableMatrix, MatrixBase, S, Tuple
 
 from symbayes.algebra import Facts, mentions, tidy
+from symbayes.calculus.ancestry import constrained
 from symbayes.calculus.factors.densities import expressions_of, support_of
 from symbayes.calculus.factors.kernel import Constraint, Kernel
 from symbayes.calculus.nodes import relation
@@ -24,7 +25,8 @@ from symbayes.model.parents import owner
 from symbayes.model.structure import Draw, Graph
 from symbayes.oracle import substitute
 from symbayes.special import Fold, Plate, Requirement, free, nodes, rebuild, replace, rewrite
-from symbayes.special.matrices import DEFINITE, definiteness, has_matrix, is_matrix
+from symbayes.special.definiteness import DEFINITE, definiteness
+from symbayes.special.matrices import has_matrix, is_matrix
 
 MOST_UNFOLDED_STEPS = 60
 
@@ -87,12 +89,6 @@ def data_of(graph: Graph) -> frozenset[Basic]:
     return frozenset(s for draw in graph.draws if parents_of(draw) & graph.random for s in draw.symbols) - used
 
 
-def observed_through(graph: Graph) -> frozenset[Basic]:
-    """The variables in observed events and observed derived quantities."""
-    values = [each.value for each in graph.definitions if each.symbol in graph.observed]
-    return free(Tuple(*values, *(event.condition for event in graph.events))) & graph.random
-
-
 def with_fixed(graph: Graph, draws: Iterable[Draw], facts: Iterable[Basic] = ()) -> Graph:
     """The model of these draws alone, with nothing observed: every other variable is a constant in its support."""
     kept = tuple(draws)
@@ -141,7 +137,7 @@ class Likelihood:
     @cached_property
     def data(self) -> frozenset[Basic]:
         below = descendants(self.model, self.symbols)
-        if hidden := observed_through(self.model) & (below | self.symbols):
+        if hidden := constrained(self.model) & self.model.random & (below | self.symbols):
             raise UnsupportedError(
                 f"{min(map(str, hidden))} is observed through an event or a derived quantity, so the model does not "
                 f"say what else might have been observed; give the data a law of their own, or {self.names} a Density"

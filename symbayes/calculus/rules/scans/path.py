@@ -8,6 +8,7 @@ from dataclasses import dataclass
 from sympy import Basic, Expr, Mul, S, Tuple, exp
 
 from symbayes.algebra import mentions
+from symbayes.calculus.ancestry import constrained, parents
 from symbayes.calculus.factors.densities import expressions_of
 from symbayes.calculus.plates import Meeting
 from symbayes.calculus.sums import Plates
@@ -17,24 +18,6 @@ from symbayes.special import Fold, free, replace
 from symbayes.special.base import Node
 
 Entries = Mapping[Basic, Basic]
-
-
-def parents(draw: Draw) -> frozenset[Basic]:
-    return free(expressions_of(draw.law))
-
-
-def constrained(graph: Graph) -> frozenset[Basic]:
-    """What the observed events and derived quantities mention."""
-    values = (each.value for each in graph.definitions if each.symbol in graph.observed)
-    return free(Tuple(*(event.condition for event in graph.events), *values))
-
-
-def bearing(graph: Graph) -> frozenset[Basic]:
-    """All that is observed, and its ancestors."""
-    found = graph.observed | constrained(graph)
-    for draw in reversed(graph.draws):
-        found |= parents(draw) if found.intersection(draw.symbols) else set()
-    return found
 
 
 @dataclass(frozen=True)

@@ -16,19 +16,12 @@ from sympy import Add, Basic, Expr, Identity, MatrixExpr, MatrixSymbol, Mul, S, 
 from symbayes.algebra import mentions
 from symbayes.algebra.matrices import Mismatch, Square, affine, linear_form, normalised, terms
 from symbayes.algebra.matrices.forms import over_plates
+from symbayes.calculus.ancestry import bearing, constrained, parents
 from symbayes.calculus.factors.densities import expressions_of
 from symbayes.calculus.nodes import choices, indicator
 from symbayes.calculus.plates import indices_of, members
 from symbayes.calculus.rewrite import NoMatch, Restatement
-from symbayes.calculus.rules.scans.path import (
-    Observations,
-    Path,
-    Surroundings,
-    bearing,
-    common_scale,
-    constrained,
-    parents,
-)
+from symbayes.calculus.rules.scans.path import Observations, Path, Surroundings, common_scale
 from symbayes.calculus.sums import Plates, scaled
 from symbayes.families import Flat, Normal
 from symbayes.families.multivariate_elliptical import MvNormal

@@ -16,7 +16,7 @@ from symbayes.lowering.logs import LogScale
 from symbayes.lowering.nodes import Log
 from symbayes.render.code.sweeps.variables import Variables
 from symbayes.special import Element
-from symbayes.special.base import Node
+from symbayes.special.base import Node, as_text
 from symbayes.special.matrices import index_over, transpose
 
 
@@ -24,7 +24,7 @@ class Call(Node):
     """Call(template, shape, *operands): a NumPy function of whole vectors and matrices, with a result of that shape."""
 
     def __new__(cls, template: str | Str, shape: Any, *operands: Basic) -> Expr:
-        return Expr.__new__(cls, template if isinstance(template, Str) else Str(template), Tuple(*shape), *operands)
+        return Expr.__new__(cls, as_text(template), Tuple(*shape), *operands)
 
 
 class Grouped(Node):
