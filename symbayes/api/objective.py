@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from functools import partial
 from typing import Any
 
-from sympy import And, Basic, S
+from sympy import Basic, S
 
 from symbayes.api.claims import answers
 from symbayes.api.derivation import Derivation
@@ -25,7 +25,7 @@ from symbayes.inference.objective.priors import KERNELS, on_allowed_values
 from symbayes.inference.objective.propriety import proper_when
 from symbayes.inference.objective.sampling import Likelihood, ancestors, data_of, roots
 from symbayes.model import Ask
-from symbayes.special import Requirement, Where
+from symbayes.special import Requirement, Where, conjuncts
 
 
 @budgeted_methods
@@ -129,7 +129,7 @@ class ObjectivePriors(Reader):
         """
 
         def mass(model: Any) -> Basic:
-            tests = And.make_args(model.proper_when())
+            tests = conjuncts(model.proper_when())
             return Where(S.One, *(Requirement(test, "holds", error="ImproperPosteriorError") for test in tests))
 
         steps = working.propriety_steps(self.inference)

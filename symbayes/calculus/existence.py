@@ -42,14 +42,18 @@ class Existence:
     def __and__(self, other: Existence) -> Existence:
         """Of a sum."""
         reason = other.reason if self.reason == NO_EXPECTATION else self.reason
-        return Existence(*map(all_of, self.conditions, other.conditions), reason)
+        return self._joined(all_of, other, reason)
 
     def __or__(self, other: Existence) -> Existence:
         """What two arguments about one mean show between them."""
-        return Existence(*map(any_of, self.conditions, other.conditions), self.reason)
+        return self._joined(any_of, other, self.reason)
+
+    def _joined(self, join: Callable[[Basic, Basic], Basic], other: Existence, reason: Expr) -> Existence:
+        finite, above, below = map(join, self.conditions, other.conditions)
+        return Existence(finite, above, below, reason)
 
     def map(self, change: Callable[[Basic], Basic]) -> Existence:
-        return Existence(*map(change, self.conditions), self.reason)
+        return Existence(change(self.finite), change(self.above), change(self.below), self.reason)
 
     @property
     def defined(self) -> Basic:

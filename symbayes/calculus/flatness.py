@@ -12,7 +12,7 @@ from symbayes.calculus.inversion import levelling
 from symbayes.calculus.nodes import choices, is_count, negation, relation
 from symbayes.calculus.plates import members
 from symbayes.calculus.scope import Scope
-from symbayes.special import Phi, free, replace
+from symbayes.special import Phi, conjuncts, disjuncts, free, replace
 from symbayes.special.matrices import has_matrix, is_matrix
 
 
@@ -38,9 +38,9 @@ def moves(expression: Basic, unknowns: frozenset[Basic]) -> Basic:
 
 def flattened(subject: Expr, quantity: Expr, scope: Scope) -> Iterator[tuple[Basic, Expr]]:
     """Each condition on the constants under which the quantity does not move, and what the subject is then."""
-    for level in Or.make_args(to_dnf(simplified(negation(moves(quantity, scope.unknowns)), scope.facts))):
+    for level in disjuncts(to_dnf(simplified(negation(moves(quantity, scope.unknowns)), scope.facts))):
         rest = subject
-        for gap in (each.lhs - each.rhs for each in And.make_args(level) if isinstance(each, Eq) and free(each)):
+        for gap in (each.lhs - each.rhs for each in conjuncts(level) if isinstance(each, Eq) and free(each)):
             scale, name = next(term.as_coeff_Mul() for term in Add.make_args(gap) if free(term))
             rest = replace(rest, {name: name - gap / scale})
         if rest != subject and not rest.has(S.NaN, S.ComplexInfinity, oo, -oo):

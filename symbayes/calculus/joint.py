@@ -24,7 +24,7 @@ from symbayes.families import Density, Mass, Mixture
 from symbayes.model.domains import on_constants
 from symbayes.model.parents import Parents, owner
 from symbayes.model.structure import Definition, Draw, Graph
-from symbayes.special import Requirement, free, over, replace, undefined
+from symbayes.special import Requirement, conjuncts, free, over, replace, undefined
 from symbayes.special.matrices import is_matrix
 
 LONGEST_UNROLLED_PLATE = 16
@@ -170,7 +170,7 @@ class Joint:
         if is_likelihood and proper not in (S.true, S.false) and not scope.varies(proper) and not dimensions(proper):
             # A likelihood has to be a density, so what makes it one is a condition on the constants.
             message = f"the density of {draw.nodes[0]} has no finite integral unless {proper}"
-            rules = [Requirement(c.lhs, c.rel_op, c.rhs, message).within(draw.plates) for c in And.make_args(proper)]
+            rules = [Requirement(c.lhs, c.rel_op, c.rhs, message).within(draw.plates) for c in conjuncts(proper)]
             self.requirements += rules
             return normalised(kernel, draw.nodes, scope.assuming(*rules))
         return divided, proper
@@ -181,7 +181,7 @@ class Joint:
         """Divided for some parents and left raw for the rest, a kernel would weigh them by its arbitrary constant."""
         seen = [event.condition for event in self.graph.events if free(event.condition).isdisjoint(draw.symbols)]
         scope, node = scope.assuming(*seen), draw.nodes[0]
-        random = [c for c in And.make_args(proper) if scope.varies(c)]
+        random = [c for c in conjuncts(proper) if scope.varies(c)]
         for condition in (c for c in random if not dimensions(c) and not scope.facts.holds(c)):
             parents = ", ".join(sorted(map(str, free(condition) & scope.unknowns)))
             message = (
@@ -199,7 +199,7 @@ class Joint:
         divided, proper = normalised(
             kernel, draw.nodes, scope.assuming(*(c for c in random if not dimensions(c))), otherwise
         )
-        return divided, And(*(c for c in And.make_args(proper) if not scope.varies(c)))
+        return divided, And(*(c for c in conjuncts(proper) if not scope.varies(c)))
 
     def _observed(self, definition: Definition, scope: Scope) -> Factor:
         node, value = definition.node, definition.value

@@ -24,7 +24,7 @@ from symbayes.calculus.sums import Plates, narrowed, scaled
 from symbayes.calculus.totals import opened, runs_once_over, totals
 from symbayes.errors import UnsupportedError
 from symbayes.model.structure import Graph
-from symbayes.special import Element, Generic, Mean, Stack, cases, free, over, rebuild, replace, rewrite
+from symbayes.special import Element, Generic, Mean, Stack, cases, conjuncts, free, over, rebuild, replace, rewrite
 from symbayes.special.matrices import chain, index_over, is_matrix, name_of, total
 from symbayes.special.matrix_nodes import Unit
 
@@ -133,7 +133,7 @@ def meeting_of(indices: Sequence[Expr], plates: Plates, member: Basic, facts: Fa
     """In a triangle j < i, the repeats with j = k run over i > k, so that no datum is read outside it."""
     meeting = Meeting.of(indices, plates, indices_of(member), facts)
     kept, tests = list(meeting.plates), []
-    for test in And.make_args(meeting.condition):
+    for test in conjuncts(meeting.condition):
         places = [k for k, plate in enumerate(kept) if test.is_Relational and plate.variable in free(test)]
         if len(places) == 1 and (shorter := narrowed(kept[places[0]], test, Scope(facts, frozenset()))):
             kept[places[0]] = shorter

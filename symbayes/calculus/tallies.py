@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterable, Iterator
 from itertools import count
 
-from sympy import Add, And, Basic, Dummy, Eq, Expr, MatrixSymbol, Mul, Piecewise, S, Sum, Symbol, Tuple
+from sympy import Add, Basic, Dummy, Eq, Expr, MatrixSymbol, Mul, Piecewise, S, Sum, Symbol, Tuple
 
 from symbayes.algebra import Facts, mentions, without
 from symbayes.calculus.neighbours import OTHER, meeting_of, without_member
@@ -23,6 +23,7 @@ from symbayes.special import (
     Plate,
     Stack,
     cases,
+    conjuncts,
     free,
     nodes,
     rebuild,
@@ -237,7 +238,7 @@ def _opened(node: Basic) -> tuple[Basic, Plates]:
 
 def _conjuncts(factor: Expr) -> Iterator[Expr]:
     value, test = restricted(factor) or (None, None)
-    yield from map(indicator, And.make_args(test)) if value == 1 else [factor]
+    yield from map(indicator, conjuncts(test)) if value == 1 else [factor]
 
 
 def _is_quadratic(term: Basic) -> bool:
@@ -258,7 +259,7 @@ def _own_part(term: Basic, loops: Plates, member: Basic, graph: Graph) -> Basic:
     for place, weight in enumerate(weights):
         meeting = meeting_of(weight.indices, loops, member, facts)
         body = without_member(replace(replace(term, dict.fromkeys(weights[place:], S.One)), meeting.swaps), member)
-        tests = And.make_args(meeting.condition)
+        tests = conjuncts(meeting.condition)
         if is_matrix(body) or all(isinstance(test, Eq) or test is S.true for test in tests):
             body = (chain if is_matrix(body) else Mul)(*map(indicator, tests), body)
         else:

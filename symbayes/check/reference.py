@@ -9,7 +9,7 @@ from typing import Any
 
 import numpy as np
 from scipy import special
-from sympy import And, Basic, Eq, Expr, Le, Not, S, Tuple
+from sympy import Basic, Eq, Expr, Le, Not, S, Tuple
 
 from symbayes.calculus.nodes import branches, indicator, plateaus, relation
 from symbayes.check.arrays import Array, log_of, value_of
@@ -20,7 +20,7 @@ from symbayes.check.points import Point
 from symbayes.errors import UnsupportedError
 from symbayes.families import Point as Atom
 from symbayes.model import Ask, Event, Graph
-from symbayes.special import free, nodes
+from symbayes.special import conjuncts, free, nodes
 from symbayes.special.matrices import is_matrix
 
 CONVERGENT, BORDERLINE, DIVERGENT = 0.4, 0.75, 1.5
@@ -144,7 +144,7 @@ class Reference:
 
     def support_of_value(self, event: Basic) -> Array:
         """The same, for an event that gives values to unknowns, which keeps the other priors as they are."""
-        fixed = {a: b for part in And.make_args(event) for a, b in (part.args, part.args[::-1])}
+        fixed = {a: b for part in conjuncts(event) for a, b in (part.args, part.args[::-1])}
         draws = (updated(d, law=Atom(fixed[d.nodes[0]])) if d.nodes[0] in fixed else d for d in self.graph.draws)
         null = Reference(updated(self.graph, draws=tuple(draws)), self.point, event)
         return np.exp(null.log_evidence - self.log_evidence)

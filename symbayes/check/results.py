@@ -12,7 +12,7 @@ from typing import Any
 
 import numpy as np
 from scipy import special
-from sympy import And, Basic, Dummy, Expr, ImmutableMatrix, Or, Rational, S, Symbol, Tuple
+from sympy import Basic, Dummy, Expr, ImmutableMatrix, Or, Rational, S, Symbol, Tuple
 
 from symbayes.budget import renew
 from symbayes.calculus.factors.densities import expressions_of
@@ -33,7 +33,19 @@ from symbayes.errors import (
 from symbayes.families import Distribution
 from symbayes.model import Ask
 from symbayes.oracle import evaluate
-from symbayes.special import Element, Generic, Requirement, Undefined, Where, free, nodes, rebuild, replace, rewrite
+from symbayes.special import (
+    Element,
+    Generic,
+    Requirement,
+    Undefined,
+    Where,
+    conjuncts,
+    free,
+    nodes,
+    rebuild,
+    replace,
+    rewrite,
+)
 from symbayes.special.matrices import is_matrix
 from symbayes.special.requirements import split
 
@@ -162,7 +174,7 @@ class ResultCheck:
         for what, answer in (self._moments if self.law else {"value": self.result} if self._is_moment else {}).items():
             for node in nodes(answer):
                 if isinstance(node, Generic) and node.args[2].has(S.Infinity, S.NegativeInfinity, Undefined):
-                    tests += [(test, what) for test in And.make_args(node.args[1])]
+                    tests += [(test, what) for test in conjuncts(node.args[1])]
         strict = [(t.gts - t.lts, what) for t, what in tests if getattr(t, "rel_op", "") in ("<", ">")]
         return {gap: what for gap, what in reversed(strict) if not dimensions(gap) and self.sampler.movable(gap)}
 

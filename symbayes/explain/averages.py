@@ -7,7 +7,7 @@ from contextlib import suppress
 from dataclasses import dataclass
 from typing import Any
 
-from sympy import Add, And, Basic, Eq, Expr, S, Tuple, oo, sqrt
+from sympy import Add, Basic, Eq, Expr, S, Tuple, oo, sqrt
 
 from symbayes.algebra import Facts, cost
 from symbayes.calculus.conditional import Conditional, divergence
@@ -33,7 +33,7 @@ from symbayes.explain.reductions import tell_marginal_vector, tell_new_unknowns
 from symbayes.explain.told import ToldLaw
 from symbayes.explain.wording import family_phrase
 from symbayes.families import Distribution, Family, Mixture, Point
-from symbayes.special import Generic, Where, free, nodes, replace
+from symbayes.special import Generic, Where, conjuncts, free, nodes, replace
 from symbayes.special.matrices import is_matrix
 
 MOST_CHECKED_DIMENSIONS, MOST_TOLD_PARTS, MOST_TOLD_AVERAGES = 2, 4, 6
@@ -52,10 +52,10 @@ def bare(value: Basic) -> tuple[Basic, list[Basic]]:
     """A formula, and the conditions under which it is finite."""
     value = value.args[0] if isinstance(value, Where) else value
     if is_matrix(value) and isinstance(value, Generic):
-        return value.args[0], list(And.make_args(value.args[1]))
+        return value.args[0], list(conjuncts(value.args[1]))
     is_plain = is_matrix(value) or not isinstance(value, Expr) or is_exception(value)
     formula, existence = (value, Existence()) if is_plain else unguarded(value)
-    return formula, [part for part in And.make_args(existence.finite) if part is not S.true]
+    return formula, [part for part in conjuncts(existence.finite) if part is not S.true]
 
 
 def tell_reduction(

@@ -6,7 +6,7 @@ from collections.abc import Callable, Sequence
 from dataclasses import replace as updated
 from itertools import combinations_with_replacement
 
-from sympy import Add, And, Basic, Derivative, Expr, ImmutableMatrix, Mul, S, Sum, log, sqrt
+from sympy import Add, Basic, Derivative, Expr, ImmutableMatrix, Mul, S, Sum, log, sqrt
 
 from symbayes.calculus.steps import Equation, Factors, Given, Operator, Pdf, Ratio, Step
 from symbayes.check.declared import density_of, difference, repeated, swapped, total
@@ -26,7 +26,7 @@ from symbayes.inference.objective.propriety import proper_when, propriety_rules
 from symbayes.inference.objective.sampling import Likelihood, is_chained, parents_of
 from symbayes.inference.posterior import Posterior
 from symbayes.model.structure import Draw
-from symbayes.special import Plate, Requirement, free, over
+from symbayes.special import Plate, Requirement, conjuncts, free, over
 from symbayes.special.matrices import is_matrix
 
 
@@ -245,7 +245,7 @@ def _named(laws: dict[Basic, Distribution]) -> list:
 def propriety_steps(posterior: Posterior) -> list[Step]:
     rules, page = propriety_rules(posterior), Narrative.of_posterior(posterior).page
     if rules:
-        conditions = listed(And.make_args(proper_when(posterior)))
+        conditions = listed(conjuncts(proper_when(posterior)))
         sentence = ["Each of these integrals is finite, and so the posterior is proper, just when ", *conditions, "."]
     else:
         sentence = ["Each of these integrals is finite for all data, so the posterior is always proper."]

@@ -8,7 +8,7 @@ from dataclasses import replace as updated
 from itertools import count
 from typing import Any
 
-from sympy import Add, And, Basic, Dummy, MatrixSymbol, Mul, Or, S, Sum, Symbol, Tuple, expand
+from sympy import Add, Basic, Dummy, MatrixSymbol, Mul, Or, S, Sum, Symbol, Tuple, expand
 
 from symbayes.algebra import Facts, cost, tidy
 from symbayes.algebra.indices import index_free
@@ -34,6 +34,7 @@ from symbayes.special import (
     Member,
     Plate,
     Requirement,
+    conjuncts,
     free,
     nodes,
     rebuild,
@@ -377,7 +378,7 @@ def strongest(conditions: Iterable[Basic]) -> list[Basic]:
     """Without those that follow from the others: a > 1 beside a > 2."""
     rules = list(conditions)
     plain = Facts([rule for rule in rules if rule.is_Relational])
-    rules = [part for rule in rules for part in (And.make_args(plain.refine(rule)) if isinstance(rule, Or) else [rule])]
+    rules = [part for rule in rules for part in (conjuncts(plain.refine(rule)) if isinstance(rule, Or) else [rule])]
     kept = list(dict.fromkeys(rule for rule in rules if rule is not S.true))
     for rule in [rule for rule in kept if rule.is_Relational]:
         if Facts([other for other in kept if other is not rule]).holds(rule):

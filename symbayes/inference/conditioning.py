@@ -8,7 +8,7 @@ from functools import cached_property, lru_cache
 from itertools import count
 from typing import Any, Self
 
-from sympy import And, Basic, Eq, MatrixSymbol, S, Sum, Symbol, Tuple
+from sympy import Basic, Eq, MatrixSymbol, S, Sum, Symbol, Tuple
 
 from symbayes.calculus.rewrite import Restatement
 from symbayes.calculus.strategies import Plan, Planner, members_drawn
@@ -17,7 +17,7 @@ from symbayes.inference.posterior import Posterior
 from symbayes.model.expressions import is_condition
 from symbayes.model.scope import node_indices
 from symbayes.model.structure import Definition, Event, Graph, Layout
-from symbayes.special import Element, Member, Requirement, free, nodes, rebuild, replace, rewrite
+from symbayes.special import Element, Member, Requirement, conjuncts, free, nodes, rebuild, replace, rewrite
 from symbayes.special.matrices import ENTRY, is_matrix
 
 _TRAITS = {"integer": "integer", "positive": ">", "nonnegative": ">="}
@@ -45,7 +45,7 @@ class Conditioned(Posterior):
         if not is_condition(item):
             self._observe(item)
             return
-        for event in And.make_args(item):
+        for event in conjuncts(item):
             sides = (event.args, event.args[::-1]) if isinstance(event, Eq) else ()
             node, value = next((pair for pair in sides if self._is_open(pair[0]) and self._is_known(pair[1])), (0, 0))
             if isinstance(node, Basic):

@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from dataclasses import replace as updated
 from functools import cached_property
 
-from sympy import And, Basic, Dummy, Expr, Max, Min, S, Sum, Tuple, sqrt
+from sympy import Basic, Dummy, Expr, Max, Min, S, Sum, Tuple, sqrt
 
 from symbayes.algebra import Facts, mentions
 from symbayes.calculus.factors.kernel import Kernel
@@ -26,6 +26,7 @@ from symbayes.special import (
     Generic,
     IntegerArgMax,
     Requirement,
+    conjuncts,
     free,
     nodes,
     replace,
@@ -116,7 +117,7 @@ class Estimates:
             if mentions(needed, others):
                 continue
             message = f"the marginal density has no single peak in {symbol} unless {needed}"
-            needs = tuple(Requirement(c, "holds", 0, message) for c in And.make_args(needed) if c is not S.true)
+            needs = tuple(Requirement(c, "holds", 0, message) for c in conjuncts(needed) if c is not S.true)
             whole = shape.kernel * shape.constant
             rest = whole.substitute({variable: peak}, scope.assuming(needed)) if others else Kernel()
             return Stage(symbol, back(peak), part.lower, part.upper, needs), rest

@@ -21,7 +21,7 @@ from symbayes.model.reads import branches, plates_of
 from symbayes.model.shares import plain_sums, totals
 from symbayes.model.signs import Leaves, Rules, Signs
 from symbayes.model.structure import Graph
-from symbayes.special import Element, Length, Plate, Requirement, free, nodes, replace
+from symbayes.special import Element, Length, Plate, Requirement, conjuncts, free, nodes, replace
 from symbayes.special.matrices import index_over, is_matrix
 from symbayes.special.matrix_nodes import Member
 from symbayes.special.sequences import Recurrence
@@ -31,7 +31,7 @@ MOST_STEPS = 400
 
 def guarded(rule: Requirement, guard: Basic, unknowns: frozenset[Basic]) -> Requirement:
     """The requirement, only where the part of the guard that is free of unknowns holds."""
-    guard = sympy.And(*(part for part in sympy.And.make_args(guard) if free(part).isdisjoint(unknowns)))
+    guard = sympy.And(*(part for part in conjuncts(guard) if free(part).isdisjoint(unknowns)))
     if guard is S.true:
         return rule
     whole = sympy.Eq(sympy.floor(rule.left), rule.left) if rule.relation == "integer" else rule.condition
@@ -52,7 +52,7 @@ class Eliminator(Signs):
     def assuming(self, condition: Basic) -> Eliminator:
         if condition is S.true:
             return self
-        conditions = sympy.And.make_args(condition)
+        conditions = conjuncts(condition)
         facts = self.facts.assuming(*conditions, *self.parents.facts(conditions))
         return changed(self, facts=facts, branch=(*self.branch, *conditions))
 

@@ -5,12 +5,12 @@ from __future__ import annotations
 from collections.abc import Iterator
 from dataclasses import replace
 
-from sympy import And, Basic, Eq
+from sympy import Basic, Eq
 
 from symbayes.model.checker import check
 from symbayes.model.structure import Graph
 from symbayes.model.syntax import Statement, Term
-from symbayes.special import free
+from symbayes.special import conjuncts, free
 
 
 def with_stated_data(graph: Graph) -> tuple[Graph, dict[str, Basic]]:
@@ -36,7 +36,7 @@ def with_stated_data(graph: Graph) -> tuple[Graph, dict[str, Basic]]:
 
 def _equations(graph: Graph) -> Iterator[tuple[str, Basic]]:
     """Each continuous scalar that one event, and no other, equates to a number."""
-    events = [part for event in graph.events if not event.plates for part in And.make_args(event.condition)]
+    events = [part for event in graph.events if not event.plates for part in conjuncts(event.condition)]
     equations = [part.args for part in events if isinstance(part, Eq)]
     if not equations:
         return

@@ -6,7 +6,7 @@ from collections.abc import Container, Iterator
 from typing import NamedTuple
 
 import sympy
-from sympy import Add, And, Basic, Dummy, Expr, Mul, Piecewise, Product, S, Sum, exp, oo
+from sympy import Add, Basic, Dummy, Expr, Mul, Piecewise, Product, S, Sum, exp, oo
 
 from symbayes.errors import ModelError
 from symbayes.families import DiscreteUniform, Distribution, Family, Multivariate, Pareto, Uniform
@@ -15,7 +15,7 @@ from symbayes.model.reads import Part, branches, plates_of
 from symbayes.model.scope import Need
 from symbayes.model.structure import Draw, Event
 from symbayes.model.tokens import Place
-from symbayes.special import Element, Fold, Plate, Requirement, cases, formula, log, power
+from symbayes.special import Element, Fold, Plate, Requirement, cases, conjuncts, formula, log, power
 from symbayes.special.matrices import as_matrix, is_matrix, same_size
 
 LAW_FUNCTIONS = ("pdf", "logpdf", "cdf", "sf")
@@ -76,7 +76,7 @@ class Factor(NamedTuple):
 
 def factor_of(value: Basic, plates: tuple[Plate, ...], place: Place, bases: Container[Basic]) -> Factor:
     if not isinstance(value, Expr):
-        tests = And.make_args(value)
+        tests = conjuncts(value)
         rules = [Requirement(t.lhs, t.rel_op, t.rhs) if t.is_Relational else Requirement(t, "holds") for t in tests]
         return Factor(Event(value, plates, place.line), [Need(rule, place, plates) for rule in rules])
     datum = Dummy("psi", real=True)

@@ -17,7 +17,7 @@ from symbayes.model.scope import Need, Scope, at
 from symbayes.model.structure import Ask, Bar, Graph
 from symbayes.model.syntax import Term
 from symbayes.model.tokens import Place
-from symbayes.special import Length, Requirement, free, nodes, rebuild, rewrite
+from symbayes.special import Length, Requirement, conjuncts, free, nodes, rebuild, rewrite
 from symbayes.special.matrices import is_matrix
 
 LIST_DEPTHS = {"interval": 1, "hpd": 2}
@@ -136,7 +136,7 @@ class MeaningReader(Reader):
                     (Requirement(Abs(part.node), "<", oo, f"a {part.node.name}(...) that cancels must be finite"), part)
                 )
         for rule, (_, plates, guard) in needs:
-            guard = And(*(c for c in And.make_args(guard) if not any(symbol.is_Dummy for symbol in free(c))))
+            guard = And(*(c for c in conjuncts(guard) if not any(symbol.is_Dummy for symbol in free(c))))
             rule = rule if guard is S.true else Requirement(Or(~guard, rule.condition), "holds", 0, rule.message)
             found.append(rule.within(plates))
         return found

@@ -23,7 +23,7 @@ from symbayes.model.scope import Scope, at, node_indices
 from symbayes.model.structure import Definition, Draw, Event, Layout
 from symbayes.model.syntax import Statement, Term
 from symbayes.model.tokens import Place
-from symbayes.special import Element, Length, Plate, Requirement, cases, free
+from symbayes.special import Element, Length, Plate, Requirement, cases, conjuncts, free
 from symbayes.special.matrices import as_matrix, as_scalar, is_matrix, same_size
 from symbayes.special.matrix_nodes import Member
 
@@ -296,7 +296,7 @@ class ModelReader(Reader):
         return definition
 
     def _assume(self, term: Term, condition: Basic) -> None:
-        for fact in sympy.And.make_args(condition):
+        for fact in conjuncts(condition):
             left, relation, right = (
                 (fact.lhs, fact.rel_op, fact.rhs) if isinstance(fact, Relational) else (fact, "holds", 0)
             )

@@ -56,7 +56,7 @@ from symbayes.special.implicit import (
     Root,
 )
 from symbayes.special.inexact import Inexact
-from symbayes.special.logic import all_of, any_of, compared
+from symbayes.special.logic import all_of, any_of, compared, conjuncts, disjuncts
 from symbayes.special.matrix_nodes import (
     DefiniteMember,
     DefiniteSymbol,

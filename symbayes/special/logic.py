@@ -40,6 +40,15 @@ def _for_any_name(kind: type[Relational], known: frozenset, shift: Basic, number
     return None if verdict.is_Relational else verdict
 
 
+def conjuncts(condition: Basic | bool) -> tuple[Boolean, ...]:
+    """In a fixed order. SymPy's `make_args` gives a set, and an answer's form would then differ from run to run."""
+    return condition.args if isinstance(condition, And) else (S(condition),)
+
+
+def disjuncts(condition: Basic | bool) -> tuple[Boolean, ...]:
+    return condition.args if isinstance(condition, Or) else (S(condition),)
+
+
 def all_of(*conditions: Basic) -> Boolean:
     return _joined(And, *(condition for condition in conditions if condition is not S.true))
 

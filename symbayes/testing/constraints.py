@@ -7,7 +7,7 @@ from typing import NamedTuple
 import sympy
 from sympy import Basic, Expr, Tuple
 
-from symbayes.special import Data, Element, Member, Requirement, Where, free, nodes
+from symbayes.special import Data, Element, Member, Requirement, Where, conjuncts, free, nodes
 
 _STEPS = (sympy.floor, sympy.ceiling)
 
@@ -110,7 +110,7 @@ def support_of(expression: Basic) -> Iterator[Requirement]:
     inside = [sympy.Not(outside) for _, outside in takewhile(lambda branch: branch[0].is_Number, branches)]
     if len(branches) == 2 and branches[1][0].is_Number:
         inside = [branches[0][1]]
-    for test in (test for condition in inside for test in sympy.And.make_args(sympy.to_nnf(condition, simplify=False))):
+    for test in (test for condition in inside for test in conjuncts(sympy.to_nnf(condition, simplify=False))):
         if getattr(test, "rel_op", "==")[0] in "<>" and any(symbol.name in counts for symbol in free(test)):
             low, high = (
                 side.replace(lambda node: isinstance(node, _STEPS), lambda node: node.args[0])

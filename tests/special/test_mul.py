@@ -6,7 +6,7 @@ from itertools import product
 import sympy
 from sympy import Mul, Pow, Rational, exp, gamma, log, pi, sqrt
 
-from symbayes.special import add, all_of, any_of, arithmetic, compared, mul, power, quotient
+from symbayes.special import add, all_of, any_of, arithmetic, compared, conjuncts, disjuncts, mul, power, quotient
 from symbayes.special.requirements import RELATIONS
 
 a, b = sympy.symbols("a b", positive=True)
@@ -55,6 +55,12 @@ def test_conditions_are_sympys():
     draw = random.Random(2)
     for parts in (draw.choices(found, k=draw.randint(0, 3)) for _ in range(200)):
         assert (all_of(*parts), any_of(*parts)) == (sympy.And(*parts), sympy.Or(*parts))
+
+
+def test_the_parts_of_a_condition_come_in_an_order_that_no_hash_decides():
+    tests = tuple(symbol > 0 for symbol in sympy.symbols("c:m", real=True))
+    assert conjuncts(sympy.And(*tests[::-1])) == tests == disjuncts(sympy.Or(*tests[::-1]))
+    assert conjuncts(tests[0]) == tests[:1] == disjuncts(tests[0])
 
 
 def test_a_quotient_and_an_exponential_are_sympys():

@@ -8,7 +8,7 @@ from dataclasses import dataclass, field
 from functools import cached_property
 
 import sympy
-from sympy import Abs, Add, And, Basic, Expr, Mul, Product, S, exp, factorial, gamma, log, loggamma, pi
+from sympy import Abs, Add, Basic, Expr, Mul, Product, S, exp, factorial, gamma, log, loggamma, pi
 
 from symbayes.algebra import factors, mentions, size, tidy
 from symbayes.calculus.conditions import simplified
@@ -27,6 +27,7 @@ from symbayes.special import (
     any_of,
     arithmetic,
     cases,
+    conjuncts,
     free,
     holds_kind,
     mul,
@@ -268,7 +269,7 @@ class _Builder:
         if condition is S.false and not plates:
             self.parts.append(ZERO)
         elif condition is not S.true:
-            self.constraints += [(part, plates) for part in And.make_args(condition)]
+            self.constraints += [(part, plates) for part in conjuncts(condition)]
 
     def record(self, base: Expr, exponent: Expr, plates: Plates) -> None:
         if base is S.Zero and exponent.is_positive and not plates:

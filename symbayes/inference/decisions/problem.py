@@ -5,7 +5,7 @@ from __future__ import annotations
 from dataclasses import dataclass, field
 from functools import cached_property
 
-from sympy import And, Basic, Expr, Max, Min, S, StrictGreaterThan, StrictLessThan, Tuple, oo
+from sympy import Basic, Expr, Max, Min, S, StrictGreaterThan, StrictLessThan, Tuple, oo
 
 from symbayes.calculus.existence import is_exception, unguarded
 from symbayes.calculus.nodes import dimensions, negation, relation
@@ -13,7 +13,7 @@ from symbayes.calculus.scope import Scope
 from symbayes.errors import DomainError, UnsupportedError
 from symbayes.inference.posterior import Posterior
 from symbayes.inference.ranges import between, ranges_where, real_where
-from symbayes.special import ArgMax, Generic, Requirement, Root, Where, is_infinite, replace
+from symbayes.special import ArgMax, Generic, Requirement, Root, Where, conjuncts, is_infinite, replace
 from symbayes.special.held import extremum
 
 INFINITE = "the expected loss is infinite or undefined, so no action is best"
@@ -101,7 +101,7 @@ class Problem:
         value, existence = unguarded(whole, Scope(self.scope.facts, frozenset((self.variable,))))
         if existence.finite is S.false or is_exception(value):
             raise DomainError(INFINITE)
-        rules = [Requirement(c, "holds", 0, f"{INFINITE}, unless {c}") for c in And.make_args(existence.finite)]
+        rules = [Requirement(c, "holds", 0, f"{INFINITE}, unless {c}") for c in conjuncts(existence.finite)]
         return value, [rule for rule in rules if not rule.decided()]
 
     def finiteness(self, weight: Expr, action: Expr = S.Zero) -> list[Requirement]:

@@ -21,6 +21,7 @@ from symbayes.special import (
     Requirement,
     Where,
     cases,
+    conjuncts,
     is_infinite,
     power,
     rebuild,
@@ -108,7 +109,7 @@ def smooth_minimum(problem: Problem) -> Minimum:
         return problem.by_root(moments.written(slope), [*rules, *convex])
     point, is_minimum = (moments.written(part) for part in found)
     if problem.ends == (-oo, oo):
-        needs = [Requirement(c, "holds", 0, f"{NO_MINIMUM} unless {c}") for c in And.make_args(is_minimum)]
+        needs = [Requirement(c, "holds", 0, f"{NO_MINIMUM} unless {c}") for c in conjuncts(is_minimum)]
         action = Where(point, *rules, *needs)
     else:
         best = problem.search(curve)

@@ -7,7 +7,7 @@ from dataclasses import replace as updated
 from functools import partial
 from itertools import permutations
 
-from sympy import And, Basic, Eq, Expr, S, Sum, Tuple
+from sympy import Basic, Eq, Expr, S, Sum, Tuple
 
 from symbayes.algebra import mentions
 from symbayes.calculus.factors.densities import expressions_of
@@ -15,7 +15,7 @@ from symbayes.calculus.factors.kernel import Kernel
 from symbayes.errors import ImproperPosteriorError, ModelError
 from symbayes.inference.posterior import Posterior
 from symbayes.model.structure import Graph
-from symbayes.special import Mean, Plate, Requirement, Where, free, nodes, replace
+from symbayes.special import Mean, Plate, Requirement, Where, conjuncts, free, nodes, replace
 
 Point = dict[Basic, Expr]
 
@@ -24,7 +24,7 @@ def point_of(graph: Graph, event: Basic) -> Point | None:
     """The values, where the event says just that some unknowns, each with a prior of its own, have them."""
     alone = {draw.nodes[0] for draw in graph.draws if draw.nodes == draw.symbols and len(draw.nodes) == 1}
     point: Point = {}
-    for part in And.make_args(event):
+    for part in conjuncts(event):
         sides = [part.args, part.args[::-1]] if isinstance(part, Eq) else []
         found = [(a, b) for a, b in sides if a in alone - graph.observed and not mentions(b, graph.random)]
         if not found or found[0][0] in point:

@@ -6,7 +6,7 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 
-from sympy import Add, And, Basic, Eq, Expr, S
+from sympy import Add, Basic, Eq, Expr, S
 
 from symbayes.calculus.nodes import negation
 from symbayes.errors import DomainError, ModelError
@@ -21,7 +21,7 @@ from symbayes.inference.hypotheses.points import (
 )
 from symbayes.inference.posterior import Posterior
 from symbayes.inference.ranges import may_be_flat
-from symbayes.special import Requirement, Where, free
+from symbayes.special import Requirement, Where, conjuncts, free
 from symbayes.special.requirements import split
 
 
@@ -57,7 +57,7 @@ class Hypothesis:
         """Whether it is made of equations between continuous quantities, so that it has probability 0."""
         graph = self.posterior.resolved
         return all(draw.law.continuous for draw in graph.draws if free(event).intersection(draw.symbols)) and all(
-            isinstance(part, Eq) and not may_be_flat(part.lhs - part.rhs, graph.random) for part in And.make_args(event)
+            isinstance(part, Eq) and not may_be_flat(part.lhs - part.rhs, graph.random) for part in conjuncts(event)
         )
 
     def _chance(self, side: Posterior, probability: Callable[[Basic], Expr]) -> Expr:
@@ -77,7 +77,7 @@ class Hypothesis:
     @property
     def is_massless(self) -> bool:
         """Whether it is an equation to which the model's own prior gives no probability."""
-        return all(isinstance(part, Eq) for part in And.make_args(self.event)) and self.before == 0
+        return all(isinstance(part, Eq) for part in conjuncts(self.event)) and self.before == 0
 
     @cached_property
     def point(self) -> Point | None:

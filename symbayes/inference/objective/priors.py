@@ -25,7 +25,7 @@ from symbayes.inference.posterior import Posterior
 from symbayes.inference.ranges import between, ranges_where
 from symbayes.model.parents import owner
 from symbayes.model.structure import Graph
-from symbayes.special import cases, free, replace
+from symbayes.special import cases, conjuncts, free, replace
 from symbayes.special.matrices import det, is_matrix
 
 MOST_PARAMETERS = 8
@@ -160,7 +160,7 @@ def _joined(ranges: list[Part]) -> list[Part]:
 def domain_of(law: Density, own: tuple[Basic, ...]) -> list[Basic]:
     """The conditions that `on_allowed_values` put on the parameters."""
     _, region = restricted(law.kernel) or (None, S.true)
-    return [*between(own[0], law.support.lower, law.support.upper), *And.make_args(region)]
+    return [*between(own[0], law.support.lower, law.support.upper), *conjuncts(region)]
 
 
 def _holds(kernel: Kernel) -> Basic:

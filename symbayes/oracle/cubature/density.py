@@ -10,7 +10,7 @@ from typing import Any, TypeVar
 
 import numpy as np
 import sympy
-from sympy import And, Basic, Expr, S
+from sympy import Basic, Expr, S
 
 from symbayes.budget import progress
 from symbayes.errors import UnsupportedError
@@ -22,7 +22,7 @@ from symbayes.oracle.cubature.gaussian import Gaussian, bilinear, prior_mean, sh
 from symbayes.oracle.cubature.scalars import Grid, logarithm, scalar
 from symbayes.oracle.cubature.scopes import BEST_ARRAY
 from symbayes.oracle.cubature.terms import Tally, Term, terms_of
-from symbayes.special import Fold, cases, free, nodes
+from symbayes.special import Fold, cases, conjuncts, free, nodes
 from symbayes.special.estimates import MOST_DIMENSIONS, Integrand
 
 # It keeps the memory of a thread to a few tens of megabytes.
@@ -46,7 +46,7 @@ class Density:
             for base, exponent, plates in integrand.powers
             for term in terms_of([scalar(exponent), logarithm(base)], plates, symbols)
         ]
-        constraints = [(c, plates) for whole, plates in integrand.constraints for c in And.make_args(scalar(whole))]
+        constraints = [(c, plates) for whole, plates in integrand.constraints for c in conjuncts(scalar(whole))]
         constraints = [(condition, plates) for condition, plates in constraints if free(condition) & symbols]
         bounds = [condition for condition, _ in constraints] + [end for b in integrand.blocks for end in b[-2:]]
         normal, inner = self._partition(terms, frozenset().union(*map(free, bounds)))

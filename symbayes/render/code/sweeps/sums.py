@@ -18,7 +18,7 @@ from symbayes.render.code.sweeps.terms import (
     common_axes,
 )
 from symbayes.render.code.translation import refusal
-from symbayes.special import Plate, cases, free
+from symbayes.special import Plate, cases, conjuncts, free
 
 _REDUCTIONS = {special.Largest: "np.max", special.Smallest: "np.min", LogTotal: "_log_sum_exp"}
 
@@ -131,10 +131,10 @@ def separated(product: Expr) -> tuple[list[Expr], list[Eq]]:
         value, condition = restricted(factor) or (factor, S.true)
         if isinstance(factor, sympy.KroneckerDelta):
             equalities.append(Eq(*factor.args[:2], evaluate=False))
-        elif all(isinstance(part, Eq) for part in And.make_args(condition)) and _is_finite(value):
+        elif all(isinstance(part, Eq) for part in conjuncts(condition)) and _is_finite(value):
             inner, more = separated(value)
             factors += inner
-            equalities += [*more, *sorted(And.make_args(condition), key=str)]
+            equalities += [*more, *sorted(conjuncts(condition), key=str)]
         elif factor != 1:
             factors.append(factor)
     return factors, equalities
