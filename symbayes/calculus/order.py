@@ -30,7 +30,10 @@ def by_preference(unknowns: list[Unknown], kernel: Kernel) -> list[Unknown]:
 
 
 def least_tied_first(ranks: Mapping[Basic, Any], cliques: Iterable[frozenset[Basic]]) -> Iterator[tuple[Basic, int]]:
-    """Each symbol, lowest rank first, with the number of others that integrating it out then ties together."""
+    """Each symbol, lowest rank first, with the number of others that integrating it out then ties together.
+
+    Within a rank this is the minimum-degree ordering (Tinney and Walker, 1967).
+    """
     neighbours: dict[Basic, set[Basic]] = {symbol: set() for symbol in ranks}
     for clique in cliques:
         for symbol in (tied := clique & ranks.keys()):

@@ -135,7 +135,8 @@ def _has_spread(line: Loadings, trace: Trace) -> bool:
 def _moment(spread: Covariances, positive: list[int], factors: list[tuple[int, Expr]]) -> Expr:
     """E(∏ factors; each of `positive` > 0). Those have mean 0, and each factor comes with its own mean.
 
-    With no factor it is Sheppard's formula. Stein's identity takes one factor off, and leaves a term for each face.
+    With no factor it is Sheppard's (1899) formula. Stein's (1981) identity takes one factor off, and leaves a term
+    for each face.
     """
     if not factors:
         angles = (asin(spread[j, k] / sqrt(spread[j, j] * spread[k, k])) for j, k in combinations(positive, 2))

@@ -1,4 +1,7 @@
-"""Empirical Bayes: the constants that maximise the marginal density of the data."""
+"""Empirical Bayes: the constants that maximise the marginal density of the data.
+
+It is the ML-II prior of Berger (1985), "Statistical Decision Theory and Bayesian Analysis", section 3.5.
+"""
 
 from __future__ import annotations
 

@@ -4,7 +4,7 @@ A number whose power would be huge is held, so that it is not computed.
 """
 
 from collections import defaultdict
-from functools import cache, cmp_to_key, lru_cache, reduce
+from functools import cmp_to_key, lru_cache, reduce
 from operator import mul as times
 from typing import Any
 
@@ -88,9 +88,8 @@ def _is_large_root(base: Expr, exponent: Expr) -> bool:
     return bool(exponent.is_Rational and exponent.q > 1 and base.is_commutative and size(base) > LARGEST_OPENED_ROOT)
 
 
-@cache
 def _has_no_power_rule(kind: type[Basic]) -> bool:
-    return issubclass(kind, Expr) and (kind._eval_power, kind.as_base_exp) == (Expr._eval_power, Expr.as_base_exp)
+    return issubclass(kind, Expr) and kind._eval_power is Expr._eval_power and kind.as_base_exp is Expr.as_base_exp
 
 
 def _as_node(operand: Expr | int) -> Expr:
@@ -193,7 +192,7 @@ def add(*terms: Expr | int) -> Expr:
             if part.is_Rational:
                 constant = part if constant is sympy.S.Zero else constant + part
                 continue
-            factors = part.args if part.is_Mul else (part,)
+            factors: tuple[Expr, ...] = part.args if part.is_Mul else (part,)
             rest = factors[1:] if factors[0].is_Rational else factors
             if not (part.is_commutative and free(part)) or rest[0].is_Number or (len(rest) == 1 and rest[0].is_Add):
                 return sympy.Add(*terms)

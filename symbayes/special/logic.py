@@ -23,7 +23,7 @@ def compared(kind: type[Relational], left: Basic, right: Basic) -> Boolean:
     if known.get("real") and "rational" not in known and "integer" not in known:
         verdict = _by_sign(kind, known, right.p * shift.q - shift.p * right.q)
     else:
-        verdict = _for_any_name(kind, frozenset(known.items()), shift, right)
+        verdict = _for_any_name(kind.rel_op, frozenset(known.items()), shift, right)
     return kind(left, right, evaluate=False) if verdict is None else verdict
 
 
@@ -35,8 +35,8 @@ def _by_sign(kind: type[Relational], known: dict[str, bool], number: int) -> Boo
 
 
 @lru_cache(maxsize=1 << 12)
-def _for_any_name(kind: type[Relational], known: frozenset, shift: Basic, number: Basic) -> Boolean | None:
-    verdict = kind(Symbol("x", **dict(known)) + shift, number)
+def _for_any_name(operator: str, known: frozenset, shift: Basic, number: Basic) -> Boolean | None:
+    verdict = Relational(Symbol("x", **dict(known)) + shift, number, operator)
     return None if verdict.is_Relational else verdict
 
 

@@ -1,7 +1,7 @@
 """Shows from its formula that a kernel matrix is positive semidefinite, whatever its size and its inputs.
 
-Sums and products of such kernels are such kernels. By Schoenberg's theorem so is any completely monotone function of
-a squared Euclidean distance, which makes the matrix definite too where the distances between its inputs are not 0.
+Sums and products of such kernels are such kernels. So is any completely monotone function of a squared Euclidean
+distance (Schoenberg, 1938), which makes the matrix definite too where the distances between its inputs are not 0.
 """
 
 from __future__ import annotations

@@ -144,7 +144,7 @@ def _pair_law(law: Multivariate, degree: int) -> tuple[Expr, MatrixExpr]:
 
 
 def _pairings(rows: list[MatrixExpr], middles: list[MatrixExpr], spread: MatrixExpr) -> Expr:
-    """E(∏ row·z ∏ zᵀAz) for z ~ N(0, spread): one z pairs with each of the others in turn (Isserlis)."""
+    """E(∏ row·z ∏ zᵀAz) for z ~ N(0, spread): one z pairs with each of the others in turn (Isserlis, 1918)."""
     if len(rows) % 2:
         return S.Zero
 

@@ -1,4 +1,7 @@
-"""The mean of a polynomial in sums over a plate: the joint cumulants of such sums are the sums of their terms' own."""
+"""The mean of a polynomial in sums over a plate: the joint cumulants of such sums are the sums of their terms' own.
+
+Moments are sums of products of cumulants over partitions (McCullagh, 1987, "Tensor Methods in Statistics").
+"""
 
 from __future__ import annotations
 

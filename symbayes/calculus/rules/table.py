@@ -1,4 +1,7 @@
-"""Sums over a whole network of unknowns with finitely many values: variable elimination on tables."""
+"""Sums over a whole network of unknowns with finitely many values: variable elimination on tables.
+
+See Zhang and Poole (1994), "A simple approach to Bayesian network computations".
+"""
 
 from __future__ import annotations
 

@@ -1,4 +1,7 @@
-"""The forward and backward recursions, which give every state of a finite chain its posterior in one pass."""
+"""The forward and backward recursions, which give every state of a finite chain its posterior in one pass.
+
+See Rabiner (1989), "A tutorial on hidden Markov models and selected applications in speech recognition".
+"""
 
 from __future__ import annotations
 

@@ -1,4 +1,7 @@
-"""One factor for a whole chain of labels. The best is a Markov chain, found by a backward and a forward pass."""
+"""One factor for a whole chain of labels. The best is a Markov chain, found by a backward and a forward pass.
+
+This is structured mean field (Saul and Jordan, 1996, "Exploiting tractable substructures in intractable networks").
+"""
 
 from __future__ import annotations
 

@@ -1,4 +1,7 @@
-"""The forward recursion for a chain with finitely many states: a hidden Markov model."""
+"""The forward recursion for a chain with finitely many states: a hidden Markov model.
+
+See Rabiner (1989), "A tutorial on hidden Markov models and selected applications in speech recognition".
+"""
 
 from __future__ import annotations
 

@@ -3,6 +3,8 @@
 One state's law joins a pass forwards to a pass backwards, and the oracle shares both among the states. A weighted
 sum of states is carried along beside the filter. Each entry of a recurrence is written so that it mentions its own
 last value once, and the radius of a ball then shrinks as the true error does.
+
+The filter is that of Kalman (1960), and the two passes are the two-filter smoother of Fraser and Potter (1969).
 """
 
 from __future__ import annotations

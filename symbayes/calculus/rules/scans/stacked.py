@@ -1,6 +1,8 @@
 """Jointly normal unknowns as one long vector, with sizes left as symbols: a chain, or crossed or tied plates.
 
 Its precision is a sum of one small term for each repeat of each statement, so the oracle sees how sparse it is.
+
+This is a Gaussian Markov random field in canonical form (Rue and Held, 2005, "Gaussian Markov Random Fields").
 """
 
 from __future__ import annotations
