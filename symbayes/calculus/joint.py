@@ -56,13 +56,13 @@ class Joint:
         self.sign_checks: list[Requirement] = []
         self.factors: list[Factor] = []
         self.network = networked(graph)
-        scope = self.base
+        scope, stated = self.base, len(self.requirements)
         for draw in graph.draws:
             self.factors += self._drawn(draw, scope)
             bounds = [
                 b for node in draw.nodes for b in support_of(draw.law, node, draw.law.continuous and scope.varies(node))
             ]
-            scope = scope.assuming(*bounds, *self.requirements[len(graph.assumptions) :])
+            scope = scope.assuming(*bounds, *self.requirements[stated:])
         self.factors += [Factor(Kernel().where(event.condition, scope=scope), event.plates) for event in graph.events]
         self.factors += [self._observed(d, scope) for d in graph.definitions if d.symbol in graph.observed]
         exponents = [e for factor in self.factors for (base, _), e in factor.kernel.powers.items() if base is EULER]

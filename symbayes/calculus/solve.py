@@ -88,8 +88,8 @@ class Solver:
         x = self.variable
         if part.is_point:
             return [Piece(part, part.kernel, Grade.NAMED, Point.of(value=part.lower))]
-        width = part.upper - part.lower
-        if x.is_integer and width in (0, 1):
+        width = part.upper - part.lower if x.is_integer else S.Infinity
+        if width in (0, 1):
             return self._enumerated(part)
         if any(x in free(condition) for condition in part.kernel.conditions):
             return None
@@ -104,7 +104,7 @@ class Solver:
             return found
         if match := recognise(shape):
             return self._by_ends(part, match, splits) or [_matched(part, shape, match)]
-        if x.is_integer and width.is_Integer and width < MOST_ALTERNATIVES:
+        if width.is_Integer and width < MOST_ALTERNATIVES:
             return self._enumerated(part)
         for split in (
             self._term_by_term,

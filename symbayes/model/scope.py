@@ -78,7 +78,7 @@ class Scope:
 
     def note(self, value: Basic, place: Place, guard: Basic = S.true, inner: tuple[Plate, ...] = ()) -> None:
         for factor in value.args if value.is_Mul else (value,):
-            if isinstance(factor, sympy.Piecewise):
+            if isinstance(factor, sympy.Piecewise) and not _is_table(factor):
                 # SymPy moves a root or a reciprocal into each branch.
                 for branch, taken in branches(factor):
                     self.note(branch, place, all_of(guard, taken), inner)
@@ -323,3 +323,8 @@ def indexed(value: Basic, indices: Sequence[Expr]) -> Basic:
     if is_matrix(value) and value.shape[1] == 1 and indices[1:] and indices[1] != 1:
         raise ModelError(f"{value} is a vector, so it takes one index")
     return element(value, *indices)
+
+
+def _is_table(value: Basic) -> bool:
+    """Whether every branch is a number or a name, so that the conditions for reaching them need not be built."""
+    return all(_is_table(pair.args[0]) for pair in value.args) if value.is_Piecewise else not value.args

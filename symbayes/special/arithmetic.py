@@ -9,7 +9,7 @@ from operator import mul as times
 from typing import Any
 
 import sympy
-from sympy import Basic, Expr, Pow, Rational
+from sympy import Basic, Expr, Integer, Pow, Rational
 from sympy.core.expr import AtomicExpr
 
 from symbayes.special.base import free, size
@@ -92,8 +92,15 @@ def _has_no_power_rule(kind: type[Basic]) -> bool:
     return issubclass(kind, Expr) and kind._eval_power is Expr._eval_power and kind.as_base_exp is Expr.as_base_exp
 
 
+def _as_written(base: Expr, exponent: Expr) -> Expr:
+    """`Pow(base, exponent, evaluate=False)` of a scalar base."""
+    node = Expr.__new__(Pow, base, exponent)
+    node.is_commutative = exponent.is_commutative
+    return node
+
+
 def _as_node(operand: Expr | int) -> Expr:
-    return operand if isinstance(operand, Basic) else sympy.S(operand)
+    return operand if isinstance(operand, Basic) else Integer(operand) if type(operand) is int else sympy.S(operand)
 
 
 @lru_cache(maxsize=1 << 14, typed=True)
@@ -106,7 +113,7 @@ def power(base: Expr, exponent: Expr | int) -> Expr:
     if base is sympy.S.Zero and not exponent.is_number:
         return Pow(base, exponent, evaluate=False)  # SymPy takes 0^(−k) for a pole, even where k is 0
     if _is_plain(base) and (exponent.p if exponent.is_Rational else free(exponent) and not _oddities(exponent)):
-        return Pow(base, exponent, evaluate=False)  # SymPy takes up to a millisecond to leave it as it is
+        return _as_written(base, exponent)  # SymPy takes up to a millisecond to leave it as it is
     if exponent.is_Integer and base.is_Pow and base.exp.is_Integer and _is_plain(base.base):
         return power(base.base, base.exp * exponent)
     if exponent.is_Integer and base.is_Mul and all(map(_is_inert, base.args[base.args[0] is sympy.S.NegativeOne :])):

@@ -12,7 +12,7 @@ from sympy import Basic, Expr, Integral, Piecewise, Pow, Product, Sum, Tuple
 from sympy.functions.elementary.piecewise import ExprCondPair
 
 from symbayes.special.arithmetic import LARGEST_EXACT_ARGUMENT, Held, add, exp, mul, power
-from symbayes.special.base import Numeric, free
+from symbayes.special.base import Numeric, free, is_infinite
 from symbayes.special.data import Data
 from symbayes.special.inexact import Inexact
 from symbayes.special.logic import all_of, any_of, compared
@@ -126,9 +126,7 @@ def cases(*pairs: tuple[Expr, Basic | bool]) -> Expr:
     if kept and kept[-1][1] is sympy.true and all(value == kept[0][0] for value, _ in kept):
         return kept[0][0]
     kind = (
-        UnboundedCases
-        if any(value in (sympy.oo, -sympy.oo) or type(value) is UnboundedCases for value, _ in kept)
-        else Piecewise
+        UnboundedCases if any(is_infinite(value) or type(value) is UnboundedCases for value, _ in kept) else Piecewise
     )
     return Basic.__new__(kind, *(Tuple.__new__(ExprCondPair, *pair) for pair in kept)) if kept else sympy.nan
 

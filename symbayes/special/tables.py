@@ -34,8 +34,8 @@ def elimination_order(layout: tuple[Axes, ...]) -> tuple[tuple[Axis, Axes], ...]
     places, sizes = {axis: k for k, axis in enumerate(axes)}, [int(axis[1]) for axis in axes]
     tied: dict[int, set[int]] = {k: set() for k in range(len(axes))}
     for own in layout:
-        for axis in own:
-            tied[places[axis]].update(places[other] for other in own if other != axis)
+        for k in (together := {places[axis] for axis in own}):
+            tied[k] |= together - {k}
 
     def cost(k: int) -> tuple[float, float, int]:
         if len(tied[k]) > MOST_ENTRIES.bit_length() or (size := prod(sizes[j] for j in (k, *tied[k]))) > MOST_ENTRIES:
@@ -74,20 +74,23 @@ def contracted(
     """In any arithmetic. A table's entries are flat, its last axis running fastest."""
     order = elimination_order(layout)
     turns = {axis: turn for turn, (axis, _) in enumerate(order)}
-    waiting: dict[int, list[tuple[Axes, np.ndarray]]] = defaultdict(list)
+    sizes = [int(axis[1]) for axis, _ in order]
+    # From here on an axis is its turn, since SymPy compares tuples slowly.
+    waiting: dict[int, list[tuple[list[int], np.ndarray]]] = defaultdict(list)
 
-    def put(axes: Axes, entries: Sequence[Any]) -> None:
-        array = np.fromiter(entries, object, len(entries)).reshape([int(axis[1]) for axis in axes])
-        waiting[min(map(turns.__getitem__, axes), default=len(order))].append((axes, array))
+    def put(axes: list[int], entries: Sequence[Any]) -> None:
+        array = np.fromiter(entries, object, len(entries)).reshape([sizes[axis] for axis in axes])
+        waiting[min(axes, default=len(order))].append((axes, array))
 
-    def spread(axes: Axes, array: np.ndarray, wider: Axes) -> np.ndarray:
+    def spread(axes: list[int], array: np.ndarray, wider: list[int]) -> np.ndarray:
         turned = array.transpose([axes.index(axis) for axis in wider if axis in axes])
-        return turned.reshape([int(axis[1]) if axis in axes else 1 for axis in wider])
+        return turned.reshape([sizes[axis] if axis in axes else 1 for axis in wider])
 
     for axes, entries in zip(layout, tables, strict=True):
-        put(axes, entries)
-    for turn, (axis, others) in enumerate(order):
-        whole = reduce(np.frompyfunc(multiply, 2, 1), (spread(*table, (axis, *others)) for table in waiting.pop(turn)))
+        put([turns[axis] for axis in axes], entries)
+    for turn, (_, tied) in enumerate(order):
+        others = [turns[axis] for axis in tied]
+        whole = reduce(np.frompyfunc(multiply, 2, 1), (spread(*table, [turn, *others]) for table in waiting.pop(turn)))
         put(others, list(map(add, *whole.reshape(len(whole), -1))))
     return reduce(multiply, (array.item() for _, array in waiting[len(order)]))
 
