@@ -55,6 +55,17 @@ class _Job:
     cause: str = OUT_OF_TIME
 
 
+@dataclass
+class _Quiet:
+    """Keeps Python from printing, as a fault, a stop that lands in a destructor."""
+
+    hook: Callable[[Any], Any]
+
+    def __call__(self, lost: Any) -> None:
+        if lost.exc_type is not _Stop:
+            self.hook(lost)
+
+
 _jobs: dict[int, _Job] = {}
 listeners: list[Callable[[str], None]] = []
 _lock = Lock()
@@ -177,19 +188,13 @@ def _start_watching() -> None:
 
 def _watch(this_process: Callable[[], Any]) -> None:
     global _is_watching
-    hook = None
-
-    def quietly(lost: Any) -> None:
-        if lost.exc_type is not _Stop and hook:
-            hook(lost)
-
     while True:
         sleep(TICK)
         used = this_process().memory_info().rss
         with _lock:
             if not _jobs:
-                if hook and sys.unraisablehook is quietly:
-                    sys.unraisablehook = hook
+                if isinstance(sys.unraisablehook, _Quiet):
+                    sys.unraisablehook = sys.unraisablehook.hook
                 _is_watching = False
                 return
             for thread, job in list(_jobs.items()):
@@ -197,10 +202,9 @@ def _watch(this_process: Callable[[], Any]) -> None:
                 if used > job.least_memory + MOST_BYTES and job.timeout < math.inf:
                     job.cause, job.deadline = OUT_OF_MEMORY, -math.inf
                 # An exception that lands in a destructor is lost, so it is raised again a second later.
-                # Python would print it as a fault.
                 if monotonic() > max(job.deadline + SLACK, job.stopped_at + 1) and not _is_importing(thread):
-                    if hook is None:
-                        hook, sys.unraisablehook = sys.unraisablehook, quietly
+                    if not isinstance(sys.unraisablehook, _Quiet):
+                        sys.unraisablehook = _Quiet(sys.unraisablehook)
                     job.stopped_at = monotonic()
                     ctypes.pythonapi.PyThreadState_SetAsyncExc(ctypes.c_ulong(thread), ctypes.py_object(_Stop))
 

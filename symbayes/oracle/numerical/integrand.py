@@ -1,7 +1,7 @@
 """A function of one variable: its plan, made once from the expression, and its values in one run."""
 
 from collections.abc import Callable, Hashable
-from functools import cached_property, lru_cache
+from functools import cached_property, lru_cache, partial
 from math import inf
 from typing import Any
 from weakref import WeakKeyDictionary
@@ -13,7 +13,7 @@ from sympy import Basic, Expr
 from symbayes.errors import DomainError, PrecisionError
 from symbayes.oracle.compiler import Compiler
 from symbayes.oracle.engines import Engine
-from symbayes.oracle.numbers import ONE, ZERO, Indeterminate, Infinite, Number, Undecided, magnitude, sign
+from symbayes.oracle.numbers import ONE, ZERO, Indeterminate, Infinite, Number, Undecided, is_zero, magnitude, sign
 from symbayes.oracle.numerical.bulk import HIGHEST_GOAL, data_loops
 from symbayes.oracle.numerical.cache import CACHE, identity
 from symbayes.oracle.numerical.formulas import (
@@ -59,6 +59,12 @@ def _is_rational(factor: Basic, variable: Basic) -> bool:
     return all(node.is_Add or node.is_Mul or (node.is_Pow and node.exp.is_Integer) for node in moving)
 
 
+def _is_gate(factor: Basic) -> bool:
+    if isinstance(factor, sympy.Product):
+        return _is_gate(factor.args[0])
+    return isinstance(factor, (sympy.Piecewise, sympy.Heaviside))
+
+
 class Plan:
     """How to evaluate an expression at many points. Each costly factor's values are kept for other integrands."""
 
@@ -67,9 +73,10 @@ class Plan:
         factors = sympy.Mul.make_args(expression)
         cheap = [factor for factor in factors if _is_cheap(factor, variable)]
         # An indicator comes first: where it is zero, the other factors may have no value.
-        gates = [factor for factor in factors if isinstance(factor, (sympy.Piecewise, sympy.Heaviside))]
+        gates = [factor for factor in factors if _is_gate(factor)]
         costly = sorted((factor for factor in factors if factor not in cheap + gates), key=is_iterative)
-        self.factors = [(formula(gate, variable), True) for gate in gates]
+        self.gates = [formula(gate, variable) for gate in gates]
+        self.factors = [(gate, True) for gate in self.gates]
         groups: dict[frozenset[Basic], list[Expr]] = {}
         for factor in cheap:
             groups.setdefault(free(factor), []).append(factor)
@@ -179,7 +186,10 @@ class Integrand:
         engine = self.engine
         if (part, engine.bits) not in self._functions:
             with engine.precision(engine.bits, max(engine.goal, self.goal)):
-                self._functions[part, engine.bits] = part.bind(engine, self.values)
+                function = part.bind(engine, self.values)
+                if part is self.plan.whole and self.plan.gates and part.expression.is_Mul:
+                    function = partial(_gated, list(map(self.function, self.plan.gates)), function)
+            self._functions[part, engine.bits] = function
         return self._functions[part, engine.bits]
 
     def at(self, point: Point, goal: int, floor: Any = -inf) -> Number:
@@ -259,6 +269,10 @@ class Integrand:
         if type(value) is Infinite:
             raise InfiniteValues(value)
         return value * point.slope
+
+
+def _gated(gates: list[Function], function: Function, t: Number) -> Number:
+    return ZERO if any(is_zero(gate(t)) for gate in gates) else function(t)
 
 
 def _settled(value: Number, goal: int) -> bool:

@@ -40,6 +40,7 @@ from symbayes.special import (
     Hyp2F1,
     IntegerArgMax,
     LevelSet,
+    ParabolicD,
     Phi,
     Requirement,
     Smallest,
@@ -62,6 +63,7 @@ IN_MPMATH = {
     "BesselK": mp.besselk,
     "Hyp1F1": mp.hyp1f1,
     "Hyp2F1": mp.hyp2f1,
+    "ParabolicD": mp.pcfd,
     "TricomiU": mp.hyperu,
     "polygamma": lambda n, z: mp.polygamma(int(n), z),
     "Add": lambda *terms: mp.fsum(terms),
@@ -230,7 +232,7 @@ def random_transform(rng, _):
     a, b, c = (R(rng.randint(1, 30), rng.choice([3, 7, 31])) for _ in range(3))
     z = rng.choice([t, c * t, 1 / t, sqrt(t)])
     kinds = [BesselI(a - R(1, 2), z), BesselK(a, z), TricomiU(a, b, z), Hyp2F1(c, a, a + b, -z)]
-    f = rng.choice([*kinds, Hyp1F1(a, a + b, rng.choice([z, -z]))])
+    f = rng.choice([*kinds, Hyp1F1(a, a + b, signed := rng.choice([z, -z])), ParabolicD(-a, signed)])
     return rng.choice([f, 1 / f, log(f)])
 
 
@@ -329,6 +331,29 @@ def test_a_wrong_mode_is_refused(monkeypatch):
 def mean_of(kernel, *splits):
     with mp.workdps(25):
         return mp.quad(lambda v: v * kernel(v), splits) / mp.quad(kernel, splits)
+
+
+def test_factors_need_no_value_where_a_datum_is_beyond_the_support():
+    model = sb.Model("k ~ Normal(0, sd=1, upper=-1/10); x[i] ~ GeneralizedPareto(0, 4, k) for i in 1..n; observe x")
+    model = model.given(x=[1, 2, 3, 8, 5, 6])
+
+    def kernel(k):
+        return mp.npdf(k) * mp.fprod((1 + k * y / 4) ** (-1 - 1 / k) for y in (1, 2, 3, 8, 5, 6))
+
+    mean, ((low, _),) = (sb.evaluate(model.query(query), digits=10) for query in ("E(k)", "hpd(k, 0.9)"))
+    assert mean.proved and abs(mp.mpf(mean) - mean_of(kernel, -0.5, -0.1)) < 1e-10
+    assert -0.5 < low < mean
+
+
+def test_the_mode_of_degrees_of_freedom():
+    """Far out, the powers of two gamma functions all but cancel."""
+    model = sb.Model("v ~ Gamma(2, rate=1/10); x[i] ~ StudentT(v) for i in 1..n; observe x").given(x=[1, 2, 4, 0, 3])
+
+    def height(v):
+        ratio = mp.loggamma((v + 1) / 2) - mp.loggamma(v / 2) - mp.log(v) / 2
+        return mp.log(v) - v / 10 + sum(ratio - (v + 1) / 2 * mp.log1p(y * y / v) for y in (1, 2, 4, 0, 3))
+
+    check(model.query("mode(v)"), mp.findroot(lambda v: mp.diff(height, v), 2), 10)
 
 
 def normal_kernel(covariance, y):

@@ -18,7 +18,16 @@ from symbayes.oracle.numerical.proofs import functions
 from symbayes.oracle.numerical.proofs.boxes import NO_SIGN, Box
 from symbayes.oracle.numerical.proofs.cells import End
 from symbayes.oracle.numerical.proofs.functions import NIL, UNIT, Unbounded, finite_or_fail, monotone
-from symbayes.oracle.numerical.proofs.terms import VARIABLE, Term, is_whole, pruned, term, written_out
+from symbayes.oracle.numerical.proofs.terms import (
+    VARIABLE,
+    Term,
+    gates,
+    is_nothing,
+    is_whole,
+    pruned,
+    term,
+    written_out,
+)
 
 Order = tuple[Any, Any, Any]
 Expansion = dict[Order, Number]
@@ -153,7 +162,7 @@ class Asymptotics:
         try:
             return self._signed(self.of(x), {})
         except Unbounded:
-            if x.op != "sum":
+            if x.op != "sum" or not x.args:
                 raise
         parts = [(w * s, log) for w, (s, log) in zip(x.data[1], map(self._signed_logarithm, x.args), strict=True)]
         parts += [] if is_zero(x.data[0]) else [(x.data[0], {})]
@@ -175,7 +184,7 @@ class Asymptotics:
         return self.plus((x.data[0], {LEVEL: ONE}), *zip(x.data[1], map(self.of, x.args), strict=True))
 
     def _product(self, x: Term) -> Expansion:
-        if any(factor.op == "cases" and not self.of(factor) for factor in x.args):
+        if any((branch := self._branch(gate)) and is_nothing(branch) for gate in gates(x)):
             return {}
         if len(x.args) <= HIGHEST_MULTIPLIED:
             return reduce(self.times, map(self.of, x.args))
@@ -333,6 +342,9 @@ class Asymptotics:
         order, size = self.leading(argument)
         if order == LEVEL or (order < LEVEL and transform.lower < 0):
             return self._smooth(x)
+        if size < 0 and transform.spread is not None:
+            growth = self.plus((HALF, self.times(argument, argument)), (-transform.spread, argument))
+            return self.plus((transform.size(self.engine, NIL).log(), {LEVEL: ONE}), (_up_to(ONE), growth))
         if not size > 0:
             raise Unbounded(NO_SIGN)
         if order < LEVEL:

@@ -353,7 +353,7 @@ class Quadrature(Splitter):
         """Hold the term to the compiled program at one point, which also tests the requirements in the integrand."""
         engine = self.engine
         with engine.precision(engine.bits, max(engine.goal, HIGHEST_GOAL + 1)):
-            expected = self.integrand.plan.whole.bind(engine, self.integrand.values)(t)
+            expected = self.integrand.function(self.integrand.plan.whole)(t)
         if type(expected) is Infinite or not value.overlaps(arb(expected)):
             raise Unproved("its bounds disagree with its value")
         self._is_checked = True

@@ -11,7 +11,7 @@ from symbayes.oracle.numbers import HALF, ONE, is_zero
 from symbayes.oracle.numerical.cache import identity
 from symbayes.oracle.numerical.proofs import functions
 from symbayes.oracle.numerical.proofs.regions import Region
-from symbayes.oracle.numerical.proofs.terms import MOST_KEPT, Term, is_whole, written_out
+from symbayes.oracle.numerical.proofs.terms import MOST_KEPT, Term, gates, is_whole, written_out
 
 Column = list[arb]
 SMALLEST_SHARED = 12
@@ -52,7 +52,7 @@ class Samples:
 
     def _product(self, x: Term) -> Column:
         """Bases with one exponent are multiplied first. Outside an indicator, the other factors need have no value."""
-        if any(factor.op == "cases" and all(map(arb.is_zero, self.of(factor))) for factor in x.args):
+        if any(all(map(arb.is_zero, self.of(gate))) for gate in gates(x)):
             return [functions.NIL] * len(self.points)
         groups: dict[Any, list[Term]] = defaultdict(list)
         for factor in x.args:

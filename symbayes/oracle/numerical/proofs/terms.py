@@ -176,6 +176,11 @@ def _factors(x: Operand) -> list[Operand]:
     return [f for part in x.args for f in _factors(part)] if type(x) is Term and x.op == "product" else [x]
 
 
+def gates(x: Term) -> list[Term]:
+    """The factors that may be indicators. Where one is 0, the others need have no value."""
+    return [factor for factor in _factors(x) if factor.op == "cases"]
+
+
 def _times_log(weight: Term, x: Operand) -> Operand:
     """A line times the logarithm of a product of lines is kept as values of z log z, which may cancel."""
     factors = _factors(x)
@@ -230,6 +235,10 @@ def log(x: Operand) -> Operand:
 def boxed(x: Operand) -> Term:
     """A term even for a constant."""
     return x if type(x) is Term else term("sum", data=(x, ()), key=(identity(x),))
+
+
+def is_nothing(x: Term) -> bool:
+    return x.op == "sum" and not x.args and is_zero(x.data[0])
 
 
 def cases(guard: Term, negative: Operand, zero: Operand, positive: Operand) -> Term:

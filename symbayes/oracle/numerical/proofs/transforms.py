@@ -37,6 +37,7 @@ class Transform(NamedTuple):
 
     Its k-th derivative has the size of Π (above)ₖ / Π (below)ₖ times the same function with k added to each parameter.
     Between two positive points, log L falls by at most `steepest` × the rise in log z, plus `slack`.
+    If it has a `spread`, the slope of log L at a negative z is at most |z| + spread in size.
     """
 
     function: Callable[..., Number]
@@ -47,6 +48,7 @@ class Transform(NamedTuple):
     lower: Number
     steepest: Number
     slack: arb = NIL
+    spread: arb | None = None
 
     def size(self, engine: Engine, z: arb, order: int = 0) -> arb:
         """The size of a derivative at a real point."""
@@ -106,6 +108,18 @@ def gauss(a: Number, b: Number, c: Number, x: Term) -> Operand:
     a, b = (a, b) if c > b else (b, a)
     _require(a > 0 and c > b > 0)
     return Transform(hypergeometric.gauss, (a, b, c), -1, (a, b), (c,), -ONE, a).of(multiply(-ONE, x))
+
+
+def _cylinder(engine: Engine, a: Number, z: arb) -> Number:
+    """∫ sᵃ⁻¹ exp(−s²/2 − zs) ds / Γ(a)."""
+    return hypergeometric.parabolic_cylinder(engine, -a, z) * (z * z / 4).exp()
+
+
+def parabolic_cylinder(order: Number, x: Term) -> Operand:
+    """Under the integrand's law E s² = a − z E s, which bounds E s, the slope of the logarithm."""
+    _require((a := -order) > 0)
+    transform = Transform(_cylinder, (a,), 1, (a,), (), -OO, a, spread=arb(a).sqrt())
+    return multiply(exp(multiply(-HALF / 2, power(x, 2 * ONE))), transform.of(x))
 
 
 def bessel_i(order: Number, x: Term) -> Operand:

@@ -51,6 +51,7 @@ from symbayes.special import (
     Hyp1F1,
     Hyp2F1,
     Mean,
+    ParabolicD,
     Phi,
     Shortcut,
     TricomiU,
@@ -157,6 +158,7 @@ TRANSFORMS: dict[type, Callable[..., Operand]] = {
     **dict.fromkeys((BesselK, sympy.besselk), transforms.bessel_k),
     Hyp1F1: transforms.kummer,
     Hyp2F1: transforms.gauss,
+    ParabolicD: transforms.parabolic_cylinder,
     TricomiU: transforms.tricomi,
 }
 
