@@ -18,7 +18,7 @@ from symbayes.budget import DEFAULT, budgeted_methods, within
 from symbayes.calculus.joint import Joint
 from symbayes.errors import ModelError, UnsupportedError
 from symbayes.explain.derivations import derivation, is_query
-from symbayes.explain.opening import sufficient_statistics
+from symbayes.explain.statistics import sufficient_statistics
 from symbayes.families import Distribution
 from symbayes.inference.conditioning import Conditioned
 from symbayes.inference.nesting import Nested

@@ -161,7 +161,8 @@ def _in_turn(story: Narrative, found: Reduction, goal: Goal) -> None:
     else:
         meanings |= dict.fromkeys(sides, goal.value)
     verb = "Sum" if laws and all(law.subject.is_integer for law in laws) else "Integrate"
-    sentence = [f"{verb} the density over the event:" if goal.node.letter == "P" else f"{verb} against the posterior:"]
+    law = "posterior" if page.data else "prior"
+    sentence = [f"{verb} the density over the event:" if goal.node.letter == "P" else f"{verb} against the {law}:"]
     if is_exception(goal.value):
         sentence = _why_infinite(steps, goal)
     elif lines:

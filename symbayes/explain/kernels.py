@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Iterable, Sequence
 
-from sympy import Add, Basic, Expr, Mul, S, oo
+from sympy import Add, Basic, Expr, Mul, S, exp, oo
 
 from symbayes.algebra import collect, is_zero, tidy, without
 from symbayes.algebra.matrices.forms import over_plates
@@ -14,7 +14,7 @@ from symbayes.calculus.products import polished
 from symbayes.calculus.scope import Scope
 from symbayes.calculus.steps import Factors, Terms
 from symbayes.calculus.sums import summed
-from symbayes.special import free
+from symbayes.special import free, replace
 from symbayes.special.matrices import has_matrix
 
 Range = tuple[Expr, Expr]
@@ -67,7 +67,8 @@ def domain_of(kernel: Kernel, unknowns: Iterable[Basic] = ()) -> tuple[Basic, ..
 
 
 def closed_form(kernel: Kernel, scope: Scope) -> Expr:
-    return polished(scope.facts.refine(kernel.unconstrained().expression(scope)))
+    value = polished(scope.facts.refine(kernel.unconstrained().expression(scope)))
+    return replace(value, {f: exp(termwise(f.args[0])) for f in Mul.make_args(value) if isinstance(f, exp)})
 
 
 def constant_first(kernel: Kernel, symbols: Iterable[Basic], scope: Scope) -> Basic:

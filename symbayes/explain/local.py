@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from functools import cached_property
 from typing import Any
 
-from sympy import And, Basic, Expr, Function
+from sympy import And, Basic, Expr, Function, Piecewise
 
 from symbayes.calculus.conditional import Conditional
 from symbayes.calculus.factors.kernel import Kernel
@@ -56,6 +56,8 @@ class KernelStory:
             c for c in domain_of(self.kernel) if not (limits and _is_bound(c, self.x) and len(conditional.solved) > 1)
         ]
         self.domain = (*limits, *others)
+        if self.formula.has(Piecewise) and not self.x.is_integer:
+            self.formula = self.scope.facts.assuming(*limits).refine(self.formula)
         self.is_kernel_told = False
         self.restricted = cases((self.formula, And(*self.domain)), (0, True))
 

@@ -245,7 +245,7 @@ class Narrative:
         is_apart = is_apart and not any(page.unknowns(law.pdf.given) for law in laws)
         for symbol, value in trace.abbreviations.items():
             is_idle = is_linear or is_apart or not inner or is_matrix(value)
-            is_short = is_idle and cost(page.abridged(value)) <= LONGEST_PARAMETER
+            is_short = cost(page.abridged(value)) <= (LONGEST_PARAMETER if is_idle else 0)
             page.stand_ins[symbol] = page.short_forms.get(value) or (
                 page.shown(value) if is_short else self._abbreviation(symbol, value, trace)
             )

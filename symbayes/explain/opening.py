@@ -2,31 +2,26 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable
 from functools import partial
 
-from sympy import Basic, Mul, Piecewise, Product, S, Sum, Tuple
+from sympy import Basic, Mul, Piecewise, S, Tuple
 
 from symbayes.calculus.factors.densities import expressions_of
 from symbayes.calculus.factors.kernel import Kernel
 from symbayes.calculus.joint import Factor, Joint
 from symbayes.calculus.nodes import Alternatives
-from symbayes.calculus.parts import parts
 from symbayes.calculus.steps import Equation, Given, Maths, Pdf
 from symbayes.check.declared import declared, declared_joint, repeated, whole_of
 from symbayes.explain.kernels import between, constant_first, domain_of, product_of, written
 from symbayes.explain.page import Page, is_constant, listed
+from symbayes.explain.statistics import LOOPS, summaries
 from symbayes.families import Family, Mixture
 from symbayes.families.built import Potential
 from symbayes.model import Draw, Graph
 from symbayes.special import (
-    Largest,
     Length,
-    MatrixMean,
-    MatrixSum,
-    Mean,
     Requirement,
-    Smallest,
     cases,
     free,
     nodes,
@@ -35,7 +30,6 @@ from symbayes.special import (
 from symbayes.special.matrices import has_matrix, is_matrix
 
 MOST_LISTED_FACTORS = 16
-_LOOPS = (Sum, Product, Mean, Largest, Smallest, MatrixSum, MatrixMean)
 
 
 def own_density(draw: Draw, graph: Graph) -> Pdf:
@@ -136,8 +130,8 @@ def tell_restated_joint(page: Page, joint: Joint, written: Joint) -> Pdf:
 
 
 def tell_joint(page: Page, joint: Joint, factors: list[Factor] | None = None) -> Pdf:
-    """Of the factors that bear on what is observed, unless others are given."""
-    scope = joint.base
+    """Of the factors that bear on what is observed, and then their statistics; or just of the factors given."""
+    scope, is_posterior = joint.base, factors is None
     factors = sorted(factors or joint.bearing, key=lambda f: not (f.draw and is_constant(f.draw, page.graph)))
     unknowns = _drawn_unknowns(joint, factors)
     whole, kernel = joint_density(page, unknowns), Kernel.product(factor.whole for factor in factors)
@@ -153,7 +147,9 @@ def tell_joint(page: Page, joint: Joint, factors: list[Factor] | None = None) ->
         else:
             against[own := own_density(factor.draw, page.graph)] = declared(factor, joint)
             letters.append(repeated(own, factor.draw.plates))
+    ranges = [bound for factor in factors for bound in _shared_range(factor)]
     formulas = [_as_declared(factor, joint) for factor in factors]
+    formulas = list(map(scope.facts.assuming(*ranges).refine, formulas)) if ranges else formulas
     is_plated = any(factor.plates for factor in factors)
     merged = constant_first(kernel, unknowns, scope)
     is_mergeable = not is_plated and not any(isinstance(node, (Piecewise, Alternatives)) for node in nodes(merged))
@@ -162,17 +158,29 @@ def tell_joint(page: Page, joint: Joint, factors: list[Factor] | None = None) ->
     priors, they = ("priors", "they are") if len(improper) > 1 else ("prior", "it is")
     aside = [f", taking the improper {priors} of ", *listed(improper), f" as {they} written"] if improper else []
     sentence = ["Multiply the densities" if len(unknowns) > 1 else "Multiply the prior by the likelihood", *aside, ":"]
-    domain = domain_of(kernel, page.scalars(unknowns))
+    domain = (*ranges, *domain_of(kernel, page.scalars(unknowns)))
     page.add("Joint density", sentence, Equation.of(whole, *sides, domain=domain), against=against)
     page.settle(whole, kernel.expression(scope))
-    statistics = _summaries(joint, factors) if is_plated and not has_matrix(merged) else []
+    statistics = summaries(joint, factors) if is_posterior and is_plated and not has_matrix(merged) else []
     if statistics and all(
-        isinstance(each, _LOOPS) or whole_of(each) != each or each.name not in page.graph.layouts for each in statistics
+        isinstance(each, LOOPS) or whole_of(each) != each or each.name not in page.graph.layouts for each in statistics
     ):
         opening = ["Carry the products into the exponents. The data bear on ", *listed(unknowns), " only through "]
         line = Equation.of(whole, merged, domain=domain)
         page.add("Sufficient statistics", [*opening, *listed(statistics), ":"], line, against={whole: against[whole]})
     return whole
+
+
+def _shared_range(factor: Factor) -> tuple[Basic, ...]:
+    """The ends of a mixture of densities, which its components then need not repeat."""
+    draw = factor.draw
+    if (
+        draw is None
+        or draw.plates
+        or not (isinstance(draw.law, Mixture) and draw.law.univariate and draw.law.continuous)
+    ):
+        return ()
+    return between(draw.nodes[0], (draw.law.support.lower, draw.law.support.upper))
 
 
 def _as_declared(factor: Factor, joint: Joint) -> Basic:
@@ -208,40 +216,3 @@ def _by_case(law: Family, x: Basic, switches: set[Piecewise]) -> Basic:
         return law.density(x)
     laws = (law.map(partial(replace, replacements={switch: value})) for value, _ in switch.args)
     return cases(*((each.density(x), pair.cond) for each, pair in zip(laws, switch.args, strict=True)))
-
-
-def sufficient_statistics(joint: Joint) -> list[Basic]:
-    """The functions of the data through which alone they bear on the unknowns."""
-    return _summaries(joint, joint.bearing)
-
-
-def _summaries(joint: Joint, factors: list[Factor]) -> list[Basic]:
-    scope, observed = joint.base, joint.graph.observed
-    varying = Kernel.product(factor.whole for factor in factors).collapsed(scope).split(*scope.unknowns)[0]
-    pieces = [piece for (base, _), exponent in varying.powers.items() for piece in (base, exponent)]
-    pieces += [_tightest(c, plates, joint) if plates else c for c, plates in varying.constraints]
-
-    def walk(node: Basic) -> Iterator[Basic]:
-        if free(node).isdisjoint(observed):
-            return
-        if node in observed or (not scope.varies(node) and (isinstance(node, _LOOPS) or whole_of(node) != node)):
-            yield node
-        elif isinstance(node, _LOOPS):
-            yield from sorted(free(node) & observed, key=str)
-        else:
-            for argument in node.args:
-                yield from walk(argument)
-
-    found = list(dict.fromkeys(each for piece in pieces for each in walk(piece)))
-    kept = [each for each in found if each in observed or not free(each) & observed <= set(found)]
-    return sorted(kept, key=lambda each: (not isinstance(each, Mean), str(each)))
-
-
-def _tightest(condition: Basic, plates: tuple, joint: Joint) -> Basic:
-    """The bounds that a condition over a plate puts on its one unknown; failing that, the data that it mentions."""
-    unknowns = free(condition) & joint.base.unknowns
-    if len(unknowns) == 1 and (variable := next(iter(unknowns))).name not in joint.graph.layouts:
-        found = parts(Kernel(constraints=((condition, plates),)), variable, joint.base)
-        if not any(variable in part.kernel.symbols for part in found):
-            return Tuple(*(end for part in found for end in (part.lower, part.upper)))
-    return Tuple(*sorted(free(condition), key=str))

@@ -8,7 +8,7 @@ from dataclasses import replace as updated
 from itertools import count
 from typing import Any
 
-from sympy import Add, Basic, Dummy, MatrixSymbol, Mul, Or, S, Sum, Symbol, Tuple, expand
+from sympy import Add, Basic, Dummy, MatrixSymbol, Or, S, Sum, Symbol, Tuple, expand
 
 from symbayes.algebra import Facts, cost, tidy
 from symbayes.algebra.indices import index_free
@@ -21,6 +21,7 @@ from symbayes.check.declared import delta, swapped, whole_of
 from symbayes.check.points import Sampler
 from symbayes.explain.recursions import Recursions
 from symbayes.explain.runs import Runs
+from symbayes.explain.statistics import mean_names, scatter_names
 from symbayes.families import Distribution
 from symbayes.families.built import Potential
 from symbayes.model import Draw, Graph
@@ -270,7 +271,7 @@ class Page:
         known = {*self.graph.symbols.values(), *(plate.variable for plate in self.graph.plates)}
         if not free(original) <= known or not free(limits).isdisjoint(self.graph.random):
             return node
-        names = _mean_names(body) if isinstance(node, (Mean, MatrixMean)) else scatter_names(body)
+        names = mean_names(body) if isinstance(node, (Mean, MatrixMean)) else scatter_names(body)
         key = index_free(node if is_matrix(node) else rebuild(node, (expand(node.args[0]), *limits)))
         if names and key not in self._statistics:
             traits = {"nonnegative": True} if isinstance(node, Sum) and body.is_Pow else {}
@@ -389,21 +390,3 @@ def strongest(conditions: Iterable[Basic]) -> list[Basic]:
 def _spelling(name: str) -> str:
     """mu1 and mu_1 look the same in print, and mu and m_u do not."""
     return re.sub(r"_(?![A-Za-z]{1,2}$)", "", name)
-
-
-def _mean_names(body: Basic) -> list[str]:
-    """x̄, or ū for the mean of a function such as log x. In a table, the printer's dots say which mean it is."""
-    if isinstance(body, (Element, Member)):
-        return [] if body.indices[1:] else [f"{whole_of(body)}bar"]
-    return ["ubar", "vbar", "wbar"] if body.is_Function else []
-
-
-def scatter_names(body: Basic) -> list[str]:
-    if is_matrix(body):
-        return ["S", "S_x"] if any(isinstance(node, MatrixMean) for node in nodes(body)) else []
-    factors = [body.base] * 2 if body.is_Pow and body.exp == 2 else Mul.make_args(body)
-    means = [[node for node in nodes(factor) if isinstance(node, Mean)] for factor in factors if factor.is_Add]
-    if len(factors) != 2 or [len(found) for found in means] != [1, 1]:
-        return []
-    stems = sorted(str(whole_of(found[0].body)) for found in means)
-    return [f"S_{''.join(stems)}"] if all(len(stem) == 1 for stem in stems) else ["S"]

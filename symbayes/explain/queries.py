@@ -112,8 +112,8 @@ def _tell_bayes_factor(story: Narrative, ask: Ask, goal: Goal) -> Basic:
     if not prior.plan.joint.unanchored:
         tell_query(earlier := Narrative(prior, [event]), Ask("P", event))
         page.steps += earlier.page.steps[1:]
-    odds, node = (Ratio(p, Terms(1, -p)) for p in (after, before)), Pdf("B", page.data)
-    ratio = Ratio(*odds)
+    node = Pdf("B", page.data)
+    ratio = Factors(Ratio(after, Terms(1, -after)), Ratio(Terms(1, -before), before))
     sentence = ["The Bayes factor is the posterior odds over the prior odds:"]
     lines = [Equation.of(before, chance)] if prior.plan.joint.unanchored else []
     return _end(page, "Bayes factor", sentence, node, goal, ratio, lines=lines, against={node: ratio})

@@ -16,9 +16,9 @@ from symbayes.calculus.nodes import indicator, restricted
 from symbayes.calculus.products import group_mean
 from symbayes.calculus.steps import Applied, Equation, Given, Name, Ratio, Step
 from symbayes.errors import ModelError
-from symbayes.explain.page import scatter_names
 from symbayes.explain.quadratics import graph_of
 from symbayes.explain.runs import Runs
+from symbayes.explain.statistics import scatter_names
 from symbayes.families import Distribution
 from symbayes.model.queries import read_expression
 from symbayes.special import Element, MatrixSum, Plate, Stack, formula, free, nodes, over, rebuild, replace, rewrite

@@ -250,6 +250,8 @@ class Fence(Box):
         body = self.parts[0].set(style)
         sizes = (r"\!\left" if self.hugs else r"\left", r"\right") if body.height else ("", "")
         left, right = self._ends(style, sizes, (0, 7, 9)[body.height])
+        if self.marks == "||" and body.source.startswith("-") and style is not Style.PLAIN:
+            body = body._replace(source="{-}" + body.source[1:])  # or TeX would subtract it from the bar
         return joined((left.set(style), body, right.set(style)))
 
 

@@ -7,7 +7,7 @@ from typing import Any
 
 from sympy import Basic, S, Tuple
 
-from symbayes.families import Distribution, Finite, Mixture, Point
+from symbayes.families import Distribution, Family, Finite, Mixture, Point
 from symbayes.families.built import Kernel, Unnormalised
 from symbayes.families.transformed import Transformed
 from symbayes.families.truncated import Truncated, TruncatedByCase
@@ -15,7 +15,7 @@ from symbayes.render.arithmetic import subscript
 from symbayes.render.boxes import Atom, Box, Fence, Rank, Row, call, connective, infix, listed, word
 from symbayes.render.names import spelt
 from symbayes.render.products import added, multiplied
-from symbayes.special import power, replace
+from symbayes.special import free, power, replace
 
 _TEXT = {r"\mathcal{N}": "𝒩", r"\chi^2": "χ²", "t": "t", "F": "F"}
 _BY_FREEDOM = {"StudentT": 1, "MvStudentT": 1, "ChiSquared": 1, "F": 2}
@@ -68,6 +68,8 @@ def law_box(law: Distribution, show: Show) -> Box:
         forward = law.forward
         while isinstance(law.base, Transformed):
             forward, law = replace(forward, {law.variable: law.base.forward}), law.base
+        if isinstance(law.base, Family) and law.variable not in free(shift := forward - law.variable):
+            return added([show(shift), show(law.base)])
         source = Row(show(law.variable), infix(r"\sim", "~", 3), show(law.base))
         return Row(word("the law of "), show(forward), connective("for"), source, rank=Rank.RELATION)
     if isinstance(law, Point):

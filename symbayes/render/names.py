@@ -14,7 +14,7 @@ from symbayes.errors import ModelError
 from symbayes.render.arithmetic import subscript, superscript
 from symbayes.render.boxes import Atom, Box, Fence, Letter, Loop, Row, Style, listed
 from symbayes.render.glyphs import COMMANDS, GREEK, in_maths, width_of
-from symbayes.special import Element, Member, free, nodes
+from symbayes.special import Element, Member, Stack, free, nodes
 
 _STEMS = GREEK | {"lam": "λ", "eps": "ε", "sig": "σ", "ell": "ℓ"}
 _ACCENTS = {"bar": "\u0304", "hat": "\u0302", "tilde": "\u0303"}
@@ -121,9 +121,12 @@ class Names:
                     reserved.add("π")
                 if isinstance(node, (Symbol, MatrixSymbol)):
                     symbols.setdefault(key_of(node), node)
+                # A sum inside the entries of a vector does not take the letter that runs over them.
+                binders = nodes(node) if isinstance(node, Stack) else [node]
+                near = [x for binder in binders for x in _bound(binder)]
                 for variable in map(key_of, _bound(node)):
                     bound.add(variable)
-                    for other in {key_of(x) for part in node.args for x in (*free(part), *_bound(node))} - {variable}:
+                    for other in {key_of(x) for part in node.args for x in (*free(part), *near)} - {variable}:
                         rivals[variable].add(other)
                         rivals[other].add(variable)
         self.written = {symbol.name for symbol in symbols.values()}
