@@ -50,7 +50,9 @@ def _tell_gains(page: Page, path: GaussianPath, t: Basic) -> bool:
     if len(markov.readings) != 1 or path.basis != [1] or start.noise == 0 or path.scale != 1:
         return False
     (reading,), (sensor,) = markov.readings, path.sensors
-    if reading.meeting.total(Sum, S.One) != 1 or not all(isinstance(part, Fold) for part in path.filtered(t).args):
+    if reading.meeting.total(Sum, S.One) != 1 or not all(
+        isinstance(part, Fold) for part in path.filtered(t).parameters.values()
+    ):
         return False
 
     def at(value: Expr, time: Basic = t) -> Expr:

@@ -58,6 +58,6 @@ def _averaged(page: Page, child: ToldLaw, parent: ToldLaw) -> Distribution | Non
         if is_matrix(mean):
             return MvNormal.of(mean=moved, cov=total(noise, normalised(chain(slope, spread, transpose(slope)))))
         return Normal.of(mean=moved, var=noise + normalised(quadratic(transpose(slope), spread)))
-    if is_matrix(mean) or len(line := coefficients(mean, theta, 1) or ()) != 2:
+    if is_matrix(mean) or len(line := coefficients(mean, theta, 1) or []) != 2:
         return None
     return Normal.of(mean=tidy(replace(mean, {theta: centre})), var=noise + tidy(line[1]) ** 2 * spread)

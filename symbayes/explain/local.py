@@ -6,10 +6,11 @@ from collections.abc import Sequence
 from functools import cached_property
 from typing import Any
 
-from sympy import And, Basic, Expr, Function, Piecewise
+from sympy import And, Basic, Expr, Function, Max, Min, Piecewise
 
 from symbayes.calculus.conditional import Conditional
 from symbayes.calculus.factors.kernel import Kernel
+from symbayes.calculus.nodes import Dirac
 from symbayes.calculus.solve import Grade, Piece
 from symbayes.calculus.steps import Equation, Factors, Pdf, Ratio
 from symbayes.check.declared import indices_in, total, whole_of
@@ -55,6 +56,8 @@ class KernelStory:
         others = [
             c for c in domain_of(self.kernel) if not (limits and _is_bound(c, self.x) and len(conditional.solved) > 1)
         ]
+        # The extreme of an atom and of a range says nothing that the kernel's own cases do not.
+        limits = tuple(end for end in limits if not (self.formula.has(Dirac) and end.has(Max, Min)))
         self.domain = (*limits, *others)
         if self.formula.has(Piecewise) and not self.x.is_integer:
             self.formula = self.scope.facts.assuming(*limits).refine(self.formula)

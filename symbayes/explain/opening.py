@@ -76,7 +76,7 @@ def tell_model(page: Page, joint: Joint) -> None:
         against[each.node] = each.value
     rules = [rule for rule in graph.requirements if _is_worth_stating(rule, graph)]
     weights = [d.symbols[0] for d in graph.draws if isinstance(d.law, Potential) and not is_constant(d, graph)]
-    constant = Mul(*(draw.law.weight for draw in graph.draws if is_constant(draw, graph)))
+    constant = Mul(*(d.law.weight for d in graph.draws if isinstance(d.law, Potential) and is_constant(d, graph)))
     data = [each for each in page.data if each not in weights]
     seen = [", and ", *listed(data), f" {'is' if len(data) == 1 else 'are'} observed"] if data else []
     seen += [". The factors ", weights[0], " multiply the density, and count as given"] if weights else []

@@ -227,8 +227,8 @@ class _Story:
         draws = [draw for symbol in reversed(factor.symbols) for draw in scheme.parameters.draws[symbol]]
         for draw in draws:
             given = [m for unknown in factor.unknowns for m in occurrences(expressions_of(draw.law), unknown)]
-            own = tuple(plate for plate in draw.plates if plate not in factor.plates)
-            lines.append(Equation(Pdf("q", draw.nodes, given), (("=", self.shown(draw.law)),), own))
+            inner = tuple(plate for plate in draw.plates if plate not in factor.plates)
+            lines.append(Equation(Pdf("q", draw.nodes, given), (("=", self.shown(draw.law)),), inner))
             of = [" for ", *draw.nodes, *([" given ", *listed(given)] if given else [])] if draws[1:] else []
             words += [", times " * bool(words), _phrase(draw.law), *of]
         lines += (self._equation(update, factor.plates) for update in updates if update not in weights)

@@ -160,10 +160,10 @@ class Scripts(Box):
             below = own if below is EMPTY else Row(own, Atom(","), below)
             inner = base.form if isinstance(base, Letter) else base
         if isinstance(inner, Scripts) and inner.parts[1] is EMPTY:
-            own, outer = (part.set(Style.PLAIN).source for part in (inner.parts[2], above))
+            inside, outer = (part.set(Style.PLAIN).source for part in (inner.parts[2], above))
             if above is EMPTY:
                 base, above = inner.parts[0], inner.parts[2]
-            elif own == "2" and outer.isdecimal() and isinstance(base, Letter):
+            elif inside == "2" and outer.isdecimal() and isinstance(base, Letter):
                 base, above = inner.parts[0], Atom(str(2 * int(outer)))  # (σ²)² is σ⁴
             elif below is not EMPTY:
                 base, below = Scripts(inner.parts[0], below, inner.parts[2]), EMPTY  # (σₖ²)ᵃ

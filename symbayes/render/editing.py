@@ -21,8 +21,12 @@ def _maths(steps: Iterable[Step]) -> Iterator[Any]:
         yield from (item for item in (*step.heading, *step.sentence) if not isinstance(item, str))
         yield from _maths(step.algorithm)
         yield from step.conditions
-        for line in (*step.where, *step.equations):
+        for line in _lines(step):
             yield from _parts(line)
+
+
+def _lines(step: Step) -> list[Equation | Name]:
+    return [*step.where, *step.equations]
 
 
 def _parts(line: Equation | Name) -> tuple[Any, ...]:
@@ -52,16 +56,19 @@ def printer_for(steps: tuple[Step, ...], symbols: Mapping[Any, str] | None) -> P
     plates += [plate for step in steps for name in step.where for plate in name.plates]
     printer = Printer(things, symbols, unknowns, data - unknowns, {plate[0].name for plate in plates})
     # A chain's t = 2, …, T and its data's t = 1, …, T are two symbols, which can share a letter if they never meet.
+    paired: set[Basic] = set()
     for first, second in combinations(sorted(set(plates), key=lambda p: (p[0].name in "ijkl", p[0].name)), 2):
-        if first[2] == second[2] and first[1] != second[1] and not _meet(steps, {first[0], second[0]}):
+        indices = {first[0], second[0]}
+        if first[2] == second[2] and first[1] != second[1] and not (indices & paired or _meet(steps, indices)):
             printer.names.share(first[0], second[0])
+            paired |= indices
     return printer
 
 
 def _meet(steps: Iterable[Step], indices: set[Basic]) -> bool:
     """Whether an equation, or a loop in one, holds both indices while one of them has a value."""
     for step in steps:
-        for line in (*step.equations, *step.where):
+        for line in _lines(step):
             whole = Tuple(*expressions_in(list(_parts(line))))
             if any(indices & free(x) and indices <= set(nodes(x)) for x in nodes(whole) if x.args):
                 return True

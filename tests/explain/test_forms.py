@@ -274,3 +274,15 @@ def test_a_chain_and_its_data_share_an_index_and_a_sweep_drops_remainders():
 def test_a_mixture_is_fitted_in_its_customary_names(text, names, parts):
     told = sb.Model(f"{text}; observe x").em(*names.split()).derive().text()
     assert [part for part in parts if part not in told] == []
+
+
+def test_the_step_for_a_censored_value_is_told_by_case():
+    steps = sb.Model("""mu ~ Normal(0, sd=1); z[i] ~ Normal(mu, sd=1) for i in 1..n
+        y[i] = max(z[i], 0) for i in 1..n; observe y""").gibbs()
+    assert "truncated to (−∞, 0]" in steps.text() and "max(0, yᵢ)" not in steps.text()
+
+
+def test_the_two_indices_of_a_table_keep_their_letters_beside_a_chain():
+    steps = sb.Model("""z[1] ~ Normal(0, sd=1); z[t] ~ Normal(z[t - 1], sd=1) for t in 2..T; m ~ Normal(0, sd=1)
+        y[i, j] ~ Normal(m, sd=1) for i in 1..T, j in 1..T; observe y""").gibbs()
+    assert "yₜₜ" not in steps.text()
