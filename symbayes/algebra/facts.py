@@ -236,7 +236,7 @@ class Facts:
             return _times(signs, self._known.get(mul(*loose), ANY) & self._known.get(power(mul(*loose), -1), ANY))
         if node.is_Pow:
             base = of(node.base)
-            if node.exp.is_Rational and node.exp < 0:
+            if node.exp.is_Rational and node.exp.p < 0:
                 base -= ZERO
             if node.exp.is_odd:
                 return base

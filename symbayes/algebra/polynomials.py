@@ -39,7 +39,7 @@ def _collect(expression: Expr, variables: frozenset[Basic]) -> Terms:
         constant = mul(*(factor for factor in expression.args if not mentions(factor, variables)))
         return _multiplied([{S.One: constant}, *parts])
     if expression.is_Pow and expression.exp.is_Integer and expression.base.is_Add:
-        if 1 < expression.exp <= LARGEST_EXPANDED_POWER:
+        if 1 < expression.exp.p <= LARGEST_EXPANDED_POWER:
             return _multiplied([_collect(expression.base, variables)] * int(expression.exp))
         inner = _collect(expression.base, variables)
         if len(inner) == 1:
@@ -80,7 +80,7 @@ def coefficients(expression: Expr, variable: Basic, degree: int = LARGEST_EXPAND
     found = {}
     for function, coefficient in _collect(expression, frozenset((variable,))).items():
         base, order = (variable, S.Zero) if function is S.One else function.as_base_exp()
-        if base != variable or not order.is_Integer or not 0 <= order <= degree:
+        if base != variable or not order.is_Integer or not 0 <= order.p <= degree:
             return None
         found[int(order)] = coefficient
     return [found.get(order, S.Zero) for order in range(max(found, default=0) + 1)]

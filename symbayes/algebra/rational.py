@@ -68,7 +68,7 @@ class Ring:
         self._survey(expression)
         bases = sorted(self._roots, key=lambda base: (size(base), base.name if base.is_Symbol else ""))
         for base in bases if keep_decay else ():
-            if isinstance(base, exp) and base not in self._growing:
+            if type(base) is exp and base not in self._growing:
                 self._roots[base] *= -1
         self.generators = [_root(base, self._roots[base]) for base in bases]
         self.context, variables, self._one = _polynomials(max(1, len(bases)))

@@ -267,6 +267,7 @@ def _is_plain(expression: Expr) -> bool:
 
 
 def is_negated(term: Expr) -> bool:
+    """Whether it is written with a leading minus."""
     first = term.args[0] if term.is_Mul else term
     return first.p < 0 if first.is_Rational else bool(first.is_Number and first.is_extended_negative)
 

@@ -28,7 +28,7 @@ def existence(plan: Plan) -> tuple[Requirement, ...]:
     joint, trace, remainder = plan.joint, plan.trace, plan.trace.remainder
     if not remainder:
         raise DomainError(IMPOSSIBLE)
-    if any(base.has(Dirac) for base, _ in remainder.powers):
+    if any(holds_kind(base, Dirac) for base, _ in remainder.powers):
         raise UnsupportedError(
             "the observed quantities determine one another, or fall on an atom, so they have no density"
         )

@@ -11,6 +11,7 @@ import sympy
 from sympy import Abs, Add, Basic, Expr, Mul, Product, S, exp, factorial, gamma, log, loggamma, pi
 
 from symbayes.algebra import factors, mentions, size, tidy
+from symbayes.algebra.textbook import is_negated
 from symbayes.calculus.conditions import simplified
 from symbayes.calculus.factors.matrix_forms import normal_form
 from symbayes.calculus.nodes import indicator, negation, relation, restricted
@@ -73,7 +74,7 @@ class Kernel:
     def signed(term: Expr, scope: Scope) -> Kernel:
         """Takes apart a term of a sum, whose sign is that of its numeric coefficient."""
         value, condition = restricted(term) or (term, S.true)
-        sign = -1 if value.as_coeff_Mul()[0] < 0 else 1
+        sign = -1 if is_negated(value) else 1
         return (Kernel.of(sign * value, scope.assuming(condition)) * Kernel(sign=sign)).where(condition, scope=scope)
 
     @staticmethod
@@ -323,7 +324,7 @@ class _Builder:
         constant, found = factors(base)
         # 1 + exp(10x) is plainly positive, but its factors have terms of both signs and look as if they could be 0.
         direction = self.scope.facts.direction
-        if len(found) > 1 and base.has(exp) and not all(direction(part) for part, _ in found) and direction(base):
+        if found[1:] and holds_kind(base, exp) and not all(direction(part) for part, _ in found) and direction(base):
             return [(base, 1)]
         return [(constant, 1), *found]
 

@@ -71,7 +71,7 @@ def gamma_family(shape: Shape) -> Match | None:
         return None
     convergence = (order,) if shape.bounded_above else (order, rate)
     normaliser = mul(
-        scale_of(line), sympy.exp(-rate * line.root if line.root else 0), gamma(order), power(rate, mul(-1, order))
+        scale_of(line), sympy.exp(-rate * line.root) if line.root else 1, gamma(order), power(rate, mul(-1, order))
     )
     return on_range(Match("Gamma", normaliser, Gamma.of(shape=order, rate=rate), convergence), shape, line.root)
 
