@@ -23,7 +23,7 @@ from symbayes.model.limits import MOST_DIGITS
 from symbayes.oracle import evaluate
 from symbayes.special import free
 
-MOST_MEMBERS = 200
+MOST_MEMBERS, MOST_MISSING = 200, 10
 COLUMNS = {
     "mean": "E({})",
     "sd": "SD({})",
@@ -123,11 +123,15 @@ def summarise(model: Core, quantities: Sequence[Any], level: Any, digits: int, t
     unknowns = (symbol.name for draw in graph.draws for symbol in draw.symbols if symbol not in graph.observed)
     names: dict[str, str] = {}
     remarks = [f"Missing values of {name}, taken as unknown: {number}." for name, number in model.missing.items()]
+    gaps = {part.other: name for name in model.missing if isinstance(part := graph.arrangements[name], Scattered)}
     for whole in dict.fromkeys(map(str, quantities) if quantities else unknowns):
-        members = list(islice(_members(model, whole), MOST_MEMBERS + 1))
-        names |= members[:MOST_MEMBERS]
-        if len(members) > MOST_MEMBERS:
-            remarks.append(f"Only the first {MOST_MEMBERS} members of {whole} are shown; name others to see them.")
+        # Missing data are seldom of interest, and each may cost as much as a parameter.
+        most = MOST_MISSING if whole in gaps else MOST_MEMBERS
+        members = list(islice(_members(model, whole), most + 1))
+        names |= members[:most]
+        if len(members) > most:
+            kind = f"missing values of {gaps[whole]}" if whole in gaps else f"members of {whole}"
+            remarks.append(f"Only the first {most} {kind} are shown; name others to see them.")
     if not names:
         raise ModelError("the model has no unknown to summarise")
     allowances, general = shares(timeout), GeneralMembers(model)

@@ -130,7 +130,7 @@ def test_long_groups_with_gaps_match_the_normal_equations(labels):
     rng = np.random.default_rng(0)
     g = rng.permutation([1] * 40 + [2] * 30 + [4] * 3)
     x, y = rng.normal(size=(2, len(g)))
-    y[::9] = np.nan
+    y[::3] = np.nan
     model = sb.Model("""
         b ~ Normal(0, sd=1); theta[j] ~ Normal(0, sd=1) for j in 1..J
         y[i] ~ Normal(theta[g[i]] + b * x[i], sd=1) for i in 1..n; observe y
@@ -139,6 +139,7 @@ def test_long_groups_with_gaps_match_the_normal_equations(labels):
     covariance = np.linalg.inv(np.eye(5) + design[seen].T @ design[seen])
     mean, summary = covariance @ design[seen].T @ y[seen], model.summary(digits=12)
     rows = {"b": np.eye(5)[0], "theta[2]": np.eye(5)[2], "theta[3]": np.eye(5)[3], "y[10]": design[9]}
+    assert sum(name.startswith("y[") for name in summary.cells) == 10 < model.missing["y"]
     for name, row in rows.items():
         expected = row @ mean, np.sqrt(row @ covariance @ row + (name == "y[10]"))
         assert [float(summary[name][column].value) for column in ("mean", "sd")] == pytest.approx(expected)

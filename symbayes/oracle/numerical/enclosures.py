@@ -393,7 +393,7 @@ class Enclosure:
             return self.value(short)
         sequence = sums.only_sequence(body, index)
         groups = sequence in self.constants.values and sums.distinct(self.constants.values[sequence], indices)
-        batch = max(np.size(x.low) for x in self.variables.values())
+        batch = max(1, *(np.size(x.low) for x in self.variables.values()))
         self.constants.allowance -= len(groups or indices) * batch
         if len(groups or indices) > LONGEST_LOOP or self.constants.allowance < 0:
             raise Opaque
