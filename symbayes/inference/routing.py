@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Callable
 from contextlib import suppress
+from functools import partial
 from typing import TypeVar
 
 from sympy import Basic, Expr, Integral, Inverse, Product, Sum, Tuple
@@ -14,7 +15,21 @@ from symbayes.errors import SymbayesError, UnsupportedError
 from symbayes.inference.gridded import Gridded
 from symbayes.inference.posterior import Posterior
 from symbayes.oracle import substitute
-from symbayes.special import ArgMax, Data, Hyp1F1, Hyp2F1, LevelSet, Quantile, TricomiU, free, nodes
+from symbayes.special import (
+    ArgMax,
+    Data,
+    Element,
+    Hyp1F1,
+    Hyp2F1,
+    Length,
+    LevelSet,
+    Quantile,
+    Requirement,
+    TricomiU,
+    Where,
+    free,
+    nodes,
+)
 from symbayes.special.estimates import Later, TwoRoutes
 
 Result = TypeVar("Result")
@@ -167,6 +182,14 @@ def _paired(exact: Basic, estimate: Basic) -> Basic:
 
 def _with_later(estimate: Basic, exact: Callable[[], Basic], is_single: bool) -> Basic:
     if isinstance(estimate, Tuple):
-        parts = enumerate(estimate)
-        return Tuple(*(_with_later(part, lambda k=k: exact().args[k], is_single) for k, part in parts))  # type: ignore[misc]
+        entries = (partial(_entry, exact, place, len(estimate)) for place in range(len(estimate)))
+        return Tuple(*(_with_later(part, entry, is_single) for part, entry in zip(estimate, entries, strict=True)))
     return TwoRoutes(estimate, Later(exact, is_single)) if isinstance(estimate, Expr) else estimate
+
+
+def _entry(exact: Callable[[], Basic], place: int, count: int) -> Basic:
+    """Of a list, or of an HPD set, whose intervals are known only once it is evaluated."""
+    if isinstance(found := exact(), Tuple):
+        return found[place]
+    message = "the HPD set has several intervals, and the grid gives only one"
+    return Where(Element(found, place + 1), Requirement(Length(found), "==", count, message))

@@ -1,7 +1,7 @@
 """How each matrix node is compiled. Every error names the matrix that causes it."""
 
 from collections.abc import Callable
-from functools import reduce
+from functools import lru_cache, reduce
 from itertools import pairwise
 from operator import mul
 from typing import Any
@@ -316,7 +316,8 @@ def _compile_loop(compiler: Compiler, node: MatrixSum | MatrixMean) -> str:
         column = sympy.S.One if isinstance(factors[-1], Selector) else units[-1].position
         parts = (compiler.function(part, index, counters=True) for part in (scale, row, column))
         indices = loops.compile_range(compiler, lower, upper)
-        return compiler.call(_scattered, *parts, indices, *_sizes(compiler, *node.shape))
+        kept = "{}" if free(node) else compiler.constant(_kept(node))
+        return compiler.call(_scattered, compiler.pack(parts), indices, kept, *_sizes(compiler, *node.shape))
     zero = sympy.ZeroMatrix(*node.shape)
     # A dimension that only names of matrices mention has no value of its own.
     empty = compiler.lazy(zero) if free(zero) <= free(node) else "None"
@@ -324,14 +325,20 @@ def _compile_loop(compiler: Compiler, node: MatrixSum | MatrixMean) -> str:
     return compiler.call(_loop, compiler.constant(node), body, indices, empty)
 
 
-def _scattered(
-    engine: Engine, value: loops.Body, row: loops.Body, column: loops.Body, indices: range, height: int, width: int
-) -> Matrix:
+@lru_cache(maxsize=64)
+def _kept(node: MatrixSum) -> dict[tuple[int, int], Number]:
+    """Holds the entries of a sum over given data once they are known exactly, for every query on those data."""
+    return {}
+
+
+def _scattered(engine: Engine, parts: list[loops.Body], indices: range, kept: dict, height: int, width: int) -> Matrix:
     """A sum whose every term has one entry that is not 0, with no matrix made for each."""
-    entries: dict[tuple[int, int], Number] = {}
-    for index in (index for stretch in loops.stretches(engine, indices) for index in stretch):
+    (value, row, column), entries = parts, dict(kept)
+    for index in (index for stretch in loops.stretches(engine, () if kept else indices) for index in stretch):
         place = loops.integer(engine, row(index)), loops.integer(engine, column(index))
         entries[place] = engine.tame(entries[place] + value(index)) if place in entries else value(index)
+    if all(type(entry) is fmpq for entry in entries.values()):
+        kept.update(entries)
     for j, k in entries:
         _check_index(j, height)
         _check_index(k, width)

@@ -278,3 +278,17 @@ def test_a_long_evaluation_reports_its_progress(monkeypatch):
     monkeypatch.setattr(density, "BEST_ARRAY", 64)
     ask(BIOASSAY.given(x=DOSES, y=[1, 2, 3, 4]), "E(a)")
     assert "Integrating over a, b: 100%" in "".join(reports) and reports[-1] == ""
+
+
+def test_an_hpd_set_past_the_grids_digits_comes_from_the_rules():
+    model = sb.Model("""
+        a ~ Exponential(rate=1); r[j] ~ Gamma(a, rate=a) for j in 1..J
+        c[j] ~ Poisson(r[j]) for j in 1..J; observe c
+    """).given(c=np.arange(30) % 5)
+
+    def height(a):
+        return np.exp(50 - a + stats.nbinom.logpmf(np.arange(30) % 5, a, a / (a + 1)).sum())
+
+    (ends,) = np.array(ask(model, "hpd(a, 0.9)", 14), float)
+    assert height(ends[0]) == pytest.approx(height(ends[1]), rel=1e-10)
+    assert integrate.quad(height, *ends)[0] == pytest.approx(0.9 * integrate.quad(height, 0, 60)[0])
