@@ -3,12 +3,13 @@
 from __future__ import annotations
 
 import re
+from collections import Counter
 from collections.abc import Collection, Iterable, Iterator, Mapping
 from dataclasses import replace as updated
 from typing import Any
 
 import sympy
-from sympy import Basic, Dummy, Eq, Expr, Inverse, MatMul, MatrixSymbol, Mul, Sum, Symbol, Tuple
+from sympy import Basic, Dummy, Eq, Expr, Inverse, MatAdd, MatMul, MatrixSymbol, Mul, Sum, Symbol, Tuple
 
 from symbayes.algebra import cost, is_zero, linear, tidy, without
 from symbayes.algebra.matrices import normalised
@@ -21,12 +22,25 @@ from symbayes.explain.runs import Runs
 from symbayes.explain.statistics import scatter_names
 from symbayes.families import Distribution
 from symbayes.model.queries import read_expression
-from symbayes.special import Element, MatrixSum, Plate, Stack, formula, free, nodes, over, rebuild, replace, rewrite
+from symbayes.special import (
+    Element,
+    MatrixSum,
+    Plate,
+    Stack,
+    formula,
+    free,
+    nodes,
+    over,
+    rebuild,
+    replace,
+    rewrite,
+)
 from symbayes.special.matrices import ENTRY, chain, difference, is_matrix, split, transpose
 from symbayes.special.matrix_nodes import Unit
 
 OwnNames = Mapping[str, str | Basic]
 R = Symbol("R", positive=True)
+FEWEST_REPEATS = 3
 
 
 class Shorthand:
@@ -160,6 +174,22 @@ class Shorthand:
                 self.runs[explained] = chain(share, whole)
                 self.runs[transpose(residual), residual] = chain(1 - share, whole)
             self.runs.add(fit, estimate)
+
+    def name_covariances(self) -> None:
+        """V for a sum of square matrices that keeps coming back, as ZGZᵀ + σ²I does; Λ for a sum of precisions."""
+        rest = self.whole
+        while any(isinstance(node, MatAdd) for node in nodes(rest)):
+            counts = Counter(x for x in sympy.preorder_traversal(rest) if isinstance(x, MatAdd) and x.is_square)
+            value = max(counts, key=lambda each: (counts[each], cost(each)), default=None)
+            if value is None or counts[value] < FEWEST_REPEATS:
+                return
+            is_precision = any(isinstance(factor, Inverse) for term in value.args for factor in split(term)[1])
+            names = (MatrixSymbol(x, *value.shape) for x in (("Lambda", "P", "D") if is_precision else "VCW"))
+            fits = value in nodes(self.whole) and value not in self.swaps
+            name = next((each for each in names if fits and self._define(each, value)), None)
+            if name is None:
+                return
+            self.swaps[value], rest = name, replace(rest, {value: name})
 
     def __call__(self, thing: Any) -> Any:
         if isinstance(thing, Distribution):

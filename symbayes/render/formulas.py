@@ -67,6 +67,7 @@ def _with_names(things: list[Any], own: OwnNames | None) -> tuple[list[Any], lis
         return things, []
     things = [formula(thing) if isinstance(thing, Wrapper) else thing for thing in things]
     short = Shorthand(expressions_in(things), own or {})
+    short.name_covariances()
     written = short(things) if short.names else things
     parts = Tuple(*expressions_in(written))
     names = short.needed(parts)

@@ -286,3 +286,9 @@ def test_the_two_indices_of_a_table_keep_their_letters_beside_a_chain():
     steps = sb.Model("""z[1] ~ Normal(0, sd=1); z[t] ~ Normal(z[t - 1], sd=1) for t in 2..T; m ~ Normal(0, sd=1)
         y[i, j] ~ Normal(m, sd=1) for i in 1..T, j in 1..T; observe y""").gibbs()
     assert "yₜₜ" not in steps.text()
+
+
+def test_a_mixed_model_names_its_covariance():
+    model = sb.Model("""matrix X[n, p]; matrix Z[n, q]; vector beta[p]; beta ~ Flat(); u ~ MvNormal(zeros(q), cov=I(q))
+        y ~ MvNormal(X @ beta + Z @ u, cov=v * I(n)); observe y""")
+    assert sb.text(model.posterior("beta")).startswith("𝒩((XᵀV⁻¹X)⁻¹XᵀV⁻¹y, (XᵀV⁻¹X)⁻¹)\nwhere\nV = ZZᵀ + vIₙ")
