@@ -1,4 +1,5 @@
 import pytest
+import sympy
 from scipy import stats
 
 import symbayes as sb
@@ -23,8 +24,8 @@ def test_an_undefined_cell_keeps_the_rest():
 
 
 def test_estimates_and_missing_values_are_marked():
-    angles = sb.Model("k ~ Uniform(0, 1); x ~ VonMises(0, k); observe x").given(x=0)
-    assert "~0.561928" in str(angles.summary())
+    rough = sb.Model("z ~ Normal(m, sd=1)").given(m=sb.evaluate(sympy.pi, engine="mpmath")).summary()
+    assert "~3.14159" in str(rough) and "Digits after ~ are estimated; the others are proved" in str(rough)
     assert "give values to m" in str(sb.Model("z ~ Normal(m, sd=1)").summary())
 
 

@@ -137,8 +137,15 @@ class Estimator:
     def _measure(self) -> None:
         nodes = self.nodes
         nodes.require(self.tolerance)
-        readings = [[self._read(summary, back) for back in range(3)] for summary in self.summaries]
+        readings = [[self._read(summary, 0)] for summary in self.summaries]
         self.measured = tier = nodes.tiers[-1]
+        try:
+            for summary, own in zip(self.summaries, readings, strict=True):
+                own += [self._read(summary, 1), self._read(summary, 2)]
+        except UnsupportedError:
+            # A coarse level may show ripples in a density that has one peak. A further level leaves it behind.
+            self.error, self.is_coarse = np.inf, True
+            return
         last, earlier, *first = nodes.differences()
         # Two levels may agree by chance. So none is taken to gain much more than the one before it did.
         last = max(last, earlier * min(earlier / first[0], 1) ** 2 / 4 if first and first[0] > 0 else earlier / 1000)
