@@ -60,8 +60,10 @@ def _names(name: str, value: Any) -> list[str | None]:
     entries = np.asarray(value, dtype=object)
     if entries.ndim != 1 or not any(is_text(entry) for entry in {e for e in entries if isinstance(e, str)}):
         return []
-    tidied = (" ".join(normalize("NFC", str("" if entry is None else entry)).split()) for entry in entries)
-    texts = [None if is_missing(text) else text for text in tidied]
+    written = ["" if entry is None else str(entry) for entry in entries]
+    tidied = {text: " ".join(normalize("NFC", text).split()) for text in set(written)}
+    absent = set(filter(is_missing, tidied.values()))
+    texts = [None if text in absent else text for text in map(tidied.__getitem__, written)]
     spellings: dict[str, str] = {}
     for text in dict.fromkeys(filter(None, texts)):
         if not text.isprintable():

@@ -54,7 +54,7 @@ class Infinite:
 
     def __add__(self, other: Number) -> "Infinite":
         if other is -self:
-            raise Indeterminate("∞ − ∞ has no value")
+            raise Indeterminate("∞ − ∞ has no value; is a constant, or a moment in the query, infinite?")
         if not (isinstance(other, (Infinite, fmpq, int)) or other.is_finite()):
             raise Undecided("a term may be infinite")
         return self
