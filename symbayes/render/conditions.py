@@ -28,7 +28,7 @@ from symbayes.render.order import signed
 from symbayes.render.products import minus, multiplied, without_sign
 from symbayes.render.scalars import IN, ScalarPrinter, related
 from symbayes.render.stacks import Grid
-from symbayes.special import Length, Requirement, free, replace
+from symbayes.special import Length, Requirement, free, nodes, replace
 
 WIDEST_BEFORE_INDICATOR = 120
 
@@ -51,7 +51,7 @@ class ConditionPrinter(ScalarPrinter):
         bounds = {x: found for x in pending if (found := as_bound(x))}
         while pending:
             own = bounds.get(first := pending.pop(0))
-            if (ends := _ends_of_bound(first)) and (alike := [x for x in pending if _ends_of_bound(x) == ends]):
+            if _ends_of_bound(first) and (alike := [x for x in pending if _can_join(first, x)]):
                 pending = [x for x in pending if x not in alike]
                 each = self.conjunction(_at_indices_of(first, x) for x in (first, *alike))
                 boxes.append(self._throughout(listed(each, connective("and")), first.plates))
@@ -130,6 +130,14 @@ def _ends_of_bound(condition: Basic) -> list[Any]:
     """Those of the plates over which it is an inequality."""
     is_bound = isinstance(condition, Requirement) and condition.relation in MIRRORED
     return [plate[1:] for plate in condition.plates] if is_bound else []
+
+
+def _can_join(first: Basic, other: Basic) -> bool:
+    """Whether the other has the same ranges, and no use of its own for the indices of the first."""
+    if _ends_of_bound(first) != _ends_of_bound(other):
+        return False
+    foreign = {plate[0].name for plate in first.plates} - {plate[0].name for plate in other.plates}
+    return not any(node.is_Symbol and node.name in foreign for node in nodes(other))
 
 
 def _at_indices_of(model: Requirement, bound: Requirement) -> Requirement:

@@ -15,7 +15,7 @@ from symbayes.render.stacks import Grid
 
 SHORTEST_NAMED = 0.2
 """The share of a line that a part must fill to be worth a name."""
-LEAST_SAVED = 0.4
+LEAST_SAVED = 0.27
 """The share of a line that a name must save, where the equation could be broken without it."""
 WIDEST_NESTED = 0.5
 WIDEST_ALIGNED_LEFT = 0.34

@@ -69,7 +69,8 @@ def plainly_positive(expressions: Iterable[Basic]) -> set[Expr]:
     """The sums that stand alone under a root or a logarithm. As factors elsewhere, they keep that sign."""
     found = (node for expression in expressions for node in nodes(expression))
     inner = (x.args[0] for x in found if isinstance(x, sympy.log) or (x.is_Pow and getattr(x.exp, "q", 1) == 2))
-    sums = {x for x in inner if x.is_Add}
+    joined = (_with_squares_joined(list(_powers(x))) for x in inner if x.is_Add or x.is_Mul)
+    sums = {base for (base, k), *others in joined if base.is_Add and k in (1, -1) and not others}
     return {x for x in sums if -x not in sums}
 
 

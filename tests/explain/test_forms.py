@@ -1,5 +1,6 @@
 """Answers and pages in textbook form, and the names that they are printed in."""
 
+import re
 from math import exp, log, pi
 
 import pytest
@@ -292,3 +293,14 @@ def test_a_mixed_model_names_its_covariance():
     model = sb.Model("""matrix X[n, p]; matrix Z[n, q]; vector beta[p]; beta ~ Flat(); u ~ MvNormal(zeros(q), cov=I(q))
         y ~ MvNormal(X @ beta + Z @ u, cov=v * I(n)); observe y""")
     assert sb.text(model.posterior("beta")).startswith("𝒩((XᵀV⁻¹X)⁻¹XᵀV⁻¹y, (XᵀV⁻¹X)⁻¹)\nwhere\nV = ZZᵀ + vIₙ")
+
+
+def test_conditions_that_share_a_range_do_not_capture_an_index():
+    text = (
+        sb.Model("""vector p[K]; matrix A[K, K]; z[1] ~ Categorical(p); z[t] ~ Categorical(A[z[t - 1]]) for t in 2..T
+        y[t] ~ Poisson(lam[z[t]]) for t in 1..T; observe y""")
+        .em("A", "lam")
+        .derive()
+        .text()
+    )
+    assert not re.search(r"A(.)\1", text)
