@@ -4,21 +4,18 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 from contextlib import ExitStack
-from typing import TYPE_CHECKING
 
 from sympy import Basic, MatrixExpr, S, Tuple
 
 from symbayes.errors import ModelError
 from symbayes.model.arrangements import Ends
 from symbayes.model.outline import unrolled
+from symbayes.model.reader import Reader
 from symbayes.model.scope import table
 from symbayes.model.syntax import Term
 from symbayes.special import Requirement, Stack, free
 from symbayes.special.arrays import block, sliced
 from symbayes.special.matrices import as_matrix, as_scalar, described, element, is_matrix, stack, transpose
-
-if TYPE_CHECKING:
-    from symbayes.model.expressions import Reader
 
 
 def listed(reader: Reader, term: Term) -> Basic:

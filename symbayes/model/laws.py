@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from sympy import Basic, Expr
 
@@ -11,11 +11,9 @@ from symbayes.families import Distribution, Mixture, parameters
 from symbayes.families import multivariate_base as multivariate
 from symbayes.families.mixture import Laws
 from symbayes.model import functions
+from symbayes.model.reader import Reader
 from symbayes.model.syntax import Term
 from symbayes.special import cases
-
-if TYPE_CHECKING:
-    from symbayes.model.expressions import Reader
 
 
 def law_of(reader: Reader, term: Term) -> Distribution:

@@ -5,7 +5,6 @@ from __future__ import annotations
 from collections.abc import Sequence
 from contextlib import ExitStack
 from functools import partial
-from typing import TYPE_CHECKING
 
 import sympy
 from sympy import Add, Basic, Expr, ImmutableMatrix, Mul, Product, S
@@ -14,14 +13,12 @@ from symbayes.errors import ModelError
 from symbayes.model import functions
 from symbayes.model.arrangements import Partial
 from symbayes.model.outline import unrolled
+from symbayes.model.reader import Reader
 from symbayes.model.syntax import Term
 from symbayes.special import Largest, Mean, Plate, Smallest, matrices, nodes, over
 from symbayes.special.array_nodes import Window
 from symbayes.special.matrices import as_scalar, is_matrix
 from symbayes.special.matrix_nodes import MatrixMean, Stack
-
-if TYPE_CHECKING:
-    from symbayes.model.expressions import Reader
 
 _LOOPS = {
     "sum": matrices.sum_over,
