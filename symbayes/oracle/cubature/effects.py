@@ -217,7 +217,8 @@ class Effects:
         total, main = np.zeros((len(RULES), self.size, count)), self.modes(nodes, count)
         for centre, scale, top in self._other_modes(nodes, count, main):
             z, width = abs(centre - main[0]) / main[1], scale / main[1]
-            shares = np.where((z > 3) | (width < 0.5), width * np.exp(top - main[2]) * (1 + z * z), 0)
+            odds = np.where((z > 3) | (width < 0.5), width * np.exp(top - main[2]) * (1 + z * z), 0)
+            shares = 1 / (1 + 1 / odds)
             for number, rule in enumerate(RULES):
                 step, reach = (1, 0) if isinstance(rule, int) else rule
                 aliased = 2 * np.exp(-2 * np.pi**2 * width**2 / (step**2 * (1 + z * z / 16)))
