@@ -29,7 +29,7 @@ from symbayes.calculus.recognisers.match import on_range
 from symbayes.calculus.scope import Scope
 from symbayes.calculus.shape import Shape
 from symbayes.families import Distribution, Point
-from symbayes.special import binomial, cases, free, is_infinite, over
+from symbayes.special import Fold, binomial, cases, free, is_infinite, nodes, over
 
 MOST_SPLITS = 6
 LARGEST_EXPANDED_POWER = 12
@@ -100,6 +100,8 @@ class Solver:
             total = part.kernel.split(x)[1] * self.known.normaliser * Kernel.of(match.normaliser, part.scope)
             grade = Grade.NUMERIC if dimensions(match.normaliser) else Grade.NAMED
             return [Piece(part, total, grade, match.law, (), shape, match)]
+        if not x.is_integer and any(_recurs(base, x) for base, _ in self._varying(part)):
+            return None
         if splits and (found := self._binomial_sum(part, splits - 1, between_unknowns=True)):
             return found
         if match := recognise(shape):
@@ -378,3 +380,8 @@ def _matched(part: Part, shape: Shape, match: Match) -> Piece:
     exponent = shape.offset if match.remainder is None else match.remainder
     total = shape.constant * Kernel.of(match.normaliser, scope) * Kernel.of(exp(exponent, evaluate=False), scope)
     return Piece(part, total, _grade_of(match), match.law, convergence, shape, match)
+
+
+def _recurs(base: Basic, x: Basic) -> bool:
+    """Whether x enters the step of a recurrence. No rule integrates that, and splitting its long form is slow."""
+    return any(isinstance(node, Fold) and x in free(node.args[3]) for node in nodes(base))

@@ -1,6 +1,7 @@
 """Posteriors that are left to a grid, against dense NumPy and SciPy."""
 
 import pickle
+import threading
 from itertools import islice
 
 import numpy as np
@@ -292,3 +293,16 @@ def test_an_hpd_set_past_the_grids_digits_comes_from_the_rules():
     (ends,) = np.array(ask(model, "hpd(a, 0.9)", 14), float)
     assert height(ends[0]) == pytest.approx(height(ends[1]), rel=1e-10)
     assert integrate.quad(height, *ends)[0] == pytest.approx(0.9 * integrate.quad(height, 0, 60)[0])
+
+
+def test_many_nodes_are_taken_in_bounded_chunks_on_several_threads(monkeypatch):
+    monkeypatch.setattr(density.os, "cpu_count", lambda: 2)
+    ask(BIOASSAY.given(x=DOSES, y=[1, 2, 2, 4]), "E(a)", 3)
+    found, together = next(reversed(estimates._KEPT.values())).density, threading.Barrier(2, timeout=20)
+
+    def work(u):
+        together.wait()
+        return u.shape[1]
+
+    sizes = found.in_chunks(work, np.zeros((2, 20_000)), width=density.LARGEST_ARRAY // 10)
+    assert sum(sizes) == 20_000 and max(sizes) <= 10

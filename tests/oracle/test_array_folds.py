@@ -3,8 +3,10 @@
 import numpy as np
 import pytest
 import sympy as sp
+from scipy import special
 
 from symbayes.errors import UnsupportedError
+from symbayes.lowering.nodes import LogGamma, LogPhi
 from symbayes.oracle.cubature.arrays import Scope
 from symbayes.oracle.cubature.scalars import scalar
 from symbayes.oracle.cubature.scopes import Table
@@ -66,3 +68,9 @@ def test_many_logarithms_are_added_without_overflow(term, truth, size):
     root, slopes = Scope({y: Table(DATA[:, None], 1)}), np.array([-size, size / 2])
     tally = Tally(Term((scalar(sp.log(term)),), (Plate(i, sp.S(1), sp.S(60)),)), root, frozenset([a]))
     assert tally.total(Scope({a: slopes}, root)) == pytest.approx(truth(DATA[:, None] * slopes).sum(axis=0), rel=1e-13)
+
+
+@pytest.mark.parametrize("x", [-40.0, -29.0, -0.5, 0.3, 9.0, 1e5])
+def test_functions_of_data_agree_with_scipy(x):
+    for node, truth in ((LogPhi(a), special.log_ndtr(x)), (LogGamma(a), special.gammaln(x))):
+        assert Scope({a: np.float64(x)})(node) == pytest.approx(truth, rel=1e-13, abs=0)

@@ -26,11 +26,19 @@ def _scipy(name: str) -> Callable[..., Any]:
     return lambda *arguments: getattr(scipy_special(), name)(*arguments)
 
 
-def _log_gamma(x: Any) -> Any:
-    """Most models need it only of their data, which is not worth loading SciPy for."""
-    if x.shape[-1:] in ((), (1,)) and ((x > 0) & (x < 1e300)).all():
-        return np.vectorize(math.lgamma, [float])(x)[()]
-    return scipy_special().gammaln(x)
+def _scipy_at_nodes(name: str, of_data: Callable[[float], float], least: float) -> Callable[[Any], Any]:
+    """Many models need a function only of their data, which is not worth loading SciPy for."""
+
+    def function(x: Any) -> Any:
+        is_data = x.shape[-1:] in ((), (1,)) and ((x > least) & (x < 1e300)).all()
+        return np.vectorize(of_data, [float])(x)[()] if is_data else _scipy(name)(x)
+
+    return function
+
+
+def _log_phi(x: float) -> float:
+    tail = math.erfc(abs(x) / math.sqrt(2)) / 2
+    return math.log1p(-tail) if x > 0 else math.log(tail)
 
 
 def _in_turn(function: Callable[[Any, Any], Any]) -> Callable[..., Any]:
@@ -64,9 +72,8 @@ FUNCTIONS: dict[type, Callable[..., Any]] = {
     sympy.Le: operator.le,
     special.BetaI: lambda a, b, x, _: scipy_special().betainc(a, b, x),
     **{getattr(sympy, name): _scipy(name) for name in ("gamma", "erf", "erfc", "polygamma")},
-    sympy.loggamma: _log_gamma,
-    LogGamma: _log_gamma,
-    LogPhi: _scipy("log_ndtr"),
+    **dict.fromkeys((sympy.loggamma, LogGamma), _scipy_at_nodes("gammaln", math.lgamma, 0)),
+    LogPhi: _scipy_at_nodes("log_ndtr", _log_phi, -30),
     special.Phi: _scipy("ndtr"),
     special.PhiInverse: _scipy("ndtri"),
     special.GammaP: _scipy("gammainc"),
