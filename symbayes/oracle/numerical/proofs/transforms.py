@@ -5,14 +5,14 @@ most what it is at the real part. Values on the real line therefore bound L on a
 """
 
 from collections.abc import Callable
-from math import factorial, prod
-from typing import Any, NamedTuple
+from math import prod
+from typing import NamedTuple
 
 from flint import arb
 
 from symbayes.oracle.engines import Engine
 from symbayes.oracle.functions import hypergeometric
-from symbayes.oracle.numbers import HALF, ONE, OO, ZERO, Number
+from symbayes.oracle.numbers import HALF, ONE, OO, ZERO, Number, is_zero
 from symbayes.oracle.numerical.cache import identity
 from symbayes.oracle.numerical.proofs.functions import NIL, Quantity, Unbounded, compose, head, is_series, within
 from symbayes.oracle.numerical.proofs.terms import (
@@ -61,21 +61,29 @@ class Transform(NamedTuple):
         return value
 
     def logarithm(self, engine: Engine, x: Quantity) -> Quantity:
-        z = head(x)
-        if type(x) is arb:  # a wide ball of values would lose its lower end
-            return self.size(engine, z.lower()).log().union(self.size(engine, z.upper()).log())
-        orders = range(x.prec if is_series(x) else 1)
-        value = compose([self._derivative(engine, z, k) / factorial(k) for k in orders], x)
-        if not head(value).real > 0:
-            raise Unbounded(NO_BOUNDS)
-        return value.log()
+        """By Taylor's theorem for T(z) = L(z) exp(m(z − centre)), where m makes T level at the centre.
 
-    def _derivative(self, engine: Engine, z: Any, order: int) -> Any:
-        centre, least = z.real.mid(), z.real.lower()
-        if type(z) is arb:
-            return (-1) ** order * self.size(engine, least, order).union(self.size(engine, z.upper(), order))
-        change = (z - centre).abs_upper() * self.size(engine, least, order + 1)
-        return (-1) ** order * self.size(engine, centre, order) + within(z, change)
+        T″ is such a transform too, and is convex, so it is greatest at an end of the real range.
+        """
+        z = head(x)
+        ends = z.real.lower(), z.real.upper()
+        if type(x) is arb:  # a wide ball of values would lose its lower end
+            return self.size(engine, ends[0]).log().union(self.size(engine, ends[1]).log())
+        if is_series(x) and x.prec > 3:
+            raise Unbounded(f"{NO_BOUNDS} on its higher derivatives")
+        centre = z.real.mid()
+        value, fall = (self.size(engine, centre, order) for order in range(2))
+        m, reach = (fall / value).mid(), (z - centre).abs_upper()
+
+        def bend_at(end: arb) -> arb:
+            sizes = [self.size(engine, end, order) for order in range(3)]
+            return (sizes[2] - 2 * m * sizes[1] + m * m * sizes[0]) * (m * (end - centre)).exp()
+
+        bend, slope = bend_at(ends[0]).max(bend_at(ends[1])), m * value - fall
+        level = value + slope * (z - centre) + within(z, bend * reach * reach / 2)
+        if not level.real > 0:
+            raise Unbounded(NO_BOUNDS)
+        return compose([level, slope + within(z, bend * reach), within(z, bend / 2)], x).log() - m * (x - centre)
 
     def of(self, x: Operand) -> Operand:
         return exp(term("log_transform", x, data=self, key=(self.function, *map(identity, self.parameters))))
@@ -97,10 +105,17 @@ def kummer(a: Number, b: Number, x: Term) -> Operand:
     return cases(x, _of_beta_law(a, b, multiply(-ONE, x)), ONE, multiply(exp(x), _of_beta_law(b - a, b, x)))
 
 
+def _tricomi(engine: Engine, a: Number, b: Number, z: arb) -> Number:
+    """Where it is a Bessel function, Arb has a quicker method."""
+    if not is_zero(b - 2 * a):
+        return hypergeometric.tricomi(engine, a, b, z)
+    return hypergeometric.bessel_k(engine, a - HALF, z / 2) * (z / 2).exp() * z ** arb(HALF - a) / arb.pi().sqrt()
+
+
 def tricomi(a: Number, b: Number, x: Term) -> Operand:
     _require(a > 0)
     steepest = arb(a).max(arb(b - 1)).upper()
-    return Transform(hypergeometric.tricomi, (a, b), 1, (a,), (), ZERO, steepest).of(x)
+    return Transform(_tricomi, (a, b), 1, (a,), (), ZERO, steepest).of(x)
 
 
 def gauss(a: Number, b: Number, c: Number, x: Term) -> Operand:
