@@ -178,7 +178,7 @@ def estimated(
     exactly: Finish,
     is_quick: bool,
 ) -> Any:
-    """With `digits` None, as many as a few seconds give. If `is_quick`, it fails rather than take longer."""
+    """With `digits` None, as many as a few seconds give. If `is_quick`, it takes no longer for any `digits`."""
     digits = digits if digits is None else positive_count(digits, "digits")
     run = Run(digits or USUAL_DIGITS)
 
@@ -213,7 +213,7 @@ def estimated(
     finally:
         _RUN.reset(token)
         progress("")
-    if digits is None and reached >= (USUAL_DIGITS if is_quick else 1):
+    if digits is None and reached:
         return found
     advice = f"ask for {reached} digits, or pass `atol`" if reached else "if the value may be zero, pass `atol`"
     raise PrecisionError(f"the finest grid vouches for {reached or 'no'} digits of this answer; {advice}")

@@ -1,6 +1,7 @@
 """From an expression and values to digits."""
 
 from collections.abc import Mapping
+from contextlib import suppress
 from functools import partial
 from typing import Any
 from weakref import WeakSet
@@ -14,7 +15,16 @@ from sympy import Basic
 from symbayes.budget import budgeted, seconds
 from symbayes.errors import BudgetError, DomainError, ImproperPosteriorError, PrecisionError, UnsupportedError
 from symbayes.oracle.engines import Engine
-from symbayes.oracle.estimation import by_route, estimated, exact_form, has_estimate, integrands, is_single, with_grids
+from symbayes.oracle.estimation import (
+    USUAL_DIGITS,
+    by_route,
+    estimated,
+    exact_form,
+    has_estimate,
+    integrands,
+    is_single,
+    with_grids,
+)
 from symbayes.oracle.inputs import NotRational, as_expression, by_name, exact
 from symbayes.oracle.numbers import OO, ZERO, Infinite, raw
 from symbayes.oracle.options import positive_count
@@ -59,8 +69,8 @@ def evaluate(
     """
     expression, finish = with_grids(as_expression(expression)), tolerant(atol)
 
-    def exactly(form: Basic, limit: float | None) -> Any:
-        return solve(*prepare(form, values), DIGITS if digits is None else digits, engine, limit, finish, simplified)
+    def exactly(form: Basic, limit: float | None, usual: int = DIGITS) -> Any:
+        return solve(*prepare(form, values), usual if digits is None else digits, engine, limit, finish, simplified)
 
     if not has_estimate(expression):
         return exactly(expression, timeout)
@@ -75,13 +85,19 @@ def evaluate(
     except (PrecisionError, UnsupportedError, ImproperPosteriorError):
         if (nested := exact_form(expression, lambda _: True)) is None:
             raise
-        return exactly(nested, timeout)
-    if digits is None and nested is not None and not (densities := integrands(on_grid)) <= set(_TOO_COSTLY):
-        try:
-            return exactly(nested, min(PATIENCE, seconds(timeout) / 4))
-        except (BudgetError, PrecisionError):
-            _TOO_COSTLY.update(densities)
-    return found
+        found = None
+    if nested is None or (digits is not None and found is not None):
+        return found
+    if digits is None and not (densities := integrands(on_grid)) <= set(_TOO_COSTLY):
+        for usual in [DIGITS] if found is None or _fewest_digits(found) >= USUAL_DIGITS else [DIGITS, USUAL_DIGITS]:
+            with suppress(BudgetError, PrecisionError):
+                return exactly(nested, min(PATIENCE, seconds(timeout) / 4), usual)
+        _TOO_COSTLY.update(densities)
+    return exactly(nested, timeout, USUAL_DIGITS) if found is None else found
+
+
+def _fewest_digits(found: Any) -> int:
+    return min(map(_fewest_digits, found)) if type(found) is list else getattr(found, "digits", DIGITS)
 
 
 def holds(condition: Any, values: Mapping[Any, Any] | None = None) -> bool:
