@@ -227,13 +227,16 @@ class Density:
     def _log(self, u: np.ndarray) -> np.ndarray:
         scope, total = self.scope(u)
         total = total + np.zeros(count := u.shape[1])
-        for tally in self.tallies:
-            total += tally.total(scope)
+        noise = np.zeros(count)
+        for part in (tally.total(scope) for tally in self.tallies):
+            total += part
+            noise += abs(part) * 2.0**-50
         for effects in self.effects.values():
             total += effects.counts @ effects.log_integrals(scope, count)
         if self.gaussian:
             total += self.gaussian.solve(scope, count).log_integral
-        return np.where(total < np.inf, total, np.nan)
+        # Far out, terms such as log Γ(a + x) − log Γ(a) cancel down to their rounding errors.
+        return np.where((total < np.inf) & ~(noise > 1 + abs(total) / 1000), total, np.nan)
 
     def __call__(self, u: np.ndarray) -> np.ndarray:
         """The log density less `constant`; NaN where floats cannot give it."""
