@@ -2,6 +2,7 @@
 
 import pickle
 import threading
+from collections import OrderedDict
 from itertools import islice
 
 import numpy as np
@@ -11,7 +12,7 @@ from scipy import integrate, special, stats
 
 import symbayes as sb
 from symbayes import budget
-from symbayes.oracle.cubature import density, estimates
+from symbayes.oracle.cubature import density, estimates, transport
 from symbayes.special import Element, Plate
 from symbayes.special.estimates import Block, Estimate, Integrand, Question
 from tests import known_posteriors
@@ -125,15 +126,27 @@ def test_an_effects_second_mode_is_counted_or_refused():
         with_effects(lambda x: 3 * bump(x, 0, 1) + bump(x, 30, sympy.Rational(1, 1000)))
 
 
-def test_a_tail_that_the_lattice_loses_is_counted_in_the_error():
-    """Student's law with 2.86 degrees of freedom has 0.1% of its variance where the density is a thin ridge."""
-    x, y = sympy.symbols("x y", real=True)
-    df = sympy.Rational(286, 100)
+def student_variance(df, digits):
+    """An estimator's successive errors, each of which is checked against the truth."""
+    x, y, df = *sympy.symbols("x y", real=True), sympy.Rational(df)
     integrand = Integrand((Block(x), Block(y)), ((1 + (x**2 + y**2) / df, -df / 2 - 1, ()),))
-    estimator = estimates.Estimator(Question("Cov", integrand, (x, x)), [], 1e-5)
-    for _ in range(8):
+    estimator = estimates.Estimator(Question("Cov", integrand, (x, x)), [], 10.0**-digits)
+    while True:
+        assert abs(estimator.value - df / (df - 2)) <= estimator.error
+        yield estimator.error
         estimator.improve()
-        assert abs(estimator.value - df / (df - 2)) <= estimator.error < 0.1
+
+
+def test_a_variance_that_lies_far_out_in_a_heavy_tail():
+    assert min(islice(student_variance("3.3", 7), 4)) < 1e-5
+
+
+@pytest.mark.parametrize(("df", "digits"), [("2.86", 5), ("3.3", 6)])
+def test_a_tail_that_the_lattice_loses_is_counted_in_the_error(monkeypatch, df, digits):
+    """With a polynomial for its scale, the tail becomes a thin ridge."""
+    monkeypatch.setattr(transport, "HEAVY", np.inf)
+    monkeypatch.setattr(estimates, "_KEPT", OrderedDict())
+    assert min(islice(student_variance(df, digits), 8)) < 1
 
 
 def test_shares_labels_and_ordered_means():

@@ -20,8 +20,11 @@ RATES = (0.125, -0.125, 0.25, -0.25, 0.5, -0.5, 1, -1)
 HINGES = tuple((side, knee) for side in (1, -1) for knee in (-3, -1.5, 0, 1.5, 3))
 SCORES = np.linspace(-5.5, 5.5, 23)
 LOWER_TAILS = np.array([math.erfc(-score / math.sqrt(2)) / 2 for score in SCORES])
-DEEPEST, MOST_STATIONS, DEGREE = 7.0, 24, 6
+# A walk goes deeper into a tail that falls as a power, since much of a moment lies there.
+DEEPEST, DEEPEST_HEAVY, MOST_STATIONS, DEGREE = 7.0, 10.0, 44, 6
 CLOSE = 0.01
+# Tails are heavy if both walks go this many widths from the peak.
+HEAVY = 40
 
 
 def _ramp(number: int, y: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
@@ -102,9 +105,10 @@ class Warp:
         return Warp(shift, {number: weight for number, weight in enumerate(fit.tolist()) if weight > 0})
 
 
-def _basis(y: np.ndarray, t: np.ndarray) -> np.ndarray:
-    """t itself, polynomials that level off far from the peak, and the square and the cube of t."""
-    return np.vstack([t, np.polynomial.chebyshev.chebvander(2 * np.tanh(y / 12), DEGREE).T, t * t, t * t * t])
+def _basis(y: np.ndarray, t: np.ndarray, slope: np.ndarray) -> np.ndarray:
+    """t itself, polynomials that level off far from the peak, log dt/dy, and the square and the cube of t."""
+    polynomials = np.polynomial.chebyshev.chebvander(2 * np.tanh(y / 12), DEGREE).T
+    return np.vstack([t, polynomials, np.log(slope), t * t, t * t * t])
 
 
 @dataclass
@@ -115,8 +119,8 @@ class Stage:
     fits: np.ndarray
     """Coefficients in `_basis`: of the shifts, the log scales, and the shear's entries below its diagonal."""
 
-    def parts(self, y: np.ndarray, t: np.ndarray, later: int) -> tuple[np.ndarray, np.ndarray, Iterator[Any]]:
-        shifts, logs, shears = np.split(self.fits @ _basis(y, t), [later, 2 * later])
+    def parts(self, y: np.ndarray, t: np.ndarray, slope: np.ndarray, later: int) -> tuple[Any, Any, Iterator[Any]]:
+        shifts, logs, shears = np.split(self.fits @ _basis(y, t, slope), [later, 2 * later])
         return shifts, logs, zip(*np.tril_indices(later, -1), shears, strict=True)
 
 
@@ -139,7 +143,7 @@ class Transport:
         self.origin, self.axes = peak.point, root[np.argsort(order)]
         self.log_volume = float(np.log(abs(np.diag(root))).sum())
         plain = Warp(0, {0: 0.8, 3: 0.1, 4: 0.1})
-        self.stages = [Stage(plain, np.zeros((_columns(size - 1 - k), DEGREE + 4))) for k in range(size)]
+        self.stages = [Stage(plain, np.zeros((_columns(size - 1 - k), DEGREE + 5))) for k in range(size)]
         self.ridge = Ridge(np.empty((size, 0)), np.empty(0), np.empty(0))
         if is_fitted and size:
             walks = _walks(lambda v: density(self._placed(v)), size, peak.height)
@@ -155,6 +159,10 @@ class Transport:
         slopes = np.linalg.norm(np.diff(z[axis + 1 :]), axis=0) / np.diff(z[axis])
         # Of a station's two sides, the gentler counts.
         widths = np.where(abs(z).max(axis=0) < 40, 1 / np.fmin([*slopes, np.inf], [np.inf, *slopes]), 0)
+        # So is one whose scale the fit overstates.
+        stage, count = self.stages[axis], len(later)
+        fitted = stage.parts(z[axis], t, stage.warp(z[axis])[1], count)[1]
+        widths = np.fmin(widths, np.exp(walk[:, 2 + count : 2 + 2 * count].T - fitted).min(axis=0) / 2)
         others = (self.size - 1) * math.log(2 * math.pi) / 2
         return Ridge(points, walk[:, 1] + np.log(np.gradient(t)) + others + self.log_volume, widths)
 
@@ -166,7 +174,7 @@ class Transport:
         v, total = np.empty(z.shape), np.full(z.shape[1], self.log_volume)
         for k, stage in reversed(list(enumerate(self.stages))):
             v[k], slope = stage.warp(z[k])
-            shifts, logs, shears = stage.parts(z[k], v[k], len(later := v[k + 1 :]))
+            shifts, logs, shears = stage.parts(z[k], v[k], slope, len(later := v[k + 1 :]))
             for row, column, shear in reversed(list(shears)):
                 later[row] += shear * later[column]
             later[:] = shifts + np.exp(logs) * later
@@ -176,7 +184,8 @@ class Transport:
     def inverse(self, u: np.ndarray) -> np.ndarray:
         v = np.linalg.solve(self.axes, u - self.origin[:, None])
         for k, stage in enumerate(self.stages):
-            shifts, logs, shears = stage.parts(y := stage.warp.inverse(v[k]), v[k], len(later := v[k + 1 :]))
+            y = stage.warp.inverse(v[k])
+            shifts, logs, shears = stage.parts(y, v[k], stage.warp(y)[1], len(later := v[k + 1 :]))
             v[k], later[:] = y, (later - shifts) / np.exp(logs)
             for row, column, shear in shears:
                 later[row] -= shear * later[column]
@@ -213,7 +222,7 @@ def _walks(log: Any, size: int, height: float) -> list[np.ndarray]:
                 drifts[task] = (point - points[task]) / step[task]
                 points[task], frames[task], last[task] = point, frame, mass
                 step[task] *= np.clip(1.2 / max(depth - before, 1e-9), 0.6, 2)
-            if not DEEPEST < depth <= before + 2:
+            if not (DEEPEST_HEAVY if depth - before < 0.6 else DEEPEST) < depth <= before + 2:
                 going.append(task)
         if not len(active := np.array(going)):
             break
@@ -238,18 +247,28 @@ def _stage(walk: np.ndarray, later: int) -> Stage | None:
     quantiles = np.where(SCORES < 0, np.interp(tails, below, fine[1:]), np.interp(tails, above, fine[-2::-1]))
     warp = Warp.through(SCORES, quantiles)
     y = warp.inverse(t)
-    weights, basis, values = np.exp(-np.minimum(y**2, 100) / 12), _basis(y, t).T, walk[:, 2:].T
+    weights, basis, values = np.exp(-np.minimum(y**2, 100) / 12), _basis(y, t, warp(y)[1]).T, walk[:, 2:].T
     # A shift matters in units of its own scale.
     units = [np.exp(np.interp(0, y, scale) - scale) for scale in values[later : 2 * later]]
-    fits = [_smoothed(basis, each, weights * (units[k] if k < later else 1)) for k, each in enumerate(values)]
-    return Stage(warp, np.reshape(fits, (-1, DEGREE + 4)))
+    is_heavy = min(-t[0], t[-1]) > HEAVY
+    fits = [
+        _smoothed(basis, each, weights * (units[k] if k < later else 1), is_heavy and later <= k < 2 * later)
+        for k, each in enumerate(values)
+    ]
+    return Stage(warp, np.reshape(fits, (-1, DEGREE + 5)))
 
 
-def _smoothed(basis: np.ndarray, values: np.ndarray, weights: np.ndarray) -> np.ndarray:
+def _smoothed(basis: np.ndarray, values: np.ndarray, weights: np.ndarray, grows: bool) -> np.ndarray:
     """The fit of least degree that is close. One that followed every wiggle would cost more nodes than it saved."""
     counts = range(2, min(DEGREE + 3, len(values) - 1))
     # Powers of t are the last resort, for a thin curved ridge, since they run wild beyond the walk.
     curves = [[0, 1, -2], [0, 1, -2, -1]] if len(values) > 6 else []
+    # In a heavy tail the later scales grow as dt/dy does. A polynomial would overshoot that beyond the walk.
+    if grows:
+        fit = np.zeros(basis.shape[1])
+        fit[[1, -3]] = np.linalg.lstsq(basis[:, [1, -3]] * weights[:, None], values * weights)[0]
+        if abs((basis @ fit - values) * weights).max() < 20 * CLOSE:
+            return fit
     best, least = np.zeros(basis.shape[1]), np.inf
     for used in [*(list(range(count)) for count in counts), *curves]:
         columns = basis[:, used] * weights[:, None]

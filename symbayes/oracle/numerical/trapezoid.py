@@ -126,9 +126,10 @@ def trapezoid(survey: Survey, goal: int) -> Number | None:
             return None
     values: dict[int, Ball] = {}
     heights: dict[int, float] = {}  # above the floor
+    extra, before = 0, 0.0
 
     def fill(node: int, height: float) -> None:
-        needed = goal if height > goal else max(SURVEY_GOAL, int(height))
+        needed = extra + (goal if height > goal else max(SURVEY_GOAL, int(height)))
         values[node] = survey.integrand.weighted(chart.point(engine, node), needed, survey.negligible)
 
     live = [u for u in survey.places if survey.matters(u, floor)]
@@ -143,6 +144,13 @@ def trapezoid(survey: Survey, goal: int) -> Number | None:
     while step > 1 and 0 < len(values) < most:
         if len(values) >= FEWEST_NODES:
             total, bits = _settled(survey, chart, values, step, goal)
+            if total is None and not extra and survey.integrand.plan.iterative and goal / 2 < bits <= before:
+                # More nodes did not help, so some inner integral has fewer bits than it claims.
+                extra = goal // 4
+                for node in list(values):
+                    fill(node, _above(survey, values[node], floor))
+                total, bits = _settled(survey, chart, values, step, goal)
+            before = bits
             if total is not None:
                 return engine.around(total, engine.dyadic(1, int(floor) + 2))
             if not survey.nested and len(values) > most // 8 and bits * most * HOPE < goal * len(values):
