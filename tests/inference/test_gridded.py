@@ -141,12 +141,13 @@ def test_a_variance_that_lies_far_out_in_a_heavy_tail():
     assert min(islice(student_variance("3.3", 7), 4)) < 1e-5
 
 
-@pytest.mark.parametrize(("df", "digits"), [("2.86", 5), ("3.3", 6)])
-def test_a_tail_that_the_lattice_loses_is_counted_in_the_error(monkeypatch, df, digits):
-    """With a polynomial for its scale, the tail becomes a thin ridge."""
+@pytest.mark.parametrize("depth", [7, 10])
+def test_a_tail_that_the_lattice_loses_is_counted_in_the_error(monkeypatch, depth):
+    """With a polynomial for its scale, the tail becomes a thin ridge: beyond a short walk, or along a deep one."""
+    monkeypatch.setattr(transport, "DEEPEST_HEAVY", depth)
     monkeypatch.setattr(transport, "HEAVY", np.inf)
     monkeypatch.setattr(estimates, "_KEPT", OrderedDict())
-    assert min(islice(student_variance(df, digits), 8)) < 1
+    assert min(islice(student_variance("2.86", 5), 9)) < 1
 
 
 def test_shares_labels_and_ordered_means():

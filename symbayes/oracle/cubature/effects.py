@@ -20,7 +20,10 @@ from symbayes.special import Element, free, nodes, rebuild, rewrite
 
 MOST_STEPS, MOST_LABELS, LONGEST_UNROLLED = 30, 4096, 12
 # Gauss–Hermite rules by their size; then trapezoid rules after a sinh map, by their step and their reach.
-RULES = (5, 7, 9, 13, 19, (0.6, 9), (0.45, 10), (0.33, 11), (0.24, 12), (0.17, 13), (0.12, 15), (0.08, 17), (0.05, 20))
+RULES: tuple[int | tuple[float, int], ...] = (
+    *(5, 7, 9, 13, 19),
+    *((0.6, 9), (0.45, 10), (0.33, 11), (0.24, 12), (0.17, 13), (0.12, 15), (0.08, 17), (0.05, 20)),
+)
 SEARCH_RULE = 3
 # Where a second mode is looked for, in widths of the first.
 SCAN = 2 * 1.3 ** np.arange(36)
