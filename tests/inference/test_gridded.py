@@ -50,6 +50,11 @@ def test_the_truth_lies_within_the_error(seed):
     assert set(islice(known_posteriors.outcomes(seed, None), 2)) == {"right"}
 
 
+@pytest.mark.parametrize(("seed", "count"), [(11086, 2), (11186, 3)])
+def test_levels_that_agree_on_a_wrong_variance_are_not_trusted(seed, count):
+    assert set(islice(known_posteriors.outcomes(seed, None), count)) <= {"right", "refused"}
+
+
 def test_the_bioassay_answers_by_default_with_the_digits_that_it_knows():
     a, b = np.meshgrid(np.arange(-12, 40, 0.1), np.arange(-20, 200, 0.25))
     logs = sum(k * (a + b * x) - 5 * np.logaddexp(0, a + b * x) for x, k in zip(DOSES, DEATHS, strict=True))
@@ -144,6 +149,7 @@ def test_a_variance_that_lies_far_out_in_a_heavy_tail():
 @pytest.mark.parametrize("depth", [7, 10])
 def test_a_tail_that_the_lattice_loses_is_counted_in_the_error(monkeypatch, depth):
     """With a polynomial for its scale, the tail becomes a thin ridge: beyond a short walk, or along a deep one."""
+    monkeypatch.setattr(transport, "DEEPEST", 7)
     monkeypatch.setattr(transport, "DEEPEST_HEAVY", depth)
     monkeypatch.setattr(transport, "HEAVY", np.inf)
     monkeypatch.setattr(estimates, "_KEPT", OrderedDict())

@@ -155,6 +155,8 @@ class Estimator:
             spread = np.sqrt(abs(tier.weights @ fine.influence**2) / total)
             steps = abs(fine.value - middle.value), abs(middle.value - coarse.value)
             slowest = max(ratio, nodes.density.has_kinks, summary.is_stepped * (1 if nodes.peaks[1:] else 0.3))
+            # The panel's pace says little about a quantity that moves far more than the panel does.
+            slowest = max(slowest, 0.3 * (steps[1] > 100 * spread * earlier))
             change = max(
                 steps[0], steps[1] * slowest, spread * (max(last, earlier) if nodes.density.has_kinks else last) / 3
             )

@@ -21,7 +21,7 @@ HINGES = tuple((side, knee) for side in (1, -1) for knee in (-3, -1.5, 0, 1.5, 3
 SCORES = np.linspace(-5.5, 5.5, 23)
 LOWER_TAILS = np.array([math.erfc(-score / math.sqrt(2)) / 2 for score in SCORES])
 # A walk goes deeper into a tail that falls as a power, since much of a moment lies there.
-DEEPEST, DEEPEST_HEAVY, MOST_STATIONS, DEGREE = 7.0, 10.0, 44, 6
+DEEPEST, DEEPEST_HEAVY, MOST_STATIONS, DEGREE = 8.2, 10.0, 44, 6
 CLOSE = 0.01
 # Tails are heavy if both walks go this many widths from the peak.
 HEAVY = 40
