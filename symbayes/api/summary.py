@@ -17,6 +17,7 @@ from symbayes.budget import budgeted_methods, shares, within
 from symbayes.errors import DomainError, ModelError, SymbayesError, UnsupportedError
 from symbayes.families.arguments import as_scalar
 from symbayes.inference.members import GeneralMembers, name_and_indices
+from symbayes.inference.routing import censored_on_grid
 from symbayes.model.arrangements import Scattered
 from symbayes.model.blanks import observed_places
 from symbayes.model.limits import MOST_DIGITS
@@ -122,9 +123,13 @@ def summarise(model: Core, quantities: Sequence[Any], level: Any, digits: int, t
     graph, share = model.graph, credible_level(level)
     unknowns = (symbol.name for draw in graph.draws for symbol in draw.symbols if symbol not in graph.observed)
     names: dict[str, str] = {}
+    censored = set() if quantities else censored_on_grid(model.inference)
     remarks = [f"Missing values of {name}, taken as unknown: {number}." for name, number in model.missing.items()]
     gaps = {part.other: name for name in model.missing if isinstance(part := graph.arrangements[name], Scattered)}
     for whole in dict.fromkeys(map(str, quantities) if quantities else unknowns):
+        if not quantities and whole in censored:
+            remarks.append(f"The censored {whole} is left out; name it to see it.")
+            continue
         # Missing data are seldom of interest, and each may cost as much as a parameter.
         most = MOST_MISSING if whole in gaps else MOST_MEMBERS
         members = list(islice(_members(model, whole), most + 1))

@@ -10,10 +10,13 @@ from typing import TypeVar
 from sympy import Basic, Expr, Integral, Inverse, Product, Sum, Tuple
 
 from symbayes.calculus.nodes import dimensions
+from symbayes.calculus.rewrite import Restatement
+from symbayes.calculus.rules.censoring import censor
 from symbayes.calculus.strategies import Plan
 from symbayes.errors import SymbayesError, UnsupportedError
 from symbayes.inference.gridded import Gridded
 from symbayes.inference.posterior import Posterior
+from symbayes.model.structure import Graph
 from symbayes.oracle import substitute
 from symbayes.special import (
     ArgMax,
@@ -40,12 +43,12 @@ LONG_EVIDENCE = 64
 
 
 def grid_of(posterior: Posterior) -> Gridded:
-    """For the model as written; failing that, with its chains and counts restated."""
+    """For the model as written, with censored data as factors; failing that, with its chains and counts restated."""
     memo = vars(posterior)
     if memo["_is_step"]:
         raise UnsupportedError("")
     if "grid" not in memo:
-        for plan in (lambda: Plan(posterior.resolved), lambda: posterior.planner.first):
+        for plan in (lambda: _as_written(posterior.resolved), lambda: posterior.planner.first):
             try:
                 (grid := Gridded(posterior, plan())).check()
             except UnsupportedError as refusal:
@@ -58,6 +61,10 @@ def grid_of(posterior: Posterior) -> Gridded:
     return memo["grid"]
 
 
+def _as_written(graph: Graph) -> Plan:
+    return Plan(graph, (found,) if isinstance(found := censor(graph), Restatement) else ())
+
+
 def is_beyond_rules(posterior: Posterior) -> bool:
     """Whether every value is given, and the rules could at best give integrals that are slow to write and to take."""
     if "is_beyond_rules" not in (memo := vars(posterior)):
@@ -65,6 +72,14 @@ def is_beyond_rules(posterior: Posterior) -> bool:
         with suppress(UnsupportedError):
             memo["is_beyond_rules"] = bool(posterior.values) and (_ties_many(posterior) or _nests_deeply(posterior))
     return memo["is_beyond_rules"]
+
+
+def censored_on_grid(posterior: Posterior) -> set[str]:
+    """The censored variables of a posterior that only a grid can serve. It gives them no quantiles."""
+    with suppress(SymbayesError):
+        if isinstance(found := censor(posterior.resolved), Restatement) and is_beyond_rules(posterior):
+            return {draw.symbols[0].name for draw in found.before.draws if draw not in found.after.draws}
+    return set()
 
 
 def _ties_many(posterior: Posterior) -> bool:
@@ -81,8 +96,8 @@ def _nests_deeply(posterior: Posterior) -> bool:
     try:
         _ = posterior.planner.first.trace
     except UnsupportedError:
-        # Taken one by one, a plate of labels would multiply out.
-        if _has_many(posterior, integers=True):
+        # Taken one by one, a plate of labels or of censored data would multiply out.
+        if _has_many(posterior, integers=True) or censor(posterior.resolved):
             return grid_of(posterior).dimension > 1
     depth = max((dimensions(base) for base, _ in posterior.trace.remainder.powers), default=0)
     if not depth:

@@ -98,9 +98,12 @@ def integrands(expression: Basic) -> set[Integrand]:
     return {node.question.integrand for node in nodes(expression) if isinstance(node, Estimate)}
 
 
-def is_single(expression: Basic) -> bool:
-    """Whether no integral in it is inside another."""
-    return len(import_module("symbayes.oracle.numerical.integrals").dimensions(expression)) < 2
+@lru_cache(maxsize=512)
+def depth(expression: Basic) -> int:
+    """How many integrals in it are one inside another."""
+    if not any(isinstance(node, Integral) for node in nodes(expression)):
+        return 0
+    return len(import_module("symbayes.oracle.numerical.integrals").dimensions(expression))
 
 
 def by_route(expression: Basic, route: int) -> Basic:

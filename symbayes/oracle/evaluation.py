@@ -1,10 +1,8 @@
 """From an expression and values to digits."""
 
 from collections.abc import Mapping
-from contextlib import suppress
 from functools import partial
 from typing import Any
-from weakref import WeakSet
 
 import sympy
 from flint import fmpq
@@ -12,23 +10,18 @@ from mpmath import mp
 from mpmath.libmp import MPZ_ONE, finf, fninf, fzero
 from sympy import Basic
 
-from symbayes.budget import budgeted, seconds
-from symbayes.errors import BudgetError, DomainError, ImproperPosteriorError, PrecisionError, UnsupportedError
+from symbayes.budget import budgeted
+from symbayes.errors import DomainError
 from symbayes.oracle.engines import Engine
 from symbayes.oracle.estimation import (
-    USUAL_DIGITS,
-    by_route,
     estimated,
-    exact_form,
     has_estimate,
-    integrands,
-    is_single,
     with_grids,
 )
 from symbayes.oracle.inputs import NotRational, as_expression, by_name, exact
 from symbayes.oracle.numbers import OO, ZERO, Infinite, raw
-from symbayes.oracle.options import positive_count
 from symbayes.oracle.program import Program, program_of
+from symbayes.oracle.routes import by_best_route, without_grid
 from symbayes.oracle.runs import MARGIN_BITS, Finish, Shortfall, solve
 from symbayes.oracle.substitution import substitute
 from symbayes.oracle.value import Value, bits_for, make_value
@@ -37,11 +30,6 @@ from symbayes.special import Either, Opaque, Phi, nodes, rebuild, rewrite
 # Only an expression this small is expanded in search of an exact zero.
 MOST_NODES_EXPANDED, HIGHEST_POWER_EXPANDED = 80, 4
 FEWEST_BITS, SPARE_BITS = 5, 64
-# The digits by default, and the seconds that nested integrals get for them where a grid has given fewer.
-DIGITS, PATIENCE = 30, 2
-# A costly integral in one dimension is estimated on a grid, and not proved, up to this many.
-FEW_DIGITS = 8
-_TOO_COSTLY: WeakSet[Any] = WeakSet()
 
 
 @budgeted
@@ -69,35 +57,15 @@ def evaluate(
     """
     expression, finish = with_grids(as_expression(expression)), tolerant(atol)
 
-    def exactly(form: Basic, limit: float | None, usual: int = DIGITS) -> Any:
+    def exactly(form: Basic, limit: float | None, usual: int) -> Any:
         return solve(*prepare(form, values), usual if digits is None else digits, engine, limit, finish, simplified)
 
-    if not has_estimate(expression):
-        return exactly(expression, timeout)
-    are_many = digits is None or positive_count(digits, "digits") > FEW_DIGITS
-    nested, on_grid = exact_form(expression, lambda later: are_many and later.is_single), by_route(expression, 1)
-    if nested is not None and are_many and is_single(nested):
-        return exactly(nested, timeout)
-    try:
-        found = estimated(
-            *prepare(on_grid, values), digits, engine, timeout, _tolerance(atol), finish, nested is not None
-        )
-    except (PrecisionError, UnsupportedError, ImproperPosteriorError):
-        if (nested := exact_form(expression, lambda _: True)) is None:
-            raise
-        found = None
-    if nested is None or (digits is not None and found is not None):
-        return found
-    if digits is None and not (densities := integrands(on_grid)) <= set(_TOO_COSTLY):
-        for usual in [DIGITS] if found is None or _fewest_digits(found) >= USUAL_DIGITS else [DIGITS, USUAL_DIGITS]:
-            with suppress(BudgetError, PrecisionError):
-                return exactly(nested, min(PATIENCE, seconds(timeout) / 4), usual)
-        _TOO_COSTLY.update(densities)
-    return exactly(nested, timeout, USUAL_DIGITS) if found is None else found
+    def on_grid(form: Basic, is_quick: bool) -> Any:
+        return estimated(*prepare(form, values), digits, engine, timeout, _tolerance(atol), finish, is_quick)
 
-
-def _fewest_digits(found: Any) -> int:
-    return min(map(_fewest_digits, found)) if type(found) is list else getattr(found, "digits", DIGITS)
+    if has_estimate(expression):
+        return by_best_route(expression, digits, timeout, exactly, on_grid)
+    return without_grid(expression, digits, timeout, exactly)
 
 
 def holds(condition: Any, values: Mapping[Any, Any] | None = None) -> bool:

@@ -5,13 +5,13 @@ import pytest
 from scipy import stats
 
 import symbayes as sb
-from symbayes.oracle import evaluation
+from symbayes.oracle import routes
 from symbayes.oracle.cubature.estimates import density_of
 from symbayes.oracle.estimation import integrands
 
 
 def test_a_few_digits_from_the_grid_stand_where_nested_integrals_are_too_slow(monkeypatch):
-    monkeypatch.setattr(evaluation, "PATIENCE", 0.01)
+    monkeypatch.setattr(routes, "PATIENCE", 0.01)
     x = np.random.default_rng(3).laplace(0.5, 2, 12).round(2)
     model = sb.Model("m ~ Normal(0, sd=3); s ~ LogNormal(0, sd=1); x[i] ~ Laplace(m, s) for i in 1..n; observe x")
     value = sb.evaluate(model.given(x=x).query("E(s)"))

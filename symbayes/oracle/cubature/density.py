@@ -13,7 +13,7 @@ import sympy
 from sympy import Basic, Expr, S
 
 from symbayes.budget import progress
-from symbayes.errors import UnsupportedError
+from symbayes.errors import DomainError, UnsupportedError
 from symbayes.lowering.nodes import Log
 from symbayes.oracle.cubature.arrays import Scope
 from symbayes.oracle.cubature.coordinates import Unknown, as_bounds, kinks_of
@@ -81,6 +81,8 @@ class Density:
         self.terms = [term for term in terms if term.symbols.isdisjoint({*normal, *inner})]
         tallies = [tally for term in self.terms if len((tally := Tally(term, root, symbols)).weights)]
         self.constant = sum(float(tally.weights.sum()) for tally in tallies if not tally.mixed and not tally.fixed)
+        if self.constant == -np.inf:
+            raise DomainError("what is observed is impossible under the model, whatever the unknowns are")
         self.tallies = [tally for tally in tallies if tally.mixed or tally.fixed]
         parts = {node for term in terms for factor in term.factors for node in nodes(factor) if free(node) & symbols}
         self._steps = max([0, *(_count(root, node.args[4]) for node in parts if isinstance(node, Fold))])

@@ -119,7 +119,7 @@ class Blend(Stepped):
         parts: dict[Basic, Dummy] = {}
 
         def named(node: Basic) -> Basic:
-            if not free(node).isdisjoint(steps.values()):
+            if isinstance(node, Tuple) or not free(node).isdisjoint(steps.values()):
                 return rebuild(node, tuple(map(named, node.args))) if node.args else node
             return parts.setdefault(node, Dummy()) if free(node) & nodes.density.unknowns else node
 
