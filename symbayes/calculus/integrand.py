@@ -7,14 +7,13 @@ from functools import cached_property
 
 from sympy import Basic, Expr, Integral, S, Tuple, oo
 
-from symbayes.calculus.factors.densities import expressions_of, support_of
+from symbayes.calculus.factors.densities import expressions_of, has_plain_density, support_of
 from symbayes.calculus.joint import Joint
 from symbayes.calculus.nodes import Alternatives
 from symbayes.calculus.products import polished
 from symbayes.errors import UnsupportedError
 from symbayes.families import (
     LKJ,
-    Categorical,
     Dirichlet,
     Distribution,
     Flat,
@@ -89,7 +88,7 @@ class Written:
         if isinstance(law, Flat) and not is_matrix(node):
             width = law.support.upper - law.support.lower
             yield from [] if width.has(oo, -oo) else [(width, S.NegativeOne, ())]
-        elif _is_plain(law) and len(draw.nodes) == 1:
+        elif has_plain_density(law) and len(draw.nodes) == 1:
             yield from _declared(law, node)
         else:
             for factor in (factor for factor in self.joint.factors if factor.draw is draw):
@@ -120,19 +119,6 @@ def _kind(law: Distribution, node: Basic) -> str | None:
     if is_matrix(node):
         return None if law.discrete else "real"
     return "real" if law.continuous else "integer" if law.on_integers else None
-
-
-def _is_plain(law: Distribution) -> bool:
-    """Whether its own `density` holds on the whole of its support."""
-    if isinstance(law, Truncated):
-        return _is_plain(law.base)
-    if isinstance(law, Mixture):
-        return law.normalised and (law.continuous or all(map(_is_count, law.components)))
-    return law.normalised and (law.continuous or _is_count(law) or isinstance(law, Potential))
-
-
-def _is_count(law: Distribution) -> bool:
-    return law.discrete and (isinstance(law, Categorical) or law.family == "Bernoulli" or law.atoms() is None)
 
 
 def _declared(law: Distribution, node: Basic) -> Sequence[Power]:

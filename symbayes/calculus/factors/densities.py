@@ -40,6 +40,19 @@ def support_of(law: Distribution, node: Basic, strict: bool) -> list[Basic]:
     return [relation(node, side if strict else side + "=", end) for side, end in ends if not is_infinite(end)]
 
 
+def has_plain_density(law: Distribution) -> bool:
+    """Whether its own `density` holds on the whole of its support."""
+    if isinstance(law, Truncated):
+        return has_plain_density(law.base)
+    if isinstance(law, Mixture):
+        return law.normalised and (law.continuous or all(map(_is_count, law.components)))
+    return law.normalised and (law.continuous or _is_count(law) or isinstance(law, Potential))
+
+
+def _is_count(law: Distribution) -> bool:
+    return law.discrete and (isinstance(law, Categorical) or law.family == "Bernoulli" or law.atoms() is None)
+
+
 def kernel_of(law: Distribution, node: Basic, scope: Scope, normalised: Normaliser | None = None) -> Kernel:
     """The law's density at the node: a mass where that is an integer symbol, and with `Dirac` atoms where not.
 

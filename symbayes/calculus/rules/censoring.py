@@ -5,9 +5,9 @@ from __future__ import annotations
 from dataclasses import replace as updated
 from typing import NamedTuple
 
-from sympy import Basic, Dummy, Expr, Max, Min, S, ceiling, floor, oo
+from sympy import And, Basic, Dummy, Expr, Max, Min, S, ceiling, floor, oo
 
-from symbayes.calculus.factors.densities import expressions_of
+from symbayes.calculus.factors.densities import expressions_of, has_plain_density, support_of
 from symbayes.calculus.nodes import relation
 from symbayes.calculus.rewrite import NoMatch, Restatement
 from symbayes.errors import UnsupportedError
@@ -36,7 +36,7 @@ def censor(graph: Graph) -> Restatement | NoMatch:
     for draw in graph.draws:
         (x, *others), law = draw.symbols, draw.law
         is_alone = not others and sum(x in other.symbols for other in graph.draws) == 1
-        is_plain = law.normalised and not is_matrix(draw.nodes[0]) and (law.continuous or law.on_integers)
+        is_plain = not is_matrix(draw.nodes[0]) and has_plain_density(law) and (law.continuous or law.on_integers)
         if x not in unknowns or x in parents or not (is_alone and is_plain and (draw.plates or law.on_integers)):
             continue
         indices = [plate.variable for plate in draw.plates]
@@ -97,7 +97,9 @@ def _clipped(draw: Draw, seen: Definition, unknowns: frozenset[Basic]) -> Censor
         return None
     ends, side = ((y, oo), "<") if isinstance(value, Min) else ((-oo, y), ">")
     is_inside, is_at_limit = relation(y, side, limit), relation(y, "==", limit)
-    weight = cases((draw.law._pdf(y), is_inside), (_chance(draw, *ends), is_at_limit), (S.Zero, True))
+    possible = [*support_of(draw.law, y, False), *[relation(y, "==", floor(y))] * draw.law.on_integers]
+    density = cases((draw.law.density(y), And(*possible)), (S.Zero, True))
+    weight = cases((density, is_inside), (_chance(draw, *ends), is_at_limit), (S.Zero, True))
     return Censored(weight, *ends, cases((y, is_inside), (node, True)))
 
 
