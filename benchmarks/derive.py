@@ -1,6 +1,6 @@
 """From model text to posterior mean, variance and evidence, beside SymPy's `integrate` and `simplify`.
 
-Each timing is the CPU time of a fresh process with both libraries loaded and every cache empty.
+Each timing is the CPU time of a fresh process that has solved one unrelated problem, and then cleared SymPy's cache.
 """
 
 import gc

@@ -39,16 +39,40 @@ def test_times_censored_on_the_right(law):
     compare(law, seen, {"y": Y, "c": C}, np.where(Y == C, tail, density), questions)
 
 
-def test_a_tobit_regression():
-    each, y = LAWS[NORMAL], np.maximum(Y - 2, 0)
-    likelihood = np.where(y == 0, each.cdf(0), each.pdf(y))
-    compare(NORMAL, "y[i] = max(t[i], 0) for i in 1..12; observe y", {"y": y}, likelihood, {})
+@pytest.mark.parametrize(
+    ("datum", "y", "lower", "upper"),
+    [
+        ("max(t[i], 0)", [0, 0, 1, 2], [-np.inf, -np.inf, 1, 2], [0, 0, 1, 2]),
+        ("min(max(t[i], 0), 2)", [0, 0.5, 1, 2], [-np.inf, 0.5, 1, 2], [0, 0.5, 1, np.inf]),
+        ("floor(t[i])", [-1, 0, 1, 2], [-1, 0, 1, 2], [0, 1, 2, 3]),
+        ("1 if t[i] < 0 else 2 if t[i] < 1 else 3", [1, 2, 3, 2], [-np.inf, 0, 1, 0], [0, 1, np.inf, 1]),
+    ],
+)
+def test_a_normal_regression_seen_coarsely(datum, y, lower, upper):
+    each, (y, lower, upper) = LAWS[NORMAL], np.tile([y, lower, upper], 3)
+    likelihood = np.where(lower == upper, each.pdf(y), each.cdf(upper) - each.cdf(lower))
+    compare(NORMAL, f"y[i] = {datum} for i in 1..12; observe y", {"y": y}, likelihood, {})
+
+
+def test_a_level_that_two_ranges_share_and_an_unknown_threshold():
+    each, y = LAWS[NORMAL], Y % 2
+    inside = each.cdf(K) - each.cdf(-1)
+    seen = "y[i] = 0 if t[i] < -1 else 1 if t[i] < k else 0 for i in 1..12; observe y"
+    compare(NORMAL, seen, {"y": y}, np.where(y, inside, 1 - inside), {})
 
 
 def test_counts_between_a_strict_bound_and_a_weak_one():
     each = LAWS[COUNT]
     seen = "observe t[i] > y[i] for i in 1..12; observe t[i] <= y[i] + 2 for i in 1..12"
     compare(COUNT, seen, {"y": Y}, each.pmf(Y + 1) + each.pmf(Y + 2), {})
+
+
+def test_times_that_entered_late():
+    each = LAWS[WEIBULL]
+    with np.errstate(all="ignore"):
+        likelihood = np.exp(np.where(Y == C, each.logsf(Y), each.logpdf(Y)) - each.logsf(0.5))
+    seen = "y[i] = min(t[i], c[i]) for i in 1..12; observe y"
+    compare(WEIBULL[:-1] + ", lower=1/2)", seen, {"y": Y, "c": C}, np.nan_to_num(likelihood), {})
 
 
 def test_a_time_past_its_limit_is_impossible():

@@ -2,108 +2,150 @@
 
 from __future__ import annotations
 
+from collections.abc import Iterator
 from dataclasses import replace as updated
 from typing import NamedTuple
 
-from sympy import And, Basic, Dummy, Expr, Max, Min, S, ceiling, floor, oo
+from sympy import Add, Basic, Dummy, Expr, Max, Min, S, Tuple, ceiling, floor, oo
 
 from symbayes.calculus.factors.densities import expressions_of, has_plain_density, support_of
-from symbayes.calculus.nodes import relation
+from symbayes.calculus.nodes import branches, relation
 from symbayes.calculus.rewrite import NoMatch, Restatement
 from symbayes.errors import UnsupportedError
 from symbayes.families import Truncated
 from symbayes.families.built import Potential
-from symbayes.model.structure import Definition, Draw, Event, Graph
-from symbayes.special import Element, cases, conjuncts, free, rebuild, replace
+from symbayes.model.structure import Definition, Draw, Graph
+from symbayes.special import Element, all_of, any_of, cases, conjuncts, free, rebuild, replace
 from symbayes.special.matrices import is_matrix
 
 
-class Censored(NamedTuple):
-    """One member lies from `lower` to `upper`, and gives the factor `weight`. `value` is the member itself, in terms of
-    a draw from its law truncated to that range."""
+class Range(NamedTuple):
+    """The closed range to which a condition confines a member, and the part of the condition that is about others."""
 
-    weight: Expr
     lower: Expr
     upper: Expr
-    value: Expr
+    rest: Basic = S.true
+
+
+class Censored(NamedTuple):
+    """A member's factor. `value` is the member in terms of a draw truncated to the range, where one range serves."""
+
+    weight: Expr
+    range: Range
+    value: Expr | None
 
 
 def censor(graph: Graph) -> Restatement | NoMatch:
-    """For plates and counts on which no law depends, seen through bounds or through one `min` or `max`."""
+    """For plates and counts on which no law depends, seen through bounds, or clipped, grouped or rounded."""
     unknowns, after = graph.random - graph.observed, graph
-    restated: dict[Basic, tuple[list[Basic], Expr]] = {}
-    parents = frozenset().union(*(free(expressions_of(draw.law)) for draw in graph.draws))
+    restated: dict[Basic, tuple[list[Basic], Expr | None]] = {}
     for draw in graph.draws:
-        (x, *others), law = draw.symbols, draw.law
-        is_alone = not others and sum(x in other.symbols for other in graph.draws) == 1
-        is_plain = not is_matrix(draw.nodes[0]) and has_plain_density(law) and (law.continuous or law.on_integers)
-        if x not in unknowns or x in parents or not (is_alone and is_plain and (draw.plates or law.on_integers)):
-            continue
-        indices = [plate.variable for plate in draw.plates]
-        if draw.nodes[0] != (Element(x, *indices) if indices else x):
-            continue
+        x, indices = draw.symbols[0], [plate.variable for plate in draw.plates]
         events = [each for each in after.events if x in free(each.condition)]
         seen = [each for each in after.definitions if each.symbol in graph.observed and x in free(each.value)]
-        if {each.plates for each in events} | {each.plates for each in seen} != {draw.plates}:
+        plates = {each.plates for each in events} | {each.plates for each in seen}
+        if x not in unknowns or plates != {draw.plates} or not _is_leaf(draw, after):
             continue
-        found = _bounded(draw, events, unknowns) if events and not seen else None
-        if found := _clipped(draw, seen[0], unknowns) if len(seen) == 1 and not events else found:
-            datum = Dummy("psi", real=True)
-            node = Element(datum, *indices) if indices else datum
-            factor = Draw((datum,), (node,), Potential(found.weight), draw.plates, draw.line)
-            rest = updated(draw, law=Truncated.of(law, found.lower, found.upper))
-            restated |= {x: (indices, found.value)} if seen else {}
-            after = updated(
-                after,
-                draws=(*(other for other in after.draws if other is not draw), factor, rest),
-                definitions=tuple(each for each in after.definitions if each not in seen),
-                events=tuple(each for each in after.events if each not in events),
-                observed=after.observed | {datum},
-            )
+        if seen:
+            found = _coarsened(draw, seen[0], unknowns) if len(seen) == 1 and not events else None
+        else:
+            within = _range(draw, all_of(*(event.condition for event in events)))
+            found = within and Censored(_chance(draw, within), within, draw.nodes[0])
+        if not found:
+            continue
+        datum = Dummy("psi", real=True)
+        node = Element(datum, *indices) if indices else datum
+        factor = Draw((datum,), (node,), Potential(found.weight), draw.plates, draw.line)
+        rest = updated(draw, law=Truncated.of(draw.law, found.range.lower, found.range.upper))
+        restated |= {x: (indices, found.value)} if seen else {}
+        after = updated(
+            after,
+            draws=(*(other for other in after.draws if other is not draw), factor, rest),
+            definitions=tuple(each for each in after.definitions if each not in seen),
+            events=tuple(each for each in after.events if each not in events),
+            observed=after.observed | {datum},
+        )
 
     def translate(expression: Basic) -> Basic:
         if not (asked := free(expression).intersection(restated)):
             return expression
         if expression in asked or (isinstance(expression, Element) and expression.base in asked):
             indices, value = restated[expression.base if expression.args else expression]
-            if len(indices) != len(expression.args[1:]):
-                raise UnsupportedError(f"a grid has summaries only of single members of the censored {expression}")
+            if value is None or len(indices) != len(expression.args[1:]):
+                raise UnsupportedError(f"a grid has no summary of the censored {expression}")
             return replace(value, dict(zip(indices, map(translate, expression.args[1:]), strict=True)))
         return rebuild(expression, tuple(map(translate, expression.args)))
 
     return NoMatch() if after is graph else Restatement("censor", graph, after, translate)
 
 
-def _bounded(draw: Draw, events: list[Event], unknowns: frozenset[Basic]) -> Censored | None:
-    """For at most one known bound on each side."""
-    node, law, ends = draw.nodes[0], draw.law, {}
-    for condition in (part for event in events for part in conjuncts(event.condition)):
-        if not condition.is_Relational or condition.rel_op in ("==", "!=") or node not in condition.args:
-            return None
-        side = 1 if condition.gts == node else -1
-        end = condition.lts if side > 0 else condition.gts
-        if side in ends or free(end) & unknowns:
-            return None
-        is_strict = law.on_integers and condition.rel_op in ("<", ">")
-        ends[side] = (floor if side > 0 else ceiling)(end) + side if is_strict else end
-    lower, upper = ends.get(1, -oo), ends.get(-1, oo)
-    return Censored(_chance(draw, lower, upper), lower, upper, node)
+def _is_leaf(draw: Draw, graph: Graph) -> bool:
+    """Whether it draws a whole plate of scalars, or one count, that no other statement draws or reads."""
+    x, law, indices = draw.symbols[0], draw.law, [plate.variable for plate in draw.plates]
+    if draw.nodes != (Element(x, *indices) if indices else x,) or is_matrix(draw.nodes[0]):
+        return False
+    if any(x in free(expressions_of(each.law)) or (each is not draw and x in each.symbols) for each in graph.draws):
+        return False
+    return has_plain_density(law) and (law.on_integers or (law.continuous and bool(indices)))
 
 
-def _clipped(draw: Draw, seen: Definition, unknowns: frozenset[Basic]) -> Censored | None:
-    value, node, y = seen.value, draw.nodes[0], seen.node
-    limits = [part for part in value.args if part != node]
-    if not isinstance(value, (Min, Max)) or len(limits) != 1 or free(limit := limits[0]) & unknowns:
+def _range(draw: Draw, condition: Basic) -> Range | None:
+    node, x = draw.nodes[0], draw.symbols[0]
+    ends: dict[int, list[Expr]] = {1: [], -1: []}
+    for part in (part for part in conjuncts(condition) if x in free(part)):
+        if not part.is_Relational or part.rel_op in ("==", "!=") or node not in part.args:
+            return None
+        side, end = (1, part.lts) if part.gts == node else (-1, part.gts)
+        if x in free(end):
+            return None
+        is_strict = draw.law.on_integers and part.rel_op in ("<", ">")
+        ends[side].append((floor if side > 0 else ceiling)(end) + side if is_strict else end)
+    rest = all_of(*(part for part in conjuncts(condition) if x not in free(part)))
+    return Range(Max(*ends[1]) if ends[1] else -oo, Min(*ends[-1]) if ends[-1] else oo, rest)
+
+
+def _chance(draw: Draw, within: Range) -> Expr:
+    lower, upper, rest = within
+    is_ordered = S.true if lower == -oo or upper == oo else relation(lower, "<=", upper)
+    return _when(all_of(rest, is_ordered), draw.law._between(lower, upper))
+
+
+def _when(condition: Basic, value: Expr) -> Expr:
+    return cases((value, condition), (S.Zero, True))
+
+
+def _pieces(value: Expr, members: frozenset[Basic]) -> Iterator[tuple[Basic, Expr]]:
+    """As `branches`, but the inner `max` of min(max(x, a), b) is opened in the conditions too."""
+    for side in branches(value, members):
+        for inner, (when, level) in branches(Tuple(*side), members):
+            if (both := all_of(inner, when)) is not S.false:
+                yield both, level
+
+
+def _coarsened(draw: Draw, seen: Definition, unknowns: frozenset[Basic]) -> Censored | None:
+    """For a datum that is the member rounded, or that on each of some ranges is a known level or the member itself."""
+    law, node, y = draw.law, draw.nodes[0], seen.node
+    is_whole = relation(y, "==", floor(y))
+    if isinstance(seen.value, (floor, ceiling)) and seen.value.args == (node,) and law.continuous:
+        cell = Range(y, y + 1) if isinstance(seen.value, floor) else Range(y - 1, y)
+        return Censored(_when(is_whole, law._between(cell.lower, cell.upper)), cell, node)
+    plateaus, slopes = [], []
+    for when, level in _pieces(seen.value, frozenset(draw.symbols)):
+        if (within := _range(draw, when)) is None or (level != node and free(level) & unknowns):
+            return None
+        if level == node:
+            slopes.append(replace(when, {node: y}))
+        else:
+            plateaus.append((relation(y, "==", level), within))
+    if not plateaus:
         return None
-    ends, side = ((y, oo), "<") if isinstance(value, Min) else ((-oo, y), ">")
-    is_inside, is_at_limit = relation(y, side, limit), relation(y, "==", limit)
-    possible = [*support_of(draw.law, y, False), *[relation(y, "==", floor(y))] * draw.law.on_integers]
-    density = cases((draw.law.density(y), And(*possible)), (S.Zero, True))
-    weight = cases((density, is_inside), (_chance(draw, *ends), is_at_limit), (S.Zero, True))
-    return Censored(weight, *ends, cases((y, is_inside), (node, True)))
-
-
-def _chance(draw: Draw, lower: Expr, upper: Expr) -> Expr:
-    """Of a closed range. It is 0 where the ends cross."""
-    mass = draw.law._between(lower, upper)
-    return mass if lower == -oo or upper == oo else cases((mass, relation(lower, "<=", upper)), (S.Zero, True))
+    is_level = any_of(*(lands for lands, _ in plateaus))
+    mass = Add(*(_when(lands, _chance(draw, within)) for lands, within in plateaus))
+    possible = all_of(any_of(*slopes), *support_of(law, y, False), is_whole if law.on_integers else S.true)
+    density = _when(possible, law.density(y)) if slopes else S.Zero
+    # Among counts, a level may also be reached as the member itself.
+    weight = cases((mass + density if law.on_integers else mass, is_level), (density, True))
+    if isinstance(seen.value, (Min, Max)) and len(plateaus) == 1 and node in seen.value.args:
+        beyond = Range(y, oo) if isinstance(seen.value, Min) else Range(-oo, y)
+        return Censored(weight, beyond, cases((node, is_level), (y, True)))
+    return Censored(weight, Range(-oo, oo), None)
