@@ -128,7 +128,7 @@ def summarise(model: Core, quantities: Sequence[Any], level: Any, digits: int, t
     gaps = {part.other: name for name in model.missing if isinstance(part := graph.arrangements[name], Scattered)}
     for whole in dict.fromkeys(map(str, quantities) if quantities else unknowns):
         if not quantities and whole in censored:
-            remarks.append(f"The censored {whole} is left out; name it to see it.")
+            remarks.append(f"{whole} is left out, since the data stand for it; name it to see it.")
             continue
         # Missing data are seldom of interest, and each may cost as much as a parameter.
         most = MOST_MISSING if whole in gaps else MOST_MEMBERS

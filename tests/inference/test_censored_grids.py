@@ -67,6 +67,11 @@ def test_counts_between_a_strict_bound_and_a_weak_one():
     compare(COUNT, seen, {"y": Y}, each.pmf(Y + 1) + each.pmf(Y + 2), {})
 
 
+def test_a_regression_written_with_its_errors():
+    errors, seen = (Y - A - B * U) / K, "y[i] = a + b * u[i] - k * t[i] for i in 1..12; observe y"
+    compare("Gumbel(0, 1)", seen, {"y": Y}, stats.gumbel_r.pdf(-errors) / K, {"E(t[4])": -errors[:, 3]})
+
+
 def test_times_that_entered_late():
     each = LAWS[WEIBULL]
     with np.errstate(all="ignore"):
@@ -84,4 +89,4 @@ def test_a_time_past_its_limit_is_impossible():
 def test_a_summary_leaves_the_censored_out():
     model = sb.Model(f"{PRIOR}t[i] ~ {NORMAL} for i in 1..12; y[i] = min(t[i], 4) for i in 1..12; observe y")
     summary = model.given(u=U, y=Y).summary(digits=2)
-    assert list(summary.cells) == ["a", "b", "k"] and "censored t" in summary.remarks[0]
+    assert list(summary.cells) == ["a", "b", "k"] and "t is left out" in summary.remarks[0]

@@ -8,6 +8,7 @@ from typing import NamedTuple
 
 from sympy import Add, Basic, Dummy, Expr, Max, Min, S, Tuple, ceiling, floor, oo
 
+from symbayes.algebra import linear
 from symbayes.calculus.factors.densities import expressions_of, has_plain_density, support_of
 from symbayes.calculus.nodes import branches, relation
 from symbayes.calculus.rewrite import NoMatch, Restatement
@@ -36,7 +37,7 @@ class Censored(NamedTuple):
 
 
 def censor(graph: Graph) -> Restatement | NoMatch:
-    """For plates and counts on which no law depends, seen through bounds, or clipped, grouped or rounded."""
+    """For plates and counts on which no law depends, seen through bounds, or scaled, clipped, grouped or rounded."""
     unknowns, after = graph.random - graph.observed, graph
     restated: dict[Basic, tuple[list[Basic], Expr | None]] = {}
     for draw in graph.draws:
@@ -47,7 +48,8 @@ def censor(graph: Graph) -> Restatement | NoMatch:
         if x not in unknowns or plates != {draw.plates} or not _is_leaf(draw, after):
             continue
         if seen:
-            found = _coarsened(draw, seen[0], unknowns) if len(seen) == 1 and not events else None
+            is_alone = len(seen) == 1 and not events
+            found = (_solved(draw, seen[0]) or _coarsened(draw, seen[0], unknowns)) if is_alone else None
         else:
             within = _range(draw, all_of(*(event.condition for event in events)))
             found = within and Censored(_chance(draw, within), within, draw.nodes[0])
@@ -112,6 +114,18 @@ def _chance(draw: Draw, within: Range) -> Expr:
 
 def _when(condition: Basic, value: Expr) -> Expr:
     return cases((value, condition), (S.Zero, True))
+
+
+def _solved(draw: Draw, seen: Definition) -> Censored | None:
+    """For a datum that is linear in the member, as y = a + b·x + σε is in ε. It leaves the member one value."""
+    t = Dummy(real=True)
+    line = linear(replace(seen.value, {draw.nodes[0]: t}), t) if draw.law.continuous else None
+    if not line or draw.symbols[0] in free(Tuple(*line)):
+        return None
+    intercept, slope = line
+    member = (seen.node - intercept) / slope
+    density = _when(all_of(*support_of(draw.law, member, False)), draw.law.density(member) / abs(slope))
+    return Censored(density, Range(-oo, oo), member)
 
 
 def _pieces(value: Expr, members: frozenset[Basic]) -> Iterator[tuple[Basic, Expr]]:
