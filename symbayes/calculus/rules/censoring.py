@@ -1,4 +1,7 @@
-"""Censored data as factors: a member that is known only to lie in a range weighs its parents by that range's chance."""
+"""Unknowns that the data confine, as factors for a grid.
+
+A member that is known to lie in a range weighs its parents by that range's chance; one that is known, by its density.
+"""
 
 from __future__ import annotations
 
