@@ -127,7 +127,7 @@ def summarise(model: Core, quantities: Sequence[Any], level: Any, digits: int, t
     remarks = [f"Missing values of {name}, taken as unknown: {number}." for name, number in model.missing.items()]
     gaps = {part.other: name for name in model.missing if isinstance(part := graph.arrangements[name], Scattered)}
     for whole in dict.fromkeys(map(str, quantities) if quantities else unknowns):
-        if not quantities and whole in censored:
+        if whole in censored:
             remarks.append(f"{whole} is left out, since the data stand for it; name it to see it.")
             continue
         # Missing data are seldom of interest, and each may cost as much as a parameter.

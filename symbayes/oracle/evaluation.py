@@ -13,11 +13,7 @@ from sympy import Basic
 from symbayes.budget import budgeted
 from symbayes.errors import DomainError
 from symbayes.oracle.engines import Engine
-from symbayes.oracle.estimation import (
-    estimated,
-    has_estimate,
-    with_grids,
-)
+from symbayes.oracle.estimation import estimated, has_estimate, with_grids
 from symbayes.oracle.inputs import NotRational, as_expression, by_name, exact
 from symbayes.oracle.numbers import OO, ZERO, Infinite, raw
 from symbayes.oracle.program import Program, program_of

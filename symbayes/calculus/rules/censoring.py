@@ -12,12 +12,14 @@ from typing import NamedTuple
 from sympy import Add, Basic, Dummy, Expr, Max, Min, S, Tuple, ceiling, floor, oo
 
 from symbayes.algebra import linear
-from symbayes.calculus.factors.densities import expressions_of, has_plain_density, support_of
+from symbayes.calculus.ancestry import parents
+from symbayes.calculus.factors.densities import has_plain_density, support_of
 from symbayes.calculus.nodes import branches, relation
 from symbayes.calculus.rewrite import NoMatch, Restatement
 from symbayes.errors import UnsupportedError
 from symbayes.families import Truncated
 from symbayes.families.built import Potential
+from symbayes.families.formulas import when
 from symbayes.model.structure import Definition, Draw, Graph
 from symbayes.special import Element, all_of, any_of, cases, conjuncts, free, rebuild, replace
 from symbayes.special.matrices import is_matrix
@@ -89,7 +91,7 @@ def _is_leaf(draw: Draw, graph: Graph) -> bool:
     x, law, indices = draw.symbols[0], draw.law, [plate.variable for plate in draw.plates]
     if draw.nodes != (Element(x, *indices) if indices else x,) or is_matrix(draw.nodes[0]):
         return False
-    if any(x in free(expressions_of(each.law)) or (each is not draw and x in each.symbols) for each in graph.draws):
+    if any(x in parents(each) or (each is not draw and x in each.symbols) for each in graph.draws):
         return False
     return has_plain_density(law) and (law.on_integers or (law.continuous and bool(indices)))
 
@@ -112,11 +114,7 @@ def _range(draw: Draw, condition: Basic) -> Range | None:
 def _chance(draw: Draw, within: Range) -> Expr:
     lower, upper, rest = within
     is_ordered = S.true if lower == -oo or upper == oo else relation(lower, "<=", upper)
-    return _when(all_of(rest, is_ordered), draw.law._between(lower, upper))
-
-
-def _when(condition: Basic, value: Expr) -> Expr:
-    return cases((value, condition), (S.Zero, True))
+    return when(all_of(rest, is_ordered), draw.law._between(lower, upper))
 
 
 def _solved(draw: Draw, seen: Definition) -> Censored | None:
@@ -127,15 +125,15 @@ def _solved(draw: Draw, seen: Definition) -> Censored | None:
         return None
     intercept, slope = line
     member = (seen.node - intercept) / slope
-    density = _when(all_of(*support_of(draw.law, member, False)), draw.law.density(member) / abs(slope))
+    density = when(all_of(*support_of(draw.law, member, False)), draw.law.density(member) / abs(slope))
     return Censored(density, Range(-oo, oo), member)
 
 
 def _pieces(value: Expr, members: frozenset[Basic]) -> Iterator[tuple[Basic, Expr]]:
     """As `branches`, but the inner `max` of min(max(x, a), b) is opened in the conditions too."""
     for side in branches(value, members):
-        for inner, (when, level) in branches(Tuple(*side), members):
-            if (both := all_of(inner, when)) is not S.false:
+        for inner, (outer, level) in branches(Tuple(*side), members):
+            if (both := all_of(inner, outer)) is not S.false:
                 yield both, level
 
 
@@ -145,21 +143,21 @@ def _coarsened(draw: Draw, seen: Definition, unknowns: frozenset[Basic]) -> Cens
     is_whole = relation(y, "==", floor(y))
     if isinstance(seen.value, (floor, ceiling)) and seen.value.args == (node,) and law.continuous:
         cell = Range(y, y + 1) if isinstance(seen.value, floor) else Range(y - 1, y)
-        return Censored(_when(is_whole, law._between(cell.lower, cell.upper)), cell, node)
+        return Censored(when(is_whole, law._between(cell.lower, cell.upper)), cell, node)
     plateaus, slopes = [], []
-    for when, level in _pieces(seen.value, frozenset(draw.symbols)):
-        if (within := _range(draw, when)) is None or (level != node and free(level) & unknowns):
+    for condition, level in _pieces(seen.value, frozenset(draw.symbols)):
+        if (within := _range(draw, condition)) is None or (level != node and free(level) & unknowns):
             return None
         if level == node:
-            slopes.append(replace(when, {node: y}))
+            slopes.append(replace(condition, {node: y}))
         else:
             plateaus.append((relation(y, "==", level), within))
     if not plateaus:
         return None
     is_level = any_of(*(lands for lands, _ in plateaus))
-    mass = Add(*(_when(lands, _chance(draw, within)) for lands, within in plateaus))
+    mass = Add(*(when(lands, _chance(draw, within)) for lands, within in plateaus))
     possible = all_of(any_of(*slopes), *support_of(law, y, False), is_whole if law.on_integers else S.true)
-    density = _when(possible, law.density(y)) if slopes else S.Zero
+    density = when(possible, law.density(y)) if slopes else S.Zero
     # Among counts, a level may also be reached as the member itself.
     weight = cases((mass + density if law.on_integers else mass, is_level), (density, True))
     if isinstance(seen.value, (Min, Max)) and len(plateaus) == 1 and node in seen.value.args:

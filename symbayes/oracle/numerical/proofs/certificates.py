@@ -60,7 +60,7 @@ class Certifier(Splitter):
         order, size = far.leading(expansion := far.of(self.root))
         if order <= LEVEL:
             return side * (far.over(expansion, LEVEL) - height) > 0
-        least = (side * arb(size)).lower() / far.span((-order[0], -order[1], -order[2])).upper()
+        least = far.least(order, side * arb(size))
         return least > 0 and least > side * height
 
     def _stays(self, cell: Cell, side: int, height: Number) -> bool:

@@ -110,6 +110,10 @@ class Asymptotics:
         order = max(x, default=LEVEL)
         return order, self.over(x, order)
 
+    def least(self, order: Order, size: Number) -> arb:
+        """A lower bound on a positive size times an order that does not fall."""
+        return arb(size).lower() / arb(self.span((-order[0], -order[1], -order[2]))).upper()
+
     def _trimmed(self, x: Expansion) -> Expansion:
         x = {order: c for order, c in x.items() if not is_zero(c)}
         if len(x) > MOST_ORDERS:
@@ -347,10 +351,7 @@ class Asymptotics:
             return self.plus((transform.size(self.engine, NIL).log(), {LEVEL: ONE}), (_up_to(ONE), growth))
         if not size > 0:
             raise Unbounded(NO_SIGN)
-        if order < LEVEL:
-            start = arb(size * self.span(order)).upper()
-        else:
-            start = (arb(size).lower() / arb(self.span((-order[0], -order[1], -order[2]))).upper()).lower()
+        start = arb(size * self.span(order)).upper() if order < LEVEL else self.least(order, size).lower()
         level = transform.size(self.engine, start).log() + _up_to(-transform.slack)
         rise = self.plus((ONE, self._logarithm(argument)), (-start.log(), {LEVEL: ONE}))
         return self.plus((level, {LEVEL: ONE}), (_up_to(-transform.steepest), rise))
@@ -381,7 +382,7 @@ class Asymptotics:
         order, size = self.leading(log_s)
         if order < LEVEL or not size > 0:
             raise Unbounded(NO_ORDER)
-        least = arb(size).lower() / arb(self.span((-order[0], -order[1], -order[2]))).upper()
+        least = self.least(order, size)
         octave = min(int(float(least.lower().min(arb(FAR_OCTAVE))) * 1.44), FAR_OCTAVE)
         inner = Asymptotics(self.engine, End(origin, side, outwards * octave, outwards))
         (r, p, q), size = inner.leading(inner.of(function.derivative))
